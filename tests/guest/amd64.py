@@ -1,0 +1,74 @@
+"""The amd64 guest: the host's own programs, on a kernel that a test is free to reconfigure."""
+
+import os
+import platform
+from collections.abc import Mapping
+from pathlib import Path
+
+from . import rootfs
+from .errors import GuestUnavailable
+from .host import require
+from .initramfs import Initramfs
+from .pieces import Recipe, fetch
+from .qemu import Machine, boot
+from .result import Result
+
+QEMU = "qemu-system-x86_64"
+SHARE_USR = "local,path=/usr,mount_tag=usr,readonly=on,security_model=none,multidevs=remap"
+RECIPE = Recipe(
+    architecture="amd64",
+    kernel_metapackage="linux-image-amd64",
+    modules=(
+        *("virtio_ring", "virtio", "virtio_pci_modern_dev", "virtio_pci_legacy_dev", "virtio_pci"),
+        *("virtio_blk", "netfs", "fscache", "9pnet", "9pnet_virtio", "9p"),
+    ),
+)
+
+
+class Amd64Guest:
+    """Making one fetches its pieces, or raises GuestUnavailable. Each run() boots afresh."""
+
+    def __init__(self) -> None:
+        if platform.machine() != "x86_64" or not Path("/lib64").is_symlink():
+            raise GuestUnavailable("the amd64 guest needs an x86-64 host with a merged /usr")
+        require(QEMU)
+        self._pieces = fetch(RECIPE)
+
+    def run(
+        self,
+        script: str,
+        files: Mapping[str, str | Path] | None = None,
+        *,
+        cpus: int = 2,
+        memory_mb: int = 1024,
+        timeout: float = 120,
+    ) -> Result:
+        """Runs `script` as root under the host's `sh -e`, in a writable working folder.
+
+        `files` maps guest paths, absolute or relative to that folder, to host files or folders.
+        None may lie in /usr, which is the host's and read-only. busybox supplies the commands
+        that the host lacks. There is no PMU.
+
+        Raises GuestError if the guest panics, stops early or outlasts `timeout` host seconds.
+        """
+        root = rootfs.skeleton(self._pieces, script)
+        _add_what_usr_refers_to(root)
+        root.add_files(rootfs.place(files or {}, covered=("/usr", *rootfs.LINKS_INTO_USR)))
+
+        machine = Machine(
+            command=[QEMU, "-accel", "tcg,thread=single", "-cpu", "max", "-virtfs", SHARE_USR],
+            disk_device="virtio-blk-pci",
+            kernel=self._pieces.kernel,
+            # Without the TSC, the kernel picks the HPET, and clock_gettime() leaves the vDSO.
+            kernel_arguments="console=ttyS0 tsc=reliable usr=host",
+            cpus=cpus,
+            memory_mb=memory_mb,
+        )
+        return boot(machine, root, timeout)
+
+
+def _add_what_usr_refers_to(root: Initramfs) -> None:
+    root.add_files({"/etc/ld.so.cache": Path("/etc/ld.so.cache")})
+    for link in Path("/etc/alternatives").iterdir():
+        if link.is_symlink():
+            root.add_link(str(link), os.readlink(link))
