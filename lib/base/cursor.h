@@ -1,0 +1,63 @@
+/* The one way to read binary input that someone else wrote. A read past the end yields zeroes and
+ * sets `failed` for good, so a parser may read a whole record and check once. */
+#pragma once
+
+#include <string.h>
+
+#include "lib/base/cleanup.h"
+
+struct cursor {
+        const uint8_t *position;
+        size_t remaining;
+        bool failed;
+};
+
+static inline struct cursor cursor_over(const void *data, size_t size)
+{
+        return (struct cursor){ .position = data, .remaining = size };
+}
+
+/* Returns the next `size` bytes, which may be unaligned, or NULL. */
+static inline const void *cursor_take(struct cursor *cursor, size_t size)
+{
+        if (cursor->failed || size > cursor->remaining) {
+                cursor->failed = true;
+                return NULL;
+        }
+
+        const uint8_t *taken = cursor->position;
+        if (size > 0)
+                cursor->position += size;
+        cursor->remaining -= size;
+        return taken;
+}
+
+static inline bool cursor_read(struct cursor *cursor, void *out, size_t size)
+{
+        const void *taken = cursor_take(cursor, size);
+        if (taken)
+                memcpy(out, taken, size);
+        else
+                memset(out, 0, size);
+        return taken;
+}
+
+#define cursor_value(cursor, type)                                                                 \
+        ({                                                                                         \
+                type value_;                                                                       \
+                cursor_read(cursor, &value_, sizeof(value_));                                      \
+                value_;                                                                            \
+        })
+
+/* Returns the next NUL-terminated string, or "". */
+static inline const char *cursor_string(struct cursor *cursor)
+{
+        size_t length =
+                cursor->remaining ? strnlen((const char *)cursor->position, cursor->remaining) : 0;
+        return cursor_take(cursor, length + 1) ?: "";
+}
+
+static inline bool cursor_has_more(const struct cursor *cursor)
+{
+        return !cursor->failed && cursor->remaining > 0;
+}
