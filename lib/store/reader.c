@@ -1,0 +1,359 @@
+#include "lib/store/reader.h"
+
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/base/vector.h"
+#include "lib/store/schema.h"
+
+struct session_reader {
+        sqlite3 *db;
+        char *path;
+        int64_t row_counts[TABLE_COUNT]; /* -1 until it is needed */
+};
+
+static int damaged(const struct session_reader *reader, const char *how, struct error *err)
+{
+        return error_set(err, -EBADMSG, "%s is damaged: %s", reader->path, how);
+}
+
+static int failure(const struct session_reader *reader, struct error *err)
+{
+        int result = sqlite3_errcode(reader->db);
+        if (result == SQLITE_NOTADB)
+                return error_set(err, -EINVAL, "%s is not a hotline session", reader->path);
+        if (result == SQLITE_CORRUPT || result == SQLITE_ERROR)
+                return damaged(reader, sqlite3_errmsg(reader->db), err);
+
+        char doing[sizeof(err->message)];
+        snprintf(doing, sizeof(doing), "cannot read %s", reader->path);
+        return sqlite_failure(reader->db, doing, err);
+}
+
+static int query_number(struct session_reader *reader, const char *sql, int64_t *out,
+                        struct error *err)
+{
+        _cleanup_(sqlite3_finalizep) sqlite3_stmt *statement = NULL;
+        if (sqlite3_prepare_v2(reader->db, sql, -1, &statement, NULL) != SQLITE_OK ||
+            sqlite3_step(statement) != SQLITE_ROW)
+                return failure(reader, err);
+
+        *out = sqlite3_column_int64(statement, 0);
+        return 0;
+}
+
+static int check_format(struct session_reader *reader, struct error *err)
+{
+        int64_t application_id = 0, version = 0;
+
+        int r = query_number(reader, "PRAGMA application_id", &application_id, err);
+        if (r == 0 && application_id != SESSION_APPLICATION_ID)
+                r = error_set(err, -EINVAL, "%s is not a hotline session", reader->path);
+        if (r == -EINVAL)
+                return error_remedy(err, r,
+                                    "`hotline list` shows your sessions; `hotline record -o FILE` "
+                                    "makes such a file.");
+        if (r == 0)
+                r = query_number(reader, "PRAGMA user_version", &version, err);
+        if (r < 0)
+                return r;
+
+        if (version > SESSION_FORMAT_VERSION) {
+                error_format(err, 0,
+                             "%s is from a newer version of hotline (format %lld; this one reads "
+                             "up to %d)",
+                             reader->path, (long long)version, SESSION_FORMAT_VERSION);
+                return error_remedy(err, -EPROTONOSUPPORT, "Upgrade hotline to read it.");
+        }
+        return version < 1 ? damaged(reader, "it has no format version", err) : 0;
+}
+
+int session_reader_open(const char *path, struct session_reader **out, struct error *err)
+{
+        struct stat status;
+        if (stat(path, &status) < 0 || access(path, R_OK) < 0)
+                return error_errno(err, "cannot read %s", path);
+        if (!S_ISREG(status.st_mode))
+                return error_set(err, -EINVAL,
+                                 "%s is not a hotline session: it is not a regular file", path);
+
+        _cleanup_(session_reader_freep) struct session_reader *reader = calloc(1, sizeof(*reader));
+        if (!reader || !(reader->path = strdup(path)))
+                return error_no_memory(err);
+        memset(reader->row_counts, -1, sizeof(reader->row_counts));
+
+        /* SQLite gives names such as "file:x" and ":memory:" meanings of their own. */
+        _cleanup_free_ char *plain = text_format("%s%s", path[0] == '/' ? "" : "./", path);
+        if (!plain)
+                return error_no_memory(err);
+        if (sqlite3_open_v2(plain, &reader->db, SQLITE_OPEN_READONLY | SQLITE_OPEN_NOMUTEX, NULL) !=
+            SQLITE_OK)
+                return failure(reader, err);
+
+        /* A view in the place of a table could run for ever. */
+        sqlite3_db_config(reader->db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+        sqlite3_db_config(reader->db, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
+        sqlite3_db_config(reader->db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+        sqlite3_db_config(reader->db, SQLITE_DBCONFIG_DQS_DML, 0, NULL);
+        sqlite3_limit(reader->db, SQLITE_LIMIT_ATTACHED, 0);
+        sqlite3_limit(reader->db, SQLITE_LIMIT_LENGTH, 64 << 20);
+        sqlite3_busy_timeout(reader->db, 5000);
+        if (sqlite3_exec(reader->db, "BEGIN", NULL, NULL, NULL) != SQLITE_OK)
+                return failure(reader, err);
+
+        int r = check_format(reader, err);
+        if (r < 0)
+                return r;
+
+        *out = take_pointer(reader);
+        return 0;
+}
+
+void session_reader_free(struct session_reader *reader)
+{
+        if (!reader)
+                return;
+
+        sqlite3_close_v2(reader->db);
+        free(reader->path);
+        free(reader);
+}
+
+static int count_rows(struct session_reader *reader, enum table table, struct error *err)
+{
+        if (reader->row_counts[table] >= 0)
+                return 0;
+
+        char sql[64];
+        snprintf(sql, sizeof(sql), "SELECT count(*) FROM %s NOT INDEXED",
+                 table_schemas[table].name);
+        return query_number(reader, sql, &reader->row_counts[table], err);
+}
+
+static bool read_null(const struct column_schema *column, void *field)
+{
+        if (column->type == COLUMN_U64)
+                *(uint64_t *)field = NOT_MEASURED;
+        else if (column->type == COLUMN_TEXT)
+                *(const char **)field = NULL;
+        else if (column->type != COLUMN_BLOB)
+                *(uint32_t *)field = 0;
+        return column->may_be_null;
+}
+
+/* Returns false if the value cannot be right. `position` counts rows from 1. */
+static bool read_column(const struct session_reader *reader, enum table table, int64_t position,
+                        const struct column_schema *column, sqlite3_value *value, void *field)
+{
+        int type = sqlite3_value_type(value);
+        if (type == SQLITE_NULL)
+                return read_null(column, field);
+
+        if (column->type == COLUMN_TEXT) {
+                *(const char **)field = (const char *)sqlite3_value_text(value);
+                return *(const char **)field;
+        }
+        if (column->type == COLUMN_BLOB) {
+                *(struct blob *)field =
+                        (struct blob){ sqlite3_value_blob(value), sqlite3_value_bytes(value) };
+                return type == SQLITE_BLOB;
+        }
+
+        int64_t number = sqlite3_value_int64(value);
+        if (type != SQLITE_INTEGER)
+                return false;
+        if (column->type == COLUMN_U64) {
+                *(uint64_t *)field = number;
+                return number >= 0;
+        }
+
+        *(uint32_t *)field = number;
+        if (column->type == COLUMN_ID)
+                return number == position;
+        if (column->type == COLUMN_U32)
+                return number >= 0 && number <= UINT32_MAX;
+        return number >= 1 &&
+               number <= (column->refers_to == table ? position - 1
+                                                     : reader->row_counts[column->refers_to]);
+}
+
+static int prepare_scan(struct session_reader *reader, const struct table_schema *table,
+                        sqlite3_stmt **statement, struct error *err)
+{
+        for (size_t i = 0; i < table->column_count; i++) {
+                const struct column_schema *column = &table->columns[i];
+                int r = column->type == COLUMN_REFERENCE
+                                ? count_rows(reader, column->refers_to, err)
+                                : 0;
+                if (r < 0)
+                        return r;
+        }
+
+        sqlite3_str *text = sqlite3_str_new(reader->db);
+        sqlite3_str_appendall(text, "SELECT ");
+        schema_append_columns(text, table);
+        sqlite3_str_appendf(text, " FROM %s", table->name);
+        if (table->order)
+                sqlite3_str_appendf(text, " ORDER BY %s", table->order);
+
+        _cleanup_(sqlite3_freep) char *sql = sqlite3_str_finish(text);
+        if (!sql)
+                return error_no_memory(err);
+        return sqlite3_prepare_v2(reader->db, sql, -1, statement, NULL) == SQLITE_OK
+                       ? 0
+                       : failure(reader, err);
+}
+
+int session_reader_scan(struct session_reader *reader, enum table which, row_visitor visit,
+                        void *context, struct error *err)
+{
+        const struct table_schema *table = &table_schemas[which];
+        _cleanup_(sqlite3_finalizep) sqlite3_stmt *statement = NULL;
+        int r = prepare_scan(reader, table, &statement, err);
+        if (r < 0)
+                return r;
+
+        _cleanup_free_ char *row = calloc(1, table->row_size);
+        if (!row)
+                return error_no_memory(err);
+
+        int64_t position = 0;
+        int result;
+        while ((result = sqlite3_step(statement)) == SQLITE_ROW) {
+                position++;
+                for (size_t i = 0; i < table->column_count; i++) {
+                        const struct column_schema *column = &table->columns[i];
+                        if (!read_column(reader, which, position, column,
+                                         sqlite3_column_value(statement, (int)i),
+                                         row + column->offset))
+                                return error_set(
+                                        err, -EBADMSG,
+                                        "%s is damaged: row %lld of %s has an impossible %s",
+                                        reader->path, (long long)position, table->name,
+                                        column->name);
+                }
+
+                r = visit(context, row);
+                if (r < 0)
+                        return r;
+        }
+        if (result != SQLITE_DONE)
+                return failure(reader, err);
+
+        /* References were checked against the count, which in a damaged file may differ. */
+        if (reader->row_counts[which] >= 0 && reader->row_counts[which] != position)
+                return damaged(reader, "a table has lost rows", err);
+        reader->row_counts[which] = position;
+        return 0;
+}
+
+struct loading {
+        const struct table_schema *table;
+        void *vector;
+        struct arena *arena;
+};
+
+static int keep_row(void *context, const void *scanned)
+{
+        const struct loading *loading = context;
+        const struct table_schema *table = loading->table;
+        /* The scan's buffer is ours, and it is filled afresh for each row. */
+        char *row = (char *)scanned;
+
+        for (size_t i = 0; i < table->column_count; i++) {
+                const char **text = (const char **)(row + table->columns[i].offset);
+                struct blob *blob = (struct blob *)(row + table->columns[i].offset);
+
+                if (table->columns[i].type == COLUMN_TEXT && *text &&
+                    !(*text = arena_strdup(loading->arena, *text)))
+                        return -ENOMEM;
+                if (table->columns[i].type == COLUMN_BLOB &&
+                    !(blob->data = arena_copy(loading->arena, blob->data, blob->size)))
+                        return -ENOMEM;
+        }
+        return vector_append_sized(loading->vector, row, 1, table->row_size);
+}
+
+int session_reader_load(struct session_reader *reader, enum table which, void *vector,
+                        struct arena *arena, struct error *err)
+{
+        struct loading loading = { &table_schemas[which], vector, arena };
+
+        if (loading.table->columns[0].type == COLUMN_ID &&
+            vector_append_sized(vector, NULL, 1, loading.table->row_size) < 0)
+                return error_no_memory(err);
+        return session_reader_scan(reader, which, keep_row, &loading, err);
+}
+
+static struct sql_value sql_value_of(sqlite3_value *value)
+{
+        switch (sqlite3_value_type(value)) {
+        case SQLITE_INTEGER:
+                return (struct sql_value){ SQL_INTEGER, .integer = sqlite3_value_int64(value) };
+        case SQLITE_FLOAT:
+                return (struct sql_value){ SQL_REAL, .real = sqlite3_value_double(value) };
+        case SQLITE_TEXT:
+                return (struct sql_value){ SQL_TEXT, .bytes = { sqlite3_value_text(value)
+                                                                        ?: (const uint8_t *)"",
+                                                                sqlite3_value_bytes(value) } };
+        case SQLITE_BLOB:
+                return (struct sql_value){ SQL_BLOB, .bytes = { sqlite3_value_blob(value),
+                                                                sqlite3_value_bytes(value) } };
+        default:
+                return (struct sql_value){ .type = SQL_NULL };
+        }
+}
+
+static int query_failure(const struct session_reader *reader, struct error *err)
+{
+        if (sqlite3_errcode(reader->db) != SQLITE_ERROR)
+                return failure(reader, err);
+
+        error_format(err, 0, "SQL: %s", sqlite3_errmsg(reader->db));
+        return error_remedy(err, -EINVAL, "`hotline sql --help` lists the views and tables.");
+}
+
+static int prepare_query(struct session_reader *reader, const char *sql, sqlite3_stmt **statement,
+                         struct error *err)
+{
+        _cleanup_(sqlite3_finalizep) sqlite3_stmt *second = NULL;
+        const char *rest;
+
+        sqlite3_db_config(reader->db, SQLITE_DBCONFIG_ENABLE_VIEW, 1, NULL);
+        sqlite3_db_config(reader->db, SQLITE_DBCONFIG_DQS_DML, 1, NULL);
+        if (sqlite3_prepare_v2(reader->db, sql, -1, statement, &rest) != SQLITE_OK)
+                return query_failure(reader, err);
+
+        if (!*statement || sqlite3_prepare_v2(reader->db, rest, -1, &second, NULL) != SQLITE_OK ||
+            second)
+                return error_set(err, -EINVAL, "give exactly one SQL statement");
+        if (!sqlite3_stmt_readonly(*statement) || sqlite3_column_count(*statement) == 0) {
+                error_format(err, 0, "sessions are read-only, and this statement is not a query");
+                return error_remedy(err, -EROFS,
+                                    "To change one, work on a copy with the sqlite3 shell.");
+        }
+        return 0;
+}
+
+int session_reader_query(struct session_reader *reader, const char *sql,
+                         const struct sql_visitor *visitor, struct error *err)
+{
+        _cleanup_(sqlite3_finalizep) sqlite3_stmt *statement = NULL;
+        int r = prepare_query(reader, sql, &statement, err);
+        if (r < 0)
+                return r;
+
+        int columns = sqlite3_column_count(statement);
+        for (int i = 0; i < columns && r >= 0; i++)
+                r = visitor->column(visitor->context, sqlite3_column_name(statement, i) ?: "");
+
+        int result = SQLITE_DONE;
+        while (r >= 0 && (result = sqlite3_step(statement)) == SQLITE_ROW)
+                for (int i = 0; i < columns && r >= 0; i++) {
+                        struct sql_value value = sql_value_of(sqlite3_column_value(statement, i));
+                        r = visitor->value(visitor->context, &value);
+                }
+
+        if (r < 0)
+                return r;
+        return result == SQLITE_DONE ? 0 : query_failure(reader, err);
+}

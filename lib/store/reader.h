@@ -1,0 +1,49 @@
+/* Reads a session, finished or live, as of one moment. The file is untrusted: every row that comes
+ * out has its required fields, and refers only to rows that exist. A node's parent has a lower id
+ * than the node, so there are no cycles. */
+#pragma once
+
+#include "lib/base/arena.h"
+#include "lib/base/error.h"
+#include "lib/store/rows.h"
+
+struct session_reader;
+
+int session_reader_open(const char *path, struct session_reader **out, struct error *err);
+void session_reader_free(struct session_reader *reader);
+DEFINE_CLEANUP(struct session_reader *, session_reader_free)
+
+/* `row` is the table's struct, and is valid during the call. A negative result ends the scan. */
+typedef int (*row_visitor)(void *context, const void *row);
+
+int session_reader_scan(struct session_reader *reader, enum table table, row_visitor visit,
+                        void *context, struct error *err);
+
+/* Fills an empty VECTOR() of the table's struct, with its strings in `arena`. Where the table has
+ * ids, a zeroed row comes first, so that an id is an index. */
+int session_reader_load(struct session_reader *reader, enum table table, void *vector,
+                        struct arena *arena, struct error *err);
+
+/* One value of a query's result. */
+struct sql_value {
+        enum {
+                SQL_NULL,
+                SQL_INTEGER,
+                SQL_REAL,
+                SQL_TEXT,
+                SQL_BLOB
+        } type;
+        int64_t integer;
+        double real;
+        struct blob bytes; /* text is followed by a NUL */
+};
+
+struct sql_visitor {
+        int (*column)(void *context, const char *name);
+        int (*value)(void *context, const struct sql_value *value); /* row by row */
+        void *context;
+};
+
+/* Runs one statement that a person wrote. It can change nothing, and open no other file. */
+int session_reader_query(struct session_reader *reader, const char *sql,
+                         const struct sql_visitor *visitor, struct error *err);

@@ -1,0 +1,182 @@
+/* One struct for each table of schema/tables.sql. In an id or a line, 0 stands for NULL. */
+#pragma once
+
+#include "lib/base/cleanup.h"
+
+enum {
+        SESSION_APPLICATION_ID = 0x486f744c, /* "HotL" */
+        SESSION_FORMAT_VERSION = 1,
+};
+
+/* NULL in a column of 64-bit numbers. */
+#define NOT_MEASURED UINT64_MAX
+
+/* In an order where each refers only to itself and to those before it. */
+enum table {
+        TABLE_SESSION,
+        TABLE_EVENTS,
+        TABLE_NOTES,
+        TABLE_PROCESSES,
+        TABLE_THREADS,
+        TABLE_BINARIES,
+        TABLE_SEGMENTS,
+        TABLE_FILES,
+        TABLE_FUNCTIONS,
+        TABLE_FRAMES,
+        TABLE_LOCATIONS,
+        TABLE_TRUNCATIONS,
+        TABLE_NODES,
+        TABLE_SAMPLES,
+        TABLE_SOURCE_LINES,
+        TABLE_CODE,
+        TABLE_COUNT,
+};
+
+struct blob {
+        const void *data;
+        size_t size;
+};
+
+struct session_row {
+        uint32_t id;
+        uint32_t number; /* what users call the session's id */
+        const char *name;
+        const char *state; /* recording, paused, complete or interrupted */
+        const char *mode;  /* launch, attach, cgroup or system */
+        const char *target;
+        uint64_t started_ns; /* since 1970 */
+        uint64_t duration_ns;
+        uint64_t bucket_ns;
+        uint64_t cpu_time_ns;
+        uint32_t frequency;
+        const char *unwind;
+        uint32_t stores_source;
+        const char *cpus;
+        const char *host;
+        const char *kernel;
+        const char *architecture;
+        const char *cpu_model;
+        const char *version;
+};
+
+struct event_row {
+        uint32_t id;
+        const char *name;
+        uint64_t period;
+        uint64_t samples;
+        uint64_t weight;
+        uint64_t lost;
+        uint64_t exact_total;
+};
+
+struct note_row {
+        uint32_t id;
+        const char *text;
+};
+
+struct process_row {
+        uint32_t id;
+        uint32_t pid;
+        uint32_t parent_pid;
+        const char *name;
+        const char *arguments;
+        uint64_t start_ns;
+        uint64_t end_ns;
+};
+
+struct thread_row {
+        uint32_t id;
+        uint32_t process_id;
+        uint32_t tid;
+        const char *name;
+};
+
+struct binary_row {
+        uint32_t id;
+        const char *kind; /* elf, vdso, jit, kernel or unknown */
+        const char *name;
+        const char *path;
+        const char *build_id;
+        uint64_t size;
+        uint64_t modified_ns; /* since 1970 */
+        uint64_t loaded_ns;
+        const char *detail; /* lines, symbols, exports or nothing */
+        const char *problem;
+};
+
+struct segment_row {
+        uint32_t id;
+        uint32_t binary_id;
+        uint64_t file_offset;
+        uint64_t address;
+        uint64_t size;
+};
+
+struct file_row {
+        uint32_t id;
+        uint32_t binary_id;
+        const char *path;
+        uint32_t is_newer;
+};
+
+struct function_row {
+        uint32_t id;
+        uint32_t binary_id;
+        const char *name;
+        const char *symbol;
+        uint32_t is_named;
+        uint32_t file_id;
+        uint32_t line;
+};
+
+struct frame_row {
+        uint32_t id;
+        uint32_t binary_id;
+        uint64_t file_offset; /* in the kernel, the offset in the function */
+};
+
+struct location_row {
+        uint32_t frame_id;
+        uint32_t depth; /* 0 is the innermost */
+        uint32_t is_inlined;
+        uint32_t function_id;
+        uint32_t file_id;
+        uint32_t line;
+};
+
+struct truncation_row {
+        uint32_t id;
+        const char *name;
+        const char *reason;
+};
+
+struct node_row {
+        uint32_t id;
+        uint32_t parent_id;
+        uint32_t frame_id;
+        uint32_t truncation_id; /* only in a node without a parent */
+};
+
+struct sample_row {
+        uint64_t time_ns;
+        uint32_t thread_id;
+        uint32_t cpu;
+        uint32_t event_id;
+        uint32_t node_id;
+        uint64_t count;
+        uint64_t weight;
+};
+
+struct source_line_row {
+        uint32_t file_id;
+        uint32_t line;
+        const char *text;
+};
+
+struct code_row {
+        uint32_t id;
+        uint32_t binary_id;
+        uint64_t file_offset;
+        uint64_t size;
+        struct blob deflated;
+};

@@ -1,0 +1,163 @@
+#include "lib/store/schema.h"
+
+#include <string.h>
+
+/* clang-format off */
+#define COLUMN(field, ...)  { #field, offsetof(struct ROW, field), __VA_ARGS__ }
+#define ID                  COLUMN(id, .type = COLUMN_ID)
+#define REQUIRED(of, field) COLUMN(field, .type = COLUMN_##of)
+#define OPTIONAL(of, field) COLUMN(field, .type = COLUMN_##of, .may_be_null = true)
+#define REFERS(to, field)   COLUMN(field, COLUMN_REFERENCE, .refers_to = TABLE_##to)
+#define MAY_REFER(to, field) COLUMN(field, COLUMN_REFERENCE, true, TABLE_##to)
+
+#define ROW session_row
+static const struct column_schema session[] = {
+        ID, REQUIRED(U32, number), OPTIONAL(TEXT, name), REQUIRED(TEXT, state),
+        REQUIRED(TEXT, mode), REQUIRED(TEXT, target), REQUIRED(U64, started_ns),
+        REQUIRED(U64, duration_ns), REQUIRED(U64, bucket_ns), OPTIONAL(U64, cpu_time_ns),
+        REQUIRED(U32, frequency), REQUIRED(TEXT, unwind), REQUIRED(U32, stores_source),
+        REQUIRED(TEXT, cpus), REQUIRED(TEXT, host), REQUIRED(TEXT, kernel),
+        REQUIRED(TEXT, architecture), OPTIONAL(TEXT, cpu_model), REQUIRED(TEXT, version),
+};
+#undef ROW
+
+#define ROW event_row
+static const struct column_schema events[] = {
+        ID, REQUIRED(TEXT, name), OPTIONAL(U64, period), REQUIRED(U64, samples),
+        REQUIRED(U64, weight), REQUIRED(U64, lost), OPTIONAL(U64, exact_total),
+};
+#undef ROW
+
+#define ROW note_row
+static const struct column_schema notes[] = { ID, REQUIRED(TEXT, text) };
+#undef ROW
+
+#define ROW process_row
+static const struct column_schema processes[] = {
+        ID, REQUIRED(U32, pid), REQUIRED(U32, parent_pid), REQUIRED(TEXT, name),
+        OPTIONAL(TEXT, arguments), OPTIONAL(U64, start_ns), OPTIONAL(U64, end_ns),
+};
+#undef ROW
+
+#define ROW thread_row
+static const struct column_schema threads[] = {
+        ID, REFERS(PROCESSES, process_id), REQUIRED(U32, tid), REQUIRED(TEXT, name),
+};
+#undef ROW
+
+#define ROW binary_row
+static const struct column_schema binaries[] = {
+        ID, REQUIRED(TEXT, kind), REQUIRED(TEXT, name), OPTIONAL(TEXT, path),
+        OPTIONAL(TEXT, build_id), OPTIONAL(U64, size), OPTIONAL(U64, modified_ns),
+        REQUIRED(U64, loaded_ns), OPTIONAL(TEXT, detail), OPTIONAL(TEXT, problem),
+};
+#undef ROW
+
+#define ROW segment_row
+static const struct column_schema segments[] = {
+        ID, REFERS(BINARIES, binary_id), REQUIRED(U64, file_offset), REQUIRED(U64, address),
+        REQUIRED(U64, size),
+};
+#undef ROW
+
+#define ROW file_row
+static const struct column_schema files[] = {
+        ID, REFERS(BINARIES, binary_id), REQUIRED(TEXT, path), REQUIRED(U32, is_newer),
+};
+#undef ROW
+
+#define ROW function_row
+static const struct column_schema functions[] = {
+        ID, REFERS(BINARIES, binary_id), REQUIRED(TEXT, name), OPTIONAL(TEXT, symbol),
+        REQUIRED(U32, is_named), MAY_REFER(FILES, file_id), OPTIONAL(U32, line),
+};
+#undef ROW
+
+#define ROW frame_row
+static const struct column_schema frames[] = {
+        ID, REFERS(BINARIES, binary_id), REQUIRED(U64, file_offset),
+};
+#undef ROW
+
+#define ROW location_row
+static const struct column_schema locations[] = {
+        REFERS(FRAMES, frame_id), REQUIRED(U32, depth), REQUIRED(U32, is_inlined),
+        REFERS(FUNCTIONS, function_id), MAY_REFER(FILES, file_id), OPTIONAL(U32, line),
+};
+#undef ROW
+
+#define ROW truncation_row
+static const struct column_schema truncations[] = {
+        ID, REQUIRED(TEXT, name), REQUIRED(TEXT, reason),
+};
+#undef ROW
+
+#define ROW node_row
+static const struct column_schema nodes[] = {
+        ID, MAY_REFER(NODES, parent_id), REFERS(FRAMES, frame_id),
+        MAY_REFER(TRUNCATIONS, truncation_id),
+};
+#undef ROW
+
+#define ROW sample_row
+static const struct column_schema samples[] = {
+        REQUIRED(U64, time_ns), REFERS(THREADS, thread_id), REQUIRED(U32, cpu),
+        REFERS(EVENTS, event_id), REFERS(NODES, node_id), REQUIRED(U64, count),
+        REQUIRED(U64, weight),
+};
+#undef ROW
+
+#define ROW source_line_row
+static const struct column_schema source_lines[] = {
+        REFERS(FILES, file_id), REQUIRED(U32, line), REQUIRED(TEXT, text),
+};
+#undef ROW
+
+#define ROW code_row
+static const struct column_schema code[] = {
+        ID, REFERS(BINARIES, binary_id), REQUIRED(U64, file_offset), REQUIRED(U64, size),
+        REQUIRED(BLOB, deflated),
+};
+#undef ROW
+
+#define TABLE(table, row, order) { #table, order, sizeof(struct row), table, ARRAY_SIZE(table) }
+/* clang-format on */
+
+const struct table_schema table_schemas[TABLE_COUNT] = {
+        [TABLE_SESSION] = TABLE(session, session_row, "id"),
+        [TABLE_EVENTS] = TABLE(events, event_row, "id"),
+        [TABLE_NOTES] = TABLE(notes, note_row, "id"),
+        [TABLE_PROCESSES] = TABLE(processes, process_row, "id"),
+        [TABLE_THREADS] = TABLE(threads, thread_row, "id"),
+        [TABLE_BINARIES] = TABLE(binaries, binary_row, "id"),
+        [TABLE_SEGMENTS] = TABLE(segments, segment_row, "id"),
+        [TABLE_FILES] = TABLE(files, file_row, "id"),
+        [TABLE_FUNCTIONS] = TABLE(functions, function_row, "id"),
+        [TABLE_FRAMES] = TABLE(frames, frame_row, "id"),
+        [TABLE_LOCATIONS] = TABLE(locations, location_row, "frame_id, depth"),
+        [TABLE_TRUNCATIONS] = TABLE(truncations, truncation_row, "id"),
+        [TABLE_NODES] = TABLE(nodes, node_row, "id"),
+        [TABLE_SAMPLES] = TABLE(samples, sample_row, NULL),
+        [TABLE_SOURCE_LINES] = TABLE(source_lines, source_line_row, "file_id, line"),
+        [TABLE_CODE] = TABLE(code, code_row, "id"),
+};
+
+void schema_append_columns(sqlite3_str *sql, const struct table_schema *table)
+{
+        for (size_t i = 0; i < table->column_count; i++)
+                sqlite3_str_appendf(sql, "%s%s", i ? ", " : "", table->columns[i].name);
+}
+
+int sqlite_failure(sqlite3 *db, const char *doing, struct error *err)
+{
+        int result = sqlite3_errcode(db);
+        int system_error = db ? sqlite3_system_errno(db) : 0;
+
+        if (result == SQLITE_NOMEM)
+                return error_no_memory(err);
+        if (result == SQLITE_FULL)
+                return error_system(err, -ENOSPC, "%s", doing);
+        if ((result == SQLITE_IOERR || result == SQLITE_CANTOPEN) && system_error > 0)
+                return error_system(err, -system_error, "%s", doing);
+        return error_set(err, -EIO, "%s: %s", doing, sqlite3_errmsg(db));
+}

@@ -1,0 +1,222 @@
+#include "lib/store/writer.h"
+
+#include <stdarg.h>
+
+#include "lib/base/text.h"
+#include "lib/store/schema.h"
+#include "schema_sql.h"
+
+struct session_writer {
+        sqlite3 *db;
+        sqlite3_stmt *inserts[TABLE_COUNT];
+        sqlite3_stmt *clear_locations;
+        uint32_t last_ids[TABLE_COUNT];
+        int failure;
+        struct error reason;
+};
+
+static bool check(struct session_writer *writer, int result)
+{
+        if (result != SQLITE_OK && result != SQLITE_DONE && result != SQLITE_ROW &&
+            !writer->failure) {
+                writer->failure = result == SQLITE_NOMEM
+                                          ? error_no_memory(&writer->reason)
+                                          : sqlite_failure(writer->db, "cannot write the session",
+                                                           &writer->reason);
+        }
+        return !writer->failure;
+}
+
+static int outcome(const struct session_writer *writer, struct error *err)
+{
+        if (writer->failure)
+                *err = writer->reason;
+        return writer->failure;
+}
+
+static void execute(struct session_writer *writer, const char *sql)
+{
+        if (!writer->failure)
+                check(writer, sql ? sqlite3_exec(writer->db, sql, NULL, NULL, NULL) : SQLITE_NOMEM);
+}
+
+/* Takes SQLite's formats, where %Q quotes a string. */
+static void execute_format(struct session_writer *writer, const char *format, ...)
+{
+        va_list arguments;
+        va_start(arguments, format);
+        _cleanup_(sqlite3_freep) char *sql = sqlite3_vmprintf(format, arguments);
+        va_end(arguments);
+        execute(writer, sql);
+}
+
+static bool prepare(struct session_writer *writer, const char *sql, sqlite3_stmt **statement)
+{
+        return !writer->failure &&
+               check(writer,
+                     sql ? sqlite3_prepare_v2(writer->db, sql, -1, statement, NULL) : SQLITE_NOMEM);
+}
+
+static void run(struct session_writer *writer, sqlite3_stmt *statement)
+{
+        check(writer, sqlite3_step(statement));
+        sqlite3_reset(statement);
+}
+
+static void prepare_table(struct session_writer *writer, enum table which)
+{
+        const struct table_schema *table = &table_schemas[which];
+
+        sqlite3_str *text = sqlite3_str_new(writer->db);
+        sqlite3_str_appendf(text, "INSERT OR REPLACE INTO %s (", table->name);
+        schema_append_columns(text, table);
+        for (size_t i = 0; i < table->column_count; i++)
+                sqlite3_str_appendall(text, i ? ", ?" : ") VALUES (?");
+        sqlite3_str_appendall(text, ")");
+        _cleanup_(sqlite3_freep) char *insert = sqlite3_str_finish(text);
+        if (!prepare(writer, insert, &writer->inserts[which]) ||
+            table->columns[0].type != COLUMN_ID)
+                return;
+
+        _cleanup_(sqlite3_freep) char *select =
+                sqlite3_mprintf("SELECT max(id) FROM %s", table->name);
+        _cleanup_(sqlite3_finalizep) sqlite3_stmt *statement = NULL;
+        if (prepare(writer, select, &statement) && check(writer, sqlite3_step(statement)))
+                writer->last_ids[which] = sqlite3_column_int64(statement, 0);
+}
+
+static int open_writer(const char *path, bool is_new, struct session_writer **out,
+                       struct error *err)
+{
+        _cleanup_(session_writer_freep) struct session_writer *writer = calloc(1, sizeof(*writer));
+        if (!writer)
+                return error_no_memory(err);
+
+        if (check(writer, sqlite3_open_v2(path, &writer->db,
+                                          SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL))) {
+                sqlite3_busy_timeout(writer->db, 5000);
+                sqlite3_db_config(writer->db, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
+                sqlite3_db_config(writer->db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+        }
+
+        /* Without syncs a commit survives the death of the process, though not of the machine. */
+        execute(writer, "PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY");
+        if (is_new) {
+                execute_format(writer,
+                               "PRAGMA page_size = 2048; PRAGMA journal_mode = WAL; BEGIN;"
+                               "PRAGMA application_id = %d; PRAGMA user_version = %d",
+                               SESSION_APPLICATION_ID, SESSION_FORMAT_VERSION);
+                execute(writer, tables_sql);
+                execute(writer, views_sql);
+        } else {
+                execute(writer, "BEGIN");
+        }
+
+        for (enum table table = 0; table < TABLE_COUNT; table++)
+                prepare_table(writer, table);
+        prepare(writer, "DELETE FROM locations WHERE frame_id = ?", &writer->clear_locations);
+
+        int r = outcome(writer, err);
+        if (r < 0)
+                return r;
+
+        *out = take_pointer(writer);
+        return 0;
+}
+
+int session_writer_create(const char *path, struct session_writer **out, struct error *err)
+{
+        return open_writer(path, true, out, err);
+}
+
+int session_writer_open(const char *path, struct session_writer **out, struct error *err)
+{
+        return open_writer(path, false, out, err);
+}
+
+void session_writer_free(struct session_writer *writer)
+{
+        if (!writer)
+                return;
+
+        for (enum table table = 0; table < TABLE_COUNT; table++)
+                sqlite3_finalize(writer->inserts[table]);
+        sqlite3_finalize(writer->clear_locations);
+        sqlite3_close_v2(writer->db);
+        free(writer);
+}
+
+static int bind_column(sqlite3_stmt *statement, int index, const struct column_schema *column,
+                       const void *field)
+{
+        switch (column->type) {
+        case COLUMN_TEXT:
+                return sqlite3_bind_text(statement, index, *(const char *const *)field, -1,
+                                         SQLITE_STATIC);
+        case COLUMN_BLOB: {
+                const struct blob *blob = field;
+                return sqlite3_bind_blob64(statement, index, blob->data, blob->size, SQLITE_STATIC);
+        }
+        case COLUMN_U64:
+                if (column->may_be_null && *(const uint64_t *)field == NOT_MEASURED)
+                        return sqlite3_bind_null(statement, index);
+                return sqlite3_bind_int64(statement, index, *(const int64_t *)field);
+        default:
+                if (column->may_be_null && *(const uint32_t *)field == 0)
+                        return sqlite3_bind_null(statement, index);
+                return sqlite3_bind_int64(statement, index, *(const uint32_t *)field);
+        }
+}
+
+uint32_t session_writer_put(struct session_writer *writer, enum table which, void *row)
+{
+        const struct table_schema *table = &table_schemas[which];
+        sqlite3_stmt *statement = writer->inserts[which];
+        uint32_t *id = table->columns[0].type == COLUMN_ID ? row : NULL;
+
+        if (id && *id == 0)
+                *id = ++writer->last_ids[which];
+
+        for (size_t i = 0; i < table->column_count && !writer->failure; i++) {
+                const struct column_schema *column = &table->columns[i];
+                check(writer,
+                      bind_column(statement, (int)i + 1, column, (char *)row + column->offset));
+        }
+        if (!writer->failure)
+                run(writer, statement);
+
+        return id ? *id : 0;
+}
+
+void session_writer_note(struct session_writer *writer, const char *format, ...)
+{
+        char text[512];
+        va_list arguments;
+        va_start(arguments, format);
+        vsnprintf(text, sizeof(text), format, arguments);
+        va_end(arguments);
+
+        execute_format(writer, "INSERT INTO notes (text) SELECT %Q EXCEPT SELECT text FROM notes",
+                       text);
+}
+
+void session_writer_clear_locations(struct session_writer *writer, uint32_t frame_id)
+{
+        if (check(writer, sqlite3_bind_int64(writer->clear_locations, 1, frame_id)))
+                run(writer, writer->clear_locations);
+}
+
+int session_writer_commit(struct session_writer *writer, struct error *err)
+{
+        execute(writer, "COMMIT; BEGIN");
+        return outcome(writer, err);
+}
+
+int session_writer_seal(struct session_writer *writer, const char *path, struct error *err)
+{
+        execute(writer,
+                "UPDATE session SET state = 'interrupted' WHERE state IN ('recording', 'paused')");
+        execute(writer, find_roots_sql);
+        execute_format(writer, "COMMIT; VACUUM INTO %Q; BEGIN", path);
+        return outcome(writer, err);
+}

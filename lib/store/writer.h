@@ -1,0 +1,34 @@
+/* Writes a session. Rows join one open transaction. The first failure sticks: later rows are
+ * dropped and session_writer_commit() reports it, so the file always stands at a whole commit. */
+#pragma once
+
+#include "lib/base/error.h"
+#include "lib/store/rows.h"
+
+struct session_writer;
+
+/* Gives the empty file at `path` the schema, in WAL mode so that it can be read as it grows. */
+int session_writer_create(const char *path, struct session_writer **out, struct error *err);
+
+/* Opens a session that no other process is writing. */
+int session_writer_open(const char *path, struct session_writer **out, struct error *err);
+
+/* Drops what has not been committed. */
+void session_writer_free(struct session_writer *writer);
+DEFINE_CLEANUP(struct session_writer *, session_writer_free)
+
+/* Stores `row`, which is the table's struct. A row with id 0 is given the next id; any other
+ * replaces the row that has its key. Returns the id, if the table has ids. */
+uint32_t session_writer_put(struct session_writer *writer, enum table table, void *row);
+
+/* Adds a remark that every view of the session will show, unless it is there already. */
+void session_writer_note(struct session_writer *writer, const char *format, ...) _printf_(2, 3);
+
+/* Removes a frame's locations, so that better ones can take their place. */
+void session_writer_clear_locations(struct session_writer *writer, uint32_t frame_id);
+
+int session_writer_commit(struct session_writer *writer, struct error *err);
+
+/* Commits, and copies the session to a new, compact file that needs no WAL. A session that is
+ * still in the state `recording` or `paused` becomes `interrupted`. */
+int session_writer_seal(struct session_writer *writer, const char *path, struct error *err);

@@ -1,0 +1,5 @@
+schema_sql = custom_target(
+  input: ['tables.sql', 'views.sql', 'find_roots.sql'],
+  output: 'schema_sql.h',
+  command: [embed, '@OUTPUT@', '@INPUT@'],
+)

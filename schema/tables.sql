@@ -1,0 +1,148 @@
+-- A hotline session. docs/session-format.md describes every column.
+-- Ids run 1, 2, 3... without gaps. Times are nanoseconds from the start of the recording.
+
+CREATE TABLE session (
+  id INTEGER PRIMARY KEY,
+  number INTEGER NOT NULL,
+  name TEXT,
+  state TEXT NOT NULL,
+  mode TEXT NOT NULL,
+  target TEXT NOT NULL,
+  started_ns INTEGER NOT NULL,
+  duration_ns INTEGER NOT NULL,
+  bucket_ns INTEGER NOT NULL,
+  cpu_time_ns INTEGER,
+  frequency INTEGER NOT NULL,
+  unwind TEXT NOT NULL,
+  stores_source INTEGER NOT NULL,
+  cpus TEXT NOT NULL,
+  host TEXT NOT NULL,
+  kernel TEXT NOT NULL,
+  architecture TEXT NOT NULL,
+  cpu_model TEXT,
+  version TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE events (
+  id INTEGER PRIMARY KEY,
+  name TEXT NOT NULL,
+  period INTEGER,
+  samples INTEGER NOT NULL,
+  weight INTEGER NOT NULL,
+  lost INTEGER NOT NULL,
+  exact_total INTEGER
+) STRICT;
+
+CREATE TABLE notes (
+  id INTEGER PRIMARY KEY,
+  text TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE processes (
+  id INTEGER PRIMARY KEY,
+  pid INTEGER NOT NULL,
+  parent_pid INTEGER NOT NULL,
+  name TEXT NOT NULL,
+  arguments TEXT,
+  start_ns INTEGER,
+  end_ns INTEGER
+) STRICT;
+
+CREATE TABLE threads (
+  id INTEGER PRIMARY KEY,
+  process_id INTEGER NOT NULL REFERENCES processes,
+  tid INTEGER NOT NULL,
+  name TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE binaries (
+  id INTEGER PRIMARY KEY,
+  kind TEXT NOT NULL,
+  name TEXT NOT NULL,
+  path TEXT,
+  build_id TEXT,
+  size INTEGER,
+  modified_ns INTEGER,
+  loaded_ns INTEGER NOT NULL,
+  detail TEXT,
+  problem TEXT
+) STRICT;
+
+CREATE TABLE segments (
+  id INTEGER PRIMARY KEY,
+  binary_id INTEGER NOT NULL REFERENCES binaries,
+  file_offset INTEGER NOT NULL,
+  address INTEGER NOT NULL,
+  size INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE files (
+  id INTEGER PRIMARY KEY,
+  binary_id INTEGER NOT NULL REFERENCES binaries,
+  path TEXT NOT NULL,
+  is_newer INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE functions (
+  id INTEGER PRIMARY KEY,
+  binary_id INTEGER NOT NULL REFERENCES binaries,
+  name TEXT NOT NULL,
+  symbol TEXT,
+  is_named INTEGER NOT NULL,
+  file_id INTEGER REFERENCES files,
+  line INTEGER
+) STRICT;
+
+CREATE TABLE frames (
+  id INTEGER PRIMARY KEY,
+  binary_id INTEGER NOT NULL REFERENCES binaries,
+  file_offset INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE locations (
+  frame_id INTEGER NOT NULL REFERENCES frames,
+  depth INTEGER NOT NULL,
+  is_inlined INTEGER NOT NULL,
+  function_id INTEGER NOT NULL REFERENCES functions,
+  file_id INTEGER REFERENCES files,
+  line INTEGER,
+  PRIMARY KEY (frame_id, depth)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE truncations (
+  id INTEGER PRIMARY KEY,
+  name TEXT NOT NULL,
+  reason TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE nodes (
+  id INTEGER PRIMARY KEY,
+  parent_id INTEGER REFERENCES nodes,
+  frame_id INTEGER NOT NULL REFERENCES frames,
+  truncation_id INTEGER REFERENCES truncations
+) STRICT;
+
+CREATE TABLE samples (
+  time_ns INTEGER NOT NULL,
+  thread_id INTEGER NOT NULL REFERENCES threads,
+  cpu INTEGER NOT NULL,
+  event_id INTEGER NOT NULL REFERENCES events,
+  node_id INTEGER NOT NULL REFERENCES nodes,
+  count INTEGER NOT NULL,
+  weight INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE source_lines (
+  file_id INTEGER NOT NULL REFERENCES files,
+  line INTEGER NOT NULL,
+  text TEXT NOT NULL,
+  PRIMARY KEY (file_id, line)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE code (
+  id INTEGER PRIMARY KEY,
+  binary_id INTEGER NOT NULL REFERENCES binaries,
+  file_offset INTEGER NOT NULL,
+  size INTEGER NOT NULL,
+  deflated BLOB NOT NULL
+) STRICT;
