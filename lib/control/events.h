@@ -1,0 +1,33 @@
+/* The events that can be sampled, by the names that perf uses. */
+#pragma once
+
+#include "lib/base/error.h"
+
+enum {
+        MOST_EVENTS = 8
+};
+
+struct event_type {
+        char name[32];
+        uint32_t perf_type;
+        uint64_t perf_config;
+
+        /* About how often it happens on a busy CPU. At most one is set; for a raw event, neither.
+         */
+        double per_cycle;
+        double per_second;
+};
+
+struct event_list {
+        struct event_type items[MOST_EVENTS];
+        size_t count;
+};
+
+/* Parses "cycles,instructions". Names are made canonical, and one that is repeated counts once. */
+int event_list_parse(const char *text, struct event_list *out, struct error *err);
+
+/* Finds a name, an alias, or "rNNNN" for a raw event. */
+bool event_type_find(const char *name, struct event_type *out);
+
+/* Whether shares of this event are shares of CPU time. */
+bool event_measures_time(const char *name);

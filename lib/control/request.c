@@ -1,0 +1,200 @@
+#include "lib/control/request.h"
+
+#include "lib/base/parse.h"
+#include "lib/base/text.h"
+#include "lib/control/events.h"
+
+enum {
+        LONGEST_NAME = 64
+};
+
+#define TARGETS_KEY "target_fds"
+#define FIELD(name, type)                                                                          \
+        {                                                                                          \
+#name, type, offsetof(struct record_request, name)                                 \
+        }
+
+static const struct field {
+        const char *key;
+        const char *type;
+        size_t offset;
+} fields[] = {
+        FIELD(mode, "s"),
+        FIELD(target, "s"),
+        FIELD(name, "s"),
+        FIELD(events, "s"),
+        FIELD(cpus, "s"),
+        FIELD(unwind, "s"),
+        FIELD(duration_ns, "t"),
+        FIELD(frequency, "u"),
+        FIELD(owner, "u"),
+        FIELD(owner_group, "u"),
+        FIELD(stores_source, "b"),
+        FIELD(ends_with_client, "b"),
+        FIELD(client_moves_file, "b"),
+};
+
+static const char *const mode_names[] = { "launch", "attach", "cgroup", "system", NULL };
+static const char *const unwind_names[] = { "auto", "copy", "fp", "none", NULL };
+
+static int index_of(const char *const *names, const char *name)
+{
+        for (int i = 0; name && names[i]; i++)
+                if (text_equal(names[i], name))
+                        return i;
+        return -1;
+}
+
+enum record_mode record_request_mode(const struct record_request *request)
+{
+        return index_of(mode_names, request->mode);
+}
+
+enum unwind_method record_request_unwind(const struct record_request *request)
+{
+        return index_of(unwind_names, request->unwind);
+}
+
+const char *unwind_method_name(enum unwind_method method)
+{
+        return unwind_names[method];
+}
+
+void record_request_free(struct record_request *request)
+{
+        vector_free(&request->target_fds);
+}
+
+/* A name stands where an id or a path could, so it must not look like either. */
+static int check_name(const char *name, struct error *err)
+{
+        _cleanup_free_ char *printable = text_printable(name);
+        if (!printable)
+                return error_no_memory(err);
+        if (name[strspn(name, "0123456789")] && !strchr(name, '/') && name[0] != '-' &&
+            strlen(name) <= LONGEST_NAME && text_equal(name, printable))
+                return 0;
+
+        error_format(err, 0, "'%s' cannot be the name of a session", name);
+        return error_remedy(err, -EINVAL,
+                            "Use up to %d printable characters, not only digits, with no '/' and "
+                            "no leading '-'.",
+                            LONGEST_NAME);
+}
+
+int record_request_check(const struct record_request *request, struct error *err)
+{
+        _cleanup_vector_ u32_vector cpus = { 0 };
+        struct event_list events;
+
+        if (index_of(mode_names, request->mode) < 0)
+                return error_set(err, -EINVAL, "the request has no valid mode");
+        if (index_of(unwind_names, request->unwind) < 0) {
+                error_format(err, 0, "unknown way to unwind '%s'", request->unwind);
+                return error_remedy(err, -EINVAL, "Use auto, copy, fp or none.");
+        }
+        if (request->frequency > HIGHEST_FREQUENCY)
+                return error_set(err, -EINVAL, "the frequency cannot be above %d",
+                                 HIGHEST_FREQUENCY);
+
+        int r = request->name ? check_name(request->name, err) : 0;
+        if (r == 0 && request->events)
+                r = event_list_parse(request->events, &events, err);
+        if (r == 0 && request->cpus)
+                r = parse_cpu_list(request->cpus, &cpus, err);
+        return r;
+}
+
+static int open_entry(sd_bus_message *message, const char *key, const char *type)
+{
+        int r = sd_bus_message_open_container(message, 'e', "sv");
+        if (r >= 0)
+                r = sd_bus_message_append(message, "s", key);
+        return r < 0 ? r : sd_bus_message_open_container(message, 'v', type);
+}
+
+static int close_containers(sd_bus_message *message, int count)
+{
+        int r = 0;
+        while (r >= 0 && count-- > 0)
+                r = sd_bus_message_close_container(message);
+        return r;
+}
+
+int record_request_append(const struct record_request *request, sd_bus_message *message)
+{
+        int r = sd_bus_message_open_container(message, 'a', "{sv}");
+
+        for (size_t i = 0; i < ARRAY_SIZE(fields) && r >= 0; i++) {
+                const void *value = (const char *)request + fields[i].offset;
+                if (fields[i].type[0] == 's' && !(value = *(const char *const *)value))
+                        continue;
+
+                r = open_entry(message, fields[i].key, fields[i].type);
+                if (r >= 0)
+                        r = sd_bus_message_append_basic(message, fields[i].type[0], value);
+                if (r >= 0)
+                        r = close_containers(message, 2);
+        }
+
+        if (r >= 0)
+                r = open_entry(message, TARGETS_KEY, "ah");
+        if (r >= 0)
+                r = sd_bus_message_open_container(message, 'a', "h");
+        for (size_t i = 0; i < request->target_fds.count && r >= 0; i++)
+                r = sd_bus_message_append(message, "h", request->target_fds.items[i]);
+        return r < 0 ? r : close_containers(message, 4);
+}
+
+static int read_targets(struct record_request *request, sd_bus_message *message)
+{
+        int r = sd_bus_message_enter_container(message, 'v', "ah");
+        if (r >= 0)
+                r = sd_bus_message_enter_container(message, 'a', "h");
+
+        for (int fd; r > 0 && (r = sd_bus_message_read(message, "h", &fd)) > 0;)
+                if (vector_push(&request->target_fds, fd) < 0)
+                        return -ENOMEM;
+
+        if (r >= 0)
+                r = sd_bus_message_exit_container(message);
+        return r < 0 ? r : sd_bus_message_exit_container(message);
+}
+
+static int read_entry(struct record_request *request, sd_bus_message *message, struct error *err)
+{
+        const char *key;
+        int r = sd_bus_message_read(message, "s", &key);
+        if (r < 0)
+                return r;
+        if (text_equal(key, TARGETS_KEY))
+                return read_targets(request, message);
+
+        for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+                if (text_equal(key, fields[i].key))
+                        return sd_bus_message_read(message, "v", fields[i].type,
+                                                   (char *)request + fields[i].offset);
+
+        /* To ignore it would be to record something other than what was asked for. */
+        return error_set(err, -EOPNOTSUPP, "this daemon does not know the option '%s'", key);
+}
+
+int record_request_read(struct record_request *request, sd_bus_message *message, struct error *err)
+{
+        int r = sd_bus_message_enter_container(message, 'a', "{sv}");
+
+        while (r > 0 && (r = sd_bus_message_enter_container(message, 'e', "sv")) > 0) {
+                r = read_entry(request, message, err);
+                if (r >= 0)
+                        r = sd_bus_message_exit_container(message);
+        }
+        if (r >= 0)
+                r = sd_bus_message_exit_container(message);
+        if (r < 0)
+                return err->message[0] ? r : error_system(err, r, "the request is malformed");
+
+        if ((request->target_fds.count == 0) !=
+            (index_of(mode_names, request->mode) == RECORD_SYSTEM))
+                return error_set(err, -EINVAL, "the request's targets do not suit its mode");
+        return record_request_check(request, err);
+}

@@ -1,0 +1,63 @@
+/* What to record: the argument of Start, as a dictionary so that keys can be added. */
+#pragma once
+
+#include "lib/base/vector.h"
+#include "lib/control/protocol.h"
+
+enum record_mode {
+        RECORD_LAUNCH,
+        RECORD_ATTACH,
+        RECORD_CGROUP,
+        RECORD_SYSTEM
+};
+
+enum unwind_method {
+        UNWIND_AUTO,
+        UNWIND_COPY,
+        UNWIND_FP,
+        UNWIND_NONE
+};
+
+enum {
+        HIGHEST_FREQUENCY = 100000
+};
+
+/* Owns only the vector. Strings and descriptors belong to whoever filled it in. */
+struct record_request {
+        const char *mode;
+        const char *target;     /* in words, for people */
+        VECTOR(int) target_fds; /* pidfds, or a cgroup's folder */
+        const char *name;
+        const char *events; /* NULL for the best that the machine has */
+        const char *cpus;   /* NULL for all */
+        const char *unwind;
+        uint64_t duration_ns; /* 0 for no limit */
+        uint32_t frequency;   /* 0 for the default */
+        uint32_t owner;
+        uint32_t owner_group;
+        int stores_source;
+        int ends_with_client;  /* the recording is finished if its client goes away */
+        int client_moves_file; /* Stop waits until the client has said where the session went */
+};
+
+#define RECORD_REQUEST_DEFAULTS                                                                    \
+        {                                                                                          \
+                .target = "", .unwind = "auto", .stores_source = true                              \
+        }
+
+void record_request_free(struct record_request *request);
+
+/* Refuses whatever can be told to be wrong without looking at the machine. */
+int record_request_check(const struct record_request *request, struct error *err);
+
+/* These two are for a request that has passed the check. */
+enum record_mode record_request_mode(const struct record_request *request);
+enum unwind_method record_request_unwind(const struct record_request *request);
+
+const char *unwind_method_name(enum unwind_method method);
+
+int record_request_append(const struct record_request *request, sd_bus_message *message);
+
+/* Changes the fields that the message has, and checks the result. It is valid as long as the
+ * message is. */
+int record_request_read(struct record_request *request, sd_bus_message *message, struct error *err);

@@ -1,0 +1,75 @@
+#include "lib/symbols/reply.h"
+
+#include "lib/base/text.h"
+
+/* Larger numbers would be negative in a session. */
+static const uint64_t largest_offset = INT64_MAX / 2;
+
+static const char *bounded_string(struct cursor *reply, size_t limit)
+{
+        const char *text = cursor_string(reply);
+        if (strlen(text) > limit)
+                reply->failed = true;
+        return text;
+}
+
+bool reply_read_facts(struct cursor *reply, struct binary_facts *out)
+{
+        struct names_head head = cursor_value(reply, struct names_head);
+        out->build_id = bounded_string(reply, 128);
+        out->problem = bounded_string(reply, 512);
+        if (head.detail >= DETAIL_COUNT || head.segment_count > SEGMENT_LIMIT ||
+            out->build_id[strspn(out->build_id, "0123456789abcdef")])
+                return false;
+
+        out->detail = head.detail;
+        out->segment_count = head.segment_count;
+        for (size_t i = 0; i < head.segment_count; i++) {
+                struct segment *segment = &out->segments[i];
+                cursor_read(reply, segment, sizeof(*segment));
+                if ((segment->file_offset | segment->address | segment->size) > largest_offset)
+                        return false;
+        }
+        return !reply->failed;
+}
+
+bool reply_read_names(struct cursor *reply, struct address_names *out)
+{
+        const size_t longest_string = 16384;
+        struct address_head head = cursor_value(reply, struct address_head);
+        if (head.location_count > INLINE_DEPTH_LIMIT || head.code_offset > largest_offset)
+                return false;
+
+        out->code_offset = head.code_offset;
+        out->code_size = head.code_size;
+        out->location_count = head.location_count;
+        for (size_t i = 0; i < head.location_count; i++) {
+                struct location_head numbers = cursor_value(reply, struct location_head);
+                struct source_location *location = &out->locations[i];
+
+                location->distinction = numbers.distinction;
+                location->function_line = numbers.function_line;
+                location->line = numbers.line;
+                location->name = bounded_string(reply, longest_string);
+                location->symbol = bounded_string(reply, longest_string);
+                location->function_file = bounded_string(reply, longest_string);
+                location->file = bounded_string(reply, longest_string);
+        }
+        return !reply->failed;
+}
+
+static bool place_is_valid(const struct unwind_place *place)
+{
+        return place->how <= PLACE_IN_REGISTER && place->reg < REGISTER_COUNT;
+}
+
+bool reply_read_row(struct cursor *reply, const struct page_row *previous, struct page_row *out)
+{
+        const struct unwind_rule *rule = &out->rule;
+
+        return cursor_read(reply, out, sizeof(*out)) && out->start < UNWIND_PAGE_SIZE &&
+               (previous ? out->start > previous->start : out->start == 0) &&
+               rule->kind < UNWIND_KIND_COUNT && rule->cfa_register < REGISTER_COUNT &&
+               rule->cfa_index_register < REGISTER_COUNT && place_is_valid(&rule->return_address) &&
+               place_is_valid(&rule->fp) && place_is_valid(&rule->base);
+}

@@ -1,0 +1,105 @@
+#include "worker/binary.h"
+
+#include "lib/base/text.h"
+#include "worker/debug_files.h"
+
+int binary_open(int fd, const char *path, const char *build_id, const segment_vector *segments,
+                struct binary **out, struct error *err)
+{
+        _cleanup_(elf_file_freep) struct elf_file *file = NULL;
+        int r = elf_file_open(fd, &file, err);
+
+        if (build_id[0] && (r < 0 || !text_equal(file->build_id, build_id))) {
+                elf_file_free(file);
+                file = debug_file_by_build_id(build_id);
+                if (!file)
+                        return error_set(err, -ENOENT,
+                                         "neither this build nor its debug file was found");
+        } else if (r < 0) {
+                return r;
+        }
+
+        _cleanup_(binary_freep) struct binary *binary = calloc(1, sizeof(*binary));
+        if (!binary || !(binary->path = strdup(path)))
+                return error_no_memory(err);
+        binary->file = take_pointer(file);
+        binary->is_go = elf_file_section(binary->file, ".go.buildinfo", NULL) ||
+                        elf_file_section(binary->file, ".note.go.buildid", NULL);
+
+        r = segments->count ? vector_append(&binary->segments, segments->items, segments->count)
+                            : elf_file_code_segments(binary->file, &binary->segments);
+        if (r < 0)
+                return error_no_memory(err);
+
+        *out = take_pointer(binary);
+        return 0;
+}
+
+void binary_free(struct binary *binary)
+{
+        if (!binary)
+                return;
+
+        debug_info_free(binary->debug_info);
+        symbols_free(&binary->symbols);
+        elf_file_free(binary->embedded_file);
+        elf_file_free(binary->debug_file);
+        dwarf_end(binary->debug_frame);
+        if (binary->eh_frame)
+                dwarf_cfi_end(binary->eh_frame);
+        frame_index_free(&binary->frame_index);
+        vector_free(&binary->segments);
+        elf_file_free(binary->file);
+        free(binary->path);
+        free(binary);
+}
+
+int binary_load_frame_index(struct binary *binary)
+{
+        if (binary->has_frame_index)
+                return 0;
+
+        binary->has_frame_index = true;
+        return frame_index_build(&binary->frame_index, binary->file);
+}
+
+static bool has_dwarf(const struct elf_file *file)
+{
+        return elf_file_section(file, ".debug_info", NULL) ||
+               elf_file_section(file, ".zdebug_info", NULL);
+}
+
+int binary_load_symbols(struct binary *binary)
+{
+        if (binary->has_symbols)
+                return 0;
+        binary->has_symbols = true;
+
+        if (!has_dwarf(binary->file))
+                binary->debug_file = debug_file_of(binary->file, binary->path);
+
+        int r = symbols_add(&binary->symbols, binary->file);
+        if (r == 0)
+                r = symbols_add(&binary->symbols, binary->debug_file);
+        if (r == 0 && !binary->symbols.has_locals) {
+                binary->embedded_file = debug_file_embedded_in(binary->file);
+                r = symbols_add(&binary->symbols, binary->embedded_file);
+        }
+
+        symbols_sort(&binary->symbols);
+        return r;
+}
+
+int binary_load_debug_info(struct binary *binary)
+{
+        int r = binary_load_symbols(binary);
+        if (r < 0 || binary->has_debug_info)
+                return r;
+        binary->has_debug_info = true;
+
+        const struct elf_file *file = binary->debug_file ?: binary->file;
+        r = has_dwarf(file)
+                    ? debug_info_open(file, binary->path, &binary->debug_info, &binary->problem)
+                    : 0;
+        return r == -ENOMEM ? r : 0;
+}

@@ -1,0 +1,98 @@
+#include "worker/sandbox.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <seccomp.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+enum {
+        NOBODY = 65534
+};
+
+static int set_limits(void)
+{
+        const struct rlimit none = { 0, 0 };
+        if (setrlimit(RLIMIT_CORE, &none) < 0 || setrlimit(RLIMIT_NPROC, &none) < 0)
+                return negative_errno();
+
+#ifndef __SANITIZE_ADDRESS__ /* its shadow memory counts as data */
+        struct rlimit data;
+        if (getrlimit(RLIMIT_DATA, &data) < 0)
+                return negative_errno();
+        data.rlim_cur = data.rlim_max = MIN(data.rlim_max, (rlim_t)2 << 30);
+        if (setrlimit(RLIMIT_DATA, &data) < 0)
+                return negative_errno();
+#endif
+        return 0;
+}
+
+/* This happens here and not before exec, because nobody may be unable to reach the program. */
+static int drop_identity(void)
+{
+        if (geteuid() == 0 && (setgroups(0, NULL) < 0 || setresgid(NOBODY, NOBODY, NOBODY) < 0 ||
+                               setresuid(NOBODY, NOBODY, NOBODY) < 0))
+                return negative_errno();
+
+        /* Other processes of the same user must not read the files that we are lent. */
+        if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
+                return negative_errno();
+        return 0;
+}
+
+static int add_rules(scmp_filter_ctx filter)
+{
+        static const int allowed[] = {
+                SCMP_SYS(brk),          SCMP_SYS(close),   SCMP_SYS(exit),
+                SCMP_SYS(exit_group),   SCMP_SYS(fstat),   SCMP_SYS(futex),
+                SCMP_SYS(getrandom),    SCMP_SYS(lseek),   SCMP_SYS(madvise),
+                SCMP_SYS(mremap),       SCMP_SYS(munmap),  SCMP_SYS(pread64),
+                SCMP_SYS(read),         SCMP_SYS(recvmsg), SCMP_SYS(rt_sigprocmask),
+                SCMP_SYS(rt_sigreturn), SCMP_SYS(sendmsg), SCMP_SYS(sendto),
+                SCMP_SYS(sigaltstack),  SCMP_SYS(sysinfo),
+        };
+        const struct {
+                int call;
+                struct scmp_arg_cmp condition;
+        } restricted[] = {
+                { SCMP_SYS(write), SCMP_A0(SCMP_CMP_EQ, STDERR_FILENO, 0) },
+                { SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_EQ, F_GETFD, 0) },
+                { SCMP_SYS(newfstatat), SCMP_A3(SCMP_CMP_EQ, AT_EMPTY_PATH, 0) },
+                { SCMP_SYS(mmap), SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0) },
+                { SCMP_SYS(mprotect), SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0) },
+        };
+
+        int r = 0;
+        for (size_t i = 0; i < ARRAY_SIZE(allowed) && r == 0; i++)
+                r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed[i], 0);
+        for (size_t i = 0; i < ARRAY_SIZE(restricted) && r == 0; i++)
+                r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, restricted[i].call, 1,
+                                     restricted[i].condition);
+        return r;
+}
+
+static int filter_system_calls(void)
+{
+        /* A refusal and not death: the libraries try things that they can do without. */
+        scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
+        if (!filter)
+                return -ENOMEM;
+
+        int r = add_rules(filter);
+        if (r == 0)
+                r = seccomp_load(filter);
+        seccomp_release(filter);
+        return r;
+}
+
+int sandbox_enter(struct error *err)
+{
+        int r = drop_identity();
+        if (r == 0)
+                r = set_limits();
+        if (r == 0)
+                r = filter_system_calls();
+        return r < 0 ? error_system(err, r, "the worker cannot enter its sandbox") : 0;
+}
