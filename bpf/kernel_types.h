@@ -1,0 +1,79 @@
+/* The few kernel types that the programs read. CO-RE finds the real offsets as they load. */
+#pragma once
+
+#include <linux/types.h>
+
+#include "bpf/unwind_rule.h"
+
+#define PF_IO_WORKER 0x00000010
+#define PF_KTHREAD 0x00200000
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct ns_common {
+        unsigned int inum;
+};
+
+struct pid_namespace {
+        struct ns_common ns;
+};
+
+struct upid {
+        int nr;
+        struct pid_namespace *ns;
+};
+
+struct pid {
+        unsigned int level;
+        struct upid numbers[1];
+};
+
+struct mm_struct {
+        unsigned long exec_vm;
+        unsigned long start_stack;
+        unsigned long arg_start;
+        unsigned long arg_end;
+};
+
+#ifdef UNWIND_X86_64
+struct thread_struct {
+        unsigned long fsbase;
+};
+#define THREAD_POINTER(task) ((task)->thread.fsbase)
+#else
+struct thread_struct {
+        struct {
+                unsigned long tp_value;
+        } uw;
+};
+#define THREAD_POINTER(task) ((task)->thread.uw.tp_value)
+#endif
+
+struct task_struct {
+        unsigned int flags;
+        unsigned int in_execve : 1;
+        struct mm_struct *mm;
+        struct task_struct *group_leader;
+        struct pid *thread_pid;
+        struct thread_struct thread;
+};
+
+#pragma clang attribute pop
+
+/* The layouts below are ABI. */
+
+#ifdef UNWIND_X86_64
+struct saved_registers {
+        __u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
+        __u64 orig_ax, pc, cs, flags, sp, ss;
+};
+#else
+struct saved_registers {
+        __u64 x[31], sp, pc, pstate;
+};
+#endif
+
+struct bpf_perf_event_data {
+        struct saved_registers regs;
+        __u64 sample_period;
+};

@@ -1,0 +1,58 @@
+/* The programs' maps and globals. The recorder sets the sizes that are missing here. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_tracing.h>
+
+#include "bpf/kernel_types.h"
+#include "bpf/sampler.h"
+
+const volatile struct sampler_settings settings = { 0 };
+volatile struct sampler_control control;
+struct unwind_tables tables;
+
+struct {
+        __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+        __uint(map_flags, BPF_F_NO_PREALLOC);
+        __type(key, int);
+        __type(value, struct task_mark);
+} marks SEC(".maps");
+
+struct {
+        __uint(type, BPF_MAP_TYPE_ARRAY);
+        __uint(map_flags, BPF_F_MMAPABLE);
+        __type(key, __u32);
+        __type(value, struct cpu_state);
+} cpu_states SEC(".maps");
+
+struct counts_map {
+        __uint(type, BPF_MAP_TYPE_HASH);
+        __type(key, struct sample_key);
+        __type(value, struct sample_count);
+} counts_0 SEC(".maps"), counts_1 SEC(".maps");
+
+struct stacks_map {
+        __uint(type, BPF_MAP_TYPE_STACK_TRACE);
+        __uint(key_size, sizeof(__u32));
+} stacks_0 SEC(".maps"), stacks_1 SEC(".maps");
+
+struct {
+        __uint(type, BPF_MAP_TYPE_HASH);
+        __type(key, __u32);
+        __type(value, struct unwind_process);
+} processes SEC(".maps");
+
+struct {
+        __uint(type, BPF_MAP_TYPE_CGROUP_ARRAY);
+        __uint(max_entries, 1);
+        __type(key, __u32);
+        __type(value, __u32);
+} cgroup SEC(".maps");
+
+struct {
+        __uint(type, BPF_MAP_TYPE_RINGBUF);
+} ring SEC(".maps");

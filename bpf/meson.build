@@ -1,0 +1,36 @@
+clang = find_program('clang', native: true)
+bpftool = find_program('bpftool', '/usr/sbin/bpftool', native: true)
+
+architectures = {
+  'x86_64': ['x86', 'x86_64-linux-gnu'],
+  'aarch64': ['arm64', 'aarch64-linux-gnu'],
+}
+architecture = architectures[host_machine.cpu_family()]
+system_headers = meson.get_external_property('sys_root', '') + '/usr/include'
+
+bpf_flags = [
+  '-O2', '-g', '-target', 'bpf', '-mcpu=v3', '-std=gnu11', '-D__TARGET_ARCH_' + architecture[0],
+  '-Wall', '-Wextra', '-Wno-unused-parameter', '-I' + meson.project_source_root(),
+  '-isystem', system_headers, '-isystem', system_headers / architecture[1],
+] + (get_option('werror') ? ['-Werror'] : [])
+
+sampler_object = custom_target(
+  input: 'sampler.bpf.c',
+  output: 'sampler.bpf.o',
+  depfile: 'sampler.bpf.d',
+  command: [clang, bpf_flags, '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+)
+
+# Linking leaves out the DWARF, which the kernel has no use for.
+sampler_linked = custom_target(
+  input: sampler_object,
+  output: 'sampler.linked.o',
+  command: [bpftool, 'gen', 'object', '@OUTPUT@', '@INPUT@'],
+)
+
+sampler_skeleton = custom_target(
+  input: sampler_linked,
+  output: 'sampler.skel.h',
+  command: [bpftool, 'gen', 'skeleton', '@INPUT@', 'name', 'sampler_bpf'],
+  capture: true,
+)

@@ -1,0 +1,124 @@
+/* What the BPF programs and the recorder share. */
+#pragma once
+
+#include "bpf/unwind_state.h"
+#include "bpf/unwind_tables.h"
+
+enum {
+        SAMPLER_MAX_EVENTS = 8,
+        SAMPLER_STACK_MAP_DEPTH = 127,
+        SAMPLER_ARGUMENTS_SIZE = 4096,
+        SAMPLER_CHUNK_SIZE = 4096,
+        SAMPLER_COPY_LIMIT = 1 << 20,
+};
+
+enum sampler_walk {
+        SAMPLER_WALK_ROWS,
+        SAMPLER_WALK_COPY,
+        SAMPLER_WALK_FRAME_POINTERS,
+        SAMPLER_WALK_NONE,
+};
+
+/* Fixed before the programs load, so the verifier drops the code that a recording does not use. */
+struct sampler_settings {
+        __u64 bucket_ns;
+        __u32 pid_namespace; /* its inode number, or 0 for the first namespace */
+        __u32 walk;          /* enum sampler_walk */
+        __u32 system_wide;
+        __u32 cgroup_only;
+        __u32 ring_size;
+};
+
+struct sampler_control {
+        __u64 start_ns;
+        __u32 enabled;
+        __u32 half; /* which of the two sets of maps fills; the recorder drains the other */
+};
+
+/* Hangs on every task of a target. The one on a process's leader is the one that counts. */
+struct task_mark {
+        /* The generation of the address space, named by the time at which it was first seen. */
+        __u64 generation_ns;
+        __u64 executable_pages;
+        __u64 waits_for_exec; /* a launched command is still a copy of the client */
+};
+
+struct cpu_state {
+        __u64 busy;                          /* non-zero while a sample is being taken */
+        __u64 overflows[SAMPLER_MAX_EVENTS]; /* of any task */
+        __u64 taken[SAMPLER_MAX_EVENTS];     /* of targets, with the lost ones */
+        __u64 lost[SAMPLER_MAX_EVENTS];
+        __u64 padding[7]; /* to whole cache lines */
+};
+
+enum user_stack_kind {
+        USER_STACK_NONE,
+        USER_STACK_LEAF,   /* an address, which may be the kernel's */
+        USER_STACK_MAP,    /* an id in the stack map */
+        USER_STACK_WALKED, /* the hash of frames that came in a MESSAGE_STACK */
+};
+
+enum {
+        NO_STACK_ID = -1
+};
+
+struct sample_key {
+        __u64 generation_ns;
+        __u64 user_stack;
+        __s32 kernel_stack;
+        __u32 pid;
+        __u32 tid;
+        __u32 bucket;
+        __u32 cpu;
+        __u8 event;
+        __u8 user_stack_kind;
+        __u8 end; /* enum stack_end */
+        __u8 half;
+};
+
+struct sample_count {
+        __u64 samples;
+        __u64 weight;
+        __u64 first_ns;
+        __u64 last_ns;
+};
+
+/* Each message in the ring starts with one of these, in 64 bits. */
+enum message_type {
+        MESSAGE_STACK,      /* sample_message: the frames behind a new key in the counts */
+        MESSAGE_SAMPLE,     /* sample_message: one sample that is in no map */
+        MESSAGE_CHUNK,      /* chunk_message: part of a stack, ahead of its MESSAGE_UNFINISHED */
+        MESSAGE_UNFINISHED, /* sample_message, and after its frames a struct unwind_state */
+        MESSAGE_ARGUMENTS,  /* arguments_message */
+};
+
+enum {
+        UNWIND_STATE_WORDS = sizeof(struct unwind_state) / sizeof(__u64)
+};
+
+struct sample_message {
+        __u64 type;
+        __u64 time_ns;
+        __u64 weight;
+        struct sample_key key;
+        __u32 user_depth;
+        __u32 kernel_depth;
+        /* The user frames and then the kernel's, leaf first. Only those in use are sent. */
+        __u64 frames[UNWIND_MAX_FRAMES + SAMPLER_STACK_MAP_DEPTH + UNWIND_STATE_WORDS];
+};
+
+struct chunk_message {
+        __u64 type;
+        __u64 time_ns;
+        __u64 address;
+        __u64 cpu;
+        __u8 bytes[SAMPLER_CHUNK_SIZE];
+};
+
+struct arguments_message {
+        __u64 type;
+        __u64 time_ns;
+        __u32 pid;
+        __u32 size;
+        char text[SAMPLER_ARGUMENTS_SIZE];
+};

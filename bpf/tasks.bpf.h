@@ -1,0 +1,110 @@
+/* Which tasks are targets, what they are called, and when their code changes. */
+#pragma once
+
+#include "bpf/maps.bpf.h"
+
+/* The number of a `struct pid` in the recorder's namespace, or 0 if it has none there. */
+__noinline __u32 number_in_namespace(__u64 address)
+{
+        const struct pid *pid = (const struct pid *)address;
+        const __u32 deepest_level = 32;
+        __u32 level = BPF_CORE_READ(pid, level);
+
+        for (__u64 i = 0; i <= level && i <= deepest_level; i++) {
+                const struct upid *upid =
+                        (const void *)&pid->numbers[0] + i * bpf_core_type_size(struct upid);
+                if (BPF_CORE_READ(upid, ns, ns.inum) == settings.pid_namespace)
+                        return BPF_CORE_READ(upid, nr);
+        }
+        return 0;
+}
+
+/* The current task's PID in the high half, and its TID in the low. */
+static __always_inline __u64 current_ids(struct task_struct *task)
+{
+        if (!settings.pid_namespace)
+                return bpf_get_current_pid_tgid();
+
+        __u64 pid = number_in_namespace((__u64)BPF_CORE_READ(task, group_leader, thread_pid));
+        __u64 tid = number_in_namespace((__u64)BPF_CORE_READ(task, thread_pid));
+        /* A thread gives up its number shortly before it ends. */
+        return pid << 32 | (tid ?: pid);
+}
+
+static __always_inline struct task_mark *process_mark(struct task_struct *task)
+{
+        return bpf_task_storage_get(&marks, task->group_leader, NULL, 0);
+}
+
+static __always_inline void notice_code_change(struct task_mark *mark, struct task_struct *task,
+                                               __u64 now_ns)
+{
+        __u64 pages = task->mm->exec_vm;
+        if (pages == mark->executable_pages)
+                return;
+
+        mark->generation_ns = now_ns;
+        mark->executable_pages = pages;
+}
+
+/* Threads are marked too, because one that calls exec becomes the leader. */
+SEC("tp_btf/sched_process_fork")
+int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
+{
+        if (!settings.system_wide && !process_mark(parent))
+                return 0;
+
+        struct task_mark mark = { .generation_ns = bpf_ktime_get_ns() };
+        bpf_task_storage_get(&marks, child, &mark, BPF_LOCAL_STORAGE_GET_F_CREATE);
+        return 0;
+}
+
+static __always_inline void send_arguments(struct task_struct *task)
+{
+        struct arguments_message *message = bpf_ringbuf_reserve(&ring, sizeof(*message), 0);
+        if (!message)
+                return;
+
+        __u64 start = task->mm->arg_start;
+        __u64 size = task->mm->arg_end - start;
+        if (size > sizeof(message->text))
+                size = sizeof(message->text);
+
+        message->type = MESSAGE_ARGUMENTS;
+        message->time_ns = bpf_ktime_get_ns();
+        message->pid = current_ids(task) >> 32;
+        message->size =
+                bpf_probe_read_user(message->text, size, (const void *)start) == 0 ? size : 0;
+
+        bool is_filling = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.ring_size / 8;
+        bpf_ringbuf_submit(message, is_filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+}
+
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(on_exec, struct task_struct *task)
+{
+        __u64 flags = settings.system_wide ? BPF_LOCAL_STORAGE_GET_F_CREATE : 0;
+        struct task_mark *mark = bpf_task_storage_get(&marks, task, NULL, flags);
+        if (!mark)
+                return 0;
+
+        *mark = (struct task_mark){ .generation_ns = bpf_ktime_get_ns() };
+
+        /* Arguments can hold secrets, so those of the whole machine never leave the kernel. */
+        if (!settings.system_wide)
+                send_arguments(task);
+        return 0;
+}
+
+/* A library that replaces another of the same size leaves the count of executable pages as it
+ * was. This runs between the two, as the loader looks for room. */
+SEC("tp_btf/vm_unmapped_area")
+int BPF_PROG(on_mapping)
+{
+        struct task_struct *task = bpf_get_current_task_btf();
+        struct task_mark *mark = process_mark(task);
+
+        if (mark)
+                notice_code_change(mark, task, bpf_ktime_get_ns());
+        return 0;
+}

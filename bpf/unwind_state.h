@@ -1,0 +1,39 @@
+/* A walk in progress. BPF starts one, and hands it to the recorder if it cannot finish. */
+#pragma once
+
+#include "bpf/unwind_rule.h"
+
+enum {
+        UNWIND_MAX_FRAMES = 1024
+};
+
+/* Why a stack ends where it does. */
+enum stack_end {
+        STACK_CONTINUES,
+        STACK_WHOLE,
+        STACK_NOT_WALKED,
+        STACK_FRAME_POINTERS,
+        STACK_EXEC_OR_EXIT,
+        STACK_TOO_DEEP,
+        STACK_NO_MAPPING,
+        STACK_NO_INFORMATION,
+        STACK_UNSUPPORTED,
+        STACK_UNREADABLE,
+        STACK_COPY_TOO_SHORT,
+        STACK_INCONSISTENT,
+        STACK_END_COUNT,
+};
+
+struct unwind_state {
+        __u64 pc;
+        __u64 registers[REGISTER_COUNT];
+        __u32 known;             /* a bit for each register that holds this frame's value */
+        __u32 is_return_address; /* else `pc` was interrupted, and is exact */
+};
+
+/* The address that stands for the frame. A return address may lie just past the end of a function
+ * that never returns, and is on the line after the call in any case. */
+static inline __u64 unwind_address(const struct unwind_state *state)
+{
+        return state->pc - state->is_return_address;
+}

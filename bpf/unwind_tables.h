@@ -1,0 +1,84 @@
+/* The unwind rows that have been needed so far, in memory that BPF and the recorder share. The
+ * recorder only ever appends; when an array is full it waits for BPF to leave, and starts afresh.
+ * Every size is a power of two, so that a mask proves an index to the verifier. */
+#pragma once
+
+#include "bpf/unwind_rule.h"
+
+enum {
+        UNWIND_MAPPING_SLOTS = 1 << 14,
+        UNWIND_PAGE_SLOTS = 1 << 15,
+        UNWIND_ROW_SLOTS = 1 << 20,
+        UNWIND_RULE_SLOTS = 1 << 14,
+        UNWIND_MAPPINGS_PER_PROCESS = 1 << 11,
+};
+
+/* A row holds from `start` in its page up to the next row's. */
+struct unwind_row {
+        __u16 start;
+        __u16 rule;
+};
+
+/* One word, so that it is published whole. A page that has not been loaded has no rows. */
+union unwind_page {
+        __u64 word;
+        struct {
+                __u32 first_row;
+                __u32 row_count;
+        };
+};
+
+enum unwind_code {
+        UNWIND_CODE_WITH_ROWS,
+        UNWIND_CODE_WITH_FRAME_POINTERS, /* generated at run time */
+        UNWIND_CODE_OPAQUE,
+};
+
+struct unwind_mapping {
+        __u64 start;
+        __u64 end;
+        __u64 file_offset;
+        __u32 first_page; /* the slot for the file's page 0 */
+        __u32 code;       /* enum unwind_code */
+};
+
+/* A process's executable mappings, in order, as they were at `as_of_ns`. */
+struct unwind_process {
+        __u64 as_of_ns;
+        __u64 edition;
+        __u32 first_mapping;
+        __u32 mapping_count;
+};
+
+struct unwind_tables {
+        __u64 edition; /* moves on when slots are reused, which voids every unwind_process */
+        struct unwind_mapping mappings[UNWIND_MAPPING_SLOTS];
+        union unwind_page pages[UNWIND_PAGE_SLOTS];
+        struct unwind_row rows[UNWIND_ROW_SLOTS];
+        struct unwind_rule rules[UNWIND_RULE_SLOTS];
+};
+
+/* `half` if `entry` <= `wanted`, else 0, for values below 2^63. A branch here would be
+ * mispredicted half of the time, and would double the verifier's paths at every step. */
+static inline __u64 unwind_search_advance(__u64 entry, __u64 wanted, __u64 half)
+{
+        __s64 difference = (__s64)(entry - wanted - 1);
+        __asm__("" : "+r"(difference));
+        return half & (__u64)(difference >> 63);
+}
+
+/* The index of the rule for a file offset in a loaded page. */
+static inline __u32 unwind_find_rule(const struct unwind_tables *tables, union unwind_page page,
+                                     __u64 file_offset)
+{
+        __u64 wanted = file_offset % UNWIND_PAGE_SIZE;
+        __u64 first = page.first_row, count = page.row_count;
+
+        for (int step = 0; step < UNWIND_PAGE_SHIFT && count > 1; step++) {
+                __u64 half = count / 2;
+                first += unwind_search_advance(
+                        tables->rows[(first + half) % UNWIND_ROW_SLOTS].start, wanted, half);
+                count -= half;
+        }
+        return tables->rows[first % UNWIND_ROW_SLOTS].rule % UNWIND_RULE_SLOTS;
+}

@@ -1,0 +1,236 @@
+/* Walks the user stack with the rows that the recorder has loaded, or copies what is left of it. */
+#pragma once
+
+#include "bpf/maps.bpf.h"
+#include "bpf/unwind_step.h"
+
+enum {
+        WINDOW_WORDS = 32,
+        WINDOW_SIZE = WINDOW_WORDS * sizeof(__u64)
+};
+
+/* The part of the stack that was read last. Windows are aligned, so none crosses a page. */
+struct unwind_memory {
+        __u64 start;
+        __u64 words[WINDOW_WORDS];
+};
+
+/* Lives in a map, where the verifier does not follow values from one frame to the next. */
+struct walk {
+        struct unwind_state state;
+        struct unwind_memory memory;
+        struct unwind_process process;
+        struct unwind_mapping mapping; /* of the last frame */
+        struct saved_registers saved;
+        __u64 hash;
+        __u64 chunk_address;
+        __u32 lacks_rows; /* the recorder can supply what stopped the walk */
+        struct sample_message message;
+};
+
+struct {
+        __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+        __uint(max_entries, 1);
+        __type(key, __u32);
+        __type(value, struct walk);
+} walks SEC(".maps");
+
+static const struct unwind_rule frame_pointer_rule = UNWIND_RULE_FRAME_POINTER;
+
+/* Functions that are not static are verified once, and not on every path that reaches them. */
+__noinline int move_window(struct unwind_memory *memory, __u64 start)
+{
+        if (!memory)
+                return false;
+
+        bool readable = bpf_probe_read_user(memory->words, WINDOW_SIZE, (const void *)start) == 0;
+        memory->start = readable ? start : 1;
+        return readable;
+}
+
+static __always_inline bool unwind_read(struct unwind_memory *memory, __u64 address, __u64 *value)
+{
+        __u64 start = address & -(__u64)WINDOW_SIZE;
+        if (address % 8 != 0 || (start != memory->start && !move_window(memory, start)))
+                return false;
+
+        *value = memory->words[address / 8 % WINDOW_WORDS];
+        return true;
+}
+
+__noinline int find_mapping(struct walk *walk, __u64 address)
+{
+        if (!walk)
+                return false;
+
+        __u64 first = walk->process.first_mapping, count = walk->process.mapping_count;
+        for (int step = 0; 1 << step < UNWIND_MAPPINGS_PER_PROCESS && count > 1; step++) {
+                __u64 half = count / 2;
+                first += unwind_search_advance(
+                        tables.mappings[(first + half) % UNWIND_MAPPING_SLOTS].start, address,
+                        half);
+                count -= half;
+        }
+
+        walk->mapping = tables.mappings[first % UNWIND_MAPPING_SLOTS];
+        return address >= walk->mapping.start && address < walk->mapping.end;
+}
+
+/* Returns the rule's index, or -1 if its page is not loaded. */
+__noinline int find_rule(__u32 first_page, __u64 file_offset)
+{
+        __u64 slot = (first_page + (file_offset >> UNWIND_PAGE_SHIFT)) % UNWIND_PAGE_SLOTS;
+        union unwind_page page = { .word = *(volatile __u64 *)&tables.pages[slot].word };
+
+        return page.row_count ? (int)unwind_find_rule(&tables, page, file_offset) : -1;
+}
+
+__noinline int apply_rule(struct walk *walk, const struct unwind_rule *rule)
+{
+        return walk && rule ? unwind_step(&walk->state, rule, &walk->memory) : STACK_UNSUPPORTED;
+}
+
+/* Adds the current frame and moves to its caller. Returns false when the walk is over, or has to
+ * go on in the recorder; the key's `end` tells which. */
+__noinline int walk_frame(struct walk *walk)
+{
+        if (!walk)
+                return false;
+
+        __u64 address = unwind_address(&walk->state);
+        bool is_in_last_mapping = address >= walk->mapping.start && address < walk->mapping.end;
+        if (!is_in_last_mapping && !find_mapping(walk, address))
+                return false;
+
+        const struct unwind_rule *rule = &frame_pointer_rule;
+        if (walk->mapping.code == UNWIND_CODE_WITH_ROWS) {
+                int index = find_rule(walk->mapping.first_page,
+                                      address - walk->mapping.start + walk->mapping.file_offset);
+                walk->lacks_rows = index < 0;
+                if (index < 0)
+                        return false;
+
+                rule = &tables.rules[(__u32)index % UNWIND_RULE_SLOTS];
+                if (rule->kind == UNWIND_NO_INFORMATION)
+                        return false;
+        } else if (walk->mapping.code == UNWIND_CODE_OPAQUE ||
+                   !unwind_frame_pointer_is_plausible(&walk->state)) {
+                return false;
+        }
+
+        walk->message.frames[walk->message.user_depth++ % UNWIND_MAX_FRAMES] = address;
+        walk->hash = (walk->hash ^ address) * 0x9e3779b97f4a7c15;
+        walk->hash ^= walk->hash >> 32;
+
+        int end = apply_rule(walk, rule);
+        walk->message.key.end = end;
+        return end == STACK_CONTINUES;
+}
+
+static long walk_callback(__u32 index __attribute__((unused)), struct walk **walk)
+{
+        return !walk_frame(*walk);
+}
+
+/* Starts from the registers that the task left user space with. Returns false for 32-bit code. */
+static __always_inline bool walk_begin(struct walk *walk, struct task_struct *task)
+{
+        const struct saved_registers *saved = &walk->saved;
+        __u64 *registers = walk->state.registers;
+
+        bpf_probe_read_kernel(&walk->saved, sizeof(walk->saved),
+                              (const void *)bpf_task_pt_regs(task));
+        walk->state.pc = saved->pc;
+        walk->state.known = ~0U;
+        walk->state.is_return_address = false;
+
+#ifdef UNWIND_X86_64
+        const __u16 compatibility_code_segment = 0x23;
+        registers[0] = saved->ax, registers[1] = saved->dx, registers[2] = saved->cx,
+        registers[3] = saved->bx;
+        registers[4] = saved->si, registers[5] = saved->di, registers[6] = saved->bp,
+        registers[7] = saved->sp;
+        registers[8] = saved->r8, registers[9] = saved->r9, registers[10] = saved->r10,
+        registers[11] = saved->r11;
+        registers[12] = saved->r12, registers[13] = saved->r13, registers[14] = saved->r14,
+        registers[15] = saved->r15;
+        return (__u16)saved->cs != compatibility_code_segment;
+#else
+        const __u64 aarch32_state = 0x10;
+        __builtin_memcpy(registers, saved, sizeof(walk->state.registers));
+        return !(saved->pstate & aarch32_state);
+#endif
+}
+
+/* Leaves the key's `end` at STACK_CONTINUES if the recorder has to finish. */
+static __always_inline void walk_with_rows(struct walk *walk)
+{
+        struct sample_key *key = &walk->message.key;
+        const struct unwind_process *process = bpf_map_lookup_elem(&processes, &key->pid);
+
+        walk->lacks_rows = !process || process->as_of_ns < key->generation_ns ||
+                           process->edition != tables.edition;
+        if (!process || walk->lacks_rows)
+                return;
+
+        walk->process = *process;
+        walk->mapping.end = 0;
+        walk->memory.start = 1;
+        walk->hash = 0;
+        bpf_loop(UNWIND_MAX_FRAMES, walk_callback, &walk, 0);
+
+        if (key->end == STACK_CONTINUES && walk->message.user_depth == UNWIND_MAX_FRAMES)
+                key->end = STACK_TOO_DEEP;
+}
+
+static long copy_chunk(__u32 index __attribute__((unused)), struct walk **context)
+{
+        struct walk *walk = *context;
+        const void *address = (const void *)walk->chunk_address;
+        walk->chunk_address += SAMPLER_CHUNK_SIZE;
+
+        /* Copies leave room for samples: a short stack is better than a lost one. */
+        if (bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.ring_size / 4 * 3)
+                return true;
+
+        /* The middle of a large frame may never have been touched. */
+        char byte;
+        if (bpf_probe_read_user(&byte, 1, address) < 0)
+                return false;
+
+        struct chunk_message *chunk = bpf_ringbuf_reserve(&ring, sizeof(*chunk), 0);
+        if (!chunk)
+                return true;
+
+        chunk->type = MESSAGE_CHUNK;
+        chunk->time_ns = walk->message.time_ns;
+        chunk->address = (__u64)address;
+        chunk->cpu = walk->message.key.cpu;
+        bpf_probe_read_user(chunk->bytes, sizeof(chunk->bytes), address);
+        bpf_ringbuf_submit(chunk, BPF_RB_NO_WAKEUP);
+        return false;
+}
+
+/* The main stack ends at the process's arguments, and a thread's at its thread-local storage.
+ * Where neither is near, the stack is a fiber's or a signal handler's, and probably small. */
+static __always_inline __u64 bytes_to_stack_top(struct task_struct *task, __u64 from)
+{
+        const __u64 largest_stack = 64 << 20, usual_fiber = 64 << 10;
+        __u64 to_arguments = task->mm->start_stack - from;
+        __u64 to_thread_storage = THREAD_POINTER(task) - from;
+        __u64 size = to_arguments < to_thread_storage ? to_arguments : to_thread_storage;
+
+        if (size > largest_stack)
+                return usual_fiber;
+        return size < SAMPLER_COPY_LIMIT ? size : SAMPLER_COPY_LIMIT;
+}
+
+static __always_inline void copy_stack(struct walk *walk, struct task_struct *task)
+{
+        const __u64 red_zone = 128;
+        __u64 start = (walk->state.registers[REGISTER_SP] - red_zone) & -(__u64)SAMPLER_CHUNK_SIZE;
+
+        walk->chunk_address = start;
+        bpf_loop((bytes_to_stack_top(task, start) + SAMPLER_CHUNK_SIZE - 1) / SAMPLER_CHUNK_SIZE,
+                 copy_chunk, &walk, 0);
+}

@@ -1,0 +1,42 @@
+/* Settles what a request leaves open, and refuses what this machine cannot do. */
+#pragma once
+
+#include "daemon/capture/machine.h"
+#include "lib/base/arena.h"
+#include "lib/control/request.h"
+
+/* Remarks for the session, gathered where there is no session to write to. */
+struct notes {
+        string_vector lines;
+        struct arena arena;
+};
+
+/* A note that is there already is not repeated. */
+void notes_add(struct notes *notes, const char *format, ...) _printf_(2, 3);
+
+struct plan {
+        enum record_mode mode;
+        enum unwind_method unwind;
+        struct event_list events;
+        uint64_t periods[MOST_EVENTS]; /* 0 where the kernel adjusts it to the frequency */
+        uint32_t frequency;
+        uint64_t bucket_ns;
+        size_t stack_map_depth; /* the most frames that the kernel's own walker gives */
+        u32_vector cpus;        /* those sampled at the start */
+        bool is_limited_to_cpus;
+        pmu_vector pmus;
+        struct notes notes;
+};
+
+/* `plan` starts zeroed, and needs plan_free() whatever the result. */
+int plan_make(struct plan *plan, const struct record_request *request, struct error *err);
+void plan_free(struct plan *plan);
+
+/* The rate for a machine with this many CPUs, where none is asked for. */
+uint32_t plan_default_frequency(size_t cpu_count);
+
+/* The period that gives about `frequency` samples a second on a busy CPU, or 0 if unknown. */
+uint64_t plan_period(const struct event_type *event, uint32_t frequency, double cycles_per_second);
+
+/* Explains a refusal by perf_event_open(). */
+int plan_explain_refusal(const char *event, int code, struct error *err);

@@ -1,0 +1,229 @@
+#include "daemon/capture/sampler.h"
+
+#include <bpf/bpf.h>
+#include <sched.h>
+#include <sys/mman.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "sampler.skel.h"
+
+_Static_assert((int)MOST_EVENTS <= (int)SAMPLER_MAX_EVENTS, "BPF needs a slot for each event");
+
+struct sampler {
+        struct sampler_bpf *bpf;
+        struct cpu_state *cpu_states;
+        size_t possible_cpus;
+};
+
+static int log_libbpf(_unused_ enum libbpf_print_level level, const char *format, va_list arguments)
+{
+        return level == LIBBPF_DEBUG ? 0 : vfprintf(stderr, format, arguments);
+}
+
+static uint32_t power_of_two_between(uint64_t wanted, uint32_t lowest, uint32_t highest)
+{
+        while (lowest < wanted && lowest < highest)
+                lowest *= 2;
+        return lowest;
+}
+
+static uint32_t own_pid_namespace(void)
+{
+        const ino_t first_namespace = 0xeffffffc;
+        struct stat status;
+        return stat("/proc/self/ns/pid", &status) == 0 && status.st_ino != first_namespace
+                       ? status.st_ino
+                       : 0;
+}
+
+static void configure(struct sampler *sampler, const struct plan *plan)
+{
+        static const enum sampler_walk walks[] = { [UNWIND_AUTO] = SAMPLER_WALK_ROWS,
+                                                   [UNWIND_COPY] = SAMPLER_WALK_COPY,
+                                                   [UNWIND_FP] = SAMPLER_WALK_FRAME_POINTERS,
+                                                   [UNWIND_NONE] = SAMPLER_WALK_NONE };
+        struct sampler_bpf *bpf = sampler->bpf;
+
+        /* Room for twice what busy CPUs bring between two drains. What does not fit takes the ring.
+         */
+        uint64_t samples = plan->cpus.count * plan->events.count * plan->frequency / 2;
+        uint32_t counts = power_of_two_between(samples, 1 << 10, 1 << 16);
+        uint32_t stacks = power_of_two_between(plan->unwind == UNWIND_FP ? samples : samples / 4,
+                                               1 << 9, 1 << 12);
+        uint32_t ring_size = power_of_two_between(
+                samples * 512, plan->unwind <= UNWIND_COPY ? 8 << 20 : 2 << 20, 32 << 20);
+
+        bpf->rodata->settings = (struct sampler_settings){
+                .bucket_ns = plan->bucket_ns,
+                .pid_namespace = own_pid_namespace(),
+                .walk = walks[plan->unwind],
+                .system_wide = plan->mode == RECORD_SYSTEM || plan->mode == RECORD_CGROUP,
+                .cgroup_only = plan->mode == RECORD_CGROUP,
+                .ring_size = ring_size,
+        };
+
+        bpf_map__set_max_entries(bpf->maps.cpu_states, sampler->possible_cpus);
+        bpf_map__set_max_entries(bpf->maps.processes, 1 << 13);
+        bpf_map__set_max_entries(bpf->maps.ring, ring_size);
+        for (int half = 0; half < 2; half++) {
+                bpf_map__set_max_entries(half ? bpf->maps.counts_1 : bpf->maps.counts_0, counts);
+                bpf_map__set_max_entries(half ? bpf->maps.stacks_1 : bpf->maps.stacks_0, stacks);
+                bpf_map__set_value_size(half ? bpf->maps.stacks_1 : bpf->maps.stacks_0,
+                                        plan->stack_map_depth * sizeof(uint64_t));
+        }
+}
+
+static int explain_failure(int code, struct error *err)
+{
+        if (code == -ENOSYS) {
+                error_format(err, 0, "this kernel has no BPF");
+                return error_remedy(err, code,
+                                    "Use Linux 6.1 or later, built with CONFIG_BPF_SYSCALL and "
+                                    "CONFIG_BPF_EVENTS.");
+        }
+        if (code == -EPERM) {
+                error_format(err, code, "the kernel refuses to load BPF programs");
+                return error_remedy(err, code,
+                                    "hotlined needs root with its capabilities; in a container, "
+                                    "use --privileged.");
+        }
+        if (access("/sys/kernel/btf/vmlinux", R_OK) < 0) {
+                error_format(err, 0, "this kernel has no BTF (/sys/kernel/btf/vmlinux)");
+                return error_remedy(err, -ENOTSUP,
+                                    "Use a kernel that is built with CONFIG_DEBUG_INFO_BTF, as "
+                                    "those of Debian and Ubuntu are.");
+        }
+
+        error_format(err, code, "cannot load the BPF programs");
+        return error_remedy(err, code,
+                            "hotline needs Linux 6.1 or later. For the kernel's reasons, run "
+                            "`HOTLINE_DEBUG=1 hotlined` and record again.");
+}
+
+static int load(struct sampler *sampler, int cgroup_fd)
+{
+        int r = sampler_bpf__load(sampler->bpf);
+        if (r == 0 && cgroup_fd >= 0)
+                r = bpf_map_update_elem(bpf_map__fd(sampler->bpf->maps.cgroup), &(uint32_t){ 0 },
+                                        &cgroup_fd, BPF_ANY);
+        if (r == 0)
+                r = sampler_bpf__attach(sampler->bpf);
+        if (r < 0)
+                return r;
+
+        void *states = mmap(NULL, sampler->possible_cpus * sizeof(struct cpu_state), PROT_READ,
+                            MAP_SHARED, bpf_map__fd(sampler->bpf->maps.cpu_states), 0);
+        if (states == MAP_FAILED)
+                return negative_errno();
+
+        sampler->cpu_states = states;
+        return 0;
+}
+
+int sampler_load(const struct plan *plan, int cgroup_fd, struct sampler **out, struct error *err)
+{
+        libbpf_set_print(getenv("HOTLINE_DEBUG") ? log_libbpf : NULL);
+
+        int possible_cpus = libbpf_num_possible_cpus();
+        if (possible_cpus < 0)
+                return error_system(err, possible_cpus, "cannot read the list of CPUs from /sys");
+
+        _cleanup_(sampler_freep) struct sampler *sampler = calloc(1, sizeof(*sampler));
+        if (!sampler || !(sampler->bpf = sampler_bpf__open()))
+                return error_no_memory(err);
+        sampler->possible_cpus = possible_cpus;
+
+        configure(sampler, plan);
+        int r = load(sampler, cgroup_fd);
+        if (r < 0)
+                return explain_failure(r, err);
+
+        *out = take_pointer(sampler);
+        return 0;
+}
+
+void sampler_free(struct sampler *sampler)
+{
+        if (!sampler)
+                return;
+
+        if (sampler->cpu_states)
+                munmap(sampler->cpu_states, sampler->possible_cpus * sizeof(struct cpu_state));
+        sampler_bpf__destroy(sampler->bpf);
+        free(sampler);
+}
+
+int sampler_mark(struct sampler *sampler, int pidfd, bool waits_for_exec)
+{
+        struct task_mark mark = { .generation_ns = now_ns(), .waits_for_exec = waits_for_exec };
+        int r = bpf_map_update_elem(bpf_map__fd(sampler->bpf->maps.marks), &pidfd, &mark,
+                                    BPF_NOEXIST);
+        return r == -EEXIST ? 0 : r;
+}
+
+/* After this, every run of the program sees what was written before it. */
+static void await_samples(void *context)
+{
+        const struct sampler *sampler = context;
+
+        __atomic_thread_fence(__ATOMIC_SEQ_CST);
+        for (size_t cpu = 0; cpu < sampler->possible_cpus; cpu++)
+                while (__atomic_load_n(&sampler->cpu_states[cpu].busy, __ATOMIC_ACQUIRE))
+                        sched_yield();
+}
+
+void sampler_enable(struct sampler *sampler, bool enabled, uint64_t start_ns)
+{
+        sampler->bpf->bss->control.start_ns = start_ns;
+        __atomic_store_n(&sampler->bpf->bss->control.enabled, enabled, __ATOMIC_RELEASE);
+}
+
+uint32_t sampler_flip(struct sampler *sampler)
+{
+        uint32_t half = __atomic_fetch_xor(&sampler->bpf->bss->control.half, 1, __ATOMIC_SEQ_CST);
+        await_samples(sampler);
+        return half;
+}
+
+struct sampler_fds sampler_fds(const struct sampler *sampler)
+{
+        const struct sampler_bpf *bpf = sampler->bpf;
+
+        return (struct sampler_fds){
+                .program = bpf_program__fd(bpf->progs.on_sample),
+                .ring = bpf_map__fd(bpf->maps.ring),
+                .counts = { bpf_map__fd(bpf->maps.counts_0), bpf_map__fd(bpf->maps.counts_1) },
+                .stacks = { bpf_map__fd(bpf->maps.stacks_0), bpf_map__fd(bpf->maps.stacks_1) },
+        };
+}
+
+/* If the map is full the process's stacks go on being copied, which is slower and as right. */
+static void publish(void *context, uint32_t pid, const struct unwind_process *process)
+{
+        const struct sampler *sampler = context;
+        int fd = bpf_map__fd(sampler->bpf->maps.processes);
+
+        if (process)
+                bpf_map_update_elem(fd, &pid, process, BPF_ANY);
+        else
+                bpf_map_delete_elem(fd, &pid);
+}
+
+struct unwind_port sampler_unwind_port(struct sampler *sampler)
+{
+        return (struct unwind_port){ &sampler->bpf->bss->tables, publish, await_samples, sampler };
+}
+
+struct cpu_state sampler_totals(const struct sampler *sampler)
+{
+        struct cpu_state total = { 0 };
+
+        for (size_t cpu = 0; cpu < sampler->possible_cpus; cpu++)
+                for (size_t event = 0; event < SAMPLER_MAX_EVENTS; event++) {
+                        total.overflows[event] += sampler->cpu_states[cpu].overflows[event];
+                        total.taken[event] += sampler->cpu_states[cpu].taken[event];
+                        total.lost[event] += sampler->cpu_states[cpu].lost[event];
+                }
+        return total;
+}

@@ -1,0 +1,35 @@
+/* Loads the BPF programs, and owns their maps. */
+#pragma once
+
+#include "bpf/sampler.h"
+#include "daemon/capture/plan.h"
+#include "daemon/capture/stream.h"
+
+struct sampler;
+
+/* `cgroup_fd` is for RECORD_CGROUP. The tracepoints are live on return; sampling is not. */
+int sampler_load(const struct plan *plan, int cgroup_fd, struct sampler **out, struct error *err);
+void sampler_free(struct sampler *sampler);
+DEFINE_CLEANUP(struct sampler *, sampler_free)
+
+/* Makes a process a target, with the children that it has from now on. */
+int sampler_mark(struct sampler *sampler, int pidfd, bool waits_for_exec);
+
+/* Buckets of time are counted from `start_ns`. */
+void sampler_enable(struct sampler *sampler, bool enabled, uint64_t start_ns);
+
+/* Turns BPF to the other set of maps, and returns the number of the set that is now ours. */
+uint32_t sampler_flip(struct sampler *sampler);
+
+struct sampler_fds {
+        int program;
+        int ring;
+        int counts[2];
+        int stacks[2];
+};
+
+struct sampler_fds sampler_fds(const struct sampler *sampler);
+struct unwind_port sampler_unwind_port(struct sampler *sampler);
+
+/* The counts of all CPUs, added up. */
+struct cpu_state sampler_totals(const struct sampler *sampler);

@@ -1,0 +1,46 @@
+/* The files that hold the targets' code. Each is opened as soon as it is mapped, and is known by
+ * its device, inode, size and time: not by its path, which may soon name another file, and not by
+ * its build id, which anyone can forge. A zeroed set is empty. */
+#pragma once
+
+#include "daemon/track/procfs.h"
+#include "lib/symbols/namer.h"
+
+struct binary {
+        struct namer_binary named; /* its row has no id until it is first sampled */
+        struct shared_view *view;
+        uint64_t first_mapped_ns;
+        bool is_mapped; /* for binaries_close_unmapped() */
+
+        struct hashmap frames; /* for record/frames.c */
+
+        /* For record/unwind_rows.c. */
+        uint64_t rows_edition;
+        uint32_t first_page;
+        uint32_t page_count;
+        bool has_no_rows;
+};
+
+/* `path` may be NULL. Returns NULL if memory ran out. */
+struct binary *binary_new(const char *kind, const char *name, const char *path);
+void binary_free(struct binary *binary);
+
+/* Gives the binary its file, and the view through which its secondary files are opened. */
+void binary_attach(struct binary *binary, int fd, struct shared_view *view);
+
+struct binaries {
+        struct interner identities;
+        VECTOR(struct binary *) all;
+        struct hashmap by_inode;
+        size_t open_count;
+};
+
+/* Finds the binary behind a CHANGE_MAP, or sets `*out` to NULL for generated code. `*view` is the
+ * process's last known view, and is brought up to date if it is needed. */
+int binaries_find(struct binaries *binaries, const struct change *map, struct shared_view **view,
+                  struct binary **out);
+
+/* Closes the files whose `is_mapped` is false, and clears that flag in the others. */
+void binaries_close_unmapped(struct binaries *binaries);
+
+void binaries_free(struct binaries *binaries);

@@ -1,0 +1,38 @@
+project(
+  'hotline', 'c',
+  version: '0.1.0',
+  license: 'GPL-2.0-or-later',
+  meson_version: '>= 0.61',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments('-D_GNU_SOURCE', '-Wno-missing-field-initializers', '-Wshadow',
+                      '-Wstrict-prototypes', '-Wmissing-prototypes', language: 'c')
+add_project_link_arguments('-Wl,--as-needed', language: 'c')
+
+libexecdir = get_option('libexecdir') / 'hotline'
+configure_file(output: 'config.h', configuration: {
+  'HOTLINE_VERSION': '"@0@"'.format(meson.project_version()),
+  'HOTLINE_SBINDIR': '"@0@"'.format(get_option('prefix') / get_option('sbindir')),
+  'HOTLINE_LIBEXECDIR': '"@0@"'.format(get_option('prefix') / libexecdir),
+})
+
+root = include_directories('.')
+embed = find_program('scripts/embed.py')
+libm = cc.find_library('m')
+sqlite = dependency('sqlite3', version: '>= 3.37')
+systemd = dependency('libsystemd')
+xxhash = dependency('libxxhash').partial_dependency(compile_args: true)
+zlib = dependency('zlib')
+
+# Each folder gives the logic of its program as a library, which the unit tests link too.
+subdir('schema')
+subdir('lib')
+subdir('bpf')
+subdir('worker')
+
+# The programs lie side by side in the build folder, where they find each other.
+worker = executable('hotline-worker', 'worker/main.c', 'worker/files.c', dependencies: worker_dep,
+                    export_dynamic: true, install: true, install_dir: libexecdir)
+subdir('daemon')
