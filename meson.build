@@ -36,3 +36,5 @@ subdir('worker')
 worker = executable('hotline-worker', 'worker/main.c', 'worker/files.c', dependencies: worker_dep,
                     export_dynamic: true, install: true, install_dir: libexecdir)
 subdir('daemon')
+daemon = executable('hotlined', 'daemon/main.c', dependencies: daemon_dep,
+                    install: true, install_dir: get_option('sbindir'))

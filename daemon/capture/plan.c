@@ -26,12 +26,17 @@ void notes_add(struct notes *notes, const char *format, ...)
                 vector_push(&notes->lines, kept);
 }
 
+void notes_free(struct notes *notes)
+{
+        vector_free(&notes->lines);
+        arena_free(&notes->arena);
+}
+
 void plan_free(struct plan *plan)
 {
         vector_free(&plan->cpus);
         pmu_vector_free(&plan->pmus);
-        vector_free(&plan->notes.lines);
-        arena_free(&plan->notes.arena);
+        notes_free(&plan->notes);
 }
 
 /* A prime period does not fall into step with a loop, or with a timer. */

@@ -14,6 +14,8 @@ struct notes {
 /* A note that is there already is not repeated. */
 void notes_add(struct notes *notes, const char *format, ...) _printf_(2, 3);
 
+void notes_free(struct notes *notes);
+
 struct plan {
         enum record_mode mode;
         enum unwind_method unwind;

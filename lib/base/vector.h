@@ -47,6 +47,16 @@ void vector_free(void *vector);
         for (__typeof__(*(vector)->items) *item = (vector)->items;                                 \
              item && item < (vector)->items + (vector)->count; item++)
 
+/* Removes every item that equals `value`, and keeps the order of the rest. */
+#define vector_remove_value(vector, value)                                                         \
+        do {                                                                                       \
+                size_t kept_ = 0;                                                                  \
+                for (size_t i_ = 0; i_ < (vector)->count; i_++)                                    \
+                        if ((vector)->items[i_] != (value))                                        \
+                                (vector)->items[kept_++] = (vector)->items[i_];                    \
+                (vector)->count = kept_;                                                           \
+        } while (0)
+
 #define vector_sort(vector, compare)                                                               \
         do {                                                                                       \
                 if ((vector)->count > 1)                                                           \

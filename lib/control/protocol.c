@@ -34,6 +34,41 @@ int control_open_bus(int socket, enum control_role role, sd_event *event, sd_bus
         return 0;
 }
 
+int control_watch_signal(sd_bus *bus, const char *name, sd_bus_message_handler_t handler,
+                         void *context)
+{
+        return sd_bus_match_signal(bus, NULL, NULL, CONTROL_OBJECT, CONTROL_INTERFACE, name,
+                                   handler, context);
+}
+
+int control_watch_disconnect(sd_bus *bus, sd_bus_message_handler_t handler, void *context)
+{
+        return sd_bus_match_signal(bus, NULL, "org.freedesktop.DBus.Local", NULL,
+                                   "org.freedesktop.DBus.Local", "Disconnected", handler, context);
+}
+
+int control_new_event_loop(sd_event_signal_handler_t on_signal, void *context, sd_event **out)
+{
+        static const int endings[] = { SIGTERM, SIGINT, SIGHUP };
+        _cleanup_(sd_event_unrefp) sd_event *event = NULL;
+        sigset_t blocked;
+
+        sigemptyset(&blocked);
+        sigaddset(&blocked, SIGCHLD);
+        for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
+                sigaddset(&blocked, endings[i]);
+        sigprocmask(SIG_BLOCK, &blocked, NULL);
+
+        int r = sd_event_new(&event);
+        for (size_t i = 0; i < ARRAY_SIZE(endings) && r >= 0; i++)
+                r = sd_event_add_signal(event, NULL, endings[i], on_signal, context);
+        if (r < 0)
+                return r;
+
+        *out = take_pointer(event);
+        return 0;
+}
+
 int control_error_to_bus(const struct error *err, int code, sd_bus_error *out)
 {
         _cleanup_free_ char *message = text_printable(error_message(err, code));

@@ -85,6 +85,13 @@ static void prepare_table(struct session_writer *writer, enum table which)
                 writer->last_ids[which] = sqlite3_column_int64(statement, 0);
 }
 
+static bool is_blank(struct session_writer *writer)
+{
+        _cleanup_(sqlite3_finalizep) sqlite3_stmt *statement = NULL;
+        return prepare(writer, "SELECT 1 FROM sqlite_schema", &statement) &&
+               sqlite3_step(statement) == SQLITE_DONE;
+}
+
 static int open_writer(const char *path, bool is_new, struct session_writer **out,
                        struct error *err)
 {
@@ -110,6 +117,8 @@ static int open_writer(const char *path, bool is_new, struct session_writer **ou
                 execute(writer, views_sql);
         } else {
                 execute(writer, "BEGIN");
+                if (is_blank(writer))
+                        return error_set(err, -ENODATA, "%s is empty", path);
         }
 
         for (enum table table = 0; table < TABLE_COUNT; table++)

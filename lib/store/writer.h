@@ -10,7 +10,7 @@ struct session_writer;
 /* Gives the empty file at `path` the schema, in WAL mode so that it can be read as it grows. */
 int session_writer_create(const char *path, struct session_writer **out, struct error *err);
 
-/* Opens a session that no other process is writing. */
+/* Opens a session that no other process is writing. -ENODATA if nothing was ever committed. */
 int session_writer_open(const char *path, struct session_writer **out, struct error *err);
 
 /* Drops what has not been committed. */

@@ -1,0 +1,145 @@
+#include "daemon/bus.h"
+
+#include "config.h"
+#include "daemon/policy.h"
+#include "daemon/recording.h"
+#include "lib/base/text.h"
+
+static int method_hello(sd_bus_message *call, void *context, _unused_ sd_bus_error *error)
+{
+        const struct connection *connection = context;
+        const char *own_store = connection->manager->store.text;
+        const char *version, *store;
+        struct error err = { 0 };
+
+        int r = sd_bus_message_read(call, "ss", &version, &store);
+        if (r < 0)
+                return r;
+
+        if (!text_equal(version, HOTLINE_VERSION)) {
+                error_format(&err, 0, "hotlined is version %s, and this hotline is %s",
+                             HOTLINE_VERSION, version);
+                return control_reply_error(
+                        call, &err,
+                        error_remedy(&err, -EPROTONOSUPPORT, "Restart hotlined after an upgrade."));
+        }
+        if (!text_equal(store, own_store)) {
+                error_format(&err, 0, "hotlined keeps its sessions in %s, and not in %s", own_store,
+                             store);
+                return control_reply_error(
+                        call, &err,
+                        error_remedy(&err, -EXDEV, "Give both programs the same HOTLINE_DIR."));
+        }
+        return sd_bus_reply_method_return(call, "ss", HOTLINE_VERSION, own_store);
+}
+
+/* The client has looked at the store. This settles a race between two. */
+static int check_name_is_free(const struct manager *manager, const struct record_request *request,
+                              struct error *err)
+{
+        vector_foreach(entry, &manager->recordings) {
+                const struct recording *other = *entry;
+
+                if (request->name && other->name && !other->has_finished &&
+                    other->owner == request->owner && text_equal(other->name, request->name))
+                        return error_set(err, -EEXIST, "a session named '%s' is being recorded",
+                                         request->name);
+        }
+        return 0;
+}
+
+static int method_start(sd_bus_message *call, void *context, sd_bus_error *error)
+{
+        struct connection *connection = context;
+        _cleanup_(record_request_free) struct record_request request = RECORD_REQUEST_DEFAULTS;
+        struct error err = { 0 };
+
+        request.owner = connection->peer.uid;
+        request.owner_group = connection->peer.gid;
+        int r = connection->manager->is_stopping
+                        ? error_set(&err, -ESHUTDOWN, "hotlined is shutting down")
+                        : record_request_read(&request, call, &err);
+        if (r == 0)
+                r = policy_check_start(&connection->peer, &request, &err);
+        if (r == 0)
+                r = check_name_is_free(connection->manager, &request, &err);
+        if (r == 0)
+                r = recording_start(connection, call, &request, &err);
+        return r < 0 ? control_error_to_bus(&err, r, error) : 1;
+}
+
+static int method_probe(sd_bus_message *call, void *context, sd_bus_error *error)
+{
+        struct connection *connection = context;
+        struct error err = { 0 };
+
+        int r = policy_check_probe(&connection->peer, &err);
+        if (r == 0)
+                r = recording_start(connection, call, NULL, &err);
+        return r < 0 ? control_error_to_bus(&err, r, error) : 1;
+}
+
+/* Reads an id. Someone else's recording looks like one that does not exist. */
+static struct recording *read_recording(const struct connection *connection, sd_bus_message *call,
+                                        sd_bus_error *error)
+{
+        uint32_t id = 0;
+        sd_bus_message_read(call, "u", &id);
+
+        vector_foreach(recording, &connection->manager->recordings)
+                if (id && (*recording)->id == id &&
+                    policy_may_control(&connection->peer, (*recording)->owner))
+                        return *recording;
+
+        sd_bus_error_set_errnof(error, ESRCH, "session %u is not being recorded", id);
+        return NULL;
+}
+
+static int method_pause_or_resume(sd_bus_message *call, void *context, sd_bus_error *error)
+{
+        struct recording *recording = read_recording(context, call, error);
+        int r = recording ? recording_pass_call(recording, call) : -ESRCH;
+        return r < 0 ? r : 1;
+}
+
+static int method_stop_or_discard(sd_bus_message *call, void *context, sd_bus_error *error)
+{
+        struct recording *recording = read_recording(context, call, error);
+        int r = recording ? recording_end(recording, call) : -ESRCH;
+        return r < 0 ? r : 1;
+}
+
+static int method_release(sd_bus_message *call, void *context, sd_bus_error *error)
+{
+        struct recording *recording = read_recording(context, call, error);
+        const char *path;
+
+        int r = recording ? sd_bus_message_read(call, "s", &path) : -ESRCH;
+        if (r < 0)
+                return r;
+
+        if (recording->client == context && recording->has_finished)
+                recording_release(recording, path);
+        return sd_bus_reply_method_return(call, "");
+}
+
+static const sd_bus_vtable vtable[] = {
+        SD_BUS_VTABLE_START(0),
+        SD_BUS_METHOD("Hello", "ss", "ss", method_hello, 0),
+        SD_BUS_METHOD("Probe", "", "suasas", method_probe, 0),
+        SD_BUS_METHOD("Start", "a{sv}", "u", method_start, 0),
+        SD_BUS_METHOD("Pause", "u", "", method_pause_or_resume, 0),
+        SD_BUS_METHOD("Resume", "u", "", method_pause_or_resume, 0),
+        SD_BUS_METHOD("Stop", "u", "ss", method_stop_or_discard, 0),
+        SD_BUS_METHOD("Discard", "u", "ss", method_stop_or_discard, 0),
+        SD_BUS_METHOD("Release", "us", "", method_release, 0),
+        SD_BUS_SIGNAL("Progress", "uttt", 0),
+        SD_BUS_SIGNAL("Finished", "uss", 0),
+        SD_BUS_VTABLE_END,
+};
+
+int bus_serve(struct connection *connection)
+{
+        return sd_bus_add_object_vtable(connection->bus, NULL, CONTROL_OBJECT, CONTROL_INTERFACE,
+                                        vtable, connection);
+}

@@ -1,0 +1,25 @@
+/* Turns addresses into the session's frames, and has each new frame named. */
+#pragma once
+
+#include "daemon/track/kernel_symbols.h"
+#include "daemon/track/process.h"
+
+struct frames;
+
+int frames_new(struct session_writer *writer, bool stores_source, struct frames **out,
+               struct error *err);
+void frames_free(struct frames *frames);
+
+/* Comes before the first sample. `kernel` must outlive `frames`. */
+void frames_start(struct frames *frames, const struct kernel_symbols *kernel, uint64_t start_ns);
+
+/* Appends the ids of a sample's frames, leaf first: at least one. */
+int frames_of_sample(struct frames *frames, struct process *process, const struct sample *sample,
+                     u32_vector *ids);
+
+/* A process's generated code gets its last names when it leaves. */
+int frames_leave_process(struct frames *frames, struct process *process);
+
+/* As namer_work() and namer_poll_fd(). */
+int frames_name(struct frames *frames, bool wait);
+int frames_poll_fd(const struct frames *frames);

@@ -1,0 +1,62 @@
+#include "daemon/record/jit_code.h"
+
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+
+struct jit_code *jit_code_new(const struct process *process, uint32_t tid)
+{
+        struct jit_code *jit = calloc(1, sizeof(*jit));
+        if (!jit || !(jit->binary = binary_new("jit", "[jit]", NULL))) {
+                free(jit);
+                return NULL;
+        }
+        jit->binary->named.subject.format = FORMAT_PERF_MAP;
+
+        jit->view = shared_view_hold(process->view);
+        shared_view_update(&jit->view, tid);
+
+        struct task_status status;
+        if (procfs_read_status(process->pid, &status) == 0 &&
+            procfs_read_start_time(process->pid, &jit->started_ns) == 0) {
+                jit->inner_pid = status.inner_pid;
+        } else if (process->start_ns) {
+                /* It has gone. A map under the PID that we know is its own if it is new enough. */
+                jit->inner_pid = process->pid;
+                jit->started_ns = wall_time_ns(process->start_ns);
+        }
+        return jit;
+}
+
+void jit_code_free(struct jit_code *jit)
+{
+        if (!jit)
+                return;
+
+        binary_free(jit->binary);
+        shared_view_release(jit->view);
+        free(jit);
+}
+
+bool jit_code_open_map(struct jit_code *jit)
+{
+        const uint64_t clock_slack_ns = 20 * NS_PER_MS;
+        if (jit->binary->named.subject.fd >= 0)
+                return true;
+        if (!jit->view || !jit->inner_pid)
+                return false;
+
+        char path[32];
+        snprintf(path, sizeof(path), "/tmp/perf-%u.map", jit->inner_pid);
+        _cleanup_close_ int fd = file_view_open(&jit->view->view, path);
+        struct stat status;
+        if (fd < 0 || fstat(fd, &status) < 0)
+                return false;
+
+        /* Anyone can write to /tmp, and an earlier process with this PID may have. */
+        bool is_own = status.st_uid == jit->view->view.uid || status.st_uid == 0;
+        if (!is_own || timespec_ns(status.st_mtim) + clock_slack_ns < jit->started_ns)
+                return false;
+
+        binary_attach(jit->binary, take_fd(fd), NULL);
+        return true;
+}

@@ -1,0 +1,310 @@
+#include "daemon/record/pipeline.h"
+
+#include "daemon/record/copy_walk.h"
+#include "daemon/record/frames.h"
+#include "daemon/record/stack_tree.h"
+#include "daemon/track/tracker.h"
+#include "lib/base/clock.h"
+#include "lib/control/events.h"
+
+/* A process is still sampled on its way out, after its exit has been reported. */
+#define LINGER_NS NS_PER_S
+
+struct pipeline {
+        struct pipeline_settings settings;
+        struct session_writer *writer;
+        uint64_t start_ns;
+
+        struct tracker tracker;
+        struct unwind_rows *rows; /* NULL unless stacks are walked with rows */
+        struct frames *frames;
+        struct stack_tree tree;
+
+        /* Samples since the last flush, summed by everything but their count and weight. */
+        struct interner row_keys;
+        VECTOR(struct sample_row) sample_rows;
+        struct sample_total totals[MOST_EVENTS];
+
+        u32_vector frame_ids;
+        uint64_t addresses[UNWIND_MAX_FRAMES];
+};
+
+static void withdraw(void *context, struct process *process)
+{
+        const struct pipeline *pipeline = context;
+
+        /* BPF's entry for a PID is its newest process's. */
+        if (pipeline->rows &&
+            hashmap_get_pointer(&pipeline->tracker.by_pid, process->pid) == process)
+                unwind_rows_withdraw(pipeline->rows, process);
+}
+
+int pipeline_new(struct session_writer *writer, struct pipeline_settings settings,
+                 struct pipeline **out, struct error *err)
+{
+        _cleanup_(pipeline_freep) struct pipeline *pipeline = calloc(1, sizeof(*pipeline));
+        if (!pipeline)
+                return error_no_memory(err);
+
+        pipeline->settings = settings;
+        pipeline->writer = pipeline->tree.writer = writer;
+        pipeline->tracker = (struct tracker){ .follows_everyone = settings.mode == RECORD_SYSTEM ||
+                                                                  settings.mode == RECORD_CGROUP,
+                                              .code_replaced = withdraw,
+                                              .context = pipeline };
+
+        int r = frames_new(writer, settings.stores_source, &pipeline->frames, err);
+        if (r == 0 && (settings.unwind == UNWIND_AUTO || settings.unwind == UNWIND_COPY))
+                r = unwind_rows_new(&pipeline->rows, err);
+        if (r < 0)
+                return r;
+
+        *out = take_pointer(pipeline);
+        return 0;
+}
+
+void pipeline_free(struct pipeline *pipeline)
+{
+        if (!pipeline)
+                return;
+
+        frames_free(pipeline->frames);
+        unwind_rows_free(pipeline->rows);
+        tracker_free(&pipeline->tracker);
+        stack_tree_free(&pipeline->tree);
+        interner_free(&pipeline->row_keys);
+        vector_free(&pipeline->sample_rows);
+        vector_free(&pipeline->frame_ids);
+        free(pipeline);
+}
+
+int pipeline_add_process(struct pipeline *pipeline, uint32_t pid)
+{
+        struct process *process;
+        int r = tracker_add(&pipeline->tracker, pid, &process);
+        if (r == 0)
+                process->is_held = pipeline->settings.mode == RECORD_LAUNCH;
+        return r;
+}
+
+void pipeline_start(struct pipeline *pipeline, struct unwind_port port,
+                    const struct kernel_symbols *kernel, uint64_t start_ns)
+{
+        pipeline->start_ns = start_ns;
+        frames_start(pipeline->frames, kernel, start_ns);
+        if (pipeline->rows)
+                unwind_rows_start(pipeline->rows, port);
+}
+
+static uint64_t session_time(const struct pipeline *pipeline, uint64_t time_ns)
+{
+        return MAX(time_ns, pipeline->start_ns) - pipeline->start_ns;
+}
+
+static void store_process(struct pipeline *pipeline, struct process *process)
+{
+        if (process->is_stored)
+                return;
+
+        struct process_row row = {
+                .id = process->row_id,
+                .pid = process->pid,
+                .parent_pid = process->parent_pid,
+                .name = process->name,
+                .arguments = process->arguments,
+                .start_ns = process->start_ns ? session_time(pipeline, process->start_ns)
+                                              : NOT_MEASURED,
+                .end_ns = process->end_ns == STILL_RUNNING
+                                  ? NOT_MEASURED
+                                  : session_time(pipeline, process->end_ns),
+        };
+        process->row_id = session_writer_put(pipeline->writer, TABLE_PROCESSES, &row);
+        process->is_stored = true;
+}
+
+static void store_thread(struct pipeline *pipeline, const struct process *process,
+                         struct thread *thread)
+{
+        if (thread->is_stored)
+                return;
+
+        thread->row_id = session_writer_put(
+                pipeline->writer, TABLE_THREADS,
+                &(struct thread_row){ thread->row_id, process->row_id, thread->tid, thread->name });
+        thread->is_stored = true;
+}
+
+/* A chosen process is listed even if it was never sampled. */
+static void update_process(struct pipeline *pipeline, struct process *process)
+{
+        if (process->heir || (!process->row_id && pipeline->tracker.follows_everyone))
+                return;
+
+        store_process(pipeline, process);
+        hashmap_foreach(entry, &process->threads) {
+                struct thread *thread = hashmap_pointer(entry);
+                if (thread->row_id)
+                        store_thread(pipeline, process, thread);
+        }
+}
+
+static int find_thread_id(struct pipeline *pipeline, struct process *process,
+                          const struct sample *sample, uint32_t *id)
+{
+        while (process->heir)
+                process = process->heir;
+
+        struct thread *thread = process_find_thread(process, sample->tid);
+        if (!thread) {
+                /* Its start was lost, or its end is long past. No report of its end can be counted
+                 * on. */
+                struct task_status status;
+                thread = process_add_thread(process, sample->tid,
+                                            procfs_read_status(sample->tid, &status) == 0
+                                                    ? status.name
+                                                    : process->name);
+                if (!thread)
+                        return -ENOMEM;
+                process_end_thread(process, sample->tid, sample->last_ns);
+        }
+
+        store_process(pipeline, process);
+        store_thread(pipeline, process, thread);
+        *id = thread->row_id;
+        return 0;
+}
+
+static int add_to_rows(struct pipeline *pipeline, const struct sample_row *row)
+{
+        uint32_t index;
+        if (vector_reserve(&pipeline->sample_rows, 1) < 0)
+                return -ENOMEM;
+
+        int r = interner_add(&pipeline->row_keys, row, offsetof(struct sample_row, count), &index);
+        if (r != 0)
+                return r < 0 ? r : vector_push(&pipeline->sample_rows, *row);
+
+        pipeline->sample_rows.items[index].count += row->count;
+        pipeline->sample_rows.items[index].weight += row->weight;
+        return 0;
+}
+
+static int take_sample(void *context, const struct sample *taken)
+{
+        struct pipeline *pipeline = context;
+        struct sample sample = *taken;
+        struct process *process;
+
+        int r = tracker_find(&pipeline->tracker, sample.pid, sample.first_ns, &process);
+        if (r < 0)
+                return r;
+        process->last_sample_ns = MAX(process->last_sample_ns, sample.last_ns);
+
+        if (sample.end == STACK_CONTINUES) {
+                copy_walk_finish(pipeline->rows, process, &sample, pipeline->addresses);
+                if (pipeline->settings.unwind == UNWIND_AUTO)
+                        unwind_rows_publish(pipeline->rows, process, &sample);
+        }
+
+        uint64_t time_ns = session_time(pipeline, sample.first_ns);
+        struct sample_row row = { .time_ns = time_ns - time_ns % pipeline->settings.bucket_ns,
+                                  .cpu = sample.cpu,
+                                  .event_id = sample.event + 1,
+                                  .count = sample.count,
+                                  .weight = sample.weight };
+
+        pipeline->frame_ids.count = 0;
+        r = frames_of_sample(pipeline->frames, process, &sample, &pipeline->frame_ids);
+        if (r == 0)
+                r = stack_tree_add(&pipeline->tree, &pipeline->frame_ids, sample.end, &row.node_id);
+        if (r == 0)
+                r = find_thread_id(pipeline, process, &sample, &row.thread_id);
+        if (r == 0)
+                r = add_to_rows(pipeline, &row);
+        if (r < 0)
+                return r;
+
+        pipeline->totals[sample.event].count += sample.count;
+        pipeline->totals[sample.event].weight += sample.weight;
+        return 0;
+}
+
+static int take_change(void *context, const struct change *change)
+{
+        struct pipeline *pipeline = context;
+
+        if (change->type == CHANGE_GAP)
+                session_writer_note(pipeline->writer,
+                                    "the kernel dropped some reports of processes and mappings; "
+                                    "code that came and went meanwhile is unknown");
+
+        /* Its place in BPF's map must not outlast it. */
+        struct process *process =
+                change->type == CHANGE_EXEC
+                        ? hashmap_get_pointer(&pipeline->tracker.by_pid, change->pid)
+                        : NULL;
+        if (process)
+                withdraw(pipeline, process);
+
+        return tracker_apply(&pipeline->tracker, change);
+}
+
+struct stream_sink pipeline_sink(struct pipeline *pipeline)
+{
+        return (struct stream_sink){ take_change, take_sample, pipeline };
+}
+
+int pipeline_name(struct pipeline *pipeline)
+{
+        return frames_name(pipeline->frames, false);
+}
+
+int pipeline_poll_fd(const struct pipeline *pipeline)
+{
+        return frames_poll_fd(pipeline->frames);
+}
+
+static void store_rows(struct pipeline *pipeline)
+{
+        vector_foreach(process, &pipeline->tracker.all)
+                update_process(pipeline, *process);
+
+        vector_foreach(row, &pipeline->sample_rows)
+                session_writer_put(pipeline->writer, TABLE_SAMPLES, row);
+        pipeline->sample_rows.count = 0;
+        interner_free(&pipeline->row_keys);
+}
+
+static int leave_process(void *context, struct process *process)
+{
+        struct pipeline *pipeline = context;
+
+        withdraw(pipeline, process);
+        return frames_leave_process(pipeline->frames, process);
+}
+
+int pipeline_flush(struct pipeline *pipeline, uint64_t time_ns)
+{
+        store_rows(pipeline);
+
+        int r = tracker_retire(&pipeline->tracker, time_ns - MIN(time_ns, LINGER_NS),
+                               leave_process);
+        return r < 0 ? r : pipeline_name(pipeline);
+}
+
+int pipeline_finish(struct pipeline *pipeline)
+{
+        store_rows(pipeline);
+
+        vector_foreach(process, &pipeline->tracker.all) {
+                int r = frames_leave_process(pipeline->frames, *process);
+                if (r < 0)
+                        return r;
+        }
+        return frames_name(pipeline->frames, true);
+}
+
+struct sample_total pipeline_total(const struct pipeline *pipeline, uint32_t event)
+{
+        return pipeline->totals[event];
+}

@@ -1,0 +1,48 @@
+/* Turns capture's stream into the rows of a session. It needs no privilege, and no BPF. */
+#pragma once
+
+#include "daemon/track/kernel_symbols.h"
+#include "daemon/track/process.h"
+#include "lib/control/request.h"
+
+struct pipeline_settings {
+        enum record_mode mode;
+        enum unwind_method unwind;
+        uint64_t bucket_ns;
+        bool stores_source;
+};
+
+struct pipeline;
+
+/* Starts the workers. `writer` must outlive the pipeline. */
+int pipeline_new(struct session_writer *writer, struct pipeline_settings settings,
+                 struct pipeline **out, struct error *err);
+void pipeline_free(struct pipeline *pipeline);
+DEFINE_CLEANUP(struct pipeline *, pipeline_free)
+
+/* Follows a process that is older than the stream. */
+int pipeline_add_process(struct pipeline *pipeline, uint32_t pid);
+
+/* Comes before anything is sent to the sink. The port and `kernel` must outlive the pipeline. */
+void pipeline_start(struct pipeline *pipeline, struct unwind_port port,
+                    const struct kernel_symbols *kernel, uint64_t start_ns);
+
+struct stream_sink pipeline_sink(struct pipeline *pipeline);
+
+/* Takes the names that are ready, and asks for more. Needed when the descriptor is readable, and
+ * after new samples. */
+int pipeline_name(struct pipeline *pipeline);
+int pipeline_poll_fd(const struct pipeline *pipeline);
+
+/* Writes the rows that have gathered. Every sample up to `time_ns` must have been sent. */
+int pipeline_flush(struct pipeline *pipeline, uint64_t time_ns);
+
+/* Writes the rest, and waits for its names. */
+int pipeline_finish(struct pipeline *pipeline);
+
+struct sample_total {
+        uint64_t count;
+        uint64_t weight;
+};
+
+struct sample_total pipeline_total(const struct pipeline *pipeline, uint32_t event);

@@ -1,0 +1,20 @@
+/* Stores each stack once, as a path in a tree of parent links. */
+#pragma once
+
+#include "bpf/unwind_state.h"
+#include "lib/base/hashmap.h"
+#include "lib/base/vector.h"
+#include "lib/store/writer.h"
+
+/* Zero it, then set the writer. */
+struct stack_tree {
+        struct session_writer *writer;
+        struct hashmap nodes;
+        uint32_t truncation_ids[STACK_END_COUNT];
+};
+
+/* Finds the node of the leaf. `frame_ids` starts at the leaf, and is not empty. */
+int stack_tree_add(struct stack_tree *tree, const u32_vector *frame_ids, enum stack_end end,
+                   uint32_t *node_id);
+
+void stack_tree_free(struct stack_tree *tree);

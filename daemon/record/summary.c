@@ -1,0 +1,145 @@
+#include "daemon/record/summary.h"
+
+#include <math.h>
+
+#include "config.h"
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+
+/* "0-3,8". */
+static const char *format_cpus(const u32_vector *cpus, struct arena *arena)
+{
+        const char *text = "";
+
+        for (size_t first = 0, last; first < cpus->count && text; first = last + 1) {
+                for (last = first;
+                     last + 1 < cpus->count && cpus->items[last + 1] == cpus->items[last] + 1;)
+                        last++;
+
+                text = arena_printf(arena, "%s%s%u", text, first ? "," : "", cpus->items[first]);
+                if (text && last > first)
+                        text = arena_printf(arena, "%s-%u", text, cpus->items[last]);
+        }
+        return text;
+}
+
+int summary_begin(struct summary *summary, const struct plan *plan,
+                  const struct record_request *request, uint32_t id, uint64_t started_ns)
+{
+        _cleanup_free_ char *cpu_model = machine_cpu_model();
+        struct arena *strings = &summary->strings;
+        struct utsname machine;
+        if (uname(&machine) < 0)
+                return negative_errno();
+
+        summary->plan = plan;
+        summary->session = (struct session_row){
+                .number = id,
+                .name = request->name,
+                .mode = request->mode,
+                .target = request->target,
+                .started_ns = started_ns,
+                .bucket_ns = plan->bucket_ns,
+                .frequency = plan->frequency,
+                .unwind = unwind_method_name(plan->unwind),
+                .stores_source = request->stores_source,
+                .cpus = format_cpus(&plan->cpus, strings),
+                .host = arena_strdup(strings, machine.nodename),
+                .kernel = arena_strdup(strings, machine.release),
+                .architecture = arena_strdup(strings, machine.machine),
+                .cpu_model = cpu_model ? arena_strdup(strings, cpu_model) : NULL,
+                .version = HOTLINE_VERSION,
+        };
+        for (size_t i = 0; i < plan->events.count; i++)
+                summary->events[i] =
+                        (struct event_row){ .name = plan->events.items[i].name,
+                                            .period = plan->periods[i] ?: NOT_MEASURED };
+
+        const struct session_row *row = &summary->session;
+        return row->cpus && row->host && row->kernel && row->architecture ? 0 : -ENOMEM;
+}
+
+void summary_free(struct summary *summary)
+{
+        notes_free(&summary->notes);
+        arena_free(&summary->strings);
+}
+
+enum agreement summary_reconcile(struct event_row *event)
+{
+        if (event->exact_total == NOT_MEASURED || event->period == NOT_MEASURED)
+                return TOTALS_AGREE;
+
+        /* In samples. Counters start and stop a little apart from sampling at every switch of task,
+         * and a target that shares its CPUs is hit by chance. */
+        double expected = (double)event->exact_total / (double)event->period;
+        double seen = (double)event->weight / (double)event->period + (double)event->lost;
+        double tolerance = expected / 10 + 5 * sqrt(expected + 1);
+
+        if (seen > expected + tolerance) {
+                event->exact_total = NOT_MEASURED;
+                return TOTALS_COUNTER_SHORT;
+        }
+        if (seen < expected - tolerance) {
+                event->lost += (uint64_t)(expected - seen);
+                return TOTALS_SAMPLES_MISSING;
+        }
+        return TOTALS_AGREE;
+}
+
+static void conclude(struct summary *summary)
+{
+        for (size_t i = 0; i < summary->plan->events.count; i++) {
+                struct event_row *event = &summary->events[i];
+                enum agreement agreement = summary_reconcile(event);
+
+                if (agreement == TOTALS_SAMPLES_MISSING)
+                        notes_add(&summary->notes,
+                                  "the kernel gave fewer samples of %s than its counter calls for; "
+                                  "the difference is counted as lost",
+                                  event->name);
+                if (agreement == TOTALS_COUNTER_SHORT)
+                        notes_add(&summary->notes,
+                                  "the total of %s is an estimate from the samples: the counters "
+                                  "missed some work, such as that of exiting",
+                                  event->name);
+                if (agreement == TOTALS_COUNTER_SHORT && text_equal(event->name, "cpu-clock"))
+                        summary->session.cpu_time_ns = NOT_MEASURED;
+        }
+
+        if (summary->paused_ns)
+                notes_add(&summary->notes, "sampling was paused for %.1f s",
+                          (double)summary->paused_ns / NS_PER_S);
+}
+
+void summary_update(struct summary *summary, const char *state, uint64_t duration_ns,
+                    const struct pipeline *pipeline, const struct capture_totals *totals)
+{
+        summary->session.state = state;
+        summary->session.duration_ns = duration_ns;
+        summary->session.cpu_time_ns = totals->exact.cpu_time_ns;
+
+        for (uint32_t i = 0; i < summary->plan->events.count; i++) {
+                struct event_row *event = &summary->events[i];
+
+                event->samples = pipeline_total(pipeline, i).count;
+                event->weight = pipeline_total(pipeline, i).weight;
+                event->lost = totals->lost[i] + totals->skipped[i];
+                event->exact_total = totals->exact.events[i];
+        }
+
+        if (text_equal(state, "complete") || text_equal(state, "interrupted"))
+                conclude(summary);
+}
+
+void summary_store(struct summary *summary, struct session_writer *writer)
+{
+        session_writer_put(writer, TABLE_SESSION, &summary->session);
+        for (size_t i = 0; i < summary->plan->events.count; i++)
+                session_writer_put(writer, TABLE_EVENTS, &summary->events[i]);
+
+        vector_foreach(line, &summary->plan->notes.lines)
+                session_writer_note(writer, "%s", *line);
+        vector_foreach(line, &summary->notes.lines)
+                session_writer_note(writer, "%s", *line);
+}

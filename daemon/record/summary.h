@@ -1,0 +1,33 @@
+/* The rows that describe a recording as a whole: the session's own, its events' and its notes. */
+#pragma once
+
+#include "daemon/capture/capture.h"
+#include "daemon/record/pipeline.h"
+
+struct summary {
+        const struct plan *plan;
+        struct session_row session;
+        struct event_row events[MOST_EVENTS];
+        uint64_t paused_ns;
+        struct notes notes;
+        struct arena strings;
+};
+
+/* `summary` starts zeroed. The plan and the request must outlive it. */
+int summary_begin(struct summary *summary, const struct plan *plan,
+                  const struct record_request *request, uint32_t id, uint64_t started_ns);
+void summary_free(struct summary *summary);
+
+/* In a state that ends the recording, the samples are also held against the counters. */
+void summary_update(struct summary *summary, const char *state, uint64_t duration_ns,
+                    const struct pipeline *pipeline, const struct capture_totals *totals);
+
+void summary_store(struct summary *summary, struct session_writer *writer);
+
+enum agreement {
+        TOTALS_AGREE,           /* or there is nothing to compare */
+        TOTALS_SAMPLES_MISSING, /* the row's `lost` has grown by them */
+        TOTALS_COUNTER_SHORT,   /* the row no longer has an exact total */
+};
+
+enum agreement summary_reconcile(struct event_row *event);

@@ -1,0 +1,24 @@
+/* Fills the unwind tables as walks need them: the rows of one page of code at a time, from a worker
+ * of their own, and the mappings of one process at a time. */
+#pragma once
+
+#include "daemon/track/process.h"
+
+struct unwind_rows;
+
+int unwind_rows_new(struct unwind_rows **out, struct error *err);
+void unwind_rows_free(struct unwind_rows *rows);
+
+/* Comes before any of the calls below. */
+void unwind_rows_start(struct unwind_rows *rows, struct unwind_port port);
+
+/* The rule for an address in a mapping of a file. It loads the page if it has to, and a page that
+ * cannot be loaded has no information. */
+struct unwind_rule unwind_rows_find(struct unwind_rows *rows, const struct mapping *mapping,
+                                    uint64_t address);
+
+/* Makes sure that BPF has the mappings of the process, for the generation that `sample` is from. */
+void unwind_rows_publish(struct unwind_rows *rows, struct process *process,
+                         const struct sample *sample);
+
+void unwind_rows_withdraw(struct unwind_rows *rows, struct process *process);

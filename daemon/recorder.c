@@ -1,0 +1,381 @@
+#include "daemon/recorder.h"
+
+#include <pthread.h>
+#include <sys/epoll.h>
+
+#include "daemon/capture/capture.h"
+#include "daemon/record/summary.h"
+#include "daemon/session_files.h"
+#include "lib/base/clock.h"
+
+enum {
+        DRAIN_INTERVAL_US = 200000,
+        DRAINS_PER_COMMIT = 5,
+        CHANGES_REST_US = 2000
+};
+
+struct recorder {
+        sd_event *event;
+        const struct record_request *request;
+        struct recorder_observer observer;
+
+        struct plan plan;
+        struct live_session session;
+        struct summary summary;
+        struct kernel_symbols kernel;
+        struct pipeline *pipeline;
+        struct capture *capture;
+
+        VECTOR(sd_event_source *) sources;
+        sd_event_source *changes;
+        sd_event_source *changes_rest;
+        size_t running_targets;
+        unsigned drains;
+        uint64_t start_ns;
+        uint64_t paused_since_ns; /* or 0 */
+        bool has_finished;
+};
+
+static void remove_sources(struct recorder *recorder)
+{
+        vector_foreach(source, &recorder->sources)
+                sd_event_source_disable_unref(*source);
+        vector_free(&recorder->sources);
+}
+
+void recorder_free(struct recorder *recorder)
+{
+        if (!recorder)
+                return;
+
+        remove_sources(recorder);
+        pipeline_free(recorder->pipeline);
+        capture_free(recorder->capture);
+        kernel_symbols_free(&recorder->kernel);
+        summary_free(&recorder->summary);
+        live_session_close(&recorder->session);
+        plan_free(&recorder->plan);
+        free(recorder);
+}
+
+uint32_t recorder_session_id(const struct recorder *recorder)
+{
+        return recorder->session.id;
+}
+
+static int commit(struct recorder *recorder, const char *state, uint64_t time_ns, struct error *err)
+{
+        struct capture_totals totals;
+        capture_read_totals(recorder->capture, &totals);
+
+        summary_update(&recorder->summary, state, time_ns - recorder->start_ns, recorder->pipeline,
+                       &totals);
+        summary_store(&recorder->summary, recorder->session.writer);
+        return session_writer_commit(recorder->session.writer, err);
+}
+
+/* Everything that was sampled before the call is in the file afterwards. */
+static int save(struct recorder *recorder, struct error *err)
+{
+        uint64_t time_ns = now_ns();
+
+        int r = capture_drain(recorder->capture, err);
+        if (r == 0)
+                r = pipeline_flush(recorder->pipeline, time_ns);
+        return r < 0 ? r
+                     : commit(recorder, recorder->paused_since_ns ? "paused" : "recording", time_ns,
+                              err);
+}
+
+static void end_pause(struct recorder *recorder)
+{
+        if (recorder->paused_since_ns)
+                recorder->summary.paused_ns += now_ns() - recorder->paused_since_ns;
+        recorder->paused_since_ns = 0;
+}
+
+static int save_the_rest(struct recorder *recorder, enum recording_end end, uint64_t end_ns,
+                         struct error *err)
+{
+        /* A sample that was under way may have gone to either set of maps. */
+        int drained = capture_drain(recorder->capture, err);
+        if (drained == 0)
+                drained = capture_drain(recorder->capture, err);
+
+        int r = pipeline_finish(recorder->pipeline);
+        if (r == 0)
+                r = commit(recorder,
+                           end == END_COMPLETE && drained == 0 ? "complete" : "interrupted", end_ns,
+                           err);
+        return drained < 0 ? drained : r;
+}
+
+/* `problem` is NULL unless that is why the recording ends. */
+static void finish(struct recorder *recorder, enum recording_end end, const char *problem)
+{
+        struct live_session *session = &recorder->session;
+        struct error saving = { 0 }, sealing = { 0 };
+        if (recorder->has_finished)
+                return;
+
+        recorder->has_finished = true;
+        remove_sources(recorder);
+        uint64_t end_ns = now_ns();
+        capture_enable(recorder->capture, false);
+        end_pause(recorder);
+
+        if (end == END_DISCARDED) {
+                live_session_discard(session);
+                recorder->observer.finished(recorder->observer.context, "", "");
+                return;
+        }
+
+        if (problem)
+                session_writer_note(session->writer, "the recording ended early: %s", problem);
+        int r = save_the_rest(recorder, end, end_ns, &saving);
+        if (r < 0 && !problem)
+                problem = error_message(&saving, r);
+
+        r = live_session_seal(session, &sealing);
+        if (r < 0 && !problem)
+                problem = error_message(&sealing, r);
+
+        struct store_path path = store_file(&session->root, r < 0 ? STORE_LIVE : STORE_FINISHED,
+                                            session->owner, session->id);
+        recorder->observer.finished(recorder->observer.context, path.text, problem ?: "");
+}
+
+void recorder_finish(struct recorder *recorder, enum recording_end end)
+{
+        finish(recorder, end, NULL);
+}
+
+/* Ends the recording if a step failed. Returns what an event handler should. */
+static int check(struct recorder *recorder, int result, const struct error *err)
+{
+        if (result < 0)
+                finish(recorder, END_INTERRUPTED,
+                       error_message(err ?: &(struct error){ 0 }, result));
+        return 0;
+}
+
+void recorder_pause(struct recorder *recorder, bool paused)
+{
+        struct error err = { 0 };
+        if (recorder->has_finished || paused == (recorder->paused_since_ns != 0))
+                return;
+
+        capture_enable(recorder->capture, !paused);
+        end_pause(recorder);
+        recorder->paused_since_ns = paused ? now_ns() : 0;
+        check(recorder, save(recorder, &err), &err);
+}
+
+static int rearm(sd_event_source *timer, uint64_t delay_us)
+{
+        int r = sd_event_source_set_time(timer, now_ns() / NS_PER_US + delay_us);
+        return r < 0 ? r : sd_event_source_set_enabled(timer, SD_EVENT_ONESHOT);
+}
+
+static int on_drain_time(sd_event_source *timer, _unused_ uint64_t time_us, void *context)
+{
+        struct recorder *recorder = context;
+        struct error err = { 0 };
+
+        int r = rearm(timer, DRAIN_INTERVAL_US);
+        if (r >= 0)
+                r = ++recorder->drains % DRAINS_PER_COMMIT == 0
+                            ? save(recorder, &err)
+                            : capture_drain(recorder->capture, &err);
+        if (r >= 0)
+                r = pipeline_name(recorder->pipeline);
+
+        struct recorder_progress progress = { now_ns() - recorder->start_ns,
+                                              pipeline_total(recorder->pipeline, 0).count,
+                                              recorder->summary.events[0].lost };
+        recorder->observer.progress(recorder->observer.context, &progress);
+        return check(recorder, r, &err);
+}
+
+/* The first change after a quiet spell is taken at once, and a burst in batches. */
+static int on_changes(sd_event_source *source, _unused_ int fd, _unused_ uint32_t events,
+                      void *context)
+{
+        struct recorder *recorder = context;
+
+        int r = sd_event_source_set_enabled(source, SD_EVENT_OFF);
+        if (r >= 0)
+                r = rearm(recorder->changes_rest, CHANGES_REST_US);
+        return check(recorder, r < 0 ? r : capture_changes(recorder->capture), NULL);
+}
+
+static int on_changes_rested(_unused_ sd_event_source *timer, _unused_ uint64_t time_us,
+                             void *context)
+{
+        struct recorder *recorder = context;
+
+        int r = sd_event_source_set_enabled(recorder->changes, SD_EVENT_ON);
+        return check(recorder, r < 0 ? r : capture_changes(recorder->capture), NULL);
+}
+
+static int on_urgent(_unused_ sd_event_source *source, _unused_ int fd, _unused_ uint32_t events,
+                     void *context)
+{
+        struct recorder *recorder = context;
+        return check(recorder, capture_urgent(recorder->capture), NULL);
+}
+
+static int on_names(_unused_ sd_event_source *source, _unused_ int fd, _unused_ uint32_t events,
+                    void *context)
+{
+        struct recorder *recorder = context;
+        return check(recorder, pipeline_name(recorder->pipeline), NULL);
+}
+
+static int on_target_exit(sd_event_source *source, _unused_ int fd, _unused_ uint32_t events,
+                          void *context)
+{
+        struct recorder *recorder = context;
+
+        sd_event_source_set_enabled(source, SD_EVENT_OFF);
+        if (--recorder->running_targets == 0)
+                finish(recorder, END_COMPLETE, NULL);
+        return 0;
+}
+
+static int on_time_up(_unused_ sd_event_source *timer, _unused_ uint64_t time_us, void *context)
+{
+        finish(context, END_COMPLETE, NULL);
+        return 0;
+}
+
+static int watch(struct recorder *recorder, int fd, uint32_t events, sd_event_io_handler_t handler)
+{
+        if (vector_push(&recorder->sources, NULL) < 0)
+                return -ENOMEM;
+        return sd_event_add_io(recorder->event, vector_last(&recorder->sources), fd, events,
+                               handler, recorder);
+}
+
+static int set_timer(struct recorder *recorder, uint64_t time_ns, sd_event_time_handler_t handler)
+{
+        const uint64_t accuracy_us = 500;
+        if (vector_push(&recorder->sources, NULL) < 0)
+                return -ENOMEM;
+        return sd_event_add_time(recorder->event, vector_last(&recorder->sources), CLOCK_MONOTONIC,
+                                 time_ns / NS_PER_US, accuracy_us, handler, recorder);
+}
+
+static int add_sources(struct recorder *recorder)
+{
+        const struct record_request *request = recorder->request;
+
+        int r = watch(recorder, capture_changes_fd(recorder->capture), EPOLLIN, on_changes);
+        if (r < 0)
+                return r;
+        recorder->changes = *vector_last(&recorder->sources);
+
+        r = set_timer(recorder, recorder->start_ns, on_changes_rested);
+        if (r < 0)
+                return r;
+        recorder->changes_rest = *vector_last(&recorder->sources);
+
+        /* The ring polls as readable whenever it holds anything, so only BPF's wake-ups may count.
+         */
+        r = watch(recorder, capture_urgent_fd(recorder->capture), EPOLLIN | EPOLLET, on_urgent);
+        if (r >= 0)
+                r = watch(recorder, pipeline_poll_fd(recorder->pipeline), EPOLLIN, on_names);
+        if (r >= 0)
+                r = set_timer(recorder, recorder->start_ns + DRAIN_INTERVAL_US * NS_PER_US / 4,
+                              on_drain_time);
+        if (r >= 0 && request->duration_ns) {
+                r = set_timer(recorder, recorder->start_ns + request->duration_ns, on_time_up);
+                if (r >= 0)
+                        r = sd_event_source_set_priority(*vector_last(&recorder->sources),
+                                                         SD_EVENT_PRIORITY_IMPORTANT);
+        }
+
+        recorder->running_targets =
+                recorder->plan.mode == RECORD_CGROUP ? 0 : request->target_fds.count;
+        for (size_t i = 0; i < recorder->running_targets && r >= 0; i++)
+                r = watch(recorder, request->target_fds.items[i], EPOLLIN, on_target_exit);
+        return MIN(r, 0);
+}
+
+static void *load_kernel_symbols(void *symbols)
+{
+        return (void *)(intptr_t)kernel_symbols_load(symbols, "/proc/kallsyms", "/proc/modules");
+}
+
+/* The kernel takes as long to list its symbols as to verify our programs, so it does both at once.
+ */
+static int open_capture(struct recorder *recorder, struct error *err)
+{
+        pthread_t loader;
+        void *loaded;
+
+        int r = -pthread_create(&loader, NULL, load_kernel_symbols, &recorder->kernel);
+        if (r < 0)
+                return error_system(err, r, "cannot start a thread");
+
+        r = capture_open(&recorder->plan, recorder->request, &recorder->capture, err);
+        pthread_join(loader, &loaded);
+        return r == 0 && loaded ? error_no_memory(err) : r;
+}
+
+static int go_live(struct recorder *recorder, struct error *err)
+{
+        const struct plan *plan = &recorder->plan;
+        struct pipeline_settings settings = { plan->mode, plan->unwind, plan->bucket_ns,
+                                              recorder->request->stores_source };
+
+        int r = pipeline_new(recorder->session.writer, settings, &recorder->pipeline, err);
+        if (r == 0)
+                r = open_capture(recorder, err);
+        if (r < 0)
+                return r;
+
+        vector_foreach(pid, capture_first_pids(recorder->capture)) {
+                r = pipeline_add_process(recorder->pipeline, *pid);
+                if (r < 0)
+                        return error_system(err, r, "cannot read process %u", *pid);
+        }
+
+        recorder->start_ns = capture_start(recorder->capture, pipeline_sink(recorder->pipeline));
+        pipeline_start(recorder->pipeline, capture_unwind_port(recorder->capture),
+                       &recorder->kernel, recorder->start_ns);
+
+        r = summary_begin(&recorder->summary, plan, recorder->request, recorder->session.id,
+                          wall_time_ns(recorder->start_ns));
+        if (r == 0)
+                r = add_sources(recorder);
+        return r < 0 ? error_system(err, r, "cannot start the recording")
+                     : commit(recorder, "recording", recorder->start_ns, err);
+}
+
+int recorder_start(sd_event *event, const struct store_path *store,
+                   const struct record_request *request, struct recorder_observer observer,
+                   struct recorder **out, struct error *err)
+{
+        _cleanup_(recorder_freep) struct recorder *recorder = malloc(sizeof(*recorder));
+        if (!recorder)
+                return error_no_memory(err);
+        *recorder = (struct recorder){ .event = event,
+                                       .request = request,
+                                       .observer = observer,
+                                       .session = LIVE_SESSION_EMPTY };
+
+        int r = plan_make(&recorder->plan, request, err);
+        if (r == 0)
+                r = live_session_create(&recorder->session, store, request->owner,
+                                        request->owner_group, err);
+        if (r == 0)
+                r = go_live(recorder, err);
+        if (r < 0) {
+                live_session_discard(&recorder->session);
+                return r;
+        }
+
+        *out = take_pointer(recorder);
+        return 0;
+}

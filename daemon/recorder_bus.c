@@ -1,0 +1,185 @@
+#include "daemon/recorder_bus.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+
+#include "daemon/capture/capture.h"
+#include "daemon/recorder.h"
+#include "lib/base/spawn.h"
+#include "lib/base/text.h"
+
+struct service {
+        const struct store_path *store;
+        sd_event *event;
+        sd_bus *bus;
+        sd_bus_message *start; /* holds the request's strings and descriptors */
+        struct record_request request;
+        struct recorder *recorder;
+};
+
+static void service_free(struct service *service)
+{
+        /* The daemon need not wait for BPF to be taken down. */
+        sd_bus_flush_close_unref(service->bus);
+        recorder_free(service->recorder);
+        record_request_free(&service->request);
+        sd_bus_message_unref(service->start);
+        sd_event_unref(service->event);
+}
+
+static void send_progress(void *context, const struct recorder_progress *progress)
+{
+        const struct service *service = context;
+        uint64_t queued = 0;
+
+        if (sd_bus_get_n_queued_write(service->bus, &queued) >= 0 && queued == 0)
+                sd_bus_emit_signal(service->bus, CONTROL_OBJECT, CONTROL_INTERFACE, "Progress",
+                                   "uttt", recorder_session_id(service->recorder),
+                                   progress->elapsed_ns, progress->samples, progress->lost);
+}
+
+static void send_finished(void *context, const char *path, const char *problem)
+{
+        const struct service *service = context;
+        _cleanup_free_ char *printable = text_printable(problem);
+
+        sd_bus_emit_signal(service->bus, CONTROL_OBJECT, CONTROL_INTERFACE, "Finished", "uss",
+                           recorder_session_id(service->recorder), path, printable ?: "");
+        sd_event_exit(service->event, 0);
+}
+
+static int method_start(sd_bus_message *call, void *context, _unused_ sd_bus_error *error)
+{
+        struct service *service = context;
+        struct error err = { 0 };
+        if (service->start)
+                return -EBUSY;
+
+        service->start = sd_bus_message_ref(call);
+        int r = record_request_read(&service->request, call, &err);
+        if (r == 0)
+                r = recorder_start(
+                        service->event, service->store, &service->request,
+                        (struct recorder_observer){ send_progress, send_finished, service },
+                        &service->recorder, &err);
+        if (r == 0)
+                return sd_bus_reply_method_return(call, "u",
+                                                  recorder_session_id(service->recorder));
+
+        sd_event_exit(service->event, 0);
+        return control_reply_error(call, &err, r);
+}
+
+/* Goes through the motions of a recording, as far as the kernel has a say. */
+static int method_probe(sd_bus_message *call, void *context, _unused_ sd_bus_error *error)
+{
+        struct service *service = context;
+        struct record_request request = RECORD_REQUEST_DEFAULTS;
+        _cleanup_(plan_free) struct plan plan = { 0 };
+        _cleanup_(capture_freep) struct capture *capture = NULL;
+        _cleanup_(worker_freep) struct worker *worker = NULL;
+        struct error err = { 0 };
+
+        sd_event_exit(service->event, 0);
+        request.mode = "attach";
+        int r = plan_make(&plan, &request, &err);
+        if (r == 0)
+                r = capture_open(&plan, &request, &capture, &err);
+        if (r == 0)
+                r = worker_new(0, &worker, &err);
+        if (r < 0)
+                return control_reply_error(call, &err, r);
+
+        const char *events[MOST_EVENTS + 1] = { 0 };
+        for (size_t i = 0; i < plan.events.count; i++)
+                events[i] = plan.events.items[i].name;
+        if (vector_push(&plan.notes.lines, NULL) < 0)
+                return -ENOMEM;
+
+        _cleanup_(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
+        r = sd_bus_message_new_method_return(call, &reply);
+        if (r >= 0)
+                r = sd_bus_message_append(reply, "su", unwind_method_name(plan.unwind),
+                                          plan.frequency);
+        if (r >= 0)
+                r = sd_bus_message_append_strv(reply, (char **)events);
+        if (r >= 0)
+                r = sd_bus_message_append_strv(reply, (char **)plan.notes.lines.items);
+        return r < 0 ? r : sd_bus_send(NULL, reply, NULL);
+}
+
+static void end(struct service *service, enum recording_end how)
+{
+        if (service->recorder)
+                recorder_finish(service->recorder, how);
+        else
+                sd_event_exit(service->event, 0);
+}
+
+static int method_steer(sd_bus_message *call, void *context, _unused_ sd_bus_error *error)
+{
+        struct service *service = context;
+        const char *verb = sd_bus_message_get_member(call);
+
+        if (text_equal(verb, "Stop") || text_equal(verb, "Discard"))
+                end(service, text_equal(verb, "Stop") ? END_COMPLETE : END_DISCARDED);
+        else if (service->recorder)
+                recorder_pause(service->recorder, text_equal(verb, "Pause"));
+        return sd_bus_reply_method_return(call, "");
+}
+
+static const sd_bus_vtable vtable[] = {
+        SD_BUS_VTABLE_START(0),
+        SD_BUS_METHOD("Start", "a{sv}", "u", method_start, 0),
+        SD_BUS_METHOD("Probe", "", "suasas", method_probe, 0),
+        SD_BUS_METHOD("Pause", "", "", method_steer, 0),
+        SD_BUS_METHOD("Resume", "", "", method_steer, 0),
+        SD_BUS_METHOD("Stop", "", "", method_steer, 0),
+        SD_BUS_METHOD("Discard", "", "", method_steer, 0),
+        SD_BUS_VTABLE_END,
+};
+
+/* Nobody could stop the recording any more. */
+static int on_daemon_gone(_unused_ sd_bus_message *message, void *context,
+                          _unused_ sd_bus_error *error)
+{
+        end(context, END_INTERRUPTED);
+        return 0;
+}
+
+static int on_signal(_unused_ sd_event_source *source, _unused_ const struct signalfd_siginfo *info,
+                     void *context)
+{
+        end(context, END_COMPLETE);
+        return 0;
+}
+
+/* A descriptor is held for each binary, and for each thread's counters. */
+static void raise_descriptor_limit(void)
+{
+        struct rlimit limit;
+        if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+                return;
+
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+int recorder_bus_run(const struct store_path *store, struct error *err)
+{
+        _cleanup_(service_free) struct service service = { .store = store,
+                                                           .request = RECORD_REQUEST_DEFAULTS };
+
+        raise_descriptor_limit();
+        int r = control_new_event_loop(on_signal, &service, &service.event);
+        if (r >= 0)
+                r = control_open_bus(SPAWN_CHANNEL_FD, CONTROL_SERVER, service.event, &service.bus);
+        if (r >= 0)
+                r = sd_bus_add_object_vtable(service.bus, NULL, CONTROL_OBJECT, CONTROL_INTERFACE,
+                                             vtable, &service);
+        if (r >= 0)
+                r = control_watch_disconnect(service.bus, on_daemon_gone, &service);
+        if (r >= 0)
+                r = sd_event_loop(service.event);
+        return r < 0 ? error_system(err, r, "the recorder cannot talk to the daemon") : 0;
+}

@@ -1,0 +1,289 @@
+#include "daemon/recording.h"
+
+#include <sys/wait.h>
+
+#include "daemon/session_files.h"
+#include "lib/base/spawn.h"
+
+DEFINE_CLEANUP(struct recording *, recording_free)
+
+void recording_free(struct recording *recording)
+{
+        vector_foreach(call, &recording->stop_calls)
+                sd_bus_message_unref(*call);
+        vector_free(&recording->stop_calls);
+        sd_bus_message_unref(recording->first_call);
+        sd_event_source_disable_unref(recording->process);
+        sd_bus_close_unref(recording->bus);
+        free(recording->name);
+        free(recording->path);
+        free(recording->problem);
+        free(recording);
+}
+
+static void tell_recorder(const struct recording *recording, const char *verb)
+{
+        if (recording->bus && !recording->has_finished)
+                sd_bus_call_method_async(recording->bus, NULL, NULL, CONTROL_OBJECT,
+                                         CONTROL_INTERFACE, verb, NULL, NULL, "");
+}
+
+/* Answers whoever waits, and lets the recording go once nothing more can happen to it. */
+static void settle(struct recording *recording)
+{
+        if (!recording->has_finished ||
+            (recording->client_moves_file && recording->client && recording->id))
+                return;
+
+        vector_foreach(call, &recording->stop_calls) {
+                sd_bus_reply_method_return(*call, "ss", recording->path ?: "",
+                                           recording->problem ?: "");
+                sd_bus_message_unref(*call);
+        }
+        recording->stop_calls.count = 0;
+
+        if (!recording->bus && !recording->process)
+                manager_remove_recording(recording->manager, recording);
+}
+
+static void finish(struct recording *recording, const char *path, const char *problem)
+{
+        recording->has_finished = true;
+        recording->path = strdup(path);
+        recording->problem = strdup(problem);
+
+        if (recording->client && recording->id)
+                sd_bus_emit_signal(recording->client->bus, CONTROL_OBJECT, CONTROL_INTERFACE,
+                                   "Finished", "uss", recording->id, path, problem);
+}
+
+/* The recorder has exited and all that it sent has been read. */
+static void bury(struct recording *recording)
+{
+        const struct store_path *store = &recording->manager->store;
+        struct error err = { 0 };
+
+        if (!recording->has_finished) {
+                int r = live_sessions_recover(store, &err);
+                if (r < 0)
+                        error_print(&err, r);
+
+                struct store_path sealed =
+                        store_file(store, STORE_FINISHED, recording->owner, recording->id);
+                finish(recording,
+                       access(sealed.text, F_OK) == 0
+                               ? sealed.text
+                               : store_file(store, STORE_LIVE, recording->owner, recording->id)
+                                         .text,
+                       "the recorder died");
+        }
+        settle(recording);
+}
+
+static int on_recorder_exit(_unused_ sd_event_source *source, _unused_ const siginfo_t *info,
+                            void *context)
+{
+        struct recording *recording = context;
+
+        recording->process = sd_event_source_unref(recording->process);
+        if (!recording->bus)
+                bury(recording);
+        return 0;
+}
+
+static int on_recorder_hangup(_unused_ sd_bus_message *message, void *context,
+                              _unused_ sd_bus_error *error)
+{
+        struct recording *recording = context;
+
+        recording->bus = sd_bus_close_unref(recording->bus);
+        if (!recording->process)
+                bury(recording);
+        return 0;
+}
+
+static int on_progress(sd_bus_message *signal, void *context, _unused_ sd_bus_error *error)
+{
+        const struct recording *recording = context;
+        _cleanup_(sd_bus_message_unrefp) sd_bus_message *copy = NULL;
+        uint64_t queued = 0;
+
+        /* A client that is not reading misses some. */
+        if (!recording->client || sd_bus_get_n_queued_write(recording->client->bus, &queued) < 0 ||
+            queued > 0)
+                return 0;
+        if (sd_bus_message_new_signal(recording->client->bus, &copy, CONTROL_OBJECT,
+                                      CONTROL_INTERFACE, "Progress") >= 0 &&
+            sd_bus_message_copy(copy, signal, true) >= 0)
+                sd_bus_send(NULL, copy, NULL);
+        return 0;
+}
+
+static int on_finished(sd_bus_message *signal, void *context, _unused_ sd_bus_error *error)
+{
+        const char *path, *problem;
+
+        if (sd_bus_message_read(signal, "uss", NULL, &path, &problem) > 0) {
+                finish(context, path, problem);
+                settle(context);
+        }
+        return 0;
+}
+
+/* Gives a client's call the answer that the recorder gave to ours. */
+static void pass_answer(sd_bus_message *call, sd_bus_message *answer)
+{
+        _cleanup_(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
+
+        if (sd_bus_message_is_method_error(answer, SD_BUS_ERROR_NO_REPLY))
+                sd_bus_reply_method_errnof(call, ECONNRESET, "the recorder has ended");
+        else if (sd_bus_message_is_method_error(answer, NULL))
+                sd_bus_reply_method_error(call, sd_bus_message_get_error(answer));
+        else if (sd_bus_message_new_method_return(call, &reply) >= 0 &&
+                 sd_bus_message_rewind(answer, true) >= 0 &&
+                 sd_bus_message_copy(reply, answer, true) >= 0)
+                sd_bus_send(NULL, reply, NULL);
+}
+
+static int on_first_answer(sd_bus_message *answer, void *context, _unused_ sd_bus_error *error)
+{
+        struct recording *recording = context;
+
+        if (sd_bus_message_has_signature(answer, "u"))
+                sd_bus_message_read(answer, "u", &recording->id);
+        else if (!sd_bus_message_is_method_error(answer, SD_BUS_ERROR_NO_REPLY))
+                finish(recording, "", "");
+
+        pass_answer(recording->first_call, answer);
+        recording->first_call = sd_bus_message_unref(recording->first_call);
+        return 0;
+}
+
+static int start_recorder(struct recording *recording, struct error *err)
+{
+        sd_event *event = recording->manager->event;
+        int ends[2];
+        if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+                return negative_errno();
+        _cleanup_close_ int ours = ends[0];
+        _cleanup_close_ int theirs = ends[1];
+
+        /* This very build, even if its file has been replaced since. */
+        const char *const argv[] = { "hotlined", "--recorder", NULL };
+        pid_t pid = spawn("/proc/self/exe", argv, theirs, 0, err);
+        if (pid < 0)
+                return pid;
+
+        int r = sd_event_add_child(event, &recording->process, pid, WEXITED, on_recorder_exit,
+                                   recording);
+        if (r >= 0)
+                r = control_open_bus(take_fd(ours), CONTROL_CLIENT, event, &recording->bus);
+        if (r >= 0)
+                r = control_watch_disconnect(recording->bus, on_recorder_hangup, recording);
+        if (r >= 0)
+                r = control_watch_signal(recording->bus, "Progress", on_progress, recording);
+        return r < 0 ? r : control_watch_signal(recording->bus, "Finished", on_finished, recording);
+}
+
+int recording_start(struct connection *client, sd_bus_message *call,
+                    const struct record_request *request, struct error *err)
+{
+        _cleanup_(recording_freep) struct recording *recording = malloc(sizeof(*recording));
+        if (!recording)
+                return error_no_memory(err);
+        *recording = (struct recording){ .manager = client->manager,
+                                         .client = client,
+                                         .owner = client->peer.uid,
+                                         .first_call = sd_bus_message_ref(call) };
+
+        if (request) {
+                recording->owner = request->owner;
+                recording->ends_with_client = request->ends_with_client;
+                recording->client_moves_file = request->client_moves_file;
+                if (request->name && !(recording->name = strdup(request->name)))
+                        return error_no_memory(err);
+        }
+
+        _cleanup_(sd_bus_message_unrefp) sd_bus_message *message = NULL;
+        int r = start_recorder(recording, err);
+        if (r >= 0)
+                r = sd_bus_message_new_method_call(recording->bus, &message, NULL, CONTROL_OBJECT,
+                                                   CONTROL_INTERFACE,
+                                                   sd_bus_message_get_member(call));
+        if (r >= 0 && request)
+                r = record_request_append(request, message);
+        if (r >= 0)
+                r = sd_bus_call_async(recording->bus, NULL, message, on_first_answer, recording,
+                                      CONTROL_NO_TIMEOUT);
+        if (r >= 0)
+                r = vector_push(&client->manager->recordings, recording);
+        if (r < 0)
+                return error_system(err, r, "cannot start a recorder");
+
+        recording = NULL;
+        return 0;
+}
+
+static int on_passed_answer(sd_bus_message *answer, void *context, _unused_ sd_bus_error *error)
+{
+        _cleanup_(sd_bus_message_unrefp) sd_bus_message *call = context;
+
+        pass_answer(call, answer);
+        return 0;
+}
+
+int recording_pass_call(struct recording *recording, sd_bus_message *call)
+{
+        if (recording->has_finished || !recording->bus)
+                return sd_bus_reply_method_errnof(call, ESRCH, "session %u has just ended",
+                                                  recording->id);
+
+        int r = sd_bus_call_method_async(recording->bus, NULL, NULL, CONTROL_OBJECT,
+                                         CONTROL_INTERFACE, sd_bus_message_get_member(call),
+                                         on_passed_answer, call, "");
+        if (r >= 0)
+                sd_bus_message_ref(call);
+        return r;
+}
+
+int recording_end(struct recording *recording, sd_bus_message *call)
+{
+        if (vector_push(&recording->stop_calls, call) < 0)
+                return -ENOMEM;
+        sd_bus_message_ref(call);
+
+        /* The client that moves the file cannot wait for itself. */
+        if (recording->client && recording->client->bus == sd_bus_message_get_bus(call))
+                recording->client_moves_file = false;
+
+        tell_recorder(recording, sd_bus_message_get_member(call));
+        settle(recording);
+        return 0;
+}
+
+void recording_release(struct recording *recording, const char *path)
+{
+        free(recording->path);
+        recording->path = strdup(path);
+        recording->client_moves_file = false;
+        settle(recording);
+}
+
+void recording_lose_client(struct recording *recording)
+{
+        recording->client = NULL;
+
+        /* A client that went before it had an id has no use for the session. */
+        if (recording->first_call)
+                tell_recorder(recording, "Discard");
+        else if (recording->ends_with_client)
+                tell_recorder(recording, "Stop");
+        settle(recording);
+}
+
+void recording_shut_down(struct recording *recording)
+{
+        recording->client_moves_file = false;
+        tell_recorder(recording, "Stop");
+        settle(recording);
+}

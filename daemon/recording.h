@@ -1,0 +1,41 @@
+/* A recording as the daemon's main process sees it: a recorder to pass calls to, and clients to
+ * tell how it went. Each function that takes a call answers it, now or later. */
+#pragma once
+
+#include "daemon/manager.h"
+#include "lib/control/request.h"
+
+struct recording {
+        struct manager *manager;
+        struct connection *client; /* that started it, while it is connected */
+        uint32_t id;               /* 0 until sampling is live */
+        uid_t owner;
+        char *name; /* or NULL */
+        bool ends_with_client;
+        bool client_moves_file;
+
+        sd_bus *bus;                /* to the recorder, until it hangs up */
+        sd_event_source *process;   /* until it has exited */
+        sd_bus_message *first_call; /* Start or Probe, until it is answered */
+        VECTOR(sd_bus_message *) stop_calls;
+
+        bool has_finished;
+        char *path;
+        char *problem;
+};
+
+/* Starts a recorder for `call`: Start with its request, or Probe with NULL. */
+int recording_start(struct connection *client, sd_bus_message *call,
+                    const struct record_request *request, struct error *err);
+void recording_free(struct recording *recording);
+
+/* Pause or Resume. */
+int recording_pass_call(struct recording *recording, sd_bus_message *call);
+
+/* Stop or Discard. The answer comes when the session is in its last place. */
+int recording_end(struct recording *recording, sd_bus_message *call);
+
+/* The client has moved the session to `path`. This and the next two may free the recording. */
+void recording_release(struct recording *recording, const char *path);
+void recording_lose_client(struct recording *recording);
+void recording_shut_down(struct recording *recording);
