@@ -30,11 +30,13 @@ zlib = dependency('zlib')
 subdir('schema')
 subdir('lib')
 subdir('bpf')
+subdir('client')
+subdir('daemon')
 subdir('worker')
 
 # The programs lie side by side in the build folder, where they find each other.
 worker = executable('hotline-worker', 'worker/main.c', 'worker/files.c', dependencies: worker_dep,
                     export_dynamic: true, install: true, install_dir: libexecdir)
-subdir('daemon')
 daemon = executable('hotlined', 'daemon/main.c', dependencies: daemon_dep,
                     install: true, install_dir: get_option('sbindir'))
+client = executable('hotline', 'client/main.c', dependencies: client_dep, install: true)

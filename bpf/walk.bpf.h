@@ -35,7 +35,8 @@ struct {
         __type(value, struct walk);
 } walks SEC(".maps");
 
-static const struct unwind_rule frame_pointer_rule = UNWIND_RULE_FRAME_POINTER;
+/* Not const: the verifier wants to be able to write whatever is passed to a global function. */
+static struct unwind_rule frame_pointer_rule = UNWIND_RULE_FRAME_POINTER;
 
 /* Functions that are not static are verified once, and not on every path that reaches them. */
 __noinline int move_window(struct unwind_memory *memory, __u64 start)

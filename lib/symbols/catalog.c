@@ -108,15 +108,27 @@ static int find_function(struct catalog *catalog, const struct binary_row *binar
         return 0;
 }
 
+/* Returns 1 the first time. */
+static int claim_code(struct catalog *catalog, uint32_t binary_id, uint64_t file_offset)
+{
+        uint64_t key[] = { binary_id, file_offset };
+        uint32_t index;
+
+        return interner_add(&catalog->stored_code, key, sizeof(key), &index);
+}
+
+int catalog_remember_code(struct catalog *catalog, uint32_t binary_id, uint64_t file_offset)
+{
+        return claim_code(catalog, binary_id, file_offset) < 0 ? -ENOMEM : 0;
+}
+
 static int store_code(struct catalog *catalog, uint32_t binary_id, int fd,
                       const struct address_names *names)
 {
         if (fd < 0 || names->code_size == 0 || names->code_size > LARGEST_STORED_FUNCTION)
                 return 0;
 
-        uint64_t key[] = { binary_id, names->code_offset };
-        uint32_t index;
-        int r = interner_add(&catalog->stored_code, key, sizeof(key), &index);
+        int r = claim_code(catalog, binary_id, names->code_offset);
         if (r <= 0)
                 return r;
 

@@ -23,6 +23,9 @@ struct catalog {
 
 void catalog_free(struct catalog *catalog);
 
+/* For a session that holds the bytes of the function at this offset already. */
+int catalog_remember_code(struct catalog *catalog, uint32_t binary_id, uint64_t file_offset);
+
 /* Stores a frame's locations in place of any that it has. Without any in `names`, the frame is
  * marked as unknown. For a frame with self cost, `subject` gives the files to read text and code
  * from; for any other it is NULL. */

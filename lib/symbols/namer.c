@@ -158,6 +158,13 @@ static bool was_overwritten(const struct namer *namer, const struct namer_binary
                 (uint64_t)status.st_size != binary->row.size);
 }
 
+static bool is_improvement(const struct binary_facts *facts, const struct binary_row *row)
+{
+        enum binary_detail before = binary_detail_from_name(row->detail);
+        return facts->detail > before ||
+               (facts->detail == before && row->problem && !facts->problem[0]);
+}
+
 static int take_reply(struct namer *namer, struct namer_binary *binary, struct cursor *reply)
 {
         const char *malformed = "the worker's reply was malformed";
@@ -169,8 +176,7 @@ static int take_reply(struct namer *namer, struct namer_binary *binary, struct c
                 return fail_binary(namer, binary, "it was overwritten before its names were read");
 
         if (!binary->is_described) {
-                if (namer->mode == NAMER_IMPROVE &&
-                    facts.detail <= binary_detail_from_name(binary->row.detail))
+                if (namer->mode == NAMER_IMPROVE && !is_improvement(&facts, &binary->row))
                         return fail_binary(namer, binary, "nothing more is known");
 
                 int r = describe(namer, binary, &facts);

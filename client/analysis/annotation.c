@@ -1,0 +1,104 @@
+#include "client/analysis/annotation.h"
+
+#include "lib/base/interner.h"
+
+enum {
+        LINES_AROUND = 3,
+        LONGEST_FILLED_GAP = 40
+};
+
+void annotation_free(struct annotation *annotation)
+{
+        vector_free(&annotation->lines);
+}
+
+static int compare_lines(const void *left, const void *right)
+{
+        const struct annotated_line *a = left, *b = right;
+        return COMPARE(a->file_id, b->file_id) ?: COMPARE(a->line, b->line);
+}
+
+static int find_costs(const struct profile *profile, uint32_t function_id, uint32_t file_id,
+                      struct annotation *out)
+{
+        const struct session *session = profile->session;
+        _cleanup_(interner_free) struct interner keys = { 0 };
+        _cleanup_vector_ u32_vector places = { 0 };
+        _cleanup_vector_ tally_vector rows = { 0 };
+
+        vector_foreach(location, &session->locations) {
+                bool is_wanted = function_id ? location->function_id == function_id
+                                             : location->file_id == file_id;
+                uint32_t key[] = { location->file_id, location->line }, index = 0;
+
+                if ((is_wanted && interner_add(&keys, key, sizeof(key), &index) < 0) ||
+                    vector_push(&places, is_wanted ? index + 1 : 0) < 0)
+                        return -ENOMEM;
+        }
+
+        if (tally(profile, &places, 0, &rows) < 0)
+                return -ENOMEM;
+        vector_foreach(row, &rows) {
+                const struct location_row *location = &session->locations.items[row->location];
+
+                cost_add(&out->self, &row->self);
+                if (vector_push(&out->lines,
+                                (struct annotated_line){ location->file_id, location->line, NULL,
+                                                         row->self, row->total }) < 0)
+                        return -ENOMEM;
+        }
+        return 0;
+}
+
+static int add_text(struct annotation *out, const struct source *source, uint32_t file_id,
+                    uint64_t first, uint64_t end)
+{
+        for (uint64_t line = first; line < end; line++) {
+                const char *text = source_line(source, file_id, line);
+                if (text &&
+                    vector_push(&out->lines, (struct annotated_line){ file_id, line, text }) < 0)
+                        return -ENOMEM;
+        }
+        return 0;
+}
+
+/* Adds the text between two lines of a file: all of a short gap, and the edges of a long one. */
+static int fill_gap(struct annotation *out, const struct source *source, uint32_t file_id,
+                    uint64_t after, uint64_t before)
+{
+        if (before - after <= LONGEST_FILLED_GAP)
+                return add_text(out, source, file_id, after + 1, before);
+        return add_text(out, source, file_id, after + 1, after + 1 + LINES_AROUND)
+                       ?: add_text(out, source, file_id, before - LINES_AROUND, before);
+}
+
+int annotation_build(const struct profile *profile, const struct source *source,
+                     uint32_t function_id, uint32_t file_id, struct annotation *out)
+{
+        const struct function_row *function = &profile->session->functions.items[function_id];
+
+        int r = find_costs(profile, function_id, file_id, out);
+        vector_sort(&out->lines, compare_lines);
+
+        size_t costed = out->lines.count;
+        for (size_t i = 0; i < costed && r == 0; i++) {
+                uint32_t file = out->lines.items[i].file_id, line = out->lines.items[i].line;
+                out->lines.items[i].text = source_line(source, file, line);
+
+                /* A function is shown from its heading, and a file from its top. */
+                uint32_t after = function_id ? line - MIN(line, LINES_AROUND + 1) : 0;
+                if (i > 0 && out->lines.items[i - 1].file_id == file)
+                        after = out->lines.items[i - 1].line;
+                else if (function->file_id == file && function->line && function->line <= line)
+                        after = function->line - 1;
+
+                r = fill_gap(out, source, file, after, line);
+                if (r == 0 && (i + 1 == costed || out->lines.items[i + 1].file_id != file))
+                        r = add_text(out, source, file, (uint64_t)line + 1,
+                                     (uint64_t)line + 1 +
+                                             (function_id ? LINES_AROUND : LONGEST_FILLED_GAP));
+        }
+
+        vector_sort(&out->lines, compare_lines);
+        return r;
+}

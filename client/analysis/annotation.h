@@ -1,0 +1,24 @@
+/* The lines of a function or a file, with what each cost. */
+#pragma once
+
+#include "client/analysis/source.h"
+#include "client/analysis/tally.h"
+
+struct annotated_line {
+        uint32_t file_id; /* 0, with line 0, for cost that has no line */
+        uint32_t line;
+        const char *text; /* or NULL */
+        struct cost self;
+        struct cost total;
+};
+
+struct annotation {
+        /* By file and line: those with cost, and the text around them. */
+        VECTOR(struct annotated_line) lines;
+        struct cost self;
+};
+
+/* One of `function_id` and `file_id` is 0. `out` starts zeroed. */
+int annotation_build(const struct profile *profile, const struct source *source,
+                     uint32_t function_id, uint32_t file_id, struct annotation *out);
+void annotation_free(struct annotation *annotation);

@@ -1,0 +1,140 @@
+#include "client/analysis/filter.h"
+
+#include "lib/base/parse.h"
+#include "lib/base/text.h"
+
+void pattern_free(regex_t *pattern)
+{
+        if (pattern)
+                regfree(pattern);
+        free(pattern);
+}
+
+int pattern_compile(const char *text, regex_t **out, struct error *err)
+{
+        _cleanup_vector_ VECTOR(char) spelled = { 0 };
+        _cleanup_free_ regex_t *pattern = malloc(sizeof(*pattern));
+        if (!pattern || vector_reserve(&spelled, strlen(text) * strlen("[0-9]") + 1) < 0)
+                return error_no_memory(err);
+
+        /* People bring \d from pprof and Perl, and to regcomp() it is a plain d. */
+        for (const char *p = text; *p; p++) {
+                size_t length = p[0] == '\\' && p[1] ? 2 : 1;
+                if (length == 2 && p[1] == 'd')
+                        vector_append(&spelled, "[0-9]", strlen("[0-9]"));
+                else
+                        vector_append(&spelled, p, length);
+                p += length - 1;
+        }
+        spelled.items[spelled.count] = '\0';
+
+        int result = regcomp(pattern, spelled.items, REG_EXTENDED | REG_NOSUB);
+        if (result != 0) {
+                char reason[128];
+                regerror(result, pattern, reason, sizeof(reason));
+                error_format(err, 0, "'%s' is not a regular expression: %s", text, reason);
+                return error_remedy(
+                        err, -EINVAL,
+                        "Put a backslash before any of ( ) [ { * + ? . | that stands for itself.");
+        }
+
+        *out = take_pointer(pattern);
+        return 0;
+}
+
+void filter_free(struct filter *filter)
+{
+        vector_free(&filter->cpus);
+        for (size_t i = 0; i < FRAME_FILTER_COUNT; i++)
+                pattern_free(filter->patterns[i]);
+}
+
+int filter_parse_time(struct filter *filter, const char *text, struct error *err)
+{
+        const char *dots = strstr(text, "..");
+        _cleanup_free_ char *from = dots ? strndup(text, dots - text) : NULL;
+        uint64_t from_ns = 0, until_ns = UINT64_MAX;
+
+        if (!from || (from[0] && parse_duration(from, &from_ns, err) < 0) ||
+            (dots[2] && parse_duration(dots + 2, &until_ns, err) < 0) || from_ns >= until_ns) {
+                error_format(err, 0, "'%s' is not a range of time", text);
+                return error_remedy(
+                        err, -EINVAL,
+                        "Count from the start of the recording, as in 2s..5s, 500ms.. or ..1m.");
+        }
+
+        filter->from_ns = from_ns;
+        filter->until_ns = until_ns;
+        return 0;
+}
+
+bool filter_selects(const struct filter *filter)
+{
+        return filter->processes || filter->threads || filter->modules || filter->cpus.count ||
+               filter->until_ns;
+}
+
+/* The whole list is tried too, because a name may hold a comma. */
+static bool list_has(const char *list, const char *name)
+{
+        size_t length = name ? strlen(name) : 0;
+
+        for (const char *item = list; item && length;
+             item = strchr(item, ',') ? strchr(item, ',') + 1 : NULL) {
+                item += strspn(item, " ");
+                if (strncmp(item, name, length) == 0 && (item[length] == ',' || !item[length]))
+                        return true;
+        }
+        return false;
+}
+
+/* The kernel keeps only the first 15 bytes of a task's name. */
+static bool list_has_task(const char *list, const char *name, uint32_t id)
+{
+        const size_t longest_name = 15;
+        char number[16];
+
+        snprintf(number, sizeof(number), "%u", id);
+        return !list || list_has(list, number) || list_has(list, name) ||
+               (strlen(name) == longest_name && text_after(list, name));
+}
+
+bool filter_keeps_process(const struct filter *filter, const struct process_row *process)
+{
+        return list_has_task(filter->processes, process->name, process->pid);
+}
+
+bool filter_keeps_thread(const struct filter *filter, const struct session *session,
+                         uint32_t thread_id)
+{
+        const struct thread_row *thread = &session->threads.items[thread_id];
+        return filter_keeps_process(filter, session_process(session, thread_id)) &&
+               list_has_task(filter->threads, thread->name, thread->tid);
+}
+
+bool filter_keeps_module(const struct filter *filter, const struct module *module)
+{
+        const char *list = filter->modules;
+        if (!list || list_has(list, module->label) || list_has(list, module->binary->name) ||
+            list_has(list, module->binary->path))
+                return true;
+        if (module->is_kernel)
+                return list_has(list, "kernel");
+
+        /* libc.so.6 also goes by libc.so and libc. */
+        char stem[256];
+        text_copy(stem, sizeof(stem), module->binary->name);
+        for (char *dot; (dot = strrchr(stem, '.'));) {
+                *dot = '\0';
+                if (list_has(list, stem))
+                        return true;
+        }
+        return false;
+}
+
+bool filter_keeps_moment(const struct filter *filter, const struct sample_row *sample)
+{
+        return sample->time_ns >= filter->from_ns &&
+               (!filter->until_ns || sample->time_ns < filter->until_ns) &&
+               (filter->cpus.count == 0 || u32_vector_has(&filter->cpus, sample->cpu));
+}

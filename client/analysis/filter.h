@@ -1,0 +1,54 @@
+/* Which samples and frames a view is about. A zeroed filter keeps everything. */
+#pragma once
+
+#include <regex.h>
+
+#include "client/analysis/session.h"
+
+enum frame_filter {
+        FILTER_FOCUS,
+        FILTER_IGNORE,
+        FILTER_HIDE,
+        FILTER_SHOW,
+        FRAME_FILTER_COUNT
+};
+
+struct filter {
+        /* These choose the samples that make up 100%. Each of the first three is a list with
+         * commas. */
+        const char *processes; /* PIDs or names */
+        const char *threads;   /* TIDs or names */
+        const char *modules; /* names, labels or paths, of the module that a sample was taken in */
+        u32_vector cpus;
+        uint64_t from_ns;
+        uint64_t until_ns; /* 0 for the end */
+        const char *event;
+
+        /* These leave the percentages alone, as in pprof. */
+        bool without_inlines;
+        regex_t *patterns[FRAME_FILTER_COUNT];
+};
+
+void filter_free(struct filter *filter);
+
+/* "2s..5s", "2s.." or "..5s". */
+int filter_parse_time(struct filter *filter, const char *text, struct error *err);
+
+/* Compiles a POSIX extended expression, which may also use \d. */
+int pattern_compile(const char *text, regex_t **out, struct error *err);
+void pattern_free(regex_t *pattern);
+DEFINE_CLEANUP(regex_t *, pattern_free)
+
+static inline bool pattern_matches(const regex_t *pattern, const char *text)
+{
+        return text && regexec(pattern, text, 0, NULL, 0) == 0;
+}
+
+/* Whether anything narrows the samples that make up 100%. */
+bool filter_selects(const struct filter *filter);
+
+bool filter_keeps_process(const struct filter *filter, const struct process_row *process);
+bool filter_keeps_thread(const struct filter *filter, const struct session *session,
+                         uint32_t thread_id);
+bool filter_keeps_module(const struct filter *filter, const struct module *module);
+bool filter_keeps_moment(const struct filter *filter, const struct sample_row *sample);

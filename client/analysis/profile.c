@@ -1,0 +1,297 @@
+#include "client/analysis/profile.h"
+
+#include "lib/base/clock.h"
+#include "lib/base/interner.h"
+#include "lib/base/text.h"
+#include "lib/control/events.h"
+
+/* What is known of a node of the session once its ancestors have been seen. */
+struct node_state {
+        uint32_t call;
+        uint32_t truncation_id : 24;
+        uint32_t matches : 8; /* a bit for each frame filter that matches some frame down to here */
+};
+
+struct builder {
+        struct profile *profile;
+        byte_vector location_matches;
+        VECTOR(struct node_state) nodes;
+        byte_vector kept_threads;
+        byte_vector kept_modules;
+};
+
+static void builder_free(struct builder *builder)
+{
+        vector_free(&builder->location_matches);
+        vector_free(&builder->nodes);
+        vector_free(&builder->kept_threads);
+        vector_free(&builder->kept_modules);
+}
+
+static uint32_t find_event(const struct session *session, const char *name)
+{
+        for (uint32_t id = 1; id < session->events.count; id++)
+                if (text_equal(session->events.items[id].name, name))
+                        return id;
+        return 0;
+}
+
+static int choose_events(struct profile *profile, struct error *err)
+{
+        const struct session *session = profile->session;
+        const char *asked = profile->filter->event;
+        struct event_type type;
+
+        profile->event_id =
+                asked ? find_event(session, event_type_find(asked, &type) ? type.name : asked) : 1;
+        if (!profile->event_id) {
+                error_format(err, 0, "this session has no samples of '%s'", asked);
+                return error_remedy(err, -ENOENT, "`hotline info` lists its events, such as %s.",
+                                    session->events.items[1].name);
+        }
+        profile->cycles_id = find_event(session, "cycles");
+        profile->instructions_id = find_event(session, "instructions");
+
+        /* Seconds are a share of the measured CPU time, of which lost samples keep theirs. */
+        const struct event_row *event = &session->events.items[profile->event_id];
+        double all_weight = event->samples ? (double)event->weight / (double)event->samples *
+                                                     ((double)event->samples + (double)event->lost)
+                                           : 0;
+
+        profile->seconds_per_weight = text_equal(event->name, "cpu-clock") ? 1.0 / NS_PER_S : NAN;
+        if (event_measures_time(event->name) && session->row.cpu_time_ns != NOT_MEASURED &&
+            all_weight > 0)
+                profile->seconds_per_weight =
+                        (double)session->row.cpu_time_ns / NS_PER_S / all_weight;
+        return 0;
+}
+
+static uint8_t match_text(const struct filter *filter, const char *text)
+{
+        uint8_t matches = 0;
+
+        for (int i = 0; i < FRAME_FILTER_COUNT; i++)
+                matches |= (filter->patterns[i] && pattern_matches(filter->patterns[i], text)) << i;
+        return matches;
+}
+
+static int match_locations(struct builder *builder)
+{
+        const struct session *session = builder->profile->session;
+        const struct filter *filter = builder->profile->filter;
+        _cleanup_vector_ byte_vector modules = { 0 };
+        _cleanup_vector_ byte_vector functions = { 0 };
+        _cleanup_vector_ byte_vector files = { 0 };
+
+        if (vector_extend_to(&modules, session->modules.count) < 0 ||
+            vector_extend_to(&functions, session->functions.count) < 0 ||
+            vector_extend_to(&files, session->files.count) < 0 ||
+            vector_extend_to(&builder->location_matches, session->locations.count) < 0)
+                return -ENOMEM;
+
+        for (size_t id = 1; id < modules.count; id++)
+                modules.items[id] = match_text(filter, session->modules.items[id].label) |
+                                    match_text(filter, session->modules.items[id].binary->path);
+        for (size_t id = 1; id < functions.count; id++)
+                functions.items[id] = match_text(filter, session->functions.items[id].name) |
+                                      modules.items[session_module_id(session, id)];
+        for (size_t id = 1; id < files.count; id++)
+                files.items[id] = match_text(filter, session->files.items[id].path);
+
+        for (size_t i = 0; i < session->locations.count; i++)
+                builder->location_matches.items[i] =
+                        functions.items[session->locations.items[i].function_id] |
+                        files.items[session->locations.items[i].file_id];
+        return 0;
+}
+
+static int add_calls(struct builder *builder, uint32_t frame_id, struct node_state *state)
+{
+        struct profile *profile = builder->profile;
+        const struct filter *filter = profile->filter;
+        const uint32_t *first_location = profile->session->first_location.items;
+        uint32_t end = first_location[frame_id + 1],
+                 innermost = filter->without_inlines ? end - 1 : first_location[frame_id];
+
+        for (uint32_t location = end; location-- > innermost;) {
+                uint8_t matches = builder->location_matches.items[location];
+
+                state->matches |= matches;
+                if (matches & 1 << FILTER_HIDE ||
+                    (filter->patterns[FILTER_SHOW] && !(matches & 1 << FILTER_SHOW)))
+                        continue;
+                if (vector_push(&profile->calls, (struct call){ state->call, location }) < 0)
+                        return -ENOMEM;
+                state->call = profile->calls.count - 1;
+        }
+        return 0;
+}
+
+static int prepare(struct builder *builder)
+{
+        const struct session *session = builder->profile->session;
+        const struct filter *filter = builder->profile->filter;
+
+        if (match_locations(builder) < 0 ||
+            vector_extend_to(&builder->profile->calls, CALL_TRUNCATED + 1) < 0 ||
+            vector_extend_to(&builder->nodes, session->nodes.count) < 0 ||
+            vector_extend_to(&builder->kept_threads, session->threads.count) < 0 ||
+            vector_extend_to(&builder->kept_modules, session->modules.count) < 0)
+                return -ENOMEM;
+
+        for (uint32_t id = 1; id < session->threads.count; id++)
+                builder->kept_threads.items[id] = filter_keeps_thread(filter, session, id);
+        for (uint32_t id = 1; id < session->modules.count; id++)
+                builder->kept_modules.items[id] =
+                        filter_keeps_module(filter, &session->modules.items[id]);
+
+        for (uint32_t id = 1; id < session->nodes.count; id++) {
+                const struct node_row *node = &session->nodes.items[id];
+                struct node_state *state = &builder->nodes.items[id];
+
+                *state = node->parent_id ? builder->nodes.items[node->parent_id]
+                                         : (struct node_state){ node->truncation_id ? CALL_TRUNCATED
+                                                                                    : CALL_ROOT,
+                                                                node->truncation_id };
+                if (add_calls(builder, node->frame_id, state) < 0)
+                        return -ENOMEM;
+        }
+        return trust_begin(&builder->profile->trust, session);
+}
+
+void profile_add_sample(const struct profile *profile, struct cost *cost,
+                        const struct sample_row *sample)
+{
+        if (sample->event_id == profile->event_id) {
+                cost->samples += sample->count;
+                cost->weight += sample->weight;
+        }
+        if (sample->event_id == profile->cycles_id) {
+                cost->cycle_samples += sample->count;
+                cost->cycles += sample->weight;
+        }
+        if (sample->event_id == profile->instructions_id) {
+                cost->instruction_samples += sample->count;
+                cost->instructions += sample->weight;
+        }
+}
+
+static int take_sample(void *context, const void *row)
+{
+        struct builder *builder = context;
+        struct profile *profile = builder->profile;
+        const struct session *session = profile->session;
+        struct sample_row sample = *(const struct sample_row *)row;
+        struct node_state state = builder->nodes.items[sample.node_id];
+        uint32_t frame_id = session->nodes.items[sample.node_id].frame_id;
+
+        if (sample.event_id == profile->event_id)
+                trust_count(&profile->trust, session, frame_id, state.truncation_id, sample.count);
+
+        if (!builder->kept_threads.items[sample.thread_id] ||
+            !builder->kept_modules.items
+                     [session->module_of_binary.items[session->frames.items[frame_id].binary_id]] ||
+            !filter_keeps_moment(profile->filter, &sample))
+                return 0;
+        profile_add_sample(profile, &profile->whole, &sample);
+
+        bool is_in_focus =
+                !profile->filter->patterns[FILTER_FOCUS] || state.matches & 1 << FILTER_FOCUS;
+        if (!is_in_focus || state.matches & 1 << FILTER_IGNORE || !call_is_step(state.call))
+                return 0;
+        profile_add_sample(profile, &profile->shown, &sample);
+
+        sample.node_id = state.call;
+        return vector_push(&profile->samples, sample);
+}
+
+int profile_new(const struct session *session, const struct filter *filter, struct profile **out,
+                struct error *err)
+{
+        _cleanup_(profile_freep) struct profile *profile = calloc(1, sizeof(*profile));
+        _cleanup_(builder_free) struct builder builder = { .profile = profile };
+        if (!profile)
+                return error_no_memory(err);
+        profile->session = session;
+        profile->filter = filter;
+
+        int r = choose_events(profile, err);
+        if (r == 0)
+                r = prepare(&builder);
+        if (r == 0)
+                r = session_reader_scan(session->reader, TABLE_SAMPLES, take_sample, &builder, err);
+        if (r == 0)
+                r = trust_conclude(&profile->trust, session, profile->event_id);
+        if (r < 0)
+                return r;
+
+        *out = take_pointer(profile);
+        return 0;
+}
+
+void profile_free(struct profile *profile)
+{
+        if (!profile)
+                return;
+
+        vector_free(&profile->calls);
+        vector_free(&profile->samples);
+        trust_free(&profile->trust);
+        free(profile);
+}
+
+double profile_percent(const struct profile *profile, const struct cost *cost)
+{
+        return profile->whole.weight ? 100.0 * (double)cost->weight / (double)profile->whole.weight
+                                     : NAN;
+}
+
+double profile_seconds(const struct profile *profile, const struct cost *cost)
+{
+        return (double)cost->weight * profile->seconds_per_weight;
+}
+
+/* A thread may have several rows, and is known by its process and its TID. */
+static int find_context(const struct profile *profile, enum dimension by,
+                        const struct sample_row *sample, struct interner *keys,
+                        struct stack_costs *costs, uint32_t *index)
+{
+        const struct thread_row *thread = &profile->session->threads.items[sample->thread_id];
+        struct context context = { by & (BY_PROCESS | BY_THREAD) ? thread->process_id : 0,
+                                   by & BY_THREAD ? thread->id : 0, by & BY_CPU ? sample->cpu : 0 };
+        uint32_t key[] = { context.process_id, by & BY_THREAD ? thread->tid : 0, context.cpu };
+
+        int r = interner_add(keys, key, sizeof(key), index);
+        return r > 0 ? vector_push(&costs->contexts, context) : r;
+}
+
+int profile_sum_stacks(const struct profile *profile, enum dimension by, struct stack_costs *out)
+{
+        _cleanup_(interner_free) struct interner context_keys = { 0 };
+        _cleanup_(hashmap_free) struct hashmap positions = { 0 };
+        uint32_t context = 0;
+
+        vector_foreach(sample, &profile->samples) {
+                if ((by & ~BY_CODE || out->contexts.count == 0) &&
+                    find_context(profile, by, sample, &context_keys, out, &context) < 0)
+                        return -ENOMEM;
+
+                uint64_t key = hashmap_pair(context, sample->node_id);
+                size_t position = hashmap_get(&positions, key);
+                if (!position) {
+                        position = out->stacks.count + 1;
+                        if (vector_push(&out->stacks,
+                                        (struct stack_cost){ sample->node_id, context }) < 0 ||
+                            hashmap_put(&positions, key, position) < 0)
+                                return -ENOMEM;
+                }
+                profile_add_sample(profile, &out->stacks.items[position - 1].cost, sample);
+        }
+        return 0;
+}
+
+void stack_costs_free(struct stack_costs *costs)
+{
+        vector_free(&costs->stacks);
+        vector_free(&costs->contexts);
+}

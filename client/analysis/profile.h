@@ -1,0 +1,97 @@
+/* A session's samples after the filters. Every view and export takes its numbers from here. */
+#pragma once
+
+#include "client/analysis/cost.h"
+#include "client/analysis/filter.h"
+#include "client/analysis/trust.h"
+
+/* A step of a stack. Inlined functions are steps too, and hidden ones are not. A stack is read from
+ * its leaf, by following `caller` for as long as call_is_step() holds. Equal stacks need not share
+ * their calls. */
+struct call {
+        uint32_t caller;   /* always lower than the call's own index */
+        uint32_t location; /* an index into the session's locations */
+};
+
+/* Where a stack ends. */
+enum {
+        CALL_ROOT,
+        CALL_TRUNCATED
+};
+
+static inline bool call_is_step(uint32_t call)
+{
+        return call > CALL_TRUNCATED;
+}
+
+struct profile {
+        const struct session *session;
+        const struct filter *filter;
+        VECTOR(struct call) calls;
+        VECTOR(struct sample_row) samples; /* of every event; `node_id` is the call of the leaf */
+
+        uint32_t event_id;  /* of `samples` and `weight` in a cost */
+        uint32_t cycles_id; /* 0 where the event was not sampled */
+        uint32_t instructions_id;
+        double seconds_per_weight; /* NAN unless the event measures time */
+
+        struct cost whole; /* 100% */
+        struct cost shown; /* the part of it that --focus and its kin leave */
+        struct trust trust;
+};
+
+/* The session and the filter must outlive the profile. */
+int profile_new(const struct session *session, const struct filter *filter, struct profile **out,
+                struct error *err);
+void profile_free(struct profile *profile);
+DEFINE_CLEANUP(struct profile *, profile_free)
+
+static inline const struct location_row *profile_location(const struct profile *profile,
+                                                          uint32_t call)
+{
+        return &profile->session->locations.items[profile->calls.items[call].location];
+}
+
+/* Adds one of the profile's samples to a cost. */
+void profile_add_sample(const struct profile *profile, struct cost *cost,
+                        const struct sample_row *sample);
+
+/* Each is NAN where it was not measured. */
+double profile_percent(const struct profile *profile, const struct cost *cost);
+double profile_seconds(const struct profile *profile, const struct cost *cost);
+
+/* What a view can tell apart. */
+enum dimension {
+        BY_FUNCTION = 1 << 0,
+        BY_LINE = 1 << 1,
+        BY_FILE = 1 << 2,
+        BY_ADDRESS = 1 << 3,
+        BY_MODULE = 1 << 4,
+        BY_PROCESS = 1 << 5,
+        BY_THREAD = 1 << 6,
+        BY_CPU = 1 << 7,
+        BY_CODE = BY_FUNCTION | BY_LINE | BY_FILE | BY_ADDRESS | BY_MODULE,
+};
+
+/* Where samples were taken. A field is 0 unless its dimension was asked for. */
+struct context {
+        uint32_t process_id;
+        uint32_t thread_id;
+        uint32_t cpu;
+};
+
+struct stack_cost {
+        uint32_t leaf;    /* a call */
+        uint32_t context; /* an index into `contexts` */
+        struct cost cost;
+};
+
+struct stack_costs {
+        VECTOR(struct stack_cost) stacks;
+        VECTOR(struct context) contexts;
+};
+
+/* Sums the samples by stack, and by any of BY_PROCESS, BY_THREAD and BY_CPU. `out` starts zeroed.
+ */
+int profile_sum_stacks(const struct profile *profile, enum dimension by, struct stack_costs *out);
+void stack_costs_free(struct stack_costs *costs);

@@ -1,0 +1,74 @@
+/* A session's rows in memory, but for its samples, text and code. In every vector an id is an
+ * index. */
+#pragma once
+
+#include "lib/base/vector.h"
+#include "lib/store/reader.h"
+
+/* A binary as people see it. Copies of one build are one module, and so is all generated code. */
+struct module {
+        const char *label;               /* the name, with " #2" where several modules have it */
+        const struct binary_row *binary; /* the first */
+        uint32_t binary_count;
+        bool is_kernel;
+};
+
+struct session {
+        struct session_reader *reader;
+        const char *path;
+        struct session_row row;
+
+        VECTOR(struct event_row) events;
+        VECTOR(struct note_row) notes;
+        VECTOR(struct process_row) processes;
+        VECTOR(struct thread_row) threads;
+        VECTOR(struct binary_row) binaries;
+        VECTOR(struct segment_row) segments;
+        VECTOR(struct file_row) files;
+        VECTOR(struct function_row) functions;
+        VECTOR(struct frame_row) frames;
+        VECTOR(struct truncation_row) truncations;
+        VECTOR(struct node_row) nodes;
+
+        /* A frame's locations, innermost first, run from first_location[id] up to first_location[id
+         * + 1]. There is at least one, and a function that several binaries of a module have has
+         * one id. */
+        VECTOR(struct location_row) locations;
+        u32_vector first_location;
+
+        VECTOR(struct module) modules;
+        u32_vector module_of_binary;
+        struct arena arena;
+};
+
+enum session_part {
+        SESSION_HEAD, /* only its own row, and its events */
+        SESSION_WHOLE,
+};
+
+int session_open(const char *path, enum session_part part, struct session **out, struct error *err);
+void session_free(struct session *session);
+DEFINE_CLEANUP(struct session *, session_free)
+
+/* Whether it is being recorded, though perhaps paused. */
+bool session_is_live(const struct session *session);
+
+static inline uint32_t session_module_id(const struct session *session, uint32_t function_id)
+{
+        return session->module_of_binary.items[session->functions.items[function_id].binary_id];
+}
+
+static inline const struct module *session_module(const struct session *session,
+                                                  uint32_t function_id)
+{
+        return &session->modules.items[session_module_id(session, function_id)];
+}
+
+static inline const struct process_row *session_process(const struct session *session,
+                                                        uint32_t thread_id)
+{
+        return &session->processes.items[session->threads.items[thread_id].process_id];
+}
+
+/* An offset in a binary as objdump would give it, or unchanged where that is not known. */
+uint64_t session_address(const struct session *session, uint32_t binary_id, uint64_t file_offset);

@@ -1,0 +1,19 @@
+/* Every command. main.c lists them. */
+#pragma once
+
+#include "client/command.h"
+
+extern const struct command record_command;
+extern const struct command start_command;
+extern const struct command pause_command;
+extern const struct command resume_command;
+extern const struct command stop_command;
+extern const struct command list_command;
+extern const struct command info_command;
+extern const struct command rm_command;
+extern const struct command report_command;
+extern const struct command annotate_command;
+extern const struct command export_command;
+extern const struct command symbolize_command;
+extern const struct command sql_command;
+extern const struct command doctor_command;

@@ -1,0 +1,106 @@
+#include "client/export/export.h"
+
+#include <strings.h>
+#include <sys/stat.h>
+
+#include "client/commands/commands.h"
+#include "client/output_file.h"
+#include "client/reading.h"
+
+struct format {
+        const char *name;
+        const char *endings[3]; /* of the files that have this format by default */
+        int (*write)(const struct profile *profile, FILE *file, struct error *err);
+};
+
+static const struct format formats[] = {
+        { "folded", { ".folded", ".collapsed", ".txt" }, export_folded },
+};
+
+static bool suits(const struct format *format, const char *path)
+{
+        for (size_t i = 0; i < ARRAY_SIZE(format->endings) && format->endings[i]; i++)
+                if (strlen(path) >= strlen(format->endings[i]) &&
+                    strcasecmp(path + strlen(path) - strlen(format->endings[i]),
+                               format->endings[i]) == 0)
+                        return true;
+        return false;
+}
+
+static int find_format(const char *name, const char *path, const struct format **out,
+                       struct error *err)
+{
+        char names[160] = "";
+
+        for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
+                if (name ? strcasecmp(name, formats[i].name) == 0 : suits(&formats[i], path)) {
+                        *out = &formats[i];
+                        return 0;
+                }
+                snprintf(names + strlen(names), sizeof(names) - strlen(names), "%s%s",
+                         i ? ", " : "", formats[i].name);
+        }
+
+        if (name)
+                error_format(err, 0, "unknown format '%s'", name);
+        else
+                error_format(err, 0, "the format cannot be told from the name '%s'", path);
+        return error_remedy(err, -EUSAGE, "Give --format with one of: %s.", names);
+}
+
+static int check_is_not_session(const char *path, const struct session *session, struct error *err)
+{
+        struct stat output, input;
+
+        if (stat(path, &output) == 0 && stat(session->path, &input) == 0 &&
+            output.st_dev == input.st_dev && output.st_ino == input.st_ino)
+                return error_set(err, -EINVAL, "%s is the session itself, and would be lost", path);
+        return 0;
+}
+
+static int run_export(const struct arguments *arguments, struct error *err)
+{
+        _cleanup_(reading_free) struct reading reading = { 0 };
+        _cleanup_(output_file_close) struct output_file output = { 0 };
+        const char *path = arguments_get(arguments, "output") ?: "-";
+        const struct format *format;
+
+        int r = find_format(arguments_get(arguments, "format"), path, &format, err);
+        if (r == 0)
+                r = reading_open(&reading, arguments, arguments_get(arguments, "session"), err);
+        if (r == 0)
+                r = check_is_not_session(path, reading.session, err);
+        if (r == 0)
+                r = output_file_open(&output, path, err);
+        if (r == 0)
+                r = format->write(reading.profile, output.stream, err);
+        if (r == 0)
+                r = output_file_commit(&output, err);
+        if (r < 0)
+                return r;
+
+        if (reading.profile->shown.samples == 0)
+                fprintf(stderr, "hotline: %s\n",
+                        reading.profile->trust.samples ? "no samples match the filters"
+                                                       : "the session has no samples");
+        return 0;
+}
+
+static const struct option_spec options[] = {
+        { "format", 0, "FORMAT", "one of those below; by default from the file's ending" },
+        { "output", 'o', "FILE", "the file to write, or - for standard output" },
+        { 0 },
+};
+
+const struct command export_command = {
+        .name = "export",
+        .summary = "Write a session in another tool's format",
+        .details = "Formats:\n"
+                   "  folded      one line a stack, for flamegraph.pl and speedscope (.folded)\n"
+                   "\n"
+                   "Examples:\n"
+                   "  hotline export -o stacks.folded\n"
+                   "  hotline export --format folded -o - --process cc1 | sort -k2 -n\n",
+        .options = { options, session_options, filter_options },
+        .run = run_export,
+};

@@ -1,0 +1,104 @@
+#include <sys/stat.h>
+
+#include "client/commands/commands.h"
+#include "client/reading.h"
+#include "client/render/numbers.h"
+#include "client/session_list.h"
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+
+/* A live session's newest rows are in its log. */
+static uint64_t bytes_on_disk(const char *path)
+{
+        _cleanup_free_ char *log = text_format("%s-wal", path);
+        struct stat file, log_file;
+
+        if (stat(path, &file) < 0)
+                return NOT_MEASURED;
+        return file.st_size + (log && stat(log, &log_file) == 0 ? log_file.st_size : 0);
+}
+
+static struct cell copy_text(struct table_data *table, const char *text)
+{
+        return text ? table_format(table, "%s", text) : CELL_NONE;
+}
+
+/* `session` is NULL for a file that cannot be read, and `problem` then says why. */
+static void add_row(struct table_data *table, uint32_t id, const char *path,
+                    const struct session *session, const char *problem)
+{
+        const struct session_row *row =
+                session ? &session->row
+                        : &(struct session_row){ .state = "unreadable", .target = problem };
+
+        table_add_row(table);
+        table_put(table, COLUMN("id", "id", SHOW_NUMBER), cell_integer(id));
+        table_put(table, COLUMN("name", "name", SHOW_NAME), copy_text(table, row->name));
+        table_put(table, COLUMN("path"), copy_text(table, path));
+        table_put(table, COLUMN("state", "state", SHOW_TEXT), copy_text(table, row->state));
+        table_put(table, COLUMN("started"),
+                  session ? copy_text(table, format_iso_date(row->started_ns).text) : CELL_NONE);
+        table_put(table, COLUMN(NULL, "started", SHOW_TEXT),
+                  session ? copy_text(table, format_date(row->started_ns).text) : CELL_NONE);
+        table_put(table, COLUMN("duration_s", "duration", SHOW_SECONDS),
+                  session ? cell_real((double)row->duration_ns / NS_PER_S) : CELL_NONE);
+        table_put(table, COLUMN("samples", "samples", SHOW_COUNT),
+                  session ? cell_integer(session->events.items[1].samples) : CELL_NONE);
+        table_put(table, COLUMN("bytes", "size", SHOW_BYTES), cell_integer(bytes_on_disk(path)));
+        table_put(table, COLUMN("target", "target", SHOW_NAME), copy_text(table, row->target));
+}
+
+static void add_session(struct table_data *table, const struct session_list *list,
+                        struct listed_session entry)
+{
+        _cleanup_(session_freep) struct session *session = NULL;
+        struct error problem = { 0 };
+
+        int r = session_open(session_list_path(list, &entry).text, SESSION_HEAD, &session,
+                             &problem);
+
+        /* A live one may have been sealed just now, or be still in the making. */
+        if (r < 0 && entry.area == STORE_LIVE) {
+                entry.area = STORE_FINISHED;
+                r = session_open(session_list_path(list, &entry).text, SESSION_HEAD, &session,
+                                 &problem);
+        }
+        if (r != -ENOENT)
+                add_row(table, entry.id, session_list_path(list, &entry).text, session,
+                        problem.message);
+}
+
+static int run_list(const struct arguments *arguments, struct error *err)
+{
+        _cleanup_(session_list_free) struct session_list list = { 0 };
+        _cleanup_(table_free) struct table_data table = { 0 };
+        enum output_format format;
+
+        int r = arguments_get_format(arguments, &format, err) ?: session_list_read(&list, err);
+        if (r < 0)
+                return r;
+
+        add_row(&table, 0, "", NULL, NULL);
+        table_clear_rows(&table);
+        vector_foreach(entry, &list.entries)
+                add_session(&table, &list, *entry);
+
+        if (format == OUTPUT_JSON)
+                return json_write(json_pack("{so}", "rows", table_to_json(&table)), stdout);
+        if (format == OUTPUT_CSV)
+                return table_write_csv(&table, stdout);
+
+        _cleanup_(terminal_close) struct terminal terminal = terminal_open_paged();
+        if (table.row_count == 0)
+                terminal_line(&terminal, STYLE_PLAIN,
+                              "no sessions yet; `sudo hotline record -- COMMAND` makes one");
+        return table_write_text(&table, &terminal);
+}
+
+const struct command list_command = {
+        .name = "list",
+        .summary = "Show your sessions, oldest first",
+        .details = "Examples:\n  hotline list\n  hotline list --format json\n",
+        .options = { format_options },
+        .run = run_list,
+};

@@ -1,0 +1,74 @@
+#include "client/commands/commands.h"
+#include "client/reading.h"
+#include "client/render/heading.h"
+#include "client/render/numbers.h"
+#include "client/render/report_table.h"
+
+enum {
+        DEFAULT_TEXT_ROWS = 30
+};
+
+static int run_report(const struct arguments *arguments, struct error *err)
+{
+        _cleanup_(reading_free) struct reading reading = { 0 };
+        _cleanup_(source_free) struct source source = { 0 };
+        _cleanup_(table_free) struct table_data table = { 0 };
+        _cleanup_vector_ tally_vector rows = { 0 };
+        struct report_layout layout = { .order = arguments_get(arguments, "cum") ? ORDER_BY_TOTAL
+                                                                                 : ORDER_BY_SELF,
+                                        .source = &source };
+        enum output_format format;
+
+        int r = arguments_get_format(arguments, &format, err);
+        uint64_t limit = r == 0 && format == OUTPUT_TEXT ? DEFAULT_TEXT_ROWS : 0;
+        if (r == 0)
+                r = arguments_get_number(arguments, "limit", 0, UINT32_MAX, &limit, err);
+        if (r == 0)
+                r = as_usage(report_parse_dimensions(arguments_get(arguments, "by") ?: "function",
+                                                     &layout.by, err));
+        if (r == 0)
+                r = reading_open(&reading, arguments, arguments_get(arguments, "session"), err);
+        if (r == 0 && layout.by & BY_LINE)
+                r = source_load(&source, reading.session, err);
+        if (r == 0)
+                r = report_build(reading.profile, layout.by, layout.order, &rows);
+        if (r < 0)
+                return r;
+
+        /* Code that only called others is of no interest in a short list by self cost. */
+        size_t count = limit ? MIN(rows.count, limit) : rows.count;
+        while (format == OUTPUT_TEXT && limit && layout.order == ORDER_BY_SELF &&
+               layout.by & BY_CODE && count > 0 && cost_is_zero(&rows.items[count - 1].self))
+                count--;
+        report_table_fill(&table, reading.profile, &layout, &rows, count);
+
+        _cleanup_(terminal_close) struct terminal terminal = terminal_open_for(format);
+        r = view_write(reading.profile, &table, format, &terminal);
+        if (r == 0 && format == OUTPUT_TEXT && count == limit && count < rows.count &&
+            !arguments_get(arguments, "limit"))
+                terminal_line(&terminal, STYLE_DIM, "%s more; --limit 0 shows all",
+                              format_integer(rows.count - count).text);
+        return r;
+}
+
+static const struct option_spec options[] = {
+        { "by", 0, "LIST", "function, line, file, address, module, process, thread, cpu" },
+        { "cum", 0, NULL, "sort by total cost, with callees, and not by self cost" },
+        { "limit", 'n', "N", "at most N rows, or 0 for all; text shows 30 by default" },
+        { 0 },
+};
+
+const struct command report_command = {
+        .name = "report",
+        .summary = "Show where the time went",
+        .details = "`self` is the cost in a row's own code, and `total` adds what it called.\n"
+                   "\n"
+                   "Examples:\n"
+                   "  hotline report\n"
+                   "  hotline report --by line --limit 10\n"
+                   "  hotline report --by process,module\n"
+                   "  hotline report --process cc1 --time 2s..5s --cum\n"
+                   "  hotline report -s before --format json\n",
+        .options = { options, session_options, format_options, filter_options },
+        .run = run_report,
+};

@@ -1,0 +1,20 @@
+/* Reaching hotlined, and starting one for root where none is running. */
+#pragma once
+
+#include "lib/control/protocol.h"
+
+enum daemon_kind {
+        DAEMON_SERVICE,
+        DAEMON_ON_DEMAND
+};
+
+/* Connects to a daemon that is running. -ECONNREFUSED if there is none. `event` may be NULL. */
+int daemon_connect_to(enum daemon_kind kind, sd_event *event, sd_bus **out, struct error *err);
+
+/* Connects to the service, or failing that to root's own daemon. `kind` may be NULL. */
+int daemon_connect(sd_event *event, sd_bus **out, enum daemon_kind *kind, struct error *err);
+
+/* Calls a method and waits for its answer. `reply` may be NULL. */
+int daemon_call(sd_bus *bus, const char *method, sd_bus_message **reply, struct error *err,
+                const char *types, ...);
+int daemon_send(sd_bus_message *call, sd_bus_message **reply, struct error *err);

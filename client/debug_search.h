@@ -1,0 +1,21 @@
+/* Where to look for the files that a worker asks for, after the recording. Zero it to begin. */
+#pragma once
+
+#include "lib/base/error.h"
+#include "lib/base/vector.h"
+#include "lib/store/rows.h"
+
+struct debug_search {
+        string_vector folders;
+        struct debuginfod *debuginfod; /* NULL unless the network was asked for */
+};
+
+/* `folder` must outlive the search. */
+int debug_search_add_folder(struct debug_search *search, const char *folder, struct error *err);
+int debug_search_add_debuginfod(struct debug_search *search, struct error *err);
+void debug_search_free(struct debug_search *search);
+
+/* Returns a descriptor or a negative errno. The worker checks that a debug file is the right one.
+ */
+int debug_search_open(const struct debug_search *search, const struct binary_row *binary,
+                      const char *path);

@@ -1,0 +1,120 @@
+#include "client/reading.h"
+
+#include <strings.h>
+
+#include "client/session_list.h"
+#include "lib/base/parse.h"
+
+const struct option_spec session_options[] = {
+        { "session", 's', "SESSION", "an id, a name or a file; by default your newest" },
+        { 0 },
+};
+
+const struct option_spec filter_options[] = {
+        { "process", 0, "LIST", "only these processes, by name or PID" },
+        { "thread", 0, "LIST", "only these threads, by name or TID" },
+        { "module", 0, "LIST", "only samples taken in these binaries" },
+        { "cpu", 0, "LIST", "only these CPUs, as in 0-3,8" },
+        { "time", 0, "RANGE", "only this part of the recording, as in 2s..5s" },
+        { "event", 0, "NAME", "count this event and not the first" },
+        { "no-inline", 0, NULL, "give inlined code to the function that holds it" },
+        { "focus", 0, "RE", "only stacks with a matching function, file or module" },
+        { "ignore", 0, "RE", "drop stacks with one; this wins over --focus" },
+        { "hide", 0, "RE", "drop matching frames; their cost goes to the caller" },
+        { "show", 0, "RE", "drop all frames but the matching ones" },
+        { 0 },
+};
+
+const struct option_spec format_options[] = {
+        { "format", 0, "FORMAT", "text, json or csv" },
+        { 0 },
+};
+
+int arguments_get_filter(const struct arguments *arguments, struct filter *filter,
+                         struct error *err)
+{
+        static const char *const patterns[] = { [FILTER_FOCUS] = "focus",
+                                                [FILTER_IGNORE] = "ignore",
+                                                [FILTER_HIDE] = "hide",
+                                                [FILTER_SHOW] = "show" };
+        const char *cpus = arguments_get(arguments, "cpu"),
+                   *range = arguments_get(arguments, "time");
+
+        filter->processes = arguments_get(arguments, "process");
+        filter->threads = arguments_get(arguments, "thread");
+        filter->modules = arguments_get(arguments, "module");
+        filter->event = arguments_get(arguments, "event");
+        filter->without_inlines = arguments_get(arguments, "no-inline");
+
+        int r = cpus ? parse_cpu_list(cpus, &filter->cpus, err) : 0;
+        if (r == 0 && range)
+                r = filter_parse_time(filter, range, err);
+        for (size_t i = 0; i < FRAME_FILTER_COUNT && r == 0; i++) {
+                const char *text = arguments_get(arguments, patterns[i]);
+                if (text && text[0])
+                        r = pattern_compile(text, &filter->patterns[i], err);
+        }
+        return as_usage(r);
+}
+
+int arguments_get_format(const struct arguments *arguments, enum output_format *out,
+                         struct error *err)
+{
+        static const char *const names[] = {
+                [OUTPUT_TEXT] = "text", [OUTPUT_JSON] = "json", [OUTPUT_CSV] = "csv"
+        };
+        const char *name = arguments_get(arguments, "format") ?: "text";
+
+        for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+                if (strcasecmp(name, names[i]) == 0) {
+                        *out = i;
+                        return 0;
+                }
+
+        error_format(err, 0, "unknown format '%s'", name);
+        return error_remedy(
+                err, -EUSAGE,
+                "Use text, json or csv. `hotline export` has the formats of other tools.");
+}
+
+int reading_open(struct reading *reading, const struct arguments *arguments, const char *reference,
+                 struct error *err)
+{
+        int r = arguments_get_filter(arguments, &reading->filter, err);
+        if (r == 0)
+                r = session_find(reference, SESSION_WHOLE, &reading->session, err);
+        return r < 0 ? r : profile_new(reading->session, &reading->filter, &reading->profile, err);
+}
+
+void reading_free(struct reading *reading)
+{
+        profile_free(reading->profile);
+        session_free(reading->session);
+        filter_free(&reading->filter);
+}
+
+struct terminal terminal_open_for(enum output_format format)
+{
+        return format == OUTPUT_TEXT ? terminal_open_paged() : terminal_of(stdout);
+}
+
+int reading_look_up(const struct reading *reading, const char *query, enum lookup_scope scope,
+                    struct lookup *out, struct error *err)
+{
+        const size_t most_listed = 30;
+
+        int r = lookup_find(reading->profile, query, scope, out, err);
+        if (r == -EINVAL)
+                return -EUSAGE;
+        if (r == 0 || r == -ENOMEM || out->candidates.count == 0)
+                return r;
+
+        struct terminal terminal = { .file = stderr };
+        error_print(err, r);
+        for (size_t i = 0; i < MIN(out->candidates.count, most_listed); i++)
+                terminal_line(&terminal, STYLE_PLAIN, "    %s", out->candidates.items[i]);
+        if (out->candidates.count > most_listed)
+                terminal_line(&terminal, STYLE_PLAIN, "    and %zu more",
+                              out->candidates.count - most_listed);
+        return EXIT_FAILURE;
+}

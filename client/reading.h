@@ -1,0 +1,34 @@
+/* What the commands that read a session have in common: -s, the filters, and --format. */
+#pragma once
+
+#include "client/analysis/lookup.h"
+#include "client/command.h"
+#include "client/render/table.h"
+
+extern const struct option_spec session_options[];
+extern const struct option_spec filter_options[];
+extern const struct option_spec format_options[];
+
+struct reading {
+        struct filter filter;
+        struct session *session;
+        struct profile *profile;
+};
+
+/* `reference` is as for session_find(). `reading` starts zeroed, and needs reading_free(). */
+int reading_open(struct reading *reading, const struct arguments *arguments, const char *reference,
+                 struct error *err);
+void reading_free(struct reading *reading);
+
+int arguments_get_filter(const struct arguments *arguments, struct filter *filter,
+                         struct error *err);
+int arguments_get_format(const struct arguments *arguments, enum output_format *out,
+                         struct error *err);
+
+/* Standard output, paged if it is text for a terminal. */
+struct terminal terminal_open_for(enum output_format format);
+
+/* As lookup_find(), but a failure that has candidates is printed with them, and gives EXIT_FAILURE.
+ */
+int reading_look_up(const struct reading *reading, const char *query, enum lookup_scope scope,
+                    struct lookup *out, struct error *err);

@@ -1,0 +1,151 @@
+#include "client/render/heading.h"
+
+#include "client/render/numbers.h"
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+
+struct trust_text heading_trust(const struct trust *trust)
+{
+        struct trust_text out;
+
+        if (trust->samples == 0)
+                snprintf(out.text, sizeof(out.text), "no stacks, %.26s lost",
+                         format_integer(trust->lost).text);
+        else
+                snprintf(out.text, sizeof(out.text), "%.8s%s stacks, %.8s named, %.26s lost",
+                         isnan(trust->complete_pct) ? "no"
+                                                    : format_percent(trust->complete_pct).text,
+                         isnan(trust->complete_pct) ? "" : " whole",
+                         format_percent(trust->named_pct).text, format_integer(trust->lost).text);
+        return out;
+}
+
+static void write_session_line(const struct profile *profile, const struct terminal *terminal)
+{
+        const struct session *session = profile->session;
+        const struct session_row *row = &session->row;
+        char events[256] = "";
+        size_t count = session->events.count - 1;
+
+        /* The profile's own event comes first. */
+        for (size_t i = 0, used = 0; i < count && used < sizeof(events); i++) {
+                size_t id = i == 0 ? profile->event_id : i + (i >= profile->event_id);
+                used += snprintf(events + used, sizeof(events) - used, "%s%s",
+                                 i == 0           ? ""
+                                 : i + 1 == count ? " and "
+                                                  : ", ",
+                                 session->events.items[id].name);
+        }
+
+        bool is_complete = text_equal(row->state, "complete");
+        _cleanup_free_ char *raw =
+                text_format("session %u%s%s%s: %s, %s, %s samples of %s%s%s", row->number,
+                            row->name ? " (" : "", row->name ?: "", row->name ? ")" : "",
+                            row->target, format_seconds((double)row->duration_ns / NS_PER_S).text,
+                            format_integer(profile->trust.samples).text, events,
+                            is_complete ? "" : ", ", is_complete ? "" : row->state);
+        _cleanup_free_ char *line = raw ? text_printable(raw) : NULL;
+
+        /* It stays one line, so that the trust line is the second. */
+        if (line && terminal->width)
+                line[text_fit(line, terminal->width)] = '\0';
+        terminal_line(terminal, STYLE_BOLD, "%s", line ?: "");
+}
+
+static void write_selection(const struct profile *profile, const struct terminal *terminal)
+{
+        const struct trust *trust = &profile->trust;
+
+        if (trust->samples == 0) {
+                terminal_line(terminal, STYLE_PLAIN, "no samples%s",
+                              session_is_live(profile->session)
+                                      ? " yet"
+                                      : ": the target used almost no CPU time");
+                return;
+        }
+        if (profile->shown.samples == 0) {
+                terminal_line(terminal, STYLE_PLAIN, "no samples match the filters");
+                return;
+        }
+
+        if (filter_selects(profile->filter))
+                terminal_line(terminal, STYLE_PLAIN,
+                              "percentages are of the %s samples selected, %s of all",
+                              format_integer(profile->whole.samples).text,
+                              format_percent(100.0 * (double)profile->whole.samples /
+                                             (double)trust->samples)
+                                      .text);
+        if (profile->shown.samples < profile->whole.samples)
+                terminal_line(terminal, STYLE_PLAIN, "the stacks that match make up %s",
+                              format_percent(profile_percent(profile, &profile->shown)).text);
+}
+
+void heading_write(const struct profile *profile, const struct terminal *terminal)
+{
+        const double doubtful_pct = 90;
+        const struct trust *trust = &profile->trust;
+
+        write_session_line(profile, terminal);
+        terminal_line(terminal,
+                      trust->lost || trust->complete_pct < doubtful_pct ? STYLE_WARM : STYLE_PLAIN,
+                      "%s", heading_trust(trust).text);
+        vector_foreach(note, &trust->notes)
+                terminal_line(terminal, STYLE_DIM, "note: %s", *note);
+        write_selection(profile, terminal);
+        fputc('\n', terminal->file);
+}
+
+json_t *heading_to_json(const struct profile *profile)
+{
+        const struct session *session = profile->session;
+        const struct session_row *row = &session->row;
+        json_t *events = json_array(), *totals = json_object(), *notes = json_array();
+
+        for (size_t id = 1; id < session->events.count; id++) {
+                const struct event_row *event = &session->events.items[id];
+
+                json_array_append_new(events, cell_to_json(cell_text(event->name)));
+                json_object_set_new(totals, event->name,
+                                    cell_to_json(cell_integer(event->exact_total)));
+        }
+        vector_foreach(note, &profile->trust.notes)
+                json_array_append_new(notes, cell_to_json(cell_text(*note)));
+
+        return json_pack(
+                "{sI so so so sf so sI sI sI so so so so so}", "id", (json_int_t)row->number,
+                "name", cell_to_json(cell_text(row->name)), "state",
+                cell_to_json(cell_text(row->state)), "target", cell_to_json(cell_text(row->target)),
+                "duration_s", (double)row->duration_ns / NS_PER_S, "cpu_s",
+                cell_to_json(cell_real(row->cpu_time_ns == NOT_MEASURED
+                                               ? NAN
+                                               : (double)row->cpu_time_ns / NS_PER_S)),
+                "samples", (json_int_t)profile->trust.samples, "selected_samples",
+                (json_int_t)profile->whole.samples, "lost", (json_int_t)profile->trust.lost,
+                "complete_pct", cell_to_json(cell_real(profile->trust.complete_pct)), "named_pct",
+                cell_to_json(cell_real(profile->trust.named_pct)), "events", events, "exact_totals",
+                totals, "notes", notes);
+}
+
+int view_write(const struct profile *profile, const struct table_data *table,
+               enum output_format format, const struct terminal *terminal)
+{
+        if (format == OUTPUT_CSV)
+                return table_write_csv(table, terminal->file);
+        if (format == OUTPUT_JSON)
+                return json_write(json_pack("{so so}", "session", heading_to_json(profile), "rows",
+                                            table_to_json(table)),
+                                  terminal->file);
+
+        heading_write(profile, terminal);
+        return table_write_text(table, terminal);
+}
+
+void table_put_counters(struct table_data *table, const struct profile *profile,
+                        const struct cost *cost)
+{
+        table_put(table, COLUMN("cycles", "cycles", SHOW_SCALED),
+                  profile->cycles_id ? cell_integer(cost->cycles) : CELL_NONE);
+        table_put(table, COLUMN("instructions", "instr", SHOW_SCALED),
+                  profile->instructions_id ? cell_integer(cost->instructions) : CELL_NONE);
+        table_put(table, COLUMN("cpi", "CPI", SHOW_RATIO), cell_real(cost_cpi(cost)));
+}

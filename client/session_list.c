@@ -1,0 +1,160 @@
+#include "client/session_list.h"
+
+#include "client/caller.h"
+#include "lib/base/file.h"
+#include "lib/base/parse.h"
+#include "lib/base/text.h"
+
+static int add_area(struct session_list *list, uid_t owner, enum store_area area, struct error *err)
+{
+        struct store_path folder = store_folder(&list->root, area, owner);
+        _cleanup_vector_ u32_vector ids = { 0 };
+
+        int r = file_list_numbers(folder.text, SESSION_SUFFIX, &ids);
+        if (r < 0 && !(r == -EACCES && area == STORE_LIVE))
+                return error_system(err, r, "cannot list %s", folder.text);
+
+        vector_foreach(id, &ids)
+                if (vector_push(&list->entries, (struct listed_session){ *id, owner, area }) < 0)
+                        return error_no_memory(err);
+        return 0;
+}
+
+static int compare_entries(const void *left, const void *right)
+{
+        const struct listed_session *a = left, *b = right;
+        return COMPARE(a->id, b->id) ?: COMPARE(a->owner, b->owner) ?: COMPARE(a->area, b->area);
+}
+
+int session_list_read(struct session_list *list, struct error *err)
+{
+        _cleanup_vector_ u32_vector owners = { 0 };
+        uid_t caller = caller_get().uid;
+
+        int r = store_root(&list->root, err);
+        if (r < 0)
+                return r;
+
+        r = caller == 0 ? file_list_numbers(list->root.text, "", &owners)
+                        : vector_push(&owners, caller);
+        if (r < 0)
+                return error_system(err, r, "cannot list %s", list->root.text);
+
+        /* In the order in which a session moves, so that one that does so meanwhile is not missed.
+         */
+        for (size_t i = 0; i < owners.count && r == 0; i++)
+                r = add_area(list, owners.items[i], STORE_LIVE, err)
+                            ?: add_area(list, owners.items[i], STORE_FINISHED, err);
+
+        size_t kept = 0;
+        vector_sort(&list->entries, compare_entries);
+        vector_foreach(entry, &list->entries)
+                if (kept == 0 || entry->id != list->entries.items[kept - 1].id ||
+                    entry->owner != list->entries.items[kept - 1].owner)
+                        list->entries.items[kept++] = *entry;
+        list->entries.count = kept;
+        return r;
+}
+
+void session_list_free(struct session_list *list)
+{
+        vector_free(&list->entries);
+}
+
+static const struct listed_session *find_name(const struct session_list *list, const char *name,
+                                              bool is_own)
+{
+        for (size_t i = list->entries.count; i-- > 0;) {
+                const struct listed_session *entry = &list->entries.items[i];
+                _cleanup_(session_freep) struct session *session = NULL;
+
+                if ((entry->owner == caller_get().uid) == is_own &&
+                    session_open(session_list_path(list, entry).text, SESSION_HEAD, &session,
+                                 &(struct error){ 0 }) == 0 &&
+                    session->row.name && text_equal(session->row.name, name))
+                        return entry;
+        }
+        return NULL;
+}
+
+const struct listed_session *session_list_find_name(const struct session_list *list,
+                                                    const char *name)
+{
+        return find_name(list, name, true);
+}
+
+/* A recording that is still being set up has a file, with nothing in it to read. */
+static bool is_ready(const struct session_list *list, const struct listed_session *entry)
+{
+        _cleanup_(session_freep) struct session *session = NULL;
+        struct store_path path = session_list_path(list, entry);
+
+        return entry->area == STORE_FINISHED ||
+               session_open(path.text, SESSION_HEAD, &session, &(struct error){ 0 }) == 0 ||
+               access(path.text, F_OK) < 0;
+}
+
+static const struct listed_session *find_entry(const struct session_list *list,
+                                               const char *reference)
+{
+        uint64_t id = 0;
+        if (reference && parse_unsigned(reference, UINT32_MAX, &id) < 0)
+                return find_name(list, reference, true) ?: find_name(list, reference, false);
+
+        for (size_t i = list->entries.count; i-- > 0;) {
+                const struct listed_session *entry = &list->entries.items[i];
+                if (reference ? entry->id == id
+                              : entry->owner == caller_get().uid && is_ready(list, entry))
+                        return entry;
+        }
+        return NULL;
+}
+
+int session_find_path(const char *reference, struct store_path *out, bool *is_in_store,
+                      struct error *err)
+{
+        _cleanup_(session_list_free) struct session_list list = { 0 };
+        bool is_path = reference && strchr(reference, '/');
+
+        int r = is_path ? 0 : session_list_read(&list, err);
+        const struct listed_session *entry = is_path || r < 0 ? NULL : find_entry(&list, reference);
+        if (is_in_store)
+                *is_in_store = entry;
+        if (entry) {
+                *out = session_list_path(&list, entry);
+                return 0;
+        }
+        if (is_path || (reference && access(reference, F_OK) == 0)) {
+                text_copy(out->text, sizeof(out->text), reference);
+                return 0;
+        }
+        if (r < 0)
+                return r;
+
+        if (!reference) {
+                error_format(err, 0, "you have no sessions in %s", list.root.text);
+                return error_remedy(
+                        err, -ENOENT,
+                        "Make one with `sudo hotline record -- COMMAND`, or give a file with -s.");
+        }
+        error_format(err, 0, "there is no session '%s'", reference);
+        return error_remedy(err, -ENOENT, "`hotline list` shows your sessions.");
+}
+
+int session_find(const char *reference, enum session_part part, struct session **out,
+                 struct error *err)
+{
+        for (bool may_retry = true;; may_retry = false) {
+                struct store_path path;
+                bool is_in_store;
+
+                int r = session_find_path(reference, &path, &is_in_store, err);
+                if (r < 0)
+                        return r;
+
+                /* A live session may have been sealed in between. */
+                r = session_open(path.text, part, out, err);
+                if (r == 0 || !may_retry || !is_in_store || access(path.text, F_OK) == 0)
+                        return r;
+        }
+}
