@@ -40,3 +40,10 @@ worker = executable('hotline-worker', 'worker/main.c', 'worker/files.c', depende
 daemon = executable('hotlined', 'daemon/main.c', dependencies: daemon_dep,
                     install: true, install_dir: get_option('sbindir'))
 client = executable('hotline', 'client/main.c', dependencies: client_dep, install: true)
+
+if get_option('tests')
+  subdir('tests/unit')
+  foreach name, logic : unit_tests
+    executable(name, 'tests/unit' / name + '.c', dependencies: [logic, dependency('cmocka')])
+  endforeach
+endif

@@ -23,6 +23,7 @@ RECIPE = Recipe(
         "libdw-dev",
         "libelf-dev",
         "libiberty-dev",
+        "libinih-dev",
         "libjansson-dev",
         "liblzma-dev",
         "libncurses-dev",
@@ -31,6 +32,7 @@ RECIPE = Recipe(
         "libsqlite3-dev",
         "libsystemd-dev",
         "libxxhash-dev",
+        "libzydis-dev",
         "zlib1g-dev",
     ),
 )

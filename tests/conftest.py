@@ -1,0 +1,66 @@
+"""Fixtures for every test. A test that uses a build runs once for each --build."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support.hotline import Hotline
+from support.programs import ROOT, Processes
+
+
+def pytest_addoption(parser):
+    parser.addoption("--build", action="append", type=Path, help="a build folder to test")
+
+
+def pytest_generate_tests(metafunc):
+    if "build" in metafunc.fixturenames:
+        builds = [path.resolve() for path in metafunc.config.option.build or [ROOT / "build"]]
+        if metafunc.definition.get_closest_marker("once"):
+            builds = builds[:1]
+        metafunc.parametrize("build", builds, ids=[path.name for path in builds])
+
+
+def pytest_unconfigure(config):
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter:
+        count = {outcome: len(reports) for outcome, reports in reporter.stats.items()}
+        failed = count.get("failed", 0) + count.get("error", 0)
+        print(
+            f"{count.get('passed', 0)} passed, {failed} failed, {count.get('skipped', 0)} skipped"
+        )
+
+
+@pytest.fixture
+def folder(monkeypatch):
+    """The working folder. Any user can enter it, and it goes with the test."""
+    path = Path(tempfile.mkdtemp(prefix="hotline-test-"))
+    path.chmod(0o755)
+    monkeypatch.chdir(path)
+    yield path
+    os.chdir("/")
+    shutil.rmtree(path)
+
+
+@pytest.fixture
+def processes(folder):
+    """Starts programs in the background, and ends them with the test."""
+    with Processes() as started:
+        yield started
+
+
+@pytest.fixture
+def client(build, folder):
+    """The client with a store of its own, and no daemon."""
+    hotline = Hotline(build, folder)
+    yield hotline
+    hotline.close()
+
+
+@pytest.fixture
+def hotline(client):
+    """The client with a store and a daemon of its own."""
+    client.start_daemon()
+    return client

@@ -1,0 +1,15 @@
+"""The main job, on a ray tracer whose hot code is all inlined."""
+
+from support.programs import WORKLOADS, compile_program
+
+
+def test_inlined_functions_and_their_lines_come_out_on_top(hotline):
+    hotline.run("record", compile_program(WORKLOADS / "ray/ray.c"), 3000)
+
+    top = hotline.rows()[:2]
+    assert {row["function"] for row in top} == {"vdot", "hit_ball"}
+    assert all(row["inlined"] for row in top)
+
+    line = hotline.rows("--by", "line")[0]
+    assert (line["file"], line["line"]) == (str(WORKLOADS / "ray/vec.h"), 11)
+    assert hotline.rows("--no-inline")[0]["function"] == "nearest"
