@@ -2,6 +2,8 @@ client_dependencies = [common_dep, dependency('dl'), dependency('jansson'), libm
 
 client_sources = files(
   'analysis/annotation.c',
+  'analysis/call_graph.c',
+  'analysis/call_tree.c',
   'analysis/filter.c',
   'analysis/lookup.c',
   'analysis/profile.c',

@@ -64,6 +64,12 @@ static inline const struct module *session_module(const struct session *session,
         return &session->modules.items[session_module_id(session, function_id)];
 }
 
+/* Trees and graphs use function 0 for the callers that a short stack lacks. */
+static inline const char *session_function_name(const struct session *session, uint32_t function_id)
+{
+        return function_id ? session->functions.items[function_id].name : "[truncated]";
+}
+
 static inline const struct process_row *session_process(const struct session *session,
                                                         uint32_t thread_id)
 {
