@@ -29,10 +29,36 @@ struct pid {
 };
 
 struct mm_struct {
+        unsigned long flags;
         unsigned long exec_vm;
         unsigned long start_stack;
         unsigned long arg_start;
         unsigned long arg_end;
+};
+
+/* Whether a task is dumpable has been kept in a word of flags, in a bitmap, and on its own. */
+struct mm_struct___bitmap {
+        struct {
+                unsigned long __mm_flags[1];
+        } flags;
+};
+
+enum task_dumpable {
+        TASK_DUMPABLE_OWNER = 1
+};
+
+struct task_exec_state {
+        enum task_dumpable dumpable;
+};
+
+typedef struct {
+        __u32 val;
+} kuid_t;
+
+struct cred {
+        kuid_t uid;
+        kuid_t suid;
+        kuid_t euid;
 };
 
 #ifdef UNWIND_X86_64
@@ -55,6 +81,8 @@ struct task_struct {
         struct mm_struct *mm;
         struct task_struct *group_leader;
         struct pid *thread_pid;
+        const struct cred *real_cred;
+        struct task_exec_state *exec_state;
         struct thread_struct thread;
 };
 

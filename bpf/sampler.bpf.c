@@ -158,7 +158,8 @@ int on_sample(struct bpf_perf_event_data *context)
         struct task_mark *mark = process_mark(task);
         if (!control.enabled || (mark ? mark->waits_for_exec : !settings.system_wide))
                 return 0;
-        if (settings.cgroup_only && bpf_current_task_under_cgroup(&cgroup, 0) != 1)
+        if (is_off_limits(mark, task) ||
+            (settings.cgroup_only && bpf_current_task_under_cgroup(&cgroup, 0) != 1))
                 return 0;
 
         /* PID 0 is the idle task, or a process outside the recorder's namespace. */

@@ -27,6 +27,9 @@ struct sampler_settings {
         __u32 system_wide;
         __u32 cgroup_only;
         __u32 ring_size;
+        __u32 is_restricted; /* to the tasks that `owner` could trace */
+        __u32 owner;
+        __u32 padding;
 };
 
 struct sampler_control {
@@ -40,7 +43,8 @@ struct task_mark {
         /* The generation of the address space, named by the time at which it was first seen. */
         __u64 generation_ns;
         __u64 executable_pages;
-        __u64 waits_for_exec; /* a launched command is still a copy of the client */
+        __u32 waits_for_exec; /* a launched command is still a copy of the client */
+        __u32 is_off_limits;  /* when it last had memory to tell by */
 };
 
 struct cpu_state {

@@ -36,6 +36,33 @@ static __always_inline struct task_mark *process_mark(struct task_struct *task)
         return bpf_task_storage_get(&marks, task->group_leader, NULL, 0);
 }
 
+static __always_inline bool is_dumpable(struct task_struct *task)
+{
+        const unsigned long mask = 3, for_owner = 1;
+        struct mm_struct___bitmap *newer = (void *)task->mm;
+
+        if (bpf_core_field_exists(task->exec_state))
+                return BPF_CORE_READ(task, exec_state, dumpable) == for_owner;
+        if (bpf_core_field_exists(newer->flags.__mm_flags))
+                return (BPF_CORE_READ(newer, flags.__mm_flags[0]) & mask) == for_owner;
+        return (task->mm->flags & mask) == for_owner;
+}
+
+/* An ordinary user loses sight of a task as ptrace would: when it gains privilege, or asks to. */
+static __always_inline bool is_off_limits(struct task_mark *mark, struct task_struct *task)
+{
+        if (!settings.is_restricted)
+                return false;
+        if (!mark)
+                return true;
+
+        const struct cred *cred = task->real_cred;
+        if (task->mm)
+                mark->is_off_limits = !is_dumpable(task);
+        return mark->is_off_limits || cred->uid.val != settings.owner ||
+               cred->euid.val != settings.owner || cred->suid.val != settings.owner;
+}
+
 static __always_inline void notice_code_change(struct task_mark *mark, struct task_struct *task,
                                                __u64 now_ns)
 {
@@ -51,7 +78,8 @@ static __always_inline void notice_code_change(struct task_mark *mark, struct ta
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 {
-        if (!settings.system_wide && !process_mark(parent))
+        struct task_mark *parents = process_mark(parent);
+        if (!settings.system_wide && (!parents || is_off_limits(parents, parent)))
                 return 0;
 
         struct task_mark mark = { .generation_ns = bpf_ktime_get_ns() };
@@ -91,7 +119,7 @@ int BPF_PROG(on_exec, struct task_struct *task)
         *mark = (struct task_mark){ .generation_ns = bpf_ktime_get_ns() };
 
         /* Arguments can hold secrets, so those of the whole machine never leave the kernel. */
-        if (!settings.system_wide)
+        if (!settings.system_wide && !is_off_limits(mark, task))
                 send_arguments(task);
         return 0;
 }

@@ -2,11 +2,13 @@
 
 #include <pthread.h>
 #include <sys/epoll.h>
+#include <sys/stat.h>
 
 #include "daemon/capture/capture.h"
 #include "daemon/record/summary.h"
 #include "daemon/session_files.h"
 #include "lib/base/clock.h"
+#include "lib/base/text.h"
 
 enum {
         DRAIN_INTERVAL_US = 200000,
@@ -74,6 +76,23 @@ static int commit(struct recorder *recorder, const char *state, uint64_t time_ns
         return session_writer_commit(recorder->session.writer, err);
 }
 
+static int check_size(const struct recorder *recorder, struct error *err)
+{
+        uint64_t limit = recorder->request->most_bytes;
+        struct stat file, log = { 0 };
+        if (!limit || fstat(recorder->session.lock_fd, &file) < 0)
+                return 0;
+
+        const struct live_session *session = &recorder->session;
+        _cleanup_free_ char *log_path = text_format(
+                "%s-wal", store_file(&session->root, STORE_LIVE, session->owner, session->id).text);
+        if (log_path)
+                stat(log_path, &log);
+        return (uint64_t)(file.st_size + log.st_size) > limit
+                       ? error_set(err, -EDQUOT, "the session reached the limit on your disk use")
+                       : 0;
+}
+
 /* Everything that was sampled before the call is in the file afterwards. */
 static int save(struct recorder *recorder, struct error *err)
 {
@@ -82,9 +101,10 @@ static int save(struct recorder *recorder, struct error *err)
         int r = capture_drain(recorder->capture, err);
         if (r == 0)
                 r = pipeline_flush(recorder->pipeline, time_ns);
-        return r < 0 ? r
-                     : commit(recorder, recorder->paused_since_ns ? "paused" : "recording", time_ns,
-                              err);
+        if (r == 0)
+                r = commit(recorder, recorder->paused_since_ns ? "paused" : "recording", time_ns,
+                           err);
+        return r < 0 ? r : check_size(recorder, err);
 }
 
 static void end_pause(struct recorder *recorder)
@@ -326,8 +346,12 @@ static int open_capture(struct recorder *recorder, struct error *err)
 static int go_live(struct recorder *recorder, struct error *err)
 {
         const struct plan *plan = &recorder->plan;
-        struct pipeline_settings settings = { plan->mode, plan->unwind, plan->bucket_ns,
-                                              recorder->request->stores_source };
+        struct pipeline_settings settings = { plan->mode,
+                                              plan->unwind,
+                                              plan->bucket_ns,
+                                              recorder->request->stores_source,
+                                              recorder->request->is_privileged,
+                                              plan->owner };
 
         int r = pipeline_new(recorder->session.writer, settings, &recorder->pipeline, err);
         if (r == 0)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from support import guests
 from support.hotline import Hotline
 from support.programs import ROOT, Processes
 
@@ -64,3 +65,15 @@ def hotline(client):
     """The client with a store and a daemon of its own."""
     client.start_daemon()
     return client
+
+
+@pytest.fixture(scope="session")
+def amd64_guest(pytestconfig):
+    """Linux 6.1 with the host's /usr, and no PMU."""
+    return guests.amd64((pytestconfig.option.build or [ROOT / "build"])[0].resolve())
+
+
+@pytest.fixture(scope="session")
+def arm64_guest():
+    """Linux 6.1 with busybox, and an emulated PMU."""
+    return guests.arm64()

@@ -211,6 +211,9 @@ int plan_make(struct plan *plan, const struct record_request *request, struct er
         double cycles_per_second = 0;
 
         plan->mode = record_request_mode(request);
+        plan->owner = request->owner;
+        plan->is_restricted = !request->is_privileged &&
+                              (plan->mode == RECORD_LAUNCH || plan->mode == RECORD_ATTACH);
         int r = machine_hybrid_pmus(PMU_FOLDER, &plan->pmus, err);
         if (r == 0)
                 r = choose_cpus(plan, request->cpus, err);

@@ -19,6 +19,8 @@ void notes_free(struct notes *notes);
 struct plan {
         enum record_mode mode;
         enum unwind_method unwind;
+        uid_t owner;
+        bool is_restricted; /* to the processes that the owner could trace */
         struct event_list events;
         uint64_t periods[MOST_EVENTS]; /* 0 where the kernel adjusts it to the frequency */
         uint32_t frequency;

@@ -61,6 +61,8 @@ static void configure(struct sampler *sampler, const struct plan *plan)
                 .system_wide = plan->mode == RECORD_SYSTEM || plan->mode == RECORD_CGROUP,
                 .cgroup_only = plan->mode == RECORD_CGROUP,
                 .ring_size = ring_size,
+                .is_restricted = plan->is_restricted,
+                .owner = plan->owner,
         };
 
         bpf_map__set_max_entries(bpf->maps.cpu_states, sampler->possible_cpus);

@@ -134,10 +134,13 @@ static void store_thread(struct pipeline *pipeline, const struct process *proces
         thread->is_stored = true;
 }
 
-/* A chosen process is listed even if it was never sampled. */
+/* A chosen process is listed even if it was never sampled. BPF withholds the arguments of one that
+ * the owner may not see. */
 static void update_process(struct pipeline *pipeline, struct process *process)
 {
-        if (process->heir || (!process->row_id && pipeline->tracker.follows_everyone))
+        bool is_chosen = !pipeline->tracker.follows_everyone &&
+                         (pipeline->settings.is_privileged || process->arguments);
+        if (process->heir || (!process->row_id && !is_chosen))
                 return;
 
         store_process(pipeline, process);
@@ -254,9 +257,33 @@ struct stream_sink pipeline_sink(struct pipeline *pipeline)
         return (struct stream_sink){ take_change, take_sample, pipeline };
 }
 
+/* A binary has the rights of the first process that mapped it, which may be someone else's. */
+static void confine_to_owner(struct pipeline *pipeline)
+{
+        vector_foreach(entry, &pipeline->tracker.binaries.all) {
+                struct binary *binary = *entry;
+                if (!binary->view || binary->view->view.uid == pipeline->settings.owner)
+                        continue;
+
+                struct shared_view *confined =
+                        shared_view_as_user(binary->view, pipeline->settings.owner);
+                shared_view_release(binary->view);
+                binary->named.subject.opener = (struct file_opener){ 0 };
+                binary_attach(binary, binary->named.subject.fd, confined);
+                shared_view_release(confined);
+        }
+}
+
+static int name_frames(struct pipeline *pipeline, bool wait)
+{
+        if (!pipeline->settings.is_privileged)
+                confine_to_owner(pipeline);
+        return frames_name(pipeline->frames, wait);
+}
+
 int pipeline_name(struct pipeline *pipeline)
 {
-        return frames_name(pipeline->frames, false);
+        return name_frames(pipeline, false);
 }
 
 int pipeline_poll_fd(const struct pipeline *pipeline)
@@ -301,7 +328,7 @@ int pipeline_finish(struct pipeline *pipeline)
                 if (r < 0)
                         return r;
         }
-        return frames_name(pipeline->frames, true);
+        return name_frames(pipeline, true);
 }
 
 struct sample_total pipeline_total(const struct pipeline *pipeline, uint32_t event)

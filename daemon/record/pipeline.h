@@ -10,6 +10,9 @@ struct pipeline_settings {
         enum unwind_method unwind;
         uint64_t bucket_ns;
         bool stores_source;
+        bool is_privileged; /* else secondary files are opened as `owner`, and not as whoever ran
+                               the code */
+        uid_t owner;
 };
 
 struct pipeline;

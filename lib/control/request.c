@@ -32,6 +32,9 @@ static const struct field {
         FIELD(stores_source, "b"),
         FIELD(ends_with_client, "b"),
         FIELD(client_moves_file, "b"),
+        FIELD(is_privileged, "b"),
+        FIELD(most_probes, "u"),
+        FIELD(most_bytes, "t"),
 };
 
 static const char *const mode_names[] = { "launch", "attach", "cgroup", "system", NULL };

@@ -38,11 +38,17 @@ struct record_request {
         int stores_source;
         int ends_with_client;  /* the recording is finished if its client goes away */
         int client_moves_file; /* Stop waits until the client has said where the session went */
+
+        /* The daemon's main process sets these for its recorder, whatever a client sent. */
+        int is_privileged; /* else only what the owner could trace is sampled, and read with their
+                              rights */
+        uint32_t most_probes;
+        uint64_t most_bytes; /* of the session, or 0 for no limit */
 };
 
 #define RECORD_REQUEST_DEFAULTS                                                                    \
         {                                                                                          \
-                .target = "", .unwind = "auto", .stores_source = true                              \
+                .target = "", .unwind = "auto", .stores_source = true, .is_privileged = true       \
         }
 
 void record_request_free(struct record_request *request);

@@ -1,0 +1,32 @@
+"""QEMU guests with hotline on their PATH."""
+
+from guest import Amd64Guest, Arm64Guest
+
+from .programs import ROOT
+
+NAMES = ("hotline", "hotlined", "hotline-worker")
+
+
+class GuestWithHotline:
+    def __init__(self, guest, build):
+        self.guest = guest
+        self.build = build
+
+    def run(self, script, files=None, timeout=900, **options):
+        """As the guest's own run(), and the script must succeed."""
+        programs = {f"/opt/hotline/{name}": self.build / name for name in NAMES}
+        script = f"export PATH=/opt/hotline:$PATH\n{script}"
+        result = self.guest.run(script, {**programs, **(files or {})}, timeout=timeout, **options)
+        assert result.status == 0, result.output
+        return result
+
+
+def amd64(build):
+    return GuestWithHotline(Amd64Guest(), build)
+
+
+def arm64():
+    """Its `guest.compile()` builds the programs to profile."""
+    guest = Arm64Guest()
+    guest.build(ROOT, ROOT / "build-arm64")
+    return GuestWithHotline(guest, ROOT / "build-arm64")
