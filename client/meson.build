@@ -29,6 +29,9 @@ client_sources = files(
   'daemon_link.c',
   'debug_search.c',
   'export/folded.c',
+  'html/packed.c',
+  'html/page.c',
+  'html/page_data.c',
   'launch.c',
   'output_file.c',
   'reading.c',
@@ -48,6 +51,7 @@ client_sources = files(
 )
 
 # These add generated sources and libraries of their own.
+subdir('html')
 
 client_dep = declare_dependency(
   dependencies: client_dependencies,
