@@ -41,6 +41,9 @@ daemon = executable('hotlined', 'daemon/main.c', dependencies: daemon_dep,
                     install: true, install_dir: get_option('sbindir'))
 client = executable('hotline', 'client/main.c', dependencies: client_dep, install: true)
 
+subdir('completions')
+subdir('man')
+
 if get_option('tests')
   subdir('tests/unit')
   foreach name, logic : unit_tests

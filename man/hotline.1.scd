@@ -1,0 +1,60 @@
+hotline(1)
+
+# NAME
+
+hotline - profile programs as they are, with whole stacks and true names
+
+# SYNOPSIS
+
+*hotline* _COMMAND_ [_OPTIONS_]
+
+# DESCRIPTION
+
+*hotline* shows where a program's time goes, by function, line, call path and
+thread. The program needs no rebuild, no frame pointers and no restart, and is
+never stopped or traced.
+
+A recording is made by *hotlined*(8), which samples with perf events and eBPF.
+Where that service is running, anyone can record their own programs. Where it
+is not, *sudo hotline record* starts a daemon for as long as it is needed, and
+the session still belongs to the user who ran *sudo*.
+
+The result is a _session_: one SQLite file with the samples, their names and
+the source of the hot functions. Reading one needs no privilege, no daemon and
+none of the recorded binaries. A session is given by its id, its name or the
+path of its file. The default is your newest.
+
+# COMMANDS
+
+*hotline --help* lists the commands, and *hotline* _COMMAND_ *--help* describes
+one. An option that is given twice takes its last value.
+
+@COMMANDS@
+
+# EXIT STATUS
+
+0 for success, 1 for failure and 2 for wrong usage. *record --* _COMMAND_ exits
+as the command did, or with 126 or 127 where it could not be run.
+
+# ENVIRONMENT
+
+*HOTLINE_DIR*
+	The store of sessions, in place of _/var/lib/hotline_.
+
+*HOTLINE_SOCKET*
+	The daemon's socket, in place of _/run/hotline/socket_.
+
+*NO_COLOR*
+	If set, text has no colour.
+
+*PAGER*
+	Shows long text on a terminal.
+
+# FILES
+
+_/var/lib/hotline/UID/ID.hotline_
+	A finished session. It is the user's own file, to copy or to remove.
+
+# SEE ALSO
+
+*hotlined*(8), *hotlined.conf*(5), *perf*(1)

@@ -1,0 +1,70 @@
+hotlined.conf(5)
+
+# NAME
+
+hotlined.conf - limits and retention for the hotline profiler
+
+# SYNOPSIS
+
+_/etc/hotline/hotlined.conf_
+
+# DESCRIPTION
+
+The file has *[sections]* and *key = value* lines. Letter case, spaces and
+quotes around a value do not matter. A comment starts with *#* or *;*. Any value
+may be *unlimited*. Without the file, the defaults hold.
+
+A size has a unit: K, M, G or T, as powers of 1024, with or without B or iB. An
+age has a unit: seconds, minutes, hours, days, weeks or years, or s, min, h, d,
+w or y.
+
+*hotlined --check-config* reports a mistake with its line, and *systemctl reload
+hotlined* applies a change to the recordings that start afterwards.
+
+# LIMITS
+
+The section *[limits]* holds for each user but root.
+
+*connections* = 64
+	Clients that are connected at once.
+
+*recordings* = 8
+	Recordings at once.
+
+*frequency* = 10000
+	The highest sampling rate, in Hz.
+
+*probes* = 4096
+	Probes in one recording.
+
+*disk* = 10G
+	The size of the user's sessions in the store. A recording that reaches it
+	ends with what it has.
+
+# RETENTION
+
+The section *[retention]* holds for everyone. A session that is being recorded
+or has a name is never removed.
+
+*age* = unlimited
+	Remove sessions that were last written longer ago than this.
+
+*size* = unlimited
+	Remove a user's oldest sessions while all of theirs take more than this.
+	Their newest one stays.
+
+# EXAMPLES
+
+```
+[limits]
+recordings = 2
+disk = 2G
+
+[retention]
+age = 30 days
+size = 1.5G
+```
+
+# SEE ALSO
+
+*hotline*(1), *hotlined*(8)
