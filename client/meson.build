@@ -28,7 +28,12 @@ client_sources = files(
   'commands/symbolize.c',
   'daemon_link.c',
   'debug_search.c',
+  'export/callgrind.c',
+  'export/caption.c',
   'export/folded.c',
+  'export/gzip.c',
+  'export/measures.c',
+  'export/pprof.c',
   'html/packed.c',
   'html/page.c',
   'html/page_data.c',
@@ -51,6 +56,7 @@ client_sources = files(
 )
 
 # These add generated sources and libraries of their own.
+subdir('export')
 subdir('html')
 
 client_dep = declare_dependency(

@@ -1,28 +1,34 @@
 #include "client/export/export.h"
 
+#include <fnmatch.h>
 #include <strings.h>
 #include <sys/stat.h>
 
 #include "client/commands/commands.h"
+#include "client/html/page.h"
 #include "client/output_file.h"
 #include "client/reading.h"
+#include "lib/base/text.h"
 
 struct format {
         const char *name;
-        const char *endings[3]; /* of the files that have this format by default */
         int (*write)(const struct profile *profile, FILE *file, struct error *err);
+        const char *patterns[4]; /* of the files that have this format by default */
+        bool is_binary;
 };
 
+/* The first that suits a name is taken. */
 static const struct format formats[] = {
-        { "folded", { ".folded", ".collapsed", ".txt" }, export_folded },
+        { "html", export_html, { "*.html", "*.htm" } },
+        { "pprof", export_pprof, { "*.pb.gz", "*.pprof", "*.pprof.gz", "*.prof" }, true },
+        { "callgrind", export_callgrind, { "*.callgrind", "callgrind.out*" } },
+        { "folded", export_folded, { "*.folded", "*.collapsed", "*.txt" } },
 };
 
 static bool suits(const struct format *format, const char *path)
 {
-        for (size_t i = 0; i < ARRAY_SIZE(format->endings) && format->endings[i]; i++)
-                if (strlen(path) >= strlen(format->endings[i]) &&
-                    strcasecmp(path + strlen(path) - strlen(format->endings[i]),
-                               format->endings[i]) == 0)
+        for (size_t i = 0; i < ARRAY_SIZE(format->patterns) && format->patterns[i]; i++)
+                if (fnmatch(format->patterns[i], text_basename(path), FNM_CASEFOLD) == 0)
                         return true;
         return false;
 }
@@ -43,6 +49,9 @@ static int find_format(const char *name, const char *path, const struct format *
 
         if (name)
                 error_format(err, 0, "unknown format '%s'", name);
+        else if (text_equal(path, "-"))
+                error_format(err, 0,
+                             "export needs a file to write, as in -o profile.html, or a format");
         else
                 error_format(err, 0, "the format cannot be told from the name '%s'", path);
         return error_remedy(err, -EUSAGE, "Give --format with one of: %s.", names);
@@ -56,6 +65,15 @@ static int check_is_not_session(const char *path, const struct session *session,
             output.st_dev == input.st_dev && output.st_ino == input.st_ino)
                 return error_set(err, -EINVAL, "%s is the session itself, and would be lost", path);
         return 0;
+}
+
+static int check_is_readable(const struct format *format, FILE *file, struct error *err)
+{
+        if (!format->is_binary || !isatty(fileno(file)))
+                return 0;
+
+        error_format(err, 0, "%s is a binary format, and the output is a terminal", format->name);
+        return error_remedy(err, -EUSAGE, "Name a file with -o, or use a pipe.");
 }
 
 static int run_export(const struct arguments *arguments, struct error *err)
@@ -72,6 +90,8 @@ static int run_export(const struct arguments *arguments, struct error *err)
                 r = check_is_not_session(path, reading.session, err);
         if (r == 0)
                 r = output_file_open(&output, path, err);
+        if (r == 0)
+                r = check_is_readable(format, output.stream, err);
         if (r == 0)
                 r = format->write(reading.profile, output.stream, err);
         if (r == 0)
@@ -96,10 +116,14 @@ const struct command export_command = {
         .name = "export",
         .summary = "Write a session in another tool's format",
         .details = "Formats:\n"
+                   "  html        one offline page with every view (.html, .htm)\n"
+                   "  pprof       for go tool pprof and what reads its files (.pb.gz, .pprof)\n"
+                   "  callgrind   for KCachegrind (.callgrind, callgrind.out*)\n"
                    "  folded      one line a stack, for flamegraph.pl and speedscope (.folded)\n"
                    "\n"
                    "Examples:\n"
-                   "  hotline export -o stacks.folded\n"
+                   "  hotline export -o profile.html\n"
+                   "  hotline export -o cpu.pb.gz --time 2s..5s\n"
                    "  hotline export --format folded -o - --process cc1 | sort -k2 -n\n",
         .options = { options, session_options, filter_options },
         .run = run_export,

@@ -1,0 +1,372 @@
+/* pprof's gzipped protocol buffer. Messages that follow each other merge into one, so each sample,
+ * location and function goes out as a small Profile of its own, and the whole is never built. */
+
+#include "client/export/caption.h"
+#include "client/export/code_kind.h"
+#include "client/export/export.h"
+#include "client/export/gzip.h"
+#include "client/export/measures.h"
+#include "client/export/pprof.pb-c.h"
+#include "lib/base/clock.h"
+#include "lib/base/interner.h"
+#include "lib/base/text.h"
+
+/* A session does not keep where a binary was loaded. Each mapping gets a range of its own, in which
+ * the bits below these are the address that objdump gives. */
+enum {
+        ADDRESS_BITS = 48
+};
+
+struct mapping {
+        uint32_t module_id;
+        uint32_t segment_id; /* 0 for code that is not in a file */
+};
+
+struct task_names {
+        int64_t process;
+        int64_t thread;
+};
+
+struct encoder {
+        const struct profile *profile;
+        const struct session *session;
+        struct measures measures;
+        struct gzip gzip;
+        bool is_out_of_memory; /* sticks, so that a message can be filled in one expression */
+
+        struct interner strings;
+        struct interner functions; /* by function and file, as a Line has no file of its own */
+        struct interner mappings;
+        byte_vector written_frames; /* a frame's id is that of its location */
+        VECTOR(struct task_names) names_of_thread;
+        u64_vector path;
+};
+
+static void encoder_free(struct encoder *encoder)
+{
+        measures_free(&encoder->measures);
+        gzip_free(&encoder->gzip);
+        interner_free(&encoder->strings);
+        interner_free(&encoder->functions);
+        interner_free(&encoder->mappings);
+        vector_free(&encoder->written_frames);
+        vector_free(&encoder->names_of_thread);
+        vector_free(&encoder->path);
+}
+
+static void write_part(struct encoder *encoder, const Pprof__Profile *part)
+{
+        uint8_t *room = gzip_extend(&encoder->gzip, pprof__profile__get_packed_size(part));
+
+        if (room)
+                pprof__profile__pack(part, room);
+        else
+                encoder->is_out_of_memory = true;
+}
+
+/* Writes one more item of a repeated field of the Profile. */
+#define write_item(encoder, field, item)                                                           \
+        ({                                                                                         \
+                Pprof__Profile part_ = PPROF__PROFILE__INIT;                                       \
+                __typeof__(*part_.field) item_ = (item);                                           \
+                part_.n_##field = 1;                                                               \
+                part_.field = &item_;                                                              \
+                write_part(encoder, &part_);                                                       \
+        })
+
+/* Returns whether the key is new. */
+static bool intern(struct encoder *encoder, struct interner *interner, const void *key, size_t size,
+                   uint32_t *index)
+{
+        *index = 0;
+        int r = interner_add(interner, key, size, index);
+        encoder->is_out_of_memory |= r < 0;
+        return r > 0;
+}
+
+/* pprof prints names as they are, and strict readers refuse bad UTF-8. */
+static int64_t string_index(struct encoder *encoder, const char *text)
+{
+        _cleanup_free_ char *printable = text_printable(text ?: "");
+        uint32_t index = 0;
+
+        if (!printable)
+                encoder->is_out_of_memory = true;
+        else if (intern(encoder, &encoder->strings, printable, strlen(printable), &index))
+                write_item(encoder, strings, printable);
+        return index;
+}
+
+/* `location` is zeroed for `[truncated]`. */
+static uint64_t function_id(struct encoder *encoder, const struct location_row *location)
+{
+        const struct function_row *row = &encoder->session->functions.items[location->function_id];
+        uint32_t key[] = { location->function_id, location->file_id }, index;
+
+        if (intern(encoder, &encoder->functions, key, sizeof(key), &index)) {
+                Pprof__Function function = PPROF__FUNCTION__INIT;
+                function.id = index + 1;
+                function.name =
+                        string_index(encoder, location->function_id ? row->name : "[truncated]");
+                /* Where the two are equal, pprof cuts brackets out of the name. */
+                if (row->symbol && !text_equal(row->symbol, row->name))
+                        function.symbol = string_index(encoder, row->symbol);
+                function.path = string_index(encoder,
+                                             encoder->session->files.items[location->file_id].path);
+                function.first_line = row->file_id == location->file_id ? row->line : 0;
+                write_item(encoder, functions, &function);
+        }
+        return index + 1;
+}
+
+static uint64_t mapped_address(uint64_t mapping_id, uint64_t address)
+{
+        return mapping_id << ADDRESS_BITS | (address & ((1ULL << ADDRESS_BITS) - 1));
+}
+
+static void place_location(struct encoder *encoder, const struct frame_row *frame,
+                           Pprof__Location *location)
+{
+        const struct session *session = encoder->session;
+        struct mapping mapping = { session->module_of_binary.items[frame->binary_id] };
+        const struct module *module = &session->modules.items[mapping.module_id];
+        uint64_t address = frame->file_offset;
+        uint32_t index;
+
+        vector_foreach(segment, &session->segments)
+                if (segment->binary_id == module->binary->id &&
+                    frame->file_offset - segment->file_offset < segment->size) {
+                        mapping.segment_id = segment->id;
+                        address += segment->address - segment->file_offset;
+                        break;
+                }
+
+        intern(encoder, &encoder->mappings, &mapping, sizeof(mapping), &index);
+        location->mapping_id = index + 1;
+        location->address = module->is_kernel ? 0 : mapped_address(index + 1, address);
+}
+
+/* The filters leave the same steps of a frame in every stack. Returns the call after them. */
+static uint32_t skip_frame(const struct profile *profile, uint32_t call)
+{
+        const struct location_row *inner, *outer = profile_location(profile, call);
+
+        do {
+                inner = outer;
+                call = profile->calls.items[call].caller;
+                outer = profile_location(profile, call);
+        } while (call_is_step(call) && outer->frame_id == inner->frame_id && outer > inner);
+        return call;
+}
+
+static int write_location(struct encoder *encoder, uint32_t call, uint32_t end)
+{
+        const struct profile *profile = encoder->profile;
+        _cleanup_vector_ VECTOR(Pprof__Line) lines = { 0 };
+        _cleanup_vector_ VECTOR(Pprof__Line *) pointers = { 0 };
+        Pprof__Location location = PPROF__LOCATION__INIT;
+
+        location.id = profile_location(profile, call)->frame_id;
+        place_location(encoder, &encoder->session->frames.items[location.id], &location);
+        for (; call != end; call = profile->calls.items[call].caller) {
+                Pprof__Line line = PPROF__LINE__INIT;
+                line.function_id = function_id(encoder, profile_location(profile, call));
+                line.line = profile_location(profile, call)->line;
+                if (vector_push(&lines, line) < 0)
+                        return -ENOMEM;
+        }
+        vector_foreach(line, &lines)
+                if (vector_push(&pointers, line) < 0)
+                        return -ENOMEM;
+
+        location.n_lines = pointers.count;
+        location.lines = pointers.items;
+        write_item(encoder, locations, &location);
+        return 0;
+}
+
+static uint64_t truncated_location_id(struct encoder *encoder)
+{
+        Pprof__Location location = PPROF__LOCATION__INIT;
+        Pprof__Line line = PPROF__LINE__INIT, *pointer = &line;
+
+        location.id = encoder->session->frames.count;
+        if (!encoder->written_frames.items[location.id]) {
+                encoder->written_frames.items[location.id] = true;
+                line.function_id = function_id(encoder, &(struct location_row){ 0 });
+                location.n_lines = 1;
+                location.lines = &pointer;
+                write_item(encoder, locations, &location);
+        }
+        return location.id;
+}
+
+static int trace_path(struct encoder *encoder, uint32_t call)
+{
+        encoder->path.count = 0;
+        for (uint32_t next; call_is_step(call); call = next) {
+                uint32_t frame_id = profile_location(encoder->profile, call)->frame_id;
+
+                next = skip_frame(encoder->profile, call);
+                if (vector_push(&encoder->path, frame_id) < 0 ||
+                    (!encoder->written_frames.items[frame_id] &&
+                     write_location(encoder, call, next) < 0))
+                        return -ENOMEM;
+                encoder->written_frames.items[frame_id] = true;
+        }
+        return call == CALL_TRUNCATED ? vector_push(&encoder->path, truncated_location_id(encoder))
+                                      : 0;
+}
+
+static int write_samples(struct encoder *encoder)
+{
+        Pprof__Label process = PPROF__LABEL__INIT, pid = process, thread = process, tid = process;
+        Pprof__Label *labels[] = { &process, &pid, &thread, &tid };
+        Pprof__Sample sample = PPROF__SAMPLE__INIT;
+
+        process.key = string_index(encoder, "process");
+        pid.key = string_index(encoder, "pid");
+        thread.key = string_index(encoder, "thread");
+        tid.key = string_index(encoder, "tid");
+        sample.n_labels = ARRAY_SIZE(labels);
+        sample.labels = labels;
+        sample.n_values = encoder->measures.columns.count;
+
+        for (size_t i = 0; i < encoder->measures.stacks.count; i++) {
+                const struct measured_stack *stack = &encoder->measures.stacks.items[i];
+                const struct thread_row *thread_row =
+                        &encoder->session->threads.items[stack->thread_id];
+                const struct process_row *process_row =
+                        session_process(encoder->session, stack->thread_id);
+                struct task_names *names = &encoder->names_of_thread.items[stack->thread_id];
+
+                if (trace_path(encoder, stack->leaf) < 0)
+                        return -ENOMEM;
+                if (!names->process) {
+                        names->process = string_index(encoder, process_row->name);
+                        names->thread = string_index(encoder, thread_row->name);
+                }
+
+                process.text = names->process;
+                pid.number = process_row->pid;
+                thread.text = names->thread;
+                tid.number = thread_row->tid;
+                sample.n_location_ids = encoder->path.count;
+                sample.location_ids = encoder->path.items;
+                sample.values = (int64_t *)measures_of_stack(&encoder->measures, i);
+                write_item(encoder, samples, &sample);
+        }
+        return 0;
+}
+
+static void write_mapping(struct encoder *encoder, uint32_t index)
+{
+        const struct mapping *key = interner_key(&encoder->mappings, index);
+        const struct binary_row *binary = encoder->session->modules.items[key->module_id].binary;
+        const struct segment_row *segment = &encoder->session->segments.items[key->segment_id];
+        Pprof__Mapping mapping = PPROF__MAPPING__INIT;
+
+        mapping.id = index + 1;
+        mapping.start = mapped_address(mapping.id, segment->address);
+        mapping.end = key->segment_id ? mapping.start + segment->size
+                                      : mapped_address(mapping.id, UINT64_MAX);
+        mapping.file_offset = segment->file_offset;
+        mapping.path = string_index(encoder, binary->path ?: binary->name);
+        mapping.build_id = string_index(encoder, binary->build_id);
+        /* Without this, pprof would take names from whatever file now has the path. */
+        mapping.has_functions = true;
+        mapping.has_files = mapping.has_lines = mapping.has_inlines =
+                binary->detail && text_equal(binary->detail, "lines");
+        write_item(encoder, mappings, &mapping);
+}
+
+/* pprof takes the first mapping for the program, so that is the hottest program. */
+static void write_mappings(struct encoder *encoder)
+{
+        size_t first = 0, count = encoder->mappings.keys.count;
+        uint64_t best = 0;
+
+        for (size_t i = 0; i < count; i++) {
+                const struct mapping *mapping = interner_key(&encoder->mappings, i);
+                uint64_t rank = encoder->profile->trust.by_module.items[mapping->module_id] + 1;
+
+                if (rank > best &&
+                    code_kind_of(&encoder->session->modules.items[mapping->module_id]) ==
+                            CODE_PROGRAM) {
+                        best = rank;
+                        first = i;
+                }
+        }
+        for (size_t i = 0; i < count; i++)
+                write_mapping(encoder, (first + i) % count);
+}
+
+static Pprof__Measure describe_measure(struct encoder *encoder, const struct measure *column)
+{
+        Pprof__Measure measure = PPROF__MEASURE__INIT;
+
+        measure.name = string_index(encoder, column->name);
+        measure.unit = string_index(encoder, column->is_time ? "nanoseconds" : "count");
+        return measure;
+}
+
+static int write_head(struct encoder *encoder)
+{
+        const struct profile *profile = encoder->profile;
+        const struct session_row *row = &encoder->session->row;
+        const struct event_row *event = &encoder->session->events.items[profile->event_id];
+        _cleanup_(caption_free) struct caption caption = { 0 };
+        if (caption_build(profile, &caption) < 0)
+                return -ENOMEM;
+
+        string_index(encoder, "");
+        vector_foreach(line, &caption.lines)
+                write_item(encoder, comments, string_index(encoder, *line));
+        vector_foreach(column, &encoder->measures.columns) {
+                Pprof__Measure measure = describe_measure(encoder, column);
+                write_item(encoder, measures, &measure);
+        }
+
+        const struct measure *column = &encoder->measures.columns.items[MEASURE_MAIN];
+        Pprof__Measure measure = describe_measure(encoder, column);
+        Pprof__Profile head = PPROF__PROFILE__INIT;
+        struct cost period = { .weight = event->period == NOT_MEASURED ? 0 : event->period };
+        uint64_t until_ns = MIN(profile->filter->until_ns ?: UINT64_MAX, row->duration_ns);
+        uint64_t from_ns = MIN(profile->filter->from_ns, until_ns);
+
+        head.started_ns = row->started_ns + from_ns;
+        head.duration_ns = until_ns - from_ns;
+        head.period_measure = &measure;
+        head.period = column->is_time ? llround(profile_seconds(profile, &period) * NS_PER_S)
+                                      : (int64_t)period.weight;
+        head.default_measure_name = measure.name;
+        write_part(encoder, &head);
+        return 0;
+}
+
+int export_pprof_to_memory(const struct profile *profile, byte_vector *out, struct error *err)
+{
+        const struct session *session = profile->session;
+        _cleanup_(encoder_free) struct encoder encoder = { profile, session };
+
+        if (measures_build(profile, true, &encoder.measures) < 0 ||
+            vector_extend_to(&encoder.written_frames, session->frames.count + 1) < 0 ||
+            vector_extend_to(&encoder.names_of_thread, session->threads.count) < 0 ||
+            gzip_begin(&encoder.gzip, out) < 0 || write_head(&encoder) < 0 ||
+            write_samples(&encoder) < 0)
+                return error_no_memory(err);
+
+        write_mappings(&encoder);
+        return encoder.is_out_of_memory || gzip_finish(&encoder.gzip) < 0 ? error_no_memory(err)
+                                                                          : 0;
+}
+
+int export_pprof(const struct profile *profile, FILE *file, struct error *err)
+{
+        _cleanup_vector_ byte_vector bytes = { 0 };
+
+        int r = export_pprof_to_memory(profile, &bytes, err);
+        if (r == 0)
+                fwrite(bytes.items, 1, bytes.count, file);
+        return r;
+}
