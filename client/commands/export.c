@@ -20,6 +20,10 @@ struct format {
 /* The first that suits a name is taken. */
 static const struct format formats[] = {
         { "html", export_html, { "*.html", "*.htm" } },
+        { "flamegraph", export_flamegraph, { "*flame*.svg" } },
+        { "svg", export_svg, { "*.svg" } },
+        { "pdf", export_pdf, { "*.pdf" }, true },
+        { "dot", export_dot, { "*.dot", "*.gv" } },
         { "pprof", export_pprof, { "*.pb.gz", "*.pprof", "*.pprof.gz", "*.prof" }, true },
         { "callgrind", export_callgrind, { "*.callgrind", "callgrind.out*" } },
         { "folded", export_folded, { "*.folded", "*.collapsed", "*.txt" } },
@@ -117,12 +121,17 @@ const struct command export_command = {
         .summary = "Write a session in another tool's format",
         .details = "Formats:\n"
                    "  html        one offline page with every view (.html, .htm)\n"
+                   "  flamegraph  a flame graph with zoom and search (*flame*.svg)\n"
+                   "  svg, pdf    the call graph, drawn by Graphviz (.svg, .pdf)\n"
+                   "  dot         the call graph as Graphviz's input (.dot, .gv)\n"
                    "  pprof       for go tool pprof and what reads its files (.pb.gz, .pprof)\n"
                    "  callgrind   for KCachegrind (.callgrind, callgrind.out*)\n"
                    "  folded      one line a stack, for flamegraph.pl and speedscope (.folded)\n"
                    "\n"
                    "Examples:\n"
                    "  hotline export -o profile.html\n"
+                   "  hotline export -o flame.svg --process cc1\n"
+                   "  hotline export -o calls.pdf --focus parse\n"
                    "  hotline export -o cpu.pb.gz --time 2s..5s\n"
                    "  hotline export --format folded -o - --process cc1 | sort -k2 -n\n",
         .options = { options, session_options, filter_options },

@@ -7,3 +7,8 @@ client_sources += custom_target(
   command: [protoc, '--proto_path', meson.current_source_dir(), '--c_out=@OUTDIR@',
             meson.current_source_dir() / 'pprof.proto'],
 )
+client_sources += custom_target(
+  input: ['flamegraph.css', 'flamegraph.js'],
+  output: 'flamegraph_assets.h',
+  command: [embed, '@OUTPUT@', '@INPUT@'],
+)

@@ -1,0 +1,13 @@
+/* Anyone's text in SVG and in Graphviz's quoted strings. */
+#pragma once
+
+#include "lib/base/cleanup.h"
+
+enum markup {
+        MARKUP_XML,
+        MARKUP_DOT
+};
+
+/* Text that is wider than `width` columns loses its end to an ellipsis. Controls are spelled as
+ * they are on a terminal. Returns 0 or -ENOMEM. */
+int markup_write(FILE *file, enum markup markup, const char *text, size_t width);
