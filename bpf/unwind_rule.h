@@ -9,6 +9,7 @@
 #if defined(__x86_64__) || defined(__TARGET_ARCH_x86)
 #define UNWIND_X86_64 1
 enum {
+        REGISTER_RESULT = 0,
         REGISTER_BASE = 3,
         REGISTER_FP = 6,
         REGISTER_SP = 7,
@@ -19,6 +20,7 @@ enum {
 #elif defined(__aarch64__) || defined(__TARGET_ARCH_arm64)
 #define UNWIND_ARM64 1
 enum {
+        REGISTER_RESULT = 0,
         REGISTER_BASE = 19,
         REGISTER_FP = 29,
         REGISTER_LINK = 30,
@@ -48,6 +50,7 @@ enum unwind_kind {
         UNWIND_LOAD,         /* CFA = *(register + offset) + addend */
         UNWIND_INDEXED_LOAD, /* CFA = *(register + offset + 8 * index register) + addend */
         UNWIND_PLT,          /* CFA = register + offset, and 8 more where pc % 16 >= addend */
+        UNWIND_CLONE,        /* as UNWIND_REGISTER in the parent; the child has no caller */
         UNWIND_KIND_COUNT,
 };
 
@@ -77,6 +80,21 @@ struct unwind_rule {
         struct unwind_place fp;
         struct unwind_place base;
 };
+
+/* The rule at the first instruction of any function. */
+#ifdef UNWIND_X86_64
+#define UNWIND_RULE_ENTRY                                                                          \
+        {                                                                                          \
+                .kind = UNWIND_REGISTER, .cfa_register = REGISTER_SP, .cfa_offset = 8,             \
+                .return_address = { .how = PLACE_AT_CFA, .offset = -8 },                           \
+        }
+#else
+#define UNWIND_RULE_ENTRY                                                                          \
+        {                                                                                          \
+                .kind = UNWIND_REGISTER, .cfa_register = REGISTER_SP,                              \
+                .return_address = { .how = PLACE_IN_REGISTER, .reg = REGISTER_LINK },              \
+        }
+#endif
 
 /* The rule of a function that keeps a frame pointer, after its prologue. */
 #define UNWIND_RULE_FRAME_POINTER                                                                  \

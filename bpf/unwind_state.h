@@ -24,11 +24,20 @@ enum stack_end {
         STACK_END_COUNT,
 };
 
+/* A walk may lead from one stack to another, as from a signal handler's to the thread's own. The
+ * copy of the second stack then follows that of the first, as if it lay at `copied_to`. */
+struct second_stack {
+        __u64 start;
+        __u64 size; /* 0 if there is none */
+        __u64 copied_to;
+};
+
 struct unwind_state {
         __u64 pc;
         __u64 registers[REGISTER_COUNT];
         __u32 known;             /* a bit for each register that holds this frame's value */
         __u32 is_return_address; /* else `pc` was interrupted, and is exact */
+        struct second_stack second;
 };
 
 /* The address that stands for the frame. A return address may lie just past the end of a function

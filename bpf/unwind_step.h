@@ -56,6 +56,8 @@ UNWIND_INLINE enum stack_end unwind_find_cfa(const struct unwind_state *state,
         switch (rule->kind) {
         case UNWIND_REGISTER:
                 return STACK_CONTINUES;
+        case UNWIND_CLONE:
+                return state->registers[REGISTER_RESULT] ? STACK_CONTINUES : STACK_WHOLE;
         case UNWIND_PLT:
                 *cfa += (__s64)(state->pc % 16) >= rule->cfa_addend ? 8 : 0;
                 return STACK_CONTINUES;
@@ -73,8 +75,22 @@ UNWIND_INLINE enum stack_end unwind_find_cfa(const struct unwind_state *state,
         }
 }
 
-/* Where a signal frame keeps each register, in words from the trampoline's stack pointer.
- * REGISTER_COUNT stands for the program counter. */
+/* Where a signal frame keeps the address and the size of the alternate stack, in words from the
+ * trampoline's stack pointer. */
+#ifdef UNWIND_X86_64
+enum {
+        SIGNAL_SLOT_STACK = 2,
+        SIGNAL_SLOT_STACK_SIZE = 4
+};
+#else
+enum {
+        SIGNAL_SLOT_STACK = 18,
+        SIGNAL_SLOT_STACK_SIZE = 20
+};
+#endif
+
+/* Where a signal frame keeps each register, counted likewise. REGISTER_COUNT stands for the program
+ * counter. */
 UNWIND_INLINE __u64 unwind_signal_slot(__u32 reg)
 {
 #ifdef UNWIND_X86_64

@@ -9,6 +9,11 @@ enum {
         WINDOW_SIZE = WINDOW_WORDS * sizeof(__u64)
 };
 
+struct task_struct___signals {
+        unsigned long sas_ss_sp;
+        unsigned long sas_ss_size;
+} __attribute__((preserve_access_index));
+
 /* The part of the stack that was read last. Windows are aligned, so none crosses a page. */
 struct unwind_memory {
         __u64 start;
@@ -24,6 +29,11 @@ struct walk {
         struct saved_registers saved;
         __u64 hash;
         __u64 chunk_address;
+        __u64 chunk_shift; /* from where a chunk is, to where it goes in the copy */
+        __u64 alternate_start;
+        __u64 alternate_size;
+        __u64 search_address;
+        __u64 search_end;
         __u32 lacks_rows; /* the recorder can supply what stopped the walk */
         struct sample_message message;
 };
@@ -37,6 +47,7 @@ struct {
 
 /* Not const: the verifier wants to be able to write whatever is passed to a global function. */
 static struct unwind_rule frame_pointer_rule = UNWIND_RULE_FRAME_POINTER;
+static struct unwind_rule no_rule = { .kind = UNWIND_NO_INFORMATION };
 
 /* Functions that are not static are verified once, and not on every path that reaches them. */
 __noinline int move_window(struct unwind_memory *memory, __u64 start)
@@ -114,6 +125,8 @@ __noinline int walk_frame(struct walk *walk)
                 rule = &tables.rules[(__u32)index % UNWIND_RULE_SLOTS];
                 if (rule->kind == UNWIND_NO_INFORMATION)
                         return false;
+        } else if (walk->mapping.code == UNWIND_CODE_DEAD_END) {
+                rule = &no_rule;
         } else if (walk->mapping.code == UNWIND_CODE_OPAQUE ||
                    !unwind_frame_pointer_is_plausible(&walk->state)) {
                 return false;
@@ -205,7 +218,7 @@ static long copy_chunk(__u32 index __attribute__((unused)), struct walk **contex
 
         chunk->type = MESSAGE_CHUNK;
         chunk->time_ns = walk->message.time_ns;
-        chunk->address = (__u64)address;
+        chunk->address = (__u64)address + walk->chunk_shift;
         chunk->cpu = walk->message.key.cpu;
         bpf_probe_read_user(chunk->bytes, sizeof(chunk->bytes), address);
         bpf_ringbuf_submit(chunk, BPF_RB_NO_WAKEUP);
@@ -221,17 +234,94 @@ static __always_inline __u64 bytes_to_stack_top(struct task_struct *task, __u64 
         __u64 to_thread_storage = THREAD_POINTER(task) - from;
         __u64 size = to_arguments < to_thread_storage ? to_arguments : to_thread_storage;
 
-        if (size > largest_stack)
-                return usual_fiber;
-        return size < SAMPLER_COPY_LIMIT ? size : SAMPLER_COPY_LIMIT;
+        return size > largest_stack ? usual_fiber : size;
 }
 
-static __always_inline void copy_stack(struct walk *walk, struct task_struct *task)
+/* The outermost signal frame is near the top of the alternate stack, and describes that stack. */
+static long search_signal_frame(__u32 index, struct walk **context)
+{
+        struct walk *walk = *context;
+        __u64 frame = walk->search_address, start, size;
+        walk->search_address -= 16;
+
+        if (!unwind_read(&walk->memory, frame + SIGNAL_SLOT_STACK * 8, &start) ||
+            start != walk->alternate_start ||
+            !unwind_read(&walk->memory, frame + SIGNAL_SLOT_STACK_SIZE * 8, &size) ||
+            size != walk->alternate_size)
+                return false;
+
+        unwind_read(&walk->memory, frame + unwind_signal_slot(REGISTER_SP) * 8,
+                    &walk->state.second.start);
+        return true;
+}
+
+/* Go runs some code on the thread's stack, with a frame pointer that leads back to the goroutine's.
+ * Other code keeps anything in that register, so each record has to lead on to another. */
+static long search_frame_records(__u32 index, struct walk **context)
+{
+        const __u64 largest_frame = 16384;
+        struct walk *walk = *context;
+        __u64 record = walk->search_address, sp = walk->state.registers[REGISTER_SP];
+
+        if (!unwind_read(&walk->memory, record, &walk->search_address))
+                return true;
+        if (record >= sp && record < walk->search_end)
+                return false;
+
+        if (walk->search_address - record - 1 < largest_frame)
+                walk->state.second.start = record;
+        return true;
+}
+
+/* The copy of a stack starts with its red zone, at the start of a chunk. */
+static __always_inline __u64 start_of_copy(__u64 sp)
 {
         const __u64 red_zone = 128;
-        __u64 start = (walk->state.registers[REGISTER_SP] - red_zone) & -(__u64)SAMPLER_CHUNK_SIZE;
+        return (sp - red_zone) & -(__u64)SAMPLER_CHUNK_SIZE;
+}
+
+/* Returns how many bytes it covered: whole chunks, and at most `limit`. */
+static __always_inline __u64 copy_range(struct walk *walk, __u64 start, __u64 size, __u64 limit)
+{
+        __u64 chunks =
+                ((size < limit ? size : limit) + SAMPLER_CHUNK_SIZE - 1) / SAMPLER_CHUNK_SIZE;
 
         walk->chunk_address = start;
-        bpf_loop((bytes_to_stack_top(task, start) + SAMPLER_CHUNK_SIZE - 1) / SAMPLER_CHUNK_SIZE,
-                 copy_chunk, &walk, 0);
+        bpf_loop(chunks, copy_chunk, &walk, 0);
+        return chunks * SAMPLER_CHUNK_SIZE;
+}
+
+/* Sends the stack from where the walk stands, and any other stack that it leads to. */
+static __always_inline void copy_stack(struct walk *walk, struct task_struct *task)
+{
+        const __u32 largest_signal_frame = 16384, most_records = 32;
+        struct second_stack *second = &walk->state.second;
+        __u64 sp = walk->state.registers[REGISTER_SP], start = start_of_copy(sp), size;
+
+        *second = (struct second_stack){ 0 };
+        walk->memory.start = 1;
+        walk->alternate_start = BPF_CORE_READ((struct task_struct___signals *)task, sas_ss_sp);
+        walk->alternate_size = BPF_CORE_READ((struct task_struct___signals *)task, sas_ss_size);
+
+        if (sp - walk->alternate_start < walk->alternate_size) {
+                size = walk->alternate_start + walk->alternate_size - start;
+                walk->search_address = (start + size) & -16ULL;
+                bpf_loop(largest_signal_frame / 16, search_signal_frame, &walk, 0);
+        } else {
+                size = bytes_to_stack_top(task, start);
+                walk->search_address = walk->state.registers[REGISTER_FP];
+                walk->search_end = start + size;
+                bpf_loop(most_records, search_frame_records, &walk, 0);
+        }
+
+        walk->chunk_shift = 0;
+        size = copy_range(walk, start, size, SAMPLER_COPY_LIMIT);
+        if (!second->start)
+                return;
+
+        second->start = start_of_copy(second->start);
+        second->copied_to = start + size;
+        walk->chunk_shift = second->copied_to - second->start;
+        second->size = copy_range(walk, second->start, bytes_to_stack_top(task, second->start),
+                                  SAMPLER_COPY_LIMIT - size);
 }

@@ -9,6 +9,7 @@ worker_dependencies = [
 
 worker_sources = files(
   'binary.c',
+  'canvas.c',
   'cfi_rule.c',
   'debug_files.c',
   'debug_info.c',
@@ -16,6 +17,9 @@ worker_sources = files(
   'die_name.c',
   'elf_file.c',
   'frame_index.c',
+  'go_rows.c',
+  'go_table.c',
+  'known_code.c',
   'names.c',
   'names_reply.c',
   'perf_map.c',

@@ -10,6 +10,7 @@
 
 struct unwind_memory {
         struct stack_copy copy;
+        struct second_stack second;
         bool was_exceeded;
 };
 
@@ -24,23 +25,31 @@ struct walk {
 
 static const struct unwind_rule frame_pointer_rule = UNWIND_RULE_FRAME_POINTER;
 
-static const struct unwind_rule frameless_rule = {
-        .kind = UNWIND_REGISTER,
-        .cfa_register = REGISTER_SP,
-        .base = { .how = PLACE_UNKNOWN },
-#ifdef UNWIND_X86_64
-        .cfa_offset = 8,
-        .return_address = { .how = PLACE_AT_CFA, .offset = -8 },
-#else
-        .return_address = { .how = PLACE_IN_REGISTER, .reg = REGISTER_LINK },
-#endif
-        .clobbered = REGISTERS_CALLEE_SAVED,
-};
+/* For a leaf that has no frame, but may have used any register. */
+static struct unwind_rule frameless_rule(void)
+{
+        struct unwind_rule rule = UNWIND_RULE_ENTRY;
+
+        rule.base.how = PLACE_UNKNOWN;
+        rule.clobbered = REGISTERS_CALLEE_SAVED;
+        return rule;
+}
+
+/* Returns an offset beyond the copy if the address is not in it. */
+static uint64_t offset_in_copy(const struct unwind_memory *memory, uint64_t address)
+{
+        const struct second_stack *second = &memory->second;
+
+        if (address - second->start < second->size)
+                return address - second->start + second->copied_to - memory->copy.start;
+        return second->size && address >= second->copied_to ? UINT64_MAX
+                                                            : address - memory->copy.start;
+}
 
 static bool unwind_read(struct unwind_memory *memory, __u64 address, __u64 *value)
 {
         const size_t page_size = 4096;
-        uint64_t offset = address - memory->copy.start;
+        uint64_t offset = offset_in_copy(memory, address);
         if (address % 8 != 0)
                 return false;
         if (offset >= memory->copy.size) {
@@ -97,11 +106,11 @@ struct guess {
         bool is_readable;
 };
 
-static struct guess guess_by(struct walk *walk, const struct unwind_rule *rule)
+static struct guess guess_by(struct walk *walk, struct unwind_rule rule)
 {
         struct guess guess = { .state = walk->state };
 
-        guess.is_readable = unwind_step(&guess.state, rule, &walk->memory) == STACK_CONTINUES;
+        guess.is_readable = unwind_step(&guess.state, &rule, &walk->memory) == STACK_CONTINUES;
         if (guess.is_readable)
                 guess.call = call_before(walk, guess.state.pc);
         return guess;
@@ -155,9 +164,9 @@ static enum stack_end guess_caller(struct walk *walk)
 
         struct guess record = { 0 }, top = { 0 };
         if (unwind_frame_pointer_is_plausible(&walk->state))
-                record = guess_by(walk, &frame_pointer_rule);
+                record = guess_by(walk, frame_pointer_rule);
         if (!walk->state.is_return_address)
-                top = guess_by(walk, &frameless_rule);
+                top = guess_by(walk, frameless_rule());
 
         if (is_frameless(walk, &top, &record)) {
                 walk->state = top.state;
@@ -185,9 +194,11 @@ static enum stack_end leave_generated_code(struct walk *walk)
 void copy_walk_finish(struct unwind_rows *rows, const struct process *process,
                       struct sample *sample, uint64_t frames[UNWIND_MAX_FRAMES])
 {
-        struct walk walk = {
-                rows, process, sample->first_ns, sample->state, { .copy = sample->copy }
-        };
+        struct walk walk = { rows,
+                             process,
+                             sample->first_ns,
+                             sample->state,
+                             { .copy = sample->copy, .second = sample->state.second } };
         size_t depth = sample->user.count, certain_depth = 0;
         enum stack_end end = STACK_CONTINUES;
 

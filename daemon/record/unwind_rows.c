@@ -183,9 +183,10 @@ static struct unwind_mapping describe_mapping(struct unwind_rows *rows,
         struct unwind_mapping described = { mapping->start, mapping->end, mapping->file_offset,
                                             .code = UNWIND_CODE_OPAQUE };
 
-        if (!mapping->binary && !process->jit_omits_frame_pointer) {
-                described.code = UNWIND_CODE_WITH_FRAME_POINTERS;
-        } else if (mapping->binary && place_binary(rows, mapping)) {
+        if (!mapping->binary) {
+                described.code = process->jit_omits_frame_pointer ? UNWIND_CODE_DEAD_END
+                                                                  : UNWIND_CODE_WITH_FRAME_POINTERS;
+        } else if (place_binary(rows, mapping)) {
                 described.code = UNWIND_CODE_WITH_ROWS;
                 described.first_page = mapping->binary->first_page;
         }

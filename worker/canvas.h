@@ -1,0 +1,28 @@
+/* The rules of one page of a file, as they are gathered. They are painted over its bytes, so that a
+ * later source corrects an earlier one. */
+#pragma once
+
+#include "bpf/unwind_rule.h"
+#include "lib/base/interner.h"
+
+struct canvas {
+        struct interner rules;
+        uint16_t rule_at[UNWIND_PAGE_SIZE];
+        bool failed; /* for good, once memory has run out */
+
+        /* The addresses of the part of the page that is in the segment at hand. */
+        uint64_t start;
+        uint64_t end;
+        uint64_t start_in_page;
+};
+
+/* Starts with no information anywhere. Returns NULL if memory ran out. */
+struct canvas *canvas_new(void);
+void canvas_free(struct canvas *canvas);
+DEFINE_CLEANUP(struct canvas *, canvas_free)
+
+/* Gives the addresses from `start` up to `end` a rule, as far as they are on the canvas. */
+void canvas_paint(struct canvas *canvas, uint64_t start, uint64_t end, struct unwind_rule rule);
+
+/* Appends a struct page_row for each run of one rule. */
+int canvas_write_rows(const struct canvas *canvas, byte_vector *rows);
