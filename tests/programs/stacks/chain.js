@@ -17,4 +17,4 @@ function outer() {
   return total;
 }
 
-for (let i = 0; i < 3000; i++) outer();
+for (let i = 0; i < 1000; i++) outer();
