@@ -1,6 +1,7 @@
 #include "client/reading.h"
 
 #include <strings.h>
+#include <sys/stat.h>
 
 #include "client/session_list.h"
 #include "lib/base/parse.h"
@@ -75,6 +76,41 @@ int arguments_get_format(const struct arguments *arguments, enum output_format *
         return error_remedy(
                 err, -EUSAGE,
                 "Use text, json or csv. `hotline export` has the formats of other tools.");
+}
+
+int arguments_get_limit(const struct arguments *arguments, enum output_format format,
+                        uint64_t text_default, uint64_t *out, struct error *err)
+{
+        *out = format == OUTPUT_TEXT ? text_default : 0;
+        return arguments_get_number(arguments, "limit", 0, UINT32_MAX, out, err);
+}
+
+int arguments_get_percent(const struct arguments *arguments, const char *name, double *out,
+                          struct error *err)
+{
+        const char *text = arguments_get(arguments, name);
+        if (!text)
+                return 0;
+
+        char *end;
+        double value = strtod(text, &end);
+        if (end == text || end != text + strspn(text, "0123456789.") || end[*end == '%'])
+                return error_set(err, -EUSAGE,
+                                 "--%s takes a percentage such as 5 or 0.5, and not '%s'", name,
+                                 text);
+
+        *out = value;
+        return 0;
+}
+
+int check_output_spares_session(const char *path, const struct session *session, struct error *err)
+{
+        struct stat output, input;
+
+        if (stat(path, &output) == 0 && stat(session->path, &input) == 0 &&
+            output.st_dev == input.st_dev && output.st_ino == input.st_ino)
+                return error_set(err, -EINVAL, "%s is the session itself, and would be lost", path);
+        return 0;
 }
 
 int reading_open(struct reading *reading, const struct arguments *arguments, const char *reference,

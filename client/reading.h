@@ -25,6 +25,17 @@ int arguments_get_filter(const struct arguments *arguments, struct filter *filte
 int arguments_get_format(const struct arguments *arguments, enum output_format *out,
                          struct error *err);
 
+/* --limit, where 0 means every row. Without it, only text is limited. */
+int arguments_get_limit(const struct arguments *arguments, enum output_format format,
+                        uint64_t text_default, uint64_t *out, struct error *err);
+
+/* "5", "0.5" or "5%". Leaves `*out` alone if the option was not given. */
+int arguments_get_percent(const struct arguments *arguments, const char *name, double *out,
+                          struct error *err);
+
+/* Refuses an output file that is the session being read. */
+int check_output_spares_session(const char *path, const struct session *session, struct error *err);
+
 /* Standard output, paged if it is text for a terminal. */
 struct terminal terminal_open_for(enum output_format format);
 

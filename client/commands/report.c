@@ -18,11 +18,10 @@ static int run_report(const struct arguments *arguments, struct error *err)
                                                                                  : ORDER_BY_SELF,
                                         .source = &source };
         enum output_format format;
+        uint64_t limit;
 
-        int r = arguments_get_format(arguments, &format, err);
-        uint64_t limit = r == 0 && format == OUTPUT_TEXT ? DEFAULT_TEXT_ROWS : 0;
-        if (r == 0)
-                r = arguments_get_number(arguments, "limit", 0, UINT32_MAX, &limit, err);
+        int r = arguments_get_format(arguments, &format, err)
+                        ?: arguments_get_limit(arguments, format, DEFAULT_TEXT_ROWS, &limit, err);
         if (r == 0)
                 r = as_usage(report_parse_dimensions(arguments_get(arguments, "by") ?: "function",
                                                      &layout.by, err));

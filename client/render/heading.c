@@ -20,7 +20,8 @@ struct trust_text heading_trust(const struct trust *trust)
         return out;
 }
 
-static void write_session_line(const struct profile *profile, const struct terminal *terminal)
+static void write_session_line(const struct profile *profile, const char *label,
+                               const struct terminal *terminal)
 {
         const struct session *session = profile->session;
         const struct session_row *row = &session->row;
@@ -39,7 +40,7 @@ static void write_session_line(const struct profile *profile, const struct termi
 
         bool is_complete = text_equal(row->state, "complete");
         _cleanup_free_ char *raw =
-                text_format("session %u%s%s%s: %s, %s, %s samples of %s%s%s", row->number,
+                text_format("%ssession %u%s%s%s: %s, %s, %s samples of %s%s%s", label, row->number,
                             row->name ? " (" : "", row->name ?: "", row->name ? ")" : "",
                             row->target, format_seconds((double)row->duration_ns / NS_PER_S).text,
                             format_integer(profile->trust.samples).text, events,
@@ -47,9 +48,10 @@ static void write_session_line(const struct profile *profile, const struct termi
         _cleanup_free_ char *line = raw ? text_printable(raw) : NULL;
 
         /* It stays one line, so that the trust line is the second. */
-        if (line && terminal->width)
-                line[text_fit(line, terminal->width)] = '\0';
-        terminal_line(terminal, STYLE_BOLD, "%s", line ?: "");
+        bool is_cut = line && terminal->width && text_width(line) > terminal->width;
+        if (is_cut)
+                line[text_fit(line, terminal->width - 1)] = '\0';
+        terminal_line(terminal, STYLE_BOLD, "%s%s", line ?: "", is_cut ? "…" : "");
 }
 
 static void write_selection(const struct profile *profile, const struct terminal *terminal)
@@ -80,12 +82,13 @@ static void write_selection(const struct profile *profile, const struct terminal
                               format_percent(profile_percent(profile, &profile->shown)).text);
 }
 
-void heading_write(const struct profile *profile, const struct terminal *terminal)
+void heading_write_labelled(const struct profile *profile, const char *label,
+                            const struct terminal *terminal)
 {
         const double doubtful_pct = 90;
         const struct trust *trust = &profile->trust;
 
-        write_session_line(profile, terminal);
+        write_session_line(profile, label, terminal);
         terminal_line(terminal,
                       trust->lost || trust->complete_pct < doubtful_pct ? STYLE_WARM : STYLE_PLAIN,
                       "%s", heading_trust(trust).text);
@@ -93,6 +96,11 @@ void heading_write(const struct profile *profile, const struct terminal *termina
                 terminal_line(terminal, STYLE_DIM, "note: %s", *note);
         write_selection(profile, terminal);
         fputc('\n', terminal->file);
+}
+
+void heading_write(const struct profile *profile, const struct terminal *terminal)
+{
+        heading_write_labelled(profile, "", terminal);
 }
 
 json_t *heading_to_json(const struct profile *profile)

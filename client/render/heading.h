@@ -7,6 +7,10 @@
 /* The session's line, the trust line, the notes, what the filters left, and a blank line. */
 void heading_write(const struct profile *profile, const struct terminal *terminal);
 
+/* The same after a label such as "before: ", for a view of several sessions. */
+void heading_write_labelled(const struct profile *profile, const char *label,
+                            const struct terminal *terminal);
+
 /* "99.9% whole stacks, 100% named, 0 lost". */
 struct trust_text {
         char text[96];

@@ -55,7 +55,7 @@ static void put_context(struct table_data *table, const struct session *session,
         }
         if (by & BY_PROCESS)
                 table_put(table,
-                          COLUMN("arguments", by == BY_PROCESS ? "arguments" : NULL, SHOW_NAME),
+                          COLUMN("arguments", by == BY_PROCESS ? "arguments" : NULL, SHOW_COMMAND),
                           cell_text(process->arguments));
 }
 
@@ -87,13 +87,8 @@ static void put_code(struct table_data *table, const struct session *session,
         if (by & BY_ADDRESS)
                 table_put(table, COLUMN("address", "address", SHOW_NUMBER),
                           address_cell(table, session, location));
-        if (has_function) {
-                table_put(table, COLUMN("function"), cell_text(function));
-                table_put(table, COLUMN("inlined"), cell_boolean(row->is_inlined));
-                table_put(table, COLUMN(NULL, "function", SHOW_NAME),
-                          row->is_inlined ? table_format(table, "%s (inlined)", function)
-                                          : cell_text(function));
-        }
+        if (has_function)
+                table_put_function(table, function, row->is_inlined);
         if (has_function || by & BY_MODULE)
                 table_put(table, COLUMN("module", "module", SHOW_NAME),
                           cell_text(session_module(session, location->function_id)->label));

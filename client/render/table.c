@@ -31,6 +31,7 @@ void table_free(struct table_data *table)
 {
         vector_free(&table->columns);
         vector_free(&table->cells);
+        vector_free(&table->row_styles);
         arena_free(&table->arena);
 }
 
@@ -44,6 +45,22 @@ void table_put(struct table_data *table, struct column column, struct cell cell)
         if (table->row_count == 1 && table->cells.count >= table->columns.count)
                 table->has_failed |= vector_push(&table->columns, column) < 0;
         table->has_failed |= vector_push(&table->cells, cell) < 0;
+}
+
+void table_style_row(struct table_data *table, enum style style)
+{
+        if (vector_extend_to(&table->row_styles, table->row_count) < 0)
+                table->has_failed = true;
+        else
+                *vector_last(&table->row_styles) = style;
+}
+
+void table_put_function(struct table_data *table, const char *name, bool is_inlined)
+{
+        table_put(table, COLUMN("function"), cell_text(name));
+        table_put(table, COLUMN("inlined"), cell_boolean(is_inlined));
+        table_put(table, COLUMN(NULL, "function", SHOW_NAME),
+                  is_inlined ? table_format(table, "%s (inlined)", name) : cell_text(name));
 }
 
 struct cell table_format(struct table_data *table, const char *format, ...)
@@ -63,7 +80,7 @@ struct cell table_format(struct table_data *table, const char *format, ...)
 
 void table_clear_rows(struct table_data *table)
 {
-        table->row_count = table->cells.count = 0;
+        table->row_count = table->cells.count = table->row_styles.count = 0;
 }
 
 static int write_csv_text(const char *raw, FILE *file)

@@ -22,9 +22,11 @@ enum output_format {
 /* How a column looks in text. */
 enum column_look {
         SHOW_TEXT,
-        SHOW_NAME,   /* text that is cut in the middle if the terminal is narrow */
-        SHOW_SOURCE, /* text with tabs, that is cut at its end */
-        SHOW_NUMBER, /* as it is, to the right */
+        SHOW_NAME,    /* text that is cut in the middle if the terminal is narrow */
+        SHOW_SOURCE,  /* text with tabs, that is cut at its end */
+        SHOW_TREE,    /* the same without tabs; other names are cut before it is */
+        SHOW_COMMAND, /* a command line, that is cut so as to keep the file that it works on */
+        SHOW_NUMBER,  /* as it is, to the right */
         SHOW_COUNT,
         SHOW_SCALED,
         SHOW_BYTES,
@@ -69,6 +71,7 @@ struct cell cell_text(const char *text);
 struct table_data {
         VECTOR(struct column) columns;
         VECTOR(struct cell) cells;
+        byte_vector row_styles; /* as far as the last row that has one */
         size_t row_count;
         bool hides_zeroes;       /* in text */
         bool shows_null_columns; /* in text */
@@ -79,6 +82,12 @@ struct table_data {
 void table_free(struct table_data *table);
 void table_add_row(struct table_data *table);
 void table_put(struct table_data *table, struct column column, struct cell cell);
+
+/* Colours the row that was added last. */
+void table_style_row(struct table_data *table, enum style style);
+
+/* The columns `function` and `inlined`, which are one in text. */
+void table_put_function(struct table_data *table, const char *name, bool is_inlined);
 
 /* A cell with text that the table owns. */
 struct cell table_format(struct table_data *table, const char *format, ...) _printf_(2, 3);

@@ -134,17 +134,29 @@ static size_t total_width(const struct layout *layout)
         return total;
 }
 
-/* Takes from the widest names first, until none is wider than `floor`. */
+/* How much of a narrow terminal a column deserves, or 0 if it cannot be cut. A tree needs room for
+ * its indents. */
+static size_t name_shares(enum column_look look)
+{
+        if (look == SHOW_TREE)
+                return 3;
+        return look == SHOW_NAME || look == SHOW_SOURCE || look == SHOW_COMMAND;
+}
+
+/* Takes from the widest names first, until none is wider than `floor` for each of its shares. */
 static void narrow_names(struct layout *layout, size_t limit, size_t floor)
 {
         for (size_t total = total_width(layout); total > limit; total--) {
                 uint64_t *widest = NULL;
+                double most = (double)floor;
 
                 for (size_t i = 0; i < layout->widths.count; i++) {
-                        enum column_look look = layout->table->columns.items[i].look;
-                        if ((look == SHOW_NAME || look == SHOW_SOURCE) &&
-                            layout->widths.items[i] > (widest ? *widest : floor))
+                        size_t shares = name_shares(layout->table->columns.items[i].look);
+                        double each = shares ? (double)layout->widths.items[i] / (double)shares : 0;
+                        if (each > most) {
+                                most = each;
                                 widest = &layout->widths.items[i];
+                        }
                 }
                 if (!widest)
                         return;
@@ -167,11 +179,63 @@ static void fit(struct layout *layout, size_t limit)
         drop_columns(layout, limit, SHOW_SCALED);
         drop_columns(layout, limit, SHOW_COUNT);
         narrow_names(layout, limit, NARROWEST_NAME / 2);
+        drop_columns(layout, limit, SHOW_SECONDS);
+        narrow_names(layout, limit, NARROWEST_NAME / 4);
+}
+
+/* How likely a word of a command line is to be the file that the command works on. */
+static int file_likeness(const char *word, size_t length)
+{
+        static const char sources[] =
+                " c cc cpp cxx C m mm f f90 F90 f95 rs go java adb d cu s S py R js pl rb sh ";
+        const char *dot = memrchr(word, '.', length);
+        char ending[8];
+
+        if (word[0] == '-' || !dot || memchr(dot, '/', word + length - dot) ||
+            word + length - dot > 5)
+                return 0;
+        snprintf(ending, sizeof(ending), " %.*s ", (int)(word + length - dot - 1), dot + 1);
+        return strstr(sources, ending) && !text_after(word, "/tmp/cc") ? 2 : 1;
+}
+
+/* Where to start a command line so that its file shows within `width`. */
+static const char *command_start(const char *text, size_t width)
+{
+        const char *file = text;
+        int best = 0;
+
+        for (const char *word = text; (word = strchr(word, ' ')) && *++word;) {
+                int likeness = file_likeness(word, strcspn(word, " "));
+                if (likeness > best) {
+                        best = likeness;
+                        file = word;
+                }
+        }
+
+        const char *end = strchrnul(file, ' ');
+        if (best && text + text_fit(text, width - 1) >= end)
+                return text;
+        if (!best)
+                file = (const char *)memrchr(text, '/', end - text) ?: text;
+        while (file < end && file + text_fit(file, width - 2) < end)
+                text_next_character(&file);
+        return file;
 }
 
 /* A name keeps both its ends, which say most. */
 static void write_cut(FILE *file, const char *text, size_t width, enum column_look look)
 {
+        const char *start = look == SHOW_COMMAND ? command_start(text, width) : text;
+        if (start > text) {
+                fputs("…", file);
+                text = start;
+                width--;
+        }
+        if (text_width(text) <= width) {
+                fprintf(file, "%s%*s", text, (int)(width - text_width(text)), "");
+                return;
+        }
+
         size_t tail_width = look == SHOW_NAME ? (width - 1) / 2 : 0;
         size_t head = text_fit(text, width - 1 - tail_width);
         const char *tail = text + text_fit(text, text_width(text) - tail_width);
@@ -186,7 +250,7 @@ static enum style style_of(const struct layout *layout, size_t row, size_t index
 {
         const struct table_data *table = layout->table;
         if (table->columns.items[index].look != SHOW_BAR)
-                return STYLE_PLAIN;
+                return row < table->row_styles.count ? table->row_styles.items[row] : STYLE_PLAIN;
 
         const double hot_pct = 10;
         return cell_number(table->cells.items[row * table->columns.count + index]) >= hot_pct

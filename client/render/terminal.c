@@ -78,11 +78,10 @@ void terminal_close(struct terminal *terminal)
 
 void terminal_style(const struct terminal *terminal, enum style style)
 {
-        static const char *const codes[] = { [STYLE_PLAIN] = "",
-                                             [STYLE_BOLD] = "1",
-                                             [STYLE_DIM] = "2",
-                                             [STYLE_WARM] = "33",
-                                             [STYLE_HOT] = "31" };
+        static const char *const codes[] = {
+                [STYLE_PLAIN] = "",  [STYLE_BOLD] = "1", [STYLE_DIM] = "2",
+                [STYLE_WARM] = "33", [STYLE_HOT] = "31", [STYLE_GOOD] = "32"
+        };
 
         if (terminal->has_colour)
                 fprintf(terminal->file, "\033[%sm", codes[style]);

@@ -25,7 +25,8 @@ enum style {
         STYLE_BOLD,
         STYLE_DIM,
         STYLE_WARM,
-        STYLE_HOT
+        STYLE_HOT,
+        STYLE_GOOD
 };
 
 void terminal_style(const struct terminal *terminal, enum style style);
