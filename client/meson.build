@@ -14,6 +14,7 @@ client_sources = files(
   'analysis/source.c',
   'analysis/tally.c',
   'analysis/trust.c',
+  'analysis/walk.c',
   'caller.c',
   'command.c',
   'commands/annotate.c',

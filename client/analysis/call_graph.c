@@ -1,5 +1,6 @@
 #include "client/analysis/call_graph.h"
 
+#include "client/analysis/walk.h"
 #include "lib/base/hashmap.h"
 
 /* Until they are sorted, nodes are indexed by function id, and so are the ends of edges. */
@@ -7,97 +8,87 @@ struct weaving {
         const struct profile *profile;
         struct call_graph *graph;
         struct stack_costs costs;
+        struct walk walk;
         struct hashmap edge_positions;
-        u32_vector edge_of_call;       /* plus one */
-        u32_vector last_stack_of_node; /* plus one */
-        u32_vector last_stack_of_edge;
+
+        u32_vector path;        /* the edge to each call that has a caller */
+        u32_vector node_depths; /* how often each is on the path */
+        u32_vector edge_depths;
 };
 
 static void weaving_free(struct weaving *weaving)
 {
         stack_costs_free(&weaving->costs);
+        walk_free(&weaving->walk);
         hashmap_free(&weaving->edge_positions);
-        vector_free(&weaving->edge_of_call);
-        vector_free(&weaving->last_stack_of_node);
-        vector_free(&weaving->last_stack_of_edge);
+        vector_free(&weaving->path);
+        vector_free(&weaving->node_depths);
+        vector_free(&weaving->edge_depths);
 }
 
-static uint32_t function_at(const struct profile *profile, uint32_t call)
+static const struct location_row *location_at(const struct profile *profile, uint32_t call)
 {
-        return call_is_step(call) ? profile_location(profile, call)->function_id : 0;
+        static const struct location_row nowhere;
+        return call_is_step(call) ? profile_location(profile, call) : &nowhere;
 }
 
-/* Finds the edge that leads to `call`, whose caller is not CALL_ROOT. */
-static int find_edge(struct weaving *weaving, uint32_t call)
+static int enter_edge(struct weaving *weaving, uint32_t caller, uint32_t callee)
 {
-        const struct profile *profile = weaving->profile;
         struct call_graph *graph = weaving->graph;
-        struct call_graph_edge edge = { function_at(profile, profile->calls.items[call].caller),
-                                        function_at(profile, call), .is_inlined = true };
-        uint64_t key = hashmap_pair(edge.caller, edge.callee);
-        size_t position = hashmap_get(&weaving->edge_positions, key);
+        size_t position = hashmap_get(&weaving->edge_positions, hashmap_pair(caller, callee));
 
         if (!position) {
                 position = graph->edges.count + 1;
-                if (vector_push(&graph->edges, edge) < 0 ||
-                    vector_extend_to(&weaving->last_stack_of_edge, position) < 0 ||
-                    hashmap_put(&weaving->edge_positions, key, position) < 0)
+                if (vector_push(&graph->edges,
+                                (struct call_graph_edge){ caller, callee, .is_inlined = true }) <
+                            0 ||
+                    vector_extend_to(&weaving->edge_depths, position) < 0 ||
+                    hashmap_put(&weaving->edge_positions, hashmap_pair(caller, callee), position) <
+                            0)
                         return -ENOMEM;
         }
-        graph->edges.items[position - 1].is_inlined &=
-                profile_location(profile, call)->is_inlined != 0;
-        weaving->edge_of_call.items[call] = position;
+        weaving->edge_depths.items[position - 1]++;
+        return vector_push(&weaving->path, position - 1);
+}
+
+static int enter(void *context, uint32_t call)
+{
+        struct weaving *weaving = context;
+        const struct call *step = &weaving->profile->calls.items[call];
+        uint32_t id = location_at(weaving->profile, call)->function_id;
+        struct call_graph_node *node = &weaving->graph->nodes.items[id];
+
+        if (weaving->node_depths.items[id]++ == 0 && cost_is_zero(&node->total))
+                *node = (struct call_graph_node){ id, step->location, .is_inlined = true };
+        if (step->caller == CALL_ROOT)
+                return 0;
+        return enter_edge(weaving, location_at(weaving->profile, step->caller)->function_id, id);
+}
+
+static int leave(void *context, uint32_t call, const struct cost *self, const struct cost *total)
+{
+        struct weaving *weaving = context;
+        const struct location_row *location = location_at(weaving->profile, call);
+        struct call_graph_node *node = &weaving->graph->nodes.items[location->function_id];
+
+        if (!cost_is_zero(self))
+                node->is_inlined =
+                        (node->is_inlined || cost_is_zero(&node->self)) && location->is_inlined;
+        else if (cost_is_zero(&node->self))
+                node->is_inlined &= location->is_inlined != 0;
+        cost_add(&node->self, self);
+        if (--weaving->node_depths.items[location->function_id] == 0)
+                cost_add(&node->total, total);
+        if (weaving->path.count == 0)
+                return 0;
+
+        uint32_t index = weaving->path.items[--weaving->path.count];
+        struct call_graph_edge *edge = &weaving->graph->edges.items[index];
+        edge->is_inlined &= location->is_inlined != 0;
+        cost_add(&edge->self, self);
+        if (--weaving->edge_depths.items[index] == 0)
+                cost_add(&edge->total, total);
         return 0;
-}
-
-static void add_once(struct cost *total, uint32_t *last_stack, uint32_t stack,
-                     const struct cost *cost)
-{
-        if (*last_stack != stack + 1)
-                cost_add(total, cost);
-        *last_stack = stack + 1;
-}
-
-static void add_to_node(struct weaving *weaving, uint32_t call, uint32_t number)
-{
-        const struct stack_cost *stack = &weaving->costs.stacks.items[number];
-        uint32_t function_id = function_at(weaving->profile, call);
-        struct call_graph_node *node = &weaving->graph->nodes.items[function_id];
-        bool is_inlined = function_id && profile_location(weaving->profile, call)->is_inlined;
-
-        if (cost_is_zero(&node->total))
-                *node = (struct call_graph_node){ function_id,
-                                                  weaving->profile->calls.items[call].location,
-                                                  is_inlined };
-        if (call == stack->leaf) {
-                node->is_inlined = (node->is_inlined || cost_is_zero(&node->self)) && is_inlined;
-                cost_add(&node->self, &stack->cost);
-        } else if (cost_is_zero(&node->self)) {
-                node->is_inlined &= is_inlined;
-        }
-        add_once(&node->total, &weaving->last_stack_of_node.items[function_id], number,
-                 &stack->cost);
-}
-
-static int add_stack(struct weaving *weaving, uint32_t number)
-{
-        const struct stack_cost *stack = &weaving->costs.stacks.items[number];
-
-        for (uint32_t call = stack->leaf, caller;; call = caller) {
-                add_to_node(weaving, call, number);
-                caller = weaving->profile->calls.items[call].caller;
-                if (caller == CALL_ROOT)
-                        return 0;
-                if (!weaving->edge_of_call.items[call] && find_edge(weaving, call) < 0)
-                        return -ENOMEM;
-
-                uint32_t index = weaving->edge_of_call.items[call] - 1;
-                struct call_graph_edge *edge = &weaving->graph->edges.items[index];
-                if (call == stack->leaf)
-                        cost_add(&edge->self, &stack->cost);
-                add_once(&edge->total, &weaving->last_stack_of_edge.items[index], number,
-                         &stack->cost);
-        }
 }
 
 /* Of two equal totals, the one with less self cost is more likely the caller, and goes first. */
@@ -282,20 +273,16 @@ static int find_cycles(struct call_graph *graph)
 
 int call_graph_build(const struct profile *profile, struct call_graph *out)
 {
-        _cleanup_(weaving_free) struct weaving weaving = { profile, out };
+        _cleanup_(weaving_free) struct weaving weaving = { profile, out, .walk.profile = profile };
         size_t function_count = profile->session->functions.count;
 
         if (profile_sum_stacks(profile, 0, &weaving.costs) < 0 ||
             vector_extend_to(&out->nodes, function_count) < 0 ||
             vector_extend_to(&out->node_of_function, function_count) < 0 ||
-            vector_extend_to(&weaving.last_stack_of_node, function_count) < 0 ||
-            vector_extend_to(&weaving.edge_of_call, profile->calls.count) < 0)
+            vector_extend_to(&weaving.node_depths, function_count) < 0 ||
+            walk_stacks(&weaving.walk, weaving.costs.stacks.items, weaving.costs.stacks.count,
+                        &(struct walk_visitor){ enter, leave, &weaving }) < 0)
                 return -ENOMEM;
-
-        for (uint32_t i = 0; i < weaving.costs.stacks.count; i++)
-                if (!cost_is_zero(&weaving.costs.stacks.items[i].cost) &&
-                    add_stack(&weaving, i) < 0)
-                        return -ENOMEM;
 
         sort_graph(out);
         return list_edges(out) < 0 ? -ENOMEM : find_cycles(out);

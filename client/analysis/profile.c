@@ -9,7 +9,13 @@
 struct node_state {
         uint32_t call;
         uint32_t truncation_id : 24;
-        uint32_t matches : 8; /* a bit for each frame filter that matches some frame down to here */
+        uint32_t matches : 7; /* a bit for each frame filter that matches some frame down to here */
+        uint32_t is_in_kept_module : 1;
+        uint64_t samples; /* of the profile's event, taken here, whatever the filters */
+};
+
+enum {
+        BATCH_SIZE = 256
 };
 
 struct builder {
@@ -18,6 +24,8 @@ struct builder {
         VECTOR(struct node_state) nodes;
         byte_vector kept_threads;
         byte_vector kept_modules;
+        struct sample_row batch[BATCH_SIZE];
+        size_t batch_count;
 };
 
 static void builder_free(struct builder *builder)
@@ -127,6 +135,35 @@ static int add_calls(struct builder *builder, uint32_t frame_id, struct node_sta
         return 0;
 }
 
+/* Renumbers the calls in depth-first order, so that views walk through memory and do not leap about in it. */
+static int order_calls(struct builder *builder)
+{
+struct profile *profile = builder->profile;
+_cleanup_vector_ __typeof__(profile->calls) calls = profile->calls;
+_cleanup_vector_ VECTOR(struct { uint32_t number; uint32_t room; }) places = { 0 };
+
+profile->calls = (__typeof__(calls)){ 0 };
+if (vector_extend_to(&places, calls.count) < 0 || vector_extend_to(&profile->calls, calls.count) < 0)
+return -ENOMEM;
+
+/* `room` is first the number of calls under a call, and then the next number that is free there. */
+for (size_t call = calls.count - 1; call > CALL_ROOT; call--)
+places.items[calls.items[call].caller].room += places.items[call].room + 1;
+places.items[CALL_ROOT].room = 1;
+for (size_t call = 1; call < calls.count; call++) {
+__typeof__(places.items) place = &places.items[call], caller = &places.items[calls.items[call].caller];
+
+place->number = caller->room;
+caller->room += place->room + 1;
+place->room = place->number + 1;
+profile->calls.items[place->number] = (struct call){ caller->number, calls.items[call].location };
+}
+
+vector_foreach(node, &builder->nodes)
+node->call = places.items[node->call].number;
+return 0;
+}
+
 static int prepare(struct builder *builder)
 {
         const struct session *session = builder->profile->session;
@@ -153,10 +190,15 @@ static int prepare(struct builder *builder)
                                          : (struct node_state){ node->truncation_id ? CALL_TRUNCATED
                                                                                     : CALL_ROOT,
                                                                 node->truncation_id };
+                state->is_in_kept_module =
+                        !filter->modules ||
+                        builder->kept_modules
+                                .items[session->module_of_binary.items
+                                               [session->frames.items[node->frame_id].binary_id]];
                 if (add_calls(builder, node->frame_id, state) < 0)
                         return -ENOMEM;
         }
-        return trust_begin(&builder->profile->trust, session);
+        return order_calls(builder) ?: trust_begin(&builder->profile->trust, session);
 }
 
 void profile_add_sample(const struct profile *profile, struct cost *cost,
@@ -176,21 +218,15 @@ void profile_add_sample(const struct profile *profile, struct cost *cost,
         }
 }
 
-static int take_sample(void *context, const void *row)
+static int add_sample(struct builder *builder, struct sample_row sample)
 {
-        struct builder *builder = context;
         struct profile *profile = builder->profile;
-        const struct session *session = profile->session;
-        struct sample_row sample = *(const struct sample_row *)row;
         struct node_state state = builder->nodes.items[sample.node_id];
-        uint32_t frame_id = session->nodes.items[sample.node_id].frame_id;
 
         if (sample.event_id == profile->event_id)
-                trust_count(&profile->trust, session, frame_id, state.truncation_id, sample.count);
+                builder->nodes.items[sample.node_id].samples += sample.count;
 
-        if (!builder->kept_threads.items[sample.thread_id] ||
-            !builder->kept_modules.items
-                     [session->module_of_binary.items[session->frames.items[frame_id].binary_id]] ||
+        if (!builder->kept_threads.items[sample.thread_id] || !state.is_in_kept_module ||
             !filter_keeps_moment(profile->filter, &sample))
                 return 0;
         profile_add_sample(profile, &profile->whole, &sample);
@@ -203,6 +239,44 @@ static int take_sample(void *context, const void *row)
 
         sample.node_id = state.call;
         return vector_push(&profile->samples, sample);
+}
+
+static int add_batch(struct builder *builder)
+{
+        int r = 0;
+
+        for (size_t i = 0; i < builder->batch_count && r == 0; i++)
+                r = add_sample(builder, builder->batch[i]);
+        builder->batch_count = 0;
+        return r;
+}
+
+/* Samples come in order of time, so their nodes lie all over memory. Each waits in a batch while
+ * its node is fetched. */
+static int take_sample(void *context, const void *row)
+{
+        struct builder *builder = context;
+        const struct sample_row *sample = row;
+
+        __builtin_prefetch(&builder->nodes.items[sample->node_id]);
+        builder->batch[builder->batch_count++] = *sample;
+        return builder->batch_count == BATCH_SIZE ? add_batch(builder) : 0;
+}
+
+static int conclude(struct builder *builder)
+{
+        struct profile *profile = builder->profile;
+        const struct session *session = profile->session;
+        if (add_batch(builder) < 0)
+                return -ENOMEM;
+
+        for (size_t id = 1; id < session->nodes.count; id++) {
+                const struct node_state *state = &builder->nodes.items[id];
+                if (state->samples)
+                        trust_count(&profile->trust, session, session->nodes.items[id].frame_id,
+                                    state->truncation_id, state->samples);
+        }
+        return trust_conclude(&profile->trust, session, profile->event_id);
 }
 
 int profile_new(const struct session *session, const struct filter *filter, struct profile **out,
@@ -221,7 +295,7 @@ int profile_new(const struct session *session, const struct filter *filter, stru
         if (r == 0)
                 r = session_reader_scan(session->reader, TABLE_SAMPLES, take_sample, &builder, err);
         if (r == 0)
-                r = trust_conclude(&profile->trust, session, profile->event_id);
+                r = conclude(&builder);
         if (r < 0)
                 return r;
 
@@ -265,23 +339,71 @@ static int find_context(const struct profile *profile, enum dimension by,
         return r > 0 ? vector_push(&costs->contexts, context) : r;
 }
 
-int profile_sum_stacks(const struct profile *profile, enum dimension by, struct stack_costs *out)
+/* Stacks come out in the order of their calls, which keeps those with common callers near each
+ * other. */
+static int sum_by_stack_alone(const struct profile *profile, struct stack_costs *out)
 {
-        _cleanup_(interner_free) struct interner context_keys = { 0 };
-        _cleanup_(hashmap_free) struct hashmap positions = { 0 };
-        uint32_t context = 0;
+        _cleanup_vector_ u32_vector positions = { 0 };
+        if (vector_extend_to(&positions, profile->calls.count) < 0 ||
+            vector_extend_to(&out->contexts, profile->samples.count > 0) < 0)
+                return -ENOMEM;
+
+        vector_foreach(sample, &profile->samples)
+                positions.items[sample->node_id] = true;
+        for (uint32_t call = 0; call < positions.count; call++) {
+                if (!positions.items[call])
+                        continue;
+                positions.items[call] = out->stacks.count;
+                if (vector_push(&out->stacks, (struct stack_cost){ call }) < 0)
+                        return -ENOMEM;
+        }
+        vector_foreach(sample, &profile->samples)
+                profile_add_sample(
+                        profile, &out->stacks.items[positions.items[sample->node_id]].cost, sample);
+        return 0;
+}
+
+/* Numbers each sample's context. */
+static int find_contexts(const struct profile *profile, enum dimension by,
+                         struct stack_costs *costs, u32_vector *out)
+{
+        _cleanup_(interner_free) struct interner keys = { 0 };
+        _cleanup_(hashmap_free) struct hashmap known = { 0 };
+        if (vector_reserve(out, profile->samples.count) < 0)
+                return -ENOMEM;
 
         vector_foreach(sample, &profile->samples) {
-                if ((by & ~BY_CODE || out->contexts.count == 0) &&
-                    find_context(profile, by, sample, &context_keys, out, &context) < 0)
-                        return -ENOMEM;
+                uint64_t key = hashmap_pair(sample->thread_id, by & BY_CPU ? sample->cpu : 0);
+                uint32_t position = hashmap_get(&known, key);
 
-                uint64_t key = hashmap_pair(context, sample->node_id);
+                if (!position && (find_context(profile, by, sample, &keys, costs, &position) < 0 ||
+                                  hashmap_put(&known, key, ++position) < 0))
+                        return -ENOMEM;
+                out->items[out->count++] = position - 1;
+        }
+        return 0;
+}
+
+int profile_sum_stacks(const struct profile *profile, enum dimension by, struct stack_costs *out)
+{
+        _cleanup_(hashmap_free) struct hashmap positions = { 0 };
+        _cleanup_vector_ u32_vector contexts = { 0 };
+
+        if (!(by & ~BY_CODE))
+                return sum_by_stack_alone(profile, out);
+        if (find_contexts(profile, by, out, &contexts) < 0)
+                return -ENOMEM;
+
+        for (size_t i = 0; i < contexts.count; i++) {
+                const struct sample_row *sample = &profile->samples.items[i];
+                uint64_t key = hashmap_pair(contexts.items[i], sample->node_id);
                 size_t position = hashmap_get(&positions, key);
+
                 if (!position) {
                         position = out->stacks.count + 1;
                         if (vector_push(&out->stacks,
-                                        (struct stack_cost){ sample->node_id, context }) < 0 ||
+                                        (struct stack_cost){ sample->node_id, contexts.items[i] }) <
+                                    0 ||
                             hashmap_put(&positions, key, position) < 0)
                                 return -ENOMEM;
                 }

@@ -1,109 +1,163 @@
 #include "client/analysis/tally.h"
 
+#include "client/analysis/walk.h"
 #include "lib/base/interner.h"
 
-struct row_state {
-        size_t last_stack; /* plus one */
+struct place_state {
+        size_t row; /* plus one; one below the tallying's `first_row` is of an earlier context */
+        uint32_t depth; /* how many calls on the path are in the place */
         uint64_t hottest_weight;
 };
 
+struct line_state {
+        size_t row; /* plus one; the one that `weight` is of */
+        uint64_t weight;
+};
+
+/* Contexts are tallied one after another. */
 struct tallying {
         const struct profile *profile;
+        const u32_vector *places;
         tally_vector *rows;
         struct stack_costs costs;
-        VECTOR(struct row_state) states;
-        struct hashmap positions; /* of rows, by context and place */
-        struct interner lines;
-        u64_vector line_weights;
+        struct walk walk;
+        struct context context;
+        size_t first_row;
+
+        VECTOR(struct place_state) states;
+        struct interner line_keys;
+        u32_vector line_of_location; /* plus one */
+        VECTOR(struct line_state) lines;
 };
 
 static void tallying_free(struct tallying *tallying)
 {
         stack_costs_free(&tallying->costs);
+        walk_free(&tallying->walk);
         vector_free(&tallying->states);
-        hashmap_free(&tallying->positions);
-        interner_free(&tallying->lines);
-        vector_free(&tallying->line_weights);
+        interner_free(&tallying->line_keys);
+        vector_free(&tallying->line_of_location);
+        vector_free(&tallying->lines);
 }
 
-static int find_row(struct tallying *tallying, uint32_t context, uint32_t place, uint32_t location,
-                    size_t *index)
+static uint32_t place_of(const struct tallying *tallying, uint32_t call)
 {
-        size_t position = hashmap_get(&tallying->positions, hashmap_pair(context, place));
-
-        if (!position) {
-                struct tally_row row = { place, tallying->costs.contexts.items[context],
-                                         .location = location, .is_inlined = true };
-                position = tallying->rows->count + 1;
-                if (vector_push(tallying->rows, row) < 0 ||
-                    vector_extend_to(&tallying->states, position) < 0 ||
-                    hashmap_put(&tallying->positions, hashmap_pair(context, place), position) < 0)
-                        return -ENOMEM;
-        }
-        *index = position - 1;
-        return 0;
+        return call_is_step(call)
+                       ? tallying->places->items[tallying->profile->calls.items[call].location]
+                       : 0;
 }
 
-static int add_self(struct tallying *tallying, size_t index, uint32_t location_index,
+static int enter(void *context, uint32_t call)
+{
+        struct tallying *tallying = context;
+        uint32_t place = place_of(tallying, call);
+        struct place_state *state = &tallying->states.items[place];
+
+        state->depth++;
+        if (!place || state->row > tallying->first_row)
+                return 0;
+
+        state->row = tallying->rows->count + 1;
+        state->hottest_weight = 0;
+        return vector_push(
+                tallying->rows,
+                (struct tally_row){ place, tallying->context,
+                                    .location = tallying->profile->calls.items[call].location,
+                                    .is_inlined = true });
+}
+
+static struct line_state *find_line(struct tallying *tallying, uint32_t place,
+                                    uint32_t location_index)
+{
+        uint32_t *position = &tallying->line_of_location.items[location_index];
+
+        if (!*position) {
+                const struct location_row *location =
+                        &tallying->profile->session->locations.items[location_index];
+                uint32_t key[] = { place, location->file_id, location->line };
+
+                if (interner_add(&tallying->line_keys, key, sizeof(key), position) < 0)
+                        return NULL;
+                ++*position;
+        }
+        return &tallying->lines.items[*position - 1];
+}
+
+static int add_self(struct tallying *tallying, struct place_state *state, uint32_t call,
                     const struct cost *cost)
 {
-        const struct location_row *location =
-                &tallying->profile->session->locations.items[location_index];
-        struct tally_row *row = &tallying->rows->items[index];
-        uint32_t key[] = { index, location->file_id, location->line }, line;
+        uint32_t location = tallying->profile->calls.items[call].location;
+        struct tally_row *row = &tallying->rows->items[state->row - 1];
+        struct line_state *line = find_line(tallying, row->place, location);
+        if (!line)
+                return -ENOMEM;
 
-        row->is_inlined = (row->is_inlined || cost_is_zero(&row->self)) && location->is_inlined;
+        row->is_inlined = (row->is_inlined || cost_is_zero(&row->self)) &&
+                          profile_location(tallying->profile, call)->is_inlined;
         cost_add(&row->self, cost);
 
-        if (interner_add(&tallying->lines, key, sizeof(key), &line) < 0 ||
-            vector_extend_to(&tallying->line_weights, line + 1) < 0)
-                return -ENOMEM;
-        tallying->line_weights.items[line] += cost->weight;
-        if (tallying->line_weights.items[line] >= tallying->states.items[index].hottest_weight) {
-                tallying->states.items[index].hottest_weight = tallying->line_weights.items[line];
-                row->location = location_index;
+        if (line->row != state->row)
+                *line = (struct line_state){ state->row };
+        line->weight += cost->weight;
+        if (line->weight >= state->hottest_weight) {
+                state->hottest_weight = line->weight;
+                row->location = location;
         }
         return 0;
 }
 
-static int add_stack(struct tallying *tallying, const u32_vector *places, size_t number)
+static int leave(void *context, uint32_t call, const struct cost *self, const struct cost *total)
 {
-        const struct profile *profile = tallying->profile;
-        const struct stack_cost *stack = &tallying->costs.stacks.items[number];
+        struct tallying *tallying = context;
+        uint32_t place = place_of(tallying, call);
+        struct place_state *state = &tallying->states.items[place];
+        if (!place)
+                return 0;
 
-        for (uint32_t call = stack->leaf; call_is_step(call);
-             call = profile->calls.items[call].caller) {
-                uint32_t location = profile->calls.items[call].location;
-                size_t index;
-
-                if (!places->items[location])
-                        continue;
-                if (find_row(tallying, stack->context, places->items[location], location, &index) <
-                    0)
-                        return -ENOMEM;
-                if (call == stack->leaf && add_self(tallying, index, location, &stack->cost) < 0)
-                        return -ENOMEM;
-                if (tallying->states.items[index].last_stack == number + 1)
-                        continue;
-
-                struct tally_row *row = &tallying->rows->items[index];
-                tallying->states.items[index].last_stack = number + 1;
-                cost_add(&row->total, &stack->cost);
-                if (cost_is_zero(&row->self))
-                        row->is_inlined &=
-                                profile->session->locations.items[location].is_inlined != 0;
-        }
+        struct tally_row *row = &tallying->rows->items[state->row - 1];
+        if (--state->depth == 0)
+                cost_add(&row->total, total);
+        if (!cost_is_zero(self))
+                return add_self(tallying, state, call, self);
+        if (row->is_inlined && cost_is_zero(&row->self))
+                row->is_inlined = profile_location(tallying->profile, call)->is_inlined;
         return 0;
+}
+
+static int compare_stacks(const void *left, const void *right)
+{
+        const struct stack_cost *a = left, *b = right;
+        return COMPARE(a->context, b->context) ?: COMPARE(a->leaf, b->leaf);
 }
 
 int tally(const struct profile *profile, const u32_vector *places, enum dimension by,
           tally_vector *rows)
 {
-        _cleanup_(tallying_free) struct tallying tallying = { .profile = profile, .rows = rows };
+        _cleanup_(tallying_free) struct tallying tallying = { profile, places, rows,
+                                                              .walk.profile = profile };
+        uint32_t highest = 0;
 
-        int r = profile_sum_stacks(profile, by, &tallying.costs);
-        for (size_t i = 0; i < tallying.costs.stacks.count && r == 0; i++)
-                if (!cost_is_zero(&tallying.costs.stacks.items[i].cost))
-                        r = add_stack(&tallying, places, i);
+        vector_foreach(place, places)
+                highest = MAX(highest, *place);
+        if (profile_sum_stacks(profile, by, &tallying.costs) < 0 ||
+            vector_extend_to(&tallying.states, (size_t)highest + 1) < 0 ||
+            vector_extend_to(&tallying.line_of_location, places->count) < 0 ||
+            vector_extend_to(&tallying.lines, places->count) < 0)
+                return -ENOMEM;
+        if (tallying.costs.contexts.count > 1)
+                vector_sort(&tallying.costs.stacks, compare_stacks);
+
+        const struct stack_cost *stacks = tallying.costs.stacks.items;
+        int r = 0;
+        for (size_t first = 0, end = 0; first < tallying.costs.stacks.count && r == 0;
+             first = end) {
+                while (end < tallying.costs.stacks.count &&
+                       stacks[end].context == stacks[first].context)
+                        end++;
+                tallying.context = tallying.costs.contexts.items[stacks[first].context];
+                tallying.first_row = rows->count;
+                r = walk_stacks(&tallying.walk, stacks + first, end - first,
+                                &(struct walk_visitor){ enter, leave, &tallying });
+        }
         return r;
 }

@@ -32,10 +32,12 @@ static struct number_text format_growth(const struct diff_row *row)
 {
         struct number_text out = { "" };
 
+        if (diff_change(row) == 0)
+                return out;
         if (row->amounts[BEFORE] > 0 && row->amounts[AFTER] > 0)
                 snprintf(out.text, sizeof(out.text), "%+.*f%%", fabs(change_percent(row)) < 9.95,
                          change_percent(row));
-        else if (diff_change(row) != 0)
+        else
                 text_copy(out.text, sizeof(out.text), diff_change(row) > 0 ? "new" : "gone");
         return out;
 }

@@ -49,7 +49,9 @@ struct number_text format_seconds(double seconds)
 {
         struct number_text out;
 
-        if (fabs(seconds) < 0.9995 && seconds != 0)
+        if (seconds == 0)
+                snprintf(out.text, sizeof(out.text), "0 s");
+        else if (fabs(seconds) < 0.9995)
                 snprintf(out.text, sizeof(out.text), "%.*f ms", fabs(seconds) < 0.00995 ? 1 : 0,
                          seconds * 1000);
         else

@@ -9,7 +9,20 @@ struct session_reader {
         sqlite3 *db;
         char *path;
         int64_t row_counts[TABLE_COUNT]; /* -1 until it is needed */
+        struct scan *scan;               /* the one in progress */
 };
+
+struct scan {
+        enum table table;
+        row_visitor visit;
+        void *context;
+        char *row;
+        int64_t position;
+        int result;
+        struct error *err;
+};
+
+static int define_take_row(struct session_reader *reader);
 
 static int damaged(const struct session_reader *reader, const char *how, struct error *err)
 {
@@ -97,7 +110,8 @@ int session_reader_open(const char *path, struct session_reader **out, struct er
         sqlite3_limit(reader->db, SQLITE_LIMIT_ATTACHED, 0);
         sqlite3_limit(reader->db, SQLITE_LIMIT_LENGTH, 64 << 20);
         sqlite3_busy_timeout(reader->db, 5000);
-        if (sqlite3_exec(reader->db, "BEGIN", NULL, NULL, NULL) != SQLITE_OK)
+        if (define_take_row(reader) != SQLITE_OK ||
+            sqlite3_exec(reader->db, "BEGIN", NULL, NULL, NULL) != SQLITE_OK)
                 return failure(reader, err);
 
         int r = check_format(reader, err);
@@ -176,6 +190,44 @@ static bool read_column(const struct session_reader *reader, enum table table, i
                                                      : reader->row_counts[column->refers_to]);
 }
 
+static int read_row(const struct session_reader *reader, struct scan *scan, sqlite3_value **values)
+{
+        const struct table_schema *table = &table_schemas[scan->table];
+
+        scan->position++;
+        for (size_t i = 0; i < table->column_count; i++) {
+                const struct column_schema *column = &table->columns[i];
+                if (!read_column(reader, scan->table, scan->position, column, values[i],
+                                 scan->row + column->offset))
+                        return error_set(scan->err, -EBADMSG,
+                                         "%s is damaged: row %lld of %s has an impossible %s",
+                                         reader->path, (long long)scan->position, table->name,
+                                         column->name);
+        }
+        return scan->visit(scan->context, scan->row);
+}
+
+static void take_row(sqlite3_context *call, _unused_ int count, sqlite3_value **values)
+{
+        const struct session_reader *reader = sqlite3_user_data(call);
+
+        if (!reader->scan)
+                sqlite3_result_error(call, "no such function: take_row", -1);
+        else if ((reader->scan->result = read_row(reader, reader->scan, values)) < 0)
+                sqlite3_result_error_code(call, SQLITE_ABORT);
+}
+
+static void end_rows(_unused_ sqlite3_context *call)
+{
+}
+
+/* Rows reach an aggregate function much faster than they come out of sqlite3_step(). */
+static int define_take_row(struct session_reader *reader)
+{
+        return sqlite3_create_function(reader->db, "take_row", -1, SQLITE_UTF8 | SQLITE_DIRECTONLY,
+                                       reader, NULL, take_row, end_rows);
+}
+
 static int prepare_scan(struct session_reader *reader, const struct table_schema *table,
                         sqlite3_stmt **statement, struct error *err)
 {
@@ -189,11 +241,14 @@ static int prepare_scan(struct session_reader *reader, const struct table_schema
         }
 
         sqlite3_str *text = sqlite3_str_new(reader->db);
-        sqlite3_str_appendall(text, "SELECT ");
+        sqlite3_str_appendall(text, "SELECT take_row(");
         schema_append_columns(text, table);
-        sqlite3_str_appendf(text, " FROM %s", table->name);
-        if (table->order)
-                sqlite3_str_appendf(text, " ORDER BY %s", table->order);
+        /* A table lies in the order of its ids, and read_column() checks that. */
+        if (table->order && !text_equal(table->order, "id"))
+                sqlite3_str_appendf(text, ") FROM (SELECT * FROM %s ORDER BY %s)", table->name,
+                                    table->order);
+        else
+                sqlite3_str_appendf(text, ") FROM %s NOT INDEXED", table->name);
 
         _cleanup_(sqlite3_freep) char *sql = sqlite3_str_finish(text);
         if (!sql)
@@ -216,33 +271,19 @@ int session_reader_scan(struct session_reader *reader, enum table which, row_vis
         if (!row)
                 return error_no_memory(err);
 
-        int64_t position = 0;
-        int result;
-        while ((result = sqlite3_step(statement)) == SQLITE_ROW) {
-                position++;
-                for (size_t i = 0; i < table->column_count; i++) {
-                        const struct column_schema *column = &table->columns[i];
-                        if (!read_column(reader, which, position, column,
-                                         sqlite3_column_value(statement, (int)i),
-                                         row + column->offset))
-                                return error_set(
-                                        err, -EBADMSG,
-                                        "%s is damaged: row %lld of %s has an impossible %s",
-                                        reader->path, (long long)position, table->name,
-                                        column->name);
-                }
-
-                r = visit(context, row);
-                if (r < 0)
-                        return r;
-        }
-        if (result != SQLITE_DONE)
+        struct scan scan = { which, visit, context, row, .err = err }, *outer = reader->scan;
+        reader->scan = &scan;
+        int result = sqlite3_step(statement);
+        reader->scan = outer;
+        if (scan.result < 0)
+                return scan.result;
+        if (result != SQLITE_ROW)
                 return failure(reader, err);
 
         /* References were checked against the count, which in a damaged file may differ. */
-        if (reader->row_counts[which] >= 0 && reader->row_counts[which] != position)
+        if (reader->row_counts[which] >= 0 && reader->row_counts[which] != scan.position)
                 return damaged(reader, "a table has lost rows", err);
-        reader->row_counts[which] = position;
+        reader->row_counts[which] = scan.position;
         return 0;
 }
 
