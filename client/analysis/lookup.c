@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 
-#include "client/analysis/report.h"
 #include "lib/base/interner.h"
 #include "lib/base/text.h"
 
@@ -10,6 +9,52 @@ enum {
         MOST_NEAREST = 5,
         LONGEST_COMPARED = 128
 };
+
+struct ranked_function {
+        uint32_t function_id; /* 0 if no stack has it */
+        uint64_t self_weight;
+};
+
+typedef VECTOR(struct ranked_function) ranking;
+
+static int compare_ranked(const void *left, const void *right)
+{
+        const struct ranked_function *a = left, *b = right;
+        return COMPARE(b->self_weight, a->self_weight) ?: COMPARE(a->function_id, b->function_id);
+}
+
+/* The functions that some stack has, by falling self cost. */
+static int rank_functions(const struct profile *profile, ranking *out)
+{
+        _cleanup_(stack_costs_free) struct stack_costs costs = { 0 };
+        _cleanup_vector_ byte_vector is_seen = { 0 };
+        if (profile_sum_stacks(profile, 0, &costs) < 0 ||
+            vector_extend_to(&is_seen, profile->calls.count) < 0 ||
+            vector_extend_to(out, profile->session->functions.count) < 0)
+                return -ENOMEM;
+
+        vector_foreach(stack, &costs.stacks) {
+                if (cost_is_zero(&stack->cost))
+                        continue;
+
+                out->items[profile_location(profile, stack->leaf)->function_id].self_weight +=
+                        stack->cost.weight;
+                for (uint32_t call = stack->leaf; call_is_step(call) && !is_seen.items[call];
+                     call = profile->calls.items[call].caller) {
+                        uint32_t id = profile_location(profile, call)->function_id;
+                        out->items[id].function_id = id;
+                        is_seen.items[call] = true;
+                }
+        }
+
+        size_t kept = 0;
+        vector_foreach(function, out)
+                if (function->function_id)
+                        out->items[kept++] = *function;
+        out->count = kept;
+        vector_sort(out, compare_ranked);
+        return 0;
+}
 
 void lookup_free(struct lookup *lookup)
 {
@@ -56,16 +101,14 @@ static int add_candidate(struct lookup *lookup, struct interner *seen, const cha
         return r > 0 ? vector_push(&lookup->candidates, name) : r;
 }
 
-static int find_functions(const struct session *session, const tally_vector *rows,
+static int find_functions(const struct session *session, const ranking *rows,
                           bool (*matches)(const struct function_row *, const void *),
                           const void *query, struct lookup *lookup)
 {
         _cleanup_(interner_free) struct interner seen = { 0 };
 
         vector_foreach(row, rows) {
-                const struct function_row *function =
-                        &session->functions
-                                 .items[session->locations.items[row->location].function_id];
+                const struct function_row *function = &session->functions.items[row->function_id];
                 if (matches(function, query) &&
                     (vector_push(&lookup->function_ids, function->id) < 0 ||
                      add_candidate(lookup, &seen, function->name) < 0))
@@ -127,17 +170,14 @@ static int compare_neighbours(const void *left, const void *right)
         return COMPARE(a->edits, b->edits) ?: COMPARE(a->rank, b->rank);
 }
 
-static int find_nearest(const struct session *session, const tally_vector *rows, const char *query,
+static int find_nearest(const struct session *session, const ranking *rows, const char *query,
                         struct lookup *lookup)
 {
         _cleanup_vector_ VECTOR(struct neighbour) neighbours = { 0 };
         _cleanup_(interner_free) struct interner seen = { 0 };
 
         vector_foreach(row, rows) {
-                const char *name =
-                        session->functions
-                                .items[session->locations.items[row->location].function_id]
-                                .name;
+                const char *name = session->functions.items[row->function_id].name;
                 if (vector_push(&neighbours, (struct neighbour){ name, edits_into(query, name),
                                                                  neighbours.count }) < 0)
                         return -ENOMEM;
@@ -155,10 +195,10 @@ int lookup_find(const struct profile *profile, const char *query, enum lookup_sc
                 struct lookup *out, struct error *err)
 {
         const struct session *session = profile->session;
-        _cleanup_vector_ tally_vector rows = { 0 };
+        _cleanup_vector_ ranking rows = { 0 };
         _cleanup_(pattern_freep) regex_t *pattern = NULL;
 
-        int r = report_build(profile, BY_FUNCTION, ORDER_BY_SELF, &rows);
+        int r = rank_functions(profile, &rows);
         if (r == 0)
                 r = find_functions(session, &rows, is_exact, query, out);
         if (r == 0 && !out->candidates.count)

@@ -15,7 +15,8 @@ struct node_state {
 };
 
 enum {
-        BATCH_SIZE = 256
+        BATCH_SIZE = 64,
+        LOOK_AHEAD = 16
 };
 
 struct builder {
@@ -135,33 +136,41 @@ static int add_calls(struct builder *builder, uint32_t frame_id, struct node_sta
         return 0;
 }
 
-/* Renumbers the calls in depth-first order, so that views walk through memory and do not leap about in it. */
+/* Renumbers the calls in depth-first order, so that views walk through memory and do not leap about
+ * in it. */
 static int order_calls(struct builder *builder)
 {
-struct profile *profile = builder->profile;
-_cleanup_vector_ __typeof__(profile->calls) calls = profile->calls;
-_cleanup_vector_ VECTOR(struct { uint32_t number; uint32_t room; }) places = { 0 };
+        struct profile *profile = builder->profile;
+        _cleanup_vector_ __typeof__(profile->calls) calls = profile->calls;
+        _cleanup_vector_ VECTOR(struct {
+                uint32_t number;
+                uint32_t room;
+        }) places = { 0 };
 
-profile->calls = (__typeof__(calls)){ 0 };
-if (vector_extend_to(&places, calls.count) < 0 || vector_extend_to(&profile->calls, calls.count) < 0)
-return -ENOMEM;
+        profile->calls = (__typeof__(calls)){ 0 };
+        if (vector_extend_to(&places, calls.count) < 0 ||
+            vector_extend_to(&profile->calls, calls.count) < 0)
+                return -ENOMEM;
 
-/* `room` is first the number of calls under a call, and then the next number that is free there. */
-for (size_t call = calls.count - 1; call > CALL_ROOT; call--)
-places.items[calls.items[call].caller].room += places.items[call].room + 1;
-places.items[CALL_ROOT].room = 1;
-for (size_t call = 1; call < calls.count; call++) {
-__typeof__(places.items) place = &places.items[call], caller = &places.items[calls.items[call].caller];
+        /* `room` is first the number of calls under a call, and then the next number that is free
+         * there. */
+        for (size_t call = calls.count - 1; call > CALL_ROOT; call--)
+                places.items[calls.items[call].caller].room += places.items[call].room + 1;
+        places.items[CALL_ROOT].room = 1;
+        for (size_t call = 1; call < calls.count; call++) {
+                __typeof__(places.items) place = &places.items[call],
+                                         caller = &places.items[calls.items[call].caller];
 
-place->number = caller->room;
-caller->room += place->room + 1;
-place->room = place->number + 1;
-profile->calls.items[place->number] = (struct call){ caller->number, calls.items[call].location };
-}
+                place->number = caller->room;
+                caller->room += place->room + 1;
+                place->room = place->number + 1;
+                profile->calls.items[place->number] =
+                        (struct call){ caller->number, calls.items[call].location };
+        }
 
-vector_foreach(node, &builder->nodes)
-node->call = places.items[node->call].number;
-return 0;
+        vector_foreach(node, &builder->nodes)
+                node->call = places.items[node->call].number;
+        return 0;
 }
 
 static int prepare(struct builder *builder)
@@ -357,9 +366,14 @@ static int sum_by_stack_alone(const struct profile *profile, struct stack_costs 
                 if (vector_push(&out->stacks, (struct stack_cost){ call }) < 0)
                         return -ENOMEM;
         }
-        vector_foreach(sample, &profile->samples)
+        vector_foreach(sample, &profile->samples) {
+                if (vector_last(&profile->samples) - sample > LOOK_AHEAD)
+                        __builtin_prefetch(
+                                &out->stacks.items[positions.items[sample[LOOK_AHEAD].node_id]]
+                                         .cost);
                 profile_add_sample(
                         profile, &out->stacks.items[positions.items[sample->node_id]].cost, sample);
+        }
         return 0;
 }
 

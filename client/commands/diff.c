@@ -80,7 +80,8 @@ static int write_output(const struct arguments *arguments, const struct request 
         if (r == 0)
                 r = output_file_open(&output, path, err);
         if (r == 0 && request->wants_flame_graph)
-                r = error_set(err, -ENOTSUP, "this build draws no flame graphs");
+                r = export_differential_flamegraph(diff->profiles[BEFORE], diff->profiles[AFTER],
+                                                   diff->is_normalized, output.stream, err);
         else if (r == 0)
                 r = write_table(arguments, request, diff, output.stream);
         return r ?: output_file_commit(&output, err);
