@@ -29,8 +29,8 @@ class Hotline:
             "UBSAN_OPTIONS": f"{options}:halt_on_error=1:print_stacktrace=1",
         }
 
-    def start_daemon(self):
-        self.daemon = subprocess.Popen([self.build / "hotlined"], env=self.env)
+    def start_daemon(self, command=None):
+        self.daemon = subprocess.Popen(command or [self.build / "hotlined"], env=self.env)
         wait_for(lambda: self.socket.exists() or self.daemon.poll() is not None)
 
     def close(self):

@@ -1,0 +1,18 @@
+/* Uses the seconds of CPU time that its argument gives, or an hour. */
+
+#include <stdlib.h>
+
+#include "burn.h"
+
+__attribute__((noinline)) static void spin(double seconds)
+{
+        while (thread_seconds() < seconds)
+                for (volatile int i = 0; i < 200000; i++)
+                        continue;
+}
+
+int main(int argc, char *argv[])
+{
+        spin(argc > 1 ? strtod(argv[1], NULL) : 3600);
+        return 0;
+}

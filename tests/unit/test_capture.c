@@ -1,0 +1,138 @@
+/* The arithmetic of capture, for hardware that the tests do not have. */
+
+#include "daemon/capture/duty.h"
+#include "daemon/record/summary.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "tests/unit/unit.h"
+
+static void write_pmu_file(const char *folder, const char *pmu, const char *name, const char *text)
+{
+        _cleanup_free_ char *inside = text_format("%s/%s", folder, pmu);
+        _cleanup_free_ char *path = text_format("%s/%s", inside, name);
+        assert_int_equal(file_make_folders(inside, 0700), 0);
+
+        _cleanup_close_ int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+        assert_int_equal(file_write_all(fd, text, strlen(text)), 0);
+}
+
+TEST(each_kind_of_core_gets_events_of_its_own_pmu)
+{
+        char folder[] = "pmus-XXXXXX";
+        assert_non_null(mkdtemp(folder));
+        write_pmu_file(folder, "cpu_core", "type", "4\n");
+        write_pmu_file(folder, "cpu_core", "cpus", "0-3\n");
+        write_pmu_file(folder, "cpu_atom", "type", "10\n");
+        write_pmu_file(folder, "cpu_atom", "cpus", "4-7,9\n");
+        write_pmu_file(folder, "software", "type", "1\n");
+
+        _cleanup_(pmu_vector_free) pmu_vector pmus = { 0 };
+        struct event_type instructions, raw, clock;
+        assert_int_equal(machine_hybrid_pmus(folder, &pmus, &(struct error){ 0 }), 0);
+        assert_int_equal(pmus.count, 2);
+        assert_true(event_type_find("instructions", &instructions) &&
+                    event_type_find("r1c2", &raw) && event_type_find("cpu-clock", &clock));
+
+        assert_int_equal(event_attributes(&instructions, pmu_of_cpu(&pmus, 2)).config,
+                         UINT64_C(4) << 32 | PERF_COUNT_HW_INSTRUCTIONS);
+        assert_int_equal(event_attributes(&instructions, pmu_of_cpu(&pmus, 9)).config,
+                         UINT64_C(10) << 32 | PERF_COUNT_HW_INSTRUCTIONS);
+        assert_int_equal(event_attributes(&raw, pmu_of_cpu(&pmus, 9)).type, 10);
+        assert_int_equal(event_attributes(&clock, pmu_of_cpu(&pmus, 9)).type, PERF_TYPE_SOFTWARE);
+}
+
+TEST(an_event_that_ran_a_quarter_of_the_time_weighs_four_times_as_much)
+{
+        struct duty duty = { 0 };
+
+        duty_update(&duty,
+                    &(struct event_reading){ .enabled_ns = 200 * NS_PER_MS,
+                                             .running_ns = 50 * NS_PER_MS },
+                    NS_PER_S);
+        assert_int_equal(duty_scale(&duty, 1000), 4000);
+        assert_true(duty.was_multiplexed);
+
+        duty_update(&duty,
+                    &(struct event_reading){ .enabled_ns = 400 * NS_PER_MS,
+                                             .running_ns = 250 * NS_PER_MS },
+                    2 * NS_PER_S);
+        assert_int_equal(duty_scale(&duty, 1000), 1000);
+}
+
+TEST(time_spent_throttled_is_made_up_for_even_across_a_reading)
+{
+        struct duty duty = { 0 };
+
+        duty_throttle(&duty, true, 100 * NS_PER_MS);
+        duty_update(&duty,
+                    &(struct event_reading){ .enabled_ns = 200 * NS_PER_MS,
+                                             .running_ns = 200 * NS_PER_MS },
+                    200 * NS_PER_MS);
+        assert_int_equal(duty_scale(&duty, 1000), 2000);
+
+        duty_throttle(&duty, false, 350 * NS_PER_MS);
+        duty_update(&duty,
+                    &(struct event_reading){ .enabled_ns = 400 * NS_PER_MS,
+                                             .running_ns = 400 * NS_PER_MS },
+                    400 * NS_PER_MS);
+        assert_int_equal(duty_scale(&duty, 1000), 4000);
+        assert_true(duty.was_throttled && !duty.was_multiplexed);
+}
+
+TEST(periods_give_the_rate_and_differ_between_events)
+{
+        struct event_type cycles, instructions;
+        assert_true(event_type_find("cycles", &cycles) &&
+                    event_type_find("instructions", &instructions));
+
+        uint64_t period = plan_period(&cycles, 1000, 3e9);
+        assert_in_range(period, 2999900, 3000000);
+        assert_true(plan_period(&instructions, 1000, 3e9) % period != 0);
+        assert_int_equal(plan_default_frequency(8), 997);
+        assert_in_range(plan_default_frequency(256), 97, 130);
+}
+
+TEST(samples_that_the_counter_calls_for_are_counted_as_lost)
+{
+        struct event_row agreeing = { .period = 1000, .weight = 9800000, .exact_total = 10000000 };
+        struct event_row short_of_samples = {
+                .period = 1000, .weight = 6000000, .lost = 1000, .exact_total = 10000000
+        };
+        struct event_row short_counter = { .period = 1000,
+                                           .weight = 20000000,
+                                           .exact_total = 10000000 };
+
+        assert_int_equal(summary_reconcile(&agreeing), TOTALS_AGREE);
+        assert_int_equal(agreeing.lost, 0);
+        assert_int_equal(summary_reconcile(&short_of_samples), TOTALS_SAMPLES_MISSING);
+        assert_int_equal(short_of_samples.lost, 4000);
+        assert_int_equal(summary_reconcile(&short_counter), TOTALS_COUNTER_SHORT);
+        assert_true(short_counter.exact_total == NOT_MEASURED);
+}
+
+TEST(early_builds_of_linux_6_1_may_not_read_user_stacks)
+{
+        assert_false(kernel_can_read_user_stacks(&(struct utsname){ .release = "6.1.20" }));
+        assert_true(kernel_can_read_user_stacks(&(struct utsname){ .release = "6.1.90-generic" }));
+        assert_false(kernel_can_read_user_stacks(&(struct utsname){
+                .release = "6.1.0-9-amd64",
+                .version = "#1 SMP PREEMPT_DYNAMIC Debian 6.1.27-1 (2023-05-08)" }));
+        assert_true(kernel_can_read_user_stacks(&(struct utsname){
+                .release = "6.1.0-18-amd64",
+                .version = "#1 SMP PREEMPT_DYNAMIC Debian 6.1.76-1 (2024-02-01)" }));
+        assert_true(kernel_can_read_user_stacks(&(struct utsname){ .release = "6.12.3" }));
+}
+
+int main(void)
+{
+        const struct CMUnitTest tests[] = {
+                cmocka_unit_test(each_kind_of_core_gets_events_of_its_own_pmu),
+                cmocka_unit_test(an_event_that_ran_a_quarter_of_the_time_weighs_four_times_as_much),
+                cmocka_unit_test(time_spent_throttled_is_made_up_for_even_across_a_reading),
+                cmocka_unit_test(periods_give_the_rate_and_differ_between_events),
+                cmocka_unit_test(samples_that_the_counter_calls_for_are_counted_as_lost),
+                cmocka_unit_test(early_builds_of_linux_6_1_may_not_read_user_stacks),
+        };
+        return cmocka_run_group_tests(tests, NULL, NULL);
+}
