@@ -5,6 +5,10 @@
 
 #include "bpf/unwind_rule.h"
 
+#define TASK_RUNNING 0
+#define TASK_DEAD 0x80
+
+#define PF_EXITING 0x00000004
 #define PF_IO_WORKER 0x00000010
 #define PF_KTHREAD 0x00200000
 
@@ -75,9 +79,56 @@ struct thread_struct {
 #define THREAD_POINTER(task) ((task)->thread.uw.tp_value)
 #endif
 
+struct inode {
+        unsigned short i_mode;
+        unsigned long i_ino;
+};
+
+struct file {
+        struct inode *f_inode;
+};
+
+struct fdtable {
+        unsigned int max_fds;
+        struct file **fd;
+};
+
+struct files_struct {
+        struct fdtable *fdt;
+};
+
+struct kernfs_node {
+        __u64 id;
+};
+
+struct cgroup_subsys_state {
+        struct cgroup *cgroup;
+        struct cgroup_subsys_state *parent;
+};
+
+struct cgroup {
+        struct cgroup_subsys_state self;
+        struct kernfs_node *kn;
+};
+
+struct css_set {
+        struct cgroup *dfl_cgrp;
+};
+
+struct bpf_iter__task {
+        struct task_struct *task;
+};
+
 struct task_struct {
+        unsigned int __state;
         unsigned int flags;
         unsigned int in_execve : 1;
+        unsigned int in_iowait : 1;
+        int on_cpu;
+        int pid;
+        void *stack;
+        struct files_struct *files;
+        struct css_set *cgroups;
         struct mm_struct *mm;
         struct task_struct *group_leader;
         struct pid *thread_pid;

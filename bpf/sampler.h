@@ -1,6 +1,7 @@
 /* What the BPF programs and the recorder share. */
 #pragma once
 
+#include "bpf/schedule.h"
 #include "bpf/unwind_state.h"
 #include "bpf/unwind_tables.h"
 
@@ -22,6 +23,7 @@ enum sampler_walk {
 /* Fixed before the programs load, so the verifier drops the code that a recording does not use. */
 struct sampler_settings {
         __u64 bucket_ns;
+        __u64 cgroup_id;
         __u32 pid_namespace; /* its inode number, or 0 for the first namespace */
         __u32 walk;          /* enum sampler_walk */
         __u32 system_wide;
@@ -38,21 +40,26 @@ struct sampler_control {
         __u32 half; /* which of the two sets of maps fills; the recorder drains the other */
 };
 
-/* Hangs on every task of a target. The one on a process's leader is the one that counts. */
+/* Hangs on every task of a target. But for the last fields, the one on the leader counts. */
 struct task_mark {
         /* The generation of the address space, named by the time at which it was first seen. */
         __u64 generation_ns;
         __u64 executable_pages;
         __u32 waits_for_exec; /* a launched command is still a copy of the client */
         __u32 is_off_limits;  /* when it last had memory to tell by */
+
+        __u64 ids; /* PID and TID while the thread's scheduling is followed, or 0 */
+        __u64 has_lost_step;
 };
 
 struct cpu_state {
-        __u64 busy;                          /* non-zero while a sample is being taken */
+        __u64 busy;           /* non-zero while a sample is being taken */
+        __u64 busy_switching; /* the same for the stack of a thread that waits or wakes */
+        __u64 lost_steps;
         __u64 overflows[SAMPLER_MAX_EVENTS]; /* of any task */
         __u64 taken[SAMPLER_MAX_EVENTS];     /* of targets, with the lost ones */
         __u64 lost[SAMPLER_MAX_EVENTS];
-        __u64 padding[7]; /* to whole cache lines */
+        __u64 padding[5]; /* to whole cache lines */
 };
 
 enum user_stack_kind {
@@ -94,10 +101,12 @@ enum message_type {
         MESSAGE_CHUNK,      /* chunk_message: part of a stack, ahead of its MESSAGE_UNFINISHED */
         MESSAGE_UNFINISHED, /* sample_message, and after its frames a struct unwind_state */
         MESSAGE_ARGUMENTS,  /* arguments_message */
+        MESSAGE_SCHEDULE, /* sample_message, a struct schedule_event, and if unfinished the state */
 };
 
 enum {
-        UNWIND_STATE_WORDS = sizeof(struct unwind_state) / sizeof(__u64)
+        UNWIND_STATE_WORDS = sizeof(struct unwind_state) / sizeof(__u64),
+        SCHEDULE_EVENT_WORDS = sizeof(struct schedule_event) / sizeof(__u64),
 };
 
 struct sample_message {

@@ -19,16 +19,21 @@ __noinline __u32 number_in_namespace(__u64 address)
         return 0;
 }
 
-/* The current task's PID in the high half, and its TID in the low. */
-static __always_inline __u64 current_ids(struct task_struct *task)
+/* The task's PID in the high half, and its TID in the low. */
+static __always_inline __u64 task_ids(struct task_struct *task)
 {
         if (!settings.pid_namespace)
-                return bpf_get_current_pid_tgid();
+                return (__u64)task->group_leader->pid << 32 | task->pid;
 
         __u64 pid = number_in_namespace((__u64)BPF_CORE_READ(task, group_leader, thread_pid));
         __u64 tid = number_in_namespace((__u64)BPF_CORE_READ(task, thread_pid));
         /* A thread gives up its number shortly before it ends. */
         return pid << 32 | (tid ?: pid);
+}
+
+static __always_inline __u64 current_ids(struct task_struct *task)
+{
+        return settings.pid_namespace ? task_ids(task) : bpf_get_current_pid_tgid();
 }
 
 static __always_inline struct task_mark *process_mark(struct task_struct *task)
@@ -116,7 +121,9 @@ int BPF_PROG(on_exec, struct task_struct *task)
         if (!mark)
                 return 0;
 
-        *mark = (struct task_mark){ .generation_ns = bpf_ktime_get_ns() };
+        *mark = (struct task_mark){ .generation_ns = bpf_ktime_get_ns(),
+                                    .ids = mark->ids,
+                                    .has_lost_step = mark->has_lost_step };
 
         /* Arguments can hold secrets, so those of the whole machine never leave the kernel. */
         if (!settings.system_wide && !is_off_limits(mark, task))

@@ -27,6 +27,7 @@ const struct option_spec sampling_options[] = {
         { "name", 0, "NAME", "a name to use in place of the session's id" },
         { "output", 'o', "FILE", "save the session as FILE, and not in the store" },
         { "unwind", 0, "HOW", "auto, copy (in the daemon), fp (frame pointers), none" },
+        { "threads", 0, NULL, "also record waits and wake-ups, for `hotline threads`" },
         { "no-source", 0, NULL, "store no source text or code bytes" },
         { 0 },
 };
@@ -79,6 +80,7 @@ static int read_settings(struct record_request *request, const struct arguments 
         request->stores_source = !arguments_get(arguments, "no-source");
         request->duration_ns =
                 text_equal(request->mode, "system") ? SYSTEM_DURATION_S * NS_PER_S : 0;
+        request->follows_threads = arguments_get(arguments, "threads") != NULL;
         request->owner = caller_get().uid;
         request->owner_group = caller_get().gid;
 

@@ -122,7 +122,7 @@ static int save_the_rest(struct recorder *recorder, enum recording_end end, uint
         if (drained == 0)
                 drained = capture_drain(recorder->capture, err);
 
-        int r = pipeline_finish(recorder->pipeline);
+        int r = pipeline_finish(recorder->pipeline, end_ns);
         if (r == 0)
                 r = commit(recorder,
                            end == END_COMPLETE && drained == 0 ? "complete" : "interrupted", end_ns,
@@ -140,8 +140,9 @@ static void finish(struct recorder *recorder, enum recording_end end, const char
 
         recorder->has_finished = true;
         remove_sources(recorder);
-        uint64_t end_ns = now_ns();
+        int r = recorder->paused_since_ns ? 0 : capture_snapshot(recorder->capture);
         capture_enable(recorder->capture, false);
+        uint64_t end_ns = now_ns();
         end_pause(recorder);
 
         if (end == END_DISCARDED) {
@@ -152,7 +153,7 @@ static void finish(struct recorder *recorder, enum recording_end end, const char
 
         if (problem)
                 session_writer_note(session->writer, "the recording ended early: %s", problem);
-        int r = save_the_rest(recorder, end, end_ns, &saving);
+        r = save_the_rest(recorder, end, end_ns, &saving) ?: r;
         if (r < 0 && !problem)
                 problem = error_message(&saving, r);
 
@@ -188,7 +189,11 @@ void recorder_pause(struct recorder *recorder, bool paused)
         capture_enable(recorder->capture, !paused);
         end_pause(recorder);
         recorder->paused_since_ns = paused ? now_ns() : 0;
-        check(recorder, save(recorder, &err), &err);
+        int r = paused ? capture_urgent(recorder->capture) : 0;
+        pipeline_pause(recorder->pipeline, paused, now_ns());
+        if (r == 0 && !paused)
+                r = capture_snapshot(recorder->capture);
+        check(recorder, r ?: save(recorder, &err), &err);
 }
 
 static int rearm(sd_event_source *timer, uint64_t delay_us)
@@ -372,7 +377,7 @@ static int go_live(struct recorder *recorder, struct error *err)
         r = summary_begin(&recorder->summary, plan, recorder->request, recorder->session.id,
                           wall_time_ns(recorder->start_ns));
         if (r == 0)
-                r = add_sources(recorder);
+                r = capture_snapshot(recorder->capture) ?: add_sources(recorder);
         return r < 0 ? error_system(err, r, "cannot start the recording")
                      : commit(recorder, "recording", recorder->start_ns, err);
 }

@@ -20,7 +20,8 @@ CREATE TABLE session (
   kernel TEXT NOT NULL,
   architecture TEXT NOT NULL,
   cpu_model TEXT,
-  version TEXT NOT NULL
+  version TEXT NOT NULL,
+  lost_switches INTEGER
 ) STRICT;
 
 CREATE TABLE events (
@@ -145,4 +146,44 @@ CREATE TABLE code (
   file_offset INTEGER NOT NULL,
   size INTEGER NOT NULL,
   deflated BLOB NOT NULL
+) STRICT;
+
+-- The four tables below have rows only if threads were recorded.
+
+CREATE TABLE lifetimes (
+  id INTEGER PRIMARY KEY,
+  thread_id INTEGER NOT NULL REFERENCES threads,
+  start_ns INTEGER NOT NULL,
+  end_ns INTEGER,
+  called_exit INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE objects (
+  id INTEGER PRIMARY KEY,
+  kind TEXT NOT NULL,
+  process_id INTEGER REFERENCES processes,
+  address INTEGER NOT NULL,
+  name TEXT,
+  futex_operation INTEGER,
+  futex_value INTEGER
+) STRICT;
+
+CREATE TABLE outsiders (
+  id INTEGER PRIMARY KEY,
+  pid INTEGER,
+  name TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE waits (
+  id INTEGER PRIMARY KEY,
+  lifetime_id INTEGER NOT NULL REFERENCES lifetimes,
+  kind INTEGER NOT NULL,
+  start_ns INTEGER NOT NULL,
+  waiting_ns INTEGER NOT NULL,
+  runnable_ns INTEGER NOT NULL,
+  node_id INTEGER REFERENCES nodes,
+  object_id INTEGER REFERENCES objects,
+  waker_id INTEGER REFERENCES lifetimes,
+  waker_node_id INTEGER REFERENCES nodes,
+  outsider_id INTEGER REFERENCES outsiders
 ) STRICT;

@@ -183,6 +183,13 @@ void capture_enable(struct capture *capture, bool enabled)
         cpu_events_enable(capture->events, enabled);
 }
 
+int capture_snapshot(struct capture *capture)
+{
+        return capture->plan->follows_threads
+                       ? sampler_take_snapshot(capture->sampler) ?: drain_ring(capture->drain)
+                       : 0;
+}
+
 int capture_changes_fd(const struct capture *capture)
 {
         return cpu_events_poll_fd(capture->events);
@@ -238,6 +245,7 @@ void capture_read_totals(const struct capture *capture, struct capture_totals *o
         counters_read(capture->counters, &out->exact);
 
         struct cpu_state seen = sampler_totals(capture->sampler);
+        out->lost_steps = seen.lost_steps;
         for (uint32_t event = 0; event < capture->plan->events.count; event++) {
                 out->lost[event] = seen.lost[event];
                 out->skipped[event] = count_skipped(capture, &seen, event);

@@ -24,6 +24,10 @@ uint64_t capture_start(struct capture *capture, struct stream_sink sink);
 /* Changes go on being gathered while sampling is off. */
 void capture_enable(struct capture *capture, bool enabled);
 
+/* Emits the state of every thread that is followed. Needed whenever sampling begins, and before it
+ * ends, for a thread that never left its CPU. */
+int capture_snapshot(struct capture *capture);
+
 /* When one of these is readable, call the function of the same name. */
 int capture_changes_fd(const struct capture *capture);
 int capture_urgent_fd(const struct capture *capture);
@@ -35,6 +39,7 @@ int capture_drain(struct capture *capture, struct error *err);
 
 struct capture_totals {
         struct counter_totals exact;
+        uint64_t lost_steps;
         uint64_t lost[MOST_EVENTS];    /* taken, with no room for them */
         uint64_t skipped[MOST_EVENTS]; /* never taken: the kernel did not run the program */
 };

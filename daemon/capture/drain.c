@@ -2,9 +2,13 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <inttypes.h>
+#include <sys/uio.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/file.h"
 #include "lib/base/hashmap.h"
+#include "lib/base/text.h"
 
 enum {
         BATCH_SIZE = 1024,
@@ -34,6 +38,7 @@ struct drain {
         struct stash walked[2];
         struct stash mapped;
         VECTOR(struct partial_copy) copies;
+        byte_vector resting;
         struct sample_key keys[BATCH_SIZE];
         struct sample_count counts[BATCH_SIZE];
 };
@@ -86,6 +91,10 @@ static struct sample sample_of(const struct sample_key *key, const struct sample
                 .weight = count->weight,
                 .end = key->end,
                 .generation_ns = key->generation_ns,
+                .user_hash =
+                        key->user_stack_kind == USER_STACK_WALKED && key->end != STACK_CONTINUES
+                                ? key->user_stack
+                                : 0,
         };
 
         if (key->user_stack_kind == USER_STACK_LEAF)
@@ -111,6 +120,29 @@ static int take_chunk(struct drain *drain, const struct chunk_message *chunk)
         return vector_append(&copy->bytes, chunk->bytes, sizeof(chunk->bytes));
 }
 
+/* BPF can read only the current task's memory. The stack of a thread that waits stays as it is. */
+static int copy_resting_stack(byte_vector *bytes, struct sample *sample)
+{
+        uint64_t sp = sample->state.registers[REGISTER_SP], start = sp - sp % SAMPLER_CHUNK_SIZE;
+        size_t size = roundup(sp - start + sample->step->stack_size, SAMPLER_CHUNK_SIZE);
+        if (vector_extend_to(bytes, size) < 0)
+                return -ENOMEM;
+
+        ssize_t copied = process_vm_readv((pid_t)sample->tid, &(struct iovec){ bytes->items, size },
+                                          1, &(struct iovec){ (void *)start, size }, 1, 0);
+
+        /* The file ends with the stack pointer and the program counter of a thread that is not
+         * running. */
+        _cleanup_free_ char *now = NULL;
+        char before[48];
+        snprintf(before, sizeof(before), " 0x%" PRIx64 " 0x%llx\n", sp, sample->state.pc);
+        if (copied > 0 && file_read(&now, NULL, "/proc/%u/syscall", sample->tid) == 0 &&
+            text_ends_with(now, before))
+                sample->copy = (struct stack_copy){ start, bytes->items,
+                                                    copied - copied % SAMPLER_CHUNK_SIZE };
+        return 0;
+}
+
 static int take_single(struct drain *drain, const struct sample_message *message)
 {
         struct sample sample = sample_of(
@@ -131,7 +163,12 @@ static int take_single(struct drain *drain, const struct sample_message *message
                         memcpy(kernel, after_user, message->kernel_depth * sizeof(*kernel)),
                         message->kernel_depth);
 
-        if (message->type == MESSAGE_UNFINISHED) {
+        if (message->type == MESSAGE_SCHEDULE) {
+                sample.step = (const struct schedule_event *)after_user;
+                after_user += SCHEDULE_EVENT_WORDS;
+        }
+
+        if (sample.end == STACK_CONTINUES) {
                 const struct partial_copy *copy =
                         sample.cpu < drain->copies.count ? &drain->copies.items[sample.cpu] : NULL;
 
@@ -139,6 +176,9 @@ static int take_single(struct drain *drain, const struct sample_message *message
                 if (copy && copy->time_ns == message->time_ns)
                         sample.copy = (struct stack_copy){ copy->start, copy->bytes.items,
                                                            copy->bytes.count };
+                if (sample.step && sample.step->flags & SCHEDULE_IS_SNAPSHOT &&
+                    copy_resting_stack(&drain->resting, &sample) < 0)
+                        return -ENOMEM;
         }
         return drain->sink.sample(drain->sink.context, &sample);
 }
@@ -291,6 +331,7 @@ void drain_free(struct drain *drain)
         vector_foreach(copy, &drain->copies)
                 vector_free(&copy->bytes);
         vector_free(&drain->copies);
+        vector_free(&drain->resting);
         stash_free(&drain->walked[0]);
         stash_free(&drain->walked[1]);
         stash_free(&drain->mapped);

@@ -185,8 +185,11 @@ static void choose_frequency(struct plan *plan, uint32_t asked)
                 plan->frequency = lowered;
         }
 
-        /* A bucket should hold enough samples to be worth its rows. */
-        plan->bucket_ns = plan->frequency >= 200 ? 100 * NS_PER_MS : NS_PER_S;
+        /* A bucket should hold enough samples to be worth its rows, but a critical path needs the
+         * exact time of each. */
+        plan->bucket_ns = plan->follows_threads    ? 1
+                          : plan->frequency >= 200 ? 100 * NS_PER_MS
+                                                   : NS_PER_S;
 }
 
 static void choose_unwinding(struct plan *plan, enum unwind_method asked)
@@ -212,6 +215,7 @@ int plan_make(struct plan *plan, const struct record_request *request, struct er
 
         plan->mode = record_request_mode(request);
         plan->owner = request->owner;
+        plan->follows_threads = request->follows_threads;
         plan->is_restricted = !request->is_privileged &&
                               (plan->mode == RECORD_LAUNCH || plan->mode == RECORD_ATTACH);
         int r = machine_hybrid_pmus(PMU_FOLDER, &plan->pmus, err);

@@ -19,6 +19,7 @@ void notes_free(struct notes *notes);
 struct plan {
         enum record_mode mode;
         enum unwind_method unwind;
+        bool follows_threads;
         uid_t owner;
         bool is_restricted; /* to the processes that the owner could trace */
         struct event_list events;

@@ -37,7 +37,7 @@ static uint32_t own_pid_namespace(void)
                        : 0;
 }
 
-static void configure(struct sampler *sampler, const struct plan *plan)
+static void configure(struct sampler *sampler, const struct plan *plan, int cgroup_fd)
 {
         static const enum sampler_walk walks[] = { [UNWIND_AUTO] = SAMPLER_WALK_ROWS,
                                                    [UNWIND_COPY] = SAMPLER_WALK_COPY,
@@ -54,8 +54,24 @@ static void configure(struct sampler *sampler, const struct plan *plan)
         uint32_t ring_size = power_of_two_between(
                 samples * 512, plan->unwind <= UNWIND_COPY ? 8 << 20 : 2 << 20, 32 << 20);
 
+        if (plan->follows_threads)
+                ring_size = MAX(ring_size, 16 << 20);
+
+        /* Without --threads, nothing is attached to the context switch. */
+        struct bpf_program *scheduling[] = { bpf->progs.on_switch, bpf->progs.on_waking,
+                                             bpf->progs.on_new_thread, bpf->progs.on_exiting,
+                                             bpf->progs.take_snapshot };
+        for (size_t i = 0; i < ARRAY_SIZE(scheduling); i++)
+                bpf_program__set_autoload(scheduling[i], plan->follows_threads);
+
+        /* A cgroup's id is the inode number of its folder. */
+        struct stat cgroup = { 0 };
+        if (cgroup_fd >= 0)
+                fstat(cgroup_fd, &cgroup);
+
         bpf->rodata->settings = (struct sampler_settings){
                 .bucket_ns = plan->bucket_ns,
+                .cgroup_id = cgroup.st_ino,
                 .pid_namespace = own_pid_namespace(),
                 .walk = walks[plan->unwind],
                 .system_wide = plan->mode == RECORD_SYSTEM || plan->mode == RECORD_CGROUP,
@@ -136,7 +152,7 @@ int sampler_load(const struct plan *plan, int cgroup_fd, struct sampler **out, s
                 return error_no_memory(err);
         sampler->possible_cpus = possible_cpus;
 
-        configure(sampler, plan);
+        configure(sampler, plan, cgroup_fd);
         int r = load(sampler, cgroup_fd);
         if (r < 0)
                 return explain_failure(r, err);
@@ -171,7 +187,8 @@ static void await_samples(void *context)
 
         __atomic_thread_fence(__ATOMIC_SEQ_CST);
         for (size_t cpu = 0; cpu < sampler->possible_cpus; cpu++)
-                while (__atomic_load_n(&sampler->cpu_states[cpu].busy, __ATOMIC_ACQUIRE))
+                while (__atomic_load_n(&sampler->cpu_states[cpu].busy, __ATOMIC_ACQUIRE) ||
+                       __atomic_load_n(&sampler->cpu_states[cpu].busy_switching, __ATOMIC_ACQUIRE))
                         sched_yield();
 }
 
@@ -179,6 +196,21 @@ void sampler_enable(struct sampler *sampler, bool enabled, uint64_t start_ns)
 {
         sampler->bpf->bss->control.start_ns = start_ns;
         __atomic_store_n(&sampler->bpf->bss->control.enabled, enabled, __ATOMIC_RELEASE);
+}
+
+int sampler_take_snapshot(struct sampler *sampler)
+{
+        _cleanup_close_ int fd = bpf_iter_create(bpf_link__fd(sampler->bpf->links.take_snapshot));
+        char nothing;
+        if (fd < 0)
+                return fd;
+
+        /* The program writes nothing, so a read returns only when it has seen every task, or a
+         * million. */
+        while (read(fd, &nothing, 1) < 0)
+                if (errno != EAGAIN && errno != EINTR)
+                        return negative_errno();
+        return 0;
 }
 
 uint32_t sampler_flip(struct sampler *sampler)
@@ -221,6 +253,8 @@ struct cpu_state sampler_totals(const struct sampler *sampler)
 {
         struct cpu_state total = { 0 };
 
+        for (size_t cpu = 0; cpu < sampler->possible_cpus; cpu++)
+                total.lost_steps += sampler->cpu_states[cpu].lost_steps;
         for (size_t cpu = 0; cpu < sampler->possible_cpus; cpu++)
                 for (size_t event = 0; event < SAMPLER_MAX_EVENTS; event++) {
                         total.overflows[event] += sampler->cpu_states[cpu].overflows[event];

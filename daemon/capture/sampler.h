@@ -18,6 +18,9 @@ int sampler_mark(struct sampler *sampler, int pidfd, bool waits_for_exec);
 /* Buckets of time are counted from `start_ns`. */
 void sampler_enable(struct sampler *sampler, bool enabled, uint64_t start_ns);
 
+/* Has BPF report the state of each of the targets' threads, through the ring. */
+int sampler_take_snapshot(struct sampler *sampler);
+
 /* Turns BPF to the other set of maps, and returns the number of the set that is now ours. */
 uint32_t sampler_flip(struct sampler *sampler);
 

@@ -2,6 +2,7 @@
  * Changes come in the order of their times, and before any sample that they bear on. */
 #pragma once
 
+#include "bpf/schedule.h"
 #include "bpf/unwind_state.h"
 #include "bpf/unwind_tables.h"
 #include "lib/base/cleanup.h"
@@ -50,7 +51,7 @@ struct stack_copy {
         size_t size;
 };
 
-/* One or more samples with the same stack. */
+/* One or more samples with the same stack, or the stack that goes with a step of the scheduler. */
 struct sample {
         uint32_t pid;
         uint32_t tid;
@@ -63,6 +64,8 @@ struct sample {
         struct addresses kernel;
         struct addresses user;
         enum stack_end end;
+        const struct schedule_event *step; /* or NULL */
+        uint64_t user_hash;                /* of frames that BPF walked to their end, or 0 */
 
         /* With STACK_CONTINUES: what is needed to finish the walk. */
         struct unwind_state state;

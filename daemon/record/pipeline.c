@@ -2,6 +2,7 @@
 
 #include "daemon/record/copy_walk.h"
 #include "daemon/record/frames.h"
+#include "daemon/record/schedule.h"
 #include "daemon/record/stack_tree.h"
 #include "daemon/track/tracker.h"
 #include "lib/base/clock.h"
@@ -20,6 +21,11 @@ struct pipeline {
         struct frames *frames;
         struct stack_tree tree;
 
+        struct schedule schedule;
+        struct hashmap
+                step_nodes; /* threads wait at few places, so the stacks since the last flush */
+        const struct process *stepping; /* whose step is at hand */
+
         /* Samples since the last flush, summed by everything but their count and weight. */
         struct interner row_keys;
         VECTOR(struct sample_row) sample_rows;
@@ -31,12 +37,20 @@ struct pipeline {
 
 static void withdraw(void *context, struct process *process)
 {
-        const struct pipeline *pipeline = context;
+        struct pipeline *pipeline = context;
+
+        hashmap_free(&pipeline->step_nodes);
 
         /* BPF's entry for a PID is its newest process's. */
         if (pipeline->rows &&
             hashmap_get_pointer(&pipeline->tracker.by_pid, process->pid) == process)
                 unwind_rows_withdraw(pipeline->rows, process);
+}
+
+static const char *name_futex(void *context, uint64_t address)
+{
+        (void)context, (void)address;
+        return NULL;
 }
 
 int pipeline_new(struct session_writer *writer, struct pipeline_settings settings,
@@ -48,6 +62,7 @@ int pipeline_new(struct session_writer *writer, struct pipeline_settings setting
 
         pipeline->settings = settings;
         pipeline->writer = pipeline->tree.writer = writer;
+        pipeline->schedule = (struct schedule){ writer, name_futex, pipeline };
         pipeline->tracker = (struct tracker){ .follows_everyone = settings.mode == RECORD_SYSTEM ||
                                                                   settings.mode == RECORD_CGROUP,
                                               .code_replaced = withdraw,
@@ -72,6 +87,8 @@ void pipeline_free(struct pipeline *pipeline)
         unwind_rows_free(pipeline->rows);
         tracker_free(&pipeline->tracker);
         stack_tree_free(&pipeline->tree);
+        schedule_free(&pipeline->schedule);
+        hashmap_free(&pipeline->step_nodes);
         interner_free(&pipeline->row_keys);
         vector_free(&pipeline->sample_rows);
         vector_free(&pipeline->frame_ids);
@@ -151,30 +168,96 @@ static void update_process(struct pipeline *pipeline, struct process *process)
         }
 }
 
-static int find_thread_id(struct pipeline *pipeline, struct process *process,
-                          const struct sample *sample, uint32_t *id)
+static int find_process(struct pipeline *pipeline, uint32_t pid, const struct sample *sample,
+                        struct process **out)
+{
+        int r = tracker_find(&pipeline->tracker, pid, sample->first_ns, out);
+        if (r == 0)
+                (*out)->last_sample_ns = MAX((*out)->last_sample_ns, sample->last_ns);
+        return r;
+}
+
+static int find_thread(struct pipeline *pipeline, struct process *process, uint32_t tid,
+                       uint64_t time_ns, struct thread_reference *out)
 {
         while (process->heir)
                 process = process->heir;
 
-        struct thread *thread = process_find_thread(process, sample->tid);
+        struct thread *thread = process_find_thread(process, tid);
         if (!thread) {
                 /* Its start was lost, or its end is long past. No report of its end can be counted
                  * on. */
                 struct task_status status;
-                thread = process_add_thread(process, sample->tid,
-                                            procfs_read_status(sample->tid, &status) == 0
-                                                    ? status.name
-                                                    : process->name);
+                thread = process_add_thread(process, tid,
+                                            procfs_read_status(tid, &status) == 0 ? status.name
+                                                                                  : process->name);
                 if (!thread)
                         return -ENOMEM;
-                process_end_thread(process, sample->tid, sample->last_ns);
+                process_end_thread(process, tid, time_ns);
         }
 
         store_process(pipeline, process);
         store_thread(pipeline, process, thread);
-        *id = thread->row_id;
+        *out = (struct thread_reference){ tid, thread->row_id, process->row_id,
+                                          session_time(pipeline, process->start_ns) };
         return 0;
+}
+
+static int find_node(struct pipeline *pipeline, struct process *process, struct sample sample,
+                     uint32_t *node_id)
+{
+        if (sample.end == STACK_CONTINUES) {
+                copy_walk_finish(pipeline->rows, process, &sample, pipeline->addresses);
+                if (pipeline->settings.unwind == UNWIND_AUTO)
+                        unwind_rows_publish(pipeline->rows, process, &sample);
+        }
+
+        pipeline->frame_ids.count = 0;
+        return frames_of_sample(pipeline->frames, process, &sample, &pipeline->frame_ids)
+                       ?: stack_tree_add(&pipeline->tree, &pipeline->frame_ids, sample.end,
+                                         node_id);
+}
+
+static int find_step_node(struct pipeline *pipeline, struct process *process,
+                          const struct sample *sample, uint32_t *node_id)
+{
+        if (sample->end != STACK_CONTINUES && sample->user.count == 0)
+                return 0;
+
+        uint64_t key = sample->user_hash ^ sample->generation_ns ^ hashmap_pair(sample->pid, 0);
+        *node_id = sample->user_hash ? hashmap_get(&pipeline->step_nodes, key) : 0;
+        if (*node_id)
+                return 0;
+
+        return find_node(pipeline, process, *sample, node_id)
+                       ?: sample->user_hash ? hashmap_put(&pipeline->step_nodes, key, *node_id)
+                                            : 0;
+}
+
+static int take_step(struct pipeline *pipeline, const struct sample *sample)
+{
+        const struct schedule_event *event = sample->step;
+        struct step step = { event, session_time(pipeline, sample->first_ns) };
+        struct process *process, *stack_owner;
+
+        int r = find_process(pipeline, event->pid, sample, &process)
+                        ?: find_thread(pipeline, process, event->tid, sample->first_ns,
+                                       &step.thread);
+        if (r < 0)
+                return r;
+        pipeline->stepping = stack_owner = process;
+
+        bool has_waker = event->step == SCHEDULE_START || event->step == SCHEDULE_WAKE;
+        if (has_waker && event->waker == WAKER_TARGET)
+                r = find_process(pipeline, sample->pid, sample, &stack_owner)
+                            ?: find_thread(pipeline, stack_owner, sample->tid, sample->first_ns,
+                                           &step.waker);
+        else if (has_waker)
+                step.outsider_pid = sample->pid;
+
+        if (r == 0)
+                r = find_step_node(pipeline, stack_owner, sample, &step.node_id);
+        return r ?: schedule_apply(&pipeline->schedule, &step);
 }
 
 static int add_to_rows(struct pipeline *pipeline, const struct sample_row *row)
@@ -192,44 +275,33 @@ static int add_to_rows(struct pipeline *pipeline, const struct sample_row *row)
         return 0;
 }
 
-static int take_sample(void *context, const struct sample *taken)
+static int take_sample(void *context, const struct sample *sample)
 {
         struct pipeline *pipeline = context;
-        struct sample sample = *taken;
+        if (sample->step)
+                return take_step(pipeline, sample);
+
+        uint64_t time_ns = session_time(pipeline, sample->first_ns);
+        struct sample_row row = { .time_ns = time_ns - time_ns % pipeline->settings.bucket_ns,
+                                  .cpu = sample->cpu,
+                                  .event_id = sample->event + 1,
+                                  .count = sample->count,
+                                  .weight = sample->weight };
+        struct thread_reference thread;
         struct process *process;
 
-        int r = tracker_find(&pipeline->tracker, sample.pid, sample.first_ns, &process);
-        if (r < 0)
-                return r;
-        process->last_sample_ns = MAX(process->last_sample_ns, sample.last_ns);
-
-        if (sample.end == STACK_CONTINUES) {
-                copy_walk_finish(pipeline->rows, process, &sample, pipeline->addresses);
-                if (pipeline->settings.unwind == UNWIND_AUTO)
-                        unwind_rows_publish(pipeline->rows, process, &sample);
-        }
-
-        uint64_t time_ns = session_time(pipeline, sample.first_ns);
-        struct sample_row row = { .time_ns = time_ns - time_ns % pipeline->settings.bucket_ns,
-                                  .cpu = sample.cpu,
-                                  .event_id = sample.event + 1,
-                                  .count = sample.count,
-                                  .weight = sample.weight };
-
-        pipeline->frame_ids.count = 0;
-        r = frames_of_sample(pipeline->frames, process, &sample, &pipeline->frame_ids);
+        int r = find_process(pipeline, sample->pid, sample, &process);
         if (r == 0)
-                r = stack_tree_add(&pipeline->tree, &pipeline->frame_ids, sample.end, &row.node_id);
+                r = find_node(pipeline, process, *sample, &row.node_id);
         if (r == 0)
-                r = find_thread_id(pipeline, process, &sample, &row.thread_id);
-        if (r == 0)
-                r = add_to_rows(pipeline, &row);
+                r = find_thread(pipeline, process, sample->tid, sample->last_ns, &thread);
         if (r < 0)
                 return r;
 
-        pipeline->totals[sample.event].count += sample.count;
-        pipeline->totals[sample.event].weight += sample.weight;
-        return 0;
+        row.thread_id = thread.thread_id;
+        pipeline->totals[sample->event].count += sample->count;
+        pipeline->totals[sample->event].weight += sample->weight;
+        return add_to_rows(pipeline, &row);
 }
 
 static int take_change(void *context, const struct change *change)
@@ -291,8 +363,10 @@ int pipeline_poll_fd(const struct pipeline *pipeline)
         return frames_poll_fd(pipeline->frames);
 }
 
-static void store_rows(struct pipeline *pipeline)
+static void store_rows(struct pipeline *pipeline, uint64_t time_ns)
 {
+        schedule_flush(&pipeline->schedule, session_time(pipeline, time_ns));
+        hashmap_free(&pipeline->step_nodes);
         vector_foreach(process, &pipeline->tracker.all)
                 update_process(pipeline, *process);
 
@@ -312,16 +386,21 @@ static int leave_process(void *context, struct process *process)
 
 int pipeline_flush(struct pipeline *pipeline, uint64_t time_ns)
 {
-        store_rows(pipeline);
+        store_rows(pipeline, time_ns);
 
         int r = tracker_retire(&pipeline->tracker, time_ns - MIN(time_ns, LINGER_NS),
                                leave_process);
         return r < 0 ? r : pipeline_name(pipeline);
 }
 
-int pipeline_finish(struct pipeline *pipeline)
+void pipeline_pause(struct pipeline *pipeline, bool paused, uint64_t time_ns)
 {
-        store_rows(pipeline);
+        schedule_pause(&pipeline->schedule, paused, session_time(pipeline, time_ns));
+}
+
+int pipeline_finish(struct pipeline *pipeline, uint64_t time_ns)
+{
+        store_rows(pipeline, time_ns);
 
         vector_foreach(process, &pipeline->tracker.all) {
                 int r = frames_leave_process(pipeline->frames, *process);

@@ -40,8 +40,11 @@ int pipeline_poll_fd(const struct pipeline *pipeline);
 /* Writes the rows that have gathered. Every sample up to `time_ns` must have been sent. */
 int pipeline_flush(struct pipeline *pipeline, uint64_t time_ns);
 
+/* Every sample up to a pause must have been sent. */
+void pipeline_pause(struct pipeline *pipeline, bool paused, uint64_t time_ns);
+
 /* Writes the rest, and waits for its names. */
-int pipeline_finish(struct pipeline *pipeline);
+int pipeline_finish(struct pipeline *pipeline, uint64_t time_ns);
 
 struct sample_total {
         uint64_t count;

@@ -116,6 +116,8 @@ void summary_update(struct summary *summary, const char *state, uint64_t duratio
                     const struct pipeline *pipeline, const struct capture_totals *totals)
 {
         summary->session.state = state;
+        summary->session.lost_switches =
+                summary->plan->follows_threads ? totals->lost_steps : NOT_MEASURED;
         summary->session.duration_ns = duration_ns;
         summary->session.cpu_time_ns = totals->exact.cpu_time_ns;
 

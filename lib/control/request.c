@@ -30,6 +30,7 @@ static const struct field {
         FIELD(owner, "u"),
         FIELD(owner_group, "u"),
         FIELD(stores_source, "b"),
+        FIELD(follows_threads, "b"),
         FIELD(ends_with_client, "b"),
         FIELD(client_moves_file, "b"),
         FIELD(is_privileged, "b"),
@@ -95,6 +96,11 @@ int record_request_check(const struct record_request *request, struct error *err
         if (index_of(unwind_names, request->unwind) < 0) {
                 error_format(err, 0, "unknown way to unwind '%s'", request->unwind);
                 return error_remedy(err, -EINVAL, "Use auto, copy, fp or none.");
+        }
+        if (request->follows_threads && record_request_mode(request) == RECORD_SYSTEM) {
+                error_format(err, 0, "threads cannot be followed on the whole machine");
+                return error_remedy(err, -EINVAL,
+                                    "Use --threads with a command, -p, -u or --cgroup.");
         }
         if (request->frequency > HIGHEST_FREQUENCY)
                 return error_set(err, -EINVAL, "the frequency cannot be above %d",

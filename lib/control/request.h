@@ -36,6 +36,7 @@ struct record_request {
         uint32_t owner;
         uint32_t owner_group;
         int stores_source;
+        int follows_threads;
         int ends_with_client;  /* the recording is finished if its client goes away */
         int client_moves_file; /* Stop waits until the client has said where the session went */
 

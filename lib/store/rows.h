@@ -29,6 +29,10 @@ enum table {
         TABLE_SAMPLES,
         TABLE_SOURCE_LINES,
         TABLE_CODE,
+        TABLE_LIFETIMES,
+        TABLE_OBJECTS,
+        TABLE_OUTSIDERS,
+        TABLE_WAITS,
         TABLE_COUNT,
 };
 
@@ -57,6 +61,7 @@ struct session_row {
         const char *architecture;
         const char *cpu_model;
         const char *version;
+        uint64_t lost_switches; /* NOT_MEASURED unless threads were recorded */
 };
 
 struct event_row {
@@ -179,4 +184,64 @@ struct code_row {
         uint64_t file_offset;
         uint64_t size;
         struct blob deflated;
+};
+
+/* One thread, from the time that it is known. Outside its waits it is on a CPU. */
+struct lifetime_row {
+        uint32_t id;
+        uint32_t thread_id;
+        uint64_t start_ns;
+        uint64_t end_ns;      /* NOT_MEASURED if it outlasted the recording */
+        uint32_t called_exit; /* it ended its whole process */
+};
+
+/* What threads wait on. */
+struct object_row {
+        uint32_t id;
+        const char *kind;         /* futex, pipe or socket */
+        uint32_t process_id;      /* of a futex */
+        uint64_t address;         /* of a futex, or else an inode number */
+        const char *name;         /* work_done, start_work+32 */
+        uint64_t futex_operation; /* these two are arguments of the first wait */
+        uint64_t futex_value;
+};
+
+/* A waker that was not recorded: "an interrupt", "another process", or one by its name. */
+struct outsider_row {
+        uint32_t id;
+        uint32_t pid;
+        const char *name;
+};
+
+/* These numbers are stored. */
+enum wait_kind {
+        WAIT_UNKNOWN, /* events were lost, or the recording was paused: the thread may even have run
+                       */
+        WAIT_PREEMPTED, /* only runnable */
+        WAIT_START,     /* from fork or exec to its first run; the waker is its creator */
+        WAIT_FUTEX,
+        WAIT_SLEEP,
+        WAIT_DISK,
+        WAIT_PIPE,
+        WAIT_SOCKET,
+        WAIT_POLL, /* on several descriptors */
+        WAIT_CHILD,
+        WAIT_OTHER,
+        WAIT_KIND_COUNT,
+};
+
+/* One stretch off the CPU: waiting, and then runnable. Those of one lifetime are in the order of
+ * their ids, and do not overlap. One that nothing ended has neither waker nor outsider. */
+struct wait_row {
+        uint32_t id;
+        uint32_t lifetime_id;
+        uint32_t kind;
+        uint64_t start_ns;
+        uint64_t waiting_ns;
+        uint64_t runnable_ns;
+        uint32_t node_id;
+        uint32_t object_id;
+        uint32_t waker_id;
+        uint32_t waker_node_id;
+        uint32_t outsider_id;
 };

@@ -18,6 +18,7 @@ static const struct column_schema session[] = {
         REQUIRED(U32, frequency), REQUIRED(TEXT, unwind), REQUIRED(U32, stores_source),
         REQUIRED(TEXT, cpus), REQUIRED(TEXT, host), REQUIRED(TEXT, kernel),
         REQUIRED(TEXT, architecture), OPTIONAL(TEXT, cpu_model), REQUIRED(TEXT, version),
+        OPTIONAL(U64, lost_switches),
 };
 #undef ROW
 
@@ -120,6 +121,33 @@ static const struct column_schema code[] = {
 };
 #undef ROW
 
+#define ROW lifetime_row
+static const struct column_schema lifetimes[] = {
+        ID, REFERS(THREADS, thread_id), REQUIRED(U64, start_ns), OPTIONAL(U64, end_ns),
+        REQUIRED(U32, called_exit),
+};
+#undef ROW
+
+#define ROW object_row
+static const struct column_schema objects[] = {
+        ID, REQUIRED(TEXT, kind), MAY_REFER(PROCESSES, process_id), REQUIRED(U64, address),
+        OPTIONAL(TEXT, name), OPTIONAL(U64, futex_operation), OPTIONAL(U64, futex_value),
+};
+#undef ROW
+
+#define ROW outsider_row
+static const struct column_schema outsiders[] = { ID, OPTIONAL(U32, pid), REQUIRED(TEXT, name) };
+#undef ROW
+
+#define ROW wait_row
+static const struct column_schema waits[] = {
+        ID, REFERS(LIFETIMES, lifetime_id), REQUIRED(U32, kind), REQUIRED(U64, start_ns),
+        REQUIRED(U64, waiting_ns), REQUIRED(U64, runnable_ns), MAY_REFER(NODES, node_id),
+        MAY_REFER(OBJECTS, object_id), MAY_REFER(LIFETIMES, waker_id),
+        MAY_REFER(NODES, waker_node_id), MAY_REFER(OUTSIDERS, outsider_id),
+};
+#undef ROW
+
 #define TABLE(table, row, order) { #table, order, sizeof(struct row), table, ARRAY_SIZE(table) }
 /* clang-format on */
 
@@ -140,6 +168,10 @@ const struct table_schema table_schemas[TABLE_COUNT] = {
         [TABLE_SAMPLES] = TABLE(samples, sample_row, NULL),
         [TABLE_SOURCE_LINES] = TABLE(source_lines, source_line_row, "file_id, line"),
         [TABLE_CODE] = TABLE(code, code_row, "id"),
+        [TABLE_LIFETIMES] = TABLE(lifetimes, lifetime_row, "id"),
+        [TABLE_OBJECTS] = TABLE(objects, object_row, "id"),
+        [TABLE_OUTSIDERS] = TABLE(outsiders, outsider_row, "id"),
+        [TABLE_WAITS] = TABLE(waits, wait_row, "id"),
 };
 
 void schema_append_columns(sqlite3_str *sql, const struct table_schema *table)

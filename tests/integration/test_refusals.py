@@ -12,7 +12,7 @@ RAN = ["--", "touch", "ran"]
 
 
 def assert_refused(hotline, stderr, words):
-    lines = [line for line in stderr.splitlines() if not line.startswith("hotline: recording")]
+    lines = [line for line in stderr.splitlines() if " as session " not in line]
     assert 1 <= len(lines) <= 2 and lines[0].startswith("hotline: "), stderr
     assert words in stderr
     assert not list(hotline.store.rglob("*.hotline*")) and not Path("ran").exists()

@@ -1,0 +1,358 @@
+/* Follows the targets' threads on and off the CPUs. These programs load only under --threads. */
+#pragma once
+
+#include "bpf/stacks.bpf.h"
+#include "bpf/tasks.bpf.h"
+
+/* The scheduler's tracepoints run with interrupts off, so they never nest. A sample can interrupt
+ * them, and they can interrupt a snapshot, so each of the three has its own scratch space. */
+enum {
+        SCRATCH_TRACEPOINT,
+        SCRATCH_SNAPSHOT,
+        SCRATCH_COUNT
+};
+
+struct schedule_scratch {
+        struct walk walk;
+        struct schedule_event event;
+        __u64 address; /* a pointer that is read back from here is a number to the verifier */
+};
+
+struct {
+        __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+        __uint(max_entries, SCRATCH_COUNT);
+        __type(key, __u32);
+        __type(value, struct schedule_scratch);
+} schedule_scratches SEC(".maps");
+
+static __always_inline struct task_mark *thread_mark(struct task_struct *task)
+{
+        return bpf_task_storage_get(&marks, task, NULL, 0);
+}
+
+/* Returns the mark of its process if the current task is a target. */
+static __always_inline struct task_mark *current_target(struct task_struct *task)
+{
+        struct task_mark *mark = process_mark(task);
+        if (!mark || mark->waits_for_exec || is_off_limits(mark, task))
+                return NULL;
+        return settings.cgroup_only && bpf_current_task_under_cgroup(&cgroup, 0) != 1 ? NULL : mark;
+}
+
+static __always_inline struct schedule_scratch *
+begin_event(__u32 slot, const struct task_mark *thread, enum schedule_step step)
+{
+        struct schedule_scratch *scratch = bpf_map_lookup_elem(&schedule_scratches, &slot);
+        if (!scratch)
+                return NULL;
+
+        struct sample_message *message = &scratch->walk.message;
+        message->time_ns = bpf_ktime_get_ns();
+        message->user_depth = message->kernel_depth = 0;
+        message->key =
+                (struct sample_key){ .cpu = bpf_get_smp_processor_id(), .end = STACK_NOT_WALKED };
+        scratch->event = (struct schedule_event){ .pid = thread->ids >> 32,
+                                                  .tid = thread->ids,
+                                                  .step = step };
+        return scratch;
+}
+
+/* Steps leave room in the ring for samples. */
+__noinline int send_event(struct schedule_scratch *scratch, struct task_mark *thread)
+{
+        if (!scratch || !thread)
+                return false;
+
+        struct sample_message *message = &scratch->walk.message;
+        __u64 used = message->user_depth;
+        if (used > UNWIND_MAX_FRAMES)
+                return false;
+
+        /* Waking a thread can race with its leaving the CPU, so only the latter clears the flag. */
+        bool reports_loss = thread->has_lost_step && scratch->event.step != SCHEDULE_WAKE;
+        scratch->event.flags |= reports_loss ? SCHEDULE_AFTER_LOSS : 0;
+        __builtin_memcpy(&message->frames[used], &scratch->event, sizeof(scratch->event));
+
+        __u64 words = used + SCHEDULE_EVENT_WORDS;
+        bool is_unfinished = message->key.end == STACK_CONTINUES;
+        if (is_unfinished)
+                bpf_probe_read_kernel(&message->frames[words], sizeof(scratch->walk.state),
+                                      &scratch->walk.state);
+
+        if (bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < settings.ring_size / 8 * 7 &&
+            send(message, MESSAGE_SCHEDULE, words + (is_unfinished ? UNWIND_STATE_WORDS : 0),
+                 is_unfinished && scratch->walk.lacks_rows)) {
+                if (reports_loss)
+                        thread->has_lost_step = false;
+                return true;
+        }
+
+        struct cpu_state *state = bpf_map_lookup_elem(&cpu_states, &message->key.cpu);
+        if (state)
+                state->lost_steps++;
+        thread->has_lost_step = true;
+        return false;
+}
+
+static __always_inline void set_ids(struct sample_key *key, __u64 ids)
+{
+        key->pid = ids >> 32;
+        key->tid = ids;
+}
+
+static __always_inline void add_stack(void *context, struct walk *walk, struct task_struct *task,
+                                      struct task_mark *process)
+{
+        const __u64 in_kernel = ~0ULL;
+        struct sample_key *key = &walk->message.key;
+        struct cpu_state *state = bpf_map_lookup_elem(&cpu_states, &key->cpu);
+        if (!state || settings.walk == SAMPLER_WALK_NONE)
+                return;
+
+        notice_code_change(process, task, walk->message.time_ns);
+        key->generation_ns = process->generation_ns;
+        key->end = STACK_CONTINUES;
+
+        __sync_lock_test_and_set(&state->busy_switching, 1);
+        find_user_stack(walk, task, in_kernel);
+        __sync_lock_test_and_set(&state->busy_switching, 0);
+
+        if (key->user_stack_kind == USER_STACK_MAP)
+                walk->message.user_depth = append_stack(context, &walk->message, BPF_F_USER_STACK);
+        if (key->end == STACK_CONTINUES)
+                copy_stack(walk, task);
+}
+
+/* The number is negative if the task came into the kernel in any other way. */
+static __always_inline __s32 read_system_call(struct task_struct *task, __u64 *arguments)
+{
+        const struct saved_registers *saved = (const void *)bpf_task_pt_regs(task);
+#ifdef UNWIND_X86_64
+        struct {
+                __u64 dx, si, di, number;
+        } call = { 0 };
+        bpf_probe_read_kernel(&call, sizeof(call), &saved->dx);
+        arguments[0] = call.di, arguments[1] = call.si, arguments[2] = call.dx;
+#else
+        struct {
+                __u64 x0;
+                __s32 number;
+        } call = { 0 };
+        bpf_probe_read_kernel(arguments, 3 * sizeof(__u64), saved);
+        bpf_probe_read_kernel(&call, sizeof(call), saved + 1);
+        arguments[0] = call.x0;
+#endif
+        return (__s32)call.number;
+}
+
+static __always_inline void describe_wait(struct schedule_event *event, struct task_struct *task,
+                                          bool is_runnable)
+{
+        if (is_runnable) {
+                event->flags |= SCHEDULE_IS_RUNNABLE;
+                return;
+        }
+
+        event->system_call = read_system_call(task, event->arguments);
+        event->flags |= BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait) ? SCHEDULE_IS_IN_IO : 0;
+        if (event->arguments[0] >= task->files->fdt->max_fds)
+                return;
+
+        const struct file *file = NULL;
+        bpf_probe_read_kernel(&file, sizeof(file),
+                              BPF_CORE_READ(task, files, fdt, fd) + event->arguments[0]);
+        const struct inode *inode = BPF_CORE_READ(file, f_inode);
+        event->inode = BPF_CORE_READ(inode, i_ino);
+        event->file_mode = BPF_CORE_READ(inode, i_mode);
+}
+
+static __always_inline void leave_cpu(void *context, struct task_struct *task, bool is_runnable,
+                                      bool is_dead)
+{
+        struct task_mark *thread = thread_mark(task);
+        if (!thread)
+                return;
+
+        /* The leader of a thread that is dying may be gone already. */
+        struct task_mark *process = task->flags & PF_EXITING ? NULL : current_target(task);
+        if (process)
+                thread->ids = current_ids(task);
+        if (!thread->ids)
+                return;
+
+        bool has_ended = is_dead || (!process && !(task->flags & PF_EXITING));
+        struct schedule_scratch *scratch =
+                begin_event(SCRATCH_TRACEPOINT, thread, has_ended ? SCHEDULE_END : SCHEDULE_OFF);
+        if (!scratch)
+                return;
+
+        set_ids(&scratch->walk.message.key, thread->ids);
+        scratch->walk.message.key.end = STACK_EXEC_OR_EXIT;
+        if (!has_ended)
+                describe_wait(&scratch->event, task, is_runnable);
+        if (!has_ended && process)
+                add_stack(context, &scratch->walk, task, process);
+        send_event(scratch, thread);
+        if (has_ended)
+                thread->ids = 0;
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(on_switch, bool is_preempted, struct task_struct *previous, struct task_struct *next,
+             unsigned int state)
+{
+        if (!control.enabled)
+                return 0;
+        leave_cpu(ctx, previous, is_preempted || state == TASK_RUNNING,
+                  !is_preempted && state & TASK_DEAD);
+
+        struct task_mark *thread = thread_mark(next);
+        if (thread && thread->ids)
+                send_event(begin_event(SCRATCH_TRACEPOINT, thread, SCHEDULE_ON), thread);
+        return 0;
+}
+
+/* An interrupt runs on a stack of its own, except that on x86 one from user space takes the task's.
+ * A fault looks like that too, and so is not blamed on its task either. */
+static __always_inline bool is_in_interrupt(void *context, struct schedule_scratch *scratch,
+                                            struct task_struct *task)
+{
+        volatile __u64 *address = &scratch->address;
+        __u64 arguments[3];
+
+        *address = (__u64)context;
+        __u64 here = *address;
+        *address = bpf_task_pt_regs(task);
+        if (here < (__u64)BPF_CORE_READ(task, stack) || here >= *address)
+                return true;
+        return !(task->flags & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING)) &&
+               read_system_call(task, arguments) < 0;
+}
+
+static __always_inline void report_waking(void *context, struct task_mark *thread,
+                                          enum schedule_step step)
+{
+        struct schedule_scratch *scratch = begin_event(SCRATCH_TRACEPOINT, thread, step);
+        struct task_struct *task = bpf_get_current_task_btf();
+        if (!scratch)
+                return;
+
+        struct sample_key *key = &scratch->walk.message.key;
+        const struct task_mark *waker = thread_mark(task);
+        struct task_mark *process = task->flags & PF_EXITING ? NULL : current_target(task);
+
+        if ((__u32)bpf_get_current_pid_tgid() == 0 || is_in_interrupt(context, scratch, task)) {
+                scratch->event.waker = WAKER_INTERRUPT;
+        } else if (process) {
+                set_ids(key, current_ids(task));
+                add_stack(context, &scratch->walk, task, process);
+        } else if (waker && waker->ids && task->flags & PF_EXITING) {
+                set_ids(key, waker->ids);
+                key->end = STACK_EXEC_OR_EXIT;
+        } else {
+                scratch->event.waker = WAKER_OUTSIDER;
+                if (!settings.is_restricted) {
+                        set_ids(key, current_ids(task));
+                        bpf_get_current_comm(scratch->event.outsider_name,
+                                             sizeof(scratch->event.outsider_name));
+                }
+        }
+        send_event(scratch, thread);
+}
+
+SEC("tp_btf/sched_waking")
+int BPF_PROG(on_waking, struct task_struct *task)
+{
+        struct task_mark *thread = control.enabled ? thread_mark(task) : NULL;
+
+        if (thread && thread->ids && task->pid != (int)bpf_get_current_pid_tgid())
+                report_waking(ctx, thread, SCHEDULE_WAKE);
+        return 0;
+}
+
+SEC("tp_btf/sched_wakeup_new")
+int BPF_PROG(on_new_thread, struct task_struct *task)
+{
+        struct task_mark *thread = control.enabled ? thread_mark(task) : NULL;
+        if (!thread || !current_target(bpf_get_current_task_btf()))
+                return 0;
+
+        thread->ids = task_ids(task);
+        report_waking(ctx, thread, SCHEDULE_START);
+        return 0;
+}
+
+/* Interrupts are on here, so the event is made where no tracepoint can overwrite it. */
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(on_exiting, struct task_struct *task)
+{
+        struct task_mark *thread = control.enabled ? thread_mark(task) : NULL;
+        if (!thread)
+                return 0;
+        if (!thread->ids && current_target(task))
+                thread->ids = current_ids(task);
+        if (!thread->ids)
+                return 0;
+
+        struct {
+                __u64 head[__builtin_offsetof(struct sample_message, frames) / sizeof(__u64)];
+                struct schedule_event event;
+        } message = { { MESSAGE_SCHEDULE, bpf_ktime_get_ns() },
+                      { .pid = thread->ids >> 32, .tid = thread->ids, .step = SCHEDULE_EXITING } };
+
+        ((struct sample_message *)&message)->key.end = STACK_EXEC_OR_EXIT;
+        message.event.system_call = read_system_call(task, message.event.arguments);
+        bpf_ringbuf_output(&ring, &message, sizeof(message), BPF_RB_NO_WAKEUP);
+        return 0;
+}
+
+static __always_inline bool is_in_cgroup(struct task_struct *task)
+{
+        const int deepest_level = 32;
+        const struct cgroup *group = BPF_CORE_READ(task, cgroups, dfl_cgrp);
+
+        for (int i = 0; i < deepest_level && group; i++) {
+                if (BPF_CORE_READ(group, kn, id) == settings.cgroup_id)
+                        return true;
+                group = BPF_CORE_READ(group, self.parent, cgroup);
+        }
+        return false;
+}
+
+/* Reports every thread of the targets as it is now, so that a wait which began earlier counts. */
+SEC("iter/task")
+int take_snapshot(struct bpf_iter__task *context)
+{
+        struct task_struct *task = context->task;
+        if (!task || task->flags & (PF_EXITING | PF_KTHREAD))
+                return 0;
+
+        struct task_mark *process = process_mark(task);
+        if (!process || process->waits_for_exec || is_off_limits(process, task) ||
+            (settings.cgroup_only && !is_in_cgroup(task)))
+                return 0;
+
+        struct task_mark *thread =
+                bpf_task_storage_get(&marks, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+        if (!thread)
+                return 0;
+        thread->ids = task_ids(task);
+
+        bool is_on_cpu = BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
+        struct schedule_scratch *scratch =
+                begin_event(SCRATCH_SNAPSHOT, thread, is_on_cpu ? SCHEDULE_ON : SCHEDULE_OFF);
+        if (!scratch)
+                return 0;
+
+        scratch->event.flags = SCHEDULE_IS_SNAPSHOT;
+        set_ids(&scratch->walk.message.key, thread->ids);
+        if (!is_on_cpu)
+                describe_wait(&scratch->event, task, task->__state == TASK_RUNNING);
+        if (!is_on_cpu && settings.walk <= SAMPLER_WALK_COPY && walk_begin(&scratch->walk, task)) {
+                scratch->walk.message.key.end = STACK_CONTINUES;
+                scratch->event.stack_size =
+                        bytes_to_stack_top(task, scratch->walk.state.registers[REGISTER_SP]);
+        }
+        send_event(scratch, thread);
+        return 0;
+}

@@ -1,0 +1,47 @@
+/* What the scheduler did to a target's thread. BPF reports each step, and the recorder joins them.
+ */
+#pragma once
+
+#include <linux/types.h>
+
+enum schedule_step {
+        SCHEDULE_START, /* a new thread becomes runnable */
+        SCHEDULE_ON,
+        SCHEDULE_OFF,
+        SCHEDULE_WAKE,    /* may come just before the OFF that it ends, or end none */
+        SCHEDULE_EXITING, /* it has begun to exit, and may still wait on the way */
+        SCHEDULE_END,
+};
+
+enum schedule_flags {
+        SCHEDULE_IS_RUNNABLE = 1 << 0, /* with OFF */
+        SCHEDULE_IS_IN_IO = 1 << 1,    /* with OFF */
+        SCHEDULE_AFTER_LOSS = 1 << 2,  /* some step of this thread was lost before this one */
+        SCHEDULE_IS_SNAPSHOT = 1 << 3, /* not a step: the thread was found in this state */
+};
+
+enum schedule_waker {
+        WAKER_TARGET,
+        WAKER_OUTSIDER,
+        WAKER_INTERRUPT
+};
+
+/* The stack beside it is the thread's own with OFF, and its waker's with START and WAKE. */
+struct schedule_event {
+        __u32 pid;
+        __u32 tid;
+        __u8 step;
+        __u8 flags;
+        __u8 waker;
+        __u8 padding;
+        __s32 system_call; /* with OFF and EXITING; negative outside one */
+        union {
+                struct {
+                        __u64 arguments[3];
+                        __u64 inode; /* of the file, if the first argument is a descriptor */
+                        __u32 file_mode;
+                        __u32 stack_size; /* in a snapshot, which has no copy of the stack */
+                };
+                char outsider_name[16];
+        };
+};
