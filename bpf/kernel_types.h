@@ -115,6 +115,10 @@ struct css_set {
         struct cgroup *dfl_cgrp;
 };
 
+struct sched_entity {
+        __u64 sum_exec_runtime;
+};
+
 struct bpf_iter__task {
         struct task_struct *task;
 };
@@ -125,6 +129,7 @@ struct task_struct {
         unsigned int in_execve : 1;
         unsigned int in_iowait : 1;
         int on_cpu;
+        struct sched_entity se;
         int pid;
         void *stack;
         struct files_struct *files;

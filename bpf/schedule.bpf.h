@@ -87,7 +87,8 @@ __noinline int send_event(struct schedule_scratch *scratch, struct task_mark *th
                 return true;
         }
 
-        struct cpu_state *state = bpf_map_lookup_elem(&cpu_states, &message->key.cpu);
+        __u32 cpu = message->key.cpu;
+        struct cpu_state *state = bpf_map_lookup_elem(&cpu_states, &cpu);
         if (state)
                 state->lost_steps++;
         thread->has_lost_step = true;
@@ -188,6 +189,7 @@ static __always_inline void leave_cpu(void *context, struct task_struct *task, b
 
         set_ids(&scratch->walk.message.key, thread->ids);
         scratch->walk.message.key.end = STACK_EXEC_OR_EXIT;
+        scratch->event.runtime_ns = task->se.sum_exec_runtime;
         if (!has_ended)
                 describe_wait(&scratch->event, task, is_runnable);
         if (!has_ended && process)
@@ -301,6 +303,7 @@ int BPF_PROG(on_exiting, struct task_struct *task)
                       { .pid = thread->ids >> 32, .tid = thread->ids, .step = SCHEDULE_EXITING } };
 
         ((struct sample_message *)&message)->key.end = STACK_EXEC_OR_EXIT;
+        message.event.runtime_ns = task->se.sum_exec_runtime;
         message.event.system_call = read_system_call(task, message.event.arguments);
         bpf_ringbuf_output(&ring, &message, sizeof(message), BPF_RB_NO_WAKEUP);
         return 0;
@@ -345,6 +348,7 @@ int take_snapshot(struct bpf_iter__task *context)
                 return 0;
 
         scratch->event.flags = SCHEDULE_IS_SNAPSHOT;
+        scratch->event.runtime_ns = task->se.sum_exec_runtime;
         set_ids(&scratch->walk.message.key, thread->ids);
         if (!is_on_cpu)
                 describe_wait(&scratch->event, task, task->__state == TASK_RUNNING);

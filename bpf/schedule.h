@@ -35,6 +35,7 @@ struct schedule_event {
         __u8 waker;
         __u8 padding;
         __s32 system_call; /* with OFF and EXITING; negative outside one */
+        __u64 runtime_ns;  /* the thread's CPU time so far; with OFF, EXITING and END */
         union {
                 struct {
                         __u64 arguments[3];

@@ -20,6 +20,7 @@ struct waking {
 struct followed {
         struct lifetime_row lifetime;
         uint64_t known_until_ns;
+        uint64_t runtime_ns; /* when it last went off */
         bool is_off;
         struct wait_row wait; /* while it is off */
         struct waking waking; /* the last since it came on */
@@ -229,6 +230,7 @@ static int go_off(struct schedule *schedule, struct followed *thread, const stru
         end_wait(schedule, thread, time_ns);
         begin_wait(thread, wait_kind_of(step->event), time_ns);
         thread->wait.node_id = step->node_id;
+        thread->runtime_ns = step->event->runtime_ns;
         return find_object(schedule, step, &thread->wait);
 }
 
@@ -246,6 +248,21 @@ static int take_snapshot(struct schedule *schedule, struct followed *thread, boo
 
         end_wait(schedule, thread, thread->known_until_ns);
         return 0;
+}
+
+/* Some kernels run no program for a switch away from certain tasks. The CPU time that the thread
+ * has gained tells when it came on. */
+static void infer_coming_on(struct schedule *schedule, struct followed *thread,
+                            const struct step *step)
+{
+        uint64_t ran_ns =
+                step->event->runtime_ns - MIN(thread->runtime_ns, step->event->runtime_ns);
+
+        thread->known_until_ns =
+                MAX(step->time_ns - MIN(ran_ns, step->time_ns), thread->known_until_ns);
+        if (thread->waking.has_happened && thread->wait.kind != WAIT_PREEMPTED)
+                thread->known_until_ns = MAX(thread->known_until_ns, thread->waking.time_ns);
+        end_wait(schedule, thread, thread->known_until_ns);
 }
 
 int schedule_apply(struct schedule *schedule, const struct step *step)
@@ -266,8 +283,10 @@ int schedule_apply(struct schedule *schedule, const struct step *step)
         }
 
         /* A thread comes on only while it is off, and does everything else only while it is on. */
-        if (event->flags & SCHEDULE_AFTER_LOSS || thread->is_off != (event->step == SCHEDULE_ON))
+        if (event->flags & SCHEDULE_AFTER_LOSS || (event->step == SCHEDULE_ON && !thread->is_off))
                 lose_track(schedule, thread);
+        else if (event->step != SCHEDULE_ON && thread->is_off && thread->wait.kind != WAIT_UNKNOWN)
+                infer_coming_on(schedule, thread, step);
         uint64_t time_ns = thread->known_until_ns = MAX(step->time_ns, thread->known_until_ns);
 
         switch (event->step) {

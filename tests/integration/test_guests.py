@@ -47,7 +47,7 @@ def test_real_counters_give_the_loops_instructions_and_cpi(arm64_guest, known_lo
 
 def test_multiplexed_events_are_scaled_and_noted(arm64_guest, known_loop):
     script = """
-        hotline record -e cycles,instructions,r11,r8,r011,r08 -- ./loop
+        hotline record -e cycles,instructions,r11,r8,r011,r08,r0011,r008 -- ./loop
         hotline report --format json >/out/report
     """
     report = read(arm64_guest.run(script, known_loop), "report")
