@@ -37,26 +37,35 @@ void jit_code_free(struct jit_code *jit)
         free(jit);
 }
 
-bool jit_code_open_map(struct jit_code *jit)
+static int open_map(const struct jit_code *jit)
 {
         const uint64_t clock_slack_ns = 20 * NS_PER_MS;
-        if (jit->binary->named.subject.fd >= 0)
-                return true;
         if (!jit->view || !jit->inner_pid)
-                return false;
+                return -ENOENT;
 
         char path[32];
         snprintf(path, sizeof(path), "/tmp/perf-%u.map", jit->inner_pid);
         _cleanup_close_ int fd = file_view_open(&jit->view->view, path);
         struct stat status;
         if (fd < 0 || fstat(fd, &status) < 0)
-                return false;
+                return -ENOENT;
 
         /* Anyone can write to /tmp, and an earlier process with this PID may have. */
         bool is_own = status.st_uid == jit->view->view.uid || status.st_uid == 0;
         if (!is_own || timespec_ns(status.st_mtim) + clock_slack_ns < jit->started_ns)
-                return false;
+                return -ENOENT;
+        return take_fd(fd);
+}
 
-        binary_attach(jit->binary, take_fd(fd), NULL);
-        return true;
+bool jit_code_open_map(struct jit_code *jit)
+{
+        const struct worker_subject *subject = &jit->binary->named.subject;
+        _cleanup_close_ int fd = open_map(jit);
+
+        /* A request that is under way refers to the old map by its descriptor. */
+        if (fd >= 0 && subject->fd >= 0)
+                dup3(fd, subject->fd, O_CLOEXEC);
+        else if (fd >= 0)
+                binary_attach(jit->binary, take_fd(fd), NULL);
+        return subject->fd >= 0;
 }

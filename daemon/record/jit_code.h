@@ -15,5 +15,5 @@ struct jit_code {
 struct jit_code *jit_code_new(const struct process *process, uint32_t tid);
 void jit_code_free(struct jit_code *jit);
 
-/* Gives the binary its perf map, if the process has written one by now. */
+/* Gives the binary its newest perf map, if the process has written one by now. */
 bool jit_code_open_map(struct jit_code *jit);

@@ -127,14 +127,20 @@ bool procfs_was_started_with(uint32_t tid, const char *text)
 
 DEFINE_CLEANUP(struct shared_view *, shared_view_release)
 
-static struct shared_view *new_view(int root_fd)
+/* Takes over both descriptors, and fails without either. */
+static struct shared_view *new_view(int root_fd, int namespace_fd)
 {
-        struct shared_view *shared = root_fd < 0 ? NULL : malloc(sizeof(*shared));
-
-        if (shared)
-                *shared = (struct shared_view){ .view.root_fd = root_fd, .references = 1 };
-        else
+        struct shared_view *shared =
+                root_fd < 0 || namespace_fd < 0 ? NULL : malloc(sizeof(*shared));
+        if (!shared) {
                 closep(&root_fd);
+                closep(&namespace_fd);
+                return NULL;
+        }
+
+        *shared = (struct shared_view){ .view.root_fd = root_fd,
+                                        .namespace_fd = namespace_fd,
+                                        .references = 1 };
         return shared;
 }
 
@@ -156,10 +162,12 @@ int shared_view_update(struct shared_view **view, uint32_t tid)
         if (r < 0)
                 return r;
 
-        char link[32];
-        snprintf(link, sizeof(link), "/proc/%u/root", tid);
+        char root_link[32], namespace_link[32];
+        snprintf(root_link, sizeof(root_link), "/proc/%u/root", tid);
+        snprintf(namespace_link, sizeof(namespace_link), "/proc/%u/ns/mnt", tid);
         _cleanup_(shared_view_releasep) struct shared_view *fresh =
-                new_view(open(link, O_PATH | O_DIRECTORY | O_CLOEXEC));
+                new_view(open(root_link, O_PATH | O_DIRECTORY | O_CLOEXEC),
+                         open(namespace_link, O_RDONLY | O_CLOEXEC));
         struct statx root;
         if (!fresh ||
             statx(fresh->view.root_fd, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &root) < 0)
@@ -186,7 +194,8 @@ int shared_view_update(struct shared_view **view, uint32_t tid)
 struct shared_view *shared_view_as_user(const struct shared_view *view, uid_t uid)
 {
         const gid_t no_group = 65534;
-        struct shared_view *shared = new_view(fcntl(view->view.root_fd, F_DUPFD_CLOEXEC, 0));
+        struct shared_view *shared = new_view(fcntl(view->view.root_fd, F_DUPFD_CLOEXEC, 0),
+                                              fcntl(view->namespace_fd, F_DUPFD_CLOEXEC, 0));
 
         if (shared) {
                 shared->view.uid = uid;
@@ -208,6 +217,7 @@ void shared_view_release(struct shared_view *view)
                 return;
 
         closep(&view->view.root_fd);
+        closep(&view->namespace_fd);
         vector_free(&view->view.groups);
         free(view);
 }

@@ -32,6 +32,8 @@ bool procfs_was_started_with(uint32_t tid, const char *text);
 /* A file view that several processes and binaries hold. */
 struct shared_view {
         struct file_view view;
+        /* Keeps its mounts in place. Without them, a path leads to what they had covered. */
+        int namespace_fd;
         unsigned references;
         uint64_t root_identity[2];
 };
