@@ -15,7 +15,9 @@ int debug_search_add_folder(struct debug_search *search, const char *folder, str
 int debug_search_add_debuginfod(struct debug_search *search, struct error *err);
 void debug_search_free(struct debug_search *search);
 
-/* Returns a descriptor or a negative errno. The worker checks that a debug file is the right one.
- */
+/* As a file_opener. The worker checks that a debug file is the right one. */
 int debug_search_open(const struct debug_search *search, const struct binary_row *binary,
-                      const char *path);
+                      const char *path, uint32_t rejected);
+
+/* Fails if a server could not be asked, so that what was not found may yet exist. */
+int debug_search_check(const struct debug_search *search, struct error *err);

@@ -53,10 +53,10 @@ static int remember_code(void *context, const void *scanned)
         return catalog_remember_code(context, row->binary_id, row->file_offset);
 }
 
-static int open_secondary(const void *context, const char *path)
+static int open_secondary(const void *context, const char *path, uint32_t rejected)
 {
         const struct work *work = context;
-        return debug_search_open(work->search, work->binary, path);
+        return debug_search_open(work->search, work->binary, path, rejected);
 }
 
 /* Returns -1 unless the file is the one that was recorded, as far as its size and time can say. */

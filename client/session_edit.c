@@ -1,8 +1,12 @@
 #include "client/session_edit.h"
 
+#include <poll.h>
+#include <signal.h>
 #include <sys/sendfile.h>
+#include <sys/wait.h>
 
 #include "lib/base/file.h"
+#include "lib/base/spawn.h"
 #include "lib/base/text.h"
 
 /* Makes an empty file beside the session, and returns its descriptor. */
@@ -21,6 +25,37 @@ static int make_sibling(const char *path, char **out)
         return fd;
 }
 
+static void remove_drafts(const struct session_edit *edit)
+{
+        _cleanup_free_ char *journal = edit->draft ? text_format("%s-journal", edit->draft) : NULL;
+        _cleanup_free_ char *sealed_journal =
+                edit->sealed ? text_format("%s-journal", edit->sealed) : NULL;
+        const char *const paths[] = { edit->draft, journal, edit->sealed, sealed_journal };
+
+        for (size_t i = 0; i < ARRAY_SIZE(paths); i++)
+                if (paths[i])
+                        unlink(paths[i]);
+}
+
+/* SQLite's files must have names, and they are large. A child removes them if we are killed. */
+static int start_sweeper(struct session_edit *edit)
+{
+        _cleanup_close_ int self = process_fd_open(getpid());
+        pid_t pid = self < 0 ? -1 : fork();
+        if (pid < 0)
+                return negative_errno();
+
+        if (pid == 0) {
+                dup2(self, SPAWN_CHANNEL_FD);
+                spawn_detach_self(SPAWN_CHANNEL_FD + 1);
+                TEMP_FAILURE_RETRY(poll(&(struct pollfd){ SPAWN_CHANNEL_FD, POLLIN }, 1, -1));
+                remove_drafts(edit);
+                _exit(EXIT_SUCCESS);
+        }
+        edit->sweeper = pid;
+        return 0;
+}
+
 static int make_draft(struct session_edit *edit)
 {
         _cleanup_close_ int original = open(edit->path, O_RDONLY | O_CLOEXEC);
@@ -29,6 +64,11 @@ static int make_draft(struct session_edit *edit)
                                             : make_sibling(edit->path, &edit->draft);
         if (draft < 0)
                 return draft;
+
+        _cleanup_close_ int sealed = make_sibling(edit->path, &edit->sealed);
+        int r = sealed < 0 ? sealed : start_sweeper(edit);
+        if (r < 0)
+                return r;
 
         ssize_t copied;
         while ((copied = sendfile(draft, original, NULL, INT_MAX)) > 0)
@@ -59,8 +99,8 @@ int session_edit_begin(struct session_edit *edit, const struct session *session,
 
 int session_edit_commit(struct session_edit *edit, struct error *err)
 {
-        _cleanup_close_ int fd = make_sibling(edit->path, &edit->sealed);
-        int r = fd < 0 ? error_system(err, fd, "cannot change %s", edit->path)
+        _cleanup_close_ int fd = open(edit->sealed, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
+        int r = fd < 0 ? error_errno(err, "cannot change %s", edit->path)
                        : session_writer_seal(edit->writer, edit->sealed, err);
         if (r < 0)
                 return r;
@@ -78,10 +118,11 @@ int session_edit_commit(struct session_edit *edit, struct error *err)
 void session_edit_close(struct session_edit *edit)
 {
         session_writer_free(edit->writer);
-        if (edit->draft)
-                unlink(edit->draft);
-        if (edit->sealed)
-                unlink(edit->sealed);
+        remove_drafts(edit);
+        if (edit->sweeper) {
+                kill(edit->sweeper, SIGKILL);
+                TEMP_FAILURE_RETRY(waitpid(edit->sweeper, NULL, 0));
+        }
         free(edit->path);
         free(edit->draft);
         free(edit->sealed);

@@ -9,6 +9,7 @@ struct session_edit {
         char *path;
         char *draft;
         char *sealed;
+        pid_t sweeper;
 };
 
 int session_edit_begin(struct session_edit *edit, const struct session *session, struct error *err);

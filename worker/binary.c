@@ -11,7 +11,7 @@ int binary_open(int fd, const char *path, const char *build_id, const segment_ve
 
         if (build_id[0] && (r < 0 || !text_equal(file->build_id, build_id))) {
                 elf_file_free(file);
-                file = debug_file_by_build_id(build_id);
+                file = debug_file_in_place_of(path, build_id);
                 if (!file)
                         return error_set(err, -ENOENT,
                                          "neither this build nor its debug file was found");

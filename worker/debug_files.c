@@ -9,70 +9,81 @@
 
 #define DEBUG_FOLDER "/usr/lib/debug"
 
-/* Frees `path`, which may be NULL. */
-static struct elf_file *request(char *path)
-{
-        int fd = path ? files_request(path) : -ENOMEM;
-        free(path);
+enum {
+        MOST_CANDIDATES = 64
+};
 
-        struct elf_file *file = NULL;
-        struct error ignored;
-        if (fd >= 0)
-                elf_file_open(fd, &file, &ignored);
-        return file;
-}
+/* What proves that a file is the one that is wanted. */
+struct proof {
+        const char *build_id;
+        const GElf_Word *crc; /* serves where either has no build id; may be NULL */
+        bool may_be_stripped;
+};
 
-static struct elf_file *request_build(char *path, const char *build_id)
+static bool is_proven(const struct elf_file *file, struct proof proof)
 {
-        _cleanup_(elf_file_freep) struct elf_file *file = request(path);
-        return file && text_equal(file->build_id, build_id) ? take_pointer(file) : NULL;
-}
-
-struct elf_file *debug_file_by_build_id(const char *build_id)
-{
-        if (strlen(build_id) < 4)
-                return NULL;
-        return request_build(
-                text_format(DEBUG_FOLDER "/.build-id/%.2s/%s.debug", build_id, build_id + 2),
-                build_id);
-}
-
-static bool belongs(const struct elf_file *file, const struct elf_file *binary, GElf_Word crc)
-{
-        if (file->build_id[0] && binary->build_id[0]) {
-                /* A link may have the name of the stripped binary itself. */
-                bool adds_something = elf_file_section(file, ".debug_info", NULL) ||
-                                      elf_file_section(file, ".symtab", NULL);
-                return adds_something && text_equal(file->build_id, binary->build_id);
-        }
+        /* The stripped binary has the build id too, and often the same name. */
+        if (!proof.may_be_stripped && !elf_file_section(file, ".symtab", NULL) &&
+            !elf_file_section(file, ".debug_info", NULL) &&
+            !elf_file_section(file, ".debug_str", NULL))
+                return false;
+        if (file->build_id[0] && proof.build_id[0])
+                return text_equal(file->build_id, proof.build_id);
 
         size_t size = 0;
         const char *bytes = elf_rawfile(file->elf, &size);
-        return bytes && crc32_z(0, (const Bytef *)bytes, size) == crc;
+        return proof.crc && bytes && crc32_z(0, (const Bytef *)bytes, size) == *proof.crc;
+}
+
+/* Frees `path`, which may be NULL. */
+static struct elf_file *request(char *path, struct proof proof)
+{
+        _cleanup_free_ char *owned = path;
+
+        for (uint32_t rejected = 0; owned && rejected < MOST_CANDIDATES; rejected++) {
+                _cleanup_(elf_file_freep) struct elf_file *file = NULL;
+                struct error ignored;
+                int fd = files_request(owned, rejected);
+                if (fd < 0)
+                        break;
+                if (elf_file_open(fd, &file, &ignored) == 0 && is_proven(file, proof))
+                        return take_pointer(file);
+        }
+        return NULL;
+}
+
+static struct elf_file *request_by_build_id(const char *build_id)
+{
+        if (strlen(build_id) < 4)
+                return NULL;
+        return request(text_format(DEBUG_FOLDER "/.build-id/%.2s/%s.debug", build_id, build_id + 2),
+                       (struct proof){ build_id });
+}
+
+struct elf_file *debug_file_in_place_of(const char *path, const char *build_id)
+{
+        return request(strdup(path), (struct proof){ build_id, .may_be_stripped = true })
+                ?: request(text_format("%s.debug", path), (struct proof){ build_id })
+                ?: request_by_build_id(build_id);
 }
 
 struct elf_file *debug_file_of(const struct elf_file *binary, const char *path)
 {
-        struct elf_file *found = debug_file_by_build_id(binary->build_id);
-        GElf_Word crc;
-        const char *link = dwelf_elf_gnu_debuglink(binary->elf, &crc);
-        if (found || !link)
-                return found;
-
         static const struct {
                 const char *before;
                 const char *after;
         } places[] = { { "", "" }, { "", ".debug/" }, { DEBUG_FOLDER, "" } };
         int folder_length = (int)(text_basename(path) - path);
 
-        for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
-                _cleanup_(elf_file_freep) struct elf_file *file =
-                        request(text_format("%s%.*s%s%s", places[i].before, folder_length, path,
-                                            places[i].after, link));
-                if (file && belongs(file, binary, crc))
-                        return take_pointer(file);
-        }
-        return NULL;
+        struct elf_file *found = request_by_build_id(binary->build_id);
+        GElf_Word crc;
+        const char *link = dwelf_elf_gnu_debuglink(binary->elf, &crc);
+
+        for (size_t i = 0; link && !found && i < ARRAY_SIZE(places); i++)
+                found = request(text_format("%s%.*s%s%s", places[i].before, folder_length, path,
+                                            places[i].after, link),
+                                (struct proof){ binary->build_id, &crc });
+        return found;
 }
 
 struct elf_file *debug_file_shared_by(Dwarf *dwarf, const char *path)
@@ -87,8 +98,8 @@ struct elf_file *debug_file_shared_by(Dwarf *dwarf, const char *path)
         build_id_format(bytes, size, build_id);
 
         int folder_length = link[0] == '/' ? 0 : (int)(text_basename(path) - path);
-        return request_build(text_format("%.*s%s", folder_length, path, link), build_id)
-                       ?: debug_file_by_build_id(build_id);
+        return request(text_format("%.*s%s", folder_length, path, link), (struct proof){ build_id })
+                       ?: request_by_build_id(build_id);
 }
 
 struct elf_file *debug_file_embedded_in(const struct elf_file *binary)

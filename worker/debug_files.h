@@ -6,7 +6,8 @@
 
 #include "worker/elf_file.h"
 
-struct elf_file *debug_file_by_build_id(const char *build_id);
+/* For a binary that is no longer at `path` as it was: a copy of that build, or its debug file. */
+struct elf_file *debug_file_in_place_of(const char *path, const char *build_id);
 
 /* By build id, and then by .gnu_debuglink from the folder of `path`. */
 struct elf_file *debug_file_of(const struct elf_file *binary, const char *path);

@@ -47,7 +47,7 @@ static bool append(struct output *output, const char *text, size_t size)
 static void receive(const char *text, size_t size, void *context)
 {
         struct output *output = context;
-        if (!append(output, text, size))
+        if (size > 0 && !append(output, text, size))
                 longjmp(output->full, 1);
 }
 

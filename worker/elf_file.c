@@ -1,6 +1,7 @@
 #include "worker/elf_file.h"
 
 #include <elfutils/libdwelf.h>
+#include <sys/mman.h>
 
 #include "lib/base/text.h"
 
@@ -85,6 +86,16 @@ const uint8_t *elf_file_bytes(const struct elf_file *file, uint64_t offset, uint
         return bytes && offset <= file_size && size <= file_size - offset
                        ? (const uint8_t *)bytes + offset
                        : NULL;
+}
+
+void elf_file_release_pages(const struct elf_file *file)
+{
+const size_t large = 4 << 20;
+size_t size = 0;
+char *mapping = file && !file->image ? elf_rawfile(file->elf, &size) : NULL;
+
+if (mapping && size >= large)
+madvise(mapping, size, MADV_DONTNEED);
 }
 
 int elf_file_code_segments(const struct elf_file *file, segment_vector *segments)

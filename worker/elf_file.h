@@ -31,6 +31,10 @@ Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Sh
 /* Returns `size` bytes at a file offset, or NULL. */
 const uint8_t *elf_file_bytes(const struct elf_file *file, uint64_t offset, uint64_t size);
 
+/* Lets go of the pages that have been read from a large file, which may be NULL. They come back
+ * from the page cache when they are next needed. */
+void elf_file_release_pages(const struct elf_file *file);
+
 int elf_file_code_segments(const struct elf_file *file, segment_vector *segments);
 
 /* Writes a build id as text. One that is too long comes out empty. */

@@ -7,11 +7,13 @@
 #include "lib/base/spawn.h"
 #include "lib/symbols/protocol.h"
 
-int files_request(const char *path)
+int files_request(const char *path, uint32_t rejected)
 {
         _cleanup_(message_free) struct message message = MESSAGE_EMPTY;
 
-        int r = message_add_string(&message.body, path);
+        int r = vector_append(&message.body, &rejected, sizeof(rejected));
+        if (r == 0)
+                r = message_add_string(&message.body, path);
         if (r == 0)
                 r = message_send(SPAWN_CHANNEL_FD, WORKER_FILE, &message.body, -1);
         if (r == 0)
@@ -28,7 +30,7 @@ __attribute__((visibility("default"))) int open(const char *path, int flags, ...
 
 int open(const char *path, _unused_ int flags, ...)
 {
-        int fd = files_request(path);
+        int fd = files_request(path, 0);
         if (fd >= 0)
                 return fd;
 

@@ -121,8 +121,13 @@ static int answer(binary_cache *cache, struct message *message, byte_vector *rep
                 return r;
 
         if (message->kind == WORKER_ROWS)
-                return rows_of_page(binary, cursor_value(&request.numbers, uint64_t), reply, err);
-        return names_of_offsets(binary, &request.numbers, reply);
+r = rows_of_page(binary, cursor_value(&request.numbers, uint64_t), reply, err);
+else
+r = names_of_offsets(binary, &request.numbers, reply);
+
+elf_file_release_pages(binary->file);
+elf_file_release_pages(binary->debug_file);
+return r;
 }
 
 int main(void)

@@ -12,6 +12,42 @@ enum {
         NOBODY = 65534
 };
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+
+const char *__ubsan_default_options(void);
+
+/* No files can be read, so reports give offsets for addr2line. A file that is truncated while it is
+ * mapped gives SIGBUS, which is no fault of ours. */
+const char *__asan_default_options(void)
+{
+        return "symbolize=0:handle_sigbus=0:allocator_may_return_null=1:max_allocation_size_mb="
+               "2048";
+}
+
+const char *__ubsan_default_options(void)
+{
+        return "symbolize=0:halt_on_error=1";
+}
+
+/* The sanitizers open their log and /proc/self/maps when they first need them, which would be
+ * too late. Standard error is all that can be written to, so the log takes its place. */
+static void prepare_sanitizers(void)
+{
+        const char *path = __sanitizer_get_report_path();
+        _cleanup_close_ int log =
+                path && path[0] ? openat(AT_FDCWD, path, O_WRONLY | O_APPEND) : -1;
+        if (log >= 0 && dup2(log, STDERR_FILENO) >= 0)
+                __sanitizer_set_report_path("stderr");
+
+        __sanitizer_sandbox_on_notify(NULL);
+}
+#else
+static void prepare_sanitizers(void)
+{
+}
+#endif
+
 static int set_limits(void)
 {
         const struct rlimit none = { 0, 0 };
@@ -89,6 +125,8 @@ static int filter_system_calls(void)
 
 int sandbox_enter(struct error *err)
 {
+        prepare_sanitizers();
+
         int r = drop_identity();
         if (r == 0)
                 r = set_limits();

@@ -5,6 +5,13 @@
 #include "client/session_edit.h"
 #include "client/session_list.h"
 
+static const char *const gains[DETAIL_COUNT] = {
+        [DETAIL_NOTHING] = "the bounds of its functions",
+        [DETAIL_EXPORTS] = "the names of its exported functions",
+        [DETAIL_SYMBOLS] = "the names of its functions",
+        [DETAIL_LINES] = "names and lines",
+};
+
 static void describe(const struct session *session, const struct renaming *renaming)
 {
         struct terminal terminal = terminal_of(stdout);
@@ -13,8 +20,9 @@ static void describe(const struct session *session, const struct renaming *renam
                 const struct binary_row *before = &session->binaries.items[entry->row.id];
 
                 if (entry->is_described)
-                        terminal_line(&terminal, STYLE_PLAIN, "%s: now has %s, in place of %s",
-                                      before->name, entry->row.detail, before->detail ?: "nothing");
+                        terminal_line(&terminal, STYLE_PLAIN, "%s: now has %s%s%s", before->name,
+                                      gains[binary_detail_from_name(entry->row.detail)],
+                                      entry->row.problem ? ", but " : "", entry->row.problem ?: "");
                 else
                         terminal_line(&terminal, STYLE_DIM, "%s: no more was found%s%s",
                                       before->name, before->build_id ? " for build id " : "",
@@ -54,9 +62,11 @@ static int run_symbolize(const struct arguments *arguments, struct error *err)
                 r = renaming_run(&renaming, session, edit.writer, &search, err);
         if (r == 0 && renaming.improved > 0)
                 r = session_edit_commit(&edit, err);
-        if (r == 0)
-                describe(session, &renaming);
-        return r;
+        if (r < 0)
+                return r;
+
+        describe(session, &renaming);
+        return debug_search_check(&search, err);
 }
 
 static const struct option_spec options[] = {

@@ -157,11 +157,8 @@ static int add_user_frame(struct frames *frames, struct binary *binary, uint64_t
         if (!id)
                 id = store_frame(frames, &named->row, offset);
 
-        /* Generated code may have no map yet. */
-        int r = named->subject.fd < 0
-                        ? catalog_label_frame(&frames->catalog, &named->row, id, NULL, 0)
-                        : namer_want(frames->namer, named,
-                                     (struct wanted_frame){ offset, id, is_leaf });
+        int r = namer_want(frames->namer, named,
+                           (struct wanted_frame){ offset, id, is_leaf, .was_wanted = known != 0 });
         if (r == 0)
                 r = hashmap_put(&binary->frames, offset, id | (is_leaf ? WAS_LEAF : 0));
         return r < 0 ? r : vector_push(ids, id);
@@ -227,7 +224,8 @@ static int rename_generated_code(struct frames *frames, struct jit_code *jit)
         hashmap_foreach(entry, &jit->binary->frames) {
                 int r = namer_want(frames->namer, &jit->binary->named,
                                    (struct wanted_frame){ .file_offset = entry->key,
-                                                          .frame_id = entry->value });
+                                                          .frame_id = entry->value,
+                                                          .was_wanted = true });
                 if (r < 0)
                         return r;
         }

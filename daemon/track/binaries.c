@@ -60,9 +60,9 @@ void binary_free(struct binary *binary)
         free(binary);
 }
 
-static int open_in_view(const void *view, const char *path)
+static int open_in_view(const void *view, const char *path, uint32_t rejected)
 {
-        return file_view_open(view, path);
+        return rejected ? -ENOENT : file_view_open(view, path);
 }
 
 void binary_attach(struct binary *binary, int fd, struct shared_view *view)

@@ -71,10 +71,19 @@ int namer_poll_fd(const struct namer *namer)
         return worker_poll_fd(namer->worker);
 }
 
+static int leave_unknown(struct namer *namer, const struct namer_binary *binary,
+                         struct wanted_frame frame)
+{
+        return frame.was_wanted
+                       ? 0
+                       : catalog_label_frame(namer->catalog, &binary->row, frame.frame_id, NULL, 0);
+}
+
 int namer_want(struct namer *namer, struct namer_binary *binary, struct wanted_frame frame)
 {
-        if (binary->has_failed)
-                return catalog_label_frame(namer->catalog, &binary->row, frame.frame_id, NULL, 0);
+        /* Generated code may have no map yet. */
+        if (binary->has_failed || (namer->mode == NAMER_NAME_ALL && binary->subject.fd < 0))
+                return leave_unknown(namer, binary, frame);
 
         if (vector_reserve(&namer->queue, 1) < 0 || vector_push(&binary->wanted, frame) < 0)
                 return -ENOMEM;
@@ -112,8 +121,7 @@ static int fail_binary(struct namer *namer, struct namer_binary *binary, const c
                 session_writer_put(namer->catalog->writer, TABLE_BINARIES, &binary->row);
 
                 vector_foreach(frame, &binary->wanted) {
-                        int r = catalog_label_frame(namer->catalog, &binary->row, frame->frame_id,
-                                                    NULL, 0);
+                        int r = leave_unknown(namer, binary, *frame);
                         if (r < 0)
                                 return r;
                 }

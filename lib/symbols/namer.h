@@ -8,6 +8,7 @@ struct wanted_frame {
         uint64_t file_offset;
         uint32_t frame_id;
         bool has_self_cost;
+        bool was_wanted; /* before, so a failure now leaves it as it is */
 };
 
 /* A binary whose frames are to be named. Its owner sets the first two fields, and keeps it in

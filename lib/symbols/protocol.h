@@ -18,8 +18,8 @@ enum message_kind {
         WORKER_NAMES,
         /* Request: then the uint64_t number of a page. Reply: struct page_row, from offset 0 up. */
         WORKER_ROWS,
-        /* From the worker, in the course of a request: a path. The answer has the descriptor, or
-         * none. */
+        /* From the worker, in the course of a request: a uint32_t count of the files that it has
+         * turned down for a path, and the path. The answer has the next descriptor, or none. */
         WORKER_FILE,
         /* In place of a reply: why the binary is of no use. */
         WORKER_FAILURE,

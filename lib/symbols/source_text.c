@@ -55,7 +55,7 @@ static int store_lines(const struct source_text *text, struct session_writer *wr
 static char *read_source(struct source_text *text, const struct file_opener *opener, size_t *size)
 {
         _cleanup_close_ int fd = opener->open && text->row.path[0] == '/'
-                                         ? opener->open(opener->context, text->row.path)
+                                         ? opener->open(opener->context, text->row.path, 0)
                                          : -1;
         struct stat status;
 

@@ -18,6 +18,9 @@ struct worker {
 
         /* The request in hand. */
         enum message_kind kind;
+        byte_vector request;
+        int subject_fd;
+        bool is_repeat;
         struct file_opener opener;
         uint64_t deadline_ns;
         struct message message;
@@ -51,8 +54,13 @@ static int start(struct worker *worker, struct error *err)
             setsockopt(ours, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) < 0)
                 return error_errno(err, "cannot start hotline-worker");
 
+#ifdef __SANITIZE_ADDRESS__ /* the environment says where its reports go */
+        const enum spawn_flags flags = 0;
+#else
+        const enum spawn_flags flags = SPAWN_EMPTY_ENVIRONMENT;
+#endif
         const char *const argv[] = { "hotline-worker", NULL };
-        pid_t pid = spawn(worker->program, argv, theirs, SPAWN_EMPTY_ENVIRONMENT, err);
+        pid_t pid = spawn(worker->program, argv, theirs, flags, err);
         if (pid < 0)
                 return pid;
 
@@ -91,6 +99,7 @@ void worker_free(struct worker *worker)
         stop(worker);
         closep(&worker->poll_fd);
         message_free(&worker->message);
+        vector_free(&worker->request);
         free(worker->program);
         free(worker);
 }
@@ -121,21 +130,18 @@ static int compose(byte_vector *body, const struct worker_subject *subject, cons
         return failed ? -ENOMEM : 0;
 }
 
-int worker_send(struct worker *worker, enum message_kind kind, const struct worker_subject *subject,
-                const uint64_t *numbers, size_t count, struct error *err)
+static int put_request(struct worker *worker, struct error *err)
 {
-        _cleanup_vector_ byte_vector body = { 0 };
-        if (compose(&body, subject, numbers, count) < 0)
-                return error_no_memory(err);
-
         /* A worker that died while idle is no fault of this binary. */
-        if (worker->pid == 0 || message_send(worker->socket, kind, &body, subject->fd) < 0) {
+        if (worker->pid == 0 ||
+            message_send(worker->socket, worker->kind, &worker->request, worker->subject_fd) < 0) {
                 stop(worker);
                 int r = start(worker, err);
                 if (r < 0)
                         return r;
 
-                r = message_send(worker->socket, kind, &body, subject->fd);
+                r = message_send(worker->socket, worker->kind, &worker->request,
+                                 worker->subject_fd);
                 if (r < 0)
                         return give_up(worker, r, err);
         }
@@ -144,10 +150,33 @@ int worker_send(struct worker *worker, enum message_kind kind, const struct work
                       &(struct epoll_event){ .events = EPOLLIN }) < 0)
                 return give_up(worker, negative_errno(), err);
 
-        worker->kind = kind;
-        worker->opener = subject->opener;
         worker->deadline_ns = now_ns() + worker->time_limit_ns;
         return 0;
+}
+
+int worker_send(struct worker *worker, enum message_kind kind, const struct worker_subject *subject,
+                const uint64_t *numbers, size_t count, struct error *err)
+{
+        worker->request.count = 0;
+        if (compose(&worker->request, subject, numbers, count) < 0)
+                return error_no_memory(err);
+
+        worker->kind = kind;
+        worker->subject_fd = subject->fd;
+        worker->is_repeat = false;
+        worker->opener = subject->opener;
+        return put_request(worker, err);
+}
+
+/* Returns 0 if the request is with another worker. */
+static int recover(struct worker *worker, int code, struct error *err)
+{
+        if (worker->is_repeat || (code != -ECONNRESET && code != -EPIPE))
+                return give_up(worker, code, err);
+
+        worker->is_repeat = true;
+        stop(worker);
+        return put_request(worker, err);
 }
 
 /* Returns 1 once the worker has something to say. */
@@ -167,14 +196,22 @@ static int await_message(struct worker *worker, bool wait)
         }
 }
 
-static int supply_file(struct worker *worker, const char *path)
+static int supply_file(struct worker *worker, struct cursor *request)
 {
-        if (now_ns() > worker->deadline_ns)
+        uint32_t rejected = cursor_value(request, uint32_t);
+        const char *path = cursor_string(request);
+        uint64_t asked_ns = now_ns();
+        if (asked_ns > worker->deadline_ns)
                 return -ETIMEDOUT;
 
-        _cleanup_close_ int fd = worker->opener.open && path[0] == '/'
-                                         ? worker->opener.open(worker->opener.context, path)
-                                         : -1;
+        _cleanup_close_ int fd =
+                worker->opener.open && path[0] == '/'
+                        ? worker->opener.open(worker->opener.context, path, rejected)
+                        : -1;
+
+        /* The time of a download is not the worker's. */
+        if (fd >= 0 && now_ns() - asked_ns > NS_PER_S)
+                worker->deadline_ns += now_ns() - asked_ns;
         return message_send(worker->socket, WORKER_FILE, &(byte_vector){ 0 }, fd);
 }
 
@@ -186,15 +223,16 @@ int worker_receive(struct worker *worker, bool wait, struct cursor *reply, struc
                         return 0;
                 if (r > 0)
                         r = message_receive(worker->socket, &worker->message);
-                if (r < 0)
-                        return give_up(worker, r, err);
 
                 struct cursor body =
                         cursor_over(worker->message.body.items, worker->message.body.count);
-                if (worker->message.kind == WORKER_FILE) {
-                        r = supply_file(worker, cursor_string(&body));
+                if (r < 0 || worker->message.kind == WORKER_FILE) {
+                        if (r == 0)
+                                r = supply_file(worker, &body);
                         if (r < 0)
-                                return give_up(worker, r, err);
+                                r = recover(worker, r, err);
+                        if (r < 0)
+                                return r;
                         continue;
                 }
 

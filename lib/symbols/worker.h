@@ -1,13 +1,15 @@
 /* Runs one hotline-worker, with one request at a time. A worker that dies, stalls or talks
- * nonsense fails its request and is ended; the next request starts another. */
+ * nonsense fails its request and is ended; the next request starts another. A death may be no
+ * fault of the binary's (the OOM killer, say), so it takes two to fail a request. */
 #pragma once
 
 #include "lib/base/cursor.h"
 #include "lib/symbols/protocol.h"
 
-/* Opens a secondary file that the worker asks for. Returns its descriptor or a negative errno. */
+/* Opens a secondary file that the worker asks for. Returns its descriptor or a negative errno.
+ * Where several files may stand for one path, the first `rejected` of them are passed over. */
 struct file_opener {
-        int (*open)(const void *context, const char *path);
+        int (*open)(const void *context, const char *path, uint32_t rejected);
         const void *context;
 };
 
@@ -32,6 +34,7 @@ int worker_new(uint64_t time_limit_ns, struct worker **out, struct error *err);
 void worker_free(struct worker *worker);
 DEFINE_CLEANUP(struct worker *, worker_free)
 
+/* The subject's descriptor must stay open until the reply. */
 int worker_send(struct worker *worker, enum message_kind kind, const struct worker_subject *subject,
                 const uint64_t *numbers, size_t count, struct error *err);
 
