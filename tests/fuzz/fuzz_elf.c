@@ -1,0 +1,54 @@
+/* All that the worker reads from a binary: segments, symbols, the PLT, the frame index, unwind rows
+ * and DWARF.
+ * Seeds: binaries */
+
+#include "lib/symbols/reply.h"
+#include "tests/fuzz/fuzz.h"
+#include "worker/files.h"
+#include "worker/names.h"
+#include "worker/rows.h"
+
+int files_request(_unused_ const char *path, _unused_ uint32_t rejected)
+{
+        return -ENOENT;
+}
+
+static void ask_for_rows(struct binary *binary, uint64_t page)
+{
+        _cleanup_vector_ byte_vector reply = { 0 };
+        struct error err = { 0 };
+        if (rows_of_page(binary, page, &reply, &err) < 0)
+                return;
+
+        struct cursor rows = cursor_over(reply.items, reply.count);
+        struct page_row previous, row;
+        for (size_t i = 0; cursor_has_more(&rows); i++, previous = row)
+                fuzz_check(reply_read_row(&rows, i ? &previous : NULL, &row));
+}
+
+static void ask_for_names(struct binary *binary, const struct segment *segment)
+{
+        _cleanup_vector_ byte_vector reply = { 0 };
+        uint64_t offsets[128];
+
+        for (size_t i = 0; i < ARRAY_SIZE(offsets); i++)
+                offsets[i] = segment->file_offset + segment->size / ARRAY_SIZE(offsets) * i;
+
+        struct cursor request = cursor_over(offsets, sizeof(offsets));
+        names_of_offsets(binary, &request, &reply);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+        _cleanup_(binary_freep) struct binary *binary = NULL;
+        struct error err = { 0 };
+        if (binary_open(fuzz_file(data, size).fd, "/input", "", &(segment_vector){ 0 }, &binary,
+                        &err) < 0)
+                return 0;
+
+        for (size_t i = 0; i < MIN(binary->segments.count, 2); i++) {
+                ask_for_rows(binary, binary->segments.items[i].file_offset >> UNWIND_PAGE_SHIFT);
+                ask_for_names(binary, &binary->segments.items[i]);
+        }
+        return 0;
+}
