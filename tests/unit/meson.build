@@ -1,5 +1,8 @@
 # Each test links the logic of the one program whose headers it includes.
 unit_tests = {
+  'test_address_space': daemon_dep,
   'test_capture': daemon_dep,
+  'test_demangle': worker_dep,
+  'test_kernel_symbols': daemon_dep,
   'test_parse': common_dep,
 }
