@@ -12,9 +12,12 @@ add_project_arguments('-D_GNU_SOURCE', '-Wno-missing-field-initializers', '-Wsha
 add_project_link_arguments('-Wl,--as-needed', language: 'c')
 
 libexecdir = get_option('libexecdir') / 'hotline'
+# As the store and the socket do, the configuration keeps its place under the default prefix.
+sysconfdir = get_option('sysconfdir') == 'etc' ? '/etc' : get_option('prefix') / get_option('sysconfdir')
 configure_file(output: 'config.h', configuration: {
   'HOTLINE_VERSION': '"@0@"'.format(meson.project_version()),
   'HOTLINE_SBINDIR': '"@0@"'.format(get_option('prefix') / get_option('sbindir')),
+  'HOTLINE_SYSCONFDIR': '"@0@"'.format(sysconfdir),
   'HOTLINE_LIBEXECDIR': '"@0@"'.format(get_option('prefix') / libexecdir),
 })
 
@@ -43,6 +46,7 @@ client = executable('hotline', 'client/main.c', dependencies: client_dep, instal
 
 subdir('completions')
 subdir('man')
+subdir('systemd')
 
 if get_option('tests')
   subdir('tests/unit')

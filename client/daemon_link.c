@@ -153,7 +153,8 @@ int daemon_connect(sd_event *event, sd_bus **out, enum daemon_kind *kind, struct
         if (r == -ECONNREFUSED && geteuid() != 0) {
                 error_format(err, 0, "recording needs root, and %s", err->message);
                 return error_remedy(err, -EPERM,
-                                    "Run it with sudo; the session will still be yours.");
+                                    "Run it with sudo; the session will still be yours. Or start "
+                                    "the service: `sudo systemctl enable --now hotlined.socket`.");
         }
 
         /* Root need not make do with a service of another version or store. */

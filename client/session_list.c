@@ -135,7 +135,7 @@ int session_find_path(const char *reference, struct store_path *out, bool *is_in
                 error_format(err, 0, "you have no sessions in %s", list.root.text);
                 return error_remedy(
                         err, -ENOENT,
-                        "Make one with `sudo hotline record -- COMMAND`, or give a file with -s.");
+                        "Make one with `hotline record -- COMMAND`, or give a file with -s.");
         }
         error_format(err, 0, "there is no session '%s'", reference);
         return error_remedy(err, -ENOENT, "`hotline list` shows your sessions.");

@@ -1,6 +1,7 @@
 #include "daemon/bus.h"
 
 #include "config.h"
+#include "daemon/journal.h"
 #include "daemon/policy.h"
 #include "daemon/recording.h"
 #include "lib/base/text.h"
@@ -48,35 +49,60 @@ static int check_name_is_free(const struct manager *manager, const struct record
         return 0;
 }
 
+static int check_room(const struct connection *connection, struct error *err)
+{
+        const struct manager *manager = connection->manager;
+        size_t count = 0;
+
+        if (manager->is_stopping)
+                return error_set(err, -ESHUTDOWN, "hotlined is shutting down");
+
+        vector_foreach(recording, &manager->recordings)
+                count += (*recording)->requester == connection->peer.uid &&
+                         !recording_is_over(*recording);
+        return policy_check_recordings(&manager->settings, &connection->peer, count, err);
+}
+
 static int method_start(sd_bus_message *call, void *context, sd_bus_error *error)
 {
         struct connection *connection = context;
+        const struct peer *peer = &connection->peer;
         _cleanup_(record_request_free) struct record_request request = RECORD_REQUEST_DEFAULTS;
         struct error err = { 0 };
 
-        request.owner = connection->peer.uid;
-        request.owner_group = connection->peer.gid;
-        int r = connection->manager->is_stopping
-                        ? error_set(&err, -ESHUTDOWN, "hotlined is shutting down")
-                        : record_request_read(&request, call, &err);
+        int r = record_request_read(&request, call, &err);
         if (r == 0)
-                r = policy_check_start(&connection->peer, &request, &err);
+                r = policy_check_start(&connection->manager->settings, peer, &request, &err);
+        if (r == 0)
+                r = check_room(connection, &err);
         if (r == 0)
                 r = check_name_is_free(connection->manager, &request, &err);
         if (r == 0)
                 r = recording_start(connection, call, &request, &err);
-        return r < 0 ? control_error_to_bus(&err, r, error) : 1;
+        if (r == 0)
+                return 1;
+
+        journal_write(&(struct journal_entry){ LOG_NOTICE, "refuse", &peer->uid },
+                      "user %u was refused: %s", peer->uid, error_message(&err, r));
+        return control_error_to_bus(&err, r, error);
 }
 
 static int method_probe(sd_bus_message *call, void *context, sd_bus_error *error)
 {
-        struct connection *connection = context;
         struct error err = { 0 };
 
-        int r = policy_check_probe(&connection->peer, &err);
-        if (r == 0)
-                r = recording_start(connection, call, NULL, &err);
+        int r = check_room(context, &err) ?: recording_start(context, call, NULL, &err);
         return r < 0 ? control_error_to_bus(&err, r, error) : 1;
+}
+
+/* Fails as a recording of the whole machine would. */
+static int method_check_machine(sd_bus_message *call, void *context, sd_bus_error *error)
+{
+        const struct connection *connection = context;
+        struct error err = { 0 };
+
+        int r = policy_check_machine(&connection->manager->settings, &connection->peer, &err);
+        return r < 0 ? control_error_to_bus(&err, r, error) : sd_bus_reply_method_return(call, "");
 }
 
 /* Reads an id. Someone else's recording looks like one that does not exist. */
@@ -127,6 +153,7 @@ static const sd_bus_vtable vtable[] = {
         SD_BUS_VTABLE_START(0),
         SD_BUS_METHOD("Hello", "ss", "ss", method_hello, 0),
         SD_BUS_METHOD("Probe", "", "suasas", method_probe, 0),
+        SD_BUS_METHOD("CheckMachine", "", "", method_check_machine, 0),
         SD_BUS_METHOD("Start", "a{sv}", "u", method_start, 0),
         SD_BUS_METHOD("Pause", "u", "", method_pause_or_resume, 0),
         SD_BUS_METHOD("Resume", "u", "", method_pause_or_resume, 0),

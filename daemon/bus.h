@@ -1,6 +1,6 @@
 /* The methods that clients call. */
 #pragma once
 
-#include "daemon/manager.h"
+#include "daemon/connection.h"
 
 int bus_serve(struct connection *connection);

@@ -3,23 +3,42 @@
 
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 
 #include "config.h"
+#include "daemon/journal.h"
 #include "daemon/manager.h"
 #include "daemon/recorder_bus.h"
+#include "daemon/retention.h"
+#include "daemon/session_files.h"
 #include "lib/base/file.h"
 #include "lib/base/spawn.h"
 #include "lib/base/text.h"
 
 static const char usage[] =
-        "Usage: hotlined [--help | --version]\n"
+        "Usage: hotlined [--check-config | --help | --version]\n"
         "\n"
         "The daemon of the hotline profiler. It runs in the foreground, as root.\n"
         "`sudo hotline record` starts one by itself where none is running.\n"
         "\n"
+        "  --check-config   read the configuration, and print the settings that result\n"
+        "\n"
+        "  HOTLINE_CONFIG   the configuration (" HOTLINE_SYSCONFDIR "/hotline/hotlined.conf)\n"
         "  HOTLINE_DIR      the store of sessions (/var/lib/hotline)\n"
         "  HOTLINE_SOCKET   the socket to listen on (/run/hotline/socket)\n"
         "  HOTLINE_DEBUG    if set, print what libbpf and the verifier say\n";
+
+/* Our own processes inherit these paths, and do not keep the working folder. */
+static int leave_working_folder(const struct store_path *store)
+{
+        _cleanup_free_ char *here = settings_path()[0] == '/' ? NULL : getcwd(NULL, 0);
+        _cleanup_free_ char *settings = here ? text_format("%s/%s", here, settings_path()) : NULL;
+
+        return (settings && setenv("HOTLINE_CONFIG", settings, true) < 0) ||
+                               setenv("HOTLINE_DIR", store->text, true) < 0 || chdir("/") < 0
+                       ? negative_errno()
+                       : 0;
+}
 
 static int serve(const struct store_path *store, bool is_on_demand, struct error *err)
 {
@@ -30,10 +49,7 @@ static int serve(const struct store_path *store, bool is_on_demand, struct error
                 return error_remedy(err, -EPERM, "Run it with sudo.");
         }
 
-        /* Recorders inherit the store, and do not keep the working folder. */
-        int r = manager_new(store, is_on_demand, &manager, err);
-        if (r == 0 && (setenv("HOTLINE_DIR", store->text, true) < 0 || chdir("/") < 0))
-                r = negative_errno();
+        int r = manager_new(store, is_on_demand, &manager, err) ?: leave_working_folder(store);
 
         /* The client that started us waits for the pipe to close, and reads why if we failed. */
         if (is_on_demand) {
@@ -44,19 +60,75 @@ static int serve(const struct store_path *store, bool is_on_demand, struct error
         return r < 0 ? r : manager_run(manager);
 }
 
+static int run_service(const struct store_path *store, struct error *err)
+{
+        return serve(store, false, err);
+}
+
+static int run_on_demand(const struct store_path *store, struct error *err)
+{
+        return serve(store, true, err);
+}
+
+static int run_retention(const struct store_path *store, struct error *err)
+{
+        struct settings settings;
+
+        return settings_load(&settings, err)
+                       ?: retention_apply(store, settings.retention.age_s,
+                                          settings.retention.size_bytes, err);
+}
+
+static int check_settings(_unused_ const struct store_path *store, struct error *err)
+{
+        struct settings settings;
+
+        int r = settings_load(&settings, err);
+        if (r == 0)
+                settings_write(&settings, stdout);
+        return r;
+}
+
+/* Those after the first two are for hotline's own programs to start. */
+static const struct role {
+        const char *option;
+        int (*run)(const struct store_path *store, struct error *err);
+        bool is_chore;
+} roles[] = {
+        { "", run_service },
+        { "--check-config", check_settings },
+        { "--on-demand", run_on_demand },
+        { "--recorder", recorder_bus_run },
+        { "--recover", live_sessions_recover, .is_chore = true },
+        { "--expire", run_retention, .is_chore = true },
+};
+
+/* A descriptor is held for each client, each binary, and each thread's counters. */
+static void raise_descriptor_limit(void)
+{
+        struct rlimit limit;
+        if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+                return;
+
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 int main(int argc, char *argv[])
 {
         const char *option = argc > 1 ? argv[1] : "";
-        bool is_recorder = text_equal(option, "--recorder"),
-             is_on_demand = text_equal(option, "--on-demand");
+        const struct role *role = NULL;
 
         if (text_equal(option, "--help") || text_equal(option, "-h"))
                 return fputs(usage, stdout) < 0;
         if (text_equal(option, "--version"))
                 return puts("hotlined " HOTLINE_VERSION) < 0;
-        if (argc > 1 + (is_recorder || is_on_demand)) {
+        for (size_t i = 0; i < ARRAY_SIZE(roles); i++)
+                if (text_equal(option, roles[i].option))
+                        role = &roles[i];
+        if (!role || argc > 2) {
                 fprintf(stderr, "hotlined: unknown argument '%s'\nSee `hotlined --help`.\n",
-                        argv[argc - 1]);
+                        argv[role ? 2 : 1]);
                 return 2;
         }
 
@@ -64,14 +136,14 @@ int main(int argc, char *argv[])
         signal(SIGPIPE, SIG_IGN);
         signal(SIGXFSZ, SIG_IGN);
         prctl(PR_SET_NAME, "hotlined");
+        raise_descriptor_limit();
 
         struct error err = { 0 };
         struct store_path store;
-        int r = store_root(&store, &err);
-        if (r == 0)
-                r = is_recorder ? recorder_bus_run(&store, &err)
-                                : serve(&store, is_on_demand, &err);
-        if (r < 0)
+        int r = store_root(&store, &err) ?: role->run(&store, &err);
+        if (r < 0 && role->is_chore)
+                journal_failure(&err, r);
+        else if (r < 0)
                 error_print(&err, r);
         return r < 0;
 }

@@ -1,28 +1,25 @@
-/* The daemon's main process: the socket, the clients that are connected, and the recordings. */
+/* The daemon's main process: the socket, the clients that are connected, and the recordings. It
+ * waits for nothing but its event loop. */
 #pragma once
 
-#include <sys/socket.h>
-
-#include "lib/base/vector.h"
-#include "lib/control/protocol.h"
-#include "lib/control/socket.h"
-
-struct connection {
-        struct manager *manager;
-        sd_bus *bus;
-        struct ucred peer;
-};
+#include "daemon/chore.h"
+#include "daemon/connection.h"
+#include "daemon/listener.h"
+#include "daemon/settings.h"
 
 struct manager {
         sd_event *event;
         struct store_path store;
-        struct socket_path socket;
-        bool is_on_demand;
+        struct settings settings;
         bool is_stopping;
 
-        int lock_fd;
-        sd_event_source *listener;
-        sd_event_source *idle_timer;
+        struct listener listener;
+        sd_event_source *accepting;
+        sd_event_source *accepting_rest;
+        sd_event_source *idle_timer; /* of a daemon on demand */
+        sd_event_source *retention_timer;
+        struct chore recovery;
+        struct chore retention;
         VECTOR(struct connection *) connections;
         VECTOR(struct recording *) recordings;
 };
@@ -37,5 +34,8 @@ DEFINE_CLEANUP(struct manager *, manager_free)
 /* Serves until a signal or idleness ends it, and every recording is finished. */
 int manager_run(struct manager *manager);
 
-/* Frees a recording that has nothing left to do. */
+int manager_add_recording(struct manager *manager, struct recording *recording);
+
+/* These two free what they remove. */
 void manager_remove_recording(struct manager *manager, struct recording *recording);
+void manager_remove_connection(struct manager *manager, struct connection *connection);

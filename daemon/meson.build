@@ -1,4 +1,5 @@
-daemon_dependencies = [common_dep, dependency('libacl'), dependency('libbpf'), dependency('threads'), libm]
+daemon_dependencies = [common_dep, dependency('inih'), dependency('libacl'), dependency('libbpf'),
+                       dependency('threads'), libm]
 
 daemon_dep = declare_dependency(
   dependencies: daemon_dependencies,
@@ -13,7 +14,12 @@ daemon_dep = declare_dependency(
     'capture/plan.c',
     'capture/sampler.c',
     'capture/sideband.c',
+    'chore.c',
+    'connection.c',
+    'journal.c',
+    'listener.c',
     'manager.c',
+    'peer.c',
     'policy.c',
     'record/call_site.c',
     'record/copy_walk.c',
@@ -28,7 +34,9 @@ daemon_dep = declare_dependency(
     'recorder.c',
     'recorder_bus.c',
     'recording.c',
+    'retention.c',
     'session_files.c',
+    'settings.c',
     'track/address_space.c',
     'track/binaries.c',
     'track/kernel_symbols.c',

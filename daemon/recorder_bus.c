@@ -1,10 +1,12 @@
 #include "daemon/recorder_bus.h"
 
 #include <signal.h>
-#include <sys/resource.h>
 
 #include "daemon/capture/capture.h"
 #include "daemon/recorder.h"
+#include "daemon/retention.h"
+#include "daemon/settings.h"
+#include "lib/base/clock.h"
 #include "lib/base/spawn.h"
 #include "lib/base/text.h"
 
@@ -15,6 +17,8 @@ struct service {
         sd_bus_message *start; /* holds the request's strings and descriptors */
         struct record_request request;
         struct recorder *recorder;
+        uint64_t disk_limit; /* on all the sessions of the owner, or 0 */
+        uint64_t next_disk_check_ns;
 };
 
 static void service_free(struct service *service)
@@ -27,10 +31,41 @@ static void service_free(struct service *service)
         sd_event_unref(service->event);
 }
 
+/* Leaves the recording what its owner's other sessions do not take. The main process does not add
+ * those up, since it must not wait for a folder that a user can fill. Returns false if that is
+ * nothing. */
+static bool share_disk(struct service *service)
+{
+        uint64_t start_ns = now_ns();
+        if (!service->disk_limit || start_ns < service->next_disk_check_ns)
+                return true;
+
+        uint64_t used = store_usage(service->store, service->request.owner,
+                                    service->recorder ? recorder_session_id(service->recorder) : 0);
+        service->request.most_bytes = used < service->disk_limit ? service->disk_limit - used : 1;
+        service->next_disk_check_ns = start_ns + MAX(NS_PER_S, 1000 * (now_ns() - start_ns));
+        return used < service->disk_limit;
+}
+
+static int check_disk(struct service *service, struct error *err)
+{
+        service->disk_limit = service->request.most_bytes;
+        if (share_disk(service))
+                return 0;
+
+        error_format(err, 0, "your sessions have reached the limit on disk, which is %s",
+                     settings_format_size(service->disk_limit).text);
+        return error_remedy(err, -EDQUOT,
+                            "Remove some with `hotline rm`, or have `disk` raised in %s.",
+                            settings_path());
+}
+
 static void send_progress(void *context, const struct recorder_progress *progress)
 {
-        const struct service *service = context;
+        struct service *service = context;
         uint64_t queued = 0;
+
+        share_disk(service);
 
         if (sd_bus_get_n_queued_write(service->bus, &queued) >= 0 && queued == 0)
                 sd_bus_emit_signal(service->bus, CONTROL_OBJECT, CONTROL_INTERFACE, "Progress",
@@ -56,7 +91,7 @@ static int method_start(sd_bus_message *call, void *context, _unused_ sd_bus_err
                 return -EBUSY;
 
         service->start = sd_bus_message_ref(call);
-        int r = record_request_read(&service->request, call, &err);
+        int r = record_request_read(&service->request, call, &err) ?: check_disk(service, &err);
         if (r == 0)
                 r = recorder_start(
                         service->event, service->store, &service->request,
@@ -154,23 +189,11 @@ static int on_signal(_unused_ sd_event_source *source, _unused_ const struct sig
         return 0;
 }
 
-/* A descriptor is held for each binary, and for each thread's counters. */
-static void raise_descriptor_limit(void)
-{
-        struct rlimit limit;
-        if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
-                return;
-
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 int recorder_bus_run(const struct store_path *store, struct error *err)
 {
         _cleanup_(service_free) struct service service = { .store = store,
                                                            .request = RECORD_REQUEST_DEFAULTS };
 
-        raise_descriptor_limit();
         int r = control_new_event_loop(on_signal, &service, &service.event);
         if (r >= 0)
                 r = control_open_bus(SPAWN_CHANNEL_FD, CONTROL_SERVER, service.event, &service.bus);

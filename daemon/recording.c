@@ -1,9 +1,17 @@
 #include "daemon/recording.h"
 
+#include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "daemon/session_files.h"
+#include "daemon/journal.h"
 #include "lib/base/spawn.h"
+#include "lib/base/text.h"
+
+/* A recorder that hangs would let them pile up. */
+enum {
+        MOST_WAITING_CALLS = 64
+};
 
 DEFINE_CLEANUP(struct recording *, recording_free)
 
@@ -12,10 +20,16 @@ void recording_free(struct recording *recording)
         vector_foreach(call, &recording->stop_calls)
                 sd_bus_message_unref(*call);
         vector_free(&recording->stop_calls);
+        vector_foreach(call, &recording->passed_calls)
+                sd_bus_message_unref(*call);
+        vector_free(&recording->passed_calls);
         sd_bus_message_unref(recording->first_call);
         sd_event_source_disable_unref(recording->process);
         sd_bus_close_unref(recording->bus);
         free(recording->name);
+        free(recording->mode);
+        free(recording->targets);
+        free(recording->description);
         free(recording->path);
         free(recording->problem);
         free(recording);
@@ -31,8 +45,7 @@ static void tell_recorder(const struct recording *recording, const char *verb)
 /* Answers whoever waits, and lets the recording go once nothing more can happen to it. */
 static void settle(struct recording *recording)
 {
-        if (!recording->has_finished ||
-            (recording->client_moves_file && recording->client && recording->id))
+        if (!recording_is_over(recording))
                 return;
 
         vector_foreach(call, &recording->stop_calls) {
@@ -46,38 +59,58 @@ static void settle(struct recording *recording)
                 manager_remove_recording(recording->manager, recording);
 }
 
+static struct journal_entry journal_entry_of(const struct recording *recording, int priority,
+                                             const char *event)
+{
+        return (struct journal_entry){ priority,      event,           &recording->requester,
+                                       recording->id, recording->mode, recording->targets };
+}
+
 static void finish(struct recording *recording, const char *path, const char *problem)
 {
         recording->has_finished = true;
         recording->path = strdup(path);
         recording->problem = strdup(problem);
 
-        if (recording->client && recording->id)
+        if (!recording->id)
+                return;
+
+        struct journal_entry entry =
+                journal_entry_of(recording, problem[0] ? LOG_WARNING : LOG_INFO, "finish");
+        journal_write(&entry, "session %u %s%s", recording->id,
+                      problem[0] ? "ended early: "
+                      : path[0]  ? "is complete"
+                                 : "was discarded",
+                      problem);
+        if (recording->client)
                 sd_bus_emit_signal(recording->client->bus, CONTROL_OBJECT, CONTROL_INTERFACE,
                                    "Finished", "uss", recording->id, path, problem);
+}
+
+void recording_after_recovery(struct recording *recording)
+{
+        if (!recording->awaits_recovery)
+                return;
+
+        const struct store_path *store = &recording->manager->store;
+        struct store_path path = store_file(store, STORE_FINISHED, recording->owner, recording->id);
+        struct stat status;
+        if (lstat(path.text, &status) < 0)
+                path = store_file(store, STORE_LIVE, recording->owner, recording->id);
+
+        recording->awaits_recovery = false;
+        finish(recording, path.text, "the recorder died");
+        settle(recording);
 }
 
 /* The recorder has exited and all that it sent has been read. */
 static void bury(struct recording *recording)
 {
-        const struct store_path *store = &recording->manager->store;
-        struct error err = { 0 };
-
-        if (!recording->has_finished) {
-                int r = live_sessions_recover(store, &err);
-                if (r < 0)
-                        error_print(&err, r);
-
-                struct store_path sealed =
-                        store_file(store, STORE_FINISHED, recording->owner, recording->id);
-                finish(recording,
-                       access(sealed.text, F_OK) == 0
-                               ? sealed.text
-                               : store_file(store, STORE_LIVE, recording->owner, recording->id)
-                                         .text,
-                       "the recorder died");
-        }
-        settle(recording);
+        recording->awaits_recovery = !recording->has_finished;
+        if (!recording->awaits_recovery)
+                settle(recording);
+        else if (!chore_request(&recording->manager->recovery))
+                recording_after_recovery(recording);
 }
 
 static int on_recorder_exit(_unused_ sd_event_source *source, _unused_ const siginfo_t *info,
@@ -149,10 +182,15 @@ static int on_first_answer(sd_bus_message *answer, void *context, _unused_ sd_bu
 {
         struct recording *recording = context;
 
-        if (sd_bus_message_has_signature(answer, "u"))
+        if (sd_bus_message_has_signature(answer, "u")) {
                 sd_bus_message_read(answer, "u", &recording->id);
-        else if (!sd_bus_message_is_method_error(answer, SD_BUS_ERROR_NO_REPLY))
+
+                struct journal_entry entry = journal_entry_of(recording, LOG_INFO, "start");
+                journal_write(&entry, "user %u records %s as session %u", recording->requester,
+                              recording->description, recording->id);
+        } else if (!sd_bus_message_is_method_error(answer, SD_BUS_ERROR_NO_REPLY)) {
                 finish(recording, "", "");
+        }
 
         pass_answer(recording->first_call, answer);
         recording->first_call = sd_bus_message_unref(recording->first_call);
@@ -179,10 +217,47 @@ static int start_recorder(struct recording *recording, struct error *err)
         if (r >= 0)
                 r = control_open_bus(take_fd(ours), CONTROL_CLIENT, event, &recording->bus);
         if (r >= 0)
+                r = sd_bus_set_method_call_timeout(recording->bus, CONTROL_NO_TIMEOUT);
+        if (r >= 0)
                 r = control_watch_disconnect(recording->bus, on_recorder_hangup, recording);
         if (r >= 0)
                 r = control_watch_signal(recording->bus, "Progress", on_progress, recording);
         return r < 0 ? r : control_watch_signal(recording->bus, "Finished", on_finished, recording);
+}
+
+/* PIDs, or the path of a cgroup. Returns a string to free, or NULL. */
+static char *list_targets(const struct record_request *request)
+{
+        char text[PATH_MAX] = "", link[32];
+        size_t used = 0;
+
+        vector_foreach(fd, &request->target_fds) {
+                snprintf(link, sizeof(link), "/proc/self/fd/%d", *fd);
+                if (record_request_mode(request) == RECORD_CGROUP)
+                        return readlink(link, text, sizeof(text) - 1) > 0 ? text_printable(text)
+                                                                          : NULL;
+                if (used < sizeof(text))
+                        used += snprintf(text + used, sizeof(text) - used, "%s%d", used ? " " : "",
+                                         MAX(process_fd_pid(*fd), 0));
+        }
+        return strdup(used ? text : "all");
+}
+
+static int take_request(struct recording *recording, const struct record_request *request)
+{
+        const size_t longest_description = 256;
+
+        recording->owner = request->owner;
+        recording->ends_with_client = request->ends_with_client;
+        recording->client_moves_file = request->client_moves_file;
+        recording->name = request->name ? strdup(request->name) : NULL;
+        recording->mode = strdup(request->mode);
+        recording->targets = list_targets(request);
+        recording->description = strndup(request->target, longest_description);
+        return (recording->name || !request->name) && recording->mode && recording->targets &&
+                               recording->description
+                       ? 0
+                       : -ENOMEM;
 }
 
 int recording_start(struct connection *client, sd_bus_message *call,
@@ -193,16 +268,12 @@ int recording_start(struct connection *client, sd_bus_message *call,
                 return error_no_memory(err);
         *recording = (struct recording){ .manager = client->manager,
                                          .client = client,
+                                         .requester = client->peer.uid,
                                          .owner = client->peer.uid,
                                          .first_call = sd_bus_message_ref(call) };
 
-        if (request) {
-                recording->owner = request->owner;
-                recording->ends_with_client = request->ends_with_client;
-                recording->client_moves_file = request->client_moves_file;
-                if (request->name && !(recording->name = strdup(request->name)))
-                        return error_no_memory(err);
-        }
+        if (request && take_request(recording, request) < 0)
+                return error_no_memory(err);
 
         _cleanup_(sd_bus_message_unrefp) sd_bus_message *message = NULL;
         int r = start_recorder(recording, err);
@@ -216,9 +287,13 @@ int recording_start(struct connection *client, sd_bus_message *call,
                 r = sd_bus_call_async(recording->bus, NULL, message, on_first_answer, recording,
                                       CONTROL_NO_TIMEOUT);
         if (r >= 0)
-                r = vector_push(&client->manager->recordings, recording);
-        if (r < 0)
+                r = manager_add_recording(client->manager, recording);
+        if (r < 0) {
+                /* It is then killed and reaped with its source. */
+                if (recording->process)
+                        sd_event_source_set_child_process_own(recording->process, true);
                 return error_system(err, r, "cannot start a recorder");
+        }
 
         recording = NULL;
         return 0;
@@ -226,10 +301,19 @@ int recording_start(struct connection *client, sd_bus_message *call,
 
 static int on_passed_answer(sd_bus_message *answer, void *context, _unused_ sd_bus_error *error)
 {
-        _cleanup_(sd_bus_message_unrefp) sd_bus_message *call = context;
+        struct recording *recording = context;
+        _cleanup_(sd_bus_message_unrefp) sd_bus_message *call = recording->passed_calls.items[0];
 
+        /* The recorder answers in order, and a bus that closes fails the rest alike. */
+        vector_remove_value(&recording->passed_calls, call);
         pass_answer(call, answer);
         return 0;
+}
+
+static int refuse_crowd(const struct recording *recording, sd_bus_message *call)
+{
+        return sd_bus_reply_method_errnof(
+                call, EBUSY, "too many clients are waiting for session %u", recording->id);
 }
 
 int recording_pass_call(struct recording *recording, sd_bus_message *call)
@@ -237,17 +321,21 @@ int recording_pass_call(struct recording *recording, sd_bus_message *call)
         if (recording->has_finished || !recording->bus)
                 return sd_bus_reply_method_errnof(call, ESRCH, "session %u has just ended",
                                                   recording->id);
+        if (recording->passed_calls.count == MOST_WAITING_CALLS)
+                return refuse_crowd(recording, call);
 
-        int r = sd_bus_call_method_async(recording->bus, NULL, NULL, CONTROL_OBJECT,
-                                         CONTROL_INTERFACE, sd_bus_message_get_member(call),
-                                         on_passed_answer, call, "");
+        int r = vector_reserve(&recording->passed_calls, 1);
         if (r >= 0)
-                sd_bus_message_ref(call);
-        return r;
+                r = sd_bus_call_method_async(recording->bus, NULL, NULL, CONTROL_OBJECT,
+                                             CONTROL_INTERFACE, sd_bus_message_get_member(call),
+                                             on_passed_answer, recording, "");
+        return r < 0 ? r : vector_push(&recording->passed_calls, sd_bus_message_ref(call));
 }
 
 int recording_end(struct recording *recording, sd_bus_message *call)
 {
+        if (recording->stop_calls.count == MOST_WAITING_CALLS)
+                return refuse_crowd(recording, call);
         if (vector_push(&recording->stop_calls, call) < 0)
                 return -ENOMEM;
         sd_bus_message_ref(call);

@@ -9,8 +9,12 @@ struct recording {
         struct manager *manager;
         struct connection *client; /* that started it, while it is connected */
         uint32_t id;               /* 0 until sampling is live */
+        uid_t requester;
         uid_t owner;
-        char *name; /* or NULL */
+        char *mode;        /* NULL for a probe */
+        char *targets;     /* as the kernel names them, for the journal */
+        char *description; /* as the client does */
+        char *name;        /* or NULL */
         bool ends_with_client;
         bool client_moves_file;
 
@@ -18,7 +22,9 @@ struct recording {
         sd_event_source *process;   /* until it has exited */
         sd_bus_message *first_call; /* Start or Probe, until it is answered */
         VECTOR(sd_bus_message *) stop_calls;
+        VECTOR(sd_bus_message *) passed_calls; /* that the recorder has yet to answer */
 
+        bool awaits_recovery; /* its recorder has died */
         bool has_finished;
         char *path;
         char *problem;
@@ -29,13 +35,21 @@ int recording_start(struct connection *client, sd_bus_message *call,
                     const struct record_request *request, struct error *err);
 void recording_free(struct recording *recording);
 
+/* Whether it no longer counts against its requester's limit. */
+static inline bool recording_is_over(const struct recording *recording)
+{
+        return recording->has_finished &&
+               !(recording->client_moves_file && recording->client && recording->id);
+}
+
 /* Pause or Resume. */
 int recording_pass_call(struct recording *recording, sd_bus_message *call);
 
 /* Stop or Discard. The answer comes when the session is in its last place. */
 int recording_end(struct recording *recording, sd_bus_message *call);
 
-/* The client has moved the session to `path`. This and the next two may free the recording. */
+/* The client has moved the session to `path`. This and the rest may free the recording. */
 void recording_release(struct recording *recording, const char *path);
+void recording_after_recovery(struct recording *recording);
 void recording_lose_client(struct recording *recording);
 void recording_shut_down(struct recording *recording);

@@ -2,11 +2,23 @@
 
 #include <acl/libacl.h>
 #include <sys/file.h>
+#include <sys/statvfs.h>
 
+#include "daemon/journal.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
 #define SEALING_SUFFIX "-sealed"
+#define RESERVE_SUFFIX "-reserve"
+
+/* Enough to move a full log into the database, and to add a note. */
+enum {
+        RESERVE_BYTES = 4 << 20
+};
+
+static const char *const companions[] = {
+        "-wal", "-shm", "-journal", SEALING_SUFFIX, SEALING_SUFFIX "-journal", RESERVE_SUFFIX
+};
 
 static struct store_path live_path(const struct live_session *session, const char *suffix)
 {
@@ -18,10 +30,25 @@ static struct store_path live_path(const struct live_session *session, const cha
         return path;
 }
 
+/* A link in a user's folder could lead to a file system that never answers. */
+static bool exists(const char *path)
+{
+        struct stat status;
+        return lstat(path, &status) == 0;
+}
+
+static struct store_path finished_path(const struct live_session *session)
+{
+        return store_file(&session->root, STORE_FINISHED, session->owner, session->id);
+}
+
 static int explain_store_failure(const struct store_path *root, int code, struct error *err)
 {
         error_format(err, code, "cannot write to the store %s", root->text);
-        return error_remedy(err, code, "Set HOTLINE_DIR to a folder that can be written.");
+        return error_remedy(err, code,
+                            code == -ENOSPC || code == -EDQUOT
+                                    ? "Make room there; `hotline rm` removes sessions."
+                                    : "Set HOTLINE_DIR to a folder that can be written.");
 }
 
 /* Returns the descriptor of last-id, whose lock also covers the making of a live file. */
@@ -44,9 +71,7 @@ static int take_next_id(struct live_session *session, int last_id_fd)
 
         /* The count may have been lost, and an id must not be given twice. */
         session->id = strtoul(text, NULL, 10) + 1;
-        while (access(store_file(&session->root, STORE_FINISHED, session->owner, session->id).text,
-                      F_OK) == 0 ||
-               access(live_path(session, "").text, F_OK) == 0)
+        while (exists(finished_path(session).text) || exists(live_path(session, "").text))
                 session->id++;
 
         int length = snprintf(text, sizeof(text), "%u\n", session->id);
@@ -83,11 +108,15 @@ static int make_live_folder(const struct live_session *session)
 static int open_finished_folder(const struct live_session *session)
 {
         struct store_path folder = store_folder(&session->root, STORE_FINISHED, session->owner);
-        bool is_new = mkdir(folder.text, 0700) == 0;
+        if (mkdir(folder.text, 0700) < 0 && errno != EEXIST)
+                return negative_errno();
 
+        /* Whoever made it may have died before giving it away. */
+        struct stat status;
         _cleanup_close_ int fd = open(folder.text, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-        if (fd < 0 || (is_new && (fchmod(fd, 0700) < 0 ||
-                                  fchown(fd, session->owner, session->owner_group) < 0)))
+        if (fd < 0 || fstat(fd, &status) < 0 ||
+            (status.st_uid != session->owner &&
+             (fchmod(fd, 0700) < 0 || fchown(fd, session->owner, session->owner_group) < 0)))
                 return negative_errno();
         return take_fd(fd);
 }
@@ -104,13 +133,25 @@ static int make_live_file(struct live_session *session)
         if (r < 0)
                 return r;
 
-        /* The folder keeps others out. */
+        /* The owner can open it only once it is locked, or could hold us and the store's lock up.
+         * The folder keeps others out. */
         session->lock_fd =
-                open(live_path(session, "").text, O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-        return session->lock_fd < 0 || fchmod(session->lock_fd, 0644) < 0 ||
-                               flock(session->lock_fd, LOCK_EX) < 0
+                open(live_path(session, "").text, O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        return session->lock_fd < 0 || flock(session->lock_fd, LOCK_EX) < 0 ||
+                               fchmod(session->lock_fd, 0644) < 0
                        ? negative_errno()
                        : 0;
+}
+
+/* Sets room aside, so that the session can be finished on a disk that has filled up. */
+static void reserve_room(const struct live_session *session)
+{
+        _cleanup_close_ int fd =
+                open(live_path(session, RESERVE_SUFFIX).text, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+        struct statvfs disk;
+
+        if (fd >= 0 && fstatvfs(fd, &disk) == 0)
+                fallocate(fd, 0, 0, (off_t)MIN(disk.f_bavail * disk.f_frsize / 2, RESERVE_BYTES));
 }
 
 int live_session_create(struct live_session *session, const struct store_path *root, uid_t owner,
@@ -123,9 +164,14 @@ int live_session_create(struct live_session *session, const struct store_path *r
         int r = make_live_file(session);
         r = r < 0 ? explain_store_failure(root, r, err)
                   : session_writer_create(live_path(session, "").text, &session->writer, err);
-        if (r < 0)
+        if (r < 0) {
                 live_session_discard(session);
-        return r;
+                return r;
+        }
+
+        session_writer_keep_log(session->writer);
+        reserve_room(session);
+        return 0;
 }
 
 void live_session_close(struct live_session *session)
@@ -134,53 +180,86 @@ void live_session_close(struct live_session *session)
         closep(&session->lock_fd);
 }
 
+static void remove_companions(const struct live_session *session)
+{
+        for (size_t i = 0; i < ARRAY_SIZE(companions); i++)
+                unlink(live_path(session, companions[i]).text);
+}
+
 void live_session_discard(struct live_session *session)
 {
-        static const char *const suffixes[] = { "", "-wal", "-shm", SEALING_SUFFIX };
-
-        for (size_t i = 0; i < ARRAY_SIZE(suffixes) && session->lock_fd >= 0; i++)
-                unlink(live_path(session, suffixes[i]).text);
+        if (session->lock_fd >= 0) {
+                unlink(live_path(session, "").text);
+                remove_companions(session);
+        }
         live_session_close(session);
 }
 
-static int hand_over(const struct live_session *session, const char *sealed)
+/* The file becomes the user's last of all: recovery must never open one that they could write. */
+static int hand_over(const struct live_session *session, const char *path)
 {
         _cleanup_close_ int folder_fd = open_finished_folder(session);
         if (folder_fd < 0)
                 return folder_fd;
 
-        struct store_path finished =
-                store_file(&session->root, STORE_FINISHED, session->owner, session->id);
-        _cleanup_close_ int fd = open(sealed, O_RDONLY | O_CLOEXEC);
-        bool failed = fd < 0 || fchmod(fd, 0600) < 0 ||
-                      fchown(fd, session->owner, session->owner_group) < 0 || fsync(fd) < 0 ||
-                      renameat(AT_FDCWD, sealed, folder_fd, text_basename(finished.text)) < 0;
+        _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC);
+        bool failed = fd < 0 || fchmod(fd, 0644) < 0 || fsync(fd) < 0 ||
+                      renameat(AT_FDCWD, path, folder_fd,
+                               text_basename(finished_path(session).text)) < 0 ||
+                      fchown(fd, session->owner, session->owner_group) < 0 || fchmod(fd, 0600) < 0;
         return failed ? negative_errno() : 0;
+}
+
+/* Goes back to the last commit. `problem` is why the rest was lost, or NULL. */
+static int reopen(struct live_session *session, const char *problem, struct error *err)
+{
+        session_writer_free(take_pointer(session->writer));
+        int r = session_writer_open(live_path(session, "").text, &session->writer, err);
+        if (r < 0)
+                return r;
+
+        session_writer_keep_log(session->writer);
+        if (problem)
+                session_writer_note(session->writer, "the recording ended early: %s", problem);
+        return 0;
+}
+
+static int seal(struct live_session *session, struct error *err)
+{
+        struct store_path copy = live_path(session, SEALING_SUFFIX);
+        struct error lost = { 0 };
+
+        int committed = session_writer_commit(session->writer, &lost);
+        const char *problem = committed < 0 ? error_message(&lost, committed) : NULL;
+        unlink(live_path(session, RESERVE_SUFFIX).text);
+        unlink(copy.text);
+        unlink(live_path(session, SEALING_SUFFIX "-journal").text);
+
+        int r = problem ? reopen(session, problem, err) : 0;
+        bool is_copied = r == 0 &&
+                         session_writer_seal(session->writer, copy.text, &(struct error){ 0 }) == 0;
+        if (!is_copied) {
+                unlink(copy.text);
+                r = reopen(session, problem, err)
+                            ?: session_writer_seal_in_place(session->writer, err);
+                if (r < 0)
+                        return r;
+        }
+
+        session_writer_free(take_pointer(session->writer));
+        r = hand_over(session, is_copied ? copy.text : live_path(session, "").text);
+        unlink(copy.text);
+        return r < 0 ? explain_store_failure(&session->root, r, err) : 0;
 }
 
 int live_session_seal(struct live_session *session, struct error *err)
 {
-        struct store_path sealed = live_path(session, SEALING_SUFFIX);
-        int r = 0;
-
-        if (!session->writer || session_writer_commit(session->writer, &(struct error){ 0 }) < 0) {
-                session_writer_free(take_pointer(session->writer));
-                r = session_writer_open(live_path(session, "").text, &session->writer, err);
-        }
-
-        unlink(sealed.text);
-        if (r == 0)
-                r = session_writer_seal(session->writer, sealed.text, err);
-        if (r == 0 && (r = hand_over(session, sealed.text)) < 0)
-                explain_store_failure(&session->root, r, err);
-        if (r < 0) {
-                unlink(sealed.text);
+        int r = seal(session, err);
+        if (r < 0)
                 live_session_close(session);
-                return r;
-        }
-
-        live_session_discard(session);
-        return 0;
+        else
+                live_session_discard(session);
+        return r;
 }
 
 /* Locks a live file if its recorder has gone. Readers test the lock with a shared one. */
@@ -213,15 +292,38 @@ static int recover(struct live_session *session, struct error *err)
                         ? folder.st_gid
                         : 0;
 
-        /* Its recorder died before the first commit, or just after the seal. */
-        int r = session_writer_open(live_path(session, "").text, &session->writer, err);
-        if (r == -ENODATA ||
-            access(store_file(&session->root, STORE_FINISHED, session->owner, session->id).text,
-                   F_OK) == 0) {
+        /* Its recorder may have died just after the seal, or before the first commit. */
+        int r = exists(finished_path(session).text) ? -ENODATA : reopen(session, NULL, err);
+        if (r == -ENODATA) {
                 live_session_discard(session);
                 return 0;
         }
-        return live_session_seal(session, err);
+        if (r == 0)
+                r = live_session_seal(session, err);
+        if (r == 0)
+                journal_write(&(struct journal_entry){ LOG_NOTICE, "recover", &session->owner,
+                                                       session->id },
+                              "session %u of user %u was recovered", session->id, session->owner);
+
+        live_session_close(session);
+        return r;
+}
+
+/* A session's own file is made first and removed first, so these can be nobody's. */
+static void remove_orphans(const struct store_path *root, uid_t owner)
+{
+        _cleanup_vector_ u32_vector ids = { 0 };
+
+        for (size_t i = 0; i < ARRAY_SIZE(companions); i++) {
+                char suffix[32];
+                snprintf(suffix, sizeof(suffix), SESSION_SUFFIX "%s", companions[i]);
+                file_list_numbers(store_folder(root, STORE_LIVE, owner).text, suffix, &ids);
+        }
+        vector_foreach(id, &ids) {
+                struct live_session session = { .root = *root, .id = *id, .owner = owner };
+                if (!exists(live_path(&session, "").text))
+                        remove_companions(&session);
+        }
 }
 
 int live_sessions_recover(const struct store_path *root, struct error *err)
@@ -234,6 +336,8 @@ int live_sessions_recover(const struct store_path *root, struct error *err)
 
         vector_foreach(owner, &owners) {
                 _cleanup_vector_ u32_vector ids = { 0 };
+
+                remove_orphans(root, *owner);
                 file_list_numbers(store_folder(root, STORE_LIVE, *owner).text, SESSION_SUFFIX,
                                   &ids);
 

@@ -24,7 +24,8 @@ int live_session_create(struct live_session *session, const struct store_path *r
                         gid_t owner_group, struct error *err);
 
 /* Moves the session to its owner's folder. After a failed write, that is what was last committed.
- * If it fails, the live file stays, and can be read. */
+ * Where there is no room for a compact copy, the file itself is moved. If that fails too, the live
+ * file stays, and can be read. */
 int live_session_seal(struct live_session *session, struct error *err);
 
 void live_session_discard(struct live_session *session);

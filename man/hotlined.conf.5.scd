@@ -11,7 +11,7 @@ _/etc/hotline/hotlined.conf_
 # DESCRIPTION
 
 The file has *[sections]* and *key = value* lines. Letter case, spaces and
-quotes around a value do not matter. A comment starts with *#* or *;*. Any value
+quotes around a value do not matter. A comment starts with *#* or *;*. Any number
 may be *unlimited*. Without the file, the defaults hold.
 
 A size has a unit: K, M, G or T, as powers of 1024, with or without B or iB. An
@@ -20,6 +20,14 @@ w or y.
 
 *hotlined --check-config* reports a mistake with its line, and *systemctl reload
 hotlined* applies a change to the recordings that start afterwards.
+
+# ACCESS
+
+The section *[access]* has one key.
+
+*group* = hotline
+	The name or number of the group whose members may record the whole machine,
+	a unit or a cgroup. If it is empty, only root may.
 
 # LIMITS
 
@@ -44,7 +52,8 @@ The section *[limits]* holds for each user but root.
 # RETENTION
 
 The section *[retention]* holds for everyone. A session that is being recorded
-or has a name is never removed.
+or has a name is never removed. Nor is one that cannot be read, or was written
+in the last minute.
 
 *age* = unlimited
 	Remove sessions that were last written longer ago than this.

@@ -136,6 +136,11 @@ static void check_daemon(struct checkup *checkup)
             kind == DAEMON_SERVICE ? "hotlined is running" : "hotlined starts on demand for root",
             NULL);
 
+        r = daemon_call(bus, "CheckMachine", NULL, &err, "");
+        add(checkup, "access", r < 0 ? VERDICT_LIMITED : VERDICT_OK,
+            r < 0 ? error_message(&err, r) : "you may record the whole machine",
+            r < 0 ? err.remedy : NULL);
+
         r = daemon_call(bus, "Probe", &reply, &err, "") ?: read_probe(checkup, reply);
         if (r < 0)
                 add(checkup, "BPF", VERDICT_FAILED, error_message(&err, r), err.remedy);
@@ -186,8 +191,7 @@ static int run_doctor(const struct arguments *arguments, struct error *err)
 const struct command doctor_command = {
         .name = "doctor",
         .summary = "Show what this machine can record, and how to get the rest",
-        .details =
-                "It exits with 1 if nothing can be recorded.\n\nExamples:\n  sudo hotline doctor\n",
+        .details = "It exits with 1 if nothing can be recorded.\n\nExamples:\n  hotline doctor\n",
         .options = { format_options },
         .run = run_doctor,
 };

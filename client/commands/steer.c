@@ -61,6 +61,8 @@ static int steer(const struct arguments *arguments, const char *method, uint32_t
                 _cleanup_(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
 
                 r = daemon_connect_to(kind, NULL, &bus, err);
+                if (r == -EDQUOT)
+                        return r;
                 if (r == -EACCES)
                         return error_remedy(err, r,
                                             "Run it with sudo, as the recording was started.");
@@ -117,7 +119,7 @@ const struct command pause_command = {
         .name = "pause",
         .operands = "[SESSION]",
         .summary = "Stop sampling for now",
-        .details = "Examples:\n  sudo hotline pause\n  sudo hotline pause nightly\n",
+        .details = "Examples:\n  hotline pause\n  hotline pause nightly\n",
         .options = { options },
         .most_operands = 1,
         .run = run_pause,
@@ -127,7 +129,7 @@ const struct command resume_command = {
         .name = "resume",
         .operands = "[SESSION]",
         .summary = "Go on sampling after a pause",
-        .details = "Examples:\n  sudo hotline resume\n  sudo hotline resume nightly\n",
+        .details = "Examples:\n  hotline resume\n  hotline resume nightly\n",
         .options = { options },
         .most_operands = 1,
         .run = run_resume,
@@ -137,7 +139,7 @@ const struct command stop_command = {
         .name = "stop",
         .operands = "[SESSION]",
         .summary = "End a recording, and wait until its session is saved",
-        .details = "Examples:\n  sudo hotline stop && hotline report\n  sudo hotline stop 7\n",
+        .details = "Examples:\n  hotline stop && hotline report\n  hotline stop 7\n",
         .options = { options },
         .most_operands = 1,
         .run = run_stop,

@@ -54,8 +54,12 @@ static int open_socket(const struct socket_path *path, bool is_server)
         _cleanup_close_ int folder_fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
         if (folder_fd < 0)
                 return negative_errno();
-        _cleanup_close_ int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-        if (fd < 0)
+        _cleanup_close_ int fd =
+                socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | (is_server ? SOCK_NONBLOCK : 0), 0);
+
+        /* A client waits this long for a place in a busy daemon's queue. */
+        const struct timeval patience = { .tv_sec = 20 };
+        if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) < 0)
                 return negative_errno();
 
         struct sockaddr_un address = { .sun_family = AF_UNIX };

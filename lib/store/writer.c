@@ -143,6 +143,11 @@ int session_writer_open(const char *path, struct session_writer **out, struct er
         return open_writer(path, false, out, err);
 }
 
+void session_writer_keep_log(struct session_writer *writer)
+{
+        sqlite3_db_config(writer->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+}
+
 void session_writer_free(struct session_writer *writer)
 {
         if (!writer)
@@ -221,11 +226,23 @@ int session_writer_commit(struct session_writer *writer, struct error *err)
         return outcome(writer, err);
 }
 
-int session_writer_seal(struct session_writer *writer, const char *path, struct error *err)
+static void conclude(struct session_writer *writer)
 {
         execute(writer,
                 "UPDATE session SET state = 'interrupted' WHERE state IN ('recording', 'paused')");
         execute(writer, find_roots_sql);
+}
+
+int session_writer_seal(struct session_writer *writer, const char *path, struct error *err)
+{
+        conclude(writer);
         execute_format(writer, "COMMIT; VACUUM INTO %Q; BEGIN", path);
+        return outcome(writer, err);
+}
+
+int session_writer_seal_in_place(struct session_writer *writer, struct error *err)
+{
+        conclude(writer);
+        execute(writer, "COMMIT; PRAGMA journal_mode = MEMORY; BEGIN");
         return outcome(writer, err);
 }

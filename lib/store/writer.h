@@ -13,6 +13,10 @@ int session_writer_create(const char *path, struct session_writer **out, struct 
 /* Opens a session that no other process is writing. -ENODATA if nothing was ever committed. */
 int session_writer_open(const char *path, struct session_writer **out, struct error *err);
 
+/* Leaves the log in place on closing. Without one, a WAL database cannot be read by someone who
+ * cannot write to its folder. */
+void session_writer_keep_log(struct session_writer *writer);
+
 /* Drops what has not been committed. */
 void session_writer_free(struct session_writer *writer);
 DEFINE_CLEANUP(struct session_writer *, session_writer_free)
@@ -32,3 +36,7 @@ int session_writer_commit(struct session_writer *writer, struct error *err);
 /* Commits, and copies the session to a new, compact file that needs no WAL. A session that is
  * still in the state `recording` or `paused` becomes `interrupted`. */
 int session_writer_seal(struct session_writer *writer, const char *path, struct error *err);
+
+/* The same for the file itself, which takes little room and leaves it less compact. It fails while
+ * anyone is reading the file. */
+int session_writer_seal_in_place(struct session_writer *writer, struct error *err);

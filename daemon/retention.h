@@ -1,0 +1,14 @@
+/* Keeping the store within its bounds. */
+#pragma once
+
+#include "lib/store/layout.h"
+
+/* The bytes that a user's sessions take, finished and live, leaving out the live one `except_id`.
+ */
+uint64_t store_usage(const struct store_path *root, uid_t owner, uint32_t except_id);
+
+/* Removes every user's finished sessions that are older than `age_s`, and then their oldest ones
+ * while they take more than `size_bytes`. One that has a name or cannot be read stays, and so does
+ * one that was only just written. It forks, and can take long. */
+int retention_apply(const struct store_path *root, uint64_t age_s, uint64_t size_bytes,
+                    struct error *err);
