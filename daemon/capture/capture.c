@@ -119,8 +119,7 @@ int capture_open(struct plan *plan, const struct record_request *request, struct
         int cgroup_fd = plan->mode == RECORD_CGROUP ? request->target_fds.items[0] : -1;
         int r = sampler_load(plan, cgroup_fd, &capture->sampler, err);
         if (r == 0)
-                r = cpu_events_open(plan, sampler_fds(capture->sampler).program, &capture->events,
-                                    err);
+                r = cpu_events_open(plan, sampler_fds(capture->sampler), &capture->events, err);
         if (r == 0)
                 r = has_chosen_processes(capture) ? mark_targets(capture, err)
                                                   : mark_everyone(capture, err);

@@ -12,6 +12,7 @@ struct sampling_event {
         int link_fd;
         uint64_t id;
         struct duty duty;
+        uint64_t overflows; /* that BPF had seen at the last reading */
 };
 
 struct cpu {
@@ -29,6 +30,7 @@ struct cpu_events {
         bool is_enabled;
         VECTOR(struct cpu) cpus; /* by number */
         struct sideband sideband;
+        int states_fd;
         const struct stream_sink *sink;
 };
 
@@ -103,13 +105,15 @@ static int open_cpu(struct cpu_events *events, uint32_t number, struct error *er
         return 0;
 }
 
-int cpu_events_open(struct plan *plan, int program_fd, struct cpu_events **out, struct error *err)
+int cpu_events_open(struct plan *plan, struct sampler_fds sampler, struct cpu_events **out,
+                    struct error *err)
 {
         _cleanup_(cpu_events_freep) struct cpu_events *events = malloc(sizeof(*events));
         if (!events)
                 return error_no_memory(err);
         *events = (struct cpu_events){ .plan = plan,
-                                       .program_fd = program_fd,
+                                       .program_fd = sampler.program,
+                                       .states_fd = sampler.cpu_states,
                                        .poll_fd = epoll_create1(EPOLL_CLOEXEC),
                                        .ring_size = 1 << 20 };
         if (events->poll_fd < 0)
@@ -191,6 +195,29 @@ int cpu_events_emit_changes(struct cpu_events *events, const struct stream_sink 
                              &(struct sideband_sink){ pass_change, take_throttling, events });
 }
 
+/* A hypervisor can drop a PMU's interrupt, and only the interrupt sets up the next. Setting the
+ * period does too. */
+static void restart_if_stalled(struct cpu_events *events, struct cpu *cpu, size_t index,
+                               const struct event_reading *reading)
+{
+        const uint64_t most_silent_periods = 8;
+        struct sampling_event *event = &cpu->events[index];
+        uint64_t period = events->plan->periods[index];
+        struct cpu_state seen;
+
+        if (!period || bpf_map_lookup_elem(events->states_fd,
+                                           &(uint32_t){ cpu - events->cpus.items }, &seen) < 0)
+                return;
+
+        bool is_stalled = seen.overflows[index] == event->overflows &&
+                          !event->duty.throttled_since_ns &&
+                          reading->count - event->duty.last.count > most_silent_periods * period;
+        event->overflows = seen.overflows[index];
+        if (is_stalled && ioctl(event->fd, PERF_EVENT_IOC_PERIOD, &period) == 0)
+                notes_add(&events->plan->notes, "the PMU stopped interrupting and was restarted; "
+                                                "up to 0.4 s went unsampled each time");
+}
+
 void cpu_events_measure_duty(struct cpu_events *events)
 {
         struct plan *plan = events->plan;
@@ -204,8 +231,10 @@ void cpu_events_measure_duty(struct cpu_events *events)
                          * nothing. */
                         if (!event_is_hardware(&plan->events.items[i]) && !duty->was_throttled)
                                 continue;
-                        if (event_read(cpu->events[i].fd, &reading) == 0)
-                                duty_update(duty, &reading, now_ns());
+                        if (event_read(cpu->events[i].fd, &reading) < 0)
+                                continue;
+                        restart_if_stalled(events, cpu, i, &reading);
+                        duty_update(duty, &reading, now_ns());
 
                         if (duty->was_multiplexed)
                                 notes_add(&plan->notes,

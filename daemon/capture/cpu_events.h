@@ -2,13 +2,14 @@
  * with the BPF program behind them, on each that is recorded. */
 #pragma once
 
-#include "daemon/capture/plan.h"
+#include "daemon/capture/sampler.h"
 #include "daemon/capture/sideband.h"
 
 struct cpu_events;
 
 /* `plan` must outlive the result, and gains notes as things happen. Sampling starts disabled. */
-int cpu_events_open(struct plan *plan, int program_fd, struct cpu_events **out, struct error *err);
+int cpu_events_open(struct plan *plan, struct sampler_fds sampler, struct cpu_events **out,
+                    struct error *err);
 void cpu_events_free(struct cpu_events *events);
 DEFINE_CLEANUP(struct cpu_events *, cpu_events_free)
 

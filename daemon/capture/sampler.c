@@ -227,6 +227,7 @@ struct sampler_fds sampler_fds(const struct sampler *sampler)
         return (struct sampler_fds){
                 .program = bpf_program__fd(bpf->progs.on_sample),
                 .ring = bpf_map__fd(bpf->maps.ring),
+                .cpu_states = bpf_map__fd(bpf->maps.cpu_states),
                 .counts = { bpf_map__fd(bpf->maps.counts_0), bpf_map__fd(bpf->maps.counts_1) },
                 .stacks = { bpf_map__fd(bpf->maps.stacks_0), bpf_map__fd(bpf->maps.stacks_1) },
         };

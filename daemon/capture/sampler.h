@@ -27,6 +27,7 @@ uint32_t sampler_flip(struct sampler *sampler);
 struct sampler_fds {
         int program;
         int ring;
+        int cpu_states;
         int counts[2];
         int stacks[2];
 };
