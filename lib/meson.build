@@ -17,7 +17,10 @@ base_dep = declare_dependency(
   ),
 )
 
-common_dependencies = [base_dep, sqlite, systemd, xxhash, zlib]
+# With --as-needed, only a program that decodes instructions loads these.
+decoders = [cc.find_library('Zydis'), dependency('capstone', include_type: 'system')]
+
+common_dependencies = [base_dep, decoders, sqlite, systemd, xxhash, zlib]
 common_dep = declare_dependency(
   dependencies: common_dependencies,
   link_with: static_library(
@@ -26,6 +29,9 @@ common_dep = declare_dependency(
     'control/protocol.c',
     'control/request.c',
     'control/socket.c',
+    'disassembly/arm64.c',
+    'disassembly/disassembler.c',
+    'disassembly/x86_64.c',
     'store/layout.c',
     'store/reader.c',
     'store/schema.c',
