@@ -22,6 +22,7 @@ static const struct command *const commands[] = {
         &tree_command,
         &graph_command,
         &diff_command,
+        &top_command,
         &export_command,
         &symbolize_command,
         &sql_command,

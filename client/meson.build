@@ -2,6 +2,8 @@ client_dependencies = [common_dep, dependency('dl'), dependency('jansson'), libm
 
 client_sources = files(
   'analysis/annotation.c',
+  'analysis/assembly.c',
+  'analysis/assembly_loops.c',
   'analysis/call_graph.c',
   'analysis/call_tree.c',
   'analysis/diff.c',
@@ -31,6 +33,7 @@ client_sources = files(
   'commands/start.c',
   'commands/steer.c',
   'commands/symbolize.c',
+  'commands/top.c',
   'commands/tree.c',
   'daemon_link.c',
   'debug_search.c',
@@ -55,6 +58,7 @@ client_sources = files(
   'recap.c',
   'recording_options.c',
   'renaming.c',
+  'render/assembly_table.c',
   'render/diff_view.c',
   'render/graph_view.c',
   'render/heading.c',
@@ -68,11 +72,19 @@ client_sources = files(
   'session_edit.c',
   'session_list.c',
   'targets.c',
+  'tui/browser.c',
+  'tui/draw.c',
+  'tui/feed.c',
+  'tui/janitor.c',
+  'tui/keys.c',
+  'tui/page.c',
+  'tui/screen.c',
 )
 
 # These add generated sources and libraries of their own.
 subdir('export')
 subdir('html')
+subdir('tui')
 
 client_dep = declare_dependency(
   dependencies: client_dependencies,

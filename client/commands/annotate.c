@@ -1,6 +1,7 @@
 #include "client/analysis/annotation.h"
 #include "client/commands/commands.h"
 #include "client/reading.h"
+#include "client/render/assembly_table.h"
 #include "client/render/heading.h"
 #include "client/render/numbers.h"
 
@@ -105,6 +106,84 @@ static int write_text(const struct profile *profile, struct subject subject,
         return r;
 }
 
+static int write_listing(const struct assembly_view *view, struct subject subject,
+                         const struct terminal *terminal)
+{
+        const struct session *session = view->profile->session;
+        _cleanup_(listing_free) struct listing listing = { 0 };
+        _cleanup_vector_ string_vector notes = { 0 };
+
+        int r = listing_fill(&listing, view) ?: assembly_notes(view, &notes);
+        if (r < 0)
+                return r;
+
+        terminal_line(terminal, STYLE_BOLD, "%s in %s: %s self, with what is inlined into it",
+                      subject.function_id ? session->functions.items[subject.function_id].name
+                                          : session->files.items[subject.file_id].path,
+                      module_of(session, subject)->label,
+                      format_percent(profile_percent(view->profile, &view->assembly->self)).text);
+        vector_foreach(note, &notes)
+                terminal_line(terminal, STYLE_DIM, "note: %s", *note);
+        r = listing_write(&listing, terminal);
+        fputc('\n', terminal->file);
+        return r;
+}
+
+static size_t count_subjects(const struct lookup *lookup)
+{
+        return lookup->function_ids.count ?: lookup->file_ids.count;
+}
+
+static struct subject subject_at(const struct lookup *lookup, size_t index)
+{
+        return lookup->function_ids.count
+                       ? (struct subject){ .function_id = lookup->function_ids.items[index] }
+                       : (struct subject){ .file_id = lookup->file_ids.items[index] };
+}
+
+typedef VECTOR(struct assembly) assembly_vector;
+
+static void assemblies_free(assembly_vector *assemblies)
+{
+        vector_foreach(assembly, assemblies)
+                assembly_free(assembly);
+        vector_free(assemblies);
+}
+
+static int write_assemblies(const struct profile *profile, const struct source *source,
+                            const struct lookup *lookup, enum output_format format,
+                            struct error *err)
+{
+        _cleanup_(assemblies_free) assembly_vector assemblies = { 0 };
+        _cleanup_(table_free) struct table_data table = { 0 };
+
+        int r = vector_extend_to(&assemblies, count_subjects(lookup));
+        for (size_t i = 0; i < assemblies.count && r == 0; i++)
+                r = assembly_build(profile, subject_at(lookup, i).function_id,
+                                   subject_at(lookup, i).file_id, &assemblies.items[i], err);
+        if (r < 0)
+                return r;
+
+        _cleanup_(terminal_close) struct terminal terminal = terminal_open_for(format);
+        size_t parts = 0;
+        if (format == OUTPUT_TEXT)
+                heading_write(profile, &terminal);
+
+        for (size_t i = 0; i < assemblies.count && r == 0; i++) {
+                struct assembly_view view = { profile, source, &assemblies.items[i] };
+
+                parts += view.assembly->parts.count;
+                if (format != OUTPUT_TEXT)
+                        assembly_table_add(&table, &view);
+                else if (view.assembly->parts.count > 0)
+                        r = write_listing(&view, subject_at(lookup, i), &terminal);
+        }
+
+        if (format == OUTPUT_TEXT && parts == 0)
+                terminal_line(&terminal, STYLE_PLAIN, "no instruction of it was sampled");
+        return r < 0 || format == OUTPUT_TEXT ? r : view_write(profile, &table, format, &terminal);
+}
+
 static int write_all(const struct profile *profile, const struct source *source,
                      const struct lookup *lookup, enum output_format format)
 {
@@ -115,11 +194,8 @@ static int write_all(const struct profile *profile, const struct source *source,
         if (format == OUTPUT_TEXT)
                 heading_write(profile, &terminal);
 
-        for (size_t i = 0; i < lookup->function_ids.count + lookup->file_ids.count && r == 0; i++) {
-                struct subject subject =
-                        lookup->function_ids.count
-                                ? (struct subject){ .function_id = lookup->function_ids.items[i] }
-                                : (struct subject){ .file_id = lookup->file_ids.items[i] };
+        for (size_t i = 0; i < count_subjects(lookup) && r == 0; i++) {
+                struct subject subject = subject_at(lookup, i);
                 _cleanup_(annotation_free) struct annotation annotation = { 0 };
 
                 r = annotation_build(profile, source, subject.function_id, subject.file_id,
@@ -150,8 +226,15 @@ static int run_annotate(const struct arguments *arguments, struct error *err)
                                     &lookup, err);
         if (r == 0)
                 r = source_load(&source, reading.session, err);
+        if (r == 0 && arguments_get(arguments, "asm"))
+                return write_assemblies(reading.profile, &source, &lookup, format, err);
         return r ?: write_all(reading.profile, &source, &lookup, format);
 }
+
+static const struct option_spec options[] = {
+        { "asm", 0, NULL, "show the instructions too, with the cost of each" },
+        { 0 },
+};
 
 const struct command annotate_command = {
         .name = "annotate",
@@ -163,9 +246,10 @@ const struct command annotate_command = {
                 "\n"
                 "Examples:\n"
                 "  hotline annotate hit_ball\n"
+                "  hotline annotate hit_ball --asm\n"
                 "  hotline annotate vec.h\n"
                 "  hotline annotate 'parse_.*line' -s before --format csv\n",
-        .options = { session_options, format_options, filter_options },
+        .options = { options, session_options, format_options, filter_options },
         .fewest_operands = 1,
         .most_operands = 1,
         .run = run_annotate,

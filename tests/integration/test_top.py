@@ -1,0 +1,280 @@
+"""`hotline top`, driven through tmux as a person would drive it."""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from support.made_up import Frame, MadeUpSession
+from support.programs import compile_program, wait_for
+
+SHAPES = "asm/shapes.c"
+
+
+class Terminal:
+    """A tmux of its own, where a shell runs one command and notes the terminal's state."""
+
+    def __init__(self, hotline, folder):
+        self.hotline = hotline
+        self.command = ["tmux", "-u", "-S", folder / "tmux", "-f", "/dev/null"]
+
+    def tmux(self, *arguments, check=True):
+        command = [str(word) for word in (*self.command, *arguments)]
+        env = {**self.hotline.env, "SHELL": "/bin/sh"}
+        return subprocess.run(
+            command, env=env, check=check, capture_output=True, encoding="utf-8"
+        ).stdout
+
+    def start(self, *arguments, before=""):
+        top = shlex.join(
+            ["sh", "-c", 'echo $$ >pid; exec "$@"', "sh", *self.hotline.command("top", *arguments)]
+        )
+        script = (
+            f"trap : INT; stty -g >before; {before} {top}; s=$?; stty -g >after; echo exit $s; cat"
+        )
+        self.tmux("new-session", "-d", "-x", 120, "-y", 30, "-c", Path.cwd(), script)
+
+    def screen(self):
+        return self.tmux("capture-pane", "-p")
+
+    def expect(self, pattern, absent=None):
+        """Waits for a screen that has one pattern and not the other, and returns the match."""
+        deadline = time.monotonic() + 60
+        while True:
+            screen = self.screen()
+            match = re.search(pattern, screen, re.MULTILINE)
+            if match and not (absent and re.search(absent, screen)):
+                return match
+            assert time.monotonic() < deadline, f"no {pattern} in:\n{screen}"
+            time.sleep(0.05)
+
+    def press(self, *keys):
+        self.tmux("send-keys", *keys)
+
+    def choose(self, name):
+        self.press("/", name, "Enter")
+        self.expect(rf"^>.* {name}\b[\s\S]*/{name}  Esc")
+        self.press("Enter")
+
+    def signal(self, number):
+        os.kill(int(Path("pid").read_text()), number)
+
+    def expect_exit(self, status):
+        self.expect(rf"exit {status}$")
+        assert Path("before").read_text() == Path("after").read_text()
+        assert self.tmux("display", "-p", "#{alternate_on} #{cursor_flag}") == "0 1\n"
+
+
+@pytest.fixture
+def terminal(client, folder):
+    terminal = Terminal(client, folder)
+    yield terminal
+    terminal.tmux("kill-server", check=False)
+
+
+@pytest.fixture
+def stored(folder):
+    with MadeUpSession("stored.hotline") as session:
+        session.add(["main", "parse", Frame("zap", line=2)], 50)
+        session.add(["main", "print", Frame("zap", line=3)], 10)
+        session.add(["main", "parse"], 15)
+        session.add(["main", Frame("\x1b[2J漢字\n", "libodd.so")], 5)
+        session.add(["main", "idle"], 20, process="other", pid=200)
+        session.source(["void zap() {", "\tfirst();", "\tsecond();", "}"])
+    return "-s", "stored.hotline"
+
+
+def sessions(hotline):
+    return sorted(int(path.stem) for path in hotline.store.rglob("*.hotline"))
+
+
+def test_enter_leads_from_a_live_process_to_its_instructions_and_back(hotline, terminal, processes):
+    target = processes.start(compile_program(SHAPES), 600)
+    terminal.start("-p", target.pid)
+
+    terminal.expect(rf"live, last[\s\S]*whole stacks[\s\S]*^> +100% .* {target.pid} +shapes")
+    steps = [
+        r"^>.*% +shapes$",
+        r"^>.* stir \(inlined\)",
+        r"^>.*value / by",
+        r"^>.* 0x[0-9a-f]+ +│",
+    ]
+    for step in steps:
+        terminal.press("Enter")
+        terminal.expect(step)
+    terminal.expect(r"processes › shapes \(\d+\) › shapes › stir › assembly[\s\S]*div ")
+
+    for step in reversed(steps[:-1]):
+        terminal.press("Left")
+        terminal.expect(step)
+    terminal.press("q")
+    terminal.expect_exit(0)
+    assert sessions(hotline) == [] and target.poll() is None
+
+
+def test_a_stored_session_has_the_reports_numbers_on_every_page(terminal, stored):
+    terminal.start(*stored)
+    terminal.expect(r"^> +80.0% .* program\n +20.0% .* other")
+
+    terminal.press("Enter", "f")
+    terminal.expect(
+        r"^> +60.0% .* zap .*\n +15.0% .* 65.0% +parse .*\n +5.0% .*\\x1b\[2J漢字", absent="idle"
+    )
+    terminal.press("c")
+    terminal.expect(
+        r"^> +50.0% .* called by +parse.*\n +10.0% .* called by +print.*\n +60.0% .* zap"
+    )
+    terminal.press("c")
+    terminal.expect(r"65.0% .* called by +main.*\n.* parse .*\n +50.0% .* calls +zap")
+    terminal.press("Left", "Left", "Enter")
+    terminal.expect(r"^> +50.0% .* 2 +first\(\);")
+    terminal.press("Tab")
+    terminal.expect(r"^> +10.0% .* 3 +second\(\);")
+    terminal.press("/", "void", "Enter")
+    terminal.expect(r"^> +1 +void zap")
+
+    terminal.press("?")
+    terminal.expect("callers and callees")
+    terminal.press("q")
+    terminal.expect_exit(0)
+    assert Path("stored.hotline").exists()
+
+
+def test_lists_are_sorted_searched_and_filtered(terminal, stored):
+    terminal.start(*stored, "--hide", "zap")
+    terminal.expect("processes")
+    terminal.press("f")
+    terminal.expect(r"^> +65.0% .* parse ", absent="zap")
+    terminal.press("s")
+    terminal.expect(r"^>.* main [\s\S]*sort: total")
+    terminal.press("s")
+    terminal.expect(r"idle .*\n.* main .*\n.* parse .*\n.* print [\s\S]*sort: name")
+    terminal.press("/", "PRq")
+    terminal.expect("nothing matches the search")
+    terminal.press("BSpace")
+    terminal.expect(r"^>.* print ", absent="parse")
+    terminal.press("Escape")
+    terminal.expect("parse")
+
+
+def test_it_survives_any_size_of_window(terminal, stored):
+    terminal.start(*stored)
+    terminal.expect("processes")
+    for width, height in (1, 1), (2, 9), (200, 2), (9, 4), (30, 7):
+        terminal.tmux("resize-window", "-x", width, "-y", height)
+        terminal.press("f", "Enter", "Enter", "?", "End", "PPage", *["Left"] * 4)
+    terminal.expect(r"^> +80.0%.*\n.*\n q quit")
+
+    terminal.tmux("resize-window", "-x", 100, "-y", 40)
+    terminal.expect(r"^> +80.0% +█{10} .* program$")
+    wait_for(lambda: "q quit" in terminal.screen().split("\n")[39])
+
+
+@pytest.mark.parametrize(
+    "ending, status", [("C-c", 0), (signal.SIGTERM, 143), (signal.SIGHUP, 129)]
+)
+def test_a_signal_restores_the_terminal_and_leaves_no_session(
+    hotline, terminal, processes, ending, status
+):
+    terminal.start("-p", processes.start("sleep", 600).pid)
+    terminal.expect("no samples yet|100%")
+    assert sessions(hotline) == [1]
+
+    (terminal.press if ending == "C-c" else terminal.signal)(ending)
+    terminal.expect_exit(status)
+    assert sessions(hotline) == []
+
+
+def test_even_sigkill_leaves_no_session(hotline, terminal, processes):
+    terminal.start("-p", processes.start("sleep", 600).pid)
+    terminal.expect("live")
+    assert sessions(hotline) == [1]
+
+    terminal.signal(signal.SIGKILL)
+    wait_for(lambda: not any(hotline.store.rglob("*.hotline*")))
+    assert hotline.json("list")["rows"] == []
+
+
+def test_recordings_relieve_each_other_and_the_view_stays(hotline, terminal, processes):
+    """The busy process is a child, which only the first recording sees being born."""
+    script = f"read go; {compile_program(SHAPES)} 60 & read stop; kill $!"
+    parent = processes.start("sh", "-c", script, stdin=subprocess.PIPE, bufsize=0)
+    terminal.start("-p", parent.pid, "--window", 1, "--history", 2, "--keep")
+    terminal.expect("live")
+    parent.stdin.write(b"\n")
+    try:
+        terminal.expect(r"^>.* shapes")
+        terminal.press("Enter", "f")
+        terminal.choose("stir")
+
+        def has_moved_on():
+            stored = sessions(hotline)
+            assert len(stored) <= 2
+            return stored and stored[0] >= 3
+
+        wait_for(has_moved_on, 120)
+        terminal.press("w")
+        terminal.expect(r"live, all[\s\S]*^> +\d+\.\d%.*value / by")
+        terminal.press("q")
+        kept = terminal.expect(r"kept as session (\d+)")[1]
+    finally:
+        parent.stdin.close()
+        parent.wait()
+    assert sessions(hotline) == [int(kept)]
+    assert hotline.session(kept)["state"] == "complete" and hotline.shares()["stir"] > 30
+
+
+def test_the_view_is_of_recent_cost_and_outlives_the_target(hotline, terminal, processes):
+    target = processes.start(compile_program(SHAPES), 600)
+    terminal.start("-p", target.pid, "--window", 1)
+    terminal.expect("processes")
+    terminal.press("f")
+    terminal.expect("stir")
+
+    target.send_signal(signal.SIGSTOP)
+    terminal.expect("no samples here in the last seconds")
+    terminal.press("w")
+    terminal.expect(r"live, all[\s\S]*stir")
+    terminal.press("w", "Space")
+    terminal.expect("frozen, last")
+    terminal.press("Space")
+    target.kill()
+    terminal.expect(r"complete, all[\s\S]*stir")
+    terminal.press("q")
+    terminal.expect_exit(0)
+    assert sessions(hotline) == []
+
+
+@pytest.mark.once
+def test_the_whole_machine_is_the_default(hotline, terminal, processes):
+    target = processes.start(compile_program(SHAPES), 600)
+    terminal.start("--process", target.pid, "-F", 199)
+    terminal.expect(rf"the whole machine: live[\s\S]*^> +100% .* {target.pid} +shapes")
+    terminal.press("q")
+    terminal.expect_exit(0)
+    assert sessions(hotline) == []
+
+
+def test_a_terminal_that_cannot_draw_is_refused(terminal, stored):
+    terminal.start(*stored, before="TERM=dumb")
+    terminal.expect("cannot draw on a terminal of the type 'dumb'")
+    terminal.expect_exit(1)
+
+
+@pytest.mark.parametrize(
+    "arguments, status, message",
+    [
+        (["-s", "1"], 1, "top needs a terminal"),
+        (["-s", "1", "-p", "1"], 2, "--pid is for recording"),
+        (["--time", "1s..2s"], 2, "--time is for a stored session"),
+        (["--window", "10ms"], 2, "between 1s and 1h"),
+    ],
+)
+def test_what_cannot_be_done_is_said(client, arguments, status, message):
+    assert message in client.run("top", *arguments, status=status).stderr
+    assert not client.store.exists()
