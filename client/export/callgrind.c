@@ -89,8 +89,12 @@ static int add_stack(struct listing *listing, size_t number)
                 uint32_t *known = &listing->entry_of_call.items[call];
 
                 if (!*known) {
-                        if (find_entry(listing, profile->calls.items[call].caller, function_id,
-                                       &index) < 0)
+                        uint32_t caller = profile->calls.items[call].caller;
+
+                        /* callgrind_annotate shows the calls only of lines that have an entry of
+                         * their own. */
+                        if (find_entry(listing, caller, 0, &index) < 0 ||
+                            find_entry(listing, caller, function_id, &index) < 0)
                                 return -ENOMEM;
                         *known = index + 1;
                 }

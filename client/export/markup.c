@@ -3,6 +3,10 @@
 #include "client/render/terminal.h"
 #include "lib/base/text.h"
 
+enum {
+        MOST_BYTES_PER_COLUMN = 16
+};
+
 /* Graphviz reads entities in a label too. */
 static const char *escape(enum markup markup, uint32_t character)
 {
@@ -31,8 +35,10 @@ int markup_write(FILE *file, enum markup markup, const char *text, size_t width)
         if (!printable)
                 return -ENOMEM;
 
-        bool is_cut = width > 0 && printable[text_fit(printable, width)];
-        const char *end = printable + text_fit(printable, width - is_cut);
+        /* Combining marks have no width, so the bytes need a limit of their own. */
+        size_t most_bytes = width * MOST_BYTES_PER_COLUMN;
+        bool is_cut = printable[MIN(text_fit(printable, width), most_bytes)];
+        const char *end = printable + MIN(text_fit(printable, width - is_cut), most_bytes);
         for (const char *next = printable; next < end;) {
                 const char *start = next, *escaped = escape(markup, text_next_character(&next));
                 fwrite_unlocked(escaped ?: start, 1,

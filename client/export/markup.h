@@ -8,6 +8,6 @@ enum markup {
         MARKUP_DOT
 };
 
-/* Text that is wider than `width` columns loses its end to an ellipsis. Controls are spelled as
- * they are on a terminal. Returns 0 or -ENOMEM. */
+/* Text that is wider than `width` columns, at least 1, loses its end to an ellipsis. Controls are
+ * spelled as they are on a terminal. Returns 0 or -ENOMEM. */
 int markup_write(FILE *file, enum markup markup, const char *text, size_t width);

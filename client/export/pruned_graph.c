@@ -8,7 +8,7 @@ enum {
 };
 
 /* Of what the filters left. */
-static const double least_node_share = 0.005, least_edge_share = 0.001;
+static const double least_share = 0.005;
 
 struct link {
         struct pruned_edge edge;
@@ -32,7 +32,7 @@ static int compare_selves(const void *left, const void *right)
 /* Half of the places go by self cost, or a deep chain of callers would crowd out the hot spots. */
 static int choose_nodes(const struct profile *profile, struct pruned_graph *graph)
 {
-        double least = least_node_share * (double)profile->shown.weight;
+        double least = least_share * (double)profile->shown.weight;
         size_t by_self = 0;
 
         vector_foreach(node, &graph->whole.nodes)
@@ -109,8 +109,7 @@ static void drop_light_edges(const struct profile *profile, struct pruned_graph 
         vector_foreach(edge, &graph->edges) {
                 if (edge->caller != edge->callee && !has_caller[edge->callee])
                         has_caller[edge->callee] = true;
-                else if ((double)edge->total.weight <
-                                 least_edge_share * (double)profile->shown.weight ||
+                else if ((double)edge->total.weight < least_share * (double)profile->shown.weight ||
                          ++optional > MOST_EDGES - graph->nodes.count)
                         continue;
                 graph->edges.items[kept++] = *edge;
