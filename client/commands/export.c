@@ -2,7 +2,6 @@
 
 #include <fnmatch.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 #include "client/commands/commands.h"
 #include "client/html/page.h"
@@ -61,16 +60,6 @@ static int find_format(const char *name, const char *path, const struct format *
         return error_remedy(err, -EUSAGE, "Give --format with one of: %s.", names);
 }
 
-static int check_is_not_session(const char *path, const struct session *session, struct error *err)
-{
-        struct stat output, input;
-
-        if (stat(path, &output) == 0 && stat(session->path, &input) == 0 &&
-            output.st_dev == input.st_dev && output.st_ino == input.st_ino)
-                return error_set(err, -EINVAL, "%s is the session itself, and would be lost", path);
-        return 0;
-}
-
 static int check_is_readable(const struct format *format, FILE *file, struct error *err)
 {
         if (!format->is_binary || !isatty(fileno(file)))
@@ -91,7 +80,7 @@ static int run_export(const struct arguments *arguments, struct error *err)
         if (r == 0)
                 r = reading_open(&reading, arguments, arguments_get(arguments, "session"), err);
         if (r == 0)
-                r = check_is_not_session(path, reading.session, err);
+                r = check_output_spares_session(path, reading.session, err);
         if (r == 0)
                 r = output_file_open(&output, path, err);
         if (r == 0)

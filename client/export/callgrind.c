@@ -18,6 +18,13 @@ struct entry {
         uint32_t callee_id; /* or 0 */
 };
 
+/* The calls that some stack passes through, as a tree. */
+struct link {
+        uint32_t first_callee;
+        uint32_t next_callee; /* of the same caller */
+        bool is_used;
+};
+
 struct listing {
         const struct profile *profile;
         const struct session *session;
@@ -25,10 +32,9 @@ struct listing {
         struct measures measures;
 
         struct interner entries;
-        u64_vector values;        /* for each entry, one for each measure */
-        u32_vector entry_of_call; /* plus one; of the line that makes the call */
-        u32_vector last_stack;    /* plus one, for each function */
-        u32_vector path;
+        u64_vector values;         /* for each entry, one for each measure */
+        u64_vector totals;         /* the same for each call, of the stacks that pass through it */
+        VECTOR(struct link) links; /* by call */
         struct interner objects, files, functions; /* the names that were written */
 };
 
@@ -37,9 +43,8 @@ static void listing_free(struct listing *listing)
         measures_free(&listing->measures);
         interner_free(&listing->entries);
         vector_free(&listing->values);
-        vector_free(&listing->entry_of_call);
-        vector_free(&listing->last_stack);
-        vector_free(&listing->path);
+        vector_free(&listing->totals);
+        vector_free(&listing->links);
         interner_free(&listing->objects);
         interner_free(&listing->files);
         interner_free(&listing->functions);
@@ -56,53 +61,102 @@ static int find_entry(struct listing *listing, uint32_t call, uint32_t callee_id
         }
 
         int r = interner_add(&listing->entries, &entry, sizeof(entry), index);
+        if (r <= 0)
+                return r;
+        if (vector_append(&listing->values, NULL, listing->measures.columns.count) < 0)
+                return -ENOMEM;
+
+        /* callgrind_annotate shows the calls only of lines that have a cost of their own, if only
+         * 0. */
+        entry.callee_id = 0;
+        r = interner_add(&listing->entries, &entry, sizeof(entry), &(uint32_t){ 0 });
         return r > 0 ? vector_append(&listing->values, NULL, listing->measures.columns.count) : r;
 }
 
-static void add_cost(struct listing *listing, uint32_t entry, size_t stack)
+static uint64_t *row_of(const struct listing *listing, const u64_vector *rows, uint32_t index)
 {
-        size_t count = listing->measures.columns.count;
+        return &rows->items[index * listing->measures.columns.count];
+}
 
-        for (size_t i = 0; i < count; i++)
-                listing->values.items[entry * count + i] +=
-                        measures_of_stack(&listing->measures, stack)[i];
+static void add_row(const struct listing *listing, uint64_t *sum, const uint64_t *part)
+{
+        for (size_t i = 0; i < listing->measures.columns.count; i++)
+                sum[i] += part[i];
+}
+
+static int add_own_costs(struct listing *listing)
+{
+        for (size_t i = 0; i < listing->measures.stacks.count; i++) {
+                const uint64_t *cost = measures_of_stack(&listing->measures, i);
+                uint32_t leaf = listing->measures.stacks.items[i].leaf, index;
+
+                if (find_entry(listing, leaf, 0, &index) < 0)
+                        return -ENOMEM;
+                add_row(listing, row_of(listing, &listing->values, index), cost);
+                add_row(listing, row_of(listing, &listing->totals, leaf), cost);
+                listing->links.items[leaf].is_used = true;
+        }
+        return 0;
+}
+
+static void link_calls(struct listing *listing)
+{
+        struct link *links = listing->links.items;
+
+        for (uint32_t call = listing->links.count - 1; call_is_step(call); call--) {
+                uint32_t caller = listing->profile->calls.items[call].caller;
+                if (!links[call].is_used)
+                        continue;
+
+                add_row(listing, row_of(listing, &listing->totals, caller),
+                        row_of(listing, &listing->totals, call));
+                links[call].next_callee = links[caller].first_callee;
+                links[caller].first_callee = call;
+                links[caller].is_used = true;
+        }
 }
 
 /* Readers take a function's total to be the sum of the calls to it. So every stack starts with a
- * call from its end, and under recursion only the outermost call to a function bears the cost. */
-static int add_stack(struct listing *listing, size_t number)
+ * call from its `end`, and under recursion only the outermost call to a function bears the cost. */
+static int add_calls_from(struct listing *listing, uint32_t end)
 {
         const struct profile *profile = listing->profile;
-        uint32_t leaf = listing->measures.stacks.items[number].leaf, index;
-
-        if (find_entry(listing, leaf, 0, &index) < 0)
+        const struct link *links = listing->links.items;
+        _cleanup_vector_ u32_vector depth_of_function = { 0 };
+        if (vector_extend_to(&depth_of_function, listing->session->functions.count) < 0)
                 return -ENOMEM;
-        add_cost(listing, index, number);
 
-        for (uint32_t call = leaf; call_is_step(call); call = profile->calls.items[call].caller)
-                if (vector_push(&listing->path, call) < 0)
-                        return -ENOMEM;
-
-        while (listing->path.count > 0) {
-                uint32_t call = listing->path.items[--listing->path.count];
-                uint32_t function_id = profile_location(profile, call)->function_id;
-                uint32_t *known = &listing->entry_of_call.items[call];
-
-                if (!*known) {
-                        uint32_t caller = profile->calls.items[call].caller;
-
-                        /* callgrind_annotate shows the calls only of lines that have an entry of
-                         * their own. */
-                        if (find_entry(listing, caller, 0, &index) < 0 ||
-                            find_entry(listing, caller, function_id, &index) < 0)
-                                return -ENOMEM;
-                        *known = index + 1;
+        for (uint32_t caller = end, call = links[end].first_callee, index; call || caller != end;) {
+                if (!call) {
+                        depth_of_function.items[profile_location(profile, caller)->function_id]--;
+                        call = links[caller].next_callee;
+                        caller = profile->calls.items[caller].caller;
+                        continue;
                 }
-                if (listing->last_stack.items[function_id] != number + 1)
-                        add_cost(listing, *known - 1, number);
-                listing->last_stack.items[function_id] = number + 1;
+
+                uint32_t function_id = profile_location(profile, call)->function_id;
+                if (find_entry(listing, caller, function_id, &index) < 0)
+                        return -ENOMEM;
+                if (depth_of_function.items[function_id]++ == 0)
+                        add_row(listing, row_of(listing, &listing->values, index),
+                                row_of(listing, &listing->totals, call));
+                caller = call;
+                call = links[call].first_callee;
         }
         return 0;
+}
+
+static int add_entries(struct listing *listing)
+{
+        size_t count = listing->profile->calls.count;
+
+        if (measures_build(listing->profile, false, &listing->measures) < 0 ||
+            vector_extend_to(&listing->totals, count * listing->measures.columns.count) < 0 ||
+            vector_extend_to(&listing->links, count) < 0 || add_own_costs(listing) < 0)
+                return -ENOMEM;
+
+        link_calls(listing);
+        return add_calls_from(listing, CALL_ROOT) ?: add_calls_from(listing, CALL_TRUNCATED);
 }
 
 /* A name is spelled once and then goes by its number. `owner` keeps equal names apart, since
@@ -213,7 +267,7 @@ static int write_entries(struct listing *listing)
                 fprintf(listing->file, "%u", entry->line);
                 for (size_t i = 0; i < count; i++)
                         fprintf(listing->file, " %" PRIu64,
-                                listing->values.items[*index * count + i]);
+                                row_of(listing, &listing->values, *index)[i]);
                 fputc('\n', listing->file);
         }
         return 0;
@@ -245,10 +299,9 @@ static int write_head(struct listing *listing)
 
         fputs("\nsummary:", file);
         for (size_t i = 0; i < measures->columns.count; i++) {
-                uint64_t sum = 0;
-                for (size_t stack = 0; stack < measures->stacks.count; stack++)
-                        sum += measures_of_stack(measures, stack)[i];
-                fprintf(file, " %" PRIu64, sum);
+                fprintf(file, " %" PRIu64,
+                        row_of(listing, &listing->totals, CALL_ROOT)[i] +
+                                row_of(listing, &listing->totals, CALL_TRUNCATED)[i]);
         }
         fputc('\n', file);
         return 0;
@@ -258,13 +311,7 @@ int export_callgrind(const struct profile *profile, FILE *file, struct error *er
 {
         _cleanup_(listing_free) struct listing listing = { profile, profile->session, file };
 
-        int r = measures_build(profile, false, &listing.measures) ?: vector_extend_to(&listing.entry_of_call, profile->calls.count) ?: vector_extend_to(&listing.last_stack, profile->session->functions.count);
-        for (size_t i = 0; i < listing.measures.stacks.count && r == 0; i++)
-                r = add_stack(&listing, i);
-        if (r == 0)
-                r = write_head(&listing);
-        if (r == 0)
-                r = write_entries(&listing);
+        int r = add_entries(&listing) ?: write_head(&listing) ?: write_entries(&listing);
 
         /* callgrind_annotate stumbles over a file that has no function. */
         if (r == 0 && listing.measures.stacks.count == 0) {

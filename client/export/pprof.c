@@ -11,8 +11,9 @@
 #include "lib/base/interner.h"
 #include "lib/base/text.h"
 
-/* A session does not keep where a binary was loaded. Each mapping gets a range of its own, in which
- * the bits below these are the address that objdump gives. */
+/* A session does not keep where a binary was loaded. The program has the addresses that objdump
+ * gives, which is all that Go's pprof can disassemble. Any other mapping has its id above these
+ * bits. */
 enum {
         ADDRESS_BITS = 48
 };
@@ -20,6 +21,12 @@ enum {
 struct mapping {
         uint32_t module_id;
         uint32_t segment_id; /* 0 for code that is not in a file */
+};
+
+/* A call's frame, and the first call outside it. */
+struct hop {
+        uint32_t frame_id;
+        uint32_t next;
 };
 
 struct task_names {
@@ -30,6 +37,7 @@ struct task_names {
 struct encoder {
         const struct profile *profile;
         const struct session *session;
+        uint32_t program_id; /* a module, or 0 */
         struct measures measures;
         struct gzip gzip;
         bool is_out_of_memory; /* sticks, so that a message can be filled in one expression */
@@ -39,6 +47,7 @@ struct encoder {
         struct interner mappings;
         byte_vector written_frames; /* a frame's id is that of its location */
         VECTOR(struct task_names) names_of_thread;
+        VECTOR(struct hop) hops; /* by call */
         u64_vector path;
 };
 
@@ -51,6 +60,7 @@ static void encoder_free(struct encoder *encoder)
         interner_free(&encoder->mappings);
         vector_free(&encoder->written_frames);
         vector_free(&encoder->names_of_thread);
+        vector_free(&encoder->hops);
         vector_free(&encoder->path);
 }
 
@@ -119,9 +129,11 @@ static uint64_t function_id(struct encoder *encoder, const struct location_row *
         return index + 1;
 }
 
-static uint64_t mapped_address(uint64_t mapping_id, uint64_t address)
+static uint64_t mapped_address(const struct encoder *encoder, uint64_t mapping_id,
+                               uint32_t module_id, uint64_t address)
 {
-        return mapping_id << ADDRESS_BITS | (address & ((1ULL << ADDRESS_BITS) - 1));
+        return (module_id == encoder->program_id ? 0 : mapping_id << ADDRESS_BITS) |
+               (address & ((1ULL << ADDRESS_BITS) - 1));
 }
 
 static void place_location(struct encoder *encoder, const struct frame_row *frame,
@@ -143,20 +155,29 @@ static void place_location(struct encoder *encoder, const struct frame_row *fram
 
         intern(encoder, &encoder->mappings, &mapping, sizeof(mapping), &index);
         location->mapping_id = index + 1;
-        location->address = module->is_kernel ? 0 : mapped_address(index + 1, address);
+        location->address =
+                module->is_kernel ? 0
+                                  : mapped_address(encoder, index + 1, mapping.module_id, address);
 }
 
-/* The filters leave the same steps of a frame in every stack. Returns the call after them. */
-static uint32_t skip_frame(const struct profile *profile, uint32_t call)
+/* The filters leave the same steps of a frame in every stack, so a frame is always one location. */
+static int find_hops(struct encoder *encoder)
 {
-        const struct location_row *inner, *outer = profile_location(profile, call);
+        const struct profile *profile = encoder->profile;
+        if (vector_extend_to(&encoder->hops, profile->calls.count) < 0)
+                return -ENOMEM;
 
-        do {
-                inner = outer;
-                call = profile->calls.items[call].caller;
-                outer = profile_location(profile, call);
-        } while (call_is_step(call) && outer->frame_id == inner->frame_id && outer > inner);
-        return call;
+        for (uint32_t call = CALL_TRUNCATED + 1; call < profile->calls.count; call++) {
+                const struct call *step = &profile->calls.items[call];
+                struct hop hop = { profile_location(profile, call)->frame_id, step->caller };
+                bool is_inlined_into_caller =
+                        encoder->hops.items[step->caller].frame_id == hop.frame_id &&
+                        profile->calls.items[step->caller].location > step->location;
+
+                encoder->hops.items[call] =
+                        is_inlined_into_caller ? encoder->hops.items[step->caller] : hop;
+        }
+        return 0;
 }
 
 static int write_location(struct encoder *encoder, uint32_t call, uint32_t end)
@@ -204,15 +225,15 @@ static uint64_t truncated_location_id(struct encoder *encoder)
 static int trace_path(struct encoder *encoder, uint32_t call)
 {
         encoder->path.count = 0;
-        for (uint32_t next; call_is_step(call); call = next) {
-                uint32_t frame_id = profile_location(encoder->profile, call)->frame_id;
+        while (call_is_step(call)) {
+                struct hop hop = encoder->hops.items[call];
 
-                next = skip_frame(encoder->profile, call);
-                if (vector_push(&encoder->path, frame_id) < 0 ||
-                    (!encoder->written_frames.items[frame_id] &&
-                     write_location(encoder, call, next) < 0))
+                if (vector_push(&encoder->path, hop.frame_id) < 0 ||
+                    (!encoder->written_frames.items[hop.frame_id] &&
+                     write_location(encoder, call, hop.next) < 0))
                         return -ENOMEM;
-                encoder->written_frames.items[frame_id] = true;
+                encoder->written_frames.items[hop.frame_id] = true;
+                call = hop.next;
         }
         return call == CALL_TRUNCATED ? vector_push(&encoder->path, truncated_location_id(encoder))
                                       : 0;
@@ -267,9 +288,10 @@ static void write_mapping(struct encoder *encoder, uint32_t index)
         Pprof__Mapping mapping = PPROF__MAPPING__INIT;
 
         mapping.id = index + 1;
-        mapping.start = mapped_address(mapping.id, segment->address);
-        mapping.end = key->segment_id ? mapping.start + segment->size
-                                      : mapped_address(mapping.id, UINT64_MAX);
+        mapping.start = mapped_address(encoder, mapping.id, key->module_id, segment->address);
+        mapping.end = key->segment_id
+                              ? mapping.start + segment->size
+                              : mapped_address(encoder, mapping.id, key->module_id, UINT64_MAX);
         mapping.file_offset = segment->file_offset;
         mapping.path = string_index(encoder, binary->path ?: binary->name);
         mapping.build_id = string_index(encoder, binary->build_id);
@@ -280,25 +302,30 @@ static void write_mapping(struct encoder *encoder, uint32_t index)
         write_item(encoder, mappings, &mapping);
 }
 
-/* pprof takes the first mapping for the program, so that is the hottest program. */
+/* pprof takes the first mapping for the program. */
 static void write_mappings(struct encoder *encoder)
 {
         size_t first = 0, count = encoder->mappings.keys.count;
-        uint64_t best = 0;
 
-        for (size_t i = 0; i < count; i++) {
-                const struct mapping *mapping = interner_key(&encoder->mappings, i);
-                uint64_t rank = encoder->profile->trust.by_module.items[mapping->module_id] + 1;
-
-                if (rank > best &&
-                    code_kind_of(&encoder->session->modules.items[mapping->module_id]) ==
-                            CODE_PROGRAM) {
-                        best = rank;
-                        first = i;
-                }
-        }
+        while (first < count &&
+               ((const struct mapping *)interner_key(&encoder->mappings, first))->module_id !=
+                       encoder->program_id)
+                first++;
         for (size_t i = 0; i < count; i++)
                 write_mapping(encoder, (first + i) % count);
+}
+
+/* Of several, it is the hottest. */
+static uint32_t find_program(const struct profile *profile)
+{
+        const uint64_t *samples = profile->trust.by_module.items;
+        uint32_t best = 0;
+
+        for (uint32_t id = 1; id < profile->session->modules.count; id++)
+                if (code_kind_of(&profile->session->modules.items[id]) == CODE_PROGRAM &&
+                    (!best || samples[id] > samples[best]))
+                        best = id;
+        return best;
 }
 
 static Pprof__Measure describe_measure(struct encoder *encoder, const struct measure *column)
@@ -347,9 +374,10 @@ static int write_head(struct encoder *encoder)
 int export_pprof_to_memory(const struct profile *profile, byte_vector *out, struct error *err)
 {
         const struct session *session = profile->session;
-        _cleanup_(encoder_free) struct encoder encoder = { profile, session };
+        _cleanup_(encoder_free) struct encoder encoder = { profile, session,
+                                                           find_program(profile) };
 
-        if (measures_build(profile, true, &encoder.measures) < 0 ||
+        if (measures_build(profile, true, &encoder.measures) < 0 || find_hops(&encoder) < 0 ||
             vector_extend_to(&encoder.written_frames, session->frames.count + 1) < 0 ||
             vector_extend_to(&encoder.names_of_thread, session->threads.count) < 0 ||
             gzip_begin(&encoder.gzip, out) < 0 || write_head(&encoder) < 0 ||

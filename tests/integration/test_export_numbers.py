@@ -200,7 +200,7 @@ def test_a_recording_keeps_its_lines_inlines_and_binaries(hotline):
     assert re.search(r"Build ID: \w+", read("readelf", "-n", ray))[0] in top
 
     # This works only if the mapping leads pprof from each address to the instruction in the file.
-    listing = pprof("p.pb.gz", "-sample_index=samples", "-disasm=^nearest$")
+    listing = pprof("p.pb.gz", "-sample_index=samples", "-disasm=nearest")
     counts = re.findall(r"(?m)^ +(\d+) +\d+ +[0-9a-f]+: ", listing)
     assert sum(map(int, counts)) == reported(hotline, "self_samples", "--no-inline")["nearest"]
 
