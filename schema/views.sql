@@ -1,5 +1,20 @@
 -- Views for people who write SQL. They give the same numbers as `hotline report`.
 
+-- What each binary is called in a report. Copies of one build are one module, and different
+-- builds with one name are numbered.
+CREATE VIEW modules AS
+WITH
+  builds AS (
+    SELECT id, name, min(id) OVER (
+      PARTITION BY name, build_id, iif(build_id IS NULL, iif(kind = 'elf', id, 0), detail)
+    ) AS module_id
+    FROM binaries),
+  numbered AS (
+    SELECT *, dense_rank() OVER (PARTITION BY name ORDER BY module_id) AS number FROM builds)
+SELECT id AS binary_id, module_id,
+       name || iif(max(number) OVER (PARTITION BY name) > 1, ' #' || number, '') AS module
+FROM numbered;
+
 -- Self cost by the innermost function and line of each sampled address. Samples and weight are
 -- the first event's.
 CREATE VIEW self_costs AS
@@ -20,7 +35,7 @@ GROUP BY 1, 2, 3, 4, 5;
 
 CREATE VIEW hot_functions AS
 SELECT coalesce(functions.name, '[unknown]') AS function,
-       binaries.name AS module,
+       module,
        coalesce(min(is_inlined), 0) AS inlined,
        sum(samples) AS self_samples,
        100.0 * sum(weight) / (SELECT weight FROM events WHERE id = 1) AS self_pct,
@@ -30,16 +45,17 @@ SELECT coalesce(functions.name, '[unknown]') AS function,
        iif(1.0 / sum(cycle_samples) + 1.0 / sum(instruction_samples) <= 0.04,
            1.0 * sum(cycle_weight) / sum(instruction_weight), NULL) AS cpi
 FROM self_costs
-JOIN binaries ON binaries.id = self_costs.binary_id
+JOIN modules ON modules.binary_id = self_costs.binary_id
 LEFT JOIN functions ON functions.id = function_id
-GROUP BY binaries.id, function_id
+LEFT JOIN files ON files.id = functions.file_id
+GROUP BY module_id, functions.name, symbol, files.path, functions.line
 ORDER BY sum(weight) DESC, function;
 
 CREATE VIEW hot_lines AS
 SELECT files.path AS file,
        self_costs.line AS line,
        functions.name AS function,
-       binaries.name AS module,
+       module,
        sum(samples) AS self_samples,
        100.0 * sum(weight) / (SELECT weight FROM events WHERE id = 1) AS self_pct,
        iif('cycles' IN (SELECT name FROM events), sum(cycle_weight), NULL) AS cycles,
@@ -47,13 +63,13 @@ SELECT files.path AS file,
          AS instructions,
        iif(1.0 / sum(cycle_samples) + 1.0 / sum(instruction_samples) <= 0.04,
            1.0 * sum(cycle_weight) / sum(instruction_weight), NULL) AS cpi,
-       source_lines.text AS source
+       max(source_lines.text) AS source
 FROM self_costs
-JOIN binaries ON binaries.id = self_costs.binary_id
+JOIN modules ON modules.binary_id = self_costs.binary_id
 JOIN functions ON functions.id = function_id
 JOIN files ON files.id = self_costs.file_id
 LEFT JOIN source_lines ON source_lines.file_id = files.id AND source_lines.line = self_costs.line
-GROUP BY files.id, self_costs.line, function_id
+GROUP BY module_id, files.path, self_costs.line, functions.name, symbol, functions.line
 ORDER BY sum(weight) DESC, file, line;
 
 -- One row for each thread, event and stack. A stack reads from the root to the leaf.

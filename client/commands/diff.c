@@ -61,8 +61,7 @@ static int write_table(const struct arguments *arguments, const struct request *
                            request->format, &terminal);
         if (r == 0 && count < diff->rows.count)
                 terminal_line(&terminal, STYLE_DIM,
-                              "%s within noise or under 1%%; --all shows every row",
-                              format_integer(diff->rows.count - count).text);
+                              "changes within noise or under 1%% are left out; --all shows them");
         return r;
 }
 

@@ -111,6 +111,7 @@ const struct command sql_command = {
                 "                 instructions, cpi, source\n"
                 "  stacks         process, pid, thread, tid, event, stack, complete, samples, "
                 "weight\n"
+                "  modules        binary_id, module_id, module\n"
                 "\n"
                 "Tables: session, events, notes, processes, threads, binaries, segments, files,\n"
                 "functions, frames, locations, truncations, nodes, samples, source_lines, code.\n"
