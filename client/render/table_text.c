@@ -180,6 +180,7 @@ static void fit(struct layout *layout, size_t limit)
         drop_columns(layout, limit, SHOW_COUNT);
         narrow_names(layout, limit, NARROWEST_NAME / 2);
         drop_columns(layout, limit, SHOW_SECONDS);
+        drop_columns(layout, limit, SHOW_TEXT);
         narrow_names(layout, limit, NARROWEST_NAME / 4);
 }
 
@@ -187,7 +188,7 @@ static void fit(struct layout *layout, size_t limit)
 static int file_likeness(const char *word, size_t length)
 {
         static const char sources[] =
-                " c cc cpp cxx C m mm f f90 F90 f95 rs go java adb d cu s S py R js pl rb sh ";
+                " c cc cpp cxx C m mm f f90 F90 f95 rs go java adb cu s S py R js pl rb sh ";
         const char *dot = memrchr(word, '.', length);
         char ending[8];
 

@@ -190,7 +190,7 @@ def on_terminal(client, *arguments, **env):
 
 def test_colour_and_the_pager_are_for_text_on_a_terminal(client, session):
     report, pager = words("report"), dict(HOTLINE_PAGER="sed s/^/paged:/")
-    assert "\033[31m█" in on_terminal(client, *report)
+    assert "\033[31m█" in on_terminal(client, *report, "--by=cpu")
     assert "\033" not in on_terminal(client, *report, TERM="dumb")
     plain = on_terminal(client, *report, NO_COLOR="1")
     assert "\033" not in plain and 60 < max(map(len, plain.splitlines())) <= 70
@@ -230,7 +230,10 @@ def test_a_file_that_is_not_a_session_is_refused(client, session, folder):
     change("CREATE TABLE other (x)", "foreign")
     os.mkfifo("fifo")
     for path in ("./empty", "./text", "./foreign", "./fifo", "./"):
-        assert "is not a hotline session" in client.run("report", "-s", path, status=1).stderr
+        for command in (["report", "-s"], ["rm"]):
+            assert (
+                "not a hotline session" in client.run(*command, path, status=1, timeout=30).stderr
+            )
     assert "No such file" in client.run("report", "-s", "./missing", status=1).stderr
 
     change("PRAGMA user_version = 99")
