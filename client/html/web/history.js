@@ -1,0 +1,48 @@
+// Cost over time, in bins that begin and end where the session's buckets do.
+
+import { threadsIn } from "./slice.js";
+
+/** @typedef {import("./profile.js").Profile} Profile */
+
+/**
+ * The least of 1, 2, 5, 10, 20... times `unit` that is at least `wanted`.
+ * @param {number} wanted
+ * @param {number} unit
+ */
+export function roundStep(wanted, unit) {
+  for (let scale = unit; ; scale *= 10)
+    for (const factor of [1, 2, 5]) if (scale * factor >= wanted) return scale * factor;
+}
+
+/** @param {Profile} profile */
+export function divideTime({ session, recording, samples }) {
+  const mostBins = 240;
+  let lengthNs = Math.max(1, session.duration_s * 1e9);
+
+  for (let row = 0; row < samples.count; row++)
+    if (samples.timeNs[row] >= lengthNs) lengthNs = samples.timeNs[row] + recording.bucketNs + 1;
+  const binNs = roundStep(lengthNs / mostBins, Math.max(1, recording.bucketNs));
+  return { lengthNs, binNs, count: Math.ceil(lengthNs / binNs) };
+}
+
+/**
+ * The weight in each bin of each group of modules, by where the samples were taken.
+ * @param {Profile} profile
+ * @param {ReturnType<typeof divideTime>} bins
+ * @param {import("./slice.js").Scope | null} scope
+ * @param {number[]} groupOfModule
+ * @param {number} groupCount
+ */
+export function weighBins(profile, bins, scope, groupOfModule, groupCount) {
+  const { samples, calls, locations, functions, events } = profile;
+  const isKept = threadsIn(profile, scope);
+  const groups = Array.from({ length: groupCount }, () => new Float64Array(bins.count));
+  const groupAt = locations.function.map((id) => groupOfModule[functions[id].module]);
+
+  for (let row = 0; row < samples.count; row++) {
+    if (samples.event[row] !== events.main || !isKept[samples.thread[row]]) continue;
+    const weights = groups[groupAt[calls.location[samples.call[row]]]];
+    weights[Math.floor(samples.timeNs[row] / bins.binNs)] += samples.weight[row];
+  }
+  return groups;
+}

@@ -1,0 +1,60 @@
+// The lines of a function with what each cost, as in analysis/annotation.c.
+
+import { Cost } from "./cost.js";
+import { tallyLines } from "./tally.js";
+
+/**
+ * @typedef {object} ListedLine
+ * @property {"line" | "file" | "gap"} kind
+ * @property {number} file 0, with line 0, for cost that has no line.
+ * @property {number} line
+ * @property {Cost} self
+ * @property {Cost} total
+ */
+
+const LINES_AROUND = 3;
+const LONGEST_FILLED_GAP = 40;
+
+/**
+ * Each file's heading, its lines that have a cost, and the text around them.
+ * @param {import("./slice.js").Slice} slice
+ * @param {number} functionId
+ */
+export function listFunction(slice, functionId) {
+  const { functions, files } = slice.profile;
+  const start = functions[functionId];
+  const nothing = new Cost();
+  const costed = tallyLines(slice)
+    .filter((row) => row.function === functionId)
+    .sort((a, b) => a.file - b.file || a.line - b.line);
+
+  /** @type {ListedLine[]} */
+  const listed = [];
+  /** @type {(kind: ListedLine["kind"], file: number, line: number) => void} */
+  const add = (kind, file, line) => listed.push({ kind, file, line, self: nothing, total: nothing });
+  /** @type {(file: number, first: number, end: number) => void} */
+  const addText = (file, first, end) => {
+    for (let line = first; line < end; line++) if (files[file].lines.has(line)) add("line", file, line);
+  };
+
+  costed.forEach(({ file, line, self, total }, i) => {
+    let first = line - LINES_AROUND;
+    if (i > 0 && costed[i - 1].file === file) {
+      first = costed[i - 1].line + 1;
+    } else {
+      add("file", file, 0);
+      if (start.file === file && start.line && start.line <= line) first = start.line;
+    }
+
+    if (line - first >= LONGEST_FILLED_GAP) {
+      addText(file, first, first + LINES_AROUND);
+      add("gap", file, 0);
+      first = line - LINES_AROUND;
+    }
+    addText(file, first, line);
+    listed.push({ kind: "line", file, line, self, total });
+    if (i + 1 === costed.length || costed[i + 1].file !== file)
+      addText(file, line + 1, line + 1 + LINES_AROUND);
+  });
+  return listed;
+}

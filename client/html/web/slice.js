@@ -1,0 +1,116 @@
+// The samples that the reader has selected. Every view takes its numbers from here.
+
+import { Cost } from "./cost.js";
+
+/**
+ * @typedef {import("./profile.js").Profile} Profile
+ * @typedef {{fromNs: number, untilNs: number}} TimeRange As --time takes it.
+ * @typedef {{process: number, tid: number | null}} Scope A process, or one thread of it.
+ */
+
+/**
+ * @param {Profile} profile
+ * @param {Scope | null} scope
+ * @returns {Uint8Array} 1 for each thread in the scope.
+ */
+export function threadsIn(profile, scope) {
+  return Uint8Array.from(profile.threads, ({ process, tid }) =>
+    Number(!scope || (process === scope.process && (scope.tid === null || tid === scope.tid)))
+  );
+}
+
+export class Slice {
+  /**
+   * @param {Profile} profile
+   * @param {TimeRange | null} range
+   * @param {Scope | null} scope
+   */
+  constructor(profile, range, scope) {
+    const { events, calls, samples, whole } = profile;
+    const { fromNs, untilNs } = range || { fromNs: 0, untilNs: Infinity };
+    const isKept = threadsIn(profile, scope);
+
+    /** @type {(table: typeof samples, row: number) => boolean} */
+    const selects = ({ timeNs, thread }, row) =>
+      timeNs[row] >= fromNs && timeNs[row] < untilNs && isKept[thread[row]] === 1;
+
+    this.profile = profile;
+    this.isNarrowed = Boolean(range || scope);
+
+    // For each call, the fields of a Cost summed over all the calls before it. In preorder, both
+    // the self and the total cost of a call are then a difference of two entries.
+    const measured = [events.main];
+    if (events.cycles || events.instructions) measured.push(events.cycles, events.instructions);
+    const stride = (this.stride = 2 * measured.length);
+    const sums = (this.sums = new Float64Array((calls.count + 1) * stride));
+
+    /** @type {Map<number, Cost>} By thread id, in the order of their first samples. */
+    this.threads = new Map();
+
+    for (let row = 0; row < samples.count; row++) {
+      if (!selects(samples, row)) continue;
+
+      for (let i = 0, at = (samples.call[row] + 1) * stride; i < measured.length; i++, at += 2) {
+        if (samples.event[row] !== measured[i]) continue;
+        sums[at] += samples.samples[row];
+        sums[at + 1] += samples.weight[row];
+      }
+      let cost = this.threads.get(samples.thread[row]);
+      if (!cost) this.threads.set(samples.thread[row], (cost = new Cost()));
+      cost.addSample(events, samples, row);
+    }
+    for (let i = stride; i < sums.length; i++) sums[i] += sums[i - stride];
+
+    /** The part of `whole` that the page has stacks for. */
+    this.shown = new Cost();
+    this.addCalls(this.shown, 0, calls.count);
+
+    /** 100%. */
+    this.whole = whole ? new Cost() : this.shown;
+    for (let row = 0; whole && row < whole.count; row++)
+      if (selects(whole, row)) this.whole.addSample(events, whole, row);
+  }
+
+  /**
+   * Adds the self cost of a range of calls.
+   * @param {Cost} cost
+   * @param {number} first
+   * @param {number} end
+   */
+  addCalls(cost, first, end) {
+    const { sums, stride } = this;
+    const low = first * stride;
+    const high = end * stride;
+
+    cost.samples += sums[high] - sums[low];
+    cost.weight += sums[high + 1] - sums[low + 1];
+    if (stride === 2) return;
+    cost.cycleSamples += sums[high + 2] - sums[low + 2];
+    cost.cycles += sums[high + 3] - sums[low + 3];
+    cost.instructionSamples += sums[high + 4] - sums[low + 4];
+    cost.instructions += sums[high + 5] - sums[low + 5];
+  }
+
+  /**
+   * Whether a sample of any event ends in a range of calls.
+   * @param {number} first
+   * @param {number} end
+   */
+  hasSamples(first, end) {
+    const { sums, stride } = this;
+    for (let i = 0; i < stride; i += 2)
+      if (sums[end * stride + i] !== sums[first * stride + i]) return true;
+    return false;
+  }
+
+  /** @param {Cost} cost */
+  percent(cost) {
+    return this.whole.weight ? (100 * cost.weight) / this.whole.weight : null;
+  }
+
+  /** @param {Cost} cost */
+  seconds(cost) {
+    const { secondsPerWeight } = this.profile.events;
+    return secondsPerWeight === null ? null : cost.weight * secondsPerWeight;
+  }
+}

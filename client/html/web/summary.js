@@ -1,0 +1,133 @@
+// The first tab: the totals, the notes, and the hottest of each table.
+
+import { functionColumn, lineName, sourceColumn } from "./columns.js";
+import { fill, make, makeButton } from "./dom.js";
+import { formatFixed, formatInteger, formatPercent, formatScaled, formatSeconds } from "./format.js";
+import { functionTable, lineTable, moduleTable, processTable, threadTable } from "./tables.js";
+
+/**
+ * @typedef {import("./app.js").App} App
+ * @typedef {import("./dom.js").Content} Content
+ */
+
+/** @param {App} app */
+function makeTotals({ profile, slice, state }) {
+  const { events, session } = profile;
+  const { shown } = slice;
+  const { fromNs, untilNs } = state.range || { fromNs: 0, untilNs: Infinity };
+  const wall = Math.max(0, Math.min(untilNs / 1e9, session.duration_s) - fromNs / 1e9);
+  const cpu = slice.seconds(shown);
+
+  /** @type {[string, string | false][]} */
+  const totals = [
+    ["CPU time", cpu !== null && formatSeconds(cpu)],
+    [state.range ? "Selected time" : "Wall time", formatSeconds(wall)],
+    ["CPUs busy", cpu !== null && wall > 0 && formatFixed(cpu / wall, 2)],
+    ["Samples", formatInteger(shown.samples)],
+    ["Cycles", events.cycles > 0 && formatScaled(shown.cycles)],
+    ["Instructions", events.instructions > 0 && formatScaled(shown.instructions)],
+    ["CPI", shown.cpi !== null && formatFixed(shown.cpi, 2)],
+    ["Processes", formatInteger(processTable.rows(slice).length)],
+    ["Threads sampled", formatInteger(threadTable.rows(slice).length)],
+  ];
+  const tiles = totals.map(([term, text]) => text && make("div", {}, make("dt", {}, term), make("dd", {}, text)));
+  return make("dl.totals", { id: "totals" }, ...tiles);
+}
+
+/**
+ * The first rows of a table, with bars that are to the scale of the first.
+ * @template {{self: import("./cost.js").Cost}} Row
+ * @param {App} app
+ * @param {import("./tables.js").Table<Row>} table
+ * @param {number} count
+ * @param {(row: Row) => {colour: string, contents: Content[]}} describe
+ */
+function makeRanking(app, table, count, describe) {
+  const rows = table.rows(app.slice).slice(0, count).filter((row) => row.self.weight > 0);
+  const items = rows.map((row) => {
+    const { colour, contents } = describe(row);
+    const button = makeButton(
+      `button.${colour}`,
+      { style: `--share:${(100 * row.self.weight) / rows[0].self.weight}%` },
+      () => table.open(app, row),
+      make("span.figure", {}, formatPercent(app.slice.percent(row.self))),
+      make("span.entry", {}, ...contents)
+    );
+    return make("li", {}, button);
+  });
+
+  const link = make("a", { href: `#${table.id}` }, `All ${table.title.toLowerCase()}`);
+  const heading = make("header", {}, make("h2", {}, `Hottest ${table.title.toLowerCase()}`), link);
+  return items.length > 0 && make("section.ranking", {}, heading, make("ol", {}, ...items));
+}
+
+/** @param {App} app */
+function makeRankings(app) {
+  const { functions, modules, threads } = app.profile;
+  const moduleName = (/** @type {number} */ id) => modules[functions[id].module].name;
+  const label = (/** @type {string} */ text) => make("span.label", {}, text);
+  const aside = (/** @type {string} */ text) => make("span.aside", {}, text);
+  const name = functionColumn(app).value;
+  const source = sourceColumn(app, false).value;
+  const linesWithNames = {
+    ...lineTable,
+    rows: () => lineTable.rows(app.slice).filter((row) => row.file),
+  };
+
+  return [
+    makeRanking(app, functionTable, 8, (row) => ({
+      colour: app.colourOf(row.function),
+      contents: [
+        label(String(name(row))),
+        row.isInlined && make("span.tag", {}, "inlined"),
+        aside(moduleName(row.function)),
+      ],
+    })),
+    makeRanking(app, linesWithNames, 8, (row) => ({
+      colour: app.colourOf(row.function),
+      contents: [make("code.label", {}, String(source(row) || name(row))), aside(String(lineName(app, row)))],
+    })),
+    makeRanking(app, moduleTable, 5, (row) => ({
+      colour: app.colourOf(row.function),
+      contents: [label(moduleName(row.function))],
+    })),
+    makeRanking(app, threadTable, 5, (row) => ({
+      colour: app.colourOf(0),
+      contents: [label(threads[row.thread].name), aside(`TID ${threads[row.thread].tid}`)],
+    })),
+  ];
+}
+
+/** @param {import("./profile.js").Profile} profile */
+function makeFacts({ session, recording }) {
+  /** @type {[string, string | null][]} */
+  const facts = [
+    ["Started", recording.started],
+    ["Events", `${session.events.join(", ")} at ${formatInteger(recording.frequency)} Hz`],
+    ["Unwinding", recording.unwind],
+    ["Host", recording.host],
+    ["Kernel", `${recording.kernel} (${recording.architecture})`],
+    ["Processor", recording.processor],
+    ["Recorded by", `hotline ${recording.version}`],
+  ];
+  const pairs = facts.flatMap(([term, text]) => (text ? [make("dt", {}, term), make("dd", {}, text)] : []));
+  return make("section", {}, make("header", {}, make("h2", {}, "Recording")), make("dl.facts", {}, ...pairs));
+}
+
+/** @type {import("./app.js").Tab} */
+export const summaryTab = {
+  id: "summary",
+  title: "Summary",
+  create(app) {
+    const element = make("div.summary", { tabindex: 0 });
+    const { notes } = app.profile.session;
+    const draw = () =>
+      fill(element, [
+        makeTotals(app),
+        notes.length > 0 && make("ul.notes", { id: "notes" }, ...notes.map((n) => make("li", {}, n))),
+        app.slice.shown.isZero && make("p.nothing", {}, app.emptyReason),
+        make("div.sections", {}, ...makeRankings(app), makeFacts(app.profile)),
+      ]);
+    return { element, draw };
+  },
+};

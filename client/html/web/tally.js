@@ -1,0 +1,154 @@
+// Self and total cost by place, as in analysis/tally.c and analysis/report.c.
+
+import { Cost } from "./cost.js";
+import { ROOT_CALL } from "./profile.js";
+
+/**
+ * @typedef {import("./slice.js").Slice} Slice
+ *
+ * @typedef {object} CodeRow
+ * @property {Cost} self
+ * @property {Cost} total A stack counts once, however often it passes through the place.
+ * @property {boolean} isInlined Wherever it has self cost, or failing that wherever it is.
+ * @property {number} function
+ * @property {number} file With `line`, the line with most self cost, or else any of the place's.
+ * @property {number} line
+ *
+ * @typedef {{self: Cost, total: Cost, process: number, thread: number}} TaskRow
+ */
+
+/** @type {(a: {self: Cost, total: Cost}, b: {self: Cost, total: Cost}) => number} */
+const hottestFirst = (a, b) => b.self.weight - a.self.weight || b.total.weight - a.total.weight;
+
+/**
+ * @template T
+ * @param {(slice: Slice) => T} compute
+ * @returns {(slice: Slice) => T}
+ */
+function oncePerSlice(compute) {
+  const known = new WeakMap();
+  return (slice) => known.get(slice) || known.set(slice, compute(slice)).get(slice);
+}
+
+/**
+ * @param {Slice} slice
+ * @param {(location: number) => string | number | null} placeOf Null leaves a location out.
+ * @returns {CodeRow[]}
+ */
+function tally(slice, placeOf) {
+  const { calls, locations } = slice.profile;
+  const numbers = new Map();
+  const places = new Uint32Array(locations.count);
+
+  for (let location = 1; location < locations.count; location++) {
+    const place = placeOf(location);
+    if (place === null) continue;
+    if (!numbers.has(place)) numbers.set(place, numbers.size + 1);
+    places[location] = numbers.get(place);
+  }
+
+  /** @type {(CodeRow | null)[]} */
+  const rows = new Array(numbers.size + 1).fill(null);
+  const countedUntil = new Uint32Array(rows.length);
+
+  for (let call = ROOT_CALL + 1; call < calls.count; call++) {
+    const location = calls.location[call];
+    const place = places[location];
+    const end = calls.end[call];
+    if (!place || !slice.hasSamples(call, end)) continue;
+
+    const isInlined = locations.inlined[location] === 1;
+    const row =
+      rows[place] ||
+      (rows[place] = {
+        self: new Cost(),
+        total: new Cost(),
+        isInlined,
+        function: locations.function[location],
+        file: locations.file[location],
+        line: locations.line[location],
+      });
+
+    if (slice.hasSamples(call, call + 1)) {
+      row.isInlined = (row.isInlined || row.self.isZero) && isInlined;
+      slice.addCalls(row.self, call, call + 1);
+    } else if (row.self.isZero) {
+      row.isInlined = row.isInlined && isInlined;
+    }
+    if (call >= countedUntil[place]) {
+      slice.addCalls(row.total, call, end);
+      countedUntil[place] = end;
+    }
+  }
+  return /** @type {CodeRow[]} */ (rows.filter(Boolean)).sort(hottestFirst);
+}
+
+export const tallyLines = oncePerSlice((slice) => {
+  const { locations, files } = slice.profile;
+  const paths = new Map(files.map((file, id) => [file.path, id]));
+
+  return tally(slice, (id) => {
+    const path = paths.get(files[locations.file[id]].path);
+    return `${locations.function[id]} ${path} ${locations.line[id]}`;
+  });
+});
+
+export const tallyFunctions = oncePerSlice((slice) => {
+  const { locations } = slice.profile;
+  const rows = tally(slice, (id) => locations.function[id]);
+  const hottest = new Map();
+
+  for (const line of tallyLines(slice))
+    if (!hottest.has(line.function)) hottest.set(line.function, line);
+  for (const row of rows)
+    ({ file: row.file, line: row.line } = hottest.get(row.function));
+  return rows;
+});
+
+export const tallyModules = oncePerSlice((slice) => {
+  const { locations, functions } = slice.profile;
+  return tally(slice, (id) => functions[locations.function[id]].module);
+});
+
+/**
+ * The cost of the stacks that pass through any of some functions.
+ * @param {Slice} slice
+ * @param {Uint8Array} isWanted By function.
+ */
+export function costThrough(slice, isWanted) {
+  const { locations } = slice.profile;
+  const [row] = tally(slice, (id) => (isWanted[locations.function[id]] ? 1 : null));
+  return row ? row.total : new Cost();
+}
+
+/**
+ * @param {Slice} slice
+ * @param {(thread: import("./profile.js").ThreadRow) => string | number} keyOf
+ */
+function tallyTasks(slice, keyOf) {
+  /** @type {Map<string | number, TaskRow>} */
+  const rows = new Map();
+
+  for (const [id, cost] of slice.threads) {
+    const thread = slice.profile.threads[id];
+    const self = new Cost();
+    const row = rows.get(keyOf(thread)) || { self, total: self, process: thread.process, thread: id };
+    row.self.add(cost);
+    rows.set(keyOf(thread), row);
+  }
+  return rows;
+}
+
+export const tallyThreads = oncePerSlice((slice) =>
+  [...tallyTasks(slice, ({ process, tid }) => `${process} ${tid}`).values()].sort(hottestFirst)
+);
+
+export const tallyProcesses = oncePerSlice((slice) => {
+  const rows = tallyTasks(slice, (thread) => thread.process);
+  const { processes, whole } = slice.profile;
+  const nothing = new Cost();
+
+  for (let process = 1; process < processes.length && !slice.isNarrowed && !whole; process++)
+    if (!rows.has(process)) rows.set(process, { self: nothing, total: nothing, process, thread: 0 });
+  return [...rows.values()].sort(hottestFirst);
+});

@@ -1,0 +1,192 @@
+// CPU use over time. A range that is dragged out here selects the samples of every view.
+
+import { KERNEL_COLOUR, OTHER_COLOUR } from "./app.js";
+import { byId, clamp, fill, make, onKeys } from "./dom.js";
+import { formatFixed, formatMoment, formatScaled } from "./format.js";
+import { divideTime, roundStep, weighBins } from "./history.js";
+import { hideTooltip, showTooltip } from "./tooltip.js";
+
+/** With more rows than this, the views follow a drag only when it ends. */
+const MOST_LIVE_SAMPLES = 50000;
+
+export class Timeline {
+  /** @param {import("./app.js").App} app */
+  constructor(app) {
+    this.app = app;
+    this.bins = divideTime(app.profile);
+    this.plot = byId("plot");
+    /** The selection runs between these two bins, and the second is the one that moves. */
+    this.anchor = this.tip = 0;
+    this.isDragging = false;
+    /** @type {number[][]} By bin and colour: the CPUs that were busy, or events a second. */
+    this.rates = [];
+
+    this.listenToPointer();
+    this.listenToKeys();
+    new ResizeObserver(() => this.drawAxis()).observe(this.plot);
+  }
+
+  /** @param {PointerEvent} event */
+  binAt(event) {
+    const { left, width } = this.plot.getBoundingClientRect();
+    const { lengthNs, binNs, count } = this.bins;
+    return clamp(Math.floor((((event.clientX - left) / width) * lengthNs) / binNs), 0, count - 1);
+  }
+
+  get range() {
+    const { anchor, tip, bins } = this;
+    return {
+      fromNs: Math.min(anchor, tip) * bins.binNs,
+      untilNs: (Math.max(anchor, tip) + 1) * bins.binNs,
+    };
+  }
+
+  listenToPointer() {
+    const { plot, app } = this;
+    const shortestDragPx = 3;
+    /** @type {number | null} */
+    let pressedX = null;
+
+    plot.addEventListener("pointerdown", (event) => {
+      if (event.button !== 0) return;
+      plot.setPointerCapture(event.pointerId);
+      pressedX = event.clientX;
+      this.anchor = this.tip = this.binAt(event);
+    });
+    plot.addEventListener("pointermove", (event) => {
+      const bin = this.binAt(event);
+      if (pressedX === null) return this.describe(bin, event);
+      if (this.isDragging ? bin === this.tip : Math.abs(event.clientX - pressedX) < shortestDragPx) return;
+
+      this.isDragging = true;
+      this.tip = bin;
+      hideTooltip();
+      if (app.profile.samples.count <= MOST_LIVE_SAMPLES) app.update({ range: this.range });
+      else this.drawSelection(this.range);
+    });
+    plot.addEventListener("lostpointercapture", () => {
+      const range = this.isDragging ? this.range : null;
+      this.isDragging = false;
+      pressedX = null;
+      app.update({ range });
+    });
+    plot.addEventListener("pointerleave", hideTooltip);
+  }
+
+  listenToKeys() {
+    const last = this.bins.count - 1;
+    /** @param {number} step */
+    const move = (step) => (/** @type {KeyboardEvent} */ event) => {
+      if (!this.app.state.range) {
+        this.anchor = this.tip = step > 0 ? 0 : last;
+      } else if (event.shiftKey) {
+        this.tip = clamp(this.tip + step, 0, last);
+      } else {
+        const { anchor, tip } = this;
+        const shift = clamp(step, -Math.min(anchor, tip), last - Math.max(anchor, tip));
+        this.anchor += shift;
+        this.tip += shift;
+      }
+      this.app.update({ range: this.range });
+    };
+
+    onKeys(this.plot, { ArrowLeft: move(-1), ArrowRight: move(1), PageUp: move(-10), PageDown: move(10) });
+  }
+
+  /** @param {number} rate */
+  rateText(rate) {
+    if (this.app.profile.events.secondsPerWeight === null) return `${formatScaled(rate)}/s`;
+    return `${formatFixed(rate, 2)} CPUs`;
+  }
+
+  /** @param {number} colour */
+  colourName(colour) {
+    const { profile, colours } = this.app;
+    if (colour === KERNEL_COLOUR) return "kernel";
+    return colour === OTHER_COLOUR ? "other" : profile.modules[colours.indexOf(colour)].name;
+  }
+
+  /**
+   * @param {number} bin
+   * @param {PointerEvent} event
+   */
+  describe(bin, event) {
+    const [from, until] = [bin, bin + 1].map((edge) => formatMoment(edge * this.bins.binNs));
+    /** @type {[string, string][]} */
+    const facts = [];
+
+    this.rates[bin].forEach((rate, colour) => {
+      if (rate) facts.push([this.colourName(colour), this.rateText(rate)]);
+    });
+    showTooltip(event.clientX, event.clientY, `${from} to ${until}`, facts);
+  }
+
+  /** @param {number} timeNs */
+  percentAt(timeNs) {
+    return Math.min(100, (100 * timeNs) / this.bins.lengthNs);
+  }
+
+  drawBars() {
+    const { profile, state, colours } = this.app;
+    const { secondsPerWeight, name } = profile.events;
+    const { lengthNs, binNs, count } = this.bins;
+    const weights = weighBins(profile, this.bins, state.scope, colours, OTHER_COLOUR + 1);
+
+    this.rates = Array.from({ length: count }, (_, bin) => {
+      // A sliver of a last bin has too few samples to give a rate.
+      const seconds = clamp(lengthNs - bin * binNs, binNs / 2, binNs) / 1e9;
+      return weights.map((group) => (group[bin] * (secondsPerWeight || 1)) / seconds);
+    });
+    const sums = this.rates.map((rates) => rates.reduce((a, b) => a + b));
+    const peak = Math.max(...sums);
+
+    const bars = this.rates.map((rates, bin) => {
+      const [left, right] = [bin, bin + 1].map((edge) => this.percentAt(edge * binNs));
+      const style = `left:${left}%;width:${right - left}%;height:${(100 * sums[bin]) / peak}%`;
+      const parts = rates.map(
+        (rate, colour) => rate > 0 && make(`div.colour-${colour}`, { style: `height:${(100 * rate) / sums[bin]}%` })
+      );
+      return sums[bin] > 0 && make("div.bin", { style }, ...parts);
+    });
+    const legend = weights.map(
+      (group, colour) =>
+        (colour < KERNEL_COLOUR ? colours.includes(colour) : group.some(Boolean)) &&
+        make("li", {}, make(`span.dot.colour-${colour}`), this.colourName(colour))
+    );
+
+    fill(byId("bars"), bars);
+    fill(byId("legend"), legend);
+    byId("timeline-title").textContent = secondsPerWeight === null ? name : "CPU use";
+    byId("peak").textContent = peak ? `peak ${this.rateText(peak)}` : "";
+  }
+
+  drawAxis() {
+    const tickPx = 90;
+    const { lengthNs } = this.bins;
+    const tickNs = (lengthNs * tickPx) / Math.max(tickPx, this.plot.clientWidth);
+    const stepNs = roundStep(tickNs, 1e6);
+    const ticks = [];
+
+    for (let timeNs = 0; timeNs < lengthNs - tickNs / 2; timeNs += stepNs)
+      ticks.push(make("span", { style: `left:${this.percentAt(timeNs)}%` }, formatMoment(timeNs)));
+    fill(byId("axis"), ticks);
+  }
+
+  /** @param {import("./slice.js").TimeRange | null} range */
+  drawSelection(range) {
+    const selection = byId("selection");
+
+    selection.hidden = !range;
+    if (!range) return;
+    selection.style.left = `${this.percentAt(range.fromNs)}%`;
+    selection.style.right = `${100 - this.percentAt(range.untilNs)}%`;
+  }
+
+  draw() {
+    const { scope, range } = this.app.state;
+
+    if (scope !== this.drawnScope) this.drawBars();
+    this.drawnScope = scope;
+    this.drawSelection(range);
+  }
+}

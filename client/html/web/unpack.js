@@ -1,0 +1,58 @@
+// Reads the lists of numbers that packed.c writes.
+
+/** @param {string} base64 */
+async function inflate(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+
+  const stream = new window.DecompressionStream("deflate");
+  const writer = stream.writable.getWriter();
+  const [buffer] = await Promise.all([
+    new Response(stream.readable).arrayBuffer(),
+    writer.write(bytes),
+    writer.close(),
+  ]);
+  return new Uint8Array(buffer);
+}
+
+/**
+ * The numbers are doubles, since times and weights outgrow 32 bits.
+ * @param {string} packed
+ * @param {number} count
+ */
+export async function unpack(packed, count) {
+  const bytes = await inflate(packed);
+  const values = new Float64Array(count);
+
+  for (let i = 0, at = 0; i < count; i++) {
+    let value = 0;
+    let scale = 1;
+    for (; bytes[at] >= 0x80; scale *= 0x80) value += (bytes[at++] - 0x80) * scale;
+    values[i] = value + bytes[at++] * scale;
+  }
+  return values;
+}
+
+/**
+ * @param {string} packed
+ * @param {number} count
+ */
+export async function unpackIds(packed, count) {
+  return new Uint32Array(await unpack(packed, count));
+}
+
+/**
+ * @param {string} packed
+ * @param {number} count
+ */
+export async function unpackSteps(packed, count) {
+  const values = await unpack(packed, count);
+
+  for (let i = 0, value = 0; i < count; i++) {
+    const size = Math.floor(values[i] / 2);
+    value += values[i] > 2 * size ? -size : size;
+    values[i] = value;
+  }
+  return values;
+}
