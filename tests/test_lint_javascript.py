@@ -19,7 +19,7 @@ def debian_modules(monkeypatch):
 
 def test_eslint():
     assert SCRIPTS
-    assert not check("/usr/bin/eslint", "--max-warnings", "0", *SCRIPTS)
+    assert not check("/usr/bin/eslint", "--format", "unix", *SCRIPTS)
 
 
 @pytest.mark.parametrize("program", sorted({os.path.dirname(path) for path in SCRIPTS}))

@@ -56,7 +56,7 @@ export class App {
     /** @type {Uint8Array | null} By function, while there is a search. */
     this.found = null;
 
-    /** By module. */
+    /** @type {number[]} By module. */
     this.colours = profile.modules.map(({ isKernel }) => (isKernel ? KERNEL_COLOUR : OTHER_COLOUR));
     tallyModules(this.slice)
       .map((row) => profile.functions[row.function].module)

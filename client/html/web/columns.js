@@ -1,7 +1,14 @@
 // The columns that tables, trees and the source share. One that was not measured is left out.
 
 import { make } from "./dom.js";
-import { formatFixed, formatInteger, formatPercent, formatScaled, formatSeconds, spellControls } from "./format.js";
+import {
+  formatFixed,
+  formatInteger,
+  formatPercent,
+  formatScaled,
+  formatSeconds,
+  spellControls,
+} from "./format.js";
 import { highlight } from "./highlight.js";
 
 /**
@@ -50,7 +57,8 @@ export function shareColumn(app, part, title = part === "self" ? "Self" : "Total
     render: (row) => {
       const share = app.slice.percent(row[part]);
       if (!share) return [make("span.figure.zero", {}, "–")];
-      const bar = make(`span.bar.${part}`, {}, make("span", { style: `width:${share}%` }));
+      const style = `width:calc(${100 * share}% / var(--largest-${part}_pct))`;
+      const bar = make("span.bar", {}, make("span", { style }));
       return [make("span.figure", {}, formatPercent(share)), bar];
     },
   };
@@ -75,7 +83,9 @@ export function measureColumns(app, part) {
 
   return measures
     .filter(([isMeasured]) => isMeasured)
-    .map(([, key, title, read, format]) => numberColumn(key, title, (row) => read(row[part]), format));
+    .map(([, key, title, read, format]) =>
+      numberColumn(key, title, (row) => read(row[part]), format)
+    );
 }
 
 /**

@@ -40,9 +40,24 @@ class FlameView {
     /** @type {Map<Element | null, Branch>} */
     this.branches = new Map();
 
-    this.invertButton = makeButton("button.control", { id: "invert" }, () => this.invert(), "Invert");
-    this.resetButton = makeButton("button.control", { id: "unzoom" }, () => this.zoom(this.root), "Reset zoom");
-    this.sourceButton = makeButton("button.control", {}, () => app.showSource(this.zoomed), "Source");
+    this.invertButton = makeButton(
+      "button.control",
+      { id: "invert" },
+      () => this.invert(),
+      "Invert"
+    );
+    this.resetButton = makeButton(
+      "button.control",
+      { id: "unzoom" },
+      () => this.zoom(this.root),
+      "Reset zoom"
+    );
+    this.sourceButton = makeButton(
+      "button.control",
+      {},
+      () => app.showSource(this.zoomed),
+      "Source"
+    );
     this.status = make("span.status", { id: "flame-status", role: "status" });
     this.graph = make("div.flames", {
       id: "flames",
@@ -138,7 +153,9 @@ class FlameView {
     const { slice } = this.app;
     const seconds = slice.seconds(cost);
     const time = seconds === null ? [] : [formatSeconds(seconds)];
-    return [formatPercent(slice.percent(cost)), ...time, formatCount(cost.samples, "sample")].join(" · ");
+    return [formatPercent(slice.percent(cost)), ...time, formatCount(cost.samples, "sample")].join(
+      " · "
+    );
   }
 
   /**
@@ -174,12 +191,14 @@ class FlameView {
         style: `${placeStyle(frame)};--shade:${shadeOf(name)}`,
       },
       pixels >= NARROWEST_LABEL_PX && make("span.label", {}, name),
-      pixels >= NARROWEST_SHARE_PX && make("span.figure", {}, formatPercent(app.slice.percent(branch.total)))
+      pixels >= NARROWEST_SHARE_PX &&
+        make("span.figure", {}, formatPercent(app.slice.percent(branch.total)))
     );
 
     if (branch.isInlined) element.classList.add("inlined");
     if (branch.depth < this.zoomed.depth) element.classList.add("above");
-    if (app.found) element.classList.add(branch.parent && app.found[branch.function] ? "found" : "faded");
+    if (app.found)
+      element.classList.add(branch.parent && app.found[branch.function] ? "found" : "faded");
     this.elements.set(branch, element);
     this.branches.set(element, branch);
     return element;
@@ -191,9 +210,12 @@ class FlameView {
 
     if (found) {
       const cost = costThrough(slice, found);
-      return cost.isZero ? this.app.emptyReason : `Stacks with “${state.search}”: ${this.costText(cost)}`;
+      return cost.isZero
+        ? this.app.emptyReason
+        : `Stacks with “${state.search}”: ${this.costText(cost)}`;
     }
-    if (this.zoomed.parent) return `${this.nameOf(this.zoomed)}: ${this.costText(this.zoomed.total)}`;
+    if (this.zoomed.parent)
+      return `${this.nameOf(this.zoomed)}: ${this.costText(this.zoomed.total)}`;
     return this.isInverted
       ? "Where samples were taken, with the callers below. Click a frame to zoom."
       : "Each function, with what it calls below. Click a frame to zoom.";

@@ -41,6 +41,8 @@ export class Grid {
     this.cursor = 0;
     this.sortColumn = options.columns.find((column) => !isText(column));
     this.isDescending = true;
+    /** The range of rows that is in the page. */
+    this.drawn = "";
 
     this.headings = options.columns.map((column) => this.makeHeading(column));
     this.head = make("div.row.head", { role: "row", "aria-rowindex": 1 }, ...this.headings);
@@ -130,6 +132,10 @@ export class Grid {
     this.body.style.height = `${rows.length * this.rowHeight}px`;
 
     this.options.columns.forEach((column, i) => {
+      if (column.kind === "share") {
+        const largest = rows.reduce((most, row) => Math.max(most, Number(column.value(row))), 0);
+        this.element.style.setProperty(`--largest-${column.key}`, String(largest));
+      }
       if (this.options.onSort && column === this.sortColumn)
         this.headings[i].setAttribute("aria-sort", this.isDescending ? "descending" : "ascending");
       else this.headings[i].removeAttribute("aria-sort");
@@ -154,7 +160,11 @@ export class Grid {
 
     this.cursor = clamp(index, 0, this.rows.length - 1);
     const top = this.cursor * rowHeight;
-    element.scrollTop = clamp(element.scrollTop, top - height * (1 - margin), top - height * margin);
+    element.scrollTop = clamp(
+      element.scrollTop,
+      top - height * (1 - margin),
+      top - height * margin
+    );
     this.draw();
   }
 
@@ -171,7 +181,10 @@ export class Grid {
     if (haveRowsChanged || this.drawn !== `${first} ${end}`) {
       const rows = this.rows.slice(first, end);
       if (options.beforeDraw) options.beforeDraw(rows);
-      fill(this.body, rows.map((row, i) => this.makeRow(row, first + i)));
+      fill(
+        this.body,
+        rows.map((row, i) => this.makeRow(row, first + i))
+      );
       this.drawn = `${first} ${end}`;
     }
 

@@ -1,7 +1,13 @@
 // What stands above every view: which session it is, how far to trust it, and what is selected.
 
 import { byId, fill, make, makeButton } from "./dom.js";
-import { formatCount, formatMoment, formatPercent, formatSeconds, spellControls } from "./format.js";
+import {
+  formatCount,
+  formatMoment,
+  formatPercent,
+  formatSeconds,
+  spellControls,
+} from "./format.js";
 
 /** @param {import("./profile.js").Profile} profile */
 export function drawHeading({ session, recording, events }) {
@@ -58,15 +64,19 @@ export function drawSelectionLine(app) {
 
   if (whole.samples < profile.session.samples) {
     const share = formatPercent((100 * whole.samples) / profile.session.samples);
-    remarks.push(`Percentages are of the ${formatCount(whole.samples, "sample")} selected, ${share} of all.`);
+    remarks.push(
+      `Percentages are of the ${formatCount(whole.samples, "sample")} selected, ${share} of all.`
+    );
   }
   if (shown.samples < whole.samples)
     remarks.push(`The stacks that match make up ${formatPercent(slice.percent(shown))}.`);
-  if (!remarks.length && !slice.isNarrowed && shown.samples) remarks.push("Drag to select a range.");
+  if (!remarks.length && !slice.isNarrowed && shown.samples)
+    remarks.push("Drag to select a range.");
 
   fill(byId("selected"), [
     make("span.remark", {}, remarks.join(" ")),
     scope && makeChip(app, "scope", scopeText(profile, scope)),
-    range && makeChip(app, "range", `${formatMoment(range.fromNs)}..${formatMoment(range.untilNs)}`),
+    range &&
+      makeChip(app, "range", `${formatMoment(range.fromNs)}..${formatMoment(range.untilNs)}`),
   ]);
 }

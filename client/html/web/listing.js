@@ -30,11 +30,13 @@ export function listFunction(slice, functionId) {
 
   /** @type {ListedLine[]} */
   const listed = [];
-  /** @type {(kind: ListedLine["kind"], file: number, line: number) => void} */
-  const add = (kind, file, line) => listed.push({ kind, file, line, self: nothing, total: nothing });
+  /** @type {(kind: ListedLine["kind"], file: number, line: number) => unknown} */
+  const add = (kind, file, line) =>
+    listed.push({ kind, file, line, self: nothing, total: nothing });
   /** @type {(file: number, first: number, end: number) => void} */
   const addText = (file, first, end) => {
-    for (let line = first; line < end; line++) if (files[file].lines.has(line)) add("line", file, line);
+    for (let line = first; line < end; line++)
+      if (files[file].lines.has(line)) add("line", file, line);
   };
 
   costed.forEach(({ file, line, self, total }, i) => {

@@ -8,7 +8,14 @@ import { loadProfile } from "./profile.js";
 import { sourceTab } from "./source.js";
 import { summaryTab } from "./summary.js";
 import { TabBar } from "./tab_bar.js";
-import { functionTable, lineTable, moduleTable, processTable, tableTab, threadTable } from "./tables.js";
+import {
+  functionTable,
+  lineTable,
+  moduleTable,
+  processTable,
+  tableTab,
+  threadTable,
+} from "./tables.js";
 import { Timeline } from "./timeline.js";
 import { treeTab } from "./trees.js";
 
@@ -60,7 +67,8 @@ function setUpSearch(app, tabBar) {
 function setUpShortcuts(app, tabBar) {
   const help = /** @type {HTMLDialogElement} */ (byId("help"));
   /** @param {() => void} act */
-  const shortcut = (act) => (/** @type {Event} */ event) => !targetOf(event, "input") && !help.open && act();
+  const shortcut = (act) => (/** @type {Event} */ event) =>
+    !targetOf(event, "input") && !help.open && act();
 
   /** @type {Parameters<typeof onKeys>[1]} */
   const keys = {
@@ -90,7 +98,11 @@ async function start() {
 
   byId("data").remove();
   drawHeading(app.profile);
-  app.listeners.push(() => timeline.draw(), () => drawSelectionLine(app), () => tabBar.draw());
+  app.listeners.push(
+    () => timeline.draw(),
+    () => drawSelectionLine(app),
+    () => tabBar.draw()
+  );
   setUpSearch(app, tabBar);
   setUpShortcuts(app, tabBar);
   tabBar.followAddress();
@@ -100,7 +112,8 @@ async function start() {
 setUpTheme();
 start().catch((error) => {
   byId("title").textContent = "This profile cannot be shown";
-  byId("subtitle").textContent = `The file is damaged, or the browser is older than 2023 (${error}).`;
+  byId("subtitle").textContent =
+    `The file is damaged, or the browser is older than 2023 (${error}).`;
   document.body.dataset.state = "failed";
   throw error;
 });

@@ -20,11 +20,12 @@ class SourceView {
     this.listedFunction = -1;
     this.hottestWeight = 0;
 
-    /** @type {Grid<import("./tally.js").CodeRow>} */
+    /** @type {import("./columns.js").Column<import("./tally.js").CodeRow>[]} */
+    const columns = [functionColumn(app), shareColumn(app, "self")];
     this.functions = new Grid({
       id: "source-functions",
       label: "Functions",
-      columns: [functionColumn(app), shareColumn(app, "self")],
+      columns,
       onMove: (row) => app.showSource(row),
       onOpen: () => this.lines.element.focus(),
     });
@@ -48,7 +49,8 @@ class SourceView {
   /** @param {number} id */
   fileHeading(id) {
     const { path, isNewer, lines } = this.app.profile.files[id];
-    if (!id) return [make("span.label", {}, "No line information: build with -g to see the source")];
+    if (!id)
+      return [make("span.label", {}, "No line information: build with -g to see the source")];
     return [
       make("span.label", { title: path }, path),
       isNewer && make("span.tag.warning", {}, "newer than its binary: the lines may have moved"),
@@ -70,11 +72,19 @@ class SourceView {
     }
   }
 
+  /** @param {ListedLine[]} lines */
+  longestText(lines) {
+    const { files } = this.app.profile;
+    const texts = lines.map(({ file, line }) => files[file].lines.get(line) || "");
+    return texts.reduce((most, text) => Math.max(most, text.replace(/\t/g, "    ").length), 0);
+  }
+
   draw() {
     const { slice, found, state, emptyReason } = this.app;
     const { spot } = state;
     const isNewSpot = spot !== this.spot;
-    const isAtSpot = (/** @type {{function: number}} */ row) => spot && row.function === spot.function;
+    const isAtSpot = (/** @type {{function: number}} */ row) =>
+      spot && row.function === spot.function;
     const rows = tallyFunctions(slice).filter(
       (row) => !found || found[row.function] || (isNewSpot && isAtSpot(row))
     );
@@ -86,6 +96,7 @@ class SourceView {
     const chosen = this.functions.current;
     const lines = chosen ? listFunction(slice, chosen.function) : [];
     this.hottestWeight = lines.reduce((most, line) => Math.max(most, line.self.weight), 0);
+    this.lines.element.style.setProperty("--longest", String(this.longestText(lines)));
     this.lines.show(lines, "");
 
     if (chosen && (isNewSpot || chosen.function !== this.listedFunction)) {

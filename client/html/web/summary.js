@@ -2,7 +2,13 @@
 
 import { functionColumn, lineName, sourceColumn } from "./columns.js";
 import { fill, make, makeButton } from "./dom.js";
-import { formatFixed, formatInteger, formatPercent, formatScaled, formatSeconds } from "./format.js";
+import {
+  formatFixed,
+  formatInteger,
+  formatPercent,
+  formatScaled,
+  formatSeconds,
+} from "./format.js";
 import { functionTable, lineTable, moduleTable, processTable, threadTable } from "./tables.js";
 
 /**
@@ -30,7 +36,9 @@ function makeTotals({ profile, slice, state }) {
     ["Processes", formatInteger(processTable.rows(slice).length)],
     ["Threads sampled", formatInteger(threadTable.rows(slice).length)],
   ];
-  const tiles = totals.map(([term, text]) => text && make("div", {}, make("dt", {}, term), make("dd", {}, text)));
+  const tiles = totals.map(
+    ([term, text]) => text && make("div", {}, make("dt", {}, term), make("dd", {}, text))
+  );
   return make("dl.totals", { id: "totals" }, ...tiles);
 }
 
@@ -43,7 +51,10 @@ function makeTotals({ profile, slice, state }) {
  * @param {(row: Row) => {colour: string, contents: Content[]}} describe
  */
 function makeRanking(app, table, count, describe) {
-  const rows = table.rows(app.slice).slice(0, count).filter((row) => row.self.weight > 0);
+  const rows = table
+    .rows(app.slice)
+    .slice(0, count)
+    .filter((row) => row.self.weight > 0);
   const items = rows.map((row) => {
     const { colour, contents } = describe(row);
     const button = makeButton(
@@ -85,7 +96,10 @@ function makeRankings(app) {
     })),
     makeRanking(app, linesWithNames, 8, (row) => ({
       colour: app.colourOf(row.function),
-      contents: [make("code.label", {}, String(source(row) || name(row))), aside(String(lineName(app, row)))],
+      contents: [
+        make("code.label", {}, String(source(row) || name(row))),
+        aside(String(lineName(app, row))),
+      ],
     })),
     makeRanking(app, moduleTable, 5, (row) => ({
       colour: app.colourOf(row.function),
@@ -110,8 +124,15 @@ function makeFacts({ session, recording }) {
     ["Processor", recording.processor],
     ["Recorded by", `hotline ${recording.version}`],
   ];
-  const pairs = facts.flatMap(([term, text]) => (text ? [make("dt", {}, term), make("dd", {}, text)] : []));
-  return make("section", {}, make("header", {}, make("h2", {}, "Recording")), make("dl.facts", {}, ...pairs));
+  const pairs = facts.flatMap(([term, text]) =>
+    text ? [make("dt", {}, term), make("dd", {}, text)] : []
+  );
+  return make(
+    "section",
+    {},
+    make("header", {}, make("h2", {}, "Recording")),
+    make("dl.facts", {}, ...pairs)
+  );
 }
 
 /** @type {import("./app.js").Tab} */
@@ -124,7 +145,8 @@ export const summaryTab = {
     const draw = () =>
       fill(element, [
         makeTotals(app),
-        notes.length > 0 && make("ul.notes", { id: "notes" }, ...notes.map((n) => make("li", {}, n))),
+        notes.length > 0 &&
+          make("ul.notes", { id: "notes" }, ...notes.map((n) => make("li", {}, n))),
         app.slice.shown.isZero && make("p.nothing", {}, app.emptyReason),
         make("div.sections", {}, ...makeRankings(app), makeFacts(app.profile)),
       ]);

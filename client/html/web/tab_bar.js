@@ -39,7 +39,10 @@ export class TabBar {
   }
 
   get indexInAddress() {
-    return Math.max(0, this.tabs.findIndex(({ id }) => `#${id}` === location.hash));
+    return Math.max(
+      0,
+      this.tabs.findIndex(({ id }) => `#${id}` === location.hash)
+    );
   }
 
   followAddress() {

@@ -1,6 +1,15 @@
 // The flat profiles: the tabs that `hotline report --by` prints.
 
-import { costColumns, functionColumn, lineName, measureColumns, moduleColumn, numberColumn, shareColumn, sourceColumn } from "./columns.js";
+import {
+  costColumns,
+  functionColumn,
+  lineName,
+  measureColumns,
+  moduleColumn,
+  numberColumn,
+  shareColumn,
+  sourceColumn,
+} from "./columns.js";
 import { make } from "./dom.js";
 import { Grid, isText } from "./grid.js";
 import { tallyFunctions, tallyLines, tallyModules, tallyProcesses, tallyThreads } from "./tally.js";
@@ -98,7 +107,13 @@ export const moduleTable = {
       ],
     },
     ...costColumns(app),
-    { key: "path", title: "Path", kind: "path", value: (r) => moduleOf(app, r).path, isMinor: true },
+    {
+      key: "path",
+      title: "Path",
+      kind: "path",
+      value: (r) => moduleOf(app, r).path,
+      isMinor: true,
+    },
   ],
   open: (app, row) => {
     const literal = moduleOf(app, row).name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
@@ -130,7 +145,8 @@ export const processTable = {
       isMinor: true,
     },
   ],
-  open: (app, { process }) => app.update({ tab: "flame", search: "", scope: { process, tid: null } }),
+  open: (app, { process }) =>
+    app.update({ tab: "flame", search: "", scope: { process, tid: null } }),
 };
 
 /** @type {Table<TaskRow>} */

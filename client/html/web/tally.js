@@ -100,8 +100,7 @@ export const tallyFunctions = oncePerSlice((slice) => {
 
   for (const line of tallyLines(slice))
     if (!hottest.has(line.function)) hottest.set(line.function, line);
-  for (const row of rows)
-    ({ file: row.file, line: row.line } = hottest.get(row.function));
+  for (const row of rows) ({ file: row.file, line: row.line } = hottest.get(row.function));
   return rows;
 });
 
@@ -132,7 +131,12 @@ function tallyTasks(slice, keyOf) {
   for (const [id, cost] of slice.threads) {
     const thread = slice.profile.threads[id];
     const self = new Cost();
-    const row = rows.get(keyOf(thread)) || { self, total: self, process: thread.process, thread: id };
+    const row = rows.get(keyOf(thread)) || {
+      self,
+      total: self,
+      process: thread.process,
+      thread: id,
+    };
     row.self.add(cost);
     rows.set(keyOf(thread), row);
   }
@@ -149,6 +153,7 @@ export const tallyProcesses = oncePerSlice((slice) => {
   const nothing = new Cost();
 
   for (let process = 1; process < processes.length && !slice.isNarrowed && !whole; process++)
-    if (!rows.has(process)) rows.set(process, { self: nothing, total: nothing, process, thread: 0 });
+    if (!rows.has(process))
+      rows.set(process, { self: nothing, total: nothing, process, thread: 0 });
   return [...rows.values()].sort(hottestFirst);
 });

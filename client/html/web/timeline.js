@@ -20,6 +20,8 @@ export class Timeline {
     this.isDragging = false;
     /** @type {number[][]} By bin and colour: the CPUs that were busy, or events a second. */
     this.rates = [];
+    /** @type {import("./slice.js").Scope | null | undefined} */
+    this.drawnScope = undefined;
 
     this.listenToPointer();
     this.listenToKeys();
@@ -56,7 +58,8 @@ export class Timeline {
     plot.addEventListener("pointermove", (event) => {
       const bin = this.binAt(event);
       if (pressedX === null) return this.describe(bin, event);
-      if (this.isDragging ? bin === this.tip : Math.abs(event.clientX - pressedX) < shortestDragPx) return;
+      if (this.isDragging ? bin === this.tip : Math.abs(event.clientX - pressedX) < shortestDragPx)
+        return;
 
       this.isDragging = true;
       this.tip = bin;
@@ -90,7 +93,12 @@ export class Timeline {
       this.app.update({ range: this.range });
     };
 
-    onKeys(this.plot, { ArrowLeft: move(-1), ArrowRight: move(1), PageUp: move(-10), PageDown: move(10) });
+    onKeys(this.plot, {
+      ArrowLeft: move(-1),
+      ArrowRight: move(1),
+      PageUp: move(-10),
+      PageDown: move(10),
+    });
   }
 
   /** @param {number} rate */
@@ -144,15 +152,20 @@ export class Timeline {
       const [left, right] = [bin, bin + 1].map((edge) => this.percentAt(edge * binNs));
       const style = `left:${left}%;width:${right - left}%;height:${(100 * sums[bin]) / peak}%`;
       const parts = rates.map(
-        (rate, colour) => rate > 0 && make(`div.colour-${colour}`, { style: `height:${(100 * rate) / sums[bin]}%` })
+        (rate, colour) =>
+          rate > 0 && make(`div.colour-${colour}`, { style: `height:${(100 * rate) / sums[bin]}%` })
       );
       return sums[bin] > 0 && make("div.bin", { style }, ...parts);
     });
-    const legend = weights.map(
-      (group, colour) =>
-        (colour < KERNEL_COLOUR ? colours.includes(colour) : group.some(Boolean)) &&
+    const legend = weights
+      .map((group, colour) => ({ colour, weight: group.reduce((a, b) => a + b) }))
+      .filter(
+        ({ colour, weight }) => weight || (colour !== OTHER_COLOUR && colours.includes(colour))
+      )
+      .sort((a, b) => b.weight - a.weight)
+      .map(({ colour }) =>
         make("li", {}, make(`span.dot.colour-${colour}`), this.colourName(colour))
-    );
+      );
 
     fill(byId("bars"), bars);
     fill(byId("legend"), legend);

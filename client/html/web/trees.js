@@ -28,12 +28,14 @@ class TreeView {
       ? [shareColumn(app, "total", "Self")]
       : [shareColumn(app, "total"), shareColumn(app, "self")];
 
-    /** @type {Grid<Branch>} */
+    /** @type {import("./columns.js").Column<Branch>[]} */
+    const columns = [functionColumn(app), ...shares, ...measureColumns(app, "total")];
+
     this.grid = new Grid({
       id,
       label,
       role: "treegrid",
-      columns: [functionColumn(app), ...shares, ...measureColumns(app, "total"), moduleColumn(app)],
+      columns: columns.concat(moduleColumn(app)),
       onSort: () => this.list(),
       onOpen: (branch) => app.showSource(branch),
       beforeDraw: (branches) => this.fitIndent(branches),
@@ -105,7 +107,10 @@ class TreeView {
   decorate(element, branch) {
     const level = branch.depth - 1 - this.skippedLevels;
 
-    element.children[0].prepend(make("span.indent", { style: `--level:${level}` }), make("span.twisty"));
+    element.children[0].prepend(
+      make("span.indent", { style: `--level:${level}` }),
+      make("span.twisty")
+    );
     element.setAttribute("aria-level", String(branch.depth));
     if (branch.children.length) element.setAttribute("aria-expanded", String(this.isOpen(branch)));
   }
@@ -115,7 +120,7 @@ class TreeView {
     const rows = [];
     const pending = grid.sorted(this.root.children).reverse();
 
-    for (let branch; (branch = pending.pop()); ) {
+    for (let branch; (branch = pending.pop());) {
       rows.push(branch);
       if (this.isOpen(branch))
         for (const child of grid.sorted(branch.children).reverse()) pending.push(child);
