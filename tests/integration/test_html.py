@@ -86,8 +86,10 @@ def write_random_session(seed):
 
 
 def comparable(rows, keys):
+    """The client's JSON has ten significant digits."""
+
     def rounded(value):
-        return float(f"{value:.9g}") if isinstance(value, float) else value
+        return float(f"{value:.10g}") if isinstance(value, float) else value
 
     return Counter(tuple(rounded(row.get(key)) for key in keys) for row in rows)
 
@@ -306,12 +308,12 @@ def test_odd_names_stay_text(export, browser):
             frame = Frame(name, module=name, file=name)
             session.add([frame], 100 - number, process=name, pid=number + 1)
             session.source([name], name, name)
-        session.insert("notes", text="</script><b>")
+        session.insert("notes", text="</script><b>\x1b")
     shown = [text or name for name, text in names.items()]
     page = export()
 
     assert page.text("#title") == "</title><b>"
-    assert "</script><b>" in page.texts("#notes li")
+    assert "</script><b>\\x1b" in page.texts("#notes li")
     for tab, key in dict(functions="function", modules="module", threads="thread").items():
         page.click(f"#tab-{tab}")
         assert page.texts(f"#{tab} .body [data-key={key}]") == shown

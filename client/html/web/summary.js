@@ -8,6 +8,7 @@ import {
   formatPercent,
   formatScaled,
   formatSeconds,
+  spellControls,
 } from "./format.js";
 import { functionTable, lineTable, moduleTable, processTable, threadTable } from "./tables.js";
 
@@ -146,7 +147,7 @@ export const summaryTab = {
       fill(element, [
         makeTotals(app),
         notes.length > 0 &&
-          make("ul.notes", { id: "notes" }, ...notes.map((n) => make("li", {}, n))),
+          make("ul.notes", { id: "notes" }, ...notes.map((n) => make("li", {}, spellControls(n)))),
         app.slice.shown.isZero && make("p.nothing", {}, app.emptyReason),
         make("div.sections", {}, ...makeRankings(app), makeFacts(app.profile)),
       ]);
