@@ -187,3 +187,49 @@ CREATE TABLE waits (
   waker_node_id INTEGER REFERENCES nodes,
   outsider_id INTEGER REFERENCES outsiders
 ) STRICT;
+
+-- The five tables below hold exact counts; docs/counts.md describes them. A frame stands for its
+-- outermost location.
+
+CREATE TABLE count_sources (
+  id INTEGER PRIMARY KEY,
+  kind TEXT NOT NULL,
+  name TEXT,
+  digest TEXT,
+  probe_hits INTEGER,
+  probe_ns INTEGER
+) STRICT;
+
+CREATE TABLE function_counts (
+  source_id INTEGER NOT NULL REFERENCES count_sources,
+  frame_id INTEGER NOT NULL REFERENCES frames,
+  calls INTEGER,
+  is_partial INTEGER NOT NULL,
+  omits_inlined INTEGER NOT NULL,
+  alias TEXT,
+  PRIMARY KEY (source_id, frame_id)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE call_counts (
+  source_id INTEGER NOT NULL REFERENCES count_sources,
+  frame_id INTEGER NOT NULL REFERENCES frames,
+  caller_frame_id INTEGER NOT NULL REFERENCES frames,
+  calls INTEGER NOT NULL,
+  PRIMARY KEY (source_id, frame_id, caller_frame_id)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE line_counts (
+  source_id INTEGER NOT NULL REFERENCES count_sources,
+  frame_id INTEGER NOT NULL REFERENCES frames,
+  executions INTEGER NOT NULL,
+  PRIMARY KEY (source_id, frame_id)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE branch_counts (
+  source_id INTEGER NOT NULL REFERENCES count_sources,
+  frame_id INTEGER NOT NULL REFERENCES frames,
+  number INTEGER NOT NULL,
+  executions INTEGER NOT NULL,
+  taken INTEGER NOT NULL,
+  PRIMARY KEY (source_id, frame_id, number)
+) STRICT, WITHOUT ROWID;

@@ -162,6 +162,11 @@ struct unwind_port capture_unwind_port(struct capture *capture)
         return sampler_unwind_port(capture->sampler);
 }
 
+struct target_filter capture_target_filter(const struct capture *capture)
+{
+        return sampler_target_filter(capture->sampler);
+}
+
 uint64_t capture_start(struct capture *capture, struct stream_sink sink)
 {
         capture->sink = sink;

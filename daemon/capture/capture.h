@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/capture/counters.h"
-#include "daemon/capture/stream.h"
+#include "daemon/capture/sampler.h"
 
 struct capture;
 
@@ -17,6 +17,7 @@ DEFINE_CLEANUP(struct capture *, capture_free)
 const u32_vector *capture_first_pids(const struct capture *capture);
 
 struct unwind_port capture_unwind_port(struct capture *capture);
+struct target_filter capture_target_filter(const struct capture *capture);
 
 /* Starts sampling, and returns the time at which it did. */
 uint64_t capture_start(struct capture *capture, struct stream_sink sink);

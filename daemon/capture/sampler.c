@@ -220,6 +220,12 @@ uint32_t sampler_flip(struct sampler *sampler)
         return half;
 }
 
+struct target_filter sampler_target_filter(const struct sampler *sampler)
+{
+        return (struct target_filter){ bpf_map__fd(sampler->bpf->maps.marks),
+                                       sampler->bpf->rodata->settings };
+}
+
 struct sampler_fds sampler_fds(const struct sampler *sampler)
 {
         const struct sampler_bpf *bpf = sampler->bpf;

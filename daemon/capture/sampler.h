@@ -24,6 +24,14 @@ int sampler_take_snapshot(struct sampler *sampler);
 /* Turns BPF to the other set of maps, and returns the number of the set that is now ours. */
 uint32_t sampler_flip(struct sampler *sampler);
 
+/* What another BPF object needs to tell the targets as the sampler does. */
+struct target_filter {
+        int marks_fd;
+        struct sampler_settings settings;
+};
+
+struct target_filter sampler_target_filter(const struct sampler *sampler);
+
 struct sampler_fds {
         int program;
         int ring;

@@ -164,6 +164,16 @@ static int add_user_frame(struct frames *frames, struct binary *binary, uint64_t
         return r < 0 ? r : vector_push(ids, id);
 }
 
+int frames_at_offset(struct frames *frames, struct binary *binary, uint64_t offset, uint32_t *id)
+{
+        _cleanup_vector_ u32_vector ids = { 0 };
+
+        int r = add_user_frame(frames, binary, offset, true, &ids);
+        if (r == 0)
+                *id = ids.items[0];
+        return r;
+}
+
 /* A count sums samples from a stretch of time. Code that was replaced within it has no one name. */
 static const struct mapping *find_mapping(const struct process *process,
                                           const struct sample *sample, uint64_t address)

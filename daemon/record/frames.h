@@ -17,6 +17,9 @@ void frames_start(struct frames *frames, const struct kernel_symbols *kernel, ui
 int frames_of_sample(struct frames *frames, struct process *process, const struct sample *sample,
                      u32_vector *ids);
 
+/* The id of the frame at an offset in a binary. It is treated as if it had been sampled. */
+int frames_at_offset(struct frames *frames, struct binary *binary, uint64_t offset, uint32_t *id);
+
 /* A process's generated code gets its last names when it leaves. */
 int frames_leave_process(struct frames *frames, struct process *process);
 

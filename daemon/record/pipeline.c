@@ -414,3 +414,13 @@ struct sample_total pipeline_total(const struct pipeline *pipeline, uint32_t eve
 {
         return pipeline->totals[event];
 }
+
+struct tracker *pipeline_tracker(struct pipeline *pipeline)
+{
+        return &pipeline->tracker;
+}
+
+struct frames *pipeline_frames(struct pipeline *pipeline)
+{
+        return pipeline->frames;
+}

@@ -46,6 +46,10 @@ void pipeline_pause(struct pipeline *pipeline, bool paused, uint64_t time_ns);
 /* Writes the rest, and waits for its names. */
 int pipeline_finish(struct pipeline *pipeline, uint64_t time_ns);
 
+/* For what counts beside the samples. */
+struct tracker *pipeline_tracker(struct pipeline *pipeline);
+struct frames *pipeline_frames(struct pipeline *pipeline);
+
 struct sample_total {
         uint64_t count;
         uint64_t weight;

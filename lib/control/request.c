@@ -25,6 +25,10 @@ static const struct field {
         FIELD(events, "s"),
         FIELD(cpus, "s"),
         FIELD(unwind, "s"),
+        FIELD(count_calls, "s"),
+        FIELD(count_lines, "s"),
+        FIELD(first_files, "s"),
+        FIELD(count_for_ns, "t"),
         FIELD(duration_ns, "t"),
         FIELD(frequency, "u"),
         FIELD(owner, "u"),
@@ -102,6 +106,13 @@ int record_request_check(const struct record_request *request, struct error *err
                 return error_remedy(err, -EINVAL,
                                     "Use --threads with a command, -p, -u or --cgroup.");
         }
+        if (record_request_counts(request) && record_request_mode(request) > RECORD_ATTACH) {
+                error_format(err, 0, "only chosen processes can be counted");
+                return error_remedy(err, -EINVAL,
+                                    "Use --count and --count-lines with a command or -p.");
+        }
+        if (request->count_for_ns && !record_request_counts(request))
+                return error_set(err, -EINVAL, "--count-for needs --count or --count-lines");
         if (request->frequency > HIGHEST_FREQUENCY)
                 return error_set(err, -EINVAL, "the frequency cannot be above %d",
                                  HIGHEST_FREQUENCY);

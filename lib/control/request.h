@@ -31,8 +31,12 @@ struct record_request {
         const char *events; /* NULL for the best that the machine has */
         const char *cpus;   /* NULL for all */
         const char *unwind;
-        uint64_t duration_ns; /* 0 for no limit */
-        uint32_t frequency;   /* 0 for the default */
+        const char *count_calls; /* these two are regular expressions, or NULL */
+        const char *count_lines;
+        const char *first_files; /* the paths of what a launched command will map, one a line */
+        uint64_t count_for_ns;   /* 0 for the whole recording */
+        uint64_t duration_ns;    /* 0 for no limit */
+        uint32_t frequency;      /* 0 for the default */
         uint32_t owner;
         uint32_t owner_group;
         int stores_source;
@@ -51,6 +55,11 @@ struct record_request {
         {                                                                                          \
                 .target = "", .unwind = "auto", .stores_source = true, .is_privileged = true       \
         }
+
+static inline bool record_request_counts(const struct record_request *request)
+{
+        return request->count_calls || request->count_lines;
+}
 
 void record_request_free(struct record_request *request);
 

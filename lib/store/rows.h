@@ -33,6 +33,11 @@ enum table {
         TABLE_OBJECTS,
         TABLE_OUTSIDERS,
         TABLE_WAITS,
+        TABLE_COUNT_SOURCES,
+        TABLE_FUNCTION_COUNTS,
+        TABLE_CALL_COUNTS,
+        TABLE_LINE_COUNTS,
+        TABLE_BRANCH_COUNTS,
         TABLE_COUNT,
 };
 
@@ -244,4 +249,49 @@ struct wait_row {
         uint32_t waker_id;
         uint32_t waker_node_id;
         uint32_t outsider_id;
+};
+
+/* The offset of a frame that an import made: it has a location, and no place in its binary. */
+#define NO_FILE_OFFSET ((uint64_t)INT64_MAX)
+
+/* The recording's own probes, or one import. In the rows below, a frame stands for its outermost
+ * location. Rows of one source add up; those of a later source replace a function's earlier ones.
+ */
+struct count_source_row {
+        uint32_t id;
+        const char *kind;   /* probes, gmon, gcov or session */
+        const char *name;   /* of what was imported */
+        const char *digest; /* of the same */
+        uint64_t probe_hits;
+        uint64_t probe_ns; /* the CPU time that those cost the targets */
+};
+
+struct function_count_row {
+        uint32_t source_id;
+        uint32_t frame_id;
+        uint64_t calls;         /* NOT_MEASURED for a part that the compiler split off */
+        uint32_t is_partial;    /* it may have run while it was not counted */
+        uint32_t omits_inlined; /* it has inlined copies, and they were not counted */
+        const char *alias;      /* the IFUNC that it is a version of */
+};
+
+struct call_count_row {
+        uint32_t source_id;
+        uint32_t frame_id;
+        uint32_t caller_frame_id;
+        uint64_t calls;
+};
+
+struct line_count_row {
+        uint32_t source_id;
+        uint32_t frame_id;
+        uint64_t executions;
+};
+
+struct branch_count_row {
+        uint32_t source_id;
+        uint32_t frame_id;
+        uint32_t number; /* tells apart the branches of one frame */
+        uint64_t executions;
+        uint64_t taken;
 };

@@ -148,6 +148,40 @@ static const struct column_schema waits[] = {
 };
 #undef ROW
 
+#define ROW count_source_row
+static const struct column_schema count_sources[] = {
+        ID, REQUIRED(TEXT, kind), OPTIONAL(TEXT, name), OPTIONAL(TEXT, digest),
+        OPTIONAL(U64, probe_hits), OPTIONAL(U64, probe_ns),
+};
+#undef ROW
+
+#define ROW function_count_row
+static const struct column_schema function_counts[] = {
+        REFERS(COUNT_SOURCES, source_id), REFERS(FRAMES, frame_id), OPTIONAL(U64, calls),
+        REQUIRED(U32, is_partial), REQUIRED(U32, omits_inlined), OPTIONAL(TEXT, alias),
+};
+#undef ROW
+
+#define ROW call_count_row
+static const struct column_schema call_counts[] = {
+        REFERS(COUNT_SOURCES, source_id), REFERS(FRAMES, frame_id),
+        REFERS(FRAMES, caller_frame_id), REQUIRED(U64, calls),
+};
+#undef ROW
+
+#define ROW line_count_row
+static const struct column_schema line_counts[] = {
+        REFERS(COUNT_SOURCES, source_id), REFERS(FRAMES, frame_id), REQUIRED(U64, executions),
+};
+#undef ROW
+
+#define ROW branch_count_row
+static const struct column_schema branch_counts[] = {
+        REFERS(COUNT_SOURCES, source_id), REFERS(FRAMES, frame_id), REQUIRED(U32, number),
+        REQUIRED(U64, executions), REQUIRED(U64, taken),
+};
+#undef ROW
+
 #define TABLE(table, row, order) { #table, order, sizeof(struct row), table, ARRAY_SIZE(table) }
 /* clang-format on */
 
@@ -172,6 +206,13 @@ const struct table_schema table_schemas[TABLE_COUNT] = {
         [TABLE_OBJECTS] = TABLE(objects, object_row, "id"),
         [TABLE_OUTSIDERS] = TABLE(outsiders, outsider_row, "id"),
         [TABLE_WAITS] = TABLE(waits, wait_row, "id"),
+        [TABLE_COUNT_SOURCES] = TABLE(count_sources, count_source_row, "id"),
+        [TABLE_FUNCTION_COUNTS] = TABLE(function_counts, function_count_row, "source_id, frame_id"),
+        [TABLE_CALL_COUNTS] =
+                TABLE(call_counts, call_count_row, "source_id, frame_id, caller_frame_id"),
+        [TABLE_LINE_COUNTS] = TABLE(line_counts, line_count_row, "source_id, frame_id"),
+        [TABLE_BRANCH_COUNTS] =
+                TABLE(branch_counts, branch_count_row, "source_id, frame_id, number"),
 };
 
 void schema_append_columns(sqlite3_str *sql, const struct table_schema *table)
