@@ -116,10 +116,12 @@ static int make_paths_absolute(struct error *err)
 {
         struct store_path store;
         struct socket_path socket;
+        _cleanup_free_ char *settings = realpath(getenv("HOTLINE_CONFIG") ?: "", NULL);
 
         int r = store_root(&store, err) ?: socket_path_of_service(&socket, err);
         if (r == 0 && (setenv("HOTLINE_DIR", store.text, true) < 0 ||
-                       setenv("HOTLINE_SOCKET", socket.text, true) < 0))
+                       setenv("HOTLINE_SOCKET", socket.text, true) < 0 ||
+                       (settings && setenv("HOTLINE_CONFIG", settings, true) < 0)))
                 r = error_no_memory(err);
         return r;
 }

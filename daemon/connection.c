@@ -6,11 +6,9 @@
 #include "daemon/bus.h"
 #include "daemon/manager.h"
 
-/* sd-bus would gather a message of 128 MiB with any number of descriptors, and keep 384,000 answers
- * for a client that does not read. So the bus is driven from here, one read or write a step. An
- * honest client needs a few steps for a message, and has a few answers outstanding. */
+/* sd-bus would keep half a message of 128 MiB, with any number of descriptors, and 384,000 answers
+ * for a client that does not read. So the bus is driven from here, a step at a time. */
 enum {
-        MOST_STEPS_PER_MESSAGE = 16,
         MOST_UNREAD_ANSWERS = 64,
         STEPS_PER_TURN = 32,
         SEND_BUFFER_BYTES = 64 << 10, /* where sd-bus asks for 8 MiB */
@@ -28,33 +26,45 @@ static int on_message(sd_bus_message *message, void *context, sd_bus_error *erro
 {
         struct connection *connection = context;
 
-        connection->steps_since_message = 0;
+        connection->messages++;
         return connection->refusal && sd_bus_message_is_method_call(message, NULL, NULL)
                        ? control_error_to_bus(&connection->reason, connection->refusal, error)
                        : 0;
 }
 
-static bool is_in_order(const struct connection *connection)
+static uint64_t count_unread(const struct connection *connection)
 {
-        uint64_t unread = 0;
+        uint64_t count = 0;
 
-        return sd_bus_is_open(connection->bus) > 0 &&
-               connection->steps_since_message <= MOST_STEPS_PER_MESSAGE &&
-               sd_bus_get_n_queued_write(connection->bus, &unread) >= 0 &&
-               unread <= MOST_UNREAD_ANSWERS;
+        sd_bus_get_n_queued_write(connection->bus, &count);
+        return count;
+}
+
+/* Returns 1 if there may be more to do. An honest client's message is small and sent in one piece,
+ * so a step that reads only a part of one ends the connection. */
+static int take_step(struct connection *connection)
+{
+        bool is_authenticated = sd_bus_is_ready(connection->bus) > 0;
+        uint64_t messages = connection->messages, unread = count_unread(connection);
+
+        int r = sd_bus_process(connection->bus, NULL);
+        if (r < 0 || sd_bus_is_open(connection->bus) <= 0)
+                return -ECONNRESET;
+        if (r > 0 && is_authenticated && connection->messages == messages &&
+            count_unread(connection) == unread)
+                return -EBADMSG;
+        return count_unread(connection) > MOST_UNREAD_ANSWERS ? -ENOBUFS : r;
 }
 
 static int on_ready(_unused_ sd_event_source *source, _unused_ int fd, _unused_ uint32_t events,
                     void *context)
 {
         struct connection *connection = context;
-        int r = 1;
+        int r = sd_bus_is_open(connection->bus) > 0 ? 1 : -ECONNRESET;
 
-        for (int step = 0; step < STEPS_PER_TURN && r > 0 && is_in_order(connection); step++) {
-                r = sd_bus_process(connection->bus, NULL);
-                connection->steps_since_message += r > 0;
-        }
-        if (r < 0 || !is_in_order(connection))
+        for (int step = 0; step < STEPS_PER_TURN && r > 0; step++)
+                r = take_step(connection);
+        if (r < 0)
                 manager_remove_connection(connection->manager, connection);
         return 0;
 }

@@ -10,7 +10,7 @@ struct connection {
         struct peer peer;
         sd_bus *bus;
         sd_event_source *source;
-        unsigned steps_since_message;
+        uint64_t messages; /* that have come whole */
 
         /* If the client is past its limit: the answer to every call. */
         int refusal;

@@ -143,8 +143,8 @@ def test_stalled_clients_hold_nobody_up(service, processes):
 
     with RawClient(service.socket, ALICE, authenticate=False), RawClient(
         service.socket, ALICE
-    ) as half:
-        half.sendall(method_call("Probe")[:20])
+    ) as deaf:
+        deaf.sendall(method_call("CheckMachine") * 20)
         service.user(BOB).run("record", "--", "./busy", 200)
         assert service.user(BOB).session()["samples"] > 100
 
@@ -162,12 +162,11 @@ def test_a_client_that_would_make_the_daemon_hoard_is_dropped(service):
         for _ in range(20000):
             deaf.sendall(hello)
     with RawClient(service.socket, ALICE) as long_winded, pytest.raises(ConnectionError):
-        long_winded.sendall(endless + bytes(90 << 20))
+        long_winded.sendall(endless + bytes(1 << 20))
+        wait_for(lambda: not long_winded.send(b"x"))
     with RawClient(service.socket, ALICE) as generous, open("busy.c") as file:
-        generous.sendall(endless)
-        with pytest.raises(ConnectionError):
-            for _ in range(2000):
-                socket.send_fds(generous, [b"x"], [file.fileno()])
+        socket.send_fds(generous, [endless], [file.fileno()] * 200)
+        assert generous.recv(1) == b""
 
     wait_for(lambda: service.descriptors() < 20)
     service.user(ALICE).run("record", "--", "true")
