@@ -57,7 +57,7 @@ def run(*command, **options):
 
 
 def build_target(source, folder):
-    """Builds the libraries of the target's program with coverage, and links it as that is linked."""
+    """Builds the libraries of its program with coverage, and links it as that is linked."""
     if not (folder / "build.ninja").exists():
         flags = " ".join([*FLAGS, "-fsanitize=fuzzer-no-link"])
         environment = {**os.environ, "CC": "clang", "CFLAGS": flags}

@@ -131,7 +131,8 @@ CONTAINERS = {
     " -o lowerdir=inside,upperdir=layers/up,workdir=layers/work host && exec $PWD/host/shares $0",
     "chroot": "mkdir -p layers$PWD && cp -a inside layers$PWD/host"
     " && exec chroot layers $PWD/host/shares $0",
-    "pivot_root": "mount -t tmpfs none layers && mkdir -p layers$PWD && cp -a inside layers$PWD/host"
+    "pivot_root": "mount -t tmpfs none layers && mkdir -p layers$PWD"
+    " && cp -a inside layers$PWD/host"
     " && here=$PWD && cd layers && mkdir old && pivot_root . old && exec $here/host/shares $0",
 }
 

@@ -182,6 +182,16 @@ def test_the_debug_file_of_another_build_is_not_used(client, form):
     assert INLINED_CHAIN not in chains(found)
 
 
+def test_without_its_dwo_file_a_program_keeps_its_lines_and_the_report_says_why(hotline):
+    program = compile_program(SHARES, "-gsplit-dwarf")
+    (dwo,) = Path().glob("*.dwo")
+    dwo.unlink()
+    hotline.run("record", program)
+
+    assert hotline.rows("--by", "line")[0]["line"] == line_of("SPIN(0.15)")
+    assert any(".dwo" in note for note in hotline.session()["notes"])
+
+
 def test_symbols_are_read_from_gnu_debugdata(client):
     program = compile_program(SHARES, "-g0")
     addresses = symbols(program)["heavy"]

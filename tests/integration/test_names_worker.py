@@ -61,17 +61,38 @@ def test_workers_that_are_killed_are_replaced(hotline, processes):
     assert hotline.session()["complete_pct"] > 90
 
 
-def test_a_worker_killed_in_the_middle_of_a_request_costs_no_names(hotline, processes):
-    script = f"read line; {compile_program(SHARES)}; read line; true"
+def record_with_stopped_worker(hotline, processes, program):
+    """Returns the client and the worker, once the program has ended with its names unread."""
+    script = f"read line; {program}; touch ended; read line; true"
     recorder = hotline.start(processes, "--unwind", "none", "--", "sh", "-c", script, stdin=PIPE)
     (worker,) = workers_under(hotline.daemon.pid)
     os.kill(worker, signal.SIGSTOP)
 
     print(file=recorder.stdin, flush=True)
-    wait_for(lambda: hotline.session()["samples"] > 100)
+    wait_for(lambda: Path("ended").exists() and hotline.session()["samples"] > 100)
+    return recorder, worker
+
+
+def test_a_worker_killed_in_the_middle_of_a_request_costs_no_names(hotline, processes):
+    recorder, worker = record_with_stopped_worker(hotline, processes, compile_program(SHARES))
     os.kill(worker, signal.SIGKILL)
     finish(recorder)
     assert_has_the_shares(hotline)
+
+
+@pytest.mark.parametrize("size", [None, 5000], ids=["rewritten", "truncated"])
+def test_a_binary_that_is_written_over_before_it_is_read_gets_no_wrong_name(
+    hotline, processes, size
+):
+    program = compile_program(SHARES)
+    other = compile_program(SHARES, "-DHEAVY=impostor", output="other")
+    recorder, worker = record_with_stopped_worker(hotline, processes, program)
+    program.write_bytes(other.read_bytes()[:size])
+    os.kill(worker, signal.SIGCONT)
+    finish(recorder)
+
+    assert hotline.rows()[0]["function"] == "[unknown in shares]"
+    assert any("overwritten" in note for note in hotline.session()["notes"])
 
 
 def test_a_crash_of_the_worker_is_reported_by_the_sanitizers(hotline, processes):
