@@ -62,7 +62,7 @@ static int run_symbolize(const struct arguments *arguments, struct error *err)
                 r = renaming_run(&renaming, session, edit.writer, &search, err);
         if (r == 0 && renaming.improved > 0)
                 r = session_edit_commit(&edit, err);
-        if (r < 0)
+        if (r != 0)
                 return r;
 
         describe(session, &renaming);

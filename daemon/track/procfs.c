@@ -27,7 +27,7 @@ int procfs_read_status(uint32_t tid, struct task_status *out)
 {
         _cleanup_free_ char *status = NULL;
         _cleanup_free_ char *name = NULL;
-        size_t length;
+        size_t length = 0;
 
         int r = file_read(&status, NULL, "/proc/%u/status", tid);
         if (r == 0)
