@@ -136,14 +136,15 @@ UNWIND_INLINE enum stack_end unwind_step(struct unwind_state *state, const struc
         if (end != STACK_CONTINUES)
                 return end;
 
-        if (!unwind_fetch(state, &rule->return_address, 0, cfa, memory, &pc))
-                return STACK_UNREADABLE;
+        /* In the order of their addresses on x86-64, which suits a reader that has a window. */
         __u32 known = (state->known | 1U << REGISTER_SP) &
                       ~(rule->clobbered | 1U << REGISTER_FP | 1U << REGISTER_BASE);
-        if (unwind_fetch(state, &rule->fp, REGISTER_FP, cfa, memory, &fp))
-                known |= 1U << REGISTER_FP;
         if (unwind_fetch(state, &rule->base, REGISTER_BASE, cfa, memory, &base))
                 known |= 1U << REGISTER_BASE;
+        if (unwind_fetch(state, &rule->fp, REGISTER_FP, cfa, memory, &fp))
+                known |= 1U << REGISTER_FP;
+        if (!unwind_fetch(state, &rule->return_address, 0, cfa, memory, &pc))
+                return STACK_UNREADABLE;
 
 #ifdef UNWIND_ARM64
         pc &= (1ULL << 48) - 1; /* pointer authentication signs the bits above */
@@ -162,6 +163,35 @@ UNWIND_INLINE enum stack_end unwind_step(struct unwind_state *state, const struc
         state->known = known;
         state->is_return_address = true;
         return STACK_CONTINUES;
+}
+
+UNWIND_INLINE bool unwind_place_is_plain(const struct unwind_place *place)
+{
+        return place->how == PLACE_UNCHANGED || place->how == PLACE_AT_CFA;
+}
+
+/* Whether the rule is of the sort that compilers make for the body of nearly every function. */
+UNWIND_INLINE bool unwind_rule_is_plain(const struct unwind_rule *rule)
+{
+        return rule->kind == UNWIND_REGISTER && rule->return_address.how == PLACE_AT_CFA &&
+               unwind_place_is_plain(&rule->fp) && unwind_place_is_plain(&rule->base);
+}
+
+/* unwind_step() for a plain rule. Spelling out what is known lets the compiler drop the rest. */
+UNWIND_INLINE enum stack_end unwind_step_plain(struct unwind_state *state,
+                                               const struct unwind_rule *rule,
+                                               struct unwind_memory *memory)
+{
+        const struct unwind_rule plain = {
+                .kind = UNWIND_REGISTER,
+                .cfa_register = rule->cfa_register,
+                .cfa_offset = rule->cfa_offset,
+                .clobbered = rule->clobbered,
+                .return_address = { rule->return_address.offset, PLACE_AT_CFA, 0 },
+                .fp = { rule->fp.offset, rule->fp.how ? PLACE_AT_CFA : PLACE_UNCHANGED, 0 },
+                .base = { rule->base.offset, rule->base.how ? PLACE_AT_CFA : PLACE_UNCHANGED, 0 },
+        };
+        return unwind_step(state, &plain, memory);
 }
 
 /* Whether the frame pointer could belong to the current frame: it is just above the stack pointer.

@@ -20,6 +20,18 @@ struct unwind_memory {
         __u64 words[WINDOW_WORDS];
 };
 
+enum {
+        RULE_CACHE_BITS = 8
+};
+
+/* After a timer interrupt little is in the CPU's caches, and finding a rule in the tables touches
+ * a dozen lines of them. This touches one. */
+struct cached_rule {
+        __u64 key;
+        __u64 is_plain;
+        struct unwind_rule rule;
+} __attribute__((aligned(64)));
+
 /* Lives in a map, where the verifier does not follow values from one frame to the next. */
 struct walk {
         struct unwind_state state;
@@ -28,6 +40,7 @@ struct walk {
         struct unwind_mapping mapping; /* of the last frame */
         struct saved_registers saved;
         __u64 hash;
+        __u64 salt; /* makes an address a key that no other set of mappings has */
         __u64 chunk_address;
         __u64 chunk_shift; /* from where a chunk is, to where it goes in the copy */
         __u64 alternate_start;
@@ -36,6 +49,7 @@ struct walk {
         __u64 search_end;
         __u32 lacks_rows; /* the recorder can supply what stopped the walk */
         struct sample_message message;
+        struct cached_rule cache[1 << RULE_CACHE_BITS];
 };
 
 struct {
@@ -102,6 +116,23 @@ __noinline int apply_rule(struct walk *walk, const struct unwind_rule *rule)
         return walk && rule ? unwind_step(&walk->state, rule, &walk->memory) : STACK_UNSUPPORTED;
 }
 
+static __always_inline __u64 scramble(__u64 value)
+{
+        return value * 0x9e3779b97f4a7c15;
+}
+
+static __always_inline struct cached_rule *cache_slot(struct walk *walk, __u64 key)
+{
+        return &walk->cache[scramble(key) >> (64 - RULE_CACHE_BITS)];
+}
+
+static __always_inline void add_frame(struct walk *walk, __u64 address)
+{
+        walk->message.frames[walk->message.user_depth++ % UNWIND_MAX_FRAMES] = address;
+        walk->hash = scramble(walk->hash ^ address);
+        walk->hash ^= walk->hash >> 32;
+}
+
 /* Adds the current frame and moves to its caller. Returns false when the walk is over, or has to
  * go on in the recorder; the key's `end` tells which. */
 __noinline int walk_frame(struct walk *walk)
@@ -125,6 +156,11 @@ __noinline int walk_frame(struct walk *walk)
                 rule = &tables.rules[(__u32)index % UNWIND_RULE_SLOTS];
                 if (rule->kind == UNWIND_NO_INFORMATION)
                         return false;
+
+                struct cached_rule *cached = cache_slot(walk, address + walk->salt);
+                cached->key = address + walk->salt;
+                cached->is_plain = unwind_rule_is_plain(rule);
+                cached->rule = *rule;
         } else if (walk->mapping.code == UNWIND_CODE_DEAD_END) {
                 rule = &no_rule;
         } else if (walk->mapping.code == UNWIND_CODE_OPAQUE ||
@@ -132,18 +168,26 @@ __noinline int walk_frame(struct walk *walk)
                 return false;
         }
 
-        walk->message.frames[walk->message.user_depth++ % UNWIND_MAX_FRAMES] = address;
-        walk->hash = (walk->hash ^ address) * 0x9e3779b97f4a7c15;
-        walk->hash ^= walk->hash >> 32;
-
+        add_frame(walk, address);
         int end = apply_rule(walk, rule);
         walk->message.key.end = end;
         return end == STACK_CONTINUES;
 }
 
-static long walk_callback(__u32 index __attribute__((unused)), struct walk **walk)
+/* The usual frame takes no call, because mitigations make every return expensive. */
+static long walk_callback(__u32 index, struct walk **context)
 {
-        return !walk_frame(*walk);
+        struct walk *walk = *context;
+        __u64 address = unwind_address(&walk->state);
+        const struct cached_rule *cached = cache_slot(walk, address + walk->salt);
+        if (cached->key != address + walk->salt)
+                return !walk_frame(walk);
+
+        add_frame(walk, address);
+        int end = cached->is_plain ? unwind_step_plain(&walk->state, &cached->rule, &walk->memory)
+                                   : apply_rule(walk, &cached->rule);
+        walk->message.key.end = end;
+        return end != STACK_CONTINUES;
 }
 
 /* Starts from the registers that the task left user space with. Returns false for 32-bit code. */
@@ -157,6 +201,7 @@ static __always_inline bool walk_begin(struct walk *walk, struct task_struct *ta
         walk->state.pc = saved->pc;
         walk->state.known = ~0U;
         walk->state.is_return_address = false;
+        walk->state.second = (struct second_stack){ 0 };
 
 #ifdef UNWIND_X86_64
         const __u16 compatibility_code_segment = 0x23;
@@ -191,6 +236,8 @@ static __always_inline void walk_with_rows(struct walk *walk)
         walk->mapping.end = 0;
         walk->memory.start = 1;
         walk->hash = 0;
+        walk->salt = scramble(walk->process.edition * UNWIND_MAPPING_SLOTS +
+                              walk->process.first_mapping + 1);
         bpf_loop(UNWIND_MAX_FRAMES, walk_callback, &walk, 0);
 
         if (key->end == STACK_CONTINUES && walk->message.user_depth == UNWIND_MAX_FRAMES)
@@ -234,7 +281,9 @@ static __always_inline __u64 bytes_to_stack_top(struct task_struct *task, __u64 
         __u64 to_thread_storage = THREAD_POINTER(task) - from;
         __u64 size = to_arguments < to_thread_storage ? to_arguments : to_thread_storage;
 
-        return size > largest_stack ? usual_fiber : size;
+        if (size > largest_stack)
+                return usual_fiber;
+        return size < SAMPLER_COPY_LIMIT ? size : SAMPLER_COPY_LIMIT;
 }
 
 /* The outermost signal frame is near the top of the alternate stack, and describes that stack. */
@@ -298,7 +347,6 @@ static __always_inline void copy_stack(struct walk *walk, struct task_struct *ta
         struct second_stack *second = &walk->state.second;
         __u64 sp = walk->state.registers[REGISTER_SP], start = start_of_copy(sp), size;
 
-        *second = (struct second_stack){ 0 };
         walk->memory.start = 1;
         walk->alternate_start = BPF_CORE_READ((struct task_struct___signals *)task, sas_ss_sp);
         walk->alternate_size = BPF_CORE_READ((struct task_struct___signals *)task, sas_ss_size);
