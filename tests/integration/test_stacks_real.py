@@ -247,7 +247,7 @@ def go_programs(tmp_path_factory):
 @both_walks
 @pytest.mark.parametrize("name", ["plain", "pie"])
 def test_go_keeps_the_callers_of_a_leaf_and_of_the_vdso(hotline, go_programs, name, unwind):
-    hotline.run("record", "--unwind", unwind, go_programs / name)
+    hotline.run("record", "--unwind", unwind, go_programs / name, 3000)
 
     stacks = user_stacks(hotline)
     assert_whole(stacks, 99)
@@ -264,7 +264,7 @@ def test_go_keeps_the_callers_of_a_leaf_and_of_the_vdso(hotline, go_programs, na
 
 @both_walks
 def test_stripped_go_has_the_stacks_of_the_plain_build(hotline, go_programs, unwind):
-    hotline.run("record", "--unwind", unwind, go_programs / "stripped")
+    hotline.run("record", "--unwind", unwind, go_programs / "stripped", 3000)
 
     stacks = user_stacks(hotline)
     assert_whole(stacks, 99)

@@ -1,10 +1,12 @@
 # Each test links the logic of the one program whose headers it includes.
 unit_tests = {
   'test_address_space': daemon_dep,
+  'test_call_site': daemon_dep,
   'test_capture': daemon_dep,
   'test_demangle': worker_dep,
   'test_disassembler': common_dep,
   'test_kernel_symbols': daemon_dep,
   'test_parse': common_dep,
   'test_session_files': daemon_dep,
+  'test_unwind_step': common_dep,
 }

@@ -1,7 +1,9 @@
-// Goroutines that compute in a leaf with no frame, make garbage, and read the clock.
+// chain ROUNDS: goroutines that compute in a leaf with no frame, make garbage, and read the clock.
 package main
 
 import (
+	"os"
+	"strconv"
 	"sync"
 	"time"
 )
@@ -38,9 +40,9 @@ func middle(x uint64) uint64 {
 }
 
 //go:noinline
-func outer(done *sync.WaitGroup) {
+func outer(rounds int, done *sync.WaitGroup) {
 	var kept [200]*node
-	for i := 0; i < 4000; i++ {
+	for i := 0; i < rounds; i++ {
 		middle(uint64(i))
 		kept[i%len(kept)] = garbage()
 	}
@@ -50,7 +52,8 @@ func outer(done *sync.WaitGroup) {
 func main() {
 	var done sync.WaitGroup
 	done.Add(2)
-	go outer(&done)
-	outer(&done)
+	rounds, _ := strconv.Atoi(os.Args[1])
+	go outer(rounds, &done)
+	outer(rounds, &done)
 	done.Wait()
 }
