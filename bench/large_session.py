@@ -61,7 +61,7 @@ def add_stacks(session: MadeUpSession, count: int, chance: random.Random) -> lis
 
 
 def write(path: Path, samples: int, stacks: int) -> None:
-    """Each sample has a row of its own, and each stack has at least one. The result never varies."""
+    """Each sample has a row of its own, and each stack has at least one. It is seeded."""
     chance = random.Random(1)
     duration_ns = samples * PERIOD // 2
     with MadeUpSession(path, duration_ns=duration_ns, cpu_time_ns=samples * PERIOD) as session:

@@ -398,32 +398,44 @@ static int find_contexts(const struct profile *profile, enum dimension by,
         return 0;
 }
 
-int profile_sum_stacks(const struct profile *profile, enum dimension by, struct stack_costs *out)
+/* Most stacks are seen in one context only, so the first is found by its call, without hashing. */
+static int sum_by_context(const struct profile *profile, const u32_vector *contexts,
+                          struct stack_costs *out)
 {
-        _cleanup_(hashmap_free) struct hashmap positions = { 0 };
-        _cleanup_vector_ u32_vector contexts = { 0 };
-
-        if (!(by & ~BY_CODE))
-                return sum_by_stack_alone(profile, out);
-        if (find_contexts(profile, by, out, &contexts) < 0)
+        _cleanup_vector_ u32_vector firsts = { 0 };
+        _cleanup_(hashmap_free) struct hashmap others = { 0 };
+        if (vector_extend_to(&firsts, profile->calls.count) < 0)
                 return -ENOMEM;
 
-        for (size_t i = 0; i < contexts.count; i++) {
+        for (size_t i = 0; i < contexts->count; i++) {
                 const struct sample_row *sample = &profile->samples.items[i];
-                uint64_t key = hashmap_pair(contexts.items[i], sample->node_id);
-                size_t position = hashmap_get(&positions, key);
+                uint64_t key = hashmap_pair(contexts->items[i], sample->node_id);
+                uint32_t *first = &firsts.items[sample->node_id], position = *first;
 
+                if (position && out->stacks.items[position - 1].context != contexts->items[i])
+                        position = hashmap_get(&others, key);
                 if (!position) {
                         position = out->stacks.count + 1;
-                        if (vector_push(&out->stacks,
-                                        (struct stack_cost){ sample->node_id, contexts.items[i] }) <
+                        if (vector_push(&out->stacks, (struct stack_cost){ sample->node_id,
+                                                                           contexts->items[i] }) <
                                     0 ||
-                            hashmap_put(&positions, key, position) < 0)
+                            (*first && hashmap_put(&others, key, position) < 0))
                                 return -ENOMEM;
+                        *first = *first ?: position;
                 }
                 profile_add_sample(profile, &out->stacks.items[position - 1].cost, sample);
         }
         return 0;
+}
+
+int profile_sum_stacks(const struct profile *profile, enum dimension by, struct stack_costs *out)
+{
+        _cleanup_vector_ u32_vector contexts = { 0 };
+
+        if (!(by & ~BY_CODE))
+                return sum_by_stack_alone(profile, out);
+        return find_contexts(profile, by, out, &contexts)
+                       ?: sum_by_context(profile, &contexts, out);
 }
 
 void stack_costs_free(struct stack_costs *costs)

@@ -162,7 +162,8 @@ class Case:
 
         for step, options in ((1, []), (-1, ["--bottom-up"])):
             rows = self.view("tree", name, "--min-percent=0", *options)["rows"]
-            assert by_path(rows, "total_samples") == summed(self.shown, lambda s, _: tail(s[::step]))
+            expected = summed(self.shown, lambda stack, _: tail(stack[::step]))
+            assert by_path(rows, "total_samples") == expected
             assert rows[0]["total_samples"] == self.totals[name]
 
     def check_graph(self):
