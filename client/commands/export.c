@@ -89,7 +89,7 @@ static int run_export(const struct arguments *arguments, struct error *err)
                 r = format->write(reading.profile, output.stream, err);
         if (r == 0)
                 r = output_file_commit(&output, err);
-        if (r < 0)
+        if (r != 0)
                 return r;
 
         if (reading.profile->shown.samples == 0)

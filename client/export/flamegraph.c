@@ -135,7 +135,7 @@ static int write_title(FILE *file, const struct flame *flame, const struct flame
 
 static int write_box(FILE *file, const struct flame *flame, const struct flame_box *box)
 {
-        const double thinnest_pixels = 0.25;
+        const double thinnest_pixels = 0.5;
         double pixels = box->width * INNER_WIDTH;
         int columns = (int)((pixels - 2 * TEXT_INSET) / COLUMN_WIDTH);
 

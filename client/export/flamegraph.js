@@ -17,7 +17,7 @@
 
   const SVG = "http://www.w3.org/2000/svg";
   const HTML = "http://www.w3.org/1999/xhtml";
-  const THINNEST_PIXELS = 0.25;
+  const THINNEST_PIXELS = 0.5;
   const SHORTEST_LABEL = 2;
   const LONGEST_STATUS_NAME = 90;
   const HINT = "Callers are above what they call. Click to zoom, / to search, Esc to go back.";

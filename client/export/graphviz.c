@@ -85,7 +85,7 @@ static int draw(const struct profile *profile, const char *option, FILE *file, s
         _cleanup_close_ int output = memfd_create("picture", MFD_CLOEXEC);
         _cleanup_close_ int complaints = memfd_create("complaints", MFD_CLOEXEC);
         _cleanup_free_ char *picture = NULL;
-        size_t size;
+        size_t size = 0;
         int status = 0;
         if (input < 0 || output < 0 || complaints < 0)
                 return error_errno(err, "cannot run Graphviz's dot");

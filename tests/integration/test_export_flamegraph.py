@@ -60,7 +60,7 @@ def test_a_click_zooms_and_the_way_back_is_the_same(page):
     assert any(label.endswith("…") and LONG.startswith(label[:-1]) for label in whole)
 
     box(page, "draw").click()
-    assert shown(page) == {"all": 100, "main": 100, "draw": 100, "read": 67, LONG: 33, "": 0}
+    assert shown(page) == {"all": 100, "main": 100, "draw": 100, "read": 67, LONG: 33}
     page.find("#reset").click()
     assert shown(page) == whole
 
