@@ -26,6 +26,15 @@ def open_page(browser: Browser, path: str, tab: str) -> float:
     return float(browser.driver.execute_async_script(WHEN_OPEN))
 
 
+def renderer_cpu_s(path: str) -> float:
+    """Unlike the wall time, this holds on a busy machine. It includes the process's own start."""
+    with Browser() as browser:
+        open_page(browser, path, "summary")
+        browser.driver.execute_cdp_cmd("Performance.enable", {})
+        metrics = browser.driver.execute_cdp_cmd("Performance.getMetrics", {})["metrics"]
+        return float(next(entry["value"] for entry in metrics if entry["name"] == "ProcessTime"))
+
+
 def drag(browser: Browser) -> float:
     actions = browser.actions().move_to_element_with_offset(browser.find("#plot"), -400, 0)
     actions.click_and_hold().move_by_offset(800, 0).perform()
@@ -45,6 +54,8 @@ def run(bench: Bench) -> Iterator[Figure]:
 
     yield Figure("export: CPU time", [usage.cpu_s for usage in exports], "s")
     yield Figure("size of the page", [(bench.folder / "large.html").stat().st_size / 1e6], "MB")
+
+    yield Figure("open: CPU time", [renderer_cpu_s("large.html") for _ in repeats], "s")
 
     with Browser() as browser:
         for tab in ("summary", "flame", "bottom-up"):
