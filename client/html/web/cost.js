@@ -10,6 +10,24 @@ export class Cost {
     this.instructions = 0;
   }
 
+  /**
+   * @param {Float64Array} fields Holds them in the order above.
+   * @param {number} at
+   * @param {number} count 2 without the counters, or 6.
+   */
+  static fromFields(fields, at, count) {
+    const cost = new Cost();
+
+    cost.samples = fields[at];
+    cost.weight = fields[at + 1];
+    if (count === 2) return cost;
+    cost.cycleSamples = fields[at + 2];
+    cost.cycles = fields[at + 3];
+    cost.instructionSamples = fields[at + 4];
+    cost.instructions = fields[at + 5];
+    return cost;
+  }
+
   /** @param {Cost} part */
   add(part) {
     this.samples += part.samples;

@@ -17,6 +17,9 @@ import { ROOT_CALL } from "./profile.js";
  * @typedef {{self: Cost, total: Cost, process: number, thread: number}} TaskRow
  */
 
+const SEEN_OUT_OF_LINE = 1;
+const SAMPLED_OUT_OF_LINE = 2;
+
 /** @type {(a: {self: Cost, total: Cost}, b: {self: Cost, total: Cost}) => number} */
 const hottestFirst = (a, b) => b.self.weight - a.self.weight || b.total.weight - a.total.weight;
 
@@ -47,9 +50,14 @@ function tally(slice, placeOf) {
     places[location] = numbers.get(place);
   }
 
-  /** @type {(CodeRow | null)[]} */
-  const rows = new Array(numbers.size + 1).fill(null);
-  const countedUntil = new Uint32Array(rows.length);
+  // This loop is most of the time that a large page takes to open, so it touches only flat arrays.
+  const { sums, stride } = slice;
+  const count = numbers.size + 1;
+  const selfSums = new Float64Array(count * stride);
+  const totalSums = new Float64Array(count * stride);
+  const countedUntil = new Uint32Array(count);
+  const firstLocation = new Uint32Array(count);
+  const seen = new Uint8Array(count);
 
   for (let call = ROOT_CALL + 1; call < calls.count; call++) {
     const location = calls.location[call];
@@ -57,30 +65,37 @@ function tally(slice, placeOf) {
     const end = calls.end[call];
     if (!place || !slice.hasSamples(call, end)) continue;
 
-    const isInlined = locations.inlined[location] === 1;
-    const row =
-      rows[place] ||
-      (rows[place] = {
-        self: new Cost(),
-        total: new Cost(),
-        isInlined,
-        function: locations.function[location],
-        file: locations.file[location],
-        line: locations.line[location],
-      });
+    const at = place * stride;
+    const low = call * stride;
+    const isOutOfLine = !locations.inlined[location];
+    if (isOutOfLine) seen[place] |= SEEN_OUT_OF_LINE;
+    if (!firstLocation[place]) firstLocation[place] = location;
 
     if (slice.hasSamples(call, call + 1)) {
-      row.isInlined = (row.isInlined || row.self.isZero) && isInlined;
-      slice.addCalls(row.self, call, call + 1);
-    } else if (row.self.isZero) {
-      row.isInlined = row.isInlined && isInlined;
+      if (isOutOfLine) seen[place] |= SAMPLED_OUT_OF_LINE;
+      for (let i = 0; i < stride; i++) selfSums[at + i] += sums[low + stride + i] - sums[low + i];
     }
     if (call >= countedUntil[place]) {
-      slice.addCalls(row.total, call, end);
+      for (let i = 0; i < stride; i++) totalSums[at + i] += sums[end * stride + i] - sums[low + i];
       countedUntil[place] = end;
     }
   }
-  return /** @type {CodeRow[]} */ (rows.filter(Boolean)).sort(hottestFirst);
+
+  /** @type {CodeRow[]} */
+  const rows = [];
+  firstLocation.forEach((location, place) => {
+    if (!location) return;
+    const self = Cost.fromFields(selfSums, place * stride, stride);
+    rows.push({
+      self,
+      total: Cost.fromFields(totalSums, place * stride, stride),
+      isInlined: !(seen[place] & (self.isZero ? SEEN_OUT_OF_LINE : SAMPLED_OUT_OF_LINE)),
+      function: locations.function[location],
+      file: locations.file[location],
+      line: locations.line[location],
+    });
+  });
+  return rows.sort(hottestFirst);
 }
 
 export const tallyLines = oncePerSlice((slice) => {

@@ -1,16 +1,24 @@
 // Reads the lists of numbers that packed.c writes.
 
 /** @param {string} base64 */
-async function inflate(base64) {
+function decode(base64) {
+  // Browsers have had this since 2025, and it is many times faster.
+  const { fromBase64 } = /** @type {{fromBase64?: (text: string) => Uint8Array}} */ (Uint8Array);
+  if (fromBase64) return fromBase64(base64);
+
   const text = atob(base64);
   const bytes = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  return bytes;
+}
 
+/** @param {string} base64 */
+async function inflate(base64) {
   const stream = new window.DecompressionStream("deflate");
   const writer = stream.writable.getWriter();
   const [buffer] = await Promise.all([
     new Response(stream.readable).arrayBuffer(),
-    writer.write(bytes),
+    writer.write(decode(base64)),
     writer.close(),
   ]);
   return new Uint8Array(buffer);
@@ -39,7 +47,16 @@ export async function unpack(packed, count) {
  * @param {number} count
  */
 export async function unpackIds(packed, count) {
-  return new Uint32Array(await unpack(packed, count));
+  const bytes = await inflate(packed);
+  const ids = new Uint32Array(count);
+
+  for (let i = 0, at = 0; i < count; i++) {
+    let id = 0;
+    let shift = 0;
+    for (; bytes[at] >= 0x80; shift += 7) id |= (bytes[at++] & 0x7f) << shift;
+    ids[i] = id | (bytes[at++] << shift);
+  }
+  return ids;
 }
 
 /**
