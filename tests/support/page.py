@@ -29,7 +29,8 @@ const { left, width } = document.querySelector(".level").getBoundingClientRect()
 return [...document.querySelectorAll(".level")].map((level) =>
   [...level.querySelectorAll(".frame")].map((frame) => {
     const box = frame.getBoundingClientRect();
-    return [frame.ariaLabel, ...[box.left - left, box.width].map((x) => Math.round(100 * x / width))];
+    const percents = [box.left - left, box.width].map((x) => Math.round(100 * x / width));
+    return [frame.ariaLabel, ...percents];
   })
 );
 """
