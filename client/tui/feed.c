@@ -145,7 +145,7 @@ static int reread(struct feed *feed, struct error *err)
         struct store_path path = store_file(&feed->root, STORE_LIVE, feed->owner, feed->id);
         char id[16];
 
-        if (!feed->bus)
+        if (!feed->bus && feed->session)
                 text_copy(path.text, sizeof(path.text), feed->session->path);
 
         /* The old one goes first, since SQLite's locks belong to the whole process. */
