@@ -21,6 +21,7 @@ static const struct command *const commands[] = {
         &annotate_command,
         &tree_command,
         &graph_command,
+        &threads_command,
         &diff_command,
         &top_command,
         &export_command,

@@ -15,6 +15,7 @@ extern const struct command report_command;
 extern const struct command annotate_command;
 extern const struct command tree_command;
 extern const struct command graph_command;
+extern const struct command threads_command;
 extern const struct command diff_command;
 extern const struct command top_command;
 extern const struct command export_command;
