@@ -213,6 +213,7 @@ static void restart_if_stalled(struct cpu_events *events, struct cpu *cpu, size_
                           !event->duty.throttled_since_ns &&
                           reading->count - event->duty.last.count > most_silent_periods * period;
         event->overflows = seen.overflows[index];
+        events->plan->has_stalled |= is_stalled;
         if (is_stalled && ioctl(event->fd, PERF_EVENT_IOC_PERIOD, &period) == 0)
                 notes_add(&events->plan->notes, "the PMU stopped interrupting and was restarted; "
                                                 "up to 0.4 s went unsampled each time");

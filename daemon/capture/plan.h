@@ -31,6 +31,7 @@ struct plan {
         bool is_limited_to_cpus;
         pmu_vector pmus;
         struct notes notes;
+        bool has_stalled; /* some samples are known to have been missed, though not how many */
 };
 
 /* `plan` starts zeroed, and needs plan_free() whatever the result. */

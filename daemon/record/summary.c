@@ -65,7 +65,7 @@ void summary_free(struct summary *summary)
         arena_free(&summary->strings);
 }
 
-enum agreement summary_reconcile(struct event_row *event)
+enum agreement summary_reconcile(struct event_row *event, bool is_known_short)
 {
         if (event->exact_total == NOT_MEASURED || event->period == NOT_MEASURED)
                 return TOTALS_AGREE;
@@ -80,7 +80,7 @@ enum agreement summary_reconcile(struct event_row *event)
                 event->exact_total = NOT_MEASURED;
                 return TOTALS_COUNTER_SHORT;
         }
-        if (seen < expected - tolerance) {
+        if (seen < expected - (is_known_short ? 1 : tolerance)) {
                 event->lost += (uint64_t)(expected - seen);
                 return TOTALS_SAMPLES_MISSING;
         }
@@ -91,7 +91,7 @@ static void conclude(struct summary *summary)
 {
         for (size_t i = 0; i < summary->plan->events.count; i++) {
                 struct event_row *event = &summary->events[i];
-                enum agreement agreement = summary_reconcile(event);
+                enum agreement agreement = summary_reconcile(event, summary->plan->has_stalled);
 
                 if (agreement == TOTALS_SAMPLES_MISSING)
                         notes_add(&summary->notes,

@@ -30,4 +30,5 @@ enum agreement {
         TOTALS_COUNTER_SHORT,   /* the row no longer has an exact total */
 };
 
-enum agreement summary_reconcile(struct event_row *event);
+/* If samples are known to be missing, any shortfall counts, and not only one beyond chance. */
+enum agreement summary_reconcile(struct event_row *event, bool is_known_short);

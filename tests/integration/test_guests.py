@@ -23,8 +23,12 @@ def known_loop(arm64_guest, folder):
 
 @pytest.mark.parametrize("shift", [1, 3])
 def test_real_counters_give_the_loops_instructions_and_cpi(arm64_guest, known_loop, shift):
+    # QEMU's PMU drops an interrupt now and then, which hotline notes.
     script = """
-        hotline record -F 2000 -- ./loop
+        for try in 1 2 3 4 5; do
+            hotline record -F 2000 -- ./loop
+            hotline info | grep -q 'stopped interrupting' || break
+        done
         for by in function line module process; do
             hotline report --by $by --format json >/out/$by
         done

@@ -103,11 +103,13 @@ TEST(samples_that_the_counter_calls_for_are_counted_as_lost)
                                            .weight = 20000000,
                                            .exact_total = 10000000 };
 
-        assert_int_equal(summary_reconcile(&agreeing), TOTALS_AGREE);
+        assert_int_equal(summary_reconcile(&agreeing, false), TOTALS_AGREE);
         assert_int_equal(agreeing.lost, 0);
-        assert_int_equal(summary_reconcile(&short_of_samples), TOTALS_SAMPLES_MISSING);
+        assert_int_equal(summary_reconcile(&agreeing, true), TOTALS_SAMPLES_MISSING);
+        assert_int_equal(agreeing.lost, 200);
+        assert_int_equal(summary_reconcile(&short_of_samples, false), TOTALS_SAMPLES_MISSING);
         assert_int_equal(short_of_samples.lost, 4000);
-        assert_int_equal(summary_reconcile(&short_counter), TOTALS_COUNTER_SHORT);
+        assert_int_equal(summary_reconcile(&short_counter, false), TOTALS_COUNTER_SHORT);
         assert_true(short_counter.exact_total == NOT_MEASURED);
 }
 

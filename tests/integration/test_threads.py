@@ -1,0 +1,321 @@
+"""Where the wall time went, who waited for whom, and the critical path."""
+
+import json
+import os
+import platform
+import signal
+import sqlite3
+import subprocess
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from pytest import approx
+
+from support.programs import PROGRAMS, WORKLOADS, compile_program, wait_for
+
+PIPES = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+STATES = ("active_s", "spin_s", "runnable_s", "wait_s", "unknown_s")
+
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="pairs uses x86's pause")
+
+
+@pytest.fixture
+def scripted(folder):
+    return compile_program("recording/scripted.c", "-D_GNU_SOURCE")
+
+
+def analyse(hotline, *command, env=None):
+    output = hotline.run("record", "--threads", *command, env=env).stdout
+    view = hotline.json("threads")
+    for thread in view["threads"]:
+        assert sum(thread[state] for state in STATES) == approx(thread["lifetime_s"], abs=0.001)
+    return view, output
+
+
+def findings(view):
+    return {finding["kind"]: finding for finding in view["findings"]}
+
+
+def labelled(view):
+    return {thread["label"]: thread for thread in view["threads"]}
+
+
+def path_cpu(view, key="label"):
+    return {thread[key]: thread["active_s"] for thread in view["critical_path"]["threads"]}
+
+
+def line_of(text):
+    lines = (PROGRAMS / "recording/scripted.c").read_text().splitlines()
+    return f"scripted.c:{next(n for n, line in enumerate(lines, 1) if text in line)}"
+
+
+def pairs(hotline, mode):
+    return analyse(hotline, compile_program(WORKLOADS / "pairs/pairs.c"), mode)[0]
+
+
+@on_x86
+def test_spawned_pairs_show_their_churn_and_their_imbalance(hotline):
+    view = pairs(hotline, "spawn")
+
+    assert len(view["threads"]) == 43
+    assert "42 short threads" in findings(view)["churn"]["text"]
+    assert findings(view)["imbalance"]["seconds"] == approx(view["cpu_s"] / 4, rel=0.3)
+    assert "sum_rows ×42" in hotline.run("threads").stdout
+
+
+@on_x86
+def test_a_pool_names_its_semaphores_and_puts_the_slow_worker_on_the_path(hotline):
+    view = pairs(hotline, "pool")
+    threads, objects = labelled(view), {each["name"]: each for each in view["objects"]}
+
+    assert objects["work_done"]["kind"] == objects["start_work"]["kind"] == "semaphore"
+    assert objects["work_done"]["site"] == "pairs.c:83"
+    assert (
+        objects["work_done"]["waiters"]
+        == objects["start_work"]["wakers"]
+        == [threads["main"]["tid"]]
+    )
+    assert objects["work_done"]["stack"][0] == "_start"
+    assert set(objects) <= {
+        "work_done",
+        "start_work",
+        "start_work+32",
+        *(n for n in objects if " " in n),
+    }
+
+    assert path_cpu(view)["pool_worker 1"] > 0.8 * sum(path_cpu(view).values())
+    assert view["critical_path"]["functions"][0]["function"] == "sum_rows"
+    assert view["critical_path"]["seconds"] == approx(view["wall_s"], rel=0.01)
+    assert "pool_worker 1 finished last" in findings(view)["imbalance"]["text"]
+
+
+@on_x86
+def test_a_busy_wait_shows_as_spin(hotline):
+    view = pairs(hotline, "spin")
+    fast, slow = labelled(view)["pool_worker 0"], labelled(view)["pool_worker 1"]
+
+    assert fast["spin_s"] > 0.4 * fast["active_s"]
+    assert slow["active_s"] == approx(3 * fast["active_s"], rel=0.3)
+    assert "spinning" in findings(view)
+    assert (
+        sum(t["spin_s"] for t in hotline.json("threads", "--spin", "sum_rows")["threads"])
+        > 0.95 * view["cpu_s"]
+    )
+
+
+@on_x86
+def test_fair_shares_get_no_finding(hotline):
+    assert pairs(hotline, "fair")["findings"] == []
+
+
+def test_openmp_shows_static_against_dynamic_scheduling(hotline):
+    ray = compile_program(WORKLOADS / "ray/ray.c", "-fopenmp")
+
+    def run(**settings):
+        return analyse(hotline, ray, 2000, env={"OMP_NUM_THREADS": "2", **settings})[0]
+
+    assert "imbalance" in findings(run(OMP_SCHEDULE="static"))
+
+    # Dynamic shares follow the CPU time that each thread gets, so the test gives both the same.
+    allowed = os.sched_getaffinity(0)
+    dynamic = analyse(
+        hotline,
+        "taskset",
+        "-c",
+        min(allowed),
+        ray,
+        2000,
+        env={"OMP_NUM_THREADS": "2", "OMP_SCHEDULE": "dynamic"},
+    )[0]
+    assert "imbalance" not in findings(dynamic)
+
+    if len(allowed) > 1:
+        view = run(OMP_SCHEDULE="static", OMP_WAIT_POLICY="active")
+        assert sum(thread["spin_s"] for thread in view["threads"]) > 0.1 * view["cpu_s"]
+
+
+def test_the_path_follows_scripted_hand_overs_and_leaves_out_a_bystander(hotline, scripted):
+    view, output = analyse(hotline, scripted, "chain")
+
+    threads = {thread["tid"]: thread for thread in view["threads"]}
+    for tid, seconds in (line.split() for line in output.splitlines()):
+        assert threads[int(tid)]["active_s"] == approx(float(seconds), rel=0.05)
+
+    path = hotline.json("threads", "--no-inline")["critical_path"]
+    seconds = {row["function"]: row["seconds"] for row in path["functions"]}
+    assert [seconds[name] for name in ("prepare", "transform", "publish")] == approx(
+        [0.3, 0.6, 0.2], rel=0.1
+    )
+    assert path["states"]["wait_s"] == approx(0.2, abs=0.03)
+    assert seconds.get("distract", 0) < 0.01 < labelled(view)["bystander"]["active_s"]
+    assert not path["uncertain"]
+
+
+@pytest.mark.parametrize("libc", ["with-names", "stripped"])
+def test_each_kind_of_wait_has_its_object_its_line_and_its_waker(hotline, scripted, libc):
+    hide = '[ ! -d /usr/lib/debug ] || mount -t tmpfs none /usr/lib/debug; exec "$0" kinds'
+    command = (
+        ["unshare", "--mount", "sh", "-c", hide, scripted]
+        if libc == "stripped"
+        else [scripted, "kinds"]
+    )
+    view, _ = analyse(hotline, *command)
+    objects = {}
+    for each in view["objects"]:
+        objects.setdefault(each["kind"], each)
+
+    assert objects["lock"]["name"] == "table_lock"
+    assert objects["condition"]["name"].startswith("table_changed+")
+    assert objects["semaphore"]["name"] in ("transformed", "prepared")
+    assert objects["pipe"]["site"] == line_of("read(pipe_ends")
+    assert objects["pipe"]["waker_site"] == line_of("write(pipe_ends")
+    assert objects["socket"]["waker_site"] == line_of("write(socket_ends")
+    for kind in ("lock", "condition", "pipe", "socket", "join"):
+        assert objects[kind]["wakers"] == [labelled(view)["releaser"]["tid"]], kind
+        assert objects[kind]["stack"][0] == "_start"
+
+
+def test_a_timer_is_not_blamed_on_the_task_that_it_interrupts(hotline):
+    spin = compile_program("recording/spin.c")
+    script = f"{spin} 0.6 & dd if=/dev/zero of=/dev/null bs=1M count=8000 & for i in $(seq 20); do sleep 0.01; done; wait"
+    view, _ = analyse(hotline, "taskset", "-c", min(os.sched_getaffinity(0)), "sh", "-c", script)
+
+    sleeps = [each for each in view["objects"] if each["kind"] == "sleep"]
+    assert sum(each["waits"] for each in sleeps) == 20
+    assert all(
+        each["wakers"] == [] and each["outside_wakers"] == ["an interrupt"] for each in sleeps
+    )
+
+
+def test_a_pipelines_path_runs_through_its_slowest_stage(hotline):
+    view, _ = analyse(hotline, "sh", "-c", "head -c 6000000 /dev/urandom | xz -T1 | wc -c")
+
+    seconds = path_cpu(view, "process")
+    assert seconds["xz"] > 0.8 * sum(seconds.values())
+
+
+@pytest.mark.parametrize(
+    "script, expected",
+    [
+        ("contention", "contention"),
+        ("spin-lock", "spinning"),
+        ("serial", "serial"),
+        ("healthy", None),
+    ],
+)
+def test_findings(hotline, scripted, script, expected):
+    found = findings(analyse(hotline, scripted, script)[0])
+
+    assert expected in found if expected else not found
+    if script == "contention":
+        assert "table_lock" in found[expected]["text"]
+    if script == "serial":
+        assert found[expected]["seconds"] == approx(0.6, rel=0.15) and "imbalance" not in found
+
+
+def test_too_many_threads_for_the_cpus(hotline, scripted):
+    view, _ = analyse(hotline, "taskset", "-c", min(os.sched_getaffinity(0)), scripted, "crowd")
+    assert set(findings(view)) == {"oversubscription"}
+
+
+def test_waits_that_cross_both_ends_of_an_attach_count_with_their_stacks(
+    hotline, processes, scripted
+):
+    target = processes.start(scripted, "idle", **PIPES)
+    target.stdout.readline()
+    wait_for(lambda: "pipe" in Path(f"/proc/{target.pid}/wchan").read_text())
+    view, _ = analyse(hotline, "-p", target.pid, "-d", "0.5")
+
+    assert [thread["wait_s"] for thread in view["threads"]] == approx(
+        [view["session"]["duration_s"]] * 2, abs=0.001
+    )
+    objects = {each["kind"]: each for each in view["objects"]}
+    assert objects["semaphore"]["name"] == "prepared" and "sleeper" in objects["semaphore"]["stack"]
+    assert objects["pipe"]["stack"][0] == "_start" and objects["pipe"]["wakers"] == []
+
+
+def test_a_pause_is_unknown_time(hotline, processes, scripted):
+    target = processes.start(scripted, "idle", **PIPES)
+    target.stdout.readline()
+    hotline.run("start", "--threads", "-p", target.pid)
+    for command in ("pause", "resume", "stop"):
+        hotline.run(command)
+
+    view = hotline.json("threads")
+    assert all(thread["unknown_s"] > 0 and thread["wait_s"] > 0 for thread in view["threads"])
+    assert all(thread["active_s"] < 0.01 for thread in view["threads"])
+
+
+def test_lost_events_are_counted_and_their_span_is_named(hotline, processes):
+    program = compile_program("recording/ping_pong.c")
+    target = processes.start("sh", "-c", f"read go; {program} 60000 0; echo done; read go", **PIPES)
+    recording = hotline.start(processes, "--threads", "-p", target.pid)
+
+    (recorder,) = map(
+        int,
+        Path(f"/proc/{hotline.daemon.pid}/task/{hotline.daemon.pid}/children").read_text().split(),
+    )
+    os.kill(recorder, signal.SIGSTOP)
+    target.stdin.write(b"\n")
+    target.stdout.readline()
+    os.kill(recorder, signal.SIGCONT)
+    wait_for(lambda: hotline.session()["samples"])
+    target.stdin.close()
+    assert recording.wait() == 0
+
+    view = hotline.json("threads")
+    assert view["lost_events"] > 0
+    assert (
+        f"{view['lost_events']} events of the scheduler were lost" in view["notes"][0]
+        and " s" in view["notes"][0]
+    )
+    players = [thread for thread in view["threads"] if thread["process"] == "ping_pong"]
+    assert len(players) == 2 and all(thread["unknown_s"] > 0 for thread in players)
+
+
+def test_without_the_option_nothing_watches_the_switch_and_the_view_says_so(hotline, processes):
+    recording = hotline.start(processes, compile_program("recording/spin.c"))
+    (recorder,) = (
+        Path(f"/proc/{hotline.daemon.pid}/task/{hotline.daemon.pid}/children").read_text().split()
+    )
+    descriptors = "".join(path.read_text() for path in Path(f"/proc/{recorder}/fdinfo").iterdir())
+    recording.terminate()
+    recording.wait()
+
+    assert "sched_process_fork" in descriptors and "sched_switch" not in descriptors
+    assert "--threads" in hotline.run("threads", status=1).stderr
+    assert "whole machine" in hotline.run("record", "-a", "--threads", status=2).stderr
+
+
+def test_crafted_waits_give_an_error_or_an_answer(hotline, scripted):
+    hotline.run("record", "--threads", "-o", "waits.hotline", scripted, "contention")
+    with closing(sqlite3.connect("waits.hotline", isolation_level=None)) as db:
+        db.execute(
+            "UPDATE waits SET waker_id = 1 + id % 3, waiting_ns = 0, runnable_ns = 0, start_ns = 5000000"
+        )
+        assert hotline.json("threads", "-s", "waits.hotline")["critical_path"]["seconds"] > 0
+        db.execute("UPDATE waits SET waiting_ns = 9223372036854775807")
+        assert "damaged" in hotline.run("threads", "-s", "waits.hotline", status=1).stderr
+
+
+def test_linux_6_1_follows_a_cgroup_and_a_disk(amd64_guest, scripted):
+    script = """
+        mount -t cgroup2 none /sys/fs/cgroup || true
+        mkdir /sys/fs/cgroup/job
+        mkfifo go
+        sh -c 'echo $$ >/sys/fs/cgroup/job/cgroup.procs; read go <go; ./scripted kinds; md5sum /usr/bin/perl' &
+        until grep -q . /sys/fs/cgroup/job/cgroup.procs; do sleep 0.1; done
+        hotline start --threads --cgroup /job
+        echo >go
+        wait
+        hotline stop
+        hotline threads --format json >/out/view
+    """
+    view = json.loads(amd64_guest.run(script, {"scripted": scripted}).files["view"])
+
+    assert {thread["process"] for thread in view["threads"]} == {"sh", "scripted", "md5sum"}
+    assert {"lock", "condition", "pipe", "socket", "sleep", "disk"} <= {
+        each["kind"] for each in view["objects"]
+    }
+    assert all(each["wakers"] == [] for each in view["objects"] if each["kind"] == "sleep")
