@@ -30,6 +30,7 @@ daemon_dep = declare_dependency(
     'record/stack_tree.c',
     'record/summary.c',
     'record/unwind_rows.c',
+    'record/variables.c',
     'record/wait_kind.c',
     'recorder.c',
     'recorder_bus.c',

@@ -11,6 +11,7 @@
 #include "worker/perf_map.h"
 #include "worker/rows.h"
 #include "worker/sandbox.h"
+#include "worker/variables.h"
 
 enum {
         MOST_OPEN_BINARIES = 128,
@@ -120,14 +121,16 @@ static int answer(binary_cache *cache, struct message *message, byte_vector *rep
         if (r < 0)
                 return r;
 
+        if (message->kind == WORKER_VARIABLE)
+                return variable_at(binary, &request.numbers, reply);
         if (message->kind == WORKER_ROWS)
-r = rows_of_page(binary, cursor_value(&request.numbers, uint64_t), reply, err);
-else
-r = names_of_offsets(binary, &request.numbers, reply);
+                r = rows_of_page(binary, cursor_value(&request.numbers, uint64_t), reply, err);
+        else
+                r = names_of_offsets(binary, &request.numbers, reply);
 
-elf_file_release_pages(binary->file);
-elf_file_release_pages(binary->debug_file);
-return r;
+        elf_file_release_pages(binary->file);
+        elf_file_release_pages(binary->debug_file);
+        return r;
 }
 
 int main(void)

@@ -27,6 +27,7 @@ worker_sources = files(
   'rows.c',
   'sandbox.c',
   'symbols.c',
+  'variables.c',
 )
 
 worker_dep = declare_dependency(

@@ -2,7 +2,8 @@
 
 #include "daemon/record/jit_code.h"
 
-/* A binary's map of frames holds the id, and this bit once the frame has been a leaf. */
+/* A binary's map of frames holds the id, and this bit once its source is wanted: it has been a
+ * leaf, or part of a wait or a wake-up. */
 #define WAS_LEAF (UINT64_C(1) << 32)
 
 struct frames {
@@ -211,7 +212,8 @@ static int add_user_frames(struct frames *frames, struct process *process,
                         r = begin_generated_code(frames, process, sample);
                 if (r == 0)
                         r = add_user_frame(frames, mapping->binary ?: process->jit->binary,
-                                           mapping_file_offset(mapping, address), i == 0, ids);
+                                           mapping_file_offset(mapping, address),
+                                           i == 0 || sample->step, ids);
         }
         return r;
 }

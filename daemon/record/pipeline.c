@@ -4,6 +4,7 @@
 #include "daemon/record/frames.h"
 #include "daemon/record/schedule.h"
 #include "daemon/record/stack_tree.h"
+#include "daemon/record/variables.h"
 #include "daemon/track/tracker.h"
 #include "lib/base/clock.h"
 #include "lib/control/events.h"
@@ -22,6 +23,7 @@ struct pipeline {
         struct stack_tree tree;
 
         struct schedule schedule;
+        struct variables variables;
         struct hashmap
                 step_nodes; /* threads wait at few places, so the stacks since the last flush */
         const struct process *stepping; /* whose step is at hand */
@@ -47,10 +49,31 @@ static void withdraw(void *context, struct process *process)
                 unwind_rows_withdraw(pipeline->rows, process);
 }
 
+/* A binary has the rights of the first process that mapped it, which may be someone else's. */
+static void confine_to_owner(struct pipeline *pipeline)
+{
+        vector_foreach(entry, &pipeline->tracker.binaries.all) {
+                struct binary *binary = *entry;
+                if (pipeline->settings.is_privileged)
+                        return;
+                if (!binary->view || binary->view->view.uid == pipeline->settings.owner)
+                        continue;
+
+                struct shared_view *confined =
+                        shared_view_as_user(binary->view, pipeline->settings.owner);
+                shared_view_release(binary->view);
+                binary->named.subject.opener = (struct file_opener){ 0 };
+                binary_attach(binary, binary->named.subject.fd, confined);
+                shared_view_release(confined);
+        }
+}
+
 static const char *name_futex(void *context, uint64_t address)
 {
-        (void)context, (void)address;
-        return NULL;
+        struct pipeline *pipeline = context;
+
+        confine_to_owner(pipeline);
+        return variables_name(&pipeline->variables, pipeline->stepping, address);
 }
 
 int pipeline_new(struct session_writer *writer, struct pipeline_settings settings,
@@ -88,6 +111,7 @@ void pipeline_free(struct pipeline *pipeline)
         tracker_free(&pipeline->tracker);
         stack_tree_free(&pipeline->tree);
         schedule_free(&pipeline->schedule);
+        variables_free(&pipeline->variables);
         hashmap_free(&pipeline->step_nodes);
         interner_free(&pipeline->row_keys);
         vector_free(&pipeline->sample_rows);
@@ -329,27 +353,9 @@ struct stream_sink pipeline_sink(struct pipeline *pipeline)
         return (struct stream_sink){ take_change, take_sample, pipeline };
 }
 
-/* A binary has the rights of the first process that mapped it, which may be someone else's. */
-static void confine_to_owner(struct pipeline *pipeline)
-{
-        vector_foreach(entry, &pipeline->tracker.binaries.all) {
-                struct binary *binary = *entry;
-                if (!binary->view || binary->view->view.uid == pipeline->settings.owner)
-                        continue;
-
-                struct shared_view *confined =
-                        shared_view_as_user(binary->view, pipeline->settings.owner);
-                shared_view_release(binary->view);
-                binary->named.subject.opener = (struct file_opener){ 0 };
-                binary_attach(binary, binary->named.subject.fd, confined);
-                shared_view_release(confined);
-        }
-}
-
 static int name_frames(struct pipeline *pipeline, bool wait)
 {
-        if (!pipeline->settings.is_privileged)
-                confine_to_owner(pipeline);
+        confine_to_owner(pipeline);
         return frames_name(pipeline->frames, wait);
 }
 

@@ -18,6 +18,9 @@ enum message_kind {
         WORKER_NAMES,
         /* Request: then the uint64_t number of a page. Reply: struct page_row, from offset 0 up. */
         WORKER_ROWS,
+        /* Request: then the file offset of some code, and a distance from it in memory, as
+         * uint64_t. Reply: the name of the variable there, or "". */
+        WORKER_VARIABLE,
         /* From the worker, in the course of a request: a uint32_t count of the files that it has
          * turned down for a path, and the path. The answer has the next descriptor, or none. */
         WORKER_FILE,
