@@ -29,7 +29,7 @@ static int run_graph(const struct arguments *arguments, struct error *err)
         _cleanup_vector_ u32_vector entries = { 0 };
         const char *function = arguments->operands[0];
         enum output_format format;
-        uint64_t limit;
+        uint64_t limit = 0;
 
         int r = arguments_get_format(arguments, &format, err)
                         ?: arguments_get_limit(arguments, format, DEFAULT_TEXT_ENTRIES, &limit,

@@ -18,7 +18,7 @@ static int run_report(const struct arguments *arguments, struct error *err)
                                                                                  : ORDER_BY_SELF,
                                         .source = &source };
         enum output_format format;
-        uint64_t limit;
+        uint64_t limit = 0;
 
         int r = arguments_get_format(arguments, &format, err)
                         ?: arguments_get_limit(arguments, format, DEFAULT_TEXT_ROWS, &limit, err);
