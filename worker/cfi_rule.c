@@ -136,6 +136,24 @@ static struct unwind_place place_of(Dwarf_Frame *frame, int reg, bool *is_undefi
         return (struct unwind_place){ .how = PLACE_UNCHANGED };
 }
 
+/* On arm64 the PLT pushes 16 bytes before it enters the resolver of lazy binding. glibc's rows
+ * leave them out of the frame, which puts the return address above the CFA and repeats the caller.
+ */
+static void correct_resolver(_unused_ struct unwind_rule *rule)
+{
+#ifdef UNWIND_ARM64
+        struct unwind_place *places[] = { &rule->return_address, &rule->fp, &rule->base };
+        if (rule->kind != UNWIND_REGISTER || rule->return_address.how != PLACE_AT_CFA ||
+            rule->return_address.offset != 8 || rule->cfa_offset > INT32_MAX - 16)
+                return;
+
+        rule->cfa_offset += 16;
+        for (size_t i = 0; i < ARRAY_SIZE(places); i++)
+                if (places[i]->how == PLACE_AT_CFA)
+                        places[i]->offset = (int32_t)((int64_t)places[i]->offset - 16);
+#endif
+}
+
 struct unwind_rule cfi_rule_of(Dwarf_Frame *frame)
 {
         const struct unwind_rule unsupported = { .kind = UNWIND_UNSUPPORTED };
@@ -174,5 +192,7 @@ struct unwind_rule cfi_rule_of(Dwarf_Frame *frame)
                 if (REGISTERS_CALLEE_SAVED >> reg & 1 &&
                     place_of(frame, reg, &is_undefined).how != PLACE_UNCHANGED)
                         rule.clobbered |= 1U << reg;
+
+        correct_resolver(&rule);
         return rule;
 }

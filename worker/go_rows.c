@@ -125,16 +125,17 @@ static void paint_function(struct canvas *canvas, const struct go_table *table,
         }
 }
 
-void go_rows_paint(struct canvas *canvas, const struct binary *binary,
+bool go_rows_paint(struct canvas *canvas, const struct binary *binary,
                    const struct segment *segment)
 {
         struct go_table table;
         struct go_function function;
         if (!binary->is_go || !go_table_open(binary->file, &table))
-                return;
+                return false;
 
         for (size_t i = go_table_search(&table, canvas->start);
              go_table_function(&table, i, &function) && function.start < canvas->end; i++)
                 paint_function(canvas, &table, function,
                                find_end_of_prologue(&table, function, binary, segment));
+        return true;
 }

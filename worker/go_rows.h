@@ -5,6 +5,6 @@
 #include "worker/binary.h"
 #include "worker/canvas.h"
 
-/* The canvas is set to a part of `segment`. A binary with no table gets no paint. */
-void go_rows_paint(struct canvas *canvas, const struct binary *binary,
+/* The canvas is set to a part of `segment`. Returns false if the binary has no table. */
+bool go_rows_paint(struct canvas *canvas, const struct binary *binary,
                    const struct segment *segment);

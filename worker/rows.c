@@ -40,14 +40,15 @@ static void paint_function(struct canvas *canvas, struct binary *binary,
         }
 }
 
-static void paint_functions(struct canvas *canvas, struct binary *binary)
+static void paint_functions(struct canvas *canvas, struct binary *binary, bool with_debug_frame)
 {
         const struct frame_index *index = &binary->frame_index;
         size_t before = vector_count_up_to(&index->sorted, start, canvas->start);
 
         for (size_t i = before ? before - 1 : 0;
              i < index->sorted.count && index->sorted.items[i].start < canvas->end; i++)
-                paint_function(canvas, binary, &index->sorted.items[i]);
+                if (with_debug_frame || !index->sorted.items[i].is_debug_frame)
+                        paint_function(canvas, binary, &index->sorted.items[i]);
 }
 
 static void paint_segment(struct canvas *canvas, struct binary *binary,
@@ -62,8 +63,9 @@ static void paint_segment(struct canvas *canvas, struct binary *binary,
         canvas->end = canvas->start + (last - first);
         canvas->start_in_page = first - page_offset;
 
-        paint_functions(canvas, binary);
-        go_rows_paint(canvas, binary, segment);
+        /* To read .debug_frame, libdw inflates all of the DWARF, and the recorder would wait. */
+        bool has_go_table = go_rows_paint(canvas, binary, segment);
+        paint_functions(canvas, binary, !has_go_table);
         known_code_paint(canvas, binary, segment);
 }
 

@@ -274,7 +274,7 @@ int main(int argc, char **argv)
         for (size_t i = 0; argc == 3 && i < sizeof(shapes) / sizeof(*shapes); i++) {
                 if (strcmp(argv[1], shapes[i].name) != 0)
                         continue;
-                while (cpu_seconds() < atof(argv[2]))
+                for (double end = cpu_seconds() + atof(argv[2]); cpu_seconds() < end;)
                         shapes[i].run();
                 return 0;
         }
