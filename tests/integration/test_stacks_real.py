@@ -69,7 +69,8 @@ def read_page_offsets(path):
         nodes = {
             row[0]: row[1:]
             for row in session.execute(
-                """SELECT nodes.id, parent_id, file_offset, name FROM nodes JOIN frames ON frames.id = nodes.frame_id
+                """SELECT nodes.id, parent_id, file_offset, name
+               FROM nodes JOIN frames ON frames.id = nodes.frame_id
                LEFT JOIN locations ON locations.frame_id = frames.id AND NOT is_inlined
                LEFT JOIN functions ON functions.id = function_id"""
             )
@@ -273,7 +274,8 @@ def test_stripped_go_has_the_stacks_of_the_plain_build(hotline, go_programs, unw
         "sql",
         """WITH RECURSIVE depths (id, depth) AS (
                                     SELECT id, 1 FROM nodes WHERE parent_id IS NULL
-                                    UNION ALL SELECT nodes.id, depth + 1 FROM nodes JOIN depths ON parent_id = depths.id)
+                                    UNION ALL SELECT nodes.id, depth + 1 FROM nodes
+                                    JOIN depths ON parent_id = depths.id)
                                   SELECT depth FROM samples JOIN depths ON id = node_id
                                   GROUP BY node_id ORDER BY sum(count) DESC LIMIT 2""",
     )["rows"]
@@ -322,7 +324,8 @@ def test_stacks_lead_through_java(hotline, unwind):
     assert_whole(stacks, 98)
     assert_share(
         having(stacks, r"Chain\.leaf[^;]*$"),
-        r"(?!\[).*;JavaCalls::call_helper;.*(outer|Interpreter)[^;]*;[^;]*(middle|Interpreter)[^;]*;[^;]*leaf",
+        r"(?!\[).*;JavaCalls::call_helper;"
+        r".*(outer|Interpreter)[^;]*;[^;]*(middle|Interpreter)[^;]*;[^;]*leaf",
         98,
     )
 
