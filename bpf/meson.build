@@ -14,23 +14,26 @@ bpf_flags = [
   '-isystem', system_headers, '-isystem', system_headers / architecture[1],
 ] + (get_option('werror') ? ['-Werror'] : [])
 
-sampler_object = custom_target(
-  input: 'sampler.bpf.c',
-  output: 'sampler.bpf.o',
-  depfile: 'sampler.bpf.d',
-  command: [clang, bpf_flags, '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
-)
+skeletons = []
+foreach name : ['sampler', 'probes']
+  object = custom_target(
+    input: name + '.bpf.c',
+    output: name + '.bpf.o',
+    depfile: name + '.bpf.d',
+    command: [clang, bpf_flags, '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+  )
 
-# Linking leaves out the DWARF, which the kernel has no use for.
-sampler_linked = custom_target(
-  input: sampler_object,
-  output: 'sampler.linked.o',
-  command: [bpftool, 'gen', 'object', '@OUTPUT@', '@INPUT@'],
-)
+  # Linking leaves out the DWARF, which the kernel has no use for.
+  linked = custom_target(
+    input: object,
+    output: name + '.linked.o',
+    command: [bpftool, 'gen', 'object', '@OUTPUT@', '@INPUT@'],
+  )
 
-sampler_skeleton = custom_target(
-  input: sampler_linked,
-  output: 'sampler.skel.h',
-  command: [bpftool, 'gen', 'skeleton', '@INPUT@', 'name', 'sampler_bpf'],
-  capture: true,
-)
+  skeletons += custom_target(
+    input: linked,
+    output: name + '.skel.h',
+    command: [bpftool, 'gen', 'skeleton', '@INPUT@', 'name', name + '_bpf'],
+    capture: true,
+  )
+endforeach

@@ -59,6 +59,7 @@ client_sources = files(
   'export/measures.c',
   'export/pprof.c',
   'export/pruned_graph.c',
+  'first_files.c',
   'html/packed.c',
   'html/page.c',
   'html/page_data.c',

@@ -2,9 +2,11 @@
 
 #include "client/caller.h"
 #include "client/daemon_link.h"
+#include "client/first_files.h"
 #include "client/session_list.h"
 #include "lib/base/clock.h"
 #include "lib/base/parse.h"
+#include "lib/base/pattern.h"
 #include "lib/base/text.h"
 
 enum {
@@ -28,6 +30,9 @@ const struct option_spec sampling_options[] = {
         { "output", 'o', "FILE", "save the session as FILE, and not in the store" },
         { "unwind", 0, "HOW", "auto, copy (in the daemon), fp (frame pointers), none" },
         { "threads", 0, NULL, "also record waits and wake-ups, for `hotline threads`" },
+        { "count", 0, "RE", "count every call of the functions that match" },
+        { "count-lines", 0, "RE", "count their lines and branches as well" },
+        { "count-for", 0, "TIME", "stop counting after this long, and go on sampling" },
         { "no-source", 0, NULL, "store no source text or code bytes" },
         { 0 },
 };
@@ -67,6 +72,32 @@ static int choose_mode(struct record_request *request, const struct arguments *a
                             arguments->command->takes_command_line ? "-- COMMAND, " : "");
 }
 
+static int check_pattern(const char *text, struct error *err)
+{
+        _cleanup_(pattern_freep) regex_t *pattern = NULL;
+
+        if (text && !text[0])
+                return error_set(err, -EINVAL, "the pattern of what to count is empty");
+        return text ? pattern_compile(text, &pattern, err) : 0;
+}
+
+static int read_counting(struct record_request *request, const struct arguments *arguments,
+                         struct error *err)
+{
+        const char *duration = arguments_get(arguments, "count-for");
+
+        request->count_calls = arguments_get(arguments, "count");
+        request->count_lines = arguments_get(arguments, "count-lines");
+
+        int r = check_pattern(request->count_calls, err)
+                        ?: check_pattern(request->count_lines, err);
+        if (r == 0 && duration)
+                r = parse_duration(duration, &request->count_for_ns, err);
+        if (r == 0 && duration && request->count_for_ns == 0)
+                r = error_set(err, -EINVAL, "the time to count for must be above zero");
+        return r;
+}
+
 static int read_settings(struct record_request *request, const struct arguments *arguments,
                          struct error *err)
 {
@@ -90,6 +121,8 @@ static int read_settings(struct record_request *request, const struct arguments 
                 r = parse_duration(duration, &request->duration_ns, err);
         if (r == 0 && duration && request->duration_ns == 0)
                 r = error_set(err, -EINVAL, "the duration must be above zero");
+        if (r == 0)
+                r = read_counting(request, arguments, err);
         return as_usage(r ?: record_request_check(request, err));
 }
 
@@ -125,6 +158,17 @@ static int find_targets(struct targets *targets, const struct arguments *argumen
         return r == -EINVAL ? -EUSAGE : r;
 }
 
+static int find_first_files(struct recording_options *options, const char *command,
+                            struct error *err)
+{
+        _cleanup_free_ char *paths = first_files_of(command);
+
+        /* The bus carries only UTF-8. A file with another name is probed once it is mapped. */
+        _cleanup_free_ char *utf8 = paths ? text_utf8(paths) : NULL;
+        options->request.first_files = utf8 ? arena_strdup(&options->targets.arena, utf8) : NULL;
+        return options->request.first_files ? 0 : error_no_memory(err);
+}
+
 int recording_options_read(struct recording_options *options, const struct arguments *arguments,
                            struct error *err)
 {
@@ -142,6 +186,8 @@ int recording_options_read(struct recording_options *options, const struct argum
                 r = read_settings(request, arguments, err);
         if (r == 0)
                 r = find_targets(&options->targets, arguments, err);
+        if (r == 0 && arguments->operand_count > 0 && record_request_counts(request))
+                r = find_first_files(options, arguments->operands[0], err);
         if (r == 0 && request->name && !output)
                 r = check_name_is_free(request->name, err);
         if (r == 0 && output)

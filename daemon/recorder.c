@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "daemon/capture/capture.h"
+#include "daemon/probes/counting.h"
 #include "daemon/record/summary.h"
 #include "daemon/session_files.h"
 #include "lib/base/clock.h"
@@ -27,6 +28,7 @@ struct recorder {
         struct kernel_symbols kernel;
         struct pipeline *pipeline;
         struct capture *capture;
+        struct counting *counting; /* NULL unless it was asked for */
 
         VECTOR(sd_event_source *) sources;
         sd_event_source *changes;
@@ -51,6 +53,7 @@ void recorder_free(struct recorder *recorder)
                 return;
 
         remove_sources(recorder);
+        counting_free(recorder->counting);
         pipeline_free(recorder->pipeline);
         capture_free(recorder->capture);
         kernel_symbols_free(&recorder->kernel);
@@ -100,7 +103,8 @@ static int save(struct recorder *recorder, struct error *err)
 
         int r = capture_drain(recorder->capture, err);
         if (r == 0)
-                r = pipeline_flush(recorder->pipeline, time_ns);
+                r = counting_store(recorder->counting)
+                            ?: pipeline_flush(recorder->pipeline, time_ns);
         if (r == 0)
                 r = commit(recorder, recorder->paused_since_ns ? "paused" : "recording", time_ns,
                            err);
@@ -122,7 +126,8 @@ static int save_the_rest(struct recorder *recorder, enum recording_end end, uint
         if (drained == 0)
                 drained = capture_drain(recorder->capture, err);
 
-        int r = pipeline_finish(recorder->pipeline, end_ns);
+        int r = counting_stop(recorder->counting, false)
+                        ?: pipeline_finish(recorder->pipeline, end_ns);
         if (r == 0)
                 r = commit(recorder,
                            end == END_COMPLETE && drained == 0 ? "complete" : "interrupted", end_ns,
@@ -142,6 +147,7 @@ static void finish(struct recorder *recorder, enum recording_end end, const char
         remove_sources(recorder);
         int r = recorder->paused_since_ns ? 0 : capture_snapshot(recorder->capture);
         capture_enable(recorder->capture, false);
+        counting_enable(recorder->counting, false);
         uint64_t end_ns = now_ns();
         end_pause(recorder);
 
@@ -187,6 +193,7 @@ void recorder_pause(struct recorder *recorder, bool paused)
                 return;
 
         capture_enable(recorder->capture, !paused);
+        counting_enable(recorder->counting, !paused);
         end_pause(recorder);
         recorder->paused_since_ns = paused ? now_ns() : 0;
         int r = paused ? capture_urgent(recorder->capture) : 0;
@@ -213,13 +220,18 @@ static int on_drain_time(sd_event_source *timer, _unused_ uint64_t time_us, void
                             ? save(recorder, &err)
                             : capture_drain(recorder->capture, &err);
         if (r >= 0)
-                r = pipeline_name(recorder->pipeline);
+                r = counting_follow(recorder->counting) ?: pipeline_name(recorder->pipeline);
 
         struct recorder_progress progress = { now_ns() - recorder->start_ns,
                                               pipeline_total(recorder->pipeline, 0).count,
                                               recorder->summary.events[0].lost };
         recorder->observer.progress(recorder->observer.context, &progress);
         return check(recorder, r, &err);
+}
+
+static int take_changes(struct recorder *recorder)
+{
+        return capture_changes(recorder->capture) ?: counting_follow(recorder->counting);
 }
 
 /* The first change after a quiet spell is taken at once, and a burst in batches. */
@@ -231,7 +243,7 @@ static int on_changes(sd_event_source *source, _unused_ int fd, _unused_ uint32_
         int r = sd_event_source_set_enabled(source, SD_EVENT_OFF);
         if (r >= 0)
                 r = rearm(recorder->changes_rest, CHANGES_REST_US);
-        return check(recorder, r < 0 ? r : capture_changes(recorder->capture), NULL);
+        return check(recorder, r < 0 ? r : take_changes(recorder), NULL);
 }
 
 static int on_changes_rested(_unused_ sd_event_source *timer, _unused_ uint64_t time_us,
@@ -240,7 +252,7 @@ static int on_changes_rested(_unused_ sd_event_source *timer, _unused_ uint64_t 
         struct recorder *recorder = context;
 
         int r = sd_event_source_set_enabled(recorder->changes, SD_EVENT_ON);
-        return check(recorder, r < 0 ? r : capture_changes(recorder->capture), NULL);
+        return check(recorder, r < 0 ? r : take_changes(recorder), NULL);
 }
 
 static int on_urgent(_unused_ sd_event_source *source, _unused_ int fd, _unused_ uint32_t events,
@@ -255,6 +267,22 @@ static int on_names(_unused_ sd_event_source *source, _unused_ int fd, _unused_ 
 {
         struct recorder *recorder = context;
         return check(recorder, pipeline_name(recorder->pipeline), NULL);
+}
+
+static int on_probe_plan(_unused_ sd_event_source *source, _unused_ int fd,
+                         _unused_ uint32_t events, void *context)
+{
+        struct recorder *recorder = context;
+        return check(recorder, counting_follow(recorder->counting), NULL);
+}
+
+static int on_count_time_up(_unused_ sd_event_source *timer, _unused_ uint64_t time_us,
+                            void *context)
+{
+        struct recorder *recorder = context;
+        return check(recorder,
+                     capture_changes(recorder->capture) ?: counting_stop(recorder->counting, true),
+                     NULL);
 }
 
 static int on_target_exit(sd_event_source *source, _unused_ int fd, _unused_ uint32_t events,
@@ -313,6 +341,13 @@ static int add_sources(struct recorder *recorder)
         if (r >= 0)
                 r = set_timer(recorder, recorder->start_ns + DRAIN_INTERVAL_US * NS_PER_US / 4,
                               on_drain_time);
+        if (r >= 0 && recorder->counting)
+                r = watch(recorder, counting_poll_fd(recorder->counting), EPOLLIN | EPOLLET,
+                          on_probe_plan);
+        if (r >= 0 && request->count_for_ns &&
+            request->count_for_ns < (request->duration_ns ?: UINT64_MAX))
+                r = set_timer(recorder, recorder->start_ns + request->count_for_ns,
+                              on_count_time_up);
         if (r >= 0 && request->duration_ns) {
                 r = set_timer(recorder, recorder->start_ns + request->duration_ns, on_time_up);
                 if (r >= 0)
@@ -370,6 +405,14 @@ static int go_live(struct recorder *recorder, struct error *err)
                         return error_system(err, r, "cannot read process %u", *pid);
         }
 
+        if (record_request_counts(recorder->request))
+                r = counting_new(recorder->request, recorder->pipeline, recorder->session.writer,
+                                 capture_target_filter(recorder->capture), &recorder->counting,
+                                 err);
+        if (r < 0)
+                return r;
+
+        counting_enable(recorder->counting, true);
         recorder->start_ns = capture_start(recorder->capture, pipeline_sink(recorder->pipeline));
         pipeline_start(recorder->pipeline, capture_unwind_port(recorder->capture),
                        &recorder->kernel, recorder->start_ns);

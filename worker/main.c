@@ -9,6 +9,7 @@
 #include "lib/base/spawn.h"
 #include "worker/names.h"
 #include "worker/perf_map.h"
+#include "worker/probe_plans.h"
 #include "worker/rows.h"
 #include "worker/sandbox.h"
 #include "worker/variables.h"
@@ -125,6 +126,8 @@ static int answer(binary_cache *cache, struct message *message, byte_vector *rep
                 return variable_at(binary, &request.numbers, reply);
         if (message->kind == WORKER_ROWS)
                 r = rows_of_page(binary, cursor_value(&request.numbers, uint64_t), reply, err);
+        else if (message->kind == WORKER_PROBES)
+                r = probe_plans_answer(binary, &request.numbers, reply, err);
         else
                 r = names_of_offsets(binary, &request.numbers, reply);
 

@@ -21,6 +21,8 @@ enum message_kind {
         /* Request: then the file offset of some code, and a distance from it in memory, as
          * uint64_t. Reply: the name of the variable there, or "". */
         WORKER_VARIABLE,
+        /* See lib/symbols/probe_plan.h. */
+        WORKER_PROBES,
         /* From the worker, in the course of a request: a uint32_t count of the files that it has
          * turned down for a path, and the path. The answer has the next descriptor, or none. */
         WORKER_FILE,

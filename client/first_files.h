@@ -1,0 +1,6 @@
+/* The files that a command will have mapped before its first instruction. */
+#pragma once
+
+/* Returns their real paths, one a line, or NULL if memory ran out. For a script they are its
+ * interpreter's. What cannot be found out is left out, and will be probed when it is mapped. */
+char *first_files_of(const char *command);

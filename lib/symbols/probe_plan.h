@@ -1,0 +1,87 @@
+/* WORKER_PROBES: where in a binary to put probes, and what to make of their hits.
+ *
+ * Request: then a struct probe_request, the pattern for calls and the one for lines.
+ * Reply: struct plan_head, and then until its end, for each function: a struct function_head, its
+ * name, its problem, its struct probe_sites, and for each line a struct line_head and its terms. */
+#pragma once
+
+#include "bpf/probes.h"
+#include "lib/base/arena.h"
+#include "lib/base/cursor.h"
+#include "lib/base/vector.h"
+
+struct probe_request {
+        uint64_t most_functions; /* with more matches, only the names of some come back */
+};
+
+struct plan_head {
+        uint64_t match_count;
+};
+
+enum planned_flags {
+        PLANNED_CALLS = 1 << 0, /* else its entry is not a call, or cannot be probed */
+        PLANNED_OMITS_INLINED = 1 << 1,
+        PLANNED_VERSION = 1 << 2, /* one of several that the IFUNC of this name may choose */
+};
+
+struct function_head {
+        uint64_t file_offset;
+        uint32_t flags;
+        uint32_t site_count;
+        uint32_t line_count;
+        uint32_t padding;
+};
+
+/* Sites are numbered from 0 in each function, in `action.entry` too. */
+struct probe_site {
+        uint64_t file_offset;
+        struct probe_action action;
+        uint32_t reports_branch;
+        uint32_t padding;
+};
+
+struct line_head {
+        uint64_t file_offset; /* of one of its instructions */
+        uint64_t term_count;
+};
+
+/* A line's executions are the sum of its terms. */
+struct count_term {
+        uint32_t site;
+        int16_t per_hit;
+        int16_t per_taken;
+};
+
+typedef VECTOR(struct probe_site) site_vector;
+typedef VECTOR(struct count_term) term_vector;
+
+struct planned_line {
+        uint64_t file_offset;
+        size_t first_term;
+        size_t term_count;
+};
+
+struct planned_function {
+        const char *name;
+        const char *problem; /* what cannot be counted and why, or "" */
+        uint64_t file_offset;
+        enum planned_flags flags;
+        site_vector sites;
+        VECTOR(struct planned_line) lines;
+        term_vector terms;
+};
+
+void planned_function_free(struct planned_function *function);
+int planned_function_append(const struct planned_function *function, byte_vector *reply);
+
+struct probe_plan {
+        uint64_t match_count;
+        size_t site_count;
+        VECTOR(struct planned_function) functions;
+        struct arena strings;
+};
+
+/* Fills a zeroed plan, which needs probe_plan_free() in any case. -EBADMSG if the reply is
+ * malformed: every number of a site in the result is in range. */
+int probe_plan_read(struct probe_plan *plan, struct cursor *reply);
+void probe_plan_free(struct probe_plan *plan);
