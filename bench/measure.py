@@ -4,9 +4,12 @@ import os
 import statistics
 import subprocess
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Optional, Sequence, Union
+from typing import Iterator, Optional, Sequence, Union
+
+from support.hotline import Hotline
 
 ROOT = Path(__file__).resolve().parents[1]
 WORKLOADS = ROOT / "tests/workloads"
@@ -60,3 +63,15 @@ def measure(*command: Word) -> Usage:
         raise subprocess.CalledProcessError(process.returncode, words)
     wall_s = time.perf_counter() - start
     return Usage(wall_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+
+
+@contextmanager
+def running_hotline(bench: Bench) -> Iterator[Hotline]:
+    """Starts a daemon, which plain commands then find too."""
+    hotline = Hotline(bench.build, bench.folder)
+    os.environ.update({name: hotline.env[name] for name in ("HOTLINE_DIR", "HOTLINE_SOCKET")})
+    hotline.start_daemon()
+    try:
+        yield hotline
+    finally:
+        hotline.close()
