@@ -57,7 +57,8 @@ begin_event(__u32 slot, const struct task_mark *thread, enum schedule_step step)
         return scratch;
 }
 
-/* Steps leave room in the ring for samples. */
+/* Steps leave room in the ring for samples, and for those after which no other would tell of a
+ * loss. */
 __noinline int send_event(struct schedule_scratch *scratch, struct task_mark *thread)
 {
         if (!scratch || !thread)
@@ -79,7 +80,10 @@ __noinline int send_event(struct schedule_scratch *scratch, struct task_mark *th
                 bpf_probe_read_kernel(&message->frames[words], sizeof(scratch->walk.state),
                                       &scratch->walk.state);
 
-        if (bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < settings.ring_size / 8 * 7 &&
+        bool may_be_last =
+                scratch->event.step == SCHEDULE_END || scratch->event.flags & SCHEDULE_IS_SNAPSHOT;
+        if ((may_be_last ||
+             bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < settings.ring_size / 8 * 7) &&
             send(message, MESSAGE_SCHEDULE, words + (is_unfinished ? UNWIND_STATE_WORDS : 0),
                  is_unfinished && scratch->walk.lacks_rows)) {
                 if (reports_loss)
@@ -303,6 +307,7 @@ int BPF_PROG(on_exiting, struct task_struct *task)
                       { .pid = thread->ids >> 32, .tid = thread->ids, .step = SCHEDULE_EXITING } };
 
         ((struct sample_message *)&message)->key.end = STACK_EXEC_OR_EXIT;
+        message.event.flags = thread->has_lost_step ? SCHEDULE_AFTER_LOSS : 0;
         message.event.runtime_ns = task->se.sum_exec_runtime;
         message.event.system_call = read_system_call(task, message.event.arguments);
         bpf_ringbuf_output(&ring, &message, sizeof(message), BPF_RB_NO_WAKEUP);

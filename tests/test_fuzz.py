@@ -46,6 +46,22 @@ def seed_sessions(corpus):
         session.add(["main", "work", "work", Frame("read", "[kernel]", None)], 20, time=2, tid=101)
         session.add([Frame("dot", "library")], 5, truncated=True, process="other", pid=7, cpu=1)
         session.source(["int dot(void)", "{", "\treturn 1;", "}"])
+
+        session.db.execute("UPDATE session SET lost_switches = 0")
+        session.insert("objects", kind="futex", process_id=1, address=64)
+        for thread in (1, 2):
+            session.insert("lifetimes", thread_id=thread, start_ns=0, called_exit=thread == 1)
+        for thread in (1, 2):
+            times = dict(start_ns=thread * 10**9, waiting_ns=10**8, runnable_ns=1000)
+            session.insert(
+                "waits",
+                lifetime_id=thread,
+                kind=3,
+                node_id=2,
+                object_id=1,
+                waker_id=3 - thread,
+                **times,
+            )
     with closing(sqlite3.connect(path)) as db:
         db.executescript("PRAGMA page_size = 512; VACUUM")
 

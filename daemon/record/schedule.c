@@ -238,10 +238,12 @@ static int go_off(struct schedule *schedule, struct followed *thread, const stru
 static int take_snapshot(struct schedule *schedule, struct followed *thread, bool is_new,
                          const struct step *step)
 {
+        if (step->event->flags & SCHEDULE_AFTER_LOSS)
+                lose_track(schedule, thread);
         if (!is_new && !(thread->is_off && thread->wait.kind == WAIT_UNKNOWN))
                 return 0;
 
-        if (!is_new)
+        if (thread->is_off)
                 thread->known_until_ns = MAX(thread->known_until_ns, step->time_ns);
         if (step->event->step == SCHEDULE_OFF)
                 return go_off(schedule, thread, step, thread->known_until_ns);
@@ -322,11 +324,11 @@ void schedule_flush(struct schedule *schedule, uint64_t time_ns)
 void schedule_pause(struct schedule *schedule, bool paused, uint64_t time_ns)
 {
         schedule->resumed_ns = time_ns;
+        if (!paused)
+                return;
 
         hashmap_foreach(entry, &schedule->threads) {
                 struct followed *thread = hashmap_pointer(entry);
-                if (!paused)
-                        continue;
 
                 thread->known_until_ns = MAX(thread->known_until_ns, time_ns);
                 lose_track(schedule, thread);

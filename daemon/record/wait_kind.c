@@ -11,7 +11,7 @@ enum {
 static const uint8_t kinds[] = {
         [SYS_futex] = WAIT_FUTEX, [SYS_futex_waitv] = WAIT_FUTEX,
         [SYS_nanosleep] = WAIT_SLEEP, [SYS_clock_nanosleep] = WAIT_SLEEP,
-        [SYS_rt_sigsuspend] = WAIT_SLEEP, [SYS_rt_sigtimedwait] = WAIT_SLEEP,
+        [SYS_rt_sigsuspend] = WAIT_SIGNAL, [SYS_rt_sigtimedwait] = WAIT_SIGNAL,
         [SYS_wait4] = WAIT_CHILD, [SYS_waitid] = WAIT_CHILD,
         [SYS_clone] = WAIT_CHILD, [SYS_clone3] = WAIT_CHILD,
         [SYS_ppoll] = WAIT_POLL, [SYS_pselect6] = WAIT_POLL,
@@ -29,7 +29,7 @@ static const uint8_t kinds[] = {
         [SYS_accept] = ON_DESCRIPTOR, [SYS_accept4] = ON_DESCRIPTOR, [SYS_connect] = ON_DESCRIPTOR,
         [SYS_sendfile] = ON_DESCRIPTOR, [SYS_splice] = ON_DESCRIPTOR,
 #ifdef __x86_64__
-        [SYS_pause] = WAIT_SLEEP, [SYS_vfork] = WAIT_CHILD,
+        [SYS_pause] = WAIT_SIGNAL, [SYS_vfork] = WAIT_CHILD,
         [SYS_poll] = WAIT_POLL, [SYS_select] = WAIT_POLL, [SYS_epoll_wait] = WAIT_POLL,
 #endif
 };

@@ -231,6 +231,7 @@ enum wait_kind {
         WAIT_SOCKET,
         WAIT_POLL, /* on several descriptors */
         WAIT_CHILD,
+        WAIT_SIGNAL,
         WAIT_OTHER,
         WAIT_KIND_COUNT,
 };

@@ -39,7 +39,7 @@ static void change_column(sqlite3 *db, unsigned *seed)
                     "SELECT t.name, c.name FROM sqlite_schema t, pragma_table_info(t.name) c"
                     " WHERE t.type = 'table' LIMIT 1 OFFSET ?",
                     -1, &choice, NULL) == SQLITE_OK &&
-            sqlite3_bind_int(choice, 1, rand_r(seed) % 160) == SQLITE_OK &&
+            sqlite3_bind_int(choice, 1, rand_r(seed) % 200) == SQLITE_OK &&
             sqlite3_step(choice) == SQLITE_ROW) {
                 const char *table = (const char *)sqlite3_column_text(choice, 0);
                 const char *column = (const char *)sqlite3_column_text(choice, 1);
@@ -97,6 +97,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         run(&report_command, path, "--by process,thread,line,address --cum --format json");
         run(&report_command, path, "--by module,cpu --no-inline --hide work --format csv");
         run(&annotate_command, path, "dot");
+        run(&tree_command, path, "--bottom-up");
+        run(&graph_command, path, "");
+        run(&threads_command, path, "");
+        run(&threads_command, path, "--format json");
         run(&export_command, path, "--format folded -o -");
         unlink(path);
         return 0;

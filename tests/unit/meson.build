@@ -7,6 +7,7 @@ unit_tests = {
   'test_disassembler': common_dep,
   'test_kernel_symbols': daemon_dep,
   'test_parse': common_dep,
+  'test_pipeline': daemon_dep,
   'test_session_files': daemon_dep,
   'test_unwind_step': common_dep,
 }

@@ -1,0 +1,171 @@
+/* A made-up stream drives the recorder's pipeline, with no privilege and no PMU. */
+
+#include <fcntl.h>
+
+#include "daemon/record/pipeline.h"
+#include "lib/base/clock.h"
+#include "lib/store/reader.h"
+#include "tests/unit/unit.h"
+
+enum {
+        CYCLES,
+        INSTRUCTIONS,
+        CHILD = 5000000
+};
+
+struct rig {
+        struct session_writer *writer;
+        struct pipeline *pipeline;
+        struct stream_sink sink;
+        struct kernel_symbols kernel;
+        uint64_t start_ns;
+};
+
+static __attribute__((noinline)) int stalls(int x)
+{
+        return x / 7;
+}
+
+static __attribute__((noinline)) int flies(int x)
+{
+        return x + 1;
+}
+
+static int set_up(void **state)
+{
+        struct rig *rig = *state = calloc(1, sizeof(*rig));
+        struct pipeline_settings settings = { RECORD_ATTACH, UNWIND_FP, NS_PER_S,
+                                              .is_privileged = true };
+        struct error err = { 0 };
+
+        close(creat("stream.hotline", 0600));
+        assert_int_equal(session_writer_create("stream.hotline", &rig->writer, &err), 0);
+        assert_int_equal(pipeline_new(rig->writer, settings, &rig->pipeline, &err), 0);
+        assert_int_equal(pipeline_add_process(rig->pipeline, getpid()), 0);
+
+        rig->start_ns = now_ns();
+        rig->sink = pipeline_sink(rig->pipeline);
+        pipeline_start(rig->pipeline, (struct unwind_port){ 0 }, &rig->kernel, rig->start_ns);
+        return 0;
+}
+
+static int tear_down(void **state)
+{
+        struct rig *rig = *state;
+
+        pipeline_free(rig->pipeline);
+        session_writer_free(rig->writer);
+        free(rig);
+        return unlink("stream.hotline");
+}
+
+static void send_change(struct rig *rig, uint64_t ms, struct change change)
+{
+        change.time_ns = rig->start_ns + ms * NS_PER_MS;
+        assert_int_equal(rig->sink.change(rig->sink.context, &change), 0);
+}
+
+static void send_samples(struct rig *rig, uint64_t first_ms, uint64_t last_ms, uint32_t pid,
+                         uint32_t event, int (*function)(int), uint64_t count)
+{
+        struct sample sample = { pid,
+                                 pid,
+                                 0,
+                                 event,
+                                 rig->start_ns + first_ms * NS_PER_MS,
+                                 rig->start_ns + last_ms * NS_PER_MS,
+                                 count,
+                                 count * 1000,
+                                 .user = { &(uint64_t){ (uintptr_t)function }, 1 },
+                                 .end = STACK_WHOLE };
+        assert_int_equal(rig->sink.sample(rig->sink.context, &sample), 0);
+}
+
+static int skip_column(_unused_ void *context, _unused_ const char *name)
+{
+        return 0;
+}
+
+static int keep_text(void *context, const struct sql_value *value)
+{
+        snprintf(context, 256, "%s",
+                 value->type == SQL_TEXT ? (const char *)value->bytes.data : "");
+        return 0;
+}
+
+static void assert_answer(struct rig *rig, const char *query, const char *expected)
+{
+        _cleanup_(session_reader_freep) struct session_reader *reader = NULL;
+        struct error err = { 0 };
+        char answer[256] = "";
+
+        session_writer_put(rig->writer, TABLE_EVENTS,
+                           &(struct event_row){ 1, "cycles", .weight = 1 });
+        session_writer_put(rig->writer, TABLE_EVENTS,
+                           &(struct event_row){ 2, "instructions", .weight = 1 });
+        assert_int_equal(pipeline_finish(rig->pipeline, rig->start_ns)
+                                 ?: session_writer_commit(rig->writer, &err),
+                         0);
+        assert_int_equal(session_reader_open("stream.hotline", &reader, &err), 0);
+        assert_int_equal(
+                session_reader_query(reader, query,
+                                     &(struct sql_visitor){ skip_column, keep_text, answer }, &err),
+                0);
+        assert_string_equal(answer, expected);
+}
+
+static void each_function_has_its_own_cpi(void **state)
+{
+        send_samples(*state, 1, 900, getpid(), CYCLES, stalls, 500);
+        send_samples(*state, 1, 900, getpid(), INSTRUCTIONS, stalls, 100);
+        send_samples(*state, 1, 900, getpid(), CYCLES, flies, 100);
+        send_samples(*state, 1, 900, getpid(), INSTRUCTIONS, flies, 400);
+
+        assert_answer(*state, "SELECT group_concat(function || ' ' || cpi) FROM hot_functions",
+                      "stalls 5.0,flies 0.25");
+}
+
+static void a_reused_pid_is_another_process_even_for_late_samples(void **state)
+{
+        const struct change fork = { CHANGE_FORK, 0, CHILD, CHILD, getpid(), getpid() };
+
+        send_change(*state, 10, fork);
+        send_change(*state, 20, (struct change){ CHANGE_EXIT, 0, CHILD, CHILD });
+        send_change(*state, 30, fork);
+        send_samples(*state, 11, 19, CHILD, CYCLES, stalls, 3);
+        send_samples(*state, 31, 39, CHILD, CYCLES, flies, 4);
+
+        assert_answer(
+                *state,
+                "SELECT group_concat((start_ns / 1000000) || ' ' || count) FROM (SELECT * FROM "
+                "samples JOIN threads ON threads.id = thread_id JOIN processes ON "
+                "processes.id = process_id ORDER BY start_ns)",
+                "10 3,30 4");
+}
+
+static void a_count_that_spans_a_change_of_code_gets_no_name(void **state)
+{
+        uint64_t page = (uintptr_t)stalls & -UINT64_C(4096);
+
+        send_change(*state, 50,
+                    (struct change){ CHANGE_MAP, 0, getpid(), getpid(),
+                                     .range = { page, page + 4096 }, .text = "//anon" });
+        send_samples(*state, 10, 40, getpid(), CYCLES, stalls, 7);
+        send_samples(*state, 45, 55, getpid(), CYCLES, stalls, 2);
+
+        assert_answer(*state,
+                      "SELECT group_concat(function || ' ' || self_samples) FROM hot_functions",
+                      "stalls 7,[unknown] 2");
+}
+
+int main(void)
+{
+        const struct CMUnitTest tests[] = {
+                cmocka_unit_test_setup_teardown(each_function_has_its_own_cpi, set_up, tear_down),
+                cmocka_unit_test_setup_teardown(
+                        a_reused_pid_is_another_process_even_for_late_samples, set_up, tear_down),
+                cmocka_unit_test_setup_teardown(a_count_that_spans_a_change_of_code_gets_no_name,
+                                                set_up, tear_down),
+        };
+        return cmocka_run_group_tests(tests, NULL, NULL);
+}
