@@ -39,6 +39,7 @@ common_dep = declare_dependency(
     'store/writer.c',
     'symbols/catalog.c',
     'symbols/namer.c',
+    'symbols/outlines.c',
     'symbols/probe_plan.c',
     'symbols/protocol.c',
     'symbols/reply.c',

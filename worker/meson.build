@@ -21,6 +21,7 @@ worker_sources = files(
   'go_table.c',
   'known_code.c',
   'names.c',
+  'names_outline.c',
   'names_reply.c',
   'perf_map.c',
   'plt.c',

@@ -4,6 +4,7 @@
 
 #include "lib/base/text.h"
 #include "worker/die_name.h"
+#include "worker/names_outline.h"
 #include "worker/names_reply.h"
 #include "worker/plt.h"
 
@@ -185,6 +186,34 @@ static int add_locations(const struct binary *binary, const struct function *fun
         return 0;
 }
 
+/* Where a function is in the file, if that is known. */
+static void place_code(const struct function *function, uint64_t address, uint64_t file_offset,
+                       struct address_head *head)
+{
+        if (function->size > 0 && function->size <= UINT32_MAX &&
+            address - function->address <= file_offset) {
+                head->code_offset = file_offset - (address - function->address);
+                head->code_size = function->size;
+        }
+}
+
+static int add_outline(struct binary *binary, uint64_t file_offset, byte_vector *reply)
+{
+        struct function function = { 0 };
+        struct address_head head = { 0 };
+        uint64_t address = 0;
+
+        int r = segments_translate(binary->segments.items, binary->segments.count, file_offset,
+                                   &address)
+                        ? find_function(binary, address, &function)
+                        : 0;
+        if (r < 0)
+                return r;
+
+        place_code(&function, address, file_offset, &head);
+        return names_outline_add(binary, function.address, &head, reply);
+}
+
 static int add_offset(struct binary *binary, uint64_t file_offset, byte_vector *reply)
 {
         struct function function;
@@ -205,11 +234,7 @@ static int add_offset(struct binary *binary, uint64_t file_offset, byte_vector *
                              "its .dwo files were not found, so inlined functions are not shown");
 
         struct address_head head = { .location_count = MAX(scopes.count, function.size > 0) };
-        if (function.size > 0 && function.size <= UINT32_MAX &&
-            address - function.address <= file_offset) {
-                head.code_offset = file_offset - (address - function.address);
-                head.code_size = function.size;
-        }
+        place_code(&function, address, file_offset, &head);
 
         r = names_reply_add_address(reply, head);
         return r < 0 || head.location_count == 0 ? r
@@ -230,8 +255,12 @@ int names_of_offsets(struct binary *binary, struct cursor *offsets, byte_vector 
         _cleanup_vector_ byte_vector addresses = { 0 };
 
         int r = binary_load_debug_info(binary);
-        while (r == 0 && cursor_has_more(offsets))
-                r = add_offset(binary, cursor_value(offsets, uint64_t), &addresses);
+        while (r == 0 && cursor_has_more(offsets)) {
+                uint64_t offset = cursor_value(offsets, uint64_t);
+                r = offset & ASKS_FOR_OUTLINE
+                            ? add_outline(binary, offset & ~ASKS_FOR_OUTLINE, &addresses)
+                            : add_offset(binary, offset, &addresses);
+        }
         if (r < 0)
                 return r;
 

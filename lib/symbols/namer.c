@@ -23,6 +23,7 @@ struct namer {
         VECTOR(struct namer_binary *) queue;
         size_t in_flight; /* this many of the first binary's frames, from the front */
         struct address_names names;
+        struct outline_budget budget;
 };
 
 enum binary_detail binary_detail_from_name(const char *name)
@@ -37,6 +38,7 @@ void namer_binary_free(struct namer_binary *binary)
 {
         vector_free(&binary->subject.segments);
         vector_free(&binary->wanted);
+        outlines_free(&binary->outlines);
         arena_free(&binary->strings);
 }
 
@@ -121,7 +123,9 @@ static int fail_binary(struct namer *namer, struct namer_binary *binary, const c
                 session_writer_put(namer->catalog->writer, TABLE_BINARIES, &binary->row);
 
                 vector_foreach(frame, &binary->wanted) {
-                        int r = leave_unknown(namer, binary, *frame);
+                        int r = frame->purpose == FRAME_ON_STACK
+                                        ? leave_unknown(namer, binary, *frame)
+                                        : 0;
                         if (r < 0)
                                 return r;
                 }
@@ -173,6 +177,60 @@ static bool is_improvement(const struct binary_facts *facts, const struct binary
                (facts->detail == before && row->problem && !facts->problem[0]);
 }
 
+static int want_more(struct namer_binary *binary, uint64_t file_offset, enum frame_purpose purpose)
+{
+        return vector_push(&binary->wanted,
+                           (struct wanted_frame){ .file_offset = file_offset, .purpose = purpose });
+}
+
+/* These two return 1 if the reply is malformed. */
+static int take_outline(struct namer_binary *binary, struct cursor *reply)
+{
+        _cleanup_vector_ u64_vector offsets = { 0 };
+        size_t line_count;
+        int r = 0;
+
+        if (!reply_read_outline(reply, &offsets, &line_count))
+                return 1;
+        for (size_t i = 0; i < offsets.count && r == 0; i++) {
+                r = i < line_count ? 1 : outlines_claim_target(&binary->outlines, offsets.items[i]);
+                if (r > 0)
+                        r = want_more(binary, offsets.items[i],
+                                      i < line_count ? FRAME_OF_LINE : FRAME_OF_TARGET);
+        }
+        return r;
+}
+
+static int take_names(struct namer *namer, struct namer_binary *binary, struct wanted_frame frame,
+                      struct cursor *reply)
+{
+        const struct address_names *names = &namer->names;
+
+        if (!reply_read_names(reply, &namer->names))
+                return 1;
+        if (names->location_count == 0 &&
+            (frame.purpose == FRAME_OF_TARGET ||
+             (frame.purpose == FRAME_ON_STACK && namer->mode == NAMER_IMPROVE)))
+                return 0;
+
+        /* To readers, such a frame at a function's last byte says that all its lines are there. */
+        if (frame.purpose == FRAME_OF_TARGET && names->code_size > 1 &&
+            frame.file_offset == names->code_offset + names->code_size - 1)
+                return 0;
+        if (frame.purpose != FRAME_ON_STACK)
+                frame.frame_id = session_writer_put(
+                        namer->catalog->writer, TABLE_FRAMES,
+                        &(struct frame_row){ 0, binary->row.id, frame.file_offset });
+
+        int r = catalog_name_frame(
+                namer->catalog, &binary->row, frame.frame_id, names,
+                frame.has_self_cost || frame.purpose == FRAME_OF_LINE ? &binary->subject : NULL);
+        if (r == 0 && frame.has_self_cost && namer->catalog->stores_source &&
+            binary->subject.format == FORMAT_ELF && binary->subject.fd >= 0)
+                r = outlines_count_address(&binary->outlines, &namer->budget, names);
+        return r > 0 ? want_more(binary, frame.file_offset, FRAME_TO_OUTLINE) : r;
+}
+
 static int take_reply(struct namer *namer, struct namer_binary *binary, struct cursor *reply)
 {
         const char *malformed = "the worker's reply was malformed";
@@ -193,17 +251,12 @@ static int take_reply(struct namer *namer, struct namer_binary *binary, struct c
         }
 
         for (size_t i = 0; i < namer->in_flight; i++) {
-                const struct wanted_frame *frame = &binary->wanted.items[i];
-                if (!reply_read_names(reply, &namer->names))
-                        return fail_binary(namer, binary, malformed);
-                if (namer->mode == NAMER_IMPROVE && namer->names.location_count == 0)
-                        continue;
+                struct wanted_frame frame = binary->wanted.items[i];
 
-                int r = catalog_name_frame(namer->catalog, &binary->row, frame->frame_id,
-                                           &namer->names,
-                                           frame->has_self_cost ? &binary->subject : NULL);
-                if (r < 0)
-                        return r;
+                int r = frame.purpose == FRAME_TO_OUTLINE ? take_outline(binary, reply)
+                                                          : take_names(namer, binary, frame, reply);
+                if (r != 0)
+                        return r < 0 ? r : fail_binary(namer, binary, malformed);
         }
 
         advance(namer, namer->in_flight);
@@ -216,7 +269,9 @@ static int send_batch(struct namer *namer, struct namer_binary *binary, struct e
 
         namer->in_flight = MIN(binary->wanted.count, BATCH_SIZE);
         for (size_t i = 0; i < namer->in_flight; i++)
-                offsets[i] = binary->wanted.items[i].file_offset;
+                offsets[i] = binary->wanted.items[i].file_offset |
+                             (binary->wanted.items[i].purpose == FRAME_TO_OUTLINE ? ASKS_FOR_OUTLINE
+                                                                                  : 0);
         return worker_send(namer->worker, WORKER_NAMES, &binary->subject, offsets, namer->in_flight,
                            err);
 }

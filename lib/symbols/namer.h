@@ -3,12 +3,22 @@
 #pragma once
 
 #include "lib/symbols/catalog.h"
+#include "lib/symbols/outlines.h"
+
+/* All but the first are the namer's own, and have no row until they are named. */
+enum frame_purpose {
+        FRAME_ON_STACK,
+        FRAME_TO_OUTLINE,
+        FRAME_OF_LINE,
+        FRAME_OF_TARGET,
+};
 
 struct wanted_frame {
         uint64_t file_offset;
         uint32_t frame_id;
         bool has_self_cost;
         bool was_wanted; /* before, so a failure now leaves it as it is */
+        enum frame_purpose purpose;
 };
 
 /* A binary whose frames are to be named. Its owner sets the first two fields, and keeps it in
@@ -21,6 +31,7 @@ struct namer_binary {
         bool is_described; /* the row has what the worker found */
         bool has_failed;
         VECTOR(struct wanted_frame) wanted;
+        struct outlines outlines;
         struct arena strings;
 };
 

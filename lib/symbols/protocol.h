@@ -14,7 +14,9 @@ enum message_kind {
         /* Request: then uint64_t file offsets.
          * Reply: struct names_head, build id, problem, segment_count * struct segment, and for each
          * offset a struct address_head and its locations, innermost first. A location is a
-         * struct location_head, name, symbol, the function's file, and the line's file. */
+         * struct location_head, name, symbol, the function's file, and the line's file.
+         * An ELF file's offset with ASKS_FOR_OUTLINE gets a struct outline_head and its offsets
+         * instead. */
         WORKER_NAMES,
         /* Request: then the uint64_t number of a page. Reply: struct page_row, from offset 0 up. */
         WORKER_ROWS,
@@ -29,6 +31,8 @@ enum message_kind {
         /* In place of a reply: why the binary is of no use. */
         WORKER_FAILURE,
 };
+
+#define ASKS_FOR_OUTLINE (UINT64_C(1) << 63)
 
 enum binary_format {
         FORMAT_ELF,
@@ -47,6 +51,7 @@ enum binary_detail {
 enum {
         WORKER_MESSAGE_LIMIT = 32 << 20,
         INLINE_DEPTH_LIMIT = 128,
+        LARGEST_OUTLINE = 256 << 10, /* bytes of code */
         SEGMENT_LIMIT = 64
 };
 
@@ -74,6 +79,13 @@ struct address_head {
         uint64_t code_offset; /* of the function around the address, if code_size is not 0 */
         uint32_t code_size;
         uint32_t location_count; /* 0 where not even the function's bounds are known */
+};
+
+/* Of the function around an offset. Two runs of uint64_t file offsets follow. */
+struct outline_head {
+        uint32_t line_count; /* where the line or the inlined call changes, and then the last byte;
+                                or 0 */
+        uint32_t target_count; /* where its direct calls and jumps lead, outside itself */
 };
 
 struct location_head {

@@ -58,6 +58,22 @@ bool reply_read_names(struct cursor *reply, struct address_names *out)
         return !reply->failed;
 }
 
+bool reply_read_outline(struct cursor *reply, u64_vector *offsets, size_t *line_count)
+{
+        struct outline_head head = cursor_value(reply, struct outline_head);
+        size_t count = (size_t)head.line_count + head.target_count;
+        if (count > (size_t)2 * LARGEST_OUTLINE)
+                return false;
+
+        *line_count = head.line_count;
+        while (offsets->count < count) {
+                uint64_t offset = cursor_value(reply, uint64_t);
+                if (reply->failed || offset > largest_offset || vector_push(offsets, offset) < 0)
+                        return false;
+        }
+        return !reply->failed;
+}
+
 static bool place_is_valid(const struct unwind_place *place)
 {
         return place->how <= PLACE_IN_REGISTER && place->reg < REGISTER_COUNT;

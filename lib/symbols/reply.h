@@ -34,5 +34,8 @@ struct address_names {
 bool reply_read_facts(struct cursor *reply, struct binary_facts *out);
 bool reply_read_names(struct cursor *reply, struct address_names *out);
 
+/* Fills an empty vector with the offsets of the lines, and then those of the targets. */
+bool reply_read_outline(struct cursor *reply, u64_vector *offsets, size_t *line_count);
+
 /* `previous` is NULL for a page's first row. */
 bool reply_read_row(struct cursor *reply, const struct page_row *previous, struct page_row *out);

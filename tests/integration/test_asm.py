@@ -88,6 +88,41 @@ def test_instructions_are_objdumps_and_their_costs_the_reports(hotline, flags):
     assert [row["instruction"] for row in table] == [row["instruction"] for row in rows.values()]
 
 
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_code_that_never_ran_has_its_lines_and_its_targets(hotline, compiler):
+    program = compile_program(SHAPES, compiler=compiler)
+    hotline.run("record", "--", program, 0.5)
+
+    rows = instructions(hotline, "nested")
+    places = output_of("llvm-addr2line", "-e", program, *map(hex, rows)).splitlines()
+    expected = [int(re.search(r":(\d+|\?)", place)[1].replace("?", "0")) for place in places]
+    assert [row["line"] or 0 for row in rows.values()] == expected
+    assert all(row["source"] for row in rows.values() if row["line"])
+
+    calls = [row["target_function"] for row in rows.values() if row["kind"] == "call"]
+    assert set(calls) == {"never_run", "puts@plt"}
+    assert "never_run" not in {row["function"] for row in hotline.rows("--limit", 0)}
+
+    text = hotline.run("annotate", "--asm", "nested").stdout
+    assert re.search(r"shapes.c:\d+  never_run\(value\);\n(.* 0x.*\n)*.*<never_run>", text)
+    assert "seldom sampled" not in text
+
+
+def test_symbolize_gives_every_instruction_its_line(hotline):
+    program = compile_program(SHAPES)
+    output_of("objcopy", "--only-keep-debug", program, "hidden")
+    output_of("strip", "-g", program)
+    Path("hidden").rename("shapes.debug")
+    output_of("objcopy", "--add-gnu-debuglink=shapes.debug", program)
+    Path("shapes.debug").rename("hidden")
+    hotline.run("record", "--", program, 0.5)
+    assert not any(row["line"] for row in instructions(hotline, "nested").values())
+
+    Path("hidden").rename("shapes.debug")
+    hotline.run("symbolize")
+    assert all(row["line"] for row in instructions(hotline, "nested").values())
+
+
 def test_an_inlined_function_is_shown_inside_its_host(hotline):
     hotline.run("record", "--", compile_program(SHAPES), 0.5)
 
