@@ -62,13 +62,13 @@ static const struct key {
         size_t offset;
         size_t size;
         const struct quantity *quantity; /* NULL for text */
-        bool may_be_zero;
+        
 } keys[] = {
         { "access", "group", FIELD(group) },
         { "limits", "connections", FIELD(limits.connections), &count },
         { "limits", "recordings", FIELD(limits.recordings), &count },
         { "limits", "frequency", FIELD(limits.frequency), &rate },
-        { "limits", "probes", FIELD(limits.probes), &count, .may_be_zero = true },
+        { "limits", "probes", FIELD(limits.probes), &count },
         { "limits", "disk", FIELD(limits.disk_bytes), &size },
         { "retention", "age", FIELD(retention.age_s), &age },
         { "retention", "size", FIELD(retention.size_bytes), &size },
@@ -178,7 +178,7 @@ static int set_value(struct settings *settings, const struct key *key, const cha
         if (parse_quantity(value, key->quantity, field) < 0)
                 error_format(err, 0, "%s takes %s, and not '%s'", key->name,
                              key->quantity->description, value);
-        else if (*(uint64_t *)field == 0 && !key->may_be_zero)
+        else if (*(uint64_t *)field == 0  )
                 error_format(err, 0, "%s must be above zero", key->name);
         else
                 return 0;
@@ -237,12 +237,30 @@ static char *next_line(char *out, int capacity, void *context)
         parser->line++;
         line[strcspn(line, "#;")] = '\0';
         line = trim(line);
-        if (strlen(line) < (size_t)capacity && !strchr(line, '\r'))
+        if (strlen(line) < (size_t)capacity)
                 return strncpy(out, line, capacity);
 
-        error_format(&parser->failure, 0, "the line is too long, or has a stray carriage return");
+        error_format(&parser->failure, 0, "the line is too long");
         parser->failed_line = parser->line;
         return NULL;
+}
+
+/* Leaves out a BOM, makes every kind of line ending a newline, and makes plain the no-break spaces
+ * that come with text from a web page. */
+static void normalise(char *text)
+{
+        const char *in = text_after(text, "\xef\xbb\xbf") ?: text, *rest;
+
+        while (*in) {
+                if ((rest = text_after(in, "\r\n") ?: text_after(in, "\r")))
+                        *text++ = '\n';
+                else if ((rest = text_after(in, "\xc2\xa0")))
+                        *text++ = ' ';
+                else
+                        *text++ = *in;
+                in = rest ?: in + 1;
+        }
+        *text = '\0';
 }
 
 /* The default group need not exist. One that was asked for must. */
@@ -283,8 +301,8 @@ int settings_load(struct settings *out, struct error *err)
         }
 
         struct parser parser = { .settings = defaults, .rest = text };
-        if (text && text_after(text, "\xef\xbb\xbf"))
-                parser.rest += 3;
+        if (text)
+                normalise(text);
 
         int line = ini_parse_stream(next_line, &parser, on_pair, &parser);
         if (line < 0)

@@ -39,7 +39,9 @@ def settings(result):
         "\ufeff[limits]\r\nrecordings=3\r\ndisk=1.5G\r\n\r\n[retention]\r\nage=14d",
         "\ufeff  [ Limits ]\n  RECORDINGS = 3\n  Disk\t=\t1.5 gib  \n[RETENTION]\n\tAge: 14 Days",
         "[limits] # ours\nrecordings = '3' ; few\ndisk = \" 1.5 GB \"\n[retention]\nage = 336h#x",
-        f"# {'long ' * 100}\n[retention]\nage = 2 weeks\n[limits]\ndisk = 1.5g\n[limits]\nrecordings = 03",
+        "# old Mac\r[limits]\rrecordings\xa0=\xa03\rdisk = 1.5\xa0G\r[retention]\rage = 2w\r",
+        f"# {'long ' * 100}\n"
+        "[retention]\nage = 2 weeks\n[limits]\ndisk = 1.5g\n[limits]\nrecordings = 03",
     ],
 )
 def test_spellings_of_the_same_settings(check, text):
@@ -48,10 +50,10 @@ def test_spellings_of_the_same_settings(check, text):
 
 
 def test_what_is_printed_reads_back_as_the_same(check):
-    first = check("[access]\ngroup=root\n[limits]\ndisk=Unlimited\nprobes=0\nfrequency=2.5 kHz")
+    first = check("[access]\ngroup=root\n[limits]\ndisk=Unlimited\nprobes=1\nfrequency=2.5 kHz")
     assert [settings(first)[key] for key in ("disk", "probes", "frequency")] == [
         "unlimited",
-        "0",
+        "1",
         "2500Hz",
     ]
     assert check(first.stdout).stdout == first.stdout
@@ -86,7 +88,7 @@ def test_the_example_and_the_manual_give_the_defaults(check):
         ("[limit]\ndisk = 1G", "2: disk belongs under [limits]"),
         ("[limits]\ndisk 1G\nprobes = x", "2: expected [section] or key = value"),
         ("[limits\ndisk = 1G", "1: expected [section] or key = value"),
-        ("[limits]\rdisk = 1G\r", "1: the line is too long, or has a stray carriage return"),
+        ("[limits]\r\n\r\ndisk = " + "1" * 300, "3: the line is too long"),
         ("\n[access]\ngroup = no-such-group", "3: there is no group 'no-such-group'"),
     ],
 )

@@ -245,7 +245,8 @@ STALL = """
 import os, subprocess, sys
 fd = os.open("/dev/fuse", os.O_RDWR)
 options = f"fd={fd},rootmode=40000,user_id=0,group_id=0,allow_other"
-subprocess.run(["mount", "-i", "-t", "fuse", "-o", options, "stalled", "stalled"], pass_fds=[fd], check=True)
+mount = ["mount", "-i", "-t", "fuse", "-o", options, "stalled", "stalled"]
+subprocess.run(mount, pass_fds=[fd], check=True)
 subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL).wait()
 """
 

@@ -136,10 +136,10 @@ static int remove_entry(const char *path, _unused_ const struct stat *status, _u
         return remove(path);
 }
 
-/* Returns how many calls there were to fail. */
-static long fail_each_call(enum fault_kind kind, bool persists)
+/* Returns about how many calls there were to fail. */
+static long fail_each_call(enum fault_kind kind, bool persists, long stride)
 {
-        for (long call = 0;; call++) {
+        for (long call = 0;; call += stride) {
                 struct store_path root = { "/dev/shm/hotline-faults-XXXXXX" };
                 struct error err = { 0 };
                 assert_non_null(mkdtemp(root.text));
@@ -163,17 +163,20 @@ static long fail_each_call(enum fault_kind kind, bool persists)
 
 TEST(any_one_write_may_fail)
 {
-        assert_true(fail_each_call(FAULT_WRITE, false) > 50);
+        assert_true(fail_each_call(FAULT_WRITE, false, 1) > 50);
 }
 
 TEST(every_write_may_fail_from_any_one_on)
 {
-        assert_true(fail_each_call(FAULT_WRITE, true) > 50);
+        assert_true(fail_each_call(FAULT_WRITE, true, 1) > 50);
 }
 
 TEST(any_one_allocation_may_fail)
 {
-        assert_true(fail_each_call(FAULT_ALLOCATION, false) > 1000);
+        /* Most are SQLite's, as it parses the schema, and to fail every one takes over a minute. */
+        long stride = getenv("HOTLINE_TEST_EXHAUSTIVE") ? 1 : 13;
+
+        assert_true(fail_each_call(FAULT_ALLOCATION, false, stride) > 1000);
 }
 
 int main(void)

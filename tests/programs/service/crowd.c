@@ -6,13 +6,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static pthread_barrier_t start;
+/* They take turns, or thousands of runnable threads would starve the rest of the machine. */
+static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 static pthread_t threads[10000];
 
 static void *run(void *work)
 {
-        pthread_barrier_wait(&start);
+        pthread_mutex_lock(&turn);
         ((void (*)(long))work)(1);
+        pthread_mutex_unlock(&turn);
         return NULL;
 }
 
@@ -25,7 +27,7 @@ int main(int argc, char *argv[])
 
         pthread_attr_init(&attributes);
         pthread_attr_setstacksize(&attributes, 256 << 10);
-        pthread_barrier_init(&start, NULL, thread_count + 1);
+        pthread_mutex_lock(&turn);
         for (long i = 0; i < thread_count; i++) {
                 char path[32];
                 snprintf(path, sizeof(path), "./lib%ld.so", i % library_count);
@@ -38,7 +40,7 @@ int main(int argc, char *argv[])
         puts("ready");
         fflush(stdout);
         getchar();
-        pthread_barrier_wait(&start);
+        pthread_mutex_unlock(&turn);
         for (long i = 0; i < thread_count; i++)
                 pthread_join(threads[i], NULL);
         return 0;
