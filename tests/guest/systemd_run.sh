@@ -7,7 +7,7 @@ export HOME=/root TERM=dumb LANG=C.UTF-8 PATH=/usr/local/bin:/usr/sbin:/usr/bin:
 cd /scratch
 echo "guest: script starts"
 status=0
-sh -e /guest/script </dev/null || status=$?
+/usr/bin/sh -e /guest/script </dev/null || status=$?
 
 tar -c -C /out . >/guest/results
 sync /guest/results

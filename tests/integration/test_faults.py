@@ -227,7 +227,12 @@ def resident_kib(pid):
 
 
 @pytest.mark.once
-def test_a_thousand_recordings_leave_the_daemon_flat(service, alice):
+def test_a_thousand_recordings_leave_the_daemon_flat(service):
+    # glibc's cache of freed blocks takes thousands of recordings to fill, and would hide a leak.
+    service.env["GLIBC_TUNABLES"] = "glibc.malloc.tcache_count=0"
+    service.start_daemon()
+    alice = service.user(ALICE)
+
     def record(count):
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda _: alice.run("record", "--", "true"), range(count)))

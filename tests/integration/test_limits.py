@@ -57,6 +57,15 @@ def test_a_rate_above_the_limit_is_refused_and_the_default_gives_way(service):
     service.run("record", "-F", 2000, "--", "true")
 
 
+def test_more_probes_than_the_limit_are_refused(service):
+    service.start_daemon("[limits]\nprobes = 1")
+    alice, both = service.user(ALICE), ["--count", "^(open|secret)_work$", "--", "./busy", 1]
+
+    assert "2 probes are needed" in alice.refusal("record", *both)
+    alice.run("record", "--count", "^open_work$", "--", "./busy", 1)
+    service.run("record", *both)
+
+
 def test_the_disk_limit_ends_a_recording_and_refuses_the_next(service, processes):
     service.start_daemon("[limits]\ndisk = 2M")
     alice = service.user(ALICE)

@@ -48,7 +48,10 @@ step status show StatusText
 step live alice hotline report --no-inline --format json
 step watchdog show WatchdogTimestampMonotonic
 kill -KILL "$(show MainPID)"
-until [ -e /var/lib/hotline/1000/"$(cat /out/start)".hotline ]; do sleep 0.2; done
+for _ in $(seq 100); do
+  [ ! -e /var/lib/hotline/1000/"$(cat /out/start)".hotline ] || break
+  sleep 0.2
+done
 step crashed alice hotline report -s crashed --no-inline --format json
 
 mkdir -p /etc/hotline
