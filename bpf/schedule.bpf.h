@@ -171,6 +171,39 @@ static __always_inline void describe_wait(struct schedule_event *event, struct t
         event->file_mode = BPF_CORE_READ(inode, i_mode);
 }
 
+/* This needs no scratch space, so it can be used where interrupts are on. */
+__noinline int send_without_stack(struct schedule_event *event, __u64 waker_ids)
+{
+        struct {
+                __u64 head[__builtin_offsetof(struct sample_message, frames) / sizeof(__u64)];
+                struct schedule_event event;
+        } message = { .head = { MESSAGE_SCHEDULE, bpf_ktime_get_ns() } };
+        struct sample_key *key = &((struct sample_message *)&message)->key;
+        if (!event)
+                return false;
+
+        message.event = *event;
+        key->end = STACK_EXEC_OR_EXIT;
+        set_ids(key, waker_ids);
+        return bpf_ringbuf_output(&ring, &message, sizeof(message), BPF_RB_NO_WAKEUP) == 0;
+}
+
+/* A thread that calls exec takes its leader's TID. It is reported as handing over to a new one. */
+static __always_inline void update_ids(struct task_mark *thread, struct task_struct *task)
+{
+        __u64 old = thread->ids, ids = thread->ids = current_ids(task);
+        if (!old || old == ids)
+                return;
+
+        struct schedule_event event = { .pid = ids >> 32, .tid = ids, .step = SCHEDULE_START };
+        send_without_stack(&event, old);
+        event.step = SCHEDULE_ON;
+        send_without_stack(&event, 0);
+        event.tid = old;
+        event.step = SCHEDULE_END;
+        send_without_stack(&event, 0);
+}
+
 static __always_inline void leave_cpu(void *context, struct task_struct *task, bool is_runnable,
                                       bool is_dead)
 {
@@ -181,7 +214,7 @@ static __always_inline void leave_cpu(void *context, struct task_struct *task, b
         /* The leader of a thread that is dying may be gone already. */
         struct task_mark *process = task->flags & PF_EXITING ? NULL : current_target(task);
         if (process)
-                thread->ids = current_ids(task);
+                update_ids(thread, task);
         if (!thread->ids)
                 return;
 
@@ -288,7 +321,16 @@ int BPF_PROG(on_new_thread, struct task_struct *task)
         return 0;
 }
 
-/* Interrupts are on here, so the event is made where no tracepoint can overwrite it. */
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(on_new_program, struct task_struct *task)
+{
+        struct task_mark *thread = control.enabled ? thread_mark(task) : NULL;
+
+        if (thread && thread->ids)
+                update_ids(thread, task);
+        return 0;
+}
+
 SEC("tp_btf/sched_process_exit")
 int BPF_PROG(on_exiting, struct task_struct *task)
 {
@@ -300,17 +342,14 @@ int BPF_PROG(on_exiting, struct task_struct *task)
         if (!thread->ids)
                 return 0;
 
-        struct {
-                __u64 head[__builtin_offsetof(struct sample_message, frames) / sizeof(__u64)];
-                struct schedule_event event;
-        } message = { { MESSAGE_SCHEDULE, bpf_ktime_get_ns() },
-                      { .pid = thread->ids >> 32, .tid = thread->ids, .step = SCHEDULE_EXITING } };
-
-        ((struct sample_message *)&message)->key.end = STACK_EXEC_OR_EXIT;
-        message.event.flags = thread->has_lost_step ? SCHEDULE_AFTER_LOSS : 0;
-        message.event.runtime_ns = task->se.sum_exec_runtime;
-        message.event.system_call = read_system_call(task, message.event.arguments);
-        bpf_ringbuf_output(&ring, &message, sizeof(message), BPF_RB_NO_WAKEUP);
+        struct schedule_event event = { .pid = thread->ids >> 32,
+                                        .tid = thread->ids,
+                                        .step = SCHEDULE_EXITING,
+                                        .runtime_ns = task->se.sum_exec_runtime };
+        event.flags = (thread->has_lost_step ? SCHEDULE_AFTER_LOSS : 0) |
+                      (task->flags & PF_DUMPCORE ? SCHEDULE_HAS_CRASHED : 0);
+        event.system_call = read_system_call(task, event.arguments);
+        send_without_stack(&event, 0);
         return 0;
 }
 

@@ -18,6 +18,7 @@ enum schedule_flags {
         SCHEDULE_IS_IN_IO = 1 << 1,    /* with OFF */
         SCHEDULE_AFTER_LOSS = 1 << 2,  /* some step of this thread was lost before this one */
         SCHEDULE_IS_SNAPSHOT = 1 << 3, /* not a step: the thread was found in this state */
+        SCHEDULE_HAS_CRASHED = 1 << 4, /* with EXITING: it took the signal that ends its process */
 };
 
 enum schedule_waker {

@@ -1,6 +1,7 @@
 /* hotline, the client. It has no privilege: it asks hotlined to record, and reads sessions itself.
  */
 
+#include <fcntl.h>
 #include <locale.h>
 
 #include "client/commands/commands.h"
@@ -88,9 +89,19 @@ static int run(int argc, char *argv[], struct error *err)
         return 0;
 }
 
+/* Otherwise a file of ours could get the number of a closed stream, and the text meant for that. */
+static void occupy_standard_descriptors(void)
+{
+        for (int fd = 0; fd <= STDERR_FILENO; fd++)
+                if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY | O_CLOEXEC) != fd)
+                        _exit(EXIT_FAILURE);
+}
+
 int main(int argc, char *argv[])
 {
         struct error err = { 0 };
+
+        occupy_standard_descriptors();
 
         /* Text is UTF-8 whatever the environment says. This gives its characters their widths. */
         setlocale(LC_CTYPE, "C.UTF-8");

@@ -72,8 +72,9 @@ static int open_replacement(struct output_file *output, const struct stat *repla
                 return negative_errno();
 
         /* Not every file system has owners and modes. */
-        struct caller caller = caller_get();
-        if (caller.uid != geteuid() && fchown(fd, caller.uid, caller.gid) < 0 && errno != EPERM &&
+        struct caller owner =
+                replaced ? (struct caller){ replaced->st_uid, replaced->st_gid } : caller_get();
+        if (owner.uid != geteuid() && fchown(fd, owner.uid, owner.gid) < 0 && errno != EPERM &&
             errno != EINVAL)
                 return negative_errno();
         if (replaced)

@@ -1,4 +1,4 @@
-/* A file that appears whole or not at all, and belongs to the caller. */
+/* A file that appears whole or not at all, and if it is new belongs to the caller. */
 #pragma once
 
 #include "lib/base/error.h"

@@ -5,6 +5,7 @@
 #include "client/first_files.h"
 #include "client/session_list.h"
 #include "lib/base/clock.h"
+#include "lib/base/file.h"
 #include "lib/base/parse.h"
 #include "lib/base/pattern.h"
 #include "lib/base/text.h"
@@ -169,6 +170,16 @@ static int find_first_files(struct recording_options *options, const char *comma
         return options->request.first_files ? 0 : error_no_memory(err);
 }
 
+static bool is_program(const char *path)
+{
+        _cleanup_close_ int fd = file_open_regular(path);
+        char start[4];
+
+        return fd >= 0 && access(path, X_OK) == 0 &&
+               read(fd, start, sizeof(start)) == sizeof(start) &&
+               (memcmp(start, "\177ELF", 4) == 0 || memcmp(start, "#!", 2) == 0);
+}
+
 int recording_options_read(struct recording_options *options, const struct arguments *arguments,
                            struct error *err)
 {
@@ -180,6 +191,11 @@ int recording_options_read(struct recording_options *options, const struct argum
         if (output && text_equal(output, "-"))
                 return error_set(err, -EUSAGE,
                                  "a session is a database, so -o needs a file and not -");
+
+        if (output && is_program(output)) {
+                error_format(err, 0, "%s is a program, and -o would replace it", output);
+                return error_remedy(err, -EEXIST, "Name the session's file, as in -o run.hotline.");
+        }
 
         int r = choose_mode(request, arguments, err);
         if (r == 0)

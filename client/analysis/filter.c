@@ -108,8 +108,11 @@ bool filter_keeps_thread(const struct filter *filter, const struct session *sess
                          uint32_t thread_id)
 {
         const struct thread_row *thread = &session->threads.items[thread_id];
-        return filter_keeps_process(filter, session_process(session, thread_id)) &&
-               list_has_task(filter->threads, thread->name, thread->tid);
+        const struct process_row *process = session_process(session, thread_id);
+
+        return filter_keeps_process(filter, process) &&
+               (list_has_task(filter->threads, thread->name, thread->tid) ||
+                (thread->tid == process->pid && list_has(filter->threads, "main")));
 }
 
 bool filter_keeps_module(const struct filter *filter, const struct module *module)

@@ -16,6 +16,7 @@ struct pipeline {
         struct pipeline_settings settings;
         struct session_writer *writer;
         uint64_t start_ns;
+        uint32_t launched_pid;
 
         struct tracker tracker;
         struct unwind_rows *rows; /* NULL unless stacks are walked with rows */
@@ -123,8 +124,10 @@ int pipeline_add_process(struct pipeline *pipeline, uint32_t pid)
 {
         struct process *process;
         int r = tracker_add(&pipeline->tracker, pid, &process);
-        if (r == 0)
-                process->is_held = pipeline->settings.mode == RECORD_LAUNCH;
+        if (r == 0 && pipeline->settings.mode == RECORD_LAUNCH) {
+                process->is_held = true;
+                pipeline->launched_pid = pid;
+        }
         return r;
 }
 
@@ -404,8 +407,29 @@ void pipeline_pause(struct pipeline *pipeline, bool paused, uint64_t time_ns)
         schedule_pause(&pipeline->schedule, paused, session_time(pipeline, time_ns));
 }
 
+static void note_survivors(struct pipeline *pipeline)
+{
+        const struct process *survivor = NULL;
+        size_t count = 0;
+
+        vector_foreach(process, &pipeline->tracker.all) {
+                if ((*process)->end_ns != STILL_RUNNING)
+                        continue;
+                if ((*process)->pid == pipeline->launched_pid)
+                        return;
+                survivor = *process;
+                count++;
+        }
+        if (survivor && pipeline->launched_pid)
+                session_writer_note(pipeline->writer,
+                                    "the command left %zu process%s running, such as %s (%u), "
+                                    "whose later work is not here; -p attaches to it",
+                                    count, count > 1 ? "es" : "", survivor->name, survivor->pid);
+}
+
 int pipeline_finish(struct pipeline *pipeline, uint64_t time_ns)
 {
+        note_survivors(pipeline);
         store_rows(pipeline, time_ns);
 
         vector_foreach(process, &pipeline->tracker.all) {

@@ -303,7 +303,8 @@ int schedule_apply(struct schedule *schedule, const struct step *step)
                 free(thread);
                 return 0;
         case SCHEDULE_EXITING:
-                thread->lifetime.called_exit = event->system_call == SYS_exit_group;
+                thread->lifetime.called_exit =
+                        event->system_call == SYS_exit_group || event->flags & SCHEDULE_HAS_CRASHED;
                 session_writer_put(schedule->writer, TABLE_LIFETIMES, &thread->lifetime);
                 __attribute__((fallthrough));
         default:

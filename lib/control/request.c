@@ -120,6 +120,11 @@ int record_request_check(const struct record_request *request, struct error *err
         int r = request->name ? check_name(request->name, err) : 0;
         if (r == 0 && request->events)
                 r = event_list_parse(request->events, &events, err);
+        if (r == 0 && request->events && request->follows_threads &&
+            !event_measures_time(events.items[0].name)) {
+                error_format(err, 0, "to follow threads, the first event must measure time");
+                return error_remedy(err, -EINVAL, "Put cycles or cpu-clock first.");
+        }
         if (r == 0 && request->cpus)
                 r = parse_cpu_list(request->cpus, &cpus, err);
         return r;

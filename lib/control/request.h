@@ -53,7 +53,7 @@ struct record_request {
 
 #define RECORD_REQUEST_DEFAULTS                                                                    \
         {                                                                                          \
-                .target = "", .unwind = "auto", .stores_source = true, .is_privileged = true       \
+                .target = "", .unwind = "auto", .stores_source = true                              \
         }
 
 static inline bool record_request_counts(const struct record_request *request)

@@ -153,6 +153,25 @@ def test_an_output_file_is_the_only_copy_and_stands_alone(hotline, processes, sp
             assert db.execute("SELECT function FROM hot_functions").fetchone() == ("spin",)
 
 
+@pytest.mark.parametrize("closing", ["<&-", ">&-", "2>&-", "<&- >&- 2>&-"])
+def test_closed_streams_do_not_reach_the_session(hotline, closing):
+    command = hotline.command("record", "-o", "file.hotline", "true")
+    subprocess.run(
+        ["sh", "-c", f'exec "$@" {closing}', "sh", *command], env=hotline.env, check=True
+    )
+    assert hotline.session("file.hotline")["state"] == "complete"
+
+
+def test_processes_that_a_command_leaves_running_are_noted(hotline, folder):
+    os.mkfifo("fifo")
+    assert (
+        "left 1 process running"
+        in hotline.run("record", "sh", "-c", "{ read line <fifo; } >&- 2>&- &").stderr
+    )
+    Path("fifo").write_text("\n")
+    assert "left" not in hotline.run("record", "sh", "-c", "true & wait").stderr
+
+
 def test_under_sudo_everything_belongs_to_the_invoking_user(hotline, spin):
     sudo = {"SUDO_UID": "4321", "SUDO_GID": "4322"}
     assert hotline.run("record", "sh", "-c", f"id -u; {spin} 0.1", env=sudo).stdout == "0\n"

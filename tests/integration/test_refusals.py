@@ -107,3 +107,11 @@ def test_a_kernel_without_bpf(client):
     wrapper = compile_program("recording/without_bpf.c", "-lseccomp")
     client.start_daemon([wrapper, client.build / "hotlined"])
     assert_refused(client, client.run("record", *RAN, status=1).stderr, "CONFIG_BPF_SYSCALL")
+
+
+def test_an_output_that_is_the_program(hotline):
+    program = shutil.copy("/bin/true", ".")
+    assert_refused(
+        hotline, hotline.run("record", "-o", program, program, status=1).stderr, "is a program"
+    )
+    subprocess.run([program], check=True)

@@ -166,7 +166,7 @@ def test_each_kind_of_wait_has_its_object_its_line_and_its_waker(hotline, script
         objects.setdefault(each["kind"], each)
 
     assert objects["lock"]["name"] == "table_lock"
-    assert objects["condition"]["name"].startswith("table_changed+")
+    assert objects["condition"]["name"] == "table_changed"
     assert objects["semaphore"]["name"] in ("transformed", "prepared")
     assert objects["pipe"]["site"] == line_of("read(pipe_ends")
     assert objects["pipe"]["waker_site"] == line_of("write(pipe_ends")
@@ -186,6 +186,19 @@ def test_a_timer_is_not_blamed_on_the_task_that_it_interrupts(hotline):
     assert all(
         each["wakers"] == [] and each["outside_wakers"] == ["an interrupt"] for each in sleeps
     )
+
+
+@pytest.mark.parametrize("ending", ["crash", "exec"])
+def test_the_path_ends_with_the_thread_that_ended_the_program(hotline, scripted, ending):
+    hotline.run("record", "--threads", scripted, ending, status=None)
+    view = hotline.json("threads", "--no-inline")
+
+    path = view["critical_path"]
+    seconds = {row["function"]: row["seconds"] for row in path["functions"]}
+    assert seconds["prepare"] == approx(0.3, rel=0.1) and seconds.get("distract", 0) < 0.01
+    assert sum(seconds.values()) == approx(path["seconds"], rel=0.01)
+    assert view["cpu_s"] == approx(view["session"]["cpu_s"], rel=0.05)
+    assert ending == "crash" or seconds["transform"] == approx(0.6, rel=0.1)
 
 
 def test_a_pipelines_path_runs_through_its_slowest_stage(hotline):
@@ -245,6 +258,7 @@ def test_a_pause_is_unknown_time(hotline, processes, scripted):
     view = hotline.json("threads")
     assert all(thread["unknown_s"] > 0 and thread["wait_s"] > 0 for thread in view["threads"])
     assert all(thread["active_s"] < 0.01 for thread in view["threads"])
+    assert sum(view["concurrency_s"]) < view["wall_s"] and "paused" in view["notes"][0]
 
 
 def test_lost_events_are_counted_and_their_span_is_named(hotline, processes):
@@ -285,6 +299,10 @@ def test_without_the_option_nothing_watches_the_switch_and_the_view_says_so(hotl
 
     assert "sched_process_fork" in descriptors and "sched_switch" not in descriptors
     assert "--threads" in hotline.run("threads", status=1).stderr
+    assert (
+        "measure time"
+        in hotline.run("record", "--threads", "-e", "faults", "true", status=2).stderr
+    )
     assert "whole machine" in hotline.run("record", "-a", "--threads", status=2).stderr
 
 

@@ -1,6 +1,8 @@
 #include "client/analysis/threads/causes.h"
 
 #include <inttypes.h>
+#include <linux/futex.h>
+#include <pthread.h>
 
 #include "client/analysis/threads/sites.h"
 #include "lib/base/interner.h"
@@ -33,7 +35,7 @@ void causes_free(struct causes *causes)
  * value that glibc waits on. */
 static const char *futex_kind_name(const struct timeline *timeline, const struct wait_row *wait)
 {
-        const uint64_t private_wait = 128, contended = 2;
+        const uint64_t contended = 2;
         const struct session *session = timeline->profile->session;
         const struct object_row *object = &timeline->objects.items[wait->object_id];
 
@@ -44,7 +46,7 @@ static const char *futex_kind_name(const struct timeline *timeline, const struct
         if (wait->waker_id &&
             object->futex_value == timeline->strands.items[wait->waker_id].thread->tid)
                 return "join";
-        return object->futex_operation == private_wait && object->futex_value == contended
+        return object->futex_operation == FUTEX_WAIT_PRIVATE && object->futex_value == contended
                        ? "lock"
                        : "futex";
 }
@@ -110,6 +112,25 @@ static bool has_identity(const struct wait_row *wait, const char *kind)
         return wait->object_id && !text_equal(kind, "join");
 }
 
+/* A condition variable has two futexes side by side. One that is not private is taken to be the
+ * same in every process that has it at this address, as after a fork. */
+static void identify(const struct object_row *object, const char *kind, uint64_t key[2])
+{
+        key[0] = object->futex_operation & FUTEX_PRIVATE_FLAG ? object->process_id : 0;
+        key[1] = UINT64_C(1) << 63 |
+                 (text_equal(kind, "condition") ? object->address & ~UINT64_C(7) : object->address);
+}
+
+/* Where in a condition variable its futexes lie is the C library's business. */
+static const char *name_variable(const char *name, const char *kind, struct arena *arena)
+{
+        const char *plus = strrchr(name, '+');
+        bool is_inside = plus && text_equal(kind, "condition") &&
+                         strtoul(plus + 1, NULL, 10) < sizeof(pthread_cond_t);
+
+        return is_inside ? arena_printf(arena, "%.*s", (int)(plus - name), name) : name;
+}
+
 static const char *name_cause(const struct timeline *timeline, const struct wait_row *wait,
                               const char *kind, struct arena *arena)
 {
@@ -119,7 +140,7 @@ static const char *name_cause(const struct timeline *timeline, const struct wait
         if (!has_identity(wait, kind))
                 return site ? arena_printf(arena, "%s at %s", kind, site) : kind;
         if (object->name)
-                return object->name;
+                return name_variable(object->name, kind, arena);
         if (wait->kind != WAIT_FUTEX)
                 return arena_printf(arena, "%s:[%" PRIu64 "]", object->kind, object->address);
         return arena_printf(arena, "0x%" PRIx64 " (%s)", object->address, site ?: "no stack");
@@ -157,8 +178,10 @@ static int gather(const struct timeline *timeline, bundle_vector *bundles, struc
                 const char *kind = wait_kind_name(timeline, wait);
                 const struct location_row *site =
                         has_identity(wait, kind) ? NULL : site_of_node(session, wait->node_id);
-                uint32_t key[] = { has_identity(wait, kind) ? wait->object_id : 0, wait->kind,
-                                   site ? site->function_id : 0, site ? site->line : 0 };
+                uint64_t key[] = { hashmap_pair(wait->kind, kind[0]), site ? site->function_id : 0,
+                                   site ? site->line : 0 };
+                if (has_identity(wait, kind))
+                        identify(&timeline->objects.items[wait->object_id], kind, key + 1);
 
                 int r = interner_add(&keys, key, sizeof(key), &bundle->cause);
                 if (r > 0)

@@ -6,9 +6,12 @@
 typedef VECTOR(struct span) span_vector;
 
 struct concurrency {
- u64_vector running_ns; /* by the number of threads on a CPU */
- u64_vector ready_ns; /* by the number that were on a CPU, or runnable */
- span_vector alone; /* the stretches of a millisecond or more with just one of those, in order */
+        u64_vector running_ns; /* by the number of threads on a CPU */
+        u64_vector ready_ns;   /* by the number that were on a CPU, or runnable */
+        uint64_t known_ns; /* what they add up to: all but the time in which none was known to be
+                              busy, and some were unknown */
+        span_vector
+                alone; /* the stretches of a millisecond or more with just one of those, in order */
 };
 
 /* `out` starts zeroed, and needs concurrency_free() in any case. */

@@ -4,7 +4,9 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "burn.h"
@@ -151,6 +153,24 @@ static void *sleeper(void *unused)
         return unused;
 }
 
+static void *ender(void *ending)
+{
+        prepare();
+        if (strcmp(ending, "exec") == 0)
+                execl("/proc/self/exe", "scripted", "transform", NULL);
+        abort();
+}
+
+static void end_in_thread(char *ending)
+{
+        pthread_t thread, other;
+
+        setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
+        pthread_create(&other, NULL, bystander, NULL);
+        pthread_create(&thread, NULL, ender, ending);
+        pthread_join(thread, NULL);
+}
+
 static void idle(void)
 {
         pthread_t thread;
@@ -180,7 +200,9 @@ int main(int argc, char *argv[])
                 run_threads(2, spinner);
         if (strcmp(script, "crowd") == 0)
                 run_threads(8, sharer);
-        if (strcmp(script, "serial") == 0)
+        if (strcmp(script, "crash") == 0 || strcmp(script, "exec") == 0)
+                end_in_thread(argv[1]);
+        if (strcmp(script, "serial") == 0 || strcmp(script, "transform") == 0)
                 transform();
         if (strcmp(script, "serial") == 0 || strcmp(script, "healthy") == 0)
                 run_threads(2, sharer);
