@@ -26,6 +26,7 @@ static const struct command *const commands[] = {
         &diff_command,
         &top_command,
         &export_command,
+        &import_command,
         &symbolize_command,
         &sql_command,
         &doctor_command,

@@ -22,7 +22,7 @@ static void write_next_steps(const struct profile *profile, const tally_vector *
         _cleanup_free_ char *choice = file ? text_format(" -s %s", file) : NULL;
         _cleanup_free_ char *function = NULL;
 
-        for (size_t i = 0; i < MIN(rows->count, RECAP_ROWS) && !function; i++) {
+        for (size_t i = 0; i < rows->count && !function; i++) {
                 const struct location_row *location =
                         &session->locations.items[rows->items[i].location];
                 if (location->file_id)
@@ -53,10 +53,9 @@ int recap_write(const char *path, const char *output, struct error *err)
         if (r < 0)
                 return r;
 
-        while (rows.count > 0 && cost_is_zero(&vector_last(&rows)->self))
-                rows.count--;
+        report_shorten(reading.profile, BY_FUNCTION, RECAP_ROWS, (size_t)2 * RECAP_ROWS, &rows);
         report_table_fill(&table, reading.profile, &(struct report_layout){ .by = BY_FUNCTION },
-                          &rows, MIN(rows.count, RECAP_ROWS));
+                          &rows, rows.count);
 
         r = view_write(reading.profile, &table, OUTPUT_TEXT, &terminal);
         if (r == 0 && rows.count > 0)

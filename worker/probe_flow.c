@@ -238,7 +238,7 @@ static int number_line(struct search *search, struct flow_step *step)
         int r = debug_info_find(search->binary->debug_info, step->instruction.address, scopes);
         struct source_position position =
                 scopes->count > 1 ? debug_info_call_site(&scopes->functions[1]) : scopes->position;
-        if (r < 0 || !position.path || !position.line || step->traits.is_padding)
+        if (r < 0 || !position.path || !position.line || flow_step_is_filler(step))
                 return r;
 
         _cleanup_vector_ byte_vector spelled = { 0 };

@@ -52,6 +52,12 @@ void flow_free(struct flow *flow);
 /* Returns false unless the whole range is code that is in the file. */
 bool code_file_offset(const struct binary *binary, struct code_range range, uint64_t *out);
 
+/* A short nop is more than that: without optimisation, it may be all that a line has. */
+static inline bool flow_step_is_filler(const struct flow_step *step)
+{
+        return step->traits.is_padding && step->traits.cost == COST_REFUSED;
+}
+
 static inline const struct flow_step *flow_last_step(const struct flow *flow, uint32_t block)
 {
         return &flow->steps.items[flow->blocks.items[block].last];

@@ -157,9 +157,9 @@ static int plan_block(struct planner *planner, uint32_t index)
                 return 0;
 
         uint32_t best = block->first;
-        bool is_padding = true;
+        bool is_filler = true;
         for (uint32_t i = block->first; i <= block->last; i++) {
-                is_padding &= flow->steps.items[i].traits.is_padding;
+                is_filler &= flow_step_is_filler(&flow->steps.items[i]);
                 if (flow->steps.items[i].traits.cost >= flow->steps.items[best].traits.cost)
                         best = i;
         }
@@ -169,7 +169,7 @@ static int plan_block(struct planner *planner, uint32_t index)
                                !follows_call(flow, index) &&
                                (is_continued(flow, index) || block->first_jumper != NO_BLOCK);
         plan->is_derived = cost != COST_EMULATED && block->target == NO_BLOCK &&
-                           (has_known_edges || (is_padding && index != flow->entry));
+                           (has_known_edges || (is_filler && index != flow->entry));
         return plan->is_derived || cost == COST_REFUSED || site_at(planner, best) ? 0 : -ENOMEM;
 }
 

@@ -1,5 +1,6 @@
 #include "client/analysis/annotation.h"
 
+#include "client/analysis/counted.h"
 #include "lib/base/interner.h"
 
 enum {
@@ -50,6 +51,57 @@ static int find_costs(const struct profile *profile, uint32_t function_id, uint3
         return 0;
 }
 
+static int add_counts(const struct profile *profile, uint32_t function_id, uint32_t file_id,
+                      struct annotation *out)
+{
+        _cleanup_(hashmap_free) struct hashmap positions = { 0 };
+
+        for (size_t i = 0; i < out->lines.count; i++)
+                if (hashmap_put(&positions,
+                                hashmap_pair(out->lines.items[i].file_id, out->lines.items[i].line),
+                                i + 1) < 0)
+                        return -ENOMEM;
+
+        vector_foreach(count, &profile->session->counts.lines) {
+                uint64_t key = hashmap_pair(count->file_id, count->line);
+                if (function_id ? count->function_id != function_id : count->file_id != file_id)
+                        continue;
+                if (!hashmap_get(&positions, key) &&
+                    (vector_push(&out->lines,
+                                 (struct annotated_line){ count->file_id, count->line }) < 0 ||
+                     hashmap_put(&positions, key, out->lines.count) < 0))
+                        return -ENOMEM;
+
+                struct annotated_line *line = &out->lines.items[hashmap_get(&positions, key) - 1];
+                if (!line->count || count->executions > line->count->executions)
+                        line->count = count;
+                count_add(&line->executions, count->executions);
+                line->is_lower_bound |=
+                        counted_is_lower_bound(counted_function(profile, count->function_id));
+        }
+        return 0;
+}
+
+size_t annotation_most_run(const struct annotation *annotation, const struct annotated_line **out,
+                           size_t most)
+{
+        size_t found = 0;
+
+        vector_foreach(line, &annotation->lines) {
+                if (line->executions == 0)
+                        continue;
+
+                size_t place = found;
+                for (; place > 0 && out[place - 1]->executions < line->executions; place--)
+                        if (place < most)
+                                out[place] = out[place - 1];
+                if (place < most)
+                        out[place] = line;
+                found = MIN(found + 1, most);
+        }
+        return found;
+}
+
 static int add_text(struct annotation *out, const struct source *source, uint32_t file_id,
                     uint64_t first, uint64_t end)
 {
@@ -78,6 +130,8 @@ int annotation_build(const struct profile *profile, const struct source *source,
         const struct function_row *function = &profile->session->functions.items[function_id];
 
         int r = find_costs(profile, function_id, file_id, out);
+        if (r == 0 && counted_applies(profile))
+                r = add_counts(profile, function_id, file_id, out);
         vector_sort(&out->lines, compare_lines);
 
         size_t costed = out->lines.count;

@@ -1,5 +1,6 @@
 #include "client/analysis/call_graph.h"
 
+#include "client/analysis/counted.h"
 #include "client/analysis/walk.h"
 #include "lib/base/hashmap.h"
 
@@ -40,8 +41,8 @@ static int enter_edge(struct weaving *weaving, uint32_t caller, uint32_t callee)
         if (!position) {
                 position = graph->edges.count + 1;
                 if (vector_push(&graph->edges,
-                                (struct call_graph_edge){ caller, callee, .is_inlined = true }) <
-                            0 ||
+                                (struct call_graph_edge){ caller, callee, .is_inlined = true,
+                                                          .calls = NOT_MEASURED }) < 0 ||
                     vector_extend_to(&weaving->edge_depths, position) < 0 ||
                     hashmap_put(&weaving->edge_positions, hashmap_pair(caller, callee), position) <
                             0)
@@ -91,6 +92,44 @@ static int leave(void *context, uint32_t call, const struct cost *self, const st
         return 0;
 }
 
+static void keep_counted(struct call_graph *graph, uint32_t function_id, uint32_t location)
+{
+        struct call_graph_node *node = &graph->nodes.items[function_id];
+
+        if (cost_is_zero(&node->total))
+                *node = (struct call_graph_node){ function_id, location };
+        node->is_counted = true;
+}
+
+static int add_counts(struct weaving *weaving)
+{
+        const struct profile *profile = weaving->profile;
+        const struct session *session = profile->session;
+        struct call_graph *graph = weaving->graph;
+
+        for (uint32_t id = 1; id < session->functions.count; id++)
+                if (counted_is_listed(profile, id))
+                        keep_counted(graph, id, counted_function(profile, id)->location);
+
+        vector_foreach(counted, &session->counts.edges) {
+                const struct location_row *site = counted_call_site(profile, counted);
+                uint64_t ends = hashmap_pair(site->function_id, counted->callee_id);
+
+                if (!hashmap_get(&weaving->edge_positions, ends)) {
+                        if (!counted_is_listed(profile, counted->callee_id))
+                                continue;
+                        if (enter_edge(weaving, site->function_id, counted->callee_id) < 0)
+                                return -ENOMEM;
+                        vector_last(&graph->edges)->is_inlined = false;
+                        keep_counted(graph, site->function_id, site - session->locations.items);
+                }
+                count_add(
+                        &graph->edges.items[hashmap_get(&weaving->edge_positions, ends) - 1].calls,
+                        counted->calls);
+        }
+        return 0;
+}
+
 /* Of two equal totals, the one with less self cost is more likely the caller, and goes first. */
 static int compare_nodes(const void *left, const void *right)
 {
@@ -103,7 +142,9 @@ static int compare_nodes(const void *left, const void *right)
 static int compare_edges(const void *left, const void *right)
 {
         const struct call_graph_edge *a = left, *b = right;
-        return COMPARE(b->total.weight, a->total.weight)
+        int order =
+                COMPARE(b->total.weight, a->total.weight) ?: COMPARE(b->calls + 1, a->calls + 1);
+        return order
                        ?: COMPARE(hashmap_pair(a->caller, a->callee),
                                   hashmap_pair(b->caller, b->callee));
 }
@@ -113,7 +154,7 @@ static void sort_graph(struct call_graph *graph)
         size_t kept = 0;
 
         vector_foreach(node, &graph->nodes)
-                if (!cost_is_zero(&node->total))
+                if (!cost_is_zero(&node->total) || node->is_counted)
                         graph->nodes.items[kept++] = *node;
         graph->nodes.count = kept;
         vector_sort(&graph->nodes, compare_nodes);
@@ -271,7 +312,7 @@ static int find_cycles(struct call_graph *graph)
         return number_cycles(graph);
 }
 
-int call_graph_build(const struct profile *profile, struct call_graph *out)
+static int build(const struct profile *profile, bool with_counts, struct call_graph *out)
 {
         _cleanup_(weaving_free) struct weaving weaving = { profile, out, .walk.profile = profile };
         size_t function_count = profile->session->functions.count;
@@ -284,8 +325,21 @@ int call_graph_build(const struct profile *profile, struct call_graph *out)
                         &(struct walk_visitor){ enter, leave, &weaving }) < 0)
                 return -ENOMEM;
 
+        if (with_counts && counted_applies(profile) && add_counts(&weaving) < 0)
+                return -ENOMEM;
+
         sort_graph(out);
         return list_edges(out) < 0 ? -ENOMEM : find_cycles(out);
+}
+
+int call_graph_build(const struct profile *profile, struct call_graph *out)
+{
+        return build(profile, false, out);
+}
+
+int call_graph_build_counted(const struct profile *profile, struct call_graph *out)
+{
+        return build(profile, true, out);
 }
 
 void call_graph_free(struct call_graph *graph)

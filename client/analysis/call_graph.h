@@ -15,7 +15,9 @@ struct call_graph_node {
         uint32_t location;    /* any one of the function's */
         bool is_inlined;      /* as in a report's row */
         bool calls_itself;
-        uint32_t cycle; /* an index into `cycles` plus one, or 0 */
+        bool is_counted; /* it is there for its counts, or those of a callee, even without samples
+                          */
+        uint32_t cycle;  /* an index into `cycles` plus one, or 0 */
         struct cost self;
         struct cost total;
         struct edge_list callers;
@@ -28,6 +30,7 @@ struct call_graph_edge {
         bool is_inlined;   /* every time */
         struct cost self;  /* of stacks that end with this call */
         struct cost total; /* of stacks that have this call anywhere */
+        uint64_t calls;    /* or NOT_MEASURED */
 };
 
 /* Two or more functions that each lead to all the others, as in gprof. */
@@ -49,6 +52,9 @@ struct call_graph {
 
 /* `out` starts zeroed, and needs call_graph_free() in any case. Returns 0 or -ENOMEM. */
 int call_graph_build(const struct profile *profile, struct call_graph *out);
+
+/* The same, with the calls on its edges, and the functions and edges that were only counted. */
+int call_graph_build_counted(const struct profile *profile, struct call_graph *out);
 void call_graph_free(struct call_graph *graph);
 
 /* Returns NULL if no stack has the function. */

@@ -1,9 +1,8 @@
 /* Which samples and frames a view is about. A zeroed filter keeps everything. */
 #pragma once
 
-#include <regex.h>
-
 #include "client/analysis/session.h"
+#include "lib/base/pattern.h"
 
 enum frame_filter {
         FILTER_FOCUS,
@@ -33,16 +32,6 @@ void filter_free(struct filter *filter);
 
 /* "2s..5s", "2s.." or "..5s". */
 int filter_parse_time(struct filter *filter, const char *text, struct error *err);
-
-/* Compiles a POSIX extended expression, which may also use \d. */
-int pattern_compile(const char *text, regex_t **out, struct error *err);
-void pattern_free(regex_t *pattern);
-DEFINE_CLEANUP(regex_t *, pattern_free)
-
-static inline bool pattern_matches(const regex_t *pattern, const char *text)
-{
-        return text && regexec(pattern, text, 0, NULL, 0) == 0;
-}
 
 /* Whether anything narrows the samples that make up 100%. */
 bool filter_selects(const struct filter *filter);

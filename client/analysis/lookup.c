@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "client/analysis/counted.h"
 #include "lib/base/interner.h"
 #include "lib/base/text.h"
 
@@ -23,7 +24,7 @@ static int compare_ranked(const void *left, const void *right)
         return COMPARE(b->self_weight, a->self_weight) ?: COMPARE(a->function_id, b->function_id);
 }
 
-/* The functions that some stack has, by falling self cost. */
+/* The functions that some stack has or that were counted, by falling self cost. */
 static int rank_functions(const struct profile *profile, ranking *out)
 {
         _cleanup_(stack_costs_free) struct stack_costs costs = { 0 };
@@ -46,6 +47,10 @@ static int rank_functions(const struct profile *profile, ranking *out)
                         is_seen.items[call] = true;
                 }
         }
+
+        for (uint32_t id = 1; id < out->count; id++)
+                if (counted_is_listed(profile, id))
+                        out->items[id].function_id = id;
 
         size_t kept = 0;
         vector_foreach(function, out)

@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "client/analysis/counted.h"
 #include "lib/base/interner.h"
 
 int report_parse_dimensions(const char *text, enum dimension *out, struct error *err)
@@ -94,6 +95,69 @@ static int compare_by_total(const void *left, const void *right)
         return COMPARE(b->total.weight, a->total.weight) ?: compare_by_self(a, b);
 }
 
+uint32_t report_function_of(const struct session *session, enum dimension by,
+                            const struct tally_row *row)
+{
+        return row->place && (by & ~BY_MODULE) == BY_FUNCTION
+                       ? session->locations.items[row->location].function_id
+                       : 0;
+}
+
+static int compare_by_calls(const void *left, const void *right, void *context)
+{
+        const struct session *session = context;
+        const struct tally_row *a = left, *b = right;
+        const struct function_count *counts = session->counts.functions.items;
+
+        return COMPARE(counts[report_function_of(session, BY_FUNCTION, b)].calls + 1,
+                       counts[report_function_of(session, BY_FUNCTION, a)].calls + 1)
+                       ?: COMPARE(a->place, b->place);
+}
+
+static int add_counted_functions(const struct profile *profile, const u32_vector *places,
+                                 tally_vector *rows)
+{
+        const struct session *session = profile->session;
+        _cleanup_vector_ byte_vector has_row = { 0 };
+        size_t first = rows->count;
+        if (vector_extend_to(&has_row, session->functions.count) < 0)
+                return -ENOMEM;
+
+        vector_foreach(row, rows)
+                has_row.items[report_function_of(session, BY_FUNCTION, row)] = true;
+        for (uint32_t id = 1; id < session->functions.count; id++) {
+                uint32_t location = counted_function(profile, id)->location;
+                if (!has_row.items[id] && counted_is_listed(profile, id) &&
+                    vector_push(rows, (struct tally_row){ places->items[location],
+                                                          .location = location }) < 0)
+                        return -ENOMEM;
+        }
+
+        if (rows->count > first)
+                qsort_r(rows->items + first, rows->count - first, sizeof(*rows->items),
+                        compare_by_calls, (void *)session);
+        return 0;
+}
+
+size_t report_shorten(const struct profile *profile, enum dimension by, size_t most_hot,
+                      size_t most, tally_vector *rows)
+{
+        size_t kept = 0, wanted = 0;
+
+        vector_foreach(row, rows) {
+                bool is_counted =
+                        counted_function(profile, report_function_of(profile->session, by, row))
+                                ->calls != NOT_MEASURED;
+                if (!is_counted && cost_is_zero(&row->self))
+                        continue;
+
+                if (wanted++ < most_hot || (is_counted && kept < most))
+                        rows->items[kept++] = *row;
+        }
+        rows->count = kept;
+        return wanted - kept;
+}
+
 int report_build(const struct profile *profile, enum dimension by, enum report_order order,
                  tally_vector *rows)
 {
@@ -110,5 +174,8 @@ int report_build(const struct profile *profile, enum dimension by, enum report_o
                 r = add_unsampled_processes(profile, rows);
 
         vector_sort(rows, order == ORDER_BY_SELF ? compare_by_self : compare_by_total);
+        if (r == 0 && (by & ~BY_MODULE) == BY_FUNCTION &&
+            profile->session->counts.sources.count > 1)
+                r = add_counted_functions(profile, &places, rows);
         return r;
 }

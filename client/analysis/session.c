@@ -200,6 +200,10 @@ int session_open(const char *path, enum session_part part, struct session **out,
                                       merge_functions(session) < 0))
                 return error_no_memory(err);
 
+        r = part == SESSION_WHOLE ? counts_load(session, err) : 0;
+        if (r < 0)
+                return r;
+
         *out = take_pointer(session);
         return 0;
 }
@@ -218,6 +222,7 @@ void session_free(struct session *session)
         };
         for (size_t i = 0; i < ARRAY_SIZE(vectors); i++)
                 vector_free(vectors[i]);
+        counts_free(&session->counts);
         session_reader_free(session->reader);
         arena_free(&session->arena);
         free(session);

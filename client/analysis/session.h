@@ -2,8 +2,7 @@
  * index. */
 #pragma once
 
-#include "lib/base/vector.h"
-#include "lib/store/reader.h"
+#include "client/analysis/counts.h"
 
 /* A binary as people see it. Copies of one build are one module, and so is all generated code. */
 struct module {
@@ -38,6 +37,7 @@ struct session {
 
         VECTOR(struct module) modules;
         u32_vector module_of_binary;
+        struct counts counts;
         struct arena arena;
 };
 

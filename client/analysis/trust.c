@@ -8,7 +8,9 @@
 enum {
         HOT_MODULE_PCT = 10,
         NOTABLE_MODULE_PCT = 1,
-        MOST_REPLACEMENT_NOTES = 3
+        MOST_REPLACEMENT_NOTES = 3,
+        MOST_NAMES_IN_NOTE = 3,
+        LONGEST_NAME_LIST = 200
 };
 
 int trust_begin(struct trust *trust, const struct session *session)
@@ -99,6 +101,53 @@ static int note_replacements(struct trust *trust, const struct session *session)
         return 0;
 }
 
+/* Names the first few functions whose counts have a flaw. */
+static int note_counts(struct trust *trust, const struct session *session, bool of_partial,
+                       const char *flaw)
+{
+        const char *names = "";
+        size_t found = 0;
+
+        for (size_t id = 1; id < session->counts.functions.count && names; id++) {
+                const struct function_count *count = &session->counts.functions.items[id];
+                if ((of_partial ? count->is_partial : count->omits_inlined) &&
+                    found++ < MOST_NAMES_IN_NOTE)
+                        names = arena_printf(&trust->arena, "%s%s%.80s", names,
+                                             names[0] ? ", " : "",
+                                             session->functions.items[id].name);
+        }
+        if (names && found > MOST_NAMES_IN_NOTE)
+                names = arena_printf(&trust->arena, "%s and %zu more", names,
+                                     found - MOST_NAMES_IN_NOTE);
+        return found ? add_note(trust, names ? arena_printf(&trust->arena, "the counts of %s %s",
+                                                            names, flaw)
+                                             : NULL)
+                     : 0;
+}
+
+static int note_count_sources(struct trust *trust, const struct session *session)
+{
+        const char *names = "";
+
+        vector_foreach(source, &session->counts.sources)
+                if (names && source->name && !strstr(names, source->name) &&
+                    strlen(names) < LONGEST_NAME_LIST)
+                        names = arena_printf(&trust->arena, "%s%s%.300s", names,
+                                             names[0] ? ", " : "", source->name);
+
+        int r = !names     ? -ENOMEM
+                : names[0] ? add_note(trust, arena_printf(&trust->arena,
+                                                          "counts are from another run: %s", names))
+                           : 0;
+        if (r == 0)
+                r = note_counts(trust, session, true,
+                                "are partial (≥): probes were in place for only part of the run");
+        return r
+                       ?: note_counts(
+                                  trust, session, false,
+                                  "cover only out-of-line calls (≥): there are inlined copies too");
+}
+
 int trust_conclude(struct trust *trust, const struct session *session, uint32_t event_id)
 {
         trust->lost = session->events.items[event_id].lost;
@@ -106,6 +155,7 @@ int trust_conclude(struct trust *trust, const struct session *session, uint32_t 
                                       ? NAN
                                       : percent(trust, trust->by_truncation.items[0]);
         trust->named_pct = percent(trust, trust->named);
+        trust->slowdown = session->counts.probe_hits ? session->counts.slowdown : 0;
 
         int r = text_equal(session->row.state, "interrupted")
                         ? add_note(trust,
@@ -114,7 +164,7 @@ int trust_conclude(struct trust *trust, const struct session *session, uint32_t 
         for (size_t id = 1; id < session->notes.count && r == 0; id++)
                 r = add_note(trust, session->notes.items[id].text);
         if (r == 0)
-                r = note_replacements(trust, session);
+                r = note_count_sources(trust, session) ?: note_replacements(trust, session);
         for (size_t id = 1; id < session->modules.count && r == 0; id++)
                 r = note_module(trust, &session->modules.items[id],
                                 percent(trust, trust->by_module.items[id]));

@@ -10,6 +10,7 @@ struct trust {
         uint64_t lost;
         double complete_pct; /* NAN without samples, or without stacks */
         double named_pct;
+        double slowdown; /* by probes, at least; 0 if none was hit, and NAN if it is unknown */
 
         u64_vector by_truncation; /* samples by id; whole stacks are under 0 */
         u64_vector by_module;     /* samples that were taken in each */

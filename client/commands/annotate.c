@@ -2,8 +2,14 @@
 #include "client/commands/commands.h"
 #include "client/reading.h"
 #include "client/render/assembly_table.h"
+#include "client/render/count_cells.h"
 #include "client/render/heading.h"
 #include "client/render/numbers.h"
+#include "lib/base/text.h"
+
+enum {
+        MOST_RUN_LINES = 3
+};
 
 /* One function, or one file of one module. */
 struct subject {
@@ -39,7 +45,10 @@ static void add_line(struct table_data *table, const struct profile *profile,
         table_put(table, COLUMN("total_pct", "total", SHOW_PERCENT),
                   cell_real(profile_percent(profile, &line->total)));
         table_put_counters(table, profile, &line->self);
-        table_put(table, COLUMN("executions", "runs", SHOW_COUNT), CELL_NONE);
+        table_put_executions(table, line->count ? line->executions : NOT_MEASURED,
+                             line->is_lower_bound);
+        if (session->counts.lines.count)
+                table_put_branches(table, session, line->count);
         table_put(table, COLUMN("line", "line", SHOW_NUMBER),
                   line->line ? cell_integer(line->line) : CELL_NONE);
         table_put(table, COLUMN("source", "source", SHOW_SOURCE), cell_text(line->text));
@@ -71,6 +80,29 @@ static void write_caption(const struct profile *profile, struct subject subject,
                               session->row.stores_source ? "" : " (--no-source)");
 }
 
+static void write_counts(const struct profile *profile, struct subject subject,
+                         const struct annotation *annotation, const struct terminal *terminal)
+{
+        const struct function_count *count = counted_function(profile, subject.function_id);
+        const struct annotated_line *most_run[MOST_RUN_LINES];
+        size_t found = annotation_most_run(annotation, most_run, MOST_RUN_LINES), used = 0;
+        char list[MOST_RUN_LINES * 128];
+
+        if (count->calls != NOT_MEASURED)
+                terminal_line(terminal, STYLE_PLAIN, "calls: %s%s",
+                              counted_is_lower_bound(count) ? "≥" : "",
+                              format_integer(count->calls).text);
+
+        for (size_t i = 0; i < found; i++)
+                used += snprintf(
+                        list + used, sizeof(list) - used, "%s%.60s:%u (%s)", i ? ", " : "",
+                        text_basename(profile->session->files.items[most_run[i]->file_id].path
+                                              ?: ""),
+                        most_run[i]->line, format_integer(most_run[i]->executions).text);
+        if (found)
+                terminal_line(terminal, STYLE_PLAIN, "most run: %s", list);
+}
+
 /* A function can have lines in several files, and each gets a table. */
 static int write_text(const struct profile *profile, struct subject subject,
                       const struct annotation *annotation, const struct terminal *terminal)
@@ -84,6 +116,7 @@ static int write_text(const struct profile *profile, struct subject subject,
                                           : "lines",
                       module_of(session, subject)->label,
                       format_percent(profile_percent(profile, &annotation->self)).text);
+        write_counts(profile, subject, annotation, terminal);
 
         for (size_t first = 0, end; first < annotation->lines.count && r == 0; first = end) {
                 _cleanup_(table_free) struct table_data table = { .hides_zeroes = true };
@@ -208,6 +241,10 @@ static int write_all(const struct profile *profile, const struct source *source,
 
         if (r == 0 && format == OUTPUT_TEXT && table.row_count == 0)
                 terminal_line(&terminal, STYLE_PLAIN, "no line of it was sampled");
+        if (r == 0 && format == OUTPUT_JSON)
+                return json_write(json_pack("{so so}", "session", heading_to_json(profile), "rows",
+                                            branches_to_json(table_to_json(&table))),
+                                  terminal.file);
         return r < 0 || format == OUTPUT_TEXT ? r : view_write(profile, &table, format, &terminal);
 }
 

@@ -19,6 +19,7 @@ extern const struct command threads_command;
 extern const struct command diff_command;
 extern const struct command top_command;
 extern const struct command export_command;
+extern const struct command import_command;
 extern const struct command symbolize_command;
 extern const struct command sql_command;
 extern const struct command doctor_command;

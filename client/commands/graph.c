@@ -39,7 +39,7 @@ static int run_graph(const struct arguments *arguments, struct error *err)
         if (r == 0 && function)
                 r = reading_look_up(&reading, function, LOOKUP_FUNCTIONS, &lookup, err);
         if (r == 0)
-                r = call_graph_build(reading.profile, &graph)
+                r = call_graph_build_counted(reading.profile, &graph)
                             ?: choose_entries(&graph, &lookup.function_ids, &entries);
         if (r != 0)
                 return r;

@@ -34,19 +34,22 @@ static int run_report(const struct arguments *arguments, struct error *err)
         if (r < 0)
                 return r;
 
-        /* Code that only called others is of no interest in a short list by self cost. */
-        size_t count = limit ? MIN(rows.count, limit) : rows.count;
-        while (format == OUTPUT_TEXT && limit && layout.order == ORDER_BY_SELF &&
-               layout.by & BY_CODE && count > 0 && cost_is_zero(&rows.items[count - 1].self))
-                count--;
+        size_t count = limit ? MIN(rows.count, limit) : rows.count, all = rows.count;
+        bool is_default = !arguments_get(arguments, "limit");
+        if (format == OUTPUT_TEXT && limit && layout.order == ORDER_BY_SELF &&
+            layout.by & BY_CODE) {
+                size_t left_out = report_shorten(reading.profile, layout.by, limit,
+                                                 is_default ? 2 * limit : limit, &rows);
+                count = rows.count;
+                all = left_out ? all : count;
+        }
         report_table_fill(&table, reading.profile, &layout, &rows, count);
 
         _cleanup_(terminal_close) struct terminal terminal = terminal_open_for(format);
         r = view_write(reading.profile, &table, format, &terminal);
-        if (r == 0 && format == OUTPUT_TEXT && count == limit && count < rows.count &&
-            !arguments_get(arguments, "limit"))
+        if (r == 0 && format == OUTPUT_TEXT && count < all && is_default)
                 terminal_line(&terminal, STYLE_DIM, "%s more; --limit 0 shows all",
-                              format_integer(rows.count - count).text);
+                              format_integer(all - count).text);
         return r;
 }
 

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
+#include "client/analysis/counted.h"
 #include "client/export/caption.h"
 #include "client/export/export.h"
 #include "client/export/measures.h"
@@ -25,6 +26,13 @@ struct link {
         bool is_used;
 };
 
+/* Each is NOT_MEASURED unless it was counted. */
+struct entry_counts {
+        uint64_t calls; /* of the callee from this line, or without one, of the function that it
+                           heads */
+        uint64_t executions;
+};
+
 struct listing {
         const struct profile *profile;
         const struct session *session;
@@ -35,6 +43,9 @@ struct listing {
         u64_vector values;         /* for each entry, one for each measure */
         u64_vector totals;         /* the same for each call, of the stacks that pass through it */
         VECTOR(struct link) links; /* by call */
+        VECTOR(struct entry_counts) counts; /* by entry, as far as the last that has any */
+        struct hashmap counted_calls;       /* by caller and callee: an entry, plus one */
+        bool has_counts;
         struct interner objects, files, functions; /* the names that were written */
 };
 
@@ -45,9 +56,26 @@ static void listing_free(struct listing *listing)
         vector_free(&listing->values);
         vector_free(&listing->totals);
         vector_free(&listing->links);
+        vector_free(&listing->counts);
+        hashmap_free(&listing->counted_calls);
         interner_free(&listing->objects);
         interner_free(&listing->files);
         interner_free(&listing->functions);
+}
+
+static int add_entry(struct listing *listing, struct entry entry, uint32_t *index)
+{
+        int r = interner_add(&listing->entries, &entry, sizeof(entry), index);
+        if (r <= 0)
+                return r;
+        if (vector_append(&listing->values, NULL, listing->measures.columns.count) < 0)
+                return -ENOMEM;
+
+        /* callgrind_annotate shows the calls only of lines that have a cost of their own, if only
+         * 0. */
+        entry.callee_id = 0;
+        r = interner_add(&listing->entries, &entry, sizeof(entry), &(uint32_t){ 0 });
+        return r > 0 ? vector_append(&listing->values, NULL, listing->measures.columns.count) : r;
 }
 
 static int find_entry(struct listing *listing, uint32_t call, uint32_t callee_id, uint32_t *index)
@@ -60,17 +88,87 @@ static int find_entry(struct listing *listing, uint32_t call, uint32_t callee_id
                                         callee_id };
         }
 
-        int r = interner_add(&listing->entries, &entry, sizeof(entry), index);
-        if (r <= 0)
-                return r;
-        if (vector_append(&listing->values, NULL, listing->measures.columns.count) < 0)
-                return -ENOMEM;
+        /* Every call line has at least one call, so one that was not counted would add to the
+         * count. */
+        uint32_t counted = callee_id ? hashmap_get(&listing->counted_calls,
+                                                   hashmap_pair(entry.function_id, callee_id))
+                                     : 0;
+        if (!counted || interner_find(&listing->entries, &entry, sizeof(entry), index))
+                return add_entry(listing, entry, index);
 
-        /* callgrind_annotate shows the calls only of lines that have a cost of their own, if only
-         * 0. */
-        entry.callee_id = 0;
-        r = interner_add(&listing->entries, &entry, sizeof(entry), &(uint32_t){ 0 });
-        return r > 0 ? vector_append(&listing->values, NULL, listing->measures.columns.count) : r;
+        *index = counted - 1;
+        return 0;
+}
+
+/* Returns NULL if memory ran out. */
+static struct entry_counts *counts_of(struct listing *listing, struct entry entry)
+{
+        uint32_t index;
+        if (add_entry(listing, entry, &index) < 0)
+                return NULL;
+
+        while (listing->counts.count <= index)
+                if (vector_push(&listing->counts,
+                                (struct entry_counts){ NOT_MEASURED, NOT_MEASURED }) < 0)
+                        return NULL;
+
+        listing->has_counts = true;
+        return &listing->counts.items[index];
+}
+
+static int add_counts(struct listing *listing)
+{
+        const struct profile *profile = listing->profile;
+        const struct session *session = listing->session;
+        struct entry_counts *counts;
+
+        vector_foreach(function, &session->functions) {
+                if (!counted_is_listed(profile, function->id))
+                        continue;
+                if (!(counts = counts_of(listing, (struct entry){ function->id, function->file_id,
+                                                                  function->line })))
+                        return -ENOMEM;
+                counts->calls = counted_function(profile, function->id)->calls;
+        }
+
+        vector_foreach(line, &session->counts.lines) {
+                if (!counted_is_listed(profile, line->function_id))
+                        continue;
+                if (!(counts = counts_of(listing, (struct entry){ line->function_id, line->file_id,
+                                                                  line->line })))
+                        return -ENOMEM;
+                counts->executions = line->executions;
+        }
+
+        vector_foreach(edge, &session->counts.edges) {
+                const struct location_row *site = counted_call_site(profile, edge);
+                if (!counted_is_listed(profile, edge->callee_id))
+                        continue;
+                if (!(counts = counts_of(listing, (struct entry){ site->function_id, site->file_id,
+                                                                  site->line, edge->callee_id })) ||
+                    hashmap_put(&listing->counted_calls,
+                                hashmap_pair(site->function_id, edge->callee_id),
+                                counts - listing->counts.items + 1) < 0)
+                        return -ENOMEM;
+                count_add(&counts->calls, edge->calls);
+        }
+        return 0;
+}
+
+static struct entry_counts counts_at(const struct listing *listing, uint32_t index)
+{
+        return index < listing->counts.count ? listing->counts.items[index]
+                                             : (struct entry_counts){ NOT_MEASURED, NOT_MEASURED };
+}
+
+/* Readers show an event that a line leaves off its end as a dot. */
+static void write_counts(const struct listing *listing, struct entry_counts counts)
+{
+        if (counts.calls != NOT_MEASURED || counts.executions != NOT_MEASURED)
+                fprintf(listing->file, " %" PRIu64,
+                        counts.calls == NOT_MEASURED ? 0 : counts.calls);
+        if (counts.executions != NOT_MEASURED)
+                fprintf(listing->file, " %" PRIu64, counts.executions);
 }
 
 static uint64_t *row_of(const struct listing *listing, const u64_vector *rows, uint32_t index)
@@ -152,7 +250,8 @@ static int add_entries(struct listing *listing)
 
         if (measures_build(listing->profile, false, &listing->measures) < 0 ||
             vector_extend_to(&listing->totals, count * listing->measures.columns.count) < 0 ||
-            vector_extend_to(&listing->links, count) < 0 || add_own_costs(listing) < 0)
+            vector_extend_to(&listing->links, count) < 0 || add_counts(listing) < 0 ||
+            add_own_costs(listing) < 0)
                 return -ENOMEM;
 
         link_calls(listing);
@@ -215,7 +314,7 @@ static int begin_function(struct listing *listing, uint32_t id)
         return write_object(listing, "ob", function.id) ?: write_file(listing, "fl", function.file_id) ?: write_name(listing, "fn", &listing->functions, id, function.name);
 }
 
-static int write_call(struct listing *listing, const struct entry *entry)
+static int write_call(struct listing *listing, const struct entry *entry, uint64_t calls)
 {
         struct function_row callee = function_of(listing, entry->callee_id);
 
@@ -225,7 +324,8 @@ static int write_call(struct listing *listing, const struct entry *entry)
         if (r == 0)
                 r = write_name(listing, "cfn", &listing->functions, callee.id, callee.name);
         /* With no calls, callgrind_annotate would give the cost to the caller itself. */
-        fprintf(listing->file, "calls=1 %u\n", callee.line);
+        fprintf(listing->file, "calls=%" PRIu64 " %u\n", calls == NOT_MEASURED ? 1 : calls,
+                callee.line);
         return r;
 }
 
@@ -260,7 +360,8 @@ static int write_entries(struct listing *listing)
                                 return -ENOMEM;
                 }
                 if ((entry->file_id != file_id && write_file(listing, "fi", entry->file_id) < 0) ||
-                    (entry->callee_id && write_call(listing, entry) < 0))
+                    (entry->callee_id &&
+                     write_call(listing, entry, counts_at(listing, *index).calls) < 0))
                         return -ENOMEM;
                 file_id = entry->file_id;
 
@@ -268,6 +369,8 @@ static int write_entries(struct listing *listing)
                 for (size_t i = 0; i < count; i++)
                         fprintf(listing->file, " %" PRIu64,
                                 row_of(listing, &listing->values, *index)[i]);
+                if (!entry->callee_id)
+                        write_counts(listing, counts_at(listing, *index));
                 fputc('\n', listing->file);
         }
         return 0;
@@ -287,9 +390,9 @@ static int write_head(struct listing *listing)
                 target);
         vector_foreach(line, &caption.lines)
                 fprintf(file, "desc: hotline: %s\n", *line);
-        fputs("desc: hotline: calls were not counted, and each call site is given as one "
-              "call\npositions: line\nevents:",
-              file);
+        fprintf(file, "desc: hotline: %s is given as one call\npositions: line\nevents:",
+                listing->counted_calls.count ? "a call site that was not counted"
+                                             : "calls were not counted, and each call site");
         vector_foreach(column, &measures->columns) {
                 fputc(' ', file);
                 for (const char *p = column->name; *p; p++)
@@ -297,12 +400,21 @@ static int write_head(struct listing *listing)
                 fputs(column->is_time ? "_ns" : "", file);
         }
 
-        fputs("\nsummary:", file);
+        fputs(listing->has_counts ? " calls executions\nsummary:" : "\nsummary:", file);
         for (size_t i = 0; i < measures->columns.count; i++) {
                 fprintf(file, " %" PRIu64,
                         row_of(listing, &listing->totals, CALL_ROOT)[i] +
                                 row_of(listing, &listing->totals, CALL_TRUNCATED)[i]);
         }
+
+        struct entry_counts sum = { 0 };
+        for (uint32_t i = 0; i < listing->counts.count; i++)
+                if (!((const struct entry *)interner_key(&listing->entries, i))->callee_id) {
+                        count_add(&sum.calls, listing->counts.items[i].calls);
+                        count_add(&sum.executions, listing->counts.items[i].executions);
+                }
+        if (listing->has_counts)
+                write_counts(listing, sum);
         fputc('\n', file);
         return 0;
 }
@@ -314,7 +426,7 @@ int export_callgrind(const struct profile *profile, FILE *file, struct error *er
         int r = add_entries(&listing) ?: write_head(&listing) ?: write_entries(&listing);
 
         /* callgrind_annotate stumbles over a file that has no function. */
-        if (r == 0 && listing.measures.stacks.count == 0) {
+        if (r == 0 && listing.entries.keys.count == 0) {
                 r = begin_function(&listing, profile->session->functions.count + CALL_ROOT);
                 fputs("0 0\n", file);
         }

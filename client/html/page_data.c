@@ -1,5 +1,6 @@
 #include "client/html/page_data.h"
 
+#include "client/analysis/counted.h"
 #include "client/html/packed.h"
 #include "client/render/heading.h"
 #include "client/render/numbers.h"
@@ -188,6 +189,46 @@ static json_t *pack_locations(struct packing *packing)
                          packed_finish(&lines), "inlined", packed_finish(&inlined));
 }
 
+static json_t *describe_line_count(struct packing *packing, const struct line_count *line)
+{
+        json_t *branches = json_array();
+
+        for (uint32_t i = 0; i < line->branch_count; i++) {
+                const struct branch_count *branch =
+                        &packing->session->counts.branches.items[line->first_branch + i];
+                branches = append(branches, json_pack("[I I]", (json_int_t)branch->taken,
+                                                      (json_int_t)branch->executions));
+        }
+        return json_pack("{si si sI sI so}", "function",
+                         renumber(&packing->functions, line->function_id), "file",
+                         renumber_file(packing, line->file_id), "line", (json_int_t)line->line,
+                         "executions", (json_int_t)line->executions, "branches", branches);
+}
+
+/* Of the functions that the page has for their samples, or should have for their counts. */
+static json_t *describe_counts(struct packing *packing)
+{
+        const struct profile *profile = packing->profile;
+        json_t *functions = json_array(), *lines = json_array();
+
+        for (uint32_t id = 1; id < packing->session->functions.count; id++) {
+                const struct function_count *count = counted_function(profile, id);
+                bool is_listed = counted_is_listed(profile, id);
+
+                if (is_listed || (packing->functions.new_ids.items[id] && count->calls_source))
+                        functions = append(functions,
+                                           json_pack("{si so sb sb}", "function",
+                                                     renumber(&packing->functions, id), "calls",
+                                                     cell_to_json(cell_integer(count->calls)),
+                                                     "isLowerBound", counted_is_lower_bound(count),
+                                                     "isListed", is_listed));
+        }
+        vector_foreach(line, &packing->session->counts.lines)
+                if (counted_applies(profile) && packing->functions.new_ids.items[line->function_id])
+                        lines = append(lines, describe_line_count(packing, line));
+        return json_pack("{so so}", "functions", functions, "lines", lines);
+}
+
 static json_t *describe_function(struct packing *packing, uint32_t id)
 {
         const struct function_row *row = &packing->session->functions.items[id];
@@ -328,6 +369,7 @@ int page_data_build(const struct profile *profile, json_t **out, struct error *e
                     0 ||
             json_object_set(data, "whole", whole) < 0 ||
             json_object_set_new(data, "locations", pack_locations(&packing)) < 0 ||
+            json_object_set_new(data, "counts", describe_counts(&packing)) < 0 ||
             json_object_set_new(data, "functions",
                                 describe_all(&packing, &packing.functions, describe_function)) <
                     0 ||

@@ -1,5 +1,8 @@
 #include "client/render/graph_view.h"
 
+#include <inttypes.h>
+
+#include "client/render/count_cells.h"
 #include "client/render/heading.h"
 #include "client/render/numbers.h"
 
@@ -18,6 +21,7 @@ struct line {
         bool is_inlined;
         const struct cost *self;
         const struct cost *total;
+        const struct call_graph_edge *edge; /* NULL for the function itself */
 };
 
 static struct line own_line(const struct call_graph *graph, uint32_t entry)
@@ -41,11 +45,12 @@ static struct line neighbour_line(const struct call_graph *graph, uint32_t entry
                 &graph->edges.items[neighbours(graph, entry, role)->items[rank]];
 
         if (role == ROLE_CALLEE)
-                return (struct line){ entry,       role,        edge->callee, edge->is_inlined,
-                                      &edge->self, &edge->total };
+                return (struct line){ entry,       role,         edge->callee, edge->is_inlined,
+                                      &edge->self, &edge->total, edge };
         return (struct line){ entry,        role,
                               edge->caller, graph->nodes.items[edge->caller].is_inlined,
-                              &edge->self,  &edge->total };
+                              &edge->self,  &edge->total,
+                              edge };
 }
 
 static struct cost children_cost(struct line line)
@@ -79,6 +84,28 @@ static void put_costs(struct table_data *table, const struct profile *profile, s
         table_put(table, COLUMN("total_s"), cell_real(profile_seconds(profile, line.total)));
 }
 
+/* Of the function that is called. */
+static const struct function_count *count_of(const struct graph_view *view, struct line line)
+{
+        return counted_function(
+                view->profile,
+                view->graph->nodes.items[line.edge ? line.edge->callee : line.node].function_id);
+}
+
+/* As in gprof, 1+13528 is one call from outside and 13528 from itself. */
+static struct cell calls_text(struct table_data *table, const struct graph_view *view,
+                              struct line line)
+{
+        const struct function_count *count = count_of(view, line);
+
+        if (line.edge || count->recursive_calls == 0 || count->recursive_calls == NOT_MEASURED)
+                return count_cell(table, line.edge ? line.edge->calls : count->calls,
+                                  counted_is_lower_bound(count));
+        return table_format(table, "%s%" PRIu64 "+%" PRIu64,
+                            counted_is_lower_bound(count) ? "≥" : "",
+                            count->calls - count->recursive_calls, count->recursive_calls);
+}
+
 static void put_values(struct table_data *table, const struct graph_view *view, struct line line)
 {
         const struct call_graph_node *node = &view->graph->nodes.items[line.node];
@@ -90,7 +117,12 @@ static void put_values(struct table_data *table, const struct graph_view *view, 
         table_put(table, COLUMN("recursive"), cell_boolean(node->calls_itself || node->cycle));
         table_put(table, COLUMN("cycle"), node->cycle ? cell_integer(node->cycle) : CELL_NONE);
         put_costs(table, view->profile, line);
-        table_put(table, COLUMN("calls"), CELL_NONE);
+        table_put(table, COLUMN("calls"),
+                  cell_integer(line.edge ? line.edge->calls : count_of(view, line)->calls));
+        if (view->profile->session->counts.has_calls)
+                table_put(table, COLUMN("recursive_calls"),
+                          line.edge ? CELL_NONE
+                                    : cell_integer(count_of(view, line)->recursive_calls));
 }
 
 static void add_csv_line(struct table_data *table, const struct graph_view *view, struct line line)
@@ -177,7 +209,7 @@ static int write_json(const struct graph_view *view, FILE *file)
 
 /* A row of text. A zeroed one is blank. */
 struct text_row {
-        struct cell index, total, self, children, module, function;
+        struct cell index, total, self, children, calls, module, function;
 };
 
 static void add_text_row(struct table_data *table, const struct profile *profile, enum style style,
@@ -191,6 +223,7 @@ static void add_text_row(struct table_data *table, const struct profile *profile
         table_put(table, COLUMN(NULL, "total", SHOW_PERCENT), row.total);
         table_put(table, COLUMN(NULL, "self", look), row.self);
         table_put(table, COLUMN(NULL, "children", look), row.children);
+        table_put(table, COLUMN(NULL, "calls", SHOW_NUMBER), row.calls);
         table_put(table, COLUMN(NULL, "module", SHOW_NAME), row.module);
         table_put(table, COLUMN(NULL, "callers, function, callees", SHOW_NAME), row.function);
 }
@@ -214,6 +247,7 @@ static void add_text_line(struct table_data *table, const struct graph_view *vie
                         .total = cell_real(profile_percent(profile, line.total)),
                         .self = cell_real(amount(profile, line.self)),
                         .children = cell_real(amount(profile, &children)),
+                        .calls = calls_text(table, view, line),
                         .module = cell_text(module_label(view, line.node)),
                         .function = table_format(
                                 table, "%s%s%s%s%s [%u]", is_own ? "" : "    ",

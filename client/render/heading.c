@@ -1,8 +1,24 @@
 #include "client/render/heading.h"
 
+#include "client/analysis/counted.h"
 #include "client/render/numbers.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
+
+static void append_slowdown(struct trust_text *out, double slowdown)
+{
+        const double notable = 1.1;
+        size_t used = strlen(out->text), room = sizeof(out->text) - used;
+
+        if (slowdown >= notable)
+                snprintf(out->text + used, room,
+                         "; probes: slowdown %.1fx or more, times are distorted", slowdown);
+        else if (slowdown > 0)
+                snprintf(out->text + used, room,
+                         "; probes: slowdown %.2fx, times are a little distorted", slowdown);
+        else if (isnan(slowdown))
+                snprintf(out->text + used, room, "; probes: slowdown unknown, times are distorted");
+}
 
 struct trust_text heading_trust(const struct trust *trust)
 {
@@ -17,6 +33,7 @@ struct trust_text heading_trust(const struct trust *trust)
                                                     : format_percent(trust->complete_pct).text,
                          isnan(trust->complete_pct) ? "" : " whole",
                          format_percent(trust->named_pct).text, format_integer(trust->lost).text);
+        append_slowdown(&out, trust->slowdown);
         return out;
 }
 
@@ -70,6 +87,9 @@ static void write_selection(const struct profile *profile, const struct terminal
                 return;
         }
 
+        if (!counted_applies(profile) && profile->session->counts.sources.count > 1)
+                terminal_line(terminal, STYLE_PLAIN,
+                              "counts are of the whole recording, so this filter leaves them out");
         if (filter_selects(profile->filter))
                 terminal_line(terminal, STYLE_PLAIN,
                               "percentages are of the %s samples selected, %s of all",
@@ -120,7 +140,7 @@ json_t *heading_to_json(const struct profile *profile)
                 json_array_append_new(notes, cell_to_json(cell_text(*note)));
 
         return json_pack(
-                "{sI so so so sf so sI sI sI so so so so so}", "id", (json_int_t)row->number,
+                "{sI so so so sf so sI sI sI so so so so so so}", "id", (json_int_t)row->number,
                 "name", cell_to_json(cell_text(row->name)), "state",
                 cell_to_json(cell_text(row->state)), "target", cell_to_json(cell_text(row->target)),
                 "duration_s", (double)row->duration_ns / NS_PER_S, "cpu_s",
@@ -131,7 +151,10 @@ json_t *heading_to_json(const struct profile *profile)
                 (json_int_t)profile->whole.samples, "lost", (json_int_t)profile->trust.lost,
                 "complete_pct", cell_to_json(cell_real(profile->trust.complete_pct)), "named_pct",
                 cell_to_json(cell_real(profile->trust.named_pct)), "events", events, "exact_totals",
-                totals, "notes", notes);
+                totals, "slowdown",
+                cell_to_json(
+                        cell_real(profile->trust.slowdown > 0 ? profile->trust.slowdown : NAN)),
+                "notes", notes);
 }
 
 int view_write(const struct profile *profile, const struct table_data *table,

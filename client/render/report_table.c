@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "client/render/count_cells.h"
 #include "client/render/heading.h"
 #include "lib/base/text.h"
 
@@ -34,7 +35,18 @@ static void put_costs(struct table_data *table, const struct profile *profile,
         table_put(table, COLUMN("total_samples"),
                   has_stacks ? cell_integer(row->total.samples) : CELL_NONE);
         table_put_counters(table, profile, &row->self);
-        table_put(table, COLUMN("calls", "calls", SHOW_COUNT), CELL_NONE);
+        table_put_calls(table, profile, report_function_of(profile->session, layout->by, row),
+                        &row->self, has_stacks ? &row->total : NULL);
+
+        if (layout->by & BY_LINE && !(layout->by & (BY_ADDRESS | ~BY_CODE)) &&
+            profile->session->counts.lines.count) {
+                const struct location_row *at = &profile->session->locations.items[row->location];
+                const struct line_count *line =
+                        counted_line(profile, at->function_id, at->file_id, at->line);
+                table_put_executions(
+                        table, line ? line->executions : NOT_MEASURED,
+                        counted_is_lower_bound(counted_function(profile, at->function_id)));
+        }
 }
 
 static void put_context(struct table_data *table, const struct session *session, enum dimension by,

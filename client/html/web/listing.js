@@ -1,11 +1,12 @@
 // The lines of a function with what each cost, as in analysis/annotation.c.
 
 import { Cost } from "./cost.js";
-import { tallyLines } from "./tally.js";
+import { sampledOrCountedLines } from "./counts.js";
 
 /**
  * @typedef {object} ListedLine
  * @property {"line" | "file" | "gap"} kind
+ * @property {number} function
  * @property {number} file 0, with line 0, for cost that has no line.
  * @property {number} line
  * @property {Cost} self
@@ -16,7 +17,7 @@ const LINES_AROUND = 3;
 const LONGEST_FILLED_GAP = 40;
 
 /**
- * Each file's heading, its lines that have a cost, and the text around them.
+ * Each file's heading, its lines that have a cost or a count, and the text around them.
  * @param {import("./slice.js").Slice} slice
  * @param {number} functionId
  */
@@ -24,15 +25,15 @@ export function listFunction(slice, functionId) {
   const { functions, files } = slice.profile;
   const start = functions[functionId];
   const nothing = new Cost();
-  const costed = tallyLines(slice)
-    .filter((row) => row.function === functionId)
-    .sort((a, b) => a.file - b.file || a.line - b.line);
+  const costed = sampledOrCountedLines(slice, functionId).sort(
+    (a, b) => a.file - b.file || a.line - b.line
+  );
 
   /** @type {ListedLine[]} */
   const listed = [];
   /** @type {(kind: ListedLine["kind"], file: number, line: number) => unknown} */
   const add = (kind, file, line) =>
-    listed.push({ kind, file, line, self: nothing, total: nothing });
+    listed.push({ kind, function: functionId, file, line, self: nothing, total: nothing });
   /** @type {(file: number, first: number, end: number) => void} */
   const addText = (file, first, end) => {
     for (let line = first; line < end; line++)
@@ -54,7 +55,7 @@ export function listFunction(slice, functionId) {
       first = line - LINES_AROUND;
     }
     addText(file, first, line);
-    listed.push({ kind: "line", file, line, self, total });
+    listed.push({ kind: "line", function: functionId, file, line, self, total });
     if (i + 1 === costed.length || costed[i + 1].file !== file)
       addText(file, line + 1, line + 1 + LINES_AROUND);
   });

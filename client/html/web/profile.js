@@ -40,6 +40,10 @@ import { unpack, unpackIds, unpackSteps } from "./unpack.js";
  * @typedef {{path: string, isNewer: boolean, lines: Map<number, string>}} FileRow
  * @typedef {{name: string, tid: number, process: number}} ThreadRow
  * @typedef {{name: string, pid: number, arguments: string | null}} ProcessRow
+ * @typedef {{function: number, calls: number | null, isLowerBound: boolean, isListed: boolean}}
+ *   FunctionCount
+ * @typedef {{function: number, file: number, line: number, executions: number,
+ *   branches: number[][]}} LineCount A branch is how often it was taken, and how often it ran.
  * @typedef {{count: number} & Record<string, string>} PackedTable
  *
  * @typedef {Awaited<ReturnType<typeof loadProfile>>} Profile
@@ -120,6 +124,13 @@ export async function loadProfile(json) {
   /** @type {ProcessRow[]} */
   const processes = [{ name: "", pid: 0, arguments: null }, ...data.processes];
 
+  /** @type {{functions: FunctionCount[], lines: LineCount[]}} */
+  const counted = data.counts;
+  const counts = {
+    functions: new Map(counted.functions.map((count) => [count.function, count])),
+    lines: new Map(counted.lines.map((at) => [`${at.function} ${at.file} ${at.line}`, at])),
+  };
+
   return {
     session: /** @type {Session} */ (data.session),
     recording: /** @type {Recording} */ (data.recording),
@@ -134,5 +145,6 @@ export async function loadProfile(json) {
     files,
     threads,
     processes,
+    counts,
   };
 }

@@ -1,10 +1,10 @@
 // Annotated source: the functions on one side, and the lines of one of them on the other.
 
 import { costColumns, functionColumn, shareColumn, sourceColumn } from "./columns.js";
+import { lineCountColumns, sampledOrCountedFunctions } from "./counts.js";
 import { fill, make } from "./dom.js";
 import { Grid } from "./grid.js";
 import { listFunction } from "./listing.js";
-import { tallyFunctions } from "./tally.js";
 
 /**
  * @typedef {import("./listing.js").ListedLine} ListedLine
@@ -38,6 +38,7 @@ class SourceView {
       rowHeight: 22,
       columns: [
         ...costColumns(app).filter(({ key }) => key !== "self_samples"),
+        ...lineCountColumns(app),
         { key: "line", title: "Line", kind: "number", value: number },
         sourceColumn(app, true),
       ],
@@ -85,7 +86,7 @@ class SourceView {
     const isNewSpot = spot !== this.spot;
     const isAtSpot = (/** @type {{function: number}} */ row) =>
       spot && row.function === spot.function;
-    const rows = tallyFunctions(slice).filter(
+    const rows = sampledOrCountedFunctions(slice).filter(
       (row) => !found || found[row.function] || (isNewSpot && isAtSpot(row))
     );
 

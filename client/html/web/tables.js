@@ -10,9 +10,10 @@ import {
   shareColumn,
   sourceColumn,
 } from "./columns.js";
+import { callColumns, lineCountColumns, sampledOrCountedFunctions } from "./counts.js";
 import { make } from "./dom.js";
 import { Grid, isText } from "./grid.js";
-import { tallyFunctions, tallyLines, tallyModules, tallyProcesses, tallyThreads } from "./tally.js";
+import { tallyLines, tallyModules, tallyProcesses, tallyThreads } from "./tally.js";
 
 /**
  * @typedef {import("./app.js").App} App
@@ -58,10 +59,11 @@ export function tableTab({ id, title, rows, columns: columnsOf, open }) {
 export const functionTable = {
   id: "functions",
   title: "Functions",
-  rows: tallyFunctions,
+  rows: sampledOrCountedFunctions,
   columns: (app) => [
     functionColumn(app),
     ...costColumns(app),
+    ...callColumns(app),
     moduleColumn(app),
     {
       key: "line",
@@ -83,6 +85,7 @@ export const lineTable = {
     { key: "line", title: "Line", kind: "text", value: (row) => lineName(app, row) },
     functionColumn(app),
     ...costColumns(app),
+    ...lineCountColumns(app).slice(0, 1),
     { ...sourceColumn(app, false), isMinor: true },
   ],
   open: (app, row) => app.showSource(row),

@@ -1,0 +1,209 @@
+#include "client/import/gcov.h"
+
+#include <jansson.h>
+
+#include "lib/base/text.h"
+
+struct document {
+        struct imported *out;
+        const char *folder;
+        uint64_t built_ns;
+        struct interner symbols;
+        u32_vector functions; /* by symbol */
+};
+
+static void document_free(struct document *document)
+{
+        interner_free(&document->symbols);
+        vector_free(&document->functions);
+}
+
+static const char *string_at(const json_t *object, const char *key)
+{
+        return json_string_value(json_object_get(object, key));
+}
+
+static bool number_at(const json_t *object, const char *key, uint64_t highest, uint64_t *out)
+{
+        const json_t *value = json_object_get(object, key);
+
+        *out = json_integer_value(value);
+        return json_is_integer(value) && *out <= highest;
+}
+
+/* "int ns::f<int>(int) const" is ns::f<int> in a session. */
+static void shorten(char *name)
+{
+        char *end = strrchr(name, ')'), *start = name;
+        int depth = 0;
+
+        while (end && end > name && (depth += (*end == ')') - (*end == '(')) > 0)
+                end--;
+        if (!end || end == name)
+                return;
+        *end = '\0';
+
+        for (char *p = name; *p && !text_after(p, "operator"); p++) {
+                depth += (*p == '<' || *p == '(' || *p == '{') -
+                         (*p == '>' || *p == ')' || *p == '}');
+                if (*p == ' ' && depth == 0 && end[-1] == '>')
+                        start = p + 1;
+        }
+        memmove(name, start, strlen(start) + 1);
+}
+
+static int take_function(struct document *document, uint32_t file, const json_t *object)
+{
+        struct imported_function function = { .symbol = string_at(object, "name"), .file = file };
+        uint64_t line;
+        uint32_t index, number;
+        if (!function.symbol || !function.symbol[0] ||
+            !number_at(object, "start_line", UINT32_MAX, &line) ||
+            !number_at(object, "execution_count", INT64_MAX, &function.calls))
+                return -EBADMSG;
+
+        _cleanup_free_ char *name = strdup(string_at(object, "demangled_name") ?: function.symbol);
+        if (!name)
+                return -ENOMEM;
+        shorten(name);
+        function.name = name;
+        function.line = line;
+
+        int r = imported_add_function(document->out, function, &index)
+                        ?: interner_add_string(&document->symbols, function.symbol, &number);
+        return r <= 0 ? r : vector_push(&document->functions, index);
+}
+
+/* A conditional branch is two arcs, of which one falls through. A switch has more, and a call that
+ * may throw is no branch. */
+static int take_branches(struct document *document, struct imported_key key, const json_t *arcs)
+{
+        key.kind = IMPORTED_BRANCH;
+
+        for (size_t i = 0; i + 1 < json_array_size(arcs); i += 2, key.other++) {
+                uint64_t counts[2];
+                bool falls[2], throws = false;
+
+                for (size_t k = 0; k < 2; k++) {
+                        const json_t *arc = json_array_get(arcs, i + k);
+                        falls[k] = json_is_true(json_object_get(arc, "fallthrough"));
+                        throws |= json_is_true(json_object_get(arc, "throw"));
+                        if (!number_at(arc, "count", INT64_MAX, &counts[k]))
+                                return -EBADMSG;
+                }
+                if (falls[0] == falls[1])
+                        return 0;
+                if (!throws && imported_add_count(document->out, (struct imported_count){
+                                                                         key, counts[0] + counts[1],
+                                                                         counts[falls[0]] }) < 0)
+                        return -ENOMEM;
+        }
+        return 0;
+}
+
+static int take_line(struct document *document, uint32_t file, const json_t *object)
+{
+        struct imported_count count = { { IMPORTED_LINE, .file = file } };
+        const char *symbol = string_at(object, "function_name");
+        uint64_t line;
+        uint32_t number;
+
+        if (!number_at(object, "line_number", UINT32_MAX, &line) ||
+            !number_at(object, "count", INT64_MAX, &count.count))
+                return -EBADMSG;
+        if (!symbol || !interner_find(&document->symbols, symbol, strlen(symbol), &number))
+                return 0;
+
+        count.key.function = document->functions.items[number];
+        count.key.line = line;
+        return imported_add_count(document->out, count)
+                       ?: take_branches(document, count.key, json_object_get(object, "branches"));
+}
+
+static int take_list(struct document *document, const json_t *files, const char *key,
+                     int (*take)(struct document *document, uint32_t file, const json_t *object))
+{
+        int r = 0;
+
+        for (size_t i = 0; i < json_array_size(files) && r == 0; i++) {
+                const json_t *entry = json_array_get(files, i), *list = json_object_get(entry, key);
+                uint32_t file;
+
+                r = imported_add_file(document->out, document->folder, string_at(entry, "file"),
+                                      document->built_ns, &file);
+                if (r == 0 && (!file || !json_is_array(list)))
+                        r = -EBADMSG;
+                for (size_t k = 0; k < json_array_size(list) && r == 0; k++)
+                        r = take(document, file, json_array_get(list, k));
+        }
+        return r;
+}
+
+static int take_document(const char *name, const json_t *root, uint64_t built_ns,
+                         struct imported *out, struct error *err)
+{
+        _cleanup_(document_free) struct document document = {
+                out, string_at(root, "current_working_directory"), built_ns
+        };
+        const json_t *files = json_object_get(root, "files");
+
+        if (!json_is_array(files) || !string_at(root, "gcc_version")) {
+                error_format(err, 0, "%s is JSON, but not gcov's", name);
+                return error_remedy(err, -EBADMSG, "Make it with `gcov -b --json-format`.");
+        }
+
+        /* One object file may come as its .gcda and as its JSON, with and without branches. */
+        _cleanup_free_ char *identity = NULL;
+        size_t size;
+        FILE *stream = open_memstream(&identity, &size);
+        if (!stream)
+                return error_no_memory(err);
+        fputs(text_basename(string_at(root, "data_file") ?: ""), stream);
+        for (size_t i = 0; i < json_array_size(files); i++) {
+                fputs(string_at(json_array_get(files, i), "file") ?: "", stream);
+                json_dumpf(json_object_get(json_array_get(files, i), "functions"), stream,
+                           JSON_SORT_KEYS);
+        }
+        int r = fclose(stream) == 0 ? imported_claim(out, identity, size) : -ENOMEM;
+
+        if (r > 0)
+                r = take_list(&document, files, "functions", take_function)
+                            ?: take_list(&document, files, "lines", take_line);
+        if (r == -EBADMSG) {
+                error_format(err, 0,
+                             "%s is damaged: it has a function or line without a valid count",
+                             name);
+                return error_remedy(err, r,
+                                    "Threads spoil gcov's counts unless the build has "
+                                    "-fprofile-update=atomic.");
+        }
+        return r < 0 ? error_no_memory(err) : 0;
+}
+
+int gcov_import_json(const char *name, const char *text, size_t size, uint64_t built_ns,
+                     struct imported *out, struct error *err)
+{
+        do {
+                json_error_t problem;
+                json_auto_t *root = json_loadb(text, size, JSON_DISABLE_EOF_CHECK, &problem);
+                if (!root && (json_error_code(&problem) == json_error_premature_end_of_input ||
+                              (size_t)problem.position >= size))
+                        return error_set(err, -EBADMSG, "%s is truncated", name);
+                if (!root)
+                        return error_set(err, -EBADMSG,
+                                         "%s is damaged at byte %d: it is not valid JSON", name,
+                                         problem.position);
+
+                int r = take_document(name, root, built_ns, out, err);
+                if (r < 0)
+                        return r;
+
+                size_t used = problem.position;
+                while (used < size &&
+                       (text[used] == '\n' || text[used] == '\r' || text[used] == ' '))
+                        used++;
+                text += used;
+                size -= used;
+        } while (size > 0);
+        return 0;
+}

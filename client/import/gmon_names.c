@@ -1,0 +1,230 @@
+/* Gives the addresses of a gmon.out their names, with a worker. */
+
+#include "client/import/gmon.h"
+
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "lib/symbols/probe_plan.h"
+#include "lib/symbols/reply.h"
+#include "lib/symbols/worker.h"
+
+enum {
+        TIME_LIMIT_S = 120,
+        ARCS_IN_BATCH = 256
+};
+
+struct naming {
+        const char *name;
+        struct imported *out;
+        struct worker *worker;
+        struct worker_subject subject;
+        uint64_t built_ns;
+        struct binary_facts facts;         /* but for its strings */
+        struct hashmap has_inlined_copies; /* by file offset */
+        uint64_t mcount;
+        struct address_names names;
+};
+
+static void naming_free(struct naming *naming)
+{
+        worker_free(naming->worker);
+        closep(&naming->subject.fd);
+        hashmap_free(&naming->has_inlined_copies);
+}
+
+static int open_secondary(_unused_ const void *context, const char *path, uint32_t rejected)
+{
+        return rejected ? -ENOENT : file_open_regular(path);
+}
+
+static int ask(struct naming *naming, enum message_kind kind, const uint64_t *numbers, size_t count,
+               struct cursor *reply, struct error *err)
+{
+        struct error failure = { 0 };
+
+        int r = worker_send(naming->worker, kind, &naming->subject, numbers, count, &failure)
+                        ?: worker_receive(naming->worker, true, reply, &failure);
+        if (r >= 0 && kind == WORKER_NAMES && !reply_read_facts(reply, &naming->facts))
+                r = -EBADMSG;
+        return r < 0 ? error_set(err, r, "cannot read %s: %.200s", naming->subject.path,
+                                 error_message(&failure, r))
+                     : 0;
+}
+
+/* An optimised build counts only the calls that it still makes. A program for another machine
+ * cannot be asked. */
+static int find_inlined(struct naming *naming)
+{
+        _cleanup_(probe_plan_free) struct probe_plan plan = { 0 };
+        const union {
+                struct {
+                        struct probe_request head;
+                        char patterns[8];
+                };
+                uint64_t words[2];
+        } request = { .head = { UINT64_MAX }, .patterns = "." };
+        struct cursor reply;
+
+        if (ask(naming, WORKER_PROBES, request.words, ARRAY_SIZE(request.words), &reply,
+                &(struct error){ 0 }) < 0 ||
+            probe_plan_read(&plan, &reply) < 0)
+                return 0;
+
+        vector_foreach(function, &plan.functions)
+                if (function->flags & PLANNED_OMITS_INLINED &&
+                    hashmap_put(&naming->has_inlined_copies, function->file_offset, true) < 0)
+                        return -ENOMEM;
+        return 0;
+}
+
+static bool find_offset(const struct naming *naming, uint64_t address, uint64_t *out)
+{
+        for (size_t i = 0; i < naming->facts.segment_count; i++) {
+                const struct segment *segment = &naming->facts.segments[i];
+                if (address - segment->address < segment->size) {
+                        *out = segment->file_offset + (address - segment->address);
+                        return true;
+                }
+        }
+        return false;
+}
+
+/* Where the call that ends at this offset leads, on x86-64 or arm64; or 0 if it is no call. */
+static uint64_t call_target(int fd, uint64_t end)
+{
+        uint8_t bytes[6];
+        int32_t last;
+        if (end < sizeof(bytes) ||
+            pread(fd, bytes, sizeof(bytes), (off_t)(end - sizeof(bytes))) != sizeof(bytes))
+                return 0;
+
+        memcpy(&last, bytes + 2, sizeof(last));
+        if (end % 4 == 0 && (uint32_t)last >> 26 == 0x25)
+                return end + (int64_t)((int32_t)((uint32_t)last << 6) >> 4);
+        return bytes[1] == 0xe8 || (bytes[0] == 0xff && bytes[1] == 0x15) ? end + last : 0;
+}
+
+/* The file has no build id. But each arc ends just after a call to mcount, and in another build
+ * it would not. */
+static bool place_arc(struct naming *naming, const struct gmon_arc *arc, uint64_t offsets[2])
+{
+        if (!find_offset(naming, arc->to, &offsets[0]))
+                return false;
+        if (!find_offset(naming, arc->from, &offsets[1]))
+                offsets[1] = UINT64_MAX;
+
+        uint64_t target = call_target(naming->subject.fd, offsets[0]--);
+        naming->mcount = naming->mcount ?: target;
+        return target && target == naming->mcount;
+}
+
+/* Returns 0 for code without a name, and 1 with its function. */
+static int read_function(struct naming *naming, struct cursor *reply, uint64_t calls,
+                         uint32_t *index, struct imported_key *place)
+{
+        struct address_names *names = &naming->names;
+        if (!reply_read_names(reply, names))
+                return -EBADMSG;
+
+        const struct source_location *location =
+                names->location_count ? &names->locations[names->location_count - 1] : NULL;
+        if (!location || !location->name[0])
+                return 0;
+
+        struct imported_function function = {
+                .name = location->name,
+                .symbol = location->symbol[0] ? location->symbol : location->name,
+                .line = location->function_line,
+                .calls = calls,
+                .omits_inlined = hashmap_get(&naming->has_inlined_copies, names->code_offset)
+        };
+        int r = imported_add_file(naming->out, NULL, location->function_file, naming->built_ns,
+                                  &function.file)
+                        ?: imported_add_function(naming->out, function, index);
+
+        /* The caller's address is rounded, so its line is not known. */
+        place->file = function.file;
+        place->line = function.line;
+        return r < 0 ? r : 1;
+}
+
+static int take_arc(struct naming *naming, const struct gmon_arc *arc, struct cursor *reply)
+{
+        struct imported_count edge = { { IMPORTED_EDGE }, arc->calls };
+
+        int has_callee = read_function(naming, reply, arc->calls, &edge.key.function, &edge.key);
+        int has_caller = has_callee < 0 ? has_callee
+                                        : read_function(naming, reply, NOT_MEASURED,
+                                                        &edge.key.other, &edge.key);
+        return has_callee > 0 && has_caller > 0 ? imported_add_count(naming->out, edge)
+                                                : MIN(has_caller, 0);
+}
+
+static int refuse_other_build(const struct naming *naming, struct error *err)
+{
+        error_format(err, 0, "%s does not match %s: it was written by another program or build",
+                     naming->name, naming->subject.path);
+        return error_remedy(
+                err, -EINVAL,
+                "Give --binary the very -pg build that wrote it, or run that build again.");
+}
+
+static int take_batch(struct naming *naming, const struct gmon_arc *arcs, size_t count,
+                      struct error *err)
+{
+        uint64_t offsets[2 * ARCS_IN_BATCH];
+        struct cursor reply;
+
+        for (size_t i = 0; i < count; i++)
+                if (!place_arc(naming, &arcs[i], &offsets[2 * i]))
+                        return refuse_other_build(naming, err);
+
+        int r = ask(naming, WORKER_NAMES, offsets, 2 * count, &reply, err);
+        for (size_t i = 0; i < count && r == 0; i++)
+                r = take_arc(naming, &arcs[i], &reply);
+        return r;
+}
+
+int gmon_import(const struct gmon *gmon, const char *name, const char *binary_path,
+                struct imported *out, struct error *err)
+{
+        _cleanup_free_ char *path = realpath(binary_path, NULL);
+        _cleanup_(naming_free) struct naming naming = {
+                name, out,
+                .subject = { .key = 1,
+                             .fd = file_open_regular(binary_path),
+                             .path = path,
+                             .opener = { open_secondary } }
+        };
+        struct stat status;
+        struct cursor reply;
+        uint64_t offset;
+
+        if (naming.subject.fd < 0 || !path || fstat(naming.subject.fd, &status) < 0)
+                return error_system(err,
+                                    naming.subject.fd < 0 ? naming.subject.fd : negative_errno(),
+                                    "cannot open %s", binary_path);
+        naming.built_ns = timespec_ns(status.st_mtim);
+
+        int r = worker_new(TIME_LIMIT_S * NS_PER_S, &naming.worker, err)
+                        ?: ask(&naming, WORKER_NAMES, NULL, 0, &reply, err);
+        if (r < 0)
+                return r;
+        if (naming.facts.detail < DETAIL_SYMBOLS) {
+                error_format(err, 0, "%s has no symbols", binary_path);
+                return error_remedy(err, -ENODATA,
+                                    "Give --binary the -pg build before it is stripped.");
+        }
+
+        /* The end is rounded up to a word. */
+        if (gmon->end_of_code &&
+            !find_offset(&naming, gmon->end_of_code - sizeof(uint64_t), &offset))
+                return refuse_other_build(&naming, err);
+
+        r = find_inlined(&naming);
+        for (size_t done = 0; done < gmon->arcs.count && r == 0; done += ARCS_IN_BATCH)
+                r = take_batch(&naming, gmon->arcs.items + done,
+                               MIN(gmon->arcs.count - done, ARCS_IN_BATCH), err);
+        return r;
+}

@@ -1,0 +1,159 @@
+#include "client/import/imported.h"
+
+#include "client/analysis/counts.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+enum {
+        LARGEST_SOURCE = 32 << 20,
+        LONGEST_LINE = 1000 /* as a recording cuts them */
+};
+
+void imported_free(struct imported *imported)
+{
+        interner_free(&imported->inputs);
+        interner_free(&imported->paths);
+        vector_free(&imported->files);
+        interner_free(&imported->function_keys);
+        vector_free(&imported->functions);
+        interner_free(&imported->count_keys);
+        vector_free(&imported->counts);
+        hashmap_free(&imported->text);
+        arena_free(&imported->strings);
+}
+
+int imported_claim(struct imported *imported, const void *identity, size_t size)
+{
+        XXH128_hash_t hash = XXH3_128bits(identity, size);
+        uint32_t index;
+        return interner_add(&imported->inputs, &hash, sizeof(hash), &index);
+}
+
+int imported_add_file(struct imported *imported, const char *folder, const char *path,
+                      uint64_t built_ns, uint32_t *file)
+{
+        *file = 0;
+        if (!path || !path[0])
+                return 0;
+
+        bool is_relative = path[0] != '/' && folder;
+        _cleanup_free_ char *joined =
+                text_format("%s%s%s", is_relative ? folder : "", is_relative ? "/" : "", path);
+        _cleanup_free_ char *real = joined && strstr(joined, "./") ? realpath(joined, NULL) : NULL;
+        if (!joined || vector_reserve(&imported->files, 1) < 0)
+                return -ENOMEM;
+
+        uint32_t index;
+        int r = interner_add_string(&imported->paths, real ?: joined, &index);
+        if (r < 0)
+                return r;
+        if (r > 0)
+                imported->files.items[imported->files.count++] =
+                        (struct imported_file){ interner_key(&imported->paths, index), built_ns };
+
+        struct imported_file *known = &imported->files.items[index];
+        known->built_ns = MIN(known->built_ns, built_ns);
+        *file = index + 1;
+        return 0;
+}
+
+int imported_add_function(struct imported *imported, struct imported_function function,
+                          uint32_t *index)
+{
+        _cleanup_free_ char *key = text_format("%u %u %s\n%s", function.file, function.line,
+                                               function.symbol, function.module ?: "");
+        int r = key && vector_reserve(&imported->functions, 1) == 0
+                        ? interner_add_string(&imported->function_keys, key, index)
+                        : -ENOMEM;
+        if (r < 0)
+                return r;
+
+        struct imported_function *known = &imported->functions.items[*index];
+        if (r > 0) {
+                imported->functions.count++;
+                *known = (struct imported_function){
+                        arena_strdup(&imported->strings, function.name),
+                        arena_strdup(&imported->strings, function.symbol),
+                        function.module ? arena_strdup(&imported->strings, function.module) : NULL,
+                        function.file,
+                        function.line,
+                        NOT_MEASURED
+                };
+        }
+
+        count_add(&known->calls, function.calls);
+        known->is_partial |= function.is_partial;
+        known->omits_inlined |= function.omits_inlined;
+        return known->name && known->symbol ? 0 : -ENOMEM;
+}
+
+int imported_add_count(struct imported *imported, struct imported_count count)
+{
+        uint32_t index;
+        int r = vector_reserve(&imported->counts, 1)
+                        ?: interner_add(&imported->count_keys, &count.key, sizeof(count.key),
+                                        &index);
+        if (r < 0)
+                return r;
+        if (r > 0)
+                imported->counts.items[imported->counts.count++] =
+                        (struct imported_count){ count.key };
+
+        count_add(&imported->counts.items[index].count, count.count);
+        count_add(&imported->counts.items[index].taken, count.taken);
+        return 0;
+}
+
+int imported_add_text(struct imported *imported, uint32_t file, uint32_t line, const char *text)
+{
+        _cleanup_free_ char *utf8 = text_utf8(text);
+        char *kept = utf8 ? arena_strdup(&imported->strings, utf8) : NULL;
+        return kept ? hashmap_put_pointer(&imported->text, hashmap_pair(file, line), kept)
+                    : -ENOMEM;
+}
+
+int imported_load_text(struct imported *imported, uint32_t file)
+{
+        struct imported_file *known = &imported->files.items[file - 1];
+        _cleanup_close_ int fd = known->built_ns ? file_open_regular(known->path) : -1;
+        _cleanup_free_ char *contents = NULL;
+        struct stat status;
+        if (fd < 0 || fstat(fd, &status) < 0 || status.st_size == 0)
+                return 0;
+
+        known->is_newer = timespec_ns(status.st_mtim) > known->built_ns;
+        if (known->is_newer || file_read_fd(fd, LARGEST_SOURCE, &contents, NULL) < 0)
+                return 0;
+
+        const char *byte_order_mark = "\xef\xbb\xbf";
+        char *rest =
+                contents + (text_after(contents, byte_order_mark) ? strlen(byte_order_mark) : 0);
+        int r = 0;
+        for (uint32_t number = 1; *rest && r == 0; number++) {
+                char *line = rest, *end = line + strcspn(line, "\r\n");
+
+                rest = end + (text_after(end, "\r\n") ? 2 : *end ? 1 : 0);
+                line[MIN(end - line, LONGEST_LINE)] = '\0';
+                r = imported_add_text(imported, file, number, line);
+        }
+        return r;
+}
+
+uint64_t imported_digest(const struct imported *imported)
+{
+        uint64_t digest = 0;
+
+        vector_foreach(function, &imported->functions)
+                digest = XXH3_64bits_withSeed(function->symbol, strlen(function->symbol),
+                                              digest + function->calls + function->is_partial);
+        vector_foreach(count, &imported->counts) {
+                uint64_t numbers[] = { count->count, count->taken };
+                digest = XXH3_64bits_withSeed(&count->key, sizeof(count->key), digest);
+                digest = XXH3_64bits_withSeed(numbers, sizeof(numbers), digest);
+        }
+        return digest;
+}

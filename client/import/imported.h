@@ -1,0 +1,87 @@
+/* Counts from elsewhere, known by names and source positions alone. Whatever is added twice is
+ * summed. Zero it, and set its kind. */
+#pragma once
+
+#include "lib/base/error.h"
+#include "lib/base/interner.h"
+#include "lib/store/rows.h"
+
+struct imported_file {
+        const char *path;
+        uint64_t
+                built_ns; /* when the counted build was made; 0 if the text comes with the counts */
+        bool is_newer;    /* than that, so its text says nothing of the build */
+};
+
+struct imported_function {
+        const char *name;
+        const char *symbol; /* the name, if it is not mangled */
+        const char *module; /* or NULL */
+        uint32_t file;      /* an index plus one, or 0 */
+        uint32_t line;
+        uint64_t calls; /* or NOT_MEASURED */
+        bool is_partial;
+        bool omits_inlined;
+};
+
+enum imported_kind {
+        IMPORTED_EDGE,
+        IMPORTED_LINE,
+        IMPORTED_BRANCH
+};
+
+/* Of a function: an edge to it, a line, or a branch. */
+struct imported_count {
+        struct imported_key {
+                uint32_t kind;
+                uint32_t function;
+                uint32_t file;
+                uint32_t line;
+                uint32_t other; /* the caller, or the branch's number */
+        } key;
+        uint64_t count;
+        uint64_t taken;
+};
+
+struct imported {
+        const char *kind;
+        const char *first_path; /* of the inputs */
+        size_t input_count;
+
+        struct interner inputs;
+        struct interner paths;
+        VECTOR(struct imported_file) files;
+        struct interner function_keys;
+        VECTOR(struct imported_function) functions;
+        struct interner count_keys;
+        VECTOR(struct imported_count) counts;
+        struct hashmap text; /* by file and line */
+        struct arena strings;
+};
+
+void imported_free(struct imported *imported);
+
+/* Returns 1 for an input that is new, and 0 for one that came before with this identity. */
+int imported_claim(struct imported *imported, const void *identity, size_t size);
+
+/* `folder` is for a relative path, and may be NULL. Gives 0 for an empty path. */
+int imported_add_file(struct imported *imported, const char *folder, const char *path,
+                      uint64_t built_ns, uint32_t *file);
+
+/* Copies the strings. */
+int imported_add_function(struct imported *imported, struct imported_function function,
+                          uint32_t *index);
+int imported_add_count(struct imported *imported, struct imported_count count);
+int imported_add_text(struct imported *imported, uint32_t file, uint32_t line, const char *text);
+
+/* Reads the text of a file from its path, unless it came with the counts or cannot be believed. */
+int imported_load_text(struct imported *imported, uint32_t file);
+
+static inline const char *imported_text(const struct imported *imported, uint32_t file,
+                                        uint32_t line)
+{
+        return hashmap_get_pointer(&imported->text, hashmap_pair(file, line));
+}
+
+/* Is the same for the same counts, however they came. */
+uint64_t imported_digest(const struct imported *imported);

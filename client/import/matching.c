@@ -1,0 +1,288 @@
+#include "client/import/matching.h"
+
+#include "lib/base/text.h"
+
+enum {
+        PROCESS_NAME_LENGTH = 15
+};
+
+struct search {
+        const struct session *session;
+        const struct imported *imported;
+        struct matching *out;
+        u32_vector file_of; /* the imported file, by the session's id */
+        u32_vector changed; /* the first line that differs, by the same */
+        struct interner names;
+        u32_vector first_named; /* by name: a list of the session's functions */
+        u32_vector next_named;
+};
+
+static void search_free(struct search *search)
+{
+        vector_free(&search->file_of);
+        vector_free(&search->changed);
+        interner_free(&search->names);
+        vector_free(&search->first_named);
+        vector_free(&search->next_named);
+}
+
+void matching_free(struct matching *matching)
+{
+        vector_free(&matching->file_ids);
+        vector_free(&matching->function_ids);
+}
+
+/* How long an ending two paths share; 0 unless they have one last name. */
+static size_t likeness(const char *a, const char *b)
+{
+        size_t a_length = strlen(a), b_length = strlen(b), length = 0;
+        if (!text_equal(text_basename(a), text_basename(b)))
+                return 0;
+
+        while (length < MIN(a_length, b_length) &&
+               a[a_length - 1 - length] == b[b_length - 1 - length])
+                length++;
+        return length + (a_length == b_length && length == a_length);
+}
+
+/* Each must be the most like the other, for a project may have several util.c. */
+static int pair_files(struct search *search)
+{
+        const struct session *session = search->session;
+        _cleanup_vector_ u64_vector best_of_imported = { 0 };
+        _cleanup_vector_ u64_vector best_of_own = { 0 };
+        if (vector_extend_to(&best_of_imported, search->imported->files.count + 1) < 0 ||
+            vector_extend_to(&best_of_own, session->files.count) < 0)
+                return -ENOMEM;
+
+        for (uint32_t id = 1; id < session->files.count; id++)
+                for (uint32_t file = 1; file <= search->imported->files.count; file++) {
+                        size_t score = likeness(session->files.items[id].path,
+                                                search->imported->files.items[file - 1].path);
+
+                        best_of_imported.items[file] = MAX(best_of_imported.items[file], score);
+                        if (score > best_of_own.items[id]) {
+                                best_of_own.items[id] = score;
+                                search->file_of.items[id] = file;
+                        }
+                }
+
+        for (uint32_t id = 1; id < session->files.count; id++)
+                if (best_of_own.items[id] < best_of_imported.items[search->file_of.items[id]])
+                        search->file_of.items[id] = 0;
+        return 0;
+}
+
+static int refuse_changed(struct error *err)
+{
+        return error_remedy(err, -ESTALE,
+                            "Build both programs from the same source, and record or count again.");
+}
+
+/* A session may have several builds of a file, and one that agrees is enough. */
+static int compare_text(struct search *search, const struct source *source, struct error *err)
+{
+        const struct session *session = search->session;
+
+        hashmap_foreach(entry, &source->lines) {
+                uint32_t id = entry->key >> 32, line = entry->key,
+                         *first = &search->changed.items[id];
+                const char *theirs =
+                        imported_text(search->imported, search->file_of.items[id], line);
+
+                if (theirs && !session->files.items[id].is_newer &&
+                    !text_equal(theirs, hashmap_pointer(entry)) && (!*first || line < *first))
+                        *first = line;
+        }
+
+        for (uint32_t id = 1; id < session->files.count; id++)
+                if (search->file_of.items[id] && !search->changed.items[id])
+                        search->out->file_ids.items[search->file_of.items[id]] = id;
+
+        for (uint32_t id = 1; id < session->files.count; id++)
+                if (search->changed.items[id] &&
+                    !search->out->file_ids.items[search->file_of.items[id]]) {
+                        error_format(err, 0,
+                                     "the source has changed: line %u of %s is not as it was in "
+                                     "session %u",
+                                     search->changed.items[id],
+                                     text_basename(session->files.items[id].path),
+                                     session->row.number);
+                        return refuse_changed(err);
+                }
+        return 0;
+}
+
+static int index_name(struct search *search, const char *name, uint32_t entry)
+{
+        uint32_t index;
+        if (interner_add_string(&search->names, name, &index) < 0 ||
+            vector_extend_to(&search->first_named, index + 1) < 0)
+                return -ENOMEM;
+
+        search->next_named.items[entry] = search->first_named.items[index];
+        search->first_named.items[index] = entry;
+        return 0;
+}
+
+/* An entry is twice a function's id for its name, and one more for its symbol. Only the functions
+ * that a location has are in use. */
+static int index_functions(struct search *search)
+{
+        const struct session *session = search->session;
+        _cleanup_vector_ byte_vector is_used = { 0 };
+
+        int r = vector_extend_to(&is_used, session->functions.count)
+                        ?: vector_extend_to(&search->next_named, 2 * session->functions.count);
+        if (r < 0)
+                return r;
+        vector_foreach(location, &session->locations)
+                is_used.items[location->function_id] = true;
+
+        for (uint32_t id = 1; id < session->functions.count && r == 0; id++) {
+                const struct function_row *row = &session->functions.items[id];
+                if (is_used.items[id] && row->name[0] != '[' &&
+                    !session_module(session, id)->is_kernel)
+                        r = index_name(search, row->name, 2 * id)
+                                    ?: row->symbol ? index_name(search, row->symbol, 2 * id + 1)
+                                                   : 0;
+        }
+        return r;
+}
+
+static bool is_system_library(const char *name)
+{
+        return text_after(name, "libc.so") || text_after(name, "libm.so") ||
+               text_after(name, "ld-");
+}
+
+/* Returns how well it fits, or 0. Sets `*has_moved` if it would but for its line. */
+static int fit(const struct search *search, const struct imported_function *function, uint32_t id,
+               bool *has_moved)
+{
+        const struct function_row *row = &search->session->functions.items[id];
+        const char *module = session_module(search->session, id)->binary->name;
+        bool has_symbol = text_equal(function->symbol, row->symbol ?: row->name),
+             is_in_module = function->module && text_equal(function->module, module);
+
+        if (!function->file || !row->file_id)
+                return has_symbol && (is_in_module || !is_system_library(module)) ? 1 + is_in_module
+                                                                                  : 0;
+        if (search->file_of.items[row->file_id] != function->file ||
+            search->changed.items[row->file_id])
+                return 0;
+        if (function->line == row->line)
+                return 3 + 2 * has_symbol + is_in_module;
+
+        /* The compiler's own functions are put where it pleases. */
+        *has_moved |= has_symbol && function->line && row->line && !strpbrk(function->name, ".{") &&
+                      function->name[0] != '_';
+        return 0;
+}
+
+static int match_function(struct search *search, size_t index, struct error *err)
+{
+        const struct imported_function *function = &search->imported->functions.items[index];
+        const char *const names[] = { function->symbol, function->name };
+        uint32_t *found = &search->out->function_ids.items[index], moved_id = 0, name;
+        int best = 0;
+
+        for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+                if (!interner_find(&search->names, names[i], strlen(names[i]), &name))
+                        continue;
+
+                for (uint32_t entry = search->first_named.items[name]; entry;
+                     entry = search->next_named.items[entry]) {
+                        bool has_moved = false;
+                        int score = fit(search, function, entry / 2, &has_moved);
+
+                        moved_id = has_moved ? entry / 2 : moved_id;
+                        *found = score > best ? entry / 2 : *found;
+                        best = MAX(best, score);
+                }
+        }
+
+        search->out->matched += *found != 0;
+        if (*found || !moved_id)
+                return 0;
+
+        error_format(err, 0,
+                     "the source has changed: %.200s is at line %u of %s in the counts, and at "
+                     "line %u in session %u",
+                     function->name, function->line,
+                     text_basename(search->imported->files.items[function->file - 1].path),
+                     search->session->functions.items[moved_id].line, search->session->row.number);
+        return refuse_changed(err);
+}
+
+static uint32_t find_program(const struct session *session)
+{
+        for (uint32_t id = 1; id < session->binaries.count; id++)
+                for (size_t process = 1; process < session->processes.count; process++)
+                        if (strncmp(session->binaries.items[id].name,
+                                    session->processes.items[process].name,
+                                    PROCESS_NAME_LENGTH) == 0)
+                                return id;
+        return 0;
+}
+
+static void offer_home(const struct search *search, uint32_t binary_id)
+{
+        if (!search->out->home_id && binary_id &&
+            !is_system_library(search->session->binaries.items[binary_id].name))
+                search->out->home_id = binary_id;
+}
+
+/* Any two programs have the C library in common. One that was too quick to be sampled has nothing
+ * to match, and nothing to contradict. */
+static int find_home(const struct search *search, struct error *err)
+{
+        const struct session *session = search->session;
+        struct matching *out = search->out;
+        bool counts_own_code = false;
+
+        vector_foreach(id, &out->function_ids)
+                offer_home(search, session->functions.items[*id].binary_id);
+        vector_foreach(id, &out->file_ids)
+                offer_home(search, session->files.items[*id].binary_id);
+        if (out->home_id)
+                return 0;
+
+        vector_foreach(function, &search->imported->functions)
+                counts_own_code |= function->calls != NOT_MEASURED &&
+                                   !is_system_library(function->module ?: "");
+
+        out->home_id = find_program(session);
+        for (size_t id = 1; id < session->functions.count && counts_own_code; id++) {
+                const struct function_row *row = &session->functions.items[id];
+                if (row->binary_id != out->home_id || !row->is_named || row->name[0] == '_' ||
+                    strchr(row->name, '@'))
+                        continue;
+
+                error_format(err, 0,
+                             "%s does not match session %u: they have no function in common",
+                             search->imported->first_path, session->row.number);
+                return error_remedy(err, -EINVAL,
+                                    "That session is of %.100s. Choose another with -s.",
+                                    session->row.target);
+        }
+        return 0;
+}
+
+int matching_find(const struct session *session, const struct source *source,
+                  const struct imported *imported, struct matching *out, struct error *err)
+{
+        _cleanup_(search_free) struct search search = { session, imported, out };
+
+        if (vector_extend_to(&search.file_of, session->files.count) < 0 ||
+            vector_extend_to(&search.changed, session->files.count) < 0 ||
+            vector_extend_to(&out->file_ids, imported->files.count + 1) < 0 ||
+            vector_extend_to(&out->function_ids, imported->functions.count) < 0 ||
+            pair_files(&search) < 0 || index_functions(&search) < 0)
+                return error_no_memory(err);
+
+        int r = compare_text(&search, source, err);
+        for (size_t i = 0; i < imported->functions.count && r == 0; i++)
+                r = match_function(&search, i, err);
+        return r ?: find_home(&search, err);
+}
