@@ -1,0 +1,44 @@
+/* The plan of probes for every line of a damaged binary, and a plan from a worker that has been
+ * taken over.
+ * Seeds: binaries */
+
+#include "lib/symbols/probe_plan.h"
+#include "tests/fuzz/fuzz.h"
+#include "worker/files.h"
+#include "worker/probe_plans.h"
+
+int files_request(_unused_ const char *path, _unused_ uint32_t rejected)
+{
+        return -ENOENT;
+}
+
+static bool read_plan(struct cursor reply)
+{
+        _cleanup_(probe_plan_free) struct probe_plan plan = { 0 };
+        if (probe_plan_read(&plan, &reply) < 0)
+                return false;
+
+        vector_foreach(function, &plan.functions)
+                vector_foreach(term, &function->terms)
+                        fuzz_check(term->site < function->sites.count);
+        return true;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+        const struct {
+                struct probe_request head;
+                char patterns[8];
+        } request = { { 100 }, "\0." };
+        _cleanup_(binary_freep) struct binary *binary = NULL;
+        _cleanup_vector_ byte_vector reply = { 0 };
+        struct cursor cursor = cursor_over(&request, sizeof(request));
+        struct error err = { 0 };
+
+        read_plan(cursor_over(data, size));
+        if (binary_open(fuzz_file(data, size).fd, "/input", "", &(segment_vector){ 0 }, &binary,
+                        &err) == 0 &&
+            probe_plans_answer(binary, &cursor, &reply, &err) == 0 && reply.count > 0)
+                read_plan(cursor_over(reply.items, reply.count));
+        return 0;
+}

@@ -1,0 +1,272 @@
+"""`hotline import`, and counts in the views."""
+
+import gzip
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.browser import Browser
+from support.counts import callers, calls, gcov, gcov_calls, lines, notes, run_with_coverage
+from support.page import Page
+from support.programs import WORKLOADS, compile_program
+
+SIZE = 60
+
+
+@pytest.fixture
+def ray(hotline):
+    """A copy of the source, and a session of its optimised build."""
+    source = Path(shutil.copytree(WORKLOADS / "ray", "src")).resolve() / "ray.c"
+    hotline.run("record", "--", compile_program(source), 700)
+    return source
+
+
+def run_with_gprof(source, *arguments, level="-O0"):
+    program = compile_program(source, level, "-pg", output="profiled")
+    subprocess.run([program, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
+    return program
+
+
+def refusal(hotline, *arguments, status=1):
+    """The import must fail, and leave the session and its folder as they were."""
+    session = Path(hotline.json("list")["rows"][0]["path"])
+    before = session.read_bytes(), sorted(session.parent.iterdir())
+    result = hotline.run("import", *arguments, status=status)
+
+    assert (session.read_bytes(), sorted(session.parent.iterdir())) == before
+    assert len(result.stderr.splitlines()) <= 2
+    return result.stderr
+
+
+@pytest.mark.once
+def test_full_size_ray_has_its_counts_beside_its_time(hotline):
+    source = WORKLOADS / "ray/ray.c"
+    hotline.run("record", "--", compile_program(source))
+    hotline.run("import", run_with_coverage(source))
+
+    vdot = next(row for row in hotline.rows() if row["function"] == "vdot")
+    assert vdot["calls"] == 114741035 and vdot["inlined"] and vdot["self_pct"] > 10
+    assert vdot["self_per_call_s"] == pytest.approx(vdot["self_s"] / 114741035)
+    line = lines(hotline, "vdot")[11]
+    assert line["executions"] == 344223105 and line["self_pct"] > 10
+
+    assert re.search(r"114,741,035 .* vdot", hotline.run("report").stdout)
+    assert re.search(r"344,223,105 .* vec\.h:11", hotline.run("report", "--by", "line").stdout)
+    text = hotline.run("annotate", "vdot").stdout
+    assert "most run: vec.h:10 (458,964,140), vec.h:11 (344,223,105)" in text
+    assert re.search(r"458,964,140 +75\.0% +10 ", text)
+
+
+def test_gmon_has_gcovs_calls_and_its_own_callers(hotline, ray):
+    expected = gcov_calls(gcov(run_with_coverage(ray, SIZE)))
+    hotline.run("import", "gmon.out", "--binary", run_with_gprof(ray, SIZE))
+
+    # The C library calls main, and gprof does not see that.
+    del expected["main"]
+    assert calls(hotline) == expected
+    assert callers(hotline, "vdot")["hit_ball"] == 2 * expected["hit_ball"]
+    assert f" {SIZE**2}+{expected['trace'] - SIZE**2} " in hotline.run("graph", "trace").stdout
+    assert not lines(hotline, "vdot")
+
+
+def test_an_optimised_gmon_is_marked_where_it_misses_inlined_calls(hotline):
+    source = "counts/entries.c"
+    hotline.run("record", "--", compile_program(source))
+    hotline.run("import", "gmon.out", "--binary", run_with_gprof(source, level="-O2"))
+    assert "entry_half_inlined cover only out-of-line calls" in notes(hotline)
+
+
+def test_importing_again_in_any_form_doubles_nothing(hotline, ray):
+    data = run_with_coverage(ray, SIZE)
+    expected = gcov_calls(gcov(data))
+    subprocess.run(["gcov", "-b", "-j", data], check=True, stdout=subprocess.DEVNULL)
+    (packed,) = Path().glob("*.json.gz")
+    Path("plain.json").write_bytes(gzip.decompress(packed.read_bytes()))
+    gmon = "gmon.out", "--binary", run_with_gprof(ray, SIZE)
+
+    for inputs in [data], [data], [packed], gmon, ["plain.json", data, data, "."], [data, *gmon]:
+        hotline.run("import", *inputs)
+        assert calls(hotline) == expected
+        assert lines(hotline, "vdot")[11]["executions"] == 3 * expected["vdot"]
+    assert callers(hotline, "vsub")["hit_ball"] == expected["hit_ball"]
+    assert "already" in hotline.run("import", data).stdout
+
+
+def test_a_later_import_replaces_an_earlier_one_and_its_callers(hotline, ray):
+    hotline.run("import", "gmon.out", "--binary", run_with_gprof(ray, 10))
+    data = run_with_coverage(ray, SIZE)
+    hotline.run("import", data)
+
+    assert calls(hotline) == gcov_calls(gcov(data))
+    assert callers(hotline, "vdot") == {}
+
+
+def test_counts_of_a_build_in_another_folder_are_matched(hotline, ray):
+    data = run_with_coverage(Path(shutil.copytree("src", "elsewhere")).resolve() / "ray.c", SIZE)
+    hotline.run("import", data)
+
+    rows = [row for row in hotline.rows() if row["function"] == "vdot"]
+    assert [(row["calls"] > 0, row["self_samples"] > 0) for row in rows] == [(True, True)]
+
+
+def test_cxx_functions_are_matched_and_new_ones_named_as_sampled_ones_are(hotline):
+    source = "counts/through.cc"
+    hotline.run("record", "--count", "^counted::catcher$", "--", compile_program(source))
+    hotline.run("import", run_with_coverage(source, flags=["-fprofile-update=atomic"]))
+
+    names = [row["function"] for row in hotline.rows() if row["function"].startswith("counted::")]
+    assert len(names) == len(set(names)) == 5
+    assert {calls(hotline)[name] for name in names} == {2000}
+
+
+def test_another_sessions_probes_sit_beside_undistorted_times(hotline, ray):
+    options = "--count-lines", "^(vdot|trace)$", "--name", "probed"
+    hotline.run("record", *options, "--", compile_program(ray, "-O0", output="slow"), 8)
+    hotline.run("import", "-s", 1, "probed")
+
+    assert calls(hotline, "-s", 1) == calls(hotline, "-s", "probed")
+    assert callers(hotline, "trace", "-s", 1) == callers(hotline, "trace", "-s", "probed")
+    ours, theirs = (lines(hotline, "vdot", "-s", name)[10] for name in (1, "probed"))
+    assert (ours["executions"], ours["branches"]) == (theirs["executions"], theirs["branches"])
+    assert hotline.json("report", "-s", 1)["session"]["slowdown"] is None
+
+
+def test_a_program_too_quick_to_sample_gets_rows_and_text(hotline):
+    hotline.run("record", "-F", 1, "--", compile_program("counts/fib.c", "-O0"), 2)
+    hotline.run("import", run_with_coverage("counts/fib.c"))
+
+    assert calls(hotline) == {"fib": 13529, "main": 1}
+    assert re.search("never .*this line never runs", hotline.run("annotate", "main").stdout)
+
+
+@pytest.mark.parametrize(
+    "old, new, cause",
+    [
+        ("sum += a->e[k] * b->e[k]", "sum += b->e[k] * a->e[k]", "line 11 of vec.h"),
+        ("typedef", "\n\ntypedef", "line 5 of vec.h"),
+    ],
+)
+def test_changed_source_is_refused(hotline, ray, old, new, cause):
+    header = ray.with_name("vec.h")
+    header.write_text(header.read_text().replace(old, new))
+
+    assert cause in refusal(hotline, run_with_coverage(ray, 4))
+    assert cause in refusal(hotline, "gmon.out", "--binary", run_with_gprof(ray, 4))
+
+
+def test_moved_functions_are_noticed_without_any_text(hotline, ray):
+    hotline.run("record", "--no-source", "--", "./ray", 500)
+    ray.write_text("\n" + ray.read_text())
+    data = run_with_coverage(ray, 4)
+    shutil.rmtree("src")
+
+    assert re.search(r"source has changed: \w+ is at line \d+ of ray.c", refusal(hotline, data))
+
+
+def test_source_that_is_newer_than_the_counted_build_is_noted(hotline, ray):
+    data = run_with_coverage(ray, 4)
+    os.utime(data.with_suffix(".gcno"), (0, ray.stat().st_mtime - 10))
+    hotline.run("import", data)
+    assert "has changed since the counted build" in notes(hotline)
+
+
+def test_a_bad_gmon_names_its_cause(hotline, ray):
+    program = run_with_gprof(ray, 4)
+    whole = Path("gmon.out").read_bytes()
+
+    for contents, cause in (
+        (b"", "is empty"),
+        (whole[:10], "is truncated"),
+        (whole[:100], "is truncated"),
+        (whole[:-3], "is truncated"),
+        (whole[:20], "has no calls"),
+        (whole + b"\x07", "is damaged"),
+        (b"gmon\0\0\0\1" + whole[8:], "other byte order"),
+        (b"hello", "no counts that hotline can read"),
+    ):
+        Path("bad").write_bytes(contents)
+        assert cause in refusal(hotline, "bad", "--binary", program)
+
+    assert "--binary" in refusal(hotline, "gmon.out", status=2)
+    assert "cannot open missing" in refusal(hotline, "gmon.out", "--binary", "missing")
+    assert "cannot read" in refusal(hotline, "gmon.out", "--binary", ray)
+    for other in "ray", compile_program(ray, "-O1", "-pg", output="other"):
+        assert "does not match" in refusal(hotline, "gmon.out", "--binary", other)
+
+
+def test_bad_gcov_data_names_its_cause(hotline, ray):
+    data = run_with_coverage(ray, 4)
+    whole, text = data.read_bytes(), subprocess.check_output(["gcov", "-j", "-t", data])
+    shutil.copy(data.with_suffix(".gcno"), "bad.gcno")
+
+    for name, contents, cause in (
+        ("bad.gcda", whole[:100], "is truncated"),
+        ("bad.gcda", whole[:-4], "is truncated"),
+        ("bad.gcda", whole[:8] + b"1234" + whole[12:], "different builds"),
+        ("bad.gcda", whole[:4] + b"*99B" + whole[8:], "another compiler"),
+        ("lone.gcda", whole, "cannot open lone.gcno"),
+        ("bad.json", text[:500], "is truncated"),
+        ("bad.json", gzip.compress(text)[:300], "is truncated"),
+        ("bad.json", text.replace(b":", b";", 1), "not valid JSON"),
+        ("bad.json", text.replace(b'"count": ', b'"count": -'), "without a valid count"),
+        ("bad.json", b"{}", "not gcov's"),
+    ):
+        Path(name).write_bytes(contents)
+        assert cause in refusal(hotline, name, data), (name, cause)
+
+    Path("bad.gcda").write_bytes(whole)
+    os.truncate("bad.gcno", os.stat("bad.gcno").st_size // 2)
+    assert "bad.gc" in refusal(hotline, "bad.gcda")
+
+
+def test_counts_of_another_program_are_refused(hotline, ray):
+    assert "no function in common" in refusal(hotline, run_with_coverage("counts/fib.c"))
+    assert "has no counts" in refusal(hotline, 1)
+    assert "cannot open missing" in refusal(hotline, "missing")
+
+    hotline.run("record", "--count", "^(fib|main)$", "--", compile_program("counts/fib.c", "-O0"))
+    assert "no function in common" in refusal(hotline, "-s", 1, 2)
+
+
+def test_what_was_not_counted_is_unknown_and_never_zero(hotline, ray):
+    hotline.run("import", "gmon.out", "--binary", run_with_gprof(ray, SIZE))
+
+    assert [row["calls"] for row in hotline.rows() if row["function"] == "main"] == [None]
+    for narrowed in ["--time", "0..1h"], ["--process", "ray"], ["--by", "function,thread"]:
+        assert hotline.rows(*narrowed) and calls(hotline, *narrowed) == {}
+    assert "counts are of the whole recording" in hotline.run("report", "--process", "ray").stdout
+
+
+def test_callgrind_carries_calls_and_executions(hotline):
+    program = compile_program("counts/fib.c", "-O0")
+    hotline.run("record", "--count-lines", "^fib$", "--", program)
+    hotline.run("export", "--format", "callgrind", "-o", "out")
+
+    command = "callgrind_annotate", "--tree=caller", "--threshold=100", "--show=calls,executions"
+    result = subprocess.run([*command, "out"], capture_output=True, text=True, check=True)
+    assert result.stderr == ""
+    assert re.search(r"< \S+:fib \(13,528x\)", result.stdout)
+    assert re.search(r"< \S+:main \(1x\)", result.stdout)
+    assert re.search(r"6,765 \(.*\) +return 1;", result.stdout)
+
+
+@pytest.mark.once
+def test_the_page_shows_the_clients_counts(hotline, ray):
+    hotline.run("import", run_with_coverage(ray, SIZE))
+    hotline.run("export", "-o", "page.html")
+    cells = "return [...document.querySelectorAll(arguments[0])].map((c) => c.textContent)"
+
+    with Browser(height=1600) as browser:
+        Page(browser, "page.html", "functions")
+        shown = browser.run(cells, "#functions .body [data-key=calls]")
+        assert {f"{count:,}" for count in calls(hotline).values()} <= set(shown)
+
+        Page(browser, "page.html", "source")
+        counted = lines(hotline, hotline.rows()[0]["function"]).values()
+        shown = browser.run(cells, "#source-lines .body [data-key=executions]")
+        assert [text for text in shown if text != "–"] == [f"{r['executions']:,}" for r in counted]
+        assert not browser.problems()
