@@ -165,13 +165,13 @@ def test_stalled_clients_hold_nobody_up(service, processes):
 def test_a_client_that_would_make_the_daemon_hoard_is_dropped(service):
     service.start_daemon()
     hello = method_call("Hello", ("s", ""), ("s", ""))
-    endless = b"l\1\0\1" + struct.pack("<III", 100 << 20, 1, 0)
+    endless = b"l\1\0\1" + struct.pack("<III", 1 << 20, 1, 0)
 
     with RawClient(service.socket, ALICE) as deaf, pytest.raises(ConnectionError):
         for _ in range(20000):
             deaf.sendall(hello)
     with RawClient(service.socket, ALICE) as long_winded, pytest.raises(ConnectionError):
-        long_winded.sendall(endless + bytes(1 << 20))
+        long_winded.sendall(endless + bytes(1 << 18))
         wait_for(lambda: not long_winded.send(b"x"))
     with RawClient(service.socket, ALICE) as generous, open("busy.c") as file:
         socket.send_fds(generous, [endless], [file.fileno()] * 200)
