@@ -4,6 +4,7 @@
 
 #include "lib/base/text.h"
 #include "worker/die_name.h"
+#include "worker/go_table.h"
 #include "worker/names_outline.h"
 #include "worker/names_reply.h"
 #include "worker/plt.h"
@@ -59,6 +60,24 @@ static void take_sizeless_symbol(const struct binary *binary, const struct symbo
         take_symbol(binary, symbol, end - symbol->address, function);
 }
 
+/* Stripping leaves Go the table that its runtime needs. */
+static bool take_go_function(const struct binary *binary, uint64_t address,
+                             struct function *function)
+{
+        struct go_table table;
+        struct go_function found;
+
+        if (!binary->is_go || !go_table_open(binary->file, &table) ||
+            !go_table_function(&table, go_table_search(&table, address), &found) ||
+            address < found.start || address >= found.end)
+                return false;
+
+        function->address = function->distinction = found.start;
+        function->size = found.end - found.start;
+        name_after(binary, found.name, function);
+        return true;
+}
+
 static int find_function(struct binary *binary, uint64_t address, struct function *function)
 {
         function->size = function->distinction = 0;
@@ -69,6 +88,9 @@ static int find_function(struct binary *binary, uint64_t address, struct functio
                 take_symbol(binary, symbol, symbol->size, function);
                 return 0;
         }
+
+        if (take_go_function(binary, address, function))
+                return 0;
 
         struct plt_entry stub;
         if (plt_find(binary->file, &binary->symbols, address, &stub)) {

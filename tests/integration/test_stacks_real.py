@@ -264,22 +264,12 @@ def test_go_keeps_the_callers_of_a_leaf_and_of_the_vdso(hotline, go_programs, na
 
 
 @both_walks
-def test_stripped_go_has_the_stacks_of_the_plain_build(hotline, go_programs, unwind):
+def test_stripped_go_has_the_stacks_and_names_of_the_plain_build(hotline, go_programs, unwind):
     hotline.run("record", "--unwind", unwind, go_programs / "stripped", 3000)
 
     stacks = user_stacks(hotline)
     assert_whole(stacks, 99)
-    # main.leaf is at these depths in the two goroutines, and is the hottest function in each.
-    rows = hotline.json(
-        "sql",
-        """WITH RECURSIVE depths (id, depth) AS (
-                                    SELECT id, 1 FROM nodes WHERE parent_id IS NULL
-                                    UNION ALL SELECT nodes.id, depth + 1 FROM nodes
-                                    JOIN depths ON parent_id = depths.id)
-                                  SELECT depth FROM samples JOIN depths ON id = node_id
-                                  GROUP BY node_id ORDER BY sum(count) DESC LIMIT 2""",
-    )["rows"]
-    assert {row["depth"] for row in rows} <= {5, 6}
+    assert_share(having(stacks, r"main\.leaf$"), GO_CALLERS + r"main\.leaf$", 100)
 
 
 def remove_perf_map(hotline):
