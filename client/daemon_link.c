@@ -153,7 +153,7 @@ int daemon_connect(sd_event *event, sd_bus **out, enum daemon_kind *kind, struct
 
         int r = daemon_connect_to(DAEMON_SERVICE, event, out, err);
         if (r == -ECONNREFUSED && geteuid() != 0) {
-                error_format(err, 0, "recording needs root, and %s", err->message);
+                error_format(err, 0, "only root can start a daemon, and %s", err->message);
                 return error_remedy(err, -EPERM,
                                     "Run it with sudo; the session will still be yours. Or start "
                                     "the service: `sudo systemctl enable --now hotlined.socket`.");

@@ -242,8 +242,10 @@ int recording_options_deliver(struct recording_options *options, sd_bus *bus, ui
         if (r == 0)
                 unlink(path);
 
-        daemon_call(bus, "Release", NULL, &(struct error){ 0 }, "us", id,
-                    r == 0 ? output->path ?: output->name : path);
+        _cleanup_free_ char *place = text_printable(r == 0 ? output->path ?: output->name : path);
+        _cleanup_free_ char *problem = text_printable(r == 0 ? "" : error_message(err, r));
+        daemon_call(bus, "Release", NULL, &(struct error){ 0 }, "uss", id, place ?: "",
+                    problem ?: "");
         return r < 0 ? error_remedy(err, r, "The recording is safe in the store, as session %u.",
                                     id)
                      : 0;

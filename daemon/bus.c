@@ -138,14 +138,14 @@ static int method_stop_or_discard(sd_bus_message *call, void *context, sd_bus_er
 static int method_release(sd_bus_message *call, void *context, sd_bus_error *error)
 {
         struct recording *recording = read_recording(context, call, error);
-        const char *path;
+        const char *path, *problem;
 
-        int r = recording ? sd_bus_message_read(call, "s", &path) : -ESRCH;
+        int r = recording ? sd_bus_message_read(call, "ss", &path, &problem) : -ESRCH;
         if (r < 0)
                 return r;
 
         if (recording->client == context && recording->has_finished)
-                recording_release(recording, path);
+                recording_release(recording, path, problem);
         return sd_bus_reply_method_return(call, "");
 }
 
@@ -159,7 +159,7 @@ static const sd_bus_vtable vtable[] = {
         SD_BUS_METHOD("Resume", "u", "", method_pause_or_resume, 0),
         SD_BUS_METHOD("Stop", "u", "ss", method_stop_or_discard, 0),
         SD_BUS_METHOD("Discard", "u", "ss", method_stop_or_discard, 0),
-        SD_BUS_METHOD("Release", "us", "", method_release, 0),
+        SD_BUS_METHOD("Release", "uss", "", method_release, 0),
         SD_BUS_SIGNAL("Progress", "uttt", 0),
         SD_BUS_SIGNAL("Finished", "uss", 0),
         SD_BUS_VTABLE_END,

@@ -349,8 +349,12 @@ int recording_end(struct recording *recording, sd_bus_message *call)
         return 0;
 }
 
-void recording_release(struct recording *recording, const char *path)
+void recording_release(struct recording *recording, const char *path, const char *problem)
 {
+        if (problem[0]) {
+                free(recording->problem);
+                recording->problem = strdup(problem);
+        }
         free(recording->path);
         recording->path = strdup(path);
         recording->client_moves_file = false;

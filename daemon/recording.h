@@ -48,8 +48,9 @@ int recording_pass_call(struct recording *recording, sd_bus_message *call);
 /* Stop or Discard. The answer comes when the session is in its last place. */
 int recording_end(struct recording *recording, sd_bus_message *call);
 
-/* The client has moved the session to `path`. This and the rest may free the recording. */
-void recording_release(struct recording *recording, const char *path);
+/* The client has moved the session to `path`, or says why not. This and the rest may free the
+ * recording. */
+void recording_release(struct recording *recording, const char *path, const char *problem);
 void recording_after_recovery(struct recording *recording);
 void recording_lose_client(struct recording *recording);
 void recording_shut_down(struct recording *recording);

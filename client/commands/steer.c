@@ -107,7 +107,7 @@ static int run_stop(const struct arguments *arguments, struct error *err)
 
         terminal_line(&(struct terminal){ .file = stderr }, STYLE_PLAIN,
                       "hotline: session %u is saved as %s", id, path);
-        return problem[0] ? error_set(err, -EIO, "the recording ended early: %s", problem) : 0;
+        return problem[0] ? error_set(err, -EIO, "%s", problem) : 0;
 }
 
 static const struct option_spec options[] = {

@@ -12,7 +12,7 @@ RAN = ["--", "touch", "ran"]
 
 
 def assert_refused(hotline, stderr, words):
-    lines = [line for line in stderr.splitlines() if " as session " not in line]
+    lines = [line for line in stderr.splitlines() if not line.startswith("hotline: recording")]
     assert 1 <= len(lines) <= 2 and lines[0].startswith("hotline: "), stderr
     assert words in stderr
     assert not list(hotline.store.rglob("*.hotline*")) and not Path("ran").exists()
@@ -72,6 +72,13 @@ def test_a_name_that_is_taken(hotline):
 
 def test_an_output_that_fails_at_the_end_leaves_the_session_in_the_store(hotline):
     assert "safe in the store" in hotline.run("record", "-o", "/dev/full", "true", status=1).stderr
+    assert hotline.session()["state"] == "complete"
+
+
+def test_stop_says_when_the_file_of_start_could_not_be_written(hotline, processes):
+    hotline.run("start", "-p", processes.start("sleep", 600).pid, "-o", "/dev/full")
+
+    assert "cannot write /dev/full" in hotline.run("stop", status=1).stderr
     assert hotline.session()["state"] == "complete"
 
 
