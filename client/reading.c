@@ -17,6 +17,7 @@ const struct option_spec filter_options[] = {
         { "module", 0, "LIST", "only samples taken in these binaries" },
         { "cpu", 0, "LIST", "only these CPUs, as in 0-3,8" },
         { "time", 0, "RANGE", "only this part of the recording, as in 2s..5s" },
+        { "time-kind", 0, "KIND", "cpu, or after record --threads also wait or wall" },
         { "event", 0, "NAME", "count this event and not the first" },
         { "no-inline", 0, NULL, "give inlined code to the function that holds it" },
         { "focus", 0, "RE", "only stacks with a matching function, file or module" },
@@ -30,6 +31,29 @@ const struct option_spec format_options[] = {
         { "format", 0, "FORMAT", "text, json or csv" },
         { 0 },
 };
+
+static int get_time_kind(const struct arguments *arguments, struct filter *filter,
+                         struct error *err)
+{
+        const char *name = arguments_get(arguments, "time-kind") ?: "cpu";
+        enum time_kind kind = 0;
+
+        while (kind < TIME_KIND_COUNT && strcasecmp(name, time_kind_name(kind)) != 0)
+                kind++;
+        if (kind == TIME_KIND_COUNT) {
+                error_format(err, 0, "unknown kind of time '%s'", name);
+                return error_remedy(err, -EUSAGE, "Use cpu, wait or wall.");
+        }
+
+        const char *by = arguments_get(arguments, "by");
+        if (kind != TIME_CPU && (filter->cpus.count || (by && strcasestr(by, "cpu"))))
+                return error_set(err, -EUSAGE,
+                                 "%s cannot be split by CPU: a thread that waits is on none",
+                                 time_kind_title(kind));
+
+        filter->time_kind = kind;
+        return 0;
+}
 
 int arguments_get_filter(const struct arguments *arguments, struct filter *filter,
                          struct error *err)
@@ -48,6 +72,8 @@ int arguments_get_filter(const struct arguments *arguments, struct filter *filte
         filter->without_inlines = arguments_get(arguments, "no-inline");
 
         int r = cpus ? parse_cpu_list(cpus, &filter->cpus, err) : 0;
+        if (r == 0)
+                r = get_time_kind(arguments, filter, err);
         if (r == 0 && range)
                 r = filter_parse_time(filter, range, err);
         for (size_t i = 0; i < FRAME_FILTER_COUNT && r == 0; i++) {

@@ -1,6 +1,7 @@
 #include "client/analysis/diff.h"
 
 #include "client/analysis/module_pairs.h"
+#include "client/analysis/path_diff.h"
 #include "client/analysis/source.h"
 #include "lib/base/interner.h"
 #include "lib/base/text.h"
@@ -305,13 +306,14 @@ int diff_build(struct diff *diff, struct error *err)
                 diff->significant_count += row->is_significant;
         }
         vector_sort(&diff->rows, compare_rows);
-        return 0;
+        return path_diff_new(diff->profiles, &diff->path, err);
 }
 
 void diff_free(struct diff *diff)
 {
         vector_free(&diff->rows);
         vector_free(&diff->notes);
+        path_diff_free(diff->path);
         arena_free(&diff->arena);
 }
 

@@ -29,6 +29,8 @@ struct diff_row {
         bool is_significant; /* beyond sampling noise, and at least 1% of the larger total */
 };
 
+struct path_diff;
+
 struct diff {
         const struct profile *profiles[SIDE_COUNT];
         enum dimension by; /* BY_FUNCTION or BY_LINE */
@@ -39,8 +41,9 @@ struct diff {
         VECTOR(struct diff_row)
         rows; /* the significant ones first, then by the size of the change */
         size_t significant_count;
-        struct diff_row total; /* has no names */
-        string_vector notes;   /* on what could not be matched exactly */
+        struct diff_row total;  /* has no names */
+        string_vector notes;    /* on what could not be matched exactly */
+        struct path_diff *path; /* NULL unless both were recorded with --threads */
         struct arena arena;
 };
 

@@ -3,6 +3,19 @@
 #include "lib/base/parse.h"
 #include "lib/base/text.h"
 
+const char *time_kind_name(enum time_kind kind)
+{
+        static const char *const names[TIME_KIND_COUNT] = { "cpu", "wait", "wall" };
+        return names[kind];
+}
+
+const char *time_kind_title(enum time_kind kind)
+{
+        static const char *const titles[TIME_KIND_COUNT] = { "CPU time", "waiting time",
+                                                             "wall time" };
+        return titles[kind];
+}
+
 void filter_free(struct filter *filter)
 {
         vector_free(&filter->cpus);

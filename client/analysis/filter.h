@@ -12,6 +12,18 @@ enum frame_filter {
         FRAME_FILTER_COUNT
 };
 
+/* Which of the threads' time is counted. */
+enum time_kind {
+        TIME_CPU,
+        TIME_WAIT, /* blocked, and not merely waiting for a CPU */
+        TIME_WALL,
+        TIME_KIND_COUNT
+};
+
+/* "cpu", "wait" or "wall"; and "CPU time", "waiting time" or "wall time". */
+const char *time_kind_name(enum time_kind kind);
+const char *time_kind_title(enum time_kind kind);
+
 struct filter {
         /* These choose the samples that make up 100%. Each of the first three is a list with
          * commas. */
@@ -22,6 +34,7 @@ struct filter {
         uint64_t from_ns;
         uint64_t until_ns; /* 0 for the end */
         const char *event;
+        enum time_kind time_kind;
 
         /* These leave the percentages alone, as in pprof. */
         bool without_inlines;

@@ -1,5 +1,6 @@
 #include "client/analysis/profile.h"
 
+#include "client/analysis/wall_time.h"
 #include "lib/base/clock.h"
 #include "lib/base/interner.h"
 #include "lib/base/text.h"
@@ -288,8 +289,8 @@ static int conclude(struct builder *builder)
         return trust_conclude(&profile->trust, session, profile->event_id);
 }
 
-int profile_new(const struct session *session, const struct filter *filter, struct profile **out,
-                struct error *err)
+static int profile_of_samples(const struct session *session, const struct filter *filter,
+                              struct profile **out, struct error *err)
 {
         _cleanup_(profile_freep) struct profile *profile = calloc(1, sizeof(*profile));
         _cleanup_(builder_free) struct builder builder = { .profile = profile };
@@ -297,6 +298,7 @@ int profile_new(const struct session *session, const struct filter *filter, stru
                 return error_no_memory(err);
         profile->session = session;
         profile->filter = filter;
+        profile->on_cpu = profile;
 
         int r = choose_events(profile, err);
         if (r == 0)
@@ -312,6 +314,48 @@ int profile_new(const struct session *session, const struct filter *filter, stru
         return 0;
 }
 
+static int take_wall_time(struct profile *profile)
+{
+        _cleanup_(builder_free) struct builder builder = { .profile = profile };
+        _cleanup_vector_ __typeof__(profile->wall_time->samples) samples =
+                profile->wall_time->samples;
+
+        profile->wall_time->samples = (__typeof__(samples)){ 0 };
+        profile->session = &profile->wall_time->session;
+        profile->event_id = 1;
+        profile->seconds_per_weight = 1.0 / NS_PER_S;
+
+        int r = prepare(&builder);
+        for (size_t i = 0; i < samples.count && r == 0; i++)
+                r = take_sample(&builder, &samples.items[i]);
+        return r ?: conclude(&builder);
+}
+
+int profile_new(const struct session *session, const struct filter *filter, struct profile **out,
+                struct error *err)
+{
+        if (filter->time_kind == TIME_CPU)
+                return profile_of_samples(session, filter, out, err);
+
+        _cleanup_(profile_freep) struct profile *profile = calloc(1, sizeof(*profile));
+        if (!profile)
+                return error_no_memory(err);
+        profile->filter = filter;
+        profile->time_kind = filter->time_kind;
+
+        int r = profile_of_samples(session, filter, &profile->on_cpu, err);
+        if (r == 0)
+                r = wall_time_new(session, filter, profile->on_cpu->event_id, &profile->wall_time,
+                                  err);
+        if (r == 0)
+                r = take_wall_time(profile);
+        if (r < 0)
+                return r;
+
+        *out = take_pointer(profile);
+        return 0;
+}
+
 void profile_free(struct profile *profile)
 {
         if (!profile)
@@ -320,6 +364,9 @@ void profile_free(struct profile *profile)
         vector_free(&profile->calls);
         vector_free(&profile->samples);
         trust_free(&profile->trust);
+        wall_time_free(profile->wall_time);
+        if (profile->on_cpu != profile)
+                profile_free(profile->on_cpu);
         free(profile);
 }
 

@@ -38,6 +38,12 @@ struct profile {
         struct cost whole; /* 100% */
         struct cost shown; /* the part of it that --focus and its kin leave */
         struct trust trust;
+
+        /* For any time but TIME_CPU, `session` is that of `wall_time`, and `on_cpu` is the profile
+         * of the recorded samples. Otherwise `on_cpu` is this profile. */
+        enum time_kind time_kind;
+        struct wall_time *wall_time;
+        struct profile *on_cpu;
 };
 
 /* The session and the filter must outlive the profile. */

@@ -25,6 +25,7 @@ static const struct format formats[] = {
         { "dot", export_dot, { "*.dot", "*.gv" } },
         { "pprof", export_pprof, { "*.pb.gz", "*.pprof", "*.pprof.gz", "*.prof" }, true },
         { "callgrind", export_callgrind, { "*.callgrind", "callgrind.out*" } },
+        { "trace", export_trace, { "*.trace", "*.trace.json" } },
         { "folded", export_folded, { "*.folded", "*.collapsed", "*.txt" } },
 };
 
@@ -92,7 +93,8 @@ static int run_export(const struct arguments *arguments, struct error *err)
         if (r != 0)
                 return r;
 
-        if (reading.profile->shown.samples == 0)
+        /* A trace shows threads, whether they have samples or not. */
+        if (reading.profile->shown.samples == 0 && format->write != export_trace)
                 fprintf(stderr, "hotline: %s\n",
                         reading.profile->trust.samples ? "no samples match the filters"
                                                        : "the session has no samples");
@@ -116,10 +118,12 @@ const struct command export_command = {
                    "  pprof       for go tool pprof and what reads its files (.pb.gz, .pprof)\n"
                    "  callgrind   for KCachegrind (.callgrind, callgrind.out*)\n"
                    "  folded      one line a stack, for flamegraph.pl and speedscope (.folded)\n"
+                   "  trace       the threads of record --threads, for Perfetto (.trace.json)\n"
                    "\n"
                    "Examples:\n"
                    "  hotline export -o profile.html\n"
                    "  hotline export -o flame.svg --process cc1\n"
+                   "  hotline export -o off-cpu-flame.svg --time-kind wait\n"
                    "  hotline export -o calls.pdf --focus parse\n"
                    "  hotline export -o cpu.pb.gz --time 2s..5s\n"
                    "  hotline export --format folded -o - --process cc1 | sort -k2 -n\n",

@@ -9,6 +9,9 @@ int export_pprof(const struct profile *profile, FILE *file, struct error *err);
 int export_callgrind(const struct profile *profile, FILE *file, struct error *err);
 int export_flamegraph(const struct profile *profile, FILE *file, struct error *err);
 
+/* The threads of a session that was recorded with --threads; -ENODATA for any other. */
+int export_trace(const struct profile *profile, FILE *file, struct error *err);
+
 /* The call graph. The last two run Graphviz, and write nothing if that fails. */
 int export_dot(const struct profile *profile, FILE *file, struct error *err);
 int export_svg(const struct profile *profile, FILE *file, struct error *err);

@@ -97,8 +97,10 @@ static void write_cost(FILE *file, const struct flame *flame, const struct flame
                 fprintf(file, "%s, ",
                         flame->unit == FLAME_SECONDS ? format_seconds(side->value).text
                                                      : format_scaled(side->value, "").text);
-        fprintf(file, "%s, %s sample%s", format_percent(share_of(flame, number, &side->total)).text,
-                format_integer(side->total.samples).text, side->total.samples == 1 ? "" : "s");
+        fputs(format_percent(share_of(flame, number, &side->total)).text, file);
+        if (flame->profiles[number]->time_kind == TIME_CPU)
+                fprintf(file, ", %s sample%s", format_integer(side->total.samples).text,
+                        side->total.samples == 1 ? "" : "s");
 }
 
 /* The first line is the name and nothing else, for the script. */

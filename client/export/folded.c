@@ -9,7 +9,7 @@
 struct folded_stack {
         const uint32_t *labels;
         size_t depth;
-        uint64_t samples;
+        struct cost cost;
 };
 
 struct folding {
@@ -81,7 +81,7 @@ static int add_stack(struct folding *folding, const struct stack_cost *stack, co
                                 (struct folded_stack){ interner_key(&folding->paths, index),
                                                        folding->path.count });
         if (r == 0)
-                folding->stacks.items[index].samples += stack->cost.samples;
+                cost_add(&folding->stacks.items[index].cost, &stack->cost);
         return r;
 }
 
@@ -94,6 +94,15 @@ static int compare_stacks(const void *left, const void *right, void *labels)
                         return strcmp(interner_key(labels, a->labels[i]),
                                       interner_key(labels, b->labels[j]));
         return COMPARE(a->depth, b->depth);
+}
+
+/* Most waits are shorter than a sampling period, so their time is counted in microseconds. */
+static uint64_t count_of(const struct profile *profile, const struct cost *cost)
+{
+        const uint64_t ns_per_us = 1000;
+
+        return profile->time_kind == TIME_CPU ? cost->samples
+                                              : MAX((cost->weight + ns_per_us / 2) / ns_per_us, 1);
 }
 
 int export_folded(const struct profile *profile, FILE *file, struct error *err)
@@ -121,7 +130,7 @@ int export_folded(const struct profile *profile, FILE *file, struct error *err)
                         fputs_unlocked(interner_key(&folding.labels, stack->labels[i]), file);
                         fputc_unlocked(i ? ';' : ' ', file);
                 }
-                fprintf(file, "%" PRIu64 "\n", stack->samples);
+                fprintf(file, "%" PRIu64 "\n", count_of(profile, &stack->cost));
         }
         return 0;
 }

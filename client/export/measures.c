@@ -23,9 +23,10 @@ static int choose_columns(const struct profile *profile, struct measures *measur
         if (r == 0)
                 r = vector_push(&measures->columns, (struct measure){ "samples" });
         if (r == 0 && has_time)
-                r = vector_push(&measures->columns, (struct measure){ "cpu", true });
+                r = vector_push(&measures->columns,
+                                (struct measure){ time_kind_name(profile->time_kind), true });
         /* The clock would only repeat the time. */
-        if (r == 0 && !text_equal(own->name, "cpu-clock"))
+        if (r == 0 && profile->time_kind == TIME_CPU && !text_equal(own->name, "cpu-clock"))
                 r = add_event(measures, own, column_of_event);
         for (size_t id = 1; id < session->events.count && r == 0; id++)
                 if (id != profile->event_id)

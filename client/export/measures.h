@@ -4,7 +4,7 @@
 #include "client/analysis/profile.h"
 
 struct measure {
-        const char *name; /* samples, cpu, or that of an event */
+        const char *name; /* samples, cpu, wait, wall, or that of an event */
         bool is_time;     /* in nanoseconds; the others are counts */
 };
 

@@ -2,6 +2,7 @@
 
 #include "client/html/page_data.h"
 #include "client/html/page_html.h"
+#include "client/html/schedule_data.h"
 
 /* In JSON a '<' can only be in a string, where it could end the element that holds the data. */
 static int write_without_markup(const char *text, size_t size, void *file)
@@ -22,7 +23,7 @@ int export_html(const struct profile *profile, FILE *file, struct error *err)
         const char *gap = strstr(page_html, marker);
         json_auto_t *data = NULL;
 
-        int r = page_data_build(profile, &data, err);
+        int r = page_data_build(profile, &data, err) ?: schedule_data_add(profile, data, err);
         if (r < 0)
                 return r;
 

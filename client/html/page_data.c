@@ -164,7 +164,7 @@ static int pack_whole(struct packing *packing, json_t **out, struct error *err)
         }
 
         memset(filter.patterns, 0, sizeof(filter.patterns));
-        int r = profile_new(packing->session, &filter, &whole, err);
+        int r = profile_new(profile->on_cpu->session, &filter, &whole, err);
         if (r == 0)
                 *out = pack_samples(packing, whole, NULL);
         return r;

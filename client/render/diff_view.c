@@ -1,6 +1,7 @@
 #include "client/render/diff_view.h"
 
 #include "client/render/heading.h"
+#include "client/render/path_diff_view.h"
 #include "lib/base/text.h"
 
 struct number_text diff_format_amount(const struct diff *diff, double amount)
@@ -124,6 +125,17 @@ static void fill_rows(struct table_data *table, const struct diff *diff, size_t 
                 table_clear_rows(table);
 }
 
+static const char *measure_of(const struct diff *diff)
+{
+        const struct profile *profile = diff->profiles[AFTER];
+
+        if (profile->time_kind == TIME_WALL)
+                return "time of all threads";
+        return isnan(profile->seconds_per_weight)
+                       ? profile->session->events.items[profile->event_id].name
+                       : time_kind_title(profile->time_kind);
+}
+
 static int write_text(const struct diff *diff, const struct table_data *table,
                       const struct terminal *terminal)
 {
@@ -134,8 +146,13 @@ static int write_text(const struct diff *diff, const struct table_data *table,
         vector_foreach(note, &diff->notes)
                 terminal_line(terminal, STYLE_DIM, "note: %s", *note);
 
+        int r = diff->path ? path_diff_write_text(diff->path, terminal) : 0;
+        if (r < 0)
+                return r;
+
         if (total->amounts[BEFORE] != total->amounts[AFTER] || !diff->is_normalized)
-                terminal_line(terminal, STYLE_BOLD, "total: %s before, %s after%s%s%s%s",
+                terminal_line(terminal, STYLE_BOLD, "total%s%s: %s before, %s after%s%s%s%s",
+                              diff->path ? " " : "", diff->path ? measure_of(diff) : "",
                               diff_format_amount(diff, total->amounts[BEFORE]).text,
                               diff_format_amount(diff, total->amounts[AFTER]).text,
                               diff_change(total) != 0 ? " (" : "", format_growth(total).text,
@@ -160,12 +177,12 @@ static int write_json(const struct diff *diff, const struct table_data *table, F
                 json_array_append_new(notes, cell_to_json(cell_text(*note)));
 
         json_auto_t *totals = table_to_json(&total);
-        return json_write(json_pack("{so so sb so sO so}", "before",
-                                    heading_to_json(diff->profiles[BEFORE]), "after",
-                                    heading_to_json(diff->profiles[AFTER]), "normalized",
-                                    diff->is_normalized, "notes", notes, "total",
-                                    json_array_get(totals, 0), "rows", table_to_json(table)),
-                          file);
+        json_auto_t *document = json_pack(
+                "{so so sb so sO so}", "before", heading_to_json(diff->profiles[BEFORE]), "after",
+                heading_to_json(diff->profiles[AFTER]), "normalized", diff->is_normalized, "notes",
+                notes, "total", json_array_get(totals, 0), "rows", table_to_json(table));
+        return path_diff_add_to_json(diff->path, document)
+                       ?: json_write(take_pointer(document), file);
 }
 
 int diff_write(const struct diff *diff, size_t count, enum output_format format,

@@ -1,6 +1,7 @@
 #include "client/render/heading.h"
 
 #include "client/analysis/counted.h"
+#include "client/analysis/wall_time.h"
 #include "client/render/numbers.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
@@ -71,6 +72,24 @@ static void write_session_line(const struct profile *profile, const char *label,
         terminal_line(terminal, STYLE_BOLD, "%s%s", line ?: "", is_cut ? "…" : "");
 }
 
+static void write_time_kind(const struct profile *profile, const struct terminal *terminal)
+{
+        uint64_t lost = profile->session->row.lost_switches;
+
+        if (lost)
+                terminal_line(terminal, STYLE_WARM,
+                              "note: %s events of the scheduler were lost; wall time has their "
+                              "spans as [not recorded]",
+                              format_integer(lost).text);
+        terminal_line(terminal, STYLE_PLAIN, "%s: %s, summed over %s",
+                      time_kind_title(profile->time_kind),
+                      format_seconds(profile_seconds(profile, &profile->whole)).text,
+                      filter_selects(profile->filter) ? "what is selected" : "all threads");
+        if (profile->shown.weight < profile->whole.weight)
+                terminal_line(terminal, STYLE_PLAIN, "the stacks that match make up %s",
+                              format_percent(profile_percent(profile, &profile->shown)).text);
+}
+
 static void write_selection(const struct profile *profile, const struct terminal *terminal)
 {
         const struct trust *trust = &profile->trust;
@@ -102,19 +121,25 @@ static void write_selection(const struct profile *profile, const struct terminal
                               format_percent(profile_percent(profile, &profile->shown)).text);
 }
 
-void heading_write_labelled(const struct profile *profile, const char *label,
-                            const struct terminal *terminal)
+static void write_lines(const struct profile *profile, const char *label,
+                        const struct terminal *terminal)
 {
         const double doubtful_pct = 90;
         const struct trust *trust = &profile->trust;
 
-        write_session_line(profile, label, terminal);
+        write_session_line(profile->on_cpu, label, terminal);
         terminal_line(terminal,
                       trust->lost || trust->complete_pct < doubtful_pct ? STYLE_WARM : STYLE_PLAIN,
                       "%s", heading_trust(trust).text);
         vector_foreach(note, &trust->notes)
                 terminal_line(terminal, STYLE_DIM, "note: %s", *note);
-        write_selection(profile, terminal);
+        (profile->time_kind == TIME_CPU ? write_selection : write_time_kind)(profile, terminal);
+}
+
+void heading_write_labelled(const struct profile *profile, const char *label,
+                            const struct terminal *terminal)
+{
+        write_lines(profile, label, terminal);
         fputc('\n', terminal->file);
 }
 
@@ -125,7 +150,7 @@ void heading_write(const struct profile *profile, const struct terminal *termina
 
 json_t *heading_to_json(const struct profile *profile)
 {
-        const struct session *session = profile->session;
+        const struct session *session = profile->on_cpu->session;
         const struct session_row *row = &session->row;
         json_t *events = json_array(), *totals = json_object(), *notes = json_array();
 
@@ -140,7 +165,7 @@ json_t *heading_to_json(const struct profile *profile)
                 json_array_append_new(notes, cell_to_json(cell_text(*note)));
 
         return json_pack(
-                "{sI so so so sf so sI sI sI so so so so so so}", "id", (json_int_t)row->number,
+                "{sI so so so sf so sI sI sI so so so so so so ss}", "id", (json_int_t)row->number,
                 "name", cell_to_json(cell_text(row->name)), "state",
                 cell_to_json(cell_text(row->state)), "target", cell_to_json(cell_text(row->target)),
                 "duration_s", (double)row->duration_ns / NS_PER_S, "cpu_s",
@@ -154,7 +179,16 @@ json_t *heading_to_json(const struct profile *profile)
                 totals, "slowdown",
                 cell_to_json(
                         cell_real(profile->trust.slowdown > 0 ? profile->trust.slowdown : NAN)),
-                "notes", notes);
+                "notes", notes, "time_kind", time_kind_name(profile->time_kind));
+}
+
+static void suggest_threads(const struct session_row *row, const struct terminal *terminal)
+{
+        terminal_line(
+                terminal, STYLE_PLAIN,
+                "the target used %s of CPU time in %s; record with --threads to see its waits",
+                format_seconds((double)row->cpu_time_ns / NS_PER_S).text,
+                format_seconds((double)row->duration_ns / NS_PER_S).text);
 }
 
 int view_write(const struct profile *profile, const struct table_data *table,
@@ -167,7 +201,10 @@ int view_write(const struct profile *profile, const struct table_data *table,
                                             table_to_json(table)),
                                   terminal->file);
 
-        heading_write(profile, terminal);
+        write_lines(profile, "", terminal);
+        if (wall_time_is_unexplained(profile->session))
+                suggest_threads(&profile->session->row, terminal);
+        fputc('\n', terminal->file);
         return table_write_text(table, terminal);
 }
 

@@ -17,7 +17,9 @@ export function drawHeading({ session, recording, events }) {
   const facts = [
     `session ${session.id}${name}`,
     formatSeconds(session.duration_s),
-    `${formatCount(session.samples, "sample")} of ${events.name}`,
+    session.time_kind === "cpu"
+      ? `${formatCount(session.samples, "sample")} of ${events.name}`
+      : events.name,
     ...(session.state === "complete" ? [] : [session.state]),
   ];
   const isCut = session.complete_pct !== null && session.complete_pct < doubtfulPct;
@@ -62,7 +64,9 @@ export function drawSelectionLine(app) {
   const { whole, shown } = slice;
   const remarks = [];
 
-  if (whole.samples < profile.session.samples) {
+  if (whole.samples < profile.session.samples && profile.session.time_kind !== "cpu") {
+    remarks.push(`Percentages are of the ${formatSeconds(slice.seconds(whole) || 0)} selected.`);
+  } else if (whole.samples < profile.session.samples) {
     const share = formatPercent((100 * whole.samples) / profile.session.samples);
     remarks.push(
       `Percentages are of the ${formatCount(whole.samples, "sample")} selected, ${share} of all.`

@@ -21,7 +21,13 @@ export function divideTime({ session, recording, samples }) {
 
   for (let row = 0; row < samples.count; row++)
     if (samples.timeNs[row] >= lengthNs) lengthNs = samples.timeNs[row] + recording.bucketNs + 1;
-  const binNs = roundStep(lengthNs / mostBins, Math.max(1, recording.bucketNs));
+  
+  // Under --threads each sample has its own time, and a bin with few of them shows only noise.
+  const shortestNs = recording.bucketNs > 1 ? 0 : (8 * 1e9) / Math.max(1, recording.frequency);
+  const binNs = roundStep(
+    Math.max(shortestNs, lengthNs / mostBins),
+    Math.max(1, recording.bucketNs)
+  );
   return { lengthNs, binNs, count: Math.ceil(lengthNs / binNs) };
 }
 

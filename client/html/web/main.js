@@ -5,6 +5,7 @@ import { byId, onKeys, targetOf } from "./dom.js";
 import { flameTab } from "./flame.js";
 import { drawHeading, drawSelectionLine } from "./heading.js";
 import { loadProfile } from "./profile.js";
+import { scheduleTab } from "./schedule.js";
 import { sourceTab } from "./source.js";
 import { summaryTab } from "./summary.js";
 import { TabBar } from "./tab_bar.js";
@@ -81,12 +82,14 @@ function setUpShortcuts(app, tabBar) {
       return app.update(search ? { search: "" } : range ? { range: null } : { scope: null });
     },
   };
-  [..."1234567890"].forEach((digit, index) => {
-    keys[digit] = shortcut(() => {
+  /** @param {number} index */
+  const openTab = (index) =>
+    shortcut(() => {
       tabBar.open(index);
       tabBar.focusView();
     });
-  });
+  [..."1234567890"].forEach((digit, index) => (keys[digit] = openTab(index)));
+  if (app.profile.schedule) keys.w = openTab(TABS.length);
   onKeys(document.documentElement, keys);
   byId("show-help").addEventListener("click", () => help.showModal());
 }
@@ -94,9 +97,11 @@ function setUpShortcuts(app, tabBar) {
 async function start() {
   const app = new App(await loadProfile(String(byId("data").textContent)));
   const timeline = new Timeline(app);
-  const tabBar = new TabBar(app, TABS);
+  const { schedule } = app.profile;
+  const tabBar = new TabBar(app, schedule ? [...TABS, scheduleTab(schedule)] : TABS);
 
   byId("data").remove();
+  byId("schedule-keys").hidden = !schedule;
   drawHeading(app.profile);
   app.listeners.push(
     () => timeline.draw(),

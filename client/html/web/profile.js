@@ -1,5 +1,6 @@
 // The profile that page_data.c embeds. In every list an id is an index, and row 0 stands for none.
 
+import { Schedule } from "./schedule_data.js";
 import { unpack, unpackIds, unpackSteps } from "./unpack.js";
 
 /**
@@ -15,6 +16,7 @@ import { unpack, unpackIds, unpackSteps } from "./unpack.js";
  * @property {number | null} complete_pct
  * @property {string[]} events
  * @property {string[]} notes
+ * @property {"cpu" | "wait" | "wall"} time_kind
  *
  * @typedef {object} Recording
  * @property {string} trust The trust line.
@@ -146,5 +148,6 @@ export async function loadProfile(json) {
     threads,
     processes,
     counts,
+    schedule: data.schedule ? await Schedule.load(data.schedule) : null,
   };
 }

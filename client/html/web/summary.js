@@ -24,13 +24,18 @@ function makeTotals({ profile, slice, state }) {
   const { fromNs, untilNs } = state.range || { fromNs: 0, untilNs: Infinity };
   const wall = Math.max(0, Math.min(untilNs / 1e9, session.duration_s) - fromNs / 1e9);
   const cpu = slice.seconds(shown);
+  const [timeTerm, loadTerm] = {
+    cpu: ["CPU time", "CPUs busy"],
+    wait: ["Waiting time", "Threads waiting"],
+    wall: ["Time of all threads", "Threads alive"],
+  }[session.time_kind];
 
   /** @type {[string, string | false][]} */
   const totals = [
-    ["CPU time", cpu !== null && formatSeconds(cpu)],
+    [timeTerm, cpu !== null && formatSeconds(cpu)],
     [state.range ? "Selected time" : "Wall time", formatSeconds(wall)],
-    ["CPUs busy", cpu !== null && wall > 0 && formatFixed(cpu / wall, 2)],
-    ["Samples", formatInteger(shown.samples)],
+    [loadTerm, cpu !== null && wall > 0 && formatFixed(cpu / wall, 2)],
+    ["Samples", session.time_kind === "cpu" && formatInteger(shown.samples)],
     ["Cycles", events.cycles > 0 && formatScaled(shown.cycles)],
     ["Instructions", events.instructions > 0 && formatScaled(shown.instructions)],
     ["CPI", shown.cpi !== null && formatFixed(shown.cpi, 2)],

@@ -104,7 +104,8 @@ export class Timeline {
   /** @param {number} rate */
   rateText(rate) {
     if (this.app.profile.events.secondsPerWeight === null) return `${formatScaled(rate)}/s`;
-    return `${formatFixed(rate, 2)} CPUs`;
+    const unit = this.app.profile.session.time_kind === "cpu" ? "CPUs" : "threads";
+    return `${formatFixed(rate, 2)} ${unit}`;
   }
 
   /** @param {number} colour */
@@ -167,9 +168,12 @@ export class Timeline {
         make("li", {}, make(`span.dot.colour-${colour}`), this.colourName(colour))
       );
 
+    const titles = { cpu: "CPU use", wait: "Threads waiting", wall: "Threads alive" };
+    const kind = profile.session.time_kind;
+
     fill(byId("bars"), bars);
     fill(byId("legend"), legend);
-    byId("timeline-title").textContent = secondsPerWeight === null ? name : "CPU use";
+    byId("timeline-title").textContent = secondsPerWeight === null ? name : titles[kind];
     byId("peak").textContent = peak ? `peak ${this.rateText(peak)}` : "";
   }
 
