@@ -62,32 +62,48 @@ static void converter_free(struct converter *converter)
         hashmap_free(&converter->newest_samples);
 }
 
-/* The vectors that the copy of a session does not share with it. */
-#define FOREACH_OWN_VECTOR(apply)                                                                  \
-        apply(events) apply(binaries) apply(functions) apply(frames) apply(nodes) apply(locations) \
-                apply(first_location) apply(modules) apply(module_of_binary)
+/* The copy of a session shares all else with it. */
+#define OWN_VECTORS(X)                                                                             \
+        X(events);                                                                                 \
+        X(binaries);                                                                               \
+        X(functions);                                                                              \
+        X(frames);                                                                                 \
+        X(nodes);                                                                                  \
+        X(locations);                                                                              \
+        X(first_location);                                                                         \
+        X(modules);                                                                                \
+        X(module_of_binary);                                                                       \
+        X(counts.functions)
 
 void wall_time_free(struct wall_time *wall)
 {
         if (!wall)
                 return;
 
-#define FREE(name) vector_free(&wall->session.name);
-        FOREACH_OWN_VECTOR(FREE)
+#define FREE(name) vector_free(&wall->session.name)
+        OWN_VECTORS(FREE);
         vector_free(&wall->samples);
         free(wall);
 }
 
+/* Gives a VECTOR() items of its own, or none if memory ran out. */
+static int own_items(void *vector, size_t item_size)
+{
+        byte_vector shared;
+
+        memcpy(&shared, vector, sizeof(shared));
+        memset(vector, 0, sizeof(shared));
+        return vector_append_sized(vector, shared.items, shared.count, item_size);
+}
+
 static int copy_session(const struct session *recorded, struct session *copy)
 {
-        int r = 0;
+        bool has_failed = false;
 
         *copy = *recorded;
-#define COPY(name)                                                                                 \
-        copy->name = (__typeof__(copy->name)){ 0 };                                                \
-        r = r ?: vector_append(&copy->name, recorded->name.items, recorded->name.count);
-        FOREACH_OWN_VECTOR(COPY)
-        return r;
+#define COPY(name) (has_failed |= own_items(&copy->name, sizeof(*copy->name.items)) < 0)
+        OWN_VECTORS(COPY);
+        return has_failed ? -ENOMEM : 0;
 }
 
 static int add_stand_ins(struct session *session)
@@ -111,6 +127,11 @@ static int add_stand_ins(struct session *session)
                                            (struct location_row){ frame_id,
                                                                   .function_id = function_id });
                 r = r ?: vector_push(&session->first_location, session->locations.count);
+                if (session->counts.functions.count == function_id)
+                        r = r
+                                    ?: vector_push(&session->counts.functions,
+                                                   (struct function_count){ NOT_MEASURED,
+                                                                            NOT_MEASURED });
         }
         return r;
 }
