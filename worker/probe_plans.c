@@ -177,9 +177,10 @@ static int plan_all(struct work *work)
 
         vector_foreach(name, &matches->inlined_names.keys)
                 if (r == 0 && !interner_find(&work->planned_names, name->data, name->size, &index))
-                        r = add_remark(
-                                work, name->data,
-                                "it is inlined wherever it is used, so it has no calls to count");
+                        r = planned_function_append(
+                                &(struct planned_function){ name->data,
+                                                            .flags = PLANNED_ONLY_INLINED },
+                                work->reply);
         return r;
 }
 

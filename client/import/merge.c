@@ -276,5 +276,8 @@ int merge_counts(const struct session *session, struct session_writer *writer,
                                     "%s has changed since the counted build was made, so its "
                                     "counts may be on the wrong lines",
                                     text_basename(out->newer_file));
+        if (session->threads.count > session->processes.count && text_equal(imported->kind, "gmon"))
+                session_writer_note(writer, "this program has threads, and gmon.out loses calls "
+                                            "that they make at the same time; --count does not");
         return store_all(&merge, digest) < 0 ? error_no_memory(err) : 0;
 }

@@ -52,10 +52,19 @@ static void drop_process(struct counting *counting, uint32_t pid)
         hashmap_remove(&counting->processes, pid);
 }
 
+/* An ordinary user must not even slow a process once it has gained privilege. */
+static bool is_owners(const struct counting *counting, const struct process *process)
+{
+        const struct record_request *request = counting->planning.request;
+        return request->is_privileged ||
+               (process->view && process->view->view.uid == request->owner);
+}
+
 static const struct process *running_process(const struct counting *counting, uint32_t pid)
 {
         const struct process *process = hashmap_get_pointer(&counting->tracker->by_pid, pid);
-        return process && process->end_ns == STILL_RUNNING ? process : NULL;
+        return process && process->end_ns == STILL_RUNNING && is_owners(counting, process) ? process
+                                                                                           : NULL;
 }
 
 static void drop_processes(struct counting *counting, bool all)
@@ -126,11 +135,9 @@ static int want(struct counting *counting, const struct process *process, struct
 
 static int want_mapped(struct counting *counting, const struct process *process)
 {
-        const struct record_request *request = counting->planning.request;
         const mapping_vector *lists[] = { &process->space.current, &process->space.past };
         int r = 0;
-        if (process->is_held || (!request->is_privileged &&
-                                 (!process->view || process->view->view.uid != request->owner)))
+        if (process->is_held || !is_owners(counting, process))
                 return 0;
 
         for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
@@ -395,5 +402,5 @@ int counting_stop(struct counting *counting, bool is_early)
 
         int r = store(counting, true);
         note_what_is_missing(counting);
-        return r;
+        return r ?: planning_note_inlined(&counting->planning);
 }

@@ -8,18 +8,19 @@
 void hit_cost_emulated(void);
 void hit_cost_stepped(void);
 
+/* The plain instruction must do something, or a recent kernel emulates it as a nop. */
 #ifdef __x86_64__
 #define JUMP "jmp"
-#define MOVE "mov %rax, %rax"
+#define PLAIN "bswap %eax"
 #else
 #define JUMP "b"
-#define MOVE "mov x0, x0"
+#define PLAIN "rev x0, x0"
 #endif
 
 __asm__(".pushsection .text\n"
         ".balign 4\n"
         "hit_cost_emulated: " JUMP " 1f\n"
-        "hit_cost_stepped: " MOVE "\n"
+        "hit_cost_stepped: " PLAIN "\n"
         "1: ret\n"
         ".popsection");
 

@@ -34,14 +34,15 @@ static bool may_probe(const struct record_request *request, const struct binary 
         if (!binary->view || binary->view->view.uid != request->owner)
                 return false;
 
+        if (status.st_uid == request->owner || status.st_mode & S_IROTH)
+                return true;
+
         _cleanup_close_ int readable =
                 binary->named.row.path ? file_view_open(&binary->view->view, binary->named.row.path)
                                        : -1;
         struct stat by_path;
-        return status.st_uid == request->owner ||
-               (readable >= 0 && fstat(readable, &by_path) == 0 &&
-                by_path.st_ino == status.st_ino && by_path.st_dev == status.st_dev) ||
-               status.st_mode & S_IROTH;
+        return readable >= 0 && fstat(readable, &by_path) == 0 && by_path.st_ino == status.st_ino &&
+               by_path.st_dev == status.st_dev;
 }
 
 int planning_want(struct planning *planning, struct binary *binary, struct probed_binary **out)
@@ -118,6 +119,15 @@ static int refuse(const struct probed_binary *probed, uint64_t count, const char
                             "build it with --coverage and use `hotline import`.");
 }
 
+static void remark(struct planning *planning, const char *name, const char *problem)
+{
+        if (planning->remarks++ < MOST_REMARKS)
+                session_writer_note(planning->writer, "%.200s: %.200s", name, problem);
+        else
+                session_writer_note(planning->writer,
+                                    "yet more of the functions that match are not counted in full");
+}
+
 static int accept_plan(struct planning *planning, struct probed_binary *probed, struct error *err)
 {
         const struct probe_plan *plan = &probed->plan;
@@ -132,16 +142,8 @@ static int accept_plan(struct planning *planning, struct probed_binary *probed, 
 
         vector_foreach(function, &plan->functions)
                 if (function->problem[0] &&
-                    !(function->flags & PLANNED_VERSION && function->flags & PLANNED_CALLS) &&
-                    planning->remarks++ <= MOST_REMARKS) {
-                        if (planning->remarks > MOST_REMARKS)
-                                session_writer_note(planning->writer,
-                                                    "yet more of the functions that match are not "
-                                                    "counted in full");
-                        else
-                                session_writer_note(planning->writer, "%.200s: %.200s",
-                                                    function->name, function->problem);
-                }
+                    !(function->flags & PLANNED_VERSION && function->flags & PLANNED_CALLS))
+                        remark(planning, function->name, function->problem);
 
         int r = probed_binary_number(probed, planning->states, planning->next_probe);
         for (size_t i = 0; i < plan->site_count && r == 0; i++)
@@ -181,5 +183,28 @@ int planning_work(struct planning *planning, bool wait, struct error *err)
                 if (r == -E2BIG || r == -ENOMEM)
                         return r;
         }
+        return 0;
+}
+
+/* The loader has inlined copies of malloc(), but they are not what anyone means by it. */
+int planning_note_inlined(struct planning *planning)
+{
+        _cleanup_(interner_free) struct interner counted = { 0 };
+        uint32_t index;
+
+        vector_foreach(probed, &planning->binaries)
+                vector_foreach(function, &(*probed)->plan.functions)
+                        if (function->flags & PLANNED_CALLS &&
+                            interner_add_string(&counted, function->name, &index) < 0)
+                                return -ENOMEM;
+
+        vector_foreach(probed, &planning->binaries)
+                vector_foreach(function, &(*probed)->plan.functions)
+                        if (function->flags & PLANNED_ONLY_INLINED &&
+                            !interner_find(&counted, function->name, strlen(function->name),
+                                           &index))
+                                remark(planning, function->name,
+                                       "it is inlined wherever it is used, so it has no calls to "
+                                       "count");
         return 0;
 }

@@ -34,3 +34,6 @@ int planning_want(struct planning *planning, struct binary *binary, struct probe
 /* Takes the plans that are ready, or with `wait` all of them. Fails with -E2BIG if one is over a
  * limit: that binary is then left alone, and the work can go on. */
 int planning_work(struct planning *planning, bool wait, struct error *err);
+
+/* At the end: notes the names that match nothing but inlined code. */
+int planning_note_inlined(struct planning *planning);

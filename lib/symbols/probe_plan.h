@@ -21,7 +21,8 @@ struct plan_head {
 enum planned_flags {
         PLANNED_CALLS = 1 << 0, /* else its entry is not a call, or cannot be probed */
         PLANNED_OMITS_INLINED = 1 << 1,
-        PLANNED_VERSION = 1 << 2, /* one of several that the IFUNC of this name may choose */
+        PLANNED_VERSION = 1 << 2,      /* one of several that the IFUNC of this name may choose */
+        PLANNED_ONLY_INLINED = 1 << 3, /* it is just a name */
 };
 
 struct function_head {

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -20,6 +21,7 @@ from support.counts import (
     run_with_coverage,
 )
 from support.programs import PROGRAMS, WORKLOADS, compile_program, wait_for
+from support.service import ALICE, BOB, service_fixture  # noqa: F401
 
 RAY = WORKLOADS / "ray/ray.c"
 RAY_FUNCTIONS = "^(v(dot|sub|madd|unit)|hit_ball|nearest|trace|render|main)$"
@@ -85,6 +87,18 @@ def test_the_trust_line_gives_the_slowdown(hotline):
     hotline.run("record", "--count", "^fib$", "--", fib, 26)
     assert re.search(r"slowdown [\d.]+x.*distorted", hotline.run("report").stdout.splitlines()[1])
     assert hotline.json("report")["session"]["slowdown"] > 1.2
+
+    # A function that the kernel must step into costs several times as much.
+    hotline.run(
+        "record",
+        "--count",
+        "^tick$",
+        "--",
+        compile_program("counts/orders.c"),
+        input="call 50000",
+        stdin=None,
+    )
+    assert hotline.json("report")["session"]["slowdown"] > 2
 
     hotline.run("record", "--count", "^main$", "--", fib, 36)
     assert 1 <= hotline.json("report")["session"]["slowdown"] < 1.05
@@ -154,7 +168,9 @@ def test_exceptions_longjmp_signals_and_threads_pass_unharmed(hotline, level):
 
 def test_entries_that_mislead_a_plain_probe(hotline):
     program = compile_program("counts/entries.c")
-    hotline.run("record", "--count-lines", "^entry_", "--count", "^strrchr$", "--", program)
+    hotline.run(
+        "record", "--count-lines", "^entry_", "--count", "^(strrchr|malloc)$", "--", program
+    )
 
     counted = calls(hotline)
     for name in "entry_loop", "version_two", "entry_half_inlined", "entry_locked":
@@ -168,6 +184,7 @@ def test_entries_that_mislead_a_plain_probe(hotline):
     assert row_of(hotline, "entry_half_inlined")["out_of_line_only"] is True
     assert "entry_half_inlined cover only out-of-line calls" in notes(hotline)
     assert "entry_all_inlined: it is inlined wherever it is used" in notes(hotline)
+    assert "malloc: it is inlined" not in notes(hotline)
     assert re.search("entry_overlapping: .* instructions start is uncertain", notes(hotline))
     assert "entry_all_inlined" not in counted and not lines(hotline, "entry_overlapping")
 
@@ -296,6 +313,33 @@ def test_too_many_matches_are_listed_with_the_limit_and_nothing_runs(hotline):
         r"\d+ functions match, and the limit is 1000; libc\S+ has \w+, ", result.stderr
     )
     assert not Path("ran").exists() and hotline.json("list")["rows"] == []
+
+
+def test_a_user_counts_nothing_once_the_target_is_out_of_reach(service):
+    service.start_daemon()
+    alice = service.user(ALICE)
+    os.chown(shutil.copy("busy", "privileged"), BOB, BOB)
+    os.chmod("privileged", 0o4755)
+
+    for change in ["undumpable"], ["exec", "./privileged"]:
+        alice.run("record", "--count", "^(clock|\\w+_work)$", "--", "./busy", 0, 0, *change, 200)
+        assert calls(alice, "--module", "busy") == {"open_work": 2, "secret_work": 0}
+        assert calls(alice)["clock"] == 4 and not calls(alice, "--module", "privileged")
+
+
+def test_fortran_is_counted_by_the_names_in_its_source(hotline):
+    hotline.run(
+        "record",
+        "--count-lines",
+        "^(halve|sums::add)$",
+        "--",
+        compile_program("counts/sums.f90", "-O0"),
+    )
+    assert calls(hotline) == {"halve": 10, "sums::add": 1023}
+
+    hotline.run("import", run_with_coverage("counts/sums.f90"))
+    assert calls(hotline).items() >= {"halve": 10, "sums::add": 1023}.items()
+    assert not [name for name in calls(hotline) if "_MOD_" in name or name.endswith("e_")]
 
 
 def test_a_pattern_that_matches_nothing_is_noted(hotline):

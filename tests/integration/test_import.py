@@ -80,6 +80,27 @@ def test_an_optimised_gmon_is_marked_where_it_misses_inlined_calls(hotline):
     assert "entry_half_inlined cover only out-of-line calls" in notes(hotline)
 
 
+def test_gmon_of_a_program_with_threads_gets_a_warning(hotline):
+    source = WORKLOADS / "ray/ray.c"
+    program = compile_program(source, "-fopenmp")
+    hotline.run("record", "--", program, 500, env={"OMP_NUM_THREADS": "2"})
+    hotline.run("import", "gmon.out", "--binary", run_with_gprof(source, 4))
+    assert "gmon.out loses calls" in notes(hotline)
+
+
+def test_other_commands_take_a_session_with_imported_counts(hotline, ray):
+    before = hotline.stacks(), hotline.json("annotate", "nearest", "--asm")["rows"]
+    hotline.run("import", run_with_coverage(ray, SIZE))
+    counted = calls(hotline)
+    hotline.run("symbolize")
+
+    assert (hotline.stacks(), hotline.json("annotate", "nearest", "--asm")["rows"]) == before
+    assert calls(hotline) == counted
+    assert not [row for row in hotline.json("diff", 1, 1)["rows"] if row["significant"]]
+    for name in "pprof", "dot", "flamegraph":
+        hotline.run("export", "--format", name, "-o", "out")
+
+
 def test_importing_again_in_any_form_doubles_nothing(hotline, ray):
     data = run_with_coverage(ray, SIZE)
     expected = gcov_calls(gcov(data))
