@@ -210,10 +210,10 @@ uint64_t address_loads_next(struct address_loads *loads, const struct instructio
                 return instruction->address + distance;
         if ((word & 0x9f000000) == 0x90000000) /* adrp */
                 loads->pages[word & 31] =
-                        (instruction->address & ~UINT64_C(0xfff)) + (uint64_t)distance * 4096;
+                        (instruction->address & ~UINT64_C(0xfff)) + (uint64_t)distance * 4096 + 1;
 
         uint64_t page = loads->pages[word >> 5 & 31];
-        return (word & 0xffc00000) == 0x91000000 && page ? page + (word >> 10 & 0xfff)
+        return (word & 0xffc00000) == 0x91000000 && page ? page - 1 + (word >> 10 & 0xfff)
                                                          : 0; /* add */
 }
 

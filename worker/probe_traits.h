@@ -31,7 +31,7 @@ struct probe_traits probe_traits_of(const struct instruction *instruction, const
 
 /* Follows the addresses that code puts together. Zero it at the start of a function. */
 struct address_loads {
-        uint64_t pages[32];
+        uint64_t pages[32]; /* by register, plus one */
 };
 
 /* The address that the instruction leaves in a register, or 0. */
