@@ -49,7 +49,9 @@ static uint64_t distance(const struct path_change *change)
 static int compare_changes(const void *left, const void *right)
 {
         const struct path_change *a = left, *b = right;
-        return COMPARE(distance(b), distance(a)) ?: COMPARE(b->ns[AFTER], a->ns[AFTER]) ?: strcmp(a->function, b->function);
+        int order = COMPARE(distance(b), distance(a)) ?: COMPARE(b->ns[AFTER], a->ns[AFTER]);
+
+        return order ?: strcmp(a->function, b->function);
 }
 
 int path_diff_new(const struct profile *const profiles[SIDE_COUNT], struct path_diff **out,

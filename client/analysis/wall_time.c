@@ -111,7 +111,9 @@ static int add_stand_ins(struct session *session)
         struct binary_row binary = scheduler;
 
         binary.id = session->binaries.count;
-        int r = vector_push(&session->binaries, binary) ?: vector_push(&session->module_of_binary, session->modules.count) ?: vector_push(&session->modules, (struct module){ scheduler.name, &scheduler, 1 });
+        int r = vector_push(&session->binaries, binary);
+        r = r ?: vector_push(&session->module_of_binary, session->modules.count);
+        r = r ?: vector_push(&session->modules, (struct module){ scheduler.name, &scheduler, 1 });
 
         for (size_t i = 0; i < STAND_IN_COUNT && r == 0; i++) {
                 uint32_t function_id = session->functions.count, frame_id = session->frames.count;

@@ -235,11 +235,11 @@ int export_trace(const struct profile *profile, FILE *file, struct error *err)
         struct tracer tracer = { &threads.timeline, &slices, file };
 
         int r = threads_analyse(profile->on_cpu, NULL, &threads, err);
-        if (r == 0)
-                r = slices_cut(&threads, MOST_SLICES, &slices)
-                            ?: caption_build(profile->on_cpu, &caption);
         if (r < 0)
                 return r;
+        if (slices_cut(&threads, MOST_SLICES, &slices) < 0 ||
+            caption_build(profile->on_cpu, &caption) < 0)
+                return error_no_memory(err);
 
         fputs("{\"displayTimeUnit\":\"ms\",\"traceEvents\":[", file);
         write_summary(&tracer, &threads, &caption);

@@ -175,10 +175,12 @@ int schedule_data_add(const struct profile *profile, json_t *data, struct error 
                                                                               : 0;
 
         int r = threads_analyse(profile->on_cpu, NULL, &threads, err);
-        if (r == 0)
-                r = slices_cut(&threads, MOST_SLICES, &slices) ?: vector_extend_to(&packer.row_of_strand, timeline->strands.count) ?: vector_extend_to(&packer.name_of_function, profile->session->functions.count);
         if (r < 0)
                 return r;
+        if (slices_cut(&threads, MOST_SLICES, &slices) < 0 ||
+            vector_extend_to(&packer.row_of_strand, timeline->strands.count) < 0 ||
+            vector_extend_to(&packer.name_of_function, profile->session->functions.count) < 0)
+                return error_no_memory(err);
 
         for (size_t i = 0; i < timeline->order.count; i++)
                 packer.row_of_strand.items[timeline->order.items[i]] = i + 1;

@@ -75,6 +75,8 @@ def test_pprof_reads_waiting_time_as_its_default_measure(client, hand_over):
     top = pprof("wait.pb.gz", "-top", "-unit=ms")
 
     assert "Type: wait" in top and "of 7500ms total" in top
+    client.run("export", *WALL, "-o", "wall.pb.gz")
+    assert "of 12500ms total" in pprof("wall.pb.gz", "-top", "-unit=ms")
 
 
 def test_folded_stacks_count_microseconds_however_short_the_waits(client):

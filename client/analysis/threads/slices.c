@@ -243,7 +243,11 @@ int slices_cut(const struct threads *threads, size_t most, struct slices *out)
         const struct timeline *timeline = &threads->timeline;
         _cleanup_(cutter_free) struct cutter cutter = { timeline, out, most };
 
-        int r = vector_extend_to(&out->rows, timeline->order.count) ?: vector_extend_to(&out->stories, 1) ?: vector_extend_to(&cutter.samples_of_function, timeline->profile->session->functions.count);
+        int r = vector_extend_to(&out->rows, timeline->order.count)
+                        ?: vector_extend_to(&out->stories, 1);
+        r = r
+                    ?: vector_extend_to(&cutter.samples_of_function,
+                                        timeline->profile->session->functions.count);
         while (r == 0 && (r = cut_all(&cutter, &threads->path)) == -E2BIG) {
                 out->grain_ns = MAX(2 * out->grain_ns, FINEST_GRAIN_NS);
                 cutter.room = MAX(most, 4 * out->rows.count + 4);

@@ -36,7 +36,9 @@ function makeVerdicts({ summary, rows, names, grainNs }) {
     .map(({ row, isShared, name, state, ns }) => ({
       ns,
       state,
-      label: `${names[name] || (row ? "[not sampled]" : "[left out]")}${state ? ` (${STATES[state]})` : ""}`,
+      label:
+        (names[name] || (row ? "[not sampled]" : "[left out]")) +
+        (state ? ` (${STATES[state]})` : ""),
       aside: isShared ? "several threads" : row ? rows[row].label : "another thread",
     }))
     .concat({ ns: times[RUNNABLE], state: RUNNABLE, label: "waiting for a CPU", aside: "" })

@@ -202,7 +202,7 @@ export class ScheduleChart {
 
       pen.globalAlpha = strength;
       this.box(STATES[state[slice]], left, top, right - left, height);
-      if (right - left < 36 || height < 12) return;
+      if (right - left < (state[slice] === RUNNABLE ? 64 : 36)) return;
       const owner = !row && threadOf[slice] ? `${schedule.rows[threadOf[slice]].label}: ` : "";
       const title = schedule.title(slice);
       const fits = pen.measureText(owner + title).width < right - left - 10;

@@ -12,7 +12,8 @@ import { unpack, unpackIds, unpackSteps } from "./unpack.js";
  * @property {number} first Its slices run from this one up to `end`, in order and without gaps.
  * @property {number} end
  *
- * @typedef {Record<"kind" | "object" | "site" | "stack" | "outsider" | "wakerSite", string | null>} Story
+ * @typedef {"kind" | "object" | "site" | "stack" | "outsider" | "wakerSite"} StoryKey
+ * @typedef {Record<StoryKey, string | null>} Story What is said of the waits that are alike.
  *
  * @typedef {object} ScheduleSummary
  * @property {string[]} findings
