@@ -80,11 +80,12 @@ struct probe_traits probe_traits_of(const struct instruction *instruction, const
         else if (instruction->kind == INSTRUCTION_CONDITIONAL)
                 traits.cost = COST_REFUSED;
 
-        const char *reserved = text_after(text, "sub rsp, 0x");
+        bool reserves = text_after(text, "sub rsp, 0x");
+        uint64_t reserved = reserves ? strtoull(text + strlen("sub rsp, "), NULL, 16) : 0;
         if (text_after(text, "push r"))
                 traits.stack_growth = sizeof(uint64_t);
-        else if (reserved && strlen(reserved) < 8)
-                traits.stack_growth = strtoul(reserved, NULL, 16);
+        else if (reserves && reserved <= INT32_MAX)
+                traits.stack_growth = reserved;
         else
                 traits.hides_return = text_after(text, "push") || text_after(text, "pop") ||
                                       text_after(text, "leave") || text_after(text, "enter") ||

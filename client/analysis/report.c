@@ -127,7 +127,8 @@ static int add_counted_functions(const struct profile *profile, const u32_vector
                 has_row.items[report_function_of(session, BY_FUNCTION, row)] = true;
         for (uint32_t id = 1; id < session->functions.count; id++) {
                 uint32_t location = counted_function(profile, id)->location;
-                if (!has_row.items[id] && counted_is_listed(profile, id) &&
+                if (!has_row.items[id] && location < places->count &&
+                    counted_is_listed(profile, id) &&
                     vector_push(rows, (struct tally_row){ places->items[location],
                                                           .location = location }) < 0)
                         return -ENOMEM;

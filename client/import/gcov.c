@@ -111,7 +111,8 @@ static int take_line(struct document *document, uint32_t file, const json_t *obj
         if (!number_at(object, "line_number", UINT32_MAX, &line) ||
             !number_at(object, "count", INT64_MAX, &count.count))
                 return -EBADMSG;
-        if (!symbol || !interner_find(&document->symbols, symbol, strlen(symbol), &number))
+        if (!symbol || !document->functions.count ||
+            !interner_find(&document->symbols, symbol, strlen(symbol), &number))
                 return 0;
 
         count.key.function = document->functions.items[number];

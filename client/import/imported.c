@@ -93,7 +93,7 @@ int imported_add_function(struct imported *imported, struct imported_function fu
 
 int imported_add_count(struct imported *imported, struct imported_count count)
 {
-        uint32_t index;
+        uint32_t index = 0;
         int r = vector_reserve(&imported->counts, 1)
                         ?: interner_add(&imported->count_keys, &count.key, sizeof(count.key),
                                         &index);

@@ -62,7 +62,7 @@ static int take_entry(void *opaque, const struct call_key *key, const struct cal
 {
         struct reading *reading = opaque;
         bool is_final = !hashmap_get(reading->context->probed_pids, key->pid);
-        uint32_t edge, index;
+        uint32_t edge = 0, index;
 
         int r = find_edge(reading, key, count->first_ns, &edge);
         if (r <= 0)
