@@ -101,9 +101,13 @@ int on_sample(struct bpf_perf_event_data *context)
         struct task_mark *mark = process_mark(task);
         if (!control.enabled || (mark ? mark->waits_for_exec : !settings.system_wide))
                 return 0;
-        if (is_off_limits(mark, task) ||
-            (settings.cgroup_only && bpf_current_task_under_cgroup(&cgroup, 0) != 1))
+        if (settings.cgroup_only && bpf_current_task_under_cgroup(&cgroup, 0) != 1)
                 return 0;
+        if (is_off_limits(mark, task)) {
+                /* Every exec passes through a moment of that. */
+                state->withheld += !BPF_CORE_READ_BITFIELD_PROBED(task, in_execve);
+                return 0;
+        }
 
         /* PID 0 is the idle task, or a process outside the recorder's namespace. */
         __u64 ids = current_ids(task);

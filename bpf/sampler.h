@@ -56,10 +56,11 @@ struct cpu_state {
         __u64 busy;           /* non-zero while a sample is being taken */
         __u64 busy_switching; /* the same for the stack of a thread that waits or wakes */
         __u64 lost_steps;
+        __u64 withheld; /* overflows in a target that had gone out of its owner's sight */
         __u64 overflows[SAMPLER_MAX_EVENTS]; /* of any task */
         __u64 taken[SAMPLER_MAX_EVENTS];     /* of targets, with the lost ones */
         __u64 lost[SAMPLER_MAX_EVENTS];
-        __u64 padding[5]; /* to whole cache lines */
+        __u64 padding[4]; /* to whole cache lines */
 };
 
 enum user_stack_kind {

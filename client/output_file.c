@@ -125,7 +125,20 @@ static int publish(struct output_file *output)
                 return negative_errno();
 
         free(take_pointer(output->temporary));
+
+        /* The caller may now remove the only other copy. */
+        _cleanup_free_ char *folder = folder_of(output->path);
+        _cleanup_close_ int folder_fd =
+                folder ? open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+        if (folder_fd >= 0)
+                fsync(folder_fd);
         return 0;
+}
+
+void output_file_make_private(const struct output_file *output)
+{
+        if (output->path && access(output->path, F_OK) < 0)
+                fchmod(fileno(output->stream), 0600);
 }
 
 int output_file_commit(struct output_file *output, struct error *err)

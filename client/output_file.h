@@ -14,6 +14,9 @@ struct output_file {
 /* Fails now for a path that cannot be written, and leaves any file that is there alone. */
 int output_file_open(struct output_file *output, const char *path, struct error *err);
 
+/* If the file is new, only its owner will be able to read it. */
+void output_file_make_private(const struct output_file *output);
+
 int output_file_commit(struct output_file *output, struct error *err);
 
 /* Drops the file unless it was committed. A zeroed one is fine. */

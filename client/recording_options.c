@@ -238,6 +238,10 @@ int recording_options_deliver(struct recording_options *options, sd_bus *bus, ui
 {
         struct output_file *output = &options->output;
 
+        /* Only what shows other people's processes is kept from them. */
+        if (record_request_mode(&options->request) >= RECORD_CGROUP)
+                output_file_make_private(output);
+
         int r = output_file_copy(output, path, err) ?: output_file_commit(output, err);
         if (r == 0)
                 unlink(path);

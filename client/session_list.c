@@ -35,8 +35,9 @@ int session_list_read(struct session_list *list, struct error *err)
         if (r < 0)
                 return r;
 
-        r = caller == 0 ? file_list_numbers(list->root.text, "", &owners)
-                        : vector_push(&owners, caller);
+        r = caller == 0 || (list->is_everyones && geteuid() == 0)
+                    ? file_list_numbers(list->root.text, "", &owners)
+                    : vector_push(&owners, caller);
         if (r < 0)
                 return error_system(err, r, "cannot list %s", list->root.text);
 
@@ -101,19 +102,27 @@ static const struct listed_session *find_entry(const struct session_list *list,
         if (reference && parse_unsigned(reference, UINT32_MAX, &id) < 0)
                 return find_name(list, reference, true) ?: find_name(list, reference, false);
 
+        /* A user can give a file of theirs any id, but cannot make it live, or the caller's. */
+        const struct listed_session *found = NULL;
         for (size_t i = list->entries.count; i-- > 0;) {
                 const struct listed_session *entry = &list->entries.items[i];
-                if (reference ? entry->id == id
-                              : entry->owner == caller_get().uid && is_ready(list, entry))
+                bool is_own = entry->owner == caller_get().uid;
+
+                if (reference ? entry->id == id && entry->area == STORE_LIVE
+                              : is_own && is_ready(list, entry))
                         return entry;
+                if (reference && entry->id == id && (!found || is_own))
+                        found = entry;
         }
-        return NULL;
+        return found;
 }
 
 int session_find_path(const char *reference, struct store_path *out, bool *is_in_store,
                       struct error *err)
 {
-        _cleanup_(session_list_free) struct session_list list = { 0 };
+        _cleanup_(session_list_free) struct session_list list = {
+                .is_everyones = reference && !reference[strspn(reference, "0123456789")]
+        };
         bool is_path = reference && strchr(reference, '/');
 
         int r = is_path ? 0 : session_list_read(&list, err);

@@ -11,11 +11,12 @@ struct listed_session {
 };
 
 struct session_list {
+        bool is_everyones; /* for root, also under sudo */
         struct store_path root;
         VECTOR(struct listed_session) entries; /* oldest first */
 };
 
-/* `list` starts zeroed. */
+/* `list` starts zeroed, but for its first field. */
 int session_list_read(struct session_list *list, struct error *err);
 void session_list_free(struct session_list *list);
 

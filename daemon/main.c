@@ -12,6 +12,7 @@
 #include "daemon/retention.h"
 #include "daemon/session_files.h"
 #include "lib/base/file.h"
+#include "lib/base/parse.h"
 #include "lib/base/spawn.h"
 #include "lib/base/text.h"
 
@@ -70,13 +71,16 @@ static int run_on_demand(const struct store_path *store, struct error *err)
         return serve(store, true, err);
 }
 
+/* The settings are those that the daemon last loaded, and not what their file holds by now. */
 static int run_retention(const struct store_path *store, struct error *err)
 {
-        struct settings settings;
+        uint64_t age_s, size_bytes;
 
-        return settings_load(&settings, err)
-                       ?: retention_apply(store, settings.retention.age_s,
-                                          settings.retention.size_bytes, err);
+        if (parse_unsigned(getenv(RETENTION_AGE_VARIABLE) ?: "", UINT64_MAX, &age_s) < 0 ||
+            parse_unsigned(getenv(RETENTION_SIZE_VARIABLE) ?: "", UINT64_MAX, &size_bytes) < 0)
+                return error_set(err, -EINVAL,
+                                 "--expire is started by the daemon, and not by hand");
+        return retention_apply(store, age_s, size_bytes, err);
 }
 
 static int check_settings(_unused_ const struct store_path *store, struct error *err)

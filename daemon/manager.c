@@ -7,6 +7,7 @@
 #include "daemon/journal.h"
 #include "daemon/policy.h"
 #include "daemon/recording.h"
+#include "daemon/retention.h"
 
 #define IDLE_EXIT_US UINT64_C(10000000)
 #define ACCEPT_REST_US UINT64_C(1000000)
@@ -48,10 +49,21 @@ static void update_status(struct manager *manager)
         update_idleness(manager);
 }
 
+static int pass_on(const char *variable, uint64_t value)
+{
+        char text[24];
+
+        snprintf(text, sizeof(text), "%llu", (unsigned long long)value);
+        return setenv(variable, text, true);
+}
+
 static void request_retention(struct manager *manager)
 {
         const struct settings *settings = &manager->settings;
 
+        if (pass_on(RETENTION_AGE_VARIABLE, settings->retention.age_s) < 0 ||
+            pass_on(RETENTION_SIZE_VARIABLE, settings->retention.size_bytes) < 0)
+                return;
         if (settings->retention.age_s == UNLIMITED && settings->retention.size_bytes == UNLIMITED)
                 return;
         if (!manager->is_stopping)

@@ -43,7 +43,7 @@ static bool share_disk(struct service *service)
         uint64_t used = store_usage(service->store, service->request.owner,
                                     service->recorder ? recorder_session_id(service->recorder) : 0);
         service->request.most_bytes = used < service->disk_limit ? service->disk_limit - used : 1;
-        service->next_disk_check_ns = start_ns + MAX(NS_PER_S, 1000 * (now_ns() - start_ns));
+        service->next_disk_check_ns = start_ns + NS_PER_S + 10 * (now_ns() - start_ns);
         return used < service->disk_limit;
 }
 

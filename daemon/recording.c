@@ -13,6 +13,10 @@ enum {
         MOST_WAITING_CALLS = 64
 };
 
+enum {
+        MOVE_PATIENCE_US = 5 * 1000 * 1000
+};
+
 DEFINE_CLEANUP(struct recording *, recording_free)
 
 void recording_free(struct recording *recording)
@@ -25,6 +29,7 @@ void recording_free(struct recording *recording)
         vector_free(&recording->passed_calls);
         sd_bus_message_unref(recording->first_call);
         sd_event_source_disable_unref(recording->process);
+        sd_event_source_disable_unref(recording->patience);
         sd_bus_close_unref(recording->bus);
         free(recording->name);
         free(recording->mode);
@@ -42,11 +47,29 @@ static void tell_recorder(const struct recording *recording, const char *verb)
                                          CONTROL_INTERFACE, verb, NULL, NULL, "");
 }
 
+static void settle(struct recording *recording);
+
+/* The client that was to move the file may be stopped, and must not hold anyone up. */
+static int on_patience_over(_unused_ sd_event_source *timer, _unused_ uint64_t time_us,
+                            void *context)
+{
+        struct recording *recording = context;
+
+        recording->client_moves_file = false;
+        settle(recording);
+        return 0;
+}
+
 /* Answers whoever waits, and lets the recording go once nothing more can happen to it. */
 static void settle(struct recording *recording)
 {
-        if (!recording_is_over(recording))
+        if (!recording_is_over(recording)) {
+                if (recording->has_finished && !recording->patience)
+                        sd_event_add_time_relative(recording->manager->event, &recording->patience,
+                                                   CLOCK_MONOTONIC, MOVE_PATIENCE_US, 0,
+                                                   on_patience_over, recording);
                 return;
+        }
 
         vector_foreach(call, &recording->stop_calls) {
                 sd_bus_reply_method_return(*call, "ss", recording->path ?: "",

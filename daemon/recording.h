@@ -24,7 +24,8 @@ struct recording {
         VECTOR(sd_bus_message *) stop_calls;
         VECTOR(sd_bus_message *) passed_calls; /* that the recorder has yet to answer */
 
-        bool awaits_recovery; /* its recorder has died */
+        sd_event_source *patience; /* with a client that is to move the file */
+        bool awaits_recovery;      /* its recorder has died */
         bool has_finished;
         char *path;
         char *problem;

@@ -3,6 +3,10 @@
 
 #include "lib/store/layout.h"
 
+/* How the daemon passes its settings to `hotlined --expire`. */
+#define RETENTION_AGE_VARIABLE "HOTLINE_RETENTION_AGE_S"
+#define RETENTION_SIZE_VARIABLE "HOTLINE_RETENTION_BYTES"
+
 /* The bytes that a user's sessions take, finished and live, leaving out the live one `except_id`.
  */
 uint64_t store_usage(const struct store_path *root, uid_t owner, uint32_t except_id);

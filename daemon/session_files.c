@@ -206,7 +206,8 @@ static int hand_over(const struct live_session *session, const char *path)
         bool failed = fd < 0 || fchmod(fd, 0644) < 0 || fsync(fd) < 0 ||
                       renameat(AT_FDCWD, path, folder_fd,
                                text_basename(finished_path(session).text)) < 0 ||
-                      fchown(fd, session->owner, session->owner_group) < 0 || fchmod(fd, 0600) < 0;
+                      fchown(fd, session->owner, session->owner_group) < 0 ||
+                      fchmod(fd, 0600) < 0 || (fsync(folder_fd) < 0 && errno != EINVAL);
         return failed ? negative_errno() : 0;
 }
 

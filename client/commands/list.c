@@ -70,7 +70,8 @@ static void add_session(struct table_data *table, const struct session_list *lis
 
 static int run_list(const struct arguments *arguments, struct error *err)
 {
-        _cleanup_(session_list_free) struct session_list list = { 0 };
+        _cleanup_(session_list_free) struct session_list list = { .is_everyones = arguments_get(
+                                                                          arguments, "all") };
         _cleanup_(table_free) struct table_data table = { 0 };
         enum output_format format;
 
@@ -95,10 +96,15 @@ static int run_list(const struct arguments *arguments, struct error *err)
         return table_write_text(&table, &terminal);
 }
 
+static const struct option_spec options[] = {
+        { "all", 'a', NULL, "under sudo, everyone's sessions and not only yours" },
+        { 0 },
+};
+
 const struct command list_command = {
         .name = "list",
         .summary = "Show your sessions, oldest first",
         .details = "Examples:\n  hotline list\n  hotline list --format json\n",
-        .options = { format_options },
+        .options = { options, format_options },
         .run = run_list,
 };

@@ -94,6 +94,15 @@ static void write_selection(const struct profile *profile, const struct terminal
 {
         const struct trust *trust = &profile->trust;
 
+        uint64_t bucket_ns = MAX(profile->session->row.bucket_ns, 1),
+                 until_ns = profile->filter->until_ns;
+        if (profile->filter->from_ns % bucket_ns ||
+            (until_ns != UINT64_MAX && until_ns % bucket_ns))
+                terminal_line(terminal, STYLE_PLAIN,
+                              "samples are kept in steps of %s, so both ends of the range were "
+                              "rounded up to one",
+                              format_seconds((double)bucket_ns / NS_PER_S).text);
+
         if (trust->samples == 0) {
                 terminal_line(terminal, STYLE_PLAIN, "no samples%s",
                               session_is_live(profile->session)

@@ -51,7 +51,8 @@ static void draw_heading(struct pen *pen, const struct browser *browser)
         char load[48] = "", matching[64] = "";
 
         if (isfinite(cpus))
-                snprintf(load, sizeof(load), ", %.2f CPUs", cpus);
+                snprintf(load, sizeof(load), ", %.2f %s", cpus,
+                         profile->time_kind == TIME_CPU ? "CPUs" : "threads");
         put(pen, STYLE_BOLD, true, " %s: %s, %s %s, %s samples of %s%s", session->row.target,
             state_of(browser),
             browser->shows_recent ? "last"

@@ -250,6 +250,14 @@ void capture_read_totals(const struct capture *capture, struct capture_totals *o
 
         struct cpu_state seen = sampler_totals(capture->sampler);
         out->lost_steps = seen.lost_steps;
+
+        /* The counters go on counting what the owner may no longer see. */
+        if (seen.withheld) {
+                memset(&out->exact, 0xff, sizeof(out->exact));
+                notes_add(&capture->plan->notes,
+                          "a target ran a setuid program or stopped being dumpable, and only root "
+                          "may record it from then on");
+        }
         for (uint32_t event = 0; event < capture->plan->events.count; event++) {
                 out->lost[event] = seen.lost[event];
                 out->skipped[event] = count_skipped(capture, &seen, event);

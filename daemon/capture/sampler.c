@@ -261,8 +261,10 @@ struct cpu_state sampler_totals(const struct sampler *sampler)
 {
         struct cpu_state total = { 0 };
 
-        for (size_t cpu = 0; cpu < sampler->possible_cpus; cpu++)
+        for (size_t cpu = 0; cpu < sampler->possible_cpus; cpu++) {
                 total.lost_steps += sampler->cpu_states[cpu].lost_steps;
+                total.withheld += sampler->cpu_states[cpu].withheld;
+        }
         for (size_t cpu = 0; cpu < sampler->possible_cpus; cpu++)
                 for (size_t event = 0; event < SAMPLER_MAX_EVENTS; event++) {
                         total.overflows[event] += sampler->cpu_states[cpu].overflows[event];

@@ -183,7 +183,8 @@ static void store_thread(struct pipeline *pipeline, const struct process *proces
 static void update_process(struct pipeline *pipeline, struct process *process)
 {
         bool is_chosen = !pipeline->tracker.follows_everyone &&
-                         (pipeline->settings.is_privileged || process->arguments);
+                         (pipeline->settings.is_privileged ||
+                          (process->arguments && !process->is_plain_fork));
         if (process->heir || (!process->row_id && !is_chosen))
                 return;
 
@@ -413,7 +414,7 @@ static void note_survivors(struct pipeline *pipeline)
         size_t count = 0;
 
         vector_foreach(process, &pipeline->tracker.all) {
-                if ((*process)->end_ns != STILL_RUNNING)
+                if ((*process)->end_ns != STILL_RUNNING || !(*process)->row_id)
                         continue;
                 if ((*process)->pid == pipeline->launched_pid)
                         return;
@@ -429,8 +430,8 @@ static void note_survivors(struct pipeline *pipeline)
 
 int pipeline_finish(struct pipeline *pipeline, uint64_t time_ns)
 {
-        note_survivors(pipeline);
         store_rows(pipeline, time_ns);
+        note_survivors(pipeline);
 
         vector_foreach(process, &pipeline->tracker.all) {
                 int r = frames_leave_process(pipeline->frames, *process);

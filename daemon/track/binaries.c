@@ -175,11 +175,12 @@ static int open_through_proc(const struct change *map)
         return -ENOENT;
 }
 
-/* For a process that has already gone. A file that was written since the mapping is not its code.
+/* For a process that has already gone, with its rights: by now the path may lead anywhere. A file
+ * that was written since the mapping is not its code.
  */
 static int open_by_path(const struct change *map, const struct shared_view *view)
 {
-        _cleanup_close_ int fd = view ? file_view_open_privileged(&view->view, map->text) : -ENOENT;
+        _cleanup_close_ int fd = view ? file_view_open(&view->view, map->text) : -ENOENT;
         struct stat status;
 
         if (!is_mapped_file(fd, map) || fstat(fd, &status) < 0)

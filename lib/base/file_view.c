@@ -7,7 +7,7 @@
 
 #include "lib/base/file.h"
 
-int file_view_open_privileged(const struct file_view *view, const char *path)
+static int open_in_root(const struct file_view *view, const char *path)
 {
         struct open_how how = {
                 .flags = O_PATH | O_CLOEXEC,
@@ -21,7 +21,7 @@ int file_view_open_privileged(const struct file_view *view, const char *path)
 int file_view_open(const struct file_view *view, const char *path)
 {
         if (geteuid() != 0 || view->uid == 0)
-                return file_view_open_privileged(view, path);
+                return open_in_root(view, path);
 
         /* Root needs no supplementary groups, so ours are not worth saving. */
         if (setgroups(view->groups.count, view->groups.items) < 0)
@@ -31,7 +31,7 @@ int file_view_open(const struct file_view *view, const char *path)
 
         /* These calls report no failure. An invalid id reads the current one back. */
         bool switched = (uid_t)setfsuid(-1) == view->uid && (gid_t)setfsgid(-1) == view->gid;
-        int fd = switched ? file_view_open_privileged(view, path) : -EPERM;
+        int fd = switched ? open_in_root(view, path) : -EPERM;
 
         setfsuid(0);
         setfsgid(getegid());

@@ -17,6 +17,3 @@ struct file_view {
 /* Opens a regular file for reading. Returns the descriptor or a negative errno. The process
  * changes identity meanwhile, so it must have one thread. */
 int file_view_open(const struct file_view *view, const char *path);
-
-/* The same with our own rights, for a file whose identity the caller checks. */
-int file_view_open_privileged(const struct file_view *view, const char *path);

@@ -12,7 +12,7 @@ import pytest
 
 from support.programs import wait_for
 from support.raw_client import RawClient, method_call
-from support.service import ALICE, BOB, FOREVER
+from support.service import ALICE, BOB, FOREVER, children
 from support.service import service_fixture  # noqa: F401
 
 DAY = 86400
@@ -119,7 +119,10 @@ def test_retention_by_age_spares_named_live_and_unreadable_sessions(service, pro
 
     reload(service, "[retention]\nage = 30 days")
     wait_for(lambda: service.log.read_text().count("removed for its age") == 2)
+    # Until a reload, what the file says has no effect.
+    service.settings.write_text("[retention]\nage = 1 day")
     service.run("stop", 1)
+    wait_for(lambda: not children(service.daemon.pid))
     assert service.ids() == [1, 2, 3, 6, 7]
 
 

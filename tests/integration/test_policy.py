@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -192,8 +193,48 @@ def test_a_descriptor_must_be_what_its_mode_says(root, alice, processes, cgroup)
     assert root.ids() == []
 
 
+def test_a_waker_that_is_someone_elses_has_no_name(alice, processes):
+    reading, writing = os.pipe()
+    recording = alice.start(processes, "--threads", "cat", stdin=reading, stdout=subprocess.PIPE)
+    for _ in range(20):
+        os.write(writing, b"line\n")
+        recording.stdout.readline()
+    os.close(writing)
+    os.close(reading)
+    assert recording.wait() == 0
+
+    (pipe,) = [each for each in alice.json("threads")["objects"] if each["kind"] == "pipe"]
+    assert pipe["outside_wakers"] == ["another process"] and pipe["waker_stack"] is None
+    assert alice.json("sql", "SELECT max(pid) AS pid FROM outsiders")["rows"] == [{"pid": None}]
+
+
+def test_an_id_leads_root_to_the_live_session_also_under_sudo(root, alice, bob, processes):
+    bob.run("record", "true")
+    alice.run("start", "-p", alice.start_busy(processes, "ready", "wait").pid)
+    shutil.copy(root.store / f"{BOB}/1.hotline", root.store / f"{BOB}/2.hotline")
+
+    sudo = {"SUDO_UID": "4321"}
+    assert "no sessions" in root.run("list", env=sudo).stdout
+    assert "recording" in root.run("list", "--all", env=sudo).stdout
+    root.run("stop", 2, env=sudo)
+    assert alice.session()["state"] == "complete"
+
+
+def test_a_stopped_client_with_a_file_to_move_does_not_hold_up_stop(root, processes):
+    recording = root.start(processes, "-a", "-d", "1h", "-F", 1, "-o", "machine.hotline")
+    recording.send_signal(signal.SIGSTOP)
+    root.run("stop", timeout=60)
+    recording.send_signal(signal.SIGCONT)
+
+    assert recording.wait() == 0
+    assert Path("machine.hotline").stat().st_mode & 0o777 == 0o600
+
+
 def test_sampling_ends_when_the_target_stops_being_dumpable(alice):
-    alice.run("record", "--", "./busy", 200, "undumpable", 200)
+    summary = alice.run("record", "--", "./busy", 200, "undumpable", 200).stderr
+
+    assert "stopped being dumpable" in summary
+    assert (alice.session()["cpu_s"], alice.session()["lost"]) == (None, 0)
 
     assert samples(alice, "open_work") > 100
     assert samples(alice, "secret_work") == 0

@@ -85,8 +85,9 @@ def read_page_offsets(path):
             continue
         offsets = []
         while node := nodes[node][0]:
-            # Only the interrupted address, above the handler and its trampoline, is exact.
-            offsets.append((nodes[node][1] + (len(offsets) != 2)) % 4096)
+            # Only an interrupted address, above a signal's trampoline, is exact.
+            is_exact = len(offsets) >= 2 and offsets[-1] == offsets[1]
+            offsets.append((nodes[node][1] + (not is_exact)) % 4096)
         stacks[tuple(offsets[1:])] += count
     return stacks
 
