@@ -18,7 +18,7 @@ __attribute__((noipa)) void tick(void)
 
 static void repeat(void (*function)(void), long count)
 {
-        while (count-- > 0)
+        while (function && count-- > 0)
                 function();
 }
 

@@ -56,9 +56,9 @@ __attribute__((noipa)) void handler(int)
 int main()
 {
         std::signal(SIGUSR1, counted::handler);
-        std::vector<std::thread> threads;
-        for (int i = 0; i < 4; i++)
-                threads.emplace_back([] {
+        std::vector<std::thread> threads(4);
+        for (auto &thread : threads)
+                thread = std::thread([] {
                         for (int n = 0; n < 500; n++) {
                                 counted::catcher(n);
                                 counted::setter();
