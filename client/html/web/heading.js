@@ -29,7 +29,8 @@ export function drawHeading({ session, recording, events }) {
   byId("title").textContent = byId("title").title = target;
   byId("subtitle").textContent = facts.join(" · ");
   byId("trust").textContent = recording.trust;
-  byId("trust").classList.toggle("doubtful", session.lost > 0 || isCut || session.samples === 0);
+  const isDoubtful = session.lost > 0 || isCut || session.samples === 0;
+  byId("trust").classList.toggle("doubtful", isDoubtful || Number(session.slowdown) >= 1.1);
   byId("note-count").textContent = formatCount(noteCount, "note");
   byId("note-count").hidden = noteCount === 0;
 }

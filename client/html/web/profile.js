@@ -14,6 +14,7 @@ import { unpack, unpackIds, unpackSteps } from "./unpack.js";
  * @property {number} selected_samples
  * @property {number} lost
  * @property {number | null} complete_pct
+ * @property {number | null} slowdown By probes.
  * @property {string[]} events
  * @property {string[]} notes
  * @property {"cpu" | "wait" | "wall"} time_kind
