@@ -53,4 +53,9 @@ if get_option('tests')
   foreach name, logic : unit_tests
     executable(name, 'tests/unit' / name + '.c', dependencies: [logic, dependency('cmocka')])
   endforeach
+
+  # The benchmarks' own programs.
+  executable('floor', 'bench/floor.c', dependencies: dependency('libbpf'))
+  executable('replay', 'bench/replay.c', dependencies: daemon_dep)
+  executable('stopwatch', 'bench/stopwatch.c')
 endif

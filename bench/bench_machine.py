@@ -22,8 +22,10 @@ def share_of_machine(hotline: Hotline, processes: Processes) -> float:
         bpf_s = sampler_time_ns(hotline.daemon.pid) / 1e9
         recording.terminate()
         usage = os.wait4(recording.pid, 0)[2]
-    cpu_s = bpf_s + usage.ru_utime + usage.ru_stime + daemon_usage.cpu_s(hotline.daemon.pid) - before
-    return 100 * cpu_s / SECONDS / (os.cpu_count() or 1)
+    cpu_s = (
+        bpf_s + usage.ru_utime + usage.ru_stime + daemon_usage.cpu_s(hotline.daemon.pid) - before
+    )
+    return float(100 * cpu_s / SECONDS / (os.cpu_count() or 1))
 
 
 def lost_pct(hotline: Hotline) -> float:
@@ -38,8 +40,19 @@ def run(bench: Bench) -> Iterator[Figure]:
             ray = compile_program(WORKLOADS / "ray/ray.c")
             for _ in range(os.cpu_count() or 1):
                 processes.start(ray, 1000000)
-            yield Figure("97 Hz, all CPUs busy: share of the machine", [share_of_machine(hotline, processes)], "%", 0.5, f"over {SECONDS} s")
-            yield Figure("20 kHz, all CPUs busy: lost", [lost_pct(hotline) for _ in range(bench.repeats)], "%", 0.1)
+            yield Figure(
+                "97 Hz, all CPUs busy: share of the machine",
+                [share_of_machine(hotline, processes)],
+                "%",
+                0.5,
+                f"over {SECONDS} s",
+            )
+            yield Figure(
+                "20 kHz, all CPUs busy: lost",
+                [lost_pct(hotline) for _ in range(bench.repeats)],
+                "%",
+                0.1,
+            )
 
         subprocess.run(["sh", WORKLOADS / "build/generate.sh", "objects"], check=True)
         with daemon_usage.watching_memory(hotline.daemon.pid) as memory:
@@ -50,4 +63,10 @@ def run(bench: Bench) -> Iterator[Figure]:
 
         with daemon_usage.watching_memory(hotline.daemon.pid) as memory:
             hotline.run("record", "clang++", "-O2", "-c", ROOT / "bench/inlining.cc")
-        yield Figure("memory, recording clang with libLLVM", [max(memory)], "MB", 150, f"{hotline.session()['complete_pct']:.1f}% whole")
+        yield Figure(
+            "memory, recording clang with libLLVM",
+            [max(memory)],
+            "MB",
+            150,
+            f"{hotline.session()['complete_pct']:.1f}% whole",
+        )

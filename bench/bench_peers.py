@@ -22,7 +22,11 @@ from support.programs import compile_program
 
 PERF = ["perf", "record", "-q", "-F", "997", "-e", "cpu-clock", "-o", "perf.data"]
 PERF_REPORT = ["perf", "report", "--stdio", "--no-inline", "-i", "perf.data"]
-PERF_MODES = {"perf -g": ["-g"], "perf dwarf": ["--call-graph", "dwarf"], "perf dwarf -z": ["--call-graph", "dwarf", "-z"]}
+PERF_MODES = {
+    "perf -g": ["-g"],
+    "perf dwarf": ["--call-graph", "dwarf"],
+    "perf dwarf -z": ["--call-graph", "dwarf", "-z"],
+}
 BPFTRACE = "profile:hz:997 /pid != 0/ { @[comm, kstack, ustack] = count(); }"
 ROOTS = ("_start", "clone", "clone3", "_dl_start_user")
 
@@ -77,10 +81,24 @@ def profile_with_perf(bench: Bench, mode: str, work: list[Word]) -> Run:
 
 
 def perf_whole_pct() -> float:
-    command = ["perf", "script", "-F", "ip,sym", "--no-inline", "--max-stack", "1024", "-i", "perf.data"]
+    command = [
+        "perf",
+        "script",
+        "-F",
+        "ip,sym",
+        "--no-inline",
+        "--max-stack",
+        "1024",
+        "-i",
+        "perf.data",
+    ]
     text = subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
     stacks = [stack.split() for stack in text.split("\n\n") if stack.strip()]
-    return 100 * sum(stack[-1].lstrip("_") in (r.lstrip("_") for r in ROOTS) for stack in stacks) / max(len(stacks), 1)
+    return (
+        100
+        * sum(stack[-1].lstrip("_") in (r.lstrip("_") for r in ROOTS) for stack in stacks)
+        / max(len(stacks), 1)
+    )
 
 
 def inspect_hotline(bench: Bench, hotline: Hotline, work: list[Word]) -> tuple[float, float]:
@@ -88,7 +106,9 @@ def inspect_hotline(bench: Bench, hotline: Hotline, work: list[Word]) -> tuple[f
     linger = ["sh", "-c", '"$@" >/dev/null; echo; read line', "sh", *timed(bench, work)]
     pipe, null = subprocess.PIPE, subprocess.DEVNULL
     with statistics_enabled(), daemon_usage.watching_memory(hotline.daemon.pid) as memory:
-        with subprocess.Popen(hotline.command("record", *linger), stdin=pipe, stdout=pipe, stderr=null) as recording:
+        with subprocess.Popen(
+            hotline.command("record", *linger), stdin=pipe, stdout=pipe, stderr=null
+        ) as recording:
             assert recording.stdout
             recording.stdout.readline()
             bpf_s = sampler_time_ns(hotline.daemon.pid) / 1e9
@@ -101,7 +121,9 @@ def compare(bench: Bench, hotline: Hotline, name: str, work: list[Word]) -> Iter
     runs: dict[str, list[Run]] = {}
     whole: dict[str, float] = {}
     for repeat in range(bench.repeats):
-        runs.setdefault("floor", []).append(profile([bench.build / "floor", 997, *timed(bench, work)]))
+        runs.setdefault("floor", []).append(
+            profile([bench.build / "floor", 997, *timed(bench, work)])
+        )
         runs.setdefault("hotline", []).append(profile_with_hotline(bench, hotline, work))
         whole["hotline"] = hotline.session()["complete_pct"]
         for mode in PERF_MODES:
@@ -118,19 +140,37 @@ def compare(bench: Bench, hotline: Hotline, name: str, work: list[Word]) -> Iter
         return Figure(f"{name}: {what}, hotline / {peer}", [a / b for a, b in pairs], "x", target)
 
     for tool in list(runs)[1:]:
-        slowdown = [100 * (a / b - 1) for a, b in zip(values(tool, "work_cpu_s"), values("floor", "work_cpu_s"))]
+        slowdown = [
+            100 * (a / b - 1)
+            for a, b in zip(values(tool, "work_cpu_s"), values("floor", "work_cpu_s"))
+        ]
         median = {field: statistics.median(values(tool, field)) for field in vars(runs[tool][0])}
-        remark = "own CPU {own_cpu_s:.2f} s, starts in {start_s:.2f} s, reports in {report_s:.2f} s".format(**median)
+        remark = "own CPU {own_cpu_s:.2f} s, starts in {start_s:.2f} s, reports in {report_s:.2f} s".format(
+            **median
+        )
         if tool in whole:
             remark += f", {median['bytes'] / 1e6:.3g} MB, {whole[tool]:.1f}% whole"
-        yield Figure(f"{name}: {tool}, work's CPU time above the floor", slowdown, "%", None, remark)
+        yield Figure(
+            f"{name}: {tool}, work's CPU time above the floor", slowdown, "%", None, remark
+        )
 
     bpf_pct, memory_mb = inspect_hotline(bench, hotline, work)
     latency_target = max(0.2, statistics.median(values("perf dwarf", "report_s")) / 5)
     work_s = statistics.median(values("floor", "work_cpu_s"))
-    yield Figure(f"{name}: time in hotline's BPF", [bpf_pct], "%", 1.5 if name == "rboot" else 1, f"of {work_s:.1f} s")
+    yield Figure(
+        f"{name}: time in hotline's BPF",
+        [bpf_pct],
+        "%",
+        1.5 if name == "rboot" else 1,
+        f"of {work_s:.1f} s",
+    )
     yield ratio("own CPU", "own_cpu_s", "perf dwarf", 1 / 3)
-    yield Figure(f"{name}: from the end to hotline's report", values("hotline", "report_s"), "s", latency_target)
+    yield Figure(
+        f"{name}: from the end to hotline's report",
+        values("hotline", "report_s"),
+        "s",
+        latency_target,
+    )
     yield ratio("bytes", "bytes", "perf dwarf", 1 / 50)
     yield ratio("bytes", "bytes", "perf dwarf -z", 1)
     yield ratio("time to start", "start_s", "perf dwarf", 1)

@@ -31,12 +31,19 @@ def memory_mb(pid: int) -> float:
     for member in family(pid):
         with suppress(OSError):
             smaps = Path(f"/proc/{member}/smaps").read_text()
-            for head, size, pss in re.findall(r"^(\S+-.*)\nSize: +(\d+)(?s:.*?)^Pss: +(\d+)", smaps, re.M):
+            for head, size, pss in re.findall(
+                r"^(\S+-.*)\nSize: +(\d+)(?s:.*?)^Pss: +(\d+)", smaps, re.M
+            ):
                 if "bpf-map" not in head:
                     kilobytes += int(size if "perf_event" in head else pss)
             for descriptor in Path(f"/proc/{member}/fdinfo").iterdir():
                 with suppress(OSError):
-                    maps.update((n, int(b)) for b, n in re.findall(r"memlock:\s+(\d+)\nmap_id:\s+(\d+)", descriptor.read_text()))
+                    maps.update(
+                        (n, int(b))
+                        for b, n in re.findall(
+                            r"memlock:\s+(\d+)\nmap_id:\s+(\d+)", descriptor.read_text()
+                        )
+                    )
     return (1024 * kilobytes + sum(maps.values())) / 1e6
 
 

@@ -7,27 +7,34 @@
 #include <time.h>
 #include <unistd.h>
 
-static double now(void) {
- struct timespec time;
- clock_gettime(CLOCK_MONOTONIC, &time);
- return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+static double now(void)
+{
+        struct timespec time;
+        clock_gettime(CLOCK_MONOTONIC, &time);
+        return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
-static double seconds(struct timeval time) { return (double)time.tv_sec + (double)time.tv_usec / 1e6; }
+static double seconds(struct timeval time)
+{
+        return (double)time.tv_sec + (double)time.tv_usec / 1e6;
+}
 
-int main(int argc, char *argv[]) {
- double start = now();
- struct rusage usage;
- int status;
+int main(int argc, char *argv[])
+{
+        double start = now();
+        struct rusage usage;
+        int status;
 
- pid_t pid = argc > 2 ? fork() : -1;
- if (pid == 0) {
-  execvp(argv[2], argv + 2);
-  _exit(127);
- }
+        pid_t pid = argc > 2 ? fork() : -1;
+        if (pid == 0) {
+                execvp(argv[2], argv + 2);
+                _exit(127);
+        }
 
- FILE *file = pid > 0 && wait4(pid, &status, 0, &usage) == pid ? fopen(argv[1], "w") : NULL;
- if (!file) return 1;
- fprintf(file, "%f %f %f\n", start, now(), seconds(usage.ru_utime) + seconds(usage.ru_stime));
- return fclose(file) != 0 || status != 0;
+        FILE *file = pid > 0 && wait4(pid, &status, 0, &usage) == pid ? fopen(argv[1], "w") : NULL;
+        if (!file)
+                return 1;
+        fprintf(file, "%f %f %f\n", start, now(),
+                seconds(usage.ru_utime) + seconds(usage.ru_stime));
+        return fclose(file) != 0 || status != 0;
 }

@@ -62,7 +62,7 @@ static const struct key {
         size_t offset;
         size_t size;
         const struct quantity *quantity; /* NULL for text */
-        
+
 } keys[] = {
         { "access", "group", FIELD(group) },
         { "limits", "connections", FIELD(limits.connections), &count },
@@ -178,7 +178,7 @@ static int set_value(struct settings *settings, const struct key *key, const cha
         if (parse_quantity(value, key->quantity, field) < 0)
                 error_format(err, 0, "%s takes %s, and not '%s'", key->name,
                              key->quantity->description, value);
-        else if (*(uint64_t *)field == 0  )
+        else if (*(uint64_t *)field == 0)
                 error_format(err, 0, "%s must be above zero", key->name);
         else
                 return 0;

@@ -90,12 +90,12 @@ const uint8_t *elf_file_bytes(const struct elf_file *file, uint64_t offset, uint
 
 void elf_file_release_pages(const struct elf_file *file)
 {
-const size_t large = 4 << 20;
-size_t size = 0;
-char *mapping = file && !file->image ? elf_rawfile(file->elf, &size) : NULL;
+        const size_t large = 4 << 20;
+        size_t size = 0;
+        char *mapping = file && !file->image ? elf_rawfile(file->elf, &size) : NULL;
 
-if (mapping && size >= large)
-madvise(mapping, size, MADV_DONTNEED);
+        if (mapping && size >= large)
+                madvise(mapping, size, MADV_DONTNEED);
 }
 
 int elf_file_code_segments(const struct elf_file *file, segment_vector *segments)

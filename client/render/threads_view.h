@@ -5,7 +5,8 @@
 #include "client/render/table.h"
 
 /* `limit` is the most rows of each table, or 0 for all. */
-int threads_view_write_text(const struct threads *threads, size_t limit, const struct terminal *terminal);
+int threads_view_write_text(const struct threads *threads, size_t limit,
+                            const struct terminal *terminal);
 
 /* CSV has the threads alone. */
 int threads_view_write_data(const struct threads *threads, enum output_format format, FILE *file);

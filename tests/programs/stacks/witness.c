@@ -9,13 +9,22 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-enum { MOST_FRAMES = 1024 };
+enum {
+        MOST_FRAMES = 1024
+};
 
 static int log_fd;
 
-__attribute__((noipa)) static void witness_spin(void) { for (long i = 0; i < 3000000; i++) __asm__ volatile(""); }
+__attribute__((noipa)) static void witness_spin(void)
+{
+        for (long i = 0; i < 3000000; i++)
+                __asm__ volatile("");
+}
 
-static void arm(void) { setitimer(ITIMER_PROF, &(struct itimerval){ .it_value.tv_usec = 1 }, NULL); }
+static void arm(void)
+{
+        setitimer(ITIMER_PROF, &(struct itimerval){ .it_value.tv_usec = 1 }, NULL);
+}
 
 static void witness(int number)
 {
@@ -39,6 +48,7 @@ __attribute__((constructor)) static void start(void)
         snprintf(path, sizeof(path), "witnessed.%d", getpid());
         log_fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
         backtrace(&frame, 1); /* loads libgcc, which a handler must not do */
-        sigaction(SIGPROF, &(struct sigaction){ .sa_handler = witness, .sa_flags = SA_RESTART }, NULL);
+        sigaction(SIGPROF, &(struct sigaction){ .sa_handler = witness, .sa_flags = SA_RESTART },
+                  NULL);
         arm();
 }
