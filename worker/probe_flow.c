@@ -249,6 +249,7 @@ static int number_line(struct search *search, struct flow_step *step)
                 return -ENOMEM;
 
         step->line = index + 1;
+        search->flow->has_inlined_code |= scopes->count > 1;
         search->flow->line_count = search->lines.keys.count;
         return 0;
 }

@@ -38,6 +38,7 @@ struct flow {
         uint32_t entry; /* a block, or NO_BLOCK */
         uint32_t line_count;
 
+        bool has_inlined_code;
         bool is_compiled;      /* so no other function jumps into the middle of it */
         bool has_hidden_edges; /* blocks may be entered in ways that are not listed */
         bool is_uncertain; /* instructions overlap or are unknown: only the first can be believed */

@@ -320,6 +320,9 @@ static int plan_lines(struct planner *planner)
                 r = plan_line(planner, sorted.items + first, end - first);
         }
 
+        if (flow->has_inlined_code && !planner->out->problem)
+                planner->out->problem = "it is optimised, so a line's runs include those of loops "
+                                        "inlined there, and each visit to code moved from it";
         if (planner->out->lines.count < flow->line_count)
                 planner->out->problem = "some of its lines are not counted: the kernel cannot "
                                         "probe their instructions";

@@ -125,7 +125,7 @@ static void remark(struct planning *planning, const char *name, const char *prob
                 session_writer_note(planning->writer, "%.200s: %.200s", name, problem);
         else
                 session_writer_note(planning->writer,
-                                    "yet more of the functions that match are not counted in full");
+                                    "yet more of the functions that match have such limits");
 }
 
 static int accept_plan(struct planning *planning, struct probed_binary *probed, struct error *err)

@@ -140,6 +140,14 @@ def test_a_loop_of_optimised_code_has_its_true_count(hotline, compiler):
     assert lines(hotline, "nearest")[call + 1]["branches"][0]["executions"] == expected["hit_ball"]
 
 
+def test_lines_with_inlined_code_get_a_warning(hotline):
+    for level, is_warned in ("-O0", False), ("-O2", True):
+        hotline.run(
+            "record", "--count-lines", "^main$", "--", compile_program("counts/flow.c", level)
+        )
+        assert ("main: it is optimised" in notes(hotline)) == is_warned
+
+
 def test_calls_from_openmp_threads_are_exact(hotline):
     expected = gcov_calls(gcov(run_with_coverage(RAY, 24)))
     program = compile_program(RAY, "-O0", "-fopenmp")
