@@ -102,7 +102,7 @@ def perf_whole_pct() -> float:
 
 
 def inspect_hotline(bench: Bench, hotline: Hotline, work: list[Word]) -> tuple[float, float]:
-    """The time in BPF as a percentage of the work's, and the peak memory. Watching costs CPU time."""
+    """The time in BPF as a percentage of the work's, and the peak memory, in a run of its own."""
     linger = ["sh", "-c", '"$@" >/dev/null; echo; read line', "sh", *timed(bench, work)]
     pipe, null = subprocess.PIPE, subprocess.DEVNULL
     with statistics_enabled(), daemon_usage.watching_memory(hotline.daemon.pid) as memory:
@@ -145,9 +145,8 @@ def compare(bench: Bench, hotline: Hotline, name: str, work: list[Word]) -> Iter
             for a, b in zip(values(tool, "work_cpu_s"), values("floor", "work_cpu_s"))
         ]
         median = {field: statistics.median(values(tool, field)) for field in vars(runs[tool][0])}
-        remark = "own CPU {own_cpu_s:.2f} s, starts in {start_s:.2f} s, reports in {report_s:.2f} s".format(
-            **median
-        )
+        form = "own CPU {own_cpu_s:.2f} s, starts in {start_s:.2f} s, reports in {report_s:.2f} s"
+        remark = form.format(**median)
         if tool in whole:
             remark += f", {median['bytes'] / 1e6:.3g} MB, {whole[tool]:.1f}% whole"
         yield Figure(

@@ -54,7 +54,8 @@ def run(bench: Bench) -> Iterator[Figure]:
         row = hotline.json(
             "sql", "SELECT (SELECT max(id) FROM waits) AS waits, lost_switches FROM session"
         )["rows"][0]
-        remark = f"{max(memory):.0f} MB; {row['waits'] / seconds:,.0f} a second, {row['lost_switches']:,} events lost"
+        remark = f"{max(memory):.0f} MB; {row['waits'] / seconds:,.0f} a second"
+        remark += f", {row['lost_switches']:,} events lost"
         yield Figure(
             "a minute of switching: memory, whole / first tenth",
             [max(memory) / max(memory[: len(memory) // 10])],

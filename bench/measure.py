@@ -1,4 +1,4 @@
-"""What every benchmark uses. A benchmark is a bench_*.py with `run(bench)`, which yields figures."""
+"""What every benchmark uses. One is a bench_*.py with `run(bench)`, which yields figures."""
 
 import os
 import statistics

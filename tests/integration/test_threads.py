@@ -178,7 +178,8 @@ def test_each_kind_of_wait_has_its_object_its_line_and_its_waker(hotline, script
 
 def test_a_timer_is_not_blamed_on_the_task_that_it_interrupts(hotline):
     spin = compile_program("recording/spin.c")
-    script = f"{spin} 0.6 & dd if=/dev/zero of=/dev/null bs=1M count=8000 & for i in $(seq 20); do sleep 0.01; done; wait"
+    script = f"{spin} 0.6 & dd if=/dev/zero of=/dev/null bs=1M count=8000 &"
+    script += "for i in $(seq 20); do sleep 0.01; done; wait"
     view, _ = analyse(hotline, "taskset", "-c", min(os.sched_getaffinity(0)), "sh", "-c", script)
 
     sleeps = [each for each in view["objects"] if each["kind"] == "sleep"]
@@ -309,9 +310,8 @@ def test_without_the_option_nothing_watches_the_switch_and_the_view_says_so(hotl
 def test_crafted_waits_give_an_error_or_an_answer(hotline, scripted):
     hotline.run("record", "--threads", "-o", "waits.hotline", scripted, "contention")
     with closing(sqlite3.connect("waits.hotline", isolation_level=None)) as db:
-        db.execute(
-            "UPDATE waits SET waker_id = 1 + id % 3, waiting_ns = 0, runnable_ns = 0, start_ns = 5000000"
-        )
+        db.execute("UPDATE waits SET waker_id = 1 + id % 3, waiting_ns = 0, runnable_ns = 0")
+        db.execute("UPDATE waits SET start_ns = 5000000")
         assert hotline.json("threads", "-s", "waits.hotline")["critical_path"]["seconds"] > 0
         db.execute("UPDATE waits SET waiting_ns = 9223372036854775807")
         assert "damaged" in hotline.run("threads", "-s", "waits.hotline", status=1).stderr
@@ -322,7 +322,8 @@ def test_linux_6_1_follows_a_cgroup_and_a_disk(amd64_guest, scripted):
         mount -t cgroup2 none /sys/fs/cgroup || true
         mkdir /sys/fs/cgroup/job
         mkfifo go
-        sh -c 'echo $$ >/sys/fs/cgroup/job/cgroup.procs; read go <go; ./scripted kinds; md5sum /usr/bin/perl' &
+        sh -c 'echo $$ >/sys/fs/cgroup/job/cgroup.procs; read go <go
+               ./scripted kinds; md5sum /usr/bin/perl' &
         until grep -q . /sys/fs/cgroup/job/cgroup.procs; do sleep 0.1; done
         hotline start --threads --cgroup /job
         echo >go
