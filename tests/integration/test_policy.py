@@ -148,10 +148,11 @@ def test_the_machine_and_cgroups_need_the_group(root, alice, bob, processes, cgr
     os.chmod("busy.c", 0o600)
     his = bob.start_busy(processes, "ready", FOREVER)
     member = root.user(ALICE, GROUP)
-    for number, target in enumerate((["-a"], ["--cgroup", cgroup]), 1):
+    for target in (["-a"], ["--cgroup", cgroup]):
         member.run("record", *target, "-d", 1)
         assert samples(member, "open_work", "--process", his.pid) > 0
-        assert b"the hot line" not in session_bytes(root, ALICE, number)
+        lines = member.rows("--by", "line", "--process", his.pid, "--module", "busy")
+        assert lines[0]["line"] and not any(row["source"] for row in lines)
     assert "you may not record process" in member.refusal("record", "-p", his.pid)
 
 
