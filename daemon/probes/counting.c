@@ -56,8 +56,15 @@ static void drop_process(struct counting *counting, uint32_t pid)
 static bool is_owners(const struct counting *counting, const struct process *process)
 {
         const struct record_request *request = counting->planning.request;
-        return request->is_privileged ||
-               (process->view && process->view->view.uid == request->owner);
+        struct stat status;
+        char path[32];
+        if (request->is_privileged)
+                return true;
+
+        /* The file is the effective user's, or root's if the process is not dumpable. */
+        snprintf(path, sizeof(path), "/proc/%u/maps", process->pid);
+        return process->view && process->view->view.uid == request->owner &&
+               stat(path, &status) == 0 && status.st_uid == request->owner;
 }
 
 static const struct process *running_process(const struct counting *counting, uint32_t pid)

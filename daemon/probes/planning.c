@@ -116,7 +116,8 @@ static int refuse(const struct probed_binary *probed, uint64_t count, const char
                      listed < probed->plan.match_count ? ", ..." : "");
         return error_remedy(err, -E2BIG,
                             "Narrow the pattern, as in '^(parse|scan)$'. For a whole program, "
-                            "build it with --coverage and use `hotline import`.");
+                            "build it with --coverage and use `hotline import`. `probes` in "
+                            "hotlined.conf is an ordinary user's limit.");
 }
 
 static void remark(struct planning *planning, const char *name, const char *problem)
