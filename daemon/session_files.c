@@ -17,7 +17,7 @@ enum {
 };
 
 static const char *const companions[] = {
-        "-wal", "-shm", "-journal", SEALING_SUFFIX, SEALING_SUFFIX "-journal", RESERVE_SUFFIX
+        "-wal", "-shm", "-journal", SEALING_SUFFIX, (SEALING_SUFFIX "-journal"), RESERVE_SUFFIX
 };
 
 static struct store_path live_path(const struct live_session *session, const char *suffix)

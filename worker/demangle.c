@@ -67,6 +67,7 @@ static bool demangle_with_libiberty(const char *symbol, struct output *output)
 bool demangle(const char *symbol, char name[DEMANGLED_SIZE])
 {
         struct output output = { .text = name };
+        name[0] = '\0';
 
         bool looks_mangled = text_after(symbol, "_Z") || text_after(symbol, "_R");
         if (looks_mangled && strlen(symbol) <= LONGEST_SYMBOL &&

@@ -31,7 +31,7 @@ static int start(const struct arguments *arguments, int ready_fd, struct error *
 {
         _cleanup_(recording_options_free) struct recording_options options = { 0 };
         _cleanup_(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
-        uint32_t id;
+        uint32_t id = 0;
 
         int r = recording_options_read(&options, arguments, err);
         if (r == 0)

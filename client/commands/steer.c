@@ -77,7 +77,7 @@ static int steer(const struct arguments *arguments, const char *method, uint32_t
 
 static int run_pause(const struct arguments *arguments, struct error *err)
 {
-        uint32_t id;
+        uint32_t id = 0;
         int r = steer(arguments, "Pause", &id, NULL, err);
         if (r == 0)
                 fprintf(stderr, "hotline: session %u is paused\n", id);
@@ -86,7 +86,7 @@ static int run_pause(const struct arguments *arguments, struct error *err)
 
 static int run_resume(const struct arguments *arguments, struct error *err)
 {
-        uint32_t id;
+        uint32_t id = 0;
         int r = steer(arguments, "Resume", &id, NULL, err);
         if (r == 0)
                 fprintf(stderr, "hotline: session %u is recording\n", id);
@@ -96,8 +96,8 @@ static int run_resume(const struct arguments *arguments, struct error *err)
 static int run_stop(const struct arguments *arguments, struct error *err)
 {
         _cleanup_(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
-        const char *path, *problem;
-        uint32_t id;
+        const char *path = "", *problem = "";
+        uint32_t id = 0;
 
         int r = steer(arguments, "Stop", &id, &reply, err);
         if (r == 0)

@@ -13,7 +13,7 @@ static int run_threads(const struct arguments *arguments, struct error *err)
         _cleanup_(threads_free) struct threads threads = { 0 };
         const char *spin_text = arguments_get(arguments, "spin");
         enum output_format format;
-        uint64_t limit;
+        uint64_t limit = 0;
 
         int r = arguments_get_format(arguments, &format, err);
         if (r == 0)

@@ -63,7 +63,7 @@ static int push_function(struct folding *folding, uint32_t id)
 static int add_stack(struct folding *folding, const struct stack_cost *stack, const char *process)
 {
         const struct profile *profile = folding->profile;
-        uint32_t call = stack->leaf, index;
+        uint32_t call = stack->leaf, index = 0;
         int r = 0;
 
         folding->path.count = 0;

@@ -77,7 +77,7 @@ static struct cell draw_group(struct table_data *table, const struct timeline *t
         _cleanup_vector_ VECTOR(struct state_times) times = { 0 };
         char *text = arena_alloc(&table->arena, columns * strlen("█") + 1), *end = text;
         uint64_t from_ns = timeline->range.from_ns,
-                 column_ns = howmany(span_ns(timeline->range), columns);
+                 column_ns = span_ns(timeline->range) / columns + 1;
 
         table->has_failed |= !text || vector_extend_to(&times, columns) < 0;
         if (table->has_failed)

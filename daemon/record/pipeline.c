@@ -315,7 +315,7 @@ static int take_sample(void *context, const struct sample *sample)
                                   .event_id = sample->event + 1,
                                   .count = sample->count,
                                   .weight = sample->weight };
-        struct thread_reference thread;
+        struct thread_reference thread = { 0 };
         struct process *process;
 
         int r = find_process(pipeline, sample->pid, sample, &process);

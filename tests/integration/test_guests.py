@@ -21,12 +21,13 @@ def known_loop(arm64_guest, folder):
     return {"loop": folder / "loop"}
 
 
-@pytest.mark.parametrize("shift", [1, 3])
-def test_real_counters_give_the_loops_instructions_and_cpi(arm64_guest, known_loop, shift):
+# Sampling adds instructions of its own, so the slower guest takes fewer samples a second.
+@pytest.mark.parametrize("shift, rate", [(1, 2000), (3, 700)])
+def test_real_counters_give_the_loops_instructions_and_cpi(arm64_guest, known_loop, shift, rate):
     # QEMU's PMU drops an interrupt now and then, which hotline notes.
-    script = """
+    script = f"""
         for try in 1 2 3 4 5; do
-            hotline record -F 2000 -- ./loop
+            hotline record -F {rate} -- ./loop
             hotline info | grep -q 'stopped interrupting' || break
         done
         for by in function line module process; do

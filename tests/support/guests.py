@@ -1,5 +1,7 @@
 """QEMU guests with hotline on their PATH."""
 
+import fcntl
+
 from guest import Amd64Guest, Arm64Guest
 
 from .programs import ROOT
@@ -28,5 +30,8 @@ def amd64(build):
 def arm64():
     """Its `guest.compile()` builds the programs to profile."""
     guest = Arm64Guest()
-    guest.build(ROOT, ROOT / "build-arm64")
+    with open(ROOT / "meson.build") as lock:
+        # Tests that run side by side share the folder.
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        guest.build(ROOT, ROOT / "build-arm64")
     return GuestWithHotline(guest, ROOT / "build-arm64")

@@ -172,7 +172,7 @@ FRAME static void forks(void)
 {
         pid_t child = vfork();
         if (child == 0) {
-                spin();
+                spin(); /* NOLINT(clang-analyzer-unix.Vfork): it is what is tested */
                 _exit(0);
         }
         waitpid(child, NULL, 0);
