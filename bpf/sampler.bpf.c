@@ -133,6 +133,7 @@ int on_sample(struct bpf_perf_event_data *context)
                 .kernel_stack = NO_STACK_ID,
                 .pid = ids >> 32,
                 .tid = ids,
+                /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): it is set before loading */
                 .bucket = (now_ns - control.start_ns) / settings.bucket_ns,
                 .cpu = cpu,
                 .event = event,
