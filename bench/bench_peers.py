@@ -28,7 +28,7 @@ PERF_MODES = {
     "perf dwarf -z": ["--call-graph", "dwarf", "-z"],
 }
 BPFTRACE = "profile:hz:997 /pid != 0/ { @[comm, kstack, ustack] = count(); }"
-ROOTS = ("_start", "clone", "clone3", "_dl_start_user")
+ROOTS = {"_start", "_dl_start_user", "start_thread"}
 
 
 @dataclass
@@ -94,11 +94,7 @@ def perf_whole_pct() -> float:
     ]
     text = subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
     stacks = [stack.split() for stack in text.split("\n\n") if stack.strip()]
-    return (
-        100
-        * sum(stack[-1].lstrip("_") in (r.lstrip("_") for r in ROOTS) for stack in stacks)
-        / max(len(stacks), 1)
-    )
+    return 100 * sum(not ROOTS.isdisjoint(stack) for stack in stacks) / max(len(stacks), 1)
 
 
 def inspect_hotline(bench: Bench, hotline: Hotline, work: list[Word]) -> tuple[float, float]:
