@@ -116,6 +116,8 @@ int on_sample(struct bpf_perf_event_data *context)
                 return 0;
 
         __u64 now_ns = bpf_ktime_get_ns();
+        if (settings.duration_ns && now_ns - control.start_ns > settings.duration_ns)
+                return 0;
         if (mark)
                 notice_code_change(mark, task, now_ns);
 

@@ -23,6 +23,7 @@ enum sampler_walk {
 /* Fixed before the programs load, so the verifier drops the code that a recording does not use. */
 struct sampler_settings {
         __u64 bucket_ns;
+        __u64 duration_ns; /* or 0. Sampling ends on time even if the recorder is busy. */
         __u64 cgroup_id;
         __u32 pid_namespace; /* its inode number, or 0 for the first namespace */
         __u32 walk;          /* enum sampler_walk */

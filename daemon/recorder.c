@@ -148,7 +148,9 @@ static void finish(struct recorder *recorder, enum recording_end end, const char
         int r = recorder->paused_since_ns ? 0 : capture_snapshot(recorder->capture);
         capture_enable(recorder->capture, false);
         counting_enable(recorder->counting, false);
-        uint64_t end_ns = now_ns();
+        uint64_t elapsed_ns = now_ns() - recorder->start_ns;
+        uint64_t end_ns =
+                recorder->start_ns + MIN(elapsed_ns, recorder->request->duration_ns ?: UINT64_MAX);
         end_pause(recorder);
 
         if (end == END_DISCARDED) {

@@ -19,6 +19,7 @@ struct capture {
         uint64_t start_ns;
         uint64_t changes_until_ns;
         uint64_t next_hotplug_check_ns;
+        bool has_overrun; /* the counters were stopped well after sampling was */
 };
 
 static bool has_chosen_processes(const struct capture *capture)
@@ -182,6 +183,11 @@ uint64_t capture_start(struct capture *capture, struct stream_sink sink)
 
 void capture_enable(struct capture *capture, bool enabled)
 {
+        uint64_t duration_ns = capture->plan->duration_ns;
+
+        capture->has_overrun =
+                duration_ns &&
+                now_ns() - capture->start_ns > duration_ns + duration_ns / 50 + 5 * NS_PER_MS;
         sampler_enable(capture->sampler, enabled, capture->start_ns);
         counters_enable(capture->counters, enabled);
         cpu_events_enable(capture->events, enabled);
@@ -251,9 +257,10 @@ void capture_read_totals(const struct capture *capture, struct capture_totals *o
         struct cpu_state seen = sampler_totals(capture->sampler);
         out->lost_steps = seen.lost_steps;
 
-        /* The counters go on counting what the owner may no longer see. */
-        if (seen.withheld) {
+        /* The counters go on past the end, and into what the owner may no longer see. */
+        if (seen.withheld || capture->has_overrun)
                 memset(&out->exact, 0xff, sizeof(out->exact));
+        if (seen.withheld) {
                 notes_add(&capture->plan->notes,
                           "a target ran a setuid program or stopped being dumpable, and only root "
                           "may record it from then on");

@@ -214,6 +214,7 @@ int plan_make(struct plan *plan, const struct record_request *request, struct er
         double cycles_per_second = 0;
 
         plan->mode = record_request_mode(request);
+        plan->duration_ns = request->duration_ns;
         plan->owner = request->owner;
         plan->follows_threads = request->follows_threads;
         plan->is_restricted = !request->is_privileged &&

@@ -26,6 +26,7 @@ struct plan {
         uint64_t periods[MOST_EVENTS]; /* 0 where the kernel adjusts it to the frequency */
         uint32_t frequency;
         uint64_t bucket_ns;
+        uint64_t duration_ns;   /* 0 for no limit */
         size_t stack_map_depth; /* the most frames that the kernel's own walker gives */
         u32_vector cpus;        /* those sampled at the start */
         bool is_limited_to_cpus;

@@ -72,6 +72,7 @@ static void configure(struct sampler *sampler, const struct plan *plan, int cgro
 
         bpf->rodata->settings = (struct sampler_settings){
                 .bucket_ns = plan->bucket_ns,
+                .duration_ns = plan->duration_ns,
                 .cgroup_id = cgroup.st_ino,
                 .pid_namespace = own_pid_namespace(),
                 .walk = walks[plan->unwind],

@@ -13,6 +13,7 @@ import pytest
 from pytest import approx
 
 from support.programs import ROOT, compile_program, wait_for
+from support.service import children
 
 PIPES = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
 
@@ -51,6 +52,20 @@ def test_with_a_duration_the_command_runs_on_to_its_end(hotline, spin):
 
     assert result.stdout == "ended\n"
     assert hotline.session()["duration_s"] == approx(0.3, abs=0.1)
+
+
+def test_a_duration_holds_even_if_the_recorder_is_late(hotline, processes, spin):
+    target = processes.start(spin, 1.5)
+    recording = hotline.start(processes, "-p", target.pid, "-d", "500ms", "-e", "cpu-clock")
+    (recorder,) = children(hotline.daemon.pid)
+    os.kill(recorder, signal.SIGSTOP)
+    target.wait()
+    os.kill(recorder, signal.SIGCONT)
+
+    assert recording.wait() == 0
+    session = hotline.session()
+    assert session["duration_s"] == approx(0.5) and session["lost"] == 0
+    assert session["samples"] <= 500
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
