@@ -87,7 +87,7 @@ def test_a_pool_names_its_semaphores_and_puts_the_slow_worker_on_the_path(hotlin
     assert path_cpu(view)["pool_worker 1"] > 0.8 * sum(path_cpu(view).values())
     assert view["critical_path"]["functions"][0]["function"] == "sum_rows"
     assert view["critical_path"]["seconds"] == approx(view["wall_s"], rel=0.01)
-    assert "pool_worker 1 finished last" in findings(view)["imbalance"]["text"]
+    assert "sum_rows: pool_worker 1 " in findings(view)["imbalance"]["text"]
 
 
 @on_x86
@@ -294,7 +294,8 @@ def test_without_the_option_nothing_watches_the_switch_and_the_view_says_so(hotl
     (recorder,) = (
         Path(f"/proc/{hotline.daemon.pid}/task/{hotline.daemon.pid}/children").read_text().split()
     )
-    descriptors = "".join(path.read_text() for path in Path(f"/proc/{recorder}/fdinfo").iterdir())
+    command = ["grep", "-rsh", "tp_name\\|attach_type", f"/proc/{recorder}/fdinfo"]
+    descriptors = subprocess.run(command, capture_output=True, text=True).stdout
     recording.terminate()
     recording.wait()
 

@@ -38,7 +38,8 @@ class Hotline:
             self.daemon.terminate()
             self.daemon.wait(60)
         findings = "".join(path.read_text() for path in self.findings.iterdir())
-        assert not findings, findings
+        if findings:
+            raise RuntimeError(findings)
 
     def command(self, *arguments):
         return [str(word) for word in (self.build / "hotline", *arguments)]
