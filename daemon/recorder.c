@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sys/epoll.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "daemon/capture/capture.h"
@@ -14,7 +15,8 @@
 enum {
         DRAIN_INTERVAL_US = 200000,
         DRAINS_PER_COMMIT = 5,
-        CHANGES_REST_US = 2000
+        CHANGES_REST_US = 2000,
+        URGENT_NICENESS = -10
 };
 
 struct recorder {
@@ -438,6 +440,12 @@ int recorder_start(sd_event *event, const struct store_path *store,
                                        .request = request,
                                        .observer = observer,
                                        .session = LIVE_SESSION_EMPTY };
+
+        /* Stacks are cut short while the recorder waits for a CPU, and the machines that people
+         * profile are busy. An ordinary user's recording gets no more than their own programs
+         * would. */
+        if (request->is_privileged)
+                setpriority(PRIO_PROCESS, 0, MIN(getpriority(PRIO_PROCESS, 0), URGENT_NICENESS));
 
         int r = plan_make(&recorder->plan, request, err);
         if (r == 0)
