@@ -1,4 +1,4 @@
-/* Uses the seconds of CPU time that its argument gives, or an hour. */
+/* Uses the seconds of CPU time that its argument gives, or ten minutes. */
 
 #include <stdlib.h>
 
@@ -13,6 +13,6 @@ __attribute__((noinline)) static void spin(double seconds)
 
 int main(int argc, char *argv[])
 {
-        spin(argc > 1 ? strtod(argv[1], NULL) : 3600);
+        spin(argc > 1 ? strtod(argv[1], NULL) : 600);
         return 0;
 }
