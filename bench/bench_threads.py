@@ -1,12 +1,14 @@
 """Recording context switches with --threads, and analysing them."""
 
 import os
+import time
 from pathlib import Path
 from typing import Iterator
 
 import daemon_usage
+from bpf_time import BPF_PROG_TYPE_TRACING, sampler_time_ns, statistics_enabled
 from measure import Bench, Figure, Word, measure, running_hotline
-from support.programs import compile_program
+from support.programs import Processes, compile_program
 
 
 def run(bench: Bench) -> Iterator[Figure]:
@@ -40,6 +42,17 @@ def run(bench: Bench) -> Iterator[Figure]:
             for _ in range(2 * bench.repeats)
         ]
         yield Figure("10,000 switches a second: slowdown above sampling", slowdowns, "%", 5)
+
+        # That varies by more than the target, and the kernel's own account does not.
+        with statistics_enabled(), Processes() as processes:
+            players = processes.start("taskset", "-c", cpu, program, 10**9, int(work))
+            recording = hotline.start(processes, "--threads", "-p", players.pid)
+            time.sleep(3)
+            bpf_us = sampler_time_ns(hotline.daemon.pid, BPF_PROG_TYPE_TRACING) / 1000
+            recording.terminate()
+            recording.wait()
+        switches = hotline.json("sql", "SELECT count(*) AS n FROM waits")["rows"][0]["n"]
+        yield Figure("time in BPF for each switch", [bpf_us / switches], "us", 5)
 
         play(1e6, 0, *threads)
         waits = hotline.json("sql", "SELECT count(*) AS n FROM waits")["rows"][0]["n"]

@@ -12,6 +12,7 @@ BPF_SYSCALL = {"x86_64": 321, "aarch64": 280}
 BPF_ENABLE_STATS = 32
 BPF_STATS_RUN_TIME = 0
 BPF_PROG_TYPE_PERF_EVENT = "7"
+BPF_PROG_TYPE_TRACING = "26"
 
 
 @contextmanager
@@ -30,8 +31,9 @@ def statistics_enabled() -> Iterator[None]:
         os.close(fd)
 
 
-def sampler_time_ns(daemon_pid: int) -> int:
-    """The time so far in the sampling program of the daemon's one recording."""
+def sampler_time_ns(daemon_pid: int, program_type: str = BPF_PROG_TYPE_PERF_EVENT) -> int:
+    """The time so far in the programs of one type, of the daemon's one recording."""
+    times = []
     for child in Path(f"/proc/{daemon_pid}/task/{daemon_pid}/children").read_text().split():
         for path in Path(f"/proc/{child}/fdinfo").iterdir():
             try:
@@ -41,6 +43,8 @@ def sampler_time_ns(daemon_pid: int) -> int:
             fields = {
                 key: value.strip() for key, _, value in (line.partition(":") for line in lines)
             }
-            if fields.get("prog_type") == BPF_PROG_TYPE_PERF_EVENT:
-                return int(fields["run_time_ns"])
-    raise LookupError("the daemon has no recording")
+            if fields.get("prog_type") == program_type:
+                times.append(int(fields["run_time_ns"]))
+    if not times:
+        raise LookupError("the daemon has no recording")
+    return sum(times)

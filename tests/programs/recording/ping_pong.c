@@ -13,8 +13,12 @@ static void *play(void *own)
 
         for (long round = 0; round < rounds; round++) {
                 sem_wait(own);
-                for (volatile long i = 0; i < work; i++)
-                        continue;
+                /* A chain of multiplications takes the same time in every run, which a counter in
+                 * memory does not. */
+                for (unsigned long i = 0, product = 3; i < (unsigned long)work; i++) {
+                        product *= product;
+                        __asm__ volatile("" : "+r"(product));
+                }
                 sem_post(other);
         }
         return NULL;
