@@ -59,7 +59,9 @@ def assert_all_begin_at_one_root(stacks, percent):
     ],
 )
 def test_the_stacks_of_debians_programs_reach_the_root(hotline, program, unwind, frequency):
-    hotline.run("record", "--unwind", unwind, "-F", frequency, *COMMANDS[program])
+    # The fastest machines too must give a few hundred samples at the low rate.
+    command = [*COMMANDS["R"][:-1], 2500] if program == "R" else COMMANDS[program]
+    hotline.run("record", "--unwind", unwind, "-F", frequency, *command)
     assert_all_begin_at_one_root(user_stacks(hotline), 99)
 
 
