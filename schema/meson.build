@@ -1,5 +1,5 @@
 schema_sql = custom_target(
-  input: ['tables.sql', 'views.sql', 'find_roots.sql'],
+  input: ['tables.sql', 'views.sql', 'find_roots.sql', 'sum_up.sql'],
   output: 'schema_sql.h',
   command: [embed, '@OUTPUT@', '@INPUT@'],
 )

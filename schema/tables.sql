@@ -21,7 +21,8 @@ CREATE TABLE session (
   architecture TEXT NOT NULL,
   cpu_model TEXT,
   version TEXT NOT NULL,
-  lost_switches INTEGER
+  lost_switches INTEGER,
+  keep_s INTEGER
 ) STRICT;
 
 CREATE TABLE events (
@@ -46,14 +47,23 @@ CREATE TABLE processes (
   name TEXT NOT NULL,
   arguments TEXT,
   start_ns INTEGER,
-  end_ns INTEGER
+  end_ns INTEGER,
+  host TEXT
+) STRICT;
+
+CREATE TABLE cgroups (
+  id INTEGER PRIMARY KEY,
+  path TEXT NOT NULL,
+  unit TEXT,
+  container TEXT
 ) STRICT;
 
 CREATE TABLE threads (
   id INTEGER PRIMARY KEY,
   process_id INTEGER NOT NULL REFERENCES processes,
   tid INTEGER NOT NULL,
-  name TEXT NOT NULL
+  name TEXT NOT NULL,
+  cgroup_id INTEGER REFERENCES cgroups
 ) STRICT;
 
 CREATE TABLE binaries (
@@ -146,6 +156,24 @@ CREATE TABLE code (
   file_offset INTEGER NOT NULL,
   size INTEGER NOT NULL,
   deflated BLOB NOT NULL
+) STRICT;
+
+-- The two tables below are sums of `samples`, so that a long range of time is quick to read. They
+-- have rows only in a sealed part of a series.
+
+CREATE TABLE stack_sums (
+  thread_id INTEGER NOT NULL REFERENCES threads,
+  event_id INTEGER NOT NULL REFERENCES events,
+  node_id INTEGER NOT NULL REFERENCES nodes,
+  count INTEGER NOT NULL,
+  weight INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE time_sums (
+  time_ns INTEGER NOT NULL,
+  event_id INTEGER NOT NULL REFERENCES events,
+  count INTEGER NOT NULL,
+  weight INTEGER NOT NULL
 ) STRICT;
 
 -- The four tables below have rows only if threads were recorded.

@@ -36,6 +36,7 @@ static int load_tables(struct session *session, struct error *err)
         } tables[] = {
                 { TABLE_NOTES, &session->notes },
                 { TABLE_PROCESSES, &session->processes },
+                { TABLE_CGROUPS, &session->cgroups },
                 { TABLE_THREADS, &session->threads },
                 { TABLE_BINARIES, &session->binaries },
                 { TABLE_SEGMENTS, &session->segments },
@@ -219,6 +220,7 @@ void session_free(struct session *session)
                 &session->files,          &session->functions, &session->frames,
                 &session->truncations,    &session->nodes,     &session->locations,
                 &session->first_location, &session->modules,   &session->module_of_binary,
+                &session->cgroups,
         };
         for (size_t i = 0; i < ARRAY_SIZE(vectors); i++)
                 vector_free(vectors[i]);

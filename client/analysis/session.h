@@ -20,6 +20,7 @@ struct session {
         VECTOR(struct event_row) events;
         VECTOR(struct note_row) notes;
         VECTOR(struct process_row) processes;
+        VECTOR(struct cgroup_row) cgroups;
         VECTOR(struct thread_row) threads;
         VECTOR(struct binary_row) binaries;
         VECTOR(struct segment_row) segments;
@@ -74,6 +75,18 @@ static inline const struct process_row *session_process(const struct session *se
                                                         uint32_t thread_id)
 {
         return &session->processes.items[session->threads.items[thread_id].process_id];
+}
+
+static inline const char *session_host(const struct session *session, uint32_t thread_id)
+{
+        return session_process(session, thread_id)->host ?: session->row.host;
+}
+
+/* Its fields are all NULL where the thread's cgroup is not known. */
+static inline const struct cgroup_row *session_cgroup(const struct session *session,
+                                                      uint32_t thread_id)
+{
+        return &session->cgroups.items[session->threads.items[thread_id].cgroup_id];
 }
 
 /* An offset in a binary as objdump would give it, or unchanged where that is not known. */

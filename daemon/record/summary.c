@@ -49,6 +49,7 @@ int summary_begin(struct summary *summary, const struct plan *plan,
                 .architecture = arena_strdup(strings, machine.machine),
                 .cpu_model = cpu_model ? arena_strdup(strings, cpu_model) : NULL,
                 .version = HOTLINE_VERSION,
+
         };
         for (size_t i = 0; i < plan->events.count; i++)
                 summary->events[i] =

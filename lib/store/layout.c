@@ -3,6 +3,8 @@
 #include <string.h>
 #include <sys/file.h>
 
+#include "lib/base/file.h"
+
 /* SQLite's own limit is 512, and names are added to the root. */
 enum {
         LONGEST_ROOT = 440
@@ -37,13 +39,41 @@ struct store_path store_folder(const struct store_path *root, enum store_area ar
         return path;
 }
 
+static struct store_path numbered_in(struct store_path path, uint32_t number, const char *suffix)
+{
+        size_t used = strlen(path.text);
+        snprintf(path.text + used, sizeof(path.text) - used, "/%u%s", number, suffix);
+        return path;
+}
+
 struct store_path store_file(const struct store_path *root, enum store_area area, uid_t owner,
                              uint32_t id)
 {
-        struct store_path path = store_folder(root, area, owner);
-        size_t used = strlen(path.text);
-        snprintf(path.text + used, sizeof(path.text) - used, "/%u" SESSION_SUFFIX, id);
-        return path;
+        return numbered_in(store_folder(root, area, owner), id, SESSION_SUFFIX);
+}
+
+struct store_path store_series(const struct store_path *root, enum store_area area, uid_t owner,
+                               uint32_t id)
+{
+        return numbered_in(store_folder(root, area, owner), id, SERIES_SUFFIX);
+}
+
+struct store_path store_part(const struct store_path *series, uint32_t part)
+{
+        return numbered_in(*series, part, SESSION_SUFFIX);
+}
+
+static int compare_parts(const void *left, const void *right)
+{
+        return COMPARE(*(const uint32_t *)left, *(const uint32_t *)right);
+}
+
+int store_list_parts(const struct store_path *series, u32_vector *parts)
+{
+        int r = file_list_numbers(series->text, SESSION_SUFFIX, parts);
+
+        vector_sort(parts, compare_parts);
+        return r;
 }
 
 bool store_is_being_recorded(const char *path)

@@ -3,14 +3,20 @@
  *   HOTLINE_DIR/UID/N.hotline        finished; the folder and its files are the user's
  *   HOTLINE_DIR/live/UID/N.hotline   being recorded; root's, and readable by the user
  *   HOTLINE_DIR/last-id              the newest N
+ *
+ * A series is a folder N.series in either place, whose parts are ordinary sessions K.hotline. K is
+ * the second since 1970 in which the part began, or the next that keeps the parts in order. A part
+ * is live before the one before it is sealed.
  */
 #pragma once
 
 #include <limits.h>
 
 #include "lib/base/error.h"
+#include "lib/base/vector.h"
 
 #define SESSION_SUFFIX ".hotline"
+#define SERIES_SUFFIX ".series"
 
 enum store_area {
         STORE_FINISHED,
@@ -27,6 +33,15 @@ int store_root(struct store_path *out, struct error *err);
 struct store_path store_folder(const struct store_path *root, enum store_area area, uid_t owner);
 struct store_path store_file(const struct store_path *root, enum store_area area, uid_t owner,
                              uint32_t id);
+
+struct store_path store_series(const struct store_path *root, enum store_area area, uid_t owner,
+                               uint32_t id);
+
+/* `series` is the folder of one. */
+struct store_path store_part(const struct store_path *series, uint32_t part);
+
+/* Fills an empty vector with the numbers of the parts in a series' folder, oldest first. */
+int store_list_parts(const struct store_path *series, u32_vector *parts);
 
 /* Whether a recorder holds this live session. It must not be open in SQLite in this process:
  * closing any descriptor of a file drops the process's POSIX locks on it. */

@@ -17,6 +17,7 @@ enum table {
         TABLE_EVENTS,
         TABLE_NOTES,
         TABLE_PROCESSES,
+        TABLE_CGROUPS,
         TABLE_THREADS,
         TABLE_BINARIES,
         TABLE_SEGMENTS,
@@ -29,6 +30,8 @@ enum table {
         TABLE_SAMPLES,
         TABLE_SOURCE_LINES,
         TABLE_CODE,
+        TABLE_STACK_SUMS,
+        TABLE_TIME_SUMS,
         TABLE_LIFETIMES,
         TABLE_OBJECTS,
         TABLE_OUTSIDERS,
@@ -67,6 +70,7 @@ struct session_row {
         const char *cpu_model;
         const char *version;
         uint64_t lost_switches; /* NOT_MEASURED unless threads were recorded */
+        uint32_t keep_s;        /* 0 unless it is a part of a series */
 };
 
 struct event_row {
@@ -92,6 +96,14 @@ struct process_row {
         const char *arguments;
         uint64_t start_ns;
         uint64_t end_ns;
+        const char *host; /* NULL for the session's own */
+};
+
+struct cgroup_row {
+        uint32_t id;
+        const char *path;
+        const char *unit; /* each of these two is NULL if the cgroup is in none */
+        const char *container;
 };
 
 struct thread_row {
@@ -99,6 +111,7 @@ struct thread_row {
         uint32_t process_id;
         uint32_t tid;
         const char *name;
+        uint32_t cgroup_id;
 };
 
 struct binary_row {
@@ -189,6 +202,21 @@ struct code_row {
         uint64_t file_offset;
         uint64_t size;
         struct blob deflated;
+};
+
+struct stack_sum_row {
+        uint32_t thread_id;
+        uint32_t event_id;
+        uint32_t node_id;
+        uint64_t count;
+        uint64_t weight;
+};
+
+struct time_sum_row {
+        uint64_t time_ns;
+        uint32_t event_id;
+        uint64_t count;
+        uint64_t weight;
 };
 
 /* One thread, from the time that it is known. Outside its waits it is on a CPU. */

@@ -18,7 +18,7 @@ static const struct column_schema session[] = {
         REQUIRED(U32, frequency), REQUIRED(TEXT, unwind), REQUIRED(U32, stores_source),
         REQUIRED(TEXT, cpus), REQUIRED(TEXT, host), REQUIRED(TEXT, kernel),
         REQUIRED(TEXT, architecture), OPTIONAL(TEXT, cpu_model), REQUIRED(TEXT, version),
-        OPTIONAL(U64, lost_switches),
+        OPTIONAL(U64, lost_switches), OPTIONAL(U32, keep_s),
 };
 #undef ROW
 
@@ -37,12 +37,20 @@ static const struct column_schema notes[] = { ID, REQUIRED(TEXT, text) };
 static const struct column_schema processes[] = {
         ID, REQUIRED(U32, pid), REQUIRED(U32, parent_pid), REQUIRED(TEXT, name),
         OPTIONAL(TEXT, arguments), OPTIONAL(U64, start_ns), OPTIONAL(U64, end_ns),
+        OPTIONAL(TEXT, host),
+};
+#undef ROW
+
+#define ROW cgroup_row
+static const struct column_schema cgroups[] = {
+        ID, REQUIRED(TEXT, path), OPTIONAL(TEXT, unit), OPTIONAL(TEXT, container),
 };
 #undef ROW
 
 #define ROW thread_row
 static const struct column_schema threads[] = {
         ID, REFERS(PROCESSES, process_id), REQUIRED(U32, tid), REQUIRED(TEXT, name),
+        MAY_REFER(CGROUPS, cgroup_id),
 };
 #undef ROW
 
@@ -121,6 +129,20 @@ static const struct column_schema code[] = {
 };
 #undef ROW
 
+#define ROW stack_sum_row
+static const struct column_schema stack_sums[] = {
+        REFERS(THREADS, thread_id), REFERS(EVENTS, event_id), REFERS(NODES, node_id),
+        REQUIRED(U64, count), REQUIRED(U64, weight),
+};
+#undef ROW
+
+#define ROW time_sum_row
+static const struct column_schema time_sums[] = {
+        REQUIRED(U64, time_ns), REFERS(EVENTS, event_id), REQUIRED(U64, count),
+        REQUIRED(U64, weight),
+};
+#undef ROW
+
 #define ROW lifetime_row
 static const struct column_schema lifetimes[] = {
         ID, REFERS(THREADS, thread_id), REQUIRED(U64, start_ns), OPTIONAL(U64, end_ns),
@@ -190,6 +212,7 @@ const struct table_schema table_schemas[TABLE_COUNT] = {
         [TABLE_EVENTS] = TABLE(events, event_row, "id"),
         [TABLE_NOTES] = TABLE(notes, note_row, "id"),
         [TABLE_PROCESSES] = TABLE(processes, process_row, "id"),
+        [TABLE_CGROUPS] = TABLE(cgroups, cgroup_row, "id"),
         [TABLE_THREADS] = TABLE(threads, thread_row, "id"),
         [TABLE_BINARIES] = TABLE(binaries, binary_row, "id"),
         [TABLE_SEGMENTS] = TABLE(segments, segment_row, "id"),
@@ -202,6 +225,8 @@ const struct table_schema table_schemas[TABLE_COUNT] = {
         [TABLE_SAMPLES] = TABLE(samples, sample_row, NULL),
         [TABLE_SOURCE_LINES] = TABLE(source_lines, source_line_row, "file_id, line"),
         [TABLE_CODE] = TABLE(code, code_row, "id"),
+        [TABLE_STACK_SUMS] = TABLE(stack_sums, stack_sum_row, NULL),
+        [TABLE_TIME_SUMS] = TABLE(time_sums, time_sum_row, NULL),
         [TABLE_LIFETIMES] = TABLE(lifetimes, lifetime_row, "id"),
         [TABLE_OBJECTS] = TABLE(objects, object_row, "id"),
         [TABLE_OUTSIDERS] = TABLE(outsiders, outsider_row, "id"),

@@ -231,6 +231,7 @@ static void conclude(struct session_writer *writer)
         execute(writer,
                 "UPDATE session SET state = 'interrupted' WHERE state IN ('recording', 'paused')");
         execute(writer, find_roots_sql);
+        execute(writer, sum_up_sql);
 }
 
 int session_writer_seal(struct session_writer *writer, const char *path, struct error *err)
