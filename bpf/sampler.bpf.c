@@ -132,6 +132,7 @@ int on_sample(struct bpf_perf_event_data *context)
                 .generation_ns = mark       ? mark->generation_ns
                                  : task->mm ? now_ns
                                             : 0,
+                .cgroup_id = bpf_get_current_cgroup_id(),
                 .kernel_stack = NO_STACK_ID,
                 .pid = ids >> 32,
                 .tid = ids,

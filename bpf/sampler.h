@@ -78,6 +78,7 @@ enum {
 struct sample_key {
         __u64 generation_ns;
         __u64 user_stack;
+        __u64 cgroup_id;
         __s32 kernel_stack;
         __u32 pid;
         __u32 tid;

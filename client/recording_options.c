@@ -8,6 +8,7 @@
 #include "lib/base/file.h"
 #include "lib/base/parse.h"
 #include "lib/base/pattern.h"
+#include "lib/base/quantity.h"
 #include "lib/base/text.h"
 
 enum {
@@ -35,6 +36,13 @@ const struct option_spec sampling_options[] = {
         { "count-lines", 0, "RE", "count their lines and branches as well" },
         { "count-for", 0, "TIME", "stop counting after this long, and go on sampling" },
         { "no-source", 0, NULL, "store no source text or code bytes" },
+        { 0 },
+};
+
+const struct option_spec series_options[] = {
+        { "keep", 0, "TIME", "with -a: go on until stopped, and keep the last 24h, say" },
+        { "keep-size", 0, "SIZE", "and no more than this on disk (2G)" },
+        { "rotate", 0, "TIME", "the length of each of its files (15m for a day)" },
         { 0 },
 };
 
@@ -99,6 +107,43 @@ static int read_counting(struct record_request *request, const struct arguments 
         return r;
 }
 
+/* A bare number is seconds elsewhere, and `--keep 24` would lose a day's samples to that. */
+static int read_seconds(const struct arguments *arguments, const char *name, uint32_t *out,
+                        struct error *err)
+{
+        const char *text = arguments_get(arguments, name);
+        uint64_t seconds, ns;
+        if (!text)
+                return 0;
+
+        if (quantity_parse(text, &quantity_age, &seconds) < 0)
+                seconds = text[strspn(text, "0123456789. ")] &&
+                                          parse_duration(text, &ns, &(struct error){ 0 }) == 0
+                                  ? ns / NS_PER_S
+                                  : 0;
+        if (seconds == 0)
+                return error_set(err, -EINVAL,
+                                 "--%s takes a second or more, with its unit, as in 15m, 24h or "
+                                 "7d, and not '%s'",
+                                 name, text);
+
+        *out = MIN(seconds, UINT32_MAX);
+        return 0;
+}
+
+static int read_series(struct record_request *request, const struct arguments *arguments,
+                       struct error *err)
+{
+        const char *size = arguments_get(arguments, "keep-size");
+
+        if (size && (quantity_parse(size, &quantity_size, &request->keep_bytes) < 0 ||
+                     !request->keep_bytes))
+                return error_set(err, -EINVAL, "--keep-size takes %s, and not '%s'",
+                                 quantity_size.description, size);
+        return read_seconds(arguments, "keep", &request->keep_s, err)
+                       ?: read_seconds(arguments, "rotate", &request->rotate_s, err);
+}
+
 static int read_settings(struct record_request *request, const struct arguments *arguments,
                          struct error *err)
 {
@@ -111,7 +156,9 @@ static int read_settings(struct record_request *request, const struct arguments 
         request->unwind = arguments_get(arguments, "unwind") ?: request->unwind;
         request->stores_source = !arguments_get(arguments, "no-source");
         request->duration_ns =
-                text_equal(request->mode, "system") ? SYSTEM_DURATION_S * NS_PER_S : 0;
+                text_equal(request->mode, "system") && !arguments_get(arguments, "keep")
+                        ? SYSTEM_DURATION_S * NS_PER_S
+                        : 0;
         request->follows_threads = arguments_get(arguments, "threads") != NULL;
         request->owner = caller_get().uid;
         request->owner_group = caller_get().gid;
@@ -123,7 +170,7 @@ static int read_settings(struct record_request *request, const struct arguments 
         if (r == 0 && duration && request->duration_ns == 0)
                 r = error_set(err, -EINVAL, "the duration must be above zero");
         if (r == 0)
-                r = read_counting(request, arguments, err);
+                r = read_counting(request, arguments, err) ?: read_series(request, arguments, err);
         return as_usage(r ?: record_request_check(request, err));
 }
 

@@ -8,6 +8,7 @@
 
 extern const struct option_spec target_options[];
 extern const struct option_spec sampling_options[];
+extern const struct option_spec series_options[];
 
 struct recording_options {
         struct record_request request;

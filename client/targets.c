@@ -2,7 +2,7 @@
 
 #include <fts.h>
 #include <linux/magic.h>
-#include <mntent.h>
+
 #include <poll.h>
 #include <sys/vfs.h>
 
@@ -154,14 +154,9 @@ int targets_add_processes(struct targets *targets, const char *list, struct erro
 
 static int find_cgroup_root(struct targets *targets, char **out, struct error *err)
 {
-        FILE *mounts = setmntent("/proc/self/mounts", "re");
-        *out = NULL;
+        _cleanup_free_ char *mount = file_find_mount("cgroup2");
 
-        for (const struct mntent *mount; mounts && !*out && (mount = getmntent(mounts));)
-                if (text_equal(mount->mnt_type, "cgroup2"))
-                        *out = arena_strdup(&targets->arena, mount->mnt_dir);
-        if (mounts)
-                endmntent(mounts);
+        *out = mount ? arena_strdup(&targets->arena, mount) : NULL;
         if (*out)
                 return 0;
 

@@ -85,6 +85,7 @@ static void on_recovery_done(void *context)
         /* From the end, because a recording may remove itself. */
         for (size_t i = manager->recordings.count; i-- > 0;)
                 recording_after_recovery(manager->recordings.items[i]);
+        always_on_check(manager);
         update_idleness(manager);
 }
 
@@ -98,6 +99,8 @@ int manager_add_recording(struct manager *manager, struct recording *recording)
 
 void manager_remove_recording(struct manager *manager, struct recording *recording)
 {
+        if (recording->is_series)
+                always_on_check(manager);
         vector_remove_value(&manager->recordings, recording);
         recording_free(recording);
         request_retention(manager);
@@ -197,6 +200,7 @@ static void stop(struct manager *manager)
 
 static void reload(struct manager *manager)
 {
+        struct always_on_settings before = manager->settings.always_on;
         struct error err = { 0 };
 
         int r = settings_load(&manager->settings, &err);
@@ -207,6 +211,8 @@ static void reload(struct manager *manager)
         journal_write(&(struct journal_entry){ LOG_INFO, "reload" }, "%s was read again",
                       settings_path());
         request_retention(manager);
+        always_on_reload(manager,
+                         memcmp(&before, &manager->settings.always_on, sizeof(before)) != 0);
 }
 
 static int on_signal(_unused_ sd_event_source *source, const struct signalfd_siginfo *info,
@@ -244,6 +250,8 @@ static int make_event_loop(struct manager *manager, bool is_on_demand)
                 r = add_timer(manager, &manager->accepting_rest, on_accepting_rested);
         if (r >= 0)
                 r = add_timer(manager, &manager->retention_timer, on_retention_time);
+        if (r >= 0)
+                r = always_on_begin(manager, is_on_demand);
         if (r >= 0)
                 r = is_on_demand ? add_timer(manager, &manager->idle_timer, on_idle)
                                  : sd_event_set_watchdog(manager->event, true);
@@ -313,6 +321,7 @@ void manager_free(struct manager *manager)
         sd_event_source_unref(manager->accepting_rest);
         sd_event_source_unref(manager->idle_timer);
         sd_event_source_unref(manager->retention_timer);
+        sd_event_source_unref(manager->always_on.timer);
         sd_event_unref(manager->event);
         free(manager);
 }

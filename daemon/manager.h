@@ -2,6 +2,7 @@
  * waits for nothing but its event loop. */
 #pragma once
 
+#include "daemon/always_on.h"
 #include "daemon/chore.h"
 #include "daemon/connection.h"
 #include "daemon/listener.h"
@@ -20,6 +21,7 @@ struct manager {
         sd_event_source *retention_timer;
         struct chore recovery;
         struct chore retention;
+        struct always_on always_on;
         VECTOR(struct connection *) connections;
         VECTOR(struct recording *) recordings;
 };

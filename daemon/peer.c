@@ -1,5 +1,9 @@
 #include "daemon/peer.h"
 
+#include <grp.h>
+#include <limits.h>
+#include <pwd.h>
+
 #include <linux/securebits.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -23,6 +27,22 @@ int peer_read(int socket, struct peer *out)
 
         *out = (struct peer){ credentials.uid, credentials.gid, groups };
         groups = (u32_vector){ 0 };
+        return 0;
+}
+
+int peer_of_user(uid_t uid, gid_t group, struct peer *out)
+{
+        const struct passwd *user = uid == 0 ? NULL : getpwuid(uid);
+        int count = NGROUPS_MAX;
+
+        *out = (struct peer){ uid, user ? user->pw_gid : group };
+        if (!user)
+                return 0;
+        if (vector_reserve(&out->groups, count) < 0)
+                return -ENOMEM;
+
+        if (getgrouplist(user->pw_name, user->pw_gid, out->groups.items, &count) >= 0)
+                out->groups.count = count;
         return 0;
 }
 

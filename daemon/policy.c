@@ -135,6 +135,20 @@ static int limit_frequency(uint64_t limit, struct record_request *request, struc
         return settings_refer_to_limit("frequency", -EDQUOT, err);
 }
 
+/* The same holds for the size of a series. */
+static int limit_series(uint64_t limit, struct record_request *request, struct error *err)
+{
+        if (request->keep_s && !request->keep_bytes)
+                request->keep_bytes =
+                        MAX(MIN(SERIES_DEFAULT_BYTES, limit / 2), SERIES_SMALLEST_BYTES);
+        if (request->keep_bytes <= limit)
+                return 0;
+
+        error_format(err, 0, "--keep-size is above the limit on disk, which is %s",
+                     quantity_format_size(limit).text);
+        return settings_refer_to_limit("disk", -EDQUOT, err);
+}
+
 int policy_check_start(const struct settings *settings, const struct peer *peer,
                        struct record_request *request, struct error *err)
 {
@@ -142,12 +156,19 @@ int policy_check_start(const struct settings *settings, const struct peer *peer,
         if (r < 0)
                 return r;
 
+        request->requester = peer->uid;
+        request->series_id = 0;
+        request->is_configured = false;
+        if (request->keep_s && !request->frequency)
+                request->frequency = MIN(SERIES_DEFAULT_FREQUENCY,
+                                         is_root(peer) ? UNLIMITED : settings->limits.frequency);
+
         /* Root may name any owner, as a client under sudo does. */
         request->is_privileged = is_root(peer);
         if (is_root(peer)) {
                 request->most_probes = UINT32_MAX;
                 request->most_bytes = 0;
-                return 0;
+                return limit_series(UNLIMITED, request, err);
         }
 
         uint64_t disk_bytes = settings->limits.disk_bytes;
@@ -155,7 +176,8 @@ int policy_check_start(const struct settings *settings, const struct peer *peer,
         request->owner_group = peer->gid;
         request->most_probes = MIN(settings->limits.probes, UINT32_MAX);
         request->most_bytes = disk_bytes == UNLIMITED ? 0 : disk_bytes;
-        return limit_frequency(settings->limits.frequency, request, err);
+        return limit_frequency(settings->limits.frequency, request, err)
+                       ?: limit_series(disk_bytes, request, err);
 }
 
 bool policy_may_control(const struct peer *peer, uid_t owner)

@@ -1,5 +1,6 @@
 #include "daemon/recorder.h"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
@@ -8,13 +9,13 @@
 #include "daemon/capture/capture.h"
 #include "daemon/probes/counting.h"
 #include "daemon/record/summary.h"
-#include "daemon/session_files.h"
+#include "daemon/series.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 
 enum {
-        DRAIN_INTERVAL_US = 200000,
-        DRAINS_PER_COMMIT = 5,
+        FIRST_DRAIN_NS = 50000000,
+        LARGEST_CLOCK_STEP_NS = 100000000, /* that a part of a series may have in it */
         CHANGES_REST_US = 2000,
         URGENT_NICENESS = -10
 };
@@ -25,8 +26,10 @@ struct recorder {
         struct recorder_observer observer;
 
         struct plan plan;
+        struct series series; /* open if the session is a part of one */
         struct live_session session;
         struct summary summary;
+        struct capture_totals totals; /* as of the last commit */
         struct kernel_symbols kernel;
         struct pipeline *pipeline;
         struct capture *capture;
@@ -37,7 +40,7 @@ struct recorder {
         sd_event_source *changes_rest;
         size_t running_targets;
         unsigned drains;
-        uint64_t start_ns;
+        uint64_t start_ns;        /* of the session, or of the part */
         uint64_t paused_since_ns; /* or 0 */
         bool has_finished;
 };
@@ -61,6 +64,7 @@ void recorder_free(struct recorder *recorder)
         kernel_symbols_free(&recorder->kernel);
         summary_free(&recorder->summary);
         live_session_close(&recorder->session);
+        series_close(&recorder->series);
         plan_free(&recorder->plan);
         free(recorder);
 }
@@ -72,28 +76,96 @@ uint32_t recorder_session_id(const struct recorder *recorder)
 
 static int commit(struct recorder *recorder, const char *state, uint64_t time_ns, struct error *err)
 {
-        struct capture_totals totals;
-        capture_read_totals(recorder->capture, &totals);
-
+        capture_read_totals(recorder->capture, &recorder->totals);
         summary_update(&recorder->summary, state, time_ns - recorder->start_ns, recorder->pipeline,
-                       &totals);
+                       &recorder->totals);
         summary_store(&recorder->summary, recorder->session.writer);
         return session_writer_commit(recorder->session.writer, err);
+}
+
+static const char *live_state(const struct recorder *recorder)
+{
+        return recorder->paused_since_ns ? "paused" : "recording";
+}
+
+static void count_pause(struct recorder *recorder, bool goes_on)
+{
+        if (recorder->paused_since_ns)
+                recorder->summary.paused_ns += now_ns() - recorder->paused_since_ns;
+        recorder->paused_since_ns = goes_on ? now_ns() : 0;
+}
+
+/* A time since 1970, on the clock as it stood when the session began. */
+static uint64_t session_clock_ns(const struct recorder *recorder, uint64_t time_ns)
+{
+        return recorder->summary.session.started_ns + (time_ns - recorder->start_ns);
+}
+
+/* It was set, or the machine slept. */
+static bool has_clock_stepped(const struct recorder *recorder, uint64_t time_ns)
+{
+        return llabs((int64_t)(wall_time_ns(time_ns) - session_clock_ns(recorder, time_ns))) >
+               LARGEST_CLOCK_STEP_NS;
+}
+
+/* The buckets of a series are the seconds of the clock, which is how people ask for them. */
+static void align_buckets(struct recorder *recorder)
+{
+        uint64_t origin_ns = recorder->start_ns - recorder->summary.session.started_ns % NS_PER_S;
+
+        capture_align(recorder->capture, origin_ns);
+        pipeline_align(recorder->pipeline, origin_ns);
+}
+
+/* Ends a part of a series at `time_ns`, up to which it has every sample, and begins the next there.
+ * BPF goes on counting meanwhile, so nothing falls between the two. */
+static int rotate(struct recorder *recorder, uint64_t time_ns, struct error *err)
+{
+        uint64_t started_ns = has_clock_stepped(recorder, time_ns)
+                                      ? wall_time_ns(time_ns)
+                                      : session_clock_ns(recorder, time_ns);
+        struct live_session ended = recorder->session, next;
+
+        count_pause(recorder, recorder->paused_since_ns);
+        int r = pipeline_finish(recorder->pipeline, time_ns)
+                        ?: series_add_part(&recorder->series, started_ns, &next, err);
+        if (r < 0)
+                return r;
+
+        r = commit(recorder, "complete", time_ns, err);
+        if (r < 0) {
+                live_session_discard(&next);
+                return r;
+        }
+
+        recorder->session = next;
+        recorder->start_ns = time_ns;
+        plan_forget_events(&recorder->plan);
+        summary_begin_again(&recorder->summary, started_ns, &recorder->totals);
+        r = pipeline_begin_again(recorder->pipeline, next.writer, time_ns)
+                    ?: commit(recorder, live_state(recorder), time_ns, err);
+        align_buckets(recorder);
+
+        int sealed = live_session_seal(&ended, err);
+        series_trim(&recorder->series);
+        malloc_trim(0);
+        return r ?: sealed;
+}
+
+static bool is_time_to_rotate(const struct recorder *recorder, uint64_t time_ns)
+{
+        return recorder->session.is_of_series &&
+               (has_clock_stepped(recorder, time_ns) ||
+                series_part_is_full(&recorder->series, recorder->summary.session.started_ns,
+                                    session_clock_ns(recorder, time_ns),
+                                    live_session_bytes(&recorder->session)));
 }
 
 static int check_size(const struct recorder *recorder, struct error *err)
 {
         uint64_t limit = recorder->request->most_bytes;
-        struct stat file, log = { 0 };
-        if (!limit || fstat(recorder->session.lock_fd, &file) < 0)
-                return 0;
 
-        const struct live_session *session = &recorder->session;
-        _cleanup_free_ char *log_path = text_format(
-                "%s-wal", store_file(&session->root, STORE_LIVE, session->owner, session->id).text);
-        if (log_path)
-                stat(log_path, &log);
-        return (uint64_t)(file.st_size + log.st_size) > limit
+        return limit && live_session_bytes(&recorder->session) > limit
                        ? error_set(err, -EDQUOT, "the session reached the limit on your disk use")
                        : 0;
 }
@@ -108,16 +180,10 @@ static int save(struct recorder *recorder, struct error *err)
                 r = counting_store(recorder->counting)
                             ?: pipeline_flush(recorder->pipeline, time_ns);
         if (r == 0)
-                r = commit(recorder, recorder->paused_since_ns ? "paused" : "recording", time_ns,
-                           err);
+                r = is_time_to_rotate(recorder, time_ns)
+                            ? rotate(recorder, time_ns, err)
+                            : commit(recorder, live_state(recorder), time_ns, err);
         return r < 0 ? r : check_size(recorder, err);
-}
-
-static void end_pause(struct recorder *recorder)
-{
-        if (recorder->paused_since_ns)
-                recorder->summary.paused_ns += now_ns() - recorder->paused_since_ns;
-        recorder->paused_since_ns = 0;
 }
 
 static int save_the_rest(struct recorder *recorder, enum recording_end end, uint64_t end_ns,
@@ -153,10 +219,11 @@ static void finish(struct recorder *recorder, enum recording_end end, const char
         uint64_t elapsed_ns = now_ns() - recorder->start_ns;
         uint64_t end_ns =
                 recorder->start_ns + MIN(elapsed_ns, recorder->request->duration_ns ?: UINT64_MAX);
-        end_pause(recorder);
+        count_pause(recorder, false);
 
         if (end == END_DISCARDED) {
                 live_session_discard(session);
+                series_close(&recorder->series);
                 recorder->observer.finished(recorder->observer.context, "", "");
                 return;
         }
@@ -171,8 +238,12 @@ static void finish(struct recorder *recorder, enum recording_end end, const char
         if (r < 0 && !problem)
                 problem = error_message(&sealing, r);
 
-        struct store_path path = store_file(&session->root, r < 0 ? STORE_LIVE : STORE_FINISHED,
-                                            session->owner, session->id);
+        struct store_path path = live_session_path(session, r < 0 ? STORE_LIVE : STORE_FINISHED);
+        if (session->is_of_series) {
+                path = store_series(&session->root, STORE_FINISHED, session->owner, session->id);
+                series_trim(&recorder->series);
+                series_close(&recorder->series);
+        }
         recorder->observer.finished(recorder->observer.context, path.text, problem ?: "");
 }
 
@@ -198,8 +269,7 @@ void recorder_pause(struct recorder *recorder, bool paused)
 
         capture_enable(recorder->capture, !paused);
         counting_enable(recorder->counting, !paused);
-        end_pause(recorder);
-        recorder->paused_since_ns = paused ? now_ns() : 0;
+        count_pause(recorder, paused);
         int r = paused ? capture_urgent(recorder->capture) : 0;
         pipeline_pause(recorder->pipeline, paused, now_ns());
         if (r == 0 && !paused)
@@ -218,9 +288,11 @@ static int on_drain_time(sd_event_source *timer, _unused_ uint64_t time_us, void
         struct recorder *recorder = context;
         struct error err = { 0 };
 
-        int r = rearm(timer, DRAIN_INTERVAL_US);
+        uint64_t interval_ns = recorder->plan.drain_interval_ns;
+
+        int r = rearm(timer, interval_ns / NS_PER_US);
         if (r >= 0)
-                r = ++recorder->drains % DRAINS_PER_COMMIT == 0
+                r = ++recorder->drains % (NS_PER_S / interval_ns) == 0
                             ? save(recorder, &err)
                             : capture_drain(recorder->capture, &err);
         if (r >= 0)
@@ -343,8 +415,7 @@ static int add_sources(struct recorder *recorder)
         if (r >= 0)
                 r = watch(recorder, pipeline_poll_fd(recorder->pipeline), EPOLLIN, on_names);
         if (r >= 0)
-                r = set_timer(recorder, recorder->start_ns + DRAIN_INTERVAL_US * NS_PER_US / 4,
-                              on_drain_time);
+                r = set_timer(recorder, recorder->start_ns + FIRST_DRAIN_NS, on_drain_time);
         if (r >= 0 && recorder->counting)
                 r = watch(recorder, counting_poll_fd(recorder->counting), EPOLLIN | EPOLLET,
                           on_probe_plan);
@@ -395,7 +466,9 @@ static int go_live(struct recorder *recorder, struct error *err)
                                               plan->bucket_ns,
                                               recorder->request->stores_source,
                                               recorder->request->is_privileged,
-                                              plan->owner };
+                                              plan->owner,
+                                              recorder->session.is_of_series,
+                                              plan->follows_threads };
 
         int r = pipeline_new(recorder->session.writer, settings, &recorder->pipeline, err);
         if (r == 0)
@@ -423,10 +496,29 @@ static int go_live(struct recorder *recorder, struct error *err)
 
         r = summary_begin(&recorder->summary, plan, recorder->request, recorder->session.id,
                           wall_time_ns(recorder->start_ns));
+        if (r == 0 && recorder->session.is_of_series)
+                align_buckets(recorder);
         if (r == 0)
                 r = capture_snapshot(recorder->capture) ?: add_sources(recorder);
         return r < 0 ? error_system(err, r, "cannot start the recording")
                      : commit(recorder, "recording", recorder->start_ns, err);
+}
+
+static int open_session(struct recorder *recorder, const struct store_path *store,
+                        struct error *err)
+{
+        const struct record_request *request = recorder->request;
+
+        if (request->keep_s)
+                return series_open(&recorder->series, store, request, err)
+                               ?: series_add_part(&recorder->series, clock_ns(CLOCK_REALTIME),
+                                                  &recorder->session, err);
+
+        recorder->session = (struct live_session){ .root = *store,
+                                                   .owner = request->owner,
+                                                   .owner_group = request->owner_group,
+                                                   .lock_fd = -1 };
+        return live_session_create(&recorder->session, err);
 }
 
 int recorder_start(sd_event *event, const struct store_path *store,
@@ -439,6 +531,7 @@ int recorder_start(sd_event *event, const struct store_path *store,
         *recorder = (struct recorder){ .event = event,
                                        .request = request,
                                        .observer = observer,
+                                       .series = SERIES_EMPTY,
                                        .session = LIVE_SESSION_EMPTY };
 
         /* Stacks are cut short while the recorder waits for a CPU, and the machines that people
@@ -449,8 +542,7 @@ int recorder_start(sd_event *event, const struct store_path *store,
 
         int r = plan_make(&recorder->plan, request, err);
         if (r == 0)
-                r = live_session_create(&recorder->session, store, request->owner,
-                                        request->owner_group, err);
+                r = open_session(recorder, store, err);
         if (r == 0)
                 r = go_live(recorder, err);
         if (r < 0) {

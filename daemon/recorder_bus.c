@@ -54,7 +54,7 @@ static int check_disk(struct service *service, struct error *err)
                 return 0;
 
         error_format(err, 0, "your sessions have reached the limit on disk, which is %s",
-                     settings_format_size(service->disk_limit).text);
+                     quantity_format_size(service->disk_limit).text);
         return error_remedy(err, -EDQUOT,
                             "Remove some with `hotline rm`, or have `disk` raised in %s.",
                             settings_path());

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "daemon/journal.h"
+#include "daemon/series.h"
 #include "lib/base/spawn.h"
 #include "lib/base/text.h"
 
@@ -102,7 +103,7 @@ static void finish(struct recording *recording, const char *path, const char *pr
                 journal_entry_of(recording, problem[0] ? LOG_WARNING : LOG_INFO, "finish");
         journal_write(&entry, "session %u %s%s", recording->id,
                       problem[0] ? "ended early: "
-                      : path[0]  ? "is complete"
+                      : path[0]  ? (recording->is_series ? "is stopped" : "is complete")
                                  : "was discarded",
                       problem);
         if (recording->client)
@@ -118,7 +119,9 @@ void recording_after_recovery(struct recording *recording)
         const struct store_path *store = &recording->manager->store;
         struct store_path path = store_file(store, STORE_FINISHED, recording->owner, recording->id);
         struct stat status;
-        if (lstat(path.text, &status) < 0)
+        if (recording->is_series)
+                path = store_series(store, STORE_FINISHED, recording->owner, recording->id);
+        else if (lstat(path.text, &status) < 0)
                 path = store_file(store, STORE_LIVE, recording->owner, recording->id);
 
         recording->awaits_recovery = false;
@@ -215,7 +218,13 @@ static int on_first_answer(sd_bus_message *answer, void *context, _unused_ sd_bu
                 finish(recording, "", "");
         }
 
-        pass_answer(recording->first_call, answer);
+        if (recording->first_call)
+                pass_answer(recording->first_call, answer);
+        else if (!recording->id)
+                journal_write(&(struct journal_entry){ LOG_WARNING, "refuse", &recording->requester,
+                                                       recording->resumed_id },
+                              "an always-on recording cannot start: %s",
+                              sd_bus_message_get_error(answer)->message);
         recording->first_call = sd_bus_message_unref(recording->first_call);
         return 0;
 }
@@ -272,6 +281,9 @@ static int take_request(struct recording *recording, const struct record_request
 
         recording->owner = request->owner;
         recording->ends_with_client = request->ends_with_client;
+        recording->is_series = request->keep_s > 0;
+        recording->is_configured = request->is_configured;
+        recording->resumed_id = request->series_id;
         recording->client_moves_file = request->client_moves_file;
         recording->name = request->name ? strdup(request->name) : NULL;
         recording->mode = strdup(request->mode);
@@ -283,17 +295,13 @@ static int take_request(struct recording *recording, const struct record_request
                        : -ENOMEM;
 }
 
-int recording_start(struct connection *client, sd_bus_message *call,
-                    const struct record_request *request, struct error *err)
+static int start(struct recording blank, const struct record_request *request, struct error *err)
 {
         _cleanup_(recording_freep) struct recording *recording = malloc(sizeof(*recording));
         if (!recording)
                 return error_no_memory(err);
-        *recording = (struct recording){ .manager = client->manager,
-                                         .client = client,
-                                         .requester = client->peer.uid,
-                                         .owner = client->peer.uid,
-                                         .first_call = sd_bus_message_ref(call) };
+        *recording = blank;
+        sd_bus_message_ref(recording->first_call);
 
         if (request && take_request(recording, request) < 0)
                 return error_no_memory(err);
@@ -302,15 +310,14 @@ int recording_start(struct connection *client, sd_bus_message *call,
         int r = start_recorder(recording, err);
         if (r >= 0)
                 r = sd_bus_message_new_method_call(recording->bus, &message, NULL, CONTROL_OBJECT,
-                                                   CONTROL_INTERFACE,
-                                                   sd_bus_message_get_member(call));
+                                                   CONTROL_INTERFACE, request ? "Start" : "Probe");
         if (r >= 0 && request)
                 r = record_request_append(request, message);
         if (r >= 0)
                 r = sd_bus_call_async(recording->bus, NULL, message, on_first_answer, recording,
                                       CONTROL_NO_TIMEOUT);
         if (r >= 0)
-                r = manager_add_recording(client->manager, recording);
+                r = manager_add_recording(recording->manager, recording);
         if (r < 0) {
                 /* It is then killed and reaped with its source. */
                 if (recording->process)
@@ -320,6 +327,24 @@ int recording_start(struct connection *client, sd_bus_message *call,
 
         recording = NULL;
         return 0;
+}
+
+int recording_start(struct connection *client, sd_bus_message *call,
+                    const struct record_request *request, struct error *err)
+{
+        return start((struct recording){ .manager = client->manager,
+                                         .client = client,
+                                         .requester = client->peer.uid,
+                                         .owner = client->peer.uid,
+                                         .first_call = call },
+                     request, err);
+}
+
+int recording_resume(struct manager *manager, const struct record_request *request,
+                     struct error *err)
+{
+        return start((struct recording){ .manager = manager, .requester = request->requester },
+                     request, err);
 }
 
 static int on_passed_answer(sd_bus_message *answer, void *context, _unused_ sd_bus_error *error)
@@ -366,6 +391,11 @@ int recording_end(struct recording *recording, sd_bus_message *call)
         /* The client that moves the file cannot wait for itself. */
         if (recording->client && recording->client->bus == sd_bus_message_get_bus(call))
                 recording->client_moves_file = false;
+
+        if (recording->is_configured)
+                recording->manager->always_on.skips_configured = true;
+        else if (recording->is_series)
+                series_forget(&recording->manager->store, recording->owner, recording->id);
 
         tell_recorder(recording, sd_bus_message_get_member(call));
         settle(recording);

@@ -17,6 +17,9 @@ struct recording {
         char *name;        /* or NULL */
         bool ends_with_client;
         bool client_moves_file;
+        bool is_series;
+        bool is_configured;
+        uint32_t resumed_id;
 
         sd_bus *bus;                /* to the recorder, until it hangs up */
         sd_event_source *process;   /* until it has exited */
@@ -34,6 +37,10 @@ struct recording {
 /* Starts a recorder for `call`: Start with its request, or Probe with NULL. */
 int recording_start(struct connection *client, sd_bus_message *call,
                     const struct record_request *request, struct error *err);
+/* The same for a series, on nobody's call. A failure that comes later goes to the journal. */
+int recording_resume(struct manager *manager, const struct record_request *request,
+                     struct error *err);
+
 void recording_free(struct recording *recording);
 
 /* Whether it no longer counts against its requester's limit. */

@@ -20,6 +20,7 @@ enum {
 
 struct stored {
         uint32_t id;
+        uint32_t part; /* of a series, or 0 */
         time_t written;
         uint64_t bytes;
 };
@@ -46,7 +47,40 @@ static uint64_t list_files(const char *folder, const char *suffix, uint32_t exce
                 uint64_t bytes = MIN((uint64_t)status.st_size, (uint64_t)status.st_blocks * 512);
                 total += bytes;
                 if (files)
-                        vector_push(files, (struct stored){ *id, status.st_mtime, bytes });
+                        vector_push(files, (struct stored){ *id, 0, status.st_mtime, bytes });
+        }
+        return total;
+}
+
+/* Sessions, and the parts of series. A series that is being recorded has its own budget, and is
+ * left out of `files` and then of the sum. */
+static uint64_t list_finished(const struct store_path *root, uid_t owner, stored_vector *files)
+{
+        struct store_path folder = store_folder(root, STORE_FINISHED, owner);
+        uint64_t total = list_files(folder.text, SESSION_SUFFIX, 0, files);
+        _cleanup_vector_ u32_vector ids = { 0 };
+
+        file_list_numbers(folder.text, SERIES_SUFFIX, &ids);
+        vector_foreach(id, &ids) {
+                _cleanup_close_ int fd = open(store_series(root, STORE_FINISHED, owner, *id).text,
+                                              O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+                size_t first = files ? files->count : 0;
+                char link[32];
+
+                if (fd < 0 ||
+                    (files && access(store_series_request(root, owner, *id).text, F_OK) == 0))
+                        continue;
+
+                /* A process that is not dumpable cannot follow its own links, but has only the
+                 * owner's rights. */
+                snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+                total += list_files(files ? store_series(root, STORE_FINISHED, owner, *id).text
+                                          : link,
+                                    SESSION_SUFFIX, 0, files);
+                for (size_t i = first; files && i < files->count; i++) {
+                        files->items[i].part = files->items[i].id;
+                        files->items[i].id = *id;
+                }
         }
         return total;
 }
@@ -55,7 +89,7 @@ uint64_t store_usage(const struct store_path *root, uid_t owner, uint32_t except
 {
         struct store_path live = store_folder(root, STORE_LIVE, owner);
 
-        return list_files(store_folder(root, STORE_FINISHED, owner).text, SESSION_SUFFIX, 0, NULL) +
+        return list_finished(root, owner, NULL) +
                list_files(live.text, SESSION_SUFFIX, except_id, NULL) +
                list_files(live.text, SESSION_SUFFIX "-wal", except_id, NULL);
 }
@@ -76,21 +110,25 @@ static bool is_surely_unnamed(const char *path)
 
 static int compare_ids(const void *left, const void *right)
 {
-        return COMPARE(((const struct stored *)left)->id, ((const struct stored *)right)->id);
+        const struct stored *a = left, *b = right;
+        return COMPARE(a->id, b->id) ?: COMPARE(a->part, b->part);
 }
 
 static void remove_expired(const struct store_path *root, uid_t owner, uint64_t age_s,
                            uint64_t size_bytes)
 {
         _cleanup_vector_ stored_vector files = { 0 };
-        uint64_t total = list_files(store_folder(root, STORE_FINISHED, owner).text, SESSION_SUFFIX,
-                                    0, &files);
+        uint64_t total = list_finished(root, owner, &files);
         time_t now = time(NULL);
 
         vector_sort(&files, compare_ids);
         for (int pass = 0; pass < 2; pass++)
                 vector_foreach(file, &files) {
-                        struct store_path path = store_file(root, STORE_FINISHED, owner, file->id);
+                        struct store_path series = store_series(root, STORE_FINISHED, owner,
+                                                                file->id),
+                                          path = file->part ? store_part(&series, file->part)
+                                                            : store_file(root, STORE_FINISHED,
+                                                                         owner, file->id);
                         uint64_t own_age_s =
                                 file->written < now ? (uint64_t)now - file->written : 0;
                         bool is_due = pass == 0 ? own_age_s > age_s
@@ -100,6 +138,8 @@ static void remove_expired(const struct store_path *root, uid_t owner, uint64_t 
                             unlink(path.text) < 0)
                                 continue;
                         total -= file->bytes;
+                        if (file->part && rmdir(series.text) < 0)
+                                continue;
                         journal_write(
                                 &(struct journal_entry){ LOG_INFO, "expire", &owner, file->id },
                                 "session %u of user %u was removed for its %s", file->id, owner,

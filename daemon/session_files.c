@@ -2,6 +2,7 @@
 
 #include <acl/libacl.h>
 #include <sys/file.h>
+#include <sys/fsuid.h>
 #include <sys/statvfs.h>
 
 #include "daemon/journal.h"
@@ -20,10 +21,24 @@ static const char *const companions[] = {
         "-wal", "-shm", "-journal", SEALING_SUFFIX, (SEALING_SUFFIX "-journal"), RESERVE_SUFFIX
 };
 
+static struct store_path folder_of(const struct live_session *session, enum store_area area)
+{
+        return session->is_of_series
+                       ? store_series(&session->root, area, session->owner, session->id)
+                       : store_folder(&session->root, area, session->owner);
+}
+
+struct store_path live_session_path(const struct live_session *session, enum store_area area)
+{
+        struct store_path folder = folder_of(session, area);
+        return session->is_of_series
+                       ? store_part(&folder, session->part)
+                       : store_file(&session->root, area, session->owner, session->id);
+}
+
 static struct store_path live_path(const struct live_session *session, const char *suffix)
 {
-        struct store_path path =
-                store_file(&session->root, STORE_LIVE, session->owner, session->id);
+        struct store_path path = live_session_path(session, STORE_LIVE);
         size_t used = strlen(path.text);
 
         text_copy(path.text + used, sizeof(path.text) - used, suffix);
@@ -39,10 +54,19 @@ static bool exists(const char *path)
 
 static struct store_path finished_path(const struct live_session *session)
 {
-        return store_file(&session->root, STORE_FINISHED, session->owner, session->id);
+        return live_session_path(session, STORE_FINISHED);
 }
 
-static int explain_store_failure(const struct store_path *root, int code, struct error *err)
+uint64_t live_session_bytes(const struct live_session *session)
+{
+        struct stat file = { 0 }, log = { 0 };
+
+        fstat(session->lock_fd, &file);
+        stat(live_path(session, "-wal").text, &log);
+        return file.st_size + log.st_size;
+}
+
+int store_explain_failure(const struct store_path *root, int code, struct error *err)
 {
         error_format(err, code, "cannot write to the store %s", root->text);
         return error_remedy(err, code,
@@ -63,6 +87,15 @@ static int lock_store(const struct store_path *root)
                                                                     : take_fd(fd);
 }
 
+static bool is_id_taken(const struct live_session *session)
+{
+        for (enum store_area area = STORE_FINISHED; area <= STORE_LIVE; area++)
+                if (exists(store_file(&session->root, area, session->owner, session->id).text) ||
+                    exists(store_series(&session->root, area, session->owner, session->id).text))
+                        return true;
+        return false;
+}
+
 static int take_next_id(struct live_session *session, int last_id_fd)
 {
         char text[16] = "";
@@ -71,7 +104,7 @@ static int take_next_id(struct live_session *session, int last_id_fd)
 
         /* The count may have been lost, and an id must not be given twice. */
         session->id = strtoul(text, NULL, 10) + 1;
-        while (exists(finished_path(session).text) || exists(live_path(session, "").text))
+        while (is_id_taken(session))
                 session->id++;
 
         int length = snprintf(text, sizeof(text), "%u\n", session->id);
@@ -121,17 +154,56 @@ static int open_finished_folder(const struct live_session *session)
         return take_fd(fd);
 }
 
-static int make_live_file(struct live_session *session)
+/* That of a series lies in one that the user controls, so it is made with their rights. */
+int live_session_open_destination(const struct live_session *session)
 {
-        int r = make_live_folder(session);
+        _cleanup_close_ int parent_fd = open_finished_folder(session);
+        if (parent_fd < 0 || !session->is_of_series)
+                return take_fd(parent_fd);
+
+        struct store_path folder = folder_of(session, STORE_FINISHED);
+        struct stat status;
+        int own_group = setfsgid(session->owner_group), own_user = setfsuid(session->owner);
+        int r = mkdirat(parent_fd, text_basename(folder.text), 0700) < 0 && errno != EEXIST
+                        ? negative_errno()
+                        : 0;
+        setfsuid(own_user);
+        setfsgid(own_group);
         if (r < 0)
                 return r;
 
-        _cleanup_close_ int finished_fd = open_finished_folder(session);
+        _cleanup_close_ int fd = openat(parent_fd, text_basename(folder.text),
+                                        O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        if (fd < 0 || fstat(fd, &status) < 0)
+                return negative_errno();
+        return status.st_uid == session->owner ? take_fd(fd) : -EPERM;
+}
+
+/* Returns the descriptor of the store's lock. */
+static int make_place(struct live_session *session)
+{
+        int r = make_live_folder(session);
+        _cleanup_close_ int finished_fd = r < 0 ? r : open_finished_folder(session);
         _cleanup_close_ int store_fd = finished_fd < 0 ? finished_fd : lock_store(&session->root);
-        r = store_fd < 0 ? store_fd : take_next_id(session, store_fd);
-        if (r < 0)
-                return r;
+
+        r = store_fd < 0 ? store_fd : session->id ? 0 : take_next_id(session, store_fd);
+        if (r == 0 && session->is_of_series)
+                r = file_make_folders(folder_of(session, STORE_LIVE).text, 0755);
+        return r ?: take_fd(store_fd);
+}
+
+int live_session_make_series(struct live_session *series)
+{
+        _cleanup_close_ int store_fd = make_place(series);
+        _cleanup_close_ int fd = store_fd < 0 ? store_fd : live_session_open_destination(series);
+        return MIN(fd, 0);
+}
+
+static int make_live_file(struct live_session *session)
+{
+        _cleanup_close_ int store_fd = make_place(session);
+        if (store_fd < 0)
+                return store_fd;
 
         /* The owner can open it only once it is locked, or could hold us and the store's lock up.
          * The folder keeps others out. */
@@ -154,15 +226,10 @@ static void reserve_room(const struct live_session *session)
                 fallocate(fd, 0, 0, (off_t)MIN(disk.f_bavail * disk.f_frsize / 2, RESERVE_BYTES));
 }
 
-int live_session_create(struct live_session *session, const struct store_path *root, uid_t owner,
-                        gid_t owner_group, struct error *err)
+int live_session_create(struct live_session *session, struct error *err)
 {
-        *session = (struct live_session){
-                .root = *root, .owner = owner, .owner_group = owner_group, .lock_fd = -1
-        };
-
         int r = make_live_file(session);
-        r = r < 0 ? explain_store_failure(root, r, err)
+        r = r < 0 ? store_explain_failure(&session->root, r, err)
                   : session_writer_create(live_path(session, "").text, &session->writer, err);
         if (r < 0) {
                 live_session_discard(session);
@@ -198,7 +265,7 @@ void live_session_discard(struct live_session *session)
 /* The file becomes the user's last of all: recovery must never open one that they could write. */
 static int hand_over(const struct live_session *session, const char *path)
 {
-        _cleanup_close_ int folder_fd = open_finished_folder(session);
+        _cleanup_close_ int folder_fd = live_session_open_destination(session);
         if (folder_fd < 0)
                 return folder_fd;
 
@@ -250,7 +317,7 @@ static int seal(struct live_session *session, struct error *err)
         session_writer_free(take_pointer(session->writer));
         r = hand_over(session, is_copied ? copy.text : live_path(session, "").text);
         unlink(copy.text);
-        return r < 0 ? explain_store_failure(&session->root, r, err) : 0;
+        return r < 0 ? store_explain_failure(&session->root, r, err) : 0;
 }
 
 int live_session_seal(struct live_session *session, struct error *err)
@@ -310,20 +377,48 @@ static int recover(struct live_session *session, struct error *err)
         return r;
 }
 
-/* A session's own file is made first and removed first, so these can be nobody's. */
-static void remove_orphans(const struct store_path *root, uid_t owner)
+static struct live_session numbered(const struct live_session *place, uint32_t number)
 {
-        _cleanup_vector_ u32_vector ids = { 0 };
+        struct live_session session = *place;
+
+        *(place->is_of_series ? &session.part : &session.id) = number;
+        return session;
+}
+
+/* A session's own file is made first and removed first, so these can be nobody's. */
+static void remove_orphans(const struct live_session *place)
+{
+        _cleanup_vector_ u32_vector numbers = { 0 };
 
         for (size_t i = 0; i < ARRAY_SIZE(companions); i++) {
                 char suffix[32];
                 snprintf(suffix, sizeof(suffix), SESSION_SUFFIX "%s", companions[i]);
-                file_list_numbers(store_folder(root, STORE_LIVE, owner).text, suffix, &ids);
+                file_list_numbers(folder_of(place, STORE_LIVE).text, suffix, &numbers);
         }
-        vector_foreach(id, &ids) {
-                struct live_session session = { .root = *root, .id = *id, .owner = owner };
+        vector_foreach(number, &numbers) {
+                struct live_session session = numbered(place, *number);
                 if (!exists(live_path(&session, "").text))
                         remove_companions(&session);
+        }
+}
+
+/* `place` is an owner, or a series of theirs. */
+static void recover_folder(const struct live_session *place, int *failure, struct error *err)
+{
+        _cleanup_vector_ u32_vector numbers = { 0 };
+        struct store_path folder = folder_of(place, STORE_LIVE);
+
+        remove_orphans(place);
+        store_list_parts(&folder, &numbers);
+        vector_foreach(number, &numbers) {
+                struct live_session session = numbered(place, *number);
+                struct error reason = { 0 };
+
+                int r = recover(&session, &reason);
+                if (r < 0) {
+                        *failure = r;
+                        *err = reason;
+                }
         }
 }
 
@@ -333,26 +428,18 @@ int live_sessions_recover(const struct store_path *root, struct error *err)
         _cleanup_vector_ u32_vector owners = { 0 };
         int failure = live ? file_list_numbers(live, "", &owners) : -ENOMEM;
         if (failure < 0)
-                return explain_store_failure(root, failure, err);
+                return store_explain_failure(root, failure, err);
 
         vector_foreach(owner, &owners) {
-                _cleanup_vector_ u32_vector ids = { 0 };
+                struct live_session place = { .root = *root, .owner = *owner, .lock_fd = -1 };
+                _cleanup_vector_ u32_vector series = { 0 };
 
-                remove_orphans(root, *owner);
-                file_list_numbers(store_folder(root, STORE_LIVE, *owner).text, SESSION_SUFFIX,
-                                  &ids);
-
-                vector_foreach(id, &ids) {
-                        struct live_session session = {
-                                .root = *root, .id = *id, .owner = *owner, .lock_fd = -1
-                        };
-                        struct error reason = { 0 };
-
-                        int r = recover(&session, &reason);
-                        if (r < 0) {
-                                failure = r;
-                                *err = reason;
-                        }
+                recover_folder(&place, &failure, err);
+                file_list_numbers(folder_of(&place, STORE_LIVE).text, SERIES_SUFFIX, &series);
+                place.is_of_series = true;
+                vector_foreach(id, &series) {
+                        place.id = *id;
+                        recover_folder(&place, &failure, err);
                 }
         }
         return failure;

@@ -8,6 +8,8 @@
 struct live_session {
         struct store_path root;
         uint32_t id;
+        bool is_of_series;
+        uint32_t part; /* of the series */
         uid_t owner;
         gid_t owner_group;
         int lock_fd; /* held as long as the session is being recorded */
@@ -19,9 +21,23 @@ struct live_session {
                 .lock_fd = -1                                                                      \
         }
 
-/* Takes the next id, and makes the file. */
-int live_session_create(struct live_session *session, const struct store_path *root, uid_t owner,
-                        gid_t owner_group, struct error *err);
+/* Makes the file, for a session of which the store and the owner are set. One that is not a part of
+ * a series takes the next id. */
+int live_session_create(struct live_session *session, struct error *err);
+
+/* Makes both folders of a series, which takes the next id if it has none. */
+int live_session_make_series(struct live_session *series);
+
+/* Returns a descriptor of the folder that the session will be sealed into. */
+int live_session_open_destination(const struct live_session *session);
+
+struct store_path live_session_path(const struct live_session *session, enum store_area area);
+
+/* Of the live file and its log. */
+uint64_t live_session_bytes(const struct live_session *session);
+
+/* Describes a failure to write to the store, and returns `code`. */
+int store_explain_failure(const struct store_path *root, int code, struct error *err);
 
 /* Moves the session to its owner's folder. After a failed write, that is what was last committed.
  * Where there is no room for a compact copy, the file itself is moved. If that fails too, the live

@@ -3,46 +3,15 @@
 #include <ctype.h>
 #include <grp.h>
 #include <ini.h>
-#include <inttypes.h>
+#include <pwd.h>
 
 #include "config.h"
 #include "lib/base/file.h"
 #include "lib/base/parse.h"
 #include "lib/base/text.h"
+#include "lib/control/request.h"
 
 #define INSTALLED_PATH HOTLINE_SYSCONFDIR "/hotline/hotlined.conf"
-#define KIB UINT64_C(1024)
-#define DAY UINT64_C(86400)
-
-struct unit {
-        const char *spellings; /* each followed by a space; the first is the one that we write */
-        uint64_t factor;
-};
-
-/* A kind of number, with its units from the largest down. */
-struct quantity {
-        const char *description;
-        struct unit units[8];
-};
-
-static const struct quantity count = { "a whole number", { { " ", 1 } } };
-static const struct quantity rate = { "a rate, such as 5000 or 5 kHz",
-                                      { { "kHz k ", 1000 }, { "Hz  ", 1 } } };
-static const struct quantity size = { "a size with its unit, such as 500M or 1.5G",
-                                      { { "T TB TiB ", KIB << 30 },
-                                        { "G GB GiB ", KIB << 20 },
-                                        { "M MB MiB ", KIB << 10 },
-                                        { "K KB KiB ", KIB },
-                                        { "B byte bytes ", 1 } } };
-
-/* There is no "m": to take months for minutes would remove everything. */
-static const struct quantity age = { "a time with its unit, such as 12 hours or 30 days",
-                                     { { "y year years ", 365 * DAY },
-                                       { "w week weeks ", 7 * DAY },
-                                       { "d day days ", DAY },
-                                       { "h hr hrs hour hours ", 3600 },
-                                       { "min mins minute minutes ", 60 },
-                                       { "s sec secs second seconds ", 1 } } };
 
 static const struct settings defaults = {
         .group = "hotline",
@@ -50,8 +19,11 @@ static const struct settings defaults = {
                     .recordings = 8,
                     .frequency = 10000,
                     .probes = 4096,
-                    .disk_bytes = 10 * KIB << 20 },
+                    .disk_bytes = UINT64_C(10) << 30 },
         .retention = { UNLIMITED, UNLIMITED },
+        .always_on = { .size_bytes = SERIES_DEFAULT_BYTES,
+                       .frequency = SERIES_DEFAULT_FREQUENCY,
+                       .owner = "root" },
 };
 
 #define FIELD(name) offsetof(struct settings, name), sizeof(defaults.name)
@@ -62,16 +34,26 @@ static const struct key {
         size_t offset;
         size_t size;
         const struct quantity *quantity; /* NULL for text */
+        const char *zero;                /* the word for 0, where that is allowed */
+        uint64_t lowest;
+        uint64_t highest; /* or 0 */
 
 } keys[] = {
         { "access", "group", FIELD(group) },
-        { "limits", "connections", FIELD(limits.connections), &count },
-        { "limits", "recordings", FIELD(limits.recordings), &count },
-        { "limits", "frequency", FIELD(limits.frequency), &rate },
-        { "limits", "probes", FIELD(limits.probes), &count },
-        { "limits", "disk", FIELD(limits.disk_bytes), &size },
-        { "retention", "age", FIELD(retention.age_s), &age },
-        { "retention", "size", FIELD(retention.size_bytes), &size },
+        { "limits", "connections", FIELD(limits.connections), &quantity_count },
+        { "limits", "recordings", FIELD(limits.recordings), &quantity_count },
+        { "limits", "frequency", FIELD(limits.frequency), &quantity_rate },
+        { "limits", "probes", FIELD(limits.probes), &quantity_count },
+        { "limits", "disk", FIELD(limits.disk_bytes), &quantity_size },
+        { "retention", "age", FIELD(retention.age_s), &quantity_age },
+        { "retention", "size", FIELD(retention.size_bytes), &quantity_size },
+        { "always-on", "keep", FIELD(always_on.keep_s), &quantity_age, "off" },
+        { "always-on", "size", FIELD(always_on.size_bytes), &quantity_size,
+          .lowest = SERIES_SMALLEST_BYTES },
+        { "always-on", "frequency", FIELD(always_on.frequency), &quantity_rate,
+          .highest = HIGHEST_FREQUENCY },
+        { "always-on", "rotate", FIELD(always_on.rotate_s), &quantity_age, "auto" },
+        { "always-on", "owner", FIELD(always_on.owner) },
 };
 
 struct parser {
@@ -102,87 +84,55 @@ static char *unquote(char *text)
         return trim(text + 1);
 }
 
-static bool is_spelled(const char *word, const char *spellings)
+static int set_number(uint64_t *field, const struct key *key, const char *value, struct error *err)
 {
-        for (const char *end; (end = strchr(spellings, ' ')); spellings = end + 1)
-                if (strlen(word) == (size_t)(end - spellings) &&
-                    strncasecmp(word, spellings, end - spellings) == 0)
-                        return true;
-        return false;
-}
-
-static int parse_quantity(const char *text, const struct quantity *quantity, uint64_t *out)
-{
-        if (is_spelled(text, "unlimited infinity ")) {
-                *out = UNLIMITED;
+        if (key->zero && strcasecmp(value, key->zero) == 0) {
+                *field = 0;
                 return 0;
         }
 
-        /* 10.000 is ten to some and ten thousand to others. */
-        size_t whole = strspn(text, "0123456789");
-        size_t decimals = text[whole] == '.' ? strspn(text + whole + 1, "0123456789") : 0;
-        const char *suffix = text + whole + (decimals ? decimals + 1 : 0);
-        if (whole == 0 || decimals > 2)
-                return -EINVAL;
-
-        for (const struct unit *unit = quantity->units; unit->spellings; unit++) {
-                if (!is_spelled(suffix + strspn(suffix, " \t"), unit->spellings))
-                        continue;
-
-                double value = strtod(text, NULL) * (double)unit->factor;
-                if (value >= 0x1p62 || (unit->factor == 1 && value != (double)(uint64_t)value))
-                        return -EINVAL;
-                *out = (uint64_t)(value + 0.5);
-                return 0;
-        }
-        return -EINVAL;
-}
-
-/* In the largest unit that it is a whole number of. */
-static void write_quantity(uint64_t value, const struct quantity *quantity, FILE *file)
-{
-        const struct unit *unit = quantity->units;
-
-        while (value % unit->factor != 0)
-                unit++;
-        if (value == UNLIMITED)
-                fputs("unlimited", file);
+        if (quantity_parse(value, key->quantity, field) < 0)
+                error_format(err, 0, "%s takes %s, and not '%s'", key->name,
+                             key->quantity->description, value);
+        else if (*field == 0)
+                error_format(err, 0, "%s must be above zero", key->name);
+        else if (*field < key->lowest)
+                error_format(err, 0, "%s must be at least %s", key->name,
+                             quantity_format_size(key->lowest).text);
+        else if (key->highest && *field > key->highest)
+                error_format(err, 0, "%s cannot be above %llu", key->name,
+                             (unsigned long long)key->highest);
         else
-                fprintf(file, "%" PRIu64 "%.*s", value / unit->factor,
-                        (int)strcspn(unit->spellings, " "), unit->spellings);
-}
+                return 0;
 
-struct size_text settings_format_size(uint64_t bytes)
-{
-        const struct unit *unit = size.units;
-        struct size_text out;
-
-        while (unit->factor > MAX(bytes, 1))
-                unit++;
-        snprintf(out.text, sizeof(out.text), "%.4g%c", (double)bytes / (double)unit->factor,
-                 unit->spellings[0]);
-        return out;
+        if (key->zero)
+                return error_remedy(err, -EINVAL, "The default is: %s = %s", key->name, key->zero);
+        return key->highest ? -EINVAL
+                            : error_remedy(err, -EINVAL, "For no limit, write: %s = unlimited",
+                                           key->name);
 }
 
 static int set_value(struct settings *settings, const struct key *key, const char *value,
                      struct error *err)
 {
         void *field = (char *)settings + key->offset;
+        if (key->quantity)
+                return set_number(field, key, value, err);
+        if (strlen(value) >= key->size)
+                return error_set(err, -EINVAL, "the value of %s is too long", key->name);
 
-        if (!key->quantity) {
-                text_copy(field, key->size, value);
-                return strlen(value) < key->size
-                               ? 0
-                               : error_set(err, -EINVAL, "the value of %s is too long", key->name);
-        }
-        if (parse_quantity(value, key->quantity, field) < 0)
-                error_format(err, 0, "%s takes %s, and not '%s'", key->name,
-                             key->quantity->description, value);
-        else if (*(uint64_t *)field == 0)
-                error_format(err, 0, "%s must be above zero", key->name);
-        else
-                return 0;
-        return error_remedy(err, -EINVAL, "For no limit, write: %s = unlimited", key->name);
+        strncpy(field, value, key->size);
+        return 0;
+}
+
+/* Also "always_on" and "Always On". */
+static bool is_section(const char *written, const char *section)
+{
+        for (; *section; written++, section++)
+                if (*section == '-' ? !*written || !strchr("-_ ", *written)
+                                    : tolower((unsigned char)*written) != *section)
+                        return false;
+        return !*written;
 }
 
 static int set_key(struct parser *parser, const char *section, const char *name, const char *value,
@@ -193,8 +143,8 @@ static int set_key(struct parser *parser, const char *section, const char *name,
         for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
                 if (strcasecmp(keys[i].name, name) != 0)
                         continue;
-                namesake = &keys[i];
-                if (strcasecmp(keys[i].section, section) != 0)
+                namesake = namesake ?: &keys[i];
+                if (!is_section(section, keys[i].section))
                         continue;
 
                 if (parser->key_lines[i])
@@ -280,6 +230,23 @@ static void find_group(struct parser *parser)
         settings->group_id = id;
 }
 
+static void find_owner(struct parser *parser)
+{
+        struct always_on_settings *settings = &parser->settings.always_on;
+        uint64_t id = 0;
+        if (text_equal(settings->owner, defaults.always_on.owner))
+                return;
+
+        bool is_number = parse_unsigned(settings->owner, UINT32_MAX - 1, &id) == 0;
+        const struct passwd *user = is_number ? getpwuid(id) : getpwnam(settings->owner);
+        if (!user && !is_number) {
+                error_format(&parser->failure, 0, "there is no user '%s'", settings->owner);
+                parser->failed_line = parser->key_lines[ARRAY_SIZE(keys) - 1];
+        }
+        settings->owner_id = user ? user->pw_uid : id;
+        settings->owner_group = user ? user->pw_gid : id;
+}
+
 const char *settings_path(void)
 {
         const char *path = getenv("HOTLINE_CONFIG");
@@ -312,6 +279,8 @@ int settings_load(struct settings *out, struct error *err)
                                  line);
         if (!parser.failed_line)
                 find_group(&parser);
+        if (!parser.failed_line)
+                find_owner(&parser);
         if (parser.failed_line) {
                 error_format(err, 0, "%s:%d: %s", path, parser.failed_line, parser.failure.message);
                 return error_remedy(err, -EINVAL, "%s", parser.failure.remedy);
@@ -329,8 +298,10 @@ void settings_write(const struct settings *settings, FILE *file)
                 if (key == keys || !text_equal(key->section, key[-1].section))
                         fprintf(file, "%s[%s]\n", key == keys ? "" : "\n", key->section);
                 fprintf(file, "%s = ", key->name);
-                if (key->quantity)
-                        write_quantity(*(const uint64_t *)field, key->quantity, file);
+                if (key->zero && *(const uint64_t *)field == 0)
+                        fputs(key->zero, file);
+                else if (key->quantity)
+                        quantity_write(*(const uint64_t *)field, key->quantity, file);
                 else
                         fputs(field, file);
                 fputc('\n', file);

@@ -3,9 +3,18 @@
 #pragma once
 
 #include "lib/base/error.h"
-
-#define UNLIMITED UINT64_MAX
+#include "lib/base/quantity.h"
 #define NO_GROUP ((gid_t)-1)
+
+struct always_on_settings {
+        uint64_t keep_s; /* 0 if it is off */
+        uint64_t size_bytes;
+        uint64_t frequency;
+        uint64_t rotate_s; /* 0 for what suits `keep_s` */
+        char owner[256];   /* as it was written */
+        uid_t owner_id;
+        gid_t owner_group;
+};
 
 struct settings {
         char group[256]; /* whose members may record the whole machine, as it was written */
@@ -24,6 +33,8 @@ struct settings {
                 uint64_t age_s;
                 uint64_t size_bytes; /* for each user */
         } retention;
+
+        struct always_on_settings always_on;
 };
 
 /* HOTLINE_CONFIG, or where the file is installed. */
@@ -37,8 +48,3 @@ void settings_write(const struct settings *settings, FILE *file);
 
 /* Adds the remedy to the refusal at a limit, and returns `code`. */
 int settings_refer_to_limit(const char *key, int code, struct error *err);
-
-/* As it could be set: "1.5G". It lasts until the end of the statement. */
-struct size_text {
-        char text[32];
-} settings_format_size(uint64_t bytes);

@@ -10,6 +10,7 @@ base_dep = declare_dependency(
     'base/interner.c',
     'base/parse.c',
     'base/pattern.c',
+    'base/quantity.c',
     'base/spawn.c',
     'base/text.c',
     'base/vector.c',

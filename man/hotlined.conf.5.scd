@@ -2,7 +2,7 @@ hotlined.conf(5)
 
 # NAME
 
-hotlined.conf - limits and retention for the hotline profiler
+hotlined.conf - limits, retention and always-on recording for the hotline profiler
 
 # SYNOPSIS
 
@@ -62,6 +62,29 @@ in the last minute.
 	Remove a user's oldest sessions while all of theirs take more than this.
 	Their newest one stays.
 
+The parts of a series count as sessions once it has been stopped.
+
+# ALWAYS ON
+
+The section *[always-on]* has the whole machine recorded for as long as the
+daemon runs, into a series named *always-on*. A reload applies a change to it.
+
+*keep* = off
+	How long samples are kept, such as 24 hours.
+
+*size* = 2G
+	The most that the series takes on disk. The oldest samples go first.
+
+*frequency* = 19
+	The sampling rate, in Hz.
+
+*rotate* = auto
+	The length of each file. *auto* is a 96th of *keep*, from 10 seconds up to
+	15 minutes.
+
+*owner* = root
+	The user whose series it is. Only they and root can read it.
+
 # EXAMPLES
 
 ```
@@ -72,6 +95,9 @@ disk = 2G
 [retention]
 age = 30 days
 size = 1.5G
+
+[always-on]
+keep = 24 hours
 ```
 
 # SEE ALSO

@@ -94,7 +94,8 @@ const struct command start_command = {
                    "Examples:\n"
                    "  sudo hotline start -p postgres --name nightly\n"
                    "  sudo hotline pause; ./warm-up; sudo hotline resume\n"
-                   "  sudo hotline stop nightly\n",
-        .options = { target_options, sampling_options },
+                   "  sudo hotline stop nightly\n"
+                   "  sudo hotline start -a --keep 24h     # at 19 Hz; read it with --since 10m\n",
+        .options = { target_options, sampling_options, series_options },
         .run = run_start,
 };

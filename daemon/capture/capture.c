@@ -177,8 +177,14 @@ uint64_t capture_start(struct capture *capture, struct stream_sink sink)
 
         capture->start_ns = now_ns();
         capture->next_hotplug_check_ns = capture->start_ns + NS_PER_S;
-        sampler_enable(capture->sampler, true, capture->start_ns);
+        sampler_set_origin(capture->sampler, capture->start_ns);
+        sampler_enable(capture->sampler, true);
         return capture->start_ns;
+}
+
+void capture_align(struct capture *capture, uint64_t origin_ns)
+{
+        sampler_set_origin(capture->sampler, origin_ns);
 }
 
 void capture_enable(struct capture *capture, bool enabled)
@@ -188,7 +194,7 @@ void capture_enable(struct capture *capture, bool enabled)
         capture->has_overrun =
                 duration_ns &&
                 now_ns() - capture->start_ns > duration_ns + duration_ns / 50 + 5 * NS_PER_MS;
-        sampler_enable(capture->sampler, enabled, capture->start_ns);
+        sampler_enable(capture->sampler, enabled);
         counters_enable(capture->counters, enabled);
         cpu_events_enable(capture->events, enabled);
 }

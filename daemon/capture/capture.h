@@ -22,6 +22,9 @@ struct target_filter capture_target_filter(const struct capture *capture);
 /* Starts sampling, and returns the time at which it did. */
 uint64_t capture_start(struct capture *capture, struct stream_sink sink);
 
+/* Has buckets begin at `origin_ns`, which is in the past, and not at the start. */
+void capture_align(struct capture *capture, uint64_t origin_ns);
+
 /* Changes go on being gathered while sampling is off. */
 void capture_enable(struct capture *capture, bool enabled);
 
@@ -35,7 +38,7 @@ int capture_urgent_fd(const struct capture *capture);
 int capture_changes(struct capture *capture);
 int capture_urgent(struct capture *capture);
 
-/* Emits every sample that was taken before the call. Needed a few times a second. */
+/* Emits every sample that was taken before the call. Needed at the plan's interval. */
 int capture_drain(struct capture *capture, struct error *err);
 
 struct capture_totals {

@@ -215,8 +215,10 @@ static void restart_if_stalled(struct cpu_events *events, struct cpu *cpu, size_
         event->overflows = seen.overflows[index];
         events->plan->has_stalled |= is_stalled;
         if (is_stalled && ioctl(event->fd, PERF_EVENT_IOC_PERIOD, &period) == 0)
-                notes_add(&events->plan->notes, "the PMU stopped interrupting and was restarted; "
-                                                "up to 0.4 s went unsampled each time");
+                notes_add(&events->plan->notes,
+                          "the PMU stopped interrupting and was restarted; "
+                          "up to %.1f s went unsampled each time",
+                          2.0 * (double)events->plan->drain_interval_ns / NS_PER_S);
 }
 
 void cpu_events_measure_duty(struct cpu_events *events)

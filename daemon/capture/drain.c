@@ -85,6 +85,7 @@ static struct sample sample_of(const struct sample_key *key, const struct sample
                 .tid = key->tid,
                 .cpu = key->cpu,
                 .event = key->event,
+                .cgroup_id = key->cgroup_id,
                 .first_ns = count->first_ns,
                 .last_ns = count->last_ns,
                 .count = count->samples,

@@ -39,6 +39,17 @@ void plan_free(struct plan *plan)
         notes_free(&plan->notes);
 }
 
+void plan_forget_events(struct plan *plan)
+{
+        struct notes lasting = { 0 };
+
+        for (size_t i = 0; i < MIN(plan->lasting_notes, plan->notes.lines.count); i++)
+                notes_add(&lasting, "%s", plan->notes.lines.items[i]);
+        notes_free(&plan->notes);
+        plan->notes = lasting;
+        plan->has_stalled = false;
+}
+
 /* A prime period does not fall into step with a loop, or with a timer. */
 static uint64_t prime_at_most(uint64_t limit)
 {
@@ -169,7 +180,7 @@ static int choose_cpus(struct plan *plan, const char *asked, struct error *err)
         return 0;
 }
 
-static void choose_frequency(struct plan *plan, uint32_t asked)
+static void choose_frequency(struct plan *plan, uint32_t asked, bool is_series)
 {
         plan->frequency = asked ?: plan_default_frequency(plan->cpus.count);
 
@@ -187,9 +198,12 @@ static void choose_frequency(struct plan *plan, uint32_t asked)
 
         /* A bucket should hold enough samples to be worth its rows, but a critical path needs the
          * exact time of each. */
-        plan->bucket_ns = plan->follows_threads    ? 1
-                          : plan->frequency >= 200 ? 100 * NS_PER_MS
-                                                   : NS_PER_S;
+        bool is_fast = plan->frequency >= 200;
+        plan->bucket_ns = plan->follows_threads   ? 1
+                          : is_fast && !is_series ? 100 * NS_PER_MS
+                                                  : NS_PER_S;
+        plan->drain_interval_ns =
+                is_fast || plan->mode != RECORD_SYSTEM ? 200 * NS_PER_MS : NS_PER_S;
 }
 
 static void choose_unwinding(struct plan *plan, enum unwind_method asked)
@@ -227,7 +241,7 @@ int plan_make(struct plan *plan, const struct record_request *request, struct er
         if (r < 0)
                 return r;
 
-        choose_frequency(plan, request->frequency);
+        choose_frequency(plan, request->frequency, request->keep_s > 0);
         choose_unwinding(plan, record_request_unwind(request));
 
         for (size_t i = 0; i < plan->events.count; i++) {
@@ -239,5 +253,6 @@ int plan_make(struct plan *plan, const struct record_request *request, struct er
                                   "cycle does different work on each (-C picks one kind)",
                                   plan->pmus.count);
         }
+        plan->lasting_notes = plan->notes.lines.count;
         return 0;
 }

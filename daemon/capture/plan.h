@@ -26,18 +26,24 @@ struct plan {
         uint64_t periods[MOST_EVENTS]; /* 0 where the kernel adjusts it to the frequency */
         uint32_t frequency;
         uint64_t bucket_ns;
-        uint64_t duration_ns;   /* 0 for no limit */
-        size_t stack_map_depth; /* the most frames that the kernel's own walker gives */
-        u32_vector cpus;        /* those sampled at the start */
+        uint64_t drain_interval_ns; /* a second, or a whole fraction of one */
+        uint64_t duration_ns;       /* 0 for no limit */
+        size_t stack_map_depth;     /* the most frames that the kernel's own walker gives */
+        u32_vector cpus;            /* those sampled at the start */
         bool is_limited_to_cpus;
         pmu_vector pmus;
         struct notes notes;
-        bool has_stalled; /* some samples are known to have been missed, though not how many */
+        size_t lasting_notes; /* the first so many are about the plan, and not about what happened
+                               */
+        bool has_stalled;     /* some samples are known to have been missed, though not how many */
 };
 
 /* `plan` starts zeroed, and needs plan_free() whatever the result. */
 int plan_make(struct plan *plan, const struct record_request *request, struct error *err);
 void plan_free(struct plan *plan);
+
+/* For the next part of a series. */
+void plan_forget_events(struct plan *plan);
 
 /* The rate for a machine with this many CPUs, where none is asked for. */
 uint32_t plan_default_frequency(size_t cpu_count);

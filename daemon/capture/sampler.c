@@ -47,7 +47,8 @@ static void configure(struct sampler *sampler, const struct plan *plan, int cgro
 
         /* Room for twice what busy CPUs bring between two drains. What does not fit takes the ring.
          */
-        uint64_t samples = plan->cpus.count * plan->events.count * plan->frequency / 2;
+        uint64_t samples = plan->cpus.count * plan->events.count * plan->frequency *
+                           plan->drain_interval_ns * 5 / 2 / NS_PER_S;
         uint32_t counts = power_of_two_between(samples, 1 << 10, 1 << 16);
         uint32_t stacks = power_of_two_between(plan->unwind == UNWIND_FP ? samples : samples / 4,
                                                1 << 9, 1 << 12);
@@ -194,9 +195,13 @@ static void await_samples(void *context)
                         sched_yield();
 }
 
-void sampler_enable(struct sampler *sampler, bool enabled, uint64_t start_ns)
+void sampler_set_origin(struct sampler *sampler, uint64_t origin_ns)
 {
-        sampler->bpf->bss->control.start_ns = start_ns;
+        sampler->bpf->bss->control.start_ns = origin_ns;
+}
+
+void sampler_enable(struct sampler *sampler, bool enabled)
+{
         __atomic_store_n(&sampler->bpf->bss->control.enabled, enabled, __ATOMIC_RELEASE);
 }
 

@@ -15,8 +15,9 @@ DEFINE_CLEANUP(struct sampler *, sampler_free)
 /* Makes a process a target, with the children that it has from now on. */
 int sampler_mark(struct sampler *sampler, int pidfd, bool waits_for_exec);
 
-/* Buckets of time are counted from `start_ns`. */
-void sampler_enable(struct sampler *sampler, bool enabled, uint64_t start_ns);
+/* Buckets of time, and the duration, are counted from `origin_ns`. */
+void sampler_set_origin(struct sampler *sampler, uint64_t origin_ns);
+void sampler_enable(struct sampler *sampler, bool enabled);
 
 /* Has BPF report the state of each of the targets' threads, through the ring. */
 int sampler_take_snapshot(struct sampler *sampler);

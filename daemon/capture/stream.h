@@ -56,7 +56,8 @@ struct sample {
         uint32_t pid;
         uint32_t tid;
         uint32_t cpu;
-        uint32_t event; /* an index into the recording's events */
+        uint32_t event;     /* an index into the recording's events */
+        uint64_t cgroup_id; /* the kernel's, or 0 */
         uint64_t first_ns;
         uint64_t last_ns;
         uint64_t count;

@@ -56,6 +56,17 @@ void frames_start(struct frames *frames, const struct kernel_symbols *kernel, ui
         frames->start_ns = start_ns;
 }
 
+void frames_begin_again(struct frames *frames, struct session_writer *writer, uint64_t start_ns)
+{
+        catalog_free(&frames->catalog);
+        frames->catalog.writer = writer;
+        namer_begin_again(frames->namer);
+        vector_free(&frames->kernel_modules);
+        hashmap_free(&frames->kernel_frames);
+        frames->unknown_id = 0;
+        frames->start_ns = start_ns;
+}
+
 static uint32_t store_frame(struct frames *frames, struct binary_row *binary, uint64_t offset)
 {
         if (!binary->id)

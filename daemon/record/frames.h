@@ -13,6 +13,9 @@ void frames_free(struct frames *frames);
 /* Comes before the first sample. `kernel` must outlive `frames`. */
 void frames_start(struct frames *frames, const struct kernel_symbols *kernel, uint64_t start_ns);
 
+/* Turns to another session, once every frame has its name. */
+void frames_begin_again(struct frames *frames, struct session_writer *writer, uint64_t start_ns);
+
 /* Appends the ids of a sample's frames, leaf first: at least one. */
 int frames_of_sample(struct frames *frames, struct process *process, const struct sample *sample,
                      u32_vector *ids);

@@ -5,6 +5,7 @@
 #include "daemon/record/schedule.h"
 #include "daemon/record/stack_tree.h"
 #include "daemon/record/variables.h"
+#include "daemon/track/cgroups.h"
 #include "daemon/track/tracker.h"
 #include "lib/base/clock.h"
 #include "lib/control/events.h"
@@ -16,9 +17,11 @@ struct pipeline {
         struct pipeline_settings settings;
         struct session_writer *writer;
         uint64_t start_ns;
+        uint64_t origin_ns; /* of the buckets */
         uint32_t launched_pid;
 
         struct tracker tracker;
+        struct cgroups cgroups;
         struct unwind_rows *rows; /* NULL unless stacks are walked with rows */
         struct frames *frames;
         struct stack_tree tree;
@@ -89,6 +92,7 @@ int pipeline_new(struct session_writer *writer, struct pipeline_settings setting
         pipeline->schedule = (struct schedule){ writer, name_futex, pipeline };
         pipeline->tracker = (struct tracker){ .follows_everyone = settings.mode == RECORD_SYSTEM ||
                                                                   settings.mode == RECORD_CGROUP,
+                                              .closes_idle_files = settings.is_series,
                                               .code_replaced = withdraw,
                                               .context = pipeline };
 
@@ -110,6 +114,7 @@ void pipeline_free(struct pipeline *pipeline)
         frames_free(pipeline->frames);
         unwind_rows_free(pipeline->rows);
         tracker_free(&pipeline->tracker);
+        cgroups_free(&pipeline->cgroups);
         stack_tree_free(&pipeline->tree);
         schedule_free(&pipeline->schedule);
         variables_free(&pipeline->variables);
@@ -134,10 +139,15 @@ int pipeline_add_process(struct pipeline *pipeline, uint32_t pid)
 void pipeline_start(struct pipeline *pipeline, struct unwind_port port,
                     const struct kernel_symbols *kernel, uint64_t start_ns)
 {
-        pipeline->start_ns = start_ns;
+        pipeline->start_ns = pipeline->origin_ns = start_ns;
         frames_start(pipeline->frames, kernel, start_ns);
         if (pipeline->rows)
                 unwind_rows_start(pipeline->rows, port);
+}
+
+void pipeline_align(struct pipeline *pipeline, uint64_t origin_ns)
+{
+        pipeline->origin_ns = origin_ns;
 }
 
 static uint64_t session_time(const struct pipeline *pipeline, uint64_t time_ns)
@@ -156,8 +166,9 @@ static void store_process(struct pipeline *pipeline, struct process *process)
                 .parent_pid = process->parent_pid,
                 .name = process->name,
                 .arguments = process->arguments,
-                .start_ns = process->start_ns ? session_time(pipeline, process->start_ns)
-                                              : NOT_MEASURED,
+                .start_ns = process->start_ns >= pipeline->start_ns && process->start_ns
+                                    ? session_time(pipeline, process->start_ns)
+                                    : NOT_MEASURED,
                 .end_ns = process->end_ns == STILL_RUNNING
                                   ? NOT_MEASURED
                                   : session_time(pipeline, process->end_ns),
@@ -172,9 +183,10 @@ static void store_thread(struct pipeline *pipeline, const struct process *proces
         if (thread->is_stored)
                 return;
 
-        thread->row_id = session_writer_put(
-                pipeline->writer, TABLE_THREADS,
-                &(struct thread_row){ thread->row_id, process->row_id, thread->tid, thread->name });
+        thread->row_id = session_writer_put(pipeline->writer, TABLE_THREADS,
+                                            &(struct thread_row){ thread->row_id, process->row_id,
+                                                                  thread->tid, thread->name,
+                                                                  thread->cgroup_row_id });
         thread->is_stored = true;
 }
 
@@ -205,8 +217,24 @@ static int find_process(struct pipeline *pipeline, uint32_t pid, const struct sa
         return r;
 }
 
+/* A thread that moves gets another row, so that its earlier samples stay where they were taken. One
+ * whose waits are recorded has to keep the row of its lifetime. */
+static void place_in_cgroup(struct pipeline *pipeline, struct thread *thread, uint64_t cgroup_id)
+{
+        uint32_t row_id =
+                cgroups_find(&pipeline->cgroups, pipeline->writer, cgroup_id, thread->tid);
+        if (row_id == thread->cgroup_row_id)
+                return;
+
+        if (!pipeline->settings.follows_threads)
+                thread->row_id = 0;
+        thread->cgroup_row_id = row_id;
+        thread->is_stored = false;
+}
+
+/* `cgroup_id` is 0 where it is not known. */
 static int find_thread(struct pipeline *pipeline, struct process *process, uint32_t tid,
-                       uint64_t time_ns, struct thread_reference *out)
+                       uint64_t cgroup_id, uint64_t time_ns, struct thread_reference *out)
 {
         while (process->heir)
                 process = process->heir;
@@ -224,6 +252,8 @@ static int find_thread(struct pipeline *pipeline, struct process *process, uint3
                 process_end_thread(process, tid, time_ns);
         }
 
+        if (cgroup_id)
+                place_in_cgroup(pipeline, thread, cgroup_id);
         store_process(pipeline, process);
         store_thread(pipeline, process, thread);
         *out = (struct thread_reference){ tid, thread->row_id, process->row_id,
@@ -269,7 +299,7 @@ static int take_step(struct pipeline *pipeline, const struct sample *sample)
         struct process *process, *stack_owner;
 
         int r = find_process(pipeline, event->pid, sample, &process)
-                        ?: find_thread(pipeline, process, event->tid, sample->first_ns,
+                        ?: find_thread(pipeline, process, event->tid, 0, sample->first_ns,
                                        &step.thread);
         if (r < 0)
                 return r;
@@ -278,7 +308,7 @@ static int take_step(struct pipeline *pipeline, const struct sample *sample)
         bool has_waker = event->step == SCHEDULE_START || event->step == SCHEDULE_WAKE;
         if (has_waker && event->waker == WAKER_TARGET)
                 r = find_process(pipeline, sample->pid, sample, &stack_owner)
-                            ?: find_thread(pipeline, stack_owner, sample->tid, sample->first_ns,
+                            ?: find_thread(pipeline, stack_owner, sample->tid, 0, sample->first_ns,
                                            &step.waker);
         else if (has_waker)
                 step.outsider_pid = sample->pid;
@@ -309,8 +339,9 @@ static int take_sample(void *context, const struct sample *sample)
         if (sample->step)
                 return take_step(pipeline, sample);
 
-        uint64_t time_ns = session_time(pipeline, sample->first_ns);
-        struct sample_row row = { .time_ns = time_ns - time_ns % pipeline->settings.bucket_ns,
+        uint64_t time_ns = MAX(sample->first_ns, pipeline->start_ns);
+        time_ns -= (time_ns - pipeline->origin_ns) % pipeline->settings.bucket_ns;
+        struct sample_row row = { .time_ns = session_time(pipeline, time_ns),
                                   .cpu = sample->cpu,
                                   .event_id = sample->event + 1,
                                   .count = sample->count,
@@ -322,7 +353,8 @@ static int take_sample(void *context, const struct sample *sample)
         if (r == 0)
                 r = find_node(pipeline, process, *sample, &row.node_id);
         if (r == 0)
-                r = find_thread(pipeline, process, sample->tid, sample->last_ns, &thread);
+                r = find_thread(pipeline, process, sample->tid, sample->cgroup_id, sample->last_ns,
+                                &thread);
         if (r < 0)
                 return r;
 
@@ -439,6 +471,22 @@ int pipeline_finish(struct pipeline *pipeline, uint64_t time_ns)
                         return r;
         }
         return name_frames(pipeline, true);
+}
+
+int pipeline_begin_again(struct pipeline *pipeline, struct session_writer *writer,
+                         uint64_t start_ns)
+{
+        stack_tree_free(&pipeline->tree);
+        pipeline->tree = (struct stack_tree){ writer };
+        pipeline->writer = pipeline->schedule.writer = writer;
+        pipeline->start_ns = pipeline->origin_ns = start_ns;
+        memset(pipeline->totals, 0, sizeof(pipeline->totals));
+        cgroups_free(&pipeline->cgroups);
+
+        frames_begin_again(pipeline->frames, writer, start_ns);
+        if (pipeline->rows)
+                unwind_rows_dismiss_worker(pipeline->rows);
+        return tracker_forget_rows(&pipeline->tracker);
 }
 
 struct sample_total pipeline_total(const struct pipeline *pipeline, uint32_t event)

@@ -13,6 +13,8 @@ struct pipeline_settings {
         bool is_privileged; /* else secondary files are opened as `owner`, and not as whoever ran
                                the code */
         uid_t owner;
+        bool is_series;
+        bool follows_threads;
 };
 
 struct pipeline;
@@ -30,6 +32,9 @@ int pipeline_add_process(struct pipeline *pipeline, uint32_t pid);
 void pipeline_start(struct pipeline *pipeline, struct unwind_port port,
                     const struct kernel_symbols *kernel, uint64_t start_ns);
 
+/* Has buckets begin at `origin_ns`, which is no later than the start, and not at the start. */
+void pipeline_align(struct pipeline *pipeline, uint64_t origin_ns);
+
 struct stream_sink pipeline_sink(struct pipeline *pipeline);
 
 /* Takes the names that are ready, and asks for more. Needed when the descriptor is readable, and
@@ -45,6 +50,10 @@ void pipeline_pause(struct pipeline *pipeline, bool paused, uint64_t time_ns);
 
 /* Writes the rest, and waits for its names. */
 int pipeline_finish(struct pipeline *pipeline, uint64_t time_ns);
+
+/* After pipeline_finish(): goes on into the next part of a series, knowing the processes still. */
+int pipeline_begin_again(struct pipeline *pipeline, struct session_writer *writer,
+                         uint64_t start_ns);
 
 /* For what counts beside the samples. */
 struct tracker *pipeline_tracker(struct pipeline *pipeline);

@@ -49,6 +49,7 @@ int summary_begin(struct summary *summary, const struct plan *plan,
                 .architecture = arena_strdup(strings, machine.machine),
                 .cpu_model = cpu_model ? arena_strdup(strings, cpu_model) : NULL,
                 .version = HOTLINE_VERSION,
+                .keep_s = request->keep_s,
 
         };
         for (size_t i = 0; i < plan->events.count; i++)
@@ -58,6 +59,22 @@ int summary_begin(struct summary *summary, const struct plan *plan,
 
         const struct session_row *row = &summary->session;
         return row->cpus && row->host && row->kernel && row->architecture ? 0 : -ENOMEM;
+}
+
+void summary_begin_again(struct summary *summary, uint64_t started_ns,
+                         const struct capture_totals *totals)
+{
+        summary->session.started_ns = started_ns;
+        summary->before = *totals;
+        summary->paused_ns = 0;
+        notes_free(&summary->notes);
+}
+
+/* Totals fall only when they can no longer be told. */
+static uint64_t since(uint64_t before, uint64_t total)
+{
+        return total == NOT_MEASURED || before == NOT_MEASURED ? NOT_MEASURED
+                                                               : total - MIN(before, total);
 }
 
 void summary_free(struct summary *summary)
@@ -120,14 +137,16 @@ void summary_update(struct summary *summary, const char *state, uint64_t duratio
         summary->session.lost_switches =
                 summary->plan->follows_threads ? totals->lost_steps : NOT_MEASURED;
         summary->session.duration_ns = duration_ns;
-        summary->session.cpu_time_ns = totals->exact.cpu_time_ns;
+        summary->session.cpu_time_ns =
+                since(summary->before.exact.cpu_time_ns, totals->exact.cpu_time_ns);
 
         for (uint32_t i = 0; i < summary->plan->events.count; i++) {
                 struct event_row *event = &summary->events[i];
 
                 event->samples = pipeline_total(pipeline, i).count;
                 event->weight = pipeline_total(pipeline, i).weight;
-                event->lost = totals->lost[i] + totals->skipped[i];
+                event->lost = since(summary->before.lost[i], totals->lost[i]) +
+                              since(summary->before.skipped[i], totals->skipped[i]);
                 event->exact_total = totals->exact.events[i];
         }
 

@@ -9,6 +9,7 @@ struct summary {
         struct session_row session;
         struct event_row events[MOST_EVENTS];
         uint64_t paused_ns;
+        struct capture_totals before; /* those of the earlier parts of a series */
         struct notes notes;
         struct arena strings;
 };
@@ -17,6 +18,10 @@ struct summary {
 int summary_begin(struct summary *summary, const struct plan *plan,
                   const struct record_request *request, uint32_t id, uint64_t started_ns);
 void summary_free(struct summary *summary);
+
+/* Turns to the next part of a series. `totals` are those that the last one ended with. */
+void summary_begin_again(struct summary *summary, uint64_t started_ns,
+                         const struct capture_totals *totals);
 
 /* In a state that ends the recording, the samples are also held against the counters. */
 void summary_update(struct summary *summary, const char *state, uint64_t duration_ns,

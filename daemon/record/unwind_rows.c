@@ -50,6 +50,11 @@ void unwind_rows_start(struct unwind_rows *rows, struct unwind_port port)
         rows->edition = 1;
 }
 
+void unwind_rows_dismiss_worker(struct unwind_rows *rows)
+{
+        worker_dismiss(rows->worker);
+}
+
 static void forget_mappings(struct unwind_rows *rows)
 {
         __atomic_fetch_add(&rows->port.tables->edition, 1, __ATOMIC_SEQ_CST);

@@ -12,6 +12,9 @@ void unwind_rows_free(struct unwind_rows *rows);
 /* Comes before any of the calls below. */
 void unwind_rows_start(struct unwind_rows *rows, struct unwind_port port);
 
+/* Lets go of the files that the worker holds. The rows stay. */
+void unwind_rows_dismiss_worker(struct unwind_rows *rows);
+
 /* The rule for an address in a mapping of a file. It loads the page if it has to, and a page that
  * cannot be loaded has no information. */
 struct unwind_rule unwind_rows_find(struct unwind_rows *rows, const struct mapping *mapping,

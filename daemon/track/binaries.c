@@ -285,8 +285,40 @@ void binaries_close_unmapped(struct binaries *binaries)
                         detach(binary);
                         binaries->open_count--;
                 }
-                binary->is_mapped = false;
         }
+}
+
+int binaries_forget_rows(struct binaries *binaries)
+{
+        _cleanup_(interner_free) struct interner identities = binaries->identities;
+        _cleanup_(hashmap_free) struct hashmap by_inode = binaries->by_inode;
+        size_t kept = 0;
+        int r = 0;
+
+        binaries_close_unmapped(binaries);
+        binaries->identities = (struct interner){ 0 };
+        binaries->by_inode = (struct hashmap){ 0 };
+        hashmap_foreach(entry, &by_inode)
+                if (((struct binary *)hashmap_pointer(entry))->is_mapped && r >= 0)
+                        r = hashmap_put(&binaries->by_inode, entry->key, entry->value);
+
+        for (size_t i = 0; i < binaries->all.count; i++) {
+                struct binary *binary = binaries->all.items[i];
+                uint32_t index;
+
+                if (!binary->is_mapped) {
+                        binary_free(binary);
+                        continue;
+                }
+                if (r >= 0)
+                        r = interner_add(&binaries->identities, identities.keys.items[i].data,
+                                         identities.keys.items[i].size, &index);
+                hashmap_free(&binary->frames);
+                namer_binary_forget(&binary->named);
+                binaries->all.items[kept++] = binary;
+        }
+        binaries->all.count = kept;
+        return MIN(r, 0);
 }
 
 void binaries_free(struct binaries *binaries)

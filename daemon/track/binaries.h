@@ -10,7 +10,7 @@ struct binary {
         struct namer_binary named; /* its row has no id until it is first sampled */
         struct shared_view *view;
         uint64_t first_mapped_ns;
-        bool is_mapped; /* for binaries_close_unmapped() */
+        bool is_mapped; /* as the tracker last found */
 
         struct hashmap frames; /* for record/frames.c */
 
@@ -40,7 +40,11 @@ struct binaries {
 int binaries_find(struct binaries *binaries, const struct change *map, struct shared_view **view,
                   struct binary **out);
 
-/* Closes the files whose `is_mapped` is false, and clears that flag in the others. */
+/* Closes the files whose `is_mapped` is false. */
 void binaries_close_unmapped(struct binaries *binaries);
+
+/* Frees those binaries, and has the others stored and named afresh. A new binary may then have the
+ * key of an old one, so every worker has to be replaced. */
+int binaries_forget_rows(struct binaries *binaries);
 
 void binaries_free(struct binaries *binaries);

@@ -64,6 +64,17 @@ void process_end_thread(struct process *process, uint32_t tid, uint64_t time_ns)
         process->is_stored = false;
 }
 
+void process_forget_rows(struct process *process)
+{
+        process->row_id = 0;
+        process->is_stored = false;
+        hashmap_foreach(entry, &process->threads) {
+                struct thread *thread = hashmap_pointer(entry);
+                thread->row_id = thread->cgroup_row_id = 0;
+                thread->is_stored = false;
+        }
+}
+
 int process_prune(struct process *process, uint64_t time_ns)
 {
         _cleanup_vector_ u32_vector ended = { 0 };

@@ -12,6 +12,7 @@ struct thread {
         uint64_t end_ns;
 
         uint32_t row_id;
+        uint32_t cgroup_row_id;
         bool is_stored; /* as it is now */
 };
 
@@ -58,6 +59,9 @@ static inline struct thread *process_find_thread(const struct process *process, 
 
 /* The process ends with its last thread. */
 void process_end_thread(struct process *process, uint32_t tid, uint64_t time_ns);
+
+/* Has the process and its threads stored afresh, in another session. */
+void process_forget_rows(struct process *process);
 
 /* Forgets the threads that ended, and the mappings that were replaced, before `time_ns`. */
 int process_prune(struct process *process, uint64_t time_ns);

@@ -199,6 +199,7 @@ static int apply_exec(struct tracker *tracker, struct process *before, const str
                 before->heir = process;
                 process->row_id = before->row_id;
                 thread->row_id = same ? same->row_id : 0;
+                thread->cgroup_row_id = same ? same->cgroup_row_id : 0;
         }
         return 0;
 }
@@ -305,10 +306,10 @@ static void unlink_process(struct tracker *tracker, struct process *process)
         later->previous = NULL;
 }
 
-static void close_idle_binaries(struct tracker *tracker)
+static void mark_mapped_binaries(struct tracker *tracker)
 {
-        if (tracker->binaries.open_count < MOST_IDLE_BINARIES)
-                return;
+        vector_foreach(binary, &tracker->binaries.all)
+                (*binary)->is_mapped = false;
 
         vector_foreach(process, &tracker->all) {
                 const mapping_vector *lists[] = { &(*process)->space.current,
@@ -319,7 +320,14 @@ static void close_idle_binaries(struct tracker *tracker)
                                 if (mapping->binary)
                                         mapping->binary->is_mapped = true;
         }
-        binaries_close_unmapped(&tracker->binaries);
+}
+
+int tracker_forget_rows(struct tracker *tracker)
+{
+        vector_foreach(process, &tracker->all)
+                process_forget_rows(*process);
+        mark_mapped_binaries(tracker);
+        return binaries_forget_rows(&tracker->binaries);
 }
 
 int tracker_retire(struct tracker *tracker, uint64_t time_ns,
@@ -346,6 +354,9 @@ int tracker_retire(struct tracker *tracker, uint64_t time_ns,
         }
 
         tracker->all.count = kept;
-        close_idle_binaries(tracker);
+        if (tracker->closes_idle_files || tracker->binaries.open_count >= MOST_IDLE_BINARIES) {
+                mark_mapped_binaries(tracker);
+                binaries_close_unmapped(&tracker->binaries);
+        }
         return r;
 }

@@ -6,8 +6,9 @@
 
 /* Zero it, then set the first fields. */
 struct tracker {
-        bool follows_everyone; /* else only the processes that are added, and their children */
-        /* Called when code is mapped over other code. May be NULL. */
+        bool follows_everyone;  /* else only the processes that are added, and their children */
+        bool closes_idle_files; /* at once, so that a file system can be unmounted */
+                                /* Called when code is mapped over other code. May be NULL. */
         void (*code_replaced)(void *context, struct process *process);
         void *context;
 
@@ -25,6 +26,10 @@ int tracker_apply(struct tracker *tracker, const struct change *change);
 
 /* The process that had `pid` at `time_ns`. One that was never reported is added. */
 int tracker_find(struct tracker *tracker, uint32_t pid, uint64_t time_ns, struct process **out);
+
+/* For the next part of a series: forgets every row, and the binaries that nobody has mapped. No
+ * binary may be waiting for names. */
+int tracker_forget_rows(struct tracker *tracker);
 
 /* Forgets what ended before `time_ns`, and calls `leaving` for each such process first. */
 int tracker_retire(struct tracker *tracker, uint64_t time_ns,

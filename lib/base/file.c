@@ -1,6 +1,7 @@
 #include "lib/base/file.h"
 
 #include <limits.h>
+#include <mntent.h>
 #include <stdarg.h>
 
 #include "lib/base/parse.h"
@@ -140,4 +141,17 @@ int file_open_regular(const char *path)
 {
         _cleanup_close_ int path_fd = open(path, O_PATH | O_CLOEXEC);
         return path_fd < 0 ? negative_errno() : file_reopen_regular(path_fd);
+}
+
+char *file_find_mount(const char *type)
+{
+        FILE *mounts = setmntent("/proc/self/mounts", "re");
+        char *folder = NULL;
+
+        for (const struct mntent *mount; mounts && !folder && (mount = getmntent(mounts));)
+                if (strcmp(mount->mnt_type, type) == 0)
+                        folder = strdup(mount->mnt_dir);
+        if (mounts)
+                endmntent(mounts);
+        return folder;
 }

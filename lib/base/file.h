@@ -30,3 +30,6 @@ int file_reopen_regular(int path_fd);
 
 /* Opens the regular file at `path` for reading, with the same care. */
 int file_open_regular(const char *path);
+
+/* Where a file system of this type is first mounted: a string to free, or NULL. */
+char *file_find_mount(const char *type);

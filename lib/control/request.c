@@ -1,5 +1,7 @@
 #include "lib/control/request.h"
 
+#include <inttypes.h>
+
 #include "lib/base/parse.h"
 #include "lib/base/text.h"
 #include "lib/control/events.h"
@@ -40,6 +42,12 @@ static const struct field {
         FIELD(is_privileged, "b"),
         FIELD(most_probes, "u"),
         FIELD(most_bytes, "t"),
+        FIELD(keep_s, "u"),
+        FIELD(rotate_s, "u"),
+        FIELD(keep_bytes, "t"),
+        FIELD(requester, "u"),
+        FIELD(series_id, "u"),
+        FIELD(is_configured, "b"),
 };
 
 static const char *const mode_names[] = { "launch", "attach", "cgroup", "system", NULL };
@@ -90,6 +98,29 @@ static int check_name(const char *name, struct error *err)
                             LONGEST_NAME);
 }
 
+static int check_series(const struct record_request *request, struct error *err)
+{
+        if (!request->keep_s)
+                return request->rotate_s || request->keep_bytes
+                               ? error_set(err, -EINVAL, "--keep-size and --rotate need --keep")
+                               : 0;
+
+        if (record_request_mode(request) != RECORD_SYSTEM) {
+                error_format(err, 0, "only the whole machine can be recorded with --keep");
+                return error_remedy(err, -EINVAL,
+                                    "Use -a, and narrow the reports with --unit or --process.");
+        }
+        if (request->duration_ns || request->client_moves_file || request->ends_with_client) {
+                error_format(err, 0,
+                             "a series goes on until it is stopped, and stays in the store");
+                return error_remedy(err, -EINVAL,
+                                    "Leave out -d and -o; `hotline save` cuts a file out of it.");
+        }
+        if (request->keep_bytes && request->keep_bytes < SERIES_SMALLEST_BYTES)
+                return error_set(err, -EINVAL, "--keep-size must be at least 1M");
+        return 0;
+}
+
 int record_request_check(const struct record_request *request, struct error *err)
 {
         _cleanup_vector_ u32_vector cpus = { 0 };
@@ -117,7 +148,9 @@ int record_request_check(const struct record_request *request, struct error *err
                 return error_set(err, -EINVAL, "the frequency cannot be above %d",
                                  HIGHEST_FREQUENCY);
 
-        int r = request->name ? check_name(request->name, err) : 0;
+        int r = check_series(request, err);
+        if (r == 0 && request->name)
+                r = check_name(request->name, err);
         if (r == 0 && request->events)
                 r = event_list_parse(request->events, &events, err);
         if (r == 0 && request->events && request->follows_threads &&
@@ -128,6 +161,46 @@ int record_request_check(const struct record_request *request, struct error *err
         if (r == 0 && request->cpus)
                 r = parse_cpu_list(request->cpus, &cpus, err);
         return r;
+}
+
+/* Each field is "key=value" and a NUL. */
+int record_request_save(const struct record_request *request, byte_vector *text)
+{
+        for (const struct field *field = fields; field < fields + ARRAY_SIZE(fields); field++) {
+                const void *value = (const char *)request + field->offset;
+                if (field->type[0] == 's' && !*(const char *const *)value)
+                        continue;
+
+                _cleanup_free_ char *entry =
+                        field->type[0] == 's'
+                                ? text_format("%s=%s", field->key, *(const char *const *)value)
+                                : text_format("%s=%" PRIu64, field->key,
+                                              field->type[0] == 't' ? *(const uint64_t *)value
+                                                                    : *(const uint32_t *)value);
+                if (!entry || vector_append(text, entry, strlen(entry) + 1) < 0)
+                        return -ENOMEM;
+        }
+        return 0;
+}
+
+int record_request_load(struct record_request *request, const char *text, size_t size)
+{
+        for (const char *entry = text; entry < text + size; entry += strlen(entry) + 1)
+                for (const struct field *field = fields; field < fields + ARRAY_SIZE(fields);
+                     field++) {
+                        const char *rest = text_after(entry, field->key);
+                        void *value = (char *)request + field->offset;
+
+                        if (!rest || *rest++ != '=')
+                                continue;
+                        if (field->type[0] == 's')
+                                *(const char **)value = rest;
+                        else if (field->type[0] == 't')
+                                *(uint64_t *)value = strtoull(rest, NULL, 10);
+                        else
+                                *(uint32_t *)value = strtoul(rest, NULL, 10);
+                }
+        return request->mode ? 0 : -EBADMSG;
 }
 
 static int open_entry(sd_bus_message *message, const char *key, const char *type)

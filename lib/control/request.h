@@ -19,8 +19,12 @@ enum unwind_method {
 };
 
 enum {
-        HIGHEST_FREQUENCY = 100000
+        HIGHEST_FREQUENCY = 100000,
+        SERIES_DEFAULT_FREQUENCY = 19,
 };
+
+#define SERIES_DEFAULT_BYTES (UINT64_C(2) << 30)
+#define SERIES_SMALLEST_BYTES (UINT64_C(1) << 20)
 
 /* Owns only the vector. Strings and descriptors belong to whoever filled it in. */
 struct record_request {
@@ -37,6 +41,9 @@ struct record_request {
         uint64_t count_for_ns;   /* 0 for the whole recording */
         uint64_t duration_ns;    /* 0 for no limit */
         uint32_t frequency;      /* 0 for the default */
+        uint32_t keep_s;         /* 0 for a session, and not a series */
+        uint32_t rotate_s;       /* these two are 0 for the default */
+        uint64_t keep_bytes;
         uint32_t owner;
         uint32_t owner_group;
         int stores_source;
@@ -49,6 +56,9 @@ struct record_request {
                               rights */
         uint32_t most_probes;
         uint64_t most_bytes; /* of the session, or 0 for no limit */
+        uint32_t requester;
+        uint32_t series_id; /* to resume, or 0 */
+        int is_configured;  /* by hotlined.conf */
 };
 
 #define RECORD_REQUEST_DEFAULTS                                                                    \
@@ -73,6 +83,11 @@ enum unwind_method record_request_unwind(const struct record_request *request);
 const char *unwind_method_name(enum unwind_method method);
 
 int record_request_append(const struct record_request *request, sd_bus_message *message);
+
+/* The request without its targets, as it is kept on disk. Loading changes the fields that the text
+ * has, and they then point into it. A NUL must follow the text. */
+int record_request_save(const struct record_request *request, byte_vector *text);
+int record_request_load(struct record_request *request, const char *text, size_t size);
 
 /* Changes the fields that the message has, and checks the result. It is valid as long as the
  * message is. */

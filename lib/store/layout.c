@@ -58,6 +58,11 @@ struct store_path store_series(const struct store_path *root, enum store_area ar
         return numbered_in(store_folder(root, area, owner), id, SERIES_SUFFIX);
 }
 
+struct store_path store_series_request(const struct store_path *root, uid_t owner, uint32_t id)
+{
+        return numbered_in(store_folder(root, STORE_LIVE, owner), id, SERIES_SUFFIX "/request");
+}
+
 struct store_path store_part(const struct store_path *series, uint32_t part)
 {
         return numbered_in(*series, part, SESSION_SUFFIX);

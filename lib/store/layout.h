@@ -37,6 +37,9 @@ struct store_path store_file(const struct store_path *root, enum store_area area
 struct store_path store_series(const struct store_path *root, enum store_area area, uid_t owner,
                                uint32_t id);
 
+/* Root's file in the live folder, which is there for as long as the series is to be resumed. */
+struct store_path store_series_request(const struct store_path *root, uid_t owner, uint32_t id);
+
 /* `series` is the folder of one. */
 struct store_path store_part(const struct store_path *series, uint32_t part);
 

@@ -42,6 +42,22 @@ void namer_binary_free(struct namer_binary *binary)
         arena_free(&binary->strings);
 }
 
+void namer_binary_forget(struct namer_binary *binary)
+{
+        binary->row.id = 0;
+        binary->is_described = false;
+        binary->has_failed &= binary->subject.fd < 0;
+        outlines_free(&binary->outlines);
+}
+
+/* A binary is described once for each part of a series, and its strings must not pile up. */
+static int set_text(struct namer_binary *binary, const char **field, const char *text)
+{
+        if (!*field || !text_equal(*field, text))
+                *field = arena_strdup(&binary->strings, text);
+        return *field ? 0 : -ENOMEM;
+}
+
 int namer_new(struct catalog *catalog, enum namer_mode mode, struct namer **out, struct error *err)
 {
         _cleanup_(namer_freep) struct namer *namer = calloc(1, sizeof(*namer));
@@ -66,6 +82,12 @@ void namer_free(struct namer *namer)
         worker_free(namer->worker);
         vector_free(&namer->queue);
         free(namer);
+}
+
+void namer_begin_again(struct namer *namer)
+{
+        namer->budget = (struct outline_budget){ 0 };
+        worker_dismiss(namer->worker);
 }
 
 int namer_poll_fd(const struct namer *namer)
@@ -119,7 +141,7 @@ static int fail_binary(struct namer *namer, struct namer_binary *binary, const c
         binary->has_failed = true;
 
         if (namer->mode == NAMER_NAME_ALL) {
-                binary->row.problem = arena_strdup(&binary->strings, problem);
+                set_text(binary, &binary->row.problem, problem);
                 session_writer_put(namer->catalog->writer, TABLE_BINARIES, &binary->row);
 
                 vector_foreach(frame, &binary->wanted) {
@@ -141,11 +163,10 @@ static int describe(struct namer *namer, struct namer_binary *binary,
         struct binary_row *row = &binary->row;
 
         row->detail = detail_names[facts->detail];
-        row->problem = NULL;
-        if (facts->problem[0] && !(row->problem = arena_strdup(&binary->strings, facts->problem)))
-                return -ENOMEM;
-        if (facts->build_id[0] &&
-            !(row->build_id = arena_strdup(&binary->strings, facts->build_id)))
+        if (!facts->problem[0])
+                row->problem = NULL;
+        if ((facts->problem[0] && set_text(binary, &row->problem, facts->problem) < 0) ||
+            (facts->build_id[0] && set_text(binary, &row->build_id, facts->build_id) < 0))
                 return -ENOMEM;
         session_writer_put(namer->catalog->writer, TABLE_BINARIES, row);
 

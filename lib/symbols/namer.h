@@ -37,6 +37,9 @@ struct namer_binary {
 
 void namer_binary_free(struct namer_binary *binary);
 
+/* For a binary that is not queued, and is to be named afresh in another session. */
+void namer_binary_forget(struct namer_binary *binary);
+
 enum namer_mode {
         NAMER_NAME_ALL,
         /* For a finished session: a binary's frames change only if more is known than its row says.
@@ -49,6 +52,9 @@ struct namer;
 int namer_new(struct catalog *catalog, enum namer_mode mode, struct namer **out, struct error *err);
 void namer_free(struct namer *namer);
 DEFINE_CLEANUP(struct namer *, namer_free)
+
+/* For a namer with nothing to do: forgets its budget, and all that its worker holds. */
+void namer_begin_again(struct namer *namer);
 
 int namer_want(struct namer *namer, struct namer_binary *binary, struct wanted_frame frame);
 

@@ -104,6 +104,11 @@ void worker_free(struct worker *worker)
         free(worker);
 }
 
+void worker_dismiss(struct worker *worker)
+{
+        stop(worker);
+}
+
 static int give_up(struct worker *worker, int code, struct error *err)
 {
         int signal_number = stop(worker);

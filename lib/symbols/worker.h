@@ -34,6 +34,10 @@ int worker_new(uint64_t time_limit_ns, struct worker **out, struct error *err);
 void worker_free(struct worker *worker);
 DEFINE_CLEANUP(struct worker *, worker_free)
 
+/* Ends an idle worker, with the files and the memory that it holds. The next request starts
+ * another. */
+void worker_dismiss(struct worker *worker);
+
 /* The subject's descriptor must stay open until the reply. */
 int worker_send(struct worker *worker, enum message_kind kind, const struct worker_subject *subject,
                 const uint64_t *numbers, size_t count, struct error *err);

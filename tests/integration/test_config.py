@@ -29,7 +29,11 @@ def settings(result):
     assert result.returncode == 0, result.stderr
     parser = configparser.ConfigParser()
     parser.read_string(result.stdout)
-    return {key: value for section in parser.values() for key, value in section.items()}
+    return {
+        f"always-on.{key}" if name == "always-on" else key: value
+        for name, section in parser.items()
+        for key, value in section.items()
+    }
 
 
 @pytest.mark.parametrize(
@@ -66,7 +70,32 @@ def test_the_example_and_the_manual_give_the_defaults(check):
 
     manual = (ROOT / "man/hotlined.conf.5.scd").read_text()
     for text in (example, manual.replace("*", "")):
-        assert set(re.findall(r"^(\w+) = ", text, re.M)) == set(defaults)
+        listed = re.findall(r"^(\w+) = ", text.partition("# EXAMPLES")[0], re.M)
+        assert listed == [key.removeprefix("always-on.") for key in defaults]
+
+
+@pytest.mark.parametrize("section", ["always-on", "Always On", "ALWAYS_ON"])
+def test_always_on_has_keys_of_its_own(check, section):
+    text = f"[{section}]\nkeep = 24 Hours\nsize = 1.5g\nfrequency = 49 Hz\nrotate=AUTO\nowner = 7"
+    changed = dict(keep="1d", size="1536M", frequency="49Hz", owner="7")
+    assert settings(check(text)) == settings(check("")) | {
+        f"always-on.{key}": value for key, value in changed.items()
+    }
+
+
+@pytest.mark.parametrize(
+    "line, cause",
+    [
+        ("keep = 24", "keep takes a time with its unit"),
+        ("keep = on", "keep takes a time with its unit"),
+        ("size = 10K", "size must be at least 1M"),
+        ("frequency = unlimited", "frequency cannot be above 100000"),
+        ("owner = no-such-user", "there is no user 'no-such-user'"),
+    ],
+)
+def test_a_mistake_in_always_on_is_named(check, line, cause):
+    result = check(f"[always-on]\n{line}\n")
+    assert result.returncode == 1 and f"hotlined.conf:2: {cause}" in result.stderr
 
 
 @pytest.mark.parametrize(

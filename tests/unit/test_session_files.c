@@ -85,7 +85,10 @@ static int record(const struct store_path *root)
         struct error err = { 0 };
         int commits = 0;
 
-        int r = live_session_create(&session, root, geteuid(), getegid(), &err);
+        session = (struct live_session){
+                .root = *root, .owner = geteuid(), .owner_group = getegid(), .lock_fd = -1
+        };
+        int r = live_session_create(&session, &err);
         while (r == 0 && commits < COMMITS) {
                 session_writer_put(session.writer, TABLE_SESSION, &head);
                 for (int i = 0; i < ROWS_PER_COMMIT; i++)
