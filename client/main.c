@@ -29,6 +29,7 @@ static const struct command *const commands[] = {
         &import_command,
         &symbolize_command,
         &sql_command,
+        &save_command,
         &doctor_command,
 };
 /* clang-format on */

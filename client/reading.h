@@ -3,22 +3,35 @@
 
 #include "client/analysis/lookup.h"
 #include "client/command.h"
+#include "client/merge/merge.h"
 #include "client/render/table.h"
 
-extern const struct option_spec session_options[];
+extern const struct option_spec session_options[];   /* one -s */
+extern const struct option_spec selection_options[]; /* any number, with --since and --until */
 extern const struct option_spec filter_options[];
 extern const struct option_spec format_options[];
 
 struct reading {
+        struct selection selection; /* the caller may set its needs and its range beforehand */
         struct filter filter;
         struct session *session;
         struct profile *profile;
 };
 
-/* `reference` is as for session_find(). `reading` starts zeroed, and needs reading_free(). */
+/* `reference` is as for session_find(), but NULL stands for every -s if there is any. `reading`
+ * needs reading_free(). */
 int reading_open(struct reading *reading, const struct arguments *arguments, const char *reference,
                  struct error *err);
 void reading_free(struct reading *reading);
+
+/* Opens a selection for a view with this filter, which may be given a range of time. */
+int selection_open(struct selection *selection, struct filter *filter, struct session **out, struct error *err);
+
+/* --since and --until. Leaves `*out` alone if neither was given. */
+int arguments_get_range(const struct arguments *arguments, struct time_range *out, struct error *err);
+
+/* `reference` is as for reading_open(). With a range, the default is the newest series. */
+int arguments_get_places(const struct arguments *arguments, const char *reference, struct selection *selection, struct error *err);
 
 int arguments_get_filter(const struct arguments *arguments, struct filter *filter,
                          struct error *err);

@@ -8,22 +8,24 @@
 static int add_area(struct session_list *list, uid_t owner, enum store_area area, struct error *err)
 {
         struct store_path folder = store_folder(&list->root, area, owner);
-        _cleanup_vector_ u32_vector ids = { 0 };
+        for (int is_series = 0; is_series <= 1; is_series++) {
+                _cleanup_vector_ u32_vector ids = { 0 };
 
-        int r = file_list_numbers(folder.text, SESSION_SUFFIX, &ids);
-        if (r < 0 && !(r == -EACCES && area == STORE_LIVE))
-                return error_system(err, r, "cannot list %s", folder.text);
+                int r = file_list_numbers(folder.text, is_series ? SERIES_SUFFIX : SESSION_SUFFIX, &ids);
+                if (r < 0 && !(r == -EACCES && area == STORE_LIVE))
+                        return error_system(err, r, "cannot list %s", folder.text);
 
-        vector_foreach(id, &ids)
-                if (vector_push(&list->entries, (struct listed_session){ *id, owner, area }) < 0)
-                        return error_no_memory(err);
+                vector_foreach(id, &ids)
+                        if (vector_push(&list->entries, (struct listed_session){ *id, owner, area, is_series }) < 0)
+                                return error_no_memory(err);
+        }
         return 0;
 }
 
 static int compare_entries(const void *left, const void *right)
 {
         const struct listed_session *a = left, *b = right;
-        return COMPARE(a->id, b->id) ?: COMPARE(a->owner, b->owner) ?: COMPARE(a->area, b->area);
+        return COMPARE(a->id, b->id) ?: COMPARE(a->owner, b->owner) ?: COMPARE(b->is_series, a->is_series) ?: (a->is_series ? COMPARE(b->area, a->area) : COMPARE(a->area, b->area));
 }
 
 int session_list_read(struct session_list *list, struct error *err)
@@ -62,16 +64,38 @@ void session_list_free(struct session_list *list)
         vector_free(&list->entries);
 }
 
+struct session_place session_list_place(const struct session_list *list, const struct listed_session *entry)
+{
+        __typeof__(store_file) *locate = entry->is_series ? store_series : store_file;
+        struct session_place place = { locate(&list->root, STORE_FINISHED, entry->owner, entry->id), .is_series = entry->is_series, .is_in_store = true };
+
+        if (entry->area == STORE_LIVE)
+                place.live = locate(&list->root, STORE_LIVE, entry->owner, entry->id);
+        return place;
+}
+
+/* The head of a session, or of the newest part of a series that can be read. */
+static struct session *peek(const struct session_list *list, const struct listed_session *entry)
+{
+        struct session_place place = session_list_place(list, entry);
+        _cleanup_vector_ u32_vector parts = { 0 };
+        struct session *head = NULL;
+        struct error ignored;
+
+        session_place_list_parts(&place, &parts, &ignored);
+        for (size_t i = parts.count; i-- > 0 && !head;)
+                session_place_open(&place, parts.items[i], &head, &ignored);
+        return head;
+}
+
 static const struct listed_session *find_name(const struct session_list *list, const char *name,
                                               bool is_own)
 {
         for (size_t i = list->entries.count; i-- > 0;) {
                 const struct listed_session *entry = &list->entries.items[i];
-                _cleanup_(session_freep) struct session *session = NULL;
+                _cleanup_(session_freep) struct session *session = (entry->owner == caller_get().uid) == is_own ? peek(list, entry) : NULL;
 
-                if ((entry->owner == caller_get().uid) == is_own &&
-                    session_open(session_list_path(list, entry).text, SESSION_HEAD, &session,
-                                 &(struct error){ 0 }) == 0 &&
+if (session &&
                     session->row.name && text_equal(session->row.name, name))
                         return entry;
         }
@@ -87,12 +111,11 @@ const struct listed_session *session_list_find_name(const struct session_list *l
 /* A recording that is still being set up has a file, with nothing in it to read. */
 static bool is_ready(const struct session_list *list, const struct listed_session *entry)
 {
-        _cleanup_(session_freep) struct session *session = NULL;
-        struct store_path path = session_list_path(list, entry);
+        if (entry->area == STORE_FINISHED && !entry->is_series)
+        return true;
 
-        return entry->area == STORE_FINISHED ||
-               session_open(path.text, SESSION_HEAD, &session, &(struct error){ 0 }) == 0 ||
-               access(path.text, F_OK) < 0;
+_cleanup_(session_freep) struct session *session = peek(list, entry);
+return session;
 }
 
 static const struct listed_session *find_entry(const struct session_list *list,
@@ -117,7 +140,7 @@ static const struct listed_session *find_entry(const struct session_list *list,
         return found;
 }
 
-int session_find_path(const char *reference, struct store_path *out, bool *is_in_store,
+int session_find_place(const char *reference, struct session_place *out,
                       struct error *err)
 {
         _cleanup_(session_list_free) struct session_list list = {
@@ -127,14 +150,11 @@ int session_find_path(const char *reference, struct store_path *out, bool *is_in
 
         int r = is_path ? 0 : session_list_read(&list, err);
         const struct listed_session *entry = is_path || r < 0 ? NULL : find_entry(&list, reference);
-        if (is_in_store)
-                *is_in_store = entry;
-        if (entry) {
-                *out = session_list_path(&list, entry);
+        if (entry) { *out = session_list_place(&list, entry);
                 return 0;
         }
         if (is_path || (reference && access(reference, F_OK) == 0)) {
-                text_copy(out->text, sizeof(out->text), reference);
+                session_place_of_path(reference, out);
                 return 0;
         }
         if (r < 0)
@@ -150,20 +170,37 @@ int session_find_path(const char *reference, struct store_path *out, bool *is_in
         return error_remedy(err, -ENOENT, "`hotline list` shows your sessions.");
 }
 
-int session_find(const char *reference, enum session_part part, struct session **out,
-                 struct error *err)
+int session_find_series(struct session_place *out, struct error *err)
 {
-        for (bool may_retry = true;; may_retry = false) {
-                struct store_path path;
-                bool is_in_store;
+        _cleanup_(session_list_free) struct session_list list = { .is_everyones = true };
 
-                int r = session_find_path(reference, &path, &is_in_store, err);
-                if (r < 0)
-                        return r;
+        int r = session_list_read(&list, err);
+        for (size_t i = list.entries.count; r == 0 && i-- > 0;) {
+                const struct listed_session *entry = &list.entries.items[i];
 
-                /* A live session may have been sealed in between. */
-                r = session_open(path.text, part, out, err);
-                if (r == 0 || !may_retry || !is_in_store || access(path.text, F_OK) == 0)
-                        return r;
+                if (entry->is_series && (entry->owner == caller_get().uid || entry->owner == 0) && is_ready(&list, entry)) {
+                        *out = session_list_place(&list, entry);
+                        return 0;
+                }
         }
+        return r ?: session_find_place(NULL, out, err);
+}
+
+int session_open_place(const struct session_place *place, enum session_part part, struct session **out, struct error *err)
+{
+        struct session_place copy = *place;
+        struct selection selection = { { &copy, 1 }, .needs = NEEDS_CPUS | NEEDS_TIMES | NEEDS_SOURCE | NEEDS_CODE };
+        if (place->is_series)
+                return merge_open(&selection, part, out, err);
+
+        /* A live session may be sealed in between. */
+        const char *path = session_place_path(place);
+        int r = session_open(path, part, out, err);
+        return r < 0 && path != session_place_path(place) ? session_open(place->path.text, part, out, err) : r;
+}
+
+int session_find(const char *reference, enum session_part part, struct session **out, struct error *err)
+{
+        struct session_place place;
+        return session_find_place(reference, &place, err) ?: session_open_place(&place, part, out, err);
 }

@@ -1,13 +1,13 @@
 /* The sessions in the store that are the caller's to see. Root sees everyone's. */
 #pragma once
 
-#include "client/analysis/session.h"
-#include "lib/store/layout.h"
+#include "client/merge/merge.h"
 
 struct listed_session {
         uint32_t id;
         uid_t owner;
-        enum store_area area;
+        enum store_area area; /* a series that has a folder in both is live */
+bool is_series;
 };
 
 struct session_list {
@@ -20,20 +20,19 @@ struct session_list {
 int session_list_read(struct session_list *list, struct error *err);
 void session_list_free(struct session_list *list);
 
-static inline struct store_path session_list_path(const struct session_list *list,
-                                                  const struct listed_session *entry)
-{
-        return store_file(&list->root, entry->area, entry->owner, entry->id);
-}
+struct session_place session_list_place(const struct session_list *list, const struct listed_session *entry);
 
 /* The newest of the caller's own that has the name, or NULL. */
 const struct listed_session *session_list_find_name(const struct session_list *list,
                                                     const char *name);
 
-/* Opens what an id, a name or a path stands for. NULL stands for the caller's newest session. */
-int session_find(const char *reference, enum session_part part, struct session **out,
-                 struct error *err);
+/* Finds the file, or the folders of the series, that an id, a name or a path stands for. The file
+ * may not be a session at all. NULL stands for the caller's newest session. */
+int session_find_place(const char *reference, struct session_place *out, struct error *err);
 
-/* The path alone, of a file that may not be a session at all. `*is_in_store` may be NULL. */
-int session_find_path(const char *reference, struct store_path *out, bool *is_in_store,
-                      struct error *err);
+/* The newest series of the caller's, or under sudo of root's too; or else the newest session. */
+int session_find_series(struct session_place *out, struct error *err);
+
+/* Opens what session_find_place() finds. A series is opened as one session. */
+int session_find(const char *reference, enum session_part part, struct session **out, struct error *err);
+int session_open_place(const struct session_place *place, enum session_part part, struct session **out, struct error *err);

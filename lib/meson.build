@@ -37,6 +37,7 @@ common_dep = declare_dependency(
     'store/layout.c',
     'store/reader.c',
     'store/schema.c',
+    'store/session_rows.c',
     'store/writer.c',
     'symbols/catalog.c',
     'symbols/namer.c',

@@ -44,8 +44,7 @@ int filter_parse_time(struct filter *filter, const char *text, struct error *err
 
 bool filter_selects(const struct filter *filter)
 {
-        return filter->processes || filter->threads || filter->modules || filter->cpus.count ||
-               filter->until_ns;
+        return filter->processes || filter->threads || filter->modules || filter->cpus.count || filter->until_ns || filter_selects_groups(filter);
 }
 
 /* The whole list is tried too, because a name may hold a comma. */
@@ -78,6 +77,33 @@ bool filter_keeps_process(const struct filter *filter, const struct process_row 
         return list_has_task(filter->processes, process->name, process->pid);
 }
 
+static bool list_has_unit(const char *list, const char *unit)
+{
+        char stem[256];
+
+        text_copy(stem, sizeof(stem), unit ?: "");
+        if (text_ends_with(stem, ".service"))
+                *strrchr(stem, '.') = '\0';
+        return !list || list_has(list, unit) || list_has(list, stem);
+}
+
+/* Tools show a container's id at several lengths. */
+static bool list_has_container(const char *list, const char *container)
+{
+        const size_t short_id = 12;
+        size_t stored = container ? strlen(container) : 0;
+
+        for (const char *item = list; item && *item && stored; item += strcspn(item, ", ")) {
+                item += strspn(item, ", ");
+
+                size_t length = strcspn(item, ", ");
+                bool is_id = strspn(container, "0123456789abcdef") == stored && stored >= short_id;
+                if (length && (is_id || length == stored) && strncmp(item, container, MIN(length, stored)) == 0)
+                        return true;
+        }
+        return !list;
+}
+
 bool filter_keeps_thread(const struct filter *filter, const struct session *session,
                          uint32_t thread_id)
 {
@@ -85,6 +111,9 @@ bool filter_keeps_thread(const struct filter *filter, const struct session *sess
         const struct process_row *process = session_process(session, thread_id);
 
         return filter_keeps_process(filter, process) &&
+list_has_unit(filter->units, session_cgroup(session, thread_id)->unit) &&
+list_has_container(filter->containers, session_cgroup(session, thread_id)->container) &&
+(!filter->hosts || list_has(filter->hosts, session_host(session, thread_id))) &&
                (list_has_task(filter->threads, thread->name, thread->tid) ||
                 (thread->tid == process->pid && list_has(filter->threads, "main")));
 }

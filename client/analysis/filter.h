@@ -25,15 +25,19 @@ const char *time_kind_name(enum time_kind kind);
 const char *time_kind_title(enum time_kind kind);
 
 struct filter {
-        /* These choose the samples that make up 100%. Each of the first three is a list with
+        /* These choose the samples that make up 100%. Each string but the event is a list with
          * commas. */
         const char *processes; /* PIDs or names */
         const char *threads;   /* TIDs or names */
         const char *modules; /* names, labels or paths, of the module that a sample was taken in */
-        u32_vector cpus;
+        const char *units; /* with or without ".service" */
+const char *containers; /* the first characters will do */
+const char *hosts;
+u32_vector cpus;
         uint64_t from_ns;
         uint64_t until_ns; /* 0 for the end */
-        const char *event;
+        bool is_by_clock; /* those two were given as times of day */
+const char *event;
         enum time_kind time_kind;
 
         /* These leave the percentages alone, as in pprof. */
@@ -48,6 +52,11 @@ int filter_parse_time(struct filter *filter, const char *text, struct error *err
 
 /* Whether anything narrows the samples that make up 100%. */
 bool filter_selects(const struct filter *filter);
+
+static inline bool filter_selects_groups(const struct filter *filter)
+{
+        return filter->units || filter->containers || filter->hosts;
+}
 
 bool filter_keeps_process(const struct filter *filter, const struct process_row *process);
 bool filter_keeps_thread(const struct filter *filter, const struct session *session,

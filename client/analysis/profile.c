@@ -62,17 +62,7 @@ static int choose_events(struct profile *profile, struct error *err)
         profile->cycles_id = find_event(session, "cycles");
         profile->instructions_id = find_event(session, "instructions");
 
-        /* Seconds are a share of the measured CPU time, of which lost samples keep theirs. */
-        const struct event_row *event = &session->events.items[profile->event_id];
-        double all_weight = event->samples ? (double)event->weight / (double)event->samples *
-                                                     ((double)event->samples + (double)event->lost)
-                                           : 0;
-
-        profile->seconds_per_weight = text_equal(event->name, "cpu-clock") ? 1.0 / NS_PER_S : NAN;
-        if (event_measures_time(event->name) && session->row.cpu_time_ns != NOT_MEASURED &&
-            all_weight > 0)
-                profile->seconds_per_weight =
-                        (double)session->row.cpu_time_ns / NS_PER_S / all_weight;
+        profile->seconds_per_weight = event_seconds_per_weight(&session->row, &session->events.items[profile->event_id]);
         return 0;
 }
 
@@ -370,6 +360,14 @@ void profile_free(struct profile *profile)
         free(profile);
 }
 
+struct time_range profile_span(const struct profile *profile)
+{
+        const struct session_row *row = &profile->session->row;
+        uint64_t until_ns = MIN(profile->filter->until_ns ?: UINT64_MAX, row->duration_ns);
+
+        return (struct time_range){ row->started_ns + MIN(profile->filter->from_ns, until_ns), row->started_ns + until_ns };
+}
+
 double profile_percent(const struct profile *profile, const struct cost *cost)
 {
         return profile->whole.weight ? 100.0 * (double)cost->weight / (double)profile->whole.weight
@@ -382,16 +380,19 @@ double profile_seconds(const struct profile *profile, const struct cost *cost)
 }
 
 /* A thread may have several rows, and is known by its process and its TID. */
-static int find_context(const struct profile *profile, enum dimension by,
-                        const struct sample_row *sample, struct interner *keys,
-                        struct stack_costs *costs, uint32_t *index)
+static int find_context(const struct profile *profile, enum dimension by, const struct sample_row *sample, struct interner *keys, struct stack_costs *costs, uint32_t *index)
 {
-        const struct thread_row *thread = &profile->session->threads.items[sample->thread_id];
+        const struct session *session = profile->session;
+        const struct thread_row *thread = &session->threads.items[sample->thread_id];
+        const struct cgroup_row *cgroup = session_cgroup(session, thread->id);
         struct context context = { by & (BY_PROCESS | BY_THREAD) ? thread->process_id : 0,
-                                   by & BY_THREAD ? thread->id : 0, by & BY_CPU ? sample->cpu : 0 };
-        uint32_t key[] = { context.process_id, by & BY_THREAD ? thread->tid : 0, context.cpu };
+                                   by & BY_THREAD ? thread->id : 0, by & BY_CPU ? sample->cpu : 0,
+                                   by & (BY_UNIT | BY_CONTAINER | BY_HOST) ? thread->id : 0 };
+        const char *unit = by & BY_UNIT ? cgroup->unit ?: "" : "", *container = by & BY_CONTAINER ? cgroup->container ?: "" : "";
+        _cleanup_free_ char *key = text_format("%u %u %u %zu %zu %s%s%s", context.process_id, by & BY_THREAD ? thread->tid : 0, context.cpu,
+                strlen(unit), strlen(container), unit, container, by & BY_HOST ? session_host(session, thread->id) : "");
 
-        int r = interner_add(keys, key, sizeof(key), index);
+        int r = key ? interner_add_string(keys, key, index) : -ENOMEM;
         return r > 0 ? vector_push(&costs->contexts, context) : r;
 }
 

@@ -62,6 +62,9 @@ static inline const struct location_row *profile_location(const struct profile *
 void profile_add_sample(const struct profile *profile, struct cost *cost,
                         const struct sample_row *sample);
 
+/* The time that the filter leaves of the session. */
+struct time_range profile_span(const struct profile *profile);
+
 /* Each is NAN where it was not measured. */
 double profile_percent(const struct profile *profile, const struct cost *cost);
 double profile_seconds(const struct profile *profile, const struct cost *cost);
@@ -76,6 +79,9 @@ enum dimension {
         BY_PROCESS = 1 << 5,
         BY_THREAD = 1 << 6,
         BY_CPU = 1 << 7,
+BY_UNIT = 1 << 8,
+BY_CONTAINER = 1 << 9,
+BY_HOST = 1 << 10,
         BY_CODE = BY_FUNCTION | BY_LINE | BY_FILE | BY_ADDRESS | BY_MODULE,
 };
 
@@ -84,6 +90,7 @@ struct context {
         uint32_t process_id;
         uint32_t thread_id;
         uint32_t cpu;
+uint32_t member_id; /* some thread of the unit, the container and the host */
 };
 
 struct stack_cost {
@@ -97,7 +104,6 @@ struct stack_costs {
         VECTOR(struct context) contexts;
 };
 
-/* Sums the samples by stack, and by any of BY_PROCESS, BY_THREAD and BY_CPU. `out` starts zeroed.
- */
+/* Sums the samples by stack, and by any dimensions that are not of code. `out` starts zeroed. */
 int profile_sum_stacks(const struct profile *profile, enum dimension by, struct stack_costs *out);
 void stack_costs_free(struct stack_costs *costs);

@@ -8,7 +8,7 @@
 int report_parse_dimensions(const char *text, enum dimension *out, struct error *err)
 {
         static const char *const names[] = { "function", "line",    "file",   "address",
-                                             "module",   "process", "thread", "cpu" };
+                                             "module",   "process", "thread", "cpu", "unit", "container", "host" };
         _cleanup_free_ char *copy = strdup(text);
         enum dimension by = 0;
         if (!copy)
@@ -24,7 +24,7 @@ int report_parse_dimensions(const char *text, enum dimension *out, struct error 
                         error_format(err, 0, "cannot group by '%s'", name);
                         return error_remedy(err, -EINVAL,
                                             "Use function, line, file, address, module, process, "
-                                            "thread or cpu, or several with commas.");
+                                            "thread, cpu, unit, container or host, or several with commas.");
                 }
         }
 
@@ -86,7 +86,7 @@ static int compare_by_self(const void *left, const void *right)
         const struct tally_row *a = left, *b = right;
 
         return COMPARE(b->self.weight, a->self.weight) ?: COMPARE(b->total.weight, a->total.weight) ?: COMPARE(a->place, b->place) ?:
-  COMPARE(a->context.process_id, b->context.process_id) ?: COMPARE(a->context.thread_id, b->context.thread_id) ?: COMPARE(a->context.cpu, b->context.cpu);
+  COMPARE(a->context.process_id, b->context.process_id) ?: COMPARE(a->context.thread_id, b->context.thread_id) ?: COMPARE(a->context.cpu, b->context.cpu) ?: COMPARE(a->context.member_id, b->context.member_id);
 }
 
 static int compare_by_total(const void *left, const void *right)
@@ -169,7 +169,7 @@ int report_build(const struct profile *profile, enum dimension by, enum report_o
         if (r == 0)
                 r = tally(profile, &places, by, rows);
 
-        bool is_narrowed = filter->threads || filter->modules || filter->cpus.count ||
+        bool is_narrowed = filter->threads || filter_selects_groups(filter) || filter->modules || filter->cpus.count ||
                            filter->until_ns || profile->shown.samples < profile->whole.samples;
         if (r == 0 && by == BY_PROCESS && !is_narrowed)
                 r = add_unsampled_processes(profile, rows);

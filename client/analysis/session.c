@@ -1,13 +1,30 @@
 #include "client/analysis/session.h"
 
+#include <math.h>
+
+#include "lib/base/clock.h"
 #include "lib/base/interner.h"
 #include "lib/base/text.h"
+#include "lib/control/events.h"
 #include "lib/store/layout.h"
+
+bool session_state_is_live(const char *state)
+{
+        return text_equal(state, "recording") || text_equal(state, "paused");
+}
 
 bool session_is_live(const struct session *session)
 {
-        return text_equal(session->row.state, "recording") ||
-               text_equal(session->row.state, "paused");
+        return session_state_is_live(session->row.state);
+}
+
+double event_seconds_per_weight(const struct session_row *row, const struct event_row *event)
+{
+        double all_weight = event->samples ? (double)event->weight / (double)event->samples * ((double)event->samples + (double)event->lost) : 0;
+
+        if (event_measures_time(event->name) && row->cpu_time_ns != NOT_MEASURED && all_weight > 0)
+                return (double)row->cpu_time_ns / NS_PER_S / all_weight;
+        return text_equal(event->name, "cpu-clock") ? 1.0 / NS_PER_S : NAN;
 }
 
 static int load_head(struct session *session, struct error *err)
@@ -25,10 +42,11 @@ static int load_head(struct session *session, struct error *err)
                                  session->path);
 
         session->row = rows.items[1];
+session->origin.covered_ns = session->row.duration_ns;
         return 0;
 }
 
-static int load_tables(struct session *session, struct error *err)
+int session_load_rows(struct session *session, struct error *err)
 {
         const struct {
                 enum table table;
@@ -182,21 +200,29 @@ static int index_locations(struct session *session)
 
 int session_open(const char *path, enum session_part part, struct session **out, struct error *err)
 {
+        bool has_recorder = store_is_being_recorded(path);
+        struct session_reader *reader;
+
+        int r = session_reader_open(path, &reader, err) ?: session_of_reader(reader, path, part, out, err);
+        if (r == 0 && session_is_live(*out) && !has_recorder)
+                (*out)->row.state = "interrupted";
+        return r;
+}
+
+int session_of_reader(struct session_reader *reader, const char *path, enum session_part part, struct session **out, struct error *err)
+{
+        _cleanup_(session_reader_freep) struct session_reader *owned = reader;
         _cleanup_(session_freep) struct session *session = calloc(1, sizeof(*session));
         if (!session || !(session->path = arena_strdup(&session->arena, path)))
                 return error_no_memory(err);
 
-        bool has_recorder = store_is_being_recorded(path);
-        int r = session_reader_open(path, &session->reader, err);
-        if (r == 0)
-                r = load_head(session, err);
+        session->reader = take_pointer(owned);
+        int r = load_head(session, err);
         if (r == 0 && part == SESSION_WHOLE)
-                r = load_tables(session, err);
+                r = session_load_rows(session, err);
         if (r < 0)
                 return r;
 
-        if (session_is_live(session) && !has_recorder)
-                session->row.state = "interrupted";
         if (part == SESSION_WHOLE && (group_modules(session) < 0 || index_locations(session) < 0 ||
                                       merge_functions(session) < 0))
                 return error_no_memory(err);
@@ -220,8 +246,7 @@ void session_free(struct session *session)
                 &session->files,          &session->functions, &session->frames,
                 &session->truncations,    &session->nodes,     &session->locations,
                 &session->first_location, &session->modules,   &session->module_of_binary,
-                &session->cgroups,
-        };
+                &session->cgroups, &session->origin.paths, };
         for (size_t i = 0; i < ARRAY_SIZE(vectors); i++)
                 vector_free(vectors[i]);
         counts_free(&session->counts);

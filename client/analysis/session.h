@@ -3,6 +3,10 @@
 #pragma once
 
 #include "client/analysis/counts.h"
+#include "client/time_range.h"
+
+/* In a field of a session's row on which the sessions that were merged into it differ. */
+#define MIXED "mixed"
 
 /* A binary as people see it. Copies of one build are one module, and so is all generated code. */
 struct module {
@@ -12,10 +16,19 @@ struct module {
         bool is_kernel;
 };
 
+/* What a session was made from. All but `covered_ns` is zero for a file that is read as it is. */
+struct session_origin {
+        uint64_t covered_ns; /* its duration, less any time in which nothing was recorded */
+        uint32_t inputs;     /* sessions and series */
+        uint32_t parts;      /* of series */
+        string_vector paths; /* of every file */
+};
+
 struct session {
         struct session_reader *reader;
         const char *path;
         struct session_row row;
+struct session_origin origin;
 
         VECTOR(struct event_row) events;
         VECTOR(struct note_row) notes;
@@ -51,8 +64,24 @@ int session_open(const char *path, enum session_part part, struct session **out,
 void session_free(struct session *session);
 DEFINE_CLEANUP(struct session *, session_free)
 
+/* Takes the reader, even if it fails. */
+int session_of_reader(struct session_reader *reader, const char *path, enum session_part part, struct session **out, struct error *err);
+
+/* Adds the rows to a head as they are stored, with nothing worked out from them. */
+int session_load_rows(struct session *session, struct error *err);
+
 /* Whether it is being recorded, though perhaps paused. */
 bool session_is_live(const struct session *session);
+bool session_state_is_live(const char *state);
+
+static inline struct time_range session_span(const struct session *session)
+{
+        return (struct time_range){ session->row.started_ns, session->row.started_ns + session->row.duration_ns };
+}
+
+/* Seconds are a share of the measured CPU time, of which lost samples keep theirs. NAN unless the
+ * event measures time. */
+double event_seconds_per_weight(const struct session_row *row, const struct event_row *event);
 
 static inline uint32_t session_module_id(const struct session *session, uint32_t function_id)
 {

@@ -250,13 +250,13 @@ static int write_all(const struct profile *profile, const struct source *source,
 
 static int run_annotate(const struct arguments *arguments, struct error *err)
 {
-        _cleanup_(reading_free) struct reading reading = { 0 };
+        _cleanup_(reading_free) struct reading reading = { .selection.needs = NEEDS_SOURCE | (arguments_get(arguments, "asm") ? NEEDS_CODE : 0) };
         _cleanup_(source_free) struct source source = { 0 };
         _cleanup_(lookup_free) struct lookup lookup = { 0 };
         enum output_format format;
 
         int r = arguments_get_format(arguments, &format, err)
-                        ?: reading_open(&reading, arguments, arguments_get(arguments, "session"),
+                        ?: reading_open(&reading, arguments, NULL,
                                         err);
         if (r == 0)
                 r = reading_look_up(&reading, arguments->operands[0], LOOKUP_FUNCTIONS_AND_FILES,
@@ -286,7 +286,7 @@ const struct command annotate_command = {
                 "  hotline annotate hit_ball --asm\n"
                 "  hotline annotate vec.h\n"
                 "  hotline annotate 'parse_.*line' -s before --format csv\n",
-        .options = { options, session_options, format_options, filter_options },
+        .options = { options, selection_options, format_options, filter_options },
         .fewest_operands = 1,
         .most_operands = 1,
         .run = run_annotate,

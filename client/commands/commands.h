@@ -22,4 +22,5 @@ extern const struct command export_command;
 extern const struct command import_command;
 extern const struct command symbolize_command;
 extern const struct command sql_command;
+extern const struct command save_command;
 extern const struct command doctor_command;

@@ -14,18 +14,19 @@ struct format {
         int (*write)(const struct profile *profile, FILE *file, struct error *err);
         const char *patterns[4]; /* of the files that have this format by default */
         bool is_binary;
+enum merge_needs needs;
 };
 
 /* The first that suits a name is taken. */
 static const struct format formats[] = {
-        { "html", export_html, { "*.html", "*.htm" } },
+        { "html", export_html, { "*.html", "*.htm" }, .needs = NEEDS_TIMES | NEEDS_SOURCE },
         { "flamegraph", export_flamegraph, { "*flame*.svg" } },
         { "svg", export_svg, { "*.svg" } },
         { "pdf", export_pdf, { "*.pdf" }, true },
         { "dot", export_dot, { "*.dot", "*.gv" } },
         { "pprof", export_pprof, { "*.pb.gz", "*.pprof", "*.pprof.gz", "*.prof" }, true },
         { "callgrind", export_callgrind, { "*.callgrind", "callgrind.out*" } },
-        { "trace", export_trace, { "*.trace", "*.trace.json" } },
+        { "trace", export_trace, { "*.trace", "*.trace.json" }, .needs = NEEDS_WAITS },
         { "folded", export_folded, { "*.folded", "*.collapsed", "*.txt" } },
 };
 
@@ -78,8 +79,11 @@ static int run_export(const struct arguments *arguments, struct error *err)
         const struct format *format;
 
         int r = find_format(arguments_get(arguments, "format"), path, &format, err);
-        if (r == 0)
-                r = reading_open(&reading, arguments, arguments_get(arguments, "session"), err);
+        if (r < 0)
+        return r;
+
+reading.selection.needs = format->needs;
+r = reading_open(&reading, arguments, NULL, err);
         if (r == 0)
                 r = check_output_spares_session(path, reading.session, err);
         if (r == 0)
@@ -127,6 +131,6 @@ const struct command export_command = {
                    "  hotline export -o calls.pdf --focus parse\n"
                    "  hotline export -o cpu.pb.gz --time 2s..5s\n"
                    "  hotline export --format folded -o - --process cc1 | sort -k2 -n\n",
-        .options = { options, session_options, filter_options },
+        .options = { options, selection_options, filter_options },
         .run = run_export,
 };

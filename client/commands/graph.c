@@ -35,7 +35,7 @@ static int run_graph(const struct arguments *arguments, struct error *err)
                         ?: arguments_get_limit(arguments, format, DEFAULT_TEXT_ENTRIES, &limit,
                                                err);
         if (r == 0)
-                r = reading_open(&reading, arguments, arguments_get(arguments, "session"), err);
+                r = reading_open(&reading, arguments, NULL, err);
         if (r == 0 && function)
                 r = reading_look_up(&reading, function, LOOKUP_FUNCTIONS, &lookup, err);
         if (r == 0)
@@ -76,7 +76,7 @@ const struct command graph_command = {
                    "  hotline graph\n"
                    "  hotline graph malloc\n"
                    "  hotline graph --hide 'libc\\.so' --format json\n",
-        .options = { options, session_options, format_options, filter_options },
+        .options = { options, selection_options, format_options, filter_options },
         .most_operands = 1,
         .run = run_graph,
 };

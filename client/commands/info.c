@@ -199,8 +199,7 @@ static int run_info(const struct arguments *arguments, struct error *err)
 
         int r = arguments_get_format(arguments, &format, err)
                         ?: reading_open(&reading, arguments,
-                                        arguments->operands[0]
-                                                ?: arguments_get(arguments, "session"),
+                                        arguments->operands[0],
                                         err);
         if (r < 0)
                 return r;
@@ -225,7 +224,7 @@ const struct command info_command = {
         .details = "It has each event's totals, why stacks were cut short, and where each "
                    "module's\nnames came from. CSV has the events alone.\n\nExamples:\n  hotline "
                    "info\n  hotline info before --format json\n",
-        .options = { session_options, format_options, filter_options },
+        .options = { selection_options, format_options, filter_options },
         .most_operands = 1,
         .run = run_info,
 };

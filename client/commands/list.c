@@ -18,6 +18,19 @@ static uint64_t bytes_on_disk(const char *path)
         return file.st_size + (log && stat(log, &log_file) == 0 ? log_file.st_size : 0);
 }
 
+static uint64_t bytes_of(const struct session *session, const char *path)
+{
+        uint64_t sum = 0;
+        if (!session || !session->origin.inputs)
+                return bytes_on_disk(path);
+
+        vector_foreach(part, &session->origin.paths) {
+                uint64_t bytes = bytes_on_disk(*part);
+                sum += bytes == NOT_MEASURED ? 0 : bytes;
+        }
+        return sum;
+}
+
 static struct cell copy_text(struct table_data *table, const char *text)
 {
         return text ? table_format(table, "%s", text) : CELL_NONE;
@@ -40,11 +53,12 @@ static void add_row(struct table_data *table, uint32_t id, const char *path,
                   session ? copy_text(table, format_iso_date(row->started_ns).text) : CELL_NONE);
         table_put(table, COLUMN(NULL, "started", SHOW_TEXT),
                   session ? copy_text(table, format_date(row->started_ns).text) : CELL_NONE);
-        table_put(table, COLUMN("duration_s", "duration", SHOW_SECONDS),
-                  session ? cell_real((double)row->duration_ns / NS_PER_S) : CELL_NONE);
+        table_put(table, COLUMN("duration_s"), session ? cell_real((double)session->origin.covered_ns / NS_PER_S) : CELL_NONE);
+table_put(table, COLUMN(NULL, "duration", SHOW_NUMBER), session ? copy_text(table, format_duration(session->origin.covered_ns).text) : CELL_NONE);
         table_put(table, COLUMN("samples", "samples", SHOW_COUNT),
                   session ? cell_integer(session->events.items[1].samples) : CELL_NONE);
-        table_put(table, COLUMN("bytes", "size", SHOW_BYTES), cell_integer(bytes_on_disk(path)));
+        table_put(table, COLUMN("bytes", "size", SHOW_BYTES), cell_integer(bytes_of(session, path)));
+table_put(table, COLUMN("parts", "parts", SHOW_COUNT), session && session->origin.parts ? cell_integer(session->origin.parts) : CELL_NONE);
         table_put(table, COLUMN("target", "target", SHOW_NAME), copy_text(table, row->target));
 }
 
@@ -54,18 +68,12 @@ static void add_session(struct table_data *table, const struct session_list *lis
         _cleanup_(session_freep) struct session *session = NULL;
         struct error problem = { 0 };
 
-        int r = session_open(session_list_path(list, &entry).text, SESSION_HEAD, &session,
-                             &problem);
+        struct session_place place = session_list_place(list, &entry);
+        int r = session_open_place(&place, SESSION_HEAD, &session, &problem);
 
-        /* A live one may have been sealed just now, or be still in the making. */
-        if (r < 0 && entry.area == STORE_LIVE) {
-                entry.area = STORE_FINISHED;
-                r = session_open(session_list_path(list, &entry).text, SESSION_HEAD, &session,
-                                 &problem);
-        }
-        if (r != -ENOENT)
-                add_row(table, entry.id, session_list_path(list, &entry).text, session,
-                        problem.message);
+        /* A live one may be still in the making. */
+        if (r == 0 || (r != -ENOENT && access(place.path.text, F_OK) == 0))
+                add_row(table, entry.id, session_place_path(&place), session, problem.message);
 }
 
 static int run_list(const struct arguments *arguments, struct error *err)

@@ -25,8 +25,8 @@ static int run_report(const struct arguments *arguments, struct error *err)
         if (r == 0)
                 r = as_usage(report_parse_dimensions(arguments_get(arguments, "by") ?: "function",
                                                      &layout.by, err));
-        if (r == 0)
-                r = reading_open(&reading, arguments, arguments_get(arguments, "session"), err);
+        reading.selection.needs = (layout.by & BY_LINE ? NEEDS_SOURCE : 0) | (layout.by & BY_CPU ? NEEDS_CPUS : 0);
+if (r == 0) r = reading_open(&reading, arguments, NULL, err);
         if (r == 0 && layout.by & BY_LINE)
                 r = source_load(&source, reading.session, err);
         if (r == 0)
@@ -54,7 +54,7 @@ static int run_report(const struct arguments *arguments, struct error *err)
 }
 
 static const struct option_spec options[] = {
-        { "by", 0, "LIST", "function, line, file, address, module, process, thread, cpu" },
+        { "by", 0, "LIST", "what a row is: any of those below" },
         { "cum", 0, NULL, "sort by total cost, with callees, and not by self cost" },
         { "limit", 'n', "N", "at most N rows, or 0 for all; text shows 30 by default" },
         { 0 },
@@ -64,13 +64,17 @@ const struct command report_command = {
         .name = "report",
         .summary = "Show where the time went",
         .details = "`self` is the cost in a row's own code, and `total` adds what it called.\n"
+"--by takes function, line, file, address, module, process, thread, cpu, unit,\n"
+"container and host.\n"
                    "\n"
                    "Examples:\n"
                    "  hotline report\n"
                    "  hotline report --by line --limit 10\n"
                    "  hotline report --by process,module\n"
                    "  hotline report --process cc1 --time 2s..5s --cum\n"
-                   "  hotline report -s before --format json\n",
-        .options = { options, session_options, format_options, filter_options },
+                   "  hotline report --since 03:15 --until 03:25 --by unit\n"
+"  hotline report -s web1.hotline -s web2.hotline --by host\n"
+"  hotline report -s before --format json\n",
+        .options = { options, selection_options, format_options, filter_options },
         .run = run_report,
 };

@@ -74,12 +74,12 @@ static int take_value(void *context, const struct sql_value *value)
 
 static int run_sql(const struct arguments *arguments, struct error *err)
 {
-        _cleanup_(reading_free) struct reading reading = { 0 };
+        _cleanup_(reading_free) struct reading reading = { .selection.needs = NEEDS_DATABASE };
         _cleanup_(query_free) struct query query = { .table.shows_null_columns = true };
         enum output_format format;
 
         int r = arguments_get_format(arguments, &format, err)
-                        ?: reading_open(&reading, arguments, arguments_get(arguments, "session"),
+                        ?: reading_open(&reading, arguments, NULL,
                                         err);
         if (r == 0)
                 r = session_reader_query(reading.session->reader, arguments->operands[0],
@@ -113,13 +113,14 @@ const struct command sql_command = {
                 "weight\n"
                 "  modules        binary_id, module_id, module\n"
                 "\n"
-                "Tables: session, events, notes, processes, threads, binaries, segments, files,\n"
-                "functions, frames, locations, truncations, nodes, samples, source_lines, code.\n"
+                "Tables: session, events, notes, processes, cgroups, threads, binaries, segments,\n"
+"files, functions, frames, locations, truncations, nodes, samples, source_lines,\n"
+"code.\n"
                 "\n"
                 "Examples:\n"
                 "  hotline sql 'SELECT * FROM hot_lines LIMIT 5'\n"
                 "  hotline sql \"SELECT sum(samples) FROM stacks WHERE stack LIKE '%;malloc%'\"\n",
-        .options = { session_options, format_options },
+        .options = { selection_options, format_options },
         .fewest_operands = 1,
         .most_operands = 1,
         .run = run_sql,

@@ -14,8 +14,9 @@ static int find_newest_live(uint32_t *id, struct error *err)
         for (size_t i = list.entries.count; r == 0 && i-- > 0;) {
                 const struct listed_session *entry = &list.entries.items[i];
 
-                if (entry->area == STORE_LIVE && entry->owner == caller_get().uid &&
-                    store_is_being_recorded(session_list_path(&list, entry).text)) {
+                struct session_place place = session_list_place(&list, entry);
+
+if (entry->area == STORE_LIVE && entry->owner == caller_get().uid && session_place_is_being_recorded(&place)) {
                         *id = entry->id;
                         return 0;
                 }

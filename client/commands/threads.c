@@ -8,7 +8,7 @@ enum {
 
 static int run_threads(const struct arguments *arguments, struct error *err)
 {
-        _cleanup_(reading_free) struct reading reading = { 0 };
+        _cleanup_(reading_free) struct reading reading = { .selection.needs = NEEDS_WAITS };
         _cleanup_(pattern_freep) regex_t *spin = NULL;
         _cleanup_(threads_free) struct threads threads = { 0 };
         const char *spin_text = arguments_get(arguments, "spin");
@@ -21,7 +21,7 @@ static int run_threads(const struct arguments *arguments, struct error *err)
         if (r == 0 && spin_text)
                 r = as_usage(pattern_compile(spin_text, &spin, err));
         if (r == 0)
-                r = reading_open(&reading, arguments, arguments_get(arguments, "session"), err);
+                r = reading_open(&reading, arguments, NULL, err);
         if (r == 0)
                 r = threads_analyse(reading.profile->on_cpu, spin, &threads, err);
         if (r < 0)
@@ -47,6 +47,6 @@ const struct command threads_command = {
                    "  sudo hotline record --threads -- ./server && hotline threads\n"
                    "  hotline threads --time 2s..2.1s\n"
                    "  hotline threads --spin '^poll_queue$' --format json\n",
-        .options = { options, session_options, format_options, filter_options },
+        .options = { options, selection_options, format_options, filter_options },
         .run = run_threads,
 };

@@ -60,7 +60,7 @@ static int run_tree(const struct arguments *arguments, struct error *err)
                 .most_levels = depth,
         };
         r = arguments_get_percent(arguments, "min-percent", &shape.least_percent, err)
-                    ?: reading_open(&reading, arguments, arguments_get(arguments, "session"), err);
+                    ?: reading_open(&reading, arguments, NULL, err);
         if (r == 0 && arguments->operands[0])
                 r = reading_look_up(&reading, arguments->operands[0], LOOKUP_FUNCTIONS, &lookup,
                                     err);
@@ -97,7 +97,7 @@ const struct command tree_command = {
                 "  hotline tree --bottom-up --depth 3\n"
                 "  hotline tree --bottom-up malloc\n"
                 "  hotline tree parse_line --min-percent 0\n",
-        .options = { options, session_options, format_options, filter_options },
+        .options = { options, selection_options, format_options, filter_options },
         .most_operands = 1,
         .run = run_tree,
 };

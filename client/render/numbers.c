@@ -60,6 +60,28 @@ struct number_text format_seconds(double seconds)
         return out;
 }
 
+struct number_text format_duration(uint64_t ns)
+{
+        static const struct {
+                const char *name;
+                unsigned seconds;
+        } units[] = { { "d", 86400 }, { "h", 3600 }, { "min", 60 }, { "s", 1 } };
+        uint64_t seconds = ns / NS_PER_S + (ns % NS_PER_S >= NS_PER_S / 2);
+        struct number_text out;
+
+        for (size_t i = 0; i + 1 < ARRAY_SIZE(units); i++) {
+                unsigned whole = seconds / units[i].seconds, rest = seconds % units[i].seconds / units[i + 1].seconds;
+                if (whole < 2)
+                        continue;
+
+                int used = snprintf(out.text, sizeof(out.text), "%u %s", whole, units[i].name);
+                if (rest)
+                        snprintf(out.text + used, sizeof(out.text) - used, " %u %s", rest, units[i + 1].name);
+                return out;
+        }
+        return format_seconds((double)ns / NS_PER_S);
+}
+
 static struct tm local_time(uint64_t time_ns)
 {
         struct tm parts = { 0 };

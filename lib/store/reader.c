@@ -9,7 +9,8 @@ struct session_reader {
         sqlite3 *db;
         char *path;
         int64_t row_counts[TABLE_COUNT]; /* -1 until it is needed */
-        struct scan *scan;               /* the one in progress */
+        struct scan *scan; /* the one in progress */
+struct session_rows rows; /* in the place of `db` */
 };
 
 struct scan {
@@ -80,6 +81,50 @@ static int check_format(struct session_reader *reader, struct error *err)
         return version < 1 ? damaged(reader, "it has no format version", err) : 0;
 }
 
+static int begin(struct session_reader *reader, struct error *err)
+{
+        memset(reader->row_counts, -1, sizeof(reader->row_counts));
+
+        /* A view in the place of a table could run for ever. */
+        sqlite3_db_config(reader->db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+        sqlite3_db_config(reader->db, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
+        sqlite3_db_config(reader->db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+        sqlite3_db_config(reader->db, SQLITE_DBCONFIG_DQS_DML, 0, NULL);
+        sqlite3_limit(reader->db, SQLITE_LIMIT_ATTACHED, 0);
+        sqlite3_limit(reader->db, SQLITE_LIMIT_LENGTH, 64 << 20);
+        sqlite3_busy_timeout(reader->db, 5000);
+        if (define_take_row(reader) != SQLITE_OK ||
+            (sqlite3_get_autocommit(reader->db) && sqlite3_exec(reader->db, "BEGIN", NULL, NULL, NULL) != SQLITE_OK))
+                return failure(reader, err);
+        return check_format(reader, err);
+}
+
+int session_reader_adopt(sqlite3 *db, const char *name, struct session_reader **out, struct error *err)
+{
+        _cleanup_(sqlite3_close_v2p) sqlite3 *owned = db;
+        _cleanup_(session_reader_freep) struct session_reader *reader = calloc(1, sizeof(*reader));
+        if (!reader || !(reader->path = strdup(name)))
+                return error_no_memory(err);
+
+        reader->db = take_pointer(owned);
+        int r = begin(reader, err);
+        if (r == 0)
+                *out = take_pointer(reader);
+        return r;
+}
+
+int session_reader_of_rows(struct session_rows *rows, struct session_reader **out, struct error *err)
+{
+        struct session_reader *reader = calloc(1, sizeof(*reader));
+        if (!reader)
+                return error_no_memory(err);
+
+        reader->rows = *rows;
+        *rows = (struct session_rows){ 0 };
+        *out = reader;
+        return 0;
+}
+
 int session_reader_open(const char *path, struct session_reader **out, struct error *err)
 {
         struct stat status;
@@ -92,8 +137,6 @@ int session_reader_open(const char *path, struct session_reader **out, struct er
         _cleanup_(session_reader_freep) struct session_reader *reader = calloc(1, sizeof(*reader));
         if (!reader || !(reader->path = strdup(path)))
                 return error_no_memory(err);
-        memset(reader->row_counts, -1, sizeof(reader->row_counts));
-
         /* SQLite gives names such as "file:x" and ":memory:" meanings of their own. */
         _cleanup_free_ char *plain = text_format("%s%s", path[0] == '/' ? "" : "./", path);
         if (!plain)
@@ -102,19 +145,7 @@ int session_reader_open(const char *path, struct session_reader **out, struct er
             SQLITE_OK)
                 return failure(reader, err);
 
-        /* A view in the place of a table could run for ever. */
-        sqlite3_db_config(reader->db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
-        sqlite3_db_config(reader->db, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
-        sqlite3_db_config(reader->db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
-        sqlite3_db_config(reader->db, SQLITE_DBCONFIG_DQS_DML, 0, NULL);
-        sqlite3_limit(reader->db, SQLITE_LIMIT_ATTACHED, 0);
-        sqlite3_limit(reader->db, SQLITE_LIMIT_LENGTH, 64 << 20);
-        sqlite3_busy_timeout(reader->db, 5000);
-        if (define_take_row(reader) != SQLITE_OK ||
-            sqlite3_exec(reader->db, "BEGIN", NULL, NULL, NULL) != SQLITE_OK)
-                return failure(reader, err);
-
-        int r = check_format(reader, err);
+        int r = begin(reader, err);
         if (r < 0)
                 return r;
 
@@ -128,7 +159,8 @@ void session_reader_free(struct session_reader *reader)
                 return;
 
         sqlite3_close_v2(reader->db);
-        free(reader->path);
+        session_rows_free(&reader->rows);
+free(reader->path);
         free(reader);
 }
 
@@ -258,9 +290,20 @@ static int prepare_scan(struct session_reader *reader, const struct table_schema
                        : failure(reader, err);
 }
 
-int session_reader_scan(struct session_reader *reader, enum table which, row_visitor visit,
-                        void *context, struct error *err)
+static int scan_rows(const struct session_rows *rows, enum table table, row_visitor visit, void *context)
 {
+        int r = 0;
+
+        for (size_t i = 0; i < rows->tables[table].count && r >= 0; i++)
+                r = visit(context, rows->tables[table].items + i * table_schemas[table].row_size);
+        return MIN(r, 0);
+}
+
+int session_reader_scan(struct session_reader *reader, enum table which, row_visitor visit, void *context, struct error *err)
+{
+        if (!reader->db)
+                return scan_rows(&reader->rows, which, visit, context);
+
         const struct table_schema *table = &table_schemas[which];
         _cleanup_(sqlite3_finalizep) sqlite3_stmt *statement = NULL;
         int r = prepare_scan(reader, table, &statement, err);
@@ -288,39 +331,32 @@ int session_reader_scan(struct session_reader *reader, enum table which, row_vis
 }
 
 struct loading {
-        const struct table_schema *table;
+        enum table table;
+        size_t row_size;
         void *vector;
-        struct arena *arena;
+        struct arena *arena; /* NULL if the table has only numbers */
 };
 
-static int keep_row(void *context, const void *scanned)
+static int keep_row(void *context, const void *row)
 {
         const struct loading *loading = context;
-        const struct table_schema *table = loading->table;
-        /* The scan's buffer is ours, and it is filled afresh for each row. */
-        char *row = (char *)scanned;
+        const byte_vector *rows = loading->vector;
 
-        for (size_t i = 0; i < table->column_count; i++) {
-                const char **text = (const char **)(row + table->columns[i].offset);
-                struct blob *blob = (struct blob *)(row + table->columns[i].offset);
-
-                if (table->columns[i].type == COLUMN_TEXT && *text &&
-                    !(*text = arena_strdup(loading->arena, *text)))
-                        return -ENOMEM;
-                if (table->columns[i].type == COLUMN_BLOB &&
-                    !(blob->data = arena_copy(loading->arena, blob->data, blob->size)))
-                        return -ENOMEM;
-        }
-        return vector_append_sized(loading->vector, row, 1, table->row_size);
+        int r = vector_append_sized(loading->vector, row, 1, loading->row_size);
+        if (r < 0 || !loading->arena)
+                return r;
+        return row_keep_strings(loading->table, rows->items + (rows->count - 1) * loading->row_size, loading->arena);
 }
 
-int session_reader_load(struct session_reader *reader, enum table which, void *vector,
-                        struct arena *arena, struct error *err)
+int session_reader_load(struct session_reader *reader, enum table which, void *vector, struct arena *arena, struct error *err)
 {
-        struct loading loading = { &table_schemas[which], vector, arena };
+        const struct table_schema *table = &table_schemas[which];
+        struct loading loading = { which, table->row_size, vector };
 
-        if (loading.table->columns[0].type == COLUMN_ID &&
-            vector_append_sized(vector, NULL, 1, loading.table->row_size) < 0)
+        for (size_t i = 0; i < table->column_count; i++)
+                if (table->columns[i].type == COLUMN_TEXT || table->columns[i].type == COLUMN_BLOB)
+                        loading.arena = arena;
+        if (table->columns[0].type == COLUMN_ID && vector_append_sized(vector, NULL, 1, table->row_size) < 0)
                 return error_no_memory(err);
         return session_reader_scan(reader, which, keep_row, &loading, err);
 }

@@ -1,5 +1,6 @@
 #include "lib/store/writer.h"
 
+#include <fcntl.h>
 #include <stdarg.h>
 
 #include "lib/base/text.h"
@@ -92,7 +93,8 @@ static bool is_blank(struct session_writer *writer)
                sqlite3_step(statement) == SQLITE_DONE;
 }
 
-static int open_writer(const char *path, bool is_new, struct session_writer **out,
+/* `journal` is SQLite's mode for a new session, or NULL for one that exists. */
+static int open_writer(const char *path, const char *journal, struct session_writer **out,
                        struct error *err)
 {
         _cleanup_(session_writer_freep) struct session_writer *writer = calloc(1, sizeof(*writer));
@@ -108,11 +110,11 @@ static int open_writer(const char *path, bool is_new, struct session_writer **ou
 
         /* Without syncs a commit survives the death of the process, though not of the machine. */
         execute(writer, "PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY");
-        if (is_new) {
+        if (journal) {
                 execute_format(writer,
-                               "PRAGMA page_size = 2048; PRAGMA journal_mode = WAL; BEGIN;"
+                               "PRAGMA page_size = 2048; PRAGMA journal_mode = %s; BEGIN;"
                                "PRAGMA application_id = %d; PRAGMA user_version = %d",
-                               SESSION_APPLICATION_ID, SESSION_FORMAT_VERSION);
+                               journal, SESSION_APPLICATION_ID, SESSION_FORMAT_VERSION);
                 execute(writer, tables_sql);
                 execute(writer, views_sql);
         } else {
@@ -135,12 +137,41 @@ static int open_writer(const char *path, bool is_new, struct session_writer **ou
 
 int session_writer_create(const char *path, struct session_writer **out, struct error *err)
 {
-        return open_writer(path, true, out, err);
+        return open_writer(path, "WAL", out, err);
+}
+
+int session_writer_create_unnamed(int *fd, struct session_writer **out, struct error *err)
+{
+        const char *folder = getenv("TMPDIR");
+        if (!folder || folder[0] != '/')
+                folder = access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
+
+        _cleanup_free_ char *path = text_format("%s/hotline-XXXXXX", folder);
+        if (!path)
+                return error_no_memory(err);
+
+        _cleanup_close_ int file = mkostemp(path, O_CLOEXEC);
+        if (file < 0)
+                return error_remedy(err, error_errno(err, "cannot make a file in %s", folder), "Set TMPDIR to a folder that you can write to.");
+
+        int r = open_writer(path, "OFF", out, err);
+        unlink(path);
+        if (r == 0)
+                *fd = take_fd(file);
+        return r;
+}
+
+sqlite3 *session_writer_release(struct session_writer *writer)
+{
+        for (enum table table = 0; table < TABLE_COUNT; table++)
+                sqlite3_finalize(take_pointer(writer->inserts[table]));
+        sqlite3_finalize(take_pointer(writer->clear_locations));
+        return take_pointer(writer->db);
 }
 
 int session_writer_open(const char *path, struct session_writer **out, struct error *err)
 {
-        return open_writer(path, false, out, err);
+        return open_writer(path, NULL, out, err);
 }
 
 void session_writer_keep_log(struct session_writer *writer)
@@ -200,6 +231,13 @@ uint32_t session_writer_put(struct session_writer *writer, enum table which, voi
                 run(writer, statement);
 
         return id ? *id : 0;
+}
+
+void session_writer_put_rows(struct session_writer *writer, const struct session_rows *rows)
+{
+        for (enum table table = 0; table < TABLE_COUNT; table++)
+                for (size_t i = 0; i < rows->tables[table].count; i++)
+                        session_writer_put(writer, table, rows->tables[table].items + i * table_schemas[table].row_size);
 }
 
 void session_writer_note(struct session_writer *writer, const char *format, ...)

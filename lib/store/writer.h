@@ -3,12 +3,19 @@
 #pragma once
 
 #include "lib/base/error.h"
-#include "lib/store/rows.h"
+#include "lib/store/session_rows.h"
 
 struct session_writer;
 
 /* Gives the empty file at `path` the schema, in WAL mode so that it can be read as it grows. */
 int session_writer_create(const char *path, struct session_writer **out, struct error *err);
+
+/* A session in a file of TMPDIR that has no name, and so leaves nothing behind. After a commit,
+ * `*fd` reads as a finished session. */
+int session_writer_create_unnamed(int *fd, struct session_writer **out, struct error *err);
+
+/* Hands over the database, for session_reader_adopt(). The writer can then only be freed. */
+struct sqlite3 *session_writer_release(struct session_writer *writer);
 
 /* Opens a session that no other process is writing. -ENODATA if nothing was ever committed. */
 int session_writer_open(const char *path, struct session_writer **out, struct error *err);
@@ -24,6 +31,8 @@ DEFINE_CLEANUP(struct session_writer *, session_writer_free)
 /* Stores `row`, which is the table's struct. A row with id 0 is given the next id; any other
  * replaces the row that has its key. Returns the id, if the table has ids. */
 uint32_t session_writer_put(struct session_writer *writer, enum table table, void *row);
+
+void session_writer_put_rows(struct session_writer *writer, const struct session_rows *rows);
 
 /* Adds a remark that every view of the session will show, unless it is there already. */
 void session_writer_note(struct session_writer *writer, const char *format, ...) _printf_(2, 3);

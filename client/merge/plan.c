@@ -1,0 +1,299 @@
+#include "client/merge/plan.h"
+
+#include <stdarg.h>
+
+#include "client/merge/events.h"
+#include "client/render/numbers.h"
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+
+enum {
+        MOST_GAPS_NOTED = 3,
+        LIVE_DELAY_S = 3, /* a live session is up to this far behind */
+};
+
+void plan_free(struct plan *plan)
+{
+        vector_free(&plan->files);
+        vector_free(&plan->labels);
+        vector_free(&plan->events);
+        interner_free(&plan->notes);
+        arena_free(&plan->arena);
+}
+
+int plan_note(struct plan *plan, const char *format, ...)
+{
+        char text[1024];
+        uint32_t index;
+        va_list arguments;
+
+        va_start(arguments, format);
+        vsnprintf(text, sizeof(text), format, arguments);
+        va_end(arguments);
+        return interner_add_string(&plan->notes, text, &index) < 0 ? -ENOMEM : 0;
+}
+
+static struct time_range span_of(const struct session_row *row)
+{
+        return (struct time_range){ row->started_ns, row->started_ns + row->duration_ns };
+}
+
+struct time_range plan_clip(const struct plan *plan, const struct session_row *row)
+{
+        return (struct time_range){ MAX(span_of(row).since_ns, plan->range.since_ns), MIN(span_of(row).until_ns, time_range_end(plan->range)) };
+}
+
+static int add_file(struct plan *plan, uint32_t input, uint32_t part, const struct session *head)
+{
+        struct planned_file file = { input, part, arena_strdup(&plan->arena, head->path), head->row, .event_count = head->events.count };
+        struct event_row *events = arena_copy(&plan->arena, head->events.items, head->events.count * sizeof(*events));
+        if (!file.path || !events || row_keep_strings(TABLE_SESSION, &file.row, &plan->arena) < 0)
+                return -ENOMEM;
+
+        for (size_t id = 1; id < file.event_count; id++)
+                if (row_keep_strings(TABLE_EVENTS, &events[id], &plan->arena) < 0)
+                        return -ENOMEM;
+        file.events = events;
+        return vector_push(&plan->files, file);
+}
+
+/* One bad part must not cost the reader the rest of the day. */
+static int read_head(struct plan *plan, uint32_t input, uint32_t part, struct error *err)
+{
+        const struct session_place *place = &plan->selection->places.items[input];
+        _cleanup_(session_freep) struct session *head = NULL;
+
+        int r = session_place_open(place, part, &head, err);
+        if (r == 0)
+                return add_file(plan, input, part, head);
+        if (!place->is_series || r == -ENOMEM)
+                return r;
+
+        r = r == -ENOENT || r == -EAGAIN ? 0 : plan_note(plan, "a part is left out: %s", err->message);
+        *err = (struct error){ 0 };
+        return r;
+}
+
+static int read_heads(struct plan *plan, uint32_t input, struct error *err)
+{
+        const struct session_place *place = &plan->selection->places.items[input];
+        size_t first = plan->files.count;
+        uint64_t next_part = 0;
+
+        /* If the newest part is not live, another may have taken over since the listing. */
+        for (int look = 0; look < 2; look++) {
+                _cleanup_vector_ u32_vector parts = { 0 };
+
+                int r = session_place_list_parts(place, &parts, err);
+                for (size_t i = 0; i < parts.count && r == 0; i++)
+                        if (parts.items[i] >= next_part) {
+                                r = read_head(plan, input, parts.items[i], err);
+                                next_part = (uint64_t)parts.items[i] + 1;
+                        }
+                if (r < 0)
+                        return r;
+        }
+
+        if (plan->files.count == first && plan->notes.keys.count)
+                return error_set(err, -EBADMSG, "no part of %s can be read; %s", session_place_path(place), (const char *)interner_key(&plan->notes, plan->notes.keys.count - 1));
+        if (plan->files.count == first)
+                return error_set(err, -ENOENT, "the series %s has no parts", session_place_path(place));
+
+        const char *label = place->is_in_store || plan->selection->places.count == 1
+                ? arena_printf(&plan->arena, "session %u", plan->files.items[first].row.number)
+                : session_place_path(place);
+        return label ? vector_push(&plan->labels, label) : -ENOMEM;
+}
+
+/* From the start of the first file to the end of the last. */
+static struct time_range extent(const struct plan *plan)
+{
+        struct time_range all = { UINT64_MAX, 0 };
+
+        vector_foreach(file, &plan->files)
+                all = (struct time_range){ MIN(all.since_ns, span_of(&file->row).since_ns), MAX(all.until_ns, span_of(&file->row).until_ns) };
+        return all;
+}
+
+static int refuse_range(const struct plan *plan, struct error *err)
+{
+        struct time_range range = plan->range, all = extent(plan);
+        bool is_one = plan->labels.count == 1;
+
+        error_format(err, 0, "nothing was recorded %s %s: %s %s %s%s",
+                     !range.until_ns ? "since" : range.since_ns ? "from" : "before",
+                     range.since_ns && range.until_ns ? time_range_describe(range).text : format_date(range.since_ns ?: range.until_ns).text,
+                     is_one ? plan->labels.items[0] : "the sessions", is_one ? "covers" : "cover", time_range_describe(all).text,
+                     range.since_ns > all.since_ns && time_range_end(range) < all.until_ns ? ", with a gap there" : "");
+        return error_remedy(err, -ENODATA, "`hotline list` shows what your other sessions cover.");
+}
+
+static int compare_files(const void *left, const void *right)
+{
+        const struct planned_file *a = left, *b = right;
+        return COMPARE(a->span.since_ns, b->span.since_ns) ?: COMPARE(a->input, b->input) ?: COMPARE(a->part, b->part);
+}
+
+static int choose_files(struct plan *plan, struct error *err)
+{
+        uint64_t last_ns = plan->selection->last_ns, end_ns = extent(plan).until_ns;
+        size_t kept = 0;
+
+        plan->range = plan->selection->range;
+        if (last_ns)
+                plan->range = (struct time_range){ (end_ns - MIN(end_ns, last_ns)) / NS_PER_S * NS_PER_S };
+
+        vector_foreach(file, &plan->files) {
+                file->span = plan_clip(plan, &file->row);
+
+                /* A part that has only just begun has no length yet. */
+                if (file->span.since_ns < file->span.until_ns ||
+                    (!file->row.duration_ns && file->span.since_ns == file->span.until_ns && file->span.since_ns != time_range_end(plan->range)))
+                        plan->files.items[kept++] = *file;
+        }
+        if (kept == 0)
+                return refuse_range(plan, err);
+
+        plan->files.count = kept;
+        vector_sort(&plan->files, compare_files);
+        return 0;
+}
+
+static void agree(const char **common, const char *value, const char *otherwise)
+{
+        if (!*common || !value || !text_equal(*common, value))
+                *common = otherwise;
+}
+
+static int describe_machines(struct plan *plan)
+{
+        _cleanup_(interner_free) struct interner hosts = { 0 };
+        struct session_row *row = &plan->row;
+        uint32_t index;
+
+        vector_foreach(file, &plan->files) {
+                if (interner_add_string(&hosts, file->row.host, &index) < 0)
+                        return -ENOMEM;
+                agree(&row->cpus, file->row.cpus, MIXED);
+                agree(&row->kernel, file->row.kernel, MIXED);
+                agree(&row->architecture, file->row.architecture, MIXED);
+                agree(&row->cpu_model, file->row.cpu_model, NULL);
+        }
+        if (hosts.keys.count > 1)
+                row->host = arena_printf(&plan->arena, "%zu hosts", hosts.keys.count);
+        return row->host ? 0 : -ENOMEM;
+}
+
+static int describe_recording(struct plan *plan, struct error *err)
+{
+        struct session_row *row = &plan->row;
+        int r = 0;
+
+        *row = vector_last(&plan->files)->row;
+        row->started_ns = plan->files.items[0].span.since_ns;
+        row->lost_switches = NOT_MEASURED;
+        if (plan->labels.count > 1) {
+                row->number = row->keep_s = 0;
+                row->name = NULL;
+                row->mode = "merged";
+        }
+
+        vector_foreach(file, &plan->files) {
+                bool has_waits = file->row.lost_switches != NOT_MEASURED;
+                const char *label = plan->labels.items[file->input];
+
+                if (has_waits && plan->selection->needs & NEEDS_WAITS) {
+                        error_format(err, 0, "the waits of threads cannot be merged");
+                        return error_remedy(err, -EINVAL, "Give one session at a time.");
+                }
+                if (has_waits)
+                        r = r ?: plan_note(plan, "the waits of %s are left out: they cannot be cut or merged", label);
+                if (text_equal(file->row.unwind, "none") && !text_equal(row->unwind, "none"))
+                        r = r ?: plan_note(plan, "%s has no stacks, so its samples add to no caller's total", label);
+
+                if (session_state_is_live(file->row.state))
+                        row->state = file->row.state;
+                row->bucket_ns = MAX(row->bucket_ns, file->row.bucket_ns);
+                row->stores_source = row->stores_source || file->row.stores_source;
+                agree(&row->target, file->row.target, "several targets");
+                agree(&row->version, file->row.version, MIXED);
+                plan->samples += file->events[1].samples;
+        }
+        return r ?: describe_machines(plan);
+}
+
+int plan_make(struct plan *plan, const struct selection *selection, struct error *err)
+{
+        int r = 0;
+
+        plan->selection = selection;
+        for (uint32_t input = 0; input < selection->places.count && r == 0; input++)
+                r = read_heads(plan, input, err);
+        return r ?: choose_files(plan, err) ?: describe_recording(plan, err) ?: events_plan(plan, err);
+}
+
+struct gaps {
+        size_t count;
+        uint64_t unlisted_ns;
+};
+
+static int note_gap(struct plan *plan, const char *label, struct time_range gap, struct gaps *gaps)
+{
+        if (gap.until_ns < gap.since_ns + NS_PER_S)
+                return 0;
+        if (gaps->count++ < MOST_GAPS_NOTED)
+                return plan_note(plan, "%s has nothing from %s", label, time_range_describe(gap).text);
+        gaps->unlisted_ns += gap.until_ns - gap.since_ns;
+        return 0;
+}
+
+static int note_coverage(struct plan *plan, uint32_t input)
+{
+        const char *label = plan->labels.items[input];
+        const struct planned_file *last = NULL;
+        uint64_t reached_ns = 0;
+        struct gaps gaps = { 0 };
+        int r = 0;
+
+        for (const struct planned_file *file = plan->files.items; file <= vector_last(&plan->files) && r == 0; file++) {
+                if (file->input != input)
+                        continue;
+
+                if (file->is_dropped)
+                        r = plan_note(plan, "the part of %s from %s was dropped before it could be read", label, time_range_describe(file->span).text);
+                if (r == 0 && last)
+                        r = note_gap(plan, label, (struct time_range){ reached_ns, file->span.since_ns }, &gaps);
+                else if (r == 0 && plan->selection->range.since_ns && file->span.since_ns >= plan->range.since_ns + NS_PER_S)
+                        r = plan_note(plan, "the range is only partly covered: %s has nothing in it before %s", label, format_date(file->span.since_ns).text);
+                reached_ns = MAX(reached_ns, file->span.until_ns);
+                last = file;
+        }
+        if (r < 0 || !last)
+                return r ?: plan_note(plan, "%s has nothing in this range", label);
+
+        if (gaps.count > MOST_GAPS_NOTED)
+                r = plan_note(plan, "%s has %zu more gaps, of %s in all", label, gaps.count - MOST_GAPS_NOTED, format_duration(gaps.unlisted_ns).text);
+
+        uint64_t slack_ns = (session_state_is_live(last->row.state) ? LIVE_DELAY_S : 1) * NS_PER_S;
+        if (r == 0 && plan->range.until_ns >= reached_ns + slack_ns)
+                r = plan_note(plan, "the range is only partly covered: %s has nothing in it after %s", label, format_date(reached_ns).text);
+        return r;
+}
+
+int plan_conclude(struct plan *plan, uint64_t *covered_ns)
+{
+        uint64_t reached_ns = plan->row.started_ns;
+
+        *covered_ns = 0;
+        vector_foreach(file, &plan->files)
+                if (!file->is_dropped && file->span.until_ns > reached_ns) {
+                        *covered_ns += file->span.until_ns - MAX(reached_ns, file->span.since_ns);
+                        reached_ns = file->span.until_ns;
+                }
+        plan->row.duration_ns = MIN(reached_ns - plan->row.started_ns, INT64_MAX);
+
+        int r = 0;
+        for (uint32_t input = 0; input < plan->labels.count && r == 0; input++)
+                r = note_coverage(plan, input);
+        return r;
+}

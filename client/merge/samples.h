@@ -1,0 +1,32 @@
+/* Merges samples, and keeps the totals of their events and of CPU time. */
+#pragma once
+
+#include "client/merge/piece.h"
+#include "client/merge/pool.h"
+
+struct samples {
+        struct plan *plan;
+        struct pool *pool;
+        struct session_writer *writer; /* if there is one, samples go there as they are */
+        struct time_grain grain;
+
+        struct interner contexts; /* all that tells samples apart, but for their node */
+        struct hashmap positions; /* in the pool, by context and node */
+        struct hashmap time_sums; /* the same, by time */
+
+        size_t piece_count;
+        double cpu_time_ns; /* NAN unless every piece measured it */
+};
+
+/* `samples` starts zeroed, but for its first three fields. */
+void samples_begin(struct samples *samples);
+
+/* The piece's samples have their merged threads and nodes already. */
+int samples_merge(struct samples *samples, const struct piece *piece);
+
+/* Adds a file's totals alone, for a merge that reads no samples. */
+void samples_add_totals(struct samples *samples, const struct planned_file *file);
+
+/* Sets the plan's CPU time. */
+void samples_conclude(struct samples *samples);
+void samples_free(struct samples *samples);

@@ -1,0 +1,41 @@
+/* Times of day as people type them, in the local zone unless they name another. */
+#pragma once
+
+#include "lib/base/error.h"
+
+/* Half-open, in nanoseconds since 1970. An end that is 0 is open, so a zeroed range is all time. */
+struct time_range {
+        uint64_t since_ns;
+        uint64_t until_ns;
+};
+
+static inline bool time_range_is_set(struct time_range range)
+{
+        return range.since_ns || range.until_ns;
+}
+
+static inline uint64_t time_range_end(struct time_range range)
+{
+        return range.until_ns ?: UINT64_MAX;
+}
+
+/* "10m" (ago), "now", "03:15" (the latest such time), "03:15:20", "2026-12-25 03:15", "2026-12-25",
+ * "yesterday 03:15", "2026-12-25T03:15:00+01:00" or "@1798168500". The result is a whole second.
+ * What could mean two times is refused. `present_ns` counts from 1970 too. */
+int time_parse(const char *text, uint64_t present_ns, uint64_t *out_ns, struct error *err);
+
+/* Either end may be NULL. After a `since` with a date or a time of day, an `until` that is a time
+ * of day alone is the next such time. */
+int time_range_parse(const char *since, const char *until, uint64_t present_ns, struct time_range *out, struct error *err);
+
+/* "SINCE..UNTIL", where either may be left out. */
+int time_range_parse_pair(const char *text, uint64_t present_ns, struct time_range *out, struct error *err);
+
+/* "2026-12-25 03:15:00 to 03:25:00", for a range with both ends. The end is rounded up. */
+struct range_text {
+        char text[96];
+};
+struct range_text time_range_describe(struct time_range range);
+
+/* The shortest word that time_parse() will always read as this second. */
+struct range_text time_spell(uint64_t time_ns);

@@ -1,0 +1,18 @@
+/* A session's rows in memory, which a reader can read and a writer can store. Zeroed, it is empty. */
+#pragma once
+
+#include "lib/base/arena.h"
+#include "lib/base/vector.h"
+#include "lib/store/rows.h"
+
+struct session_rows {
+        byte_vector tables[TABLE_COUNT]; /* of each table's struct; the counts are of rows */
+        struct arena arena;
+};
+
+/* Appends a copy of a row and of its strings. In a table with ids, it gets the next. */
+int session_rows_add(struct session_rows *rows, enum table table, const void *row);
+void session_rows_free(struct session_rows *rows);
+
+/* Replaces a row's strings and blobs with copies in the arena. */
+int row_keep_strings(enum table table, void *row, struct arena *arena);
