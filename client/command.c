@@ -118,6 +118,16 @@ int arguments_get_number(const struct arguments *arguments, const char *name, ui
         return 0;
 }
 
+/* Where two groups have an option of one name, it is the earlier one's. */
+static bool is_shadowed(const struct command *command, size_t group, const char *name)
+{
+        while (group-- > 0)
+                for (const struct option_spec *spec = command->options[group]; spec->name; spec++)
+                        if (text_equal(spec->name, name))
+                                return true;
+        return false;
+}
+
 void command_write_help(const struct command *command, FILE *file)
 {
         const int help_column = 26;
@@ -129,6 +139,9 @@ void command_write_help(const struct command *command, FILE *file)
         for (size_t group = 0; group < MOST_OPTION_GROUPS && command->options[group]; group++) {
                 fputc('\n', file);
                 for (const struct option_spec *spec = command->options[group]; spec->name; spec++) {
+                        if (is_shadowed(command, group, spec->name))
+                                continue;
+
                         int used = spec->letter ? fprintf(file, "  -%c, ", spec->letter)
                                                 : fprintf(file, "      ");
                         used += fprintf(file, "--%s %s", spec->name, spec->value ?: "");

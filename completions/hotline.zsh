@@ -34,8 +34,9 @@ _hotline_action() {
     FILE | PATH | DIR | FOLDER) REPLY=_files ;;
     *)
       if [[ $2 == *"those below"* ]]; then
-        REPLY="($(sed -n '/^Formats:/,/^$/s/^  \([a-z]*\) .*/\1/p' <<<$help | tr '\n' ' '))"
-      elif [[ $list != [a-z-]##(, [a-z-]##)## ]]; then
+        list=${(j:, :)${(f)"$(sed -n '/^\(Formats\|Rows\):/,/^$/s/^  \([a-z]*\) .*/\1/p' <<<$help)"}}
+      fi
+      if [[ $list != [a-z-]##(, [a-z-]##)## ]]; then
         REPLY=' '
       elif [[ $1 == LIST ]]; then
         REPLY="_sequence compadd - ${list//,}"

@@ -4,6 +4,7 @@
 
 #include "client/analysis/assembly_loops.h"
 #include "lib/base/hashmap.h"
+#include "lib/base/text.h"
 
 enum {
         LARGEST_CODE = 4 << 20
@@ -137,6 +138,14 @@ static int decode(struct builder *builder, const struct code_row *code)
                 return error_set(builder->err, -EBADMSG,
                                  "%s is damaged: row %u of code does not hold its bytes",
                                  builder->session->path, code->id);
+
+        if (text_equal(builder->session->row.architecture, MIXED)) {
+                error_format(builder->err, 0,
+                             "sessions of several architectures are merged here, so their code "
+                             "cannot be decoded");
+                return error_remedy(builder->err, -ENOEXEC,
+                                    "Give the sessions of one architecture at a time.");
+        }
 
         int r = builder->disassembler ? 0
                                       : disassembler_new(builder->session->row.architecture,

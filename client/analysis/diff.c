@@ -3,6 +3,7 @@
 #include "client/analysis/module_pairs.h"
 #include "client/analysis/path_diff.h"
 #include "client/analysis/source.h"
+#include "lib/base/clock.h"
 #include "lib/base/interner.h"
 #include "lib/base/text.h"
 
@@ -224,14 +225,39 @@ static int choose_unit(struct diff *diff, struct error *err)
                 "Choose an event that both have with --event, or compare shares with --normalize.");
 }
 
+static uint64_t length_of(const struct profile *profile)
+{
+        struct time_range span = profile_span(profile);
+        return MIN(span.until_ns - span.since_ns, profile->session->origin.covered_ns);
+}
+
+static int choose_scale(struct comparison *comparison)
+{
+        const double least_difference = 0.001;
+        struct diff *diff = comparison->diff;
+        double before_s = (double)length_of(diff->profiles[BEFORE]) / NS_PER_S,
+               after_s = (double)length_of(diff->profiles[AFTER]) / NS_PER_S;
+
+        diff->before_scale = 1;
+        if (!diff->is_of_ranges || diff->is_normalized || !(before_s > 0) ||
+            fabs(after_s / before_s - 1) < least_difference)
+                return 0;
+
+        diff->before_scale = after_s / before_s;
+        return add_note(comparison, text_format("the ranges hold %.1f s and %.1f s of recording, "
+                                                "so the amounts before are multiplied by %.3g",
+                                                before_s, after_s, diff->before_scale));
+}
+
 static double amount_of(const struct diff *diff, enum side side, const struct cost *cost)
 {
         if (!cost->weight)
                 return 0;
-        if (diff->unit == DIFF_EVENTS)
-                return (double)cost->weight;
-        return (diff->unit == DIFF_SECONDS ? profile_seconds
-                                           : profile_percent)(diff->profiles[side], cost);
+        if (diff->unit == DIFF_PERCENT)
+                return profile_percent(diff->profiles[side], cost);
+        return (side == BEFORE ? diff->before_scale : 1) *
+               (diff->unit == DIFF_EVENTS ? (double)cost->weight
+                                          : profile_seconds(diff->profiles[side], cost));
 }
 
 /* The chance that two runs of one program would differ this much. If nothing changed, each count of
@@ -285,7 +311,7 @@ int diff_build(struct diff *diff, struct error *err)
 {
         _cleanup_(comparison_free) struct comparison comparison = { diff };
 
-        int r = choose_unit(diff, err)
+        int r = choose_unit(diff, err) ?: choose_scale(&comparison)
                         ?: module_pairs_find(diff->profiles[BEFORE]->session,
                                              diff->profiles[AFTER]->session, &comparison.modules);
         for (enum side side = BEFORE; side < SIDE_COUNT && r == 0; side++) {

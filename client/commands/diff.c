@@ -5,6 +5,7 @@
 #include "client/output_file.h"
 #include "client/reading.h"
 #include "client/render/diff_view.h"
+#include "lib/base/clock.h"
 #include "lib/base/text.h"
 
 struct request {
@@ -65,6 +66,23 @@ static int write_table(const struct arguments *arguments, const struct request *
         return r;
 }
 
+static int write_flame_graph(const struct diff *diff, FILE *file, struct error *err)
+{
+        struct profile before = *diff->profiles[BEFORE];
+        _cleanup_vector_ string_vector notes = { 0 };
+        if (vector_append(&notes, before.trust.notes.items, before.trust.notes.count) < 0 ||
+            (diff->before_scale != 1 && vector_push(&notes, diff->notes.items[0]) < 0))
+                return -ENOMEM;
+
+        /* Only seconds can be scaled there, so other events are compared as shares. */
+        before.seconds_per_weight *= diff->before_scale;
+        before.trust.notes = notes;
+        return export_differential_flamegraph(
+                &before, diff->profiles[AFTER],
+                diff->is_normalized || (diff->unit == DIFF_EVENTS && diff->before_scale != 1), file,
+                err);
+}
+
 static int write_output(const struct arguments *arguments, const struct request *request,
                         const struct diff *diff, struct error *err)
 {
@@ -79,8 +97,7 @@ static int write_output(const struct arguments *arguments, const struct request 
         if (r == 0)
                 r = output_file_open(&output, path, err);
         if (r == 0 && request->wants_flame_graph)
-                r = export_differential_flamegraph(diff->profiles[BEFORE], diff->profiles[AFTER],
-                                                   diff->is_normalized, output.stream, err);
+                r = write_flame_graph(diff, output.stream, err);
         else if (r == 0)
                 r = write_table(arguments, request, diff, output.stream);
         return r ?: output_file_commit(&output, err);
@@ -111,6 +128,41 @@ static int apply_gate(const struct diff *diff, double percent, struct error *err
                          100 * diff_change(row) / diff->total.amounts[BEFORE], percent);
 }
 
+static bool is_range(const char *operand)
+{
+        return strstr(operand, "..") && !strstr(operand, "../") && access(operand, F_OK) < 0;
+}
+
+/* Both ranges count back from one moment, so that 20m..10m and 10m..now meet. */
+static int open_side(const struct arguments *arguments, enum side side, enum dimension by,
+                     uint64_t present_ns, struct reading *reading, struct error *err)
+{
+        const char *operand = arguments->operands[side];
+
+        reading->selection.needs = by == BY_LINE ? NEEDS_SOURCE : 0;
+        if (!is_range(operand))
+                return reading_open(reading, arguments, operand, err);
+        if (arguments_get(arguments, "since") || arguments_get(arguments, "until"))
+                return error_set(err, -EUSAGE,
+                                 "'%s' is a range already, and takes no --since or --until",
+                                 operand);
+        return as_usage(time_range_parse_pair(operand, present_ns, &reading->selection.range, err))
+                       ?: reading_open(reading, arguments, NULL, err);
+}
+
+static int check_sides(const struct arguments *arguments, struct error *err)
+{
+        if (!arguments_get(arguments, "session") || is_range(arguments->operands[BEFORE]) ||
+            is_range(arguments->operands[AFTER]))
+                return 0;
+
+        error_format(err, 0,
+                     "-s is the session of which two ranges are compared, and neither operand is a "
+                     "range");
+        return error_remedy(err, -EUSAGE,
+                            "Write them as in `hotline diff -s 7 02:00..02:10 03:15..03:25`.");
+}
+
 static int run_diff(const struct arguments *arguments, struct error *err)
 {
         _cleanup_(reading_free) struct reading before = { 0 };
@@ -118,12 +170,19 @@ static int run_diff(const struct arguments *arguments, struct error *err)
         _cleanup_(diff_free) struct diff diff = { 0 };
         struct request request;
 
-        int r = get_request(arguments, &request, &diff, err);
+        uint64_t present_ns = clock_ns(CLOCK_REALTIME);
+
+        int r = get_request(arguments, &request, &diff, err) ?: check_sides(arguments, err);
         if (r == 0)
-                r = reading_open(&before, arguments, arguments->operands[BEFORE], err)
-                            ?: reading_open(&after, arguments, arguments->operands[AFTER], err);
+                r = open_side(arguments, BEFORE, diff.by, present_ns, &before, err)
+                            ?: open_side(arguments, AFTER, diff.by, present_ns, &after, err);
         if (r < 0)
                 return r;
+
+        /* A run has an end of its own, and a series has none. */
+        diff.is_of_ranges =
+                (is_range(arguments->operands[BEFORE]) || before.session->origin.parts) &&
+                (is_range(arguments->operands[AFTER]) || after.session->origin.parts);
 
         diff.profiles[BEFORE] = before.profile;
         diff.profiles[AFTER] = after.profile;
@@ -147,17 +206,20 @@ static const struct option_spec options[] = {
 const struct command diff_command = {
         .name = "diff",
         .operands = "BEFORE AFTER",
-        .summary = "Show what got faster or slower between two sessions",
+        .summary = "Show what got faster or slower between two sessions or two times",
         .details =
                 "It compares self cost, across rebuilds. A change is significant if it is beyond\n"
                 "sampling noise, allowing for the number of rows, and at least 1% of the total.\n"
+                "BEFORE and AFTER are sessions, or ranges of time in -s or in your newest series.\n"
+                "The cost of the earlier range is scaled to the length of the later.\n"
                 "\n"
                 "Examples:\n"
                 "  hotline diff before after\n"
                 "  hotline diff 3 4 --by line\n"
+                "  hotline diff 02:00..02:10 03:15..03:25\n"
                 "  hotline diff main.hot branch.hot --fail-above 5\n"
                 "  hotline diff before after --normalize -o change.svg\n",
-        .options = { options, filter_options },
+        .options = { options, selection_options, filter_options },
         .fewest_operands = 2,
         .most_operands = 2,
         .run = run_diff,

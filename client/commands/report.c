@@ -25,8 +25,10 @@ static int run_report(const struct arguments *arguments, struct error *err)
         if (r == 0)
                 r = as_usage(report_parse_dimensions(arguments_get(arguments, "by") ?: "function",
                                                      &layout.by, err));
-        reading.selection.needs = (layout.by & BY_LINE ? NEEDS_SOURCE : 0) | (layout.by & BY_CPU ? NEEDS_CPUS : 0);
-if (r == 0) r = reading_open(&reading, arguments, NULL, err);
+        reading.selection.needs =
+                (layout.by & BY_LINE ? NEEDS_SOURCE : 0) | (layout.by & BY_CPU ? NEEDS_CPUS : 0);
+        if (r == 0)
+                r = reading_open(&reading, arguments, NULL, err);
         if (r == 0 && layout.by & BY_LINE)
                 r = source_load(&source, reading.session, err);
         if (r == 0)
@@ -54,7 +56,7 @@ if (r == 0) r = reading_open(&reading, arguments, NULL, err);
 }
 
 static const struct option_spec options[] = {
-        { "by", 0, "LIST", "what a row is: any of those below" },
+        { "by", 0, "LIST", "what a row is: any of those below, with commas" },
         { "cum", 0, NULL, "sort by total cost, with callees, and not by self cost" },
         { "limit", 'n', "N", "at most N rows, or 0 for all; text shows 30 by default" },
         { 0 },
@@ -64,8 +66,19 @@ const struct command report_command = {
         .name = "report",
         .summary = "Show where the time went",
         .details = "`self` is the cost in a row's own code, and `total` adds what it called.\n"
-"--by takes function, line, file, address, module, process, thread, cpu, unit,\n"
-"container and host.\n"
+                   "\n"
+                   "Rows:\n"
+                   "  function   the default\n"
+                   "  line       of source\n"
+                   "  file       of source\n"
+                   "  address    one instruction\n"
+                   "  module     a program, a library or the kernel\n"
+                   "  process    with its arguments\n"
+                   "  thread     with its process\n"
+                   "  cpu        by its number\n"
+                   "  unit       of systemd, by cgroup\n"
+                   "  container  by cgroup\n"
+                   "  host       where sessions are merged\n"
                    "\n"
                    "Examples:\n"
                    "  hotline report\n"
@@ -73,8 +86,8 @@ const struct command report_command = {
                    "  hotline report --by process,module\n"
                    "  hotline report --process cc1 --time 2s..5s --cum\n"
                    "  hotline report --since 03:15 --until 03:25 --by unit\n"
-"  hotline report -s web1.hotline -s web2.hotline --by host\n"
-"  hotline report -s before --format json\n",
+                   "  hotline report -s web1.hotline -s web2.hotline --by host\n"
+                   "  hotline report -s before --format json\n",
         .options = { options, selection_options, format_options, filter_options },
         .run = run_report,
 };

@@ -7,6 +7,7 @@
 #include "client/tui/draw.h"
 #include "lib/base/clock.h"
 #include "lib/base/parse.h"
+#include "lib/base/text.h"
 
 enum {
         WINDOW_S = 5,
@@ -19,7 +20,7 @@ enum {
 static const struct option_spec recording_specs[] = {
         { "pid", 'p', "PID|NAME", "watch running processes; several with commas" },
         { "all", 'a', NULL, "watch the whole machine, which is the default" },
-        { "unit", 'u', "UNIT", "watch a systemd unit" },
+        { "unit", 'u', "UNIT", "watch a systemd unit; with -s, show only these" },
         { "cgroup", 0, "PATH", "watch a cgroup, such as a container's" },
         { "frequency", 'F', "HZ", "about this many samples a second on a busy CPU (997)" },
         { "unwind", 0, "HOW", "auto, copy (in the daemon), fp (frame pointers), none" },
@@ -29,7 +30,10 @@ static const struct option_spec recording_specs[] = {
 };
 
 static const struct option_spec view_specs[] = {
-        { "session", 's', "SESSION", "browse this session, and record nothing" },
+        { "session", 's', "SESSION",
+          "browse this session, and record nothing; several are merged" },
+        { "since", 0, "TIME", "browse it, or your newest series, from this time on" },
+        { "until", 0, "TIME", "and up to this time" },
         { "window", 0, "TIME", "a live view shows this much of the past (5s)" },
         { 0 },
 };
@@ -45,13 +49,20 @@ static int read_time(const struct arguments *arguments, const char *name, uint64
         return r;
 }
 
+static bool asks_for_stored(const struct arguments *arguments)
+{
+        return arguments_get(arguments, "session") || arguments_get(arguments, "since") ||
+               arguments_get(arguments, "until");
+}
+
 static int read_settings(const struct arguments *arguments, struct feed_settings *settings,
                          struct error *err)
 {
-        bool is_stored = arguments_get(arguments, "session");
+        bool is_stored = asks_for_stored(arguments);
 
         for (const struct option_spec *spec = recording_specs; spec->name; spec++)
-                if (is_stored && arguments_get(arguments, spec->name))
+                if (is_stored && arguments_get(arguments, spec->name) &&
+                    !text_equal(spec->name, "unit"))
                         return error_set(err, -EUSAGE,
                                          "--%s is for recording, and -s records nothing",
                                          spec->name);
@@ -70,10 +81,12 @@ static int read_settings(const struct arguments *arguments, struct feed_settings
 }
 
 static int open_feed(const struct arguments *arguments, struct feed_settings settings,
-                     struct feed **out, struct error *err)
+                     struct filter *filter, struct feed **out, struct error *err)
 {
-        if (arguments_get(arguments, "session"))
-                return feed_open(arguments_get(arguments, "session"), out, err);
+        if (asks_for_stored(arguments))
+                return feed_open(arguments, settings, filter, out, err);
+
+        filter->units = NULL;
         if (arguments_get(arguments, "pid") || arguments_get(arguments, "unit") ||
             arguments_get(arguments, "cgroup"))
                 return feed_record(arguments, settings, out, err);
@@ -151,7 +164,7 @@ static int run_top(const struct arguments *arguments, struct error *err)
                 return r;
 
         _cleanup_close_ int signals = catch_signals(err);
-        r = signals < 0 ? signals : open_feed(arguments, settings, &feed, err);
+        r = signals < 0 ? signals : open_feed(arguments, settings, &filter, &feed, err);
         if (r < 0)
                 return r;
 

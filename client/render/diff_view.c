@@ -178,9 +178,10 @@ static int write_json(const struct diff *diff, const struct table_data *table, F
 
         json_auto_t *totals = table_to_json(&total);
         json_auto_t *document = json_pack(
-                "{so so sb so sO so}", "before", heading_to_json(diff->profiles[BEFORE]), "after",
-                heading_to_json(diff->profiles[AFTER]), "normalized", diff->is_normalized, "notes",
-                notes, "total", json_array_get(totals, 0), "rows", table_to_json(table));
+                "{so so sb sf so sO so}", "before", heading_to_json(diff->profiles[BEFORE]),
+                "after", heading_to_json(diff->profiles[AFTER]), "normalized", diff->is_normalized,
+                "before_scale", diff->before_scale, "notes", notes, "total",
+                json_array_get(totals, 0), "rows", table_to_json(table));
         return path_diff_add_to_json(diff->path, document)
                        ?: json_write(take_pointer(document), file);
 }

@@ -4,6 +4,7 @@
 
 #include "client/caller.h"
 #include "client/daemon_link.h"
+#include "client/reading.h"
 #include "client/session_list.h"
 #include "client/tui/janitor.h"
 #include "lib/base/clock.h"
@@ -21,7 +22,11 @@ struct feed {
         struct session *session;
         struct store_path root;
         uid_t owner;
-        uint32_t id; /* 0 for a file outside the store */
+        uint32_t id;
+
+        struct selection selection; /* of what is stored */
+        struct filter *filter;
+        bool is_followed;
 
         struct feed_settings settings;
         struct recording_options options;
@@ -41,14 +46,31 @@ static int feed_new(struct feed **out, struct error *err)
         return store_root(&(*out)->root, err);
 }
 
-int feed_open(const char *reference, struct feed **out, struct error *err)
+int feed_open(const struct arguments *arguments, struct feed_settings settings,
+              struct filter *filter, struct feed **out, struct error *err)
 {
         _cleanup_(feed_freep) struct feed *feed = NULL;
 
-        int r = feed_new(&feed, err) ?: session_find(reference, SESSION_WHOLE, &feed->session, err);
+        int r = feed_new(&feed, err);
+        if (r == 0)
+                r = arguments_get_range(arguments, &feed->selection.range, err)
+                            ?: arguments_get_places(arguments, NULL, &feed->selection, err);
         if (r < 0)
                 return r;
 
+        struct selection *selection = &feed->selection;
+        const struct session_place *place = &selection->places.items[0];
+
+        feed->filter = filter;
+        feed->is_followed = selection->places.count == 1 && !time_range_is_set(selection->range) &&
+                            !(place->is_series && filter->until_ns);
+        if (feed->is_followed && place->is_series && session_place_is_being_recorded(place))
+                selection->last_ns = settings.history_ns;
+        selection->needs = NEEDS_SOURCE | NEEDS_CODE | (selection->last_ns ? NEEDS_TIMES : 0);
+
+        r = selection_open(selection, filter, &feed->session, err);
+        if (r < 0)
+                return r;
         feed->id = feed->session->row.number;
         *out = take_pointer(feed);
         return 0;
@@ -140,16 +162,26 @@ static int start_next(struct feed *feed, struct error *err)
         return r;
 }
 
+/* A live file that was given by its path has another once it is sealed. */
+static int reread_stored(struct feed *feed, struct error *err)
+{
+        char id[16];
+
+        int r = selection_open(&feed->selection, &(struct filter){ .cpus = feed->filter->cpus },
+                               &feed->session, err);
+        snprintf(id, sizeof(id), "%u", feed->id);
+        return r == -ENOENT ? session_find(id, SESSION_WHOLE, &feed->session, err) : r;
+}
+
 static int reread(struct feed *feed, struct error *err)
 {
         struct store_path path = store_file(&feed->root, STORE_LIVE, feed->owner, feed->id);
         char id[16];
 
-        if (!feed->bus && feed->session)
-                text_copy(path.text, sizeof(path.text), feed->session->path);
-
         /* The old one goes first, since SQLite's locks belong to the whole process. */
         session_free(take_pointer(feed->session));
+        if (!feed->bus)
+                return reread_stored(feed, err);
         if (session_open(path.text, SESSION_WHOLE, &feed->session, &(struct error){ 0 }) == 0)
                 return 0;
 
@@ -200,7 +232,7 @@ const struct session *feed_session(const struct feed *feed)
 
 bool feed_is_live(const struct feed *feed)
 {
-        return feed->session && session_is_live(feed->session);
+        return feed->session && session_is_live(feed->session) && (feed->bus || feed->is_followed);
 }
 
 static bool targets_have_exited(const struct feed *feed)
@@ -272,6 +304,7 @@ void feed_free(struct feed *feed)
                 return;
 
         feed_finish(feed);
+        selection_free(&feed->selection);
         closep(&feed->janitor);
         recording_options_free(&feed->options);
         free(feed);

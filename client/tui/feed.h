@@ -3,7 +3,7 @@
  * the recent past is always there. */
 #pragma once
 
-#include "client/analysis/session.h"
+#include "client/analysis/filter.h"
 #include "client/recording_options.h"
 
 struct feed_settings {
@@ -14,8 +14,10 @@ struct feed_settings {
 
 struct feed;
 
-/* `reference` is as for session_find(). */
-int feed_open(const char *reference, struct feed **out, struct error *err);
+/* Opens what -s, --since and --until ask for. Without a range, a live series is followed, and only
+ * its last `history_ns` is read. The filter must outlive the feed. */
+int feed_open(const struct arguments *arguments, struct feed_settings settings,
+              struct filter *filter, struct feed **out, struct error *err);
 
 /* Records what the options of `record` ask for. */
 int feed_record(const struct arguments *arguments, struct feed_settings settings, struct feed **out,
