@@ -30,6 +30,7 @@ static const struct command *const commands[] = {
         &symbolize_command,
         &sql_command,
         &save_command,
+        &push_command,
         &doctor_command,
 };
 /* clang-format on */

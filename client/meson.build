@@ -41,6 +41,7 @@ client_sources = files(
   'commands/import.c',
   'commands/info.c',
   'commands/list.c',
+  'commands/push.c',
   'commands/record.c',
   'commands/report.c',
   'commands/rm.c',
@@ -92,6 +93,15 @@ client_sources = files(
   'merge/stacks.c',
   'merge/tasks.c',
   'output_file.c',
+  'push/credentials.c',
+  'push/cursor.c',
+  'push/http.c',
+  'push/labels.c',
+  'push/pusher.c',
+  'push/series.c',
+  'push/server.c',
+  'push/slices.c',
+  'push/stop.c',
   'reading.c',
   'recap.c',
   'recording_options.c',
@@ -127,6 +137,7 @@ client_sources = files(
 # These add generated sources and libraries of their own.
 subdir('export')
 subdir('html')
+subdir('push')
 subdir('tui')
 
 client_dep = declare_dependency(

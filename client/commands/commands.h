@@ -23,4 +23,5 @@ extern const struct command import_command;
 extern const struct command symbolize_command;
 extern const struct command sql_command;
 extern const struct command save_command;
+extern const struct command push_command;
 extern const struct command doctor_command;

@@ -29,15 +29,16 @@ struct hop {
         uint32_t next;
 };
 
-struct task_names {
-        int64_t process;
-        int64_t thread;
+struct thread_labels {
+        Pprof__Label items[PPROF_LABEL_COUNT];
+        size_t count;
 };
 
 struct encoder {
         const struct profile *profile;
         const struct session *session;
-        uint32_t program_id; /* a module, or 0 */
+        struct pprof_excerpt *excerpt; /* or NULL */
+        uint32_t program_id;           /* a module, or 0 */
         struct measures measures;
         struct gzip gzip;
         bool is_out_of_memory; /* sticks, so that a message can be filled in one expression */
@@ -46,8 +47,9 @@ struct encoder {
         struct interner functions; /* by function and file, as a Line has no file of its own */
         struct interner mappings;
         byte_vector written_frames; /* a frame's id is that of its location */
-        VECTOR(struct task_names) names_of_thread;
-        VECTOR(struct hop) hops; /* by call */
+        VECTOR(struct thread_labels) labels;
+        u32_vector labels_of_thread; /* an index plus one, or 0 until they are needed */
+        VECTOR(struct hop) hops;     /* by call */
         u64_vector path;
 };
 
@@ -59,7 +61,8 @@ static void encoder_free(struct encoder *encoder)
         interner_free(&encoder->functions);
         interner_free(&encoder->mappings);
         vector_free(&encoder->written_frames);
-        vector_free(&encoder->names_of_thread);
+        vector_free(&encoder->labels);
+        vector_free(&encoder->labels_of_thread);
         vector_free(&encoder->hops);
         vector_free(&encoder->path);
 }
@@ -239,39 +242,60 @@ static int trace_path(struct encoder *encoder, uint32_t call)
                                       : 0;
 }
 
+/* It is a number if `text` is NULL. */
+static void add_label(struct encoder *encoder, struct thread_labels *labels, const char *key,
+                      const char *text, int64_t number)
+{
+        Pprof__Label label = PPROF__LABEL__INIT;
+
+        label.key = string_index(encoder, key);
+        label.text = string_index(encoder, text);
+        label.number = number;
+        labels->items[labels->count++] = label;
+}
+
+static int label_thread(struct encoder *encoder, uint32_t thread_id)
+{
+        static const char *const keys[PPROF_LABEL_COUNT] = { "host", "unit", "container",
+                                                             "process" };
+        const struct thread_row *thread = &encoder->session->threads.items[thread_id];
+        const struct process_row *process = session_process(encoder->session, thread_id);
+        struct thread_labels labels = { 0 };
+
+        if (encoder->excerpt) {
+                const char *const *values = encoder->excerpt->labels_of_thread[thread_id].values;
+                for (size_t i = 0; i < PPROF_LABEL_COUNT; i++)
+                        if (values[i])
+                                add_label(encoder, &labels, keys[i], values[i], 0);
+        } else {
+                add_label(encoder, &labels, "process", process->name, 0);
+                add_label(encoder, &labels, "pid", NULL, process->pid);
+                add_label(encoder, &labels, "thread", thread->name, 0);
+                add_label(encoder, &labels, "tid", NULL, thread->tid);
+        }
+        encoder->labels_of_thread.items[thread_id] = encoder->labels.count + 1;
+        return vector_push(&encoder->labels, labels);
+}
+
 static int write_samples(struct encoder *encoder)
 {
-        Pprof__Label process = PPROF__LABEL__INIT, pid = process, thread = process, tid = process;
-        Pprof__Label *labels[] = { &process, &pid, &thread, &tid };
+        Pprof__Label *pointers[PPROF_LABEL_COUNT];
         Pprof__Sample sample = PPROF__SAMPLE__INIT;
 
-        process.key = string_index(encoder, "process");
-        pid.key = string_index(encoder, "pid");
-        thread.key = string_index(encoder, "thread");
-        tid.key = string_index(encoder, "tid");
-        sample.n_labels = ARRAY_SIZE(labels);
-        sample.labels = labels;
+        sample.labels = pointers;
         sample.n_values = encoder->measures.columns.count;
 
         for (size_t i = 0; i < encoder->measures.stacks.count; i++) {
                 const struct measured_stack *stack = &encoder->measures.stacks.items[i];
-                const struct thread_row *thread_row =
-                        &encoder->session->threads.items[stack->thread_id];
-                const struct process_row *process_row =
-                        session_process(encoder->session, stack->thread_id);
-                struct task_names *names = &encoder->names_of_thread.items[stack->thread_id];
+                const uint32_t *position = &encoder->labels_of_thread.items[stack->thread_id];
 
-                if (trace_path(encoder, stack->leaf) < 0)
+                if (trace_path(encoder, stack->leaf) < 0 ||
+                    (!*position && label_thread(encoder, stack->thread_id) < 0))
                         return -ENOMEM;
-                if (!names->process) {
-                        names->process = string_index(encoder, process_row->name);
-                        names->thread = string_index(encoder, thread_row->name);
-                }
 
-                process.text = names->process;
-                pid.number = process_row->pid;
-                thread.text = names->thread;
-                tid.number = thread_row->tid;
+                struct thread_labels *labels = &encoder->labels.items[*position - 1];
+                for (sample.n_labels = 0; sample.n_labels < labels->count; sample.n_labels++)
+                        pointers[sample.n_labels] = &labels->items[sample.n_labels];
                 sample.n_location_ids = encoder->path.count;
                 sample.location_ids = encoder->path.items;
                 sample.values = (int64_t *)measures_of_stack(&encoder->measures, i);
@@ -331,8 +355,14 @@ static uint32_t find_program(const struct profile *profile)
 static Pprof__Measure describe_measure(struct encoder *encoder, const struct measure *column)
 {
         Pprof__Measure measure = PPROF__MEASURE__INIT;
+        char name[128];
 
-        measure.name = string_index(encoder, column->name);
+        /* Pyroscope refuses a dash here. */
+        text_copy(name, sizeof(name), column->name);
+        for (char *dash = name; encoder->excerpt && (dash = strchr(dash, '-'));)
+                *dash = '_';
+
+        measure.name = string_index(encoder, name);
         measure.unit = string_index(encoder, column->is_time ? "nanoseconds" : "count");
         return measure;
 }
@@ -343,7 +373,7 @@ static int write_head(struct encoder *encoder)
         const struct session_row *row = &encoder->session->row;
         const struct event_row *event = &encoder->session->events.items[profile->event_id];
         _cleanup_(caption_free) struct caption caption = { 0 };
-        if (caption_build(profile, &caption) < 0)
+        if (!encoder->excerpt && caption_build(profile, &caption) < 0)
                 return -ENOMEM;
 
         string_index(encoder, "");
@@ -361,8 +391,9 @@ static int write_head(struct encoder *encoder)
         uint64_t until_ns = MIN(profile->filter->until_ns ?: UINT64_MAX, row->duration_ns);
         uint64_t from_ns = MIN(profile->filter->from_ns, until_ns);
 
-        head.started_ns = row->started_ns + from_ns;
-        head.duration_ns = until_ns - from_ns;
+        head.started_ns = encoder->excerpt ? encoder->excerpt->from_ns : row->started_ns + from_ns;
+        head.duration_ns = encoder->excerpt ? encoder->excerpt->until_ns - encoder->excerpt->from_ns
+                                            : until_ns - from_ns;
         head.period_measure = &measure;
         head.period = column->is_time ? llround(profile_seconds(profile, &period) * NS_PER_S)
                                       : (int64_t)period.weight;
@@ -371,29 +402,36 @@ static int write_head(struct encoder *encoder)
         return 0;
 }
 
-int export_pprof_to_memory(const struct profile *profile, byte_vector *out, struct error *err)
+int export_pprof_excerpt(const struct profile *profile, struct pprof_excerpt *excerpt,
+                         byte_vector *out, struct error *err)
 {
         const struct session *session = profile->session;
-        _cleanup_(encoder_free) struct encoder encoder = { profile, session,
+        _cleanup_(encoder_free) struct encoder encoder = { profile, session, excerpt,
                                                            find_program(profile) };
 
         if (measures_build(profile, true, &encoder.measures) < 0 || find_hops(&encoder) < 0 ||
             vector_extend_to(&encoder.written_frames, session->frames.count + 1) < 0 ||
-            vector_extend_to(&encoder.names_of_thread, session->threads.count) < 0 ||
+            vector_extend_to(&encoder.labels_of_thread, session->threads.count) < 0 ||
             gzip_begin(&encoder.gzip, out) < 0 || write_head(&encoder) < 0 ||
             write_samples(&encoder) < 0)
                 return error_no_memory(err);
 
         write_mappings(&encoder);
-        return encoder.is_out_of_memory || gzip_finish(&encoder.gzip) < 0 ? error_no_memory(err)
-                                                                          : 0;
+        if (encoder.is_out_of_memory || gzip_finish(&encoder.gzip) < 0)
+                return error_no_memory(err);
+
+        if (excerpt) {
+                excerpt->stack_count = encoder.measures.stacks.count;
+                excerpt->plain_size = encoder.gzip.stream.total_in;
+        }
+        return 0;
 }
 
 int export_pprof(const struct profile *profile, FILE *file, struct error *err)
 {
         _cleanup_vector_ byte_vector bytes = { 0 };
 
-        int r = export_pprof_to_memory(profile, &bytes, err);
+        int r = export_pprof_excerpt(profile, NULL, &bytes, err);
         if (r == 0)
                 fwrite(bytes.items, 1, bytes.count, file);
         return r;

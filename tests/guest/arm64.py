@@ -20,6 +20,7 @@ RECIPE = Recipe(
         "libc6-dev",
         "libcapstone-dev",
         "libcmocka-dev",
+        "libcurl4-openssl-dev",
         "libdw-dev",
         "libelf-dev",
         "libiberty-dev",
