@@ -38,6 +38,12 @@ class SystemdGuest(arm64.Arm64Guest):
         require("mke2fs")
         self._base = cached_folder("systemd", f"{PACKAGES} {UNWANTED}", _unpack_systemd)
 
+    def add_library(self, name: str, installed: Path) -> None:
+        """Puts one of the sysroot's into the tree, for a program that loads it by itself."""
+        folder = installed / cross.LIBRARY_FOLDER
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copy(self._pieces.sysroot / cross.LIBRARY_FOLDER / name, folder)
+
     def boot(self, script: str, installed: Path, timeout: float = 900) -> Result:
         """Runs `script` as run() does, once systemd has booted with the tree `installed` in /.
 

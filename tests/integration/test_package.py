@@ -59,6 +59,9 @@ def test_meson_installs_what_works_outside_the_checkout(build, folder):
     assert [name for name in FILES + more if not (folder / "tree/usr/local" / name).exists()] == []
     unit = (folder / "tree/usr/local/lib/systemd/system/hotlined.service").read_text()
     assert "ExecStart=/usr/local/sbin/hotlined\n" in unit
+    unit = (folder / "tree/usr/local/lib/systemd/system/hotline-push.service").read_text()
+    assert "ExecStart=/usr/local/bin/hotline push " in unit
+    assert "EnvironmentFile=/etc/hotline/push.conf\n" in unit
     check_main_job(folder, folder / "tree")
 
 
@@ -74,9 +77,13 @@ def test_the_package_of_a_clone_passes_lintian_and_works(folder):
     more = ["../lib/systemd/system/hotlined.service", "../lib/systemd/system/hotlined.socket"]
     more += ["share/zsh/vendor-completions/_hotline", "share/man/man8/hotlined.8.gz"]
     assert [name for name in FILES + more if not os.path.exists(f"tree/usr/{name}")] == []
-    assert (folder / "tree/DEBIAN/conffiles").read_text() == "/etc/hotline/hotlined.conf\n"
+    settings = (folder / "tree/DEBIAN/conffiles").read_text().split()
+    assert settings == ["/etc/hotline/hotlined.conf", "/etc/hotline/push.conf"]
+    assert "libcurl4" in call("dpkg-deb", "--field", package, "Recommends")
+    assert "libcurl" not in call("dpkg-deb", "--field", package, "Depends")
     script = (folder / "tree/DEBIAN/postinst").read_text()
     assert script.index("systemd-sysusers") < script.index("enable 'hotlined.socket'")
+    assert "debian-installed 'hotline-push.service'" in script, "it is enabled only if it was"
 
     version = call(folder / "tree/usr/bin/hotline", "--version").split()[1]
     assert call("dpkg-deb", "--field", package, "Version").strip() == version

@@ -8,12 +8,14 @@ import subprocess
 import pytest
 
 from guest.systemd import SystemdGuest
+from support.exports import pprof_top
 from support.programs import PROGRAMS
 
 
 class Steps:
     def __init__(self, files):
-        self.files = {name: data.decode() for name, data in files.items()}
+        self.pushed = {name: data for name, data in files.items() if name.startswith("pushed-")}
+        self.files = {name: files[name].decode() for name in files.keys() - self.pushed.keys()}
 
     def output(self, name):
         assert self.files[f"{name}.status"] == "0\n", self.files[f"{name}.errors"]
@@ -44,7 +46,10 @@ def steps(arm64_guest, tmp_path_factory):
     flags = ["-g", "-O2", f"-fdebug-prefix-map={tree}/opt=/home/alice"]
     guest.compile([source], tree / "opt/busy", flags)
 
+    guest.add_library("libcurl.so.4", tree)
+
     script = (PROGRAMS / "service/under_systemd.sh").read_text()
+    script += (PROGRAMS / "service/push_under_systemd.sh").read_text()
     result = guest.boot(f"PATH=/usr/local/sbin:$PATH\n{script}", tree)
     assert result.status == 0, result.output
     return Steps(result.files)
@@ -122,3 +127,17 @@ def test_the_journal_says_who_recorded_what(steps):
     assert ("finish", "1001", "3", "system", "all") in told
     assert ("start", "1001", "4", "cgroup", "/sys/fs/cgroup/system.slice/guest.service") in told
     assert ("refuse", "1001", None, None, None) in told
+
+
+def test_the_pushers_unit_sends_the_configured_series_with_no_privilege(steps, folder):
+    assert "hotline: sent " in steps.output("push-journal")
+    assert set(steps.files["requests"].splitlines()) == {"/ingest team-a me"}
+    for name, data in steps.pushed.items():
+        (folder / name).write_bytes(data)
+    first, *others = steps.pushed
+    assert pprof_top(first, "-tagfocus=unit=guest.service", *others)[0]["open_work"] > 0
+
+    assert (steps.output("push-user"), steps.output("push-result")) == ("hotline-push", "success")
+    assert "\nsent " in steps.output("push-cursor")
+    assert steps.output("push-verify") + steps.files["push-verify.errors"] == ""
+    assert float(re.search(r"exposure level.*: ([\d.]+)", steps.output("push-exposure"))[1]) < 2
