@@ -1,4 +1,3 @@
-#include "client/caller.h"
 #include "client/commands/commands.h"
 #include "client/push/series.h"
 #include "client/push/stop.h"
@@ -46,9 +45,17 @@ static int check_combination(const struct arguments *arguments, struct error *er
                 return error_remedy(err, -EUSAGE,
                                     "Give it with --to, as in --to http://localhost:4040.");
         }
+        if (!arguments_get(arguments, "follow"))
+                return 0;
+
+        size_t sessions = 0;
+        vector_foreach(option, &arguments->options)
+                sessions += text_equal(option->name, "session");
+        if (sessions > 1)
+                return error_set(err, -EUSAGE, "--follow takes one series");
+
         for (size_t i = 0; i < ARRAY_SIZE(not_with_follow); i++)
-                if (arguments_get(arguments, "follow") &&
-                    arguments_get(arguments, not_with_follow[i]))
+                if (arguments_get(arguments, not_with_follow[i]))
                         return error_set(err, -EUSAGE, "--%s does not go with --follow",
                                          not_with_follow[i]);
         return 0;
@@ -68,10 +75,11 @@ static int set_up(struct pusher *pusher, const struct arguments *arguments, stru
 
         /* Grafana's graphs have no finer step by default. */
         pusher->slice_ns = 15 * NS_PER_S;
-        pusher->until_ns = UINT64_MAX;
         pusher->sends_again = arguments_get(arguments, "again");
 
         int r = check_combination(arguments, err);
+        if (r == 0)
+                r = arguments_get_range(arguments, &pusher->range, err);
         if (r == 0)
                 r = get_labels(arguments, &pusher->labels, err);
         if (r == 0)
@@ -91,84 +99,6 @@ static int set_up(struct pusher *pusher, const struct arguments *arguments, stru
         return pusher->state_folder ? 0 : error_no_memory(err);
 }
 
-/* Returns 1 for a series, and 0 for a session. */
-static int find_source(const char *reference, struct store_path *out, struct error *err)
-{
-        struct stat status;
-
-        _cleanup_(session_freep) struct session *head = NULL;
-        bool is_series = reference && stat(reference, &status) == 0 && S_ISDIR(status.st_mode);
-
-        int r = is_series ? 0 : session_find(reference, SESSION_HEAD, &head, err);
-        if (r < 0)
-                return r;
-        text_copy(out->text, sizeof(out->text), is_series ? reference : head->path);
-        return is_series;
-}
-
-static int push_once(struct pusher *pusher, const char *reference, struct error *err)
-{
-        _cleanup_(series_push_close) struct series_push series = { 0 };
-        _cleanup_(session_freep) struct session *session = NULL;
-        struct store_path path;
-
-        int r = find_source(reference, &path, err);
-        if (r < 0)
-                return r;
-        if (r > 0)
-                return series_push_open(&series, pusher, &path, err)
-                               ?: series_push_catch_up(&series, pusher, false, err);
-        return session_open(path.text, SESSION_WHOLE, &session, err)
-                       ?: pusher_send_session(pusher, session, err);
-}
-
-/* A name may come to stand for another series. Returns 1 if there is one to follow. */
-static int find_followed(struct series_push *series, const struct pusher *pusher,
-                         const char *reference, struct error *err)
-{
-        struct store_path path, real;
-
-        int r = find_source(reference, &path, err);
-        if (r == -ENOENT || (r >= 0 && !realpath(path.text, real.text)) || (r == 0 && !reference))
-                return series->cursor.path != NULL;
-        if (r == 0) {
-                error_format(err, 0, "'%s' is a session, and --follow needs a series", reference);
-                return error_remedy(err, -EUSAGE,
-                                    "Leave out --follow, or record with `hotline start --keep`.");
-        }
-        if (r < 0 || text_equal(real.text, series->folder.text))
-                return r;
-
-        series_push_close(series);
-        r = series_push_open(series, pusher, &real, err);
-        if (r < 0)
-                return r;
-        fprintf(stderr, "hotline: following %s, for %s\n", real.text, pusher->server.address);
-        return 1;
-}
-
-static int follow(struct pusher *pusher, const char *reference, struct error *err)
-{
-        _cleanup_(series_push_close) struct series_push series = { 0 };
-        uint64_t found_ns = 0;
-
-        int r = find_followed(&series, pusher, reference, err);
-        if (r == 0)
-                fprintf(stderr, "hotline: waiting for %s%s\n",
-                        reference ? "the series " : "a series", reference ?: "");
-
-        while (r >= 0) {
-                r = series.cursor.path ? series_push_catch_up(&series, pusher, true, err) : 0;
-                if (r == 0 && !stop_sleep(POLL_NS))
-                        r = -EINTR;
-                if (r == 0 && (!series.parts.count || now_ns() - found_ns > SEARCH_NS)) {
-                        found_ns = now_ns();
-                        r = find_followed(&series, pusher, reference, err);
-                }
-        }
-        return r == -EINTR ? 0 : r;
-}
-
 static void tell_counts(const struct pusher *pusher, bool is_finished)
 {
         const struct push_counts *counts = &pusher->counts;
@@ -184,6 +114,96 @@ static void tell_counts(const struct pusher *pusher, bool is_finished)
                               ? "hotline: all of it has been sent before; --again sends it again\n"
                               : "hotline: there are no finished samples to send\n",
                       stderr);
+}
+
+static int push_place(struct pusher *pusher, const struct session_place *place, struct error *err)
+{
+        _cleanup_(series_push_close) struct series_push series = { 0 };
+        _cleanup_(session_freep) struct session *session = NULL;
+
+        if (!place->is_series)
+                return session_open_place(place, SESSION_WHOLE, &session, err)
+                               ?: pusher_send_session(pusher, session, err);
+
+        /* Its first part may still be live. */
+        if (access(place->path.text, F_OK) < 0 && errno == ENOENT)
+                return 0;
+        return series_push_open(&series, pusher, &place->path, err)
+                       ?: series_push_catch_up(&series, pusher, false, err);
+}
+
+static int push_once(struct pusher *pusher, const struct arguments *arguments, struct error *err)
+{
+        _cleanup_(selection_free) struct selection selection = { .range = pusher->range };
+
+        int r = arguments_get_places(arguments, NULL, &selection, err);
+        for (size_t i = 0; i < selection.places.count && r == 0; i++)
+                r = push_place(pusher, &selection.places.items[i], err);
+        return r;
+}
+
+/* Returns 1 with the real path of the series' sealed parts, or 0 if there are none yet. */
+static int find_folder(const char *reference, struct store_path *out, struct error *err)
+{
+        struct session_place place;
+        struct stat status;
+
+        int r = reference ? session_find_place(reference, &place, err)
+                          : session_find_series(&place, err);
+        if (r < 0)
+                return r == -ENOENT ? 0 : r;
+        if (!realpath(place.path.text, out->text) || stat(out->text, &status) < 0)
+                return errno == ENOENT ? 0 : error_errno(err, "cannot open %s", place.path.text);
+        if (S_ISDIR(status.st_mode) || !reference)
+                return S_ISDIR(status.st_mode);
+
+        error_format(err, 0, "'%s' is a session, and --follow needs a series", reference);
+        return error_remedy(err, -EUSAGE,
+                            "Leave out --follow, or record with `hotline start --keep`.");
+}
+
+/* A name may come to stand for another series. */
+static int find_followed(struct series_push *series, struct pusher *pusher, const char *reference,
+                         struct error *err)
+{
+        struct store_path folder;
+
+        int r = find_folder(reference, &folder, err);
+        if (r <= 0 || text_equal(folder.text, series->folder.text))
+                return MIN(r, 0);
+
+        r = series_push_is_open(series) ? series_push_catch_up(series, pusher, true, err) : 0;
+        series_push_close(series);
+        if (r == 0)
+                r = series_push_open(series, pusher, &folder, err);
+        if (r == 0)
+                fprintf(stderr, "hotline: following %s, for %s\n", folder.text,
+                        pusher->server.address);
+        return r;
+}
+
+static int follow(struct pusher *pusher, const char *reference, struct error *err)
+{
+        _cleanup_(series_push_close) struct series_push series = { 0 };
+        uint64_t found_ns = 0;
+
+        int r = find_followed(&series, pusher, reference, err);
+        if (r == 0 && !series_push_is_open(&series))
+                fprintf(stderr, "hotline: waiting for %s%s\n",
+                        reference ? "the series " : "a series", reference ?: "");
+
+        while (r == 0) {
+                r = series_push_is_open(&series) ? series_push_catch_up(&series, pusher, true, err)
+                                                 : 0;
+                if (r == 0 && !stop_sleep(POLL_NS))
+                        r = -EINTR;
+                if (r == 0 && (!series.parts.count || now_ns() - found_ns > SEARCH_NS)) {
+                        found_ns = now_ns();
+                        r = find_followed(&series, pusher, reference, err);
+                }
+        }
+        tell_counts(pusher, false);
+        return r == -EINTR ? 0 : r;
 }
 
 static int conclude(const struct pusher *pusher, int r, struct error *err)
@@ -207,30 +227,22 @@ static int conclude(const struct pusher *pusher, int r, struct error *err)
 static int run_push(const struct arguments *arguments, struct error *err)
 {
         _cleanup_(pusher_free) struct pusher pusher = { 0 };
-        size_t given = 0;
-
         int r = set_up(&pusher, arguments, err);
         if (r < 0)
                 return r;
 
         stop_hold_signals();
-        vector_foreach(option, &arguments->options)
-                given += text_equal(option->name, "session");
-
-        if (arguments_get(arguments, "follow")) {
-                if (given > 1)
-                        return error_set(err, -EUSAGE, "--follow takes one series");
-                r = follow(&pusher, arguments_get(arguments, "session"), err);
-                tell_counts(&pusher, false);
-                return r;
-        }
-
-        r = given ? 0 : push_once(&pusher, NULL, err);
-        vector_foreach(option, &arguments->options)
-                if (r == 0 && text_equal(option->name, "session"))
-                        r = push_once(&pusher, option->value, err);
-        return conclude(&pusher, r, err);
+        if (arguments_get(arguments, "follow"))
+                return follow(&pusher, arguments_get(arguments, "session"), err);
+        return conclude(&pusher, push_once(&pusher, arguments, err), err);
 }
+
+static const struct option_spec source_options[] = {
+        { "session", 's', "SESSION", "an id, a name or a file (your newest); several go in turn" },
+        { "since", 0, "TIME", "from this time on: 10m (ago), 03:15, '2026-12-25 03:15'" },
+        { "until", 0, "TIME", "up to this time; with either, -s is your newest series" },
+        { 0 },
+};
 
 static const struct option_spec options[] = {
         { "to", 0, "URL", "Pyroscope's address; there is no default" },
@@ -261,8 +273,9 @@ const struct command push_command = {
                 "\n"
                 "Examples:\n"
                 "  hotline push --to http://localhost:4040\n"
+                "  hotline push --to http://localhost:4040 -s always-on --since 10m\n"
 
                 "  hotline push --to https://profiles.example.com --credentials token --follow\n",
-        .options = { options, connection_options, session_options },
+        .options = { options, connection_options, source_options },
         .run = run_push,
 };

@@ -99,8 +99,8 @@ static int send_rows(struct pusher *pusher, struct push_cursor *cursor, uint32_t
                      const struct slices *slices, struct error *err)
 {
         _cleanup_(tell_refusals) struct refusals refusals = { 0 };
-        struct sent_rows rows = { part, slices_rows_before(slices, pusher->since_ns) };
-        uint64_t end = slices_rows_before(slices, pusher->until_ns);
+        struct sent_rows rows = { part, slices_rows_before(slices, pusher->range.since_ns) };
+        uint64_t end = slices_rows_before(slices, time_range_end(pusher->range));
 
         for (;;) {
                 uint64_t first = rows.first;
@@ -136,7 +136,8 @@ int pusher_send_part(struct pusher *pusher, struct push_cursor *cursor, uint32_t
                 return r;
 
         reach(cursor, part,
-              MIN(session->row.started_ns + session->row.duration_ns, pusher->until_ns));
+              MIN(session->row.started_ns + session->row.duration_ns,
+                  time_range_end(pusher->range)));
         return push_cursor_save(cursor, err);
 }
 

@@ -4,7 +4,7 @@
 
 #include "client/push/cursor.h"
 #include "client/push/slices.h"
-#include "lib/store/layout.h"
+#include "client/time_range.h"
 
 struct push_counts {
         uint64_t profiles; /* that were accepted */
@@ -20,8 +20,7 @@ struct pusher {
         struct given_labels labels;
         char *state_folder;
         uint64_t slice_ns;
-        uint64_t since_ns; /* since 1970 */
-        uint64_t until_ns; /* UINT64_MAX for the end */
+        struct time_range range;
         bool sends_again;
 
         size_t most_bytes; /* 0 until the server has found a profile too large */

@@ -55,8 +55,8 @@ static void tell_of_dropped(const struct series_push *series, const struct pushe
                             const struct session_row *next)
 {
         const struct push_cursor *cursor = &series->cursor;
-        uint64_t from_ns = MAX(cursor->reached_ns, pusher->since_ns),
-                 until_ns = MIN(next->started_ns, pusher->until_ns);
+        uint64_t from_ns = MAX(cursor->reached_ns, pusher->range.since_ns),
+                 until_ns = MIN(next->started_ns, time_range_end(pusher->range));
 
         if (cursor->newest_part && until_ns > from_ns + NS_PER_S / 2 &&
             access(store_part(&series->folder, cursor->newest_part).text, F_OK) < 0)
@@ -91,16 +91,15 @@ static int send_part(struct series_push *series, struct pusher *pusher, uint32_t
         _cleanup_(session_freep) struct session *head = NULL, *session = NULL;
         struct store_path path = store_part(&series->folder, part);
 
+        int r = session_open(path.text, SESSION_HEAD, &head, err);
+        if (r == 0 && (head->row.started_ns >= time_range_end(pusher->range) ||
+                       head->row.started_ns + head->row.duration_ns <= pusher->range.since_ns))
+                return 0;
         if (!push_cursor_find_unsent(&series->cursor, part, &(uint64_t){ 0 },
                                      &(uint64_t){ ALL_ROWS })) {
                 pusher->counts.has_repeats = true;
                 return 0;
         }
-
-        int r = session_open(path.text, SESSION_HEAD, &head, err);
-        if (r == 0 && (head->row.started_ns >= pusher->until_ns ||
-                       head->row.started_ns + head->row.duration_ns < pusher->since_ns))
-                return 0;
         if (r == 0)
                 r = session_open(path.text, SESSION_WHOLE, &session, err);
         if (r < 0)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/push/pusher.h"
+#include "lib/store/layout.h"
 
 struct seen_part {
         uint32_t part;
@@ -23,6 +24,11 @@ struct series_push {
 int series_push_open(struct series_push *series, const struct pusher *pusher,
                      const struct store_path *folder, struct error *err);
 void series_push_close(struct series_push *series);
+
+static inline bool series_push_is_open(const struct series_push *series)
+{
+        return series->cursor.path;
+}
 
 /* Sends every part that has appeared since the last call, oldest first. With `may_return`, one with
  * refusals gets one more try after a later part has gone through whole: the fault may have been the

@@ -15,7 +15,7 @@ import pytest
 from support.made_up import PERIOD, MadeUpSession
 from support.programs import WORKLOADS, compile_program, wait_for
 from support.pyroscope import Answer, Receiver, failure, make_certificate
-from support.service import ALICE, as_user
+from support.service import ALICE, as_user, service_fixture  # noqa: F401
 
 START = 1_700_000_010  # a multiple of 30
 PART_S = 60
@@ -58,11 +58,11 @@ def make_session(path="s.hotline", start=START, **row):
     return known
 
 
-def add_part(index):
-    SERIES.mkdir(parents=True, exist_ok=True)
+def add_part(index, series=SERIES):
+    series.mkdir(parents=True, exist_ok=True)
     start = START + index * PART_S
     known = make_session("part", start, number=7, name="night", keep_s=3600, mode="system")
-    os.rename("part", SERIES / f"{start}.hotline")
+    os.rename("part", series / f"{start}.hotline")
     return known
 
 
@@ -79,7 +79,7 @@ def push(client, receiver, *options, session="s.hotline", **more):
 
 
 class Follower:
-    def __init__(self, client, processes, receiver, *options, session=("-s", SERIES)):
+    def __init__(self, client, processes, receiver, *options, session=("-s", "night")):
         self.log = Path(f"follower-{len(processes.started)}.log")
         command = client.command("push", "--follow", "--to", receiver.url, *session, *options)
         with self.log.open("w") as log:
@@ -370,6 +370,7 @@ def test_wrong_usage_is_named_before_anything_is_sent(client, receiver):
     }
     for option, words in mistakes.items():
         assert words in push(client, receiver, option, status=2)
+    assert "takes one series" in push(client, receiver, "--follow", "-s", "7", status=2)
     assert "does not go with --follow" in push(client, receiver, "--follow", "--again", status=2)
     assert "with --state" in push(client, receiver, "--state", "s.hotline/state", status=1)
     assert receiver.requests == []
@@ -492,6 +493,80 @@ def test_a_damaged_part_holds_up_no_other(client, receiver):
     (SERIES / f"{START + PART_S}.hotline").write_text("junk" * 1000)
     assert "a part is left out" in push(client, receiver, session=SERIES, status=1)
     assert receiver.functions() == known
+
+
+def test_ranges_that_overlap_send_each_sample_once(client, receiver):
+    known = add_parts(0, 1, 2)
+
+    def push_range(since, until):
+        times = [f"--since=@{START + since}", f"--until=@{START + until}"]
+        return client.run("push", "--to", receiver.url, *times).stderr
+
+    push_range(50, 70)
+    assert receiver.samples() == sum(range(51, 61)) + sum(range(1, 11))
+    assert [r.time_ns // 10**9 - START for r in receiver.accepted] == [50, 60]
+    assert "all of it has been sent before" in push_range(55, 65)
+    assert "no finished samples" in push_range(500, 600)
+    push_range(100, 130)
+
+    assert "dropped" not in push(client, receiver, session="night")
+    assert receiver.functions() == known
+    assert len({request.time_ns for request in receiver.accepted}) == len(receiver.accepted)
+
+
+def test_several_sessions_go_in_turn(client, receiver):
+    known = make_session() + make_session("other.hotline", host="other") + add_part(1)
+    push(client, receiver, "-s", "other.hotline", "-s", "7")
+    assert receiver.functions() == known
+    assert {dict(labels)["host"] for labels in receiver.series()} == {"host", "other"}
+
+
+def test_follow_moves_on_to_the_series_that_takes_over(follow, receiver):
+    known = add_part(0)
+    follower = follow(receiver, session=())
+    follower.until(lambda: receiver.samples() >= known.total())
+
+    shutil.rmtree(SERIES)
+    known += add_part(1, SERIES.with_name("8.series"))
+    follower.until(lambda: receiver.samples() >= known.total())
+    follower.stop()
+    assert receiver.functions() == known
+
+
+def test_the_owner_of_the_configured_series_follows_it_across_restarts(
+    service, processes, receiver, folder
+):
+    (folder / "state").mkdir()
+    os.chown("state", ALICE, ALICE)
+    alice, session = service.user(ALICE), ("-s", "always-on")
+    follower = Follower(alice, processes, receiver, session=session)
+    follower.until_said("waiting for the series always-on")
+
+    def own_samples():
+        return sum(n for labels, n in receiver.series().items() if ("process", "busy") in labels)
+
+    service.start_daemon(f"[always-on]\nkeep = 1h\nrotate = 1s\nfrequency = 199\nowner = {ALICE}")
+    service.start_busy(processes, "ready", 10**6)
+    follower.until(own_samples)
+    follower.stop()
+
+    before = own_samples()
+    follower = Follower(alice, processes, receiver, session=session)
+    follower.until(lambda: own_samples() > before)
+    service.run("stop", 1)
+
+    rows = alice.rows(*session, "--process", "busy")
+    recorded = Counter()
+    for row in rows:
+        recorded[row["function"]] += row["self_samples"]
+    follower.until(lambda: own_samples() >= recorded.total())
+    assert "dropped" not in follower.stop()
+    assert receiver.functions("-tagfocus=process=^busy$") == +recorded
+
+
+def test_a_live_session_is_refused(hotline, processes, receiver):
+    hotline.run("start", "-p", processes.start("sleep", 600).pid)
+    assert "still being recorded" in push(hotline, receiver, session="1", status=1)
 
 
 def test_two_pushers_do_not_share_a_cursor(client, follow, receiver):
