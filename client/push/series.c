@@ -61,7 +61,8 @@ static void tell_of_dropped(const struct series_push *series, const struct pushe
         if (cursor->newest_part && until_ns > from_ns + NS_PER_S / 2 &&
             access(store_part(&series->folder, cursor->newest_part).text, F_OK) < 0)
                 fprintf(stderr,
-                        "hotline: what was recorded from %s to %s was dropped before it could be "
+                        "hotline: whatever was recorded from %s to %s was dropped before it could "
+                        "be "
                         "sent\n",
                         format_date(from_ns).text, format_date(until_ns).text);
 }

@@ -135,7 +135,7 @@ def test_the_pushers_unit_sends_the_configured_series_with_no_privilege(steps, f
     for name, data in steps.pushed.items():
         (folder / name).write_bytes(data)
     first, *others = steps.pushed
-    assert pprof_top(first, "-tagfocus=unit=guest.service", *others)[0]["open_work"] > 0
+    assert pprof_top(first, "-tagfocus=unit=guest.service", *others)[1]["open_work"] > 0
 
     assert (steps.output("push-user"), steps.output("push-result")) == ("hotline-push", "success")
     assert "\nsent " in steps.output("push-cursor")
