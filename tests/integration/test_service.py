@@ -131,7 +131,7 @@ def test_the_journal_says_who_recorded_what(steps):
 
 def test_the_pushers_unit_sends_the_configured_series_with_no_privilege(steps, folder):
     assert "hotline: sent " in steps.output("push-journal")
-    assert set(steps.files["requests"].splitlines()) == {"/ingest team-a me"}
+    assert set(steps.files["requests"].splitlines()) == {"/ingest team-a me", "/ingest team-b me"}
     for name, data in steps.pushed.items():
         (folder / name).write_bytes(data)
     first, *others = steps.pushed

@@ -34,6 +34,21 @@ for _ in $(seq 60); do
 done
 
 step push-user stat -c %U "/proc/$(systemctl show hotline-push --value -p MainPID)"
+
+# The other way to give it credentials: a file that only root can read.
+chmod 600 /etc/hotline/push.credentials
+mkdir -p /etc/systemd/system/hotline-push.service.d
+printf '[Service]\nLoadCredential=push:/etc/hotline/push.credentials\n' \
+  >/etc/systemd/system/hotline-push.service.d/override.conf
+sed -i 's|/etc/hotline/push.credentials|/run/credentials/hotline-push.service/push|; s/team-a/team-b/' \
+  /etc/hotline/push.conf
+systemctl daemon-reload
+systemctl restart hotline-push
+for _ in $(seq 60); do
+  ! grep -q team-b /out/requests || break
+  sleep 1
+done
+
 step push-stop systemctl stop hotline-push
 step push-result systemctl show hotline-push --value -p Result
 step push-cursor sh -c 'cat /var/lib/hotline-push/push-*'
