@@ -22,12 +22,12 @@ FILES = [
 
 # First root with no set-up, and then an ordinary user of the daemon.
 JOB = f"""
-hotline record -- ./ray 250 >/dev/null
+hotline record -- ./ray 1500 >/dev/null
 hotlined &
 trap "kill $!; wait" EXIT
 until [ -S $HOTLINE_SOCKET ]; do kill -0 $!; sleep 0.05; done
 {" ".join(as_user(ALICE))} sh -ec '
-    hotline record -- ./ray 250 >/dev/null
+    hotline record -- ./ray 1500 >/dev/null
     hotline report --no-inline --format json'
 """
 
