@@ -12,11 +12,12 @@
 
 #define GRACE_NS (5 * NS_PER_S)
 
-#define FOR_EACH_FUNCTION(X)                                                                       \
-        X(easy_cleanup)                                                                            \
-        X(easy_getinfo)                                                                            \
-        X(easy_init) X(easy_perform) X(easy_setopt) X(easy_strerror) X(free) X(slist_append)       \
-                X(slist_free_all) X(url) X(url_cleanup) X(url_get) X(url_set)
+/* clang-format off */
+#define FOR_EACH_FUNCTION(X) \
+        X(easy_cleanup) X(easy_getinfo) X(easy_init) X(easy_perform) X(easy_setopt) \
+        X(easy_strerror) X(free) X(slist_append) X(slist_free_all) \
+        X(url) X(url_cleanup) X(url_get) X(url_set)
+/* clang-format on */
 
 struct http {
 #define DECLARE(name) __typeof__(curl_##name) *(name);
