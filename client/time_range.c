@@ -8,7 +8,10 @@
 #include "lib/base/parse.h"
 #include "lib/base/text.h"
 
-enum { DAY_S = 86400, LAST_YEAR = 2200 };
+enum {
+        DAY_S = 86400,
+        LAST_YEAR = 2200
+};
 
 #define DIGITS "0123456789"
 
@@ -29,7 +32,8 @@ static bool take(const char **text, const char *word)
         return is_there;
 }
 
-static bool take_number(const char **text, int fewest_digits, int most_digits, int highest, int *out)
+static bool take_number(const char **text, int fewest_digits, int most_digits, int highest,
+                        int *out)
 {
         int count = 0;
 
@@ -62,8 +66,9 @@ static bool take_date(const char **text, struct tm *parts)
                 add_days(parts, -1);
                 return true;
         }
-        if (!take_number(&rest, 4, 4, LAST_YEAR, &year) || !take(&rest, "-") || !take_number(&rest, 1, 2, 12, &month) ||
-            !take(&rest, "-") || !take_number(&rest, 1, 2, 31, &day))
+        if (!take_number(&rest, 4, 4, LAST_YEAR, &year) || !take(&rest, "-") ||
+            !take_number(&rest, 1, 2, 12, &month) || !take(&rest, "-") ||
+            !take_number(&rest, 1, 2, 31, &day))
                 return false;
 
         struct tm date = { .tm_year = year - 1900, .tm_mon = month - 1, .tm_mday = day };
@@ -78,7 +83,8 @@ static bool take_date(const char **text, struct tm *parts)
 
 static bool take_clock(const char **text, struct tm *parts)
 {
-        if (!take_number(text, 1, 2, 23, &parts->tm_hour) || !take(text, ":") || !take_number(text, 2, 2, 59, &parts->tm_min))
+        if (!take_number(text, 1, 2, 23, &parts->tm_hour) || !take(text, ":") ||
+            !take_number(text, 2, 2, 59, &parts->tm_min))
                 return false;
         if (!take(text, ":"))
                 return true;
@@ -171,31 +177,41 @@ static int resolve(const struct calendar_time *time, time_t present, time_t *out
         /* Where the clocks change at midnight, a day still has one beginning. */
         if (!strchr(time->text, ':'))
                 found.first = found.last = found.is_skipped ? found.last : found.first;
-        else if (!time->has_date && !found.is_skipped && found.first <= present && found.last > present)
+        else if (!time->has_date && !found.is_skipped && found.first <= present &&
+                 found.last > present)
                 found.last = found.first;
 
         *out = found.first;
         if (found.first == found.last)
                 return 0;
 
-        error_format(err, 0, found.is_skipped ? "there was no '%s': the clocks went forward over it"
-                                              : "'%s' came twice, because the clocks went back", time->text);
-        return error_remedy(err, -EINVAL, "Give the zone too: %s or %s.", format_iso_date(found.first * NS_PER_S).text,
+        error_format(err, 0,
+                     found.is_skipped ? "there was no '%s': the clocks went forward over it"
+                                      : "'%s' came twice, because the clocks went back",
+                     time->text);
+        return error_remedy(err, -EINVAL, "Give the zone too: %s or %s.",
+                            format_iso_date(found.first * NS_PER_S).text,
                             format_iso_date(found.last * NS_PER_S).text);
 }
 
 static int refuse(const char *text, struct error *err)
 {
         if (text[0] && !text[strspn(text, DIGITS ".")]) {
-                error_format(err, 0, "'%s' could be a time of day, or a time ago in any unit", text);
-                return error_remedy(err, -EINVAL, "Write 10m for ten minutes ago, 10:00 for ten o'clock, or @1798168500 for seconds since 1970.");
+                error_format(err, 0, "'%s' could be a time of day, or a time ago in any unit",
+                             text);
+                return error_remedy(err, -EINVAL,
+                                    "Write 10m for ten minutes ago, 10:00 for ten o'clock, or "
+                                    "@1798168500 for seconds since 1970.");
         }
         if (strchr(text, '/') && isdigit((unsigned char)text[0])) {
                 error_format(err, 0, "'%s' could have the day or the month first", text);
-                return error_remedy(err, -EINVAL, "Write the year, the month and the day, as in 2026-12-25.");
+                return error_remedy(err, -EINVAL,
+                                    "Write the year, the month and the day, as in 2026-12-25.");
         }
         error_format(err, 0, "'%s' is not a time", text);
-        return error_remedy(err, -EINVAL, "Write it as 10m (ago), now, 03:15, 'yesterday 03:15', '2026-12-25 03:15:20' or 2026-12-25T03:15+01:00.");
+        return error_remedy(err, -EINVAL,
+                            "Write it as 10m (ago), now, 03:15, 'yesterday 03:15', '2026-12-25 "
+                            "03:15:20' or 2026-12-25T03:15+01:00.");
 }
 
 static bool read_epoch(const char *text, time_t *out)
@@ -220,7 +236,8 @@ static bool read_ago(const char *text, uint64_t present_ns, time_t *out)
         text_copy(duration, sizeof(duration), text + (text[0] == '-'));
         if (text_ends_with(duration, " ago"))
                 duration[strlen(duration) - strlen(" ago")] = '\0';
-        if (!duration[strspn(duration, DIGITS ". ")] || parse_duration(duration, &ns, &(struct error){ 0 }) < 0)
+        if (!duration[strspn(duration, DIGITS ". ")] ||
+            parse_duration(duration, &ns, &(struct error){ 0 }) < 0)
                 return false;
 
         *out = (time_t)((present_ns - MIN(ns, present_ns)) / NS_PER_S);
@@ -257,25 +274,30 @@ int time_parse(const char *text, uint64_t present_ns, uint64_t *out_ns, struct e
         return 0;
 }
 
-static int parse_until(const char *since, const char *until, uint64_t present_ns, struct time_range *range, struct error *err)
+static int parse_until(const char *since, const char *until, uint64_t present_ns,
+                       struct time_range *range, struct error *err)
 {
-        time_t start = (time_t)(range->since_ns / NS_PER_S), present = (time_t)(present_ns / NS_PER_S), end;
+        time_t start = (time_t)(range->since_ns / NS_PER_S),
+               present = (time_t)(present_ns / NS_PER_S), end;
         struct calendar_time written;
 
-        if (!since || !read_calendar(since, present, &written) || !read_calendar(until, start, &written) || written.has_date)
+        if (!since || !read_calendar(since, present, &written) ||
+            !read_calendar(until, start, &written) || written.has_date)
                 return time_parse(until, present_ns, &range->until_ns, err);
 
         /* Ends that are merely swapped must not make a range that runs until tomorrow. */
         struct calendar_time next = written;
         add_days(&next.parts, 1);
-        bool is_overnight = find_instants(&written).last < start && find_instants(&next).first <= present;
+        bool is_overnight =
+                find_instants(&written).last < start && find_instants(&next).first <= present;
 
         int r = resolve(is_overnight ? &next : &written, present, &end, err);
         range->until_ns = to_ns(end);
         return r;
 }
 
-int time_range_parse(const char *since, const char *until, uint64_t present_ns, struct time_range *out, struct error *err)
+int time_range_parse(const char *since, const char *until, uint64_t present_ns,
+                     struct time_range *out, struct error *err)
 {
         struct time_range range = { 0 };
 
@@ -286,14 +308,17 @@ int time_range_parse(const char *since, const char *until, uint64_t present_ns, 
                 return r;
 
         if (range.since_ns >= time_range_end(range)) {
-                error_format(err, 0, "the range is empty: it begins at %s and ends at %s", format_date(range.since_ns).text, format_date(range.until_ns).text);
-                return error_remedy(err, -EINVAL, "Give the earlier time first, as in --since 20m --until 10m.");
+                error_format(err, 0, "the range is empty: it begins at %s and ends at %s",
+                             format_date(range.since_ns).text, format_date(range.until_ns).text);
+                return error_remedy(err, -EINVAL,
+                                    "Give the earlier time first, as in --since 20m --until 10m.");
         }
         *out = range;
         return 0;
 }
 
-int time_range_parse_pair(const char *text, uint64_t present_ns, struct time_range *out, struct error *err)
+int time_range_parse_pair(const char *text, uint64_t present_ns, struct time_range *out,
+                          struct error *err)
 {
         const char *dots = strstr(text, "..");
         if (!dots || text_equal(text, "..")) {
@@ -304,18 +329,37 @@ int time_range_parse_pair(const char *text, uint64_t present_ns, struct time_ran
         _cleanup_free_ char *since = strndup(text, dots - text);
         if (!since)
                 return error_no_memory(err);
-        return time_range_parse(since[0] ? since : NULL, dots[2] ? dots + 2 : NULL, present_ns, out, err);
+        return time_range_parse(since[0] ? since : NULL, dots[2] ? dots + 2 : NULL, present_ns, out,
+                                err);
 }
 
 struct range_text time_range_describe(struct time_range range)
 {
         const size_t date_length = strlen("2026-12-25 ");
-        struct number_text since = format_date(range.since_ns), until = format_date(range.until_ns + NS_PER_S - 1);
+        struct number_text since = format_date(range.since_ns),
+                           until = format_date(range.until_ns + NS_PER_S - 1);
         struct range_text out;
 
         snprintf(out.text, sizeof(out.text), "%s to %s", since.text,
-                 until.text + (strncmp(since.text, until.text, date_length) == 0 ? date_length : 0));
+                 until.text +
+                         (strncmp(since.text, until.text, date_length) == 0 ? date_length : 0));
         return out;
+}
+
+uint64_t time_step_from(uint64_t ns)
+{
+        static const uint32_t steps_ms[] = { 10,   20,   50,   100,   200,   500,
+                                             1000, 2000, 5000, 10000, 15000, 30000 };
+        static const uint32_t steps_min[] = { 1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720 };
+        const uint64_t day_ns = DAY_S * NS_PER_S;
+
+        for (size_t i = 0; i < ARRAY_SIZE(steps_ms); i++)
+                if (steps_ms[i] * NS_PER_MS >= ns)
+                        return steps_ms[i] * NS_PER_MS;
+        for (size_t i = 0; i < ARRAY_SIZE(steps_min); i++)
+                if (steps_min[i] * NS_PER_S * 60 >= ns)
+                        return steps_min[i] * NS_PER_S * 60;
+        return ((ns - 1) / day_ns + 1) * day_ns;
 }
 
 struct range_text time_spell(uint64_t time_ns)

@@ -26,16 +26,22 @@ int time_parse(const char *text, uint64_t present_ns, uint64_t *out_ns, struct e
 
 /* Either end may be NULL. After a `since` with a date or a time of day, an `until` that is a time
  * of day alone is the next such time. */
-int time_range_parse(const char *since, const char *until, uint64_t present_ns, struct time_range *out, struct error *err);
+int time_range_parse(const char *since, const char *until, uint64_t present_ns,
+                     struct time_range *out, struct error *err);
 
 /* "SINCE..UNTIL", where either may be left out. */
-int time_range_parse_pair(const char *text, uint64_t present_ns, struct time_range *out, struct error *err);
+int time_range_parse_pair(const char *text, uint64_t present_ns, struct time_range *out,
+                          struct error *err);
 
 /* "2026-12-25 03:15:00 to 03:25:00", for a range with both ends. The end is rounded up. */
 struct range_text {
         char text[96];
 };
 struct range_text time_range_describe(struct time_range range);
+
+/* The shortest round length of time that is at least `ns`: 10 ms... 30 s, a minute... whole days.
+ */
+uint64_t time_step_from(uint64_t ns);
 
 /* The shortest word that time_parse() will always read as this second. */
 struct range_text time_spell(uint64_t time_ns);

@@ -20,7 +20,9 @@ bool session_is_live(const struct session *session)
 
 double event_seconds_per_weight(const struct session_row *row, const struct event_row *event)
 {
-        double all_weight = event->samples ? (double)event->weight / (double)event->samples * ((double)event->samples + (double)event->lost) : 0;
+        double all_weight = event->samples ? (double)event->weight / (double)event->samples *
+                                                     ((double)event->samples + (double)event->lost)
+                                           : 0;
 
         if (event_measures_time(event->name) && row->cpu_time_ns != NOT_MEASURED && all_weight > 0)
                 return (double)row->cpu_time_ns / NS_PER_S / all_weight;
@@ -42,7 +44,7 @@ static int load_head(struct session *session, struct error *err)
                                  session->path);
 
         session->row = rows.items[1];
-session->origin.covered_ns = session->row.duration_ns;
+        session->origin.covered_ns = session->row.duration_ns;
         return 0;
 }
 
@@ -203,13 +205,15 @@ int session_open(const char *path, enum session_part part, struct session **out,
         bool has_recorder = store_is_being_recorded(path);
         struct session_reader *reader;
 
-        int r = session_reader_open(path, &reader, err) ?: session_of_reader(reader, path, part, out, err);
+        int r = session_reader_open(path, &reader, err)
+                        ?: session_of_reader(reader, path, part, out, err);
         if (r == 0 && session_is_live(*out) && !has_recorder)
                 (*out)->row.state = "interrupted";
         return r;
 }
 
-int session_of_reader(struct session_reader *reader, const char *path, enum session_part part, struct session **out, struct error *err)
+int session_of_reader(struct session_reader *reader, const char *path, enum session_part part,
+                      struct session **out, struct error *err)
 {
         _cleanup_(session_reader_freep) struct session_reader *owned = reader;
         _cleanup_(session_freep) struct session *session = calloc(1, sizeof(*session));
@@ -241,12 +245,13 @@ void session_free(struct session *session)
                 return;
 
         void *vectors[] = {
-                &session->events,         &session->notes,     &session->processes,
-                &session->threads,        &session->binaries,  &session->segments,
-                &session->files,          &session->functions, &session->frames,
-                &session->truncations,    &session->nodes,     &session->locations,
-                &session->first_location, &session->modules,   &session->module_of_binary,
-                &session->cgroups, &session->origin.paths, };
+                &session->events,         &session->notes,        &session->processes,
+                &session->threads,        &session->binaries,     &session->segments,
+                &session->files,          &session->functions,    &session->frames,
+                &session->truncations,    &session->nodes,        &session->locations,
+                &session->first_location, &session->modules,      &session->module_of_binary,
+                &session->cgroups,        &session->origin.paths, &session->origin.spans,
+        };
         for (size_t i = 0; i < ARRAY_SIZE(vectors); i++)
                 vector_free(vectors[i]);
         counts_free(&session->counts);

@@ -22,13 +22,14 @@ struct session_origin {
         uint32_t inputs;     /* sessions and series */
         uint32_t parts;      /* of series */
         string_vector paths; /* of every file */
+        VECTOR(struct time_range) spans; /* what was recorded, in order and without overlap */
 };
 
 struct session {
         struct session_reader *reader;
         const char *path;
         struct session_row row;
-struct session_origin origin;
+        struct session_origin origin;
 
         VECTOR(struct event_row) events;
         VECTOR(struct note_row) notes;
@@ -65,7 +66,8 @@ void session_free(struct session *session);
 DEFINE_CLEANUP(struct session *, session_free)
 
 /* Takes the reader, even if it fails. */
-int session_of_reader(struct session_reader *reader, const char *path, enum session_part part, struct session **out, struct error *err);
+int session_of_reader(struct session_reader *reader, const char *path, enum session_part part,
+                      struct session **out, struct error *err);
 
 /* Adds the rows to a head as they are stored, with nothing worked out from them. */
 int session_load_rows(struct session *session, struct error *err);
@@ -76,7 +78,8 @@ bool session_state_is_live(const char *state);
 
 static inline struct time_range session_span(const struct session *session)
 {
-        return (struct time_range){ session->row.started_ns, session->row.started_ns + session->row.duration_ns };
+        return (struct time_range){ session->row.started_ns,
+                                    session->row.started_ns + session->row.duration_ns };
 }
 
 /* Seconds are a share of the measured CPU time, of which lost samples keep theirs. NAN unless the

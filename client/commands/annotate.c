@@ -63,7 +63,7 @@ static void write_caption(const struct profile *profile, struct subject subject,
 
         if (!first->file_id) {
                 terminal_line(terminal, STYLE_DIM, "code without line information%s",
-                              module_of(session, subject)->is_kernel
+                              !text_equal(module_of(session, subject)->binary->kind, "elf")
                                       ? ""
                                       : "; add debug files with `hotline symbolize`, or build it "
                                         "with -g");
@@ -250,14 +250,15 @@ static int write_all(const struct profile *profile, const struct source *source,
 
 static int run_annotate(const struct arguments *arguments, struct error *err)
 {
-        _cleanup_(reading_free) struct reading reading = { .selection.needs = NEEDS_SOURCE | (arguments_get(arguments, "asm") ? NEEDS_CODE : 0) };
+        _cleanup_(reading_free) struct reading reading = {
+                .selection.needs = NEEDS_SOURCE | (arguments_get(arguments, "asm") ? NEEDS_CODE : 0)
+        };
         _cleanup_(source_free) struct source source = { 0 };
         _cleanup_(lookup_free) struct lookup lookup = { 0 };
         enum output_format format;
 
         int r = arguments_get_format(arguments, &format, err)
-                        ?: reading_open(&reading, arguments, NULL,
-                                        err);
+                        ?: reading_open(&reading, arguments, NULL, err);
         if (r == 0)
                 r = reading_look_up(&reading, arguments->operands[0], LOOKUP_FUNCTIONS_AND_FILES,
                                     &lookup, err);

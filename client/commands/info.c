@@ -1,5 +1,6 @@
 #include "client/commands/commands.h"
 #include "client/reading.h"
+#include "client/render/cpu_chart.h"
 #include "client/render/heading.h"
 #include "client/render/numbers.h"
 #include "lib/base/clock.h"
@@ -14,6 +15,8 @@ struct sections {
         struct table_data events;
         struct table_data truncations;
         struct table_data modules;
+        struct cpu_use use;
+        char *report; /* the command that reads the same samples */
 };
 
 static void sections_free(struct sections *sections)
@@ -22,6 +25,8 @@ static void sections_free(struct sections *sections)
         table_free(&sections->events);
         table_free(&sections->truncations);
         table_free(&sections->modules);
+        cpu_use_free(&sections->use);
+        free(sections->report);
 }
 
 /* One row, which text shows turned on its side. */
@@ -34,7 +39,15 @@ static void fill_facts(struct table_data *table, const struct session *session)
                         : NULL;
 
         table_add_row(table);
-        table_put(table, COLUMN("path", "file"), cell_text(session->path));
+        table_put(table, COLUMN("path", "file"),
+                  cell_text(session->origin.inputs > 1 ? NULL : session->path));
+        table_put(table, COLUMN("parts", "parts"),
+                  session->origin.parts ? cell_integer(session->origin.parts) : CELL_NONE);
+        table_put(table, COLUMN("keep_s"), row->keep_s ? cell_integer(row->keep_s) : CELL_NONE);
+        table_put(table, COLUMN(NULL, "kept for"),
+                  row->keep_s
+                          ? table_format(table, "%s", format_duration(row->keep_s * NS_PER_S).text)
+                          : CELL_NONE);
         table_put(table, COLUMN("state", "state"), cell_text(row->state));
         table_put(table, COLUMN("mode", "mode"), cell_text(row->mode));
         table_put(table, COLUMN("command", "command"), cell_text(first ? first->arguments : NULL));
@@ -169,6 +182,7 @@ static int write_text(const struct profile *profile, const struct sections *sect
                                                              : format_integer(cell.integer).text);
         }
 
+        cpu_chart_write(&sections->use, profile->session, sections->report, &terminal);
         for (size_t i = 0; i < ARRAY_SIZE(tables) && r == 0; i++) {
                 if (tables[i]->row_count)
                         fputc('\n', terminal.file);
@@ -184,30 +198,68 @@ static int write_json(const struct profile *profile, const struct sections *sect
         if (json_object_update_missing(session, json_array_get(facts, 0)) < 0)
                 return -ENOMEM;
 
-        return json_write(json_pack("{sO so so so}", "session", session, "events",
-                                    table_to_json(&sections->events), "truncations",
-                                    table_to_json(&sections->truncations), "modules",
-                                    table_to_json(&sections->modules)),
-                          stdout);
+        return json_write(
+                json_pack("{sO so so so so}", "session", session, "cpu_use",
+                          cpu_chart_to_json(&sections->use, profile->session, sections->report),
+                          "events", table_to_json(&sections->events), "truncations",
+                          table_to_json(&sections->truncations), "modules",
+                          table_to_json(&sections->modules)),
+                stdout);
+}
+
+static bool is_filter(const char *name)
+{
+        for (const struct option_spec *spec = filter_options; spec->name; spec++)
+                if (text_equal(spec->name, name))
+                        return true;
+        return false;
+}
+
+static int add_word(byte_vector *words, const char *prefix, const char *word)
+{
+        return vector_append(words, prefix, strlen(prefix))
+                       ?: vector_append(words, word, strlen(word) + 1);
+}
+
+/* Returns a string to free, or NULL. */
+static char *spell_report(const struct arguments *arguments, const struct reading *reading)
+{
+        _cleanup_vector_ byte_vector words = { 0 };
+        char id[16];
+        int r = add_word(&words, "", "hotline") ?: add_word(&words, "", "report");
+
+        snprintf(id, sizeof(id), "%u", reading->session->row.number);
+        vector_foreach(place, &reading->selection.places)
+                r = r ?: add_word(&words, "-", "s") ?: add_word(&words, "", place->is_in_store && reading->selection.places.count == 1 ? id : session_place_path(place));
+        vector_foreach(option, &arguments->options)
+                if (is_filter(option->name) && !text_equal(option->name, "time"))
+                        r = r ?: add_word(&words, "--", option->name) ?: (text_equal(option->name, "no-inline") ? 0 : add_word(&words, "", option->value));
+        return r < 0 ? NULL : text_command_line((const char *)words.items, words.count);
 }
 
 static int run_info(const struct arguments *arguments, struct error *err)
 {
-        _cleanup_(reading_free) struct reading reading = { 0 };
+        _cleanup_(reading_free) struct reading reading = { .selection.needs = NEEDS_TIME_SUMS };
         _cleanup_(sections_free) struct sections sections = { 0 };
         enum output_format format;
 
+        vector_foreach(option, &arguments->options)
+                if (is_filter(option->name))
+                        reading.selection.needs = NEEDS_TIMES;
+
         int r = arguments_get_format(arguments, &format, err)
-                        ?: reading_open(&reading, arguments,
-                                        arguments->operands[0],
-                                        err);
+                        ?: reading_open(&reading, arguments, arguments->operands[0], err);
         if (r < 0)
                 return r;
 
         fill_facts(&sections.facts, reading.session);
         fill_events(&sections.events, reading.session);
-        r = fill_shares(&sections, reading.profile,
-                        format == OUTPUT_TEXT ? MOST_MODULES_IN_TEXT : SIZE_MAX);
+        sections.report = spell_report(arguments, &reading);
+        r = sections.report ? cpu_use_measure(reading.profile->on_cpu, &sections.use, err)
+                            : -ENOMEM;
+        if (r == 0)
+                r = fill_shares(&sections, reading.profile,
+                                format == OUTPUT_TEXT ? MOST_MODULES_IN_TEXT : SIZE_MAX);
         if (r < 0)
                 return r;
 
@@ -221,9 +273,14 @@ const struct command info_command = {
         .name = "info",
         .operands = "[SESSION]",
         .summary = "Show how a session was recorded, and how far to trust it",
-        .details = "It has each event's totals, why stacks were cut short, and where each "
-                   "module's\nnames came from. CSV has the events alone.\n\nExamples:\n  hotline "
-                   "info\n  hotline info before --format json\n",
+        .details = "It draws CPU use over time, with the command that shows the peak. It has each\n"
+                   "event's totals, why stacks were cut short, and where each module's names came\n"
+                   "from. CSV has the events alone.\n"
+                   "\n"
+                   "Examples:\n"
+                   "  hotline info\n"
+                   "  hotline info --since 'yesterday 22:00' --unit nginx\n"
+                   "  hotline info before --format json\n",
         .options = { selection_options, format_options, filter_options },
         .most_operands = 1,
         .run = run_info,

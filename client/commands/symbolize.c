@@ -4,6 +4,8 @@
 #include "client/renaming.h"
 #include "client/session_edit.h"
 #include "client/session_list.h"
+#include "lib/base/interner.h"
+#include "lib/base/text.h"
 
 static const char *const gains[DETAIL_COUNT] = {
         [DETAIL_NOTHING] = "the bounds of its functions",
@@ -12,40 +14,113 @@ static const char *const gains[DETAIL_COUNT] = {
         [DETAIL_LINES] = "names and lines",
 };
 
-static void describe(const struct session *session, const struct renaming *renaming)
+/* Over all the parts of a series. */
+struct outcome {
+        struct interner lines; /* that have been written */
+        uint32_t number;
+        size_t lacking;
+        size_t improved;
+};
+
+static void outcome_free(struct outcome *outcome)
+{
+        interner_free(&outcome->lines);
+}
+
+static int describe(const struct session *session, const struct renaming *renaming,
+                    struct outcome *outcome)
 {
         struct terminal terminal = terminal_of(stdout);
 
         vector_foreach(entry, &renaming->binaries) {
                 const struct binary_row *before = &session->binaries.items[entry->row.id];
+                _cleanup_free_ char *line =
+                        entry->is_described
+                                ? text_format("%s: now has %s%s%s", before->name,
+                                              gains[binary_detail_from_name(entry->row.detail)],
+                                              entry->row.problem ? ", but " : "",
+                                              entry->row.problem ?: "")
+                                : text_format("%s: no more was found%s%s", before->name,
+                                              before->build_id ? " for build id " : "",
+                                              before->build_id ?: "");
+                uint32_t index;
 
-                if (entry->is_described)
-                        terminal_line(&terminal, STYLE_PLAIN, "%s: now has %s%s%s", before->name,
-                                      gains[binary_detail_from_name(entry->row.detail)],
-                                      entry->row.problem ? ", but " : "", entry->row.problem ?: "");
-                else
-                        terminal_line(&terminal, STYLE_DIM, "%s: no more was found%s%s",
-                                      before->name, before->build_id ? " for build id " : "",
-                                      before->build_id ?: "");
+                int r = line ? interner_add_string(&outcome->lines, line, &index) : -ENOMEM;
+                if (r < 0)
+                        return r;
+                if (r > 0)
+                        terminal_line(&terminal, entry->is_described ? STYLE_PLAIN : STYLE_DIM,
+                                      "%s", line);
         }
 
-        if (renaming->binaries.count == 0)
+        outcome->number = session->row.number;
+        outcome->lacking += renaming->binaries.count;
+        outcome->improved += renaming->improved;
+        return 0;
+}
+
+static void conclude(const struct outcome *outcome)
+{
+        struct terminal terminal = terminal_of(stdout);
+
+        if (outcome->lacking == 0)
                 terminal_line(&terminal, STYLE_PLAIN,
-                              "every module of session %u has its lines already",
-                              session->row.number);
-        else if (renaming->improved == 0)
+                              "every module of session %u has its lines already", outcome->number);
+        else if (outcome->improved == 0)
                 terminal_line(&terminal, STYLE_PLAIN,
                               "session %u is unchanged; install the -dbgsym or -debuginfo "
                               "packages, or try --debug-dir or --debuginfod",
-                              session->row.number);
+                              outcome->number);
+}
+
+static int improve(const char *path, const struct debug_search *search, struct outcome *outcome,
+                   struct error *err)
+{
+        _cleanup_(session_freep) struct session *session = NULL;
+        _cleanup_(session_edit_close) struct session_edit edit = { 0 };
+        _cleanup_(renaming_free) struct renaming renaming = { 0 };
+
+        int r = session_open(path, SESSION_WHOLE, &session, err)
+                        ?: session_edit_begin(&edit, session, err);
+        if (r == 0)
+                r = renaming_run(&renaming, session, edit.writer, search, err);
+        if (r == 0 && renaming.improved > 0)
+                r = session_edit_commit(&edit, err);
+        return r ?: describe(session, &renaming, outcome);
+}
+
+static int improve_series(const struct session_place *place, const struct debug_search *search,
+                          struct outcome *outcome, struct error *err)
+{
+        _cleanup_vector_ u32_vector parts = { 0 };
+
+        int r = store_list_parts(&place->path, &parts);
+        if (r < 0)
+                return error_system(err, r, "cannot list %s", place->path.text);
+        if (parts.count == 0)
+                return error_set(err, -EBUSY, "the series has no finished part yet");
+
+        vector_foreach(part, &parts) {
+                struct store_path path = store_part(&place->path, *part);
+
+                r = improve(path.text, search, outcome, err);
+                if (r != 0 && access(path.text, F_OK) == 0)
+                        return r;
+                *err = (struct error){ 0 };
+        }
+
+        if (outcome->improved && session_place_is_being_recorded(place))
+                terminal_line(&(struct terminal){ stdout }, STYLE_PLAIN,
+                              "note: the part that is being recorded, and later ones, have only "
+                              "the names that hotlined finds");
+        return 0;
 }
 
 static int run_symbolize(const struct arguments *arguments, struct error *err)
 {
         _cleanup_(debug_search_free) struct debug_search search = { 0 };
-        _cleanup_(session_freep) struct session *session = NULL;
-        _cleanup_(session_edit_close) struct session_edit edit = { 0 };
-        _cleanup_(renaming_free) struct renaming renaming = { 0 };
+        _cleanup_(outcome_free) struct outcome outcome = { 0 };
+        struct session_place place;
 
         int r = 0;
         vector_foreach(option, &arguments->options)
@@ -54,18 +129,15 @@ static int run_symbolize(const struct arguments *arguments, struct error *err)
         if (r == 0 && arguments_get(arguments, "debuginfod"))
                 r = debug_search_add_debuginfod(&search, err);
         if (r == 0)
-                r = session_find(arguments->operands[0] ?: arguments_get(arguments, "session"),
-                                 SESSION_WHOLE, &session, err);
+                r = session_find_place(
+                        arguments->operands[0] ?: arguments_get(arguments, "session"), &place, err);
         if (r == 0)
-                r = session_edit_begin(&edit, session, err);
-        if (r == 0)
-                r = renaming_run(&renaming, session, edit.writer, &search, err);
-        if (r == 0 && renaming.improved > 0)
-                r = session_edit_commit(&edit, err);
+                r = place.is_series ? improve_series(&place, &search, &outcome, err)
+                                    : improve(session_place_path(&place), &search, &outcome, err);
         if (r != 0)
                 return r;
 
-        describe(session, &renaming);
+        conclude(&outcome);
         return debug_search_check(&search, err);
 }
 

@@ -7,7 +7,9 @@
 #include "client/merge/tasks.h"
 #include "lib/base/text.h"
 
-enum { MOST_RECORDED_NOTES = 8 };
+enum {
+        MOST_RECORDED_NOTES = 8
+};
 
 struct merge {
         struct plan plan;
@@ -16,7 +18,6 @@ struct merge {
         struct stacks stacks;
         struct samples samples;
         struct interner recorded_notes;
-        uint64_t covered_ns;
         struct session_writer *writer;
 };
 
@@ -36,7 +37,8 @@ void selection_free(struct selection *selection)
         vector_free(&selection->places);
 }
 
-static int add_notes(struct merge *merge, const struct planned_file *file, const struct piece *piece)
+static int add_notes(struct merge *merge, const struct planned_file *file,
+                     const struct piece *piece)
 {
         struct plan *plan = &merge->plan;
         const char *label = plan->labels.items[file->input];
@@ -49,11 +51,14 @@ static int add_notes(struct merge *merge, const struct planned_file *file, const
 
                 r = interner_add_string(&merge->recorded_notes, text, &index);
                 if (r > 0 && index < MOST_RECORDED_NOTES)
-                        r = plan_note(plan, "%s%s%s", is_labelled ? label : "", is_labelled ? ": " : "", text);
+                        r = plan_note(plan, "%s%s%s", is_labelled ? label : "",
+                                      is_labelled ? ": " : "", text);
         }
         if (r >= 0 && piece->has_counts)
-                r = plan_note(plan, "the exact counts of %s are left out, because they are of its whole run%s", label,
-                              piece->has_probes ? "; its probes distort the times" : "");
+                r = plan_note(
+                        plan,
+                        "the exact counts of %s are left out, because they are of its whole run%s",
+                        label, piece->has_probes ? "; its probes distort the times" : "");
         return MIN(r, 0);
 }
 
@@ -82,9 +87,10 @@ static int add_head(struct merge *merge)
         size_t notes = merge->recorded_notes.keys.count;
 
         samples_conclude(&merge->samples);
-        int r = plan_conclude(plan, &merge->covered_ns);
+        int r = plan_conclude(plan);
         if (r == 0 && notes > MOST_RECORDED_NOTES)
-                r = plan_note(plan, "%zu more notes are left out; a shorter range shows its own", notes - MOST_RECORDED_NOTES);
+                r = plan_note(plan, "%zu more notes are left out; a shorter range shows its own",
+                              notes - MOST_RECORDED_NOTES);
 
         pool_add(&merge->pool, TABLE_SESSION, &plan->row);
         for (size_t id = 1; id < plan->events.count; id++)
@@ -121,29 +127,39 @@ static int describe_origin(const struct merge *merge, struct session *session)
         const struct plan *plan = &merge->plan;
 
         session->origin.inputs = plan->labels.count;
-        session->origin.covered_ns = merge->covered_ns;
+        session->origin.covered_ns = 0;
+        vector_foreach(span, &plan->spans)
+                session->origin.covered_ns += span->until_ns - span->since_ns;
+        if (vector_append(&session->origin.spans, plan->spans.items, plan->spans.count) < 0)
+                return -ENOMEM;
         vector_foreach(file, &plan->files) {
                 const char *path = arena_strdup(&session->arena, file->path);
 
                 if (!path || vector_push(&session->origin.paths, path) < 0)
                         return -ENOMEM;
-                session->origin.parts += !file->is_dropped && plan->selection->places.items[file->input].is_series;
+                session->origin.parts +=
+                        !file->is_dropped && plan->selection->places.items[file->input].is_series;
         }
         return 0;
 }
 
 /* Opens the merged rows as a session, which takes them. */
-static int open_result(struct merge *merge, enum session_part part, struct session **out, struct error *err)
+static int open_result(struct merge *merge, enum session_part part, struct session **out,
+                       struct error *err)
 {
         const struct selection *selection = merge->plan.selection;
-        const char *path = selection->places.count == 1 ? session_place_path(&selection->places.items[0]) : "the merged session";
+        const char *path = selection->places.count == 1
+                                   ? session_place_path(&selection->places.items[0])
+                                   : "the merged session";
         _cleanup_(session_freep) struct session *session = NULL;
         struct session_reader *reader;
 
-        int r = merge->writer ? session_reader_adopt(session_writer_release(merge->writer), path, &reader, err)
+        int r = merge->writer ? session_reader_adopt(session_writer_release(merge->writer), path,
+                                                     &reader, err)
                               : session_reader_of_rows(&merge->pool.rows, &reader, err);
         if (r == 0)
-                r = session_of_reader(reader, path, part, &session, err) ?: describe_origin(merge, session);
+                r = session_of_reader(reader, path, part, &session, err)
+                            ?: describe_origin(merge, session);
         if (r < 0)
                 return r;
 
@@ -151,7 +167,8 @@ static int open_result(struct merge *merge, enum session_part part, struct sessi
         return 0;
 }
 
-int merge_open(const struct selection *selection, enum session_part part, struct session **out, struct error *err)
+int merge_open(const struct selection *selection, enum session_part part, struct session **out,
+               struct error *err)
 {
         _cleanup_(merge_free) struct merge merge = { 0 };
         _cleanup_close_ int fd = -1;
@@ -173,14 +190,16 @@ static int copy(int fd, FILE *file, struct error *err)
         return size < 0 ? error_errno(err, "cannot read the session back") : 0;
 }
 
-int merge_save(const struct selection *selection, FILE *file, struct session **summary, struct error *err)
+int merge_save(const struct selection *selection, FILE *file, struct session **summary,
+               struct error *err)
 {
         _cleanup_(merge_free) struct merge merge = { 0 };
         _cleanup_close_ int fd = -1;
         struct selection everything = *selection;
 
         everything.needs = NEEDS_DATABASE;
-        int r = plan_make(&merge.plan, &everything, err) ?: session_writer_create_unnamed(&fd, &merge.writer, err);
+        int r = plan_make(&merge.plan, &everything, err)
+                        ?: session_writer_create_unnamed(&fd, &merge.writer, err);
         if (r < 0)
                 return r;
 

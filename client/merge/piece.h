@@ -23,13 +23,17 @@ struct piece {
 
 /* How finely a merge tells times apart. */
 struct time_grain {
-        uint64_t step_ns; /* 0 keeps each time as it is */
+        uint64_t step_ns;              /* 0 keeps each time as it is */
+        uint64_t phase_ns;             /* how far into a step the merge starts */
         const uint64_t *boundaries_ns; /* two, as in the selection */
 };
 
 static inline uint64_t time_grain_round(const struct time_grain *grain, uint64_t time_ns)
 {
-        uint64_t rounded_ns = grain->step_ns ? time_ns - time_ns % grain->step_ns : time_ns;
+        uint64_t rounded_ns =
+                grain->step_ns
+                        ? time_ns - MIN(time_ns, (time_ns + grain->phase_ns) % grain->step_ns)
+                        : time_ns;
 
         for (size_t i = 0; i < 2; i++)
                 if (time_ns >= grain->boundaries_ns[i])
@@ -38,5 +42,6 @@ static inline uint64_t time_grain_round(const struct time_grain *grain, uint64_t
 }
 
 /* `piece` starts zeroed. -ENOENT if the file has gone. */
-int piece_load(struct piece *piece, const struct plan *plan, const struct planned_file *file, const struct time_grain *grain, struct error *err);
+int piece_load(struct piece *piece, const struct plan *plan, const struct planned_file *file,
+               const struct time_grain *grain, struct error *err);
 void piece_free(struct piece *piece);

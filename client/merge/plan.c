@@ -17,6 +17,7 @@ void plan_free(struct plan *plan)
         vector_free(&plan->files);
         vector_free(&plan->labels);
         vector_free(&plan->events);
+        vector_free(&plan->spans);
         interner_free(&plan->notes);
         arena_free(&plan->arena);
 }
@@ -40,13 +41,16 @@ static struct time_range span_of(const struct session_row *row)
 
 struct time_range plan_clip(const struct plan *plan, const struct session_row *row)
 {
-        return (struct time_range){ MAX(span_of(row).since_ns, plan->range.since_ns), MIN(span_of(row).until_ns, time_range_end(plan->range)) };
+        return (struct time_range){ MAX(span_of(row).since_ns, plan->range.since_ns),
+                                    MIN(span_of(row).until_ns, time_range_end(plan->range)) };
 }
 
 static int add_file(struct plan *plan, uint32_t input, uint32_t part, const struct session *head)
 {
-        struct planned_file file = { input, part, arena_strdup(&plan->arena, head->path), head->row, .event_count = head->events.count };
-        struct event_row *events = arena_copy(&plan->arena, head->events.items, head->events.count * sizeof(*events));
+        struct planned_file file = { input, part, arena_strdup(&plan->arena, head->path), head->row,
+                                     .event_count = head->events.count };
+        struct event_row *events =
+                arena_copy(&plan->arena, head->events.items, head->events.count * sizeof(*events));
         if (!file.path || !events || row_keep_strings(TABLE_SESSION, &file.row, &plan->arena) < 0)
                 return -ENOMEM;
 
@@ -69,7 +73,8 @@ static int read_head(struct plan *plan, uint32_t input, uint32_t part, struct er
         if (!place->is_series || r == -ENOMEM)
                 return r;
 
-        r = r == -ENOENT || r == -EAGAIN ? 0 : plan_note(plan, "a part is left out: %s", err->message);
+        r = r == -ENOENT || r == -EAGAIN ? 0
+                                         : plan_note(plan, "a part is left out: %s", err->message);
         *err = (struct error){ 0 };
         return r;
 }
@@ -95,13 +100,17 @@ static int read_heads(struct plan *plan, uint32_t input, struct error *err)
         }
 
         if (plan->files.count == first && plan->notes.keys.count)
-                return error_set(err, -EBADMSG, "no part of %s can be read; %s", session_place_path(place), (const char *)interner_key(&plan->notes, plan->notes.keys.count - 1));
+                return error_set(
+                        err, -EBADMSG, "no part of %s can be read; %s", session_place_path(place),
+                        (const char *)interner_key(&plan->notes, plan->notes.keys.count - 1));
         if (plan->files.count == first)
-                return error_set(err, -ENOENT, "the series %s has no parts", session_place_path(place));
+                return error_set(err, -ENOENT, "the series %s has no parts",
+                                 session_place_path(place));
 
         const char *label = place->is_in_store || plan->selection->places.count == 1
-                ? arena_printf(&plan->arena, "session %u", plan->files.items[first].row.number)
-                : session_place_path(place);
+                                    ? arena_printf(&plan->arena, "session %u",
+                                                   plan->files.items[first].row.number)
+                                    : session_place_path(place);
         return label ? vector_push(&plan->labels, label) : -ENOMEM;
 }
 
@@ -111,7 +120,8 @@ static struct time_range extent(const struct plan *plan)
         struct time_range all = { UINT64_MAX, 0 };
 
         vector_foreach(file, &plan->files)
-                all = (struct time_range){ MIN(all.since_ns, span_of(&file->row).since_ns), MAX(all.until_ns, span_of(&file->row).until_ns) };
+                all = (struct time_range){ MIN(all.since_ns, span_of(&file->row).since_ns),
+                                           MAX(all.until_ns, span_of(&file->row).until_ns) };
         return all;
 }
 
@@ -121,10 +131,17 @@ static int refuse_range(const struct plan *plan, struct error *err)
         bool is_one = plan->labels.count == 1;
 
         error_format(err, 0, "nothing was recorded %s %s: %s %s %s%s",
-                     !range.until_ns ? "since" : range.since_ns ? "from" : "before",
-                     range.since_ns && range.until_ns ? time_range_describe(range).text : format_date(range.since_ns ?: range.until_ns).text,
-                     is_one ? plan->labels.items[0] : "the sessions", is_one ? "covers" : "cover", time_range_describe(all).text,
-                     range.since_ns > all.since_ns && time_range_end(range) < all.until_ns ? ", with a gap there" : "");
+                     !range.until_ns  ? "since"
+                     : range.since_ns ? "from"
+                                      : "before",
+                     range.since_ns && range.until_ns
+                             ? time_range_describe(range).text
+                             : format_date(range.since_ns ?: range.until_ns).text,
+                     is_one ? plan->labels.items[0] : "the sessions", is_one ? "covers" : "cover",
+                     time_range_describe(all).text,
+                     range.since_ns > all.since_ns && time_range_end(range) < all.until_ns
+                             ? ", with a gap there"
+                             : "");
         return error_remedy(err, -ENODATA, "`hotline list` shows what your other sessions cover.");
 }
 
@@ -141,14 +158,16 @@ static int choose_files(struct plan *plan, struct error *err)
 
         plan->range = plan->selection->range;
         if (last_ns)
-                plan->range = (struct time_range){ (end_ns - MIN(end_ns, last_ns)) / NS_PER_S * NS_PER_S };
+                plan->range = (struct time_range){ (end_ns - MIN(end_ns, last_ns)) / NS_PER_S *
+                                                   NS_PER_S };
 
         vector_foreach(file, &plan->files) {
                 file->span = plan_clip(plan, &file->row);
 
                 /* A part that has only just begun has no length yet. */
                 if (file->span.since_ns < file->span.until_ns ||
-                    (!file->row.duration_ns && file->span.since_ns == file->span.until_ns && file->span.since_ns != time_range_end(plan->range)))
+                    (!file->row.duration_ns && file->span.since_ns == file->span.until_ns &&
+                     file->span.since_ns != time_range_end(plan->range)))
                         plan->files.items[kept++] = *file;
         }
         if (kept == 0)
@@ -207,9 +226,17 @@ static int describe_recording(struct plan *plan, struct error *err)
                         return error_remedy(err, -EINVAL, "Give one session at a time.");
                 }
                 if (has_waits)
-                        r = r ?: plan_note(plan, "the waits of %s are left out: they cannot be cut or merged", label);
+                        r = r
+                                    ?: plan_note(plan,
+                                                 "the waits of %s are left out: they cannot be cut "
+                                                 "or merged",
+                                                 label);
                 if (text_equal(file->row.unwind, "none") && !text_equal(row->unwind, "none"))
-                        r = r ?: plan_note(plan, "%s has no stacks, so its samples add to no caller's total", label);
+                        r = r
+                                    ?: plan_note(plan,
+                                                 "%s has no stacks, so its samples add to no "
+                                                 "caller's total",
+                                                 label);
 
                 if (session_state_is_live(file->row.state))
                         row->state = file->row.state;
@@ -242,7 +269,8 @@ static int note_gap(struct plan *plan, const char *label, struct time_range gap,
         if (gap.until_ns < gap.since_ns + NS_PER_S)
                 return 0;
         if (gaps->count++ < MOST_GAPS_NOTED)
-                return plan_note(plan, "%s has nothing from %s", label, time_range_describe(gap).text);
+                return plan_note(plan, "%s has nothing from %s", label,
+                                 time_range_describe(gap).text);
         gaps->unlisted_ns += gap.until_ns - gap.since_ns;
         return 0;
 }
@@ -255,16 +283,24 @@ static int note_coverage(struct plan *plan, uint32_t input)
         struct gaps gaps = { 0 };
         int r = 0;
 
-        for (const struct planned_file *file = plan->files.items; file <= vector_last(&plan->files) && r == 0; file++) {
+        for (const struct planned_file *file = plan->files.items;
+             file <= vector_last(&plan->files) && r == 0; file++) {
                 if (file->input != input)
                         continue;
 
                 if (file->is_dropped)
-                        r = plan_note(plan, "the part of %s from %s was dropped before it could be read", label, time_range_describe(file->span).text);
+                        r = plan_note(plan,
+                                      "the part of %s from %s was dropped before it could be read",
+                                      label, time_range_describe(file->span).text);
                 if (r == 0 && last)
-                        r = note_gap(plan, label, (struct time_range){ reached_ns, file->span.since_ns }, &gaps);
-                else if (r == 0 && plan->selection->range.since_ns && file->span.since_ns >= plan->range.since_ns + NS_PER_S)
-                        r = plan_note(plan, "the range is only partly covered: %s has nothing in it before %s", label, format_date(file->span.since_ns).text);
+                        r = note_gap(plan, label,
+                                     (struct time_range){ reached_ns, file->span.since_ns }, &gaps);
+                else if (r == 0 && plan->selection->range.since_ns &&
+                         file->span.since_ns >= plan->range.since_ns + NS_PER_S)
+                        r = plan_note(
+                                plan,
+                                "the range is only partly covered: %s has nothing in it before %s",
+                                label, format_date(file->span.since_ns).text);
                 reached_ns = MAX(reached_ns, file->span.until_ns);
                 last = file;
         }
@@ -272,22 +308,27 @@ static int note_coverage(struct plan *plan, uint32_t input)
                 return r ?: plan_note(plan, "%s has nothing in this range", label);
 
         if (gaps.count > MOST_GAPS_NOTED)
-                r = plan_note(plan, "%s has %zu more gaps, of %s in all", label, gaps.count - MOST_GAPS_NOTED, format_duration(gaps.unlisted_ns).text);
+                r = plan_note(plan, "%s has %zu more gaps, of %s in all", label,
+                              gaps.count - MOST_GAPS_NOTED, format_duration(gaps.unlisted_ns).text);
 
         uint64_t slack_ns = (session_state_is_live(last->row.state) ? LIVE_DELAY_S : 1) * NS_PER_S;
         if (r == 0 && plan->range.until_ns >= reached_ns + slack_ns)
-                r = plan_note(plan, "the range is only partly covered: %s has nothing in it after %s", label, format_date(reached_ns).text);
+                r = plan_note(plan,
+                              "the range is only partly covered: %s has nothing in it after %s",
+                              label, format_date(reached_ns).text);
         return r;
 }
 
-int plan_conclude(struct plan *plan, uint64_t *covered_ns)
+int plan_conclude(struct plan *plan)
 {
         uint64_t reached_ns = plan->row.started_ns;
 
-        *covered_ns = 0;
         vector_foreach(file, &plan->files)
                 if (!file->is_dropped && file->span.until_ns > reached_ns) {
-                        *covered_ns += file->span.until_ns - MAX(reached_ns, file->span.since_ns);
+                        if (vector_push(&plan->spans,
+                                        (struct time_range){ MAX(reached_ns, file->span.since_ns),
+                                                             file->span.until_ns }) < 0)
+                                return -ENOMEM;
                         reached_ns = file->span.until_ns;
                 }
         plan->row.duration_ns = MIN(reached_ns - plan->row.started_ns, INT64_MAX);

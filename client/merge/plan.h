@@ -22,13 +22,14 @@ struct plan {
         VECTOR(struct planned_file) files; /* those in the range, earliest first */
         string_vector labels;              /* what messages call each input */
 
-        struct session_row row; /* but for its duration and its CPU time */
+        struct session_row row;          /* but for its duration and its CPU time */
         VECTOR(struct event_row) events; /* without totals; an id is an index */
 
         /* The first event stands for each file's own first, weighed in nanoseconds of CPU time. */
         bool is_by_time;
         uint64_t samples; /* at most */
 
+        VECTOR(struct time_range) spans; /* as in a session's origin */
         struct interner notes;
         struct arena arena;
 };
@@ -43,6 +44,6 @@ int plan_note(struct plan *plan, const char *format, ...) _printf_(2, 3);
 /* What the plan's range leaves of a recording. */
 struct time_range plan_clip(const struct plan *plan, const struct session_row *row);
 
-/* For the end, when it is known which files could be read. Notes what the range lacks, sets the
- * duration, and gives the time during which anything was recorded. */
-int plan_conclude(struct plan *plan, uint64_t *covered_ns);
+/* For the end, when it is known which files could be read. Notes what the range lacks, and sets the
+ * duration and the spans. */
+int plan_conclude(struct plan *plan);

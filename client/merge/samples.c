@@ -30,8 +30,12 @@ void samples_begin(struct samples *samples)
         samples->grain.boundaries_ns = plan->selection->boundaries_ns;
         if (!(needs & (NEEDS_TIMES | NEEDS_DATABASE)))
                 samples->grain.step_ns = UINT64_MAX;
-        else if (!(needs & NEEDS_DATABASE) && plan->samples > MOST_TIMED_SAMPLES && length_ns > MOST_STEPS * NS_PER_S)
-                plan->row.bucket_ns = samples->grain.step_ns = (length_ns / MOST_STEPS / NS_PER_S + 1) * NS_PER_S;
+        if (!(needs & NEEDS_TIMES) || needs & NEEDS_DATABASE ||
+            plan->samples <= MOST_TIMED_SAMPLES || length_ns <= MOST_STEPS * NS_PER_S)
+                return;
+
+        plan->row.bucket_ns = samples->grain.step_ns = time_step_from(length_ns / MOST_STEPS);
+        samples->grain.phase_ns = plan->row.started_ns % samples->grain.step_ns;
 }
 
 static int add_sample(struct samples *samples, struct sample_row sample)
@@ -48,12 +52,14 @@ static int add_sample(struct samples *samples, struct sample_row sample)
         sample.time_ns = time_grain_round(&samples->grain, sample.time_ns);
         sample.cpu = samples->plan->selection->needs & NEEDS_CPUS ? sample.cpu : 0;
 
-        uint64_t context[] = { sample.time_ns, hashmap_pair(sample.thread_id, sample.cpu), sample.event_id };
+        uint64_t context[] = { sample.time_ns, hashmap_pair(sample.thread_id, sample.cpu),
+                               sample.event_id };
         uint32_t index;
         if (interner_add(&samples->contexts, context, sizeof(context), &index) < 0)
                 return -ENOMEM;
 
-        uint64_t key = hashmap_pair(index, sample.node_id), position = hashmap_get(&samples->positions, key);
+        uint64_t key = hashmap_pair(index, sample.node_id),
+                 position = hashmap_get(&samples->positions, key);
         if (!position) {
                 position = pool_add(samples->pool, TABLE_SAMPLES, &sample);
                 return position ? hashmap_put(&samples->positions, key, position) : -ENOMEM;
@@ -67,7 +73,8 @@ static int add_sample(struct samples *samples, struct sample_row sample)
 
 static int add_time_sum(struct samples *samples, struct time_sum_row sum)
 {
-        uint64_t step = (samples->plan->row.started_ns + sum.time_ns) / (TIME_SUM_STEP_MS * NS_PER_MS);
+        uint64_t step =
+                (samples->plan->row.started_ns + sum.time_ns) / (TIME_SUM_STEP_MS * NS_PER_MS);
         uint64_t position = hashmap_get(&samples->time_sums, step);
 
         if (!position) {
@@ -87,12 +94,18 @@ static int add_time_sums(struct samples *samples, const struct piece *piece, dou
         for (size_t i = 0; i < piece->time_sums.count && r == 0; i++) {
                 const struct time_sum_row *sum = &piece->time_sums.items[i];
                 if (sum->event_id == 1)
-                        r = add_time_sum(samples, (struct time_sum_row){ sum->time_ns, 1, sum->count, events_round((double)sum->weight * scale) });
+                        r = add_time_sum(
+                                samples,
+                                (struct time_sum_row){ sum->time_ns, 1, sum->count,
+                                                       events_round((double)sum->weight * scale) });
         }
         for (size_t i = 0; !piece->is_summed && i < piece->samples.count && r == 0; i++) {
                 const struct sample_row *sample = &piece->samples.items[i];
                 if (sample->event_id == 1)
-                        r = add_time_sum(samples, (struct time_sum_row){ sample->time_ns, 1, sample->count, events_round((double)sample->weight * scale) });
+                        r = add_time_sum(samples,
+                                         (struct time_sum_row){
+                                                 sample->time_ns, 1, sample->count,
+                                                 events_round((double)sample->weight * scale) });
         }
         return r;
 }
@@ -103,10 +116,12 @@ static double fraction(uint64_t part, uint64_t whole, double otherwise)
 }
 
 /* Losses have no time, so a range gets as many as its share of the samples. */
-static void add_event_totals(const struct samples *samples, struct event_row *total, const struct event_row *event, bool is_whole, double share)
+static void add_event_totals(const struct samples *samples, struct event_row *total,
+                             const struct event_row *event, bool is_whole, double share)
 {
         total->lost += events_round((double)event->lost * share);
-        total->period = samples->piece_count == 0 || total->period == event->period ? event->period : NOT_MEASURED;
+        total->period = samples->piece_count == 0 || total->period == event->period ? event->period
+                                                                                    : NOT_MEASURED;
         if (!is_whole || event->exact_total == NOT_MEASURED)
                 total->exact_total = NOT_MEASURED;
         else if (total->exact_total != NOT_MEASURED)
@@ -115,29 +130,37 @@ static void add_event_totals(const struct samples *samples, struct event_row *to
 
 static void add_cpu_time(struct samples *samples, const struct session_row *row, double share)
 {
-        samples->cpu_time_ns += row->cpu_time_ns == NOT_MEASURED ? NAN : (double)row->cpu_time_ns * share;
+        samples->cpu_time_ns +=
+                row->cpu_time_ns == NOT_MEASURED ? NAN : (double)row->cpu_time_ns * share;
         samples->piece_count++;
 }
 
-static void add_totals(struct samples *samples, const struct piece *piece, const struct share *shares)
+static void add_totals(struct samples *samples, const struct piece *piece,
+                       const struct share *shares)
 {
         const struct session *session = piece->session;
         struct event_row *totals = samples->plan->events.items;
-        double of_time = fraction(piece->span.until_ns - piece->span.since_ns, session->row.duration_ns, 1);
+        double of_time =
+                fraction(piece->span.until_ns - piece->span.since_ns, session->row.duration_ns, 1);
 
         for (size_t id = 1; id < session->events.count; id++) {
                 struct event_row event = session->events.items[id];
-                double share = piece->is_whole ? 1 : fraction(shares[id].samples, event.samples, of_time);
+                double share =
+                        piece->is_whole ? 1 : fraction(shares[id].samples, event.samples, of_time);
 
                 if (shares[id].merged_id)
-                        add_event_totals(samples, &totals[shares[id].merged_id], &event, piece->is_whole, share);
+                        add_event_totals(samples, &totals[shares[id].merged_id], &event,
+                                         piece->is_whole, share);
                 if (id > 1 || !samples->plan->is_by_time)
                         continue;
                 if (strcmp(event.name, totals[1].name) != 0)
                         event.period = event.exact_total = NOT_MEASURED;
                 add_event_totals(samples, &totals[1], &event, piece->is_whole, share);
         }
-        add_cpu_time(samples, &session->row, piece->is_whole ? 1 : fraction(shares[1].weight, session->events.items[1].weight, of_time));
+        add_cpu_time(samples, &session->row,
+                     piece->is_whole ? 1
+                                     : fraction(shares[1].weight, session->events.items[1].weight,
+                                                of_time));
 }
 
 int samples_merge(struct samples *samples, const struct piece *piece)
@@ -151,7 +174,10 @@ int samples_merge(struct samples *samples, const struct piece *piece)
         for (size_t id = 1; id < session->events.count; id++)
                 shares[id].merged_id = events_find(plan, session->events.items[id].name);
 
-        double scale = plan->is_by_time ? event_seconds_per_weight(&session->row, &session->events.items[1]) * NS_PER_S : 1;
+        double scale = plan->is_by_time ? event_seconds_per_weight(&session->row,
+                                                                   &session->events.items[1]) *
+                                                  NS_PER_S
+                                        : 1;
         int r = plan->selection->needs & NEEDS_TIME_SUMS ? add_time_sums(samples, piece, scale) : 0;
 
         for (size_t i = 0; i < piece->samples.count && r == 0; i++) {
@@ -190,8 +216,10 @@ void samples_conclude(struct samples *samples)
 
         /* Readers give lost samples their share of this, and must then find each weight's time. */
         if (plan->is_by_time && first->samples)
-                samples->cpu_time_ns = (double)first->weight * (1 + fraction(first->lost, first->samples, 0));
-        plan->row.cpu_time_ns = isnan(samples->cpu_time_ns) ? NOT_MEASURED : events_round(samples->cpu_time_ns);
+                samples->cpu_time_ns =
+                        (double)first->weight * (1 + fraction(first->lost, first->samples, 0));
+        plan->row.cpu_time_ns =
+                isnan(samples->cpu_time_ns) ? NOT_MEASURED : events_round(samples->cpu_time_ns);
 }
 
 void samples_free(struct samples *samples)

@@ -91,9 +91,13 @@ class MadeUpSession:
             node = self.intern("nodes", **row, truncation_id=None if node else cut)
         return node
 
-    def thread(self, process="program", pid=100, thread=None, tid=None):
+    def thread(self, process="program", pid=100, thread=None, tid=None, unit=None, container=None):
         owner = self.intern("processes", pid=pid, parent_pid=1, name=process)
-        return self.intern("threads", process_id=owner, tid=tid or pid, name=thread or process)
+        row = dict(process_id=owner, tid=tid or pid, name=thread or process)
+        if unit or container:
+            group = dict(path=f"/{unit}/{container}", unit=unit, container=container)
+            row.update(cgroup_id=self.intern("cgroups", **group))
+        return self.intern("threads", **row)
 
     def add(self, stack, count, *, event=None, time=0.0, cpu=0, truncated=False, **thread):
         self.insert(
@@ -119,5 +123,14 @@ class MadeUpSession:
             "UPDATE events SET (samples, weight) = (SELECT coalesce(sum(count), 0),"
             " coalesce(sum(weight), 0) FROM samples WHERE event_id = events.id)"
         )
+        self.db.executescript((ROOT / "schema/sum_up.sql").read_text())
         self.db.commit()
         self.db.close()
+
+
+def made_up_part(series, start_s, duration_s, **session):
+    """A sealed part of the series that is in the folder N.series."""
+    series.mkdir(parents=True, exist_ok=True)
+    row = dict(number=int(series.stem), mode="system", target="the whole machine", keep_s=86400)
+    row.update(started_ns=start_s * 10**9, duration_ns=duration_s * 10**9, bucket_ns=10**9)
+    return MadeUpSession(series / f"{start_s}.hotline", **{**row, **session})
