@@ -2,7 +2,8 @@
 
 The day has 96 parts and 26 million samples, nearly all in rows of their own. They are drawn, with a
 long tail, from the 200,000 stacks of large_session.py, so that a quarter of a part's samples have a
-stack that is new to the part. Eight different parts are repeated at later times.
+stack that is new to the part. A stack belongs to one of four processes, and is met in any of its
+four threads. Four different parts are repeated at later times.
 """
 
 import random
@@ -21,7 +22,7 @@ from support.made_up import made_up_part
 CPUS = 16
 RATE_HZ = 19
 PARTS = 96
-DIFFERENT_PARTS = 8
+DIFFERENT_PARTS = 4
 PART_S = 900
 STACKS = 200_000
 START_S = 1_700_000_100
@@ -46,12 +47,18 @@ def write_part(series: Path, start_s: int) -> str:
             return ids[node]
 
         threads = [
-            part.thread(f"server{n}", 100 + n, unit=f"s{n % 4}.service") for n in range(CPUS)
+            part.thread(f"server{n // 4}", 100 + n // 4, tid=200 + n, unit=f"s{n // 4}.service")
+            for n in range(CPUS)
         ]
         heat = list(accumulate(1 / (rank + 10) for rank in range(STACKS)))
         drawn = random.Random(start_s).choices(leaves, cum_weights=heat, k=samples)
         rows = [
-            (number // (CPUS * RATE_HZ) * 10**9, threads[node % CPUS], number % CPUS, add(node))
+            (
+                number // (CPUS * RATE_HZ) * 10**9,
+                threads[node % 4 * 4 + number % 4],
+                number % CPUS,
+                add(node),
+            )
             for number, node in enumerate(drawn)
         ]
         sql = f"INSERT INTO samples VALUES (?, ?, ?, 1, ?, 1, {10**9 // RATE_HZ})"

@@ -25,9 +25,9 @@ const struct option_spec filter_options[] = {
         { "thread", 0, "LIST", "only these threads, by name or TID" },
         { "module", 0, "LIST", "only samples taken in these binaries" },
         { "unit", 0, "LIST", "only these systemd units" },
-{ "container", 0, "LIST", "only these containers" },
-{ "host", 0, "LIST", "only these machines" },
-{ "cpu", 0, "LIST", "only these CPUs, as in 0-3,8" },
+        { "container", 0, "LIST", "only these containers" },
+        { "host", 0, "LIST", "only these machines" },
+        { "cpu", 0, "LIST", "only these CPUs, as in 0-3,8" },
         { "time", 0, "RANGE", "only this part of the recording, as in 2s..5s" },
         { "time-kind", 0, "KIND", "cpu, or after record --threads also wait or wall" },
         { "event", 0, "NAME", "count this event and not the first" },
@@ -81,9 +81,9 @@ int arguments_get_filter(const struct arguments *arguments, struct filter *filte
         filter->threads = arguments_get(arguments, "thread");
         filter->modules = arguments_get(arguments, "module");
         filter->units = arguments_get(arguments, "unit");
-filter->containers = arguments_get(arguments, "container");
-filter->hosts = arguments_get(arguments, "host");
-filter->event = arguments_get(arguments, "event");
+        filter->containers = arguments_get(arguments, "container");
+        filter->hosts = arguments_get(arguments, "host");
+        filter->event = arguments_get(arguments, "event");
         filter->without_inlines = arguments_get(arguments, "no-inline");
 
         int r = cpus ? parse_cpu_list(cpus, &filter->cpus, err) : 0;
@@ -147,7 +147,8 @@ int arguments_get_percent(const struct arguments *arguments, const char *name, d
 static bool is_same_file(const struct stat *file, const char *path)
 {
         struct stat other;
-        return stat(path, &other) == 0 && file->st_dev == other.st_dev && file->st_ino == other.st_ino;
+        return stat(path, &other) == 0 && file->st_dev == other.st_dev &&
+               file->st_ino == other.st_ino;
 }
 
 int check_output_spares_session(const char *path, const struct session *session, struct error *err)
@@ -159,21 +160,29 @@ int check_output_spares_session(const char *path, const struct session *session,
         bool is_input = !session->origin.inputs && is_same_file(&output, session->path);
         vector_foreach(input, &session->origin.paths)
                 is_input |= is_same_file(&output, *input);
-        return is_input ? error_set(err, -EINVAL, "%s is the session itself, and would be lost", path) : 0;
+        return is_input ? error_set(err, -EINVAL, "%s is the session itself, and would be lost",
+                                    path)
+                        : 0;
 }
 
-int arguments_get_range(const struct arguments *arguments, struct time_range *out, struct error *err)
+int arguments_get_range(const struct arguments *arguments, struct time_range *out,
+                        struct error *err)
 {
-        const char *since = arguments_get(arguments, "since"), *until = arguments_get(arguments, "until");
+        const char *since = arguments_get(arguments, "since"),
+                   *until = arguments_get(arguments, "until");
 
-        return since || until ? as_usage(time_range_parse(since, until, clock_ns(CLOCK_REALTIME), out, err)) : 0;
+        return since || until ? as_usage(time_range_parse(since, until, clock_ns(CLOCK_REALTIME),
+                                                          out, err))
+                              : 0;
 }
 
 static int add_place(struct selection *selection, const char *reference, struct error *err)
 {
         struct session_place place;
 
-        int r = !reference && time_range_is_set(selection->range) ? session_find_series(&place, err) : session_find_place(reference, &place, err);
+        int r = !reference && time_range_is_set(selection->range)
+                        ? session_find_series(&place, err)
+                        : session_find_place(reference, &place, err);
         if (r < 0)
                 return r;
 
@@ -183,7 +192,8 @@ static int add_place(struct selection *selection, const char *reference, struct 
         return vector_push(&selection->places, place);
 }
 
-int arguments_get_places(const struct arguments *arguments, const char *reference, struct selection *selection, struct error *err)
+int arguments_get_places(const struct arguments *arguments, const char *reference,
+                         struct selection *selection, struct error *err)
 {
         int r = 0;
 
@@ -195,7 +205,8 @@ int arguments_get_places(const struct arguments *arguments, const char *referenc
 
 /* Waits cannot be cut, so a range of a session that has them is a filter, as --time is. Returns 1
  * if it has become that. */
-static int turn_range_into_filter(const struct selection *selection, struct filter *filter, struct error *err)
+static int turn_range_into_filter(const struct selection *selection, struct filter *filter,
+                                  struct error *err)
 {
         _cleanup_(session_freep) struct session *head = NULL;
         struct time_range range = selection->range;
@@ -205,39 +216,56 @@ static int turn_range_into_filter(const struct selection *selection, struct filt
                 return r;
 
         struct time_range span = session_span(head);
-        if (head->row.lost_switches == NOT_MEASURED || range.since_ns >= span.until_ns || time_range_end(range) <= span.since_ns)
+        if (head->row.lost_switches == NOT_MEASURED || range.since_ns >= span.until_ns ||
+            time_range_end(range) <= span.since_ns)
                 return 0;
 
         filter->from_ns = range.since_ns - MIN(range.since_ns, span.since_ns);
-        filter->until_ns = time_range_end(range) < span.until_ns ? range.until_ns - span.since_ns : filter->from_ns ? UINT64_MAX : 0;
+        filter->until_ns = time_range_end(range) < span.until_ns ? range.until_ns - span.since_ns
+                           : filter->from_ns                     ? UINT64_MAX
+                                                                 : 0;
         filter->is_by_clock = true;
         return 1;
 }
 
-int selection_open(struct selection *selection, struct filter *filter, struct session **out, struct error *err)
+int selection_open(struct selection *selection, struct filter *filter, struct session **out,
+                   struct error *err)
 {
         bool has_range = time_range_is_set(selection->range);
 
         if (has_range && filter->until_ns) {
-                error_format(err, 0, "--time counts from the start of a recording, and does not go with times of day");
+                error_format(err, 0,
+                             "--time counts from the start of a recording, and does not go with "
+                             "times of day");
                 return error_remedy(err, -EUSAGE, "Give the range in one of the two ways.");
         }
 
         if (selection_is_one_file(selection)) {
-                int r = !has_range ? 1 : selection->needs & NEEDS_DATABASE ? 0 : turn_range_into_filter(selection, filter, err);
+                int r = !has_range ? 1
+                        : selection->needs & NEEDS_DATABASE
+                                ? 0
+                                : turn_range_into_filter(selection, filter, err);
                 if (r != 0)
-                        return r < 0 ? r : session_open_place(&selection->places.items[0], SESSION_WHOLE, out, err);
+                        return r < 0 ? r
+                                     : session_open_place(&selection->places.items[0],
+                                                          SESSION_WHOLE, out, err);
         }
 
-        selection->needs |= (filter->cpus.count ? NEEDS_CPUS : 0) | (filter->time_kind != TIME_CPU ? NEEDS_WAITS : 0);
+        selection->needs |= (filter->cpus.count ? NEEDS_CPUS : 0) |
+                            (filter->time_kind != TIME_CPU ? NEEDS_WAITS : 0);
+        for (size_t i = 0; i < FRAME_FILTER_COUNT; i++)
+                if (filter->patterns[i])
+                        selection->needs &= ~NEEDS_NO_CALLERS;
         selection->boundaries_ns[0] = filter->from_ns;
         selection->boundaries_ns[1] = filter->until_ns;
         return merge_open(selection, SESSION_WHOLE, out, err);
 }
 
-int reading_open(struct reading *reading, const struct arguments *arguments, const char *reference, struct error *err)
+int reading_open(struct reading *reading, const struct arguments *arguments, const char *reference,
+                 struct error *err)
 {
-        int r = arguments_get_filter(arguments, &reading->filter, err) ?: arguments_get_range(arguments, &reading->selection.range, err);
+        int r = arguments_get_filter(arguments, &reading->filter, err)
+                        ?: arguments_get_range(arguments, &reading->selection.range, err);
         if (r == 0)
                 r = arguments_get_places(arguments, reference, &reading->selection, err);
         if (r == 0)

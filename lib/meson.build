@@ -35,6 +35,7 @@ common_dep = declare_dependency(
     'disassembly/disassembler.c',
     'disassembly/x86_64.c',
     'store/layout.c',
+    'store/pages.c',
     'store/reader.c',
     'store/schema.c',
     'store/session_rows.c',

@@ -24,10 +24,31 @@ the source of the hot functions. Reading one needs no privilege, no daemon and
 none of the recorded binaries. A session is given by its id, its name or the
 path of its file. The default is your newest.
 
+A _series_, which *hotline start -a --keep 24h* records, is read as one session.
+Every reader takes *--since* and *--until*, and merges several *-s*.
+
+# TIMES
+
+*10m*, *1h30m*, *2d*
+	That long ago. *now* is the present.
+
+*03:15*, *03:15:20*
+	The latest such time. In *--until*, after a date or a time of day in
+	*--since*, the next such time.
+
+*yesterday 03:15*, *2026-12-25 03:15*, *2026-12-25*
+	Local time. A date alone is the start of the day.
+
+*2026-12-25T03:15:00+01:00*, *@1798164900*
+	ISO 8601 with a zone, and seconds since 1970.
+
+A range holds its start and not its end. A time that could mean two
+things is refused.
+
 # COMMANDS
 
 *hotline --help* lists the commands, and *hotline* _COMMAND_ *--help* describes
-one. An option that is given twice takes its last value.
+one. An option that is given twice takes its last value, but for a reader's *-s*.
 
 @COMMANDS@
 
@@ -54,6 +75,9 @@ as the command did, or with 126 or 127 where it could not be run.
 
 _/var/lib/hotline/UID/ID.hotline_
 	A finished session. It is the user's own file, to copy or to remove.
+
+_/var/lib/hotline/UID/ID.series/_
+	The finished parts of a series. Each is a session too.
 
 # SEE ALSO
 

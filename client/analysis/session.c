@@ -231,6 +231,9 @@ int session_of_reader(struct session_reader *reader, const char *path, enum sess
                                       merge_functions(session) < 0))
                 return error_no_memory(err);
 
+        vector_foreach(process, &session->processes)
+                session->has_other_hosts |= process->host != NULL;
+
         r = part == SESSION_WHOLE ? counts_load(session, err) : 0;
         if (r < 0)
                 return r;

@@ -50,6 +50,7 @@ struct session {
         VECTOR(struct location_row) locations;
         u32_vector first_location;
 
+        bool has_other_hosts; /* than that of its own row */
         VECTOR(struct module) modules;
         u32_vector module_of_binary;
         struct counts counts;

@@ -239,13 +239,14 @@ static char *spell_report(const struct arguments *arguments, const struct readin
 
 static int run_info(const struct arguments *arguments, struct error *err)
 {
-        _cleanup_(reading_free) struct reading reading = { .selection.needs = NEEDS_TIME_SUMS };
+        _cleanup_(reading_free) struct reading reading = { .selection.needs = NEEDS_TIME_SUMS |
+                                                                              NEEDS_NO_CALLERS };
         _cleanup_(sections_free) struct sections sections = { 0 };
         enum output_format format;
 
         vector_foreach(option, &arguments->options)
                 if (is_filter(option->name))
-                        reading.selection.needs = NEEDS_TIMES;
+                        reading.selection.needs = NEEDS_TIMES | NEEDS_NO_CALLERS;
 
         int r = arguments_get_format(arguments, &format, err)
                         ?: reading_open(&reading, arguments, arguments->operands[0], err);

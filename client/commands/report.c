@@ -25,8 +25,9 @@ static int run_report(const struct arguments *arguments, struct error *err)
         if (r == 0)
                 r = as_usage(report_parse_dimensions(arguments_get(arguments, "by") ?: "function",
                                                      &layout.by, err));
-        reading.selection.needs =
-                (layout.by & BY_LINE ? NEEDS_SOURCE : 0) | (layout.by & BY_CPU ? NEEDS_CPUS : 0);
+        reading.selection.needs = (layout.by & BY_LINE ? NEEDS_SOURCE : 0) |
+                                  (layout.by & BY_CPU ? NEEDS_CPUS : 0) |
+                                  (layout.by & BY_CODE ? 0 : NEEDS_NO_CALLERS);
         if (r == 0)
                 r = reading_open(&reading, arguments, NULL, err);
         if (r == 0 && layout.by & BY_LINE)

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "client/merge/read_ahead.h"
 #include "client/merge/samples.h"
 #include "client/merge/stacks.h"
 #include "client/merge/tasks.h"
@@ -62,13 +63,15 @@ static int add_notes(struct merge *merge, const struct planned_file *file,
         return MIN(r, 0);
 }
 
-static int add_file(struct merge *merge, struct planned_file *file, struct error *err)
+static int add_file(struct merge *merge, struct read_ahead *ahead, struct planned_file *file,
+                    struct error *err)
 {
         _cleanup_(piece_free) struct piece piece = { 0 };
 
-        int r = piece_load(&piece, &merge->plan, file, &merge->samples.grain, err);
+        int r = read_ahead_next(ahead, &piece, err);
         if (r == -ENOENT && merge->plan.selection->places.items[file->input].is_series) {
                 file->is_dropped = true;
+                *err = (struct error){ 0 };
                 return 0;
         }
         if (r < 0)
@@ -103,6 +106,8 @@ static int add_head(struct merge *merge)
 /* The plan is made already. */
 static int run(struct merge *merge, enum session_part part, struct error *err)
 {
+        _cleanup_(read_ahead_close) struct read_ahead ahead = { &merge->plan,
+                                                                &merge->samples.grain };
         int r = 0;
 
         merge->samples = (struct samples){ &merge->plan, &merge->pool, merge->writer };
@@ -111,7 +116,7 @@ static int run(struct merge *merge, enum session_part part, struct error *err)
                 if (part == SESSION_HEAD)
                         samples_add_totals(&merge->samples, &merge->plan.files.items[i]);
                 else
-                        r = add_file(merge, &merge->plan.files.items[i], err);
+                        r = add_file(merge, &ahead, &merge->plan.files.items[i], err);
 
         stacks_conclude(&merge->pool);
         r = r ?: add_head(merge);

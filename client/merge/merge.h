@@ -8,14 +8,16 @@
 
 /* What a view needs beyond the cost of each stack in each thread. The less, the quicker. */
 enum merge_needs {
-        NEEDS_STACKS_ONLY = 0,
+
         NEEDS_CPUS = 1 << 0,
         NEEDS_TIMES = 1 << 1, /* in longer steps where there are millions of samples */
         NEEDS_TIME_SUMS = 1 << 2,
         NEEDS_SOURCE = 1 << 3,
         NEEDS_CODE = 1 << 4,
-        NEEDS_WAITS = 1 << 5, /* these cannot be merged, so it is refused */
+        NEEDS_WAITS = 1 << 5,    /* these cannot be merged, so it is refused */
         NEEDS_DATABASE = 1 << 6, /* every row as it was, in SQLite */
+        NEEDS_NO_CALLERS =
+                1 << 7, /* less than the stacks: their leaves, and whether they were whole */
 };
 
 struct selection {
@@ -36,7 +38,9 @@ static inline bool selection_is_one_file(const struct selection *selection)
 }
 
 /* With SESSION_HEAD, only the parts' own totals are read. */
-int merge_open(const struct selection *selection, enum session_part part, struct session **out, struct error *err);
+int merge_open(const struct selection *selection, enum session_part part, struct session **out,
+               struct error *err);
 
 /* Writes a session file to a stream. `*summary` is its head. */
-int merge_save(const struct selection *selection, FILE *file, struct session **summary, struct error *err);
+int merge_save(const struct selection *selection, FILE *file, struct session **summary,
+               struct error *err);

@@ -12,7 +12,8 @@ static bool move_time(const struct loader *loader, uint64_t *time_ns)
         uint64_t wall_ns = row->started_ns + MIN(*time_ns, MAX(row->duration_ns, 1) - 1);
 
         *time_ns = wall_ns - MIN(wall_ns, loader->plan->row.started_ns);
-        return wall_ns >= loader->plan->range.since_ns && wall_ns < time_range_end(loader->plan->range);
+        return wall_ns >= loader->plan->range.since_ns &&
+               wall_ns < time_range_end(loader->plan->range);
 }
 
 static int take_sample(void *context, const void *row)
@@ -20,13 +21,15 @@ static int take_sample(void *context, const void *row)
         const struct loader *loader = context;
         struct sample_row sample = *(const struct sample_row *)row;
 
-        return move_time(loader, &sample.time_ns) ? vector_push(&loader->piece->samples, sample) : 0;
+        return move_time(loader, &sample.time_ns) ? vector_push(&loader->piece->samples, sample)
+                                                  : 0;
 }
 
 static int take_stack_sum(void *context, const void *row)
 {
         const struct stack_sum_row *sum = row;
-        return take_sample(context, &(struct sample_row){ 0, sum->thread_id, 0, sum->event_id, sum->node_id, sum->count, sum->weight });
+        return take_sample(context, &(struct sample_row){ 0, sum->thread_id, 0, sum->event_id,
+                                                          sum->node_id, sum->count, sum->weight });
 }
 
 static int take_time_sum(void *context, const void *row)
@@ -47,6 +50,16 @@ static int take_count_source(void *context, const void *row)
         return 0;
 }
 
+/* Makes each node a root, with the truncation of its stack. */
+static void drop_callers(struct session *session)
+{
+        vector_foreach(node, &session->nodes)
+                if (node->parent_id) {
+                        node->truncation_id = session->nodes.items[node->parent_id].truncation_id;
+                        node->parent_id = 0;
+                }
+}
+
 static int load_samples(struct loader *loader, const struct time_grain *grain, struct error *err)
 {
         struct piece *piece = loader->piece;
@@ -56,37 +69,50 @@ static int load_samples(struct loader *loader, const struct time_grain *grain, s
 
         move_time(loader, &first_ns);
         move_time(loader, &last_ns);
-        if (piece->is_whole && !(needs & (NEEDS_CPUS | NEEDS_DATABASE)) && time_grain_round(grain, first_ns) == time_grain_round(grain, last_ns)) {
+        if (piece->is_whole && !(needs & (NEEDS_CPUS | NEEDS_DATABASE)) &&
+            time_grain_round(grain, first_ns) == time_grain_round(grain, last_ns)) {
                 int r = session_reader_scan(reader, TABLE_STACK_SUMS, take_stack_sum, loader, err);
 
                 piece->is_summed = piece->samples.count > 0;
                 if (r == 0 && piece->is_summed && needs & NEEDS_TIME_SUMS)
-                        r = session_reader_scan(reader, TABLE_TIME_SUMS, take_time_sum, loader, err);
+                        r = session_reader_scan(reader, TABLE_TIME_SUMS, take_time_sum, loader,
+                                                err);
                 if (r < 0 || piece->is_summed)
                         return r;
         }
         return session_reader_scan(reader, TABLE_SAMPLES, take_sample, loader, err);
 }
 
-int piece_load(struct piece *piece, const struct plan *plan, const struct planned_file *file, const struct time_grain *grain, struct error *err)
+int piece_load(struct piece *piece, const struct plan *plan, const struct planned_file *file,
+               const struct time_grain *grain, struct error *err)
 {
         enum merge_needs needs = plan->selection->needs;
 
-        int r = session_place_open(&plan->selection->places.items[file->input], file->part, &piece->session, err);
+        int r = session_place_open(&plan->selection->places.items[file->input], file->part,
+                                   &piece->session, err);
         if (r < 0)
                 return r;
 
         struct session *session = piece->session;
         piece->span = plan_clip(plan, &session->row);
-        piece->is_whole = piece->span.since_ns == session->row.started_ns && piece->span.until_ns == session->row.started_ns + session->row.duration_ns;
+        piece->is_whole =
+                piece->span.since_ns == session->row.started_ns &&
+                piece->span.until_ns == session->row.started_ns + session->row.duration_ns;
 
-        r = session_load_rows(session, err) ?: load_samples(&(struct loader){ piece, plan }, grain, err);
+        r = session_load_rows(session, err)
+                    ?: load_samples(&(struct loader){ piece, plan }, grain, err);
         if (r == 0)
-                r = session_reader_scan(session->reader, TABLE_COUNT_SOURCES, take_count_source, piece, err);
+                r = session_reader_scan(session->reader, TABLE_COUNT_SOURCES, take_count_source,
+                                        piece, err);
         if (r == 0 && needs & (NEEDS_SOURCE | NEEDS_DATABASE))
-                r = session_reader_load(session->reader, TABLE_SOURCE_LINES, &piece->source_lines, &session->arena, err);
+                r = session_reader_load(session->reader, TABLE_SOURCE_LINES, &piece->source_lines,
+                                        &session->arena, err);
         if (r == 0 && needs & (NEEDS_CODE | NEEDS_DATABASE))
-                r = session_reader_load(session->reader, TABLE_CODE, &piece->code, &session->arena, err);
+                r = session_reader_load(session->reader, TABLE_CODE, &piece->code, &session->arena,
+                                        err);
+
+        if (r == 0 && needs & NEEDS_NO_CALLERS)
+                drop_callers(session);
 
         session_reader_free(take_pointer(session->reader));
         return r;

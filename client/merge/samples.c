@@ -38,6 +38,36 @@ void samples_begin(struct samples *samples)
         samples->grain.phase_ns = plan->row.started_ns % samples->grain.step_ns;
 }
 
+static int sum_batch(struct samples *samples)
+{
+        struct waiting_sample *first = samples->batch, *end = first + samples->batch_count;
+
+        samples->batch_count = 0;
+        for (struct waiting_sample *sample = first; sample < end; sample++) {
+                struct sample_row empty = sample->row;
+
+                empty.count = empty.weight = 0;
+                sample->position = numbering_add(&samples->positions,
+                                                 hashmap_pair(sample->context, empty.node_id),
+                                                 numbering_hash(sample->context, empty.node_id));
+                if (!sample->position ||
+                    (sample->position > pool_count(samples->pool, TABLE_SAMPLES) &&
+                     !pool_add(samples->pool, TABLE_SAMPLES, &empty)))
+                        return -ENOMEM;
+                __builtin_prefetch(
+                        &pool_row(samples->pool, TABLE_SAMPLES, sample_row, sample->position)
+                                 ->count);
+        }
+
+        for (const struct waiting_sample *sample = first; sample < end; sample++) {
+                struct sample_row *sum =
+                        pool_row(samples->pool, TABLE_SAMPLES, sample_row, sample->position);
+                sum->count += sample->row.count;
+                sum->weight += sample->row.weight;
+        }
+        return 0;
+}
+
 static int add_sample(struct samples *samples, struct sample_row sample)
 {
         struct event_row *event = &samples->plan->events.items[sample.event_id];
@@ -58,17 +88,9 @@ static int add_sample(struct samples *samples, struct sample_row sample)
         if (interner_add(&samples->contexts, context, sizeof(context), &index) < 0)
                 return -ENOMEM;
 
-        uint64_t key = hashmap_pair(index, sample.node_id),
-                 position = hashmap_get(&samples->positions, key);
-        if (!position) {
-                position = pool_add(samples->pool, TABLE_SAMPLES, &sample);
-                return position ? hashmap_put(&samples->positions, key, position) : -ENOMEM;
-        }
-
-        struct sample_row *sum = pool_row(samples->pool, TABLE_SAMPLES, sample_row, position);
-        sum->count += sample.count;
-        sum->weight += sample.weight;
-        return 0;
+        numbering_expect(&samples->positions, numbering_hash(index, sample.node_id));
+        samples->batch[samples->batch_count++] = (struct waiting_sample){ sample, index };
+        return samples->batch_count == SAMPLE_BATCH ? sum_batch(samples) : 0;
 }
 
 static int add_time_sum(struct samples *samples, struct time_sum_row sum)
@@ -196,7 +218,7 @@ int samples_merge(struct samples *samples, const struct piece *piece)
         }
 
         add_totals(samples, piece, shares);
-        return r;
+        return r ?: sum_batch(samples);
 }
 
 void samples_add_totals(struct samples *samples, const struct planned_file *file)
@@ -225,6 +247,6 @@ void samples_conclude(struct samples *samples)
 void samples_free(struct samples *samples)
 {
         interner_free(&samples->contexts);
-        hashmap_free(&samples->positions);
+        numbering_free(&samples->positions);
         hashmap_free(&samples->time_sums);
 }

@@ -1,8 +1,13 @@
 /* Merges samples, and keeps the totals of their events and of CPU time. */
 #pragma once
 
+#include "client/merge/numbering.h"
 #include "client/merge/piece.h"
 #include "client/merge/pool.h"
+
+enum {
+        SAMPLE_BATCH = 32
+};
 
 struct samples {
         struct plan *plan;
@@ -10,9 +15,15 @@ struct samples {
         struct session_writer *writer; /* if there is one, samples go there as they are */
         struct time_grain grain;
 
-        struct interner contexts; /* all that tells samples apart, but for their node */
-        struct hashmap positions; /* in the pool, by context and node */
-        struct hashmap time_sums; /* the same, by time */
+        struct interner contexts;       /* all that tells samples apart, but for their node */
+        struct key_numbering positions; /* in the pool, by context and node */
+        struct waiting_sample {
+                struct sample_row row;
+                uint32_t context;
+                uint32_t position;
+        } batch[SAMPLE_BATCH]; /* these wait while their places are fetched from memory */
+        size_t batch_count;
+        struct hashmap time_sums; /* positions in the pool, by time */
 
         size_t piece_count;
         double cpu_time_ns; /* NAN unless every piece measured it */

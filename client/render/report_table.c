@@ -57,17 +57,24 @@ static void put_context(struct table_data *table, const struct session *session,
 
         const struct cgroup_row *cgroup = session_cgroup(session, context.member_id);
 
-if (by & BY_HOST)
-        table_put(table, COLUMN("host", "host", SHOW_NAME), cell_text(session_host(session, context.member_id)));
-if (by & BY_UNIT) {
-        table_put(table, COLUMN("unit"), cell_text(cgroup->unit));
-        table_put(table, COLUMN(NULL, "unit", SHOW_NAME), cell_text(cgroup->unit ?: "[none]"));
-}
-if (by & BY_CONTAINER) {
-        table_put(table, COLUMN("container"), cell_text(cgroup->container));
-        table_put(table, COLUMN(NULL, "container", SHOW_NAME), cell_text(cgroup->container ?: "[none]"));
-}
-if (by & BY_CPU)
+        /* A PID means nothing without its machine. */
+        if (by & (BY_PROCESS | BY_THREAD) && session->has_other_hosts && !(by & BY_HOST))
+                table_put(table, COLUMN("host", "host", SHOW_NAME),
+                          cell_text(process->host ?: session->row.host));
+        if (by & BY_HOST)
+                table_put(table, COLUMN("host", "host", SHOW_NAME),
+                          cell_text(session_host(session, context.member_id)));
+        if (by & BY_UNIT) {
+                table_put(table, COLUMN("unit"), cell_text(cgroup->unit));
+                table_put(table, COLUMN(NULL, "unit", SHOW_NAME),
+                          cell_text(cgroup->unit ?: "[none]"));
+        }
+        if (by & BY_CONTAINER) {
+                table_put(table, COLUMN("container"), cell_text(cgroup->container));
+                table_put(table, COLUMN(NULL, "container", SHOW_NAME),
+                          cell_text(cgroup->container ?: "[none]"));
+        }
+        if (by & BY_CPU)
                 table_put(table, COLUMN("cpu", "CPU", SHOW_NUMBER), cell_integer(context.cpu));
         if (by & (BY_PROCESS | BY_THREAD)) {
                 table_put(table, COLUMN("pid", "PID", SHOW_NUMBER), cell_integer(process->pid));

@@ -3,22 +3,23 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/base/vector.h"
-#include "lib/store/schema.h"
+#include "lib/store/pages.h"
 
 struct session_reader {
         sqlite3 *db;
         char *path;
         int64_t row_counts[TABLE_COUNT]; /* -1 until it is needed */
-        struct scan *scan; /* the one in progress */
-struct session_rows rows; /* in the place of `db` */
+        struct scan *scan;               /* the one in progress */
+        struct session_rows rows;        /* in the place of `db` */
 };
 
 struct scan {
+        const struct session_reader *reader;
         enum table table;
         row_visitor visit;
         void *context;
         char *row;
-        int64_t position;
+        int64_t position; /* counts rows from 1 */
         int result;
         struct error *err;
 };
@@ -94,12 +95,14 @@ static int begin(struct session_reader *reader, struct error *err)
         sqlite3_limit(reader->db, SQLITE_LIMIT_LENGTH, 64 << 20);
         sqlite3_busy_timeout(reader->db, 5000);
         if (define_take_row(reader) != SQLITE_OK ||
-            (sqlite3_get_autocommit(reader->db) && sqlite3_exec(reader->db, "BEGIN", NULL, NULL, NULL) != SQLITE_OK))
+            (sqlite3_get_autocommit(reader->db) &&
+             sqlite3_exec(reader->db, "BEGIN", NULL, NULL, NULL) != SQLITE_OK))
                 return failure(reader, err);
         return check_format(reader, err);
 }
 
-int session_reader_adopt(sqlite3 *db, const char *name, struct session_reader **out, struct error *err)
+int session_reader_adopt(sqlite3 *db, const char *name, struct session_reader **out,
+                         struct error *err)
 {
         _cleanup_(sqlite3_close_v2p) sqlite3 *owned = db;
         _cleanup_(session_reader_freep) struct session_reader *reader = calloc(1, sizeof(*reader));
@@ -113,7 +116,8 @@ int session_reader_adopt(sqlite3 *db, const char *name, struct session_reader **
         return r;
 }
 
-int session_reader_of_rows(struct session_rows *rows, struct session_reader **out, struct error *err)
+int session_reader_of_rows(struct session_rows *rows, struct session_reader **out,
+                           struct error *err)
 {
         struct session_reader *reader = calloc(1, sizeof(*reader));
         if (!reader)
@@ -160,7 +164,7 @@ void session_reader_free(struct session_reader *reader)
 
         sqlite3_close_v2(reader->db);
         session_rows_free(&reader->rows);
-free(reader->path);
+        free(reader->path);
         free(reader);
 }
 
@@ -186,9 +190,27 @@ static bool read_null(const struct column_schema *column, void *field)
         return column->may_be_null;
 }
 
-/* Returns false if the value cannot be right. `position` counts rows from 1. */
-static bool read_column(const struct session_reader *reader, enum table table, int64_t position,
-                        const struct column_schema *column, sqlite3_value *value, void *field)
+/* Returns false if the value cannot be right. So does the next. */
+static inline bool read_number(const struct scan *scan, const struct column_schema *column,
+                               int64_t number, void *field)
+{
+        if (column->type == COLUMN_U64) {
+                *(uint64_t *)field = number;
+                return number >= 0;
+        }
+
+        *(uint32_t *)field = number;
+        if (column->type == COLUMN_ID)
+                return number == scan->position;
+        if (column->type == COLUMN_U32)
+                return number >= 0 && number <= UINT32_MAX;
+        return number >= 1 && number <= (column->refers_to == scan->table
+                                                 ? scan->position - 1
+                                                 : scan->reader->row_counts[column->refers_to]);
+}
+
+static bool read_column(const struct scan *scan, const struct column_schema *column,
+                        sqlite3_value *value, void *field)
 {
         int type = sqlite3_value_type(value);
         if (type == SQLITE_NULL)
@@ -203,40 +225,44 @@ static bool read_column(const struct session_reader *reader, enum table table, i
                         (struct blob){ sqlite3_value_blob(value), sqlite3_value_bytes(value) };
                 return type == SQLITE_BLOB;
         }
-
-        int64_t number = sqlite3_value_int64(value);
-        if (type != SQLITE_INTEGER)
-                return false;
-        if (column->type == COLUMN_U64) {
-                *(uint64_t *)field = number;
-                return number >= 0;
-        }
-
-        *(uint32_t *)field = number;
-        if (column->type == COLUMN_ID)
-                return number == position;
-        if (column->type == COLUMN_U32)
-                return number >= 0 && number <= UINT32_MAX;
-        return number >= 1 &&
-               number <= (column->refers_to == table ? position - 1
-                                                     : reader->row_counts[column->refers_to]);
+        return type == SQLITE_INTEGER &&
+               read_number(scan, column, sqlite3_value_int64(value), field);
 }
 
-static int read_row(const struct session_reader *reader, struct scan *scan, sqlite3_value **values)
+static int impossible(const struct scan *scan, const struct column_schema *column)
 {
+        return error_set(scan->err, -EBADMSG, "%s is damaged: row %lld of %s has an impossible %s",
+                         scan->reader->path, (long long)scan->position,
+                         table_schemas[scan->table].name, column->name);
+}
+
+static int read_row(struct scan *scan, sqlite3_value **values)
+{
+        const struct table_schema *table = &table_schemas[scan->table];
+
+        scan->position++;
+        for (size_t i = 0; i < table->column_count; i++)
+                if (!read_column(scan, &table->columns[i], values[i],
+                                 scan->row + table->columns[i].offset))
+                        return impossible(scan, &table->columns[i]);
+        return scan->visit(scan->context, scan->row);
+}
+
+static int read_page_row(void *context, const struct page_row *row)
+{
+        struct scan *scan = context;
         const struct table_schema *table = &table_schemas[scan->table];
 
         scan->position++;
         for (size_t i = 0; i < table->column_count; i++) {
                 const struct column_schema *column = &table->columns[i];
-                if (!read_column(reader, scan->table, scan->position, column, values[i],
-                                 scan->row + column->offset))
-                        return error_set(scan->err, -EBADMSG,
-                                         "%s is damaged: row %lld of %s has an impossible %s",
-                                         reader->path, (long long)scan->position, table->name,
-                                         column->name);
+                void *field = scan->row + column->offset;
+
+                if (!(row->nulls & 1U << i ? read_null(column, field)
+                                           : read_number(scan, column, row->values[i], field)))
+                        return scan->result = impossible(scan, column);
         }
-        return scan->visit(scan->context, scan->row);
+        return scan->result = scan->visit(scan->context, scan->row);
 }
 
 static void take_row(sqlite3_context *call, _unused_ int count, sqlite3_value **values)
@@ -245,7 +271,7 @@ static void take_row(sqlite3_context *call, _unused_ int count, sqlite3_value **
 
         if (!reader->scan)
                 sqlite3_result_error(call, "no such function: take_row", -1);
-        else if ((reader->scan->result = read_row(reader, reader->scan, values)) < 0)
+        else if ((reader->scan->result = read_row(reader->scan, values)) < 0)
                 sqlite3_result_error_code(call, SQLITE_ABORT);
 }
 
@@ -260,17 +286,20 @@ static int define_take_row(struct session_reader *reader)
                                        reader, NULL, take_row, end_rows);
 }
 
-static int prepare_scan(struct session_reader *reader, const struct table_schema *table,
-                        sqlite3_stmt **statement, struct error *err)
+static int scan_pages(struct session_reader *reader, struct scan *scan, uint32_t first_page)
 {
-        for (size_t i = 0; i < table->column_count; i++) {
-                const struct column_schema *column = &table->columns[i];
-                int r = column->type == COLUMN_REFERENCE
-                                ? count_rows(reader, column->refers_to, err)
-                                : 0;
-                if (r < 0)
-                        return r;
-        }
+        int r = pages_scan(reader->db, &table_schemas[scan->table], first_page, read_page_row,
+                           scan);
+        if (r == 0 || scan->result < 0)
+                return r;
+        return r == -EUCLEAN ? damaged(reader, "a table's pages are malformed", scan->err)
+                             : error_system(scan->err, r, "cannot read %s", reader->path);
+}
+
+static int scan_with_sql(struct session_reader *reader, struct scan *scan)
+{
+        const struct table_schema *table = &table_schemas[scan->table];
+        _cleanup_(sqlite3_finalizep) sqlite3_stmt *statement = NULL;
 
         sqlite3_str *text = sqlite3_str_new(reader->db);
         sqlite3_str_appendall(text, "SELECT take_row(");
@@ -284,13 +313,21 @@ static int prepare_scan(struct session_reader *reader, const struct table_schema
 
         _cleanup_(sqlite3_freep) char *sql = sqlite3_str_finish(text);
         if (!sql)
-                return error_no_memory(err);
-        return sqlite3_prepare_v2(reader->db, sql, -1, statement, NULL) == SQLITE_OK
-                       ? 0
-                       : failure(reader, err);
+                return error_no_memory(scan->err);
+        if (sqlite3_prepare_v2(reader->db, sql, -1, &statement, NULL) != SQLITE_OK)
+                return failure(reader, scan->err);
+
+        struct scan *outer = reader->scan;
+        reader->scan = scan;
+        int result = sqlite3_step(statement);
+        reader->scan = outer;
+        if (scan->result < 0)
+                return scan->result;
+        return result == SQLITE_ROW ? 0 : failure(reader, scan->err);
 }
 
-static int scan_rows(const struct session_rows *rows, enum table table, row_visitor visit, void *context)
+static int scan_rows(const struct session_rows *rows, enum table table, row_visitor visit,
+                     void *context)
 {
         int r = 0;
 
@@ -299,29 +336,31 @@ static int scan_rows(const struct session_rows *rows, enum table table, row_visi
         return MIN(r, 0);
 }
 
-int session_reader_scan(struct session_reader *reader, enum table which, row_visitor visit, void *context, struct error *err)
+int session_reader_scan(struct session_reader *reader, enum table which, row_visitor visit,
+                        void *context, struct error *err)
 {
         if (!reader->db)
                 return scan_rows(&reader->rows, which, visit, context);
 
         const struct table_schema *table = &table_schemas[which];
-        _cleanup_(sqlite3_finalizep) sqlite3_stmt *statement = NULL;
-        int r = prepare_scan(reader, table, &statement, err);
-        if (r < 0)
-                return r;
+        for (size_t i = 0; i < table->column_count; i++) {
+                const struct column_schema *column = &table->columns[i];
+                int r = column->type == COLUMN_REFERENCE && column->refers_to != which
+                                ? count_rows(reader, column->refers_to, err)
+                                : 0;
+                if (r < 0)
+                        return r;
+        }
 
         _cleanup_free_ char *row = calloc(1, table->row_size);
         if (!row)
                 return error_no_memory(err);
 
-        struct scan scan = { which, visit, context, row, .err = err }, *outer = reader->scan;
-        reader->scan = &scan;
-        int result = sqlite3_step(statement);
-        reader->scan = outer;
-        if (scan.result < 0)
-                return scan.result;
-        if (result != SQLITE_ROW)
-                return failure(reader, err);
+        struct scan scan = { reader, which, visit, context, row, .err = err };
+        uint32_t first_page = pages_find_table(reader->db, table);
+        int r = first_page ? scan_pages(reader, &scan, first_page) : scan_with_sql(reader, &scan);
+        if (r < 0)
+                return r;
 
         /* References were checked against the count, which in a damaged file may differ. */
         if (reader->row_counts[which] >= 0 && reader->row_counts[which] != scan.position)
@@ -337,18 +376,30 @@ struct loading {
         struct arena *arena; /* NULL if the table has only numbers */
 };
 
+static int keep_numbers(void *context, const void *row)
+{
+        const struct loading *loading = context;
+        byte_vector *rows = loading->vector;
+        if (rows->count == rows->capacity && vector_reserve_sized(rows, 1, loading->row_size) < 0)
+                return -ENOMEM;
+
+        memcpy(rows->items + rows->count++ * loading->row_size, row, loading->row_size);
+        return 0;
+}
+
 static int keep_row(void *context, const void *row)
 {
         const struct loading *loading = context;
         const byte_vector *rows = loading->vector;
 
-        int r = vector_append_sized(loading->vector, row, 1, loading->row_size);
-        if (r < 0 || !loading->arena)
-                return r;
-        return row_keep_strings(loading->table, rows->items + (rows->count - 1) * loading->row_size, loading->arena);
+        return keep_numbers(context, row)
+                       ?: row_keep_strings(loading->table,
+                                           rows->items + (rows->count - 1) * loading->row_size,
+                                           loading->arena);
 }
 
-int session_reader_load(struct session_reader *reader, enum table which, void *vector, struct arena *arena, struct error *err)
+int session_reader_load(struct session_reader *reader, enum table which, void *vector,
+                        struct arena *arena, struct error *err)
 {
         const struct table_schema *table = &table_schemas[which];
         struct loading loading = { which, table->row_size, vector };
@@ -356,9 +407,11 @@ int session_reader_load(struct session_reader *reader, enum table which, void *v
         for (size_t i = 0; i < table->column_count; i++)
                 if (table->columns[i].type == COLUMN_TEXT || table->columns[i].type == COLUMN_BLOB)
                         loading.arena = arena;
-        if (table->columns[0].type == COLUMN_ID && vector_append_sized(vector, NULL, 1, table->row_size) < 0)
+        if (table->columns[0].type == COLUMN_ID &&
+            vector_append_sized(vector, NULL, 1, table->row_size) < 0)
                 return error_no_memory(err);
-        return session_reader_scan(reader, which, keep_row, &loading, err);
+        return session_reader_scan(reader, which, loading.arena ? keep_row : keep_numbers, &loading,
+                                   err);
 }
 
 static struct sql_value sql_value_of(sqlite3_value *value)

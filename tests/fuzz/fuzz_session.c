@@ -96,6 +96,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         run(&report_command, path, "");
         run(&report_command, path, "--by process,thread,line,address --cum --format json");
         run(&report_command, path, "--by module,cpu --no-inline --hide work --format csv");
+        run(&report_command, path, "--since @1 --by unit,container,host,line");
+        run(&info_command, path, "--since @1700000001 --until @1700000009");
+        run(&annotate_command, path, "dot --asm --since @1");
         run(&annotate_command, path, "dot");
         run(&tree_command, path, "--bottom-up");
         run(&graph_command, path, "");

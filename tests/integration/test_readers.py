@@ -363,3 +363,23 @@ def test_the_views_agree_with_the_report_in_the_sqlite_shell(client, folder):
     rows = shell("SELECT * FROM stacks WHERE event = 'cycles'")
     stacks = {(row["process"], *row["stack"].split(";")): row["samples"] for row in rows}
     assert stacks == client.stacks("-s", "s.hot")
+
+
+@pytest.mark.parametrize("page_size", [512, 65536])
+def test_rows_read_from_pages_are_those_that_sqlite_reads(client, page_size):
+    """A file with a log is read through SQL, and a finished one straight from its pages."""
+    with MadeUpSession("pages") as session:
+        for number in range(3000):
+            stack = [f"f{number % 50}", Frame(f"g{number}", line=number**2 + 1, inlined=True)]
+            session.add(stack, 1, cpu=number % 3, time=number / 300)
+        session.db.execute("UPDATE samples SET count = 1 << rowid % 52, weight = 3 << rowid % 51")
+    with closing(sqlite3.connect("pages")) as db:
+        db.executescript(f"PRAGMA page_size = {page_size}; VACUUM; VACUUM INTO 'logged'")
+        ((total,),) = db.execute("SELECT sum(count) FROM samples")
+    with closing(sqlite3.connect("logged")) as db:
+        db.execute("PRAGMA journal_mode = WAL")
+
+    view = ("report", "--by", "line,cpu", "--time", "1s..")
+    report = client.json(*view, "-s", "./pages")
+    assert report == client.json(*view, "-s", "./logged")
+    assert (report["session"]["samples"], len(report["rows"]) > 2700) == (total, True)

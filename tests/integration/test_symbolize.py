@@ -3,7 +3,9 @@
 import os
 import shutil
 import signal
+import sqlite3
 import threading
+from contextlib import closing
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -209,3 +211,19 @@ def test_bad_input_is_refused_with_its_cause(hotline, processes):
 
     hotline.start(processes, "-p", processes.start("sleep", "600").pid)
     assert "is not finished" in hotline.run("symbolize", status=1).stderr
+
+
+def test_a_series_is_named_part_by_part(hotline, program):
+    parts = [Path(f"1.series/{number}.hotline") for number in (1, 2)]
+    for later, part in enumerate(parts):
+        place(SESSION, part)
+        with closing(sqlite3.connect(part)) as db, db:
+            db.execute(
+                f"UPDATE session SET keep_s = 1, started_ns = started_ns + {later}000000000000"
+            )
+
+    said = hotline.run("symbolize", "1.series", "--debug-dir", DEBUG_FILE.parent).stdout
+    assert said.count("shares: now has names and lines") == 1
+    hottest = [hotline.rows("-s", path)[0] for path in (*parts, "1.series")]
+    assert len({row["function"] for row in hottest}) == 1 and hottest[2]["line"]
+    assert hottest[2]["self_samples"] == 2 * hottest[0]["self_samples"]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support.made_up import Frame, MadeUpSession
+from support.made_up import Frame, MadeUpSession, made_up_part
 from support.programs import compile_program, wait_for
 
 SHAPES = "asm/shapes.c"
@@ -278,3 +278,31 @@ def test_a_terminal_that_cannot_draw_is_refused(terminal, stored):
 def test_what_cannot_be_done_is_said(client, arguments, status, message):
     assert message in client.run("top", *arguments, status=status).stderr
     assert not client.store.exists()
+
+
+def test_a_range_of_a_series_is_browsed(client, terminal):
+    for start, unit in (1_700_000_000, "early"), (1_700_000_010, "late"):
+        with made_up_part(client.store / "0/1.series", start, 10) as part:
+            part.add(["main"], 10, process=f"{unit}-server", unit=f"{unit}.service")
+            part.add(["main"], 10, process="outsider", pid=200)
+
+    terminal.start("--since", "@1700000010", "--unit", "early,late")
+    terminal.expect("late-server", absent="early-server|outsider")
+    terminal.press("q")
+    terminal.expect_exit(0)
+
+
+def test_a_live_series_is_followed_across_its_parts(hotline, terminal, processes):
+    """It records the whole machine, briefly, and shows only its own process."""
+    hotline.run("start", "-a", "--keep", "1m", "--rotate", "1s")
+    terminal.start("-s", 1, "--process", "latecomer")
+    terminal.expect("live, last")
+    wait_for(lambda: hotline.session(1)["parts"] > 2)
+
+    os.symlink("/usr/bin/sha512sum", "latecomer")
+    processes.start("./latecomer", "/dev/zero")
+    terminal.expect("^>.* latecomer")
+    hotline.run("stop")
+    terminal.expect("complete")
+    terminal.press("q")
+    terminal.expect_exit(0)

@@ -10,5 +10,6 @@ unit_tests = {
   'test_parse': common_dep,
   'test_pipeline': daemon_dep,
   'test_session_files': daemon_dep,
+  'test_time_range': client_dep,
   'test_unwind_step': common_dep,
 }
