@@ -86,7 +86,7 @@ def run(bench: Bench) -> Iterator[Figure]:
     views = {
         "report": (["report", "-s", "1"], 5),
         "report --by unit": (["report", "-s", "1", "--by", "unit"], 5),
-        "info": (["info", "1"], 2.5),
+        "info": (["info", "1"], 1),
         "list": (["list"], 0.5),
         "report of 10 minutes": (["report", "-s", "1", "--since", since, "--until", until], 1),
         "save of 10 minutes": (

@@ -62,7 +62,8 @@ static int choose_events(struct profile *profile, struct error *err)
         profile->cycles_id = find_event(session, "cycles");
         profile->instructions_id = find_event(session, "instructions");
 
-        profile->seconds_per_weight = event_seconds_per_weight(&session->row, &session->events.items[profile->event_id]);
+        profile->seconds_per_weight =
+                event_seconds_per_weight(&session->row, &session->events.items[profile->event_id]);
         return 0;
 }
 
@@ -276,7 +277,14 @@ static int conclude(struct builder *builder)
                         trust_count(&profile->trust, session, session->nodes.items[id].frame_id,
                                     state->truncation_id, state->samples);
         }
-        return trust_conclude(&profile->trust, session, profile->event_id);
+        int r = trust_conclude(&profile->trust, session, profile->event_id);
+        if (session->origin.lacks_stacks) {
+                const struct event_row *event = &session->events.items[profile->event_id];
+
+                profile->shown = profile->whole = (struct cost){ event->samples, event->weight };
+                profile->trust.samples = event->samples;
+        }
+        return r;
 }
 
 static int profile_of_samples(const struct session *session, const struct filter *filter,
@@ -365,7 +373,8 @@ struct time_range profile_span(const struct profile *profile)
         const struct session_row *row = &profile->session->row;
         uint64_t until_ns = MIN(profile->filter->until_ns ?: UINT64_MAX, row->duration_ns);
 
-        return (struct time_range){ row->started_ns + MIN(profile->filter->from_ns, until_ns), row->started_ns + until_ns };
+        return (struct time_range){ row->started_ns + MIN(profile->filter->from_ns, until_ns),
+                                    row->started_ns + until_ns };
 }
 
 double profile_percent(const struct profile *profile, const struct cost *cost)
@@ -380,7 +389,9 @@ double profile_seconds(const struct profile *profile, const struct cost *cost)
 }
 
 /* A thread may have several rows, and is known by its process and its TID. */
-static int find_context(const struct profile *profile, enum dimension by, const struct sample_row *sample, struct interner *keys, struct stack_costs *costs, uint32_t *index)
+static int find_context(const struct profile *profile, enum dimension by,
+                        const struct sample_row *sample, struct interner *keys,
+                        struct stack_costs *costs, uint32_t *index)
 {
         const struct session *session = profile->session;
         const struct thread_row *thread = &session->threads.items[sample->thread_id];
@@ -388,9 +399,12 @@ static int find_context(const struct profile *profile, enum dimension by, const 
         struct context context = { by & (BY_PROCESS | BY_THREAD) ? thread->process_id : 0,
                                    by & BY_THREAD ? thread->id : 0, by & BY_CPU ? sample->cpu : 0,
                                    by & (BY_UNIT | BY_CONTAINER | BY_HOST) ? thread->id : 0 };
-        const char *unit = by & BY_UNIT ? cgroup->unit ?: "" : "", *container = by & BY_CONTAINER ? cgroup->container ?: "" : "";
-        _cleanup_free_ char *key = text_format("%u %u %u %zu %zu %s%s%s", context.process_id, by & BY_THREAD ? thread->tid : 0, context.cpu,
-                strlen(unit), strlen(container), unit, container, by & BY_HOST ? session_host(session, thread->id) : "");
+        const char *unit = by & BY_UNIT ? cgroup->unit ?: "" : "",
+                   *container = by & BY_CONTAINER ? cgroup->container ?: "" : "";
+        _cleanup_free_ char *key = text_format(
+                "%u %u %u %zu %zu %s%s%s", context.process_id, by & BY_THREAD ? thread->tid : 0,
+                context.cpu, strlen(unit), strlen(container), unit, container,
+                by & BY_HOST ? session_host(session, thread->id) : "");
 
         int r = key ? interner_add_string(keys, key, index) : -ENOMEM;
         return r > 0 ? vector_push(&costs->contexts, context) : r;

@@ -21,6 +21,7 @@ struct session_origin {
         uint64_t covered_ns; /* its duration, less any time in which nothing was recorded */
         uint32_t inputs;     /* sessions and series */
         uint32_t parts;      /* of series */
+        bool lacks_stacks;   /* and threads and samples; it has only their totals */
         string_vector paths; /* of every file */
         VECTOR(struct time_range) spans; /* what was recorded, in order and without overlap */
 };

@@ -61,7 +61,8 @@ static void fill_facts(struct table_data *table, const struct session *session)
                           : table_format(table, "%s",
                                          format_seconds((double)row->cpu_time_ns / NS_PER_S).text));
         table_put(table, COLUMN("processes", "processes"),
-                  cell_integer(session->processes.count - 1));
+                  session->origin.lacks_stacks ? CELL_NONE
+                                               : cell_integer(session->processes.count - 1));
         table_put(table, COLUMN("frequency", "rate (Hz)"), cell_integer(row->frequency));
         table_put(table, COLUMN("unwind", "unwinding"), cell_text(row->unwind));
         table_put(table, COLUMN("cpus", "CPUs"), cell_text(row->cpus));
@@ -240,7 +241,8 @@ static char *spell_report(const struct arguments *arguments, const struct readin
 static int run_info(const struct arguments *arguments, struct error *err)
 {
         _cleanup_(reading_free) struct reading reading = { .selection.needs = NEEDS_TIME_SUMS |
-                                                                              NEEDS_NO_CALLERS };
+                                                                              NEEDS_NO_CALLERS |
+                                                                              NEEDS_HASTE };
         _cleanup_(sections_free) struct sections sections = { 0 };
         enum output_format format;
 

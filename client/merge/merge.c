@@ -78,9 +78,9 @@ static int add_file(struct merge *merge, struct read_ahead *ahead, struct planne
                 return r;
 
         file->span.until_ns = MAX(piece.span.until_ns, file->span.until_ns);
-        r = tasks_merge(&merge->tasks, &merge->pool, &merge->plan, file, &piece, err);
-        if (r == 0)
-                r = stacks_merge(&merge->stacks, &merge->pool, &merge->plan, &piece);
+        if (!merge->plan.skips_stacks)
+                r = tasks_merge(&merge->tasks, &merge->pool, &merge->plan, file, &piece, err)
+                            ?: stacks_merge(&merge->stacks, &merge->pool, &merge->plan, &piece);
         return r ?: samples_merge(&merge->samples, &piece) ?: add_notes(merge, file, &piece);
 }
 
@@ -132,6 +132,7 @@ static int describe_origin(const struct merge *merge, struct session *session)
         const struct plan *plan = &merge->plan;
 
         session->origin.inputs = plan->labels.count;
+        session->origin.lacks_stacks = plan->skips_stacks;
         session->origin.covered_ns = 0;
         vector_foreach(span, &plan->spans)
                 session->origin.covered_ns += span->until_ns - span->since_ns;

@@ -17,7 +17,8 @@ enum merge_needs {
         NEEDS_WAITS = 1 << 5,    /* these cannot be merged, so it is refused */
         NEEDS_DATABASE = 1 << 6, /* every row as it was, in SQLite */
         NEEDS_NO_CALLERS =
-                1 << 7, /* less than the stacks: their leaves, and whether they were whole */
+                1 << 7,       /* less than the stacks: their leaves, and whether they were whole */
+        NEEDS_HASTE = 1 << 8, /* of a very long series, only the totals and the sums by time */
 };
 
 struct selection {

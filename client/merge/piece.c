@@ -40,6 +40,28 @@ static int take_time_sum(void *context, const void *row)
         return move_time(loader, &sum.time_ns) ? vector_push(&loader->piece->time_sums, sum) : 0;
 }
 
+static int take_time_sum_as_sample(void *context, const void *row)
+{
+        const struct time_sum_row *sum = row;
+        return take_sample(context,
+                           &(struct sample_row){ sum->time_ns, .event_id = sum->event_id,
+                                                 .count = sum->count, .weight = sum->weight });
+}
+
+static int load_totals(struct loader *loader, struct error *err)
+{
+        struct session *session = loader->piece->session;
+
+        int r = session_reader_load(session->reader, TABLE_NOTES, &session->notes, &session->arena,
+                                    err)
+                        ?: session_reader_scan(session->reader, TABLE_TIME_SUMS,
+                                               take_time_sum_as_sample, loader, err);
+        return r < 0 || loader->piece->samples.count
+                       ? r
+                       : session_reader_scan(session->reader, TABLE_SAMPLES, take_sample, loader,
+                                             err);
+}
+
 static int take_count_source(void *context, const void *row)
 {
         struct piece *piece = context;
@@ -99,8 +121,8 @@ int piece_load(struct piece *piece, const struct plan *plan, const struct planne
                 piece->span.since_ns == session->row.started_ns &&
                 piece->span.until_ns == session->row.started_ns + session->row.duration_ns;
 
-        r = session_load_rows(session, err)
-                    ?: load_samples(&(struct loader){ piece, plan }, grain, err);
+        struct loader loader = { piece, plan };
+        r = plan->skips_stacks ? load_totals(&loader, err) : session_load_rows(session, err) ?: load_samples(&loader, grain, err);
         if (r == 0)
                 r = session_reader_scan(session->reader, TABLE_COUNT_SOURCES, take_count_source,
                                         piece, err);

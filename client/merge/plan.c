@@ -9,6 +9,7 @@
 
 enum {
         MOST_GAPS_NOTED = 3,
+        MOST_SAMPLES_IN_HASTE = 5000000,
         LIVE_DELAY_S = 3, /* a live session is up to this far behind */
 };
 
@@ -246,6 +247,12 @@ static int describe_recording(struct plan *plan, struct error *err)
                 agree(&row->version, file->row.version, MIXED);
                 plan->samples += file->events[1].samples;
         }
+        plan->skips_stacks = plan->selection->needs & NEEDS_HASTE && plan->labels.count == 1 &&
+                             plan->files.count > 1 && plan->samples > MOST_SAMPLES_IN_HASTE;
+        if (r == 0 && plan->skips_stacks)
+                r = plan_note(
+                        plan,
+                        "a shorter range, or `hotline report`, shows how far to trust the stacks");
         return r ?: describe_machines(plan);
 }
 

@@ -27,7 +27,8 @@ struct plan {
 
         /* The first event stands for each file's own first, weighed in nanoseconds of CPU time. */
         bool is_by_time;
-        uint64_t samples; /* at most */
+        uint64_t samples;  /* at most */
+        bool skips_stacks; /* and threads: samples only add to the totals */
 
         VECTOR(struct time_range) spans; /* as in a session's origin */
         struct interner notes;

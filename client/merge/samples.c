@@ -74,6 +74,8 @@ static int add_sample(struct samples *samples, struct sample_row sample)
 
         event->samples += sample.count;
         event->weight += sample.weight;
+        if (samples->plan->skips_stacks)
+                return 0;
         if (samples->writer)
                 return (int)session_writer_put(samples->writer, TABLE_SAMPLES, &sample);
         if (!samples->grain.step_ns)

@@ -24,6 +24,7 @@ struct chart {
         uint64_t bar_ns;
         struct bar bars[MOST_COLUMNS];
         size_t count;
+        size_t columns;
         size_t bar_width;
         double top;
 };
@@ -55,6 +56,7 @@ static void lay_out(struct chart *chart, size_t columns)
              ns % use->step_ns || use->steps.count / steps + 2 > columns; steps = ns / use->step_ns)
                 ns = time_step_from(ns + 1);
         chart->bar_ns = steps * use->step_ns;
+        chart->columns = columns;
 
         size_t before = (use->start_ns - chart->zero_ns) % chart->bar_ns / use->step_ns;
         chart->start_ns = use->start_ns - before * use->step_ns;
@@ -127,7 +129,7 @@ static void write_axis(const struct chart *chart, FILE *file)
                         (chart->count <= every
                                  ? i == 0
                                  : (time_ns - chart->zero_ns) / chart->bar_ns % every == 0) &&
-                        column >= used && column + strlen(label.text) < sizeof(labels);
+                        column >= used && column + strlen(label.text) <= chart->columns;
 
                 if (has_label)
                         used += snprintf(labels + used, sizeof(labels) - used, "%*s%s",
@@ -156,6 +158,23 @@ static void write_bars(const struct chart *chart, FILE *file)
                         fputs(glyph(chart, &chart->bars[i / chart->bar_width], level), file);
                 fputc('\n', file);
         }
+}
+
+/* It is broken as a shell allows, so that it can still be copied. */
+static void write_command(const char *command, const struct terminal *terminal)
+{
+        const struct terminal unbroken = { terminal->file };
+        const char *indent = "  ";
+
+        for (const char *next;
+             terminal->width && strlen(indent) + strlen(command) > terminal->width &&
+             (next = strstr(command, " --")) && !memchr(command, '\'', next - command);
+             command = next + 1) {
+                terminal_line(&unbroken, STYLE_PLAIN, "%s%.*s \\", indent, (int)(next - command),
+                              command);
+                indent = "    ";
+        }
+        terminal_line(&unbroken, STYLE_PLAIN, "%s%s", indent, command);
 }
 
 void cpu_chart_write(const struct cpu_use *use, const struct session *session, const char *report,
@@ -188,7 +207,8 @@ void cpu_chart_write(const struct cpu_use *use, const struct session *session, c
                       use->peak_cpus, when.text, use->mean_cpus);
 
         _cleanup_free_ char *command = peak_command(use, session, report);
-        terminal_line(&(struct terminal){ terminal->file }, STYLE_PLAIN, "  %s", command ?: "");
+        if (command)
+                write_command(command, terminal);
 }
 
 json_t *cpu_chart_to_json(const struct cpu_use *use, const struct session *session,

@@ -28,6 +28,9 @@ struct trust_text heading_trust(const struct trust *trust)
         if (trust->samples == 0)
                 snprintf(out.text, sizeof(out.text), "no stacks, %.26s lost",
                          format_integer(trust->lost).text);
+        else if (isnan(trust->named_pct))
+                snprintf(out.text, sizeof(out.text), "stacks not read, %.26s lost",
+                         format_integer(trust->lost).text);
         else
                 snprintf(out.text, sizeof(out.text), "%.8s%s stacks, %.8s named, %.26s lost",
                          isnan(trust->complete_pct) ? "no"
@@ -60,9 +63,12 @@ static void write_session_line(const struct profile *profile, const char *label,
         if (session->origin.inputs > 1)
                 snprintf(title, sizeof(title), "%u sessions", session->origin.inputs);
         else
-                snprintf(title, sizeof(title), row->number ? "session %u" : "merged session", row->number);
+                snprintf(title, sizeof(title), row->number ? "session %u" : "merged session",
+                         row->number);
         if (session->origin.inputs)
-                snprintf(length, sizeof(length), "%s, %s", time_range_describe(session_span(session)).text, format_duration(session->origin.covered_ns).text);
+                snprintf(length, sizeof(length), "%s, %s",
+                         time_range_describe(session_span(session)).text,
+                         format_duration(session->origin.covered_ns).text);
         else
                 text_copy(length, sizeof(length), format_duration(row->duration_ns).text);
 
@@ -70,9 +76,8 @@ static void write_session_line(const struct profile *profile, const char *label,
         _cleanup_free_ char *raw =
                 text_format("%s%s%s%s%s: %s, %s, %s samples of %s%s%s", label, title,
                             row->name ? " (" : "", row->name ?: "", row->name ? ")" : "",
-                            row->target, length,
-                            format_integer(profile->trust.samples).text, events,
-                            is_complete ? "" : ", ", is_complete ? "" : row->state);
+                            row->target, length, format_integer(profile->trust.samples).text,
+                            events, is_complete ? "" : ", ", is_complete ? "" : row->state);
         _cleanup_free_ char *line = raw ? text_printable(raw) : NULL;
 
         /* It stays one line, so that the trust line is the second. */
@@ -106,7 +111,8 @@ static void write_selection(const struct profile *profile, const struct terminal
 
         uint64_t bucket_ns = MAX(profile->session->row.bucket_ns, 1),
                  until_ns = profile->filter->until_ns;
-        if (!profile->filter->is_by_clock && (profile->filter->from_ns % bucket_ns || (until_ns != UINT64_MAX && until_ns % bucket_ns)))
+        if (!profile->filter->is_by_clock && (profile->filter->from_ns % bucket_ns ||
+                                              (until_ns != UINT64_MAX && until_ns % bucket_ns)))
                 terminal_line(terminal, STYLE_PLAIN,
                               "samples are kept in steps of %s, so both ends of the range were "
                               "rounded up to one",
@@ -152,8 +158,9 @@ static void write_lines(const struct profile *profile, const char *label,
         vector_foreach(note, &trust->notes)
                 terminal_line(terminal, STYLE_DIM, "note: %s", *note);
         if (profile->filter->is_by_clock)
-        terminal_line(terminal, STYLE_PLAIN, "range: %s", time_range_describe(profile_span(profile)).text);
-(profile->time_kind == TIME_CPU ? write_selection : write_time_kind)(profile, terminal);
+                terminal_line(terminal, STYLE_PLAIN, "range: %s",
+                              time_range_describe(profile_span(profile)).text);
+        (profile->time_kind == TIME_CPU ? write_selection : write_time_kind)(profile, terminal);
 }
 
 void heading_write_labelled(const struct profile *profile, const char *label,
@@ -185,13 +192,14 @@ json_t *heading_to_json(const struct profile *profile)
                 json_array_append_new(notes, cell_to_json(cell_text(*note)));
 
         return json_pack(
-                "{so ss ss so so so so sf so sI sI sI so so so so so so ss}", "id", row->number ? json_integer(row->number) : json_null(),
-"since", format_iso_date(profile_span(profile).since_ns).text,
-"until", format_iso_date(profile_span(profile).until_ns + NS_PER_S - 1).text,
-"parts", session->origin.parts ? json_integer(session->origin.parts) : json_null(),
-                "name", cell_to_json(cell_text(row->name)), "state",
-                cell_to_json(cell_text(row->state)), "target", cell_to_json(cell_text(row->target)),
-                "duration_s", (double)session->origin.covered_ns / NS_PER_S, "cpu_s",
+                "{so ss ss so so so so sf so sI sI sI so so so so so so ss}", "id",
+                row->number ? json_integer(row->number) : json_null(), "since",
+                format_iso_date(profile_span(profile).since_ns).text, "until",
+                format_iso_date(profile_span(profile).until_ns + NS_PER_S - 1).text, "parts",
+                session->origin.parts ? json_integer(session->origin.parts) : json_null(), "name",
+                cell_to_json(cell_text(row->name)), "state", cell_to_json(cell_text(row->state)),
+                "target", cell_to_json(cell_text(row->target)), "duration_s",
+                (double)session->origin.covered_ns / NS_PER_S, "cpu_s",
                 cell_to_json(cell_real(row->cpu_time_ns == NOT_MEASURED
                                                ? NAN
                                                : (double)row->cpu_time_ns / NS_PER_S)),
@@ -225,7 +233,8 @@ int view_write(const struct profile *profile, const struct table_data *table,
                                   terminal->file);
 
         write_lines(profile, "", terminal);
-        if (!profile->session->origin.inputs && profile->session->row.number && wall_time_is_unexplained(profile->session))
+        if (!profile->session->origin.inputs && profile->session->row.number &&
+            wall_time_is_unexplained(profile->session))
                 suggest_threads(&profile->session->row, terminal);
         fputc('\n', terminal->file);
         return table_write_text(table, terminal);

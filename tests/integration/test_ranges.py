@@ -204,6 +204,24 @@ def test_info_finds_the_spike_and_its_command_shows_it(client, series, filters, 
     assert f"  {peak['command']}" in lines
 
 
+def test_a_long_series_is_read_in_less_detail_with_the_same_totals(client, series):
+    for part in series.iterdir():
+        with closing(sqlite3.connect(part)) as db:
+            for table in "samples", "stack_sums", "time_sums":
+                db.executescript(f"UPDATE {table} SET count = 20 * count")
+            db.executescript("UPDATE events SET samples = 20 * samples")
+
+    cut = between("02:00:07", "02:59")
+    whole = client.json("report", *cut)["session"]
+    for filters in [], ["--host", "host"]:
+        info = client.json("info", *cut, *filters)
+        assert info["session"]["samples"] == whole["samples"] == 20 * (540_000 - 6700)
+        assert info["session"]["named_pct"] == (100 if filters else None)
+        assert info["cpu_use"]["peak"]["since"] == "2026-12-25T02:19:00+00:00"
+        assert info["cpu_use"]["peak"]["cpus"] == approx(2.1)
+    assert "stacks not read, 0 lost" in client.run("info").stdout
+
+
 def test_info_draws_a_short_session_by_its_own_time(client):
     with MadeUpSession("plain") as session:
         for tenth in range(100):
