@@ -23,6 +23,7 @@ configure_file(output: 'config.h', configuration: {
 
 root = include_directories('.')
 embed = find_program('scripts/embed.py')
+deflate = cc.find_library('deflate', has_headers: 'libdeflate.h')
 libm = cc.find_library('m')
 sqlite = dependency('sqlite3', version: '>= 3.37')
 systemd = dependency('libsystemd')

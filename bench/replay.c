@@ -54,7 +54,7 @@ static int replay(struct session_writer *writer, struct pipeline *pipeline, long
                   struct error *err)
 {
         static uint64_t stacks[STACKS][DEPTH];
-        _cleanup_(kernel_symbols_free) struct kernel_symbols kernel = { 0 };
+
         struct stream_sink sink = pipeline_sink(pipeline);
 
         for (size_t i = 0; i < STACKS; i++)
@@ -65,7 +65,7 @@ static int replay(struct session_writer *writer, struct pipeline *pipeline, long
 
         int r = pipeline_add_process(pipeline, getpid());
         uint64_t time_ns = now_ns();
-        pipeline_start(pipeline, (struct unwind_port){ 0 }, &kernel, time_ns);
+        pipeline_start(pipeline, (struct unwind_port){ 0 }, (struct kernel_port){ 0 }, time_ns);
         for (uint32_t pid = FIRST_PID; pid < FIRST_PID + PROCESSES && r == 0; pid++)
                 r = sink.change(sink.context, &(struct change){ CHANGE_FORK, time_ns, pid, pid,
                                                                 getpid(), getpid() });

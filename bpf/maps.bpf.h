@@ -13,7 +13,21 @@
 
 const volatile struct sampler_settings settings = { 0 };
 volatile struct sampler_control control;
-struct unwind_tables tables;
+struct kernel_query kernel_query;
+
+/* As a global, libbpf would copy its megabytes of zeroes into the kernel and out again. */
+struct {
+        __uint(type, BPF_MAP_TYPE_ARRAY);
+        __uint(map_flags, BPF_F_MMAPABLE);
+        __uint(max_entries, 1);
+        __uint(key_size, sizeof(__u32));
+        __uint(value_size, sizeof(struct unwind_tables));
+} unwind_tables SEC(".maps");
+
+static __always_inline struct unwind_tables *find_tables(void)
+{
+        return bpf_map_lookup_elem(&unwind_tables, &(__u32){ 0 });
+}
 
 struct {
         __uint(type, BPF_MAP_TYPE_TASK_STORAGE);

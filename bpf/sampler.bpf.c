@@ -87,6 +87,14 @@ static __always_inline bool take_sample(struct bpf_perf_event_data *context, str
                send_single(context, &walk->message, has_kernel_stack);
 }
 
+/* Run by the recorder, for each address in the kernel that it has not met before. */
+SEC("syscall")
+int describe_address(void *context)
+{
+        BPF_SNPRINTF(kernel_query.text, sizeof(kernel_query.text), "%pS", kernel_query.address);
+        return 0;
+}
+
 SEC("perf_event")
 int on_sample(struct bpf_perf_event_data *context)
 {

@@ -35,6 +35,12 @@ struct sampler_settings {
         __u32 padding;
 };
 
+/* The recorder's question to the kernel, and the answer. */
+struct kernel_query {
+        __u64 address;
+        char text[KERNEL_TEXT_SIZE];
+};
+
 struct sampler_control {
         __u64 start_ns;
         __u32 enabled;

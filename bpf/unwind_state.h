@@ -4,7 +4,8 @@
 #include "bpf/unwind_rule.h"
 
 enum {
-        UNWIND_MAX_FRAMES = 1024
+        UNWIND_MAX_FRAMES = 1024,
+        KERNEL_TEXT_SIZE = 640, /* for a symbol of the kernel, its offset and its module */
 };
 
 /* Why a stack ends where it does. */

@@ -86,29 +86,34 @@ static __always_inline bool unwind_read(struct unwind_memory *memory, __u64 addr
 
 __noinline int find_mapping(struct walk *walk, __u64 address)
 {
-        if (!walk)
+        const struct unwind_tables *tables = find_tables();
+        if (!walk || !tables)
                 return false;
 
         __u64 first = walk->process.first_mapping, count = walk->process.mapping_count;
         for (int step = 0; 1 << step < UNWIND_MAPPINGS_PER_PROCESS && count > 1; step++) {
                 __u64 half = count / 2;
                 first += unwind_search_advance(
-                        tables.mappings[(first + half) % UNWIND_MAPPING_SLOTS].start, address,
+                        tables->mappings[(first + half) % UNWIND_MAPPING_SLOTS].start, address,
                         half);
                 count -= half;
         }
 
-        walk->mapping = tables.mappings[first % UNWIND_MAPPING_SLOTS];
+        walk->mapping = tables->mappings[first % UNWIND_MAPPING_SLOTS];
         return address >= walk->mapping.start && address < walk->mapping.end;
 }
 
 /* Returns the rule's index, or -1 if its page is not loaded. */
 __noinline int find_rule(__u32 first_page, __u64 file_offset)
 {
-        __u64 slot = (first_page + (file_offset >> UNWIND_PAGE_SHIFT)) % UNWIND_PAGE_SLOTS;
-        union unwind_page page = { .word = *(volatile __u64 *)&tables.pages[slot].word };
+        const struct unwind_tables *tables = find_tables();
+        if (!tables)
+                return -1;
 
-        return page.row_count ? (int)unwind_find_rule(&tables, page, file_offset) : -1;
+        __u64 slot = (first_page + (file_offset >> UNWIND_PAGE_SHIFT)) % UNWIND_PAGE_SLOTS;
+        union unwind_page page = { .word = *(volatile __u64 *)&tables->pages[slot].word };
+
+        return page.row_count ? (int)unwind_find_rule(tables, page, file_offset) : -1;
 }
 
 __noinline int apply_rule(struct walk *walk, const struct unwind_rule *rule)
@@ -137,7 +142,8 @@ static __always_inline void add_frame(struct walk *walk, __u64 address)
  * go on in the recorder; the key's `end` tells which. */
 __noinline int walk_frame(struct walk *walk)
 {
-        if (!walk)
+        const struct unwind_tables *tables = find_tables();
+        if (!walk || !tables)
                 return false;
 
         __u64 address = unwind_address(&walk->state);
@@ -153,7 +159,7 @@ __noinline int walk_frame(struct walk *walk)
                 if (index < 0)
                         return false;
 
-                rule = &tables.rules[(__u32)index % UNWIND_RULE_SLOTS];
+                rule = &tables->rules[(__u32)index % UNWIND_RULE_SLOTS];
                 if (rule->kind == UNWIND_NO_INFORMATION)
                         return false;
 
@@ -227,8 +233,10 @@ static __always_inline void walk_with_rows(struct walk *walk)
         struct sample_key *key = &walk->message.key;
         const struct unwind_process *process = bpf_map_lookup_elem(&processes, &key->pid);
 
-        walk->lacks_rows = !process || process->as_of_ns < key->generation_ns ||
-                           process->edition != tables.edition;
+        const struct unwind_tables *tables = find_tables();
+
+        walk->lacks_rows = !process || !tables || process->as_of_ns < key->generation_ns ||
+                           process->edition != tables->edition;
         if (!process || walk->lacks_rows)
                 return;
 

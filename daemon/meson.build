@@ -1,5 +1,5 @@
 daemon_dependencies = [common_dep, dependency('inih'), dependency('libacl'), dependency('libbpf'),
-                       dependency('threads'), libm]
+                       libm]
 
 daemon_dep = declare_dependency(
   dependencies: daemon_dependencies,

@@ -1,7 +1,7 @@
 #include "daemon/recorder.h"
 
 #include <malloc.h>
-#include <pthread.h>
+
 #include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -10,6 +10,7 @@
 #include "daemon/probes/counting.h"
 #include "daemon/record/summary.h"
 #include "daemon/series.h"
+#include "daemon/track/kernel_symbols.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 
@@ -30,7 +31,7 @@ struct recorder {
         struct live_session session;
         struct summary summary;
         struct capture_totals totals; /* as of the last commit */
-        struct kernel_symbols kernel;
+
         struct pipeline *pipeline;
         struct capture *capture;
         struct counting *counting; /* NULL unless it was asked for */
@@ -61,7 +62,7 @@ void recorder_free(struct recorder *recorder)
         counting_free(recorder->counting);
         pipeline_free(recorder->pipeline);
         capture_free(recorder->capture);
-        kernel_symbols_free(&recorder->kernel);
+
         summary_free(&recorder->summary);
         live_session_close(&recorder->session);
         series_close(&recorder->series);
@@ -437,27 +438,6 @@ static int add_sources(struct recorder *recorder)
         return MIN(r, 0);
 }
 
-static void *load_kernel_symbols(void *symbols)
-{
-        return (void *)(intptr_t)kernel_symbols_load(symbols, "/proc/kallsyms", "/proc/modules");
-}
-
-/* The kernel takes as long to list its symbols as to verify our programs, so it does both at once.
- */
-static int open_capture(struct recorder *recorder, struct error *err)
-{
-        pthread_t loader;
-        void *loaded;
-
-        int r = -pthread_create(&loader, NULL, load_kernel_symbols, &recorder->kernel);
-        if (r < 0)
-                return error_system(err, r, "cannot start a thread");
-
-        r = capture_open(&recorder->plan, recorder->request, &recorder->capture, err);
-        pthread_join(loader, &loaded);
-        return r == 0 && loaded ? error_no_memory(err) : r;
-}
-
 static int go_live(struct recorder *recorder, struct error *err)
 {
         const struct plan *plan = &recorder->plan;
@@ -472,7 +452,7 @@ static int go_live(struct recorder *recorder, struct error *err)
 
         int r = pipeline_new(recorder->session.writer, settings, &recorder->pipeline, err);
         if (r == 0)
-                r = open_capture(recorder, err);
+                r = capture_open(&recorder->plan, recorder->request, &recorder->capture, err);
         if (r < 0)
                 return r;
 
@@ -492,7 +472,9 @@ static int go_live(struct recorder *recorder, struct error *err)
         counting_enable(recorder->counting, true);
         recorder->start_ns = capture_start(recorder->capture, pipeline_sink(recorder->pipeline));
         pipeline_start(recorder->pipeline, capture_unwind_port(recorder->capture),
-                       &recorder->kernel, recorder->start_ns);
+                       kernel_symbols_are_hidden() ? (struct kernel_port){ 0 }
+                                                   : capture_kernel_port(recorder->capture),
+                       recorder->start_ns);
 
         r = summary_begin(&recorder->summary, plan, recorder->request, recorder->session.id,
                           wall_time_ns(recorder->start_ns));

@@ -22,7 +22,7 @@ base_dep = declare_dependency(
 # With --as-needed, only a program that decodes instructions loads these.
 decoders = [cc.find_library('Zydis'), dependency('capstone', include_type: 'system')]
 
-common_dependencies = [base_dep, decoders, sqlite, systemd, xxhash, zlib]
+common_dependencies = [base_dep, decoders, deflate, sqlite, systemd, xxhash, zlib]
 common_dep = declare_dependency(
   dependencies: common_dependencies,
   link_with: static_library(

@@ -40,6 +40,7 @@ void binary_free(struct binary *binary)
         if (!binary)
                 return;
 
+        name_cache_free(&binary->names);
         debug_info_free(binary->debug_info);
         symbols_free(&binary->symbols);
         elf_file_free(binary->embedded_file);

@@ -3,6 +3,7 @@
 
 #include "worker/debug_info.h"
 #include "worker/frame_index.h"
+#include "worker/name_cache.h"
 #include "worker/symbols.h"
 
 struct binary {
@@ -24,6 +25,7 @@ struct binary {
         bool has_debug_info;
         struct debug_info *debug_info; /* NULL where there is none */
         struct error problem;          /* why debug information that exists cannot be used */
+        struct name_cache names;
 };
 
 /* Takes over `fd`. With a `build_id` that is not empty, `fd` may be -1 or another build: then a

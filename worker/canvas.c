@@ -22,6 +22,11 @@ void canvas_free(struct canvas *canvas)
         free(canvas);
 }
 
+static uint64_t four_times(uint16_t index)
+{
+        return index * UINT64_C(0x0001000100010001);
+}
+
 void canvas_paint(struct canvas *canvas, uint64_t start, uint64_t end, struct unwind_rule rule)
 {
         start = MAX(start, canvas->start);
@@ -35,21 +40,40 @@ void canvas_paint(struct canvas *canvas, uint64_t start, uint64_t end, struct un
                 return;
         }
 
-        for (uint64_t address = start; address < end; address++)
-                canvas->rule_at[address - canvas->start + canvas->start_in_page] = index;
+        uint16_t *at = canvas->rule_at + (start - canvas->start + canvas->start_in_page),
+                 *last = at + (end - start);
+        uint64_t four = four_times(index);
+        for (; last - at >= 4; at += 4)
+                memcpy(at, &four, sizeof(four));
+        while (at < last)
+                *at++ = index;
+}
+
+/* The first offset after `offset` that has another rule. */
+static uint32_t end_of_run(const struct canvas *canvas, uint32_t offset)
+{
+        uint16_t rule = canvas->rule_at[offset];
+        uint64_t four = four_times(rule);
+
+        while (offset + 4 <= UNWIND_PAGE_SIZE &&
+               memcmp(canvas->rule_at + offset, &four, sizeof(four)) == 0)
+                offset += 4;
+        while (offset < UNWIND_PAGE_SIZE && canvas->rule_at[offset] == rule)
+                offset++;
+        return offset;
 }
 
 int canvas_write_rows(const struct canvas *canvas, byte_vector *rows)
 {
-        int r = canvas->failed ? -ENOMEM : 0;
+        uint32_t rule_count = canvas->rules.keys.count;
+        int r = canvas->failed ? -ENOMEM : vector_append(rows, &rule_count, sizeof(rule_count));
 
-        for (uint32_t offset = 0; offset < UNWIND_PAGE_SIZE && r == 0; offset++) {
-                if (offset > 0 && canvas->rule_at[offset] == canvas->rule_at[offset - 1])
-                        continue;
-
-                const struct unwind_rule *rule =
-                        interner_key(&canvas->rules, canvas->rule_at[offset]);
-                struct page_row row = { offset, *rule };
+        for (uint32_t i = 0; i < rule_count && r == 0; i++)
+                r = vector_append(rows, interner_key(&canvas->rules, i),
+                                  sizeof(struct unwind_rule));
+        for (uint32_t offset = 0; offset < UNWIND_PAGE_SIZE && r == 0;
+             offset = end_of_run(canvas, offset)) {
+                struct unwind_row row = { offset, canvas->rule_at[offset] };
                 r = vector_append(rows, &row, sizeof(row));
         }
         return r;

@@ -24,5 +24,5 @@ DEFINE_CLEANUP(struct canvas *, canvas_free)
 /* Gives the addresses from `start` up to `end` a rule, as far as they are on the canvas. */
 void canvas_paint(struct canvas *canvas, uint64_t start, uint64_t end, struct unwind_rule rule);
 
-/* Appends a struct page_row for each run of one rule. */
+/* Appends the reply to WORKER_ROWS, with a row for each run of one rule. */
 int canvas_write_rows(const struct canvas *canvas, byte_vector *rows);

@@ -154,6 +154,16 @@ static void correct_resolver(_unused_ struct unwind_rule *rule)
 #endif
 }
 
+bool cfi_rule_complete(struct unwind_rule *rule, int return_register)
+{
+        struct unwind_place *place = &rule->return_address;
+
+        if (place->how == PLACE_UNCHANGED && return_register < REGISTER_COUNT)
+                *place = (struct unwind_place){ .how = PLACE_IN_REGISTER, .reg = return_register };
+        correct_resolver(rule);
+        return place->how != PLACE_UNCHANGED && place->how != PLACE_UNKNOWN;
+}
+
 struct unwind_rule cfi_rule_of(Dwarf_Frame *frame)
 {
         const struct unwind_rule unsupported = { .kind = UNWIND_UNSUPPORTED };
@@ -169,11 +179,6 @@ struct unwind_rule cfi_rule_of(Dwarf_Frame *frame)
         rule.return_address = place_of(frame, return_register, &is_undefined);
         if (is_undefined)
                 return (struct unwind_rule){ .kind = UNWIND_ROOT };
-        if (rule.return_address.how == PLACE_UNCHANGED && return_register < REGISTER_COUNT)
-                rule.return_address =
-                        (struct unwind_place){ .how = PLACE_IN_REGISTER, .reg = return_register };
-        if (rule.return_address.how == PLACE_UNCHANGED || rule.return_address.how == PLACE_UNKNOWN)
-                return unsupported;
 
         Dwarf_Op *ops;
         size_t count;
@@ -193,6 +198,5 @@ struct unwind_rule cfi_rule_of(Dwarf_Frame *frame)
                     place_of(frame, reg, &is_undefined).how != PLACE_UNCHANGED)
                         rule.clobbered |= 1U << reg;
 
-        correct_resolver(&rule);
-        return rule;
+        return cfi_rule_complete(&rule, return_register) ? rule : unsupported;
 }

@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include "worker/debug_files.h"
+#include "worker/inflated_dwarf.h"
 
 enum {
         DEEPEST_NESTING = 256,
@@ -18,16 +19,29 @@ struct range {
 
 typedef VECTOR(struct range) range_vector;
 
+/* A function, or a block or an inlined function in one. What it holds is listed on the first visit.
+ */
+struct scope {
+        Dwarf_Die die;
+        struct source_position call_site;
+        uint32_t first_range; /* of the scopes in it */
+        uint32_t range_count;
+        bool is_listed;
+        bool is_inlined;
+};
+
 struct unit {
         Dwarf_Die die; /* under split DWARF, the skeleton */
         bool is_indexed;
         bool lacks_split_file;
-        VECTOR(Dwarf_Die) functions;
+        VECTOR(struct scope) scopes;
         range_vector function_ranges;
+        range_vector inner_ranges;
 };
 
 struct debug_info {
         Dwarf *dwarf;
+        struct elf_file *inflated;
         struct elf_file *shared_file;
         Dwarf *shared_dwarf;
         VECTOR(struct unit) units;
@@ -107,7 +121,8 @@ int debug_info_open(const struct elf_file *file, const char *path, struct debug_
         if (!info)
                 return error_no_memory(err);
 
-        info->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+        info->inflated = inflated_dwarf_of(file);
+        info->dwarf = dwarf_begin_elf((info->inflated ?: file)->elf, DWARF_C_READ, NULL);
         if (!info->dwarf)
                 return explain_failure(file, err);
 
@@ -138,7 +153,8 @@ void debug_info_free(struct debug_info *info)
                 return;
 
         vector_foreach(unit, &info->units) {
-                vector_free(&unit->functions);
+                vector_free(&unit->scopes);
+                vector_free(&unit->inner_ranges);
                 vector_free(&unit->function_ranges);
         }
         vector_free(&info->units);
@@ -146,6 +162,7 @@ void debug_info_free(struct debug_info *info)
         dwarf_end(info->dwarf);
         dwarf_end(info->shared_dwarf);
         elf_file_free(info->shared_file);
+        elf_file_free(info->inflated);
         free(info);
 }
 
@@ -179,10 +196,10 @@ static int index_functions(struct unit *unit, Dwarf_Die *parent, int nesting)
                         continue;
 
                 int r = tag == DW_TAG_subprogram
-                                ? add_ranges(&unit->function_ranges, &die, unit->functions.count)
+                                ? add_ranges(&unit->function_ranges, &die, unit->scopes.count)
                                 : 0;
                 if (r > 0)
-                        r = vector_push(&unit->functions, die);
+                        r = vector_push(&unit->scopes, (struct scope){ die });
                 if (r == 0)
                         r = index_functions(unit, &die, nesting + 1);
                 if (r < 0)
@@ -207,29 +224,59 @@ static int index_unit(struct unit *unit)
         return r;
 }
 
-/* Moves `scope` to the block or inlined function in it that holds the address. */
-static bool descend(Dwarf_Die *scope, uint64_t address, int nesting)
+/* A block without addresses is as good as not there. */
+static int list_inner_scopes(struct unit *unit, Dwarf_Die *parent, int nesting)
 {
         Dwarf_Die die;
-        if (nesting > DEEPEST_NESTING || dwarf_child(scope, &die) != 0)
-                return false;
+        if (nesting > DEEPEST_NESTING || dwarf_child(parent, &die) != 0)
+                return 0;
 
         do {
-                int tag = dwarf_tag(&die);
+                int tag = dwarf_tag(&die), r = 0;
                 if (tag != DW_TAG_inlined_subroutine && tag != DW_TAG_lexical_block)
                         continue;
 
-                Dwarf_Die inner = die;
-                bool has_addresses =
-                        dwarf_hasattr(&die, DW_AT_low_pc) || dwarf_hasattr(&die, DW_AT_ranges);
-                if (has_addresses ? dwarf_haspc(&die, address) > 0
-                                  : tag == DW_TAG_lexical_block &&
-                                            descend(&inner, address, nesting + 1)) {
-                        *scope = inner;
-                        return true;
-                }
+                if (dwarf_hasattr(&die, DW_AT_low_pc) || dwarf_hasattr(&die, DW_AT_ranges))
+                        r = add_ranges(&unit->inner_ranges, &die, unit->scopes.count);
+                else if (tag == DW_TAG_lexical_block)
+                        r = list_inner_scopes(unit, &die, nesting + 1);
+                if (r > 0)
+                        r = vector_push(
+                                &unit->scopes,
+                                (struct scope){ die,
+                                                .is_inlined = tag == DW_TAG_inlined_subroutine });
+                if (r < 0)
+                        return r;
         } while (dwarf_siblingof(&die, &die) == 0);
-        return false;
+        return 0;
+}
+
+static struct source_position call_site_of(Dwarf_Die *inlined);
+
+static int visit_scope(struct unit *unit, size_t index)
+{
+        struct scope scope = unit->scopes.items[index];
+        if (scope.is_listed)
+                return 0;
+
+        scope.first_range = unit->inner_ranges.count;
+        int r = list_inner_scopes(unit, &scope.die, 0);
+        scope.range_count = unit->inner_ranges.count - scope.first_range;
+        scope.call_site = scope.is_inlined ? call_site_of(&scope.die) : scope.call_site;
+        scope.is_listed = true;
+        unit->scopes.items[index] = scope;
+        return r;
+}
+
+static const struct range *find_inner_range(const struct unit *unit, const struct scope *scope,
+                                            uint64_t address)
+{
+        for (size_t i = 0; i < scope->range_count; i++) {
+                const struct range *range = &unit->inner_ranges.items[scope->first_range + i];
+                if (address >= range->start && address < range->end)
+                        return range;
+        }
+        return NULL;
 }
 
 static const char *folder_of(Dwarf_Die *unit)
@@ -240,9 +287,7 @@ static const char *folder_of(Dwarf_Die *unit)
 
 int debug_info_find(struct debug_info *info, uint64_t address, struct debug_scopes *out)
 {
-        out->position = (struct source_position){ 0 };
-        out->count = 0;
-        out->lacks_split_file = false;
+        debug_scopes_clear(out);
 
         const struct range *range = find_range(&info->unit_ranges, address);
         if (!range)
@@ -260,22 +305,23 @@ int debug_info_find(struct debug_info *info, uint64_t address, struct debug_scop
                 out->position = (struct source_position){ folder_of(&unit->die),
                                                           dwarf_linesrc(row, NULL, NULL), line };
 
-        range = find_range(&unit->function_ranges, address);
-        if (!range)
-                return 0;
-
-        Dwarf_Die scope = unit->functions.items[range->index];
-        out->functions[out->count++] = scope;
-        while (descend(&scope, address, 0)) {
-                if (dwarf_tag(&scope) != DW_TAG_inlined_subroutine)
-                        continue;
+        for (range = find_range(&unit->function_ranges, address); range;) {
+                size_t index = range->index;
+                r = visit_scope(unit, index);
+                if (r < 0)
+                        return r;
 
                 /* The rest of the chain is left out, and the line belongs to its end. */
-                if (out->count == INLINE_DEPTH_LIMIT) {
-                        out->position = debug_info_call_site(&scope);
+                const struct scope *scope = &unit->scopes.items[index];
+                if (scope->is_inlined && out->count == INLINE_DEPTH_LIMIT) {
+                        out->position = scope->call_site;
                         break;
                 }
-                out->functions[out->count++] = scope;
+                if (scope->is_inlined || out->count == 0) {
+                        out->call_sites[out->count] = scope->call_site;
+                        out->functions[out->count++] = scope->die;
+                }
+                range = find_inner_range(unit, scope, address);
         }
         return 0;
 }
@@ -304,7 +350,7 @@ struct source_position debug_info_declaration(Dwarf_Die *function)
                              dwarf_attr_integrate(function, DW_AT_decl_line, &line));
 }
 
-struct source_position debug_info_call_site(Dwarf_Die *inlined)
+static struct source_position call_site_of(Dwarf_Die *inlined)
 {
         Dwarf_Attribute file, line;
         return position_from(dwarf_attr(inlined, DW_AT_call_file, &file),

@@ -25,14 +25,19 @@ struct debug_scopes {
         size_t count;
         Dwarf_Die functions[INLINE_DEPTH_LIMIT]; /* the real function, then each one inlined into
                                                     the last */
+        struct source_position call_sites[INLINE_DEPTH_LIMIT]; /* of the inlined ones */
         bool lacks_split_file;
 };
+
+static inline void debug_scopes_clear(struct debug_scopes *scopes)
+{
+        scopes->position = (struct source_position){ 0 };
+        scopes->count = 0;
+        scopes->lacks_split_file = false;
+}
 
 /* Code from an assembler has a position and no functions. */
 int debug_info_find(struct debug_info *info, uint64_t address, struct debug_scopes *out);
 
 /* Where a function is declared. */
 struct source_position debug_info_declaration(Dwarf_Die *function);
-
-/* Where an inlined function was called. */
-struct source_position debug_info_call_site(Dwarf_Die *inlined);

@@ -1,16 +1,6 @@
 #include "worker/frame_index.h"
 
 #include <dwarf.h>
-#include <elfutils/libdw.h>
-
-#include "lib/base/cursor.h"
-
-struct frame_section {
-        const unsigned char *identity;
-        Elf_Data data;
-        uint64_t address;
-        bool is_debug_frame;
-};
 
 /* Reads a number in a DW_EH_PE format. Compilers use only those of a fixed size for addresses. */
 static uint64_t read_encoded(struct cursor *cursor, uint8_t encoding, const unsigned char *identity)
@@ -32,19 +22,21 @@ static uint64_t read_encoded(struct cursor *cursor, uint8_t encoding, const unsi
         }
 }
 
-/* How the entries of a CIE write their addresses. */
-static uint8_t address_encoding(const struct frame_section *section, Dwarf_Off offset)
+static bool read_entry(const struct frame_section *section, Dwarf_Off offset, bool is_cie,
+                       Dwarf_CFI_Entry *entry)
 {
-        Dwarf_CFI_Entry entry;
         Dwarf_Off next;
-        if (dwarf_next_cfi(section->identity, (Elf_Data *)&section->data, !section->is_debug_frame,
-                           offset, &next, &entry) != 0 ||
-            !dwarf_cfi_cie_p(&entry))
-                return DW_EH_PE_omit;
+        return dwarf_next_cfi(section->identity, (Elf_Data *)&section->data,
+                              !section->is_debug_frame, offset, &next, entry) == 0 &&
+               dwarf_cfi_cie_p(entry) == is_cie;
+}
 
-        struct cursor data =
-                cursor_over(entry.cie.augmentation_data, entry.cie.augmentation_data_size);
-        for (const char *letter = entry.cie.augmentation; *letter; letter++) {
+/* How the entries of a CIE write their addresses. */
+static uint8_t address_encoding(const struct frame_section *section, const Dwarf_CIE *cie)
+{
+        struct cursor data = cursor_over(cie->augmentation_data, cie->augmentation_data_size);
+
+        for (const char *letter = cie->augmentation; *letter; letter++) {
                 uint8_t encoding = strchr("LPR", *letter) ? cursor_value(&data, uint8_t) : 0;
                 if (*letter == 'R')
                         return data.failed ? DW_EH_PE_omit : encoding;
@@ -69,8 +61,11 @@ static int add_section(struct frame_index *index, const struct frame_section *se
                         continue;
 
                 if (entry.fde.CIE_pointer != cie) {
+                        Dwarf_CFI_Entry common;
                         cie = entry.fde.CIE_pointer;
-                        encoding = address_encoding(section, cie);
+                        encoding = read_entry(section, cie, true, &common)
+                                           ? address_encoding(section, &common.cie)
+                                           : DW_EH_PE_omit;
                 }
 
                 struct cursor cursor =
@@ -79,16 +74,38 @@ static int add_section(struct frame_index *index, const struct frame_section *se
                 uint64_t size = read_encoded(&cursor, encoding, section->identity);
 
                 /* The entries of functions that the linker dropped start at 0. */
-                if (cursor.failed || start == 0 || size == 0 || size > UINT32_MAX)
+                if (cursor.failed || start == 0 || size == 0 || size > UINT32_MAX ||
+                    offset > INT32_MAX)
                         continue;
                 if ((encoding & 0x70) == DW_EH_PE_pcrel)
                         start += section->address +
                                  (entry.fde.start - (const uint8_t *)section->data.d_buf);
 
-                if (vector_push(&index->sorted,
-                                (struct frame_range){ start, size, section->is_debug_frame }) < 0)
+                if (vector_push(&index->sorted, (struct frame_range){ start, size, offset,
+                                                                      section->is_debug_frame }) <
+                    0)
                         return -ENOMEM;
         }
+}
+
+bool frame_index_read(const struct frame_index *index, const struct frame_range *range,
+                      Dwarf_CIE *cie, struct cursor *instructions)
+{
+        const struct frame_section *section = &index->sections[range->is_debug_frame];
+        Dwarf_CFI_Entry own, common;
+        if (!read_entry(section, range->entry, false, &own) ||
+            !read_entry(section, own.fde.CIE_pointer, true, &common) ||
+            common.cie.initial_instructions > common.cie.initial_instructions_end)
+                return false;
+
+        uint8_t encoding = address_encoding(section, &common.cie);
+        *cie = common.cie;
+        *instructions = cursor_over(own.fde.start, MAX(own.fde.end - own.fde.start, 0));
+        read_encoded(instructions, encoding, section->identity); /* the start and the size */
+        read_encoded(instructions, encoding, section->identity);
+        if (cie->augmentation[0] == 'z')
+                cursor_take(instructions, cursor_uleb128(instructions));
+        return !instructions->failed && strchr("z", cie->augmentation[0]);
 }
 
 static bool find_by_name(const struct elf_file *file, const char *name, struct frame_section *out)
@@ -148,15 +165,16 @@ static int compare_ranges(const void *left, const void *right)
 
 int frame_index_build(struct frame_index *index, const struct elf_file *file)
 {
-        struct frame_section eh_frame = { .identity = file->header.e_ident };
-        struct frame_section debug_frame = { .identity = file->header.e_ident,
-                                             .is_debug_frame = true };
+        struct frame_section *eh_frame = &index->sections[false],
+                             *debug_frame = &index->sections[true];
         int r = 0;
 
-        if (find_by_name(file, ".eh_frame", &eh_frame) || find_by_segment(file, &eh_frame))
-                r = add_section(index, &eh_frame);
-        if (r == 0 && find_by_name(file, ".debug_frame", &debug_frame))
-                r = add_section(index, &debug_frame);
+        eh_frame->identity = debug_frame->identity = file->header.e_ident;
+        debug_frame->is_debug_frame = true;
+        if (find_by_name(file, ".eh_frame", eh_frame) || find_by_segment(file, eh_frame))
+                r = add_section(index, eh_frame);
+        if (r == 0 && find_by_name(file, ".debug_frame", debug_frame))
+                r = add_section(index, debug_frame);
 
         vector_sort(&index->sorted, compare_ranges);
         return r;

@@ -10,6 +10,7 @@ worker_dependencies = [
 worker_sources = files(
   'binary.c',
   'canvas.c',
+  'cfi_plain.c',
   'cfi_rule.c',
   'debug_files.c',
   'debug_info.c',
@@ -19,7 +20,9 @@ worker_sources = files(
   'frame_index.c',
   'go_rows.c',
   'go_table.c',
+  'inflated_dwarf.c',
   'known_code.c',
+  'name_cache.c',
   'names.c',
   'names_outline.c',
   'names_reply.c',

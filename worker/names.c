@@ -1,7 +1,5 @@
 #include "worker/names.h"
 
-#include <limits.h>
-
 #include "lib/base/text.h"
 #include "worker/die_name.h"
 #include "worker/go_table.h"
@@ -27,11 +25,27 @@ static void name_after(const struct binary *binary, const char *symbol, struct f
         demangle(function->symbol, function->name);
 }
 
-static void take_symbol(const struct binary *binary, const struct symbol *symbol, uint64_t size,
+/* The part of `struct function` that is slow to work out. */
+struct named_symbol {
+        const char *name;
+        size_t symbol_length;
+        uint64_t distinction;
+};
+
+static void take_symbol(struct binary *binary, const struct symbol *symbol, uint64_t size,
                         struct function *function)
 {
+        struct name_cache *cache = &binary->names;
+        struct named_symbol *known = hashmap_get_pointer(&cache->symbols, symbol->address);
+
         function->address = symbol->address;
         function->size = size;
+        if (known) {
+                text_copy(function->symbol, known->symbol_length + 1, symbol->name);
+                text_copy(function->name, sizeof(function->name), known->name);
+                function->distinction = known->distinction;
+                return;
+        }
         name_after(binary, symbol->name, function);
 
         /* A function and its parts are one row; overloads, and statics of different files, are not.
@@ -42,11 +56,17 @@ static void take_symbol(const struct binary *binary, const struct symbol *symbol
                         ? symbols_named(&binary->symbols, symbol->name, length, symbol->unit)
                         : NULL;
         function->distinction = (whole ?: symbol)->address;
+
+        struct named_symbol fresh = { arena_strdup(&cache->arena, function->name), length,
+                                      function->distinction };
+        known = fresh.name ? arena_copy(&cache->arena, &fresh, sizeof(fresh)) : NULL;
+        if (known)
+                hashmap_put_pointer(&cache->symbols, symbol->address, known);
 }
 
 /* Assembly often leaves out a symbol's size. It then runs to whatever comes next, if we can be sure
  * that nothing in between has been stripped. */
-static void take_sizeless_symbol(const struct binary *binary, const struct symbol *symbol,
+static void take_sizeless_symbol(struct binary *binary, const struct symbol *symbol,
                                  uint64_t address, struct function *function)
 {
         const struct frame_range *last_range = frame_index_preceding(&binary->frame_index, address);
@@ -119,37 +139,6 @@ static int find_function(struct binary *binary, uint64_t address, struct functio
         return r;
 }
 
-/* Joins the two parts, and takes out "." and "..", so that one file has one name. */
-static const char *path_of(struct source_position position, char path[PATH_MAX])
-{
-        if (!position.path)
-                return NULL;
-
-        bool is_relative = position.path[0] != '/' && position.folder && position.folder[0] == '/';
-        char joined[PATH_MAX];
-        snprintf(joined, sizeof(joined), "%s%s%s", is_relative ? position.folder : "",
-                 is_relative ? "/" : "", position.path);
-
-        size_t root = joined[0] == '/', used = root, removable = 0;
-        path[0] = '/';
-        for (char *rest = joined, *part; (part = strsep(&rest, "/"));) {
-                bool is_parent = text_equal(part, "..");
-                if (!part[0] || text_equal(part, "."))
-                        continue;
-
-                if (is_parent && removable > 0) {
-                        while (used > root && path[--used] != '/')
-                                continue;
-                        removable--;
-                } else {
-                        used += sprintf(path + used, "%s%s", used > root ? "/" : "", part);
-                        removable += !is_parent;
-                }
-        }
-        path[used] = '\0';
-        return path;
-}
-
 /* The symbol is the better name, as in malloc for __libc_malloc, except where it is only what a
  * Fortran compiler made of the real one: solve_, MAIN__, inner.0. */
 static bool symbol_is_better(const struct binary *binary, const struct function *function,
@@ -167,43 +156,46 @@ static bool symbol_is_better(const struct binary *binary, const struct function 
         return !is_decorated && !text_equal(function->symbol, "MAIN__");
 }
 
-static int add_locations(const struct binary *binary, const struct function *function,
+static int add_locations(struct binary *binary, const struct function *function,
                          struct debug_scopes *scopes, byte_vector *reply)
 {
         struct source_position position = scopes->position;
-        char name[DEMANGLED_SIZE], file[PATH_MAX], function_file[PATH_MAX];
 
         for (size_t i = MAX(scopes->count, 1); i-- > 0;) {
                 Dwarf_Die *die = scopes->count ? &scopes->functions[i] : NULL;
-                struct source_position declaration =
-                        die ? debug_info_declaration(die) : (struct source_position){ 0 };
+                const struct declared_function *declared =
+                        die ? name_cache_function(&binary->names, die)
+                            : &(struct declared_function){ 0 };
+                if (!declared)
+                        return -ENOMEM;
+
                 struct source_location location = {
-                        .function_file = path_of(declaration, function_file),
-                        .function_line = declaration.line,
-                        .file = path_of(position, file),
+                        .function_file = declared->file,
+                        .function_line = declared->line,
+                        .file = name_cache_path(&binary->names, position),
                         .line = position.line,
                 };
 
-                if (die && (i > 0 || !symbol_is_better(binary, function, die)) &&
-                    die_name(die, name)) {
-                        const char *symbol = die_symbol(die);
-                        location.name = name;
-                        location.symbol =
-                                symbol && strlen(symbol) < sizeof(function->symbol) ? symbol : NULL;
+                if (declared->name && (i > 0 || !symbol_is_better(binary, function, die))) {
+                        location.name = declared->name;
+                        location.symbol = declared->symbol && strlen(declared->symbol) <
+                                                                      sizeof(function->symbol)
+                                                  ? declared->symbol
+                                                  : NULL;
                 } else if (i > 0) {
                         location.name = "[unnamed inlined function]";
                 } else {
                         location.name = function->name;
                         location.symbol = function->symbol;
                         location.distinction =
-                                declaration.path && function->name[0] ? 0 : function->distinction;
+                                declared->file && function->name[0] ? 0 : function->distinction;
                 }
 
                 int r = names_reply_add_location(reply, &location);
                 if (r < 0)
                         return r;
                 if (i > 0)
-                        position = debug_info_call_site(die);
+                        position = scopes->call_sites[i];
         }
         return 0;
 }
@@ -239,8 +231,10 @@ static int add_outline(struct binary *binary, uint64_t file_offset, byte_vector 
 static int add_offset(struct binary *binary, uint64_t file_offset, byte_vector *reply)
 {
         struct function function;
-        struct debug_scopes scopes = { 0 };
+        struct debug_scopes scopes;
         uint64_t address;
+
+        debug_scopes_clear(&scopes);
 
         if (!segments_translate(binary->segments.items, binary->segments.count, file_offset,
                                 &address))

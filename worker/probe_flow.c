@@ -237,7 +237,7 @@ static int number_line(struct search *search, struct flow_step *step)
         struct debug_scopes *scopes = &search->scopes;
         int r = debug_info_find(search->binary->debug_info, step->instruction.address, scopes);
         struct source_position position =
-                scopes->count > 1 ? debug_info_call_site(&scopes->functions[1]) : scopes->position;
+                scopes->count > 1 ? scopes->call_sites[1] : scopes->position;
         if (r < 0 || !position.path || !position.line || flow_step_is_filler(step))
                 return r;
 

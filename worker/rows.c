@@ -1,5 +1,6 @@
 #include "worker/rows.h"
 
+#include "worker/cfi_plain.h"
 #include "worker/cfi_rule.h"
 #include "worker/go_rows.h"
 #include "worker/known_code.h"
@@ -24,6 +25,8 @@ static void paint_function(struct canvas *canvas, struct binary *binary,
                            const struct frame_range *range)
 {
         uint64_t limit = MIN(range->start + range->size, canvas->end);
+        if (limit <= canvas->start || cfi_plain_paint(canvas, &binary->frame_index, range))
+                return;
 
         /* Only a row's end can be relied on: after DW_CFA_restore_state its start is an earlier
          * row's. */

@@ -163,6 +163,11 @@ struct unwind_port capture_unwind_port(struct capture *capture)
         return sampler_unwind_port(capture->sampler);
 }
 
+struct kernel_port capture_kernel_port(struct capture *capture)
+{
+        return sampler_kernel_port(capture->sampler);
+}
+
 struct target_filter capture_target_filter(const struct capture *capture)
 {
         return sampler_target_filter(capture->sampler);

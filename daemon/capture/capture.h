@@ -17,6 +17,7 @@ DEFINE_CLEANUP(struct capture *, capture_free)
 const u32_vector *capture_first_pids(const struct capture *capture);
 
 struct unwind_port capture_unwind_port(struct capture *capture);
+struct kernel_port capture_kernel_port(struct capture *capture);
 struct target_filter capture_target_filter(const struct capture *capture);
 
 /* Starts sampling, and returns the time at which it did. */

@@ -6,6 +6,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/text.h"
 #include "sampler.skel.h"
 
 _Static_assert((int)MOST_EVENTS <= (int)SAMPLER_MAX_EVENTS, "BPF needs a slot for each event");
@@ -13,6 +14,7 @@ _Static_assert((int)MOST_EVENTS <= (int)SAMPLER_MAX_EVENTS, "BPF needs a slot fo
 struct sampler {
         struct sampler_bpf *bpf;
         struct cpu_state *cpu_states;
+        struct unwind_tables *tables;
         size_t possible_cpus;
 };
 
@@ -122,6 +124,13 @@ static int explain_failure(int code, struct error *err)
                             "`HOTLINE_DEBUG=1 hotlined` and record again.");
 }
 
+/* Returns NULL, with errno set, on failure. */
+static void *share_map(const struct bpf_map *map, size_t size, int protection)
+{
+        void *memory = mmap(NULL, size, protection, MAP_SHARED, bpf_map__fd(map), 0);
+        return memory == MAP_FAILED ? NULL : memory;
+}
+
 static int load(struct sampler *sampler, int cgroup_fd)
 {
         int r = sampler_bpf__load(sampler->bpf);
@@ -133,13 +142,13 @@ static int load(struct sampler *sampler, int cgroup_fd)
         if (r < 0)
                 return r;
 
-        void *states = mmap(NULL, sampler->possible_cpus * sizeof(struct cpu_state), PROT_READ,
-                            MAP_SHARED, bpf_map__fd(sampler->bpf->maps.cpu_states), 0);
-        if (states == MAP_FAILED)
-                return negative_errno();
-
-        sampler->cpu_states = states;
-        return 0;
+        sampler->cpu_states =
+                share_map(sampler->bpf->maps.cpu_states,
+                          sampler->possible_cpus * sizeof(struct cpu_state), PROT_READ);
+        if (sampler->cpu_states)
+                sampler->tables = share_map(sampler->bpf->maps.unwind_tables,
+                                            sizeof(*sampler->tables), PROT_READ | PROT_WRITE);
+        return sampler->tables ? 0 : negative_errno();
 }
 
 int sampler_load(const struct plan *plan, int cgroup_fd, struct sampler **out, struct error *err)
@@ -171,6 +180,8 @@ void sampler_free(struct sampler *sampler)
 
         if (sampler->cpu_states)
                 munmap(sampler->cpu_states, sampler->possible_cpus * sizeof(struct cpu_state));
+        if (sampler->tables)
+                munmap(sampler->tables, sizeof(*sampler->tables));
         sampler_bpf__destroy(sampler->bpf);
         free(sampler);
 }
@@ -260,7 +271,24 @@ static void publish(void *context, uint32_t pid, const struct unwind_process *pr
 
 struct unwind_port sampler_unwind_port(struct sampler *sampler)
 {
-        return (struct unwind_port){ &sampler->bpf->bss->tables, publish, await_samples, sampler };
+        return (struct unwind_port){ sampler->tables, publish, await_samples, sampler };
+}
+
+static void describe_address(void *context, uint64_t address, char text[KERNEL_TEXT_SIZE])
+{
+        const struct sampler *sampler = context;
+        struct kernel_query *query = &sampler->bpf->bss->kernel_query;
+        LIBBPF_OPTS(bpf_test_run_opts, options);
+
+        query->address = address;
+        query->text[0] = '\0';
+        bpf_prog_test_run_opts(bpf_program__fd(sampler->bpf->progs.describe_address), &options);
+        text_copy(text, KERNEL_TEXT_SIZE, query->text);
+}
+
+struct kernel_port sampler_kernel_port(struct sampler *sampler)
+{
+        return (struct kernel_port){ describe_address, sampler };
 }
 
 struct cpu_state sampler_totals(const struct sampler *sampler)

@@ -44,5 +44,7 @@ struct sampler_fds {
 struct sampler_fds sampler_fds(const struct sampler *sampler);
 struct unwind_port sampler_unwind_port(struct sampler *sampler);
 
+struct kernel_port sampler_kernel_port(struct sampler *sampler);
+
 /* The counts of all CPUs, added up. */
 struct cpu_state sampler_totals(const struct sampler *sampler);

@@ -81,6 +81,13 @@ struct stream_sink {
         void *context;
 };
 
+/* Has the kernel describe one of its addresses, as kernel_symbol_parse() expects. Without
+ * `describe`, the kernel's functions are not to be shown. */
+struct kernel_port {
+        void (*describe)(void *context, uint64_t address, char text[KERNEL_TEXT_SIZE]);
+        void *context;
+};
+
 /* The way back: how rows reach the walker in the kernel. */
 struct unwind_port {
         struct unwind_tables *tables;

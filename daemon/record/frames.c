@@ -1,6 +1,7 @@
 #include "daemon/record/frames.h"
 
 #include "daemon/record/jit_code.h"
+#include "daemon/track/kernel_symbols.h"
 
 /* A binary's map of frames holds the id, and this bit once its source is wanted: it has been a
  * leaf, or part of a wait or a wake-up. */
@@ -11,7 +12,8 @@ struct frames {
         struct namer *namer;
         uint64_t start_ns;
 
-        const struct kernel_symbols *kernel;
+        struct kernel_port kernel;
+        struct interner kernel_module_names;
         VECTOR(struct binary_row) kernel_modules;
         struct hashmap kernel_frames; /* by address */
 
@@ -45,12 +47,13 @@ void frames_free(struct frames *frames)
         vector_foreach(jit, &frames->jits)
                 jit_code_free(*jit);
         vector_free(&frames->jits);
+        interner_free(&frames->kernel_module_names);
         vector_free(&frames->kernel_modules);
         hashmap_free(&frames->kernel_frames);
         free(frames);
 }
 
-void frames_start(struct frames *frames, const struct kernel_symbols *kernel, uint64_t start_ns)
+void frames_start(struct frames *frames, struct kernel_port kernel, uint64_t start_ns)
 {
         frames->kernel = kernel;
         frames->start_ns = start_ns;
@@ -97,23 +100,29 @@ static int add_unknown(struct frames *frames, u32_vector *ids)
 
 static int add_kernel_frame(struct frames *frames, uint64_t address, u32_vector *ids)
 {
-        const struct kernel_symbols *kernel = frames->kernel;
+
         uint32_t id = hashmap_get(&frames->kernel_frames, address);
         if (id)
                 return vector_push(ids, id);
 
-        const struct kernel_symbol *symbol = kernel_symbols_find(kernel, address);
-        uint32_t module = symbol ? symbol->module : 0;
-        if (vector_extend_to(&frames->kernel_modules, module + 1) < 0)
+        struct kernel_symbol symbol = { .module = "[kernel]" };
+        char text[KERNEL_TEXT_SIZE] = "";
+        uint32_t module;
+
+        if (frames->kernel.describe)
+                frames->kernel.describe(frames->kernel.context, address, text);
+        const char *name = kernel_symbol_parse(text, &symbol) ? symbol.name : NULL;
+        if (interner_add_string(&frames->kernel_module_names, symbol.module, &module) < 0 ||
+            vector_extend_to(&frames->kernel_modules, module + 1) < 0)
                 return -ENOMEM;
 
         struct binary_row *binary = &frames->kernel_modules.items[module];
         if (!binary->id)
-                *binary = binary_without_file("kernel", interner_key(&kernel->modules, module));
-        id = store_frame(frames, binary, symbol ? address - symbol->address : 0);
+                *binary = binary_without_file("kernel",
+                                              interner_key(&frames->kernel_module_names, module));
+        id = store_frame(frames, binary, symbol.offset);
 
-        const char *name = symbol ? symbol->name : NULL;
-        if (kernel->sorted.count == 0) {
+        if (!frames->kernel.describe) {
                 name = "[kernel]";
                 session_writer_note(frames->catalog.writer,
                                     "the kernel hides its symbols (kernel.kptr_restrict), so its "
@@ -128,7 +137,7 @@ static int add_kernel_frame(struct frames *frames, uint64_t address, u32_vector 
 
 static int add_kernel_frames(struct frames *frames, struct addresses addresses, u32_vector *ids)
 {
-        if (frames->kernel->sorted.count == 0)
+        if (!frames->kernel.describe)
                 return addresses.count ? add_kernel_frame(frames, 0, ids) : 0;
 
         int r = 0;

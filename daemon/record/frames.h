@@ -1,7 +1,6 @@
 /* Turns addresses into the session's frames, and has each new frame named. */
 #pragma once
 
-#include "daemon/track/kernel_symbols.h"
 #include "daemon/track/process.h"
 
 struct frames;
@@ -11,7 +10,7 @@ int frames_new(struct session_writer *writer, bool stores_source, struct frames 
 void frames_free(struct frames *frames);
 
 /* Comes before the first sample. `kernel` must outlive `frames`. */
-void frames_start(struct frames *frames, const struct kernel_symbols *kernel, uint64_t start_ns);
+void frames_start(struct frames *frames, struct kernel_port kernel, uint64_t start_ns);
 
 /* Turns to another session, once every frame has its name. */
 void frames_begin_again(struct frames *frames, struct session_writer *writer, uint64_t start_ns);

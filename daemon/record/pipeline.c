@@ -136,8 +136,8 @@ int pipeline_add_process(struct pipeline *pipeline, uint32_t pid)
         return r;
 }
 
-void pipeline_start(struct pipeline *pipeline, struct unwind_port port,
-                    const struct kernel_symbols *kernel, uint64_t start_ns)
+void pipeline_start(struct pipeline *pipeline, struct unwind_port port, struct kernel_port kernel,
+                    uint64_t start_ns)
 {
         pipeline->start_ns = pipeline->origin_ns = start_ns;
         frames_start(pipeline->frames, kernel, start_ns);

@@ -1,7 +1,6 @@
 /* Turns capture's stream into the rows of a session. It needs no privilege, and no BPF. */
 #pragma once
 
-#include "daemon/track/kernel_symbols.h"
 #include "daemon/track/process.h"
 #include "lib/control/request.h"
 
@@ -28,9 +27,9 @@ DEFINE_CLEANUP(struct pipeline *, pipeline_free)
 /* Follows a process that is older than the stream. */
 int pipeline_add_process(struct pipeline *pipeline, uint32_t pid);
 
-/* Comes before anything is sent to the sink. The port and `kernel` must outlive the pipeline. */
-void pipeline_start(struct pipeline *pipeline, struct unwind_port port,
-                    const struct kernel_symbols *kernel, uint64_t start_ns);
+/* Comes before anything is sent to the sink. The ports must outlive the pipeline. */
+void pipeline_start(struct pipeline *pipeline, struct unwind_port port, struct kernel_port kernel,
+                    uint64_t start_ns);
 
 /* Has buckets begin at `origin_ns`, which is no later than the start, and not at the start. */
 void pipeline_align(struct pipeline *pipeline, uint64_t origin_ns);

@@ -16,7 +16,7 @@ struct unwind_rows {
         uint32_t used_pages;
         uint32_t used_rows;
         struct interner rules;
-        VECTOR(struct page_row) loaded;
+        struct page_rows loaded;
 };
 
 int unwind_rows_new(struct unwind_rows **out, struct error *err)
@@ -40,7 +40,7 @@ void unwind_rows_free(struct unwind_rows *rows)
 
         worker_free(rows->worker);
         interner_free(&rows->rules);
-        vector_free(&rows->loaded);
+        page_rows_free(&rows->loaded);
         free(rows);
 }
 
@@ -102,41 +102,34 @@ static int fetch_page(struct unwind_rows *rows, const struct binary *binary, uin
         int r = worker_send(rows->worker, WORKER_ROWS, &binary->named.subject, &page, 1, &err);
         if (r == 0)
                 r = worker_receive(rows->worker, true, &reply, &err);
-        if (r < 0)
-                return r;
-
-        rows->loaded.count = 0;
-        do {
-                struct page_row row;
-                if (!reply_read_row(&reply, rows->loaded.count ? vector_last(&rows->loaded) : NULL,
-                                    &row))
-                        return -EBADMSG;
-                if (vector_push(&rows->loaded, row) < 0)
-                        return -ENOMEM;
-        } while (cursor_has_more(&reply));
-        return 0;
+        return r < 0 ? r : reply_read_rows(&reply, &rows->loaded) ? 0 : -EBADMSG;
 }
 
 /* Returns -ENOSPC if the rows or their rules do not fit. */
 static int install_page(struct unwind_rows *rows, union unwind_page *slot)
 {
         struct unwind_tables *tables = rows->port.tables;
-        union unwind_page page = { .first_row = rows->used_rows, .row_count = rows->loaded.count };
+        union unwind_page page = { .first_row = rows->used_rows,
+                                   .row_count = rows->loaded.rows.count };
+        _cleanup_vector_ u32_vector indexes = { 0 };
         if (page.first_row + page.row_count > UNWIND_ROW_SLOTS)
                 return -ENOSPC;
 
-        for (uint32_t i = 0; i < page.row_count; i++) {
-                const struct page_row *row = &rows->loaded.items[i];
+        vector_foreach(rule, &rows->loaded.rules) {
                 uint32_t index;
 
-                int r = interner_add(&rows->rules, &row->rule, sizeof(row->rule), &index);
-                if (r < 0)
-                        return r;
+                int r = interner_add(&rows->rules, rule, sizeof(*rule), &index);
+                if (r < 0 || vector_push(&indexes, index) < 0)
+                        return -ENOMEM;
                 if (index >= UNWIND_RULE_SLOTS)
                         return -ENOSPC;
                 if (r > 0)
-                        tables->rules[index] = row->rule;
-                tables->rows[page.first_row + i] = (struct unwind_row){ row->start, index };
+                        tables->rules[index] = *rule;
+        }
+        for (uint32_t i = 0; i < page.row_count; i++) {
+                struct unwind_row row = rows->loaded.rows.items[i];
+                tables->rows[page.first_row + i] =
+                        (struct unwind_row){ row.start, indexes.items[row.rule] };
         }
 
         rows->used_rows += page.row_count;

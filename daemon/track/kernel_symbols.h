@@ -1,26 +1,18 @@
-/* The kernel's functions, from /proc/kallsyms. A zeroed table is empty. */
+/* The kernel's functions. Listing all of /proc/kallsyms takes a tenth of a second and misses what
+ * is loaded later, so the kernel is asked about each address as it turns up. */
 #pragma once
 
-#include "lib/base/interner.h"
+#include "daemon/capture/stream.h"
 
 struct kernel_symbol {
-        uint64_t address;
-        const char *name; /* NULL marks the end of a stretch of code */
-        uint32_t module;  /* an index into `modules` */
-        uint32_t size_limit;
+        char name[KERNEL_TEXT_SIZE];
+        char module[64]; /* "[kernel]", "[ext4]"... */
+        uint64_t offset;
 };
 
-struct kernel_symbols {
-        VECTOR(struct kernel_symbol) sorted; /* empty if the kernel hides its addresses */
-        struct interner modules;             /* "[kernel]", "[ext4]"... */
-        struct arena names;
-};
+/* Reads what printk's %pS gives: "NAME+0xOFFSET/0xSIZE", and for a module " [MODULE]". Returns
+ * false for the bare address of code that has no symbol. */
+bool kernel_symbol_parse(const char *text, struct kernel_symbol *out);
 
-/* Reads the two files, in the formats of /proc/kallsyms and /proc/modules. */
-int kernel_symbols_load(struct kernel_symbols *symbols, const char *kallsyms_path,
-                        const char *modules_path);
-void kernel_symbols_free(struct kernel_symbols *symbols);
-
-/* The function that holds `address`, or NULL. Code that was loaded later has none. */
-const struct kernel_symbol *kernel_symbols_find(const struct kernel_symbols *symbols,
-                                                uint64_t address);
+/* Whether the administrator hides the kernel's symbols even from root. */
+bool kernel_symbols_are_hidden(void);

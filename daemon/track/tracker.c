@@ -212,8 +212,10 @@ static void apply_rename(struct process *process, const struct change *rename)
                 thread->is_stored = false;
         }
 
-        /* A program keeps the name of its file. A fork has no other way to say what it is. */
-        if (rename->tid == process->pid && process->is_plain_fork) {
+        /* A program keeps the name of its file. A fork has no other way to say what it is, and nor
+         * has a program that ran /proc/self/exe. */
+        if (rename->tid == process->pid &&
+            (process->is_plain_fork || text_equal(process->name, "exe"))) {
                 text_copy(process->name, sizeof(process->name), rename->text);
                 process->is_stored = false;
         }

@@ -49,6 +49,19 @@ static inline bool cursor_read(struct cursor *cursor, void *out, size_t size)
                 value_;                                                                            \
         })
 
+/* DWARF's unsigned number of any length. Bits beyond the 64th are dropped. */
+static inline uint64_t cursor_uleb128(struct cursor *cursor)
+{
+        uint64_t value = 0;
+
+        for (unsigned shift = 0;; shift = MIN(shift + 7, 64)) {
+                uint8_t byte = cursor_value(cursor, uint8_t);
+                value |= shift < 64 ? (uint64_t)(byte & 0x7f) << shift : 0;
+                if (!(byte & 0x80))
+                        return value;
+        }
+}
+
 /* Returns the next NUL-terminated string, or "". */
 static inline const char *cursor_string(struct cursor *cursor)
 {

@@ -1,7 +1,7 @@
 #include "lib/symbols/catalog.h"
 
 #include <inttypes.h>
-#include <zlib.h>
+#include <libdeflate.h>
 
 #include "lib/base/text.h"
 
@@ -19,6 +19,8 @@ void catalog_free(struct catalog *catalog)
         interner_free(&catalog->function_keys);
         interner_free(&catalog->stored_code);
         vector_free(&catalog->key);
+        libdeflate_free_compressor(take_pointer(catalog->compressor));
+        source_cache_free(&catalog->sources);
 }
 
 /* Interns some numbers followed by a string. */
@@ -132,7 +134,13 @@ static int store_code(struct catalog *catalog, uint32_t binary_id, int fd,
         if (r <= 0)
                 return r;
 
-        uLongf deflated_size = compressBound(names->code_size);
+        const int fastest = 1;
+        catalog->compressor = catalog->compressor ?: libdeflate_alloc_compressor(fastest);
+        if (!catalog->compressor)
+                return -ENOMEM;
+
+        size_t deflated_size =
+                libdeflate_zlib_compress_bound(catalog->compressor, names->code_size);
         _cleanup_free_ uint8_t *bytes = malloc(names->code_size + deflated_size);
         if (!bytes)
                 return -ENOMEM;
@@ -140,8 +148,8 @@ static int store_code(struct catalog *catalog, uint32_t binary_id, int fd,
                 return 0;
 
         uint8_t *deflated = bytes + names->code_size;
-        if (compress2(deflated, &deflated_size, bytes, names->code_size, Z_BEST_SPEED) != Z_OK)
-                return -ENOMEM;
+        deflated_size = libdeflate_zlib_compress(catalog->compressor, bytes, names->code_size,
+                                                 deflated, deflated_size);
 
         session_writer_put(catalog->writer, TABLE_CODE,
                            &(struct code_row){ 0,
@@ -173,8 +181,9 @@ static int store_location(struct catalog *catalog, const struct binary_row *bina
 
         uint32_t function_line =
                 text_equal(location->file, location->function_file) ? location->function_line : 0;
-        return source_text_store(file, catalog->writer, &subject->opener, binary->modified_ns,
-                                 function_line, location->line);
+        return source_text_store(
+                file, &catalog->sources, catalog->writer, &subject->opener, binary->modified_ns,
+                (struct source_span){ function_line, location->line, row->is_inlined });
 }
 
 int catalog_name_frame(struct catalog *catalog, const struct binary_row *binary, uint32_t frame_id,
@@ -186,7 +195,6 @@ int catalog_name_frame(struct catalog *catalog, const struct binary_row *binary,
         if (names->location_count == 0)
                 return catalog_label_frame(catalog, binary, frame_id, NULL, 0);
 
-        session_writer_clear_locations(catalog->writer, frame_id);
         for (size_t depth = 0; depth < names->location_count; depth++) {
                 struct location_row row = { .frame_id = frame_id,
                                             .depth = depth,
@@ -207,7 +215,6 @@ int catalog_label_frame(struct catalog *catalog, const struct binary_row *binary
                                             .file = "",
                                             .distinction = distinction };
 
-        session_writer_clear_locations(catalog->writer, frame_id);
         return store_location(catalog, binary, &(struct location_row){ .frame_id = frame_id },
                               name ? &location : NULL, NULL);
 }

@@ -18,6 +18,8 @@ struct catalog {
         struct interner file_keys;
         VECTOR(struct source_text) files;
         struct interner stored_code;
+        struct libdeflate_compressor *compressor;
+        struct source_cache sources;
         byte_vector key;
 };
 
@@ -26,7 +28,7 @@ void catalog_free(struct catalog *catalog);
 /* For a session that holds the bytes of the function at this offset already. */
 int catalog_remember_code(struct catalog *catalog, uint32_t binary_id, uint64_t file_offset);
 
-/* Stores a frame's locations in place of any that it has. Without any in `names`, the frame is
+/* Stores the locations of a frame that has none. Without any in `names`, the frame is
  * marked as unknown. For a frame with self cost, `subject` gives the files to read text and code
  * from; for any other it is NULL. */
 int catalog_name_frame(struct catalog *catalog, const struct binary_row *binary, uint32_t frame_id,

@@ -243,6 +243,9 @@ static int take_names(struct namer *namer, struct namer_binary *binary, struct w
                         namer->catalog->writer, TABLE_FRAMES,
                         &(struct frame_row){ 0, binary->row.id, frame.file_offset });
 
+        else if (frame.was_wanted || namer->mode == NAMER_IMPROVE)
+                session_writer_clear_locations(namer->catalog->writer, frame.frame_id);
+
         int r = catalog_name_frame(
                 namer->catalog, &binary->row, frame.frame_id, names,
                 frame.has_self_cost || frame.purpose == FRAME_OF_LINE ? &binary->subject : NULL);

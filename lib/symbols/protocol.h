@@ -6,7 +6,7 @@
  * Nothing depends on earlier requests, so a worker can be replaced at any time. */
 #pragma once
 
-#include "bpf/unwind_rule.h"
+#include "bpf/unwind_tables.h"
 #include "lib/base/error.h"
 #include "lib/base/vector.h"
 
@@ -18,7 +18,8 @@ enum message_kind {
          * An ELF file's offset with ASKS_FOR_OUTLINE gets a struct outline_head and its offsets
          * instead. */
         WORKER_NAMES,
-        /* Request: then the uint64_t number of a page. Reply: struct page_row, from offset 0 up. */
+        /* Request: then the uint64_t number of a page. Reply: a uint32_t count, that many struct
+         * unwind_rule, and then struct unwind_row, which refer to those, from offset 0 up. */
         WORKER_ROWS,
         /* Request: then the file offset of some code, and a distance from it in memory, as
          * uint64_t. Reply: the name of the variable there, or "". */
@@ -92,11 +93,6 @@ struct location_head {
         uint64_t distinction; /* tells apart functions that have one name and no known file */
         uint32_t function_line;
         uint32_t line;
-};
-
-struct page_row {
-        uint32_t start;
-        struct unwind_rule rule;
 };
 
 struct message {

@@ -79,13 +79,37 @@ static bool place_is_valid(const struct unwind_place *place)
         return place->how <= PLACE_IN_REGISTER && place->reg < REGISTER_COUNT;
 }
 
-bool reply_read_row(struct cursor *reply, const struct page_row *previous, struct page_row *out)
+static bool rule_is_valid(const struct unwind_rule *rule)
 {
-        const struct unwind_rule *rule = &out->rule;
-
-        return cursor_read(reply, out, sizeof(*out)) && out->start < UNWIND_PAGE_SIZE &&
-               (previous ? out->start > previous->start : out->start == 0) &&
-               rule->kind < UNWIND_KIND_COUNT && rule->cfa_register < REGISTER_COUNT &&
+        return rule->kind < UNWIND_KIND_COUNT && rule->cfa_register < REGISTER_COUNT &&
                rule->cfa_index_register < REGISTER_COUNT && place_is_valid(&rule->return_address) &&
                place_is_valid(&rule->fp) && place_is_valid(&rule->base);
+}
+
+bool reply_read_rows(struct cursor *reply, struct page_rows *out)
+{
+        size_t rule_count = cursor_value(reply, uint32_t);
+        const void *rules = cursor_take(reply, rule_count * sizeof(struct unwind_rule));
+        size_t row_count = reply->remaining / sizeof(struct unwind_row);
+        const void *rows = cursor_take(reply, row_count * sizeof(struct unwind_row));
+
+        out->rules.count = out->rows.count = 0;
+        if (reply->failed || row_count == 0 || vector_append(&out->rules, rules, rule_count) < 0 ||
+            vector_append(&out->rows, rows, row_count) < 0)
+                return false;
+
+        vector_foreach(rule, &out->rules)
+                if (!rule_is_valid(rule))
+                        return false;
+        vector_foreach(row, &out->rows)
+                if (row->rule >= rule_count ||
+                    (row == out->rows.items ? row->start != 0 : row->start <= row[-1].start))
+                        return false;
+        return true;
+}
+
+void page_rows_free(struct page_rows *page)
+{
+        vector_free(&page->rules);
+        vector_free(&page->rows);
 }

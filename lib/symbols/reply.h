@@ -37,5 +37,11 @@ bool reply_read_names(struct cursor *reply, struct address_names *out);
 /* Fills an empty vector with the offsets of the lines, and then those of the targets. */
 bool reply_read_outline(struct cursor *reply, u64_vector *offsets, size_t *line_count);
 
-/* `previous` is NULL for a page's first row. */
-bool reply_read_row(struct cursor *reply, const struct page_row *previous, struct page_row *out);
+struct page_rows {
+        VECTOR(struct unwind_rule) rules;
+        VECTOR(struct unwind_row) rows;
+};
+
+/* Replaces what `out` holds. It has at least one row afterwards. */
+bool reply_read_rows(struct cursor *reply, struct page_rows *out);
+void page_rows_free(struct page_rows *page);

@@ -21,9 +21,8 @@ static void ask_for_rows(struct binary *binary, uint64_t page)
                 return;
 
         struct cursor rows = cursor_over(reply.items, reply.count);
-        struct page_row previous, row;
-        for (size_t i = 0; cursor_has_more(&rows); i++, previous = row)
-                fuzz_check(reply_read_row(&rows, i ? &previous : NULL, &row));
+        _cleanup_(page_rows_free) struct page_rows read = { 0 };
+        fuzz_check(reply_read_rows(&rows, &read));
 }
 
 static void ask_for_names(struct binary *binary, const struct segment *segment)

@@ -1,18 +1,15 @@
-/* The input serves as both /proc/kallsyms and /proc/modules. */
+/* What the kernel says of an address. Modules choose their own names. */
 
 #include "daemon/track/kernel_symbols.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-        _cleanup_(fuzz_file_close) struct fuzz_file file = fuzz_file(data, size);
-        _cleanup_(kernel_symbols_free) struct kernel_symbols symbols = { 0 };
-        fuzz_check(kernel_symbols_load(&symbols, file.path, file.path) == 0);
+        _cleanup_free_ char *text = strndup((const char *)data, size);
+        struct kernel_symbol symbol;
 
-        vector_foreach(symbol, &symbols.sorted) {
-                const struct kernel_symbol *found = kernel_symbols_find(&symbols, symbol->address);
-                fuzz_check(!found || (found->address == symbol->address && found->name[0] &&
-                                      interner_key(&symbols.modules, found->module)));
-        }
+        if (text && kernel_symbol_parse(text, &symbol))
+                fuzz_check(symbol.name[0] && symbol.module[0] == '[' &&
+                           strncmp(text, symbol.name, strlen(symbol.name)) == 0);
         return 0;
 }

@@ -19,11 +19,13 @@ static void read_as_names(struct cursor reply)
 
 static void read_as_rows(struct cursor reply)
 {
-        struct page_row previous, row;
+        _cleanup_(page_rows_free) struct page_rows page = { 0 };
 
-        for (size_t i = 0; reply_read_row(&reply, i ? &previous : NULL, &row); i++, previous = row)
-                fuzz_check(row.start >= i && row.start < UNWIND_PAGE_SIZE &&
-                           row.rule.cfa_register < REGISTER_COUNT);
+        if (reply_read_rows(&reply, &page))
+                for (size_t i = 0; i < page.rows.count; i++)
+                        fuzz_check(page.rows.items[i].start >= i &&
+                                   page.rules.items[page.rows.items[i].rule].cfa_register <
+                                           REGISTER_COUNT);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

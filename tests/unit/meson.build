@@ -3,6 +3,7 @@ unit_tests = {
   'test_address_space': daemon_dep,
   'test_call_site': daemon_dep,
   'test_capture': daemon_dep,
+  'test_cfi_plain': worker_dep,
   'test_cgroups': daemon_dep,
   'test_demangle': worker_dep,
   'test_disassembler': common_dep,

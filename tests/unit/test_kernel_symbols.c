@@ -1,66 +1,77 @@
+#include "daemon/capture/sampler.h"
 #include "daemon/track/kernel_symbols.h"
-#include "tests/fuzz/fuzz.h"
+#include "lib/base/text.h"
 #include "tests/unit/unit.h"
 
-static void load(struct kernel_symbols *symbols, const char *kallsyms, const char *modules)
-{
-        _cleanup_(fuzz_file_close) struct fuzz_file first =
-                fuzz_file((const uint8_t *)kallsyms, strlen(kallsyms));
-        _cleanup_(fuzz_file_close) struct fuzz_file second =
-                fuzz_file((const uint8_t *)modules, strlen(modules));
-
-        assert_int_equal(kernel_symbols_load(symbols, first.path, second.path), 0);
-}
-
-TEST(names_code_and_nothing_beyond_its_end)
+TEST(reads_the_function_its_module_and_the_offset)
 {
         static const struct {
-                uint64_t address;
-                const char *module;
-                const char *name;
-        } expected[] = {
-                { 0xffffffff80ffffff },
-                { 0xffffffff81000008, "[kernel]", "memcpy" },
-                { 0xffffffff81000110, "[kernel]", "read_page" },
-                { 0xffffffff81000208 },
-                { 0xffffffffc0000fff, "[ext4]", "ext4_read" },
-                { 0xffffffffc0001000 },
-                { 0xffffffffc0002008 },
+                const char *text, *name, *module;
+                uint64_t offset;
+        } cases[] = {
+                { "memcpy+0x8/0x20", "memcpy", "[kernel]", 8 },
+                { "read_page.isra.0+0x1a0/0x200", "read_page", "[kernel]", 0x1a0 },
+                { "ext4_read+0x0/0x10 [ext4]", "ext4_read", "[ext4]", 0 },
+                { "ext4_read+0x0/0x10 [ext4 0123abcd]", "ext4_read", "[ext4]", 0 },
+                { "bpf_prog_6deef7357e7b4530_filter+0x4/0x54", "bpf_prog_6deef7357e7b4530_filter",
+                  "[bpf]", 4 },
         };
-        _cleanup_(kernel_symbols_free) struct kernel_symbols symbols = { 0 };
-        load(&symbols,
-             "ffffffff81000000 T __memcpy\n"
-             "ffffffff81000000 T memcpy\n"
-             "ffffffff810000f0 t __pfx_read_page.isra.0\n"
-             "ffffffff81000100 t read_page.isra.0\n"
-             "ffffffff81000200 T _etext\n"
-             "ffffffffc0002000 t bpf_prog_1234\t[bpf]\n"
-             "ffffffffc0000000 t ext4_read\t[ext4]\n",
-             "ext4 4096 1 - Live 0xffffffffc0000000\n");
+        struct kernel_symbol symbol;
 
-        for (size_t i = 0; i < ARRAY_SIZE(expected); i++) {
-                const struct kernel_symbol *symbol =
-                        kernel_symbols_find(&symbols, expected[i].address);
-                assert_string_equal(symbol ? symbol->name : "", expected[i].name ?: "");
-                if (symbol)
-                        assert_string_equal(interner_key(&symbols.modules, symbol->module),
-                                            expected[i].module);
+        for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+                assert_true(kernel_symbol_parse(cases[i].text, &symbol));
+                assert_string_equal(symbol.name, cases[i].name);
+                assert_string_equal(symbol.module, cases[i].module);
+                assert_int_equal(symbol.offset, cases[i].offset);
         }
+        assert_false(kernel_symbol_parse("0xffffffffc0001000", &symbol));
+        assert_false(kernel_symbol_parse("", &symbol));
 }
 
-TEST(is_empty_where_addresses_are_hidden)
+/* The plain way is to read the whole list. Of several names for one address, any is right. */
+TEST(agrees_with_kallsyms)
 {
-        _cleanup_(kernel_symbols_free) struct kernel_symbols symbols = { 0 };
+        _cleanup_(plan_free) struct plan plan = { 0 };
+        _cleanup_(sampler_freep) struct sampler *sampler = NULL;
+        _cleanup_(fclosep) FILE *list = fopen("/proc/kallsyms", "re");
+        struct record_request request = RECORD_REQUEST_DEFAULTS;
+        struct error err = { 0 };
+        struct kernel_symbol found = { 0 };
+        uint64_t last = 0;
+        size_t lines = 0, checked = 0;
+        bool is_matched = true;
 
-        load(&symbols, "0000000000000000 T memcpy\n", "ext4 4096 1 - Live 0x0000000000000000\n");
-        assert_int_equal(symbols.sorted.count, 0);
+        request.mode = "attach";
+        assert_int_equal(
+                plan_make(&plan, &request, &err) ?: sampler_load(&plan, -1, &sampler, &err), 0);
+        struct kernel_port port = sampler_kernel_port(sampler);
+
+        for (char line[1024], *rest; fgets(line, sizeof(line), list) && !strstr(line, " _etext");) {
+                uint64_t address = strtoull(line, &rest, 16);
+                char *name = rest + strlen(" t "), text[KERNEL_TEXT_SIZE];
+
+                name[1 + strcspn(name + 1, ".\n")] = '\0';
+                if (address != last) {
+                        last = address;
+                        assert_true(is_matched);
+                        if (!strchr("tT", rest[1]) || ++lines % 16 != 0)
+                                continue;
+
+                        port.describe(port.context, address, text);
+                        assert_true(kernel_symbol_parse(text, &found) && found.offset == 0);
+                        is_matched = false;
+                        checked++;
+                }
+                is_matched |= text_equal(name, found.name);
+        }
+        assert_true(checked > 1000);
 }
 
 int main(void)
 {
         const struct CMUnitTest tests[] = {
-                cmocka_unit_test(names_code_and_nothing_beyond_its_end),
-                cmocka_unit_test(is_empty_where_addresses_are_hidden),
+                cmocka_unit_test(reads_the_function_its_module_and_the_offset),
+                cmocka_unit_test(agrees_with_kallsyms),
         };
         return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -17,7 +17,7 @@ struct rig {
         struct session_writer *writer;
         struct pipeline *pipeline;
         struct stream_sink sink;
-        struct kernel_symbols kernel;
+
         uint64_t start_ns;
 };
 
@@ -45,7 +45,8 @@ static int set_up(void **state)
 
         rig->start_ns = now_ns();
         rig->sink = pipeline_sink(rig->pipeline);
-        pipeline_start(rig->pipeline, (struct unwind_port){ 0 }, &rig->kernel, rig->start_ns);
+        pipeline_start(rig->pipeline, (struct unwind_port){ 0 }, (struct kernel_port){ 0 },
+                       rig->start_ns);
         return 0;
 }
 

@@ -1,0 +1,76 @@
+/* The quick way through call-frame information gives what libdw gives. */
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
+
+#include "tests/unit/unit.h"
+#include "worker/cfi_plain.h"
+#include "worker/cfi_rule.h"
+
+struct tally {
+        size_t functions;
+        size_t plain;
+};
+
+static void compare_function(struct canvas *canvas, Dwarf_CFI *cfi)
+{
+        for (Dwarf_Addr address = canvas->start, end; address < canvas->end; address = end) {
+                _cleanup_free_ Dwarf_Frame *frame = NULL;
+                assert_int_equal(dwarf_cfi_addrframe(cfi, address, &frame), 0);
+                dwarf_frame_info(frame, NULL, &end, NULL);
+
+                struct unwind_rule expected = cfi_rule_of(frame);
+                for (uint64_t at = address; at < MIN(end, canvas->end); at++)
+                        assert_memory_equal(
+                                interner_key(&canvas->rules, canvas->rule_at[at - canvas->start]),
+                                &expected, sizeof(expected));
+        }
+}
+
+static int compare_library(struct dl_phdr_info *library, _unused_ size_t size, void *context)
+{
+        _cleanup_(elf_file_freep) struct elf_file *file = NULL;
+        _cleanup_(frame_index_free) struct frame_index index = { 0 };
+        _cleanup_(canvas_freep) struct canvas *canvas = canvas_new();
+        struct tally *tally = context;
+
+        if (elf_file_open(
+                    open(library->dlpi_name[0] ? library->dlpi_name : "/proc/self/exe", O_RDONLY),
+                    &file, &(struct error){ 0 }) < 0)
+                return 0;
+        assert_int_equal(frame_index_build(&index, file), 0);
+
+        Dwarf_CFI *cfi = dwarf_getcfi_elf(file->elf);
+        vector_foreach(range, &index.sorted) {
+                /* Every other canvas begins inside its function, as a page can. */
+                canvas->start = range->start + (tally->functions++ % 2 ? range->size / 2 : 0);
+                canvas->end = MIN(range->start + range->size, canvas->start + UNWIND_PAGE_SIZE);
+                memset(canvas->rule_at, 0,
+                       (canvas->end - canvas->start) * sizeof(canvas->rule_at[0]));
+                if (cfi_plain_paint(canvas, &index, range)) {
+                        compare_function(canvas, cfi);
+                        tally->plain++;
+                }
+        }
+        dwarf_cfi_end(cfi);
+        return 0;
+}
+
+TEST(agrees_with_libdw_on_every_byte_of_these_libraries)
+{
+        struct tally tally = { 0 };
+
+        assert_non_null(dlopen("libstdc++.so.6", RTLD_LAZY));
+        assert_non_null(dlopen("libcrypto.so.3", RTLD_LAZY));
+        dl_iterate_phdr(compare_library, &tally);
+        assert_true(tally.functions > 10000);
+        assert_true(tally.plain > tally.functions / 100 * 97);
+}
+
+int main(void)
+{
+        const struct CMUnitTest tests[] = { cmocka_unit_test(
+                agrees_with_libdw_on_every_byte_of_these_libraries) };
+        return cmocka_run_group_tests(tests, NULL, NULL);
+}
