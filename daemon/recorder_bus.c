@@ -7,6 +7,7 @@
 #include "daemon/retention.h"
 #include "daemon/settings.h"
 #include "lib/base/clock.h"
+#include "lib/base/heap.h"
 #include "lib/base/spawn.h"
 #include "lib/base/text.h"
 
@@ -194,6 +195,7 @@ int recorder_bus_run(const struct store_path *store, struct error *err)
         _cleanup_(service_free) struct service service = { .store = store,
                                                            .request = RECORD_REQUEST_DEFAULTS };
 
+        heap_prefer_huge_pages(32 << 20);
         int r = control_new_event_loop(on_signal, &service, &service.event);
         if (r >= 0)
                 r = control_open_bus(SPAWN_CHANNEL_FD, CONTROL_SERVER, service.event, &service.bus);

@@ -7,6 +7,7 @@ base_dep = declare_dependency(
     'base/file.c',
     'base/file_view.c',
     'base/hashmap.c',
+    'base/heap.c',
     'base/interner.c',
     'base/parse.c',
     'base/pattern.c',

@@ -11,6 +11,7 @@ struct binary {
         struct elf_file *file; /* its debug file, if the binary itself has gone */
         segment_vector segments;
         bool is_go;
+        unsigned requests;
 
         bool has_frame_index;
         struct frame_index frame_index;

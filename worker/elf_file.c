@@ -27,6 +27,12 @@ static int adopt(struct elf_file parts, struct elf_file **out, struct error *err
             !gelf_getehdr(file->elf, &file->header))
                 return error_set(err, -ENOEXEC, "it is not a valid ELF file");
 
+        static const char *const plts[ARRAY_SIZE(file->plts)] = { ".plt", ".plt.sec", ".plt.got",
+                                                                  ".iplt" };
+        for (size_t i = 0; i < ARRAY_SIZE(plts); i++)
+                file->plt_count +=
+                        elf_file_section(file, plts[i], &file->plts[file->plt_count]) != NULL;
+
         const void *build_id;
         ssize_t size = dwelf_elf_gnu_build_id(file->elf, &build_id);
         if (size > 0)

@@ -15,6 +15,9 @@ struct elf_file {
         int fd;
         void *image; /* for a file that exists only in memory */
         GElf_Ehdr header;
+        GElf_Shdr plts[4]; /* the sections with stubs, which are looked in for every unnamed address
+                            */
+        size_t plt_count;
         char build_id[BUILD_ID_TEXT_SIZE]; /* hexadecimal, or empty */
 };
 

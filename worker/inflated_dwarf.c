@@ -1,7 +1,6 @@
 #include "worker/inflated_dwarf.h"
 
 #include <libdeflate.h>
-#include <sys/mman.h>
 
 #include "lib/base/cursor.h"
 
@@ -10,7 +9,7 @@ enum {
          * files libdw finds by the descriptor. */
         SMALLEST_INFO = 256 << 10,
         LARGEST_IMAGE = 1 << 30,
-        HUGE_PAGE = 2 << 20,
+
         NAME_SIZE = 24,
 };
 
@@ -105,11 +104,9 @@ struct elf_file *inflated_dwarf_of(const struct elf_file *file)
             size > LARGEST_IMAGE)
                 return NULL;
 
-        /* Touching it page by page would take as long as inflating it. */
-        _cleanup_free_ struct image *image = aligned_alloc(HUGE_PAGE, roundup(size, HUGE_PAGE));
+        _cleanup_free_ struct image *image = malloc(size);
         if (!image)
                 return NULL;
-        madvise(image, size - size % HUGE_PAGE, MADV_HUGEPAGE);
 
         *image = (struct image){ file->header };
         image->header.e_phoff = image->header.e_phnum = 0;

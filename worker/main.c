@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "lib/base/heap.h"
 #include "lib/base/spawn.h"
 #include "worker/names.h"
 #include "worker/perf_map.h"
@@ -16,7 +17,8 @@
 
 enum {
         MOST_OPEN_BINARIES = 128,
-        MEMORY_TO_KEEP = 48 << 20
+        MEMORY_TO_KEEP = 48 << 20,
+        REQUESTS_PER_RELEASE = 16, /* for rows, each of which touches little */
 };
 
 struct open_binary {
@@ -131,8 +133,10 @@ static int answer(binary_cache *cache, struct message *message, byte_vector *rep
         else
                 r = names_of_offsets(binary, &request.numbers, reply);
 
-        elf_file_release_pages(binary->file);
-        elf_file_release_pages(binary->debug_file);
+        if (++binary->requests % REQUESTS_PER_RELEASE == 0 || message->kind != WORKER_ROWS) {
+                elf_file_release_pages(binary->file);
+                elf_file_release_pages(binary->debug_file);
+        }
         return r;
 }
 
@@ -146,6 +150,8 @@ int main(void)
                       stderr);
                 return 2;
         }
+
+        heap_prefer_huge_pages(32 << 20);
 
         /* Without the sandbox nothing is parsed, and every request is told why. */
         struct error sandbox_error = { 0 };

@@ -76,12 +76,9 @@ static const char *slot_target(const struct elf_file *file, const struct symbols
 bool plt_find(const struct elf_file *file, const struct symbols *symbols, uint64_t address,
               struct plt_entry *out)
 {
-        static const char *const sections[] = { ".plt", ".plt.sec", ".plt.got", ".iplt" };
-
-        for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
-                GElf_Shdr header;
-                if (!elf_file_section(file, sections[i], &header) ||
-                    address - header.sh_addr >= header.sh_size)
+        for (size_t i = 0; i < file->plt_count; i++) {
+                GElf_Shdr header = file->plts[i];
+                if (address - header.sh_addr >= header.sh_size)
                         continue;
 
                 /* A static executable has short stubs, and does not say so. */

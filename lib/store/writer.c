@@ -7,9 +7,21 @@
 #include "lib/store/schema.h"
 #include "schema_sql.h"
 
+/* Rows of numbers alone wait until there are enough for one statement, which costs half as much a
+ * row. */
+enum {
+        BATCH_ROWS = 32
+};
+
+struct batch {
+        sqlite3_stmt *insert; /* NULL until the table has had that many */
+        byte_vector rows;
+};
+
 struct session_writer {
         sqlite3 *db;
         sqlite3_stmt *inserts[TABLE_COUNT];
+        struct batch batches[TABLE_COUNT];
         sqlite3_stmt *clear_locations;
         uint32_t last_ids[TABLE_COUNT];
         int failure;
@@ -64,18 +76,28 @@ static void run(struct session_writer *writer, sqlite3_stmt *statement)
         sqlite3_reset(statement);
 }
 
+static bool prepare_insert(struct session_writer *writer, const struct table_schema *table,
+                           size_t rows, sqlite3_stmt **statement)
+{
+        /* OR FAIL needs no journal to undo a part of the statement. */
+        sqlite3_str *text = sqlite3_str_new(writer->db);
+        sqlite3_str_appendf(text, "INSERT OR %s INTO %s (", rows > 1 ? "FAIL" : "REPLACE",
+                            table->name);
+        schema_append_columns(text, table);
+        for (size_t i = 0; i < rows * table->column_count; i++)
+                sqlite3_str_appendall(text, i == 0                    ? ") VALUES (?"
+                                            : i % table->column_count ? ", ?"
+                                                                      : "), (?");
+        sqlite3_str_appendall(text, ")");
+
+        _cleanup_(sqlite3_freep) char *insert = sqlite3_str_finish(text);
+        return prepare(writer, insert, statement);
+}
+
 static void prepare_table(struct session_writer *writer, enum table which)
 {
         const struct table_schema *table = &table_schemas[which];
-
-        sqlite3_str *text = sqlite3_str_new(writer->db);
-        sqlite3_str_appendf(text, "INSERT OR REPLACE INTO %s (", table->name);
-        schema_append_columns(text, table);
-        for (size_t i = 0; i < table->column_count; i++)
-                sqlite3_str_appendall(text, i ? ", ?" : ") VALUES (?");
-        sqlite3_str_appendall(text, ")");
-        _cleanup_(sqlite3_freep) char *insert = sqlite3_str_finish(text);
-        if (!prepare(writer, insert, &writer->inserts[which]) ||
+        if (!prepare_insert(writer, table, 1, &writer->inserts[which]) ||
             table->columns[0].type != COLUMN_ID)
                 return;
 
@@ -152,7 +174,8 @@ int session_writer_create_unnamed(int *fd, struct session_writer **out, struct e
 
         _cleanup_close_ int file = mkostemp(path, O_CLOEXEC);
         if (file < 0)
-                return error_remedy(err, error_errno(err, "cannot make a file in %s", folder), "Set TMPDIR to a folder that you can write to.");
+                return error_remedy(err, error_errno(err, "cannot make a file in %s", folder),
+                                    "Set TMPDIR to a folder that you can write to.");
 
         int r = open_writer(path, "OFF", out, err);
         unlink(path);
@@ -163,8 +186,11 @@ int session_writer_create_unnamed(int *fd, struct session_writer **out, struct e
 
 sqlite3 *session_writer_release(struct session_writer *writer)
 {
-        for (enum table table = 0; table < TABLE_COUNT; table++)
+        for (enum table table = 0; table < TABLE_COUNT; table++) {
                 sqlite3_finalize(take_pointer(writer->inserts[table]));
+                sqlite3_finalize(take_pointer(writer->batches[table].insert));
+                vector_free(&writer->batches[table].rows);
+        }
         sqlite3_finalize(take_pointer(writer->clear_locations));
         return take_pointer(writer->db);
 }
@@ -184,10 +210,7 @@ void session_writer_free(struct session_writer *writer)
         if (!writer)
                 return;
 
-        for (enum table table = 0; table < TABLE_COUNT; table++)
-                sqlite3_finalize(writer->inserts[table]);
-        sqlite3_finalize(writer->clear_locations);
-        sqlite3_close_v2(writer->db);
+        sqlite3_close_v2(session_writer_release(writer));
         free(writer);
 }
 
@@ -213,23 +236,63 @@ static int bind_column(sqlite3_stmt *statement, int index, const struct column_s
         }
 }
 
+static void insert(struct session_writer *writer, const struct table_schema *table,
+                   sqlite3_stmt *statement, const uint8_t *rows, size_t count)
+{
+        int index = 0;
+
+        for (const uint8_t *row = rows; row < rows + count * table->row_size;
+             row += table->row_size)
+                for (size_t i = 0; i < table->column_count && !writer->failure; i++)
+                        check(writer, bind_column(statement, ++index, &table->columns[i],
+                                                  row + table->columns[i].offset));
+        if (!writer->failure)
+                run(writer, statement);
+}
+
+static void flush_batch(struct session_writer *writer, enum table which)
+{
+        const struct table_schema *table = &table_schemas[which];
+        struct batch *batch = &writer->batches[which];
+
+        if (batch->rows.count < BATCH_ROWS * table->row_size)
+                for (size_t offset = 0; offset < batch->rows.count; offset += table->row_size)
+                        insert(writer, table, writer->inserts[which], batch->rows.items + offset,
+                               1);
+        else if (batch->insert || prepare_insert(writer, table, BATCH_ROWS, &batch->insert))
+                insert(writer, table, batch->insert, batch->rows.items, BATCH_ROWS);
+        batch->rows.count = 0;
+}
+
+static void flush_batches(struct session_writer *writer)
+{
+        for (enum table table = 0; table < TABLE_COUNT; table++)
+                flush_batch(writer, table);
+}
+
+/* Whether the row has only numbers, and cannot be in the place of another. */
+static bool may_wait(enum table table, bool is_new)
+{
+        return table == TABLE_SAMPLES || table == TABLE_LOCATIONS ||
+               (is_new && (table == TABLE_NODES || table == TABLE_FRAMES || table == TABLE_WAITS));
+}
+
 uint32_t session_writer_put(struct session_writer *writer, enum table which, void *row)
 {
         const struct table_schema *table = &table_schemas[which];
-        sqlite3_stmt *statement = writer->inserts[which];
+        byte_vector *waiting = &writer->batches[which].rows;
         uint32_t *id = table->columns[0].type == COLUMN_ID ? row : NULL;
+        bool is_new = id && *id == 0;
 
-        if (id && *id == 0)
+        if (is_new)
                 *id = ++writer->last_ids[which];
 
-        for (size_t i = 0; i < table->column_count && !writer->failure; i++) {
-                const struct column_schema *column = &table->columns[i];
-                check(writer,
-                      bind_column(statement, (int)i + 1, column, (char *)row + column->offset));
+        if (!may_wait(which, is_new) || vector_append(waiting, row, table->row_size) < 0) {
+                flush_batch(writer, which);
+                insert(writer, table, writer->inserts[which], row, 1);
+        } else if (waiting->count == BATCH_ROWS * table->row_size) {
+                flush_batch(writer, which);
         }
-        if (!writer->failure)
-                run(writer, statement);
-
         return id ? *id : 0;
 }
 
@@ -237,7 +300,9 @@ void session_writer_put_rows(struct session_writer *writer, const struct session
 {
         for (enum table table = 0; table < TABLE_COUNT; table++)
                 for (size_t i = 0; i < rows->tables[table].count; i++)
-                        session_writer_put(writer, table, rows->tables[table].items + i * table_schemas[table].row_size);
+                        session_writer_put(writer, table,
+                                           rows->tables[table].items +
+                                                   i * table_schemas[table].row_size);
 }
 
 void session_writer_note(struct session_writer *writer, const char *format, ...)
@@ -254,18 +319,21 @@ void session_writer_note(struct session_writer *writer, const char *format, ...)
 
 void session_writer_clear_locations(struct session_writer *writer, uint32_t frame_id)
 {
+        flush_batch(writer, TABLE_LOCATIONS);
         if (check(writer, sqlite3_bind_int64(writer->clear_locations, 1, frame_id)))
                 run(writer, writer->clear_locations);
 }
 
 int session_writer_commit(struct session_writer *writer, struct error *err)
 {
+        flush_batches(writer);
         execute(writer, "COMMIT; BEGIN");
         return outcome(writer, err);
 }
 
 static void conclude(struct session_writer *writer)
 {
+        flush_batches(writer);
         execute(writer,
                 "UPDATE session SET state = 'interrupted' WHERE state IN ('recording', 'paused')");
         execute(writer, find_roots_sql);

@@ -29,7 +29,8 @@ void session_writer_free(struct session_writer *writer);
 DEFINE_CLEANUP(struct session_writer *, session_writer_free)
 
 /* Stores `row`, which is the table's struct. A row with id 0 is given the next id; any other
- * replaces the row that has its key. Returns the id, if the table has ids. */
+ * replaces the row that has its key, but for a location, which has to be cleared first. Returns the
+ * id, if the table has ids. */
 uint32_t session_writer_put(struct session_writer *writer, enum table table, void *row);
 
 void session_writer_put_rows(struct session_writer *writer, const struct session_rows *rows);
