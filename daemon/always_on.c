@@ -12,6 +12,7 @@
 struct round {
         struct manager *manager;
         bool has_configured;
+        bool has_foreign; /* the recorder of another daemon, such as a killed one, holds a series */
 };
 
 /* Its recorder may not have taken the lock yet. `id` is 0 for the configured one. */
@@ -74,6 +75,7 @@ static void resume(void *context, struct record_request *request, bool is_being_
         struct round *round = context;
         struct manager *manager = round->manager;
 
+        round->has_foreign |= is_being_recorded && !find_recording(manager, request->series_id);
         if (!request->is_configured) {
                 if (!is_being_recorded && !find_recording(manager, request->series_id))
                         start(manager, request);
@@ -98,6 +100,8 @@ static int on_time(_unused_ sd_event_source *timer, uint64_t time_us, void *cont
         series_visit_saved(&manager->store, resume, &round);
         if (!round.has_configured && wants_configured(manager))
                 start_configured(manager, 0);
+        if (round.has_foreign)
+                always_on_check(manager);
         return 0;
 }
 
