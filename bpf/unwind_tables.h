@@ -11,6 +11,8 @@ enum {
         UNWIND_ROW_SLOTS = 1 << 20,
         UNWIND_RULE_SLOTS = 1 << 14,
         UNWIND_MAPPINGS_PER_PROCESS = 1 << 11,
+        UNWIND_BLOCK_SHIFT = 8,
+        UNWIND_BLOCKS = UNWIND_PAGE_SIZE >> UNWIND_BLOCK_SHIFT, /* in a page */
 };
 
 /* A row holds from `start` in its page up to the next row's. */
@@ -19,11 +21,25 @@ struct unwind_row {
         __u16 rule;
 };
 
+/* The rows that hold in a block of a page, counted from the page's first. After a timer interrupt
+ * little is in the CPU's caches, and a search of the whole page would miss them at nearly every
+ * step. */
+struct unwind_block {
+        __u16 first;
+        __u16 last;
+};
+
+/* A page takes one for each of its blocks, and then one for each row. */
+union unwind_slot {
+        struct unwind_block block;
+        struct unwind_row row;
+};
+
 /* One word, so that it is published whole. A page that has not been loaded has no rows. */
 union unwind_page {
         __u64 word;
         struct {
-                __u32 first_row;
+                __u32 first_slot;
                 __u32 row_count;
         };
 };
@@ -55,7 +71,7 @@ struct unwind_tables {
         __u64 edition; /* moves on when slots are reused, which voids every unwind_process */
         struct unwind_mapping mappings[UNWIND_MAPPING_SLOTS];
         union unwind_page pages[UNWIND_PAGE_SLOTS];
-        struct unwind_row rows[UNWIND_ROW_SLOTS];
+        union unwind_slot slots[UNWIND_ROW_SLOTS];
         struct unwind_rule rules[UNWIND_RULE_SLOTS];
 };
 
@@ -68,18 +84,38 @@ static inline __u64 unwind_search_advance(__u64 entry, __u64 wanted, __u64 half)
         return half & (__u64)(difference >> 63);
 }
 
+/* Fills in the blocks of a page whose rows are in place. */
+static inline void unwind_index_page(struct unwind_tables *tables, union unwind_page page)
+{
+        union unwind_slot *blocks = &tables->slots[page.first_slot], *rows = blocks + UNWIND_BLOCKS;
+
+        for (__u32 block = 0, first = 0, last = 0; block < UNWIND_BLOCKS; block++, first = last) {
+                if (first + 1 < page.row_count &&
+                    rows[first + 1].row.start == block << UNWIND_BLOCK_SHIFT)
+                        first++;
+                for (last = first; last + 1 < page.row_count &&
+                                   rows[last + 1].row.start >> UNWIND_BLOCK_SHIFT == block;)
+                        last++;
+                blocks[block].block = (struct unwind_block){ first, last };
+        }
+}
+
 /* The index of the rule for a file offset in a loaded page. */
 static inline __u32 unwind_find_rule(const struct unwind_tables *tables, union unwind_page page,
                                      __u64 file_offset)
 {
         __u64 wanted = file_offset % UNWIND_PAGE_SIZE;
-        __u64 first = page.first_row, count = page.row_count;
+        struct unwind_block block =
+                tables->slots[(page.first_slot + (wanted >> UNWIND_BLOCK_SHIFT)) % UNWIND_ROW_SLOTS]
+                        .block;
+        __u64 first = (__u64)page.first_slot + UNWIND_BLOCKS + block.first,
+              count = (__u64)block.last - block.first + 1;
 
-        for (int step = 0; step < UNWIND_PAGE_SHIFT && count > 1; step++) {
+        for (int step = 0; step < UNWIND_BLOCK_SHIFT && count > 1; step++) {
                 __u64 half = count / 2;
                 first += unwind_search_advance(
-                        tables->rows[(first + half) % UNWIND_ROW_SLOTS].start, wanted, half);
+                        tables->slots[(first + half) % UNWIND_ROW_SLOTS].row.start, wanted, half);
                 count -= half;
         }
-        return tables->rows[first % UNWIND_ROW_SLOTS].rule % UNWIND_RULE_SLOTS;
+        return tables->slots[first % UNWIND_ROW_SLOTS].row.rule % UNWIND_RULE_SLOTS;
 }

@@ -5,7 +5,8 @@
 #include "bpf/unwind_step.h"
 
 enum {
-        WINDOW_WORDS = 32,
+        CACHE_LINE = 64,
+        WINDOW_WORDS = 256,
         WINDOW_SIZE = WINDOW_WORDS * sizeof(__u64)
 };
 
@@ -14,23 +15,23 @@ struct task_struct___signals {
         unsigned long sas_ss_size;
 } __attribute__((preserve_access_index));
 
-/* The part of the stack that was read last. Windows are aligned, so none crosses a page. */
+/* The part of the stack that was read last. A walk goes upwards, so a window begins at the cache
+ * line that was wanted. None crosses a page, since the next may not be there. */
 struct unwind_memory {
         __u64 start;
+        __u64 size;
         __u64 words[WINDOW_WORDS];
 };
 
 enum {
-        RULE_CACHE_BITS = 8
+        RULE_CACHE_BITS = 10
 };
 
-/* After a timer interrupt little is in the CPU's caches, and finding a rule in the tables touches
- * a dozen lines of them. This touches one. */
+/* Finding a rule in the tables touches half a dozen lines of the CPU's caches. This touches one. */
 struct cached_rule {
         __u64 key;
-        __u64 is_plain;
-        struct unwind_rule rule;
-} __attribute__((aligned(64)));
+        struct brief_rule rule;
+};
 
 /* Lives in a map, where the verifier does not follow values from one frame to the next. */
 struct walk {
@@ -64,23 +65,29 @@ static struct unwind_rule frame_pointer_rule = UNWIND_RULE_FRAME_POINTER;
 static struct unwind_rule no_rule = { .kind = UNWIND_NO_INFORMATION };
 
 /* Functions that are not static are verified once, and not on every path that reaches them. */
-__noinline int move_window(struct unwind_memory *memory, __u64 start)
+__noinline int move_window(struct unwind_memory *memory, __u64 address)
 {
         if (!memory)
                 return false;
 
-        bool readable = bpf_probe_read_user(memory->words, WINDOW_SIZE, (const void *)start) == 0;
-        memory->start = readable ? start : 1;
-        return readable;
+        __u64 start = address & -(__u64)CACHE_LINE,
+              size = SAMPLER_CHUNK_SIZE - start % SAMPLER_CHUNK_SIZE;
+        if (size > WINDOW_SIZE)
+                size = WINDOW_SIZE;
+
+        memory->start = start;
+        memory->size =
+                bpf_probe_read_user(memory->words, size, (const void *)start) == 0 ? size : 0;
+        return memory->size;
 }
 
 static __always_inline bool unwind_read(struct unwind_memory *memory, __u64 address, __u64 *value)
 {
-        __u64 start = address & -(__u64)WINDOW_SIZE;
-        if (address % 8 != 0 || (start != memory->start && !move_window(memory, start)))
+        if (address % 8 != 0 ||
+            (address - memory->start >= memory->size && !move_window(memory, address)))
                 return false;
 
-        *value = memory->words[address / 8 % WINDOW_WORDS];
+        *value = memory->words[(address - memory->start) / 8 % WINDOW_WORDS];
         return true;
 }
 
@@ -164,9 +171,8 @@ __noinline int walk_frame(struct walk *walk)
                         return false;
 
                 struct cached_rule *cached = cache_slot(walk, address + walk->salt);
-                cached->key = address + walk->salt;
-                cached->is_plain = unwind_rule_is_plain(rule);
-                cached->rule = *rule;
+                if (unwind_abridge(rule, &cached->rule))
+                        cached->key = address + walk->salt;
         } else if (walk->mapping.code == UNWIND_CODE_DEAD_END) {
                 rule = &no_rule;
         } else if (walk->mapping.code == UNWIND_CODE_OPAQUE ||
@@ -190,8 +196,7 @@ static long walk_callback(__u32 index, struct walk **context)
                 return !walk_frame(walk);
 
         add_frame(walk, address);
-        int end = cached->is_plain ? unwind_step_plain(&walk->state, &cached->rule, &walk->memory)
-                                   : apply_rule(walk, &cached->rule);
+        int end = unwind_step_brief(&walk->state, cached->rule, &walk->memory);
         walk->message.key.end = end;
         return end != STACK_CONTINUES;
 }
@@ -242,7 +247,7 @@ static __always_inline void walk_with_rows(struct walk *walk)
 
         walk->process = *process;
         walk->mapping.end = 0;
-        walk->memory.start = 1;
+        walk->memory.size = 0;
         walk->hash = 0;
         walk->salt = scramble(walk->process.edition * UNWIND_MAPPING_SLOTS +
                               walk->process.first_mapping + 1);
@@ -355,7 +360,7 @@ static __always_inline void copy_stack(struct walk *walk, struct task_struct *ta
         struct second_stack *second = &walk->state.second;
         __u64 sp = walk->state.registers[REGISTER_SP], start = start_of_copy(sp), size;
 
-        walk->memory.start = 1;
+        walk->memory.size = 0;
         walk->alternate_start = BPF_CORE_READ((struct task_struct___signals *)task, sas_ss_sp);
         walk->alternate_size = BPF_CORE_READ((struct task_struct___signals *)task, sas_ss_size);
 

@@ -109,10 +109,10 @@ static int fetch_page(struct unwind_rows *rows, const struct binary *binary, uin
 static int install_page(struct unwind_rows *rows, union unwind_page *slot)
 {
         struct unwind_tables *tables = rows->port.tables;
-        union unwind_page page = { .first_row = rows->used_rows,
+        union unwind_page page = { .first_slot = rows->used_rows,
                                    .row_count = rows->loaded.rows.count };
         _cleanup_vector_ u32_vector indexes = { 0 };
-        if (page.first_row + page.row_count > UNWIND_ROW_SLOTS)
+        if (page.first_slot + UNWIND_BLOCKS + page.row_count > UNWIND_ROW_SLOTS)
                 return -ENOSPC;
 
         vector_foreach(rule, &rows->loaded.rules) {
@@ -128,11 +128,12 @@ static int install_page(struct unwind_rows *rows, union unwind_page *slot)
         }
         for (uint32_t i = 0; i < page.row_count; i++) {
                 struct unwind_row row = rows->loaded.rows.items[i];
-                tables->rows[page.first_row + i] =
+                tables->slots[page.first_slot + UNWIND_BLOCKS + i].row =
                         (struct unwind_row){ row.start, indexes.items[row.rule] };
         }
 
-        rows->used_rows += page.row_count;
+        unwind_index_page(tables, page);
+        rows->used_rows += UNWIND_BLOCKS + page.row_count;
         __atomic_store_n(&slot->word, page.word, __ATOMIC_RELEASE);
         return 0;
 }

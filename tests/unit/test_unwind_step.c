@@ -96,15 +96,16 @@ TEST(the_short_cut_for_plain_rules_changes_nothing)
         for (int i = 0; i < WORDS; i++)
                 memory.words[i] = STACK + 8 * pick(&seed, WORDS);
 
-        for (int round = 0; round < 200000; round++) {
+        for (int round = 0; round < 2000000; round++) {
                 struct unwind_rule rule =
                         rule_of(pick(&seed, UNWIND_KIND_COUNT), 8 * (int32_t)pick(&seed, 32), 8);
                 rule.cfa_register = pick(&seed, REGISTER_COUNT);
-                rule.clobbered = rand_r(&seed);
+                rule.clobbered = rand_r(&seed) & (round % 2 ? REGISTERS_CALLEE_SAVED : ~0U);
                 rule.return_address = pick_place(&seed);
                 rule.fp = pick_place(&seed);
                 rule.base = pick_place(&seed);
-                if (!unwind_rule_is_plain(&rule))
+                struct brief_rule brief;
+                if (!unwind_abridge(&rule, &brief))
                         continue;
 
                 struct unwind_state general = { .pc = 1, .known = rand_r(&seed) };
@@ -113,7 +114,7 @@ TEST(the_short_cut_for_plain_rules_changes_nothing)
                 struct unwind_state quick = general;
 
                 enum stack_end end = unwind_step(&general, &rule, &memory);
-                assert_int_equal(unwind_step_plain(&quick, &rule, &memory), end);
+                assert_int_equal(unwind_step_brief(&quick, brief, &memory), end);
                 assert_memory_equal(&quick, &general, sizeof(general));
                 continued += end == STACK_CONTINUES;
         }
@@ -126,11 +127,12 @@ TEST(the_search_finds_the_row_of_every_offset)
         assert_non_null(tables);
 
         for (uint32_t stride = 1; stride <= UNWIND_PAGE_SIZE; stride = stride * 3 + 1) {
-                union unwind_page page = { .first_row = 7 };
+                union unwind_page page = { .first_slot = 7 };
                 for (uint32_t offset = 0; offset < UNWIND_PAGE_SIZE;
                      offset += stride, page.row_count++)
-                        tables->rows[page.first_row + page.row_count] =
+                        tables->slots[page.first_slot + UNWIND_BLOCKS + page.row_count].row =
                                 (struct unwind_row){ offset, page.row_count % UNWIND_RULE_SLOTS };
+                unwind_index_page(tables, page);
 
                 for (uint32_t offset = 0; offset < UNWIND_PAGE_SIZE; offset++)
                         assert_int_equal(
