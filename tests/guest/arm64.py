@@ -21,6 +21,7 @@ RECIPE = Recipe(
         "libcapstone-dev",
         "libcmocka-dev",
         "libcurl4-openssl-dev",
+        "libdeflate-dev",
         "libdw-dev",
         "libelf-dev",
         "libiberty-dev",
