@@ -168,9 +168,11 @@ static int run_top(const struct arguments *arguments, struct error *err)
         if (r < 0)
                 return r;
 
+        /* A merge that is not followed keeps no times. */
+        bool has_window =
+                !filter.until_ns && (feed_is_live(feed) || !feed_session(feed)->origin.inputs);
         _cleanup_(browser_free) struct browser browser = { feed, &filter,
-                                                           filter.until_ns ? 0
-                                                                           : settings.window_ns };
+                                                           has_window ? settings.window_ns : 0 };
         r = browser_start(&browser, err) ?: interact(&browser, signals, err);
 
         uint32_t kept_id = feed_finish(feed);

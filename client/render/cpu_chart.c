@@ -112,7 +112,7 @@ static void write_axis(const struct chart *chart, FILE *file)
                room = strlen(label_of(chart, chart->start_ns + chart->bar_ns * (chart->count - 1))
                                      .text) +
                       4;
-        uint64_t every = (room + chart->bar_width - 1) / chart->bar_width;
+        uint64_t every = MAX((room + chart->bar_width - 1) / chart->bar_width, 1);
 
         for (uint64_t bars = every; bars <= 2 * every; bars++)
                 if (time_step_from(bars * chart->bar_ns) == bars * chart->bar_ns) {
