@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Iterator
 
 import large_session
-from measure import Bench, Figure, measure
+from measure import Bench, Figure, Word, measure
 from support.made_up import made_up_part
 
 CPUS = 16
@@ -83,7 +83,7 @@ def run(bench: Bench) -> Iterator[Figure]:
     store = bench.folder / "day"
     series = store / "0/1.series"
     since, until = f"@{START_S + 40_000}", f"@{START_S + 40_600}"
-    views = {
+    views: dict[str, tuple[list[Word], float]] = {
         "report": (["report", "-s", "1"], 5),
         "report --by unit": (["report", "-s", "1", "--by", "unit"], 5),
         "info": (["info", "1"], 1),
