@@ -2,30 +2,36 @@
 
 import os
 import subprocess
+import time
 from typing import Iterator
 
 import daemon_usage
-from bpf_time import sampler_time_ns, statistics_enabled
-from measure import ROOT, WORKLOADS, Bench, Figure, measure, running_hotline
+from bpf_time import all_programs_time_ns, statistics_enabled
+from measure import ROOT, WORKLOADS, Bench, Figure, Word, measure, running_hotline
 from support.hotline import Hotline
 from support.programs import Processes, compile_program
 
+SETTLING_S = 3
 SECONDS = 20
 
 
-def share_of_machine(hotline: Hotline, processes: Processes) -> float:
-    """In percent, from the command to the end of its summary."""
-    before = daemon_usage.cpu_s(hotline.daemon.pid)
+def share_of_machine(hotline: Hotline, *options: Word) -> tuple[float, float]:
+    """The percentage that a recording takes once it is under way, and the CPU time of all of it."""
+    pid = hotline.daemon.pid
+
+    def used_s() -> float:
+        return daemon_usage.running_cpu_s(pid) + all_programs_time_ns(pid) / 1e9
+
+    before_s = daemon_usage.cpu_s(pid)
     with statistics_enabled():
-        recording = hotline.start(processes, "-a", "-F", 97, "-d", "1h")
-        subprocess.run(["sleep", str(SECONDS)], check=True)
-        bpf_s = sampler_time_ns(hotline.daemon.pid) / 1e9
-        recording.terminate()
-        usage = os.wait4(recording.pid, 0)[2]
-    cpu_s = (
-        bpf_s + usage.ru_utime + usage.ru_stime + daemon_usage.cpu_s(hotline.daemon.pid) - before
-    )
-    return float(100 * cpu_s / SECONDS / (os.cpu_count() or 1))
+        hotline.run("start", "-a", *options)
+        time.sleep(SETTLING_S)
+        settled_s = used_s()
+        time.sleep(SECONDS)
+        share = 100 * (used_s() - settled_s) / SECONDS / (os.cpu_count() or 1)
+        bpf_s = all_programs_time_ns(pid) / 1e9
+        hotline.run("stop")
+    return share, daemon_usage.cpu_s(pid) - before_s + bpf_s
 
 
 def lost_pct(hotline: Hotline) -> float:
@@ -40,13 +46,11 @@ def run(bench: Bench) -> Iterator[Figure]:
             ray = compile_program(WORKLOADS / "ray/ray.c")
             for _ in range(os.cpu_count() or 1):
                 processes.start(ray, 1000000)
-            yield Figure(
-                "97 Hz, all CPUs busy: share of the machine",
-                [share_of_machine(hotline, processes)],
-                "%",
-                0.5,
-                f"over {SECONDS} s",
+            share, cpu_s = share_of_machine(hotline, "-F", 97, "-d", "1h")
+            remark = (
+                f"{cpu_s:.2f} s of CPU time in {SETTLING_S + SECONDS} s, with its start and end"
             )
+            yield Figure("97 Hz, all CPUs busy: share of the machine", [share], "%", 0.5, remark)
             yield Figure(
                 "20 kHz, all CPUs busy: lost",
                 [lost_pct(hotline) for _ in range(bench.repeats)],

@@ -5,6 +5,7 @@ than a profiler adds to it, so hotline's slowdown is also given by the kernel's 
 in its BPF program.
 """
 
+import re
 import shlex
 import socket
 import statistics
@@ -15,7 +16,7 @@ from pathlib import Path
 from typing import Iterator, Optional
 
 import daemon_usage
-from bpf_time import sampler_time_ns, statistics_enabled
+from bpf_time import all_programs_time_ns, statistics_enabled
 from measure import ROOT, WORKLOADS, Bench, Figure, Word, measure, running_hotline
 from support.hotline import Hotline
 from support.programs import compile_program
@@ -28,7 +29,8 @@ PERF_MODES = {
     "perf dwarf -z": ["--call-graph", "dwarf", "-z"],
 }
 BPFTRACE = "profile:hz:997 /pid != 0/ { @[comm, kstack, ustack] = count(); }"
-ROOTS = {"_start", "_dl_start_user", "start_thread"}
+ROOTS = re.compile(r"\b(_start|_dl_start_user|__libc_start_main\w*|start_thread)\b")
+STORED_S = 10
 
 
 @dataclass
@@ -37,6 +39,7 @@ class Run:
     own_cpu_s: float  # of the profiler, with its first report
     start_s: float  # from the command to the start of the work
     report_s: float  # from the end of the work to the end of the report
+    work_wall_s: float
     bytes: int = 0
 
 
@@ -45,7 +48,7 @@ def workloads(bench: Bench) -> dict[str, list[Word]]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     return {
-        "ray": [compile_program(WORKLOADS / "ray/ray.c"), 6500],
+        "ray": [compile_program(WORKLOADS / "ray/ray.c"), 4500],
         "rboot": ["Rscript", WORKLOADS / "rboot/bootstrap.R"],
         "build": ["make", "-s", "-B", "-C", "objects"],
         "inlining": [compile_program(ROOT / "bench/inlining.cc")],
@@ -63,7 +66,7 @@ def profile(*commands: list[Word]) -> Run:
     cpu_s = sum(measure(*command).cpu_s for command in commands)
     ended = time.monotonic()
     start, end, work_cpu_s = map(float, Path("times").read_text().split())
-    return Run(work_cpu_s, cpu_s - work_cpu_s, start - began, ended - end)
+    return Run(work_cpu_s, cpu_s - work_cpu_s, start - began, ended - end, end - start)
 
 
 def profile_with_hotline(bench: Bench, hotline: Hotline, work: list[Word]) -> Run:
@@ -93,8 +96,24 @@ def perf_whole_pct() -> float:
         "perf.data",
     ]
     text = subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
-    stacks = [stack.split() for stack in text.split("\n\n") if stack.strip()]
-    return 100 * sum(not ROOTS.isdisjoint(stack) for stack in stacks) / max(len(stacks), 1)
+    stacks = [stack for stack in text.split("\n\n") if stack.strip()]
+    return 100 * sum(bool(ROOTS.search(stack)) for stack in stacks) / max(len(stacks), 1)
+
+
+def compare_sizes(
+    bench: Bench, hotline: Hotline, name: str, work: list[Word], wall_s: float
+) -> Iterator[Figure]:
+    """With the work repeated for about ten seconds."""
+    times = max(1, round(STORED_S / wall_s))
+    longer: list[Word] = ["sh", "-c", f'for _ in $(seq {times}); do "$@"; done', "sh", *work]
+    ours = profile_with_hotline(bench, hotline, longer).bytes
+    seconds = hotline.session()["duration_s"]
+
+    for mode, target in ("perf dwarf", 1 / 50), ("perf dwarf -z", 1):
+        measure(*PERF, *PERF_MODES[mode], "--", *longer)
+        theirs = Path("perf.data").stat().st_size
+        remark = f"{ours / 1e6:.3g} MB / {theirs / 1e6:.3g} MB in {seconds:.0f} s"
+        yield Figure(f"{name}: bytes, hotline / {mode}", [ours / theirs], "x", target, remark)
 
 
 def inspect_hotline(bench: Bench, hotline: Hotline, work: list[Word]) -> tuple[float, float]:
@@ -107,7 +126,7 @@ def inspect_hotline(bench: Bench, hotline: Hotline, work: list[Word]) -> tuple[f
         ) as recording:
             assert recording.stdout
             recording.stdout.readline()
-            bpf_s = sampler_time_ns(hotline.daemon.pid) / 1e9
+            bpf_s = all_programs_time_ns(hotline.daemon.pid) / 1e9
             time.sleep(0.5)
             recording.communicate(b"\n")
     return 100 * bpf_s / float(Path("times").read_text().split()[2]), max(memory)
@@ -145,6 +164,8 @@ def compare(bench: Bench, hotline: Hotline, name: str, work: list[Word]) -> Iter
         remark = form.format(**median)
         if tool in whole:
             remark += f", {median['bytes'] / 1e6:.3g} MB, {whole[tool]:.1f}% whole"
+        else:
+            remark += ", stacks by frame pointers as in perf -g"
         yield Figure(
             f"{name}: {tool}, work's CPU time above the floor", slowdown, "%", None, remark
         )
@@ -166,8 +187,8 @@ def compare(bench: Bench, hotline: Hotline, name: str, work: list[Word]) -> Iter
         "s",
         latency_target,
     )
-    yield ratio("bytes", "bytes", "perf dwarf", 1 / 50)
-    yield ratio("bytes", "bytes", "perf dwarf -z", 1)
+    wall_s = statistics.median(values("floor", "work_wall_s"))
+    yield from compare_sizes(bench, hotline, name, work, wall_s)
     yield ratio("time to start", "start_s", "perf dwarf", 1)
     yield Figure(f"{name}: hotline's memory", [memory_mb], "MB", 100)
 

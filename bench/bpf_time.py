@@ -48,3 +48,8 @@ def sampler_time_ns(daemon_pid: int, program_type: str = BPF_PROG_TYPE_PERF_EVEN
     if not times:
         raise LookupError("the daemon has no recording")
     return sum(times)
+
+
+def all_programs_time_ns(daemon_pid: int) -> int:
+    """The same for the sampling program and those that follow forks, execs and mappings."""
+    return sampler_time_ns(daemon_pid) + sampler_time_ns(daemon_pid, BPF_PROG_TYPE_TRACING)

@@ -24,6 +24,17 @@ def cpu_s(pid: int) -> float:
     return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
 
 
+def running_cpu_s(pid: int) -> float:
+    """So far, of those that run and those that they have waited for."""
+    seconds = 0.0
+    for member in family(pid):
+        with suppress(OSError):
+            seconds += int(Path(f"/proc/{member}/schedstat").read_text().split()[0]) / 1e9
+            fields = Path(f"/proc/{member}/stat").read_text().rsplit(")", 1)[1].split()
+            seconds += sum(map(int, fields[13:15])) / os.sysconf("SC_CLK_TCK")
+    return seconds
+
+
 def memory_mb(pid: int) -> float:
     """Proportional set size, and each BPF map and perf ring in full."""
     kilobytes = 0

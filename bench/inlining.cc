@@ -17,7 +17,7 @@ try {
         std::map<int, std::vector<std::string>> by_count;
         long matches = 0;
 
-        for (int round = 0; round < 12; round++) {
+        for (int round = 0; round < 20; round++) {
                 std::vector<std::string> words(100000);
                 std::generate(words.begin(), words.end(),
                               [&] { return std::to_string(random() % 1000000); });

@@ -17,8 +17,8 @@ started by _hotlined.socket_ at the first connection.
 Anyone may record a command that they launch, or a process of their own that is
 dumpable. The whole machine, a unit or a cgroup may be recorded by root and by
 members of the group *hotline*. Users see and control only their own sessions.
-*hotlined.conf*(5) sets the limits for each user, and how long sessions are
-kept.
+*hotlined.conf*(5) sets the limits for each user, how long sessions are kept,
+and whether the machine is recorded all the time.
 
 Each recording is a process of its own. Binaries are read by a further process,
 which has no privilege and can open nothing.
@@ -32,7 +32,8 @@ which has no privilege and can open nothing.
 # SIGNALS
 
 *SIGTERM*, *SIGINT*
-	Finish every recording, and exit.
+	Finish every recording, and exit. An always-on series is resumed by the next
+	daemon.
 
 *SIGHUP*
 	Read the configuration again. If it has a mistake, the old settings stay.
