@@ -22,6 +22,7 @@ enum stack_end {
         STACK_UNREADABLE,
         STACK_COPY_TOO_SHORT,
         STACK_INCONSISTENT,
+        STACK_IN_PROBE,
         STACK_END_COUNT,
 };
 
@@ -36,8 +37,9 @@ struct second_stack {
 struct unwind_state {
         __u64 pc;
         __u64 registers[REGISTER_COUNT];
-        __u32 known;             /* a bit for each register that holds this frame's value */
-        __u32 is_return_address; /* else `pc` was interrupted, and is exact */
+        __u32 known;              /* a bit for each register that holds this frame's value */
+        __u16 is_return_address;  /* else `pc` was interrupted, and is exact */
+        __u16 follows_breakpoint; /* and the instruction under that may or may not have run */
         struct second_stack second;
 };
 

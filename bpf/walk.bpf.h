@@ -211,7 +211,7 @@ static __always_inline bool walk_begin(struct walk *walk, struct task_struct *ta
                               (const void *)bpf_task_pt_regs(task));
         walk->state.pc = saved->pc;
         walk->state.known = ~0U;
-        walk->state.is_return_address = false;
+        walk->state.is_return_address = walk->state.follows_breakpoint = false;
         walk->state.second = (struct second_stack){ 0 };
 
 #ifdef UNWIND_X86_64
@@ -229,6 +229,23 @@ static __always_inline bool walk_begin(struct walk *walk, struct task_struct *ta
         const __u64 aarch32_state = 0x10;
         __builtin_memcpy(registers, saved, sizeof(walk->state.registers));
         return !(saved->pstate & aarch32_state);
+#endif
+}
+
+/* For a task in the kernel. On x86 a probe's trap leaves the program counter one byte on, as it is
+ * again once a one-byte instruction has been emulated. */
+static __always_inline bool follows_breakpoint(const struct walk *walk)
+{
+#ifdef UNWIND_X86_64
+        const __u8 breakpoint = 0xcc;
+        bool is_system_call = (__s64)walk->saved.orig_ax >= 0;
+        __u8 byte;
+
+        return !is_system_call &&
+               bpf_probe_read_user(&byte, 1, (const void *)(walk->saved.pc - 1)) == 0 &&
+               byte == breakpoint;
+#else
+        return false;
 #endif
 }
 

@@ -191,6 +191,30 @@ static enum stack_end leave_generated_code(struct walk *walk)
         return unwind_step(&walk->state, &frame_pointer_rule, &walk->memory);
 }
 
+/* Puts the program counter before or after the instruction under a breakpoint, whichever leads to a
+ * caller. Returns false if that does not tell. */
+static bool place_at_breakpoint(struct walk *walk)
+{
+        uint64_t pc = walk->state.pc;
+        const struct mapping *mapping = find_mapping(walk, pc);
+        if (!mapping || !mapping->binary || pc == mapping->start)
+                return true;
+
+        struct unwind_rule before = unwind_rows_find(walk->rows, mapping, pc - 1),
+                           after = unwind_rows_find(walk->rows, mapping, pc);
+        if (before.kind != UNWIND_REGISTER || after.kind != UNWIND_REGISTER ||
+            memcmp(&before, &after, sizeof(before)) == 0)
+                return true;
+
+        struct guess not_run = guess_by(walk, before), run = guess_by(walk, after);
+        if (not_run.call.kind == CALL_NONE)
+                return run.call.kind != CALL_NONE;
+
+        walk->state.pc--;
+        return run.call.kind == CALL_NONE ||
+               run.state.registers[REGISTER_SP] == not_run.state.registers[REGISTER_SP];
+}
+
 void copy_walk_finish(struct unwind_rows *rows, const struct process *process,
                       struct sample *sample, uint64_t frames[UNWIND_MAX_FRAMES])
 {
@@ -206,6 +230,11 @@ void copy_walk_finish(struct unwind_rows *rows, const struct process *process,
                 const struct mapping *last = find_mapping(&walk, sample->user.items[depth - 1]);
                 walk.is_on_chain = last && !last->binary;
                 memcpy(frames, sample->user.items, depth * sizeof(*frames));
+        }
+
+        if (walk.state.follows_breakpoint && !place_at_breakpoint(&walk)) {
+                frames[depth++] = walk.state.pc;
+                end = STACK_IN_PROBE;
         }
 
         while (end == STACK_CONTINUES && depth < UNWIND_MAX_FRAMES) {

@@ -22,6 +22,8 @@ static const struct truncation_row truncations[STACK_END_COUNT] = {
         [STACK_COPY_TOO_SHORT] = { 0, "copy-too-short",
                                    "the walk went beyond the copy of the stack" },
         [STACK_INCONSISTENT] = { 0, "loop", "a frame led back to itself" },
+        [STACK_IN_PROBE] = { 0, "in-probe",
+                             "the kernel was in the middle of a probe's instruction" },
 };
 
 static uint32_t truncation_id(struct stack_tree *tree, enum stack_end end)

@@ -21,6 +21,7 @@ from support.counts import (
     run_with_coverage,
 )
 from support.programs import PROGRAMS, WORKLOADS, compile_program, wait_for
+from support.stacks import CUT, MAIN, assert_share, assert_whole, having, user_stacks
 from support.service import ALICE, BOB, service_fixture  # noqa: F401
 
 RAY = WORKLOADS / "ray/ray.c"
@@ -405,3 +406,13 @@ def test_arm64_has_gcovs_lines_and_exact_calls(arm64_guest, build, folder):
 
     assert rows["entry_loop"]["calls"] == rows["version_two"]["calls"] == 1000
     assert [(e["function"], e["calls"]) for e in rows["entry_loop"]["callers"]] == [("main", 1000)]
+
+
+@pytest.mark.parametrize("unwind", ["auto", "copy"])
+def test_a_sample_in_a_probe_on_a_push_has_its_true_stack(hotline, unwind):
+    program = compile_program("counts/fib.c", "-O0", "-fcf-protection=none")
+    hotline.run("record", "--unwind", unwind, "--count", "^fib$", program, 29)
+
+    stacks = having(user_stacks(hotline), r"\bfib$")
+    assert_share(stacks, f"({MAIN}(fib;)*|{CUT})fib$", 100)
+    assert_whole(stacks, 80)
