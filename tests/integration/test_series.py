@@ -15,7 +15,7 @@ import pytest
 from pytest import approx
 
 from support.programs import compile_program, wait_for
-from support.service import ALICE, BOB, GROUP, read_proc, service_fixture  # noqa: F401
+from support.service import ALICE, BOB, GROUP, service_fixture  # noqa: F401
 
 KEEP = ("start", "-a", "--keep", "1h", "--rotate", "1s")
 SECOND = 10**9
@@ -72,13 +72,13 @@ def test_parts_follow_each_other_with_every_sample_once(service, processes):
 
 def test_a_part_stands_alone_and_its_sums_are_its_samples(service, processes):
     service.start_daemon()
-    service.start_busy(processes, "ready", 10**6)
+    busy = service.start_busy(processes, "ready", 10**6)
     service.run(*KEEP, "-F", 199)
     wait_for_parts(service, 3)
     service.run("stop", 1)
 
     part = shutil.copy(parts(service)[2], "part")
-    lines = service.rows("-s", f"./{part}", "--process", "busy", "--by", "line")
+    lines = service.rows("-s", f"./{part}", "--process", busy.pid, "--by", "line")
     assert any("the hot line" in (row["source"] or "") for row in lines)
 
     sums = "SELECT {0}, sum(count), sum(weight) FROM {1} GROUP BY {0}"
@@ -239,9 +239,12 @@ def test_the_files_of_programs_that_have_ended_are_let_go(service):
     os.system("./busy 300")
     wait_for_parts(service, 4)
 
-    held = [link.resolve().name for link in Path(f"/proc/{recorder}/fd").iterdir()]
-    assert "busy" not in held and "libc.so.6" in held
-    assert any(query(part, "SELECT 1 FROM binaries WHERE name = 'busy'") for part in parts(service))
+    busy = str(Path("busy").resolve())
+    held = [os.path.realpath(link) for link in Path(f"/proc/{recorder}/fd").iterdir()]
+    assert busy not in held and any(path.endswith("/libc.so.6") for path in held)
+    assert any(
+        query(part, "SELECT 1 FROM binaries WHERE path = ?", busy) for part in parts(service)
+    )
 
 
 def test_retention_takes_a_stopped_series_and_leaves_a_live_one(service):
