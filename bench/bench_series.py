@@ -101,7 +101,14 @@ def run(bench: Bench) -> Iterator[Figure]:
             remark = pool.submit(write_day, series).result()
 
         for name, (words, target) in views.items():
-            command = ["env", "-u", "SUDO_UID", f"HOTLINE_DIR={store}", bench.hotline, *words]
+            command: list[Word] = [
+                "env",
+                "-u",
+                "SUDO_UID",
+                f"HOTLINE_DIR={store}",
+                bench.hotline,
+                *words,
+            ]
             runs = [measure(*command) for _ in range(bench.repeats)]
             yield Figure(f"{name}: time", [run.wall_s for run in runs], "s", target, remark)
             yield Figure(f"{name}: CPU time", [run.cpu_s for run in runs], "s")
