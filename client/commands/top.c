@@ -86,17 +86,20 @@ static int open_feed(const struct arguments *arguments, struct feed_settings set
         if (asks_for_stored(arguments))
                 return feed_open(arguments, settings, filter, out, err);
 
-        filter->units = NULL;
-        if (arguments_get(arguments, "pid") || arguments_get(arguments, "unit") ||
-            arguments_get(arguments, "cgroup"))
-                return feed_record(arguments, settings, out, err);
+        /* To a recording, --keep would mean a series. */
+        _cleanup_(arguments_free) struct arguments recording = { arguments->command };
+        vector_foreach(option, &arguments->options)
+                if (!text_equal(option->name, "keep") &&
+                    vector_push(&recording.options, *option) < 0)
+                        return error_no_memory(err);
 
-        _cleanup_(arguments_free) struct arguments for_all = { arguments->command };
-        if (vector_append(&for_all.options, arguments->options.items, arguments->options.count) <
-                    0 ||
-            vector_push(&for_all.options, (struct given_option){ "all", "" }) < 0)
+        bool has_target = arguments_get(arguments, "pid") || arguments_get(arguments, "unit") ||
+                          arguments_get(arguments, "cgroup");
+        if (!has_target && vector_push(&recording.options, (struct given_option){ "all", "" }) < 0)
                 return error_no_memory(err);
-        return feed_record(&for_all, settings, out, err);
+
+        filter->units = NULL;
+        return feed_record(&recording, settings, out, err);
 }
 
 /* Signals wait their turn, so that every way out passes the clean-up. */
