@@ -134,16 +134,16 @@ def inspect_hotline(bench: Bench, hotline: Hotline, work: list[Word]) -> tuple[f
 
 def compare(bench: Bench, hotline: Hotline, name: str, work: list[Word]) -> Iterator[Figure]:
     runs: dict[str, list[Run]] = {}
-    whole: dict[str, float] = {}
-    for repeat in range(bench.repeats):
+    whole: dict[str, list[float]] = {}
+    for _ in range(bench.repeats):
         runs.setdefault("floor", []).append(
             profile([bench.build / "floor", 997, *timed(bench, work)])
         )
         runs.setdefault("hotline", []).append(profile_with_hotline(bench, hotline, work))
-        whole["hotline"] = hotline.session()["complete_pct"]
+        whole.setdefault("hotline", []).append(hotline.session()["complete_pct"])
         for mode in PERF_MODES:
             runs.setdefault(mode, []).append(profile_with_perf(bench, mode, work))
-            whole[mode] = whole[mode] if repeat else perf_whole_pct()
+            whole.setdefault(mode, []).append(perf_whole_pct())
         line = shlex.join(map(str, timed(bench, work)))
         runs.setdefault("bpftrace", []).append(profile(["bpftrace", "-e", BPFTRACE, "-c", line]))
 
@@ -163,7 +163,10 @@ def compare(bench: Bench, hotline: Hotline, name: str, work: list[Word]) -> Iter
         form = "own CPU {own_cpu_s:.2f} s, starts in {start_s:.2f} s, reports in {report_s:.2f} s"
         remark = form.format(**median)
         if tool in whole:
-            remark += f", {median['bytes'] / 1e6:.3g} MB, {whole[tool]:.1f}% whole"
+            remark += (
+                f", {median['bytes'] / 1e6:.3g} MB, {statistics.median(whole[tool]):.1f}% whole"
+            )
+            remark += f" ({min(whole[tool]):.1f}-{max(whole[tool]):.1f})"
         else:
             remark += ", stacks by frame pointers as in perf -g"
         yield Figure(

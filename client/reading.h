@@ -25,13 +25,16 @@ int reading_open(struct reading *reading, const struct arguments *arguments, con
 void reading_free(struct reading *reading);
 
 /* Opens a selection for a view with this filter, which may be given a range of time. */
-int selection_open(struct selection *selection, struct filter *filter, struct session **out, struct error *err);
+int selection_open(struct selection *selection, struct filter *filter, struct session **out,
+                   struct error *err);
 
 /* --since and --until. Leaves `*out` alone if neither was given. */
-int arguments_get_range(const struct arguments *arguments, struct time_range *out, struct error *err);
+int arguments_get_range(const struct arguments *arguments, struct time_range *out,
+                        struct error *err);
 
 /* `reference` is as for reading_open(). With a range, the default is the newest series. */
-int arguments_get_places(const struct arguments *arguments, const char *reference, struct selection *selection, struct error *err);
+int arguments_get_places(const struct arguments *arguments, const char *reference,
+                         struct selection *selection, struct error *err);
 
 int arguments_get_filter(const struct arguments *arguments, struct filter *filter,
                          struct error *err);

@@ -11,12 +11,14 @@ static int add_area(struct session_list *list, uid_t owner, enum store_area area
         for (int is_series = 0; is_series <= 1; is_series++) {
                 _cleanup_vector_ u32_vector ids = { 0 };
 
-                int r = file_list_numbers(folder.text, is_series ? SERIES_SUFFIX : SESSION_SUFFIX, &ids);
+                int r = file_list_numbers(folder.text, is_series ? SERIES_SUFFIX : SESSION_SUFFIX,
+                                          &ids);
                 if (r < 0 && !(r == -EACCES && area == STORE_LIVE))
                         return error_system(err, r, "cannot list %s", folder.text);
 
                 vector_foreach(id, &ids)
-                        if (vector_push(&list->entries, (struct listed_session){ *id, owner, area, is_series }) < 0)
+                        if (vector_push(&list->entries,
+                                        (struct listed_session){ *id, owner, area, is_series }) < 0)
                                 return error_no_memory(err);
         }
         return 0;
@@ -64,10 +66,12 @@ void session_list_free(struct session_list *list)
         vector_free(&list->entries);
 }
 
-struct session_place session_list_place(const struct session_list *list, const struct listed_session *entry)
+struct session_place session_list_place(const struct session_list *list,
+                                        const struct listed_session *entry)
 {
         __typeof__(store_file) *locate = entry->is_series ? store_series : store_file;
-        struct session_place place = { locate(&list->root, STORE_FINISHED, entry->owner, entry->id), .is_series = entry->is_series, .is_in_store = true };
+        struct session_place place = { locate(&list->root, STORE_FINISHED, entry->owner, entry->id),
+                                       .is_series = entry->is_series, .is_in_store = true };
 
         if (entry->area == STORE_LIVE)
                 place.live = locate(&list->root, STORE_LIVE, entry->owner, entry->id);
@@ -93,10 +97,10 @@ static const struct listed_session *find_name(const struct session_list *list, c
 {
         for (size_t i = list->entries.count; i-- > 0;) {
                 const struct listed_session *entry = &list->entries.items[i];
-                _cleanup_(session_freep) struct session *session = (entry->owner == caller_get().uid) == is_own ? peek(list, entry) : NULL;
+                _cleanup_(session_freep) struct session *session =
+                        (entry->owner == caller_get().uid) == is_own ? peek(list, entry) : NULL;
 
-if (session &&
-                    session->row.name && text_equal(session->row.name, name))
+                if (session && session->row.name && text_equal(session->row.name, name))
                         return entry;
         }
         return NULL;
@@ -112,10 +116,10 @@ const struct listed_session *session_list_find_name(const struct session_list *l
 static bool is_ready(const struct session_list *list, const struct listed_session *entry)
 {
         if (entry->area == STORE_FINISHED && !entry->is_series)
-        return true;
+                return true;
 
-_cleanup_(session_freep) struct session *session = peek(list, entry);
-return session;
+        _cleanup_(session_freep) struct session *session = peek(list, entry);
+        return session;
 }
 
 static const struct listed_session *find_entry(const struct session_list *list,
@@ -140,8 +144,7 @@ static const struct listed_session *find_entry(const struct session_list *list,
         return found;
 }
 
-int session_find_place(const char *reference, struct session_place *out,
-                      struct error *err)
+int session_find_place(const char *reference, struct session_place *out, struct error *err)
 {
         _cleanup_(session_list_free) struct session_list list = {
                 .is_everyones = reference && !reference[strspn(reference, "0123456789")]
@@ -150,7 +153,8 @@ int session_find_place(const char *reference, struct session_place *out,
 
         int r = is_path ? 0 : session_list_read(&list, err);
         const struct listed_session *entry = is_path || r < 0 ? NULL : find_entry(&list, reference);
-        if (entry) { *out = session_list_place(&list, entry);
+        if (entry) {
+                *out = session_list_place(&list, entry);
                 return 0;
         }
         if (is_path || (reference && access(reference, F_OK) == 0)) {
@@ -178,7 +182,8 @@ int session_find_series(struct session_place *out, struct error *err)
         for (size_t i = list.entries.count; r == 0 && i-- > 0;) {
                 const struct listed_session *entry = &list.entries.items[i];
 
-                if (entry->is_series && (entry->owner == caller_get().uid || entry->owner == 0) && is_ready(&list, entry)) {
+                if (entry->is_series && (entry->owner == caller_get().uid || entry->owner == 0) &&
+                    is_ready(&list, entry)) {
                         *out = session_list_place(&list, entry);
                         return 0;
                 }
@@ -186,21 +191,28 @@ int session_find_series(struct session_place *out, struct error *err)
         return r ?: session_find_place(NULL, out, err);
 }
 
-int session_open_place(const struct session_place *place, enum session_part part, struct session **out, struct error *err)
+int session_open_place(const struct session_place *place, enum session_part part,
+                       struct session **out, struct error *err)
 {
         struct session_place copy = *place;
-        struct selection selection = { { &copy, 1 }, .needs = NEEDS_CPUS | NEEDS_TIMES | NEEDS_SOURCE | NEEDS_CODE };
+        struct selection selection = {
+                { &copy, 1 }, .needs = NEEDS_CPUS | NEEDS_TIMES | NEEDS_SOURCE | NEEDS_CODE
+        };
         if (place->is_series)
                 return merge_open(&selection, part, out, err);
 
         /* A live session may be sealed in between. */
         const char *path = session_place_path(place);
         int r = session_open(path, part, out, err);
-        return r < 0 && path != session_place_path(place) ? session_open(place->path.text, part, out, err) : r;
+        return r < 0 && path != session_place_path(place)
+                       ? session_open(place->path.text, part, out, err)
+                       : r;
 }
 
-int session_find(const char *reference, enum session_part part, struct session **out, struct error *err)
+int session_find(const char *reference, enum session_part part, struct session **out,
+                 struct error *err)
 {
         struct session_place place;
-        return session_find_place(reference, &place, err) ?: session_open_place(&place, part, out, err);
+        return session_find_place(reference, &place, err)
+                       ?: session_open_place(&place, part, out, err);
 }

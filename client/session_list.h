@@ -7,7 +7,7 @@ struct listed_session {
         uint32_t id;
         uid_t owner;
         enum store_area area; /* a series that has a folder in both is live */
-bool is_series;
+        bool is_series;
 };
 
 struct session_list {
@@ -20,7 +20,8 @@ struct session_list {
 int session_list_read(struct session_list *list, struct error *err);
 void session_list_free(struct session_list *list);
 
-struct session_place session_list_place(const struct session_list *list, const struct listed_session *entry);
+struct session_place session_list_place(const struct session_list *list,
+                                        const struct listed_session *entry);
 
 /* The newest of the caller's own that has the name, or NULL. */
 const struct listed_session *session_list_find_name(const struct session_list *list,
@@ -34,5 +35,7 @@ int session_find_place(const char *reference, struct session_place *out, struct 
 int session_find_series(struct session_place *out, struct error *err);
 
 /* Opens what session_find_place() finds. A series is opened as one session. */
-int session_find(const char *reference, enum session_part part, struct session **out, struct error *err);
-int session_open_place(const struct session_place *place, enum session_part part, struct session **out, struct error *err);
+int session_find(const char *reference, enum session_part part, struct session **out,
+                 struct error *err);
+int session_open_place(const struct session_place *place, enum session_part part,
+                       struct session **out, struct error *err);

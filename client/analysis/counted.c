@@ -3,7 +3,8 @@
 bool counted_applies(const struct profile *profile)
 {
         const struct filter *filter = profile->filter;
-        return !filter->processes && !filter->threads && !filter_selects_groups(filter) && !filter->cpus.count && !filter->until_ns;
+        return !filter->processes && !filter->threads && !filter_selects_groups(filter) &&
+               !filter->cpus.count && !filter->until_ns;
 }
 
 const struct function_count *counted_function(const struct profile *profile, uint32_t function_id)

@@ -44,7 +44,8 @@ int filter_parse_time(struct filter *filter, const char *text, struct error *err
 
 bool filter_selects(const struct filter *filter)
 {
-        return filter->processes || filter->threads || filter->modules || filter->cpus.count || filter->until_ns || filter_selects_groups(filter);
+        return filter->processes || filter->threads || filter->modules || filter->cpus.count ||
+               filter->until_ns || filter_selects_groups(filter);
 }
 
 /* The whole list is tried too, because a name may hold a comma. */
@@ -98,7 +99,8 @@ static bool list_has_container(const char *list, const char *container)
 
                 size_t length = strcspn(item, ", ");
                 bool is_id = strspn(container, "0123456789abcdef") == stored && stored >= short_id;
-                if (length && (is_id || length == stored) && strncmp(item, container, MIN(length, stored)) == 0)
+                if (length && (is_id || length == stored) &&
+                    strncmp(item, container, MIN(length, stored)) == 0)
                         return true;
         }
         return !list;
@@ -111,9 +113,10 @@ bool filter_keeps_thread(const struct filter *filter, const struct session *sess
         const struct process_row *process = session_process(session, thread_id);
 
         return filter_keeps_process(filter, process) &&
-list_has_unit(filter->units, session_cgroup(session, thread_id)->unit) &&
-list_has_container(filter->containers, session_cgroup(session, thread_id)->container) &&
-(!filter->hosts || list_has(filter->hosts, session_host(session, thread_id))) &&
+               list_has_unit(filter->units, session_cgroup(session, thread_id)->unit) &&
+               list_has_container(filter->containers,
+                                  session_cgroup(session, thread_id)->container) &&
+               (!filter->hosts || list_has(filter->hosts, session_host(session, thread_id))) &&
                (list_has_task(filter->threads, thread->name, thread->tid) ||
                 (thread->tid == process->pid && list_has(filter->threads, "main")));
 }

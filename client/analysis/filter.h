@@ -30,14 +30,14 @@ struct filter {
         const char *processes; /* PIDs or names */
         const char *threads;   /* TIDs or names */
         const char *modules; /* names, labels or paths, of the module that a sample was taken in */
-        const char *units; /* with or without ".service" */
-const char *containers; /* the first characters will do */
-const char *hosts;
-u32_vector cpus;
+        const char *units;   /* with or without ".service" */
+        const char *containers; /* the first characters will do */
+        const char *hosts;
+        u32_vector cpus;
         uint64_t from_ns;
         uint64_t until_ns; /* 0 for the end */
-        bool is_by_clock; /* those two were given as times of day */
-const char *event;
+        bool is_by_clock;  /* those two were given as times of day */
+        const char *event;
         enum time_kind time_kind;
 
         /* These leave the percentages alone, as in pprof. */

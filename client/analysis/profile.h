@@ -79,9 +79,9 @@ enum dimension {
         BY_PROCESS = 1 << 5,
         BY_THREAD = 1 << 6,
         BY_CPU = 1 << 7,
-BY_UNIT = 1 << 8,
-BY_CONTAINER = 1 << 9,
-BY_HOST = 1 << 10,
+        BY_UNIT = 1 << 8,
+        BY_CONTAINER = 1 << 9,
+        BY_HOST = 1 << 10,
         BY_CODE = BY_FUNCTION | BY_LINE | BY_FILE | BY_ADDRESS | BY_MODULE,
 };
 
@@ -90,7 +90,7 @@ struct context {
         uint32_t process_id;
         uint32_t thread_id;
         uint32_t cpu;
-uint32_t member_id; /* some thread of the unit, the container and the host */
+        uint32_t member_id; /* some thread of the unit, the container and the host */
 };
 
 struct stack_cost {

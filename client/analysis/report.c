@@ -7,8 +7,9 @@
 
 int report_parse_dimensions(const char *text, enum dimension *out, struct error *err)
 {
-        static const char *const names[] = { "function", "line",    "file",   "address",
-                                             "module",   "process", "thread", "cpu", "unit", "container", "host" };
+        static const char *const names[] = { "function", "line",      "file",   "address",
+                                             "module",   "process",   "thread", "cpu",
+                                             "unit",     "container", "host" };
         _cleanup_free_ char *copy = strdup(text);
         enum dimension by = 0;
         if (!copy)
@@ -22,9 +23,10 @@ int report_parse_dimensions(const char *text, enum dimension *out, struct error 
                         by |= 1 << i;
                 } else if (name[0] || (!rest && !by)) {
                         error_format(err, 0, "cannot group by '%s'", name);
-                        return error_remedy(err, -EINVAL,
-                                            "Use function, line, file, address, module, process, "
-                                            "thread, cpu, unit, container or host, or several with commas.");
+                        return error_remedy(
+                                err, -EINVAL,
+                                "Use function, line, file, address, module, process, "
+                                "thread, cpu, unit, container or host, or several with commas.");
                 }
         }
 
@@ -169,8 +171,9 @@ int report_build(const struct profile *profile, enum dimension by, enum report_o
         if (r == 0)
                 r = tally(profile, &places, by, rows);
 
-        bool is_narrowed = filter->threads || filter_selects_groups(filter) || filter->modules || filter->cpus.count ||
-                           filter->until_ns || profile->shown.samples < profile->whole.samples;
+        bool is_narrowed = filter->threads || filter_selects_groups(filter) || filter->modules ||
+                           filter->cpus.count || filter->until_ns ||
+                           profile->shown.samples < profile->whole.samples;
         if (r == 0 && by == BY_PROCESS && !is_narrowed)
                 r = add_unsampled_processes(profile, rows);
 

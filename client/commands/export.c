@@ -14,7 +14,7 @@ struct format {
         int (*write)(const struct profile *profile, FILE *file, struct error *err);
         const char *patterns[4]; /* of the files that have this format by default */
         bool is_binary;
-enum merge_needs needs;
+        enum merge_needs needs;
 };
 
 /* The first that suits a name is taken. */
@@ -80,10 +80,10 @@ static int run_export(const struct arguments *arguments, struct error *err)
 
         int r = find_format(arguments_get(arguments, "format"), path, &format, err);
         if (r < 0)
-        return r;
+                return r;
 
-reading.selection.needs = format->needs;
-r = reading_open(&reading, arguments, NULL, err);
+        reading.selection.needs = format->needs;
+        r = reading_open(&reading, arguments, NULL, err);
         if (r == 0)
                 r = check_output_spares_session(path, reading.session, err);
         if (r == 0)

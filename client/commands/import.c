@@ -53,10 +53,13 @@ static int run_import(const struct arguments *arguments, struct error *err)
 
         int r = session_find(arguments_get(arguments, "session"), SESSION_HEAD, &session, err);
         if (r == 0 && session->origin.parts) {
-        error_format(err, 0, "session %u is a series, and counts belong to one run", session->row.number);
-        return error_remedy(err, -EINVAL, "Cut the run out with `hotline save`, and import into that file.");
-}
-for (size_t i = 0; i < arguments->operand_count && r == 0; i++)
+                error_format(err, 0, "session %u is a series, and counts belong to one run",
+                             session->row.number);
+                return error_remedy(
+                        err, -EINVAL,
+                        "Cut the run out with `hotline save`, and import into that file.");
+        }
+        for (size_t i = 0; i < arguments->operand_count && r == 0; i++)
                 r = inputs_read(&inputs, arguments->operands[i], err);
         if (r == 0)
                 r = session_edit_begin(&edit, session, err);

@@ -53,12 +53,18 @@ static void add_row(struct table_data *table, uint32_t id, const char *path,
                   session ? copy_text(table, format_iso_date(row->started_ns).text) : CELL_NONE);
         table_put(table, COLUMN(NULL, "started", SHOW_TEXT),
                   session ? copy_text(table, format_date(row->started_ns).text) : CELL_NONE);
-        table_put(table, COLUMN("duration_s"), session ? cell_real((double)session->origin.covered_ns / NS_PER_S) : CELL_NONE);
-table_put(table, COLUMN(NULL, "duration", SHOW_NUMBER), session ? copy_text(table, format_duration(session->origin.covered_ns).text) : CELL_NONE);
+        table_put(table, COLUMN("duration_s"),
+                  session ? cell_real((double)session->origin.covered_ns / NS_PER_S) : CELL_NONE);
+        table_put(table, COLUMN(NULL, "duration", SHOW_NUMBER),
+                  session ? copy_text(table, format_duration(session->origin.covered_ns).text)
+                          : CELL_NONE);
         table_put(table, COLUMN("samples", "samples", SHOW_COUNT),
                   session ? cell_integer(session->events.items[1].samples) : CELL_NONE);
-        table_put(table, COLUMN("bytes", "size", SHOW_BYTES), cell_integer(bytes_of(session, path)));
-table_put(table, COLUMN("parts", "parts", SHOW_COUNT), session && session->origin.parts ? cell_integer(session->origin.parts) : CELL_NONE);
+        table_put(table, COLUMN("bytes", "size", SHOW_BYTES),
+                  cell_integer(bytes_of(session, path)));
+        table_put(table, COLUMN("parts", "parts", SHOW_COUNT),
+                  session && session->origin.parts ? cell_integer(session->origin.parts)
+                                                   : CELL_NONE);
         table_put(table, COLUMN("target", "target", SHOW_NAME), copy_text(table, row->target));
 }
 

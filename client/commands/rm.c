@@ -60,14 +60,17 @@ static int remove_place(const struct session_place *place, struct error *err)
 
         int r = place->live.text[0] ? remove_folder(&place->live, true, err) : 0;
         if (r == -EACCES)
-                return error_remedy(err, r, "The series is to go on when hotlined starts; stop it then, or remove it with sudo.");
+                return error_remedy(err, r,
+                                    "The series is to go on when hotlined starts; stop it then, or "
+                                    "remove it with sudo.");
         return r ?: remove_folder(&place->path, false, err);
 }
 
 /* A mistake in any name removes nothing. */
 static int run_rm(const struct arguments *arguments, struct error *err)
 {
-        _cleanup_free_ struct session_place *places = calloc(arguments->operand_count, sizeof(*places));
+        _cleanup_free_ struct session_place *places =
+                calloc(arguments->operand_count, sizeof(*places));
         int r = places ? 0 : error_no_memory(err);
 
         for (size_t i = 0; i < arguments->operand_count && r == 0; i++)

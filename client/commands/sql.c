@@ -79,8 +79,7 @@ static int run_sql(const struct arguments *arguments, struct error *err)
         enum output_format format;
 
         int r = arguments_get_format(arguments, &format, err)
-                        ?: reading_open(&reading, arguments, NULL,
-                                        err);
+                        ?: reading_open(&reading, arguments, NULL, err);
         if (r == 0)
                 r = session_reader_query(reading.session->reader, arguments->operands[0],
                                          &(struct sql_visitor){ take_column, take_value, &query },
@@ -114,8 +113,8 @@ const struct command sql_command = {
                 "  modules        binary_id, module_id, module\n"
                 "\n"
                 "Tables: session, events, notes, processes, cgroups, threads, binaries, segments,\n"
-"files, functions, frames, locations, truncations, nodes, samples, source_lines,\n"
-"code.\n"
+                "files, functions, frames, locations, truncations, nodes, samples, source_lines,\n"
+                "code.\n"
                 "\n"
                 "Examples:\n"
                 "  hotline sql 'SELECT * FROM hot_lines LIMIT 5'\n"

@@ -16,7 +16,8 @@ static int find_newest_live(uint32_t *id, struct error *err)
 
                 struct session_place place = session_list_place(&list, entry);
 
-if (entry->area == STORE_LIVE && entry->owner == caller_get().uid && session_place_is_being_recorded(&place)) {
+                if (entry->area == STORE_LIVE && entry->owner == caller_get().uid &&
+                    session_place_is_being_recorded(&place)) {
                         *id = entry->id;
                         return 0;
                 }

@@ -29,7 +29,9 @@ uint32_t pool_add(struct pool *pool, enum table table, const void *row)
 uint32_t pool_intern(struct pool *pool, enum table table, const void *row)
 {
         uint32_t index = 0;
-        int r = pool->has_failed ? -ENOMEM : interner_add(&pool->keys[table], pool->key.items, pool->key.count, &index);
+        int r = pool->has_failed ? -ENOMEM
+                                 : interner_add(&pool->keys[table], pool->key.items,
+                                                pool->key.count, &index);
 
         pool->key.count = 0;
         pool->has_failed = r < 0;

@@ -17,7 +17,8 @@ void pool_free(struct pool *pool);
 /* These build the key for the next pool_intern(). `text` may be NULL. */
 void pool_key_bytes(struct pool *pool, const void *bytes, size_t size);
 void pool_key_text(struct pool *pool, const char *text);
-#define pool_key_numbers(pool, ...) pool_key_bytes(pool, (uint64_t[]){ __VA_ARGS__ }, sizeof((uint64_t[]){ __VA_ARGS__ }))
+#define pool_key_numbers(pool, ...)                                                                \
+        pool_key_bytes(pool, (uint64_t[]){ __VA_ARGS__ }, sizeof((uint64_t[]){ __VA_ARGS__ }))
 
 /* Returns the id of the row that has the key. If there is none, it adds a copy of `row`. A table
  * gets all of its rows in this way, or none. */

@@ -17,7 +17,8 @@ static bool holds_parts(const struct store_path *folder)
         _cleanup_(session_freep) struct session *head = NULL;
 
         return store_list_parts(folder, &parts) == 0 && parts.count &&
-               session_open(store_part(folder, *vector_last(&parts)).text, SESSION_HEAD, &head, &(struct error){ 0 }) == 0 &&
+               session_open(store_part(folder, *vector_last(&parts)).text, SESSION_HEAD, &head,
+                            &(struct error){ 0 }) == 0 &&
                head->row.keep_s;
 }
 
@@ -46,7 +47,8 @@ static bool find_twin_folders(const char *path, struct session_place *out)
 
         if (text_ends_with(root.text, "/live"))
                 take_name(root.text);
-        struct store_path sealed = store_series(&root, STORE_FINISHED, owner, id), live = store_series(&root, STORE_LIVE, owner, id);
+        struct store_path sealed = store_series(&root, STORE_FINISHED, owner, id),
+                          live = store_series(&root, STORE_LIVE, owner, id);
         if (!is_folder(sealed.text) && !is_folder(live.text))
                 return false;
 
@@ -66,10 +68,13 @@ void session_place_of_path(const char *path, struct session_place *out)
 
 const char *session_place_path(const struct session_place *place)
 {
-        return access(place->path.text, F_OK) < 0 && access(place->live.text, F_OK) == 0 ? place->live.text : place->path.text;
+        return access(place->path.text, F_OK) < 0 && access(place->live.text, F_OK) == 0
+                       ? place->live.text
+                       : place->path.text;
 }
 
-int session_place_list_parts(const struct session_place *place, u32_vector *parts, struct error *err)
+int session_place_list_parts(const struct session_place *place, u32_vector *parts,
+                             struct error *err)
 {
         if (!place->is_series)
                 return vector_push(parts, 0);
@@ -90,18 +95,21 @@ int session_place_list_parts(const struct session_place *place, u32_vector *part
         return 0;
 }
 
-static struct store_path file_in(const struct session_place *place, const struct store_path *path, uint32_t part)
+static struct store_path file_in(const struct session_place *place, const struct store_path *path,
+                                 uint32_t part)
 {
         return place->is_series ? store_part(path, part) : *path;
 }
 
-int session_place_open(const struct session_place *place, uint32_t part, struct session **out, struct error *err)
+int session_place_open(const struct session_place *place, uint32_t part, struct session **out,
+                       struct error *err)
 {
         struct store_path sealed = file_in(place, &place->path, part);
 
         if (place->live.text[0] && access(sealed.text, F_OK) < 0) {
                 _cleanup_(session_freep) struct session *head = NULL;
-                int r = session_open(file_in(place, &place->live, part).text, SESSION_HEAD, &head, err);
+                int r = session_open(file_in(place, &place->live, part).text, SESSION_HEAD, &head,
+                                     err);
 
                 /* If it was sealed meanwhile, it may have lost its log before we looked. */
                 if (access(sealed.text, F_OK) < 0) {

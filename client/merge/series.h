@@ -19,10 +19,12 @@ void session_place_of_path(const char *path, struct session_place *out);
 const char *session_place_path(const struct session_place *place);
 
 /* Fills an empty vector, oldest first. A plain session has the one part 0. */
-int session_place_list_parts(const struct session_place *place, u32_vector *parts, struct error *err);
+int session_place_list_parts(const struct session_place *place, u32_vector *parts,
+                             struct error *err);
 
 /* Opens the head of a part, wherever it is now. -ENOENT if it is gone, and -EAGAIN if its recorder
  * has written nothing yet. */
-int session_place_open(const struct session_place *place, uint32_t part, struct session **out, struct error *err);
+int session_place_open(const struct session_place *place, uint32_t part, struct session **out,
+                       struct error *err);
 
 bool session_place_is_being_recorded(const struct session_place *place);

@@ -22,23 +22,31 @@ static void mapping_free(struct mapping *mapping)
 /* NOT_MEASURED for a time outside the range. */
 static uint64_t move_time(const struct mapping *mapping, uint64_t time_ns)
 {
-        uint64_t wall_ns = mapping->session->row.started_ns + time_ns, start_ns = mapping->plan->row.started_ns;
+        uint64_t wall_ns = mapping->session->row.started_ns + time_ns,
+                 start_ns = mapping->plan->row.started_ns;
 
-        return time_ns == NOT_MEASURED || wall_ns < start_ns || wall_ns > time_range_end(mapping->plan->range)
-                ? NOT_MEASURED : MIN(wall_ns - start_ns, INT64_MAX);
+        return time_ns == NOT_MEASURED || wall_ns < start_ns ||
+                               wall_ns > time_range_end(mapping->plan->range)
+                       ? NOT_MEASURED
+                       : MIN(wall_ns - start_ns, INT64_MAX);
 }
 
-static int check_is_counted_once(const struct mapping *mapping, const struct planned_file *other, const struct process_row *process)
+static int check_is_counted_once(const struct mapping *mapping, const struct planned_file *other,
+                                 const struct process_row *process)
 {
         const struct planned_file *file = mapping->file;
         if (!other || other->input == file->input || other->span.until_ns <= file->span.since_ns)
                 return 0;
 
-        struct time_range both = { file->span.since_ns, MIN(file->span.until_ns, other->span.until_ns) };
-        error_format(mapping->err, 0, "%s and %s both hold %s (%u) on %s from %s, so it would count twice",
-                     mapping->plan->labels.items[other->input], mapping->plan->labels.items[file->input],
-                     process->name, process->pid, process->host, time_range_describe(both).text);
-        return error_remedy(mapping->err, -EINVAL, "Give only one of them, or a range in which they do not overlap.");
+        struct time_range both = { file->span.since_ns,
+                                   MIN(file->span.until_ns, other->span.until_ns) };
+        error_format(mapping->err, 0,
+                     "%s and %s both hold %s (%u) on %s from %s, so it would count twice",
+                     mapping->plan->labels.items[other->input],
+                     mapping->plan->labels.items[file->input], process->name, process->pid,
+                     process->host, time_range_describe(both).text);
+        return error_remedy(mapping->err, -EINVAL,
+                            "Give only one of them, or a range in which they do not overlap.");
 }
 
 static int map_process(struct mapping *mapping, uint32_t id)
@@ -49,8 +57,10 @@ static int map_process(struct mapping *mapping, uint32_t id)
         uint32_t index;
 
         row.host = row.host ?: mapping->session->row.host;
-        _cleanup_free_ char *key = text_format("%u %zu %s%s", row.pid, strlen(row.host), row.host, row.name);
-        if (!key || interner_add_string(&tasks->keys, key, &index) < 0 || vector_extend_to(&tasks->namesakes, index + 1) < 0)
+        _cleanup_free_ char *key =
+                text_format("%u %zu %s%s", row.pid, strlen(row.host), row.host, row.name);
+        if (!key || interner_add_string(&tasks->keys, key, &index) < 0 ||
+            vector_extend_to(&tasks->namesakes, index + 1) < 0)
                 return -ENOMEM;
 
         struct namesake *namesake = &tasks->namesakes.items[index];
@@ -63,8 +73,12 @@ static int map_process(struct mapping *mapping, uint32_t id)
         if (text_equal(row.host, mapping->plan->row.host))
                 row.host = NULL;
 
-        struct process_row *known = namesake->process_id ? pool_row(mapping->pool, TABLE_PROCESSES, process_row, namesake->process_id) : NULL;
-        if (known && was_running && known->end_ns == NOT_MEASURED && namesake->file != mapping->file)
+        struct process_row *known = namesake->process_id
+                                            ? pool_row(mapping->pool, TABLE_PROCESSES, process_row,
+                                                       namesake->process_id)
+                                            : NULL;
+        if (known && was_running && known->end_ns == NOT_MEASURED &&
+            namesake->file != mapping->file)
                 known->end_ns = row.end_ns;
         else
                 namesake->process_id = pool_add(mapping->pool, TABLE_PROCESSES, &row);
@@ -96,11 +110,14 @@ static uint32_t map_thread(const struct mapping *mapping, uint32_t id)
         return pool_intern(mapping->pool, TABLE_THREADS, &row);
 }
 
-int tasks_merge(struct tasks *tasks, struct pool *pool, const struct plan *plan, const struct planned_file *file, struct piece *piece, struct error *err)
+int tasks_merge(struct tasks *tasks, struct pool *pool, const struct plan *plan,
+                const struct planned_file *file, struct piece *piece, struct error *err)
 {
         const struct session *session = piece->session;
-        _cleanup_(mapping_free) struct mapping mapping = { tasks, pool, plan, file, session, .err = err };
-        if (vector_extend_to(&mapping.processes, session->processes.count + 1) < 0 || vector_extend_to(&mapping.threads, session->threads.count) < 0)
+        _cleanup_(mapping_free) struct mapping mapping = { tasks, pool,    plan,
+                                                           file,  session, .err = err };
+        if (vector_extend_to(&mapping.processes, session->processes.count + 1) < 0 ||
+            vector_extend_to(&mapping.threads, session->threads.count) < 0)
                 return -ENOMEM;
 
         /* Both vectors first mark what is needed. A launched command stays the first process. */
@@ -108,7 +125,8 @@ int tasks_merge(struct tasks *tasks, struct pool *pool, const struct plan *plan,
         vector_foreach(sample, &piece->samples)
                 mapping.threads.items[sample->thread_id] = true;
         for (uint32_t id = 1; id < session->threads.count; id++)
-                mapping.processes.items[session->threads.items[id].process_id] |= mapping.threads.items[id];
+                mapping.processes.items[session->threads.items[id].process_id] |=
+                        mapping.threads.items[id];
 
         for (uint32_t id = 1; id < session->processes.count; id++) {
                 int r = mapping.processes.items[id] ? map_process(&mapping, id) : 0;

@@ -18,5 +18,6 @@ struct tasks {
 
 /* Gives the piece's samples the ids of merged threads. Pieces must come earliest first. Refuses
  * one that has a process at a time for which another session has it too. */
-int tasks_merge(struct tasks *tasks, struct pool *pool, const struct plan *plan, const struct planned_file *file, struct piece *piece, struct error *err);
+int tasks_merge(struct tasks *tasks, struct pool *pool, const struct plan *plan,
+                const struct planned_file *file, struct piece *piece, struct error *err);
 void tasks_free(struct tasks *tasks);

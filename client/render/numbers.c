@@ -70,13 +70,15 @@ struct number_text format_duration(uint64_t ns)
         struct number_text out;
 
         for (size_t i = 0; i + 1 < ARRAY_SIZE(units); i++) {
-                unsigned whole = seconds / units[i].seconds, rest = seconds % units[i].seconds / units[i + 1].seconds;
+                unsigned whole = seconds / units[i].seconds,
+                         rest = seconds % units[i].seconds / units[i + 1].seconds;
                 if (whole < 2)
                         continue;
 
                 int used = snprintf(out.text, sizeof(out.text), "%u %s", whole, units[i].name);
                 if (rest)
-                        snprintf(out.text + used, sizeof(out.text) - used, " %u %s", rest, units[i + 1].name);
+                        snprintf(out.text + used, sizeof(out.text) - used, " %u %s", rest,
+                                 units[i + 1].name);
                 return out;
         }
         return format_seconds((double)ns / NS_PER_S);

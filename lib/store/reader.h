@@ -16,10 +16,12 @@ DEFINE_CLEANUP(struct session_reader *, session_reader_free)
 
 /* Reads the database that session_writer_release() gave. It takes `db`, even if it fails. */
 struct sqlite3;
-int session_reader_adopt(struct sqlite3 *db, const char *name, struct session_reader **out, struct error *err);
+int session_reader_adopt(struct sqlite3 *db, const char *name, struct session_reader **out,
+                         struct error *err);
 
 /* Takes rows that the caller has made, and so does not check them. They cannot be queried. */
-int session_reader_of_rows(struct session_rows *rows, struct session_reader **out, struct error *err);
+int session_reader_of_rows(struct session_rows *rows, struct session_reader **out,
+                           struct error *err);
 
 /* `row` is the table's struct, and is valid during the call. A negative result ends the scan. */
 typedef int (*row_visitor)(void *context, const void *row);

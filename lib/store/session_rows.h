@@ -1,4 +1,5 @@
-/* A session's rows in memory, which a reader can read and a writer can store. Zeroed, it is empty. */
+/* A session's rows in memory, which a reader can read and a writer can store. Zeroed, it is empty.
+ */
 #pragma once
 
 #include "lib/base/arena.h"
