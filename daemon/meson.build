@@ -18,6 +18,7 @@ daemon_dep = declare_dependency(
     'chore.c',
     'connection.c',
     'journal.c',
+    'ledger.c',
     'listener.c',
     'manager.c',
     'peer.c',

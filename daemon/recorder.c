@@ -1,22 +1,17 @@
 #include "daemon/recorder.h"
 
-#include <malloc.h>
-
 #include <sys/epoll.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 
 #include "daemon/capture/capture.h"
+#include "daemon/ledger.h"
 #include "daemon/probes/counting.h"
-#include "daemon/record/summary.h"
-#include "daemon/series.h"
 #include "daemon/track/kernel_symbols.h"
 #include "lib/base/clock.h"
-#include "lib/base/text.h"
 
 enum {
         FIRST_DRAIN_NS = 50000000,
-        LARGEST_CLOCK_STEP_NS = 100000000, /* that a part of a series may have in it */
+
         CHANGES_REST_US = 2000,
         URGENT_NICENESS = -10
 };
@@ -27,10 +22,7 @@ struct recorder {
         struct recorder_observer observer;
 
         struct plan plan;
-        struct series series; /* open if the session is a part of one */
-        struct live_session session;
-        struct summary summary;
-        struct capture_totals totals; /* as of the last commit */
+        struct ledger ledger;
 
         struct pipeline *pipeline;
         struct capture *capture;
@@ -41,8 +33,7 @@ struct recorder {
         sd_event_source *changes_rest;
         size_t running_targets;
         unsigned drains;
-        uint64_t start_ns;        /* of the session, or of the part */
-        uint64_t paused_since_ns; /* or 0 */
+        uint64_t start_ns;
         bool has_finished;
 };
 
@@ -63,112 +54,14 @@ void recorder_free(struct recorder *recorder)
         pipeline_free(recorder->pipeline);
         capture_free(recorder->capture);
 
-        summary_free(&recorder->summary);
-        live_session_close(&recorder->session);
-        series_close(&recorder->series);
+        ledger_close(&recorder->ledger);
         plan_free(&recorder->plan);
         free(recorder);
 }
 
 uint32_t recorder_session_id(const struct recorder *recorder)
 {
-        return recorder->session.id;
-}
-
-static int commit(struct recorder *recorder, const char *state, uint64_t time_ns, struct error *err)
-{
-        capture_read_totals(recorder->capture, &recorder->totals);
-        summary_update(&recorder->summary, state, time_ns - recorder->start_ns, recorder->pipeline,
-                       &recorder->totals);
-        summary_store(&recorder->summary, recorder->session.writer);
-        return session_writer_commit(recorder->session.writer, err);
-}
-
-static const char *live_state(const struct recorder *recorder)
-{
-        return recorder->paused_since_ns ? "paused" : "recording";
-}
-
-static void count_pause(struct recorder *recorder, bool goes_on)
-{
-        if (recorder->paused_since_ns)
-                recorder->summary.paused_ns += now_ns() - recorder->paused_since_ns;
-        recorder->paused_since_ns = goes_on ? now_ns() : 0;
-}
-
-/* A time since 1970, on the clock as it stood when the session began. */
-static uint64_t session_clock_ns(const struct recorder *recorder, uint64_t time_ns)
-{
-        return recorder->summary.session.started_ns + (time_ns - recorder->start_ns);
-}
-
-/* It was set, or the machine slept. */
-static bool has_clock_stepped(const struct recorder *recorder, uint64_t time_ns)
-{
-        return llabs((int64_t)(wall_time_ns(time_ns) - session_clock_ns(recorder, time_ns))) >
-               LARGEST_CLOCK_STEP_NS;
-}
-
-/* The buckets of a series are the seconds of the clock, which is how people ask for them. */
-static void align_buckets(struct recorder *recorder)
-{
-        uint64_t origin_ns = recorder->start_ns - recorder->summary.session.started_ns % NS_PER_S;
-
-        capture_align(recorder->capture, origin_ns);
-        pipeline_align(recorder->pipeline, origin_ns);
-}
-
-/* Ends a part of a series at `time_ns`, up to which it has every sample, and begins the next there.
- * BPF goes on counting meanwhile, so nothing falls between the two. */
-static int rotate(struct recorder *recorder, uint64_t time_ns, struct error *err)
-{
-        uint64_t started_ns = has_clock_stepped(recorder, time_ns)
-                                      ? wall_time_ns(time_ns)
-                                      : session_clock_ns(recorder, time_ns);
-        struct live_session ended = recorder->session, next;
-
-        count_pause(recorder, recorder->paused_since_ns);
-        int r = pipeline_finish(recorder->pipeline, time_ns)
-                        ?: series_add_part(&recorder->series, started_ns, &next, err);
-        if (r < 0)
-                return r;
-
-        r = commit(recorder, "complete", time_ns, err);
-        if (r < 0) {
-                live_session_discard(&next);
-                return r;
-        }
-
-        recorder->session = next;
-        recorder->start_ns = time_ns;
-        plan_forget_events(&recorder->plan);
-        summary_begin_again(&recorder->summary, started_ns, &recorder->totals);
-        r = pipeline_begin_again(recorder->pipeline, next.writer, time_ns)
-                    ?: commit(recorder, live_state(recorder), time_ns, err);
-        align_buckets(recorder);
-
-        int sealed = live_session_seal(&ended, err);
-        series_trim(&recorder->series);
-        malloc_trim(0);
-        return r ?: sealed;
-}
-
-static bool is_time_to_rotate(const struct recorder *recorder, uint64_t time_ns)
-{
-        return recorder->session.is_of_series &&
-               (has_clock_stepped(recorder, time_ns) ||
-                series_part_is_full(&recorder->series, recorder->summary.session.started_ns,
-                                    session_clock_ns(recorder, time_ns),
-                                    live_session_bytes(&recorder->session)));
-}
-
-static int check_size(const struct recorder *recorder, struct error *err)
-{
-        uint64_t limit = recorder->request->most_bytes;
-
-        return limit && live_session_bytes(&recorder->session) > limit
-                       ? error_set(err, -EDQUOT, "the session reached the limit on your disk use")
-                       : 0;
+        return recorder->ledger.session.id;
 }
 
 /* Everything that was sampled before the call is in the file afterwards. */
@@ -180,11 +73,7 @@ static int save(struct recorder *recorder, struct error *err)
         if (r == 0)
                 r = counting_store(recorder->counting)
                             ?: pipeline_flush(recorder->pipeline, time_ns);
-        if (r == 0)
-                r = is_time_to_rotate(recorder, time_ns)
-                            ? rotate(recorder, time_ns, err)
-                            : commit(recorder, live_state(recorder), time_ns, err);
-        return r < 0 ? r : check_size(recorder, err);
+        return r ?: ledger_save(&recorder->ledger, time_ns, err);
 }
 
 static int save_the_rest(struct recorder *recorder, enum recording_end end, uint64_t end_ns,
@@ -198,53 +87,48 @@ static int save_the_rest(struct recorder *recorder, enum recording_end end, uint
         int r = counting_stop(recorder->counting, false)
                         ?: pipeline_finish(recorder->pipeline, end_ns);
         if (r == 0)
-                r = commit(recorder,
-                           end == END_COMPLETE && drained == 0 ? "complete" : "interrupted", end_ns,
-                           err);
+                r = ledger_commit(&recorder->ledger,
+                                  end == END_COMPLETE && drained == 0 ? "complete" : "interrupted",
+                                  end_ns, err);
         return drained < 0 ? drained : r;
 }
 
 /* `problem` is NULL unless that is why the recording ends. */
 static void finish(struct recorder *recorder, enum recording_end end, const char *problem)
 {
-        struct live_session *session = &recorder->session;
+        struct ledger *ledger = &recorder->ledger;
+        struct store_path path;
         struct error saving = { 0 }, sealing = { 0 };
         if (recorder->has_finished)
                 return;
 
         recorder->has_finished = true;
         remove_sources(recorder);
-        int r = recorder->paused_since_ns ? 0 : capture_snapshot(recorder->capture);
+        int r = recorder->ledger.paused_since_ns ? 0 : capture_snapshot(recorder->capture);
         capture_enable(recorder->capture, false);
         counting_enable(recorder->counting, false);
         uint64_t elapsed_ns = now_ns() - recorder->start_ns;
         uint64_t end_ns =
                 recorder->start_ns + MIN(elapsed_ns, recorder->request->duration_ns ?: UINT64_MAX);
-        count_pause(recorder, false);
+        ledger_pause(ledger, false);
 
         if (end == END_DISCARDED) {
-                live_session_discard(session);
-                series_close(&recorder->series);
+                ledger_discard(ledger);
                 recorder->observer.finished(recorder->observer.context, "", "");
                 return;
         }
 
         if (problem)
-                session_writer_note(session->writer, "the recording ended early: %s", problem);
+                session_writer_note(ledger->session.writer, "the recording ended early: %s",
+                                    problem);
         r = save_the_rest(recorder, end, end_ns, &saving) ?: r;
         if (r < 0 && !problem)
                 problem = error_message(&saving, r);
 
-        r = live_session_seal(session, &sealing);
+        r = ledger_seal(ledger, &path, &sealing);
         if (r < 0 && !problem)
                 problem = error_message(&sealing, r);
 
-        struct store_path path = live_session_path(session, r < 0 ? STORE_LIVE : STORE_FINISHED);
-        if (session->is_of_series) {
-                path = store_series(&session->root, STORE_FINISHED, session->owner, session->id);
-                series_trim(&recorder->series);
-                series_close(&recorder->series);
-        }
         recorder->observer.finished(recorder->observer.context, path.text, problem ?: "");
 }
 
@@ -265,12 +149,12 @@ static int check(struct recorder *recorder, int result, const struct error *err)
 void recorder_pause(struct recorder *recorder, bool paused)
 {
         struct error err = { 0 };
-        if (recorder->has_finished || paused == (recorder->paused_since_ns != 0))
+        if (recorder->has_finished || paused == (recorder->ledger.paused_since_ns != 0))
                 return;
 
         capture_enable(recorder->capture, !paused);
         counting_enable(recorder->counting, !paused);
-        count_pause(recorder, paused);
+        ledger_pause(&recorder->ledger, paused);
         int r = paused ? capture_urgent(recorder->capture) : 0;
         pipeline_pause(recorder->pipeline, paused, now_ns());
         if (r == 0 && !paused)
@@ -301,7 +185,7 @@ static int on_drain_time(sd_event_source *timer, _unused_ uint64_t time_us, void
 
         struct recorder_progress progress = { now_ns() - recorder->start_ns,
                                               pipeline_total(recorder->pipeline, 0).count,
-                                              recorder->summary.events[0].lost };
+                                              recorder->ledger.summary.events[0].lost };
         recorder->observer.progress(recorder->observer.context, &progress);
         return check(recorder, r, &err);
 }
@@ -447,10 +331,10 @@ static int go_live(struct recorder *recorder, struct error *err)
                                               recorder->request->stores_source,
                                               recorder->request->is_privileged,
                                               plan->owner,
-                                              recorder->session.is_of_series,
+                                              recorder->request->keep_s > 0,
                                               plan->follows_threads };
 
-        int r = pipeline_new(recorder->session.writer, settings, &recorder->pipeline, err);
+        int r = pipeline_new(recorder->ledger.session.writer, settings, &recorder->pipeline, err);
         if (r == 0)
                 r = capture_open(&recorder->plan, recorder->request, &recorder->capture, err);
         if (r < 0)
@@ -463,9 +347,9 @@ static int go_live(struct recorder *recorder, struct error *err)
         }
 
         if (record_request_counts(recorder->request))
-                r = counting_new(recorder->request, recorder->pipeline, recorder->session.writer,
-                                 capture_target_filter(recorder->capture), &recorder->counting,
-                                 err);
+                r = counting_new(
+                        recorder->request, recorder->pipeline, recorder->ledger.session.writer,
+                        capture_target_filter(recorder->capture), &recorder->counting, err);
         if (r < 0)
                 return r;
 
@@ -476,31 +360,12 @@ static int go_live(struct recorder *recorder, struct error *err)
                                                    : capture_kernel_port(recorder->capture),
                        recorder->start_ns);
 
-        r = summary_begin(&recorder->summary, plan, recorder->request, recorder->session.id,
-                          wall_time_ns(recorder->start_ns));
-        if (r == 0 && recorder->session.is_of_series)
-                align_buckets(recorder);
+        r = ledger_begin(&recorder->ledger, recorder->capture, recorder->pipeline,
+                         recorder->start_ns);
         if (r == 0)
                 r = capture_snapshot(recorder->capture) ?: add_sources(recorder);
         return r < 0 ? error_system(err, r, "cannot start the recording")
-                     : commit(recorder, "recording", recorder->start_ns, err);
-}
-
-static int open_session(struct recorder *recorder, const struct store_path *store,
-                        struct error *err)
-{
-        const struct record_request *request = recorder->request;
-
-        if (request->keep_s)
-                return series_open(&recorder->series, store, request, err)
-                               ?: series_add_part(&recorder->series, clock_ns(CLOCK_REALTIME),
-                                                  &recorder->session, err);
-
-        recorder->session = (struct live_session){ .root = *store,
-                                                   .owner = request->owner,
-                                                   .owner_group = request->owner_group,
-                                                   .lock_fd = -1 };
-        return live_session_create(&recorder->session, err);
+                     : ledger_commit(&recorder->ledger, "recording", recorder->start_ns, err);
 }
 
 int recorder_start(sd_event *event, const struct store_path *store,
@@ -510,11 +375,9 @@ int recorder_start(sd_event *event, const struct store_path *store,
         _cleanup_(recorder_freep) struct recorder *recorder = malloc(sizeof(*recorder));
         if (!recorder)
                 return error_no_memory(err);
-        *recorder = (struct recorder){ .event = event,
-                                       .request = request,
-                                       .observer = observer,
-                                       .series = SERIES_EMPTY,
-                                       .session = LIVE_SESSION_EMPTY };
+        *recorder = (struct recorder){
+                .event = event, .request = request, .observer = observer, .ledger = LEDGER_EMPTY
+        };
 
         /* Stacks are cut short while the recorder waits for a CPU, and the machines that people
          * profile are busy. An ordinary user's recording gets no more than their own programs
@@ -524,11 +387,11 @@ int recorder_start(sd_event *event, const struct store_path *store,
 
         int r = plan_make(&recorder->plan, request, err);
         if (r == 0)
-                r = open_session(recorder, store, err);
+                r = ledger_open(&recorder->ledger, store, request, &recorder->plan, err);
         if (r == 0)
                 r = go_live(recorder, err);
         if (r < 0) {
-                live_session_discard(&recorder->session);
+                ledger_discard(&recorder->ledger);
                 return r;
         }
 

@@ -56,8 +56,7 @@ struct sample {
         uint32_t pid;
         uint32_t tid;
         uint32_t cpu;
-        uint32_t event;     /* an index into the recording's events */
-        uint64_t cgroup_id; /* the kernel's, or 0 */
+        uint32_t event; /* an index into the recording's events */
         uint64_t first_ns;
         uint64_t last_ns;
         uint64_t count;
@@ -67,6 +66,7 @@ struct sample {
         enum stack_end end;
         const struct schedule_event *step; /* or NULL */
         uint64_t user_hash;                /* of frames that BPF walked to their end, or 0 */
+        uint64_t cgroup_id;                /* the kernel's, or 0 */
 
         /* With STACK_CONTINUES: what is needed to finish the walk. */
         struct unwind_state state;

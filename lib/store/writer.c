@@ -13,6 +13,10 @@ enum {
         BATCH_ROWS = 32
 };
 
+enum {
+        MOST_NODES_OF_SMALL = 100000
+};
+
 struct batch {
         sqlite3_stmt *insert; /* NULL until the table has had that many */
         byte_vector rows;
@@ -343,7 +347,9 @@ static void conclude(struct session_writer *writer)
 int session_writer_seal(struct session_writer *writer, const char *path, struct error *err)
 {
         conclude(writer);
-        execute_format(writer, "COMMIT; VACUUM INTO %Q; BEGIN", path);
+        /* Smaller pages waste less at their ends, and make a large session slower to read. */
+        execute_format(writer, "COMMIT; PRAGMA page_size = %d; VACUUM INTO %Q; BEGIN",
+                       writer->last_ids[TABLE_NODES] < MOST_NODES_OF_SMALL ? 1024 : 2048, path);
         return outcome(writer, err);
 }
 
