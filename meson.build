@@ -38,12 +38,15 @@ subdir('client')
 subdir('daemon')
 subdir('worker')
 
-# The programs lie side by side in the build folder, where they find each other.
-worker = executable('hotline-worker', 'worker/main.c', 'worker/files.c', dependencies: worker_dep,
-                    export_dynamic: true, install: true, install_dir: libexecdir)
-daemon = executable('hotlined', 'daemon/main.c', dependencies: daemon_dep,
+# The programs lie side by side in the build folder, where they find each other. Each links its
+# library whole, since from an archive the linker silently takes one of two functions of one name.
+worker = executable('hotline-worker', 'worker/main.c', 'worker/files.c',
+                    dependencies: worker_dep.as_link_whole(), export_dynamic: true,
+                    install: true, install_dir: libexecdir)
+daemon = executable('hotlined', 'daemon/main.c', dependencies: daemon_dep.as_link_whole(),
                     install: true, install_dir: get_option('sbindir'))
-client = executable('hotline', 'client/main.c', dependencies: client_dep, install: true)
+client = executable('hotline', 'client/main.c', dependencies: client_dep.as_link_whole(),
+                    install: true)
 
 subdir('completions')
 subdir('man')

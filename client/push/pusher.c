@@ -57,14 +57,15 @@ static void tell_refusals(struct refusals *refusals)
 }
 
 /* Sends one profile, and moves `rows->first` past it unless it is to be cut smaller. */
-static int send_next(struct pusher *pusher, struct push_cursor *cursor, const struct slices *slices,
-                     struct sent_rows *rows, struct refusals *refusals, struct error *err)
+static int send_next(struct pusher *pusher, struct push_cursor *cursor,
+                     const struct push_slices *slices, struct sent_rows *rows,
+                     struct refusals *refusals, struct error *err)
 {
-        struct slice slice = { 0 };
+        struct push_slice slice = { 0 };
 
         int r = stop_is_asked() ? -EINTR
-                                : slices_cut(slices, rows->first, rows->end,
-                                             pusher->most_bytes ?: MOST_BYTES, &slice, err);
+                                : push_slices_cut(slices, rows->first, rows->end,
+                                                  pusher->most_bytes ?: MOST_BYTES, &slice, err);
         if (r == 0)
                 r = server_deliver(&pusher->server, &slice.upload, err);
         vector_free(&slice.upload.body);
@@ -96,11 +97,11 @@ static int send_next(struct pusher *pusher, struct push_cursor *cursor, const st
 }
 
 static int send_rows(struct pusher *pusher, struct push_cursor *cursor, uint32_t part,
-                     const struct slices *slices, struct error *err)
+                     const struct push_slices *slices, struct error *err)
 {
         _cleanup_(tell_refusals) struct refusals refusals = { 0 };
-        struct sent_rows rows = { part, slices_rows_before(slices, pusher->range.since_ns) };
-        uint64_t end = slices_rows_before(slices, time_range_end(pusher->range));
+        struct sent_rows rows = { part, push_slices_rows_before(slices, pusher->range.since_ns) };
+        uint64_t end = push_slices_rows_before(slices, time_range_end(pusher->range));
 
         for (;;) {
                 uint64_t first = rows.first;
@@ -120,9 +121,9 @@ static int send_rows(struct pusher *pusher, struct push_cursor *cursor, uint32_t
 int pusher_send_part(struct pusher *pusher, struct push_cursor *cursor, uint32_t part,
                      const struct session *session, struct error *err)
 {
-        _cleanup_(slices_free) struct slices slices = { 0 };
+        _cleanup_(push_slices_free) struct push_slices slices = { 0 };
 
-        int r = slices_build(&slices, session, &pusher->labels, pusher->slice_ns, err);
+        int r = push_slices_build(&slices, session, &pusher->labels, pusher->slice_ns, err);
         if (r < 0)
                 return r == -ENOMEM ? r : -EBADMSG;
         if (push_cursor_add(cursor, (struct sent_rows){ part, slices.profile->samples.count,

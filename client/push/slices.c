@@ -12,8 +12,8 @@ static int compare_samples(const void *left, const void *right)
         return COMPARE(a->time_ns, b->time_ns) ?: COMPARE(a->thread_id, b->thread_id) ?: COMPARE(a->node_id, b->node_id) ?: COMPARE(a->cpu, b->cpu) ?: COMPARE(a->event_id, b->event_id) ?: COMPARE(a->weight, b->weight);
 }
 
-int slices_build(struct slices *slices, const struct session *session,
-                 const struct given_labels *labels, uint64_t length_ns, struct error *err)
+int push_slices_build(struct push_slices *slices, const struct session *session,
+                      const struct given_labels *labels, uint64_t length_ns, struct error *err)
 {
         int r = profile_new(session, &slices->everything, &slices->profile, err);
         if (r < 0)
@@ -28,13 +28,13 @@ int slices_build(struct slices *slices, const struct session *session,
         return 0;
 }
 
-void slices_free(struct slices *slices)
+void push_slices_free(struct push_slices *slices)
 {
         profile_free(slices->profile);
         session_labels_free(&slices->labels);
 }
 
-uint64_t slices_rows_before(const struct slices *slices, uint64_t time_ns)
+uint64_t push_slices_rows_before(const struct push_slices *slices, uint64_t time_ns)
 {
         uint64_t started_ns = slices->profile->session->row.started_ns;
         return time_ns > started_ns ? vector_count_up_to(&slices->profile->samples, time_ns,
@@ -44,33 +44,33 @@ uint64_t slices_rows_before(const struct slices *slices, uint64_t time_ns)
 
 /* Pyroscope may take profiles with the same labels and the same millisecond for copies of one. So
  * the rows of a bucket are spread over it, and each profile gets a time of its own. */
-static uint64_t time_of_row(const struct slices *slices, uint64_t row)
+static uint64_t time_of_row(const struct push_slices *slices, uint64_t row)
 {
         const struct session_row *session = &slices->profile->session->row;
         uint64_t time_ns = session->started_ns + slices->profile->samples.items[row].time_ns;
-        uint64_t first = slices_rows_before(slices, time_ns),
-                 end = slices_rows_before(slices, time_ns + 1);
+        uint64_t first = push_slices_rows_before(slices, time_ns),
+                 end = push_slices_rows_before(slices, time_ns + 1);
 
         return time_ns + session->bucket_ns / MAX(end - first, 1) * (row - first);
 }
 
 /* Slices lie on the clock's multiples of their length, so that those of all machines line up. */
-static void find_span(const struct slices *slices, uint64_t first, struct slice *out)
+static void find_span(const struct push_slices *slices, uint64_t first, struct push_slice *out)
 {
         const struct session_row *session = &slices->profile->session->row;
         uint64_t time_ns = session->started_ns + slices->profile->samples.items[first].time_ns;
         uint64_t from_ns = time_ns - time_ns % slices->length_ns,
                  until_ns = from_ns + slices->length_ns;
 
-        out->end = MAX(slices_rows_before(slices, until_ns), first + 1);
-        out->upload.from_ns = first == slices_rows_before(slices, from_ns)
+        out->end = MAX(push_slices_rows_before(slices, until_ns), first + 1);
+        out->upload.from_ns = first == push_slices_rows_before(slices, from_ns)
                                       ? MAX(from_ns, session->started_ns)
                                       : time_of_row(slices, first);
         out->upload.until_ns = MIN(until_ns, session->started_ns + session->duration_ns);
 }
 
-int slices_cut(const struct slices *slices, uint64_t first, uint64_t end, size_t most_bytes,
-               struct slice *out, struct error *err)
+int push_slices_cut(const struct push_slices *slices, uint64_t first, uint64_t end,
+                    size_t most_bytes, struct push_slice *out, struct error *err)
 {
         struct upload *upload = &out->upload;
         struct profile view = *slices->profile;

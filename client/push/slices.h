@@ -5,22 +5,22 @@
 #include "client/push/labels.h"
 #include "client/push/server.h"
 
-struct slices {
+struct push_slices {
         struct filter everything;
         struct profile *profile;
         struct session_labels labels;
         uint64_t length_ns;
 };
 
-/* `slices` starts zeroed, must not move, and needs slices_free() in any case. */
-int slices_build(struct slices *slices, const struct session *session,
-                 const struct given_labels *labels, uint64_t length_ns, struct error *err);
-void slices_free(struct slices *slices);
+/* `slices` starts zeroed, must not move, and needs push_slices_free() in any case. */
+int push_slices_build(struct push_slices *slices, const struct session *session,
+                      const struct given_labels *labels, uint64_t length_ns, struct error *err);
+void push_slices_free(struct push_slices *slices);
 
 /* The number of rows before a time since 1970. */
-uint64_t slices_rows_before(const struct slices *slices, uint64_t time_ns);
+uint64_t push_slices_rows_before(const struct push_slices *slices, uint64_t time_ns);
 
-struct slice {
+struct push_slice {
         struct upload upload; /* its body is the caller's to free */
         uint64_t end;         /* the first row that is not in it */
         uint64_t samples;
@@ -29,5 +29,5 @@ struct slice {
 
 /* Takes rows from `first`, as far as `end`, the end of their slice of time or `most_bytes` before
  * gzip allow, but at least one. `out` starts zeroed. */
-int slices_cut(const struct slices *slices, uint64_t first, uint64_t end, size_t most_bytes,
-               struct slice *out, struct error *err);
+int push_slices_cut(const struct push_slices *slices, uint64_t first, uint64_t end,
+                    size_t most_bytes, struct push_slice *out, struct error *err);
