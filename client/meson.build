@@ -84,6 +84,7 @@ client_sources = files(
   'import/merge.c',
   'import/other_session.c',
   'launch.c',
+  'merge/coverage.c',
   'merge/events.c',
   'merge/merge.c',
   'merge/numbering.c',

@@ -186,8 +186,10 @@ static int add_place(struct selection *selection, const char *reference, struct 
         if (r < 0)
                 return r;
 
+        struct stat file;
+        bool exists = stat(session_place_path(&place), &file) == 0;
         vector_foreach(other, &selection->places)
-                if (text_equal(other->path.text, place.path.text))
+                if (exists && is_same_file(&file, session_place_path(other)))
                         return 0;
         return vector_push(&selection->places, place);
 }

@@ -30,6 +30,12 @@ static int compare_entries(const void *left, const void *right)
         return COMPARE(a->id, b->id) ?: COMPARE(a->owner, b->owner) ?: COMPARE(b->is_series, a->is_series) ?: (a->is_series ? COMPARE(b->area, a->area) : COMPARE(a->area, b->area));
 }
 
+/* A user can put anything into their own folder, but only the daemon makes a series live. */
+static bool is_machines_series(const struct listed_session *entry)
+{
+        return entry->is_series && (entry->owner == 0 || entry->area == STORE_LIVE);
+}
+
 int session_list_read(struct session_list *list, struct error *err)
 {
         _cleanup_vector_ u32_vector owners = { 0 };
@@ -39,9 +45,8 @@ int session_list_read(struct session_list *list, struct error *err)
         if (r < 0)
                 return r;
 
-        r = caller == 0 || (list->is_everyones && geteuid() == 0)
-                    ? file_list_numbers(list->root.text, "", &owners)
-                    : vector_push(&owners, caller);
+        r = geteuid() == 0 ? file_list_numbers(list->root.text, "", &owners)
+                           : vector_push(&owners, caller);
         if (r < 0)
                 return error_system(err, r, "cannot list %s", list->root.text);
 
@@ -54,8 +59,10 @@ int session_list_read(struct session_list *list, struct error *err)
         size_t kept = 0;
         vector_sort(&list->entries, compare_entries);
         vector_foreach(entry, &list->entries)
-                if (kept == 0 || entry->id != list->entries.items[kept - 1].id ||
-                    entry->owner != list->entries.items[kept - 1].owner)
+                if ((caller == 0 || list->is_everyones || entry->owner == caller ||
+                     is_machines_series(entry)) &&
+                    (kept == 0 || entry->id != list->entries.items[kept - 1].id ||
+                     entry->owner != list->entries.items[kept - 1].owner))
                         list->entries.items[kept++] = *entry;
         list->entries.count = kept;
         return r;
@@ -92,24 +99,25 @@ static struct session *peek(const struct session_list *list, const struct listed
         return head;
 }
 
-static const struct listed_session *find_name(const struct session_list *list, const char *name,
-                                              bool is_own)
+static bool is_own(const struct listed_session *entry)
 {
-        for (size_t i = list->entries.count; i-- > 0;) {
-                const struct listed_session *entry = &list->entries.items[i];
-                _cleanup_(session_freep) struct session *session =
-                        (entry->owner == caller_get().uid) == is_own ? peek(list, entry) : NULL;
-
-                if (session && session->row.name && text_equal(session->row.name, name))
-                        return entry;
-        }
-        return NULL;
+        return entry->owner == caller_get().uid;
 }
 
-const struct listed_session *session_list_find_name(const struct session_list *list,
-                                                    const char *name)
+static bool is_anyones(_unused_ const struct listed_session *entry)
 {
-        return find_name(list, name, true);
+        return true;
+}
+
+static bool is_own_or_machines_series(const struct listed_session *entry)
+{
+        return entry->is_series && (is_own(entry) || is_machines_series(entry));
+}
+
+static bool is_being_recorded(const struct session_list *list, const struct listed_session *entry)
+{
+        struct session_place place = session_list_place(list, entry);
+        return session_place_is_being_recorded(&place);
 }
 
 /* A recording that is still being set up has a file, with nothing in it to read. */
@@ -122,26 +130,78 @@ static bool is_ready(const struct session_list *list, const struct listed_sessio
         return session;
 }
 
+struct wish {
+        bool (*fits)(const struct listed_session *entry);
+        const char *name; /* or NULL for any */
+        bool is_live;
+};
+
+static bool has_name(const struct session_list *list, const struct listed_session *entry,
+                     const char *name)
+{
+        _cleanup_(session_freep) struct session *session = peek(list, entry);
+        return session && session->row.name && text_equal(session->row.name, name);
+}
+
+static const struct listed_session *find_newest(const struct session_list *list, struct wish wish)
+{
+        for (size_t i = list->entries.count; i-- > 0;) {
+                const struct listed_session *entry = &list->entries.items[i];
+
+                if (wish.fits(entry) && (!wish.is_live || is_being_recorded(list, entry)) &&
+                    (wish.name ? has_name(list, entry, wish.name) : is_ready(list, entry)))
+                        return entry;
+        }
+        return NULL;
+}
+
+const struct listed_session *session_list_find_name(const struct session_list *list,
+                                                    const char *name)
+{
+        return find_newest(list, (struct wish){ is_own, name });
+}
+
+/* One that is being recorded comes first, since a newer one that has stopped lacks the present. */
+static const struct listed_session *find_series(const struct session_list *list, const char *name)
+{
+        return find_newest(list, (struct wish){ is_own_or_machines_series, name, .is_live = true })
+                       ?: find_newest(list, (struct wish){ is_own_or_machines_series, name });
+}
+
+static const struct listed_session *find_name(const struct session_list *list, const char *name)
+{
+        const struct listed_session *own = session_list_find_name(list, name);
+
+        return own && !own->is_series
+                       ? own
+                       : find_series(list, name) ?: find_newest(list, (struct wish){ is_anyones, name });
+}
+
+/* A user can give a file of theirs any id, but cannot make it live, or the caller's. */
+static const struct listed_session *find_id(const struct session_list *list, uint32_t id)
+{
+        const struct listed_session *found = NULL;
+
+        for (size_t i = list->entries.count; i-- > 0;) {
+                const struct listed_session *entry = &list->entries.items[i];
+
+                if (entry->id == id && entry->area == STORE_LIVE)
+                        return entry;
+                if (entry->id == id && (!found || is_own(entry)))
+                        found = entry;
+        }
+        return found;
+}
+
 static const struct listed_session *find_entry(const struct session_list *list,
                                                const char *reference)
 {
         uint64_t id = 0;
-        if (reference && parse_unsigned(reference, UINT32_MAX, &id) < 0)
-                return find_name(list, reference, true) ?: find_name(list, reference, false);
 
-        /* A user can give a file of theirs any id, but cannot make it live, or the caller's. */
-        const struct listed_session *found = NULL;
-        for (size_t i = list->entries.count; i-- > 0;) {
-                const struct listed_session *entry = &list->entries.items[i];
-                bool is_own = entry->owner == caller_get().uid;
-
-                if (reference ? entry->id == id && entry->area == STORE_LIVE
-                              : is_own && is_ready(list, entry))
-                        return entry;
-                if (reference && entry->id == id && (!found || is_own))
-                        found = entry;
-        }
-        return found;
+        if (!reference)
+                return find_newest(list, (struct wish){ is_own }) ?: find_series(list, NULL);
+        return parse_unsigned(reference, UINT32_MAX, &id) < 0 ? find_name(list, reference)
+                                                              : find_id(list, id);
 }
 
 int session_find_place(const char *reference, struct session_place *out, struct error *err)
@@ -176,19 +236,18 @@ int session_find_place(const char *reference, struct session_place *out, struct 
 
 int session_find_series(struct session_place *out, struct error *err)
 {
-        _cleanup_(session_list_free) struct session_list list = { .is_everyones = true };
+        _cleanup_(session_list_free) struct session_list list = { 0 };
 
         int r = session_list_read(&list, err);
-        for (size_t i = list.entries.count; r == 0 && i-- > 0;) {
-                const struct listed_session *entry = &list.entries.items[i];
+        if (r < 0)
+                return r;
 
-                if (entry->is_series && (entry->owner == caller_get().uid || entry->owner == 0) &&
-                    is_ready(&list, entry)) {
-                        *out = session_list_place(&list, entry);
-                        return 0;
-                }
-        }
-        return r ?: session_find_place(NULL, out, err);
+        const struct listed_session *entry = find_series(&list, NULL);
+        if (!entry)
+                return session_find_place(NULL, out, err);
+
+        *out = session_list_place(&list, entry);
+        return 0;
 }
 
 int session_open_place(const struct session_place *place, enum session_part part,

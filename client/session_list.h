@@ -1,4 +1,5 @@
-/* The sessions in the store that are the caller's to see. Root sees everyone's. */
+/* The sessions in the store that are the caller's to see. Root sees everyone's. Under sudo they are
+ * the caller's own, and the machine's series. */
 #pragma once
 
 #include "client/merge/merge.h"
@@ -31,7 +32,8 @@ const struct listed_session *session_list_find_name(const struct session_list *l
  * may not be a session at all. NULL stands for the caller's newest session. */
 int session_find_place(const char *reference, struct session_place *out, struct error *err);
 
-/* The newest series of the caller's, or under sudo of root's too; or else the newest session. */
+/* The newest series that is being recorded, or else the newest series, or else the newest session.
+ */
 int session_find_series(struct session_place *out, struct error *err);
 
 /* Opens what session_find_place() finds. A series is opened as one session. */

@@ -20,6 +20,7 @@ struct calendar_time {
         const char *text;
         struct tm parts;
         bool has_date;
+        bool has_clock;
         bool has_zone;
         long zone_s; /* east of Greenwich */
 };
@@ -66,8 +67,10 @@ static bool take_date(const char **text, struct tm *parts)
                 add_days(parts, -1);
                 return true;
         }
-        if (!take_number(&rest, 4, 4, LAST_YEAR, &year) || !take(&rest, "-") ||
-            !take_number(&rest, 1, 2, 12, &month) || !take(&rest, "-") ||
+        /* Eight digits alone could be anything. */
+        bool is_compact = strspn(rest, DIGITS) == 8 && toupper((unsigned char)rest[8]) == 'T';
+        if (!take_number(&rest, 4, 4, LAST_YEAR, &year) || !(is_compact || take(&rest, "-")) ||
+            !take_number(&rest, 1, 2, 12, &month) || !(is_compact || take(&rest, "-")) ||
             !take_number(&rest, 1, 2, 31, &day))
                 return false;
 
@@ -91,6 +94,20 @@ static bool take_clock(const char **text, struct tm *parts)
         if (!take_number(text, 2, 2, 59, &parts->tm_sec))
                 return false;
         skip_fraction(text);
+        return true;
+}
+
+/* After its T, ISO 8601 also has 03, 0315 and 031520. */
+static bool take_compact_clock(const char **text, struct tm *parts)
+{
+        size_t digits = strspn(*text, DIGITS);
+
+        if (!take_number(text, 2, 2, 23, &parts->tm_hour) ||
+            (digits > 2 && !take_number(text, 2, 2, 59, &parts->tm_min)) ||
+            (digits > 4 && !take_number(text, 2, 2, 59, &parts->tm_sec)))
+                return false;
+        if (digits == 6)
+                skip_fraction(text);
         return true;
 }
 
@@ -119,11 +136,15 @@ static bool read_calendar(const char *text, time_t day, struct calendar_time *ou
         out->has_date = take_date(&text, &out->parts);
         if (out->has_date && !*text)
                 return true;
-        if (out->has_date && !take(&text, "T") && !take(&text, " "))
+        bool is_iso = out->has_date && take(&text, "T");
+        if (out->has_date && !is_iso && !take(&text, " "))
                 return false;
 
         text += strspn(text, " ");
-        if (!take_clock(&text, &out->parts))
+        out->has_clock = is_iso && text[strspn(text, DIGITS)] != ':'
+                                 ? take_compact_clock(&text, &out->parts)
+                                 : take_clock(&text, &out->parts);
+        if (!out->has_clock)
                 return false;
 
         text += strspn(text, " ");
@@ -175,7 +196,7 @@ static int resolve(const struct calendar_time *time, time_t present, time_t *out
         struct instants found = find_instants(time);
 
         /* Where the clocks change at midnight, a day still has one beginning. */
-        if (!strchr(time->text, ':'))
+        if (!time->has_clock)
                 found.first = found.last = found.is_skipped ? found.last : found.first;
         else if (!time->has_date && !found.is_skipped && found.first <= present &&
                  found.last > present)
@@ -289,7 +310,7 @@ static int parse_until(const char *since, const char *until, uint64_t present_ns
         struct calendar_time next = written;
         add_days(&next.parts, 1);
         bool is_overnight =
-                find_instants(&written).last < start && find_instants(&next).first <= present;
+                find_instants(&written).last <= start && find_instants(&next).first <= present;
 
         int r = resolve(is_overnight ? &next : &written, present, &end, err);
         range->until_ns = to_ns(end);

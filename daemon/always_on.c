@@ -128,6 +128,62 @@ void always_on_check(struct manager *manager)
         sd_event_source_set_enabled(state->timer, SD_EVENT_ONESHOT);
 }
 
+struct search {
+        const struct manager *manager;
+        uint32_t id; /* or 0 for any */
+        bool is_found;
+        bool is_configured;
+        uid_t owner;
+};
+
+static void find_waiting(void *context, struct record_request *request, bool is_being_recorded)
+{
+        struct search *search = context;
+        const struct manager *manager = search->manager;
+
+        if (!is_being_recorded && (!search->id || search->id == request->series_id) &&
+            (!request->is_configured ||
+             (wants_configured(manager) && request->owner == manager->settings.always_on.owner_id)))
+                *search = (struct search){ manager, search->id, true, request->is_configured,
+                                           request->owner };
+}
+
+bool always_on_is_waiting(struct manager *manager)
+{
+        struct search search = { manager };
+
+        if (sd_event_source_get_enabled(manager->always_on.timer, NULL) > 0)
+                series_visit_saved(&manager->store, find_waiting, &search);
+        return search.is_found;
+}
+
+void always_on_end(struct manager *manager, uid_t owner, uint32_t id, bool is_configured)
+{
+        if (is_configured) {
+                manager->always_on.skips_configured = true;
+                series_set_paused(&manager->store, owner, id, false);
+        } else {
+                series_forget(&manager->store, owner, id);
+        }
+}
+
+bool always_on_end_waiting(struct manager *manager, const struct peer *peer, uint32_t id,
+                           struct store_path *path)
+{
+        struct search search = { manager, id };
+
+        if (id)
+                series_visit_saved(&manager->store, find_waiting, &search);
+        if (!search.is_found || !policy_may_control(peer, search.owner))
+                return false;
+
+        always_on_end(manager, search.owner, id, search.is_configured);
+        journal_write(&(struct journal_entry){ LOG_INFO, "finish", &peer->uid, id },
+                      "session %u is stopped", id);
+        *path = store_series(&manager->store, STORE_FINISHED, search.owner, id);
+        return true;
+}
+
 void always_on_reload(struct manager *manager, bool has_changed)
 {
         struct recording *configured = find_recording(manager, 0);

@@ -4,7 +4,8 @@
 
 #include <systemd/sd-event.h>
 
-#include "lib/base/cleanup.h"
+#include "daemon/peer.h"
+#include "lib/store/layout.h"
 
 struct manager;
 
@@ -20,6 +21,17 @@ int always_on_begin(struct manager *manager, bool is_on_demand);
 /* Has every series resumed that is not being recorded: at once, or later if that keeps happening.
  */
 void always_on_check(struct manager *manager);
+
+/* Whether a series that somebody started is waiting for its next try. */
+bool always_on_is_waiting(struct manager *manager);
+
+/* Sees to it that a series is not resumed: the configured one until the next reload. */
+void always_on_end(struct manager *manager, uid_t owner, uint32_t id, bool is_configured);
+
+/* The same for one that is between two recorders, if it is the peer's to stop. `*path` is its
+ * folder. */
+bool always_on_end_waiting(struct manager *manager, const struct peer *peer, uint32_t id,
+                           struct store_path *path);
 
 /* Follows a change to the settings of the configured series. */
 void always_on_reload(struct manager *manager, bool has_changed);

@@ -113,7 +113,7 @@ static struct recording *read_recording(const struct connection *connection, sd_
         sd_bus_message_read(call, "u", &id);
 
         vector_foreach(recording, &connection->manager->recordings)
-                if (id && (*recording)->id == id &&
+                if (id && ((*recording)->id ?: (*recording)->resumed_id) == id &&
                     policy_may_control(&connection->peer, (*recording)->owner))
                         return *recording;
 
@@ -130,9 +130,20 @@ static int method_pause_or_resume(sd_bus_message *call, void *context, sd_bus_er
 
 static int method_stop_or_discard(sd_bus_message *call, void *context, sd_bus_error *error)
 {
-        struct recording *recording = read_recording(context, call, error);
-        int r = recording ? recording_end(recording, call) : -ESRCH;
-        return r < 0 ? r : 1;
+        const struct connection *connection = context;
+        struct recording *recording = read_recording(connection, call, error);
+        if (recording)
+                return MIN(recording_end(recording, call), 0) ?: 1;
+
+        struct store_path path;
+        uint32_t id = 0;
+        sd_bus_message_rewind(call, true);
+        sd_bus_message_read(call, "u", &id);
+        if (!always_on_end_waiting(connection->manager, &connection->peer, id, &path))
+                return -ESRCH;
+
+        sd_bus_error_free(error);
+        return sd_bus_reply_method_return(call, "ss", path.text, "");
 }
 
 static int method_release(sd_bus_message *call, void *context, sd_bus_error *error)

@@ -12,6 +12,8 @@ int ledger_open(struct ledger *ledger, const struct store_path *store,
 {
         ledger->request = request;
         ledger->plan = plan;
+        ledger->is_paused =
+                request->series_id && series_is_paused(store, request->owner, request->series_id);
         if (request->keep_s)
                 return series_open(&ledger->series, store, request, err)
                                ?: series_add_part(&ledger->series, clock_ns(CLOCK_REALTIME),
@@ -24,25 +26,34 @@ int ledger_open(struct ledger *ledger, const struct store_path *store,
         return live_session_create(&ledger->session, err);
 }
 
+/* A pause that lasts is stored as far as it has come. */
+static void extend_pause(struct ledger *ledger, uint64_t time_ns)
+{
+        struct gap_row *pause = &ledger->pause;
+        if (!ledger->is_paused || time_ns - ledger->start_ns <= pause->end_ns)
+                return;
+
+        ledger->summary.paused_ns += time_ns - ledger->start_ns - pause->end_ns;
+        pause->end_ns = time_ns - ledger->start_ns;
+        session_writer_put(ledger->session.writer, TABLE_GAPS, pause);
+}
+
+void ledger_pause(struct ledger *ledger, bool paused, uint64_t time_ns)
+{
+        extend_pause(ledger, time_ns);
+        ledger->is_paused = paused;
+        ledger->pause =
+                (struct gap_row){ 0, time_ns - ledger->start_ns, time_ns - ledger->start_ns };
+}
+
 int ledger_commit(struct ledger *ledger, const char *state, uint64_t time_ns, struct error *err)
 {
+        extend_pause(ledger, time_ns);
         capture_read_totals(ledger->capture, &ledger->totals);
         summary_update(&ledger->summary, state, time_ns - ledger->start_ns, ledger->pipeline,
                        &ledger->totals);
         summary_store(&ledger->summary, ledger->session.writer);
         return session_writer_commit(ledger->session.writer, err);
-}
-
-static const char *live_state(const struct ledger *ledger)
-{
-        return ledger->paused_since_ns ? "paused" : "recording";
-}
-
-void ledger_pause(struct ledger *ledger, bool paused)
-{
-        if (ledger->paused_since_ns)
-                ledger->summary.paused_ns += now_ns() - ledger->paused_since_ns;
-        ledger->paused_since_ns = paused ? now_ns() : 0;
 }
 
 /* A time since 1970, on the clock as it stood when the session began. */
@@ -90,7 +101,6 @@ static int rotate(struct ledger *ledger, uint64_t time_ns, struct error *err)
                                       : session_clock_ns(ledger, time_ns);
         struct live_session ended = ledger->session, next;
 
-        ledger_pause(ledger, ledger->paused_since_ns);
         int r = pipeline_finish(ledger->pipeline, time_ns)
                         ?: series_add_part(&ledger->series, started_ns, &next, err);
         if (r < 0)
@@ -104,10 +114,11 @@ static int rotate(struct ledger *ledger, uint64_t time_ns, struct error *err)
 
         ledger->session = next;
         ledger->start_ns = time_ns;
+        ledger->pause = (struct gap_row){ 0 };
         plan_forget_events(ledger->plan);
         summary_begin_again(&ledger->summary, started_ns, &ledger->totals);
         r = pipeline_begin_again(ledger->pipeline, next.writer, time_ns)
-                    ?: ledger_commit(ledger, live_state(ledger), time_ns, err);
+                    ?: ledger_commit(ledger, ledger_live_state(ledger), time_ns, err);
         align_buckets(ledger);
 
         int sealed = live_session_seal(&ended, err);
@@ -138,7 +149,7 @@ int ledger_save(struct ledger *ledger, uint64_t time_ns, struct error *err)
 {
         int r = is_time_to_rotate(ledger, time_ns)
                         ? rotate(ledger, time_ns, err)
-                        : ledger_commit(ledger, live_state(ledger), time_ns, err);
+                        : ledger_commit(ledger, ledger_live_state(ledger), time_ns, err);
         return r ?: check_size(ledger, err);
 }
 

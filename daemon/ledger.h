@@ -15,7 +15,8 @@ struct ledger {
         struct summary summary;
         struct capture_totals totals; /* as of the last commit */
         uint64_t start_ns;            /* of the session, or of the part */
-        uint64_t paused_since_ns;     /* or 0 */
+        bool is_paused;
+        struct gap_row pause; /* the latest */
 };
 
 #define LEDGER_EMPTY                                                                               \
@@ -23,7 +24,8 @@ struct ledger {
                 .series = SERIES_EMPTY, .session = LIVE_SESSION_EMPTY                              \
         }
 
-/* Makes the file. All that is given to these two must outlive the ledger. */
+/* Makes the file. All that is given to these two must outlive the ledger. A series that was paused
+ * is taken up paused. */
 int ledger_open(struct ledger *ledger, const struct store_path *store,
                 const struct record_request *request, struct plan *plan, struct error *err);
 
@@ -31,7 +33,12 @@ int ledger_open(struct ledger *ledger, const struct store_path *store,
 int ledger_begin(struct ledger *ledger, struct capture *capture, struct pipeline *pipeline,
                  uint64_t start_ns);
 
-void ledger_pause(struct ledger *ledger, bool paused);
+void ledger_pause(struct ledger *ledger, bool paused, uint64_t time_ns);
+
+static inline const char *ledger_live_state(const struct ledger *ledger)
+{
+        return ledger->is_paused ? "paused" : "recording";
+}
 
 /* Every sample up to `time_ns` must have been flushed. A series may go on to its next part. */
 int ledger_save(struct ledger *ledger, uint64_t time_ns, struct error *err);

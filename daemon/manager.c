@@ -230,9 +230,12 @@ static int on_signal(_unused_ sd_event_source *source, const struct signalfd_sig
         return 0;
 }
 
-static int on_idle(_unused_ sd_event_source *timer, _unused_ uint64_t time_us, void *context)
+static int on_idle(sd_event_source *timer, _unused_ uint64_t time_us, void *context)
 {
-        stop(context);
+        if (always_on_is_waiting(context))
+                set_timer(timer, IDLE_EXIT_US);
+        else
+                stop(context);
         return 0;
 }
 

@@ -104,14 +104,12 @@ static void finish(struct recorder *recorder, enum recording_end end, const char
 
         recorder->has_finished = true;
         remove_sources(recorder);
-        int r = recorder->ledger.paused_since_ns ? 0 : capture_snapshot(recorder->capture);
+        int r = ledger->is_paused ? 0 : capture_snapshot(recorder->capture);
         capture_enable(recorder->capture, false);
         counting_enable(recorder->counting, false);
         uint64_t elapsed_ns = now_ns() - recorder->start_ns;
         uint64_t end_ns =
                 recorder->start_ns + MIN(elapsed_ns, recorder->request->duration_ns ?: UINT64_MAX);
-        ledger_pause(ledger, false);
-
         if (end == END_DISCARDED) {
                 ledger_discard(ledger);
                 recorder->observer.finished(recorder->observer.context, "", "");
@@ -149,12 +147,12 @@ static int check(struct recorder *recorder, int result, const struct error *err)
 void recorder_pause(struct recorder *recorder, bool paused)
 {
         struct error err = { 0 };
-        if (recorder->has_finished || paused == (recorder->ledger.paused_since_ns != 0))
+        if (recorder->has_finished || paused == recorder->ledger.is_paused)
                 return;
 
         capture_enable(recorder->capture, !paused);
         counting_enable(recorder->counting, !paused);
-        ledger_pause(&recorder->ledger, paused);
+        ledger_pause(&recorder->ledger, paused, now_ns());
         int r = paused ? capture_urgent(recorder->capture) : 0;
         pipeline_pause(recorder->pipeline, paused, now_ns());
         if (r == 0 && !paused)
@@ -355,6 +353,8 @@ static int go_live(struct recorder *recorder, struct error *err)
 
         counting_enable(recorder->counting, true);
         recorder->start_ns = capture_start(recorder->capture, pipeline_sink(recorder->pipeline));
+        if (recorder->ledger.is_paused)
+                capture_enable(recorder->capture, false);
         pipeline_start(recorder->pipeline, capture_unwind_port(recorder->capture),
                        kernel_symbols_are_hidden() ? (struct kernel_port){ 0 }
                                                    : capture_kernel_port(recorder->capture),
@@ -365,7 +365,8 @@ static int go_live(struct recorder *recorder, struct error *err)
         if (r == 0)
                 r = capture_snapshot(recorder->capture) ?: add_sources(recorder);
         return r < 0 ? error_system(err, r, "cannot start the recording")
-                     : ledger_commit(&recorder->ledger, "recording", recorder->start_ns, err);
+                     : ledger_commit(&recorder->ledger, ledger_live_state(&recorder->ledger),
+                                     recorder->start_ns, err);
 }
 
 int recorder_start(sd_event *event, const struct store_path *store,

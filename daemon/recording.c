@@ -372,6 +372,11 @@ int recording_pass_call(struct recording *recording, sd_bus_message *call)
         if (recording->passed_calls.count == MOST_WAITING_CALLS)
                 return refuse_crowd(recording, call);
 
+        if (recording->is_series)
+                series_set_paused(&recording->manager->store, recording->owner,
+                                  recording->id ?: recording->resumed_id,
+                                  text_equal(sd_bus_message_get_member(call), "Pause"));
+
         int r = vector_reserve(&recording->passed_calls, 1);
         if (r >= 0)
                 r = sd_bus_call_method_async(recording->bus, NULL, NULL, CONTROL_OBJECT,
@@ -392,10 +397,9 @@ int recording_end(struct recording *recording, sd_bus_message *call)
         if (recording->client && recording->client->bus == sd_bus_message_get_bus(call))
                 recording->client_moves_file = false;
 
-        if (recording->is_configured)
-                recording->manager->always_on.skips_configured = true;
-        else if (recording->is_series)
-                series_forget(&recording->manager->store, recording->owner, recording->id);
+        if (recording->is_series)
+                always_on_end(recording->manager, recording->owner,
+                              recording->id ?: recording->resumed_id, recording->is_configured);
 
         tell_recorder(recording, sd_bus_message_get_member(call));
         settle(recording);

@@ -14,7 +14,6 @@ enum {
         LONGEST_PART_S = 900,
 
         PARTS_OF_BUDGET = 8,
-        SMALLEST_FULL_PART = 4 << 20, /* the log alone can be half of that */
         LARGEST_PART = 32 << 20,
 };
 
@@ -76,6 +75,8 @@ int series_open(struct series *series, const struct store_path *root,
         if (folder_fd < 0)
                 return store_explain_failure(root, folder_fd, err);
 
+        /* The recorders before this one may have died before they could do it. */
+        series_trim(series);
         series->last_part = parts.count ? *vector_last(&parts) : 0;
         return 0;
 }
@@ -112,8 +113,7 @@ bool series_part_is_full(const struct series *series, uint64_t started_ns, uint6
                                            LONGEST_PART_S));
 
         return started_ns / part_ns != until_ns / part_ns ||
-               bytes > MIN(MAX(request->keep_bytes / PARTS_OF_BUDGET, SMALLEST_FULL_PART),
-                           LARGEST_PART);
+               bytes > MIN(request->keep_bytes / PARTS_OF_BUDGET, LARGEST_PART);
 }
 
 void series_trim(const struct series *series)
@@ -144,8 +144,24 @@ void series_trim(const struct series *series)
         }
 }
 
+void series_set_paused(const struct store_path *root, uid_t owner, uint32_t id, bool paused)
+{
+        struct store_path mark = store_series_pause(root, owner, id);
+
+        if (paused)
+                mknod(mark.text, S_IFREG | 0600, 0);
+        else
+                unlink(mark.text);
+}
+
+bool series_is_paused(const struct store_path *root, uid_t owner, uint32_t id)
+{
+        return access(store_series_pause(root, owner, id).text, F_OK) == 0;
+}
+
 void series_forget(const struct store_path *root, uid_t owner, uint32_t id)
 {
+        series_set_paused(root, owner, id, false);
         unlink(store_series_request(root, owner, id).text);
         rmdir(store_series(root, STORE_LIVE, owner, id).text);
 }

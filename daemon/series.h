@@ -42,5 +42,9 @@ void series_visit_saved(const struct store_path *root,
                                       bool is_being_recorded),
                         void *context);
 
+/* A pause outlasts the recorder and the daemon. */
+void series_set_paused(const struct store_path *root, uid_t owner, uint32_t id, bool paused);
+bool series_is_paused(const struct store_path *root, uid_t owner, uint32_t id);
+
 /* Sees to it that a series is not resumed. */
 void series_forget(const struct store_path *root, uid_t owner, uint32_t id);

@@ -35,6 +35,12 @@ CREATE TABLE events (
   exact_total INTEGER
 ) STRICT;
 
+CREATE TABLE gaps (
+  id INTEGER PRIMARY KEY,
+  start_ns INTEGER NOT NULL,
+  end_ns INTEGER NOT NULL
+) STRICT;
+
 CREATE TABLE notes (
   id INTEGER PRIMARY KEY,
   text TEXT NOT NULL

@@ -114,10 +114,8 @@ int cpu_use_measure(const struct profile *profile, struct cpu_use *use, struct e
             0)
                 return error_no_memory(err);
 
-        vector_foreach(covered, &session->origin.spans)
+        vector_foreach(covered, &session->covered)
                 cover(use, *covered, span);
-        if (!session->origin.inputs)
-                cover(use, span, span);
 
         int r = session->origin.inputs ? session_reader_scan(session->reader, TABLE_TIME_SUMS,
                                                              take_time_sum, &meter, err)

@@ -227,8 +227,11 @@ static int choose_unit(struct diff *diff, struct error *err)
 
 static uint64_t length_of(const struct profile *profile)
 {
-        struct time_range span = profile_span(profile);
-        return MIN(span.until_ns - span.since_ns, profile->session->origin.covered_ns);
+        uint64_t length_ns = 0;
+
+        vector_foreach(covered, &profile->session->covered)
+                length_ns += time_range_length(time_range_overlap(*covered, profile_span(profile)));
+        return length_ns;
 }
 
 static int choose_scale(struct comparison *comparison)
@@ -265,6 +268,11 @@ static double amount_of(const struct diff *diff, enum side side, const struct co
 static double chance_of(const struct diff *diff, const struct diff_row *row)
 {
         double grains[SIDE_COUNT]; /* the amount that one sample stands for */
+
+        /* Waits and lifetimes are measured. Only how wall time is shared among rows is sampled. */
+        enum time_kind kind = diff->profiles[AFTER]->time_kind;
+        if (kind == TIME_WAIT || (kind == TIME_WALL && row == &diff->total))
+                return diff_change(row) == 0;
 
         for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
                 const struct cost *basis =

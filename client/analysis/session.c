@@ -29,6 +29,32 @@ double event_seconds_per_weight(const struct session_row *row, const struct even
         return text_equal(event->name, "cpu-clock") ? 1.0 / NS_PER_S : NAN;
 }
 
+/* Takes what lies between `*reached_ns` and the gap as covered. */
+static int cover_up_to(struct session *session, struct gap_row gap, uint64_t *reached_ns)
+{
+        const struct session_row *row = &session->row;
+        uint64_t since_ns = *reached_ns, until_ns = MIN(gap.start_ns, row->duration_ns);
+
+        *reached_ns = MAX(since_ns, MAX(gap.start_ns, gap.end_ns));
+        if (since_ns >= until_ns)
+                return 0;
+
+        session->covered_ns += until_ns - since_ns;
+        return vector_push(&session->covered, (struct time_range){ row->started_ns + since_ns,
+                                                                   row->started_ns + until_ns });
+}
+
+static int load_coverage(struct session *session, struct error *err)
+{
+        _cleanup_vector_ VECTOR(struct gap_row) gaps = { 0 };
+        uint64_t reached_ns = 0;
+
+        int r = session_reader_load(session->reader, TABLE_GAPS, &gaps, &session->arena, err);
+        for (size_t id = 1; id < gaps.count && r == 0; id++)
+                r = cover_up_to(session, gaps.items[id], &reached_ns);
+        return r ?: cover_up_to(session, (struct gap_row){ .start_ns = UINT64_MAX }, &reached_ns);
+}
+
 static int load_head(struct session *session, struct error *err)
 {
         _cleanup_vector_ VECTOR(struct session_row) rows = { 0 };
@@ -44,8 +70,7 @@ static int load_head(struct session *session, struct error *err)
                                  session->path);
 
         session->row = rows.items[1];
-        session->origin.covered_ns = session->row.duration_ns;
-        return 0;
+        return load_coverage(session, err);
 }
 
 int session_load_rows(struct session *session, struct error *err)
@@ -253,7 +278,7 @@ void session_free(struct session *session)
                 &session->files,          &session->functions,    &session->frames,
                 &session->truncations,    &session->nodes,        &session->locations,
                 &session->first_location, &session->modules,      &session->module_of_binary,
-                &session->cgroups,        &session->origin.paths, &session->origin.spans,
+                &session->cgroups,        &session->origin.paths, &session->covered,
         };
         for (size_t i = 0; i < ARRAY_SIZE(vectors); i++)
                 vector_free(vectors[i]);

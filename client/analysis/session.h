@@ -16,14 +16,12 @@ struct module {
         bool is_kernel;
 };
 
-/* What a session was made from. All but `covered_ns` is zero for a file that is read as it is. */
+/* What a session was made from. It is all zero for a file that is read as it is. */
 struct session_origin {
-        uint64_t covered_ns; /* its duration, less any time in which nothing was recorded */
         uint32_t inputs;     /* sessions and series */
         uint32_t parts;      /* of series */
         bool lacks_stacks;   /* and threads and samples; it has only their totals */
         string_vector paths; /* of every file */
-        VECTOR(struct time_range) spans; /* what was recorded, in order and without overlap */
 };
 
 struct session {
@@ -31,6 +29,10 @@ struct session {
         const char *path;
         struct session_row row;
         struct session_origin origin;
+
+        /* Its span less its gaps, in order, and the sum of their lengths. */
+        VECTOR(struct time_range) covered;
+        uint64_t covered_ns;
 
         VECTOR(struct event_row) events;
         VECTOR(struct note_row) notes;
@@ -59,7 +61,7 @@ struct session {
 };
 
 enum session_part {
-        SESSION_HEAD, /* only its own row, and its events */
+        SESSION_HEAD, /* only its own row, its events and what it covers */
         SESSION_WHOLE,
 };
 

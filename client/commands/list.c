@@ -54,9 +54,9 @@ static void add_row(struct table_data *table, uint32_t id, const char *path,
         table_put(table, COLUMN(NULL, "started", SHOW_TEXT),
                   session ? copy_text(table, format_date(row->started_ns).text) : CELL_NONE);
         table_put(table, COLUMN("duration_s"),
-                  session ? cell_real((double)session->origin.covered_ns / NS_PER_S) : CELL_NONE);
+                  session ? cell_real((double)session->covered_ns / NS_PER_S) : CELL_NONE);
         table_put(table, COLUMN(NULL, "duration", SHOW_NUMBER),
-                  session ? copy_text(table, format_duration(session->origin.covered_ns).text)
+                  session ? copy_text(table, format_duration(session->covered_ns).text)
                           : CELL_NONE);
         table_put(table, COLUMN("samples", "samples", SHOW_COUNT),
                   session ? cell_integer(session->events.items[1].samples) : CELL_NONE);

@@ -132,13 +132,36 @@ static int push_place(struct pusher *pusher, const struct session_place *place, 
                        ?: series_push_catch_up(&series, pusher, false, err);
 }
 
+/* A range with nothing in it is an error, as it is for a reader, unless other sessions may have it.
+ */
+static int check_coverage(const struct selection *selection, struct session_place *place,
+                          struct error *err)
+{
+        _cleanup_(session_freep) struct session *head = NULL;
+        struct selection one = { { place, 1 }, selection->range };
+
+        int r = merge_open(&one, SESSION_HEAD, &head, err);
+        if (r == 0 && place->is_series && session_is_live(head))
+                fprintf(stderr,
+                        "hotline: the part of session %u that is being recorded is left out; "
+                        "it can be sent when it is finished\n",
+                        head->row.number);
+        if (r == -ENODATA && selection->places.count == 1)
+                return r;
+
+        /* The sending tells of whatever else is wrong. */
+        *err = (struct error){ 0 };
+        return 0;
+}
+
 static int push_once(struct pusher *pusher, const struct arguments *arguments, struct error *err)
 {
         _cleanup_(selection_free) struct selection selection = { .range = pusher->range };
 
         int r = arguments_get_places(arguments, NULL, &selection, err);
         for (size_t i = 0; i < selection.places.count && r == 0; i++)
-                r = push_place(pusher, &selection.places.items[i], err);
+                r = check_coverage(&selection, &selection.places.items[i], err)
+                            ?: push_place(pusher, &selection.places.items[i], err);
         return r;
 }
 
@@ -162,11 +185,23 @@ static int find_folder(const char *reference, struct store_path *out, struct err
                             "Leave out --follow, or record with `hotline start --keep`.");
 }
 
-/* A name may come to stand for another series. */
+static bool is_being_recorded(const struct series_push *series)
+{
+        struct session_place place;
+        if (!series_push_is_open(series))
+                return false;
+
+        session_place_of_path(series->folder.text, &place);
+        return session_place_is_being_recorded(&place);
+}
+
+/* Once a series has stopped, its name may come to stand for another. */
 static int find_followed(struct series_push *series, struct pusher *pusher, const char *reference,
                          struct error *err)
 {
         struct store_path folder;
+        if (is_being_recorded(series))
+                return 0;
 
         int r = find_folder(reference, &folder, err);
         if (r <= 0 || text_equal(folder.text, series->folder.text))

@@ -5,24 +5,38 @@
 #include "client/daemon_link.h"
 #include "client/render/terminal.h"
 #include "client/session_list.h"
+#include "lib/base/text.h"
 
-static int find_newest_live(uint32_t *id, struct error *err)
+struct target {
+        uint32_t id;
+        const char *state; /* NULL while it is being recorded */
+};
+
+/* A series keeps its live folder while the daemon means to take it up again. */
+static bool may_resume(const struct session_place *place)
+{
+        return place->is_series && access(place->live.text, F_OK) == 0;
+}
+
+static int find_newest(bool may_wait, struct target *out, struct error *err)
 {
         _cleanup_(session_list_free) struct session_list list = { 0 };
 
         int r = session_list_read(&list, err);
         for (size_t i = list.entries.count; r == 0 && i-- > 0;) {
                 const struct listed_session *entry = &list.entries.items[i];
-
                 struct session_place place = session_list_place(&list, entry);
 
-                if (entry->area == STORE_LIVE && entry->owner == caller_get().uid &&
-                    session_place_is_being_recorded(&place)) {
-                        *id = entry->id;
+                if (entry->area != STORE_LIVE || entry->owner != caller_get().uid)
+                        continue;
+                if (session_place_is_being_recorded(&place)) {
+                        *out = (struct target){ entry->id };
                         return 0;
                 }
+                if (may_wait && !out->id && may_resume(&place))
+                        *out = (struct target){ entry->id, "stopped" };
         }
-        if (r < 0)
+        if (r < 0 || out->id)
                 return r;
 
         error_format(err, 0, "nothing of yours is being recorded");
@@ -31,50 +45,73 @@ static int find_newest_live(uint32_t *id, struct error *err)
                 "`hotline start` begins a recording, and `hotline list` shows your sessions.");
 }
 
-static int find_live(const char *reference, uint32_t *id, struct error *err)
+static int refuse_ended(const struct target *target, struct error *err)
+{
+        error_format(err, 0, "session %u is not being recorded: it is %s", target->id,
+                     target->state);
+        return error_remedy(err, -ESRCH, "`hotline report -s %u` shows it.", target->id);
+}
+
+/* With `may_wait`, it may also be a series between two recorders. `out` starts zeroed. */
+static int find_target(const char *reference, bool may_wait, struct target *out, struct error *err)
 {
         _cleanup_(session_freep) struct session *session = NULL;
+        struct session_place place;
         if (!reference)
-                return find_newest_live(id, err);
+                return find_newest(may_wait, out, err);
 
-        int r = session_find(reference, SESSION_HEAD, &session, err);
+        int r = session_find_place(reference, &place, err)
+                        ?: session_open_place(&place, SESSION_HEAD, &session, err);
         if (r < 0)
                 return r;
-        if (!session_is_live(session)) {
-                error_format(err, 0, "session %u is not being recorded: it is %s",
-                             session->row.number, session->row.state);
-                return error_remedy(err, -ESRCH, "`hotline report -s %u` shows it.",
-                                    session->row.number);
-        }
 
-        *id = session->row.number;
-        return 0;
+        out->id = session->row.number;
+        if (session_is_live(session))
+                return 0;
+
+        out->state = text_equal(session->row.state, "complete") ? "complete" : "interrupted";
+        return may_wait && may_resume(&place) ? 0 : refuse_ended(out, err);
 }
 
 /* Either daemon may have the recording. */
-static int steer(const struct arguments *arguments, const char *method, uint32_t *id,
-                 sd_bus_message **reply, struct error *err)
+static int call_either(const char *method, uint32_t id, sd_bus_message **reply, struct error *err)
 {
-        int r = find_live(arguments->operands[0] ?: arguments_get(arguments, "session"), id, err);
-        if (r < 0)
-                return r;
-
         for (enum daemon_kind kind = DAEMON_SERVICE; kind <= DAEMON_ON_DEMAND; kind++) {
                 _cleanup_(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
 
-                r = daemon_connect_to(kind, NULL, &bus, err);
+                int r = daemon_connect_to(kind, NULL, &bus, err);
                 if (r == -EDQUOT)
                         return r;
                 if (r == -EACCES)
                         return error_remedy(err, r,
                                             "Run it with sudo, as the recording was started.");
-                if (r == 0 && (r = daemon_call(bus, method, reply, err, "u", *id)) != -ESRCH)
+                if (r == 0 && (r = daemon_call(bus, method, reply, err, "u", id)) != -ESRCH)
                         return r;
         }
 
-        error_format(err, 0, "no hotlined that can be reached is recording session %u", *id);
+        error_format(err, 0, "no hotlined that can be reached is recording session %u", id);
         return error_remedy(err, -ESRCH,
                             "Use the HOTLINE_SOCKET, and the privilege, that it was started with.");
+}
+
+static int steer(const struct arguments *arguments, const char *method, uint32_t *id,
+                 sd_bus_message **reply, struct error *err)
+{
+        _cleanup_(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
+        struct target target = { 0 };
+
+        int r = find_target(arguments->operands[0] ?: arguments_get(arguments, "session"),
+                            text_equal(method, "Stop"), &target, err);
+        if (r < 0)
+                return r;
+
+        *id = target.id;
+        if (!target.state)
+                return call_either(method, target.id, reply, err);
+
+        /* Where no daemon runs, the next one would resume the series. So it is started now. */
+        r = daemon_connect(NULL, &bus, NULL, err) ?: call_either(method, target.id, reply, err);
+        return r == -ESRCH ? refuse_ended(&target, err) : r;
 }
 
 static int run_pause(const struct arguments *arguments, struct error *err)

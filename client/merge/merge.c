@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "client/merge/coverage.h"
 #include "client/merge/read_ahead.h"
 #include "client/merge/samples.h"
 #include "client/merge/stacks.h"
@@ -77,8 +78,9 @@ static int add_file(struct merge *merge, struct read_ahead *ahead, struct planne
         if (r < 0)
                 return r;
 
-        file->span.until_ns = MAX(piece.span.until_ns, file->span.until_ns);
-        if (!merge->plan.skips_stacks)
+        /* A live file has grown since it was planned. */
+        r = plan_update_file(&merge->plan, file, piece.session);
+        if (r == 0 && !merge->plan.skips_stacks)
                 r = tasks_merge(&merge->tasks, &merge->pool, &merge->plan, file, &piece, err)
                             ?: stacks_merge(&merge->stacks, &merge->pool, &merge->plan, &piece);
         return r ?: samples_merge(&merge->samples, &piece) ?: add_notes(merge, file, &piece);
@@ -90,7 +92,7 @@ static int add_head(struct merge *merge)
         size_t notes = merge->recorded_notes.keys.count;
 
         samples_conclude(&merge->samples);
-        int r = plan_conclude(plan);
+        int r = coverage_conclude(plan);
         if (r == 0 && notes > MOST_RECORDED_NOTES)
                 r = plan_note(plan, "%zu more notes are left out; a shorter range shows its own",
                               notes - MOST_RECORDED_NOTES);
@@ -98,6 +100,8 @@ static int add_head(struct merge *merge)
         pool_add(&merge->pool, TABLE_SESSION, &plan->row);
         for (size_t id = 1; id < plan->events.count; id++)
                 pool_add(&merge->pool, TABLE_EVENTS, &plan->events.items[id]);
+        vector_foreach(gap, &plan->gaps)
+                pool_add(&merge->pool, TABLE_GAPS, gap);
         vector_foreach(note, &plan->notes.keys)
                 pool_add(&merge->pool, TABLE_NOTES, &(struct note_row){ .text = note->data });
         return r < 0 || merge->pool.has_failed ? -ENOMEM : 0;
@@ -133,11 +137,6 @@ static int describe_origin(const struct merge *merge, struct session *session)
 
         session->origin.inputs = plan->labels.count;
         session->origin.lacks_stacks = plan->skips_stacks;
-        session->origin.covered_ns = 0;
-        vector_foreach(span, &plan->spans)
-                session->origin.covered_ns += span->until_ns - span->since_ns;
-        if (vector_append(&session->origin.spans, plan->spans.items, plan->spans.count) < 0)
-                return -ENOMEM;
         vector_foreach(file, &plan->files) {
                 const char *path = arena_strdup(&session->arena, file->path);
 

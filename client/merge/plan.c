@@ -8,9 +8,7 @@
 #include "lib/base/text.h"
 
 enum {
-        MOST_GAPS_NOTED = 3,
-        MOST_SAMPLES_IN_HASTE = 5000000,
-        LIVE_DELAY_S = 3, /* a live session is up to this far behind */
+        MOST_SAMPLES_IN_HASTE = 5000000
 };
 
 void plan_free(struct plan *plan)
@@ -18,7 +16,7 @@ void plan_free(struct plan *plan)
         vector_free(&plan->files);
         vector_free(&plan->labels);
         vector_free(&plan->events);
-        vector_free(&plan->spans);
+        vector_free(&plan->gaps);
         interner_free(&plan->notes);
         arena_free(&plan->arena);
 }
@@ -42,8 +40,48 @@ static struct time_range span_of(const struct session_row *row)
 
 struct time_range plan_clip(const struct plan *plan, const struct session_row *row)
 {
-        return (struct time_range){ MAX(span_of(row).since_ns, plan->range.since_ns),
-                                    MIN(span_of(row).until_ns, time_range_end(plan->range)) };
+        return time_range_overlap(span_of(row), plan->range);
+}
+
+static void clip_file(const struct plan *plan, struct planned_file *file)
+{
+        size_t kept = 0;
+
+        for (size_t i = 0; i < file->covered_count; i++) {
+                file->covered[kept] = time_range_overlap(file->covered[i], plan->range);
+                kept += time_range_length(file->covered[kept]) > 0;
+        }
+        file->covered_count = kept;
+}
+
+int plan_update_file(struct plan *plan, struct planned_file *file, const struct session *head)
+{
+        file->span = plan_clip(plan, &head->row);
+        file->covered_count = head->covered.count;
+        if (!file->covered_count)
+                return 0;
+
+        file->covered = arena_copy(&plan->arena, head->covered.items,
+                                   head->covered.count * sizeof(*file->covered));
+        if (!file->covered)
+                return -ENOMEM;
+        clip_file(plan, file);
+        return 0;
+}
+
+struct time_range planned_files_overlap(const struct planned_file *a, const struct planned_file *b)
+{
+        for (size_t i = 0, k = 0; i < a->covered_count && k < b->covered_count;) {
+                struct time_range both = time_range_overlap(a->covered[i], b->covered[k]);
+
+                if (time_range_length(both))
+                        return both;
+                if (a->covered[i].until_ns < b->covered[k].until_ns)
+                        i++;
+                else
+                        k++;
+        }
+        return (struct time_range){ 0 };
 }
 
 static int add_file(struct plan *plan, uint32_t input, uint32_t part, const struct session *head)
@@ -59,7 +97,7 @@ static int add_file(struct plan *plan, uint32_t input, uint32_t part, const stru
                 if (row_keep_strings(TABLE_EVENTS, &events[id], &plan->arena) < 0)
                         return -ENOMEM;
         file.events = events;
-        return vector_push(&plan->files, file);
+        return plan_update_file(plan, &file, head) ?: vector_push(&plan->files, file);
 }
 
 /* One bad part must not cost the reader the rest of the day. */
@@ -140,9 +178,7 @@ static int refuse_range(const struct plan *plan, struct error *err)
                              : format_date(range.since_ns ?: range.until_ns).text,
                      is_one ? plan->labels.items[0] : "the sessions", is_one ? "covers" : "cover",
                      time_range_describe(all).text,
-                     range.since_ns > all.since_ns && time_range_end(range) < all.until_ns
-                             ? ", with a gap there"
-                             : "");
+                     time_range_length(time_range_overlap(all, range)) ? ", with a gap there" : "");
         return error_remedy(err, -ENODATA, "`hotline list` shows what your other sessions cover.");
 }
 
@@ -156,6 +192,7 @@ static int choose_files(struct plan *plan, struct error *err)
 {
         uint64_t last_ns = plan->selection->last_ns, end_ns = extent(plan).until_ns;
         size_t kept = 0;
+        bool has_recording = !time_range_is_set(plan->selection->range);
 
         plan->range = plan->selection->range;
         if (last_ns)
@@ -164,14 +201,17 @@ static int choose_files(struct plan *plan, struct error *err)
 
         vector_foreach(file, &plan->files) {
                 file->span = plan_clip(plan, &file->row);
+                clip_file(plan, file);
 
                 /* A part that has only just begun has no length yet. */
-                if (file->span.since_ns < file->span.until_ns ||
-                    (!file->row.duration_ns && file->span.since_ns == file->span.until_ns &&
-                     file->span.since_ns != time_range_end(plan->range)))
+                bool has_just_begun = !file->row.duration_ns &&
+                                      file->span.since_ns == file->span.until_ns &&
+                                      file->span.since_ns != time_range_end(plan->range);
+                has_recording |= file->covered_count || has_just_begun;
+                if (time_range_length(file->span) || has_just_begun)
                         plan->files.items[kept++] = *file;
         }
-        if (kept == 0)
+        if (kept == 0 || !has_recording)
                 return refuse_range(plan, err);
 
         plan->files.count = kept;
@@ -264,84 +304,4 @@ int plan_make(struct plan *plan, const struct selection *selection, struct error
         for (uint32_t input = 0; input < selection->places.count && r == 0; input++)
                 r = read_heads(plan, input, err);
         return r ?: choose_files(plan, err) ?: describe_recording(plan, err) ?: events_plan(plan, err);
-}
-
-struct gaps {
-        size_t count;
-        uint64_t unlisted_ns;
-};
-
-static int note_gap(struct plan *plan, const char *label, struct time_range gap, struct gaps *gaps)
-{
-        if (gap.until_ns < gap.since_ns + NS_PER_S)
-                return 0;
-        if (gaps->count++ < MOST_GAPS_NOTED)
-                return plan_note(plan, "%s has nothing from %s", label,
-                                 time_range_describe(gap).text);
-        gaps->unlisted_ns += gap.until_ns - gap.since_ns;
-        return 0;
-}
-
-static int note_coverage(struct plan *plan, uint32_t input)
-{
-        const char *label = plan->labels.items[input];
-        const struct planned_file *last = NULL;
-        uint64_t reached_ns = 0;
-        struct gaps gaps = { 0 };
-        int r = 0;
-
-        for (const struct planned_file *file = plan->files.items;
-             file <= vector_last(&plan->files) && r == 0; file++) {
-                if (file->input != input)
-                        continue;
-
-                if (file->is_dropped)
-                        r = plan_note(plan,
-                                      "the part of %s from %s was dropped before it could be read",
-                                      label, time_range_describe(file->span).text);
-                if (r == 0 && last)
-                        r = note_gap(plan, label,
-                                     (struct time_range){ reached_ns, file->span.since_ns }, &gaps);
-                else if (r == 0 && plan->selection->range.since_ns &&
-                         file->span.since_ns >= plan->range.since_ns + NS_PER_S)
-                        r = plan_note(
-                                plan,
-                                "the range is only partly covered: %s has nothing in it before %s",
-                                label, format_date(file->span.since_ns).text);
-                reached_ns = MAX(reached_ns, file->span.until_ns);
-                last = file;
-        }
-        if (r < 0 || !last)
-                return r ?: plan_note(plan, "%s has nothing in this range", label);
-
-        if (gaps.count > MOST_GAPS_NOTED)
-                r = plan_note(plan, "%s has %zu more gaps, of %s in all", label,
-                              gaps.count - MOST_GAPS_NOTED, format_duration(gaps.unlisted_ns).text);
-
-        uint64_t slack_ns = (session_state_is_live(last->row.state) ? LIVE_DELAY_S : 1) * NS_PER_S;
-        if (r == 0 && plan->range.until_ns >= reached_ns + slack_ns)
-                r = plan_note(plan,
-                              "the range is only partly covered: %s has nothing in it after %s",
-                              label, format_date(reached_ns).text);
-        return r;
-}
-
-int plan_conclude(struct plan *plan)
-{
-        uint64_t reached_ns = plan->row.started_ns;
-
-        vector_foreach(file, &plan->files)
-                if (!file->is_dropped && file->span.until_ns > reached_ns) {
-                        if (vector_push(&plan->spans,
-                                        (struct time_range){ MAX(reached_ns, file->span.since_ns),
-                                                             file->span.until_ns }) < 0)
-                                return -ENOMEM;
-                        reached_ns = file->span.until_ns;
-                }
-        plan->row.duration_ns = MIN(reached_ns - plan->row.started_ns, INT64_MAX);
-
-        int r = 0;
-        for (uint32_t input = 0; input < plan->labels.count && r == 0; input++)
-                r = note_coverage(plan, input);
-        return r;
 }

@@ -13,7 +13,9 @@ struct planned_file {
         const struct event_row *events; /* an id is an index */
         size_t event_count;             /* with the unused first */
         struct time_range span;         /* what the range leaves of it */
-        bool is_dropped;                /* since it was planned */
+        struct time_range *covered;     /* that, less its gaps */
+        size_t covered_count;
+        bool is_dropped; /* since it was planned */
 };
 
 struct plan {
@@ -30,7 +32,7 @@ struct plan {
         uint64_t samples;  /* at most */
         bool skips_stacks; /* and threads: samples only add to the totals */
 
-        VECTOR(struct time_range) spans; /* as in a session's origin */
+        VECTOR(struct gap_row) gaps;
         struct interner notes;
         struct arena arena;
 };
@@ -45,6 +47,8 @@ int plan_note(struct plan *plan, const char *format, ...) _printf_(2, 3);
 /* What the plan's range leaves of a recording. */
 struct time_range plan_clip(const struct plan *plan, const struct session_row *row);
 
-/* For the end, when it is known which files could be read. Notes what the range lacks, and sets the
- * duration and the spans. */
-int plan_conclude(struct plan *plan);
+/* Sets the file's span, and what it covers, from its head. Returns 0 or -ENOMEM. */
+int plan_update_file(struct plan *plan, struct planned_file *file, const struct session *head);
+
+/* The first time that both files cover, which is empty if there is none. */
+struct time_range planned_files_overlap(const struct planned_file *a, const struct planned_file *b);

@@ -35,11 +35,13 @@ static int check_is_counted_once(const struct mapping *mapping, const struct pla
                                  const struct process_row *process)
 {
         const struct planned_file *file = mapping->file;
-        if (!other || other->input == file->input || other->span.until_ns <= file->span.since_ns)
+        if (!other || other->input == file->input)
                 return 0;
 
-        struct time_range both = { file->span.since_ns,
-                                   MIN(file->span.until_ns, other->span.until_ns) };
+        struct time_range both = planned_files_overlap(file, other);
+        if (!time_range_length(both))
+                return 0;
+
         error_format(mapping->err, 0,
                      "%s and %s both hold %s (%u) on %s from %s, so it would count twice",
                      mapping->plan->labels.items[other->input],
@@ -64,7 +66,8 @@ static int map_process(struct mapping *mapping, uint32_t id)
                 return -ENOMEM;
 
         struct namesake *namesake = &tasks->namesakes.items[index];
-        int r = check_is_counted_once(mapping, namesake->file, &row);
+        int r = check_is_counted_once(mapping, namesake->file, &row)
+                        ?: check_is_counted_once(mapping, namesake->last_to_end, &row);
         if (r < 0)
                 return r;
 
@@ -84,6 +87,9 @@ static int map_process(struct mapping *mapping, uint32_t id)
                 namesake->process_id = pool_add(mapping->pool, TABLE_PROCESSES, &row);
 
         namesake->file = mapping->file;
+        if (!namesake->last_to_end ||
+            namesake->last_to_end->span.until_ns < mapping->file->span.until_ns)
+                namesake->last_to_end = mapping->file;
         mapping->processes.items[id] = namesake->process_id;
         return namesake->process_id ? 0 : -ENOMEM;
 }

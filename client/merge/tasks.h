@@ -8,7 +8,8 @@
 /* The latest process that had some host, PID and name. */
 struct namesake {
         uint32_t process_id;
-        const struct planned_file *file; /* the last that had it */
+        const struct planned_file *file;        /* the last that had it */
+        const struct planned_file *last_to_end; /* of those; the others may lie in its gaps */
 };
 
 struct tasks {

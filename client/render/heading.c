@@ -68,7 +68,11 @@ static void write_session_line(const struct profile *profile, const char *label,
         if (session->origin.inputs)
                 snprintf(length, sizeof(length), "%s, %s",
                          time_range_describe(session_span(session)).text,
-                         format_duration(session->origin.covered_ns).text);
+                         format_duration(session->covered_ns).text);
+        else if (session->covered_ns < row->duration_ns)
+                snprintf(length, sizeof(length), "%s of %s",
+                         format_duration(session->covered_ns).text,
+                         format_duration(row->duration_ns).text);
         else
                 text_copy(length, sizeof(length), format_duration(row->duration_ns).text);
 
@@ -199,7 +203,7 @@ json_t *heading_to_json(const struct profile *profile)
                 session->origin.parts ? json_integer(session->origin.parts) : json_null(), "name",
                 cell_to_json(cell_text(row->name)), "state", cell_to_json(cell_text(row->state)),
                 "target", cell_to_json(cell_text(row->target)), "duration_s",
-                (double)session->origin.covered_ns / NS_PER_S, "cpu_s",
+                (double)session->covered_ns / NS_PER_S, "cpu_s",
                 cell_to_json(cell_real(row->cpu_time_ns == NOT_MEASURED
                                                ? NAN
                                                : (double)row->cpu_time_ns / NS_PER_S)),

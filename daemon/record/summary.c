@@ -125,7 +125,8 @@ static void conclude(struct summary *summary)
                         summary->session.cpu_time_ns = NOT_MEASURED;
         }
 
-        if (summary->paused_ns)
+        /* Those of a series' parts would not add up. Its readers tell of each gap. */
+        if (summary->paused_ns && !summary->session.keep_s)
                 notes_add(&summary->notes, "sampling was paused for %.1f s",
                           (double)summary->paused_ns / NS_PER_S);
 }

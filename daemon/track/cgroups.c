@@ -20,11 +20,12 @@ static bool is_unit(const char *name)
         return false;
 }
 
-/* Docker, Podman, containerd and CRI-O have a folder ID or RUNTIME-ID.scope. The monitor that two
- * of them run beside a container has its id too. */
+/* Docker, Podman, containerd and CRI-O have a folder ID, RUNTIME-ID.scope or SLICE:RUNTIME:ID. The
+ * monitor that two of them run beside a container has its id too. */
 static const char *find_container_id(const char *name)
 {
-        const char *dash = strrchr(name, '-'), *id = dash ? dash + 1 : name;
+        const char *before = strrchr(name, ':') ?: strrchr(name, '-'),
+                   *id = before ? before + 1 : name;
         size_t length = strspn(id, "0123456789abcdef");
 
         return length == CONTAINER_ID_LENGTH &&

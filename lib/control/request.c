@@ -117,7 +117,7 @@ static int check_series(const struct record_request *request, struct error *err)
                                     "Leave out -d and -o; `hotline save` cuts a file out of it.");
         }
         if (request->keep_bytes && request->keep_bytes < SERIES_SMALLEST_BYTES)
-                return error_set(err, -EINVAL, "--keep-size must be at least 1M");
+                return error_set(err, -EINVAL, "--keep-size must be at least 32M");
         return 0;
 }
 

@@ -24,7 +24,8 @@ enum {
 };
 
 #define SERIES_DEFAULT_BYTES (UINT64_C(2) << 30)
-#define SERIES_SMALLEST_BYTES (UINT64_C(1) << 20)
+/* A part gets an eighth of it, and its log alone can take 2M. */
+#define SERIES_SMALLEST_BYTES (UINT64_C(32) << 20)
 
 /* Owns only the vector. Strings and descriptors belong to whoever filled it in. */
 struct record_request {

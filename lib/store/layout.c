@@ -63,6 +63,11 @@ struct store_path store_series_request(const struct store_path *root, uid_t owne
         return numbered_in(store_folder(root, STORE_LIVE, owner), id, SERIES_SUFFIX "/request");
 }
 
+struct store_path store_series_pause(const struct store_path *root, uid_t owner, uint32_t id)
+{
+        return numbered_in(store_folder(root, STORE_LIVE, owner), id, SERIES_SUFFIX "/paused");
+}
+
 struct store_path store_part(const struct store_path *series, uint32_t part)
 {
         return numbered_in(*series, part, SESSION_SUFFIX);

@@ -40,6 +40,9 @@ struct store_path store_series(const struct store_path *root, enum store_area ar
 /* Root's file in the live folder, which is there for as long as the series is to be resumed. */
 struct store_path store_series_request(const struct store_path *root, uid_t owner, uint32_t id);
 
+/* An empty file beside it, which is there while the series is paused. */
+struct store_path store_series_pause(const struct store_path *root, uid_t owner, uint32_t id);
+
 /* `series` is the folder of one. */
 struct store_path store_part(const struct store_path *series, uint32_t part);
 

@@ -15,6 +15,7 @@ enum {
 enum table {
         TABLE_SESSION,
         TABLE_EVENTS,
+        TABLE_GAPS,
         TABLE_NOTES,
         TABLE_PROCESSES,
         TABLE_CGROUPS,
@@ -81,6 +82,13 @@ struct event_row {
         uint64_t weight;
         uint64_t lost;
         uint64_t exact_total;
+};
+
+/* A time in which nothing was recorded. */
+struct gap_row {
+        uint32_t id;
+        uint64_t start_ns;
+        uint64_t end_ns;
 };
 
 struct note_row {

@@ -29,6 +29,10 @@ static const struct column_schema events[] = {
 };
 #undef ROW
 
+#define ROW gap_row
+static const struct column_schema gaps[] = { ID, REQUIRED(U64, start_ns), REQUIRED(U64, end_ns) };
+#undef ROW
+
 #define ROW note_row
 static const struct column_schema notes[] = { ID, REQUIRED(TEXT, text) };
 #undef ROW
@@ -210,6 +214,7 @@ static const struct column_schema branch_counts[] = {
 const struct table_schema table_schemas[TABLE_COUNT] = {
         [TABLE_SESSION] = TABLE(session, session_row, "id"),
         [TABLE_EVENTS] = TABLE(events, event_row, "id"),
+        [TABLE_GAPS] = TABLE(gaps, gap_row, "id"),
         [TABLE_NOTES] = TABLE(notes, note_row, "id"),
         [TABLE_PROCESSES] = TABLE(processes, process_row, "id"),
         [TABLE_CGROUPS] = TABLE(cgroups, cgroup_row, "id"),

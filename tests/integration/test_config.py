@@ -88,7 +88,7 @@ def test_always_on_has_keys_of_its_own(check, section):
     [
         ("keep = 24", "keep takes a time with its unit"),
         ("keep = on", "keep takes a time with its unit"),
-        ("size = 10K", "size must be at least 1M"),
+        ("size = 10K", "size must be at least 32M"),
         ("frequency = unlimited", "frequency cannot be above 100000"),
         ("owner = no-such-user", "there is no user 'no-such-user'"),
     ],

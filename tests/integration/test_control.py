@@ -131,6 +131,9 @@ def test_pause_leaves_out_exactly_what_ran_meanwhile(hotline, processes):
     assert "second_phase" not in seconds
     assert [seconds["first_phase"], seconds["third_phase"]] == approx([0.5, 0.5], rel=0.15)
     assert hotline.session()["state"] == "complete"
+    [gap] = hotline.json("sql", "SELECT (end_ns - start_ns) / 1e9 AS s FROM gaps")["rows"]
+    assert gap["s"] > 0.45
+    assert f"sampling was paused for {gap['s']:.1f} s" in hotline.session()["notes"]
     assert "is not being recorded" in hotline.run("stop", number, status=1).stderr
     assert "nothing of yours" in hotline.run("pause", status=1).stderr
 

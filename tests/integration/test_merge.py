@@ -147,7 +147,7 @@ def test_nothing_counts_twice(client):
         session.add(["work"], 30)
     shutil.copy("a", "b")
 
-    assert client.session("-s", "./a", "-s", "./a")["samples"] == 30
+    assert client.session("-s", "./a", "-s", "a")["samples"] == 30
     assert "would count twice" in client.run("report", *BOTH, status=1).stderr
 
     with closing(sqlite3.connect("b")) as db, db:
@@ -157,6 +157,21 @@ def test_nothing_counts_twice(client):
 
     client.run("save", *BOTH, "-o", "saved")
     assert "twice" in client.run("report", "-s", "./saved", "-s", "./b", status=1).stderr
+
+
+def test_a_saved_merge_keeps_its_gaps(client):
+    for name, hour in ("a", 0), ("between", 1), ("b", 2):
+        with MadeUpSession(name, started_ns=(START + 3600 * hour) * SECOND) as session:
+            session.add(["work"], 30)
+    client.run("save", *BOTH, "-o", "saved")
+
+    assert client.session("./saved")["duration_s"] == 20
+    inside = ("--since", f"@{START + 60}", "--until", f"@{START + 120}")
+    assert "with a gap there" in client.run("report", "-s", "./saved", *inside, status=1).stderr
+
+    with_between = ("-s", "./saved", "-s", "./between")
+    assert client.session(*with_between)["samples"] == 90
+    assert "twice" in client.run("report", *with_between, "-s", "./b", status=1).stderr
 
 
 def test_other_events_and_rates_merge_by_cpu_time(client):

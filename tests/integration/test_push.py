@@ -498,15 +498,15 @@ def test_a_damaged_part_holds_up_no_other(client, receiver):
 def test_ranges_that_overlap_send_each_sample_once(client, receiver):
     known = add_parts(0, 1, 2)
 
-    def push_range(since, until):
+    def push_range(since, until, **more):
         times = [f"--since=@{START + since}", f"--until=@{START + until}"]
-        return client.run("push", "--to", receiver.url, *times).stderr
+        return client.run("push", "--to", receiver.url, *times, **more).stderr
 
     push_range(50, 70)
     assert receiver.samples() == sum(range(51, 61)) + sum(range(1, 11))
     assert [r.time_ns // 10**9 - START for r in receiver.accepted] == [50, 60]
     assert "all of it has been sent before" in push_range(55, 65)
-    assert "no finished samples" in push_range(500, 600)
+    assert "session 7 covers" in push_range(500, 600, status=1)
     push_range(100, 130)
 
     assert "dropped" not in push(client, receiver, session="night")
@@ -562,6 +562,12 @@ def test_the_owner_of_the_configured_series_follows_it_across_restarts(
     follower.until(lambda: own_samples() >= recorded.total())
     assert "dropped" not in follower.stop()
     assert receiver.functions("-tagfocus=process=^busy$") == +recorded
+
+
+def test_the_live_part_of_a_series_is_said_to_be_left_out(service, receiver):
+    service.start_daemon()
+    service.run("start", "-a", "--keep", "1h", "--rotate", "1000d")
+    assert "being recorded is left out" in push(service, receiver, "--since", "10m", session="1")
 
 
 def test_a_live_session_is_refused(hotline, processes, receiver):

@@ -53,6 +53,18 @@ def seconds(client, *arguments, key="function"):
     return {row[key]: row["self_s"] for row in rows if row["self_samples"]}
 
 
+def test_a_pause_is_not_taken_for_idle_time(client):
+    with made_up_part(client.store / "0/7.series", START, 40) as part:
+        part.insert("gaps", start_ns=25 * SECOND, end_ns=35 * SECOND)
+        for second in {*range(40)} - {*range(25, 35)}:
+            part.add(["main", "steady"], 1000, time=second)
+
+    halves = [f"@{START + since}..@{START + since + 20}" for since in (0, 20)]
+    diff = client.json("diff", *halves)
+    assert (diff["before_scale"], diff["total"]["change_pct"]) == approx((0.5, 0))
+    assert client.json("info")["cpu_use"]["cpus"] == approx([1] * 25 + [None] * 10 + [1] * 5)
+
+
 def test_a_series_is_one_session(client, series):
     (row,) = client.json("list")["rows"]
     assert row == dict(

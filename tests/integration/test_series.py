@@ -15,6 +15,7 @@ import pytest
 from pytest import approx
 
 from support.programs import compile_program, wait_for
+from support.raw_client import RawClient
 from support.service import ALICE, BOB, GROUP, service_fixture  # noqa: F401
 
 KEEP = ("start", "-a", "--keep", "1h", "--rotate", "1s")
@@ -111,16 +112,16 @@ def test_old_parts_are_dropped(service):
 
 def test_the_oldest_parts_make_room_within_the_size(service):
     service.start_daemon()
-    service.run(*KEEP, "--keep-size", "8M")
+    service.run(*KEEP, "--keep-size", "32M")
     folder = wait_for(lambda: parts(service))[0].parent
     now = int(time.time())
     older = [folder / f"{now - age}.hotline" for age in (400, 300, 200, 100)]
     for path in older:
-        path.write_bytes(bytes(2500_000))
+        path.write_bytes(bytes(10_000_000))
     wait_for(lambda: not older[0].exists() and not older[1].exists())
 
     assert older[3].exists()
-    assert sum(part.stat().st_size for part in parts(service)) < 8 << 20
+    assert sum(part.stat().st_size for part in parts(service)) < 32 << 20
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
@@ -151,6 +152,78 @@ def test_a_recorder_that_dies_is_replaced_and_its_part_is_kept(service):
     service.run("stop", 1)
     states = [query(part, "SELECT state FROM session")[0][0] for part in parts(service)]
     assert (states[0], states[-1]) == ("interrupted", "complete")
+
+
+def kill_recorders_until_the_next_waits(service):
+    for starts in range(1, 5):
+        wait_for(lambda: service.log.read_text().count("as session 1") == starts)
+        os.kill(service.recorders()[0], signal.SIGKILL)
+    wait_for(lambda: service.log.read_text().count("the recorder died") == 4)
+
+
+@pytest.mark.parametrize("operands", [[], [1]])
+def test_a_series_can_be_stopped_between_two_recorders(service, operands):
+    service.start_daemon()
+    service.run("start", "-a", "--keep", "1h", "--rotate", "1h")
+    kill_recorders_until_the_next_waits(service)
+
+    with RawClient(service.socket, BOB) as raw:
+        assert raw.call("Stop", ("u", 1)) == "session 1 is not being recorded"
+    assert "session 1 is saved" in service.run("stop", *operands).stderr
+    wait_for(lambda: not (service.store / "live/0/1.series").exists())
+
+
+def test_recorders_that_die_before_they_rotate_still_keep_to_the_age(service):
+    service.start_daemon()
+    service.run("start", "-a", "--keep", "1s", "--rotate", "1h")
+    kill_recorders_until_the_next_waits(service)
+
+    wait_for(lambda: service.log.read_text().count("as session 1") == 5)
+    assert len(parts(service)) == 1
+
+
+def test_a_pause_is_a_gap_and_outlasts_a_restart(service, processes):
+    service.start_daemon()
+    busy = service.start_busy(processes, "ready", 10**6)
+    service.run(*KEEP, "-F", 199)
+    wait_for_parts(service, 1)
+    service.run("pause")
+    since = int(time.time()) + 1
+    wait_for_parts(service, 3)
+    restart(service, signal.SIGTERM)
+    wait_for_parts(service, 2)
+    assert service.session(1)["state"] == "paused"
+    until = int(time.time())
+    service.run("resume")
+    wait_for_parts(service, 2)
+    service.run("stop")
+
+    inside = ("--since", f"@{since}", "--until", f"@{until}")
+    assert "with a gap there" in service.run("report", *inside, status=1).stderr
+    assert sum("has nothing from" in note for note in service.session(1)["notes"]) == 1
+
+    # The process was busy throughout, so the time that was recorded is at least its CPU time.
+    [row] = service.rows("-s", 1, "--process", busy.pid, "--by", "process")
+    recorded_s = service.json("list")["rows"][0]["duration_s"]
+    span_s = service.json("sql", "SELECT duration_ns / 1e9 AS s FROM session")["rows"][0]["s"]
+    assert row["self_s"] * 0.9 < recorded_s < span_s - (until - since)
+
+
+def test_under_sudo_the_live_configured_series_is_found_whoever_owns_it(service):
+    on = "[always-on]\nkeep = 1 hour\nrotate = 1s\n"
+    service.start_daemon(on)
+    wait_for_parts(service, 1)
+    service.settings.write_text(on + f"owner = {ALICE}\n")
+    service.daemon.send_signal(signal.SIGHUP)
+    wait_for_parts(service, 1, id=2, owner=ALICE)
+    service.run(*KEEP)
+    service.run("stop", 3)
+
+    for env in {}, {"SUDO_UID": str(BOB)}:
+        service.env.update(env)
+        assert [row["id"] for row in service.json("list")["rows"]] == [1, 2, 3]
+        for choice in ("-s", "always-on"), ("--since", "1m"):
+            assert service.json("info", *choice)["session"]["id"] == 2
 
 
 def test_a_series_that_was_removed_meanwhile_is_not_resumed(service):
@@ -271,7 +344,7 @@ def test_retention_takes_a_stopped_series_and_leaves_a_live_one(service):
         (["-a", "--keep", "1h", "-d", "5"], "until it is stopped"),
         (["-a", "--keep", "1h", "-o", "file"], "hotline save"),
         (["-a", "--keep", "1h", "--keep-size", "500"], "a size with its unit"),
-        (["-a", "--keep", "1h", "--keep-size", "5K"], "at least 1M"),
+        (["-a", "--keep", "1h", "--keep-size", "5M"], "at least 32M"),
         (["-a", "--rotate", "1m"], "need --keep"),
     ],
 )

@@ -137,6 +137,17 @@ def test_diff_compares_wall_time_and_the_critical_path(client):
     )
 
 
+@pytest.mark.parametrize("kind", ["wait", "wall"])
+def test_measured_time_has_no_sampling_noise(client, kind):
+    write_hand_over("before.hot", solving=2)
+    write_hand_over("after.hot", solving=2.1)
+    diff = ("diff", "before.hot", "after.hot", "--time-kind", kind)
+
+    assert client.json(*diff)["total"]["significant"]
+    client.run(*diff, "--fail-above", 1, status=1)
+    client.run(*diff, "--fail-above", 5)
+
+
 def test_diff_has_no_wall_time_unless_both_sessions_do(client, hand_over):
     with MadeUpSession("plain.hot") as session:
         session.add(["main"], 1)

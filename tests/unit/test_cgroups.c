@@ -21,6 +21,8 @@ static void paths_name_their_unit_and_container(_unused_ void **state)
                 { "/machine.slice/libpod-conmon-" ID ".scope", "libpod-conmon-" ID ".scope", "" },
                 { "/kubepods.slice/kubepods-pod1_2.slice/cri-containerd-" ID ".scope",
                   "cri-containerd-" ID ".scope", "0123456789ab" },
+                { "/system.slice/containerd.service/kubepods-pod1.slice:cri-containerd:" ID,
+                  "containerd.service", "0123456789ab" },
                 { "/kubepods/burstable/pod1-2/" ID, "", "0123456789ab" },
                 { "/machine.slice/systemd-nspawn@web.service/payload/init.scope",
                   "systemd-nspawn@web.service", "web" },
