@@ -99,7 +99,7 @@ static int rotate(struct ledger *ledger, uint64_t time_ns, struct error *err)
         uint64_t started_ns = has_clock_stepped(ledger, time_ns)
                                       ? wall_time_ns(time_ns)
                                       : session_clock_ns(ledger, time_ns);
-        struct live_session ended = ledger->session, next;
+        struct live_session ended = ledger->session, next = LIVE_SESSION_EMPTY;
 
         int r = pipeline_finish(ledger->pipeline, time_ns)
                         ?: series_add_part(&ledger->series, started_ns, &next, err);

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -198,6 +199,7 @@ def test_a_waker_that_is_someone_elses_has_no_name(alice, processes):
     reading, writing = os.pipe()
     recording = alice.start(processes, "--threads", "cat", stdin=reading, stdout=subprocess.PIPE)
     for _ in range(20):
+        time.sleep(0.01)  # or the line may be there before cat has had to wait
         os.write(writing, b"line\n")
         recording.stdout.readline()
     os.close(writing)
