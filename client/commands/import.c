@@ -11,6 +11,10 @@ static void describe(const struct session *session, const struct imported *impor
 {
         struct terminal terminal = terminal_of(stdout);
 
+        vector_foreach(input, &imported->skipped)
+                terminal_line(&terminal, STYLE_PLAIN,
+                              "note: %s is skipped: it has the same counts as %s", input->name,
+                              input->same_as);
         if (summary->was_there) {
                 terminal_line(&terminal, STYLE_PLAIN, "session %u has these counts already",
                               session->row.number);
@@ -22,7 +26,7 @@ static void describe(const struct session *session, const struct imported *impor
                       "line%s, from %s%s",
                       session->row.number, summary->functions, summary->functions == 1 ? "" : "s",
                       summary->lines, summary->lines == 1 ? "" : "s", imported->first_path,
-                      imported->input_count > 1 ? " and more" : "");
+                      imported_further_inputs(imported) ? " and more" : "");
         if (summary->matched == 0)
                 terminal_line(&terminal, STYLE_PLAIN, "note: none of those functions has samples");
         if (summary->newer_file)

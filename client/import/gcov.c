@@ -140,6 +140,49 @@ static int take_list(struct document *document, const json_t *files, const char 
         return r;
 }
 
+/* Writes the lines' counts, and folds those of their branches into `*branches`. */
+static void identify_lines(const json_t *lines, FILE *stream, uint64_t *branches)
+{
+        const uint64_t multiplier = 0x100000001b3;
+
+        for (size_t i = 0; i < json_array_size(lines); i++) {
+                const json_t *line = json_array_get(lines, i),
+                             *arcs = json_object_get(line, "branches");
+
+                fprintf(stream, " %lld:%lld",
+                        json_integer_value(json_object_get(line, "line_number")),
+                        json_integer_value(json_object_get(line, "count")));
+                for (size_t k = 0; k < json_array_size(arcs); k++)
+                        *branches = *branches * multiplier + 1 +
+                                    json_integer_value(
+                                            json_object_get(json_array_get(arcs, k), "count"));
+        }
+}
+
+/* One run of an object file may come as its .gcda and as its JSON, with and without branches. */
+static int claim(const char *name, const json_t *root, struct imported *out)
+{
+        const json_t *files = json_object_get(root, "files");
+        _cleanup_free_ char *identity = NULL;
+        uint64_t branches = 0;
+        size_t size;
+
+        FILE *stream = open_memstream(&identity, &size);
+        if (!stream)
+                return -ENOMEM;
+
+        fprintf(stream, "%s\n%s\n", string_at(root, "current_working_directory") ?: "",
+                text_basename(string_at(root, "data_file") ?: ""));
+        for (size_t i = 0; i < json_array_size(files); i++) {
+                const json_t *file = json_array_get(files, i);
+
+                fputs(string_at(file, "file") ?: "", stream);
+                json_dumpf(json_object_get(file, "functions"), stream, JSON_SORT_KEYS);
+                identify_lines(json_object_get(file, "lines"), stream, &branches);
+        }
+        return fclose(stream) == 0 ? imported_claim(out, name, identity, size, branches) : -ENOMEM;
+}
+
 static int take_document(const char *name, const json_t *root, uint64_t built_ns,
                          struct imported *out, struct error *err)
 {
@@ -153,20 +196,7 @@ static int take_document(const char *name, const json_t *root, uint64_t built_ns
                 return error_remedy(err, -EBADMSG, "Make it with `gcov -b --json-format`.");
         }
 
-        /* One object file may come as its .gcda and as its JSON, with and without branches. */
-        _cleanup_free_ char *identity = NULL;
-        size_t size;
-        FILE *stream = open_memstream(&identity, &size);
-        if (!stream)
-                return error_no_memory(err);
-        fputs(text_basename(string_at(root, "data_file") ?: ""), stream);
-        for (size_t i = 0; i < json_array_size(files); i++) {
-                fputs(string_at(json_array_get(files, i), "file") ?: "", stream);
-                json_dumpf(json_object_get(json_array_get(files, i), "functions"), stream,
-                           JSON_SORT_KEYS);
-        }
-        int r = fclose(stream) == 0 ? imported_claim(out, identity, size) : -ENOMEM;
-
+        int r = claim(name, root, out);
         if (r > 0)
                 r = take_list(&document, files, "functions", take_function)
                             ?: take_list(&document, files, "lines", take_line);

@@ -15,7 +15,9 @@ enum {
 
 void imported_free(struct imported *imported)
 {
-        interner_free(&imported->inputs);
+        interner_free(&imported->identities);
+        vector_free(&imported->inputs);
+        vector_free(&imported->skipped);
         interner_free(&imported->paths);
         vector_free(&imported->files);
         interner_free(&imported->function_keys);
@@ -26,11 +28,34 @@ void imported_free(struct imported *imported)
         arena_free(&imported->strings);
 }
 
-int imported_claim(struct imported *imported, const void *identity, size_t size)
+int imported_claim(struct imported *imported, const char *name, const void *identity, size_t size,
+                   uint64_t detail)
 {
-        XXH128_hash_t hash = XXH3_128bits(identity, size);
+        struct {
+                XXH128_hash_t hash;
+                uint64_t detail;
+        } key = { XXH3_128bits(identity, size) };
         uint32_t index;
-        return interner_add(&imported->inputs, &hash, sizeof(hash), &index);
+
+        name = arena_strdup(&imported->strings, name);
+        if (!name || vector_reserve(&imported->inputs, 1) < 0 ||
+            vector_reserve(&imported->skipped, 1) < 0)
+                return -ENOMEM;
+
+        int r = interner_add(&imported->identities, &key, sizeof(key), &index);
+        if (r == 0 && detail && imported->inputs.items[index].detail &&
+            detail != imported->inputs.items[index].detail) {
+                key.detail = detail;
+                r = interner_add(&imported->identities, &key, sizeof(key), &index);
+        }
+
+        if (r > 0)
+                imported->inputs.items[imported->inputs.count++] =
+                        (struct imported_input){ name, detail };
+        if (r == 0)
+                imported->skipped.items[imported->skipped.count++] =
+                        (struct skipped_input){ name, imported->inputs.items[index].name };
+        return r;
 }
 
 int imported_add_file(struct imported *imported, const char *folder, const char *path,

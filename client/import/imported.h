@@ -43,12 +43,24 @@ struct imported_count {
         uint64_t taken;
 };
 
+struct imported_input {
+        const char *name;
+        uint64_t detail;
+};
+
+struct skipped_input {
+        const char *name;
+        const char *same_as;
+};
+
 struct imported {
         const char *kind;
         const char *first_path; /* of the inputs */
         size_t input_count;
 
-        struct interner inputs;
+        struct interner identities;
+        VECTOR(struct imported_input) inputs; /* by identity */
+        VECTOR(struct skipped_input) skipped;
         struct interner paths;
         VECTOR(struct imported_file) files;
         struct interner function_keys;
@@ -61,8 +73,16 @@ struct imported {
 
 void imported_free(struct imported *imported);
 
-/* Returns 1 for an input that is new, and 0 for one that came before with this identity. */
-int imported_claim(struct imported *imported, const void *identity, size_t size);
+/* Returns 1 for an input that is new. One that came before with this identity gets 0, and is listed
+ * as skipped. `detail` tells two apart only if both have one; 0 is none. */
+int imported_claim(struct imported *imported, const char *name, const void *identity, size_t size,
+                   uint64_t detail);
+
+/* How many inputs were added to the first. */
+static inline size_t imported_further_inputs(const struct imported *imported)
+{
+        return imported->input_count - MIN(imported->skipped.count + 1, imported->input_count);
+}
 
 /* `folder` is for a relative path, and may be NULL. Gives 0 for an empty path. */
 int imported_add_file(struct imported *imported, const char *folder, const char *path,

@@ -83,7 +83,7 @@ static int read_session(struct inputs *inputs, const char *name, struct error *e
                 return r;
 
         struct imported *out = begin_input(inputs, INPUT_SESSION, name);
-        r = imported_claim(out, &other->row.started_ns, sizeof(other->row.started_ns));
+        r = imported_claim(out, name, &other->row.started_ns, sizeof(other->row.started_ns), 0);
         return r <= 0 ? r : other_session_import(other, out, err);
 }
 
@@ -102,7 +102,7 @@ static int read_gmon(struct inputs *inputs, const char *path, const byte_vector 
         }
 
         struct imported *out = begin_input(inputs, INPUT_GMON, path);
-        r = imported_claim(out, contents->items, contents->count);
+        r = imported_claim(out, path, contents->items, contents->count, 0);
         return r <= 0 ? r : gmon_import(&gmon, path, inputs->binary, out, err);
 }
 

@@ -218,9 +218,9 @@ static int store_all(struct merge *merge, const char *digest)
         int length = snprintf(name, sizeof(name), "%s%.*s",
                               text_equal(imported->kind, "session") ? "session " : "", NAME_MAX,
                               text_basename(imported->first_path));
-        if (imported->input_count > 1)
+        if (imported_further_inputs(imported))
                 snprintf(name + length, sizeof(name) - length, " and %zu more",
-                         imported->input_count - 1);
+                         imported_further_inputs(imported));
         merge->source_id =
                 session_writer_put(merge->writer, TABLE_COUNT_SOURCES,
                                    &(struct count_source_row){ 0, imported->kind, name, digest,

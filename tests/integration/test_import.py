@@ -117,6 +117,29 @@ def test_importing_again_in_any_form_doubles_nothing(hotline, ray):
     assert "already" in hotline.run("import", data).stdout
 
 
+def test_runs_that_differ_only_in_lines_or_branches_add_up(hotline):
+    hotline.run("record", "--", compile_program("counts/rounds.c"), 1000)
+    for name, arguments in {"a": (1000, 10), "b": (5000, 10), "c": (5000, 20)}.items():
+        data = run_with_coverage("counts/rounds.c", *arguments)
+        Path(name).write_bytes(subprocess.check_output(["gcov", "-b", "-j", "-t", data]))
+        data.unlink()
+    shutil.copy("c", "copy")
+
+    said = hotline.run("import", "a", "b", "c", "copy").stdout
+    assert re.findall("note: (.*) is skipped: it has the same counts as (.*)", said) == [
+        ("copy", "c")
+    ]
+    assert calls(hotline)["work"] == 3 and lines(hotline, "work")[9]["executions"] == 11000
+    assert "another run: a and 2 more" in notes(hotline)
+
+
+def test_a_gmon_that_repeats_another_is_skipped_aloud(hotline, ray):
+    program = run_with_gprof(ray, 4)
+    shutil.copy("gmon.out", "again.out")
+    said = hotline.run("import", "gmon.out", "again.out", "--binary", program).stdout
+    assert "again.out is skipped" in said and calls(hotline)["render"] == 1
+
+
 def test_a_later_import_replaces_an_earlier_one_and_its_callers(hotline, ray):
     hotline.run("import", "gmon.out", "--binary", run_with_gprof(ray, 10))
     data = run_with_coverage(ray, SIZE)
