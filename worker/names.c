@@ -1,6 +1,7 @@
 #include "worker/names.h"
 
 #include "lib/base/text.h"
+#include "lib/symbols/destructors.h"
 #include "worker/die_name.h"
 #include "worker/go_table.h"
 #include "worker/names_outline.h"
@@ -190,6 +191,9 @@ static int add_locations(struct binary *binary, const struct function *function,
                         location.distinction =
                                 declared->file && function->name[0] ? 0 : function->distinction;
                 }
+
+                if (!location.distinction && location.symbol)
+                        location.distinction = symbol_is_deleting_destructor(location.symbol);
 
                 int r = names_reply_add_location(reply, &location);
                 if (r < 0)

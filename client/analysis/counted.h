@@ -17,6 +17,12 @@ static inline bool counted_is_lower_bound(const struct function_count *count)
         return count->is_partial || count->omits_inlined;
 }
 
+/* Whether its calls are just those that the samples are of. */
+static inline bool counted_fits_samples(const struct function_count *count)
+{
+        return !counted_is_lower_bound(count) && !count->exceeds_samples;
+}
+
 /* A cost of the function, shared among its calls, if those are all of them. */
 double counted_seconds_a_call(const struct profile *profile, uint32_t function_id,
                               const struct cost *cost);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "client/analysis/session.h"
+#include "lib/base/text.h"
 
 struct rows {
         VECTOR(struct function_count_row) functions;
@@ -33,14 +34,19 @@ static uint32_t outermost(const struct session *session, uint32_t frame_id)
         return session->first_location.items[frame_id + 1] - 1;
 }
 
-static uint32_t function_of(const struct session *session, uint32_t frame_id)
+uint32_t counts_function_of(const struct session *session, uint32_t frame_id)
 {
         return session->locations.items[outermost(session, frame_id)].function_id;
 }
 
 static struct function_count *count_of(const struct session *session, uint32_t frame_id)
 {
-        return &session->counts.functions.items[function_of(session, frame_id)];
+        return &session->counts.functions.items[counts_function_of(session, frame_id)];
+}
+
+bool counts_source_is(const struct counts *counts, uint32_t source_id, const char *kind)
+{
+        return source_id && text_equal(counts->sources.items[source_id].kind, kind);
 }
 
 /* Rows come in the order of their sources. */
@@ -58,7 +64,7 @@ static void sum_functions(struct session *session, const struct rows *rows)
 
         vector_foreach(row, &rows->functions) {
                 struct function_row *function =
-                        &session->functions.items[function_of(session, row->frame_id)];
+                        &session->functions.items[counts_function_of(session, row->frame_id)];
                 struct function_count *count = count_of(session, row->frame_id);
 
                 count->location = outermost(session, row->frame_id);
@@ -68,6 +74,9 @@ static void sum_functions(struct session *session, const struct rows *rows)
                 }
                 if (row->source_id == count->calls_source) {
                         count_add(&count->calls, row->calls);
+                        count->exceeds_samples =
+                                session->counts.shortfall &&
+                                !counts_source_is(&session->counts, row->source_id, "probes");
                         session->counts.has_calls = true;
                 }
                 if (row->source_id == count->calls_source ||
@@ -90,7 +99,7 @@ static int keep_edges(struct session *session, const struct rows *rows)
                 return -ENOMEM;
 
         vector_foreach(row, &rows->calls) {
-                __auto_type sum = &latest.items[function_of(session, row->frame_id)];
+                __auto_type sum = &latest.items[counts_function_of(session, row->frame_id)];
                 if (sum->source_id != row->source_id)
                         sum->calls = 0;
                 sum->source_id = row->source_id;
@@ -98,7 +107,7 @@ static int keep_edges(struct session *session, const struct rows *rows)
         }
 
         vector_foreach(row, &rows->calls) {
-                uint32_t callee_id = function_of(session, row->frame_id);
+                uint32_t callee_id = counts_function_of(session, row->frame_id);
                 struct function_count *callee = &counts->functions.items[callee_id];
                 if (row->source_id != latest.items[callee_id].source_id ||
                     callee->calls == NOT_MEASURED ||
@@ -107,7 +116,9 @@ static int keep_edges(struct session *session, const struct rows *rows)
                         continue;
 
                 count_add(&callee->recursive_calls,
-                          function_of(session, row->caller_frame_id) == callee_id ? row->calls : 0);
+                          counts_function_of(session, row->caller_frame_id) == callee_id
+                                  ? row->calls
+                                  : 0);
                 callee->recursive_calls = MIN(callee->recursive_calls, callee->calls);
                 struct edge_count edge = { callee_id,
                                            session->first_location.items[row->caller_frame_id],
@@ -225,6 +236,22 @@ static void weigh_probes(struct session *session)
         }
 }
 
+static const char *find_shortfall(const struct session *session)
+{
+        const struct session_row *row = &session->row;
+
+        if (!text_equal(row->mode, "launch"))
+                return "did not start the program";
+        if (session->covered_ns < row->duration_ns)
+                return "was paused";
+        if (session->processes.count > 1 && session->processes.items[1].start_ns == NOT_MEASURED)
+                return "began after the program did";
+        vector_foreach(process, &session->processes)
+                if (process->id && process->end_ns > row->duration_ns)
+                        return "ended before the program did";
+        return text_equal(row->state, "complete") ? NULL : "is not complete";
+}
+
 int counts_load(struct session *session, struct error *err)
 {
         _cleanup_(rows_free) struct rows rows = { 0 };
@@ -250,6 +277,7 @@ int counts_load(struct session *session, struct error *err)
                 return error_no_memory(err);
 
         counts->slowdown = NAN;
+        counts->shortfall = find_shortfall(session);
         weigh_probes(session);
         sum_functions(session, &rows);
         return keep_edges(session, &rows) < 0 || sum_lines(session, &rows) < 0 ||

@@ -16,6 +16,7 @@ struct function_count {
         uint32_t lines_source;
         bool is_partial;
         bool omits_inlined;
+        bool exceeds_samples; /* its calls are of another run, and the samples of part of a run */
 };
 
 struct edge_count {
@@ -46,6 +47,8 @@ struct counts {
         VECTOR(struct line_count) lines; /* by function, file and line */
         VECTOR(struct branch_count) branches;
         bool has_calls;
+        /* Why the recording is not of a whole run, as in "was paused"; NULL if it is. */
+        const char *shortfall;
 
         uint64_t probe_hits;
         /* At least how many times as much CPU time the run took for its probes; NAN if unknown. */
@@ -55,6 +58,12 @@ struct counts {
 /* Fills `session->counts`. A function that is known only as a version of an IFUNC gets its name. */
 int counts_load(struct session *session, struct error *err);
 void counts_free(struct counts *counts);
+
+/* The function that a frame stands for: that of its outermost location. */
+uint32_t counts_function_of(const struct session *session, uint32_t frame_id);
+
+/* `source_id` may be 0. */
+bool counts_source_is(const struct counts *counts, uint32_t source_id, const char *kind);
 
 /* NULL if the line was not counted. */
 const struct line_count *counts_find_line(const struct counts *counts, uint32_t function_id,

@@ -101,17 +101,38 @@ static int note_replacements(struct trust *trust, const struct session *session)
         return 0;
 }
 
-/* Names the first few functions whose counts have a flaw. */
-static int note_counts(struct trust *trust, const struct session *session, bool of_partial,
-                       const char *flaw)
+enum count_flaw {
+        FLAW_PROBED_IN_PART,
+        FLAW_CALLED_BACK,
+        FLAW_INLINED,
+        FLAW_COUNT
+};
+
+static bool has_flaw(const struct counts *counts, const struct function_count *count,
+                     enum count_flaw flaw)
 {
+        if (flaw == FLAW_INLINED)
+                return count->omits_inlined;
+        return count->is_partial &&
+               counts_source_is(counts, count->calls_source, "gmon") == (flaw == FLAW_CALLED_BACK);
+}
+
+/* Names the first few functions whose counts have a flaw. */
+static int note_counts(struct trust *trust, const struct session *session, enum count_flaw flaw)
+{
+        static const char *const texts[] = {
+                [FLAW_PROBED_IN_PART] =
+                        "are partial (≥): probes were in place for only part of the run",
+                [FLAW_CALLED_BACK] = "are partial (≥): gmon.out lacks calls from code that was "
+                                     "built without -pg",
+                [FLAW_INLINED] = "cover only out-of-line calls (≥): there are inlined copies too",
+        };
         const char *names = "";
         size_t found = 0;
 
         for (size_t id = 1; id < session->counts.functions.count && names; id++) {
                 const struct function_count *count = &session->counts.functions.items[id];
-                if ((of_partial ? count->is_partial : count->omits_inlined) &&
-                    found++ < MOST_NAMES_IN_NOTE)
+                if (has_flaw(&session->counts, count, flaw) && found++ < MOST_NAMES_IN_NOTE)
                         names = arena_printf(&trust->arena, "%s%s%.80s", names,
                                              names[0] ? ", " : "",
                                              session->functions.items[id].name);
@@ -120,7 +141,7 @@ static int note_counts(struct trust *trust, const struct session *session, bool 
                 names = arena_printf(&trust->arena, "%s and %zu more", names,
                                      found - MOST_NAMES_IN_NOTE);
         return found ? add_note(trust, names ? arena_printf(&trust->arena, "the counts of %s %s",
-                                                            names, flaw)
+                                                            names, texts[flaw])
                                              : NULL)
                      : 0;
 }
@@ -139,13 +160,14 @@ static int note_count_sources(struct trust *trust, const struct session *session
                 : names[0] ? add_note(trust, arena_printf(&trust->arena,
                                                           "counts are from another run: %s", names))
                            : 0;
-        if (r == 0)
-                r = note_counts(trust, session, true,
-                                "are partial (≥): probes were in place for only part of the run");
-        return r
-                       ?: note_counts(
-                                  trust, session, false,
-                                  "cover only out-of-line calls (≥): there are inlined copies too");
+        if (r == 0 && names[0] && session->counts.shortfall)
+                r = add_note(trust, arena_printf(&trust->arena,
+                                                 "those counts have no time a call: this recording "
+                                                 "%s, so its samples are of only part of a run",
+                                                 session->counts.shortfall));
+        for (enum count_flaw flaw = 0; flaw < FLAW_COUNT && r == 0; flaw++)
+                r = note_counts(trust, session, flaw);
+        return r;
 }
 
 int trust_conclude(struct trust *trust, const struct session *session, uint32_t event_id)

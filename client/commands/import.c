@@ -29,6 +29,10 @@ static void describe(const struct session *session, const struct imported *impor
                       imported_further_inputs(imported) ? " and more" : "");
         if (summary->matched == 0)
                 terminal_line(&terminal, STYLE_PLAIN, "note: none of those functions has samples");
+        if (summary->is_by_name)
+                terminal_line(&terminal, STYLE_PLAIN,
+                              "note: functions were matched by name only, since a build lacks -g; "
+                              "the counts may be of another program");
         if (summary->newer_file)
                 terminal_line(&terminal, STYLE_PLAIN,
                               "note: %s has changed since the counted build was made",

@@ -217,10 +217,11 @@ static json_t *describe_counts(struct packing *packing)
 
                 if (is_listed || (packing->functions.new_ids.items[id] && count->calls_source))
                         functions = append(functions,
-                                           json_pack("{si so sb sb}", "function",
+                                           json_pack("{si so sb sb sb}", "function",
                                                      renumber(&packing->functions, id), "calls",
                                                      cell_to_json(cell_integer(count->calls)),
                                                      "isLowerBound", counted_is_lower_bound(count),
+                                                     "fitsSamples", counted_fits_samples(count),
                                                      "isListed", is_listed));
         }
         vector_foreach(line, &packing->session->counts.lines)

@@ -106,7 +106,10 @@ int imported_add_function(struct imported *imported, struct imported_function fu
                         function.module ? arena_strdup(&imported->strings, function.module) : NULL,
                         function.file,
                         function.line,
-                        NOT_MEASURED
+                        NOT_MEASURED,
+                        .build_id = function.build_id
+                                            ? arena_strdup(&imported->strings, function.build_id)
+                                            : NULL
                 };
         }
 

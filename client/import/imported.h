@@ -22,6 +22,7 @@ struct imported_function {
         uint64_t calls; /* or NOT_MEASURED */
         bool is_partial;
         bool omits_inlined;
+        const char *build_id; /* of its module, or NULL */
 };
 
 enum imported_kind {

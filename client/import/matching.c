@@ -1,6 +1,7 @@
 #include "client/import/matching.h"
 
 #include "lib/base/text.h"
+#include "lib/symbols/destructors.h"
 
 enum {
         PROCESS_NAME_LENGTH = 15
@@ -10,8 +11,9 @@ struct search {
         const struct session *session;
         const struct imported *imported;
         struct matching *out;
-        u32_vector file_of; /* the imported file, by the session's id */
-        u32_vector changed; /* the first line that differs, by the same */
+        u32_vector file_of;       /* the imported file, by the session's id */
+        u32_vector changed;       /* the first line that differs, by the same */
+        byte_vector was_compared; /* some of its text, by the same */
         struct interner names;
         u32_vector first_named; /* by name: a list of the session's functions */
         u32_vector next_named;
@@ -21,6 +23,7 @@ static void search_free(struct search *search)
 {
         vector_free(&search->file_of);
         vector_free(&search->changed);
+        vector_free(&search->was_compared);
         interner_free(&search->names);
         vector_free(&search->first_named);
         vector_free(&search->next_named);
@@ -73,6 +76,35 @@ static int pair_files(struct search *search)
         return 0;
 }
 
+/* How much of a paired file's path the other build does not share. */
+static size_t unshared_length(const struct search *search, uint32_t id)
+{
+        const char *own = search->session->files.items[id].path;
+        size_t length = strlen(own);
+        size_t shared =
+                likeness(own, search->imported->files.items[search->file_of.items[id] - 1].path);
+
+        const char *rest = shared < length ? strchr(own + length - shared, '/') : own;
+        return rest ? (size_t)(rest - own) : length;
+}
+
+/* Each build may know only one of a/util.c and b/util.c. The file of main shows where the two trees
+ * begin, and files that differ in a folder below that are one only if their text says so. */
+static void unpair_namesakes(struct search *search)
+{
+        size_t file_count = search->session->files.count, root_length = SIZE_MAX;
+
+        vector_foreach(function, &search->imported->functions)
+                for (uint32_t id = 1; text_equal(function->symbol, "main") && id < file_count; id++)
+                        if (function->file && search->file_of.items[id] == function->file)
+                                root_length = MIN(root_length, unshared_length(search, id));
+
+        for (uint32_t id = 1; id < file_count; id++)
+                if (search->file_of.items[id] && unshared_length(search, id) > root_length &&
+                    (search->changed.items[id] || !search->was_compared.items[id]))
+                        search->file_of.items[id] = search->changed.items[id] = 0;
+}
+
 static int refuse_changed(struct error *err)
 {
         return error_remedy(err, -ESTALE,
@@ -90,10 +122,14 @@ static int compare_text(struct search *search, const struct source *source, stru
                 const char *theirs =
                         imported_text(search->imported, search->file_of.items[id], line);
 
-                if (theirs && !session->files.items[id].is_newer &&
-                    !text_equal(theirs, hashmap_pointer(entry)) && (!*first || line < *first))
+                if (!theirs || session->files.items[id].is_newer)
+                        continue;
+
+                search->was_compared.items[id] = true;
+                if (!text_equal(theirs, hashmap_pointer(entry)) && (!*first || line < *first))
                         *first = line;
         }
+        unpair_namesakes(search);
 
         for (uint32_t id = 1; id < session->files.count; id++)
                 if (search->file_of.items[id] && !search->changed.items[id])
@@ -142,7 +178,7 @@ static int index_functions(struct search *search)
         for (uint32_t id = 1; id < session->functions.count && r == 0; id++) {
                 const struct function_row *row = &session->functions.items[id];
                 if (is_used.items[id] && row->name[0] != '[' &&
-                    !session_module(session, id)->is_kernel)
+                    !text_ends_with(row->name, "@plt") && !session_module(session, id)->is_kernel)
                         r = index_name(search, row->name, 2 * id)
                                     ?: row->symbol ? index_name(search, row->symbol, 2 * id + 1)
                                                    : 0;
@@ -156,6 +192,11 @@ static bool is_system_library(const char *name)
                text_after(name, "ld-");
 }
 
+static bool is_by_name(const struct imported_function *function, const struct function_row *row)
+{
+        return !function->file || !row->file_id;
+}
+
 /* Returns how well it fits, or 0. Sets `*has_moved` if it would but for its line. */
 static int fit(const struct search *search, const struct imported_function *function, uint32_t id,
                bool *has_moved)
@@ -165,11 +206,13 @@ static int fit(const struct search *search, const struct imported_function *func
         bool has_symbol = text_equal(function->symbol, row->symbol ?: row->name),
              is_in_module = function->module && text_equal(function->module, module);
 
-        if (!function->file || !row->file_id)
+        if (is_by_name(function, row))
                 return has_symbol && (is_in_module || !is_system_library(module)) ? 1 + is_in_module
                                                                                   : 0;
         if (search->file_of.items[row->file_id] != function->file ||
-            search->changed.items[row->file_id])
+            search->changed.items[row->file_id] ||
+            symbol_is_deleting_destructor(function->symbol) !=
+                    symbol_is_deleting_destructor(row->symbol ?: row->name))
                 return 0;
         if (function->line == row->line)
                 return 3 + 2 * has_symbol + is_in_module;
@@ -185,6 +228,7 @@ static int match_function(struct search *search, size_t index, struct error *err
         const struct imported_function *function = &search->imported->functions.items[index];
         const char *const names[] = { function->symbol, function->name };
         uint32_t *found = &search->out->function_ids.items[index], moved_id = 0, name;
+        bool is_tied = false;
         int best = 0;
 
         for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
@@ -197,12 +241,15 @@ static int match_function(struct search *search, size_t index, struct error *err
                         int score = fit(search, function, entry / 2, &has_moved);
 
                         moved_id = has_moved ? entry / 2 : moved_id;
+                        is_tied = score == best ? is_tied || entry / 2 != *found
+                                                : is_tied && score < best;
                         *found = score > best ? entry / 2 : *found;
                         best = MAX(best, score);
                 }
         }
 
-        search->out->matched += *found != 0;
+        if (is_tied && is_by_name(function, &search->session->functions.items[*found]))
+                *found = 0;
         if (*found || !moved_id)
                 return 0;
 
@@ -213,6 +260,94 @@ static int match_function(struct search *search, size_t index, struct error *err
                      text_basename(search->imported->files.items[function->file - 1].path),
                      search->session->functions.items[moved_id].line, search->session->row.number);
         return refuse_changed(err);
+}
+
+static int refuse_other_program(const struct search *search, const char *why, struct error *err)
+{
+        error_format(err, 0, "%s does not match session %u: %s", search->imported->first_path,
+                     search->session->row.number, why);
+        return error_remedy(err, -EINVAL,
+                            "That session is of %.100s. Import all of that program's counts and no "
+                            "others, or choose a session with -s.",
+                            search->session->row.target);
+}
+
+/* A name is no match if several of the imported functions have it. */
+static int drop_ambiguous(struct search *search, struct error *err)
+{
+        const struct session *session = search->session;
+        _cleanup_vector_ u32_vector claims = { 0 };
+        if (vector_extend_to(&claims, session->functions.count) < 0)
+                return error_no_memory(err);
+
+        vector_foreach(id, &search->out->function_ids)
+                claims.items[*id]++;
+
+        for (size_t i = 0; i < search->imported->functions.count; i++) {
+                const struct imported_function *function = &search->imported->functions.items[i];
+                uint32_t *id = &search->out->function_ids.items[i];
+
+                if (*id && claims.items[*id] > 1 &&
+                    is_by_name(function, &session->functions.items[*id])) {
+                        if (text_equal(function->symbol, "main"))
+                                return refuse_other_program(
+                                        search,
+                                        "the counts are of several programs, each with a main",
+                                        err);
+                        *id = 0;
+                }
+                search->out->matched += *id != 0;
+        }
+        return 0;
+}
+
+/* Whether a binary had samples in a function that its author wrote, other than `except_id`. */
+static bool has_own_function(const struct session *session, uint32_t binary_id, uint32_t except_id)
+{
+        for (size_t id = 1; id < session->functions.count; id++) {
+                const struct function_row *row = &session->functions.items[id];
+                if (id != except_id && row->binary_id == binary_id && row->is_named &&
+                    row->name[0] != '_' && !strchr(row->name, '@') &&
+                    !text_equal(row->name, "frame_dummy") &&
+                    !text_ends_with(row->name, "register_tm_clones"))
+                        return true;
+        }
+        return false;
+}
+
+/* A name proves nothing, unless both sides are of one build. Every program has a main. */
+static int weigh_names(struct search *search, struct error *err)
+{
+        const struct session *session = search->session;
+        struct matching *out = search->out;
+        size_t others = 0;
+        uint32_t main_id = 0;
+
+        for (size_t i = 0; i < search->imported->functions.count; i++) {
+                const struct imported_function *function = &search->imported->functions.items[i];
+                uint32_t id = out->function_ids.items[i];
+                const struct binary_row *binary = id ? session_module(session, id)->binary : NULL;
+                if (!binary || is_system_library(binary->name))
+                        continue;
+
+                bool is_proven = !is_by_name(function, &session->functions.items[id]) ||
+                                 (function->build_id && binary->build_id &&
+                                  text_equal(function->build_id, binary->build_id));
+                if (!is_proven)
+                        out->unproven_id = id;
+                if (!is_proven && text_equal(function->symbol, "main"))
+                        main_id = id;
+                else
+                        others++;
+        }
+
+        return main_id && !others &&
+                               has_own_function(session,
+                                                session->functions.items[main_id].binary_id,
+                                                main_id)
+                       ? refuse_other_program(search, "they have no function in common but main",
+                                              err)
+                       : 0;
 }
 
 static uint32_t find_program(const struct session *session)
@@ -253,20 +388,9 @@ static int find_home(const struct search *search, struct error *err)
                                    !is_system_library(function->module ?: "");
 
         out->home_id = find_program(session);
-        for (size_t id = 1; id < session->functions.count && counts_own_code; id++) {
-                const struct function_row *row = &session->functions.items[id];
-                if (row->binary_id != out->home_id || !row->is_named || row->name[0] == '_' ||
-                    strchr(row->name, '@'))
-                        continue;
-
-                error_format(err, 0,
-                             "%s does not match session %u: they have no function in common",
-                             search->imported->first_path, session->row.number);
-                return error_remedy(err, -EINVAL,
-                                    "That session is of %.100s. Choose another with -s.",
-                                    session->row.target);
-        }
-        return 0;
+        return counts_own_code && has_own_function(session, out->home_id, 0)
+                       ? refuse_other_program(search, "they have no function in common", err)
+                       : 0;
 }
 
 int matching_find(const struct session *session, const struct source *source,
@@ -276,6 +400,7 @@ int matching_find(const struct session *session, const struct source *source,
 
         if (vector_extend_to(&search.file_of, session->files.count) < 0 ||
             vector_extend_to(&search.changed, session->files.count) < 0 ||
+            vector_extend_to(&search.was_compared, session->files.count) < 0 ||
             vector_extend_to(&out->file_ids, imported->files.count + 1) < 0 ||
             vector_extend_to(&out->function_ids, imported->functions.count) < 0 ||
             pair_files(&search) < 0 || index_functions(&search) < 0)
@@ -284,5 +409,5 @@ int matching_find(const struct session *session, const struct source *source,
         int r = compare_text(&search, source, err);
         for (size_t i = 0; i < imported->functions.count && r == 0; i++)
                 r = match_function(&search, i, err);
-        return r ?: find_home(&search, err);
+        return r ?: drop_ambiguous(&search, err) ?: weigh_names(&search, err) ?: find_home(&search, err);
 }

@@ -10,6 +10,7 @@ struct matching {
         u32_vector function_ids; /* by imported function */
         uint32_t home_id;        /* the binary for the rest, or 0 if the session has none */
         size_t matched;
+        uint32_t unproven_id; /* a function that was matched by nothing but its name, or 0 */
 };
 
 /* Refuses counts that are of another program, or of other source. `out` starts zeroed, and needs

@@ -234,6 +234,37 @@ static int store_all(struct merge *merge, const char *digest)
         return r;
 }
 
+/* gmon.out leaves out calls from code that was not built with -pg. They show in the samples, as
+ * calls from a function that it has never heard of. */
+static int mark_callbacks(const struct merge *merge, struct imported *imported)
+{
+        enum {
+                IS_KNOWN = 1 << 0,
+                HAS_UNKNOWN_CALLER = 1 << 1
+        };
+        const struct session *session = merge->session;
+        const u32_vector *ids = &merge->matching.function_ids;
+        _cleanup_vector_ byte_vector marks = { 0 };
+        if (vector_extend_to(&marks, session->functions.count) < 0)
+                return -ENOMEM;
+
+        vector_foreach(id, ids)
+                marks.items[*id] = IS_KNOWN;
+        vector_foreach(node, &session->nodes)
+                if (node->parent_id &&
+                    !(marks.items[counts_function_of(
+                              session, session->nodes.items[node->parent_id].frame_id)] &
+                      IS_KNOWN))
+                        marks.items[counts_function_of(session, node->frame_id)] |=
+                                HAS_UNKNOWN_CALLER;
+
+        for (size_t i = 0; i < ids->count; i++)
+                if (imported->functions.items[i].calls != NOT_MEASURED &&
+                    marks.items[ids->items[i]] & HAS_UNKNOWN_CALLER)
+                        imported->functions.items[i].is_partial = true;
+        return 0;
+}
+
 static int summarise(struct imported *imported, struct merge_summary *out)
 {
         for (uint32_t file = 1; file <= imported->files.count; file++) {
@@ -267,6 +298,7 @@ int merge_counts(const struct session *session, struct session_writer *writer,
         int r = source_load(&merge.source, session, err)
                         ?: matching_find(session, &merge.source, imported, &merge.matching, err);
         out->matched = merge.matching.matched;
+        out->is_by_name = merge.matching.unproven_id;
         out->was_there = latest->digest && text_equal(latest->digest, digest);
         if (r < 0 || out->was_there)
                 return r;
@@ -276,7 +308,16 @@ int merge_counts(const struct session *session, struct session_writer *writer,
                                     "%s has changed since the counted build was made, so its "
                                     "counts may be on the wrong lines",
                                     text_basename(out->newer_file));
-        if (session->threads.count > session->processes.count && text_equal(imported->kind, "gmon"))
+        if (out->is_by_name)
+                session_writer_note(writer,
+                                    "counts were matched to %.200s by name only, and may be of "
+                                    "another program; give both builds -g",
+                                    session_module(session, merge.matching.unproven_id)->label);
+
+        bool is_gmon = text_equal(imported->kind, "gmon");
+        if (is_gmon && mark_callbacks(&merge, imported) < 0)
+                return error_no_memory(err);
+        if (is_gmon && session->threads.count > session->processes.count)
                 session_writer_note(writer, "this program has threads, and gmon.out loses calls "
                                             "that they make at the same time; --count does not");
         return store_all(&merge, digest) < 0 ? error_no_memory(err) : 0;

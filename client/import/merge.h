@@ -10,6 +10,7 @@ struct merge_summary {
         size_t functions;
         size_t matched; /* the functions, with or without counts, that the session knew */
         size_t lines;
+        bool is_by_name;        /* some functions were matched without their source positions */
         const char *newer_file; /* than the counted build, so that it could not be compared */
 };
 

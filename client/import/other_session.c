@@ -14,6 +14,13 @@ static int copy_file(struct copying *copying, uint32_t id, uint32_t *file)
         return r;
 }
 
+/* Probes are exact for the time of their own recording, which is all that its views speak of. */
+static bool is_of_part_of_run(const struct counts *counts, const struct function_count *count)
+{
+        return counts->shortfall && (counts_source_is(counts, count->calls_source, "probes") ||
+                                     counts_source_is(counts, count->lines_source, "probes"));
+}
+
 static int copy_function(struct copying *copying, uint32_t id, bool with_calls, uint32_t *index)
 {
         const struct function_row *row = &copying->other->functions.items[id];
@@ -22,9 +29,11 @@ static int copy_function(struct copying *copying, uint32_t id, bool with_calls, 
                 .name = row->name,
                 .symbol = row->symbol ?: row->name,
                 .module = session_module(copying->other, id)->binary->name,
+                .build_id = session_module(copying->other, id)->binary->build_id,
                 .line = row->line,
                 .calls = with_calls ? count->calls : NOT_MEASURED,
-                .is_partial = count->is_partial,
+                .is_partial =
+                        count->is_partial || is_of_part_of_run(&copying->other->counts, count),
                 .omits_inlined = count->omits_inlined
         };
 

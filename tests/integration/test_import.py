@@ -276,6 +276,127 @@ def test_counts_of_another_program_are_refused(hotline, ray):
     assert "no function in common" in refusal(hotline, "-s", 1, 2)
 
 
+SPIN = "{ for (volatile int i = 0; i < 30000000; i++); }"
+
+
+def build_tree(name, sources, *flags):
+    """Writes and builds a program, with each object beside its source."""
+    for path, text in sources.items():
+        Path(path).parent.mkdir(exist_ok=True)
+        if not Path(path).exists():
+            Path(path).write_text(text + "\n")
+        subprocess.run(["gcc", *flags, "-c", path, "-o", path[:-1] + "o"], check=True)
+    subprocess.run(["gcc", *flags, "-o", name, *(p[:-1] + "o" for p in sources)], check=True)
+    if "--coverage" in flags:
+        subprocess.run([f"./{name}"], check=True)
+    return f"./{name}"
+
+
+def test_a_match_by_name_only_is_refused_or_noted(hotline):
+    own = {"own/main.c": f"void foo(void) {SPIN}\nint main() {{ foo(); foo(); }}"}
+    hotline.run("record", "--count", "^foo$", "--", build_tree("timed", own))
+    hotline.run("record", "--", "./timed")
+    build_tree("counted", own, "--coverage")
+    build_tree("similar", {"alike/x.c": "void foo(void) {}\nint main() { foo(); }"}, "--coverage")
+    build_tree("other", {"unlike/y.c": "void bar(void) {}\nint main() { bar(); }"}, "--coverage")
+
+    assert "several programs" in refusal(hotline, "own", "alike")
+    assert "no function in common but main" in refusal(hotline, "unlike")
+    assert "by name only" not in hotline.run("import", 1).stdout + notes(hotline)
+    assert "by name only" in hotline.run("import", "own").stdout
+    assert "matched to timed by name only" in notes(hotline) and calls(hotline)["foo"] == 2
+
+
+NAMESAKES = {
+    "./main.c": "void a(int), b(int);\nint main() { a(3); b(7); }",
+    "a/util.c": f"static void helper(void) {SPIN}\nvoid a(int n) {{ while (n--) helper(); }}",
+    "b/util.c": "static void helper(void) {}\nvoid b(int n) { while (n--) helper(); }",
+}
+
+
+def helper_rows(hotline):
+    rows = [row for row in hotline.rows() if row["function"] == "helper"]
+    return {(row["self_samples"] > 5, row["calls"]) for row in rows}
+
+
+@pytest.mark.parametrize("options", [[], ["--no-source"]], ids=str)
+def test_a_file_is_not_taken_for_its_namesake_in_another_folder(hotline, options):
+    hotline.run("record", *options, "--", build_tree("timed", NAMESAKES, "-g"))
+    build_tree("counted", NAMESAKES, "--coverage")
+
+    hotline.run("import", "b/util.gcda", "main.gcda")
+    assert helper_rows(hotline) == {(True, None), (False, 7)}
+    hotline.run("import", ".")
+    assert helper_rows(hotline) == {(True, 3), (False, 7)}
+
+
+def test_namesakes_without_debug_information_are_not_summed(hotline):
+    hotline.run("record", "--", build_tree("timed", NAMESAKES))
+    build_tree("counted", NAMESAKES, "--coverage")
+    hotline.run("import", ".")
+    assert helper_rows(hotline) >= {(True, None), (False, 3), (False, 7)}
+
+
+def test_a_virtual_destructor_is_two_functions_as_in_gcov(hotline):
+    source = "counts/deleting.cc"
+    data = run_with_coverage(source)
+    expected = sorted(n for name, n in gcov_calls(gcov(data)).items() if "BaseD" in name)
+    hotline.run("record", "--count", "~Base", "--", compile_program(source, "-O0"))
+
+    for _ in "probed", "imported":
+        rows = [row for row in hotline.json("graph")["rows"] if row["function"] == "Base::~Base"]
+        assert sorted(row["calls"] for row in rows) == expected == [100, 107]
+        assert not any(row["recursive"] for row in rows)
+        hotline.run("import", data)
+
+
+def test_a_callback_is_partial_in_gmon(hotline):
+    source = "counts/callback.c"
+    expected = gcov_calls(gcov(run_with_coverage(source)))
+    hotline.run("record", "--", compile_program(source))
+    hotline.run("import", "gmon.out", "--binary", run_with_gprof(source))
+
+    counted = {row["function"]: (row["calls"], row["partial"]) for row in hotline.rows()}
+    assert counted["compare"] == (1, True) and counted["spin"] == (expected["spin"], False)
+    assert "the counts of compare are partial (≥): gmon.out lacks calls" in notes(hotline)
+
+
+def work_of(hotline, *arguments):
+    return next(row for row in hotline.rows(*arguments) if row["function"] == "work")
+
+
+@pytest.mark.parametrize("cause", ["ended before", "did not start", "was paused"])
+def test_part_of_a_run_has_no_time_a_call(hotline, processes, cause):
+    program = compile_program("counts/rounds.c")
+    if cause == "ended before":
+        hotline.run("record", "-d", "50ms", "--", program, 10**9)
+    elif cause == "did not start":
+        hotline.run("record", "-d", "200ms", "-p", processes.start(program, 10**12).pid)
+    else:
+        command = "sh", "-c", f"read line; exec {program} 100000000"
+        recording = hotline.start(processes, "--", *command, stdin=subprocess.PIPE)
+        hotline.run("pause")
+        hotline.run("resume")
+        recording.stdin.close()
+        assert recording.wait(120) == 0
+    hotline.run("import", run_with_coverage("counts/rounds.c", 10))
+
+    row = work_of(hotline)
+    assert (row["calls"], row["partial"]) == (1, False) and row["self_samples"] > 0
+    assert row["self_per_call_s"] is row["total_per_call_s"] is None
+    assert f"no time a call: this recording {cause}" in notes(hotline)
+
+
+def test_counts_of_a_session_that_was_cut_short_are_partial_elsewhere(hotline):
+    program = compile_program("counts/rounds.c")
+    hotline.run("record", "-d", "50ms", "--count", "^work$", "--", program, 10**9)
+    assert work_of(hotline)["self_per_call_s"] and not work_of(hotline)["partial"]
+
+    hotline.run("record", "--", program, 10**8)
+    hotline.run("import", 1)
+    assert work_of(hotline)["partial"] and work_of(hotline)["self_per_call_s"] is None
+
+
 def test_what_was_not_counted_is_unknown_and_never_zero(hotline, ray):
     hotline.run("import", "gmon.out", "--binary", run_with_gprof(ray, SIZE))
 

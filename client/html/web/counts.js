@@ -110,7 +110,7 @@ export function callColumns(app) {
   const timeOf = (part) => (row) => {
     const count = countOf(app.slice, row.function);
     const seconds = app.slice.seconds(row[part]);
-    return count?.calls && count.isListed && !count.isLowerBound && seconds
+    return count?.calls && count.isListed && count.fitsSamples && seconds
       ? seconds / count.calls
       : null;
   };

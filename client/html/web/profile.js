@@ -43,8 +43,8 @@ import { unpack, unpackIds, unpackSteps } from "./unpack.js";
  * @typedef {{path: string, isNewer: boolean, lines: Map<number, string>}} FileRow
  * @typedef {{name: string, tid: number, process: number}} ThreadRow
  * @typedef {{name: string, pid: number, arguments: string | null}} ProcessRow
- * @typedef {{function: number, calls: number | null, isLowerBound: boolean, isListed: boolean}}
- *   FunctionCount
+ * @typedef {{function: number, calls: number | null, isLowerBound: boolean, fitsSamples: boolean,
+ *   isListed: boolean}} FunctionCount
  * @typedef {{function: number, file: number, line: number, executions: number,
  *   branches: number[][]}} LineCount A branch is how often it was taken, and how often it ran.
  * @typedef {{count: number} & Record<string, string>} PackedTable
