@@ -120,6 +120,11 @@ struct sched_entity {
         __u64 sum_exec_runtime;
 };
 
+struct uprobe_task {
+        unsigned long vaddr;
+        unsigned long xol_vaddr;
+};
+
 struct bpf_iter__task {
         struct task_struct *task;
 };
@@ -140,6 +145,7 @@ struct task_struct {
         struct pid *thread_pid;
         const struct cred *real_cred;
         struct task_exec_state *exec_state;
+        struct uprobe_task *utask;
         struct thread_struct thread;
 };
 

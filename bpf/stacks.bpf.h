@@ -54,7 +54,8 @@ static __always_inline void find_user_stack(struct walk *walk, struct task_struc
                 key->end = STACK_FRAME_POINTERS;
         } else {
                 walk->lacks_rows = false;
-                walk->state.follows_breakpoint = is_kernel_address(pc) && follows_breakpoint(walk);
+                walk->state.follows_breakpoint = !leave_stepped_copy(walk, task) &&
+                                                 is_kernel_address(pc) && follows_breakpoint(walk);
                 if (settings.walk == SAMPLER_WALK_ROWS && !walk->state.follows_breakpoint)
                         walk_with_rows(walk);
                 key->user_stack_kind = USER_STACK_WALKED;

@@ -232,8 +232,40 @@ static __always_inline bool walk_begin(struct walk *walk, struct task_struct *ta
 #endif
 }
 
+/* The kernel steps through a copy of a probed instruction that it cannot emulate, in a page of its
+ * own. Moves the walk from that copy to the original. Returns whether it did. */
+static __always_inline bool leave_stepped_copy(struct walk *walk, struct task_struct *task)
+{
+        const __u64 longest_instruction = 15;
+        if (!bpf_core_field_exists(task->utask) || !task->utask)
+                return false;
+
+        __u64 copy = BPF_CORE_READ(task, utask, xol_vaddr),
+              original = BPF_CORE_READ(task, utask, vaddr);
+        if (!copy)
+                return false;
+        if (walk->state.pc - copy <= longest_instruction) {
+                walk->state.pc += original - copy;
+                return true;
+        }
+
+#ifdef UNWIND_X86_64
+        /* An indirect call has left the copy, and would return to it. So it is taken back. */
+        __u64 return_address;
+        if (bpf_probe_read_user(&return_address, sizeof(return_address),
+                                (const void *)walk->saved.sp) == 0 &&
+            return_address - copy <= longest_instruction) {
+                walk->state.pc = original;
+                walk->state.registers[REGISTER_SP] += sizeof(return_address);
+                return true;
+        }
+#endif
+        return false;
+}
+
 /* For a task in the kernel. On x86 a probe's trap leaves the program counter one byte on, as it is
- * again once a one-byte instruction has been emulated. */
+ * again once a one-byte instruction has been emulated. The recorder checks that the byte is not the
+ * file's own. */
 static __always_inline bool follows_breakpoint(const struct walk *walk)
 {
 #ifdef UNWIND_X86_64

@@ -191,19 +191,40 @@ static enum stack_end leave_generated_code(struct walk *walk)
         return unwind_step(&walk->state, &frame_pointer_rule, &walk->memory);
 }
 
+/* Just after a return lies padding, or another function, which may only now have been called. */
+static bool place_at_return(struct walk *walk, struct unwind_rule before, struct unwind_rule after)
+{
+        struct call_site call = guess_by(walk, before).call;
+        if (call.kind == CALL_DIRECT && call.target == walk->state.pc)
+                return true;
+
+        walk->state.pc--;
+        return call.kind == CALL_DIRECT || after.kind != UNWIND_REGISTER;
+}
+
 /* Puts the program counter before or after the instruction under a breakpoint, whichever leads to a
  * caller. Returns false if that does not tell. */
 static bool place_at_breakpoint(struct walk *walk)
 {
         uint64_t pc = walk->state.pc;
         const struct mapping *mapping = find_mapping(walk, pc);
-        if (!mapping || !mapping->binary || pc == mapping->start)
+        const uint8_t breakpoint = 0xcc, plain_return = 0xc3;
+        uint8_t own;
+
+        /* Many an instruction ends in a breakpoint's byte, and functions are padded with it. */
+        if (!mapping || !mapping->binary || pc == mapping->start ||
+            pread(mapping->binary->named.subject.fd, &own, 1,
+                  (off_t)mapping_file_offset(mapping, pc - 1)) != 1 ||
+            own == breakpoint)
                 return true;
 
         struct unwind_rule before = unwind_rows_find(walk->rows, mapping, pc - 1),
                            after = unwind_rows_find(walk->rows, mapping, pc);
-        if (before.kind != UNWIND_REGISTER || after.kind != UNWIND_REGISTER ||
-            memcmp(&before, &after, sizeof(before)) == 0)
+        bool is_alike = memcmp(&before, &after, sizeof(before)) == 0;
+        if (before.kind == UNWIND_REGISTER && own == plain_return &&
+            (is_alike || after.kind != UNWIND_REGISTER))
+                return place_at_return(walk, before, after);
+        if (before.kind != UNWIND_REGISTER || after.kind != UNWIND_REGISTER || is_alike)
                 return true;
 
         struct guess not_run = guess_by(walk, before), run = guess_by(walk, after);
