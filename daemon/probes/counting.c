@@ -12,7 +12,7 @@ enum {
         TIME_LIMIT_S = 60
 };
 
-/* Probes follow a PID through exec. */
+/* Probes follow a main thread through exec. */
 struct probed_process {
         uint64_t since_ns;
         struct hashmap binaries; /* those that are attached or wanted */
@@ -50,6 +50,12 @@ static void drop_process(struct counting *counting, uint32_t pid)
         hashmap_free(&process->binaries);
         free(process);
         hashmap_remove(&counting->processes, pid);
+
+        size_t kept = 0;
+        vector_foreach(wanted, &counting->wanted)
+                if (wanted->pid != pid)
+                        counting->wanted.items[kept++] = *wanted;
+        counting->wanted.count = kept;
 }
 
 /* An ordinary user must not even slow a process once it has gained privilege. */
@@ -140,6 +146,26 @@ static int want(struct counting *counting, const struct process *process, struct
                                       (struct wanted_probes){ probed, process->pid });
 }
 
+/* Another thread that calls exec ends the main one, and goes on under its id. */
+static bool has_new_main_thread(const struct process *process)
+{
+        const struct process *before = process->is_plain_fork ? NULL : process->previous;
+        const struct thread *leader = before ? process_find_thread(before, before->pid) : NULL;
+
+        return before && before->running_threads > 0 &&
+               (!leader || leader->end_ns != STILL_RUNNING);
+}
+
+static void drop_probes_of_old_main_thread(struct counting *counting, const struct process *process)
+{
+        struct probed_process *probed = hashmap_get_pointer(&counting->processes, process->pid);
+        if (!probed || probed->since_ns > process->start_ns || !has_new_main_thread(process))
+                return;
+
+        uprobes_retire(counting->uprobes, &probed->links);
+        drop_process(counting, process->pid);
+}
+
 static int want_mapped(struct counting *counting, const struct process *process)
 {
         const mapping_vector *lists[] = { &process->space.current, &process->space.past };
@@ -147,6 +173,7 @@ static int want_mapped(struct counting *counting, const struct process *process)
         if (process->is_held || !is_owners(counting, process))
                 return 0;
 
+        drop_probes_of_old_main_thread(counting, process);
         for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
                 vector_foreach(mapping, lists[i])
                         if (r == 0)
@@ -369,6 +396,16 @@ int counting_store(struct counting *counting)
         return counting && !counting->has_stopped ? store(counting, false) : 0;
 }
 
+static void note_too_brief(struct session_writer *writer, const char *name)
+{
+        session_writer_note(
+                writer, "%s is not counted: it had run before it could be probed; %s", name,
+                strstr(name, ".so")
+                        ? "a library is probed from the start if the recorded command "
+                          "itself links it, or LD_PRELOAD names it"
+                        : "give it to `hotline record` itself, and not through a script");
+}
+
 static void note_what_is_missing(const struct counting *counting)
 {
         const struct planning *planning = &counting->planning;
@@ -380,11 +417,7 @@ static void note_what_is_missing(const struct counting *counting)
                 if (binary->was_attached)
                         probed_binary_note_idle_ifuncs(binary, planning->states, writer);
                 else if (binary->offsets.count)
-                        session_writer_note(
-                                writer,
-                                "%s is not counted: it had run before it could be probed; give it "
-                                "to `hotline record` itself, and not through a script",
-                                binary->binary->named.row.name);
+                        note_too_brief(writer, binary->binary->named.row.name);
         }
 
         if (planning->planned_count < planning->binaries.count)

@@ -243,6 +243,12 @@ void uprobes_detach(struct uprobes *uprobes, link_vector *links)
         closep(&ends[1]);
 }
 
+void uprobes_retire(const struct uprobes *uprobes, link_vector *links)
+{
+        while (uprobes_outlive_main_thread(uprobes) && links->count > 0)
+                close(links->items[--links->count]);
+}
+
 int uprobes_read_calls(struct uprobes *uprobes,
                        int (*visit)(void *context, const struct call_key *key,
                                     const struct call_count *count),
