@@ -13,6 +13,7 @@ enum {
         BYTE_STARTS = 1 << 0,
         BYTE_CONTINUES = 1 << 1,
         BYTE_LEADS = 1 << 2,
+        BYTE_HAS_ROW = 1 << 3, /* in the line table */
 };
 
 struct part {
@@ -186,8 +187,13 @@ static int explore_rows(struct search *search, const struct part *part, Dwarf_Li
         for (; low < count && r == 0 && part_at(search, row_address(rows, low)) == part; low++) {
                 bool ends_sequence = false;
                 dwarf_lineendsequence(dwarf_onesrcline(rows, low), &ends_sequence);
-                if (!ends_sequence && !(*mark_at(search, row_address(rows, low)) & BYTE_STARTS))
+                if (ends_sequence)
+                        continue;
+
+                uint8_t *mark = mark_at(search, row_address(rows, low));
+                if (!(*mark & BYTE_STARTS))
                         r = explore(search, row_address(rows, low));
+                *mark |= BYTE_HAS_ROW;
         }
         return r;
 }
@@ -317,6 +323,26 @@ static void link_blocks(struct flow *flow)
         }
 }
 
+/* GCC sends all of a function's computed gotos through one jump. That has no row of its own, and
+ * would pass for a part of whichever line lies before it. */
+static void disown_shared_jumps(struct search *search)
+{
+        struct flow *flow = search->flow;
+
+        for (uint32_t i = 0; i < flow->blocks.count; i++) {
+                const struct flow_block *block = &flow->blocks.items[i];
+                struct flow_step *step = &flow->steps.items[block->first];
+                if (block->first != block->last || !flow_jumps_indirectly(flow, i) ||
+                    *mark_at(search, step->instruction.address) & BYTE_HAS_ROW)
+                        continue;
+
+                for (uint32_t from = block->first_jumper; from != NO_BLOCK;
+                     from = flow->blocks.items[from].next_jumper)
+                        if (flow_last_step(flow, from)->line != step->line)
+                                step->line = 0;
+        }
+}
+
 int flow_build(struct binary *binary, struct disassembler *disassembler, struct code_range hot,
                struct code_range cold, bool with_lines, struct flow *out)
 {
@@ -338,6 +364,7 @@ int flow_build(struct binary *binary, struct disassembler *disassembler, struct 
                 return r;
 
         link_blocks(out);
+        disown_shared_jumps(&search);
         out->entry = block_at(out, hot.address);
         out->has_hidden_edges = search.has_indirect_jump || has_gaps(&search, &search.parts[0]) ||
                                 has_gaps(&search, &search.parts[1]);

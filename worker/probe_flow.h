@@ -63,3 +63,9 @@ static inline const struct flow_step *flow_last_step(const struct flow *flow, ui
 {
         return &flow->steps.items[flow->blocks.items[block].last];
 }
+
+static inline bool flow_jumps_indirectly(const struct flow *flow, uint32_t block)
+{
+        const struct instruction *last = &flow_last_step(flow, block)->instruction;
+        return last->kind == INSTRUCTION_JUMP && !last->has_target;
+}

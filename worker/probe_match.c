@@ -21,17 +21,25 @@ static bool accepts(const regex_t *pattern, const char *name)
         return pattern && pattern_matches(pattern, name);
 }
 
+/* Returns where the suffixes of `spelling` begin. */
+static const char *spell_name(const struct binary *binary, const char *spelling,
+                              char name[DEMANGLED_SIZE])
+{
+        char base[DEMANGLED_SIZE * 8];
+        size_t length = binary->is_go ? strlen(spelling) : symbol_base_length(spelling);
+
+        text_copy(base, MIN(length + 1, sizeof(base)), spelling);
+        demangle(base, name);
+        return spelling + length;
+}
+
 /* A mangled symbol is not tried: it would match by the types of its parameters. */
 static int consider(struct matches *matches, const struct binary *binary, const GElf_Sym *symbol,
                     const char *spelling)
 {
-        char base[DEMANGLED_SIZE * 8], name[DEMANGLED_SIZE], undecorated[DEMANGLED_SIZE];
-        size_t length = binary->is_go ? strlen(spelling) : symbol_base_length(spelling);
-        if (strstr(spelling + length, ".cold"))
+        char name[DEMANGLED_SIZE], undecorated[DEMANGLED_SIZE];
+        if (strstr(spell_name(binary, spelling, name), ".cold"))
                 return 0;
-
-        text_copy(base, MIN(length + 1, sizeof(base)), spelling);
-        demangle(base, name);
 
         /* Fortran's solve is solve_. */
         text_copy(undecorated, strlen(name) + (name[0] && text_ends_with(name, "_") ? 0 : 1), name);
@@ -50,8 +58,30 @@ static int consider(struct matches *matches, const struct binary *binary, const 
         return match.name ? vector_push(&matches->functions, match) : -ENOMEM;
 }
 
-static int search_tables(struct matches *matches, const struct binary *binary,
-                         const struct elf_file *file)
+/* Compilers and linkers fold functions that come out the same. A name that begins with an
+ * underscore is only a library's own alias, as __libc_malloc is. */
+static int consider_twin(struct matches *matches, const struct binary *binary,
+                         const GElf_Sym *symbol, const char *spelling)
+{
+        size_t count = vector_count_up_to(&matches->functions, range.address, symbol->st_value);
+        struct match *match = count ? &matches->functions.items[count - 1] : NULL;
+        char name[DEMANGLED_SIZE];
+        if (!match || match->range.address != symbol->st_value || match->is_ifunc || match->twin)
+                return 0;
+
+        spell_name(binary, spelling, name);
+        if (name[0] == '_' || text_equal(name, match->name))
+                return 0;
+
+        match->twin = arena_strdup(&matches->strings, name);
+        return match->twin ? 0 : -ENOMEM;
+}
+
+typedef int symbol_visitor(struct matches *matches, const struct binary *binary,
+                           const GElf_Sym *symbol, const char *spelling);
+
+static int search_file(struct matches *matches, const struct binary *binary,
+                       const struct elf_file *file, symbol_visitor *visit)
 {
         for (Elf_Scn *section = NULL; file && (section = elf_nextscn(file->elf, section));) {
                 GElf_Shdr header;
@@ -67,11 +97,19 @@ static int search_tables(struct matches *matches, const struct binary *binary,
                         bool is_function = name && name[0] && symbol.st_shndx != SHN_UNDEF &&
                                            (type == STT_FUNC || type == STT_GNU_IFUNC);
 
-                        if (is_function && consider(matches, binary, &symbol, name) < 0)
+                        if (is_function && visit(matches, binary, &symbol, name) < 0)
                                 return -ENOMEM;
                 }
         }
         return 0;
+}
+
+static int search_tables(struct matches *matches, const struct binary *binary,
+                         symbol_visitor *visit)
+{
+        return search_file(matches, binary, binary->file, visit)
+                       ?: search_file(matches, binary, binary->debug_file, visit)
+                                  ?: search_file(matches, binary, binary->embedded_file, visit);
 }
 
 static int compare_matches(const void *left, const void *right)
@@ -82,12 +120,7 @@ static int compare_matches(const void *left, const void *right)
 
 int matches_find(struct matches *matches, struct binary *binary)
 {
-        int r = binary_load_symbols(binary);
-        const struct elf_file *files[] = { binary->file, binary->debug_file,
-                                           binary->embedded_file };
-
-        for (size_t i = 0; i < ARRAY_SIZE(files) && r == 0; i++)
-                r = search_tables(matches, binary, files[i]);
+        int r = binary_load_symbols(binary) ?: search_tables(matches, binary, consider);
         vector_sort(&matches->functions, compare_matches);
 
         size_t kept = 0;
@@ -101,7 +134,7 @@ int matches_find(struct matches *matches, struct binary *binary)
                 }
         }
         matches->functions.count = kept;
-        return r;
+        return r < 0 || kept == 0 ? r : search_tables(matches, binary, consider_twin);
 }
 
 static int consider_inlined(struct matches *matches, struct hashmap *seen, Dwarf_Die *copy)

@@ -10,7 +10,8 @@ struct match {
         const char *symbol;
         const char *name;
         bool wants_lines;
-        bool is_ifunc; /* the range is its resolver's */
+        bool is_ifunc;    /* the range is its resolver's */
+        const char *twin; /* another function that has the same code, or NULL */
 };
 
 struct matches {

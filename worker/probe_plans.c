@@ -157,6 +157,17 @@ static int plan_ifunc(struct work *work, const struct match *match)
         return r;
 }
 
+static int remark_on_twin(struct work *work, const struct match *match)
+{
+        char text[200];
+
+        snprintf(text, sizeof(text),
+                 "it shares its code with %.100s, so their calls are counted together, under one "
+                 "name",
+                 match->twin);
+        return add_remark(work, match->name, text);
+}
+
 static int plan_all(struct work *work)
 {
         struct matches *matches = &work->matches;
@@ -174,6 +185,9 @@ static int plan_all(struct work *work)
         vector_foreach(match, &matches->functions)
                 if (r == 0 && !match->is_ifunc)
                         r = plan_function(work, match, 0);
+        vector_foreach(match, &matches->functions)
+                if (r == 0 && match->twin)
+                        r = remark_on_twin(work, match);
 
         vector_foreach(name, &matches->inlined_names.keys)
                 if (r == 0 && !interner_find(&work->planned_names, name->data, name->size, &index))

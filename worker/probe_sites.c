@@ -18,7 +18,7 @@ struct block_plan {
         uint32_t site;   /* plus one, or 0 */
         bool is_derived; /* from the edges that lead to it */
         enum visit visit;
-        uint8_t edges_seen;
+        uint32_t edges_seen;
 };
 
 struct planner {
@@ -26,7 +26,10 @@ struct planner {
         struct planned_function *out;
         struct hashmap site_of_step; /* plus one */
         VECTOR(struct block_plan) blocks;
+        uint32_t indirect_jumps;
+        u32_vector line_blocks; /* those of the line at hand */
         u32_vector path;
+        bool has_ambiguous_cases;
         bool is_unknown; /* the line at hand needs a block that cannot be counted */
         int failure;
 };
@@ -35,6 +38,7 @@ static void planner_free(struct planner *planner)
 {
         hashmap_free(&planner->site_of_step);
         vector_free(&planner->blocks);
+        vector_free(&planner->line_blocks);
         vector_free(&planner->path);
 }
 
@@ -233,35 +237,91 @@ static void add_continuation(struct planner *planner, uint32_t from, int sign)
         }
 }
 
-/* Walks the line's blocks depth first. An edge to a block that is still open closes a loop. */
+static bool has_listed_edges(const struct flow *flow, uint32_t block)
+{
+        return is_continued(flow, block) || flow->blocks.items[block].first_jumper != NO_BLOCK;
+}
+
+/* The line at hand has an indirect jump, which may lead to `block`. It did so as often as the block
+ * was entered by no listed edge, unless another such jump may have. Returns whether that is the
+ * only way in. */
+static bool subtract_table_edge(struct planner *planner, uint32_t block)
+{
+        const struct flow *flow = planner->flow;
+        if (block == flow->entry)
+                return false;
+
+        bool is_case = !has_listed_edges(flow, block);
+        if (planner->indirect_jumps > 1) {
+                planner->is_unknown |= is_case;
+                planner->has_ambiguous_cases |= is_case;
+                return false;
+        }
+
+        add_block(planner, block, -1);
+        add_jumps_to(planner, block, 1);
+        if (is_continued(flow, block))
+                add_continuation(planner, block - 1, 1);
+        return is_case;
+}
+
+/* Subtracts a block's edge if it stays in the line and closes no loop, which one to an open block
+ * does. Returns the block that it is known to lead to then, or NO_BLOCK. */
+static uint32_t subtract_edge(struct planner *planner, uint32_t from, uint32_t edge)
+{
+        const struct flow_block *block = &planner->flow->blocks.items[from];
+        bool is_indirect = flow_jumps_indirectly(planner->flow, from);
+        uint32_t to = is_indirect        ? planner->line_blocks.items[edge]
+                      : edge == 0        ? block->target
+                      : block->continues ? from + 1
+                                         : NO_BLOCK;
+
+        if (to == NO_BLOCK || planner->blocks.items[to].visit == VISIT_OUTSIDE ||
+            planner->blocks.items[to].visit == VISIT_OPEN)
+                return NO_BLOCK;
+        if (is_indirect)
+                return subtract_table_edge(planner, to) ? to : NO_BLOCK;
+
+        (edge == 0 ? add_jump : add_continuation)(planner, from, -1);
+        return to;
+}
+
+/* Walks the line's blocks depth first. */
 static void subtract_inner_edges(struct planner *planner, uint32_t root)
 {
         struct block_plan *plans = planner->blocks.items;
         u32_vector *path = &planner->path;
+        if (plans[root].visit != VISIT_NOT_YET)
+                return;
 
         plans[root].visit = VISIT_OPEN;
         path->items[path->count++] = root;
         while (path->count > 0) {
-                uint32_t from = *vector_last(path);
-                const struct flow_block *block = &planner->flow->blocks.items[from];
-                uint8_t edge = plans[from].edges_seen++;
-                if (edge == 2) {
+                uint32_t from = *vector_last(path), edge = plans[from].edges_seen++;
+                if (edge ==
+                    (flow_jumps_indirectly(planner->flow, from) ? planner->line_blocks.count : 2)) {
                         plans[from].visit = VISIT_DONE;
                         path->count--;
                         continue;
                 }
 
-                uint32_t to = edge == 0 ? block->target : block->continues ? from + 1 : NO_BLOCK;
-                if (to == NO_BLOCK || plans[to].visit == VISIT_OUTSIDE ||
-                    plans[to].visit == VISIT_OPEN)
-                        continue;
-
-                (edge == 0 ? add_jump : add_continuation)(planner, from, -1);
-                if (plans[to].visit == VISIT_NOT_YET) {
+                uint32_t to = subtract_edge(planner, from, edge);
+                if (to != NO_BLOCK && plans[to].visit == VISIT_NOT_YET) {
                         plans[to].visit = VISIT_OPEN;
                         path->items[path->count++] = to;
                 }
         }
+}
+
+static bool follows_other_line(const struct planner *planner, uint32_t block)
+{
+        const struct flow_block *blocks = planner->flow->blocks.items;
+
+        for (uint32_t i = blocks[block].first_jumper; i != NO_BLOCK; i = blocks[i].next_jumper)
+                if (planner->blocks.items[i].visit == VISIT_OUTSIDE)
+                        return true;
+        return is_continued(planner->flow, block) &&
+               planner->blocks.items[block - 1].visit == VISIT_OUTSIDE;
 }
 
 struct line_step {
@@ -275,20 +335,31 @@ static int plan_line(struct planner *planner, const struct line_step *steps, siz
         const struct flow_step *all = planner->flow->steps.items;
         struct planned_function *out = planner->out;
         struct planned_line line = { all[steps[0].step].file_offset, out->terms.count };
+        u32_vector *blocks = &planner->line_blocks;
 
         planner->is_unknown = false;
+        blocks->count = 0;
         for (size_t i = 0; i < count; i++) {
-                struct block_plan *plan = &planner->blocks.items[all[steps[i].step].block];
-                if (plan->visit == VISIT_OUTSIDE)
-                        add_block(planner, all[steps[i].step].block, 1);
+                uint32_t block = all[steps[i].step].block;
+                struct block_plan *plan = &planner->blocks.items[block];
+                if (plan->visit != VISIT_OUTSIDE)
+                        continue;
+
+                add_block(planner, block, 1);
+                blocks->items[blocks->count++] = block;
                 plan->visit = VISIT_NOT_YET;
                 plan->edges_seen = 0;
         }
-        for (size_t i = 0; i < count; i++)
-                if (planner->blocks.items[all[steps[i].step].block].visit == VISIT_NOT_YET)
-                        subtract_inner_edges(planner, all[steps[i].step].block);
-        for (size_t i = 0; i < count; i++)
-                planner->blocks.items[all[steps[i].step].block].visit = VISIT_OUTSIDE;
+
+        /* In `for (...) if (x)`, only some rounds stay in the line, and the rest come back to the
+         * increment. A walk from there has the loop closed by the edge of just those that stay. */
+        for (size_t i = blocks->count; i-- > 0;)
+                if (follows_other_line(planner, blocks->items[i]))
+                        subtract_inner_edges(planner, blocks->items[i]);
+        vector_foreach(block, blocks)
+                subtract_inner_edges(planner, *block);
+        vector_foreach(block, blocks)
+                planner->blocks.items[*block].visit = VISIT_OUTSIDE;
 
         line.term_count = out->terms.count - line.first_term;
         return planner->failure ?: planner->is_unknown ? 0 : vector_push(&out->lines, line);
@@ -305,9 +376,12 @@ static int plan_lines(struct planner *planner)
         const struct flow *flow = planner->flow;
         _cleanup_vector_ VECTOR(struct line_step) sorted = { 0 };
 
-        int r = vector_reserve(&planner->path, flow->blocks.count);
-        for (uint32_t i = 0; i < flow->blocks.count && r == 0; i++)
+        int r = vector_reserve(&planner->path, flow->blocks.count)
+                        ?: vector_reserve(&planner->line_blocks, flow->blocks.count);
+        for (uint32_t i = 0; i < flow->blocks.count && r == 0; i++) {
+                planner->indirect_jumps += flow_jumps_indirectly(flow, i);
                 r = plan_block(planner, i);
+        }
         for (uint32_t i = 0; i < flow->steps.count && r == 0; i++)
                 if (flow->steps.items[i].line)
                         r = vector_push(&sorted,
@@ -326,6 +400,9 @@ static int plan_lines(struct planner *planner)
         if (planner->out->lines.count < flow->line_count)
                 planner->out->problem = "some of its lines are not counted: the kernel cannot "
                                         "probe their instructions";
+        if (planner->has_ambiguous_cases)
+                planner->out->problem = "some of its lines are not counted: one holds a whole "
+                                        "switch, and other tables of jumps may lead into it too";
         return r;
 }
 

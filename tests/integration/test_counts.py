@@ -128,6 +128,28 @@ def test_switches_jumps_and_a_call_that_never_returns_have_gcovs_lines(hotline):
     assert re.search(r"never +\d+ +sink--", hotline.run("annotate", "flow_conditions").stdout)
 
 
+@pytest.mark.parametrize("flags", [[], ["-fno-pie", "-no-pie"]], ids=str)
+def test_a_switch_or_part_of_a_loop_within_one_line_has_gcovs_count(hotline, flags):
+    source = "counts/one_line.c"
+    expected = gcov(run_with_coverage(source))["one_line.c"]
+    program = compile_program(source, "-O0", *flags)
+    hotline.run("record", "--count-lines", "^(one_.*|two_.*|main)$", "--", program)
+
+    counted, unknown = lines(hotline, "one_line.c"), line_with(source, "either table")
+    assert unknown not in counted and "two_switches: some of its lines are not" in notes(hotline)
+    expected["lines"] = [line for line in expected["lines"] if line["line_number"] != unknown]
+    assert_lines_match(counted, expected)
+
+
+@pytest.mark.parametrize("name, twin", [("on_read", "on_write"), ("on_write", "on_read")])
+def test_functions_that_were_folded_together_are_noted(hotline, name, twin):
+    program = compile_program("counts/twins.c")
+    hotline.run("record", "--count", f"^({name}|exit)$", "--", program)
+
+    assert calls(hotline, "--module", "twins") == {"on_read": 101}
+    assert re.findall(r"(\w+): it shares its code with (\w+)", notes(hotline)) == [(name, twin)]
+
+
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_a_loop_of_optimised_code_has_its_true_count(hotline, compiler):
     expected = gcov_calls(gcov(run_with_coverage(RAY, 8)))
@@ -277,6 +299,30 @@ def test_a_child_is_counted_from_when_it_is_probed(hotline, processes, orders):
     assert sum(callers(hotline, "tick").values()) == row["calls"]
 
 
+def test_a_program_that_another_thread_starts_is_probed_again(hotline, processes, orders):
+    target = Orders(hotline.start(processes, "--count", "^tick$", "--", orders, **PIPES))
+    pid = wait_for(lambda: hotline.rows("--by", "process"))[0]["pid"]
+    target.give("call", 10)
+    target.give("restart")
+    wait_for(lambda: has_probe(pid, orders))
+    target.give("call", 5000)
+    target.end()
+
+    assert (row_of(hotline, "tick")["calls"], row_of(hotline, "tick")["partial"]) == (5010, True)
+
+
+def test_a_library_that_comes_and_goes_too_soon_can_be_preloaded(hotline, orders):
+    library = compile_program("counts/library.c", "-shared", "-fPIC", output="libtock.so")
+    script = dict(input=f"load {library} plugin 5", stdin=None)
+
+    hotline.run("record", "--count", "^tock$", "--", orders, **script)
+    assert "through a script" not in notes(hotline)
+    assert row_of(hotline, "tock")["partial"] if calls(hotline) else "libtock" in notes(hotline)
+
+    hotline.run("record", "--count", "^tock$", "--", orders, env={"LD_PRELOAD": library}, **script)
+    assert (row_of(hotline, "tock")["calls"], row_of(hotline, "tock")["partial"]) == (3 + 5, False)
+
+
 def test_count_for_removes_the_probes_and_marks_the_counts(hotline, processes, orders):
     options = "--count", "^tick$", "--count-for", "1s"
     target = Orders(hotline.start(processes, *options, "--", orders, **PIPES))
@@ -416,3 +462,19 @@ def test_a_sample_in_a_probe_on_a_push_has_its_true_stack(hotline, unwind):
     stacks = having(user_stacks(hotline), r"\bfib$")
     assert_share(stacks, f"({MAIN}(fib;)*|{CUT})fib$", 100)
     assert_whole(stacks, 80)
+
+
+@pytest.mark.parametrize("unwind", ["auto", "copy"])
+def test_a_sample_in_a_stepped_probe_has_its_true_stack(hotline, unwind):
+    program = compile_program("counts/stepped.c", "-fcf-protection=none")
+    hotline.run("record", "--unwind", unwind, "--count-lines", "^stepped_", program, 20000)
+
+    stacks = user_stacks(hotline)
+    assert_whole(stacks, 97)
+    assert_share(having(stacks, "stepped_|plain"), rf"{MAIN}(stepped_\w+|stepped_call;plain)$", 99)
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="arm64's trap leaves the address alone")
+def test_a_byte_of_the_file_is_not_taken_for_a_probe(hotline):
+    hotline.run("record", "--", compile_program("counts/own_breakpoint.c"))
+    assert_share(having(user_stacks(hotline), "touch$"), MAIN + "touch$", 100, at_least=30)

@@ -1,5 +1,6 @@
 /* Obeys lines of input, and answers each: "call N", "thread N", and "load PATH" and then "plugin
- * N". After "fork now" a child takes the orders, and after "leave now" another thread. */
+ * N". After "fork now" a child takes the orders, after "leave now" another thread, and after
+ * "restart now" the same program again, which another thread starts. */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -32,6 +33,12 @@ static void *help(void *unused)
         return unused;
 }
 
+static void *restart(void *unused)
+{
+        execl("/proc/self/exe", "orders", NULL);
+        return unused;
+}
+
 static void *obey(void *unused)
 {
         void (*plugin)(void) = NULL;
@@ -55,6 +62,10 @@ static void *obey(void *unused)
                                 continue;
                         wait(NULL);
                         exit(0);
+                }
+                if (!strcmp(order, "restart")) {
+                        pthread_create(&heir, NULL, restart, NULL);
+                        pause();
                 }
                 if (!strcmp(order, "leave")) {
                         pthread_create(&heir, NULL, obey, NULL);
