@@ -3,6 +3,7 @@
 #include <strings.h>
 #include <sys/stat.h>
 
+#include "client/analysis/threads/timeline.h"
 #include "client/session_list.h"
 #include "lib/base/clock.h"
 #include "lib/base/parse.h"
@@ -29,7 +30,7 @@ const struct option_spec filter_options[] = {
         { "host", 0, "LIST", "only these machines" },
         { "cpu", 0, "LIST", "only these CPUs, as in 0-3,8" },
         { "time", 0, "RANGE", "only this part of the recording, as in 2s..5s" },
-        { "time-kind", 0, "KIND", "cpu, or after record --threads also wait or wall" },
+        { "time-kind", 0, "KIND", "cpu, wait or wall; the last two need record --threads" },
         { "event", 0, "NAME", "count this event and not the first" },
         { "no-inline", 0, NULL, "give inlined code to the function that holds it" },
         { "focus", 0, "RE", "only stacks with a matching function, file or module" },
@@ -218,8 +219,7 @@ static int turn_range_into_filter(const struct selection *selection, struct filt
                 return r;
 
         struct time_range span = session_span(head);
-        if (head->row.lost_switches == NOT_MEASURED || range.since_ns >= span.until_ns ||
-            time_range_end(range) <= span.since_ns)
+        if (head->row.lost_switches == NOT_MEASURED || !session_covered_ns(head, range))
                 return 0;
 
         filter->from_ns = range.since_ns - MIN(range.since_ns, span.since_ns);
@@ -272,6 +272,8 @@ int reading_open(struct reading *reading, const struct arguments *arguments, con
                 r = arguments_get_places(arguments, reference, &reading->selection, err);
         if (r == 0)
                 r = selection_open(&reading->selection, &reading->filter, &reading->session, err);
+        if (r == 0)
+                r = timeline_resolve_labels(reading->session, &reading->filter, err);
         return r < 0 ? r : profile_new(reading->session, &reading->filter, &reading->profile, err);
 }
 

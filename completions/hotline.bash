@@ -31,7 +31,8 @@ _hotline_sessions() {
 # The words that an option takes, where its help is a list of them or refers to one.
 _hotline_choices() {
   if [[ $1 == *"those below"* ]]; then
-    sed -n '/^\(Formats\|Rows\):/,/^$/s/^  \([a-z]*\) .*/\1/p' <<<"$help"
+    sed -n '/^\(Formats\|Rows\):/,/^$/s/^  \([a-z]*\(, [a-z]*\)*\) .*/\1/p' <<<"$help" |
+      tr -s ', ' '\n'
   else
     sed -E 's/ \([^)]*\)//g; s/;.*//; s/,? or /, /' <<<"$1" | grep -xE '[a-z-]+(, [a-z-]+)+' |
       tr -s ', ' '\n'

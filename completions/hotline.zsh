@@ -34,7 +34,7 @@ _hotline_action() {
     FILE | PATH | DIR | FOLDER) REPLY=_files ;;
     *)
       if [[ $2 == *"those below"* ]]; then
-        list=${(j:, :)${(f)"$(sed -n '/^\(Formats\|Rows\):/,/^$/s/^  \([a-z]*\) .*/\1/p' <<<$help)"}}
+        list=${(j:, :)${(f)"$(sed -n '/^\(Formats\|Rows\):/,/^$/s/^  \([a-z]*\(, [a-z]*\)*\) .*/\1/p' <<<$help)"}}
       fi
       if [[ $list != [a-z-]##(, [a-z-]##)## ]]; then
         REPLY=' '

@@ -372,17 +372,19 @@ int recording_pass_call(struct recording *recording, sd_bus_message *call)
         if (recording->passed_calls.count == MOST_WAITING_CALLS)
                 return refuse_crowd(recording, call);
 
-        if (recording->is_series)
-                series_set_paused(&recording->manager->store, recording->owner,
-                                  recording->id ?: recording->resumed_id,
-                                  text_equal(sd_bus_message_get_member(call), "Pause"));
-
         int r = vector_reserve(&recording->passed_calls, 1);
         if (r >= 0)
                 r = sd_bus_call_method_async(recording->bus, NULL, NULL, CONTROL_OBJECT,
                                              CONTROL_INTERFACE, sd_bus_message_get_member(call),
                                              on_passed_answer, recording, "");
-        return r < 0 ? r : vector_push(&recording->passed_calls, sd_bus_message_ref(call));
+        if (r < 0)
+                return r;
+
+        if (recording->is_series)
+                series_set_paused(&recording->manager->store, recording->owner,
+                                  recording->id ?: recording->resumed_id,
+                                  text_equal(sd_bus_message_get_member(call), "Pause"));
+        return vector_push(&recording->passed_calls, sd_bus_message_ref(call));
 }
 
 int recording_end(struct recording *recording, sd_bus_message *call)

@@ -225,21 +225,29 @@ static int choose_unit(struct diff *diff, struct error *err)
                 "Choose an event that both have with --event, or compare shares with --normalize.");
 }
 
-static uint64_t length_of(const struct profile *profile)
+static int check_ranges(const struct diff *diff, struct error *err)
 {
-        uint64_t length_ns = 0;
+        for (enum side side = BEFORE; side < SIDE_COUNT && diff->is_of_ranges; side++) {
+                const struct profile *profile = diff->profiles[side];
 
-        vector_foreach(covered, &profile->session->covered)
-                length_ns += time_range_length(time_range_overlap(*covered, profile_span(profile)));
-        return length_ns;
+                if (profile_length_ns(profile) >
+                    session_covered_ns(profile->session, profile_span(profile))) {
+                        error_format(
+                                err, 0,
+                                "the wall time of a range with a pause in it cannot be compared");
+                        return error_remedy(err, -EINVAL,
+                                            "Choose ranges on either side of the pause.");
+                }
+        }
+        return 0;
 }
 
 static int choose_scale(struct comparison *comparison)
 {
         const double least_difference = 0.001;
         struct diff *diff = comparison->diff;
-        double before_s = (double)length_of(diff->profiles[BEFORE]) / NS_PER_S,
-               after_s = (double)length_of(diff->profiles[AFTER]) / NS_PER_S;
+        double before_s = (double)profile_length_ns(diff->profiles[BEFORE]) / NS_PER_S,
+               after_s = (double)profile_length_ns(diff->profiles[AFTER]) / NS_PER_S;
 
         diff->before_scale = 1;
         if (!diff->is_of_ranges || diff->is_normalized || !(before_s > 0) ||
@@ -269,10 +277,10 @@ static double chance_of(const struct diff *diff, const struct diff_row *row)
 {
         double grains[SIDE_COUNT]; /* the amount that one sample stands for */
 
-        /* Waits and lifetimes are measured. Only how wall time is shared among rows is sampled. */
-        enum time_kind kind = diff->profiles[AFTER]->time_kind;
-        if (kind == TIME_WAIT || (kind == TIME_WALL && row == &diff->total))
-                return diff_change(row) == 0;
+        if (diff->unit == DIFF_SECONDS &&
+            profile_change_is_plain(diff->profiles[AFTER], row == &diff->total,
+                                    row->amounts[BEFORE], row->amounts[AFTER]))
+                return 0;
 
         for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
                 const struct cost *basis =
@@ -319,7 +327,7 @@ int diff_build(struct diff *diff, struct error *err)
 {
         _cleanup_(comparison_free) struct comparison comparison = { diff };
 
-        int r = choose_unit(diff, err) ?: choose_scale(&comparison)
+        int r = choose_unit(diff, err) ?: check_ranges(diff, err) ?: choose_scale(&comparison)
                         ?: module_pairs_find(diff->profiles[BEFORE]->session,
                                              diff->profiles[AFTER]->session, &comparison.modules);
         for (enum side side = BEFORE; side < SIDE_COUNT && r == 0; side++) {
@@ -340,7 +348,7 @@ int diff_build(struct diff *diff, struct error *err)
                 diff->significant_count += row->is_significant;
         }
         vector_sort(&diff->rows, compare_rows);
-        return path_diff_new(diff->profiles, &diff->path, err);
+        return diff->before_scale == 1 ? path_diff_new(diff->profiles, &diff->path, err) : 0;
 }
 
 void diff_free(struct diff *diff)

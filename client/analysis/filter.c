@@ -19,6 +19,7 @@ const char *time_kind_title(enum time_kind kind)
 void filter_free(struct filter *filter)
 {
         vector_free(&filter->cpus);
+        hashmap_free(&filter->labelled_tids);
         for (size_t i = 0; i < FRAME_FILTER_COUNT; i++)
                 pattern_free(filter->patterns[i]);
 }
@@ -48,6 +49,14 @@ bool filter_selects(const struct filter *filter)
                filter->until_ns || filter_selects_groups(filter);
 }
 
+bool filter_selects_code(const struct filter *filter)
+{
+        for (size_t i = 0; i < FRAME_FILTER_COUNT; i++)
+                if (filter->patterns[i])
+                        return true;
+        return filter->modules;
+}
+
 /* The whole list is tried too, because a name may hold a comma. */
 static bool list_has(const char *list, const char *name)
 {
@@ -71,6 +80,11 @@ static bool list_has_task(const char *list, const char *name, uint32_t id)
         snprintf(number, sizeof(number), "%u", id);
         return !list || list_has(list, number) || list_has(list, name) ||
                (strlen(name) == longest_name && text_after(list, name));
+}
+
+bool filter_names_thread(const struct filter *filter, const char *name)
+{
+        return list_has(filter->threads, name);
 }
 
 bool filter_keeps_process(const struct filter *filter, const struct process_row *process)
@@ -118,6 +132,7 @@ bool filter_keeps_thread(const struct filter *filter, const struct session *sess
                                   session_cgroup(session, thread_id)->container) &&
                (!filter->hosts || list_has(filter->hosts, session_host(session, thread_id))) &&
                (list_has_task(filter->threads, thread->name, thread->tid) ||
+                hashmap_get(&filter->labelled_tids, thread->tid) ||
                 (thread->tid == process->pid && list_has(filter->threads, "main")));
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/analysis/session.h"
+#include "lib/base/hashmap.h"
 #include "lib/base/pattern.h"
 
 enum frame_filter {
@@ -27,8 +28,9 @@ const char *time_kind_title(enum time_kind kind);
 struct filter {
         /* These choose the samples that make up 100%. Each string but the event is a list with
          * commas. */
-        const char *processes; /* PIDs or names */
-        const char *threads;   /* TIDs or names */
+        const char *processes;        /* PIDs or names */
+        const char *threads;          /* TIDs or names */
+        struct hashmap labelled_tids; /* of the threads that `threads` calls by a label */
         const char *modules; /* names, labels or paths, of the module that a sample was taken in */
         const char *units;   /* with or without ".service" */
         const char *containers; /* the first characters will do */
@@ -53,11 +55,15 @@ int filter_parse_time(struct filter *filter, const char *text, struct error *err
 /* Whether anything narrows the samples that make up 100%. */
 bool filter_selects(const struct filter *filter);
 
+/* Whether anything drops samples, or frames, by what code they are in. */
+bool filter_selects_code(const struct filter *filter);
+
 static inline bool filter_selects_groups(const struct filter *filter)
 {
         return filter->units || filter->containers || filter->hosts;
 }
 
+bool filter_names_thread(const struct filter *filter, const char *name);
 bool filter_keeps_process(const struct filter *filter, const struct process_row *process);
 bool filter_keeps_thread(const struct filter *filter, const struct session *session,
                          uint32_t thread_id);

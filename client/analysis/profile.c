@@ -377,6 +377,14 @@ struct time_range profile_span(const struct profile *profile)
                                     row->started_ns + until_ns };
 }
 
+uint64_t profile_length_ns(const struct profile *profile)
+{
+        struct time_range span = profile_span(profile);
+
+        return profile->time_kind == TIME_WALL ? time_range_length(span)
+                                               : session_covered_ns(profile->session, span);
+}
+
 double profile_percent(const struct profile *profile, const struct cost *cost)
 {
         return profile->whole.weight ? 100.0 * (double)cost->weight / (double)profile->whole.weight
@@ -386,6 +394,19 @@ double profile_percent(const struct profile *profile, const struct cost *cost)
 double profile_seconds(const struct profile *profile, const struct cost *cost)
 {
         return (double)cost->weight * profile->seconds_per_weight;
+}
+
+bool profile_change_is_plain(const struct profile *profile, bool is_total, double before_s,
+                             double after_s)
+{
+        const double least_share = 0.1, least_s = 0.01;
+
+        /* Samples share wall time out among code. */
+        bool is_measured =
+                profile->time_kind == TIME_WAIT || (profile->time_kind == TIME_WALL && is_total &&
+                                                    !filter_selects_code(profile->filter));
+        return is_measured &&
+               fabs(after_s - before_s) > MAX(least_share * MAX(before_s, after_s), least_s);
 }
 
 /* A thread may have several rows, and is known by its process and its TID. */

@@ -65,9 +65,16 @@ void profile_add_sample(const struct profile *profile, struct cost *cost,
 /* The time that the filter leaves of the session. */
 struct time_range profile_span(const struct profile *profile);
 
+/* How much of that the costs were spent in. Only wall time goes on through a pause. */
+uint64_t profile_length_ns(const struct profile *profile);
+
 /* Each is NAN where it was not measured. */
 double profile_percent(const struct profile *profile, const struct cost *cost);
 double profile_seconds(const struct profile *profile, const struct cost *cost);
+
+/* Whether a change in time that is measured, and not sampled, is more than runs usually differ. */
+bool profile_change_is_plain(const struct profile *profile, bool is_total, double before_s,
+                             double after_s);
 
 /* What a view can tell apart. */
 enum dimension {

@@ -18,6 +18,15 @@ bool session_is_live(const struct session *session)
         return session_state_is_live(session->row.state);
 }
 
+uint64_t session_covered_ns(const struct session *session, struct time_range range)
+{
+        uint64_t ns = 0;
+
+        vector_foreach(covered, &session->covered)
+                ns += time_range_length(time_range_overlap(*covered, range));
+        return ns;
+}
+
 double event_seconds_per_weight(const struct session_row *row, const struct event_row *event)
 {
         double all_weight = event->samples ? (double)event->weight / (double)event->samples *

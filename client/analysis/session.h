@@ -86,6 +86,9 @@ static inline struct time_range session_span(const struct session *session)
                                     session->row.started_ns + session->row.duration_ns };
 }
 
+/* How much of a range was recorded. */
+uint64_t session_covered_ns(const struct session *session, struct time_range range);
+
 /* Seconds are a share of the measured CPU time, of which lost samples keep theirs. NAN unless the
  * event measures time. */
 double event_seconds_per_weight(const struct session_row *row, const struct event_row *event);

@@ -366,6 +366,6 @@ bool wall_time_is_unexplained(const struct session *session)
         const struct session_row *row = &session->row;
 
         return (text_equal(row->mode, "launch") || text_equal(row->mode, "attach")) &&
-               row->lost_switches == NOT_MEASURED && row->duration_ns >= shortest_ns &&
-               row->cpu_time_ns < row->duration_ns / least_ratio;
+               row->lost_switches == NOT_MEASURED && session->covered_ns >= shortest_ns &&
+               row->cpu_time_ns < session->covered_ns / least_ratio;
 }

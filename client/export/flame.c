@@ -194,7 +194,10 @@ double flame_change(const struct flame *flame, const struct flame_box *box)
         double before = values[FLAME_BEFORE], after = values[FLAME_AFTER];
         double deviation =
                 sqrt((before + after) / 2 * (per_sample[FLAME_BEFORE] + per_sample[FLAME_AFTER]));
-        return fabs(after - before) > NOISE_DEVIATIONS * deviation
+        bool is_plain = flame->unit == FLAME_SECONDS &&
+                        profile_change_is_plain(flame->profiles[FLAME_AFTER],
+                                                box == flame->boxes.items, before, after);
+        return is_plain || fabs(after - before) > NOISE_DEVIATIONS * deviation
                        ? (after - before) / MAX(before, after)
                        : 0;
 }

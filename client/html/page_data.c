@@ -316,18 +316,42 @@ static int add_source_line(void *context, const void *scanned)
                        : 0;
 }
 
+/* The times that the costs were spent in, from the start of the recording. */
+static json_t *describe_spans(const struct profile *profile)
+{
+        const struct session *session = profile->session;
+        bool has_gaps = profile->time_kind != TIME_WALL;
+        json_t *spans = json_array();
+
+        for (size_t i = 0; i < (has_gaps ? session->covered.count : 1); i++) {
+                struct time_range span = time_range_overlap(has_gaps ? session->covered.items[i]
+                                                                     : session_span(session),
+                                                            profile_span(profile));
+
+                if (time_range_length(span))
+                        spans = append(
+                                spans,
+                                json_pack("{sf sf}", "fromNs",
+                                          (double)(span.since_ns - session->row.started_ns),
+                                          "untilNs",
+                                          (double)(span.until_ns - session->row.started_ns)));
+        }
+        return spans;
+}
+
 static json_t *describe_recording(const struct profile *profile)
 {
         const struct session_row *row = &profile->session->row;
 
-        return json_pack("{so so so so so so so so sI sf}", "trust",
+        return json_pack("{so so so so so so so so sI sf sf so}", "trust",
                          printable(heading_trust(&profile->trust).text), "started",
                          printable(format_date(row->started_ns).text), "host", printable(row->host),
                          "kernel", printable(row->kernel), "architecture",
                          printable(row->architecture), "processor", printable(row->cpu_model),
                          "unwind", printable(row->unwind), "version", printable(row->version),
                          "frequency", (json_int_t)row->frequency, "bucketNs",
-                         (double)row->bucket_ns);
+                         (double)row->bucket_ns, "lengthNs", (double)row->duration_ns, "spans",
+                         describe_spans(profile));
 }
 
 static json_t *describe_events(const struct profile *profile)

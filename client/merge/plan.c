@@ -164,9 +164,9 @@ static struct time_range extent(const struct plan *plan)
         return all;
 }
 
-static int refuse_range(const struct plan *plan, struct error *err)
+static int refuse_range(const struct plan *plan, struct time_range all, struct error *err)
 {
-        struct time_range range = plan->range, all = extent(plan);
+        struct time_range range = plan->range;
         bool is_one = plan->labels.count == 1;
 
         error_format(err, 0, "nothing was recorded %s %s: %s %s %s%s",
@@ -190,7 +190,8 @@ static int compare_files(const void *left, const void *right)
 
 static int choose_files(struct plan *plan, struct error *err)
 {
-        uint64_t last_ns = plan->selection->last_ns, end_ns = extent(plan).until_ns;
+        struct time_range all = extent(plan);
+        uint64_t last_ns = plan->selection->last_ns, end_ns = all.until_ns;
         size_t kept = 0;
         bool has_recording = !time_range_is_set(plan->selection->range);
 
@@ -207,12 +208,13 @@ static int choose_files(struct plan *plan, struct error *err)
                 bool has_just_begun = !file->row.duration_ns &&
                                       file->span.since_ns == file->span.until_ns &&
                                       file->span.since_ns != time_range_end(plan->range);
-                has_recording |= file->covered_count || has_just_begun;
+                has_recording |= file->covered_count ||
+                                 (has_just_begun && !text_equal(file->row.state, "paused"));
                 if (time_range_length(file->span) || has_just_begun)
                         plan->files.items[kept++] = *file;
         }
         if (kept == 0 || !has_recording)
-                return refuse_range(plan, err);
+                return refuse_range(plan, all, err);
 
         plan->files.count = kept;
         vector_sort(&plan->files, compare_files);

@@ -320,8 +320,13 @@ static int add_code(struct mapping *mapping)
         }
 
         for (size_t id = 1; id < uses.count; id++) {
-                const struct code_row *code = uses.items[id] ? NULL : find_code(piece, id);
-                if (code && is_taken.items[code->id])
+                const struct frame_row *frame = &session->frames.items[id];
+                if (uses.items[id] || !mapping->binaries.items[frame->binary_id])
+                        continue;
+
+                /* Where other code begins, or outside all, it may name the target of a call. */
+                const struct code_row *code = find_code(piece, id);
+                if (!code || is_taken.items[code->id] || code->file_offset == frame->file_offset)
                         add_frame(mapping, id, true);
         }
         return 0;

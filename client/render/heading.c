@@ -217,13 +217,13 @@ json_t *heading_to_json(const struct profile *profile)
                 "notes", notes, "time_kind", time_kind_name(profile->time_kind));
 }
 
-static void suggest_threads(const struct session_row *row, const struct terminal *terminal)
+static void suggest_threads(const struct session *session, const struct terminal *terminal)
 {
         terminal_line(
                 terminal, STYLE_PLAIN,
                 "the target used %s of CPU time in %s; record with --threads to see its waits",
-                format_seconds((double)row->cpu_time_ns / NS_PER_S).text,
-                format_seconds((double)row->duration_ns / NS_PER_S).text);
+                format_seconds((double)session->row.cpu_time_ns / NS_PER_S).text,
+                format_seconds((double)session->covered_ns / NS_PER_S).text);
 }
 
 int view_write(const struct profile *profile, const struct table_data *table,
@@ -239,7 +239,7 @@ int view_write(const struct profile *profile, const struct table_data *table,
         write_lines(profile, "", terminal);
         if (!profile->session->origin.inputs && profile->session->row.number &&
             wall_time_is_unexplained(profile->session))
-                suggest_threads(&profile->session->row, terminal);
+                suggest_threads(profile->session, terminal);
         fputc('\n', terminal->file);
         return table_write_text(table, terminal);
 }

@@ -45,8 +45,7 @@ static void draw_heading(struct pen *pen, const struct browser *browser)
         const struct profile *profile = browser->profile;
         const struct session *session = profile->session;
         const struct filter *filter = profile->filter;
-        uint64_t end_ns = MIN(session->row.duration_ns, filter->until_ns ?: UINT64_MAX);
-        double seconds = (double)(end_ns - MIN(end_ns, filter->from_ns)) / NS_PER_S,
+        double seconds = (double)profile_length_ns(profile) / NS_PER_S,
                cpus = profile_seconds(profile, &profile->whole) / seconds;
         char load[48] = "", matching[64] = "";
 

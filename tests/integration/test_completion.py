@@ -40,6 +40,8 @@ CASES = {
     "hotline report --by process,mod": "hotline report --by process,module",
     "hotline record --unwind co": "hotline record --unwind copy",
     "hotline export --format fol": "hotline export --format folded",
+    "hotline export --format pd": "hotline export --format pdf",
+    "hotline report --time-kind wal": "hotline report --time-kind wall",
     "hotline record -o sav": "hotline record -o saved.hotline",
     "hotline record -d 1 -- sha512s": "hotline record -d 1 -- sha512sum",
 }

@@ -380,3 +380,18 @@ def test_a_damaged_page_says_so(client, browser):
     page = Page(browser, path)
     assert page.state == "failed"
     assert "damaged" in page.text("#subtitle")
+
+
+def test_a_pause_is_neither_idle_nor_the_end(export):
+    with MadeUpSession(SESSION) as session:
+        session.insert("gaps", start_ns=2 * 10**9, end_ns=8 * 10**9)
+        for second in 0, 1, 8, 9:
+            session.add(["main"], 1000, time=second)
+
+    def load(page):
+        return [page.totals()[term] for term in ("Wall time", "CPUs busy")]
+
+    page = export()
+    assert load(page) == ["4.00 s", "1.00"]
+    assert page.texts(".gap") == ["not recorded"]
+    assert load(export("--time", "9s..")) == ["1.00 s", "1.00"]

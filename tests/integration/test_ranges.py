@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -14,7 +15,7 @@ import pytest
 from pytest import approx
 
 from support.made_up import MadeUpSession, made_up_part
-from support.programs import wait_for
+from support.programs import WORKLOADS, compile_program, wait_for
 from support.service import service_fixture  # noqa: F401
 
 START = 1_798_164_000  # 2026-12-25 02:00:00 UTC
@@ -361,3 +362,13 @@ def test_a_burst_across_rotations_is_found_by_its_range(service, processes):
     assert lines.total() == row["self_samples"]
     assert any("the hot line" in (text or "") for text in lines)
     assert "; loop 1" in service.run("annotate", "open_work", "--asm", *saved).stdout
+
+
+def test_a_cut_keeps_the_names_of_what_its_code_calls(hotline):
+    hotline.run("record", compile_program(WORKLOADS / "ray/ray.c"), 800)
+    hotline.run("save", "--since", "1h", "-o", "cut")
+
+    def targets(*session):
+        return re.findall(r"<(\S+)>", hotline.run("annotate", "--asm", "trace", *session).stdout)
+
+    assert targets("-s", "./cut") == targets() != []

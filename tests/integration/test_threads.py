@@ -103,6 +103,18 @@ def test_a_busy_wait_shows_as_spin(hotline):
         > 0.95 * view["cpu_s"]
     )
 
+    for narrowing in ("--hide", "next_round"), ("--focus", "next_round"), ("--module", "libc"):
+        narrowed = hotline.json("threads", *narrowing)
+        assert narrowed["threads"] == view["threads"]
+        assert narrowed["critical_path"] == view["critical_path"]
+        assert any("without the filters by code" in note for note in narrowed["notes"])
+
+    def tids(name):
+        return {row["tid"] for row in hotline.rows("--by", "thread", "--thread", name)}
+
+    assert tids("pool_worker 1") == {slow["tid"]}
+    assert tids("pool_worker") == {fast["tid"], slow["tid"]}
+
 
 @on_x86
 def test_fair_shares_get_no_finding(hotline):

@@ -138,14 +138,36 @@ def test_diff_compares_wall_time_and_the_critical_path(client):
 
 
 @pytest.mark.parametrize("kind", ["wait", "wall"])
-def test_measured_time_has_no_sampling_noise(client, kind):
-    write_hand_over("before.hot", solving=2)
-    write_hand_over("after.hot", solving=2.1)
+def test_a_short_measured_time_is_not_taken_for_sampling_noise(hotline, kind):
+    for name, seconds in ("before.hot", 0.1), ("after.hot", 0.2):
+        hotline.run("record", "--threads", "-F", 49, "-o", name, "sleep", seconds)
     diff = ("diff", "before.hot", "after.hot", "--time-kind", kind)
 
-    assert client.json(*diff)["total"]["significant"]
-    client.run(*diff, "--fail-above", 1, status=1)
-    client.run(*diff, "--fail-above", 5)
+    assert "grew from" in hotline.run(*diff, "--fail-above", 5, status=1).stderr
+
+
+def test_a_range_with_a_pause_is_not_taken_for_recorded_wall_time(client):
+    start = 1_798_164_000
+    with MadeUpSchedule("s.hot", 9, started_ns=start * 10**9) as session:
+        session.wait(session.life(0, None), UNKNOWN, 4, 3)
+        session.insert("gaps", start_ns=4 * 10**9, end_ns=7 * 10**9)
+        session.run(["main"], 0, 4)
+        session.run(["main"], 7, 9)
+
+    def diff(*ranges, status):
+        ranges = [f"@{start + since}..@{start + until}" for since, until in ranges]
+        return client.run("diff", *WALL, *ranges, "--fail-above", 5, status=status).stderr
+
+    diff((0, 4), (7, 9), status=0)
+    assert "with a pause in it" in diff((0, 2), (2, 9), status=1)
+    assert "with a gap there" in diff((0, 2), (5, 6), status=1)
+
+
+def test_a_pause_is_no_reason_to_suggest_threads(client):
+    with MadeUpSession("s.hot", mode="attach", cpu_time_ns=10**9) as session:
+        session.insert("gaps", start_ns=10**9, end_ns=10 * 10**9)
+        session.add(["main"], 1000)
+    assert "--threads" not in client.run("report", "-s", "s.hot").stdout
 
 
 def test_diff_has_no_wall_time_unless_both_sessions_do(client, hand_over):

@@ -141,11 +141,9 @@ static int add_notes(struct threads *threads)
                                                spans[0] ? ", at " : "", spans)
                                 : NULL);
         }
-        if (r == 0 && (profile->filter->modules || profile->filter->cpus.count ||
-                       profile->shown.samples < profile->whole.samples))
+        if (r == 0 && threads->timeline.own_profile)
                 r = add_note(threads,
-                             "only --time, --process and --thread narrow the times; other filters "
-                             "just choose the samples that share them out among functions");
+                             "the threads' times are shown without the filters by code or by CPU");
         if (r == 0 && path->ns[STATE_UNKNOWN])
                 r = add_note(threads, "the critical path crosses time that is unknown, so it is "
                                       "uncertain before that");

@@ -20,6 +20,7 @@ void timeline_free(struct timeline *timeline)
         vector_free(&timeline->order);
         vector_free(&timeline->objects);
         vector_free(&timeline->outsiders);
+        profile_free(timeline->own_profile);
         arena_free(&timeline->arena);
 }
 
@@ -256,6 +257,26 @@ static int arrange(struct timeline *timeline)
         return 0;
 }
 
+static int choose_profile(struct timeline *timeline, const struct profile *given, struct error *err)
+{
+        struct filter *filter = &timeline->own_filter;
+
+        timeline->profile = given;
+        if (!filter_selects_code(given->filter) && !given->filter->cpus.count)
+                return 0;
+
+        *filter = *given->filter;
+        filter->time_kind = TIME_CPU;
+        filter->modules = NULL;
+        filter->cpus = (u32_vector){ 0 };
+        memset(filter->patterns, 0, sizeof(filter->patterns));
+
+        int r = profile_new(given->session, filter, &timeline->own_profile, err);
+        if (r == 0)
+                timeline->profile = timeline->own_profile;
+        return r;
+}
+
 int timeline_load(const struct profile *profile, const regex_t *spin, struct timeline *out,
                   struct error *err)
 {
@@ -263,7 +284,6 @@ int timeline_load(const struct profile *profile, const regex_t *spin, struct tim
         _cleanup_vector_ byte_vector is_spinning = { 0 };
         _cleanup_vector_ u32_vector cpus = { 0 };
 
-        out->profile = profile;
         if (session->row.lost_switches == NOT_MEASURED) {
                 error_format(err, 0, "session %u has no record of its threads' waits",
                              session->row.number);
@@ -277,5 +297,28 @@ int timeline_load(const struct profile *profile, const regex_t *spin, struct tim
 
         parse_cpu_list(session->row.cpus, &cpus, &(struct error){ 0 });
         out->cpu_count = MAX(cpus.count, 1);
-        return load_rows(out, err) ?: spin_find(profile, spin, &is_spinning, err) ?: add_moments(out, &is_spinning) ?: arrange(out);
+        return choose_profile(out, profile, err) ?: load_rows(out, err) ?: spin_find(out->profile, spin, &is_spinning, err) ?: add_moments(out, &is_spinning) ?: arrange(out);
+}
+
+int timeline_resolve_labels(const struct session *session, struct filter *filter, struct error *err)
+{
+        const char *list = filter->threads;
+        _cleanup_(profile_freep) struct profile *profile = NULL;
+        _cleanup_(timeline_free) struct timeline timeline = { 0 };
+        const struct filter everything = { 0 };
+
+        if (session->row.lost_switches == NOT_MEASURED || !list ||
+            !list[strspn(list, "0123456789, ")])
+                return 0;
+
+        int r = profile_new(session, &everything, &profile, err)
+                        ?: timeline_load(profile, NULL, &timeline, err);
+        for (size_t i = 0; i < timeline.order.count && r == 0; i++) {
+                const struct strand *strand = &timeline.strands.items[timeline.order.items[i]];
+
+                if (filter_names_thread(filter, strand->label) ||
+                    filter_names_thread(filter, strand->family))
+                        r = hashmap_put(&filter->labelled_tids, strand->thread->tid, true);
+        }
+        return r;
 }

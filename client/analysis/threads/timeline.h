@@ -45,7 +45,12 @@ struct strand {
 };
 
 struct timeline {
+        /* A state follows from all of a thread's samples. So where the filter drops some of those,
+         * or their frames, this is a profile of the timeline's own without such filters. */
         const struct profile *profile;
+        struct profile *own_profile;
+        struct filter own_filter;
+
         struct span range;             /* the target's life, or as much of it as --time leaves */
         VECTOR(struct strand) strands; /* by the id of their lifetime */
         u32_vector order;              /* the selected ones, as they began */
@@ -57,10 +62,14 @@ struct timeline {
 };
 
 /* `spin` may be NULL, or names more functions that spin. -ENODATA if threads were not recorded.
- * `out` starts zeroed, and needs timeline_free() in any case. */
+ * `out` starts zeroed, must not move, and needs timeline_free() in any case. */
 int timeline_load(const struct profile *profile, const regex_t *spin, struct timeline *out,
                   struct error *err);
 void timeline_free(struct timeline *timeline);
+
+/* Lets the filter choose threads by the labels and families that a timeline gives them. */
+int timeline_resolve_labels(const struct session *session, struct filter *filter,
+                            struct error *err);
 
 static inline uint64_t span_ns(struct span span)
 {

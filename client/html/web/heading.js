@@ -15,7 +15,7 @@ export function drawHeading({ session, recording, events }) {
   const target = spellControls(session.target);
   const name = session.name === null ? "" : ` (${spellControls(session.name)})`;
   const facts = [
-    `session ${session.id}${name}`,
+    session.id === null ? "merged sessions" : `session ${session.id}${name}`,
     formatSeconds(session.duration_s),
     session.time_kind === "cpu"
       ? `${formatCount(session.samples, "sample")} of ${events.name}`

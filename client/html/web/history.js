@@ -14,10 +14,21 @@ export function roundStep(wanted, unit) {
     for (const factor of [1, 2, 5]) if (scale * factor >= wanted) return scale * factor;
 }
 
+/**
+ * How much of a range was recorded.
+ * @param {Profile} profile
+ * @param {{fromNs: number, untilNs: number}} range
+ */
+export function coveredNs({ recording }, { fromNs, untilNs }) {
+  return recording.spans
+    .map((span) => Math.min(untilNs, span.untilNs) - Math.max(fromNs, span.fromNs))
+    .reduce((sum, ns) => sum + Math.max(0, ns), 0);
+}
+
 /** @param {Profile} profile */
-export function divideTime({ session, recording, samples }) {
+export function divideTime({ recording, samples }) {
   const mostBins = 240;
-  let lengthNs = Math.max(1, session.duration_s * 1e9);
+  let lengthNs = Math.max(1, recording.lengthNs);
 
   for (let row = 0; row < samples.count; row++)
     if (samples.timeNs[row] >= lengthNs) lengthNs = samples.timeNs[row] + recording.bucketNs + 1;

@@ -5,7 +5,7 @@ import { unpack, unpackIds, unpackSteps } from "./unpack.js";
 
 /**
  * @typedef {object} Session The key `session` of the client's JSON.
- * @property {number} id
+ * @property {number | null} id Null in a merge.
  * @property {string | null} name
  * @property {string} state
  * @property {string} target
@@ -30,6 +30,8 @@ import { unpack, unpackIds, unpackSteps } from "./unpack.js";
  * @property {string} version
  * @property {number} frequency
  * @property {number} bucketNs
+ * @property {number} lengthNs
+ * @property {{fromNs: number, untilNs: number}[]} spans The times that the page has costs of.
  *
  * @typedef {object} Events Ids of events, or 0 for one that was not sampled.
  * @property {string} name Of the main one, from which every share comes.

@@ -10,6 +10,7 @@ import {
   formatSeconds,
   spellControls,
 } from "./format.js";
+import { coveredNs } from "./history.js";
 import { functionTable, lineTable, moduleTable, processTable, threadTable } from "./tables.js";
 
 /**
@@ -21,8 +22,7 @@ import { functionTable, lineTable, moduleTable, processTable, threadTable } from
 function makeTotals({ profile, slice, state }) {
   const { events, session } = profile;
   const { shown } = slice;
-  const { fromNs, untilNs } = state.range || { fromNs: 0, untilNs: Infinity };
-  const wall = Math.max(0, Math.min(untilNs / 1e9, session.duration_s) - fromNs / 1e9);
+  const wall = coveredNs(profile, state.range || { fromNs: 0, untilNs: Infinity }) / 1e9;
   const cpu = slice.seconds(shown);
   const [timeTerm, loadTerm] = {
     cpu: ["CPU time", "CPUs busy"],

@@ -3,7 +3,7 @@
 import { KERNEL_COLOUR, OTHER_COLOUR } from "./app.js";
 import { byId, clamp, fill, make, onKeys } from "./dom.js";
 import { formatFixed, formatMoment, formatScaled } from "./format.js";
-import { divideTime, roundStep, weighBins } from "./history.js";
+import { coveredNs, divideTime, roundStep, weighBins } from "./history.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
 
 /** With more rows than this, the views follow a drag only when it ends. */
@@ -138,12 +138,13 @@ export class Timeline {
   drawBars() {
     const { profile, state, colours } = this.app;
     const { secondsPerWeight, name } = profile.events;
-    const { lengthNs, binNs, count } = this.bins;
+    const { binNs, count } = this.bins;
     const weights = weighBins(profile, this.bins, state.scope, colours, OTHER_COLOUR + 1);
 
     this.rates = Array.from({ length: count }, (_, bin) => {
-      // A sliver of a last bin has too few samples to give a rate.
-      const seconds = clamp(lengthNs - bin * binNs, binNs / 2, binNs) / 1e9;
+      // A sliver of a bin has too few samples to give a rate.
+      const range = { fromNs: bin * binNs, untilNs: (bin + 1) * binNs };
+      const seconds = Math.max(coveredNs(profile, range), binNs / 2) / 1e9;
       return weights.map((group) => (group[bin] * (secondsPerWeight || 1)) / seconds);
     });
     const sums = this.rates.map((rates) => rates.reduce((a, b) => a + b));
@@ -158,6 +159,11 @@ export class Timeline {
       );
       return sums[bin] > 0 && make("div.bin", { style }, ...parts);
     });
+    const gaps = profile.recording.spans.slice(1).map((span, before) => {
+      const left = this.percentAt(profile.recording.spans[before].untilNs);
+      const style = `left:${left}%;width:${this.percentAt(span.fromNs) - left}%`;
+      return make("div.gap", { style }, "not recorded");
+    });
     const legend = weights
       .map((group, colour) => ({ colour, weight: group.reduce((a, b) => a + b) }))
       .filter(
@@ -171,7 +177,7 @@ export class Timeline {
     const titles = { cpu: "CPU use", wait: "Threads waiting", wall: "Threads alive" };
     const kind = profile.session.time_kind;
 
-    fill(byId("bars"), bars);
+    fill(byId("bars"), [...gaps, ...bars]);
     fill(byId("legend"), legend);
     byId("timeline-title").textContent = secondsPerWeight === null ? name : titles[kind];
     byId("peak").textContent = peak ? `peak ${this.rateText(peak)}` : "";
