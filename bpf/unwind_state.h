@@ -23,6 +23,7 @@ enum stack_end {
         STACK_COPY_TOO_SHORT,
         STACK_INCONSISTENT,
         STACK_IN_PROBE,
+        STACK_CODE_REPLACED,
         STACK_END_COUNT,
 };
 

@@ -1,6 +1,9 @@
 #include "daemon/recorder_bus.h"
 
+#include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
+#include <sys/socket.h>
 
 #include "daemon/capture/capture.h"
 #include "daemon/recorder.h"
@@ -11,10 +14,15 @@
 #include "lib/base/spawn.h"
 #include "lib/base/text.h"
 
+enum {
+        HANG_UP_PATIENCE_MS = 5000
+};
+
 struct service {
         const struct store_path *store;
         sd_event *event;
         sd_bus *bus;
+        int channel_fd;        /* a second descriptor of the bus's socket */
         sd_bus_message *start; /* holds the request's strings and descriptors */
         struct record_request request;
         struct recorder *recorder;
@@ -24,9 +32,14 @@ struct service {
 
 static void service_free(struct service *service)
 {
-        /* The daemon need not wait for BPF to be taken down. */
+        /* The daemon need not wait for BPF to be taken down. But a call that it could not write
+         * would make it drop the bus with our last words unread, so it is the one to hang up. */
         sd_bus_flush_close_unref(service->bus);
+        shutdown(service->channel_fd, SHUT_WR);
         recorder_free(service->recorder);
+        if (service->channel_fd >= 0)
+                poll(&(struct pollfd){ service->channel_fd, POLLRDHUP }, 1, HANG_UP_PATIENCE_MS);
+        closep(&service->channel_fd);
         record_request_free(&service->request);
         sd_bus_message_unref(service->start);
         sd_event_unref(service->event);
@@ -193,6 +206,8 @@ static int on_signal(_unused_ sd_event_source *source, _unused_ const struct sig
 int recorder_bus_run(const struct store_path *store, struct error *err)
 {
         _cleanup_(service_free) struct service service = { .store = store,
+                                                           .channel_fd = fcntl(SPAWN_CHANNEL_FD,
+                                                                               F_DUPFD_CLOEXEC, 0),
                                                            .request = RECORD_REQUEST_DEFAULTS };
 
         heap_prefer_huge_pages(32 << 20);

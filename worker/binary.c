@@ -43,9 +43,9 @@ void binary_free(struct binary *binary)
         name_cache_free(&binary->names);
         debug_info_free(binary->debug_info);
         symbols_free(&binary->symbols);
+        dwarf_end(binary->debug_frame);
         elf_file_free(binary->embedded_file);
         elf_file_free(binary->debug_file);
-        dwarf_end(binary->debug_frame);
         if (binary->eh_frame)
                 dwarf_cfi_end(binary->eh_frame);
         frame_index_free(&binary->frame_index);
@@ -55,19 +55,46 @@ void binary_free(struct binary *binary)
         free(binary);
 }
 
+static bool has_dwarf(const struct elf_file *file)
+{
+        return elf_file_section(file, ".debug_info", NULL) ||
+               elf_file_section(file, ".zdebug_info", NULL);
+}
+
+static void find_debug_file(struct binary *binary)
+{
+        if (!binary->has_sought_debug_file && !has_dwarf(binary->file))
+                binary->debug_file = debug_file_of(binary->file, binary->path);
+        binary->has_sought_debug_file = true;
+}
+
+/* Looking for a debug file holds up the walk, so it is done only where much is to be gained. */
+static bool lacks_frames(const struct binary *binary)
+{
+        uint64_t code = 0, described = 0;
+
+        vector_foreach(segment, &binary->segments)
+                code += segment->size;
+        vector_foreach(range, &binary->frame_index.sorted)
+                described += range->size;
+        return !binary->is_go && !binary->frame_index.sections[true].elf &&
+               described < code / 4 * 3;
+}
+
 int binary_load_frame_index(struct binary *binary)
 {
         if (binary->has_frame_index)
                 return 0;
 
         binary->has_frame_index = true;
-        return frame_index_build(&binary->frame_index, binary->file);
-}
+        int r = frame_index_build(&binary->frame_index, binary->file);
+        if (r < 0 || !lacks_frames(binary))
+                return r;
 
-static bool has_dwarf(const struct elf_file *file)
-{
-        return elf_file_section(file, ".debug_info", NULL) ||
-               elf_file_section(file, ".zdebug_info", NULL);
+        find_debug_file(binary);
+        return binary->debug_file
+                       ? frame_index_add_debug_frame(&binary->frame_index, binary->debug_file)
+                       : 0;
 }
 
 int binary_load_symbols(struct binary *binary)
@@ -76,8 +103,7 @@ int binary_load_symbols(struct binary *binary)
                 return 0;
         binary->has_symbols = true;
 
-        if (!has_dwarf(binary->file))
-                binary->debug_file = debug_file_of(binary->file, binary->path);
+        find_debug_file(binary);
 
         int r = symbols_add(&binary->symbols, binary->file);
         if (r == 0)

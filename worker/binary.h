@@ -18,8 +18,10 @@ struct binary {
         Dwarf_CFI *eh_frame;
         Dwarf *debug_frame;
 
-        bool has_symbols;
+        bool has_sought_debug_file;
         struct elf_file *debug_file;
+
+        bool has_symbols;
         struct elf_file *embedded_file;
         struct symbols symbols;
 

@@ -163,21 +163,29 @@ static int compare_ranges(const void *left, const void *right)
         return COMPARE(a->start, b->start) ?: COMPARE(b->is_debug_frame, a->is_debug_frame);
 }
 
-int frame_index_build(struct frame_index *index, const struct elf_file *file)
+int frame_index_add_debug_frame(struct frame_index *index, const struct elf_file *file)
 {
-        struct frame_section *eh_frame = &index->sections[false],
-                             *debug_frame = &index->sections[true];
+        struct frame_section section = { file->elf, file->header.e_ident, .is_debug_frame = true };
         int r = 0;
 
-        eh_frame->identity = debug_frame->identity = file->header.e_ident;
-        debug_frame->is_debug_frame = true;
-        if (find_by_name(file, ".eh_frame", eh_frame) || find_by_segment(file, eh_frame))
-                r = add_section(index, eh_frame);
-        if (r == 0 && find_by_name(file, ".debug_frame", debug_frame))
-                r = add_section(index, debug_frame);
-
+        if (find_by_name(file, ".debug_frame", &section)) {
+                index->sections[true] = section;
+                r = add_section(index, &section);
+        }
         vector_sort(&index->sorted, compare_ranges);
         return r;
+}
+
+int frame_index_build(struct frame_index *index, const struct elf_file *file)
+{
+        struct frame_section section = { file->elf, file->header.e_ident };
+        int r = 0;
+
+        if (find_by_name(file, ".eh_frame", &section) || find_by_segment(file, &section)) {
+                index->sections[false] = section;
+                r = add_section(index, &section);
+        }
+        return r ?: frame_index_add_debug_frame(index, file);
 }
 
 void frame_index_free(struct frame_index *index)

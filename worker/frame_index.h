@@ -8,6 +8,7 @@
 #include "worker/elf_file.h"
 
 struct frame_section {
+        Elf *elf; /* NULL if there is no such section */
         const unsigned char *identity;
         Elf_Data data;
         uint64_t address;
@@ -27,6 +28,9 @@ struct frame_index {
 };
 
 int frame_index_build(struct frame_index *index, const struct elf_file *file);
+
+/* For an index that has no .debug_frame yet. Adds that of `file`, if there is one. */
+int frame_index_add_debug_frame(struct frame_index *index, const struct elf_file *file);
 void frame_index_free(struct frame_index *index);
 
 /* Finds the instructions of a range, and the CIE that they follow on from. */

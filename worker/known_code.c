@@ -82,6 +82,10 @@ static void paint_idiom(struct canvas *canvas, const struct binary *binary,
                 /* A stack starts at the first byte of a function, and never within one. */
                 const struct frame_range *around =
                         frame_index_find(&binary->frame_index, address + idiom->last);
+                /* During the system call, the program counter is just past it. */
+                if (idiom->kind == UNWIND_SIGNAL && !around)
+                        canvas_paint(canvas, address + idiom->last, address + idiom->last + 1,
+                                     rule);
                 if (idiom->kind != UNWIND_ROOT || !around || around->start == address + idiom->last)
                         canvas_paint(canvas, address + idiom->first, address + idiom->last, rule);
         }

@@ -127,10 +127,13 @@ static int find_function(struct binary *binary, uint64_t address, struct functio
 
         int r = binary_load_frame_index(binary);
         const struct frame_range *range = frame_index_find(&binary->frame_index, address);
-        symbol = symbols_preceding(&binary->symbols, range ? range->start : address);
+        /* The range of a signal's trampoline starts a byte early, as if a call led there. */
+        symbol = symbols_preceding(&binary->symbols,
+                                   range ? range->start + (range->size > 1) : address);
 
-        if (range && symbol && symbol->address == range->start) {
+        if (range && symbol && symbol->address >= range->start) {
                 take_symbol(binary, symbol, range->size, function);
+                function->address = range->start;
         } else if (range) {
                 function->address = function->distinction = range->start;
                 function->size = range->size;

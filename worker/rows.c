@@ -16,8 +16,9 @@ static Dwarf_CFI *cfi_of(struct binary *binary, const struct frame_range *range)
         if (!range->is_debug_frame)
                 return binary->eh_frame = binary->eh_frame ?: dwarf_getcfi_elf(binary->file->elf);
 
-        binary->debug_frame =
-                binary->debug_frame ?: dwarf_begin_elf(binary->file->elf, DWARF_C_READ, NULL);
+        binary->debug_frame = binary->debug_frame
+                                      ?: dwarf_begin_elf(binary->frame_index.sections[true].elf,
+                                                         DWARF_C_READ, NULL);
         return dwarf_getcfi(binary->debug_frame);
 }
 

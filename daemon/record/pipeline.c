@@ -264,6 +264,7 @@ static int find_thread(struct pipeline *pipeline, struct process *process, uint3
 static int find_node(struct pipeline *pipeline, struct process *process, struct sample sample,
                      uint32_t *node_id)
 {
+        unwind_rows_cut_stale(process, &sample);
         if (sample.end == STACK_CONTINUES) {
                 copy_walk_finish(pipeline->rows, process, &sample, pipeline->addresses);
                 if (pipeline->settings.unwind == UNWIND_AUTO)

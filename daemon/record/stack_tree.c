@@ -24,6 +24,7 @@ static const struct truncation_row truncations[STACK_END_COUNT] = {
         [STACK_INCONSISTENT] = { 0, "loop", "a frame led back to itself" },
         [STACK_IN_PROBE] = { 0, "in-probe",
                              "the kernel was in the middle of a probe's instruction" },
+        [STACK_CODE_REPLACED] = { 0, "code-replaced", "code had just been mapped over other code" },
 };
 
 static uint32_t truncation_id(struct stack_tree *tree, enum stack_end end)

@@ -221,6 +221,11 @@ void unwind_rows_publish(struct unwind_rows *rows, struct process *process,
         if (process->end_ns != STILL_RUNNING || process->space.current.count == 0)
                 return;
 
+        /* A process that replaces code unnoticed may well do it again. */
+        if (process->replaced_ns > sample->generation_ns &&
+            sample->first_ns < process->replaced_ns + NS_PER_S)
+                return;
+
         bool is_installed = process->published_version == process->space.version &&
                             process->published.edition == rows->port.tables->edition;
         if (is_installed && process->published.as_of_ns >= sample->generation_ns)
@@ -234,7 +239,27 @@ void unwind_rows_publish(struct unwind_rows *rows, struct process *process,
 
 void unwind_rows_withdraw(struct unwind_rows *rows, struct process *process)
 {
-        if (process->published_version)
-                rows->port.publish(rows->port.context, process->pid, NULL);
+        if (!process->published_version)
+                return;
+
+        rows->port.publish(rows->port.context, process->pid, NULL);
         process->published_version = 0;
+        process->withdrawn_ns = now_ns();
+}
+
+void unwind_rows_cut_stale(const struct process *process, struct sample *sample)
+{
+        if (sample->first_ns > process->withdrawn_ns ||
+            process->replaced_ns <= sample->generation_ns)
+                return;
+
+        for (size_t depth = 0; depth < sample->user.count; depth++) {
+                const struct mapping *mapping = address_space_find(
+                        &process->space, sample->user.items[depth], sample->last_ns);
+
+                if (mapping && mapping->binary && mapping->from_ns > sample->generation_ns) {
+                        sample->user.count = depth + 1;
+                        sample->end = STACK_CODE_REPLACED;
+                }
+        }
 }

@@ -25,3 +25,7 @@ void unwind_rows_publish(struct unwind_rows *rows, struct process *process,
                          const struct sample *sample);
 
 void unwind_rows_withdraw(struct unwind_rows *rows, struct process *process);
+
+/* BPF does not notice code that is mapped straight over as much other code, and walks it by the old
+ * rules until they are withdrawn. Ends such a stack at the first frame in the new code. */
+void unwind_rows_cut_stale(const struct process *process, struct sample *sample);

@@ -9,6 +9,10 @@ bool kernel_symbol_parse(const char *text, struct kernel_symbol *out)
         if (!plus || plus == text)
                 return false;
 
+        /* A system call without arguments is one function for programs of either width. */
+        if (text_after(text, "__ia32_sys_"))
+                text += strlen("__ia32_");
+
         /* .isra.0 and its kin are not part of a name. */
         size_t length = 1 + strcspn(text + 1, ".+");
         text_copy(out->name, MIN(length + 1, sizeof(out->name)), text);

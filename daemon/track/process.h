@@ -43,6 +43,8 @@ struct process {
         struct jit_code *jit;
         uint64_t published_version; /* of its space, or 0 if the kernel has none */
         struct unwind_process published;
+        uint64_t replaced_ns;  /* when code last took the place of other code */
+        uint64_t withdrawn_ns; /* when the kernel last lost mappings that no longer held */
 };
 
 /* Returns NULL if memory ran out. */

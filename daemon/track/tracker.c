@@ -64,6 +64,8 @@ static int apply_map(struct tracker *tracker, struct process *process, const str
                         !procfs_was_started_with(map->tid, "+PreserveFramePointer");
 
         r = address_space_apply(&process->space, mapping);
+        if (r > 0 && mapping.binary)
+                process->replaced_ns = from_ns;
         if (r > 0 && tracker->code_replaced)
                 tracker->code_replaced(tracker->context, process);
         return MIN(r, 0);

@@ -6,6 +6,8 @@ import select
 import signal
 import sqlite3
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -13,7 +15,8 @@ import pytest
 from pytest import approx
 
 from support.programs import ROOT, compile_program, wait_for
-from support.service import children
+from support.raw_client import RawClient
+from support.service import children, is_running, service_fixture  # noqa: F401
 
 PIPES = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
 
@@ -250,3 +253,26 @@ def test_the_try_script_profiles_the_example_and_a_command(client):
     command = [script, "-F", "500", "-o", "own.hotline", "--", "sh", "-c", "exit 5"]
     result = subprocess.run(command, env=client.env, capture_output=True, text=True)
     assert result.returncode == 5 and result.stdout.lstrip().startswith("session 2: sh")
+
+
+def test_a_stop_that_crosses_the_end_of_the_recording_succeeds(service, processes):
+    service.start_daemon()
+    target = processes.start("sleep", 600)
+    service.run("start", "-p", target.pid)
+    [recorder] = service.recorders()
+
+    # The daemon finds the call and the recorder's last words at the same moment.
+    with RawClient(service.socket, 0) as raw:
+        assert raw.call("CheckMachine") is None
+        service.daemon.send_signal(signal.SIGSTOP)
+        with ThreadPoolExecutor() as pool:
+            answer = pool.submit(raw.call, "Stop", ("u", 1))
+            time.sleep(0.1)
+            target.kill()
+            wait_for((service.store / "0/1.hotline").exists)
+            time.sleep(0.5)
+            service.daemon.send_signal(signal.SIGCONT)
+        answer.result()
+
+    wait_for(lambda: not is_running(recorder))
+    assert "session 1 is complete" in service.log.read_text()

@@ -1,5 +1,9 @@
 """Stacks whose every frame is known from the source, under each way of walking them."""
 
+import shutil
+import subprocess
+from pathlib import Path
+
 import pytest
 
 from support.programs import compile_program
@@ -56,6 +60,36 @@ def test_a_short_stack_is_marked_explained_and_counted(hotline, shapes, shape, r
 
     line = next(line for line in hotline.run("info").stdout.splitlines() if reason in line)
     assert any(0.9 * short <= int(word) <= short for word in line.split() if word.isdigit()), line
+
+
+@both_walks
+def test_the_return_from_a_signal_has_its_callers_and_its_name(hotline, shapes, unwind):
+    hotline.run("record", "--unwind", unwind, "-F", 4000, shapes, "many_signals", 0.5)
+    returning = having(user_stacks(hotline), "__restore_rt$|__kernel_rt_sigreturn$")
+
+    assert_share(returning, MAIN + "many_signals;", 90, at_least=20)
+    assert not having(user_stacks(hotline), r"libc\.so\.6\+0x")
+
+
+def test_rules_are_found_in_a_debug_file(hotline):
+    flags = ("-fno-asynchronous-unwind-tables", "-fomit-frame-pointer")
+    shutil.copy(compile_program(*SHAPES_SOURCES, *SHAPES_FLAGS, *flags), "stripped")
+    subprocess.run(["objcopy", "--only-keep-debug", "stripped", "stripped.debug"], check=True)
+    subprocess.run(["objcopy", "-S", "--add-gnu-debuglink=stripped.debug", "stripped"], check=True)
+
+    hotline.run("record", "./stripped", "deep", 0.3)
+    assert_shape(user_stacks(hotline), "deep")
+
+
+def test_code_that_is_mapped_over_other_code_is_not_walked_by_the_old_rules(hotline):
+    source, flags = "stacks/overlay.c", ("-shared", "-fPIC", "-fomit-frame-pointer")
+    for size in 64, 512:
+        compile_program(source, *flags, f"-DFRAME_SIZE={size}", output=Path(f"{size}.so").resolve())
+    hotline.run("record", compile_program(source), "./64.so", "./512.so")
+
+    inside = having(user_stacks(hotline), "(^|;)work$")
+    assert_share(inside, MAIN + "work$", 90)
+    assert_share(inside, f"({MAIN}|{CUT})work$", 100)
 
 
 def test_a_frame_pointer_that_belongs_to_an_ancestor_is_not_followed(hotline):

@@ -11,6 +11,7 @@ TEST(reads_the_function_its_module_and_the_offset)
         } cases[] = {
                 { "memcpy+0x8/0x20", "memcpy", "[kernel]", 8 },
                 { "read_page.isra.0+0x1a0/0x200", "read_page", "[kernel]", 0x1a0 },
+                { "__ia32_sys_getpid+0x4/0x20", "sys_getpid", "[kernel]", 4 },
                 { "ext4_read+0x0/0x10 [ext4]", "ext4_read", "[ext4]", 0 },
                 { "ext4_read+0x0/0x10 [ext4 0123abcd]", "ext4_read", "[ext4]", 0 },
                 { "bpf_prog_6deef7357e7b4530_filter+0x4/0x54", "bpf_prog_6deef7357e7b4530_filter",
@@ -62,7 +63,8 @@ TEST(agrees_with_kallsyms)
                         is_matched = false;
                         checked++;
                 }
-                is_matched |= text_equal(name, found.name);
+                is_matched |= text_equal(name, found.name) ||
+                              text_equal(text_after(name, "__ia32_") ?: "", found.name);
         }
         assert_true(checked > 1000);
 }

@@ -239,6 +239,17 @@ FRAME static void in_kernel(void)
                 getppid();
 }
 
+static void do_nothing(int signal)
+{
+        KEEP(signal);
+}
+FRAME static void many_signals(void)
+{
+        signal(SIGUSR2, do_nothing);
+        for (int i = 0; i < 1000; i++)
+                raise(SIGUSR2);
+}
+
 #define SHAPE(function)                                                                            \
         {                                                                                          \
 #function, function                                                                \
@@ -247,18 +258,19 @@ static const struct {
         const char *name;
         void (*run)(void);
 } shapes[] = {
-        SHAPE(last_call),   SHAPE(first_instruction),
-        SHAPE(trap),        SHAPE(in_handler),
-        SHAPE(altstack),    SHAPE(high_altstack),
-        SHAPE(deep),        SHAPE(too_deep),
-        SHAPE(large),       SHAPE(huge),
-        SHAPE(realigned),   SHAPE(base_register),
-        SHAPE(loaded),      SHAPE(forks),
-        SHAPE(fiber),       SHAPE(junk_fiber),
-        SHAPE(loop),        SHAPE(unsupported),
-        SHAPE(no_cfi_leaf), SHAPE(no_cfi_frame),
-        SHAPE(no_cfi_junk), SHAPE(lazy_binding),
-        SHAPE(in_vdso),     SHAPE(in_kernel),
+        SHAPE(last_call),    SHAPE(first_instruction),
+        SHAPE(trap),         SHAPE(in_handler),
+        SHAPE(altstack),     SHAPE(high_altstack),
+        SHAPE(deep),         SHAPE(too_deep),
+        SHAPE(large),        SHAPE(huge),
+        SHAPE(realigned),    SHAPE(base_register),
+        SHAPE(loaded),       SHAPE(forks),
+        SHAPE(fiber),        SHAPE(junk_fiber),
+        SHAPE(loop),         SHAPE(unsupported),
+        SHAPE(no_cfi_leaf),  SHAPE(no_cfi_frame),
+        SHAPE(no_cfi_junk),  SHAPE(lazy_binding),
+        SHAPE(in_vdso),      SHAPE(in_kernel),
+        SHAPE(many_signals),
 };
 
 static double cpu_seconds(void)
