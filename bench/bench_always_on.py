@@ -9,7 +9,7 @@ import os
 import sqlite3
 import subprocess
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Iterator
 
@@ -36,12 +36,24 @@ def start_redis(processes: Processes, cpu: int) -> None:
     )
 
 
+@contextmanager
+def away_from(cpu: int) -> Iterator[None]:
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, allowed - {cpu} or allowed)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
 def megabytes_an_hour(hotline: Hotline, cpu: int) -> float:
     wanted = RATE_HZ * PART_S
     hotline.run("start", "-a", "--keep", "24h", "--rotate", "1000d", "-F", HURRIED_HZ, "-C", cpu)
-    while hotline.session()["samples"] < wanted:
-        time.sleep(0.5)
-    hotline.run("stop")
+    # The client that watches must not add its own stacks and source to what it measures.
+    with away_from(cpu):
+        while hotline.session()["samples"] < wanted:
+            time.sleep(0.5)
+        hotline.run("stop")
 
     [part] = Path(hotline.json("list")["rows"][-1]["path"]).iterdir()
     with closing(sqlite3.connect(part)) as db:

@@ -6,12 +6,14 @@ import shlex
 import signal
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from support.made_up import Frame, MadeUpSession, made_up_part
 from support.programs import compile_program, wait_for
+from support.service import is_running, read_proc
 
 SHAPES = "asm/shapes.c"
 
@@ -74,6 +76,11 @@ class Terminal:
 def terminal(client, folder):
     terminal = Terminal(client, folder)
     yield terminal
+    # LeakSanitizer can spin for ever if the terminal hangs up during its check.
+    if Path("pid").exists() and "top" in read_proc(pid := int(Path("pid").read_text()), "cmdline"):
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGTERM)
+        wait_for(lambda: not is_running(pid))
     terminal.tmux("kill-server", check=False)
 
 
