@@ -1,4 +1,4 @@
-client_dependencies = [common_dep, dependency('dl'), dependency('jansson'), libm, zlib]
+client_dependencies = [common_dep, dependency('jansson'), libm, zlib]
 
 client_sources = files(
   'analysis/annotation.c',

@@ -3,6 +3,14 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
+/* A loaded program is named by its tag. The kernel's own bpf_prog_load and its kin have none. */
+static bool is_bpf_program(const char *name)
+{
+        const size_t tag_digits = 16;
+        const char *tag = text_after(name, "bpf_prog_");
+        return tag && strspn(tag, "0123456789abcdef") == tag_digits;
+}
+
 bool kernel_symbol_parse(const char *text, struct kernel_symbol *out)
 {
         const char *plus = strstr(text, "+0x"), *module = plus ? strstr(plus, " [") : NULL;
@@ -22,7 +30,7 @@ bool kernel_symbol_parse(const char *text, struct kernel_symbol *out)
                          module + 2);
         else
                 text_copy(out->module, sizeof(out->module),
-                          text_after(text, "bpf_prog_") ? "[bpf]" : "[kernel]");
+                          is_bpf_program(text) ? "[bpf]" : "[kernel]");
         return true;
 }
 

@@ -16,6 +16,7 @@ TEST(reads_the_function_its_module_and_the_offset)
                 { "ext4_read+0x0/0x10 [ext4 0123abcd]", "ext4_read", "[ext4]", 0 },
                 { "bpf_prog_6deef7357e7b4530_filter+0x4/0x54", "bpf_prog_6deef7357e7b4530_filter",
                   "[bpf]", 4 },
+                { "bpf_prog_add+0x4/0x20", "bpf_prog_add", "[kernel]", 4 },
         };
         struct kernel_symbol symbol;
 
