@@ -61,5 +61,7 @@ if get_option('tests')
   # The benchmarks' own programs.
   executable('floor', 'bench/floor.c', dependencies: dependency('libbpf'))
   executable('replay', 'bench/replay.c', dependencies: daemon_dep)
-  executable('stopwatch', 'bench/stopwatch.c')
+  # Static, because perf 6.1 unwinds a forked child with the libraries that it had before its exec.
+  executable('stopwatch', 'bench/stopwatch.c', link_args: '-static',
+             override_options: ['b_sanitize=none'])
 endif
