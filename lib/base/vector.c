@@ -1,12 +1,5 @@
 #include "lib/base/vector.h"
 
-/* Vectors of every type share this layout, and are accessed through it. */
-struct __attribute__((may_alias)) any_vector {
-        char *items;
-        size_t count;
-        size_t capacity;
-};
-
 int vector_reserve_sized(void *vector, size_t extra, size_t item_size)
 {
         struct any_vector *v = vector;

@@ -17,10 +17,28 @@ typedef VECTOR(uint32_t) u32_vector;
 typedef VECTOR(uint64_t) u64_vector;
 typedef VECTOR(const char *) string_vector;
 
+/* Vectors of every type share this layout, and are accessed through it. */
+struct __attribute__((may_alias)) any_vector {
+        char *items;
+        size_t count;
+        size_t capacity;
+};
+
 /* The functions behind the macros. `vector` points to any VECTOR(). */
 int vector_reserve_sized(void *vector, size_t extra, size_t item_size);
 int vector_append_sized(void *vector, const void *items, size_t count, size_t item_size);
 void vector_free(void *vector);
+
+/* Inline, so that the copy is of a known size. */
+static inline int vector_push_sized(void *vector, const void *item, size_t item_size)
+{
+        struct any_vector *v = vector;
+        if (v->count >= v->capacity)
+                return vector_append_sized(v, item, 1, item_size);
+
+        memcpy(v->items + v->count++ * item_size, item, item_size);
+        return 0;
+}
 
 #define _cleanup_vector_ _cleanup_(vector_free)
 
@@ -34,7 +52,7 @@ void vector_free(void *vector);
 #define vector_push(vector, ...)                                                                   \
         ({                                                                                         \
                 __typeof__(*(vector)->items) item_ = __VA_ARGS__;                                  \
-                vector_append(vector, &item_, 1);                                                  \
+                vector_push_sized(vector, &item_, sizeof(__typeof__(item_)));                      \
         })
 
 /* Grows the vector with zeroed items until it has at least `wanted`. */
