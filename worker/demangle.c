@@ -60,8 +60,14 @@ static bool demangle_with_libiberty(const char *symbol, struct output *output)
         if (rust_demangle_callback(symbol, 0, receive, output))
                 return true;
         output->used = 0;
-        return cplus_demangle_v3_callback(symbol, DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, receive,
-                                          output);
+        if (!cplus_demangle_v3_callback(symbol, DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, receive, output))
+                return false;
+
+        /* Suffixes go with the parameters, but an OpenMP body is not the function around it. */
+        const char *body = strstr(symbol, "._omp_fn.") ?: strstr(symbol, ".omp_outlined");
+        if (body)
+                receive(body, symbol_base_length(body), output);
+        return true;
 }
 
 bool demangle(const char *symbol, char name[DEMANGLED_SIZE])
