@@ -73,7 +73,8 @@ daemon runs, into a series named *always-on*. A reload applies a change to it.
 	How long samples are kept, such as 24 hours.
 
 *size* = 2G
-	The most that the series takes on disk. The oldest samples go first.
+	The most that the series takes on disk, and at least 32M. The oldest
+	samples go first.
 
 *frequency* = 19
 	The sampling rate, in Hz.
