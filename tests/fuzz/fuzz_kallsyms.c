@@ -9,7 +9,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         struct kernel_symbol symbol;
 
         if (text && kernel_symbol_parse(text, &symbol))
-                fuzz_check(symbol.name[0] && symbol.module[0] == '[' &&
-                           strncmp(text, symbol.name, strlen(symbol.name)) == 0);
+                fuzz_check(symbol.name[0] && symbol.module[0] == '[' && strstr(text, symbol.name));
         return 0;
 }

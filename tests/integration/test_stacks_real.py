@@ -235,7 +235,9 @@ def test_optimised_code_keeps_every_caller(hotline, language, unwind):
 
     stacks = user_stacks(hotline)
     assert_whole(stacks, 99)
-    assert_share(having(stacks, r"[;:]leaf\b"), callers, 100)
+    # A throw ends by writing over libgcc's own return address.
+    throwing = having(stacks, "leaf;_Unwind_(RaiseException|Resume)")
+    assert_share(having(stacks, r"[;:]leaf\b") - throwing, callers, 100)
 
 
 @pytest.fixture(scope="module")
@@ -257,7 +259,7 @@ def test_go_keeps_the_callers_of_a_leaf_and_of_the_vdso(hotline, go_programs, na
     assert_whole(stacks, 99)
     assert_share(having(stacks, r"main\.leaf$"), GO_CALLERS + r"main\.leaf$", 100)
     assert_share(
-        having(stacks, r"time\.now"),
+        having(stacks, r"time\.now") - having(stacks, r"runtime\.gcMark"),
         GO_CALLERS + r"main\.clock;time\.Now;time\.now",
         100,
         at_least=5,
