@@ -379,12 +379,7 @@ struct loading {
 static int keep_numbers(void *context, const void *row)
 {
         const struct loading *loading = context;
-        byte_vector *rows = loading->vector;
-        if (rows->count == rows->capacity && vector_reserve_sized(rows, 1, loading->row_size) < 0)
-                return -ENOMEM;
-
-        memcpy(rows->items + rows->count++ * loading->row_size, row, loading->row_size);
-        return 0;
+        return vector_push_sized(loading->vector, row, loading->row_size);
 }
 
 static int keep_row(void *context, const void *row)

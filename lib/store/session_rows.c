@@ -25,7 +25,7 @@ int session_rows_add(struct session_rows *rows, enum table which, const void *ro
 {
         const struct table_schema *table = &table_schemas[which];
         byte_vector *stored = &rows->tables[which];
-        if (stored->count >= INT32_MAX || vector_append_sized(stored, row, 1, table->row_size) < 0)
+        if (stored->count >= INT32_MAX || vector_push_sized(stored, row, table->row_size) < 0)
                 return -ENOMEM;
 
         void *copy = stored->items + (stored->count - 1) * table->row_size;
