@@ -319,7 +319,10 @@ def test_a_library_that_comes_and_goes_too_soon_can_be_preloaded(hotline, orders
     assert "through a script" not in notes(hotline)
     assert row_of(hotline, "tock")["partial"] if calls(hotline) else "libtock" in notes(hotline)
 
-    hotline.run("record", "--count", "^tock$", "--", orders, env={"LD_PRELOAD": library}, **script)
+    # The client inherits the preload too, which ASan would refuse.
+    allowing = hotline.env["ASAN_OPTIONS"] + ":verify_asan_link_order=0"
+    preload = {"LD_PRELOAD": library, "ASAN_OPTIONS": allowing}
+    hotline.run("record", "--count", "^tock$", "--", orders, env=preload, **script)
     assert (row_of(hotline, "tock")["calls"], row_of(hotline, "tock")["partial"]) == (3 + 5, False)
 
 

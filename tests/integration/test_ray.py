@@ -11,6 +11,7 @@ def test_inlined_functions_and_their_lines_come_out_on_top(hotline):
     assert all(row["inlined"] for row in top)
 
     # On a core that is shared with another thread, a line of hit_ball can draw level with it.
-    lines = {(row["file"], row["line"]): row["self_pct"] for row in hotline.rows("--by", "line")}
-    assert lines[str(WORKLOADS / "ray/vec.h"), 11] > 0.6 * max(lines.values())
+    hottest = hotline.rows("--by", "line")[:2]
+    lines = {(row["file"], row["line"]): row["self_pct"] for row in hottest}
+    assert lines.get((str(WORKLOADS / "ray/vec.h"), 11), 0) > 0.6 * max(lines.values())
     assert hotline.rows("--no-inline")[0]["function"] == "nearest"

@@ -25,8 +25,7 @@ class Hotline:
             **{k: v for k, v in os.environ.items() if not k.startswith(("SUDO_", "COLUMNS"))},
             "HOTLINE_DIR": str(self.store),
             "HOTLINE_SOCKET": str(self.socket),
-            # The client inherits a target's LD_PRELOAD, which ASan would refuse.
-            "ASAN_OPTIONS": f"{options}:verify_asan_link_order=0",
+            "ASAN_OPTIONS": options,
             "UBSAN_OPTIONS": f"{options}:halt_on_error=1:print_stacktrace=1",
         }
 
