@@ -4,6 +4,7 @@
 
 #include "config.h"
 #include "lib/base/clock.h"
+#include "lib/base/file_view.h"
 #include "lib/base/text.h"
 
 /* "0-3,8". */
@@ -66,7 +67,9 @@ void summary_begin_again(struct summary *summary, uint64_t started_ns,
 {
         summary->session.started_ns = started_ns;
         summary->before = *totals;
+        summary->stalls_before = file_view_stall_count();
         summary->paused_ns = 0;
+        summary->stored_note_count = 0;
         notes_free(&summary->notes);
 }
 
@@ -151,6 +154,9 @@ void summary_update(struct summary *summary, const char *state, uint64_t duratio
                 event->exact_total = totals->exact.events[i];
         }
 
+        if (file_view_stall_count() > summary->stalls_before)
+                notes_add(&summary->notes, "a file system did not answer, so source text or debug "
+                                           "information that lies on it is missing");
         if (text_equal(state, "complete") || text_equal(state, "interrupted"))
                 conclude(summary);
 }
@@ -161,8 +167,13 @@ void summary_store(struct summary *summary, struct session_writer *writer)
         for (size_t i = 0; i < summary->plan->events.count; i++)
                 session_writer_put(writer, TABLE_EVENTS, &summary->events[i]);
 
+        size_t note_count = summary->plan->notes.lines.count + summary->notes.lines.count;
+        if (note_count == summary->stored_note_count)
+                return;
+
         vector_foreach(line, &summary->plan->notes.lines)
                 session_writer_note(writer, "%s", *line);
         vector_foreach(line, &summary->notes.lines)
                 session_writer_note(writer, "%s", *line);
+        summary->stored_note_count = note_count;
 }

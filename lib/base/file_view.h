@@ -14,6 +14,9 @@ struct file_view {
         VECTOR(gid_t) groups;
 };
 
-/* Opens a regular file for reading. Returns the descriptor or a negative errno. The process
- * changes identity meanwhile, so it must have one thread. */
+/* Opens a regular file for reading. Returns the descriptor or a negative errno: -ETIMEDOUT after a
+ * few seconds on a mount that does not answer. The process must have one thread. */
 int file_view_open(const struct file_view *view, const char *path);
+
+/* How many opens have timed out in this process. */
+uint64_t file_view_stall_count(void);

@@ -14,11 +14,9 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
-from support.programs import ROOT, compile_program, wait_for
+from support.programs import PIPES, ROOT, compile_program, wait_for
 from support.raw_client import RawClient
 from support.service import children, is_running, service_fixture  # noqa: F401
-
-PIPES = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
 
 
 @pytest.fixture

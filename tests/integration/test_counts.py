@@ -20,7 +20,7 @@ from support.counts import (
     notes,
     run_with_coverage,
 )
-from support.programs import PROGRAMS, WORKLOADS, compile_program, wait_for
+from support.programs import PIPES, PROGRAMS, WORKLOADS, compile_program, wait_for
 from support.stacks import CUT, MAIN, assert_share, assert_whole, having, user_stacks
 from support.service import ALICE, BOB, service_fixture  # noqa: F401
 
@@ -52,9 +52,6 @@ class Orders:
     def end(self):
         self.process.stdin.close()
         assert self.process.wait(120) == 0
-
-
-PIPES = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support.programs import compile_program, wait_for
+from support.programs import PIPES, compile_program, wait_for
 from support.raw_client import RawClient
 from support.service import ALICE, BOB, FOREVER, GROUP, as_user, children, read_proc
 from support.service import service_fixture  # noqa: F401
@@ -291,28 +291,31 @@ fd = os.open("/dev/fuse", os.O_RDWR)
 options = f"fd={fd},rootmode=40000,user_id=0,group_id=0,allow_other"
 mount = ["mount", "-i", "-t", "fuse", "-o", options, "stalled", "stalled"]
 subprocess.run(mount, pass_fds=[fd], check=True)
-subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL).wait()
+subprocess.run(sys.argv[1:], check=True)
 """
 
 
 @pytest.mark.skipif(not Path("/dev/fuse").exists(), reason="this machine has no FUSE")
-def test_a_stalled_file_system_holds_up_no_other_recording(root, alice, bob, processes, folder):
+def test_a_stalled_file_system_costs_only_the_files_on_it(root, alice, bob, processes, folder):
     (folder / "stalled").mkdir()
     compile_program(shutil.copy("busy.c", folder / "stalled"), output="hers")
     command = ["unshare", "-m", sys.executable, "-c", STALL, *as_user(ALICE), "./hers"]
-    holder = processes.start(*command, "ready", 20000, stdout=subprocess.PIPE)
+    holder = processes.start(*command, "ready", "wait", 300, "ready", "wait", **PIPES)
     holder.stdout.readline()
     (target,) = children(holder.pid)
-    try:
-        alice.run("start", "-p", target)
-        (recorder,) = root.recorders()
-        wait_for(lambda: "fuse" in read_proc(recorder, "wchan"))
 
-        bob.run("record", "--", "./busy", 200)
-        assert samples(bob, "open_work") > 100
-    finally:
-        os.kill(target, 9)
-    wait_for(lambda: alice.session()["state"] == "complete")
+    alice.run("start", "-p", target)
+    holder.stdin.write(b"\n")
+    holder.stdout.readline()
+    bob.run("record", "--", "./busy", 200)
+    alice.run("stop")
+
+    assert holder.poll() is None
+    assert samples(bob, "open_work") > 100 and samples(alice, "open_work") > 150
+    assert any("a file system did not answer" in note for note in alice.session()["notes"])
+    assert not any("did not answer" in note for note in bob.session()["notes"])
+    holder.stdin.close()
+    assert holder.wait() == 0
 
 
 def test_the_worker_starts_without_privilege_from_a_closed_folder(service, processes):

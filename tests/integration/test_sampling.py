@@ -6,9 +6,7 @@ import subprocess
 import pytest
 from pytest import approx
 
-from support.programs import PROGRAMS, compile_program
-
-PIPES = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+from support.programs import PIPES, PROGRAMS, compile_program
 
 
 def total_shares(hotline, *arguments):

@@ -12,9 +12,8 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
-from support.programs import PROGRAMS, WORKLOADS, compile_program, wait_for
+from support.programs import PIPES, PROGRAMS, WORKLOADS, compile_program, wait_for
 
-PIPES = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
 STATES = ("active_s", "spin_s", "runnable_s", "wait_s", "unknown_s")
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="pairs uses x86's pause")

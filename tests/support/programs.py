@@ -9,6 +9,7 @@ PROGRAMS = ROOT / "tests/programs"
 WORKLOADS = ROOT / "tests/workloads"
 
 COMPILERS = {".c": "gcc", ".cc": "g++", ".f90": "gfortran"}
+PIPES = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
 
 
 def compile_program(source, *flags, output=None, compiler=None):
