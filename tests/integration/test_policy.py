@@ -304,14 +304,17 @@ def test_a_stalled_file_system_costs_only_the_files_on_it(root, alice, bob, proc
     holder.stdout.readline()
     (target,) = children(holder.pid)
 
+    root.run("start", "-a", "-F", 997, "--name", "machine")
     alice.run("start", "-p", target)
     holder.stdin.write(b"\n")
     holder.stdout.readline()
     bob.run("record", "--", "./busy", 200)
     alice.run("stop")
+    root.run("stop", "machine")
 
     assert holder.poll() is None
     assert samples(bob, "open_work") > 100 and samples(alice, "open_work") > 150
+    assert samples(root, "open_work", "--process", target) > 150
     assert any("a file system did not answer" in note for note in alice.session()["notes"])
     assert not any("did not answer" in note for note in bob.session()["notes"])
     holder.stdin.close()

@@ -1,7 +1,6 @@
 """Samples go to the right thread, in the right number, and none is lost."""
 
 import os
-import subprocess
 
 import pytest
 from pytest import approx
