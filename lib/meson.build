@@ -12,6 +12,7 @@ base_dep = declare_dependency(
     'base/parse.c',
     'base/pattern.c',
     'base/quantity.c',
+    'base/radix_sort.c',
     'base/spawn.c',
     'base/text.c',
     'base/vector.c',

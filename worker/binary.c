@@ -113,8 +113,7 @@ int binary_load_symbols(struct binary *binary)
                 r = symbols_add(&binary->symbols, binary->embedded_file);
         }
 
-        symbols_sort(&binary->symbols);
-        return r;
+        return symbols_sort(&binary->symbols) ?: r;
 }
 
 int binary_load_debug_info(struct binary *binary)

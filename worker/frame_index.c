@@ -2,6 +2,8 @@
 
 #include <dwarf.h>
 
+#include "lib/base/radix_sort.h"
+
 /* Reads a number in a DW_EH_PE format. Compilers use only those of a fixed size for addresses. */
 static uint64_t read_encoded(struct cursor *cursor, uint8_t encoding, const unsigned char *identity)
 {
@@ -156,11 +158,16 @@ static bool find_by_segment(const struct elf_file *file, struct frame_section *o
         return false;
 }
 
-static int compare_ranges(const void *left, const void *right)
+static uint64_t start_of(const void *range)
+{
+        return ((const struct frame_range *)range)->start;
+}
+
+/* Of two for one function the search finds the later, which should be .eh_frame's. */
+static int compare_ties(const void *left, const void *right)
 {
         const struct frame_range *a = left, *b = right;
-        /* Of two for one function the search finds the later, which should be .eh_frame's. */
-        return COMPARE(a->start, b->start) ?: COMPARE(b->is_debug_frame, a->is_debug_frame);
+        return COMPARE(b->is_debug_frame, a->is_debug_frame);
 }
 
 int frame_index_add_debug_frame(struct frame_index *index, const struct elf_file *file)
@@ -172,8 +179,11 @@ int frame_index_add_debug_frame(struct frame_index *index, const struct elf_file
                 index->sections[true] = section;
                 r = add_section(index, &section);
         }
-        vector_sort(&index->sorted, compare_ranges);
-        return r;
+        if (radix_sort(&index->sorted, start_of, compare_ties) == 0)
+                return r;
+
+        frame_index_free(index);
+        return -ENOMEM;
 }
 
 int frame_index_build(struct frame_index *index, const struct elf_file *file)

@@ -1,5 +1,6 @@
 #include "worker/symbols.h"
 
+#include "lib/base/radix_sort.h"
 #include "lib/base/text.h"
 
 static uint32_t rank_of(const char *name, const GElf_Sym *symbol)
@@ -74,21 +75,37 @@ int symbols_add(struct symbols *symbols, const struct elf_file *file)
         return 0;
 }
 
-static int compare_symbols(const void *left, const void *right)
+static uint64_t address_of(const void *symbol)
 {
-        const struct symbol *a = left, *b = right;
-        return COMPARE(a->address, b->address) ?: COMPARE(a->rank, b->rank) ?: strcmp(a->name, b->name);
+        return ((const struct symbol *)symbol)->address;
 }
 
-void symbols_sort(struct symbols *symbols)
+static bool is_better_alias(const struct symbol *a, const struct symbol *b)
 {
-        vector_sort(&symbols->sorted, compare_symbols);
+        return (COMPARE(a->rank, b->rank) ?: strcmp(a->name, b->name)) < 0;
+}
 
-        size_t kept = 0;
+int symbols_sort(struct symbols *symbols)
+{
+        if (radix_sort(&symbols->sorted, address_of, NULL) < 0) {
+                symbols_free(symbols);
+                return -ENOMEM;
+        }
+
+        struct symbol *kept = symbols->sorted.items;
+        size_t count = 0;
+        vector_foreach(symbol, &symbols->sorted) {
+                if (count == 0 || kept[count - 1].address != symbol->address)
+                        kept[count++] = *symbol;
+                else if (is_better_alias(symbol, &kept[count - 1]))
+                        kept[count - 1] = *symbol;
+        }
+        symbols->sorted.count = count;
+
+        uint64_t reach = 0;
         vector_foreach(symbol, &symbols->sorted)
-                if (kept == 0 || symbols->sorted.items[kept - 1].address != symbol->address)
-                        symbols->sorted.items[kept++] = *symbol;
-        symbols->sorted.count = kept;
+                symbol->reach = reach = MAX(reach, symbol->address + symbol->size);
+        return 0;
 }
 
 void symbols_free(struct symbols *symbols)
@@ -112,6 +129,8 @@ const struct symbol *symbols_covering(const struct symbols *symbols, uint64_t ad
                 const struct symbol *symbol = &symbols->sorted.items[count - back];
                 if (address - symbol->address < symbol->size)
                         return symbol;
+                if (address >= symbol->reach)
+                        break;
         }
         return NULL;
 }

@@ -5,7 +5,8 @@
 
 struct symbol {
         uint64_t address;
-        uint64_t size; /* may be 0 */
+        uint64_t size;  /* may be 0 */
+        uint64_t reach; /* the furthest end of this symbol and those before it */
         uint64_t section_end;
         const char *name; /* belongs to the ELF file */
         uint32_t unit;    /* numbers the source file of a local symbol from 1; else 0 */
@@ -21,7 +22,7 @@ struct symbols {
 int symbols_add(struct symbols *symbols, const struct elf_file *file);
 
 /* Call once, after the last symbols_add(). */
-void symbols_sort(struct symbols *symbols);
+int symbols_sort(struct symbols *symbols);
 
 void symbols_free(struct symbols *symbols);
 

@@ -495,6 +495,13 @@ static int sum_by_context(const struct profile *profile, const u32_vector *conte
                 uint64_t key = hashmap_pair(contexts->items[i], sample->node_id);
                 uint32_t *first = &firsts.items[sample->node_id], position = *first;
 
+                if (i + 2 * (size_t)LOOK_AHEAD < contexts->count) {
+                        uint32_t soon = firsts.items[sample[LOOK_AHEAD].node_id];
+
+                        __builtin_prefetch(&firsts.items[sample[2 * (size_t)LOOK_AHEAD].node_id]);
+                        if (soon)
+                                __builtin_prefetch(&out->stacks.items[soon - 1]);
+                }
                 if (position && out->stacks.items[position - 1].context != contexts->items[i])
                         position = hashmap_get(&others, key);
                 if (!position) {

@@ -2,6 +2,7 @@
 
 #include "client/analysis/walk.h"
 #include "lib/base/interner.h"
+#include "lib/base/radix_sort.h"
 
 struct place_state {
         size_t row; /* plus one; one below the tallying's `first_row` is of an earlier context */
@@ -124,10 +125,10 @@ static int leave(void *context, uint32_t call, const struct cost *self, const st
         return 0;
 }
 
-static int compare_stacks(const void *left, const void *right)
+static uint64_t context_and_leaf(const void *item)
 {
-        const struct stack_cost *a = left, *b = right;
-        return COMPARE(a->context, b->context) ?: COMPARE(a->leaf, b->leaf);
+        const struct stack_cost *stack = item;
+        return hashmap_pair(stack->context, stack->leaf);
 }
 
 int tally(const struct profile *profile, const u32_vector *places, enum dimension by,
@@ -144,8 +145,9 @@ int tally(const struct profile *profile, const u32_vector *places, enum dimensio
             vector_extend_to(&tallying.line_of_location, places->count) < 0 ||
             vector_extend_to(&tallying.lines, places->count) < 0)
                 return -ENOMEM;
-        if (tallying.costs.contexts.count > 1)
-                vector_sort(&tallying.costs.stacks, compare_stacks);
+        if (tallying.costs.contexts.count > 1 &&
+            radix_sort(&tallying.costs.stacks, context_and_leaf, NULL) < 0)
+                return -ENOMEM;
 
         const struct stack_cost *stacks = tallying.costs.stacks.items;
         int r = 0;

@@ -10,6 +10,7 @@ unit_tests = {
   'test_kernel_symbols': daemon_dep,
   'test_parse': common_dep,
   'test_pipeline': daemon_dep,
+  'test_radix_sort': common_dep,
   'test_session_files': daemon_dep,
   'test_time_range': client_dep,
   'test_unwind_step': common_dep,
