@@ -27,6 +27,21 @@ static uint64_t four_times(uint16_t index)
         return index * UINT64_C(0x0001000100010001);
 }
 
+/* A page has thousands of rows and few rules, and most of these differ in their offset. */
+static int find_rule(struct canvas *canvas, const struct unwind_rule *rule, uint32_t *index)
+{
+        uint32_t mixed = (rule->cfa_offset + 31 * rule->clobbered + rule->fp.offset * 512 +
+                          rule->cfa_register) *
+                         0x9e3779b1U;
+        uint32_t *recent = &canvas->recent_rules[mixed >> (32 - CANVAS_RECENT_BITS)];
+
+        int r = memcmp(interner_key(&canvas->rules, *recent), rule, sizeof(*rule)) == 0
+                        ? 0
+                        : interner_add(&canvas->rules, rule, sizeof(*rule), recent);
+        *index = *recent;
+        return r;
+}
+
 void canvas_paint(struct canvas *canvas, uint64_t start, uint64_t end, struct unwind_rule rule)
 {
         start = MAX(start, canvas->start);
@@ -35,7 +50,7 @@ void canvas_paint(struct canvas *canvas, uint64_t start, uint64_t end, struct un
                 return;
 
         uint32_t index;
-        if (interner_add(&canvas->rules, &rule, sizeof(rule), &index) < 0 || index > UINT16_MAX) {
+        if (find_rule(canvas, &rule, &index) < 0 || index > UINT16_MAX) {
                 canvas->failed = true;
                 return;
         }

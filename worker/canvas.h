@@ -5,8 +5,13 @@
 #include "bpf/unwind_rule.h"
 #include "lib/base/interner.h"
 
+enum {
+        CANVAS_RECENT_BITS = 9
+};
+
 struct canvas {
         struct interner rules;
+        uint32_t recent_rules[1 << CANVAS_RECENT_BITS]; /* indexes, by a quick hash */
         uint16_t rule_at[UNWIND_PAGE_SIZE];
         bool failed; /* for good, once memory has run out */
 

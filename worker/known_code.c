@@ -9,6 +9,7 @@ enum {
 struct idiom {
         const char *bytes;
         size_t length;
+        size_t rarest; /* the place of a byte that other code seldom has */
         int first;
         int last;
         enum unwind_kind kind;
@@ -19,12 +20,12 @@ struct idiom {
 #ifdef UNWIND_X86_64
 static const struct idiom idioms[] = {
         /* What a signal handler returns to: rt_sigreturn. */
-        { BYTES("\x48\xc7\xc0\x0f\0\0\0\x0f\x05"), -1, 9, UNWIND_SIGNAL },
+        { BYTES("\x48\xc7\xc0\x0f\0\0\0\x0f\x05"), 8, -1, 9, UNWIND_SIGNAL },
         /* What the function of makecontext() returns to. */
-        { BYTES("\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff"), -1, 0, UNWIND_ROOT },
+        { BYTES("\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff"), 2, -1, 0, UNWIND_ROOT },
         /* clone and clone3, and the test that parts the child from the parent. */
-        { BYTES("\xb8\x38\0\0\0\x0f\x05\x48\x85\xc0\x7c"), 5, 15, UNWIND_CLONE },
-        { BYTES("\xb8\xb3\x01\0\0\x0f\x05\x48\x85\xc0\x7c"), 5, 15, UNWIND_CLONE },
+        { BYTES("\xb8\x38\0\0\0\x0f\x05\x48\x85\xc0\x7c"), 1, 5, 15, UNWIND_CLONE },
+        { BYTES("\xb8\xb3\x01\0\0\x0f\x05\x48\x85\xc0\x7c"), 1, 5, 15, UNWIND_CLONE },
 };
 
 /* How _init and _fini begin and end: sub $8,%rsp, and add $8,%rsp before ret. */
@@ -39,12 +40,12 @@ static const struct unwind_rule stub_rule = {
 #else
 static const struct idiom idioms[] = {
         /* What a signal handler returns to: rt_sigreturn. */
-        { BYTES("\x68\x11\x80\xd2\x01\0\0\xd4"), -1, 8, UNWIND_SIGNAL },
+        { BYTES("\x68\x11\x80\xd2\x01\0\0\xd4"), 7, -1, 8, UNWIND_SIGNAL },
         /* What the function of makecontext() returns to, with its padding: nop or bti c. */
-        { BYTES("\x1f\x20\x03\xd5\x1f\x20\x03\xd5\xe0\x03\x13\xaa"), 3, 4, UNWIND_ROOT },
-        { BYTES("\x1f\x20\x03\xd5\x5f\x24\x03\xd5\xe0\x03\x13\xaa"), 3, 4, UNWIND_ROOT },
+        { BYTES("\x1f\x20\x03\xd5\x1f\x20\x03\xd5\xe0\x03\x13\xaa"), 3, 3, 4, UNWIND_ROOT },
+        { BYTES("\x1f\x20\x03\xd5\x5f\x24\x03\xd5\xe0\x03\x13\xaa"), 3, 3, 4, UNWIND_ROOT },
         /* clone, and the test that parts the child from the parent. */
-        { BYTES("\x88\x1b\x80\xd2\x01\0\0\xd4\x1f\0\0\xf1"), 8, 16, UNWIND_CLONE },
+        { BYTES("\x88\x1b\x80\xd2\x01\0\0\xd4\x1f\0\0\xf1"), 7, 8, 16, UNWIND_CLONE },
 };
 
 /* How _init and _fini begin and end: they push x29 and x30, and pop them. */
@@ -61,6 +62,23 @@ static const struct unwind_rule stub_rule = {
 
 static const struct unwind_rule entry_rule = UNWIND_RULE_ENTRY;
 
+/* Every page of code is searched, and memchr() is many times faster than memmem(). */
+static const uint8_t *find_idiom(const struct idiom *idiom, const uint8_t *from, const uint8_t *end)
+{
+        for (; (size_t)(end - from) >= idiom->length; from++) {
+                const uint8_t *byte = memchr(from + idiom->rarest, idiom->bytes[idiom->rarest],
+                                             end - from - idiom->length + 1);
+                if (!byte)
+                        break;
+
+                from = byte - idiom->rarest;
+                if (from[0] == (uint8_t)idiom->bytes[0] &&
+                    memcmp(from, idiom->bytes, idiom->length) == 0)
+                        return from;
+        }
+        return NULL;
+}
+
 static void paint_idiom(struct canvas *canvas, const struct binary *binary,
                         const struct segment *segment, const struct idiom *idiom)
 {
@@ -74,8 +92,7 @@ static void paint_idiom(struct canvas *canvas, const struct binary *binary,
         struct unwind_rule rule = entry_rule;
         rule.kind = idiom->kind;
 
-        for (const uint8_t *found = code;
-             found && (found = memmem(found, code + size - found, idiom->bytes, idiom->length));
+        for (const uint8_t *found = code; found && (found = find_idiom(idiom, found, code + size));
              found += idiom->length) {
                 uint64_t address = from + (found - code);
 
