@@ -209,18 +209,34 @@ static bool is_elf(int fd)
                memcmp(magic, ELFMAG, sizeof(magic)) == 0;
 }
 
+/* An inode that we hold open cannot have been reused. Where the mapping and stat() agree on the
+ * device, its number also stands for one file, which under btrfs it does not. */
+static bool is_held_unchanged(const struct binary *binary, const struct change *map)
+{
+        const struct namer_binary *named = &binary->named;
+        struct stat status;
+
+        return named->subject.fd >= 0 && fstat(named->subject.fd, &status) == 0 &&
+               status.st_dev == map->range.device && status.st_ino == map->range.inode &&
+               (uint64_t)status.st_size == named->row.size &&
+               timespec_ns(status.st_mtim) == named->row.modified_ns;
+}
+
 static int find_file(struct binaries *binaries, const struct change *map, struct shared_view **view,
                      struct binary **out)
 {
         uint64_t inode_key = map->range.inode ^ map->range.device << 40;
         struct stat status;
 
+        /* In a build, nearly every mapping is of a file that the last process had too. */
+        *out = hashmap_get_pointer(&binaries->by_inode, inode_key);
+        if (*out && is_held_unchanged(*out, map))
+                return 0;
+
         _cleanup_close_ int fd = open_through_proc(map);
         if (fd < 0)
                 fd = open_by_path(map, *view);
         if (fd < 0) {
-                /* An inode that we hold open cannot have been reused. */
-                *out = hashmap_get_pointer(&binaries->by_inode, inode_key);
                 if (*out && is_mapped_file((*out)->named.subject.fd, map))
                         return 0;
                 return find_unreadable(binaries, map, "it was gone before it could be opened", out);
