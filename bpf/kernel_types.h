@@ -145,6 +145,8 @@ struct task_struct {
         struct pid *thread_pid;
         const struct cred *real_cred;
         struct task_exec_state *exec_state;
+        unsigned long sas_ss_sp;
+        unsigned long sas_ss_size;
         struct uprobe_task *utask;
         struct thread_struct thread;
 };

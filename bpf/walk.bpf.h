@@ -10,11 +10,6 @@ enum {
         WINDOW_SIZE = WINDOW_WORDS * sizeof(__u64)
 };
 
-struct task_struct___signals {
-        unsigned long sas_ss_sp;
-        unsigned long sas_ss_size;
-} __attribute__((preserve_access_index));
-
 /* The part of the stack that was read last. A walk goes upwards, so a window begins at the cache
  * line that was wanted. None crosses a page, since the next may not be there. */
 struct unwind_memory {
@@ -410,8 +405,8 @@ static __always_inline void copy_stack(struct walk *walk, struct task_struct *ta
         __u64 sp = walk->state.registers[REGISTER_SP], start = start_of_copy(sp), size;
 
         walk->memory.size = 0;
-        walk->alternate_start = BPF_CORE_READ((struct task_struct___signals *)task, sas_ss_sp);
-        walk->alternate_size = BPF_CORE_READ((struct task_struct___signals *)task, sas_ss_size);
+        walk->alternate_start = task->sas_ss_sp;
+        walk->alternate_size = task->sas_ss_size;
 
         if (sp - walk->alternate_start < walk->alternate_size) {
                 size = walk->alternate_start + walk->alternate_size - start;
