@@ -29,8 +29,9 @@ bpftool_path() {
   return 1
 }
 
+# No pipe to `grep -q`: under pipefail its early exit fails apt-cache with SIGPIPE.
 has_candidate() {
-  apt-cache policy "$1" | grep -q 'Candidate: [0-9]'
+  [[ $(LC_ALL=C apt-cache policy "$1") == *'Candidate: '[0-9]* ]]
 }
 
 # Installs what is missing from the given lists, which have one package a line.
