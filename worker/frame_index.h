@@ -29,7 +29,8 @@ struct frame_index {
 
 int frame_index_build(struct frame_index *index, const struct elf_file *file);
 
-/* For an index that has no .debug_frame yet. Adds that of `file`, if there is one. */
+/* For an index that has no .debug_frame yet. Adds that of `file`, if there is one. An index that
+ * cannot be sorted, for want of memory, is left empty. */
 int frame_index_add_debug_frame(struct frame_index *index, const struct elf_file *file);
 void frame_index_free(struct frame_index *index);
 

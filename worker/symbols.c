@@ -104,7 +104,8 @@ int symbols_sort(struct symbols *symbols)
 
         uint64_t reach = 0;
         vector_foreach(symbol, &symbols->sorted)
-                symbol->reach = reach = MAX(reach, symbol->address + symbol->size);
+                symbol->reach = reach = MAX(
+                        reach, symbol->address + MIN(symbol->size, UINT64_MAX - symbol->address));
         return 0;
 }
 

@@ -21,7 +21,7 @@ struct symbols {
 /* Adds the tables of `file`, which may be NULL and must outlive the symbols. */
 int symbols_add(struct symbols *symbols, const struct elf_file *file);
 
-/* Call once, after the last symbols_add(). */
+/* Call once, after the last symbols_add(). -ENOMEM leaves the table empty, and so searchable. */
 int symbols_sort(struct symbols *symbols);
 
 void symbols_free(struct symbols *symbols);

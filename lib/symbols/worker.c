@@ -214,8 +214,8 @@ static int supply_file(struct worker *worker, struct cursor *request)
                         ? worker->opener.open(worker->opener.context, path, rejected)
                         : -1;
 
-        /* The time of a download is not the worker's. */
-        if (fd >= 0 && now_ns() - asked_ns > NS_PER_S)
+        /* The time of a download, or of a stalled mount, is not the worker's. */
+        if ((fd >= 0 || fd == -ETIMEDOUT) && now_ns() - asked_ns > NS_PER_S)
                 worker->deadline_ns += now_ns() - asked_ns;
         return message_send(worker->socket, WORKER_FILE, &(byte_vector){ 0 }, fd);
 }
