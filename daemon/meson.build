@@ -50,6 +50,8 @@ daemon_dep = declare_dependency(
     'track/address_space.c',
     'track/binaries.c',
     'track/cgroups.c',
+    'track/courier.c',
+    'track/file_view.c',
     'track/kernel_symbols.c',
     'track/process.c',
     'track/procfs.c',

@@ -69,7 +69,7 @@ static bool is_owners(const struct counting *counting, const struct process *pro
 
         /* The file is the effective user's, or root's if the process is not dumpable. */
         snprintf(path, sizeof(path), "/proc/%u/maps", process->pid);
-        return process->view && process->view->view.uid == request->owner &&
+        return process->view && process->view->view.rights.uid == request->owner &&
                stat(path, &status) == 0 && status.st_uid == request->owner;
 }
 

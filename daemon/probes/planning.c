@@ -31,7 +31,7 @@ static bool may_probe(const struct record_request *request, const struct binary 
                 return false;
         if (request->is_privileged)
                 return true;
-        if (!binary->view || binary->view->view.uid != request->owner)
+        if (!binary->view || binary->view->view.rights.uid != request->owner)
                 return false;
 
         if (status.st_uid == request->owner || status.st_mode & S_IROTH)

@@ -10,6 +10,7 @@
 struct frames {
         struct catalog catalog;
         struct namer *namer;
+        struct file_access *access;
         uint64_t start_ns;
 
         struct kernel_port kernel;
@@ -21,13 +22,14 @@ struct frames {
         uint32_t unknown_id;
 };
 
-int frames_new(struct session_writer *writer, bool stores_source, struct frames **out,
-               struct error *err)
+int frames_new(struct session_writer *writer, struct file_access *access, bool stores_source,
+               struct frames **out, struct error *err)
 {
         _cleanup_free_ struct frames *frames = calloc(1, sizeof(*frames));
         if (!frames)
                 return error_no_memory(err);
         frames->catalog = (struct catalog){ .writer = writer, .stores_source = stores_source };
+        frames->access = access;
 
         int r = namer_new(&frames->catalog, NAMER_NAME_ALL, &frames->namer, err);
         if (r < 0)
@@ -150,7 +152,7 @@ static int begin_generated_code(struct frames *frames, struct process *process,
                                 const struct sample *sample)
 {
         if (vector_reserve(&frames->jits, 1) < 0 ||
-            !(process->jit = jit_code_new(process, sample->tid)))
+            !(process->jit = jit_code_new(process, sample->tid, frames->access)))
                 return -ENOMEM;
 
         frames->jits.items[frames->jits.count++] = process->jit;

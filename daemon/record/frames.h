@@ -5,8 +5,8 @@
 
 struct frames;
 
-int frames_new(struct session_writer *writer, bool stores_source, struct frames **out,
-               struct error *err);
+int frames_new(struct session_writer *writer, struct file_access *access, bool stores_source,
+               struct frames **out, struct error *err);
 void frames_free(struct frames *frames);
 
 /* Comes before the first sample. `kernel` must outlive `frames`. */

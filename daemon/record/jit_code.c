@@ -3,7 +3,8 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 
-struct jit_code *jit_code_new(const struct process *process, uint32_t tid)
+struct jit_code *jit_code_new(const struct process *process, uint32_t tid,
+                              struct file_access *access)
 {
         struct jit_code *jit = calloc(1, sizeof(*jit));
         if (!jit || !(jit->binary = binary_new("jit", "[jit]", NULL))) {
@@ -13,7 +14,7 @@ struct jit_code *jit_code_new(const struct process *process, uint32_t tid)
         jit->binary->named.subject.format = FORMAT_PERF_MAP;
 
         jit->view = shared_view_hold(process->view);
-        shared_view_update(&jit->view, tid);
+        shared_view_update(&jit->view, tid, access);
 
         struct task_status status;
         if (procfs_read_status(process->pid, &status) == 0 &&
@@ -51,7 +52,7 @@ static int open_map(const struct jit_code *jit)
                 return -ENOENT;
 
         /* Anyone can write to /tmp, and an earlier process with this PID may have. */
-        bool is_own = status.st_uid == jit->view->view.uid || status.st_uid == 0;
+        bool is_own = status.st_uid == jit->view->view.rights.uid || status.st_uid == 0;
         if (!is_own || timespec_ns(status.st_mtim) + clock_slack_ns < jit->started_ns)
                 return -ENOENT;
         return take_fd(fd);

@@ -12,7 +12,8 @@ struct jit_code {
 };
 
 /* Returns NULL if memory ran out. */
-struct jit_code *jit_code_new(const struct process *process, uint32_t tid);
+struct jit_code *jit_code_new(const struct process *process, uint32_t tid,
+                              struct file_access *access);
 void jit_code_free(struct jit_code *jit);
 
 /* Gives the binary its newest perf map, if the process has written one by now. */

@@ -60,7 +60,7 @@ static void confine_to_owner(struct pipeline *pipeline)
                 struct binary *binary = *entry;
                 if (pipeline->settings.is_privileged)
                         return;
-                if (!binary->view || binary->view->view.uid == pipeline->settings.owner)
+                if (!binary->view || binary->view->view.rights.uid == pipeline->settings.owner)
                         continue;
 
                 struct shared_view *confined =
@@ -96,7 +96,12 @@ int pipeline_new(struct session_writer *writer, struct pipeline_settings setting
                                               .code_replaced = withdraw,
                                               .context = pipeline };
 
-        int r = frames_new(writer, settings.stores_source, &pipeline->frames, err);
+        struct file_access *access = &pipeline->tracker.binaries.access;
+        int r = courier_start(&access->courier);
+        if (r < 0)
+                return error_system(err, r, "cannot start a process to open files");
+
+        r = frames_new(writer, access, settings.stores_source, &pipeline->frames, err);
         if (r == 0 && (settings.unwind == UNWIND_AUTO || settings.unwind == UNWIND_COPY))
                 r = unwind_rows_new(&pipeline->rows, err);
         if (r < 0)
@@ -493,6 +498,11 @@ int pipeline_begin_again(struct pipeline *pipeline, struct session_writer *write
 struct sample_total pipeline_total(const struct pipeline *pipeline, uint32_t event)
 {
         return pipeline->totals[event];
+}
+
+bool pipeline_has_met_stall(const struct pipeline *pipeline)
+{
+        return pipeline->tracker.binaries.access.has_timed_out;
 }
 
 struct tracker *pipeline_tracker(struct pipeline *pipeline)

@@ -54,6 +54,9 @@ int pipeline_finish(struct pipeline *pipeline, uint64_t time_ns);
 int pipeline_begin_again(struct pipeline *pipeline, struct session_writer *writer,
                          uint64_t start_ns);
 
+/* Whether this session lacks a file because its mount did not answer. */
+bool pipeline_has_met_stall(const struct pipeline *pipeline);
+
 /* For what counts beside the samples. */
 struct tracker *pipeline_tracker(struct pipeline *pipeline);
 struct frames *pipeline_frames(struct pipeline *pipeline);

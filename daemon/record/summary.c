@@ -4,7 +4,6 @@
 
 #include "config.h"
 #include "lib/base/clock.h"
-#include "lib/base/file_view.h"
 #include "lib/base/text.h"
 
 /* "0-3,8". */
@@ -67,7 +66,6 @@ void summary_begin_again(struct summary *summary, uint64_t started_ns,
 {
         summary->session.started_ns = started_ns;
         summary->before = *totals;
-        summary->stalls_before = file_view_stall_count();
         summary->paused_ns = 0;
         summary->stored_note_count = 0;
         notes_free(&summary->notes);
@@ -154,7 +152,7 @@ void summary_update(struct summary *summary, const char *state, uint64_t duratio
                 event->exact_total = totals->exact.events[i];
         }
 
-        if (file_view_stall_count() > summary->stalls_before)
+        if (pipeline_has_met_stall(pipeline))
                 notes_add(&summary->notes, "a file system did not answer, so source text or debug "
                                            "information that lies on it is missing");
         if (text_equal(state, "complete") || text_equal(state, "interrupted"))

@@ -10,7 +10,6 @@ struct summary {
         struct event_row events[MOST_EVENTS];
         uint64_t paused_ns;
         struct capture_totals before; /* those of the earlier parts of a series */
-        uint64_t stalls_before;
         struct notes notes;
         size_t stored_note_count; /* of these and the plan's */
         struct arena strings;

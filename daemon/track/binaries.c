@@ -191,13 +191,14 @@ static int open_by_path(const struct change *map, const struct shared_view *view
 }
 
 /* A process that has gone may have dropped root first, so it gets no more than the file's owner. */
-static struct shared_view *view_for_secondary_files(const struct change *map,
+static struct shared_view *view_for_secondary_files(struct binaries *binaries,
+                                                    const struct change *map,
                                                     struct shared_view **view, uid_t file_owner)
 {
-        bool is_current =
-                shared_view_update(view, map->tid) == 0 || shared_view_update(view, map->pid) == 0;
+        bool is_current = shared_view_update(view, map->tid, &binaries->access) == 0 ||
+                          shared_view_update(view, map->pid, &binaries->access) == 0;
 
-        if (!is_current && *view && (*view)->view.uid == 0 && file_owner != 0)
+        if (!is_current && *view && (*view)->view.rights.uid == 0 && file_owner != 0)
                 return shared_view_as_user(*view, file_owner);
         return shared_view_hold(*view);
 }
@@ -209,16 +210,18 @@ static bool is_elf(int fd)
                memcmp(magic, ELFMAG, sizeof(magic)) == 0;
 }
 
-/* An inode that we hold open cannot have been reused. Where the mapping and stat() agree on the
- * device, its number also stands for one file, which under btrfs it does not. */
+/* An inode that we hold open cannot be reused, but the mapping may be of its earlier owner. Under
+ * btrfs and some FUSE servers one number stands for several files, at other devices or paths. */
 static bool is_held_unchanged(const struct binary *binary, const struct change *map)
 {
         const struct namer_binary *named = &binary->named;
         struct stat status;
 
-        return named->subject.fd >= 0 && fstat(named->subject.fd, &status) == 0 &&
-               status.st_dev == map->range.device && status.st_ino == map->range.inode &&
-               (uint64_t)status.st_size == named->row.size &&
+        if (map->range.inode_generation && map->range.inode_generation != binary->inode_generation)
+                return false;
+        return named->subject.fd >= 0 && text_equal(map->text, named->row.path) &&
+               fstat(named->subject.fd, &status) == 0 && status.st_dev == map->range.device &&
+               status.st_ino == map->range.inode && (uint64_t)status.st_size == named->row.size &&
                timespec_ns(status.st_mtim) == named->row.modified_ns;
 }
 
@@ -253,10 +256,14 @@ static int find_file(struct binaries *binaries, const struct change *map, struct
         struct identity identity = { status.st_dev, status.st_ino, status.st_size,
                                      timespec_ns(status.st_mtim) };
         int r = intern(binaries, &identity, sizeof(identity), "elf", map, out);
-        if (r < 0 || (*out)->named.subject.fd >= 0)
-                return MIN(r, 0);
+        if (r < 0)
+                return r;
+        (*out)->inode_generation = map->range.inode_generation;
+        if ((*out)->named.subject.fd >= 0)
+                return 0;
 
-        struct shared_view *secondary = view_for_secondary_files(map, view, status.st_uid);
+        struct shared_view *secondary =
+                view_for_secondary_files(binaries, map, view, status.st_uid);
         binary_attach(*out, take_fd(fd), secondary);
         shared_view_release(secondary);
 
@@ -314,6 +321,7 @@ int binaries_forget_rows(struct binaries *binaries)
         binaries_close_unmapped(binaries);
         binaries->identities = (struct interner){ 0 };
         binaries->by_inode = (struct hashmap){ 0 };
+        binaries->access.has_timed_out = false;
         hashmap_foreach(entry, &by_inode)
                 if (((struct binary *)hashmap_pointer(entry))->is_mapped && r >= 0)
                         r = hashmap_put(&binaries->by_inode, entry->key, entry->value);
@@ -344,4 +352,5 @@ void binaries_free(struct binaries *binaries)
         vector_free(&binaries->all);
         interner_free(&binaries->identities);
         hashmap_free(&binaries->by_inode);
+        file_access_free(&binaries->access);
 }

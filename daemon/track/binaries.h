@@ -10,7 +10,8 @@ struct binary {
         struct namer_binary named; /* its row has no id until it is first sampled */
         struct shared_view *view;
         uint64_t first_mapped_ns;
-        bool is_mapped; /* as the tracker last found */
+        uint64_t inode_generation; /* 0 until a mapping has told it */
+        bool is_mapped;            /* as the tracker last found */
 
         struct hashmap frames; /* for record/frames.c */
 
@@ -33,6 +34,7 @@ struct binaries {
         VECTOR(struct binary *) all;
         struct hashmap by_inode;
         size_t open_count;
+        struct file_access access;
 };
 
 /* Finds the binary behind a CHANGE_MAP, or sets `*out` to NULL for generated code. `*view` is the

@@ -144,18 +144,13 @@ static struct shared_view *new_view(int root_fd, int namespace_fd)
         return shared;
 }
 
-static bool views_equal(const struct shared_view *a, const struct shared_view *b)
+static bool views_equal(const struct file_view *a, const struct file_view *b)
 {
-        size_t groups = a->view.groups.count;
-
-        return memcmp(a->root_identity, b->root_identity, sizeof(a->root_identity)) == 0 &&
-               a->view.uid == b->view.uid && a->view.gid == b->view.gid &&
-               groups == b->view.groups.count &&
-               (groups == 0 ||
-                memcmp(a->view.groups.items, b->view.groups.items, groups * sizeof(gid_t)) == 0);
+        return memcmp(&a->root, &b->root, sizeof(a->root)) == 0 &&
+               memcmp(&a->rights, &b->rights, sizeof(a->rights)) == 0;
 }
 
-int shared_view_update(struct shared_view **view, uint32_t tid)
+int shared_view_update(struct shared_view **view, uint32_t tid, struct file_access *access)
 {
         _cleanup_free_ char *status = NULL;
         int r = file_read(&status, NULL, "/proc/%u/status", tid);
@@ -174,17 +169,15 @@ int shared_view_update(struct shared_view **view, uint32_t tid)
                 return negative_errno();
 
         /* The real ids, so that a setuid program lends its user nothing. */
-        uint32_t groups[256];
-        if (!read_field(status, "\nUid:", &fresh->view.uid, 1) ||
-            !read_field(status, "\nGid:", &fresh->view.gid, 1))
+        struct rights *rights = &fresh->view.rights;
+        if (!read_field(status, "\nUid:", &rights->uid, 1) ||
+            !read_field(status, "\nGid:", &rights->gid, 1))
                 return -EBADMSG;
-        if (vector_append(&fresh->view.groups, groups,
-                          read_field(status, "\nGroups:", groups, ARRAY_SIZE(groups))) < 0)
-                return -ENOMEM;
-        fresh->root_identity[0] = root.stx_mnt_id;
-        fresh->root_identity[1] = root.stx_ino;
+        rights->group_count = read_field(status, "\nGroups:", rights->groups, MOST_GROUPS);
+        fresh->view.root = (struct root_identity){ root.stx_mnt_id, root.stx_ino };
+        fresh->view.access = access;
 
-        if (!*view || !views_equal(*view, fresh)) {
+        if (!*view || !views_equal(&(*view)->view, &fresh->view)) {
                 shared_view_release(*view);
                 *view = take_pointer(fresh);
         }
@@ -198,8 +191,9 @@ struct shared_view *shared_view_as_user(const struct shared_view *view, uid_t ui
                                               fcntl(view->namespace_fd, F_DUPFD_CLOEXEC, 0));
 
         if (shared) {
-                shared->view.uid = uid;
-                shared->view.gid = no_group;
+                shared->view.access = view->view.access;
+                shared->view.root = view->view.root;
+                shared->view.rights = (struct rights){ .uid = uid, .gid = no_group };
         }
         return shared;
 }
@@ -218,6 +212,5 @@ void shared_view_release(struct shared_view *view)
 
         closep(&view->view.root_fd);
         closep(&view->namespace_fd);
-        vector_free(&view->view.groups);
         free(view);
 }

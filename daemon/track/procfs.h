@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/capture/stream.h"
-#include "lib/base/file_view.h"
+#include "daemon/track/file_view.h"
 
 enum {
         TASK_NAME_SIZE = 64
@@ -35,11 +35,10 @@ struct shared_view {
         /* Keeps its mounts in place. Without them, a path leads to what they had covered. */
         int namespace_fd;
         unsigned references;
-        uint64_t root_identity[2];
 };
 
 /* Points `*view`, which may be NULL, at the task's current root and rights. */
-int shared_view_update(struct shared_view **view, uint32_t tid);
+int shared_view_update(struct shared_view **view, uint32_t tid, struct file_access *access);
 
 /* The same root, with the rights of a user and no groups. NULL if that fails. */
 struct shared_view *shared_view_as_user(const struct shared_view *view, uid_t uid);

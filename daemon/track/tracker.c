@@ -113,7 +113,8 @@ static int scan_process(struct tracker *tracker, struct process *process)
 
                 /* Once the main thread has exited, /proc/PID shows no memory: any other thread
                  * does. */
-                if (scan.tid || shared_view_update(&process->view, *tid) < 0)
+                if (scan.tid ||
+                    shared_view_update(&process->view, *tid, &tracker->binaries.access) < 0)
                         continue;
                 scan.tid = *tid;
 
@@ -147,7 +148,7 @@ int tracker_add(struct tracker *tracker, uint32_t pid, struct process **out)
         /* Most processes have the view that the one before had, and can share its descriptor. */
         if (tracker->all.count > 1)
                 process->view = shared_view_hold(tracker->all.items[tracker->all.count - 2]->view);
-        if (shared_view_update(&process->view, pid) < 0)
+        if (shared_view_update(&process->view, pid, &tracker->binaries.access) < 0)
                 shared_view_release(take_pointer(process->view));
 
         *out = process;
@@ -193,7 +194,7 @@ static int apply_exec(struct tracker *tracker, struct process *before, const str
 
         /* A container is entered between fork and exec. */
         process->view = shared_view_hold(before->view);
-        shared_view_update(&process->view, exec->pid);
+        shared_view_update(&process->view, exec->pid, &tracker->binaries.access);
 
         if (before->is_held || (before->is_plain_fork && before->threads.count == 1 &&
                                 exec->time_ns - before->start_ns < LONGEST_FORK_TO_EXEC_NS)) {

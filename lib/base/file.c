@@ -1,8 +1,10 @@
 #include "lib/base/file.h"
 
 #include <limits.h>
+#include <linux/openat2.h>
 #include <mntent.h>
 #include <stdarg.h>
+#include <sys/syscall.h>
 
 #include "lib/base/parse.h"
 #include "lib/base/text.h"
@@ -120,6 +122,16 @@ int file_make_folders(const char *path, mode_t mode)
                 if (!separator)
                         return 0;
         }
+}
+
+int file_find_in_root(int root_fd, const char *path, uint64_t resolve)
+{
+        struct open_how how = {
+                .flags = O_PATH | O_CLOEXEC,
+                .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS | resolve,
+        };
+        int fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+        return fd < 0 ? negative_errno() : fd;
 }
 
 int file_reopen_regular(int path_fd)

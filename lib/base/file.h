@@ -24,6 +24,10 @@ int file_list_numbers(const char *folder, const char *suffix, u32_vector *number
 /* Makes a folder and its missing parents, with exactly `mode` whatever the umask. */
 int file_make_folders(const char *path, mode_t mode);
 
+/* An O_PATH descriptor for `path`, as if `root_fd` were the root. `resolve` adds to the flags of
+ * openat2(). */
+int file_find_in_root(int root_fd, const char *path, uint64_t resolve);
+
 /* Opens for reading what an O_PATH descriptor names, if it is a regular file. Opening a FIFO or a
  * device by its path could block, or do worse. Returns the new descriptor. */
 int file_reopen_regular(int path_fd);

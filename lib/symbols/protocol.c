@@ -2,14 +2,11 @@
 
 #include <sys/socket.h>
 
+#include "lib/base/socket.h"
+
 struct message_head {
         uint32_t kind;
         uint32_t size;
-};
-
-union descriptor_space {
-        struct cmsghdr alignment;
-        char bytes[CMSG_SPACE(sizeof(int))];
 };
 
 void message_free(struct message *message)
@@ -25,21 +22,9 @@ int message_send(int socket, enum message_kind kind, const byte_vector *body, in
 
         struct message_head head = { kind, body->count };
         struct iovec parts[] = { { &head, sizeof(head) }, { body->items, body->count } };
-        struct msghdr header = { .msg_iov = parts, .msg_iovlen = ARRAY_SIZE(parts) };
-        union descriptor_space space = { 0 };
-
-        if (fd >= 0) {
-                header.msg_control = &space;
-                header.msg_controllen = sizeof(space);
-                space.alignment = (struct cmsghdr){ .cmsg_len = CMSG_LEN(sizeof(fd)),
-                                                    .cmsg_level = SOL_SOCKET,
-                                                    .cmsg_type = SCM_RIGHTS };
-                memcpy(CMSG_DATA(CMSG_FIRSTHDR(&header)), &fd, sizeof(fd));
-        }
-
-        ssize_t n = TEMP_FAILURE_RETRY(sendmsg(socket, &header, MSG_NOSIGNAL));
+        ssize_t n = socket_send(socket, parts, ARRAY_SIZE(parts), fd);
         if (n < (ssize_t)sizeof(head))
-                return n < 0 ? negative_errno() : -EIO;
+                return n < 0 ? (int)n : -EIO;
 
         for (size_t sent = n - sizeof(head); sent < body->count; sent += n) {
                 n = TEMP_FAILURE_RETRY(
@@ -53,26 +38,10 @@ int message_send(int socket, enum message_kind kind, const byte_vector *body, in
 static int receive_exactly(int socket, void *data, size_t size, int *fd)
 {
         for (size_t done = 0; done < size;) {
-                struct iovec part = { (char *)data + done, size - done };
-                union descriptor_space space;
-                /* Room for one descriptor and no more: the kernel closes any others. */
-                struct msghdr header = { .msg_iov = &part,
-                                         .msg_iovlen = 1,
-                                         .msg_control = &space,
-                                         .msg_controllen = CMSG_LEN(sizeof(int)) };
-
-                ssize_t n = TEMP_FAILURE_RETRY(
-                        recvmsg(socket, &header, MSG_CMSG_CLOEXEC | MSG_WAITALL));
-                if (n <= 0)
-                        return n < 0 ? negative_errno() : -ECONNRESET;
+                ssize_t n = socket_receive(socket, (char *)data + done, size - done, fd);
+                if (n < 0)
+                        return (int)n;
                 done += n;
-
-                const struct cmsghdr *control = CMSG_FIRSTHDR(&header);
-                if (control && control->cmsg_type == SCM_RIGHTS &&
-                    control->cmsg_len == CMSG_LEN(sizeof(int))) {
-                        closep(fd);
-                        memcpy(fd, CMSG_DATA(control), sizeof(int));
-                }
         }
         return 0;
 }

@@ -13,8 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support.programs import compile_program, wait_for
-from support.service import ALICE, FOREVER, children, is_running, read_proc
-from support.service import service_fixture  # noqa: F401
+from support.service import ALICE, FOREVER, bpf_programs, children, is_loaded, is_running
+from support.service import read_proc, service_fixture  # noqa: F401
 
 
 @pytest.fixture
@@ -33,18 +33,6 @@ def is_sound(path):
             db.execute(f"PRAGMA {name}").fetchall() for name in ("integrity_check", "journal_mode")
         ]
     return checks == [[("ok",)], [("delete",)]]
-
-
-def bpf_programs(pid):
-    infos = "".join(read_proc(pid, f"fdinfo/{fd}") for fd in os.listdir(f"/proc/{pid}/fd"))
-    return set(re.findall(r"prog_id:\t(\d+)", infos))
-
-
-def is_loaded(program):
-    return (
-        subprocess.run(["bpftool", "prog", "show", "id", program], capture_output=True).returncode
-        == 0
-    )
 
 
 def kill_daemon(service):

@@ -2,6 +2,7 @@
 
 import copy
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -40,6 +41,18 @@ def read_proc(pid, name):
 
 def is_running(pid):
     return read_proc(pid, "stat").rpartition(") ")[2][:1] not in ("", "Z", "X")
+
+
+def bpf_programs(pid):
+    infos = "".join(read_proc(pid, f"fdinfo/{fd}") for fd in os.listdir(f"/proc/{pid}/fd"))
+    return set(re.findall(r"prog_id:\t(\d+)", infos))
+
+
+def is_loaded(program):
+    return (
+        subprocess.run(["bpftool", "prog", "show", "id", program], capture_output=True).returncode
+        == 0
+    )
 
 
 class Service(Hotline):
