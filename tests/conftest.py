@@ -1,5 +1,6 @@
 """Fixtures for every test. A test that uses a build runs once for each --build."""
 
+import fcntl
 import os
 import shutil
 import tempfile
@@ -43,6 +44,24 @@ def folder(monkeypatch):
     yield path
     os.chdir("/")
     shutil.rmtree(path)
+
+
+def hold_machine(kind):
+    with open(__file__, "rb") as lock:
+        fcntl.flock(lock, kind)
+        yield
+
+
+@pytest.fixture
+def steady_machine():
+    """For a test that records the whole machine, and needs its recorder to keep time."""
+    yield from hold_machine(fcntl.LOCK_SH)
+
+
+@pytest.fixture
+def stalled_machine():
+    """For a test whose processes hold up any recording of the whole machine."""
+    yield from hold_machine(fcntl.LOCK_EX)
 
 
 @pytest.fixture

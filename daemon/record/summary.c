@@ -153,8 +153,8 @@ void summary_update(struct summary *summary, const char *state, uint64_t duratio
         }
 
         if (pipeline_has_met_stall(pipeline))
-                notes_add(&summary->notes, "a file system did not answer, so source text or debug "
-                                           "information that lies on it is missing");
+                notes_add(&summary->notes, "a file system did not answer, so some names, "
+                                           "source text or debug information are missing");
         if (text_equal(state, "complete") || text_equal(state, "interrupted"))
                 conclude(summary);
 }

@@ -184,7 +184,7 @@ static int open_by_path(const struct change *map, const struct shared_view *view
         struct stat status;
 
         if (!is_mapped_file(fd, map) || fstat(fd, &status) < 0)
-                return -ENOENT;
+                return fd == -ETIMEDOUT ? fd : -ENOENT;
         bool is_rewritten = timespec_ns(status.st_mtim) > wall_time_ns(map->time_ns) &&
                             timespec_ns(status.st_ctim) > wall_time_ns(map->time_ns);
         return is_rewritten ? -ENOENT : take_fd(fd);
@@ -242,7 +242,9 @@ static int find_file(struct binaries *binaries, const struct change *map, struct
         if (fd < 0) {
                 if (*out && is_mapped_file((*out)->named.subject.fd, map))
                         return 0;
-                return find_unreadable(binaries, map, "it was gone before it could be opened", out);
+                const char *problem = fd == -ETIMEDOUT ? "a file system did not answer"
+                                                       : "it was gone before it could be opened";
+                return find_unreadable(binaries, map, problem, out);
         }
 
         /* Some JITs write their code to a memfd. */

@@ -2,11 +2,13 @@
 
 #include <grp.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <stddef.h>
 #include <sys/fsuid.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "lib/base/file.h"
@@ -44,13 +46,8 @@ static int run_errand(const struct errand *errand, int root_fd)
         return path_fd < 0 ? path_fd : file_reopen_regular(path_fd);
 }
 
-static _Noreturn void serve(int socket)
+static _Noreturn void serve_errands(int socket)
 {
-        prctl(PR_SET_NAME, "hotline-courier");
-        if (socket > 0)
-                close_range(0, socket - 1, 0);
-        close_range(socket + 1, ~0U, 0);
-
         for (;;) {
                 struct errand errand;
                 _cleanup_close_ int root_fd = -1;
@@ -61,6 +58,48 @@ static _Noreturn void serve(int socket)
                 int answer = MIN(fd, 0);
                 socket_send(socket, &(struct iovec){ &answer, sizeof(answer) }, 1, fd);
         }
+}
+
+/* A request brings the socket for a new runner. The answer is its PID, or a negative errno. */
+static _Noreturn void serve_runners(int socket)
+{
+        prctl(PR_SET_NAME, "hotline-courier");
+        if (socket > 0)
+                close_range(0, socket - 1, 0);
+        close_range(socket + 1, ~0U, 0);
+
+        for (;;) {
+                pid_t pid;
+                _cleanup_close_ int runner_socket = -1;
+                if (socket_receive(socket, &pid, sizeof(pid), &runner_socket) < 0)
+                        _exit(EXIT_SUCCESS);
+
+                /* A fork whose child is the recorder's to kill and reap. */
+                pid = (pid_t)syscall(SYS_clone, CLONE_PARENT | SIGCHLD, NULL, NULL, NULL, NULL);
+                if (pid == 0) {
+                        close(socket);
+                        serve_errands(runner_socket);
+                }
+                if (pid < 0)
+                        pid = negative_errno();
+                socket_send(socket, &(struct iovec){ &pid, sizeof(pid) }, 1, -1);
+        }
+}
+
+static pid_t dismiss(struct courier_process *process)
+{
+        pid_t pid = process->pid;
+
+        kill(pid, SIGKILL);
+        close(process->socket);
+        *process = (struct courier_process){ 0 };
+        return pid;
+}
+
+static void stop(struct courier_process *process)
+{
+        if (process->pid)
+                TEMP_FAILURE_RETRY(waitpid(dismiss(process), NULL, 0));
 }
 
 int courier_start(struct courier *courier)
@@ -74,56 +113,78 @@ int courier_start(struct courier *courier)
         if (pid < 0)
                 return negative_errno();
         if (pid == 0)
-                serve(theirs);
+                serve_runners(theirs);
 
-        *courier = (struct courier){ pid, take_fd(ours) };
+        courier->depot = (struct courier_process){ pid, take_fd(ours) };
         return 0;
 }
 
-/* -EPIPE if the courier has died. */
+/* -EPIPE if the depot has died. */
+static int start_runner(struct courier *courier)
+{
+        int r = courier->depot.pid ? 0 : courier_start(courier), ends[2];
+        if (r < 0)
+                return r;
+        if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+                return negative_errno();
+        _cleanup_close_ int ours = ends[0], theirs = ends[1], none = -1;
+
+        pid_t pid = 0;
+        struct iovec request = { &pid, sizeof(pid) };
+        if (socket_send(courier->depot.socket, &request, 1, theirs) < 0 ||
+            socket_receive(courier->depot.socket, &pid, sizeof(pid), &none) < 0) {
+                stop(&courier->depot);
+                return -EPIPE;
+        }
+        if (pid < 0)
+                return pid;
+
+        courier->runner = (struct courier_process){ pid, take_fd(ours) };
+        return 0;
+}
+
+/* -EPIPE if the runner or the depot has died. */
 static int ask(struct courier *courier, int root_fd, struct errand *errand, int timeout_ms)
 {
-        int answer = courier->pid ? 0 : courier_start(courier);
+        int answer = courier->runner.pid ? 0 : start_runner(courier);
         if (answer < 0)
                 return answer;
 
         struct iovec request = { errand, offsetof(struct errand, path) + strlen(errand->path) + 1 };
-        struct pollfd input = { .fd = courier->socket, .events = POLLIN };
+        struct pollfd input = { .fd = courier->runner.socket, .events = POLLIN };
         _cleanup_close_ int fd = -1;
 
-        if (socket_send(courier->socket, &request, 1, root_fd) > 0) {
+        if (socket_send(input.fd, &request, 1, root_fd) > 0) {
                 if (TEMP_FAILURE_RETRY(poll(&input, 1, timeout_ms)) <= 0)
                         return -ETIMEDOUT;
-                if (socket_receive(courier->socket, &answer, sizeof(answer), &fd) > 0)
+                if (socket_receive(input.fd, &answer, sizeof(answer), &fd) > 0)
                         return fd >= 0 ? take_fd(fd) : answer ?: -EMFILE;
         }
-        courier_stop(courier);
+        stop(&courier->runner);
         return -EPIPE;
 }
 
 int courier_fetch(struct courier *courier, int root_fd, const struct rights *rights,
                   const char *path, int timeout_ms)
 {
+        const int most_attempts = 3; /* one for each process that may have died, and one to work */
         struct errand errand = { .rights = *rights };
         if (!memccpy(errand.path, path, '\0', sizeof(errand.path)))
                 return -ENAMETOOLONG;
 
-        int r = ask(courier, root_fd, &errand, timeout_ms);
-        return r == -EPIPE ? ask(courier, root_fd, &errand, timeout_ms) : r;
+        int r = -EPIPE;
+        for (int i = 0; i < most_attempts && r == -EPIPE; i++)
+                r = ask(courier, root_fd, &errand, timeout_ms);
+        return r;
 }
 
 pid_t courier_abandon(struct courier *courier)
 {
-        pid_t pid = courier->pid;
-
-        kill(pid, SIGKILL);
-        close(courier->socket);
-        *courier = (struct courier){ 0 };
-        return pid;
+        return dismiss(&courier->runner);
 }
 
 void courier_stop(struct courier *courier)
 {
-        if (courier->pid)
-                TEMP_FAILURE_RETRY(waitpid(courier_abandon(courier), NULL, 0));
+        stop(&courier->runner);
+        stop(&courier->depot);
 }

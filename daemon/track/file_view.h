@@ -16,7 +16,7 @@ struct stall {
         uid_t uid;
         struct root_identity root;
         char *place;
-        pid_t waiter; /* the courier that went there, until it has died */
+        pid_t waiter; /* the runner that went there, until it has died */
         uint64_t retry_ns;
 };
 

@@ -137,6 +137,7 @@ def test_one_forbidden_target_among_several_refuses_them_all(alice, bob, process
     assert f"process {his.pid}" in alice.refusal("record", "-p", f"{hers.pid},{his.pid}")
 
 
+@pytest.mark.usefixtures("steady_machine")
 def test_the_machine_and_cgroups_need_the_group(root, alice, bob, processes, cgroup):
     for target in (["-a"], ["--cgroup", cgroup]):
         assert f"only root and the group {GROUP}" in alice.refusal("record", *target)

@@ -359,6 +359,7 @@ def test_several_sessions_go_in_turn(client, receiver):
     assert {dict(labels)["host"] for labels in receiver.series()} == {"host", "other"}
 
 
+@pytest.mark.usefixtures("steady_machine")
 def test_the_live_part_of_a_series_is_said_to_be_left_out(service, receiver):
     service.start_daemon()
     service.run("start", "-a", "--keep", "1h", "--rotate", "1000d")

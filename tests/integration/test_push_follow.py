@@ -143,6 +143,7 @@ def test_follow_moves_on_to_the_series_that_takes_over(follow, receiver):
     assert receiver.functions() == known
 
 
+@pytest.mark.usefixtures("steady_machine")
 def test_the_owner_of_the_configured_series_follows_it_across_restarts(
     service, processes, receiver, folder
 ):

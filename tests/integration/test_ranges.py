@@ -321,6 +321,7 @@ def test_a_damaged_part_is_named(client, series):
     assert f"{START + 600}.hotline is damaged" in client.run("report", status=1).stderr
 
 
+@pytest.mark.usefixtures("steady_machine")
 def test_a_burst_across_rotations_is_found_by_its_range(service, processes):
     """It records the whole machine, briefly, and looks only at its own process."""
     service.start_daemon()

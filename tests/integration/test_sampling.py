@@ -68,6 +68,7 @@ def test_a_flood_of_new_stacks_loses_no_sample_and_no_stack(hotline, unwind):
     assert all(t[16 + i] == t[i] ^ t[8 + i] for t in whole for i in range(8))
 
 
+@pytest.mark.usefixtures("steady_machine")
 def test_a_timed_capture_of_the_machine_leads_to_a_line(hotline, processes):
     target = processes.start(compile_program("recording/spin.c"))
     hotline.run("record", "-a", "-d", "1.5s")

@@ -13,7 +13,10 @@ from support.programs import PIPES, compile_program, wait_for
 from support.service import ALICE, BOB, as_user, bpf_programs, children, is_loaded, is_running
 from support.service import read_proc, service_fixture  # noqa: F401
 
-pytestmark = pytest.mark.skipif(not Path("/dev/fuse").exists(), reason="this machine has no FUSE")
+pytestmark = [
+    pytest.mark.skipif(not Path("/dev/fuse").exists(), reason="this machine has no FUSE"),
+    pytest.mark.usefixtures("stalled_machine"),
+]
 
 
 @pytest.fixture
@@ -25,10 +28,11 @@ def alice(service):
 class Target:
     """Alice's process. It runs ./first and ./second, whose sources are on the mount, and ./busy."""
 
-    def __init__(self, processes, kind):
-        Path("stalled").mkdir()
-        for name in ("first", "second"):
-            compile_program(Path(shutil.copy("busy.c", f"stalled/{name}.c")).resolve(), output=name)
+    def __init__(self, processes, kind, folders=("one", "one")):
+        for name, folder in zip(("first", "second"), folders):
+            source = Path(f"stalled/{folder}/{name}.c").resolve()
+            source.parent.mkdir(parents=True, exist_ok=True)
+            compile_program(shutil.copy("busy.c", source), output=name)
         words = "./first ready wait 200 exec ./second 200 exec ./busy 200 ready wait".split()
         mounting = ["unshare", "-m", sys.executable, stalled_mount.__file__, kind]
         self.server = processes.start(*mounting, *as_user(ALICE), *words, **PIPES)
@@ -92,18 +96,41 @@ def test_a_stalled_folder_is_waited_for_once(service, alice, processes):
 
 @pytest.mark.parametrize("ending", ["complete", "interrupted"])
 def test_a_wait_that_cannot_be_killed_holds_nothing(service, alice, processes, ending):
-    target = Target(processes, "hung")
+    target = Target(processes, "hung", folders=("one", "two"))
     alice.run("start", "-p", target.pid)
     (recorder,) = service.recorders()
     programs = bpf_programs(recorder)
     target.work()
-    (waiter,) = wait_for(lambda: waiters(recorder))
+    wait_for(lambda: len(waiters(recorder)) == 2)
+    stuck = waiters(recorder)
+    assert "bpf-map" in read_proc(recorder, "maps")
+    assert not any("bpf-map" in read_proc(pid, "maps") for pid in stuck)
 
     alice.run("stop") if ending == "complete" else os.kill(recorder, signal.SIGKILL)
     wait_for(lambda: not list(service.store.glob("live/*/*")))
     assert alice.session()["state"] == ending
     wait_for(lambda: not any(map(is_loaded, programs)))
-    assert programs and is_running(waiter)
+    assert programs and all(map(is_running, stuck))
 
     target.leave()
-    wait_for(lambda: not is_running(waiter))
+    wait_for(lambda: not any(map(is_running, stuck)))
+
+
+def test_files_are_still_opened_after_the_couriers_are_killed(service, alice, processes):
+    compile_program(Path(shutil.copy("busy.c", "later.c")).resolve())
+    target = alice.start_busy(processes, "ready", "wait", 200, "wait", "exec", "./later", 200)
+    recording = alice.start(processes, "-p", target.pid)
+    (recorder,) = service.recorders()
+
+    def couriers():
+        return [pid for pid in children(recorder) if "courier" in read_proc(pid, "comm")]
+
+    target.stdin.write(b"\n")
+    target.stdin.flush()
+    wait_for(lambda: len(couriers()) == 2)
+    for pid in couriers():
+        os.kill(pid, signal.SIGKILL)
+    target.stdin.close()
+
+    assert recording.wait(60) == 0
+    assert "the hot line" in alice.run("annotate", "later.c").stdout

@@ -299,6 +299,7 @@ def test_a_range_of_a_series_is_browsed(client, terminal):
     terminal.expect_exit(0)
 
 
+@pytest.mark.usefixtures("steady_machine")
 def test_a_live_series_is_followed_across_its_parts(hotline, terminal, processes):
     """It records the whole machine, briefly, and shows only its own process."""
     hotline.run("start", "-a", "--keep", "1m", "--rotate", "1s")
