@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support.programs import compile_program, wait_for
+from support.programs import wait_for
 from support.raw_client import RawClient
 from support.service import ALICE, BOB, FOREVER, GROUP, as_user, children, read_proc
 from support.service import service_fixture  # noqa: F401
