@@ -46,13 +46,18 @@ void ledger_pause(struct ledger *ledger, bool paused, uint64_t time_ns)
                 (struct gap_row){ 0, time_ns - ledger->start_ns, time_ns - ledger->start_ns };
 }
 
-int ledger_commit(struct ledger *ledger, const char *state, uint64_t time_ns, struct error *err)
+static void store_summary(struct ledger *ledger, const char *state, uint64_t time_ns)
 {
         extend_pause(ledger, time_ns);
         capture_read_totals(ledger->capture, &ledger->totals);
         summary_update(&ledger->summary, state, time_ns - ledger->start_ns, ledger->pipeline,
                        &ledger->totals);
         summary_store(&ledger->summary, ledger->session.writer);
+}
+
+int ledger_commit(struct ledger *ledger, const char *state, uint64_t time_ns, struct error *err)
+{
+        store_summary(ledger, state, time_ns);
         return session_writer_commit(ledger->session.writer, err);
 }
 
@@ -106,11 +111,15 @@ static int rotate(struct ledger *ledger, uint64_t time_ns, struct error *err)
         if (r < 0)
                 return r;
 
-        r = ledger_commit(ledger, "complete", time_ns, err);
+        r = ledger_commit(ledger, ledger_live_state(ledger), time_ns, err);
         if (r < 0) {
                 live_session_discard(&next);
                 return r;
         }
+
+        /* The seal commits this, once the next part can be read. A reader that found no live part
+         * would take the series for ended. */
+        store_summary(ledger, "complete", time_ns);
 
         ledger->session = next;
         ledger->start_ns = time_ns;

@@ -125,8 +125,9 @@ static int read_heads(struct plan *plan, uint32_t input, struct error *err)
         uint64_t next_part = 0;
 
         /* If the newest part is not live, another may have taken over since the listing. */
-        for (int look = 0; look < 2; look++) {
+        for (bool may_have_more = true; may_have_more;) {
                 _cleanup_vector_ u32_vector parts = { 0 };
+                size_t known = plan->files.count;
 
                 int r = session_place_list_parts(place, &parts, err);
                 for (size_t i = 0; i < parts.count && r == 0; i++)
@@ -136,6 +137,9 @@ static int read_heads(struct plan *plan, uint32_t input, struct error *err)
                         }
                 if (r < 0)
                         return r;
+
+                may_have_more = plan->files.count > known &&
+                                !session_state_is_live(vector_last(&plan->files)->row.state);
         }
 
         if (plan->files.count == first && plan->notes.keys.count)

@@ -8,7 +8,7 @@ import shutil
 import signal
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -71,6 +71,34 @@ def test_parts_follow_each_other_with_every_sample_once(service, processes):
     assert len(by_part) >= 2
     assert named == approx(3 * 997, rel=0.05)
     assert not (service.store / "live/0/1.series").exists()
+
+
+def test_a_part_is_complete_only_once_the_next_can_be_read(service):
+    """A reader would otherwise take the series for ended. The moment is short, so this spins."""
+    service.start_daemon()
+    service.run(*KEEP)
+    live = service.store / "live/0/1.series"
+    sql, ends_seen, deadline = "SELECT state FROM session", 0, time.monotonic() + 60
+
+    def has_begun(name):
+        for folder in live, service.store / "0/1.series":
+            with suppress(sqlite3.Error):
+                return bool(query(folder / name, sql))
+        return False
+
+    while ends_seen < 4:
+        assert time.monotonic() < deadline
+        part = max(live.glob("*.hotline"))
+        try:
+            with closing(sqlite3.connect(f"file:{part}?mode=ro", uri=True)) as db:
+                while db.execute(sql).fetchall() != [("complete",)]:
+                    assert time.monotonic() < deadline
+        except sqlite3.Error:
+            continue  # It was still being made, or has been sealed.
+
+        names = {path.name for path in (*live.glob("*.hotline"), *parts(service))}
+        assert any(has_begun(name) for name in names if name > part.name)
+        ends_seen += 1
 
 
 def test_a_part_stands_alone_and_its_sums_are_its_samples(service, processes):
