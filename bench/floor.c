@@ -18,6 +18,7 @@ int main(int argc, char *argv[])
 
         int program = bpf_prog_load(BPF_PROG_TYPE_PERF_EVENT, "floor", "GPL", nothing, 2, NULL);
         struct perf_event_attr attributes = { .size = sizeof(attributes),
+                                              .exclude_idle = 1,
                                               .type = PERF_TYPE_SOFTWARE,
                                               .config = PERF_COUNT_SW_CPU_CLOCK,
                                               .sample_period =

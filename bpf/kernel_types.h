@@ -137,6 +137,7 @@ struct task_struct {
         int on_cpu;
         struct sched_entity se;
         int pid;
+        int tgid;
         void *stack;
         struct files_struct *files;
         struct css_set *cgroups;

@@ -43,16 +43,12 @@ struct {
         __type(value, struct cpu_state);
 } cpu_states SEC(".maps");
 
-struct counts_map {
-        __uint(type, BPF_MAP_TYPE_HASH);
-        __type(key, struct sample_key);
-        __type(value, struct sample_count);
-} counts_0 SEC(".maps"), counts_1 SEC(".maps");
-
-struct stacks_map {
-        __uint(type, BPF_MAP_TYPE_STACK_TRACE);
-        __uint(key_size, sizeof(__u32));
-} stacks_0 SEC(".maps"), stacks_1 SEC(".maps");
+struct {
+        __uint(type, BPF_MAP_TYPE_ARRAY);
+        __uint(map_flags, BPF_F_MMAPABLE);
+        __type(key, __u32);
+        __type(value, struct count_slot);
+} counts SEC(".maps");
 
 struct {
         __uint(type, BPF_MAP_TYPE_HASH);

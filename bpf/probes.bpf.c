@@ -90,7 +90,7 @@ int on_probe(struct saved_registers *registers)
 
         /* After vfork, two processes share the memory that the probes of both are in. */
         if (!is_counting || !probe || !mark || mark->waits_for_exec || is_off_limits(mark, task) ||
-            current_ids(task) >> 32 != pid)
+            task_ids(task) >> 32 != pid)
                 return 0;
 
         const struct probe_action *action = &probe->action;

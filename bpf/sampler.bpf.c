@@ -1,6 +1,6 @@
 /* Runs at each overflow of a sampling event: keeps the targets' samples, finds their stacks, and
- * counts them. A sample that no map can take goes through the ring, and one that the ring cannot
- * take is counted as lost. */
+ * counts them. A sample that finds its slot taken goes through the ring, and one that the ring
+ * cannot take is counted as lost. */
 
 #include "bpf/schedule.bpf.h"
 #include "bpf/stacks.bpf.h"
@@ -8,83 +8,92 @@
 
 char LICENSE[] SEC("license") = "GPL";
 
-static __always_inline bool send_single(struct bpf_perf_event_data *context,
-                                        struct sample_message *message, bool has_kernel_stack)
-{
-        if (message->key.user_stack_kind == USER_STACK_MAP)
-                message->user_depth = append_stack(context, message, BPF_F_USER_STACK);
-        if (has_kernel_stack)
-                message->kernel_depth = append_stack(context, message, 0);
+enum {
+        KEY_WORDS = sizeof(struct sample_key) / sizeof(__u64)
+};
 
-        return send(message, MESSAGE_SAMPLE, (__u64)message->user_depth + message->kernel_depth,
-                    false);
-}
-
-static __always_inline bool send_unfinished(struct bpf_perf_event_data *context, struct walk *walk,
-                                            struct task_struct *task, bool has_kernel_stack)
+static __always_inline bool send_unfinished(struct walk *walk)
 {
         struct sample_message *message = &walk->message;
 
-        copy_stack(walk, task);
-        if (has_kernel_stack)
-                message->kernel_depth = append_stack(context, message, 0);
+        copy_stack(walk);
 
         __u64 used = (__u64)message->user_depth + message->kernel_depth;
-        if (used > UNWIND_MAX_FRAMES + SAMPLER_STACK_MAP_DEPTH)
+        if (used > UNWIND_MAX_FRAMES + SAMPLER_CHAIN_DEPTH)
                 return false;
         bpf_probe_read_kernel(&message->frames[used], sizeof(walk->state), &walk->state);
         return send(message, MESSAGE_UNFINISHED, used + UNWIND_STATE_WORDS, walk->lacks_rows);
 }
 
-/* Returns false if a stack's slot was taken, or a map or the ring was full. */
-static __always_inline bool add_to_counts(struct bpf_perf_event_data *context,
-                                          struct sample_message *message, bool has_kernel_stack)
+/* Hashes the frames that the kernel's walker gave. Ours does that as it goes. */
+__noinline int hash_chain(struct sample_message *message, __u64 first, __u64 depth)
 {
-        struct sample_key *key = &message->key;
-        void *stacks = key->half ? (void *)&stacks_1 : &stacks_0;
-        void *counts = key->half ? (void *)&counts_1 : &counts_0;
+        if (!message || first > UNWIND_MAX_FRAMES)
+                return 0;
 
-        if (has_kernel_stack) {
-                key->kernel_stack = (__s32)bpf_get_stackid(context, stacks, 0);
-                if (key->kernel_stack < 0)
-                        return false;
-        }
-        if (key->user_stack_kind == USER_STACK_MAP) {
-                long id = bpf_get_stackid(context, stacks, BPF_F_USER_STACK);
-                if (id < 0)
-                        return false;
-                key->user_stack = id;
-        }
+        __u64 hash = message->key.stack;
+        for (__u64 i = 0; i < depth && i < SAMPLER_CHAIN_DEPTH; i++)
+                hash = mix(hash, message->frames[first + i]);
+        message->key.stack = hash;
+        return 0;
+}
 
-        /* The key holds the CPU, so no other writer can reach this count. */
-        struct sample_count *count = bpf_map_lookup_elem(counts, key);
-        if (count) {
-                count->samples++;
-                count->weight += message->weight;
-                count->last_ns = message->time_ns;
-                return true;
-        }
+static __always_inline __u32 append_chain(void *context, struct sample_message *message,
+                                          __u64 flags)
+{
+        __u32 depth = append_stack(context, message, flags);
+        hash_chain(message, message->user_depth, depth);
+        return depth;
+}
 
-        if (key->user_stack_kind == USER_STACK_WALKED &&
-            !send(message, MESSAGE_STACK, message->user_depth, false))
+/* Returns false if the ring was full. */
+__noinline int add_to_counts(struct sample_message *message)
+{
+        if (!message)
                 return false;
 
-        struct sample_count first = { 1, message->weight, message->time_ns, message->time_ns };
-        return bpf_map_update_elem(counts, key, &first, BPF_NOEXIST) == 0;
+        const __u64 *key = (const __u64 *)&message->key;
+        __u64 hash = 0, difference = 0;
+        for (int i = 0; i < KEY_WORDS; i++)
+                hash = scramble(hash ^ key[i]);
+
+        __u32 index = first_count_slot(message->key.cpu, message->key.half, settings.count_bits) +
+                      (hash >> (64 - settings.count_bits));
+        struct count_slot *slot = bpf_map_lookup_elem(&counts, &index);
+        if (!slot)
+                return false;
+
+        __u64 depth = (__u64)message->user_depth + message->kernel_depth;
+        if (slot->count.samples == 0) {
+                if (depth > 0 && !send(message, MESSAGE_STACK, depth, false))
+                        return false;
+                *slot = (struct count_slot){ message->key, { .first_ns = message->time_ns } };
+        }
+
+        for (int i = 0; i < KEY_WORDS; i++)
+                difference |= key[i] ^ ((const __u64 *)&slot->key)[i];
+        if (difference)
+                return send(message, MESSAGE_SAMPLE, depth, false);
+
+        slot->count.samples++;
+        slot->count.weight += message->weight;
+        slot->count.last_ns = message->time_ns;
+        return true;
 }
 
 static __always_inline bool take_sample(struct bpf_perf_event_data *context, struct walk *walk,
                                         struct task_struct *task)
 {
+        struct sample_message *message = &walk->message;
         __u64 pc = context->regs.pc;
-        bool has_kernel_stack = is_kernel_address(pc) && settings.walk != SAMPLER_WALK_NONE;
 
         find_user_stack(walk, task, pc);
-        if (walk->message.key.end == STACK_CONTINUES)
-                return send_unfinished(context, walk, task, has_kernel_stack);
+        if (message->key.user_stack_kind == USER_STACK_CHAIN)
+                message->user_depth = append_chain(context, message, BPF_F_USER_STACK);
+        if (is_kernel_address(pc) && settings.walk != SAMPLER_WALK_NONE)
+                message->kernel_depth = append_chain(context, message, 0);
 
-        return add_to_counts(context, &walk->message, has_kernel_stack) ||
-               send_single(context, &walk->message, has_kernel_stack);
+        return message->key.end == STACK_CONTINUES ? send_unfinished(walk) : add_to_counts(message);
 }
 
 /* Run by the recorder, for each address in the kernel that it has not met before. */
@@ -98,8 +107,9 @@ int describe_address(void *context)
 SEC("perf_event")
 int on_sample(struct bpf_perf_event_data *context)
 {
-        __u32 cpu = bpf_get_smp_processor_id(), zero = 0;
-        __u64 event = bpf_get_attach_cookie(context) % SAMPLER_MAX_EVENTS;
+        __u32 cpu = bpf_get_smp_processor_id();
+        __u64 event =
+                settings.event_count > 1 ? bpf_get_attach_cookie(context) % SAMPLER_MAX_EVENTS : 0;
         struct cpu_state *state = bpf_map_lookup_elem(&cpu_states, &cpu);
         if (!state)
                 return 0;
@@ -118,8 +128,8 @@ int on_sample(struct bpf_perf_event_data *context)
         }
 
         /* PID 0 is the idle task, or a process outside the recorder's namespace. */
-        __u64 ids = current_ids(task);
-        struct walk *walk = bpf_map_lookup_elem(&walks, &zero);
+        __u64 ids = task_ids(task);
+        struct walk *walk = bpf_map_lookup_elem(&walks, &cpu);
         if (ids >> 32 == 0 || !walk)
                 return 0;
 
@@ -141,7 +151,6 @@ int on_sample(struct bpf_perf_event_data *context)
                                  : task->mm ? now_ns
                                             : 0,
                 .cgroup_id = bpf_get_current_cgroup_id(),
-                .kernel_stack = NO_STACK_ID,
                 .pid = ids >> 32,
                 .tid = ids,
                 /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): it is set before loading */

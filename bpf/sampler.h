@@ -7,7 +7,7 @@
 
 enum {
         SAMPLER_MAX_EVENTS = 8,
-        SAMPLER_STACK_MAP_DEPTH = 127,
+        SAMPLER_CHAIN_DEPTH = 127, /* the most frames that the kernel's own walker gives */
         SAMPLER_ARGUMENTS_SIZE = 4096,
         SAMPLER_CHUNK_SIZE = 4096,
         SAMPLER_COPY_LIMIT = 1 << 20,
@@ -32,7 +32,9 @@ struct sampler_settings {
         __u32 ring_size;
         __u32 is_restricted; /* to the tasks that `owner` could trace */
         __u32 owner;
+        __u32 event_count;
         __u32 padding;
+        __u32 count_bits; /* each CPU has 2^count_bits slots in each half of the counts */
 };
 
 /* The recorder's question to the kernel, and the answer. */
@@ -44,7 +46,7 @@ struct kernel_query {
 struct sampler_control {
         __u64 start_ns;
         __u32 enabled;
-        __u32 half; /* which of the two sets of maps fills; the recorder drains the other */
+        __u32 half; /* which half of the counts fills; the recorder drains the other */
 };
 
 /* Hangs on every task of a target. But for the last fields, the one on the leader counts. */
@@ -70,30 +72,35 @@ struct cpu_state {
         __u64 padding[4]; /* to whole cache lines */
 };
 
-enum user_stack_kind {
-        USER_STACK_NONE,
-        USER_STACK_LEAF,   /* an address, which may be the kernel's */
-        USER_STACK_MAP,    /* an id in the stack map */
-        USER_STACK_WALKED, /* the hash of frames that came in a MESSAGE_STACK */
+/* The scheduler's tracepoints run with interrupts off, so they never nest. A sample can interrupt
+ * them, and they can interrupt a snapshot, so each of the three has its own scratch space on a CPU.
+ */
+enum {
+        SCRATCH_TRACEPOINT,
+        SCRATCH_SNAPSHOT,
+        SCRATCH_COUNT
 };
 
-enum {
-        NO_STACK_ID = -1
+enum user_stack_kind {
+        USER_STACK_NONE,
+        USER_STACK_LEAF,   /* only an address, which may be the kernel's */
+        USER_STACK_CHAIN,  /* from the kernel's walker, which follows frame pointers */
+        USER_STACK_WALKED, /* with rows */
 };
 
 struct sample_key {
         __u64 generation_ns;
-        __u64 user_stack;
+        __u64 stack; /* the hash of the user's frames and the kernel's, or USER_STACK_LEAF's address
+                      */
         __u64 cgroup_id;
-        __s32 kernel_stack;
         __u32 pid;
         __u32 tid;
         __u32 bucket;
         __u32 cpu;
-        __u8 event;
-        __u8 user_stack_kind;
-        __u8 end; /* enum stack_end */
-        __u8 half;
+        __u16 event;
+        __u16 user_stack_kind;
+        __u16 end; /* enum stack_end */
+        __u16 half;
 };
 
 struct sample_count {
@@ -103,10 +110,22 @@ struct sample_count {
         __u64 last_ns;
 };
 
+/* Free while it has no samples. A slot is written by one CPU, or by the recorder, and never by both
+ * at once. */
+struct count_slot {
+        struct sample_key key;
+        struct sample_count count;
+};
+
+static inline __u32 first_count_slot(__u32 cpu, __u32 half, __u32 count_bits)
+{
+        return (cpu * 2 + half) << count_bits;
+}
+
 /* Each message in the ring starts with one of these, in 64 bits. */
 enum message_type {
         MESSAGE_STACK,      /* sample_message: the frames behind a new key in the counts */
-        MESSAGE_SAMPLE,     /* sample_message: one sample that is in no map */
+        MESSAGE_SAMPLE,     /* sample_message: one sample that is not in the counts */
         MESSAGE_CHUNK,      /* chunk_message: part of a stack, ahead of its MESSAGE_UNFINISHED */
         MESSAGE_UNFINISHED, /* sample_message, and after its frames a struct unwind_state */
         MESSAGE_ARGUMENTS,  /* arguments_message */
@@ -126,7 +145,7 @@ struct sample_message {
         __u32 user_depth;
         __u32 kernel_depth;
         /* The user frames and then the kernel's, leaf first. Only those in use are sent. */
-        __u64 frames[UNWIND_MAX_FRAMES + SAMPLER_STACK_MAP_DEPTH + UNWIND_STATE_WORDS];
+        __u64 frames[UNWIND_MAX_FRAMES + SAMPLER_CHAIN_DEPTH + UNWIND_STATE_WORDS];
 };
 
 struct chunk_message {

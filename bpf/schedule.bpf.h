@@ -4,14 +4,6 @@
 #include "bpf/stacks.bpf.h"
 #include "bpf/tasks.bpf.h"
 
-/* The scheduler's tracepoints run with interrupts off, so they never nest. A sample can interrupt
- * them, and they can interrupt a snapshot, so each of the three has its own scratch space. */
-enum {
-        SCRATCH_TRACEPOINT,
-        SCRATCH_SNAPSHOT,
-        SCRATCH_COUNT
-};
-
 struct schedule_scratch {
         struct walk walk;
         struct schedule_event event;
@@ -19,8 +11,8 @@ struct schedule_scratch {
 };
 
 struct {
-        __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-        __uint(max_entries, SCRATCH_COUNT);
+        __uint(type, BPF_MAP_TYPE_ARRAY);
+        __uint(map_flags, BPF_F_MMAPABLE);
         __type(key, __u32);
         __type(value, struct schedule_scratch);
 } schedule_scratches SEC(".maps");
@@ -42,15 +34,15 @@ static __always_inline struct task_mark *current_target(struct task_struct *task
 static __always_inline struct schedule_scratch *
 begin_event(__u32 slot, const struct task_mark *thread, enum schedule_step step)
 {
-        struct schedule_scratch *scratch = bpf_map_lookup_elem(&schedule_scratches, &slot);
+        __u32 cpu = bpf_get_smp_processor_id(), index = cpu * SCRATCH_COUNT + slot;
+        struct schedule_scratch *scratch = bpf_map_lookup_elem(&schedule_scratches, &index);
         if (!scratch)
                 return NULL;
 
         struct sample_message *message = &scratch->walk.message;
         message->time_ns = bpf_ktime_get_ns();
         message->user_depth = message->kernel_depth = 0;
-        message->key =
-                (struct sample_key){ .cpu = bpf_get_smp_processor_id(), .end = STACK_NOT_WALKED };
+        message->key = (struct sample_key){ .cpu = cpu, .end = STACK_NOT_WALKED };
         scratch->event = (struct schedule_event){ .pid = thread->ids >> 32,
                                                   .tid = thread->ids,
                                                   .step = step };
@@ -122,10 +114,10 @@ static __always_inline void add_stack(void *context, struct walk *walk, struct t
         find_user_stack(walk, task, in_kernel);
         __sync_lock_test_and_set(&state->busy_switching, 0);
 
-        if (key->user_stack_kind == USER_STACK_MAP)
+        if (key->user_stack_kind == USER_STACK_CHAIN)
                 walk->message.user_depth = append_stack(context, &walk->message, BPF_F_USER_STACK);
         if (key->end == STACK_CONTINUES)
-                copy_stack(walk, task);
+                copy_stack(walk);
 }
 
 /* The number is negative if the task came into the kernel in any other way. */
@@ -191,7 +183,7 @@ __noinline int send_without_stack(struct schedule_event *event, __u64 waker_ids)
 /* A thread that calls exec takes its leader's TID. It is reported as handing over to a new one. */
 static __always_inline void update_ids(struct task_mark *thread, struct task_struct *task)
 {
-        __u64 old = thread->ids, ids = thread->ids = current_ids(task);
+        __u64 old = thread->ids, ids = thread->ids = task_ids(task);
         if (!old || old == ids)
                 return;
 
@@ -283,7 +275,7 @@ static __always_inline void report_waking(void *context, struct task_mark *threa
         if ((__u32)bpf_get_current_pid_tgid() == 0 || is_in_interrupt(context, scratch, task)) {
                 scratch->event.waker = WAKER_INTERRUPT;
         } else if (process) {
-                set_ids(key, current_ids(task));
+                set_ids(key, task_ids(task));
                 add_stack(context, &scratch->walk, task, process);
         } else if (waker && waker->ids && task->flags & PF_EXITING) {
                 set_ids(key, waker->ids);
@@ -291,7 +283,7 @@ static __always_inline void report_waking(void *context, struct task_mark *threa
         } else {
                 scratch->event.waker = WAKER_OUTSIDER;
                 if (!settings.is_restricted) {
-                        set_ids(key, current_ids(task));
+                        set_ids(key, task_ids(task));
                         bpf_get_current_comm(scratch->event.outsider_name,
                                              sizeof(scratch->event.outsider_name));
                 }
@@ -338,7 +330,7 @@ int BPF_PROG(on_exiting, struct task_struct *task)
         if (!thread)
                 return 0;
         if (!thread->ids && current_target(task))
-                thread->ids = current_ids(task);
+                thread->ids = task_ids(task);
         if (!thread->ids)
                 return 0;
 

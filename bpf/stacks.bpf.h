@@ -31,7 +31,7 @@ static __always_inline __u32 append_stack(void *context, struct sample_message *
                 return 0;
 
         long size = bpf_get_stack(context, &message->frames[used],
-                                  SAMPLER_STACK_MAP_DEPTH * sizeof(__u64), flags);
+                                  SAMPLER_CHAIN_DEPTH * sizeof(__u64), flags);
         return size > 0 ? size / sizeof(__u64) : 0;
 }
 
@@ -41,7 +41,7 @@ static __always_inline void find_user_stack(struct walk *walk, struct task_struc
 
         if (settings.walk == SAMPLER_WALK_NONE) {
                 key->user_stack_kind = USER_STACK_LEAF;
-                key->user_stack = pc;
+                key->stack = pc;
                 key->end = STACK_NOT_WALKED;
         } else if (task->flags & (PF_KTHREAD | PF_IO_WORKER)) {
                 key->end = STACK_WHOLE;
@@ -50,7 +50,7 @@ static __always_inline void find_user_stack(struct walk *walk, struct task_struc
                 /* The saved registers belong to an address space that is gone, or going. */
                 key->end = STACK_EXEC_OR_EXIT;
         } else if (settings.walk == SAMPLER_WALK_FRAME_POINTERS || !walk_begin(walk, task)) {
-                key->user_stack_kind = USER_STACK_MAP;
+                key->user_stack_kind = USER_STACK_CHAIN;
                 key->end = STACK_FRAME_POINTERS;
         } else {
                 walk->lacks_rows = false;
@@ -59,6 +59,5 @@ static __always_inline void find_user_stack(struct walk *walk, struct task_struc
                 if (settings.walk == SAMPLER_WALK_ROWS && !walk->state.follows_breakpoint)
                         walk_with_rows(walk);
                 key->user_stack_kind = USER_STACK_WALKED;
-                key->user_stack = walk->hash;
         }
 }

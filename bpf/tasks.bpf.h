@@ -23,17 +23,12 @@ __noinline __u32 number_in_namespace(__u64 address)
 static __always_inline __u64 task_ids(struct task_struct *task)
 {
         if (!settings.pid_namespace)
-                return (__u64)task->group_leader->pid << 32 | task->pid;
+                return (__u64)task->tgid << 32 | task->pid;
 
         __u64 pid = number_in_namespace((__u64)BPF_CORE_READ(task, group_leader, thread_pid));
         __u64 tid = number_in_namespace((__u64)BPF_CORE_READ(task, thread_pid));
         /* A thread gives up its number shortly before it ends. */
         return pid << 32 | (tid ?: pid);
-}
-
-static __always_inline __u64 current_ids(struct task_struct *task)
-{
-        return settings.pid_namespace ? task_ids(task) : bpf_get_current_pid_tgid();
 }
 
 static __always_inline struct task_mark *process_mark(struct task_struct *task)
@@ -105,7 +100,7 @@ static __always_inline void send_arguments(struct task_struct *task)
 
         message->type = MESSAGE_ARGUMENTS;
         message->time_ns = bpf_ktime_get_ns();
-        message->pid = current_ids(task) >> 32;
+        message->pid = task_ids(task) >> 32;
         message->size =
                 bpf_probe_read_user(message->text, size, (const void *)start) == 0 ? size : 0;
 

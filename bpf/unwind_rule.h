@@ -28,6 +28,7 @@ enum {
         REGISTER_COUNT = 32,
         REGISTERS_CALLEE_SAVED = 0x7ff << 19,
 };
+#define UNWIND_ADDRESS_MASK ((1ULL << 48) - 1) /* pointer authentication signs the bits above */
 /* The frame record may lie anywhere in the frame, so it gives only a lower bound for SP. */
 #define REGISTERS_LOST_BY_FRAME_POINTER (REGISTERS_CALLEE_SAVED | 1U << REGISTER_SP)
 #else

@@ -147,7 +147,7 @@ UNWIND_INLINE enum stack_end unwind_step(struct unwind_state *state, const struc
                 return STACK_UNREADABLE;
 
 #ifdef UNWIND_ARM64
-        pc &= (1ULL << 48) - 1; /* pointer authentication signs the bits above */
+        pc &= UNWIND_ADDRESS_MASK;
         known &= ~(1U << REGISTER_LINK);
 #endif
 
@@ -163,73 +163,6 @@ UNWIND_INLINE enum stack_end unwind_step(struct unwind_state *state, const struc
         state->known = known;
         state->is_return_address = true;
         return STACK_CONTINUES;
-}
-
-/* A root, or the sort of rule that compilers make for the body of nearly every function, in a word.
- */
-struct brief_rule {
-        __u64 cfa_offset : 22;
-        __u64 cfa_register : 5;
-        __u64 return_address : 7; /* 0 for a root; these three are in words below the CFA */
-        __u64 fp : 7;             /* 0 if it is unchanged */
-        __u64 base : 7;
-        __u64 clobbered : 16; /* of the last 16 registers */
-};
-
-UNWIND_INLINE __u32 unwind_words_below(const struct unwind_place *place)
-{
-        return place->how == PLACE_AT_CFA ? -(__u32)place->offset / 8 % 128 : 0;
-}
-
-UNWIND_INLINE struct unwind_place unwind_place_below(__u32 words)
-{
-        return (struct unwind_place){ -(__s32)(words * 8), words ? PLACE_AT_CFA : PLACE_UNCHANGED,
-                                      0 };
-}
-
-UNWIND_INLINE bool unwind_place_is_brief(const struct unwind_place *place)
-{
-        struct unwind_place brief = unwind_place_below(unwind_words_below(place));
-        return place->how == brief.how && place->offset == brief.offset;
-}
-
-/* Returns false, and leaves `*out` alone, if the rule is of another sort. */
-UNWIND_INLINE bool unwind_abridge(const struct unwind_rule *rule, struct brief_rule *out)
-{
-        struct brief_rule brief = { rule->cfa_offset,
-                                    rule->cfa_register,
-                                    unwind_words_below(&rule->return_address),
-                                    unwind_words_below(&rule->fp),
-                                    unwind_words_below(&rule->base),
-                                    rule->clobbered >> (REGISTER_COUNT - 16) };
-
-        if (rule->kind == UNWIND_ROOT)
-                brief.return_address = 0;
-        else if (rule->kind != UNWIND_REGISTER || !brief.return_address ||
-                 brief.cfa_offset != rule->cfa_offset ||
-                 (__u32)brief.clobbered << (REGISTER_COUNT - 16) != rule->clobbered ||
-                 !unwind_place_is_brief(&rule->return_address) ||
-                 !unwind_place_is_brief(&rule->fp) || !unwind_place_is_brief(&rule->base))
-                return false;
-
-        *out = brief;
-        return true;
-}
-
-/* Spelling out what is known lets the compiler drop the rest of unwind_step(). */
-UNWIND_INLINE enum stack_end unwind_step_brief(struct unwind_state *state, struct brief_rule rule,
-                                               struct unwind_memory *memory)
-{
-        const struct unwind_rule whole = {
-                .kind = UNWIND_REGISTER,
-                .cfa_register = rule.cfa_register,
-                .cfa_offset = rule.cfa_offset,
-                .clobbered = (__u32)rule.clobbered << (REGISTER_COUNT - 16),
-                .return_address = { -(__s32)(rule.return_address * 8), PLACE_AT_CFA, 0 },
-                .fp = unwind_place_below(rule.fp),
-                .base = unwind_place_below(rule.base),
-        };
-        return rule.return_address ? unwind_step(state, &whole, memory) : STACK_WHOLE;
 }
 
 /* Whether the frame pointer could belong to the current frame: it is just above the stack pointer.

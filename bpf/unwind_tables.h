@@ -69,6 +69,8 @@ struct unwind_process {
 
 struct unwind_tables {
         __u64 edition; /* moves on when slots are reused, which voids every unwind_process */
+        __u64 process_revision; /* moves on after any unwind_process has been published or withdrawn
+                                 */
         struct unwind_mapping mappings[UNWIND_MAPPING_SLOTS];
         union unwind_page pages[UNWIND_PAGE_SLOTS];
         union unwind_slot slots[UNWIND_ROW_SLOTS];

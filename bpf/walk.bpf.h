@@ -2,20 +2,19 @@
 #pragma once
 
 #include "bpf/maps.bpf.h"
+#include "bpf/unwind_brief.h"
 #include "bpf/unwind_step.h"
 
 enum {
         CACHE_LINE = 64,
-        WINDOW_WORDS = 256,
-        WINDOW_SIZE = WINDOW_WORDS * sizeof(__u64)
+        FRAMES_PER_CALLBACK = 8,
+        FIRST_WINDOW_SIZE = 1024, /* which holds the whole of many stacks */
 };
 
 /* The part of the stack that was read last. A walk goes upwards, so a window begins at the cache
  * line that was wanted. None crosses a page, since the next may not be there. */
 struct unwind_memory {
-        __u64 start;
-        __u64 size;
-        __u64 words[WINDOW_WORDS];
+        struct stack_window window;
 };
 
 enum {
@@ -28,29 +27,33 @@ struct cached_rule {
         struct brief_rule rule;
 };
 
-/* Lives in a map, where the verifier does not follow values from one frame to the next. */
+/* Lives in a map, where the verifier does not follow values from one frame to the next. After an
+ * interrupt little is in the CPU's caches, so what every sample needs lies together. */
 struct walk {
-        struct unwind_state state;
-        struct unwind_memory memory;
-        struct unwind_process process;
-        struct unwind_mapping mapping; /* of the last frame */
-        struct saved_registers saved;
-        __u64 hash;
+        struct unwind_memory memory; /* first, since a copy between whole lines is quickest */
+        struct cached_rule cache[1 << RULE_CACHE_BITS];
         __u64 salt; /* makes an address a key that no other set of mappings has */
+        __u64 process_revision;
+        __u32 process_pid;
+        __u32 lacks_rows;              /* the recorder can supply what stopped the walk */
+        struct unwind_process process; /* of the last walk */
+        struct unwind_mapping mapping; /* of the last frame that was looked up */
+        struct unwind_state state;
+        struct saved_registers saved;
+        struct sample_message message;
+
         __u64 chunk_address;
         __u64 chunk_shift; /* from where a chunk is, to where it goes in the copy */
         __u64 alternate_start;
         __u64 alternate_size;
         __u64 search_address;
         __u64 search_end;
-        __u32 lacks_rows; /* the recorder can supply what stopped the walk */
-        struct sample_message message;
-        struct cached_rule cache[1 << RULE_CACHE_BITS];
-};
+} __attribute__((aligned(CACHE_LINE)));
 
+/* One for each CPU. Only an array that could be mapped is aligned. */
 struct {
-        __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-        __uint(max_entries, 1);
+        __uint(type, BPF_MAP_TYPE_ARRAY);
+        __uint(map_flags, BPF_F_MMAPABLE);
         __type(key, __u32);
         __type(value, struct walk);
 } walks SEC(".maps");
@@ -60,30 +63,35 @@ static struct unwind_rule frame_pointer_rule = UNWIND_RULE_FRAME_POINTER;
 static struct unwind_rule no_rule = { .kind = UNWIND_NO_INFORMATION };
 
 /* Functions that are not static are verified once, and not on every path that reaches them. */
-__noinline int move_window(struct unwind_memory *memory, __u64 address)
+__noinline int move_window(struct stack_window *window, __u64 address)
 {
-        if (!memory)
+        if (!window)
                 return false;
 
         __u64 start = address & -(__u64)CACHE_LINE,
-              size = SAMPLER_CHUNK_SIZE - start % SAMPLER_CHUNK_SIZE;
-        if (size > WINDOW_SIZE)
-                size = WINDOW_SIZE;
+              size = sizeof(window->words) - start % sizeof(window->words);
+        if (window->size == 0 && size > FIRST_WINDOW_SIZE)
+                size = FIRST_WINDOW_SIZE;
 
-        memory->start = start;
-        memory->size =
-                bpf_probe_read_user(memory->words, size, (const void *)start) == 0 ? size : 0;
-        return memory->size;
+        window->start = start;
+        window->size =
+                bpf_probe_read_user(window->words, size, (const void *)start) == 0 ? size : 0;
+        return window->size;
+}
+
+__noinline int read_word(struct stack_window *window, __u64 address, __u64 *value)
+{
+        if (!window || !value || address % 8 != 0 ||
+            (address - window->start >= window->size && !move_window(window, address)))
+                return false;
+
+        *value = window->words[(address - window->start) / 8 % STACK_WINDOW_WORDS];
+        return true;
 }
 
 static __always_inline bool unwind_read(struct unwind_memory *memory, __u64 address, __u64 *value)
 {
-        if (address % 8 != 0 ||
-            (address - memory->start >= memory->size && !move_window(memory, address)))
-                return false;
-
-        *value = memory->words[(address - memory->start) / 8 % WINDOW_WORDS];
-        return true;
+        return read_word(&memory->window, address, value);
 }
 
 __noinline int find_mapping(struct walk *walk, __u64 address)
@@ -128,6 +136,12 @@ static __always_inline __u64 scramble(__u64 value)
         return value * 0x9e3779b97f4a7c15;
 }
 
+static __always_inline __u64 mix(__u64 hash, __u64 value)
+{
+        hash = scramble(hash ^ value);
+        return hash ^ hash >> 32;
+}
+
 static __always_inline struct cached_rule *cache_slot(struct walk *walk, __u64 key)
 {
         return &walk->cache[scramble(key) >> (64 - RULE_CACHE_BITS)];
@@ -136,12 +150,12 @@ static __always_inline struct cached_rule *cache_slot(struct walk *walk, __u64 k
 static __always_inline void add_frame(struct walk *walk, __u64 address)
 {
         walk->message.frames[walk->message.user_depth++ % UNWIND_MAX_FRAMES] = address;
-        walk->hash = scramble(walk->hash ^ address);
-        walk->hash ^= walk->hash >> 32;
+        walk->message.key.stack = mix(walk->message.key.stack, address);
 }
 
-/* Adds the current frame and moves to its caller. Returns false when the walk is over, or has to
- * go on in the recorder; the key's `end` tells which. */
+/* Puts the current frame's rule in the cache. If it is there already, or cannot be, adds the frame
+ * and moves to its caller. Returns false when the walk is over, or has to go on in the recorder;
+ * the key's `end` tells which. */
 __noinline int walk_frame(struct walk *walk)
 {
         const struct unwind_tables *tables = find_tables();
@@ -166,8 +180,10 @@ __noinline int walk_frame(struct walk *walk)
                         return false;
 
                 struct cached_rule *cached = cache_slot(walk, address + walk->salt);
-                if (unwind_abridge(rule, &cached->rule))
+                if (cached->key != address + walk->salt && unwind_abridge(rule, &cached->rule)) {
                         cached->key = address + walk->salt;
+                        return true;
+                }
         } else if (walk->mapping.code == UNWIND_CODE_DEAD_END) {
                 rule = &no_rule;
         } else if (walk->mapping.code == UNWIND_CODE_OPAQUE ||
@@ -185,15 +201,34 @@ __noinline int walk_frame(struct walk *walk)
 static long walk_callback(__u32 index, struct walk **context)
 {
         struct walk *walk = *context;
-        __u64 address = unwind_address(&walk->state);
-        const struct cached_rule *cached = cache_slot(walk, address + walk->salt);
-        if (cached->key != address + walk->salt)
-                return !walk_frame(walk);
+        struct stack_window *window = &walk->memory.window;
+        __u64 wanted = 0;
 
-        add_frame(walk, address);
-        int end = unwind_step_brief(&walk->state, cached->rule, &walk->memory);
-        walk->message.key.end = end;
-        return end != STACK_CONTINUES;
+        for (int i = 1; walk->message.user_depth < UNWIND_MAX_FRAMES; i++) {
+                __u64 address = unwind_address(&walk->state);
+                const struct cached_rule *cached = cache_slot(walk, address + walk->salt);
+                if (cached->key != address + walk->salt)
+                        return !walk_frame(walk);
+
+                if (!cached->rule.return_address) {
+                        add_frame(walk, address);
+                        walk->message.key.end = STACK_WHOLE;
+                        return true;
+                }
+                if (!unwind_step_brief(&walk->state, &cached->rule, window, &wanted)) {
+                        /* With the window moved, the next call tries this frame again. */
+                        bool has_moved = wanted && wanted - window->start >= window->size &&
+                                         move_window(window, wanted);
+                        return !has_moved && !walk_frame(walk);
+                }
+
+                add_frame(walk, address);
+                if (i == FRAMES_PER_CALLBACK)
+                        return false;
+        }
+
+        walk->message.key.end = STACK_TOO_DEEP;
+        return true;
 }
 
 /* Starts from the registers that the task left user space with. Returns false for 32-bit code. */
@@ -276,29 +311,44 @@ static __always_inline bool follows_breakpoint(const struct walk *walk)
 #endif
 }
 
-/* Leaves the key's `end` at STACK_CONTINUES if the recorder has to finish. */
-static __always_inline void walk_with_rows(struct walk *walk)
+/* A CPU mostly samples one process many times in a row. One that is not published has no mappings.
+ */
+static __always_inline void find_process(struct walk *walk, const struct unwind_tables *tables)
 {
-        struct sample_key *key = &walk->message.key;
-        const struct unwind_process *process = bpf_map_lookup_elem(&processes, &key->pid);
-
-        const struct unwind_tables *tables = find_tables();
-
-        walk->lacks_rows = !process || !tables || process->as_of_ns < key->generation_ns ||
-                           process->edition != tables->edition;
-        if (!process || walk->lacks_rows)
+        __u32 pid = walk->message.key.pid;
+        __u64 revision = *(const volatile __u64 *)&tables->process_revision;
+        if (walk->process_pid == pid && walk->process_revision == revision)
                 return;
 
-        walk->process = *process;
+        /* A full barrier, so that what is found is no older than the revision. */
+        __sync_lock_test_and_set(&walk->process_revision, revision);
+        const struct unwind_process *process = bpf_map_lookup_elem(&processes, &pid);
+
+        walk->process_pid = pid;
+        walk->process = process ? *process : (struct unwind_process){ 0 };
         walk->mapping.end = 0;
-        walk->memory.size = 0;
-        walk->hash = 0;
         walk->salt = scramble(walk->process.edition * UNWIND_MAPPING_SLOTS +
                               walk->process.first_mapping + 1);
-        bpf_loop(UNWIND_MAX_FRAMES, walk_callback, &walk, 0);
+}
 
-        if (key->end == STACK_CONTINUES && walk->message.user_depth == UNWIND_MAX_FRAMES)
-                key->end = STACK_TOO_DEEP;
+/* Leaves the key's `end` at STACK_CONTINUES if the recorder has to finish. */
+__noinline int walk_with_rows(struct walk *walk)
+{
+        const struct unwind_tables *tables = find_tables();
+        if (!walk || !tables)
+                return 0;
+
+        find_process(walk, tables);
+        walk->lacks_rows = walk->process.mapping_count == 0 ||
+                           walk->process.as_of_ns < walk->message.key.generation_ns ||
+                           walk->process.edition != tables->edition;
+        if (walk->lacks_rows)
+                return 0;
+
+        walk->memory.window.size = 0;
+        /* A frame may take a call to learn its rule, and another to move the window. */
+        bpf_loop(3 * UNWIND_MAX_FRAMES + 1, walk_callback, &walk, 0);
+        return 0;
 }
 
 static long copy_chunk(__u32 index __attribute__((unused)), struct walk **context)
@@ -397,14 +447,19 @@ static __always_inline __u64 copy_range(struct walk *walk, __u64 start, __u64 si
         return chunks * SAMPLER_CHUNK_SIZE;
 }
 
-/* Sends the stack from where the walk stands, and any other stack that it leads to. */
-static __always_inline void copy_stack(struct walk *walk, struct task_struct *task)
+/* Sends the current task's stack from where the walk stands, and any other stack that it leads to.
+ */
+__noinline int copy_stack(struct walk *walk)
 {
+        if (!walk)
+                return 0;
+
+        struct task_struct *task = bpf_get_current_task_btf();
         const __u32 largest_signal_frame = 16384, most_records = 32;
         struct second_stack *second = &walk->state.second;
         __u64 sp = walk->state.registers[REGISTER_SP], start = start_of_copy(sp), size;
 
-        walk->memory.size = 0;
+        walk->memory.window.size = 0;
         walk->alternate_start = task->sas_ss_sp;
         walk->alternate_size = task->sas_ss_size;
 
@@ -422,11 +477,12 @@ static __always_inline void copy_stack(struct walk *walk, struct task_struct *ta
         walk->chunk_shift = 0;
         size = copy_range(walk, start, size, SAMPLER_COPY_LIMIT);
         if (!second->start)
-                return;
+                return 0;
 
         second->start = start_of_copy(second->start);
         second->copied_to = start + size;
         walk->chunk_shift = second->copied_to - second->start;
         second->size = copy_range(walk, second->start, bytes_to_stack_top(task, second->start),
                                   SAMPLER_COPY_LIMIT - size);
+        return 0;
 }

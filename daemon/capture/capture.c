@@ -127,7 +127,7 @@ int capture_open(struct plan *plan, const struct record_request *request, struct
         if (r < 0)
                 return r;
 
-        r = drain_new(sampler_fds(capture->sampler), plan->stack_map_depth,
+        r = drain_new(sampler_fds(capture->sampler).ring,
                       (struct drain_sink){ take_change, take_sample, capture }, &capture->drain);
         if (r == 0)
                 r = counters_open(
@@ -228,12 +228,12 @@ int capture_urgent(struct capture *capture)
 
 int capture_drain(struct capture *capture, struct error *err)
 {
-        uint32_t half = sampler_flip(capture->sampler);
+        struct counts_half half = sampler_flip(capture->sampler);
 
         int r = capture_changes(capture);
         cpu_events_measure_duty(capture->events);
         if (r == 0)
-                r = drain_maps(capture->drain, half);
+                r = drain_counts(capture->drain, half);
         if (r < 0)
                 return error_system(err, r, "cannot collect the samples");
         if (now_ns() < capture->next_hotplug_check_ns)

@@ -53,6 +53,8 @@ static int open_sampling_event(struct cpu_events *events, uint32_t number, size_
         attributes.sample_period = plan->periods[index] ?: plan->frequency;
         attributes.sample_type = PERF_SAMPLE_TIME;
         attributes.sample_id_all = true;
+        /* The program would only turn these away. Some PMUs refuse the flag. */
+        attributes.exclude_idle = !event_is_hardware(&plan->events.items[index]);
 
         struct sampling_event *event = &cpu->events[cpu->event_count++];
         *event = (struct sampling_event){ .fd = event_open(&attributes, -1, (int)number),

@@ -1,6 +1,5 @@
 #include "daemon/capture/drain.h"
 
-#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <inttypes.h>
 #include <sys/uio.h>
@@ -11,14 +10,18 @@
 #include "lib/base/text.h"
 
 enum {
-        BATCH_SIZE = 1024,
         CAUGHT_UP = -EALREADY
 };
 
-/* Stacks by their id or hash. Each is its depth followed by its addresses. */
+/* Stacks by their hash. Each is a struct depths, followed by its frames. */
 struct stash {
         struct hashmap starts;
         u64_vector words;
+};
+
+struct depths {
+        uint32_t user;
+        uint32_t kernel;
 };
 
 /* The chunks of the sample that a CPU is sending. */
@@ -29,38 +32,40 @@ struct partial_copy {
 };
 
 struct drain {
-        struct sampler_fds fds;
-        size_t stack_map_depth;
         struct drain_sink sink;
         struct ring_buffer *ring;
         uint64_t until_ns;
 
-        struct stash walked[2];
-        struct stash mapped;
+        struct stash stashes[2]; /* for each half of the counts */
         VECTOR(struct partial_copy) copies;
         byte_vector resting;
-        struct sample_key keys[BATCH_SIZE];
-        struct sample_count counts[BATCH_SIZE];
+        uint64_t user_chain[SAMPLER_CHAIN_DEPTH];
+        uint64_t kernel_chain[SAMPLER_CHAIN_DEPTH];
 };
 
-static int stash_add(struct stash *stash, uint64_t key, const void *addresses, size_t depth)
+static int stash_add(struct stash *stash, const struct sample_message *message)
 {
+        struct depths depths = { message->user_depth, message->kernel_depth };
         size_t start = stash->words.count;
-        if (hashmap_get(&stash->starts, key))
+
+        if (hashmap_get(&stash->starts, message->key.stack))
                 return 0;
-        if (vector_push(&stash->words, depth) < 0 ||
-            vector_append(&stash->words, addresses, depth) < 0)
+        if (vector_append(&stash->words, (const void *)&depths, 1) < 0 ||
+            vector_append(&stash->words, (const void *)message->frames,
+                          depths.user + depths.kernel) < 0)
                 return -ENOMEM;
-        return hashmap_put(&stash->starts, key, start + 1);
+        return hashmap_put(&stash->starts, message->key.stack, start + 1);
 }
 
-static bool stash_find(const struct stash *stash, uint64_t key, struct addresses *out)
+/* Returns the frames, which are valid until the next stash_add(), or NULL. */
+static const uint64_t *stash_find(const struct stash *stash, uint64_t hash, struct depths *depths)
 {
-        size_t start = hashmap_get(&stash->starts, key);
-        if (start)
-                *out = (struct addresses){ stash->words.items + start,
-                                           stash->words.items[start - 1] };
-        return start;
+        size_t start = hashmap_get(&stash->starts, hash);
+        if (!start)
+                return NULL;
+
+        memcpy(depths, &stash->words.items[start - 1], sizeof(*depths));
+        return stash->words.items + start;
 }
 
 static void stash_free(struct stash *stash)
@@ -70,12 +75,26 @@ static void stash_free(struct stash *stash)
 }
 
 /* Readies a stack from the kernel's own walker, which ends at the first zero. */
-static struct addresses adjust_return_addresses(uint64_t *frames, size_t capacity)
+static struct addresses adjust_chain(const uint64_t *frames, size_t most_frames,
+                                     uint64_t adjusted[SAMPLER_CHAIN_DEPTH])
 {
         size_t depth = 0;
-        for (; depth < capacity && frames[depth]; depth++)
-                frames[depth] -= depth > 0;
-        return (struct addresses){ frames, depth };
+        for (; depth < most_frames && frames[depth]; depth++)
+                adjusted[depth] = frames[depth] - (depth > 0);
+        return (struct addresses){ adjusted, depth };
+}
+
+/* They are valid until the next sample's. */
+static void set_stacks(struct drain *drain, struct sample *sample, const struct sample_key *key,
+                       const uint64_t *frames, struct depths depths)
+{
+        if (key->user_stack_kind == USER_STACK_CHAIN)
+                sample->user = adjust_chain(frames, depths.user, drain->user_chain);
+        else if (depths.user > 0)
+                sample->user = (struct addresses){ frames, depths.user };
+        if (depths.kernel > 0)
+                sample->kernel =
+                        adjust_chain(frames + depths.user, depths.kernel, drain->kernel_chain);
 }
 
 static struct sample sample_of(const struct sample_key *key, const struct sample_count *count)
@@ -92,15 +111,15 @@ static struct sample sample_of(const struct sample_key *key, const struct sample
                 .weight = count->weight,
                 .end = key->end,
                 .generation_ns = key->generation_ns,
-                .user_hash =
+                .stack_hash =
                         key->user_stack_kind == USER_STACK_WALKED && key->end != STACK_CONTINUES
-                                ? key->user_stack
+                                ? key->stack
                                 : 0,
         };
 
         if (key->user_stack_kind == USER_STACK_LEAF)
-                *((int64_t)key->user_stack < 0 ? &sample.kernel : &sample.user) =
-                        (struct addresses){ (const uint64_t *)&key->user_stack, 1 };
+                *((int64_t)key->stack < 0 ? &sample.kernel : &sample.user) =
+                        (struct addresses){ (const uint64_t *)&key->stack, 1 };
         return sample;
 }
 
@@ -150,20 +169,9 @@ static int take_single(struct drain *drain, const struct sample_message *message
                 &message->key,
                 &(struct sample_count){ 1, message->weight, message->time_ns, message->time_ns });
         const __u64 *after_user = message->frames + message->user_depth;
-        uint64_t user[SAMPLER_STACK_MAP_DEPTH], kernel[SAMPLER_STACK_MAP_DEPTH];
 
-        if (message->key.user_stack_kind == USER_STACK_MAP)
-                sample.user = adjust_return_addresses(
-                        memcpy(user, message->frames, message->user_depth * sizeof(*user)),
-                        message->user_depth);
-        else if (message->user_depth > 0)
-                sample.user = (struct addresses){ (const uint64_t *)message->frames,
-                                                  message->user_depth };
-        if (message->kernel_depth > 0)
-                sample.kernel = adjust_return_addresses(
-                        memcpy(kernel, after_user, message->kernel_depth * sizeof(*kernel)),
-                        message->kernel_depth);
-
+        set_stacks(drain, &sample, &message->key, (const uint64_t *)message->frames,
+                   (struct depths){ message->user_depth, message->kernel_depth });
         if (message->type == MESSAGE_SCHEDULE) {
                 sample.step = (const struct schedule_event *)after_user;
                 after_user += SCHEDULE_EVENT_WORDS;
@@ -205,8 +213,7 @@ static int take_message(void *context, void *data, _unused_ size_t size)
                                                          .text_size = message->size });
         } else if (head->type == MESSAGE_STACK) {
                 const struct sample_message *message = data;
-                r = stash_add(&drain->walked[message->key.half], message->key.user_stack,
-                              message->frames, message->user_depth);
+                r = stash_add(&drain->stashes[message->key.half], message);
         } else {
                 r = take_single(drain, data);
         }
@@ -223,100 +230,62 @@ int drain_ring(struct drain *drain)
         return r >= 0 || r == CAUGHT_UP ? 0 : r;
 }
 
-/* Moves all of it, because an id that was given to a sample that then took the ring is in no key.
- */
-static int empty_stack_map(struct drain *drain, int fd)
-{
-        uint32_t id, next;
-
-        for (bool more = bpf_map_get_next_key(fd, NULL, &id) == 0; more; id = next) {
-                uint64_t frames[SAMPLER_STACK_MAP_DEPTH];
-                more = bpf_map_get_next_key(fd, &id, &next) == 0;
-
-                int r = bpf_map_lookup_elem(fd, &id, frames);
-                if (r == 0)
-                        r = bpf_map_delete_elem(fd, &id);
-                if (r == 0)
-                        r = stash_add(
-                                &drain->mapped, id, frames,
-                                adjust_return_addresses(frames, drain->stack_map_depth).count);
-                if (r < 0)
-                        return r;
-        }
-        return 0;
-}
-
 /* The frames were sent before they were counted, but may be behind a message that another CPU has
  * not finished. */
-static int find_walked(struct drain *drain, const struct sample_key *key, struct addresses *out)
+static int find_stacks(struct drain *drain, const struct sample_key *key, struct sample *sample)
 {
-        for (int waits = 0; !stash_find(&drain->walked[key->half], key->user_stack, out); waits++) {
-                if (waits == 1000)
-                        return -ENODATA;
-                usleep(1000);
+        for (int waits = 0; waits < 1000; waits++) {
+                struct depths depths;
+                const uint64_t *frames =
+                        stash_find(&drain->stashes[key->half], key->stack, &depths);
+                if (frames) {
+                        set_stacks(drain, sample, key, frames, depths);
+                        return 0;
+                }
 
+                usleep(1000);
                 int r = drain_ring(drain);
                 if (r < 0)
                         return r;
         }
-        return 0;
+        return -ENODATA;
 }
 
-static int take_count(struct drain *drain, const struct sample_key *key,
-                      const struct sample_count *count)
+static int take_count(struct drain *drain, struct count_slot *slot)
 {
-        struct sample sample = sample_of(key, count);
+        struct sample sample = sample_of(&slot->key, &slot->count);
+        bool has_frames = slot->key.user_stack_kind != USER_STACK_LEAF && slot->key.stack != 0;
 
-        int r = key->user_stack_kind == USER_STACK_WALKED ? find_walked(drain, key, &sample.user)
-                                                          : 0;
-        if (r < 0)
-                return r;
-        if (key->user_stack_kind == USER_STACK_MAP &&
-            !stash_find(&drain->mapped, key->user_stack, &sample.user))
-                return -ENODATA;
-        if (key->kernel_stack != NO_STACK_ID &&
-            !stash_find(&drain->mapped, key->kernel_stack, &sample.kernel))
-                return -ENODATA;
-
-        return drain->sink.sample(drain->sink.context, &sample);
+        slot->count.samples = 0;
+        int r = has_frames ? find_stacks(drain, &slot->key, &sample) : 0;
+        return r < 0 ? r : drain->sink.sample(drain->sink.context, &sample);
 }
 
-int drain_maps(struct drain *drain, uint32_t half)
+int drain_counts(struct drain *drain, struct counts_half half)
 {
         int r = drain_ring(drain);
-        if (r == 0)
-                r = empty_stack_map(drain, drain->fds.stacks[half]);
 
-        uint32_t position, *from = NULL;
-        for (bool more = true; more && r == 0; from = &position) {
-                uint32_t count = BATCH_SIZE;
-                int result =
-                        bpf_map_lookup_and_delete_batch(drain->fds.counts[half], from, &position,
-                                                        drain->keys, drain->counts, &count, NULL);
-                if (result < 0 && result != -ENOENT)
-                        return result;
+        for (uint32_t cpu = 0; cpu < half.cpu_count; cpu++) {
+                struct count_slot *slots =
+                        half.slots + first_count_slot(cpu, half.number, half.count_bits);
 
-                more = result == 0;
-                for (uint32_t i = 0; i < count && r == 0; i++)
-                        r = take_count(drain, &drain->keys[i], &drain->counts[i]);
+                for (size_t i = 0; i < 1U << half.count_bits && r == 0; i++)
+                        if (slots[i].count.samples > 0)
+                                r = take_count(drain, &slots[i]);
         }
 
-        stash_free(&drain->walked[half]);
-        stash_free(&drain->mapped);
+        stash_free(&drain->stashes[half.number]);
         return r;
 }
 
-int drain_new(struct sampler_fds fds, size_t stack_map_depth, struct drain_sink sink,
-              struct drain **out)
+int drain_new(int ring_fd, struct drain_sink sink, struct drain **out)
 {
         _cleanup_(drain_freep) struct drain *drain = calloc(1, sizeof(*drain));
         if (!drain)
                 return -ENOMEM;
 
-        drain->fds = fds;
-        drain->stack_map_depth = stack_map_depth;
         drain->sink = sink;
-        drain->ring = ring_buffer__new(fds.ring, take_message, drain, NULL);
+        drain->ring = ring_buffer__new(ring_fd, take_message, drain, NULL);
         if (!drain->ring)
                 return negative_errno();
 
@@ -333,9 +302,8 @@ void drain_free(struct drain *drain)
                 vector_free(&copy->bytes);
         vector_free(&drain->copies);
         vector_free(&drain->resting);
-        stash_free(&drain->walked[0]);
-        stash_free(&drain->walked[1]);
-        stash_free(&drain->mapped);
+        stash_free(&drain->stashes[0]);
+        stash_free(&drain->stashes[1]);
         ring_buffer__free(drain->ring);
         free(drain);
 }

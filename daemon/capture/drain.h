@@ -1,4 +1,4 @@
-/* Takes samples out of BPF's ring and maps, and joins each to its stacks. */
+/* Takes samples out of BPF's ring and counts, and joins each to its stacks. */
 #pragma once
 
 #include "daemon/capture/sampler.h"
@@ -11,13 +11,12 @@ struct drain_sink {
         void *context;
 };
 
-int drain_new(struct sampler_fds fds, size_t stack_map_depth, struct drain_sink sink,
-              struct drain **out);
+int drain_new(int ring_fd, struct drain_sink sink, struct drain **out);
 void drain_free(struct drain *drain);
 DEFINE_CLEANUP(struct drain *, drain_free)
 
 /* Emits what the ring held at the time of the call. */
 int drain_ring(struct drain *drain);
 
-/* Emits and empties the set of maps that sampler_flip() has just returned. */
-int drain_maps(struct drain *drain, uint32_t half);
+/* Emits and empties the half that sampler_flip() has just returned. */
+int drain_counts(struct drain *drain, struct counts_half half);

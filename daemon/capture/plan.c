@@ -210,10 +210,6 @@ static void choose_unwinding(struct plan *plan, enum unwind_method asked)
 {
         struct utsname kernel;
 
-        long depth = SAMPLER_STACK_MAP_DEPTH;
-        file_read_number("/proc/sys/kernel/perf_event_max_stack", &depth);
-        plan->stack_map_depth = MAX(MIN(depth, SAMPLER_STACK_MAP_DEPTH), 1);
-
         plan->unwind = asked;
         if ((asked == UNWIND_AUTO || asked == UNWIND_COPY) && uname(&kernel) == 0 &&
             !kernel_can_read_user_stacks(&kernel)) {

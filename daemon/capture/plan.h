@@ -28,7 +28,6 @@ struct plan {
         uint64_t bucket_ns;
         uint64_t drain_interval_ns; /* a second, or a whole fraction of one */
         uint64_t duration_ns;       /* 0 for no limit */
-        size_t stack_map_depth;     /* the most frames that the kernel's own walker gives */
         u32_vector cpus;            /* those sampled at the start */
         bool is_limited_to_cpus;
         pmu_vector pmus;

@@ -14,6 +14,7 @@ _Static_assert((int)MOST_EVENTS <= (int)SAMPLER_MAX_EVENTS, "BPF needs a slot fo
 struct sampler {
         struct sampler_bpf *bpf;
         struct cpu_state *cpu_states;
+        struct count_slot *counts;
         struct unwind_tables *tables;
         size_t possible_cpus;
 };
@@ -49,13 +50,13 @@ static void configure(struct sampler *sampler, const struct plan *plan, int cgro
 
         /* Room for twice what busy CPUs bring between two drains. What does not fit takes the ring.
          */
-        uint64_t samples = plan->cpus.count * plan->events.count * plan->frequency *
-                           plan->drain_interval_ns * 5 / 2 / NS_PER_S;
-        uint32_t counts = power_of_two_between(samples, 1 << 10, 1 << 16);
-        uint32_t stacks = power_of_two_between(plan->unwind == UNWIND_FP ? samples : samples / 4,
-                                               1 << 9, 1 << 12);
-        uint32_t ring_size = power_of_two_between(
-                samples * 512, plan->unwind <= UNWIND_COPY ? 8 << 20 : 2 << 20, 32 << 20);
+        uint64_t samples_of_cpu =
+                plan->events.count * plan->frequency * plan->drain_interval_ns * 5 / 2 / NS_PER_S;
+        uint32_t slots_of_cpu =
+                power_of_two_between(samples_of_cpu, 1 << 6, (1 << 16) / sampler->possible_cpus);
+        uint32_t ring_size =
+                power_of_two_between(plan->cpus.count * samples_of_cpu * 512,
+                                     plan->unwind <= UNWIND_COPY ? 8 << 20 : 2 << 20, 32 << 20);
 
         if (plan->follows_threads)
                 ring_size = MAX(ring_size, 16 << 20);
@@ -84,17 +85,17 @@ static void configure(struct sampler *sampler, const struct plan *plan, int cgro
                 .ring_size = ring_size,
                 .is_restricted = plan->is_restricted,
                 .owner = plan->owner,
+                .event_count = plan->events.count,
+                .count_bits = __builtin_ctz(slots_of_cpu),
         };
 
         bpf_map__set_max_entries(bpf->maps.cpu_states, sampler->possible_cpus);
+        bpf_map__set_max_entries(bpf->maps.walks, sampler->possible_cpus);
+        bpf_map__set_max_entries(bpf->maps.schedule_scratches,
+                                 sampler->possible_cpus * SCRATCH_COUNT);
         bpf_map__set_max_entries(bpf->maps.processes, 1 << 13);
         bpf_map__set_max_entries(bpf->maps.ring, ring_size);
-        for (int half = 0; half < 2; half++) {
-                bpf_map__set_max_entries(half ? bpf->maps.counts_1 : bpf->maps.counts_0, counts);
-                bpf_map__set_max_entries(half ? bpf->maps.stacks_1 : bpf->maps.stacks_0, stacks);
-                bpf_map__set_value_size(half ? bpf->maps.stacks_1 : bpf->maps.stacks_0,
-                                        plan->stack_map_depth * sizeof(uint64_t));
-        }
+        bpf_map__set_max_entries(bpf->maps.counts, 2 * sampler->possible_cpus * slots_of_cpu);
 }
 
 static int explain_failure(int code, struct error *err)
@@ -124,11 +125,23 @@ static int explain_failure(int code, struct error *err)
                             "`HOTLINE_DEBUG=1 hotlined` and record again.");
 }
 
-/* Returns NULL, with errno set, on failure. */
-static void *share_map(const struct bpf_map *map, size_t size, int protection)
+static size_t size_of_array(const struct bpf_map *map)
 {
-        void *memory = mmap(NULL, size, protection, MAP_SHARED, bpf_map__fd(map), 0);
+        return (size_t)bpf_map__max_entries(map) * bpf_map__value_size(map);
+}
+
+/* Returns NULL, with errno set, on failure. */
+static void *share_array(const struct bpf_map *map)
+{
+        void *memory = mmap(NULL, size_of_array(map), PROT_READ | PROT_WRITE, MAP_SHARED,
+                            bpf_map__fd(map), 0);
         return memory == MAP_FAILED ? NULL : memory;
+}
+
+static void unshare_array(const struct bpf_map *map, void *memory)
+{
+        if (memory)
+                munmap(memory, size_of_array(map));
 }
 
 static int load(struct sampler *sampler, int cgroup_fd)
@@ -142,13 +155,10 @@ static int load(struct sampler *sampler, int cgroup_fd)
         if (r < 0)
                 return r;
 
-        sampler->cpu_states =
-                share_map(sampler->bpf->maps.cpu_states,
-                          sampler->possible_cpus * sizeof(struct cpu_state), PROT_READ);
-        if (sampler->cpu_states)
-                sampler->tables = share_map(sampler->bpf->maps.unwind_tables,
-                                            sizeof(*sampler->tables), PROT_READ | PROT_WRITE);
-        return sampler->tables ? 0 : negative_errno();
+        bool is_shared = (sampler->cpu_states = share_array(sampler->bpf->maps.cpu_states)) &&
+                         (sampler->counts = share_array(sampler->bpf->maps.counts)) &&
+                         (sampler->tables = share_array(sampler->bpf->maps.unwind_tables));
+        return is_shared ? 0 : negative_errno();
 }
 
 int sampler_load(const struct plan *plan, int cgroup_fd, struct sampler **out, struct error *err)
@@ -178,10 +188,11 @@ void sampler_free(struct sampler *sampler)
         if (!sampler)
                 return;
 
-        if (sampler->cpu_states)
-                munmap(sampler->cpu_states, sampler->possible_cpus * sizeof(struct cpu_state));
-        if (sampler->tables)
-                munmap(sampler->tables, sizeof(*sampler->tables));
+        if (sampler->bpf) {
+                unshare_array(sampler->bpf->maps.cpu_states, sampler->cpu_states);
+                unshare_array(sampler->bpf->maps.counts, sampler->counts);
+                unshare_array(sampler->bpf->maps.unwind_tables, sampler->tables);
+        }
         sampler_bpf__destroy(sampler->bpf);
         free(sampler);
 }
@@ -231,11 +242,13 @@ int sampler_take_snapshot(struct sampler *sampler)
         return 0;
 }
 
-uint32_t sampler_flip(struct sampler *sampler)
+struct counts_half sampler_flip(struct sampler *sampler)
 {
         uint32_t half = __atomic_fetch_xor(&sampler->bpf->bss->control.half, 1, __ATOMIC_SEQ_CST);
         await_samples(sampler);
-        return half;
+        return (struct counts_half){ sampler->counts, half,
+                                     sampler->bpf->rodata->settings.count_bits,
+                                     sampler->possible_cpus };
 }
 
 struct target_filter sampler_target_filter(const struct sampler *sampler)
@@ -252,8 +265,6 @@ struct sampler_fds sampler_fds(const struct sampler *sampler)
                 .program = bpf_program__fd(bpf->progs.on_sample),
                 .ring = bpf_map__fd(bpf->maps.ring),
                 .cpu_states = bpf_map__fd(bpf->maps.cpu_states),
-                .counts = { bpf_map__fd(bpf->maps.counts_0), bpf_map__fd(bpf->maps.counts_1) },
-                .stacks = { bpf_map__fd(bpf->maps.stacks_0), bpf_map__fd(bpf->maps.stacks_1) },
         };
 }
 
@@ -267,6 +278,7 @@ static void publish(void *context, uint32_t pid, const struct unwind_process *pr
                 bpf_map_update_elem(fd, &pid, process, BPF_ANY);
         else
                 bpf_map_delete_elem(fd, &pid);
+        __atomic_fetch_add(&sampler->tables->process_revision, 1, __ATOMIC_SEQ_CST);
 }
 
 struct unwind_port sampler_unwind_port(struct sampler *sampler)

@@ -22,8 +22,16 @@ void sampler_enable(struct sampler *sampler, bool enabled);
 /* Has BPF report the state of each of the targets' threads, through the ring. */
 int sampler_take_snapshot(struct sampler *sampler);
 
-/* Turns BPF to the other set of maps, and returns the number of the set that is now ours. */
-uint32_t sampler_flip(struct sampler *sampler);
+/* One half of the counts. first_count_slot() finds each CPU's share of it in `slots`. */
+struct counts_half {
+        struct count_slot *slots;
+        uint32_t number;
+        uint32_t count_bits;
+        uint32_t cpu_count;
+};
+
+/* Turns BPF to the other half, and returns the one that is now ours to empty. */
+struct counts_half sampler_flip(struct sampler *sampler);
 
 /* What another BPF object needs to tell the targets as the sampler does. */
 struct target_filter {
@@ -37,8 +45,6 @@ struct sampler_fds {
         int program;
         int ring;
         int cpu_states;
-        int counts[2];
-        int stacks[2];
 };
 
 struct sampler_fds sampler_fds(const struct sampler *sampler);

@@ -65,7 +65,7 @@ struct sample {
         struct addresses user;
         enum stack_end end;
         const struct schedule_event *step; /* or NULL */
-        uint64_t user_hash;                /* of frames that BPF walked to their end, or 0 */
+        uint64_t stack_hash;               /* of frames that BPF walked to their end, or 0 */
         uint64_t cgroup_id;                /* the kernel's, or 0 */
 
         /* With STACK_CONTINUES: what is needed to finish the walk. */

@@ -288,14 +288,14 @@ static int find_step_node(struct pipeline *pipeline, struct process *process,
         if (sample->end != STACK_CONTINUES && sample->user.count == 0)
                 return 0;
 
-        uint64_t key = sample->user_hash ^ sample->generation_ns ^ hashmap_pair(sample->pid, 0);
-        *node_id = sample->user_hash ? hashmap_get(&pipeline->step_nodes, key) : 0;
+        uint64_t key = sample->stack_hash ^ sample->generation_ns ^ hashmap_pair(sample->pid, 0);
+        *node_id = sample->stack_hash ? hashmap_get(&pipeline->step_nodes, key) : 0;
         if (*node_id)
                 return 0;
 
         return find_node(pipeline, process, *sample, node_id)
-                       ?: sample->user_hash ? hashmap_put(&pipeline->step_nodes, key, *node_id)
-                                            : 0;
+                       ?: sample->stack_hash ? hashmap_put(&pipeline->step_nodes, key, *node_id)
+                                             : 0;
 }
 
 static int take_step(struct pipeline *pipeline, const struct sample *sample)

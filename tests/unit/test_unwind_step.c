@@ -1,5 +1,6 @@
 #include "tests/unit/unit.h"
 
+#include "bpf/unwind_brief.h"
 #include "bpf/unwind_step.h"
 #include "bpf/unwind_tables.h"
 
@@ -81,44 +82,81 @@ static uint32_t pick(unsigned *seed, uint32_t count)
         return rand_r(seed) % count;
 }
 
+/* Half are of the sorts that compilers make. */
 static struct unwind_place pick_place(unsigned *seed)
 {
+        int32_t words = (int32_t)pick(seed, 8);
+        if (pick(seed, 2))
+                return (struct unwind_place){ -8 * words, words ? PLACE_AT_CFA : PLACE_UNCHANGED };
         return (struct unwind_place){ .how = pick(seed, PLACE_IN_REGISTER + 1),
                                       .reg = pick(seed, REGISTER_COUNT),
-                                      .offset = -8 * (int32_t)pick(seed, 8) };
+                                      .offset = -4 * words };
+}
+
+static struct unwind_rule pick_rule(unsigned *seed)
+{
+        struct unwind_rule rule = rule_of(
+                pick(seed, 2) ? UNWIND_REGISTER : pick(seed, UNWIND_KIND_COUNT),
+                pick(seed, 8) ? 8 * (int32_t)pick(seed, 32) : rand_r(seed) - RAND_MAX / 2, 8);
+
+        rule.cfa_register = pick(seed, REGISTER_COUNT);
+        rule.clobbered = rand_r(seed) & (pick(seed, 2) ? REGISTERS_CALLEE_SAVED : ~0U);
+        rule.return_address = pick_place(seed);
+        rule.fp = pick_place(seed);
+        rule.base = pick_place(seed);
+        return rule;
+}
+
+static void show(struct stack_window *window, const struct unwind_memory *memory, __u64 start,
+                 size_t words)
+{
+        size_t first = (start - STACK) / 8;
+
+        window->start = start;
+        window->size = first < WORDS ? 8 * MIN(words, WORDS - first) : 0;
+        for (size_t i = 0; i < window->size / 8; i++)
+                window->words[i] = memory->words[first + i];
 }
 
 TEST(the_short_cut_for_plain_rules_changes_nothing)
 {
         struct unwind_memory memory;
-        unsigned seed = 1, continued = 0;
+        struct stack_window window;
+        unsigned seed = 1, at_once = 0, after_a_move = 0;
 
         for (int i = 0; i < WORDS; i++)
-                memory.words[i] = STACK + 8 * pick(&seed, WORDS);
+                memory.words[i] = STACK + 8 * pick(&seed, 4);
 
-        for (int round = 0; round < 2000000; round++) {
-                struct unwind_rule rule =
-                        rule_of(pick(&seed, UNWIND_KIND_COUNT), 8 * (int32_t)pick(&seed, 32), 8);
-                rule.cfa_register = pick(&seed, REGISTER_COUNT);
-                rule.clobbered = rand_r(&seed) & (round % 2 ? REGISTERS_CALLEE_SAVED : ~0U);
-                rule.return_address = pick_place(&seed);
-                rule.fp = pick_place(&seed);
-                rule.base = pick_place(&seed);
+        for (int round = 0; round < 1000000; round++) {
+                struct unwind_rule rule = pick_rule(&seed);
                 struct brief_rule brief;
                 if (!unwind_abridge(&rule, &brief))
                         continue;
 
-                struct unwind_state general = { .pc = 1, .known = rand_r(&seed) };
+                struct unwind_state before = { .pc = STACK, .known = rand_r(&seed) * 3U };
                 for (int reg = 0; reg < REGISTER_COUNT; reg++)
-                        general.registers[reg] = STACK + 8 * pick(&seed, WORDS);
-                struct unwind_state quick = general;
-
+                        before.registers[reg] = STACK + 8 * pick(&seed, WORDS) + !pick(&seed, 16);
+                struct unwind_state general = before, quick = before;
                 enum stack_end end = unwind_step(&general, &rule, &memory);
-                assert_int_equal(unwind_step_brief(&quick, brief, &memory), end);
-                assert_memory_equal(&quick, &general, sizeof(general));
-                continued += end == STACK_CONTINUES;
+
+                assert_int_equal(brief.return_address == 0, end == STACK_WHOLE);
+                if (end == STACK_WHOLE)
+                        continue;
+
+                __u64 wanted = 0;
+                show(&window, &memory, STACK + 8 * pick(&seed, WORDS), pick(&seed, WORDS));
+                bool has_stepped = unwind_step_brief(&quick, &brief, &window, &wanted);
+                at_once += has_stepped;
+                if (wanted) {
+                        show(&window, &memory, wanted, WORDS);
+                        has_stepped = unwind_step_brief(&quick, &brief, &window, &wanted);
+                        after_a_move += has_stepped;
+                }
+
+                assert_true(!has_stepped || end == STACK_CONTINUES);
+                assert_memory_equal(&quick, has_stepped ? &general : &before, sizeof(quick));
         }
-        assert_true(continued > 100);
+        assert_true(at_once > 1000 && after_a_move > 1000);
 }
 
 TEST(the_search_finds_the_row_of_every_offset)
