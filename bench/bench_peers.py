@@ -39,7 +39,6 @@ class Run:
     own_cpu_s: float  # of the profiler, with its first report
     start_s: float  # from the command to the start of the work
     report_s: float  # from the end of the work to the end of the report
-    work_wall_s: float
     bytes: int = 0
 
 
@@ -66,7 +65,7 @@ def profile(*commands: list[Word]) -> Run:
     cpu_s = sum(measure(*command).cpu_s for command in commands)
     ended = time.monotonic()
     start, end, work_cpu_s = map(float, Path("times").read_text().split())
-    return Run(work_cpu_s, cpu_s - work_cpu_s, start - began, ended - end, end - start)
+    return Run(work_cpu_s, cpu_s - work_cpu_s, start - began, ended - end)
 
 
 def profile_with_hotline(bench: Bench, hotline: Hotline, work: list[Word]) -> Run:
@@ -100,19 +99,16 @@ def perf_whole_pct() -> float:
     return 100 * sum(bool(ROOTS.search(stack)) for stack in stacks) / max(len(stacks), 1)
 
 
-def compare_sizes(
-    bench: Bench, hotline: Hotline, name: str, work: list[Word], wall_s: float
-) -> Iterator[Figure]:
-    """With the work repeated for about ten seconds."""
-    times = max(1, round(STORED_S / wall_s))
-    longer: list[Word] = ["sh", "-c", f'for _ in $(seq {times}); do "$@"; done', "sh", *work]
+def compare_sizes(bench: Bench, hotline: Hotline, name: str, work: list[Word]) -> Iterator[Figure]:
+    """With the work repeated, and cut off, so that each tool records the same ten seconds."""
+    script = f"""timeout {STORED_S} sh -c 'while "$@"; do :; done' sh "$@"; test $? = 124"""
+    longer: list[Word] = ["sh", "-c", script, "sh", *work]
     ours = profile_with_hotline(bench, hotline, longer).bytes
-    seconds = hotline.session()["duration_s"]
 
     for mode, target in ("perf dwarf", 1 / 50), ("perf dwarf -z", 1):
         measure(*PERF, *PERF_MODES[mode], "--", *longer)
         theirs = Path("perf.data").stat().st_size
-        remark = f"{ours / 1e6:.3g} MB / {theirs / 1e6:.3g} MB in {seconds:.0f} s"
+        remark = f"{ours / 1e6:.3g} MB / {theirs / 1e6:.3g} MB"
         yield Figure(f"{name}: bytes, hotline / {mode}", [ours / theirs], "x", target, remark)
 
 
@@ -190,8 +186,7 @@ def compare(bench: Bench, hotline: Hotline, name: str, work: list[Word]) -> Iter
         "s",
         latency_target,
     )
-    wall_s = statistics.median(values("floor", "work_wall_s"))
-    yield from compare_sizes(bench, hotline, name, work, wall_s)
+    yield from compare_sizes(bench, hotline, name, work)
     yield ratio("time to start", "start_s", "perf dwarf", 1)
     yield Figure(f"{name}: hotline's memory", [memory_mb], "MB", 100)
 
