@@ -46,6 +46,9 @@ int machine_online_cpus(u32_vector *out, struct error *err);
 /* Time spent outside the idle task on these CPUs since boot, in steps of a tick. */
 int machine_busy_ns(const u32_vector *cpus, uint64_t *out);
 
+/* Likewise, the time for which a hypervisor kept them waiting, or 0 if it cannot be told. */
+uint64_t machine_stolen_ns(const u32_vector *cpus);
+
 /* Returns a string to free, or NULL. */
 char *machine_cpu_model(void);
 

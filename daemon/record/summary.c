@@ -33,6 +33,7 @@ int summary_begin(struct summary *summary, const struct plan *plan,
                 return negative_errno();
 
         summary->plan = plan;
+        summary->stolen_before_ns = machine_stolen_ns(&plan->cpus);
         summary->session = (struct session_row){
                 .number = id,
                 .name = request->name,
@@ -67,6 +68,7 @@ void summary_begin_again(struct summary *summary, uint64_t started_ns,
         summary->session.started_ns = started_ns;
         summary->before = *totals;
         summary->paused_ns = 0;
+        summary->stolen_before_ns = machine_stolen_ns(&summary->plan->cpus);
         summary->stored_note_count = 0;
         notes_free(&summary->notes);
 }
@@ -106,12 +108,44 @@ enum agreement summary_reconcile(struct event_row *event, bool is_known_short)
         return TOTALS_AGREE;
 }
 
+uint64_t summary_stolen_part_ns(const struct event_row *clock, uint64_t stolen_ns)
+{
+        const uint64_t three_ticks_ns = 30 * NS_PER_MS;
+        if (clock->exact_total == NOT_MEASURED || clock->period == NOT_MEASURED)
+                return 0;
+
+        uint64_t sampled_ns = clock->weight + clock->lost * clock->period;
+        uint64_t part_ns = MIN(since(sampled_ns, clock->exact_total), stolen_ns);
+        return part_ns > MAX(clock->exact_total / 25, three_ticks_ns) ? part_ns : 0;
+}
+
+/* Returns whether there was any. */
+static bool leave_out_stolen_time(struct summary *summary, struct event_row *event)
+{
+        if (!text_equal(event->name, "cpu-clock"))
+                return false;
+
+        uint64_t part_ns = summary_stolen_part_ns(
+                event, since(summary->stolen_before_ns, machine_stolen_ns(&summary->plan->cpus)));
+        if (part_ns == 0)
+                return false;
+
+        summary->session.cpu_time_ns = event->exact_total -= part_ns;
+        notes_add(&summary->notes,
+                  "the hypervisor kept the CPUs from the target at times (steal time); CPU time is "
+                  "an estimate that leaves that out");
+        return true;
+}
+
 static void conclude(struct summary *summary)
 {
         for (size_t i = 0; i < summary->plan->events.count; i++) {
                 struct event_row *event = &summary->events[i];
+                bool is_estimate = leave_out_stolen_time(summary, event);
                 enum agreement agreement = summary_reconcile(event, summary->plan->has_stalled);
 
+                if (is_estimate)
+                        event->exact_total = NOT_MEASURED;
                 if (agreement == TOTALS_SAMPLES_MISSING)
                         notes_add(&summary->notes,
                                   "the kernel gave fewer samples of %s than its counter calls for; "

@@ -9,6 +9,7 @@ struct summary {
         struct session_row session;
         struct event_row events[MOST_EVENTS];
         uint64_t paused_ns;
+        uint64_t stolen_before_ns;
         struct capture_totals before; /* those of the earlier parts of a series */
         struct notes notes;
         size_t stored_note_count; /* of these and the plan's */
@@ -35,6 +36,11 @@ enum agreement {
         TOTALS_SAMPLES_MISSING, /* the row's `lost` has grown by them */
         TOTALS_COUNTER_SHORT,   /* the row no longer has an exact total */
 };
+
+/* The kernel's counter of CPU time runs on while a hypervisor keeps the CPU, but no sample is
+ * taken. Returns how much of a cpu-clock event's total is down to that, or 0 if it is too little to
+ * tell. `stolen_ns` is that of all the CPUs that were sampled. */
+uint64_t summary_stolen_part_ns(const struct event_row *clock, uint64_t stolen_ns);
 
 /* If samples are known to be missing, any shortfall counts, and not only one beyond chance. */
 enum agreement summary_reconcile(struct event_row *event, bool is_known_short);

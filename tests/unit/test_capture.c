@@ -113,6 +113,23 @@ TEST(samples_that_the_counter_calls_for_are_counted_as_lost)
         assert_true(short_counter.exact_total == NOT_MEASURED);
 }
 
+TEST(stolen_time_explains_a_shortfall_only_as_far_as_both_go)
+{
+        const uint64_t ms = 1000000;
+        struct event_row clock = {
+                .period = ms, .weight = 3900 * ms, .lost = 100, .exact_total = 5000 * ms
+        };
+
+        assert_int_equal(summary_stolen_part_ns(&clock, 3000 * ms), 1000 * ms);
+        assert_int_equal(summary_stolen_part_ns(&clock, 600 * ms), 600 * ms);
+        assert_int_equal(summary_stolen_part_ns(&clock, 100 * ms), 0);
+
+        clock.exact_total = 3950 * ms;
+        assert_int_equal(summary_stolen_part_ns(&clock, 3000 * ms), 0);
+        clock.exact_total = NOT_MEASURED;
+        assert_int_equal(summary_stolen_part_ns(&clock, 3000 * ms), 0);
+}
+
 TEST(early_builds_of_linux_6_1_may_not_read_user_stacks)
 {
         assert_false(kernel_can_read_user_stacks(&(struct utsname){ .release = "6.1.20" }));
@@ -134,6 +151,7 @@ int main(void)
                 cmocka_unit_test(time_spent_throttled_is_made_up_for_even_across_a_reading),
                 cmocka_unit_test(periods_give_the_rate_and_differ_between_events),
                 cmocka_unit_test(samples_that_the_counter_calls_for_are_counted_as_lost),
+                cmocka_unit_test(stolen_time_explains_a_shortfall_only_as_far_as_both_go),
                 cmocka_unit_test(early_builds_of_linux_6_1_may_not_read_user_stacks),
         };
         return cmocka_run_group_tests(tests, NULL, NULL);
