@@ -1,7 +1,8 @@
 /* Finds the current task's stack, in the way that the recording asks for, and sends it. */
 #pragma once
 
-#include "bpf/walk.bpf.h"
+#include "bpf/copy.bpf.h"
+#include "bpf/registers.bpf.h"
 
 static __always_inline bool is_kernel_address(__u64 address)
 {

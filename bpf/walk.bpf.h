@@ -1,24 +1,11 @@
-/* Walks the user stack with the rows that the recorder has loaded, or copies what is left of it. */
+/* Walks the user stack with the rows that the recorder has loaded. */
 #pragma once
 
-#include "bpf/maps.bpf.h"
-#include "bpf/unwind_brief.h"
-#include "bpf/unwind_step.h"
+#include "bpf/window.bpf.h"
 
 enum {
-        CACHE_LINE = 64,
+        RULE_CACHE_BITS = 10,
         FRAMES_PER_CALLBACK = 8,
-        FIRST_WINDOW_SIZE = 1024, /* which holds the whole of many stacks */
-};
-
-/* The part of the stack that was read last. A walk goes upwards, so a window begins at the cache
- * line that was wanted. None crosses a page, since the next may not be there. */
-struct unwind_memory {
-        struct stack_window window;
-};
-
-enum {
-        RULE_CACHE_BITS = 10
 };
 
 /* Finding a rule in the tables touches half a dozen lines of the CPU's caches. This touches one. */
@@ -61,38 +48,6 @@ struct {
 /* Not const: the verifier wants to be able to write whatever is passed to a global function. */
 static struct unwind_rule frame_pointer_rule = UNWIND_RULE_FRAME_POINTER;
 static struct unwind_rule no_rule = { .kind = UNWIND_NO_INFORMATION };
-
-/* Functions that are not static are verified once, and not on every path that reaches them. */
-__noinline int move_window(struct stack_window *window, __u64 address)
-{
-        if (!window)
-                return false;
-
-        __u64 start = address & -(__u64)CACHE_LINE,
-              size = sizeof(window->words) - start % sizeof(window->words);
-        if (window->size == 0 && size > FIRST_WINDOW_SIZE)
-                size = FIRST_WINDOW_SIZE;
-
-        window->start = start;
-        window->size =
-                bpf_probe_read_user(window->words, size, (const void *)start) == 0 ? size : 0;
-        return window->size;
-}
-
-__noinline int read_word(struct stack_window *window, __u64 address, __u64 *value)
-{
-        if (!window || !value || address % 8 != 0 ||
-            (address - window->start >= window->size && !move_window(window, address)))
-                return false;
-
-        *value = window->words[(address - window->start) / 8 % STACK_WINDOW_WORDS];
-        return true;
-}
-
-static __always_inline bool unwind_read(struct unwind_memory *memory, __u64 address, __u64 *value)
-{
-        return read_word(&memory->window, address, value);
-}
 
 __noinline int find_mapping(struct walk *walk, __u64 address)
 {
@@ -231,86 +186,6 @@ static long walk_callback(__u32 index, struct walk **context)
         return true;
 }
 
-/* Starts from the registers that the task left user space with. Returns false for 32-bit code. */
-static __always_inline bool walk_begin(struct walk *walk, struct task_struct *task)
-{
-        const struct saved_registers *saved = &walk->saved;
-        __u64 *registers = walk->state.registers;
-
-        bpf_probe_read_kernel(&walk->saved, sizeof(walk->saved),
-                              (const void *)bpf_task_pt_regs(task));
-        walk->state.pc = saved->pc;
-        walk->state.known = ~0U;
-        walk->state.is_return_address = walk->state.follows_breakpoint = false;
-        walk->state.second = (struct second_stack){ 0 };
-
-#ifdef UNWIND_X86_64
-        const __u16 compatibility_code_segment = 0x23;
-        registers[0] = saved->ax, registers[1] = saved->dx, registers[2] = saved->cx,
-        registers[3] = saved->bx;
-        registers[4] = saved->si, registers[5] = saved->di, registers[6] = saved->bp,
-        registers[7] = saved->sp;
-        registers[8] = saved->r8, registers[9] = saved->r9, registers[10] = saved->r10,
-        registers[11] = saved->r11;
-        registers[12] = saved->r12, registers[13] = saved->r13, registers[14] = saved->r14,
-        registers[15] = saved->r15;
-        return (__u16)saved->cs != compatibility_code_segment;
-#else
-        const __u64 aarch32_state = 0x10;
-        __builtin_memcpy(registers, saved, sizeof(walk->state.registers));
-        return !(saved->pstate & aarch32_state);
-#endif
-}
-
-/* The kernel steps through a copy of a probed instruction that it cannot emulate, in a page of its
- * own. Moves the walk from that copy to the original. Returns whether it did. */
-static __always_inline bool leave_stepped_copy(struct walk *walk, struct task_struct *task)
-{
-        const __u64 longest_instruction = 15;
-        if (!bpf_core_field_exists(task->utask) || !task->utask)
-                return false;
-
-        __u64 copy = BPF_CORE_READ(task, utask, xol_vaddr),
-              original = BPF_CORE_READ(task, utask, vaddr);
-        if (!copy)
-                return false;
-        if (walk->state.pc - copy <= longest_instruction) {
-                walk->state.pc += original - copy;
-                return true;
-        }
-
-#ifdef UNWIND_X86_64
-        /* An indirect call has left the copy, and would return to it. So it is taken back. */
-        __u64 return_address;
-        if (bpf_probe_read_user(&return_address, sizeof(return_address),
-                                (const void *)walk->saved.sp) == 0 &&
-            return_address - copy <= longest_instruction) {
-                walk->state.pc = original;
-                walk->state.registers[REGISTER_SP] += sizeof(return_address);
-                return true;
-        }
-#endif
-        return false;
-}
-
-/* For a task in the kernel. On x86 a probe's trap leaves the program counter one byte on, as it is
- * again once a one-byte instruction has been emulated. The recorder checks that the byte is not the
- * file's own. */
-static __always_inline bool follows_breakpoint(const struct walk *walk)
-{
-#ifdef UNWIND_X86_64
-        const __u8 breakpoint = 0xcc;
-        bool is_system_call = (__s64)walk->saved.orig_ax >= 0;
-        __u8 byte;
-
-        return !is_system_call &&
-               bpf_probe_read_user(&byte, 1, (const void *)(walk->saved.pc - 1)) == 0 &&
-               byte == breakpoint;
-#else
-        return false;
-#endif
-}
-
 /* A CPU mostly samples one process many times in a row. One that is not published has no mappings.
  */
 static __always_inline void find_process(struct walk *walk, const struct unwind_tables *tables)
@@ -348,141 +223,5 @@ __noinline int walk_with_rows(struct walk *walk)
         walk->memory.window.size = 0;
         /* A frame may take a call to learn its rule, and another to move the window. */
         bpf_loop(3 * UNWIND_MAX_FRAMES + 1, walk_callback, &walk, 0);
-        return 0;
-}
-
-static long copy_chunk(__u32 index __attribute__((unused)), struct walk **context)
-{
-        struct walk *walk = *context;
-        const void *address = (const void *)walk->chunk_address;
-        walk->chunk_address += SAMPLER_CHUNK_SIZE;
-
-        /* Copies leave room for samples: a short stack is better than a lost one. */
-        if (bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.ring_size / 4 * 3)
-                return true;
-
-        /* The middle of a large frame may never have been touched. */
-        char byte;
-        if (bpf_probe_read_user(&byte, 1, address) < 0)
-                return false;
-
-        struct chunk_message *chunk = bpf_ringbuf_reserve(&ring, sizeof(*chunk), 0);
-        if (!chunk)
-                return true;
-
-        chunk->type = MESSAGE_CHUNK;
-        chunk->time_ns = walk->message.time_ns;
-        chunk->address = (__u64)address + walk->chunk_shift;
-        chunk->cpu = walk->message.key.cpu;
-        bpf_probe_read_user(chunk->bytes, sizeof(chunk->bytes), address);
-        bpf_ringbuf_submit(chunk, BPF_RB_NO_WAKEUP);
-        return false;
-}
-
-/* The main stack ends at the process's arguments, and a thread's at its thread-local storage.
- * Where neither is near, the stack is a fiber's or a signal handler's, and probably small. */
-static __always_inline __u64 bytes_to_stack_top(struct task_struct *task, __u64 from)
-{
-        const __u64 largest_stack = 64 << 20, usual_fiber = 64 << 10;
-        __u64 to_arguments = task->mm->start_stack - from;
-        __u64 to_thread_storage = THREAD_POINTER(task) - from;
-        __u64 size = to_arguments < to_thread_storage ? to_arguments : to_thread_storage;
-
-        if (size > largest_stack)
-                return usual_fiber;
-        return size < SAMPLER_COPY_LIMIT ? size : SAMPLER_COPY_LIMIT;
-}
-
-/* The outermost signal frame is near the top of the alternate stack, and describes that stack. */
-static long search_signal_frame(__u32 index, struct walk **context)
-{
-        struct walk *walk = *context;
-        __u64 frame = walk->search_address, start, size;
-        walk->search_address -= 16;
-
-        if (!unwind_read(&walk->memory, frame + SIGNAL_SLOT_STACK * 8, &start) ||
-            start != walk->alternate_start ||
-            !unwind_read(&walk->memory, frame + SIGNAL_SLOT_STACK_SIZE * 8, &size) ||
-            size != walk->alternate_size)
-                return false;
-
-        unwind_read(&walk->memory, frame + unwind_signal_slot(REGISTER_SP) * 8,
-                    &walk->state.second.start);
-        return true;
-}
-
-/* Go runs some code on the thread's stack, with a frame pointer that leads back to the goroutine's.
- * Other code keeps anything in that register, so each record has to lead on to another. */
-static long search_frame_records(__u32 index, struct walk **context)
-{
-        const __u64 largest_frame = 16384;
-        struct walk *walk = *context;
-        __u64 record = walk->search_address, sp = walk->state.registers[REGISTER_SP];
-
-        if (!unwind_read(&walk->memory, record, &walk->search_address))
-                return true;
-        if (record >= sp && record < walk->search_end)
-                return false;
-
-        if (walk->search_address - record - 1 < largest_frame)
-                walk->state.second.start = record;
-        return true;
-}
-
-/* The copy of a stack starts with its red zone, at the start of a chunk. */
-static __always_inline __u64 start_of_copy(__u64 sp)
-{
-        const __u64 red_zone = 128;
-        return (sp - red_zone) & -(__u64)SAMPLER_CHUNK_SIZE;
-}
-
-/* Returns how many bytes it covered: whole chunks, and at most `limit`. */
-static __always_inline __u64 copy_range(struct walk *walk, __u64 start, __u64 size, __u64 limit)
-{
-        __u64 chunks =
-                ((size < limit ? size : limit) + SAMPLER_CHUNK_SIZE - 1) / SAMPLER_CHUNK_SIZE;
-
-        walk->chunk_address = start;
-        bpf_loop(chunks, copy_chunk, &walk, 0);
-        return chunks * SAMPLER_CHUNK_SIZE;
-}
-
-/* Sends the current task's stack from where the walk stands, and any other stack that it leads to.
- */
-__noinline int copy_stack(struct walk *walk)
-{
-        if (!walk)
-                return 0;
-
-        struct task_struct *task = bpf_get_current_task_btf();
-        const __u32 largest_signal_frame = 16384, most_records = 32;
-        struct second_stack *second = &walk->state.second;
-        __u64 sp = walk->state.registers[REGISTER_SP], start = start_of_copy(sp), size;
-
-        walk->memory.window.size = 0;
-        walk->alternate_start = task->sas_ss_sp;
-        walk->alternate_size = task->sas_ss_size;
-
-        if (sp - walk->alternate_start < walk->alternate_size) {
-                size = walk->alternate_start + walk->alternate_size - start;
-                walk->search_address = (start + size) & -16ULL;
-                bpf_loop(largest_signal_frame / 16, search_signal_frame, &walk, 0);
-        } else {
-                size = bytes_to_stack_top(task, start);
-                walk->search_address = walk->state.registers[REGISTER_FP];
-                walk->search_end = start + size;
-                bpf_loop(most_records, search_frame_records, &walk, 0);
-        }
-
-        walk->chunk_shift = 0;
-        size = copy_range(walk, start, size, SAMPLER_COPY_LIMIT);
-        if (!second->start)
-                return 0;
-
-        second->start = start_of_copy(second->start);
-        second->copied_to = start + size;
-        walk->chunk_shift = second->copied_to - second->start;
-        second->size = copy_range(walk, second->start, bytes_to_stack_top(task, second->start),
-                                  SAMPLER_COPY_LIMIT - size);
         return 0;
 }

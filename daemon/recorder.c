@@ -79,7 +79,7 @@ static int save(struct recorder *recorder, struct error *err)
 static int save_the_rest(struct recorder *recorder, enum recording_end end, uint64_t end_ns,
                          struct error *err)
 {
-        /* A sample that was under way may have gone to either set of maps. */
+        /* A sample that was under way may have gone to either half of the counts. */
         int drained = capture_drain(recorder->capture, err);
         if (drained == 0)
                 drained = capture_drain(recorder->capture, err);

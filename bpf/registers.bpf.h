@@ -1,0 +1,84 @@
+/* Where a walk starts: the registers of user space, less what a uprobe has done to them. */
+#pragma once
+
+#include "bpf/walk.bpf.h"
+
+/* Starts from the registers that the task left user space with. Returns false for 32-bit code. */
+static __always_inline bool walk_begin(struct walk *walk, struct task_struct *task)
+{
+        const struct saved_registers *saved = &walk->saved;
+        __u64 *registers = walk->state.registers;
+
+        bpf_probe_read_kernel(&walk->saved, sizeof(walk->saved),
+                              (const void *)bpf_task_pt_regs(task));
+        walk->state.pc = saved->pc;
+        walk->state.known = ~0U;
+        walk->state.is_return_address = walk->state.follows_breakpoint = false;
+        walk->state.second = (struct second_stack){ 0 };
+
+#ifdef UNWIND_X86_64
+        const __u16 compatibility_code_segment = 0x23;
+        registers[0] = saved->ax, registers[1] = saved->dx, registers[2] = saved->cx,
+        registers[3] = saved->bx;
+        registers[4] = saved->si, registers[5] = saved->di, registers[6] = saved->bp,
+        registers[7] = saved->sp;
+        registers[8] = saved->r8, registers[9] = saved->r9, registers[10] = saved->r10,
+        registers[11] = saved->r11;
+        registers[12] = saved->r12, registers[13] = saved->r13, registers[14] = saved->r14,
+        registers[15] = saved->r15;
+        return (__u16)saved->cs != compatibility_code_segment;
+#else
+        const __u64 aarch32_state = 0x10;
+        __builtin_memcpy(registers, saved, sizeof(walk->state.registers));
+        return !(saved->pstate & aarch32_state);
+#endif
+}
+
+/* The kernel steps through a copy of a probed instruction that it cannot emulate, in a page of its
+ * own. Moves the walk from that copy to the original. Returns whether it did. */
+static __always_inline bool leave_stepped_copy(struct walk *walk, struct task_struct *task)
+{
+        const __u64 longest_instruction = 15;
+        if (!bpf_core_field_exists(task->utask) || !task->utask)
+                return false;
+
+        __u64 copy = BPF_CORE_READ(task, utask, xol_vaddr),
+              original = BPF_CORE_READ(task, utask, vaddr);
+        if (!copy)
+                return false;
+        if (walk->state.pc - copy <= longest_instruction) {
+                walk->state.pc += original - copy;
+                return true;
+        }
+
+#ifdef UNWIND_X86_64
+        /* An indirect call has left the copy, and would return to it. So it is taken back. */
+        __u64 return_address;
+        if (bpf_probe_read_user(&return_address, sizeof(return_address),
+                                (const void *)walk->saved.sp) == 0 &&
+            return_address - copy <= longest_instruction) {
+                walk->state.pc = original;
+                walk->state.registers[REGISTER_SP] += sizeof(return_address);
+                return true;
+        }
+#endif
+        return false;
+}
+
+/* For a task in the kernel. On x86 a probe's trap leaves the program counter one byte on, as it is
+ * again once a one-byte instruction has been emulated. The recorder checks that the byte is not the
+ * file's own. */
+static __always_inline bool follows_breakpoint(const struct walk *walk)
+{
+#ifdef UNWIND_X86_64
+        const __u8 breakpoint = 0xcc;
+        bool is_system_call = (__s64)walk->saved.orig_ax >= 0;
+        __u8 byte;
+
+        return !is_system_call &&
+               bpf_probe_read_user(&byte, 1, (const void *)(walk->saved.pc - 1)) == 0 &&
+               byte == breakpoint;
+#else
+        return false;
+#endif
+}
