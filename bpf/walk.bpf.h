@@ -104,7 +104,12 @@ static __always_inline struct cached_rule *cache_slot(struct walk *walk, __u64 k
 
 static __always_inline void add_frame(struct walk *walk, __u64 address)
 {
-        walk->message.frames[walk->message.user_depth++ % UNWIND_MAX_FRAMES] = address;
+        __u64 depth = walk->message.user_depth;
+
+        /* In a loop the compiler would drop the mask, which the verifier needs. */
+        barrier_var(depth);
+        walk->message.frames[depth % UNWIND_MAX_FRAMES] = address;
+        walk->message.user_depth = depth + 1;
         walk->message.key.stack = mix(walk->message.key.stack, address);
 }
 
