@@ -37,6 +37,19 @@ static uint32_t truncation_id(struct stack_tree *tree, enum stack_end end)
         return tree->truncation_ids[end];
 }
 
+/* Returns 0 if memory ran out. */
+static uint32_t find_node(struct stack_tree *tree, uint64_t key, struct node_row row,
+                          enum stack_end end)
+{
+        uint32_t id = hashmap_get(&tree->nodes, key);
+        if (id)
+                return id;
+
+        row.truncation_id = row.parent_id ? 0 : truncation_id(tree, end);
+        id = session_writer_put(tree->writer, TABLE_NODES, &row);
+        return hashmap_put(&tree->nodes, key, id) < 0 ? 0 : id;
+}
+
 int stack_tree_add(struct stack_tree *tree, const u32_vector *frame_ids, enum stack_end end,
                    uint32_t *node_id)
 {
@@ -45,21 +58,19 @@ int stack_tree_add(struct stack_tree *tree, const u32_vector *frame_ids, enum st
         if (tree->nodes.count > MOST_REMEMBERED_NODES)
                 hashmap_free(&tree->nodes);
 
-        for (size_t i = frame_ids->count; i-- > 0;) {
-                /* Each way of ending has a tree of its own. */
-                uint64_t key = hashmap_pair(parent_id ?: UINT32_MAX - end, frame_ids->items[i]);
-                uint32_t id = hashmap_get(&tree->nodes, key);
+        for (size_t depth = 0; depth < frame_ids->count; depth++) {
+                struct node_row row = { .parent_id = parent_id,
+                                        .frame_id =
+                                                frame_ids->items[frame_ids->count - 1 - depth] };
+                struct stack_link *link = &tree->recent[depth % ARRAY_SIZE(tree->recent)];
 
-                if (!id) {
-                        struct node_row row = { .parent_id = parent_id,
-                                                .frame_id = frame_ids->items[i],
-                                                .truncation_id =
-                                                        parent_id ? 0 : truncation_id(tree, end) };
-                        id = session_writer_put(tree->writer, TABLE_NODES, &row);
-                        if (hashmap_put(&tree->nodes, key, id) < 0)
-                                return -ENOMEM;
-                }
-                parent_id = id;
+                /* Each way of ending has a tree of its own. */
+                uint64_t key = hashmap_pair(parent_id ?: UINT32_MAX - end, row.frame_id);
+                if (link->key != key || !link->node_id)
+                        *link = (struct stack_link){ key, find_node(tree, key, row, end) };
+                parent_id = link->node_id;
+                if (!parent_id)
+                        return -ENOMEM;
         }
 
         *node_id = parent_id;

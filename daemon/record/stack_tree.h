@@ -6,10 +6,18 @@
 #include "lib/base/vector.h"
 #include "lib/store/writer.h"
 
+struct stack_link {
+        uint64_t key; /* of `nodes` */
+        uint32_t node_id;
+};
+
 /* Zero it, then set the writer. */
 struct stack_tree {
         struct session_writer *writer;
         struct hashmap nodes;
+        /* By depth from the root, the last link that was followed. Stacks mostly begin alike, and
+         * `nodes` is too large for the CPU's caches. */
+        struct stack_link recent[128];
         uint32_t truncation_ids[STACK_END_COUNT];
 };
 
