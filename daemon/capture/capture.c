@@ -120,14 +120,14 @@ int capture_open(struct plan *plan, const struct record_request *request, struct
         int cgroup_fd = plan->mode == RECORD_CGROUP ? request->target_fds.items[0] : -1;
         int r = sampler_load(plan, cgroup_fd, &capture->sampler, err);
         if (r == 0)
-                r = cpu_events_open(plan, sampler_fds(capture->sampler), &capture->events, err);
+                r = cpu_events_open(plan, sampler_handles(capture->sampler), &capture->events, err);
         if (r == 0)
                 r = has_chosen_processes(capture) ? mark_targets(capture, err)
                                                   : mark_everyone(capture, err);
         if (r < 0)
                 return r;
 
-        r = drain_new(sampler_fds(capture->sampler).ring,
+        r = drain_new(sampler_handles(capture->sampler).ring,
                       (struct drain_sink){ take_change, take_sample, capture }, &capture->drain);
         if (r == 0)
                 r = counters_open(
@@ -218,7 +218,7 @@ int capture_changes_fd(const struct capture *capture)
 
 int capture_urgent_fd(const struct capture *capture)
 {
-        return sampler_fds(capture->sampler).ring;
+        return sampler_handles(capture->sampler).ring;
 }
 
 int capture_urgent(struct capture *capture)

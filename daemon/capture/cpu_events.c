@@ -18,6 +18,7 @@ struct sampling_event {
 struct cpu {
         struct sideband_ring ring;
         uint64_t ring_enabled_ns;
+        uint64_t checked_overflows; /* of the first event, at the last check for life */
         size_t event_count;
         struct sampling_event events[MOST_EVENTS];
 };
@@ -30,7 +31,7 @@ struct cpu_events {
         bool is_enabled;
         VECTOR(struct cpu) cpus; /* by number */
         struct sideband sideband;
-        int states_fd;
+        const volatile struct cpu_state *states;
         const struct stream_sink *sink;
 };
 
@@ -107,7 +108,7 @@ static int open_cpu(struct cpu_events *events, uint32_t number, struct error *er
         return 0;
 }
 
-int cpu_events_open(struct plan *plan, struct sampler_fds sampler, struct cpu_events **out,
+int cpu_events_open(struct plan *plan, struct sampler_handles sampler, struct cpu_events **out,
                     struct error *err)
 {
         _cleanup_(cpu_events_freep) struct cpu_events *events = malloc(sizeof(*events));
@@ -115,7 +116,7 @@ int cpu_events_open(struct plan *plan, struct sampler_fds sampler, struct cpu_ev
                 return error_no_memory(err);
         *events = (struct cpu_events){ .plan = plan,
                                        .program_fd = sampler.program,
-                                       .states_fd = sampler.cpu_states,
+                                       .states = sampler.cpu_states,
                                        .poll_fd = epoll_create1(EPOLL_CLOEXEC),
                                        .ring_size = 1 << 20 };
         if (events->poll_fd < 0)
@@ -205,16 +206,13 @@ static void restart_if_stalled(struct cpu_events *events, struct cpu *cpu, size_
         const uint64_t most_silent_periods = 8;
         struct sampling_event *event = &cpu->events[index];
         uint64_t period = events->plan->periods[index];
-        struct cpu_state seen;
-
-        if (!period || bpf_map_lookup_elem(events->states_fd,
-                                           &(uint32_t){ cpu - events->cpus.items }, &seen) < 0)
+        uint64_t overflows = events->states[cpu - events->cpus.items].overflows[index];
+        if (!period)
                 return;
 
-        bool is_stalled = seen.overflows[index] == event->overflows &&
-                          !event->duty.throttled_since_ns &&
+        bool is_stalled = overflows == event->overflows && !event->duty.throttled_since_ns &&
                           reading->count - event->duty.last.count > most_silent_periods * period;
-        event->overflows = seen.overflows[index];
+        event->overflows = overflows;
         events->plan->has_stalled |= is_stalled;
         if (is_stalled && ioctl(event->fd, PERF_EVENT_IOC_PERIOD, &period) == 0)
                 notes_add(&events->plan->notes,
@@ -258,9 +256,15 @@ uint64_t cpu_events_scale(const struct cpu_events *events, uint32_t cpu, uint32_
         return duty_scale(&events->cpus.items[cpu].events[event].duty, weight);
 }
 
-/* The kernel turns a CPU's events off for good when it goes offline, and their clocks stop. */
-static bool is_alive(struct cpu *cpu)
+/* The kernel turns a CPU's events off for good when it goes offline, and their clocks stop. A read
+ * interrupts the CPU, so one that has been taking samples is left alone. */
+static bool is_alive(struct cpu *cpu, uint64_t overflows)
 {
+        bool has_sampled = overflows != cpu->checked_overflows;
+        cpu->checked_overflows = overflows;
+        if (cpu->ring.header && has_sampled)
+                return true;
+
         struct event_reading reading;
         if (!cpu->ring.header || event_read(cpu->ring.fd, &reading) < 0 ||
             reading.enabled_ns == cpu->ring_enabled_ns)
@@ -278,7 +282,8 @@ int cpu_events_follow_hotplug(struct cpu_events *events, struct error *err)
                 return r;
 
         vector_foreach(number, &online) {
-                if (*number < events->cpus.count && is_alive(&events->cpus.items[*number]))
+                if (*number < events->cpus.count &&
+                    is_alive(&events->cpus.items[*number], events->states[*number].overflows[0]))
                         continue;
 
                 /* It may be on its way out again. The next call will see. */
@@ -288,7 +293,7 @@ int cpu_events_follow_hotplug(struct cpu_events *events, struct error *err)
                         continue;
                 }
                 notes_add(&events->plan->notes,
-                          "CPU %u came online during the recording; up to 2 s of its work may be "
+                          "CPU %u came online during the recording; up to 3 s of its work may be "
                           "missing",
                           *number);
                 r = 1;

@@ -8,7 +8,7 @@
 struct cpu_events;
 
 /* `plan` must outlive the result, and gains notes as things happen. Sampling starts disabled. */
-int cpu_events_open(struct plan *plan, struct sampler_fds sampler, struct cpu_events **out,
+int cpu_events_open(struct plan *plan, struct sampler_handles sampler, struct cpu_events **out,
                     struct error *err);
 void cpu_events_free(struct cpu_events *events);
 DEFINE_CLEANUP(struct cpu_events *, cpu_events_free)

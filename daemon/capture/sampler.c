@@ -257,14 +257,14 @@ struct target_filter sampler_target_filter(const struct sampler *sampler)
                                        sampler->bpf->rodata->settings };
 }
 
-struct sampler_fds sampler_fds(const struct sampler *sampler)
+struct sampler_handles sampler_handles(const struct sampler *sampler)
 {
         const struct sampler_bpf *bpf = sampler->bpf;
 
-        return (struct sampler_fds){
+        return (struct sampler_handles){
                 .program = bpf_program__fd(bpf->progs.on_sample),
                 .ring = bpf_map__fd(bpf->maps.ring),
-                .cpu_states = bpf_map__fd(bpf->maps.cpu_states),
+                .cpu_states = sampler->cpu_states,
         };
 }
 

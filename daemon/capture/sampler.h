@@ -41,13 +41,13 @@ struct target_filter {
 
 struct target_filter sampler_target_filter(const struct sampler *sampler);
 
-struct sampler_fds {
+struct sampler_handles {
         int program;
         int ring;
-        int cpu_states;
+        const volatile struct cpu_state *cpu_states; /* by number */
 };
 
-struct sampler_fds sampler_fds(const struct sampler *sampler);
+struct sampler_handles sampler_handles(const struct sampler *sampler);
 struct unwind_port sampler_unwind_port(struct sampler *sampler);
 
 struct kernel_port sampler_kernel_port(struct sampler *sampler);

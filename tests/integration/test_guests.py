@@ -99,6 +99,15 @@ def test_restrictive_settings_and_hotplug_are_survived_and_noted(amd64_guest, fo
         sleep 4
         hotline stop
         hotline report --by cpu --format json >/out/hotplug
+
+        hotline start -p $!
+        sleep 1
+        echo 0 >/sys/devices/system/cpu/cpu1/online
+        echo 1 >/sys/devices/system/cpu/cpu1/online
+        taskset -p 2 $!
+        sleep 5
+        hotline stop
+        hotline sql --format json 'SELECT max(time_ns) / 1e9 AS s FROM samples' >/out/returned
     """
     result = amd64_guest.run(script, {"ray": compile_program(WORKLOADS / "ray/ray.c")}, cpus=3)
 
@@ -107,6 +116,9 @@ def test_restrictive_settings_and_hotplug_are_survived_and_noted(amd64_guest, fo
     assert "kptr_restrict" in notes and "lowered from 997 to 300 Hz" in notes
     assert restricted["rows"][0]["function"] == "[kernel]"
     assert all(line.count(b"_[k]") <= 1 for line in result.files["folded"].splitlines())
+
+    returned = read(result, "returned")["rows"][0]["s"]
+    assert returned > 5, "a busy CPU that went and came back between two checks is sampled again"
 
     hotplug = read(result, "hotplug")
     samples = {row["cpu"]: row["self_samples"] for row in hotplug["rows"]}
