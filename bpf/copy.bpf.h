@@ -101,7 +101,7 @@ static __always_inline __u64 copy_range(struct walk *walk, __u64 start, __u64 si
 
 /* Sends the current task's stack from where the walk stands, and any other stack that it leads to.
  */
-__noinline int copy_stack(struct walk *walk)
+GLOBAL int copy_stack(struct walk *walk)
 {
         if (!walk)
                 return 0;

@@ -15,6 +15,18 @@ const volatile struct sampler_settings settings = { 0 };
 volatile struct sampler_control control;
 struct kernel_query kernel_query;
 
+/* Such a function is verified once, and not on every path that reaches it. The verifier knows
+ * nothing of its result, and `weak` keeps the compiler from knowing more. */
+#define GLOBAL __attribute__((noinline, weak))
+
+/* Hides a value from the compiler, which would otherwise fold away a bound or a mask that the
+ * verifier needs to see. */
+static __always_inline __u64 opaque(__u64 value)
+{
+        barrier_var(value);
+        return value;
+}
+
 /* As a global, libbpf would copy its megabytes of zeroes into the kernel and out again. */
 struct {
         __uint(type, BPF_MAP_TYPE_ARRAY);

@@ -26,13 +26,13 @@ static __always_inline bool send_unfinished(struct walk *walk)
 }
 
 /* Hashes the frames that the kernel's walker gave. Ours does that as it goes. */
-__noinline int hash_chain(struct sample_message *message, __u64 first, __u64 depth)
+GLOBAL int hash_chain(struct sample_message *message, __u64 first, __u64 depth)
 {
         if (!message || first > UNWIND_MAX_FRAMES)
                 return 0;
 
         __u64 hash = message->key.stack;
-        for (__u64 i = 0; i < depth && i < SAMPLER_CHAIN_DEPTH; i++)
+        for (__u64 i = 0; i < SAMPLER_CHAIN_DEPTH && i < opaque(depth); i++)
                 hash = mix(hash, message->frames[first + i]);
         message->key.stack = hash;
         return 0;
@@ -47,7 +47,7 @@ static __always_inline __u32 append_chain(void *context, struct sample_message *
 }
 
 /* Returns false if the ring was full. */
-__noinline int add_to_counts(struct sample_message *message)
+GLOBAL int add_to_counts(struct sample_message *message)
 {
         if (!message)
                 return false;

@@ -51,7 +51,7 @@ begin_event(__u32 slot, const struct task_mark *thread, enum schedule_step step)
 
 /* Steps leave room in the ring for samples, and for those after which no other would tell of a
  * loss. */
-__noinline int send_event(struct schedule_scratch *scratch, struct task_mark *thread)
+GLOBAL int send_event(struct schedule_scratch *scratch, struct task_mark *thread)
 {
         if (!scratch || !thread)
                 return false;
@@ -164,7 +164,7 @@ static __always_inline void describe_wait(struct schedule_event *event, struct t
 }
 
 /* This needs no scratch space, so it can be used where interrupts are on. */
-__noinline int send_without_stack(struct schedule_event *event, __u64 waker_ids)
+GLOBAL int send_without_stack(struct schedule_event *event, __u64 waker_ids)
 {
         struct {
                 __u64 head[__builtin_offsetof(struct sample_message, frames) / sizeof(__u64)];

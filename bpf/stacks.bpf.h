@@ -10,7 +10,7 @@ static __always_inline bool is_kernel_address(__u64 address)
 }
 
 /* Sends the message with `words` of its frames. The recorder is woken only when it has to be. */
-__noinline int send(struct sample_message *message, __u64 type, __u64 words, bool is_urgent)
+GLOBAL int send(struct sample_message *message, __u64 type, __u64 words, bool is_urgent)
 {
         if (!message || words > sizeof(message->frames) / sizeof(__u64))
                 return false;

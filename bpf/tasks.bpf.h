@@ -4,13 +4,13 @@
 #include "bpf/maps.bpf.h"
 
 /* The number of a `struct pid` in the recorder's namespace, or 0 if it has none there. */
-__noinline __u32 number_in_namespace(__u64 address)
+GLOBAL __u32 number_in_namespace(__u64 address)
 {
         const struct pid *pid = (const struct pid *)address;
         const __u32 deepest_level = 32;
         __u32 level = BPF_CORE_READ(pid, level);
 
-        for (__u64 i = 0; i <= level && i <= deepest_level; i++) {
+        for (__u64 i = 0; i <= deepest_level && i <= opaque(level); i++) {
                 const struct upid *upid =
                         (const void *)&pid->numbers[0] + i * bpf_core_type_size(struct upid);
                 if (BPF_CORE_READ(upid, ns, ns.inum) == settings.pid_namespace)

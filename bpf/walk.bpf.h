@@ -49,7 +49,7 @@ struct {
 static struct unwind_rule frame_pointer_rule = UNWIND_RULE_FRAME_POINTER;
 static struct unwind_rule no_rule = { .kind = UNWIND_NO_INFORMATION };
 
-__noinline int find_mapping(struct walk *walk, __u64 address)
+GLOBAL int find_mapping(struct walk *walk, __u64 address)
 {
         const struct unwind_tables *tables = find_tables();
         if (!walk || !tables)
@@ -69,7 +69,7 @@ __noinline int find_mapping(struct walk *walk, __u64 address)
 }
 
 /* Returns the rule's index, or -1 if its page is not loaded. */
-__noinline int find_rule(__u32 first_page, __u64 file_offset)
+GLOBAL int find_rule(__u32 first_page, __u64 file_offset)
 {
         const struct unwind_tables *tables = find_tables();
         if (!tables)
@@ -81,7 +81,7 @@ __noinline int find_rule(__u32 first_page, __u64 file_offset)
         return page.row_count ? (int)unwind_find_rule(tables, page, file_offset) : -1;
 }
 
-__noinline int apply_rule(struct walk *walk, const struct unwind_rule *rule)
+GLOBAL int apply_rule(struct walk *walk, const struct unwind_rule *rule)
 {
         return walk && rule ? unwind_step(&walk->state, rule, &walk->memory) : STACK_UNSUPPORTED;
 }
@@ -104,10 +104,8 @@ static __always_inline struct cached_rule *cache_slot(struct walk *walk, __u64 k
 
 static __always_inline void add_frame(struct walk *walk, __u64 address)
 {
-        __u64 depth = walk->message.user_depth;
+        __u64 depth = opaque(walk->message.user_depth);
 
-        /* In a loop the compiler would drop the mask, which the verifier needs. */
-        barrier_var(depth);
         walk->message.frames[depth % UNWIND_MAX_FRAMES] = address;
         walk->message.user_depth = depth + 1;
         walk->message.key.stack = mix(walk->message.key.stack, address);
@@ -116,7 +114,7 @@ static __always_inline void add_frame(struct walk *walk, __u64 address)
 /* Puts the current frame's rule in the cache. If it is there already, or cannot be, adds the frame
  * and moves to its caller. Returns false when the walk is over, or has to go on in the recorder;
  * the key's `end` tells which. */
-__noinline int walk_frame(struct walk *walk)
+GLOBAL int walk_frame(struct walk *walk)
 {
         const struct unwind_tables *tables = find_tables();
         if (!walk || !tables)
@@ -212,7 +210,7 @@ static __always_inline void find_process(struct walk *walk, const struct unwind_
 }
 
 /* Leaves the key's `end` at STACK_CONTINUES if the recorder has to finish. */
-__noinline int walk_with_rows(struct walk *walk)
+GLOBAL int walk_with_rows(struct walk *walk)
 {
         const struct unwind_tables *tables = find_tables();
         if (!walk || !tables)

@@ -16,8 +16,7 @@ struct unwind_memory {
         struct stack_window window;
 };
 
-/* Functions that are not static are verified once, and not on every path that reaches them. */
-__noinline int move_window(struct stack_window *window, __u64 address)
+GLOBAL int move_window(struct stack_window *window, __u64 address)
 {
         if (!window)
                 return false;
@@ -33,7 +32,7 @@ __noinline int move_window(struct stack_window *window, __u64 address)
         return window->size;
 }
 
-__noinline int read_word(struct stack_window *window, __u64 address, __u64 *value)
+GLOBAL int read_word(struct stack_window *window, __u64 address, __u64 *value)
 {
         if (!window || !value || address % 8 != 0 ||
             (address - window->start >= window->size && !move_window(window, address)))

@@ -51,6 +51,7 @@ install_packages() {
   for package in "${missing[@]}"; do
     case $package in
       bpftool | linux-perf) has_candidate "$package" || package=linux-tools-generic ;;
+      clang-19) has_candidate "$package" || continue ;;
     esac
     wanted+=("$package")
   done
