@@ -166,15 +166,15 @@ static uint64_t cgroup_usage_ns(int cgroup_fd)
 static uint64_t busy_now_ns(const struct counters *counters)
 {
         const struct plan *plan = counters->plan;
-        uint64_t busy_ns = NOT_MEASURED;
+        struct cpu_times times = { .busy_ns = NOT_MEASURED };
 
         if (plan->mode == RECORD_CGROUP && !plan->is_limited_to_cpus)
                 return cgroup_usage_ns(counters->cgroup_fd);
 
         /* The kernel's account is itself made by sampling, and cpu-clock's samples are finer. */
         if (plan->mode == RECORD_SYSTEM && !is_cpu_clock(plan, 0))
-                machine_busy_ns(&plan->cpus, &busy_ns);
-        return busy_ns;
+                machine_cpu_times(&plan->cpus, &times);
+        return times.busy_ns;
 }
 
 static uint64_t busy_so_far_ns(const struct counters *counters)

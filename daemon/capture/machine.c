@@ -102,39 +102,32 @@ int machine_online_cpus(u32_vector *out, struct error *err)
                      : parse_cpu_list(text, out, err);
 }
 
-/* Adds up some columns of /proc/stat, counted from 0. */
-static int sum_cpu_times(const u32_vector *cpus, int first_column, int last_column, uint64_t *out)
+int machine_cpu_times(const u32_vector *cpus, struct cpu_times *out)
 {
         _cleanup_free_ char *text = NULL;
         int r = file_read(&text, NULL, "/proc/stat");
         if (r < 0)
                 return r;
 
-        uint64_t ticks = 0;
+        enum {
+                USER,
+                NICE,
+                SYSTEM,
+                STEAL = 7,
+                COLUMNS
+        };
+        uint64_t ticks[COLUMNS] = { 0 };
         for (char *line = text; (line = strstr(line, "\ncpu"));) {
                 bool is_wanted = u32_vector_has(cpus, strtoul(line + strlen("\ncpu"), &line, 10));
 
-                for (int column = 0; column <= last_column && is_wanted; column++) {
-                        uint64_t value = strtoull(line, &line, 10);
-                        ticks += column >= first_column ? value : 0;
-                }
+                for (int column = 0; column < COLUMNS && is_wanted; column++)
+                        ticks[column] += strtoull(line, &line, 10);
         }
 
-        *out = ticks * (NS_PER_S / sysconf(_SC_CLK_TCK));
+        uint64_t tick_ns = NS_PER_S / sysconf(_SC_CLK_TCK);
+        *out = (struct cpu_times){ (ticks[USER] + ticks[NICE] + ticks[SYSTEM]) * tick_ns,
+                                   ticks[STEAL] * tick_ns };
         return 0;
-}
-
-int machine_busy_ns(const u32_vector *cpus, uint64_t *out)
-{
-        const int user = 0, system = 2;
-        return sum_cpu_times(cpus, user, system, out);
-}
-
-uint64_t machine_stolen_ns(const u32_vector *cpus)
-{
-        const int steal = 7;
-        uint64_t stolen_ns;
-        return sum_cpu_times(cpus, steal, steal, &stolen_ns) == 0 ? stolen_ns : 0;
 }
 
 char *machine_cpu_model(void)

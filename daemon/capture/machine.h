@@ -43,11 +43,13 @@ int event_read(int fd, struct event_reading *out);
 
 int machine_online_cpus(u32_vector *out, struct error *err);
 
-/* Time spent outside the idle task on these CPUs since boot, in steps of a tick. */
-int machine_busy_ns(const u32_vector *cpus, uint64_t *out);
+struct cpu_times {
+        uint64_t busy_ns;   /* outside the idle task */
+        uint64_t stolen_ns; /* kept waiting by a hypervisor */
+};
 
-/* Likewise, the time for which a hypervisor kept them waiting, or 0 if it cannot be told. */
-uint64_t machine_stolen_ns(const u32_vector *cpus);
+/* The sums for these CPUs since boot, in steps of a tick. */
+int machine_cpu_times(const u32_vector *cpus, struct cpu_times *out);
 
 /* Returns a string to free, or NULL. */
 char *machine_cpu_model(void);

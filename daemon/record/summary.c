@@ -33,7 +33,7 @@ int summary_begin(struct summary *summary, const struct plan *plan,
                 return negative_errno();
 
         summary->plan = plan;
-        summary->stolen_before_ns = machine_stolen_ns(&plan->cpus);
+        machine_cpu_times(&plan->cpus, &summary->times_before);
         summary->session = (struct session_row){
                 .number = id,
                 .name = request->name,
@@ -68,7 +68,7 @@ void summary_begin_again(struct summary *summary, uint64_t started_ns,
         summary->session.started_ns = started_ns;
         summary->before = *totals;
         summary->paused_ns = 0;
-        summary->stolen_before_ns = machine_stolen_ns(&summary->plan->cpus);
+        machine_cpu_times(&summary->plan->cpus, &summary->times_before);
         summary->stored_note_count = 0;
         notes_free(&summary->notes);
 }
@@ -108,25 +108,33 @@ enum agreement summary_reconcile(struct event_row *event, bool is_known_short)
         return TOTALS_AGREE;
 }
 
-uint64_t summary_stolen_part_ns(const struct event_row *clock, uint64_t stolen_ns)
+uint64_t summary_stolen_part_ns(const struct event_row *clock, struct cpu_times machine)
 {
-        const uint64_t three_ticks_ns = 30 * NS_PER_MS;
-        if (clock->exact_total == NOT_MEASURED || clock->period == NOT_MEASURED)
+        if (clock->exact_total == NOT_MEASURED || clock->period == NOT_MEASURED ||
+            machine.stolen_ns == 0)
                 return 0;
 
-        uint64_t sampled_ns = clock->weight + clock->lost * clock->period;
-        uint64_t part_ns = MIN(since(sampled_ns, clock->exact_total), stolen_ns);
-        return part_ns > MAX(clock->exact_total / 25, three_ticks_ns) ? part_ns : 0;
+        double total_ns = (double)clock->exact_total, period_ns = (double)clock->period;
+        double shortfall_ns = total_ns - (double)clock->weight - (double)clock->lost * period_ns;
+        double chance_ns = 3 * sqrt(total_ns / period_ns + 1) * period_ns;
+        double share_ns = total_ns * (double)machine.stolen_ns /
+                          (double)(machine.stolen_ns + machine.busy_ns);
+
+        double part_ns = MIN(shortfall_ns, MIN(share_ns, (double)machine.stolen_ns));
+        return shortfall_ns > chance_ns && part_ns > total_ns / 25 ? (uint64_t)part_ns : 0;
 }
 
 /* Returns whether there was any. */
 static bool leave_out_stolen_time(struct summary *summary, struct event_row *event)
 {
-        if (!text_equal(event->name, "cpu-clock"))
+        struct cpu_times times;
+        if (!text_equal(event->name, "cpu-clock") ||
+            machine_cpu_times(&summary->plan->cpus, &times) < 0)
                 return false;
 
-        uint64_t part_ns = summary_stolen_part_ns(
-                event, since(summary->stolen_before_ns, machine_stolen_ns(&summary->plan->cpus)));
+        times.busy_ns = since(summary->times_before.busy_ns, times.busy_ns);
+        times.stolen_ns = since(summary->times_before.stolen_ns, times.stolen_ns);
+        uint64_t part_ns = summary_stolen_part_ns(event, times);
         if (part_ns == 0)
                 return false;
 

@@ -9,7 +9,7 @@ struct summary {
         struct session_row session;
         struct event_row events[MOST_EVENTS];
         uint64_t paused_ns;
-        uint64_t stolen_before_ns;
+        struct cpu_times times_before;
         struct capture_totals before; /* those of the earlier parts of a series */
         struct notes notes;
         size_t stored_note_count; /* of these and the plan's */
@@ -39,8 +39,8 @@ enum agreement {
 
 /* The kernel's counter of CPU time runs on while a hypervisor keeps the CPU, but no sample is
  * taken. Returns how much of a cpu-clock event's total is down to that, or 0 if it is too little to
- * tell. `stolen_ns` is that of all the CPUs that were sampled. */
-uint64_t summary_stolen_part_ns(const struct event_row *clock, uint64_t stolen_ns);
+ * tell. `machine` is how the sampled CPUs spent the same time. */
+uint64_t summary_stolen_part_ns(const struct event_row *clock, struct cpu_times machine);
 
 /* If samples are known to be missing, any shortfall counts, and not only one beyond chance. */
 enum agreement summary_reconcile(struct event_row *event, bool is_known_short);

@@ -5,6 +5,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
+#include "tests/unit/folders.h"
 #include "tests/unit/unit.h"
 
 static void write_pmu_file(const char *folder, const char *pmu, const char *name, const char *text)
@@ -30,6 +31,7 @@ TEST(each_kind_of_core_gets_events_of_its_own_pmu)
         _cleanup_(pmu_vector_free) pmu_vector pmus = { 0 };
         struct event_type instructions, raw, clock;
         assert_int_equal(machine_hybrid_pmus(folder, &pmus, &(struct error){ 0 }), 0);
+        remove_folder(folder);
         assert_int_equal(pmus.count, 2);
         assert_true(event_type_find("instructions", &instructions) &&
                     event_type_find("r1c2", &raw) && event_type_find("cpu-clock", &clock));
@@ -113,21 +115,30 @@ TEST(samples_that_the_counter_calls_for_are_counted_as_lost)
         assert_true(short_counter.exact_total == NOT_MEASURED);
 }
 
+/* The target's counter says 5 s. */
+static uint64_t stolen_part_ms(uint64_t period_ms, uint64_t sampled_ms, uint64_t busy_ms,
+                               uint64_t stolen_ms)
+{
+        struct event_row clock = { .period = period_ms * NS_PER_MS,
+                                   .weight = (sampled_ms - period_ms) * NS_PER_MS,
+                                   .lost = 1,
+                                   .exact_total = 5 * NS_PER_S };
+        struct cpu_times machine = { busy_ms * NS_PER_MS, stolen_ms * NS_PER_MS };
+
+        return summary_stolen_part_ns(&clock, machine) / NS_PER_MS;
+}
+
 TEST(stolen_time_explains_a_shortfall_only_as_far_as_both_go)
 {
-        const uint64_t ms = 1000000;
-        struct event_row clock = {
-                .period = ms, .weight = 3900 * ms, .lost = 100, .exact_total = 5000 * ms
-        };
+        assert_int_equal(stolen_part_ms(1, 4000, 4000, 3000), 1000);
+        assert_int_equal(stolen_part_ms(1, 4000, 4400, 600), 600);
+        assert_int_equal(stolen_part_ms(1, 4000, 4900, 100), 0);
+        assert_int_equal(stolen_part_ms(1, 4000, 5000, 0), 0);
+        assert_int_equal(stolen_part_ms(1, 5050, 4000, 3000), 0);
 
-        assert_int_equal(summary_stolen_part_ns(&clock, 3000 * ms), 1000 * ms);
-        assert_int_equal(summary_stolen_part_ns(&clock, 600 * ms), 600 * ms);
-        assert_int_equal(summary_stolen_part_ns(&clock, 100 * ms), 0);
-
-        clock.exact_total = 3950 * ms;
-        assert_int_equal(summary_stolen_part_ns(&clock, 3000 * ms), 0);
-        clock.exact_total = NOT_MEASURED;
-        assert_int_equal(summary_stolen_part_ns(&clock, 3000 * ms), 0);
+        /* What was taken from the rest of a large machine, and a shortfall within chance. */
+        assert_int_equal(stolen_part_ms(1, 4000, 300000, 3000), 0);
+        assert_int_equal(stolen_part_ms(100, 4000, 4000, 3000), 0);
 }
 
 TEST(early_builds_of_linux_6_1_may_not_read_user_stacks)

@@ -1,11 +1,11 @@
 /* Fails the first write of a session, then the second, and so on, and the same for allocations. */
 
-#include <ftw.h>
 #include <sqlite3.h>
 
 #include "daemon/session_files.h"
 #include "lib/base/text.h"
 #include "lib/store/schema.h"
+#include "tests/unit/folders.h"
 #include "tests/unit/unit.h"
 
 enum {
@@ -133,12 +133,6 @@ static void check_file(const char *path, int commits)
         assert_in_range(rows / ROWS_PER_COMMIT, commits, commits + 1);
 }
 
-static int remove_entry(const char *path, _unused_ const struct stat *status, _unused_ int type,
-                        _unused_ struct FTW *place)
-{
-        return remove(path);
-}
-
 /* Returns about how many calls there were to fail. */
 static long fail_each_call(enum fault_kind kind, bool persists, long stride)
 {
@@ -155,7 +149,7 @@ static long fail_each_call(enum fault_kind kind, bool persists, long stride)
                 if (commits > 0)
                         check_file(store_file(&root, STORE_FINISHED, geteuid(), 1).text, commits);
                 assert_true(rmdir(store_folder(&root, STORE_LIVE, geteuid()).text) == 0);
-                nftw(root.text, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+                remove_folder(root.text);
 
                 if (!fault.has_struck) {
                         assert_int_equal(commits, COMMITS);
