@@ -66,7 +66,8 @@ struct cpu_state {
         __u64 busy_switching; /* the same for the stack of a thread that waits or wakes */
         __u64 lost_steps;
         __u64 withheld; /* overflows in a target that had gone out of its owner's sight */
-        __u64 overflows[SAMPLER_MAX_EVENTS]; /* of any task */
+        __u64 overflows[SAMPLER_MAX_EVENTS]; /* of any task, but for the idle one under a software
+                                                event */
         __u64 taken[SAMPLER_MAX_EVENTS];     /* of targets, with the lost ones */
         __u64 lost[SAMPLER_MAX_EVENTS];
         __u64 padding[4]; /* to whole cache lines */

@@ -31,7 +31,7 @@ struct cpu_events {
         bool is_enabled;
         VECTOR(struct cpu) cpus; /* by number */
         struct sideband sideband;
-        const volatile struct cpu_state *states;
+        struct cpu_states states;
         const struct stream_sink *sink;
 };
 
@@ -198,6 +198,11 @@ int cpu_events_emit_changes(struct cpu_events *events, const struct stream_sink 
                              &(struct sideband_sink){ pass_change, take_throttling, events });
 }
 
+static uint64_t overflows_seen(const struct cpu_events *events, size_t cpu, size_t index)
+{
+        return cpu < events->states.count ? events->states.items[cpu].overflows[index] : 0;
+}
+
 /* A hypervisor can drop a PMU's interrupt, and only the interrupt sets up the next. Setting the
  * period does too. */
 static void restart_if_stalled(struct cpu_events *events, struct cpu *cpu, size_t index,
@@ -206,7 +211,7 @@ static void restart_if_stalled(struct cpu_events *events, struct cpu *cpu, size_
         const uint64_t most_silent_periods = 8;
         struct sampling_event *event = &cpu->events[index];
         uint64_t period = events->plan->periods[index];
-        uint64_t overflows = events->states[cpu - events->cpus.items].overflows[index];
+        uint64_t overflows = overflows_seen(events, cpu - events->cpus.items, index);
         if (!period)
                 return;
 
@@ -236,7 +241,8 @@ void cpu_events_measure_duty(struct cpu_events *events)
                                 continue;
                         if (event_read(cpu->events[i].fd, &reading) < 0)
                                 continue;
-                        restart_if_stalled(events, cpu, i, &reading);
+                        if (event_is_hardware(&plan->events.items[i]))
+                                restart_if_stalled(events, cpu, i, &reading);
                         duty_update(duty, &reading, now_ns());
 
                         if (duty->was_multiplexed)
@@ -283,7 +289,7 @@ int cpu_events_follow_hotplug(struct cpu_events *events, struct error *err)
 
         vector_foreach(number, &online) {
                 if (*number < events->cpus.count &&
-                    is_alive(&events->cpus.items[*number], events->states[*number].overflows[0]))
+                    is_alive(&events->cpus.items[*number], overflows_seen(events, *number, 0)))
                         continue;
 
                 /* It may be on its way out again. The next call will see. */

@@ -261,11 +261,23 @@ static int take_count(struct drain *drain, struct count_slot *slot)
         return r < 0 ? r : drain->sink.sample(drain->sink.context, &sample);
 }
 
+/* A machine may have room for many more CPUs than it has. */
+static bool has_taken_any(const volatile struct cpu_state *cpu)
+{
+        uint64_t taken = 0;
+        for (size_t event = 0; event < SAMPLER_MAX_EVENTS; event++)
+                taken |= cpu->taken[event];
+        return taken;
+}
+
 int drain_counts(struct drain *drain, struct counts_half half)
 {
         int r = drain_ring(drain);
 
-        for (uint32_t cpu = 0; cpu < half.cpu_count; cpu++) {
+        for (uint32_t cpu = 0; cpu < half.cpus.count; cpu++) {
+                if (!has_taken_any(&half.cpus.items[cpu]))
+                        continue;
+
                 struct count_slot *slots =
                         half.slots + first_count_slot(cpu, half.number, half.count_bits);
 

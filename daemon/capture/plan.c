@@ -3,7 +3,6 @@
 #include <sched.h>
 #include <stdarg.h>
 
-#include "bpf/sampler.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/parse.h"

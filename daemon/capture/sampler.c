@@ -53,7 +53,7 @@ static void configure(struct sampler *sampler, const struct plan *plan, int cgro
         uint64_t samples_of_cpu =
                 plan->events.count * plan->frequency * plan->drain_interval_ns * 5 / 2 / NS_PER_S;
         uint32_t slots_of_cpu =
-                power_of_two_between(samples_of_cpu, 1 << 6, (1 << 16) / sampler->possible_cpus);
+                power_of_two_between(samples_of_cpu, 1 << 6, (1 << 15) / sampler->possible_cpus);
         uint32_t ring_size =
                 power_of_two_between(plan->cpus.count * samples_of_cpu * 512,
                                      plan->unwind <= UNWIND_COPY ? 8 << 20 : 2 << 20, 32 << 20);
@@ -246,9 +246,10 @@ struct counts_half sampler_flip(struct sampler *sampler)
 {
         uint32_t half = __atomic_fetch_xor(&sampler->bpf->bss->control.half, 1, __ATOMIC_SEQ_CST);
         await_samples(sampler);
-        return (struct counts_half){ sampler->counts, half,
+        return (struct counts_half){ sampler->counts,
+                                     half,
                                      sampler->bpf->rodata->settings.count_bits,
-                                     sampler->possible_cpus };
+                                     { sampler->cpu_states, sampler->possible_cpus } };
 }
 
 struct target_filter sampler_target_filter(const struct sampler *sampler)
@@ -264,7 +265,7 @@ struct sampler_handles sampler_handles(const struct sampler *sampler)
         return (struct sampler_handles){
                 .program = bpf_program__fd(bpf->progs.on_sample),
                 .ring = bpf_map__fd(bpf->maps.ring),
-                .cpu_states = sampler->cpu_states,
+                .cpu_states = { sampler->cpu_states, sampler->possible_cpus },
         };
 }
 

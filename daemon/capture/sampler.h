@@ -22,12 +22,18 @@ void sampler_enable(struct sampler *sampler, bool enabled);
 /* Has BPF report the state of each of the targets' threads, through the ring. */
 int sampler_take_snapshot(struct sampler *sampler);
 
+/* By the CPU's number. BPF goes on writing them. */
+struct cpu_states {
+        const volatile struct cpu_state *items;
+        size_t count;
+};
+
 /* One half of the counts. first_count_slot() finds each CPU's share of it in `slots`. */
 struct counts_half {
         struct count_slot *slots;
         uint32_t number;
         uint32_t count_bits;
-        uint32_t cpu_count;
+        struct cpu_states cpus;
 };
 
 /* Turns BPF to the other half, and returns the one that is now ours to empty. */
@@ -44,7 +50,7 @@ struct target_filter sampler_target_filter(const struct sampler *sampler);
 struct sampler_handles {
         int program;
         int ring;
-        const volatile struct cpu_state *cpu_states; /* by number */
+        struct cpu_states cpu_states;
 };
 
 struct sampler_handles sampler_handles(const struct sampler *sampler);
