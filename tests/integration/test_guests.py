@@ -21,13 +21,16 @@ def known_loop(arm64_guest, folder):
     return {"loop": folder / "loop"}
 
 
-# Sampling adds instructions of its own, so the slower guest takes fewer samples a second.
-@pytest.mark.parametrize("shift, rate", [(1, 2000), (3, 700)])
-def test_real_counters_give_the_loops_instructions_and_cpi(arm64_guest, known_loop, shift, rate):
+# Sampling adds instructions of its own, so the slower guest takes fewer samples a second. The loop
+# shares its CPU with the recorder, so chance moves a few samples, and 2% needs a thousand of them.
+@pytest.mark.parametrize("shift, rate, times", [(1, 2000, 3), (3, 300, 16)])
+def test_real_counters_give_the_loops_instructions_and_cpi(
+    arm64_guest, known_loop, shift, rate, times
+):
     # QEMU's PMU drops an interrupt now and then, which hotline notes.
     script = f"""
         for try in 1 2 3 4 5; do
-            hotline record -F {rate} -- ./loop
+            hotline record -F {rate} -- ./loop {times}
             hotline info | grep -q 'stopped interrupting' || break
         done
         for by in function line module process; do
@@ -44,8 +47,8 @@ def test_real_counters_give_the_loops_instructions_and_cpi(arm64_guest, known_lo
     assert rows["long_loop"]["total_pct"] == approx(3 * rows["short_loop"]["total_pct"], rel=0.05)
 
     # The counters also count the interrupts that take the samples, and the kernel's exec.
-    assert loops == approx([LOOP_INSTRUCTIONS] * 2, rel=0.02)
-    assert session["exact_totals"]["instructions"] == approx(LOOP_INSTRUCTIONS, rel=0.02)
+    assert loops == approx([times * LOOP_INSTRUCTIONS] * 2, rel=0.02)
+    assert session["exact_totals"]["instructions"] == approx(times * LOOP_INSTRUCTIONS, rel=0.02)
     for by in ("function", "line", "module", "process"):
         assert read(result, by)["rows"][0]["cpi"] == approx(2**shift, rel=0.02)
 

@@ -1,4 +1,6 @@
-/* On arm64: 150,000,000 instructions in long_loop(), and 50,000,000 in short_loop(). */
+/* known_loop [TIMES]: on arm64, TIMES 150,000,000 instructions in long_loop(), and a third as many
+ * in short_loop(). */
+#include <stdlib.h>
 
 static inline __attribute__((always_inline)) void run(long instructions)
 {
@@ -16,9 +18,11 @@ __attribute__((noinline)) static void short_loop(void)
         run(50000000);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
-        long_loop();
-        short_loop();
+        for (int times = argc > 1 ? atoi(argv[1]) : 1; times > 0; times--) {
+                long_loop();
+                short_loop();
+        }
         return 0;
 }
