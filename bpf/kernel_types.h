@@ -125,6 +125,10 @@ struct uprobe_task {
         unsigned long xol_vaddr;
 };
 
+struct signal_struct {
+        struct task_struct *group_exec_task;
+};
+
 struct bpf_iter__task {
         struct task_struct *task;
 };
@@ -143,6 +147,7 @@ struct task_struct {
         struct css_set *cgroups;
         struct mm_struct *mm;
         struct task_struct *group_leader;
+        struct signal_struct *signal;
         struct pid *thread_pid;
         const struct cred *real_cred;
         struct task_exec_state *exec_state;

@@ -152,6 +152,8 @@ static __always_inline void describe_wait(struct schedule_event *event, struct t
 
         event->system_call = read_system_call(task, event->arguments);
         event->flags |= BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait) ? SCHEDULE_IS_IN_IO : 0;
+        if (task->flags & PF_DUMPCORE || task->signal->group_exec_task == task)
+                event->flags |= SCHEDULE_ENDS_OTHERS;
         if (event->arguments[0] >= task->files->fdt->max_fds)
                 return;
 

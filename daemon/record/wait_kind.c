@@ -52,6 +52,8 @@ enum wait_kind wait_kind_of(const struct schedule_event *off)
                 return WAIT_PREEMPTED;
         if (off->flags & SCHEDULE_IS_IN_IO)
                 return WAIT_DISK;
+        if (off->flags & SCHEDULE_ENDS_OTHERS)
+                return WAIT_TEARDOWN;
         if (polls_nothing(off))
                 return WAIT_SLEEP;
 

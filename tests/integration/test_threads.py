@@ -213,6 +213,16 @@ def test_the_path_ends_with_the_thread_that_ended_the_program(hotline, scripted,
     assert ending == "crash" or seconds["transform"] == approx(0.6, rel=0.1)
 
 
+def test_a_killed_thread_that_is_slow_to_go_is_not_on_the_path(hotline, scripted):
+    on_one_cpu = ("taskset", "-c", min(os.sched_getaffinity(0)))
+    hotline.run("record", "--threads", *on_one_cpu, scripted, "slow-crash", status=None)
+    view = hotline.json("threads", "--no-inline")
+
+    seconds = {row["function"]: row["seconds"] for row in view["critical_path"]["functions"]}
+    assert seconds["prepare"] == approx(0.3, rel=0.1) and seconds.get("distract", 0) < 0.01
+    assert "teardown" in [each["kind"] for each in view["objects"]]
+
+
 def test_a_pipelines_path_runs_through_its_slowest_stage(hotline):
     view, _ = analyse(hotline, "sh", "-c", "head -c 6000000 /dev/urandom | xz -T1 | wc -c")
 

@@ -54,10 +54,12 @@ static const char *futex_kind_name(const struct timeline *timeline, const struct
 const char *wait_kind_name(const struct timeline *timeline, const struct wait_row *wait)
 {
         static const char *const names[WAIT_KIND_COUNT] = {
-                [WAIT_UNKNOWN] = "unknown", [WAIT_PREEMPTED] = "preempted", [WAIT_START] = "start",
-                [WAIT_SLEEP] = "sleep",     [WAIT_DISK] = "disk",           [WAIT_PIPE] = "pipe",
-                [WAIT_SOCKET] = "socket",   [WAIT_POLL] = "poll",           [WAIT_CHILD] = "join",
-                [WAIT_SIGNAL] = "signal",   [WAIT_OTHER] = "other",
+                [WAIT_UNKNOWN] = "unknown", [WAIT_PREEMPTED] = "preempted",
+                [WAIT_START] = "start",     [WAIT_SLEEP] = "sleep",
+                [WAIT_DISK] = "disk",       [WAIT_PIPE] = "pipe",
+                [WAIT_SOCKET] = "socket",   [WAIT_POLL] = "poll",
+                [WAIT_CHILD] = "join",      [WAIT_SIGNAL] = "signal",
+                [WAIT_OTHER] = "other",     [WAIT_TEARDOWN] = "teardown",
         };
         return names[wait->kind] ?: futex_kind_name(timeline, wait);
 }

@@ -84,12 +84,8 @@ static int step_back(struct walker *walker, uint64_t time_ns, enum thread_state 
 static bool awaits_victim(const struct timeline *timeline, const struct strand *strand,
                           const struct wait_row *wait)
 {
-        const struct strand *waker = &timeline->strands.items[wait->waker_id];
-
-        return wait->kind == WAIT_OTHER && waker->process == strand->process &&
-               waker->row.end_ns != NOT_MEASURED && !waker->row.called_exit &&
-               (strand->row.called_exit || !wait->waker_node_id) &&
-               strand_first_moment(waker, wait_blocked(wait).until_ns) + 1 >= waker->moments.count;
+        return wait->kind == WAIT_TEARDOWN &&
+               timeline->strands.items[wait->waker_id].process == strand->process;
 }
 
 static int walk_back(struct walker *walker)

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
@@ -171,6 +172,23 @@ static void end_in_thread(char *ending)
         pthread_join(thread, NULL);
 }
 
+/* Takes a while to end, as it alone has a large file to free. */
+static void *hoarder(void *unused)
+{
+        unshare(CLONE_FILES);
+        fallocate(memfd_create("hoard", 0), 0, 0, 200 << 20);
+        return bystander(unused);
+}
+
+static void crash_beside_hoarder(void)
+{
+        pthread_t other;
+
+        setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
+        pthread_create(&other, NULL, hoarder, NULL);
+        ender("crash");
+}
+
 static void idle(void)
 {
         pthread_t thread;
@@ -202,6 +220,8 @@ int main(int argc, char *argv[])
                 run_threads(8, sharer);
         if (strcmp(script, "crash") == 0 || strcmp(script, "exec") == 0)
                 end_in_thread(argv[1]);
+        if (strcmp(script, "slow-crash") == 0)
+                crash_beside_hoarder();
         if (strcmp(script, "serial") == 0 || strcmp(script, "transform") == 0)
                 transform();
         if (strcmp(script, "serial") == 0 || strcmp(script, "healthy") == 0)
