@@ -25,6 +25,15 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("build", builds, ids=[path.name for path in builds])
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """A second try gets new recordings, also where a module's tests share them."""
+    if getattr(item, "execution_count", 1) > 1:
+        for *_, fixture in item._fixtureinfo.name2fixturedefs.values():
+            if fixture.scope == "module":
+                fixture.finish(item._request)
+
+
 def pytest_unconfigure(config):
     reporter = config.pluginmanager.get_plugin("terminalreporter")
     if reporter:

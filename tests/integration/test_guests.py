@@ -31,7 +31,7 @@ def test_real_counters_give_the_loops_instructions_and_cpi(
     script = f"""
         for try in 1 2 3 4 5; do
             hotline record -F {rate} -- ./loop {times}
-            hotline info | grep -q 'stopped interrupting' || break
+            hotline info | grep -Eq 'stopped interrupting|fewer samples' || break
         done
         for by in function line module process; do
             hotline report --by $by --format json >/out/$by

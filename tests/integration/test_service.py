@@ -59,7 +59,9 @@ def test_an_ordinary_user_gets_counters_and_whole_stacks_through_the_socket(step
     assert (steps.output("paranoid"), steps.output("before")) == ("3", "inactive")
     steps.output("record")
 
+    # QEMU's PMU drops an interrupt in one of some 30 such recordings, which takes a second try.
     report = steps.json("report")
+    assert report["session"]["lost"] == 0, report["session"]["notes"]
     assert report["session"]["events"] == ["cycles", "instructions"]
     assert report["session"]["complete_pct"] > 95
     hottest = report["rows"][0]
