@@ -8,7 +8,8 @@ struct canvas *canvas_new(void)
         const struct unwind_rule blank = { .kind = UNWIND_NO_INFORMATION };
         uint32_t index;
 
-        if (!canvas || interner_add(&canvas->rules, &blank, sizeof(blank), &index) < 0)
+        if (!canvas || interner_add(&canvas->rules, &blank, sizeof(blank), &index) < 0 ||
+            vector_push(&canvas->rows, (struct unwind_row){ 0, index }) < 0)
                 return NULL;
         return take_pointer(canvas);
 }
@@ -19,12 +20,8 @@ void canvas_free(struct canvas *canvas)
                 return;
 
         interner_free(&canvas->rules);
+        vector_free(&canvas->rows);
         free(canvas);
-}
-
-static uint64_t four_times(uint16_t index)
-{
-        return index * UINT64_C(0x0001000100010001);
 }
 
 /* A page has thousands of rows and few rules, and most of these differ in their offset. */
@@ -42,6 +39,33 @@ static int find_rule(struct canvas *canvas, const struct unwind_rule *rule, uint
         return r;
 }
 
+/* The index of the row that holds at an offset. Nearly all painting goes from left to right. */
+static size_t row_at(const struct canvas *canvas, uint32_t offset)
+{
+        return offset >= vector_last(&canvas->rows)->start
+                       ? canvas->rows.count - 1
+                       : vector_count_up_to(&canvas->rows, start, offset) - 1;
+}
+
+/* Needs room for two more rows. */
+static void replace_rows(struct canvas *canvas, uint32_t from, uint32_t until, uint16_t rule)
+{
+        struct unwind_row *rows = canvas->rows.items;
+        size_t last = row_at(canvas, until), count = from ? row_at(canvas, from - 1) + 1 : 0;
+        size_t later_count = canvas->rows.count - last - 1;
+        uint16_t rule_after = rows[last].rule;
+        bool begins = count == 0 || rows[count - 1].rule != rule,
+             ends = until < UNWIND_PAGE_SIZE && rule_after != rule;
+
+        if (later_count > 0)
+                memmove(rows + count + begins + ends, rows + last + 1, later_count * sizeof(*rows));
+        if (begins)
+                rows[count++] = (struct unwind_row){ from, rule };
+        if (ends)
+                rows[count++] = (struct unwind_row){ until, rule_after };
+        canvas->rows.count = count + later_count;
+}
+
 void canvas_paint(struct canvas *canvas, uint64_t start, uint64_t end, struct unwind_rule rule)
 {
         start = MAX(start, canvas->start);
@@ -49,47 +73,29 @@ void canvas_paint(struct canvas *canvas, uint64_t start, uint64_t end, struct un
         if (start >= end)
                 return;
 
-        uint32_t index;
-        if (find_rule(canvas, &rule, &index) < 0 || index > UINT16_MAX) {
+        uint32_t index, from = start - canvas->start + canvas->start_in_page;
+        if (find_rule(canvas, &rule, &index) < 0 || index > UINT16_MAX ||
+            (canvas->rows.capacity < canvas->rows.count + 2 &&
+             vector_reserve(&canvas->rows, 2) < 0))
                 canvas->failed = true;
-                return;
-        }
-
-        uint16_t *at = canvas->rule_at + (start - canvas->start + canvas->start_in_page),
-                 *last = at + (end - start);
-        uint64_t four = four_times(index);
-        for (; last - at >= 4; at += 4)
-                memcpy(at, &four, sizeof(four));
-        while (at < last)
-                *at++ = index;
+        else
+                replace_rows(canvas, from, from + (end - start), index);
 }
 
-/* The first offset after `offset` that has another rule. */
-static uint32_t end_of_run(const struct canvas *canvas, uint32_t offset)
+const struct unwind_rule *canvas_rule_at(const struct canvas *canvas, uint32_t offset)
 {
-        uint16_t rule = canvas->rule_at[offset];
-        uint64_t four = four_times(rule);
-
-        while (offset + 4 <= UNWIND_PAGE_SIZE &&
-               memcmp(canvas->rule_at + offset, &four, sizeof(four)) == 0)
-                offset += 4;
-        while (offset < UNWIND_PAGE_SIZE && canvas->rule_at[offset] == rule)
-                offset++;
-        return offset;
+        return interner_key(&canvas->rules, canvas->rows.items[row_at(canvas, offset)].rule);
 }
 
-int canvas_write_rows(const struct canvas *canvas, byte_vector *rows)
+int canvas_write_rows(const struct canvas *canvas, byte_vector *reply)
 {
         uint32_t rule_count = canvas->rules.keys.count;
-        int r = canvas->failed ? -ENOMEM : vector_append(rows, &rule_count, sizeof(rule_count));
+        int r = canvas->failed ? -ENOMEM : vector_append(reply, &rule_count, sizeof(rule_count));
 
         for (uint32_t i = 0; i < rule_count && r == 0; i++)
-                r = vector_append(rows, interner_key(&canvas->rules, i),
+                r = vector_append(reply, interner_key(&canvas->rules, i),
                                   sizeof(struct unwind_rule));
-        for (uint32_t offset = 0; offset < UNWIND_PAGE_SIZE && r == 0;
-             offset = end_of_run(canvas, offset)) {
-                struct unwind_row row = { offset, canvas->rule_at[offset] };
-                r = vector_append(rows, &row, sizeof(row));
-        }
-        return r;
+        return r
+                       ?: vector_append(reply, canvas->rows.items,
+                                        canvas->rows.count * sizeof(struct unwind_row));
 }

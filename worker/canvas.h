@@ -2,7 +2,7 @@
  * later source corrects an earlier one. */
 #pragma once
 
-#include "bpf/unwind_rule.h"
+#include "bpf/unwind_tables.h"
 #include "lib/base/interner.h"
 
 enum {
@@ -12,8 +12,8 @@ enum {
 struct canvas {
         struct interner rules;
         uint32_t recent_rules[1 << CANVAS_RECENT_BITS]; /* indexes, by a quick hash */
-        uint16_t rule_at[UNWIND_PAGE_SIZE];
-        bool failed; /* for good, once memory has run out */
+        VECTOR(struct unwind_row) rows; /* in order from offset 0; neighbours differ in rule */
+        bool failed;                    /* for good, once memory has run out */
 
         /* The addresses of the part of the page that is in the segment at hand. */
         uint64_t start;
@@ -29,5 +29,8 @@ DEFINE_CLEANUP(struct canvas *, canvas_free)
 /* Gives the addresses from `start` up to `end` a rule, as far as they are on the canvas. */
 void canvas_paint(struct canvas *canvas, uint64_t start, uint64_t end, struct unwind_rule rule);
 
-/* Appends the reply to WORKER_ROWS, with a row for each run of one rule. */
-int canvas_write_rows(const struct canvas *canvas, byte_vector *rows);
+/* The rule at an offset in the page. */
+const struct unwind_rule *canvas_rule_at(const struct canvas *canvas, uint32_t offset);
+
+/* Appends the reply to WORKER_ROWS. */
+int canvas_write_rows(const struct canvas *canvas, byte_vector *reply);

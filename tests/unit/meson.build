@@ -2,6 +2,7 @@
 unit_tests = {
   'test_address_space': daemon_dep,
   'test_call_site': daemon_dep,
+  'test_canvas': worker_dep,
   'test_capture': daemon_dep,
   'test_cfi_plain': worker_dep,
   'test_cgroups': daemon_dep,

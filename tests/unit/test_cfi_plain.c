@@ -22,9 +22,8 @@ static void compare_function(struct canvas *canvas, Dwarf_CFI *cfi)
 
                 struct unwind_rule expected = cfi_rule_of(frame);
                 for (uint64_t at = address; at < MIN(end, canvas->end); at++)
-                        assert_memory_equal(
-                                interner_key(&canvas->rules, canvas->rule_at[at - canvas->start]),
-                                &expected, sizeof(expected));
+                        assert_memory_equal(canvas_rule_at(canvas, at - canvas->start), &expected,
+                                            sizeof(expected));
         }
 }
 
@@ -46,8 +45,8 @@ static int compare_library(struct dl_phdr_info *library, _unused_ size_t size, v
                 /* Every other canvas begins inside its function, as a page can. */
                 canvas->start = range->start + (tally->functions++ % 2 ? range->size / 2 : 0);
                 canvas->end = MIN(range->start + range->size, canvas->start + UNWIND_PAGE_SIZE);
-                memset(canvas->rule_at, 0,
-                       (canvas->end - canvas->start) * sizeof(canvas->rule_at[0]));
+                canvas_paint(canvas, canvas->start, canvas->end,
+                             (struct unwind_rule){ .kind = UNWIND_NO_INFORMATION });
                 if (cfi_plain_paint(canvas, &index, range)) {
                         compare_function(canvas, cfi);
                         tally->plain++;
