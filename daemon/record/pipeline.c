@@ -387,7 +387,11 @@ static int take_change(void *context, const struct change *change)
         if (process)
                 withdraw(pipeline, process);
 
-        return tracker_apply(&pipeline->tracker, change);
+        /* A launched command is the first process of its session, whichever is sampled first. */
+        int r = tracker_apply(&pipeline->tracker, change);
+        if (r == 0 && process && process->is_held && process->heir)
+                store_process(pipeline, process->heir);
+        return r;
 }
 
 struct stream_sink pipeline_sink(struct pipeline *pipeline)

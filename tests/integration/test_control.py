@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import select
 import signal
 import sqlite3
@@ -189,6 +190,13 @@ def test_processes_that_a_command_leaves_running_are_noted(hotline, folder):
     )
     Path("fifo").write_text("\n")
     assert "left" not in hotline.run("record", "sh", "-c", "true & wait").stderr
+
+
+@pytest.mark.parametrize("options", [(), ("--threads",)])
+def test_the_command_is_the_first_process_though_only_its_child_is_sampled(hotline, spin, options):
+    hotline.run("record", "-F", 19, *options, "--", "sh", "-c", f"{spin} 0.3; true")
+
+    assert re.search(r"^command +sh -c ", hotline.run("info").stdout, re.MULTILINE)
 
 
 def test_under_sudo_everything_belongs_to_the_invoking_user(hotline, spin):
