@@ -8,9 +8,11 @@
 #define TASK_RUNNING 0
 #define TASK_DEAD 0x80
 
+#define TRACE_SIGNAL_DELIVERED 0
+
 #define PF_EXITING 0x00000004
 #define PF_IO_WORKER 0x00000010
-#define PF_DUMPCORE 0x00000200
+#define PF_SIGNALED 0x00000400
 #define PF_KTHREAD 0x00200000
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -140,6 +142,7 @@ struct task_struct {
         unsigned int in_iowait : 1;
         int on_cpu;
         struct sched_entity se;
+        int exit_code;
         int pid;
         int tgid;
         void *stack;

@@ -152,8 +152,8 @@ static __always_inline void describe_wait(struct schedule_event *event, struct t
 
         event->system_call = read_system_call(task, event->arguments);
         event->flags |= BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait) ? SCHEDULE_IS_IN_IO : 0;
-        if (task->flags & PF_DUMPCORE || task->signal->group_exec_task == task)
-                event->flags |= SCHEDULE_ENDS_OTHERS;
+        if (task->flags & PF_SIGNALED || task->signal->group_exec_task == task)
+                event->flags |= SCHEDULE_IN_TEARDOWN;
         if (event->arguments[0] >= task->files->fdt->max_fds)
                 return;
 
@@ -246,7 +246,7 @@ int BPF_PROG(on_switch, bool is_preempted, struct task_struct *previous, struct 
 }
 
 /* An interrupt runs on a stack of its own, except that on x86 one from user space takes the task's.
- * A fault looks like that too, and so is not blamed on its task either. */
+ * A fault looks like that too, and so is not blamed on its task unless it is fatal. */
 static __always_inline bool is_in_interrupt(void *context, struct schedule_scratch *scratch,
                                             struct task_struct *task)
 {
@@ -258,7 +258,7 @@ static __always_inline bool is_in_interrupt(void *context, struct schedule_scrat
         *address = bpf_task_pt_regs(task);
         if (here < (__u64)BPF_CORE_READ(task, stack) || here >= *address)
                 return true;
-        return !(task->flags & (PF_KTHREAD | PF_IO_WORKER | PF_EXITING)) &&
+        return !(task->flags & (PF_KTHREAD | PF_IO_WORKER | PF_SIGNALED | PF_EXITING)) &&
                read_system_call(task, arguments) < 0;
 }
 
@@ -325,6 +325,28 @@ int BPF_PROG(on_new_program, struct task_struct *task)
         return 0;
 }
 
+/* A fatal signal ends all threads alike, so the one at fault can be told only as it is sent. Any
+ * that follows it is ignored. */
+SEC("tp_btf/signal_generate")
+int BPF_PROG(on_signal, int signal, void *info, struct task_struct *task, int is_shared, int result)
+{
+        struct task_mark *process = result == TRACE_SIGNAL_DELIVERED ? process_mark(task) : NULL;
+        if (!process)
+                return 0;
+
+        process->last_signal = signal;
+        process->last_signaller = bpf_get_current_pid_tgid();
+        return 0;
+}
+
+static __always_inline bool has_crashed(struct task_struct *task)
+{
+        const struct task_mark *process = process_mark(task);
+
+        return process && process->last_signaller == (__u32)task->pid &&
+               process->last_signal == (task->exit_code & 0x7f);
+}
+
 SEC("tp_btf/sched_process_exit")
 int BPF_PROG(on_exiting, struct task_struct *task)
 {
@@ -341,7 +363,7 @@ int BPF_PROG(on_exiting, struct task_struct *task)
                                         .step = SCHEDULE_EXITING,
                                         .runtime_ns = task->se.sum_exec_runtime };
         event.flags = (thread->has_lost_step ? SCHEDULE_AFTER_LOSS : 0) |
-                      (task->flags & PF_DUMPCORE ? SCHEDULE_HAS_CRASHED : 0);
+                      (has_crashed(task) ? SCHEDULE_HAS_CRASHED : 0);
         event.system_call = read_system_call(task, event.arguments);
         send_without_stack(&event, 0);
         return 0;

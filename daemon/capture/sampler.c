@@ -64,7 +64,8 @@ static void configure(struct sampler *sampler, const struct plan *plan, int cgro
         /* Without --threads, nothing is attached to the context switch. */
         struct bpf_program *scheduling[] = { bpf->progs.on_switch,     bpf->progs.on_waking,
                                              bpf->progs.on_new_thread, bpf->progs.on_new_program,
-                                             bpf->progs.on_exiting,    bpf->progs.take_snapshot };
+                                             bpf->progs.on_signal,     bpf->progs.on_exiting,
+                                             bpf->progs.take_snapshot };
         for (size_t i = 0; i < ARRAY_SIZE(scheduling); i++)
                 bpf_program__set_autoload(scheduling[i], plan->follows_threads);
         bpf_map__set_autocreate(bpf->maps.schedule_scratches, plan->follows_threads);

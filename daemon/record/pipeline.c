@@ -262,7 +262,8 @@ static int find_thread(struct pipeline *pipeline, struct process *process, uint3
         store_process(pipeline, process);
         store_thread(pipeline, process, thread);
         *out = (struct thread_reference){ tid, thread->row_id, process->row_id,
-                                          session_time(pipeline, process->start_ns) };
+                                          session_time(pipeline, process->start_ns),
+                                          &process->ender_id };
         return 0;
 }
 

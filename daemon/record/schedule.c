@@ -21,6 +21,7 @@ struct followed {
         struct lifetime_row lifetime;
         uint64_t known_until_ns;
         uint64_t runtime_ns; /* when it last went off */
+        bool is_exiting;
         bool is_off;
         struct wait_row wait; /* while it is off */
         struct waking waking; /* the last since it came on */
@@ -166,6 +167,15 @@ static int find_outsider(struct schedule *schedule, const struct step *step, uin
         return MIN(r, 0);
 }
 
+/* Others hear of a process's end from whichever of its threads is the last to go, but have been
+ * waiting for the one that ended it. */
+static uint32_t cause_of_waking(const struct followed *waker, const struct step *step)
+{
+        bool tells_of_end = waker->is_exiting && step->waker.process_id != step->thread.process_id;
+
+        return (tells_of_end ? *step->waker.ender_id : 0) ?: waker->lifetime.id;
+}
+
 static int note_waking(struct schedule *schedule, struct followed *thread, const struct step *step)
 {
         struct waking waking = { .time_ns = step->time_ns, .has_happened = true };
@@ -177,7 +187,7 @@ static int note_waking(struct schedule *schedule, struct followed *thread, const
         if (r < 0)
                 return r;
         if (step->event->waker == WAKER_TARGET) {
-                waking.waker_id = waker->lifetime.id;
+                waking.waker_id = cause_of_waking(waker, step);
                 waking.node_id = step->node_id;
         }
 
@@ -267,6 +277,16 @@ static void infer_coming_on(struct schedule *schedule, struct followed *thread,
         end_wait(schedule, thread, thread->known_until_ns);
 }
 
+static void begin_exit(struct schedule *schedule, struct followed *thread, const struct step *step)
+{
+        thread->is_exiting = true;
+        thread->lifetime.called_exit = step->event->system_call == SYS_exit_group ||
+                                       step->event->flags & SCHEDULE_HAS_CRASHED;
+        if (thread->lifetime.called_exit && !*step->thread.ender_id)
+                *step->thread.ender_id = thread->lifetime.id;
+        session_writer_put(schedule->writer, TABLE_LIFETIMES, &thread->lifetime);
+}
+
 int schedule_apply(struct schedule *schedule, const struct step *step)
 {
         const struct schedule_event *event = step->event;
@@ -303,9 +323,7 @@ int schedule_apply(struct schedule *schedule, const struct step *step)
                 free(thread);
                 return 0;
         case SCHEDULE_EXITING:
-                thread->lifetime.called_exit =
-                        event->system_call == SYS_exit_group || event->flags & SCHEDULE_HAS_CRASHED;
-                session_writer_put(schedule->writer, TABLE_LIFETIMES, &thread->lifetime);
+                begin_exit(schedule, thread, step);
                 __attribute__((fallthrough));
         default:
                 end_wait(schedule, thread, time_ns);

@@ -11,6 +11,7 @@ struct thread_reference {
         uint32_t thread_id;
         uint32_t process_id;
         uint64_t process_start_ns; /* or of the recording, if that is later */
+        uint32_t *ender_id; /* where its process keeps the lifetime that ended it, or else 0 */
 };
 
 struct step {

@@ -52,7 +52,7 @@ enum wait_kind wait_kind_of(const struct schedule_event *off)
                 return WAIT_PREEMPTED;
         if (off->flags & SCHEDULE_IS_IN_IO)
                 return WAIT_DISK;
-        if (off->flags & SCHEDULE_ENDS_OTHERS)
+        if (off->flags & SCHEDULE_IN_TEARDOWN)
                 return WAIT_TEARDOWN;
         if (polls_nothing(off))
                 return WAIT_SLEEP;

@@ -40,6 +40,7 @@ struct process {
         /* For record/. */
         uint32_t row_id;
         bool is_stored;
+        uint32_t ender_id; /* under --threads, the lifetime of the thread that ended it */
         struct jit_code *jit;
         uint64_t published_version; /* of its space, or 0 if the kernel has none */
         struct unwind_process published;

@@ -269,7 +269,7 @@ enum wait_kind {
         WAIT_CHILD,
         WAIT_SIGNAL,
         WAIT_OTHER,
-        WAIT_TEARDOWN, /* in a crash or an exec: for the killed threads to go, or to dump core */
+        WAIT_TEARDOWN, /* after a fatal signal or in an exec: for other threads, or for a dump */
         WAIT_KIND_COUNT,
 };
 

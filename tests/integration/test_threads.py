@@ -200,26 +200,46 @@ def test_a_timer_is_not_blamed_on_the_task_that_it_interrupts(hotline):
     )
 
 
-@pytest.mark.parametrize("ending", ["crash", "exec"])
-def test_the_path_ends_with_the_thread_that_ended_the_program(hotline, scripted, ending):
-    hotline.run("record", "--threads", scripted, ending, status=None)
-    view = hotline.json("threads", "--no-inline")
-
-    path = view["critical_path"]
-    seconds = {row["function"]: row["seconds"] for row in path["functions"]}
-    assert seconds["prepare"] == approx(0.3, rel=0.1) and seconds.get("distract", 0) < 0.01
-    assert sum(seconds.values()) == approx(path["seconds"], rel=0.01)
-    assert view["cpu_s"] == approx(view["session"]["cpu_s"], rel=0.05)
-    assert ending == "crash" or seconds["transform"] == approx(0.6, rel=0.1)
-
-
-def test_a_killed_thread_that_is_slow_to_go_is_not_on_the_path(hotline, scripted):
-    on_one_cpu = ("taskset", "-c", min(os.sched_getaffinity(0)))
-    hotline.run("record", "--threads", *on_one_cpu, scripted, "slow-crash", status=None)
+def path_of_ending(hotline, *command):
+    hotline.run("record", "--threads", *command, status=None)
     view = hotline.json("threads", "--no-inline")
 
     seconds = {row["function"]: row["seconds"] for row in view["critical_path"]["functions"]}
     assert seconds["prepare"] == approx(0.3, rel=0.1) and seconds.get("distract", 0) < 0.01
+    assert sum(seconds.values()) == approx(view["critical_path"]["seconds"], rel=0.01)
+    return view, seconds
+
+
+@pytest.mark.parametrize(
+    "ending", ["exit", "exec", "abort", "fault", "undumpable-fault", "kill", "broken-pipe"]
+)
+def test_the_path_ends_with_the_thread_that_ended_the_program(hotline, scripted, ending):
+    view, seconds = path_of_ending(hotline, scripted, "end", ending)
+
+    assert view["cpu_s"] == approx(view["session"]["cpu_s"], rel=0.05)
+    assert ending != "exec" or seconds["transform"] == approx(0.6, rel=0.1)
+
+
+@pytest.mark.parametrize("ending", ["exit", "fault", "kill"])
+def test_a_parent_waits_for_the_thread_that_ended_its_child(hotline, scripted, ending):
+    view, seconds = path_of_ending(hotline, scripted, "end-child", ending)
+
+    assert seconds["publish"] == approx(0.2, rel=0.15)
+    wakers = [each["wakers"] for each in view["objects"] if each["site"] == line_of("wait(NULL)")]
+    assert wakers == [[labelled(view)["ender"]["tid"]]]
+
+
+def test_a_killed_thread_waits_for_the_crash_and_not_for_what_it_did_before(hotline, scripted):
+    view, _ = path_of_ending(hotline, scripted, "end", "fault")
+
+    (semaphore,) = [each for each in view["objects"] if each["kind"] == "semaphore"]
+    assert semaphore["waits"] == 1 and semaphore["wakers"] == [labelled(view)["ender"]["tid"]]
+
+
+def test_a_killed_thread_that_is_slow_to_go_is_not_on_the_path(hotline, scripted):
+    on_one_cpu = ("taskset", "-c", min(os.sched_getaffinity(0)))
+    view, _ = path_of_ending(hotline, *on_one_cpu, scripted, "slow-crash")
+
     assert "teardown" in [each["kind"] for each in view["objects"]]
 
 

@@ -84,8 +84,10 @@ static int step_back(struct walker *walker, uint64_t time_ns, enum thread_state 
 static bool awaits_victim(const struct timeline *timeline, const struct strand *strand,
                           const struct wait_row *wait)
 {
-        return wait->kind == WAIT_TEARDOWN &&
-               timeline->strands.items[wait->waker_id].process == strand->process;
+        const struct strand *waker = &timeline->strands.items[wait->waker_id];
+
+        return wait->kind == WAIT_TEARDOWN && waker->process == strand->process &&
+               !waker->row.called_exit;
 }
 
 static int walk_back(struct walker *walker)
@@ -102,6 +104,11 @@ static int walk_back(struct walker *walker)
         while (r == 0 && walker->time_ns > timeline->range.from_ns) {
                 const struct strand *strand = &timeline->strands.items[walker->strand_id];
                 uint32_t *count = &remaining.items[walker->strand_id];
+
+                /* The thread that ends a process may be gone before the rest of it. */
+                r = step_back(walker, strand->row.end_ns, STATE_WAITING, 0);
+                if (r < 0)
+                        return r;
 
                 while (*count > 0 && strand->waits.items[*count - 1].start_ns > walker->time_ns)
                         --*count;

@@ -3,12 +3,15 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include "burn.h"
 
@@ -159,17 +162,17 @@ static void *ender(void *ending)
         prepare();
         if (strcmp(ending, "exec") == 0)
                 execl("/proc/self/exe", "scripted", "transform", NULL);
+        if (strcmp(ending, "exit") == 0)
+                exit(0);
+        if (strcmp(ending, "kill") == 0)
+                kill(getpid(), SIGTERM);
+        if (strcmp(ending, "broken-pipe") == 0 && pipe(pipe_ends) == 0 && close(pipe_ends[0]) == 0)
+                write(pipe_ends[1], "", 1);
+        if (strcmp(ending, "undumpable-fault") == 0)
+                prctl(PR_SET_DUMPABLE, 0);
+        if (strstr(ending, "fault"))
+                *(volatile char *)mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 0;
         abort();
-}
-
-static void end_in_thread(char *ending)
-{
-        pthread_t thread, other;
-
-        setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
-        pthread_create(&other, NULL, bystander, NULL);
-        pthread_create(&thread, NULL, ender, ending);
-        pthread_join(thread, NULL);
 }
 
 /* Takes a while to end, as it alone has a large file to free. */
@@ -178,6 +181,25 @@ static void *hoarder(void *unused)
         unshare(CLONE_FILES);
         fallocate(memfd_create("hoard", 0), 0, 0, 200 << 20);
         return bystander(unused);
+}
+
+static void end_in_thread(char *ending)
+{
+        pthread_t thread, other;
+
+        setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
+        pthread_create(&other, NULL, sleeper, NULL);
+        pthread_create(&other, NULL, hoarder, NULL);
+        pthread_create(&thread, NULL, ender, ending);
+        pthread_join(thread, NULL);
+}
+
+static void outlive_child(char *ending)
+{
+        if (fork() == 0)
+                end_in_thread(ending);
+        wait(NULL);
+        publish();
 }
 
 static void crash_beside_hoarder(void)
@@ -218,8 +240,10 @@ int main(int argc, char *argv[])
                 run_threads(2, spinner);
         if (strcmp(script, "crowd") == 0)
                 run_threads(8, sharer);
-        if (strcmp(script, "crash") == 0 || strcmp(script, "exec") == 0)
-                end_in_thread(argv[1]);
+        if (strcmp(script, "end") == 0)
+                end_in_thread(argv[2]);
+        if (strcmp(script, "end-child") == 0)
+                outlive_child(argv[2]);
         if (strcmp(script, "slow-crash") == 0)
                 crash_beside_hoarder();
         if (strcmp(script, "serial") == 0 || strcmp(script, "transform") == 0)
