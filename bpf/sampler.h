@@ -57,7 +57,7 @@ struct task_mark {
         __u32 waits_for_exec; /* a launched command is still a copy of the client */
         __u32 is_off_limits;  /* when it last had memory to tell by */
         __u32 last_signal;    /* that the process got, under --threads */
-        __u32 last_signaller; /* the kernel's TID of the task that sent or caused it */
+        __u32 last_signaller; /* the kernel's TID of its thread that caused that, or 0 */
 
         __u64 ids; /* PID and TID while the thread's scheduling is followed, or 0 */
         __u64 has_lost_step;

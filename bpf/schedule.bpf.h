@@ -31,18 +31,25 @@ static __always_inline struct task_mark *current_target(struct task_struct *task
         return settings.cgroup_only && bpf_current_task_under_cgroup(&cgroup, 0) != 1 ? NULL : mark;
 }
 
+static __always_inline struct schedule_scratch *find_scratch(__u32 slot)
+{
+        __u32 index = bpf_get_smp_processor_id() * SCRATCH_COUNT + slot;
+
+        return bpf_map_lookup_elem(&schedule_scratches, &index);
+}
+
 static __always_inline struct schedule_scratch *
 begin_event(__u32 slot, const struct task_mark *thread, enum schedule_step step)
 {
-        __u32 cpu = bpf_get_smp_processor_id(), index = cpu * SCRATCH_COUNT + slot;
-        struct schedule_scratch *scratch = bpf_map_lookup_elem(&schedule_scratches, &index);
+        struct schedule_scratch *scratch = find_scratch(slot);
         if (!scratch)
                 return NULL;
 
         struct sample_message *message = &scratch->walk.message;
         message->time_ns = bpf_ktime_get_ns();
         message->user_depth = message->kernel_depth = 0;
-        message->key = (struct sample_key){ .cpu = cpu, .end = STACK_NOT_WALKED };
+        message->key =
+                (struct sample_key){ .cpu = bpf_get_smp_processor_id(), .end = STACK_NOT_WALKED };
         scratch->event = (struct schedule_event){ .pid = thread->ids >> 32,
                                                   .tid = thread->ids,
                                                   .step = step };
@@ -325,26 +332,33 @@ int BPF_PROG(on_new_program, struct task_struct *task)
         return 0;
 }
 
-/* A fatal signal ends all threads alike, so the one at fault can be told only as it is sent. Any
- * that follows it is ignored. */
+/* A fatal signal ends all threads alike, so whether one of them caused it can be told only as it is
+ * sent. Any signal after it is ignored. */
 SEC("tp_btf/signal_generate")
 int BPF_PROG(on_signal, int signal, void *info, struct task_struct *task, int is_shared, int result)
 {
         struct task_mark *process = result == TRACE_SIGNAL_DELIVERED ? process_mark(task) : NULL;
-        if (!process)
+        struct schedule_scratch *scratch = find_scratch(SCRATCH_TRACEPOINT);
+        struct task_struct *sender = bpf_get_current_task_btf();
+        if (!process || !scratch)
                 return 0;
 
+        bool is_to_itself = sender->pid == task->pid && !is_shared;
+        bool is_from_within = is_to_itself || (sender->tgid == task->tgid &&
+                                               !is_in_interrupt(ctx, scratch, sender));
         process->last_signal = signal;
-        process->last_signaller = bpf_get_current_pid_tgid();
+        process->last_signaller = is_from_within ? sender->pid : 0;
         return 0;
 }
 
-static __always_inline bool has_crashed(struct task_struct *task)
+/* True of the thread that caused the signal, or of all threads if none did. */
+static __always_inline bool ends_by_signal(struct task_struct *task)
 {
         const struct task_mark *process = process_mark(task);
+        __u32 signal = task->exit_code & 0x7f;
+        __u32 culprit = process && process->last_signal == signal ? process->last_signaller : 0;
 
-        return process && process->last_signaller == (__u32)task->pid &&
-               process->last_signal == (task->exit_code & 0x7f);
+        return signal && (!culprit || culprit == (__u32)task->pid);
 }
 
 SEC("tp_btf/sched_process_exit")
@@ -363,7 +377,7 @@ int BPF_PROG(on_exiting, struct task_struct *task)
                                         .step = SCHEDULE_EXITING,
                                         .runtime_ns = task->se.sum_exec_runtime };
         event.flags = (thread->has_lost_step ? SCHEDULE_AFTER_LOSS : 0) |
-                      (has_crashed(task) ? SCHEDULE_HAS_CRASHED : 0);
+                      (ends_by_signal(task) ? SCHEDULE_ENDS_BY_SIGNAL : 0);
         event.system_call = read_system_call(task, event.arguments);
         send_without_stack(&event, 0);
         return 0;

@@ -14,12 +14,12 @@ enum schedule_step {
 };
 
 enum schedule_flags {
-        SCHEDULE_IS_RUNNABLE = 1 << 0, /* with OFF */
-        SCHEDULE_IS_IN_IO = 1 << 1,    /* with OFF */
-        SCHEDULE_AFTER_LOSS = 1 << 2,  /* some step of this thread was lost before this one */
-        SCHEDULE_IS_SNAPSHOT = 1 << 3, /* not a step: the thread was found in this state */
-        SCHEDULE_HAS_CRASHED = 1 << 4, /* with EXITING: it caused the signal that it dies of */
-        SCHEDULE_IN_TEARDOWN = 1 << 5, /* with OFF: it has been killed, or kills the rest in exec */
+        SCHEDULE_IS_RUNNABLE = 1 << 0,    /* with OFF */
+        SCHEDULE_IS_IN_IO = 1 << 1,       /* with OFF */
+        SCHEDULE_AFTER_LOSS = 1 << 2,     /* some step of this thread was lost before this one */
+        SCHEDULE_IS_SNAPSHOT = 1 << 3,    /* not a step: the thread was found in this state */
+        SCHEDULE_ENDS_BY_SIGNAL = 1 << 4, /* with EXITING: one that no other thread caused */
+        SCHEDULE_IN_TEARDOWN = 1 << 5,    /* with OFF: it is killed, or kills the rest in exec */
 };
 
 enum schedule_waker {

@@ -277,12 +277,16 @@ static void infer_coming_on(struct schedule *schedule, struct followed *thread,
         end_wait(schedule, thread, thread->known_until_ns);
 }
 
+/* A signal from outside ends every thread. The main one stands for them, as the kernel wakes it to
+ * take the signal. */
 static void begin_exit(struct schedule *schedule, struct followed *thread, const struct step *step)
 {
+        const struct schedule_event *event = step->event;
+
         thread->is_exiting = true;
-        thread->lifetime.called_exit = step->event->system_call == SYS_exit_group ||
-                                       step->event->flags & SCHEDULE_HAS_CRASHED;
-        if (thread->lifetime.called_exit && !*step->thread.ender_id)
+        thread->lifetime.called_exit =
+                event->system_call == SYS_exit_group || event->flags & SCHEDULE_ENDS_BY_SIGNAL;
+        if (thread->lifetime.called_exit && (!*step->thread.ender_id || event->tid == event->pid))
                 *step->thread.ender_id = thread->lifetime.id;
         session_writer_put(schedule->writer, TABLE_LIFETIMES, &thread->lifetime);
 }

@@ -233,7 +233,7 @@ struct lifetime_row {
         uint32_t thread_id;
         uint64_t start_ns;
         uint64_t end_ns;      /* NOT_MEASURED if it outlasted the recording */
-        uint32_t called_exit; /* it ended its whole process */
+        uint32_t called_exit; /* it ended its whole process, or a signal from outside did */
 };
 
 /* What threads wait on. */

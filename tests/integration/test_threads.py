@@ -15,6 +15,7 @@ from pytest import approx
 from support.programs import PIPES, PROGRAMS, WORKLOADS, compile_program, wait_for
 
 STATES = ("active_s", "spin_s", "runnable_s", "wait_s", "unknown_s")
+ON_ONE_CPU = ("taskset", "-c", min(os.sched_getaffinity(0)))
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="pairs uses x86's pause")
 
@@ -191,7 +192,7 @@ def test_a_timer_is_not_blamed_on_the_task_that_it_interrupts(hotline):
     spin = compile_program("recording/spin.c")
     script = f"{spin} 0.6 & dd if=/dev/zero of=/dev/null bs=1M count=8000 &"
     script += "for i in $(seq 20); do sleep 0.01; done; wait"
-    view, _ = analyse(hotline, "taskset", "-c", min(os.sched_getaffinity(0)), "sh", "-c", script)
+    view, _ = analyse(hotline, *ON_ONE_CPU, "sh", "-c", script)
 
     sleeps = [each for each in view["objects"] if each["kind"] == "sleep"]
     assert sum(each["waits"] for each in sleeps) == 20
@@ -202,6 +203,10 @@ def test_a_timer_is_not_blamed_on_the_task_that_it_interrupts(hotline):
 
 def path_of_ending(hotline, *command):
     hotline.run("record", "--threads", *command, status=None)
+    return path_through_prepare(hotline)
+
+
+def path_through_prepare(hotline):
     view = hotline.json("threads", "--no-inline")
 
     seconds = {row["function"]: row["seconds"] for row in view["critical_path"]["functions"]}
@@ -216,7 +221,8 @@ def path_of_ending(hotline, *command):
 def test_the_path_ends_with_the_thread_that_ended_the_program(hotline, scripted, ending):
     view, seconds = path_of_ending(hotline, scripted, "end", ending)
 
-    assert view["cpu_s"] == approx(view["session"]["cpu_s"], rel=0.05)
+    # The session's counters close before a thread frees its files.
+    assert view["cpu_s"] == approx(view["session"]["cpu_s"], abs=0.15)
     assert ending != "exec" or seconds["transform"] == approx(0.6, rel=0.1)
 
 
@@ -227,6 +233,29 @@ def test_a_parent_waits_for_the_thread_that_ended_its_child(hotline, scripted, e
     assert seconds["publish"] == approx(0.2, rel=0.15)
     wakers = [each["wakers"] for each in view["objects"] if each["site"] == line_of("wait(NULL)")]
     assert wakers == [[labelled(view)["ender"]["tid"]]]
+    assert view["critical_path"]["states"]["wait_s"] < 0.01
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGABRT])
+def test_a_child_that_is_killed_has_waited_for_its_killer(hotline, scripted, number):
+    path_of_ending(hotline, scripted, "kill-child", int(number))
+
+
+def test_an_alarm_is_not_blamed_on_the_thread_that_it_interrupts(hotline, scripted):
+    view, _ = path_of_ending(hotline, *ON_ONE_CPU, scripted, "alarm")
+
+    assert view["critical_path"]["states"]["wait_s"] == approx(0.4, abs=0.1)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGABRT])
+def test_the_path_of_a_killed_command_is_its_work(hotline, processes, scripted, number):
+    command = hotline.command("record", "--threads", scripted, "endless")
+    recording = processes.start(*command, env=hotline.env, stdout=subprocess.PIPE)
+    pid, _ = recording.stdout.readline(), recording.stdout.readline()
+    os.kill(int(pid), number)
+    recording.communicate()
+
+    path_through_prepare(hotline)
 
 
 def test_a_killed_thread_waits_for_the_crash_and_not_for_what_it_did_before(hotline, scripted):
@@ -237,8 +266,7 @@ def test_a_killed_thread_waits_for_the_crash_and_not_for_what_it_did_before(hotl
 
 
 def test_a_killed_thread_that_is_slow_to_go_is_not_on_the_path(hotline, scripted):
-    on_one_cpu = ("taskset", "-c", min(os.sched_getaffinity(0)))
-    view, _ = path_of_ending(hotline, *on_one_cpu, scripted, "slow-crash")
+    view, _ = path_of_ending(hotline, *ON_ONE_CPU, scripted, "slow-crash")
 
     assert "teardown" in [each["kind"] for each in view["objects"]]
 
@@ -270,7 +298,7 @@ def test_findings(hotline, scripted, script, expected):
 
 
 def test_too_many_threads_for_the_cpus(hotline, scripted):
-    view, _ = analyse(hotline, "taskset", "-c", min(os.sched_getaffinity(0)), scripted, "crowd")
+    view, _ = analyse(hotline, *ON_ONE_CPU, scripted, "crowd")
     assert set(findings(view)) == {"oversubscription"}
 
 

@@ -49,14 +49,17 @@ static uint32_t find_last_strand(const struct timeline *timeline)
                         last = strand;
         }
 
-        /* The other threads of a process that exits are only cut short. */
+        /* The other threads of a process that exits are only cut short. Where a signal has done
+         * that to all of them, the busiest has the most to tell. */
+        const struct strand *ender = NULL;
         vector_foreach(id, &timeline->order) {
                 const struct strand *strand = &timeline->strands.items[*id];
                 if (strand->process == last->process && strand->row.called_exit &&
-                    (has_ended || strand->row.end_ns <= timeline->range.until_ns))
-                        return *id;
+                    (has_ended || strand->row.end_ns <= timeline->range.until_ns) &&
+                    (!ender || strand->times.ns[STATE_ACTIVE] > ender->times.ns[STATE_ACTIVE]))
+                        ender = strand;
         }
-        return last ? last->row.id : 0;
+        return last ? (ender ?: last)->row.id : 0;
 }
 
 struct walker {
@@ -64,13 +67,14 @@ struct walker {
         struct critical_path *path;
         uint32_t strand_id;
         uint64_t time_ns;
+        uint64_t floor_ns; /* it goes no further back */
 };
 
 /* Moves back to `time_ns`. */
 static int step_back(struct walker *walker, uint64_t time_ns, enum thread_state state,
                      uint32_t node_id)
 {
-        struct span span = { MAX(time_ns, walker->timeline->range.from_ns), walker->time_ns };
+        struct span span = { MAX(time_ns, walker->floor_ns), walker->time_ns };
         if (span_ns(span) == 0)
                 return 0;
 
@@ -79,36 +83,85 @@ static int step_back(struct walker *walker, uint64_t time_ns, enum thread_state 
                            (struct path_segment){ span, walker->strand_id, state, node_id });
 }
 
+static int step_to_waking(struct walker *walker, const struct wait_row *wait, uint32_t ending_node)
+{
+        return step_back(walker, wait_runnable(wait).until_ns, STATE_ACTIVE, ending_node)
+                       ?: step_back(walker, wait_runnable(wait).from_ns, STATE_RUNNABLE,
+                                    wait->node_id);
+}
+
+static int step_over_wait(struct walker *walker, const struct wait_row *wait)
+{
+        return step_back(walker, wait->start_ns,
+                         wait->kind == WAIT_UNKNOWN ? STATE_UNKNOWN : STATE_WAITING, wait->node_id);
+}
+
+/* The thread that ends a process may be gone before the `last` one, which frees the memory. */
+static int step_over_cleanup(struct walker *walker, const struct strand *ender,
+                             const struct strand *last)
+{
+        struct walker cleaner = *walker;
+        int r = 0;
+
+        cleaner.strand_id = last->row.id;
+        cleaner.floor_ns = MAX(ender->row.end_ns, walker->floor_ns);
+        for (size_t i = last->waits.count; r == 0 && i-- > 0 && cleaner.time_ns > cleaner.floor_ns;)
+                r = step_to_waking(&cleaner, &last->waits.items[i], 0)
+                            ?: step_over_wait(&cleaner, &last->waits.items[i]);
+
+        r = r ?: step_back(&cleaner, 0, STATE_ACTIVE, 0);
+        walker->time_ns = cleaner.time_ns;
+        return r;
+}
+
 /* A thread that crashes or calls exec kills the others, and waits for them to go. What they were
- * doing until then did not hold it up. */
+ * doing until then did not hold it up. They, in turn, do wait for it. */
 static bool awaits_victim(const struct timeline *timeline, const struct strand *strand,
                           const struct wait_row *wait)
 {
         const struct strand *waker = &timeline->strands.items[wait->waker_id];
 
         return wait->kind == WAIT_TEARDOWN && waker->process == strand->process &&
-               !waker->row.called_exit;
+               (strand->row.called_exit || !waker->row.called_exit);
+}
+
+/* By the id of the process, the id of its strand that ended last. */
+static int find_last_to_end(const struct timeline *timeline, u32_vector *out)
+{
+        if (vector_extend_to(out, timeline->profile->session->processes.count) < 0)
+                return -ENOMEM;
+
+        for (uint32_t id = 1; id < timeline->strands.count; id++) {
+                const struct strand *strand = &timeline->strands.items[id];
+                uint32_t *last = &out->items[strand->process->id];
+
+                if (!*last || strand->row.end_ns > timeline->strands.items[*last].row.end_ns)
+                        *last = id;
+        }
+        return 0;
 }
 
 static int walk_back(struct walker *walker)
 {
         const struct timeline *timeline = walker->timeline;
         _cleanup_vector_ u32_vector remaining = { 0 }; /* waits are passed once, so the walk ends */
+        _cleanup_vector_ u32_vector last_to_end = { 0 };
         uint32_t ending_node = 0;
-        int r = 0;
 
         vector_foreach(strand, &timeline->strands)
                 if (vector_push(&remaining, strand->waits.count) < 0)
                         return -ENOMEM;
 
-        while (r == 0 && walker->time_ns > timeline->range.from_ns) {
+        int r = find_last_to_end(timeline, &last_to_end);
+        while (r == 0 && walker->time_ns > walker->floor_ns) {
                 const struct strand *strand = &timeline->strands.items[walker->strand_id];
                 uint32_t *count = &remaining.items[walker->strand_id];
 
-                /* The thread that ends a process may be gone before the rest of it. */
-                r = step_back(walker, strand->row.end_ns, STATE_WAITING, 0);
-                if (r < 0)
-                        return r;
+                if (strand->row.end_ns < walker->time_ns) {
+                        uint32_t last = last_to_end.items[strand->process->id];
+                        r = step_over_cleanup(walker, strand, &timeline->strands.items[last]);
+                        continue;
+                }
 
                 while (*count > 0 && strand->waits.items[*count - 1].start_ns > walker->time_ns)
                         --*count;
@@ -116,20 +169,14 @@ static int walk_back(struct walker *walker)
                         return step_back(walker, strand->row.start_ns, STATE_ACTIVE, ending_node);
 
                 const struct wait_row *wait = &strand->waits.items[--*count];
-                r = step_back(walker, wait_runnable(wait).until_ns, STATE_ACTIVE, ending_node)
-                            ?: step_back(walker, wait_runnable(wait).from_ns, STATE_RUNNABLE,
-                                         wait->node_id);
+                r = step_to_waking(walker, wait, ending_node);
 
                 if (wait->waker_id && walker->time_ns >= wait_blocked(wait).until_ns &&
                     !awaits_victim(timeline, strand, wait)) {
                         walker->strand_id = wait->waker_id;
                         ending_node = wait->waker_node_id;
                 } else {
-                        r = r
-                                    ?: step_back(walker, wait->start_ns,
-                                                 wait->kind == WAIT_UNKNOWN ? STATE_UNKNOWN
-                                                                            : STATE_WAITING,
-                                                 wait->node_id);
+                        r = r ?: step_over_wait(walker, wait);
                         ending_node = wait->node_id;
                 }
         }
@@ -261,7 +308,8 @@ int critical_path_find(const struct timeline *timeline, struct critical_path *ou
         uint32_t last = find_last_strand(timeline);
 
         int r = last ? walk_back(&(struct walker){ timeline, out, last,
-                                                   timeline->strands.items[last].life.until_ns })
+                                                   timeline->strands.items[last].life.until_ns,
+                                                   timeline->range.from_ns })
                      : 0;
         for (size_t i = 0, j = out->segments.count; i + 1 < j; i++, j--) {
                 struct path_segment early = out->segments.items[j - 1];

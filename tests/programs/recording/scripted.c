@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -202,6 +203,59 @@ static void outlive_child(char *ending)
         publish();
 }
 
+/* Its main thread only waits for a signal. */
+static void be_killed(void)
+{
+        setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
+        run_threads(2, bystander);
+}
+
+static void kill_child(int signal_number)
+{
+        pid_t child = fork();
+
+        if (child == 0)
+                be_killed();
+        prepare();
+        kill(child, signal_number);
+        waitpid(child, NULL, 0);
+}
+
+static void outlive_alarmed_child(void)
+{
+        prepare();
+        if (fork() == 0) {
+                ualarm(400000, 0);
+                be_killed();
+        }
+        waitpid(-1, NULL, 0);
+}
+
+static void *worker(void *unused)
+{
+        prepare();
+        puts("prepared");
+        fflush(stdout);
+        for (;;)
+                transform();
+        return unused;
+}
+
+/* The child is busy until its parent has gone, and a little longer. */
+static void work_until_killed(void)
+{
+        setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
+        pid_t parent = getpid();
+        if (fork() == 0) {
+                for (bool is_orphan = false; !is_orphan; distract())
+                        is_orphan = getppid() != parent;
+                return;
+        }
+        alarm(30);
+        printf("%d\n", parent);
+        run_threads(1, worker);
+}
+
 static void crash_beside_hoarder(void)
 {
         pthread_t other;
@@ -244,6 +298,12 @@ int main(int argc, char *argv[])
                 end_in_thread(argv[2]);
         if (strcmp(script, "end-child") == 0)
                 outlive_child(argv[2]);
+        if (strcmp(script, "kill-child") == 0)
+                kill_child(atoi(argv[2]));
+        if (strcmp(script, "alarm") == 0)
+                outlive_alarmed_child();
+        if (strcmp(script, "endless") == 0)
+                work_until_killed();
         if (strcmp(script, "slow-crash") == 0)
                 crash_beside_hoarder();
         if (strcmp(script, "serial") == 0 || strcmp(script, "transform") == 0)
