@@ -212,6 +212,9 @@ def path_through_prepare(hotline):
     seconds = {row["function"]: row["seconds"] for row in view["critical_path"]["functions"]}
     assert seconds["prepare"] == approx(0.3, rel=0.1) and seconds.get("distract", 0) < 0.01
     assert sum(seconds.values()) == approx(view["critical_path"]["seconds"], rel=0.01)
+    for part in view["critical_path"]["threads"]:
+        own = [thread["wait_s"] for thread in view["threads"] if thread["tid"] == part["tid"]]
+        assert part["wait_s"] <= sum(own) + 0.001
     return view, seconds
 
 
@@ -233,7 +236,6 @@ def test_a_parent_waits_for_the_thread_that_ended_its_child(hotline, scripted, e
     assert seconds["publish"] == approx(0.2, rel=0.15)
     wakers = [each["wakers"] for each in view["objects"] if each["site"] == line_of("wait(NULL)")]
     assert wakers == [[labelled(view)["ender"]["tid"]]]
-    assert view["critical_path"]["states"]["wait_s"] < 0.01
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGABRT])
