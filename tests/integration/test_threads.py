@@ -229,6 +229,13 @@ def test_the_path_ends_with_the_thread_that_ended_the_program(hotline, scripted,
     assert ending != "exec" or seconds["transform"] == approx(0.6, rel=0.1)
 
 
+@pytest.mark.parametrize("ending", ["abort", "exec"])
+def test_the_cpu_time_of_threads_that_are_cut_short_adds_up(hotline, scripted, ending):
+    view, _ = path_of_ending(hotline, scripted, "end-quickly", ending)
+
+    assert view["cpu_s"] == approx(view["session"]["cpu_s"], rel=0.05)
+
+
 @pytest.mark.parametrize("ending", ["exit", "fault", "kill"])
 def test_a_parent_waits_for_the_thread_that_ended_its_child(hotline, scripted, ending):
     view, seconds = path_of_ending(hotline, scripted, "end-child", ending)

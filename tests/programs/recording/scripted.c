@@ -184,13 +184,13 @@ static void *hoarder(void *unused)
         return bystander(unused);
 }
 
-static void end_in_thread(char *ending)
+static void end_in_thread(char *ending, void *(*victim)(void *))
 {
         pthread_t thread, other;
 
         setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
         pthread_create(&other, NULL, sleeper, NULL);
-        pthread_create(&other, NULL, hoarder, NULL);
+        pthread_create(&other, NULL, victim, NULL);
         pthread_create(&thread, NULL, ender, ending);
         pthread_join(thread, NULL);
 }
@@ -198,7 +198,7 @@ static void end_in_thread(char *ending)
 static void outlive_child(char *ending)
 {
         if (fork() == 0)
-                end_in_thread(ending);
+                end_in_thread(ending, hoarder);
         wait(NULL);
         publish();
 }
@@ -295,7 +295,9 @@ int main(int argc, char *argv[])
         if (strcmp(script, "crowd") == 0)
                 run_threads(8, sharer);
         if (strcmp(script, "end") == 0)
-                end_in_thread(argv[2]);
+                end_in_thread(argv[2], hoarder);
+        if (strcmp(script, "end-quickly") == 0)
+                end_in_thread(argv[2], bystander);
         if (strcmp(script, "end-child") == 0)
                 outlive_child(argv[2]);
         if (strcmp(script, "kill-child") == 0)
