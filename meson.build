@@ -34,13 +34,14 @@ zlib = dependency('zlib')
 subdir('schema')
 subdir('lib')
 subdir('bpf')
+subdir('query')
 subdir('client')
 subdir('daemon')
 subdir('worker')
 
 # The programs lie side by side in the build folder, where they find each other. Each links its
 # library whole, since from an archive the linker silently takes one of two functions of one name.
-worker = executable('hotline-worker', 'worker/main.c', 'worker/files.c',
+worker = executable('hotline-worker', 'worker/main.c', 'worker/elf/files.c',
                     dependencies: worker_dep.as_link_whole(), export_dynamic: true,
                     install: true, install_dir: libexecdir)
 daemon = executable('hotlined', 'daemon/main.c', dependencies: daemon_dep.as_link_whole(),

@@ -4,7 +4,7 @@
 
 #include <fcntl.h>
 
-#include "daemon/record/pipeline.h"
+#include "daemon/recorder/pipeline.h"
 #include "lib/base/clock.h"
 
 enum {

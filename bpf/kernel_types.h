@@ -3,7 +3,7 @@
 
 #include <linux/types.h>
 
-#include "bpf/unwind_rule.h"
+#include "lib/unwind/unwind_rule.h"
 
 #define TASK_RUNNING 0
 #define TASK_DEAD 0x80

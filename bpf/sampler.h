@@ -1,9 +1,9 @@
 /* What the BPF programs and the recorder share. */
 #pragma once
 
-#include "bpf/schedule.h"
-#include "bpf/unwind_state.h"
-#include "bpf/unwind_tables.h"
+#include "bpf/schedule_event.h"
+#include "lib/unwind/unwind_state.h"
+#include "lib/unwind/unwind_tables.h"
 
 enum {
         SAMPLER_MAX_EVENTS = 8,

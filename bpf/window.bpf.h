@@ -2,8 +2,8 @@
 #pragma once
 
 #include "bpf/maps.bpf.h"
-#include "bpf/unwind_brief.h"
-#include "bpf/unwind_step.h"
+#include "lib/unwind/unwind_brief.h"
+#include "lib/unwind/unwind_step.h"
 
 enum {
         CACHE_LINE = 64,

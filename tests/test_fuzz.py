@@ -22,7 +22,7 @@ from support.made_up import Frame, MadeUpSession
 from support.programs import ROOT, compile_program
 
 TARGETS = ROOT / "tests/fuzz"
-PROGRAMS = {"worker": "hotline-worker", "daemon": "hotlined", "client": "hotline"}
+PROGRAMS = dict(worker="hotline-worker", daemon="hotlined", client="hotline", query="hotline")
 FLAGS = ["-g", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 
@@ -79,7 +79,7 @@ def build_target(source, folder):
         environment = {**os.environ, "CC": "clang", "CFLAGS": flags}
         run("meson", "setup", "--buildtype=plain", folder, ROOT, env=environment)
 
-    part = re.search(r'#include "(worker|daemon|client)/', source.read_text())
+    part = re.search(r'#include "(worker|daemon|client|query)/', source.read_text())
     commands = run("ninja", "-t", "commands", PROGRAMS[part[1] if part else "worker"], cwd=folder)
     link = shlex.split(commands.stdout.splitlines()[-1])
     libraries = [word for word in link if re.search(r"^-l|\.(a|so)$|-group$", word)]

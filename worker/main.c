@@ -1,5 +1,5 @@
 /* hotline-worker reads the binaries of the programs that are profiled, which nobody vouches for.
- * Descriptors come in and flat tables go out; see lib/symbols/protocol.h. */
+ * Descriptors come in and flat tables go out; see lib/worker/worker_protocol.h. */
 
 #include <malloc.h>
 #include <sys/mman.h>
@@ -8,12 +8,12 @@
 
 #include "lib/base/heap.h"
 #include "lib/base/spawn.h"
-#include "worker/names.h"
-#include "worker/perf_map.h"
-#include "worker/probe_plans.h"
-#include "worker/rows.h"
+#include "worker/names/names.h"
+#include "worker/names/perf_map.h"
+#include "worker/probes/probe_plans.h"
+#include "worker/unwind/page_rows.h"
 #include "worker/sandbox.h"
-#include "worker/variables.h"
+#include "worker/names/variables.h"
 
 enum {
         MOST_OPEN_BINARIES = 128,

@@ -5,9 +5,9 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
-#include "lib/symbols/probe_plan.h"
-#include "lib/symbols/reply.h"
-#include "lib/symbols/worker.h"
+#include "lib/worker/probe_plan.h"
+#include "lib/worker/reply.h"
+#include "lib/worker/worker.h"
 
 enum {
         TIME_LIMIT_S = 120,

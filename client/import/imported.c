@@ -1,9 +1,9 @@
 #include "client/import/imported.h"
 
-#include "client/analysis/counts.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
+#include "query/session/counts.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>

@@ -3,14 +3,14 @@
 #include <fts.h>
 #include <zlib.h>
 
-#include "client/command.h"
+#include "client/cli/command.h"
 #include "client/import/gcov.h"
 #include "client/import/gmon.h"
 #include "client/import/other_session.h"
-#include "client/session_list.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
+#include "query/session/session_list.h"
 
 enum {
         CHUNK_SIZE = 1 << 16,

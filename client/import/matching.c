@@ -1,7 +1,7 @@
 #include "client/import/matching.h"
 
 #include "lib/base/text.h"
-#include "lib/symbols/destructors.h"
+#include "lib/naming/destructors.h"
 
 enum {
         PROCESS_NAME_LENGTH = 15

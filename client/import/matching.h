@@ -2,8 +2,8 @@
  * two builds may have been made in different folders. */
 #pragma once
 
-#include "client/analysis/source.h"
 #include "client/import/imported.h"
+#include "query/session/source.h"
 
 struct matching {
         u32_vector file_ids;     /* by imported file, from 1; 0 where the session lacks it */

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "client/analysis/session.h"
 #include "client/import/imported.h"
+#include "query/session/session.h"
 
 /* Takes all the counts that another session has, with their source text. */
 int other_session_import(const struct session *other, struct imported *out, struct error *err);

@@ -4,7 +4,7 @@
 #include <curl/curl.h>
 #include <dlfcn.h>
 
-#include "client/command.h"
+#include "client/cli/command.h"
 #include "client/push/stop.h"
 #include "config.h"
 #include "lib/base/clock.h"

@@ -1,6 +1,6 @@
 #include "client/push/labels.h"
 
-#include "client/command.h"
+#include "client/cli/command.h"
 #include "lib/base/text.h"
 
 #define DIGITS "0123456789"

@@ -2,7 +2,7 @@
  * PID or a serial number. */
 #pragma once
 
-#include "client/export/export.h"
+#include "client/output/export/export.h"
 #include "lib/base/interner.h"
 
 /* Those that the user gave. */

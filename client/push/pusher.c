@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "client/push/stop.h"
-#include "client/render/numbers.h"
+#include "lib/base/numbers.h"
 #include "lib/base/text.h"
 
 enum {

@@ -2,9 +2,9 @@
  * returns -EINTR if a stop was asked for. */
 #pragma once
 
-#include "client/push/cursor.h"
-#include "client/push/slices.h"
-#include "client/time_range.h"
+#include "client/push/push_cursor.h"
+#include "client/push/push_slices.h"
+#include "query/session/time_range.h"
 
 struct push_counts {
         uint64_t profiles; /* that were accepted */

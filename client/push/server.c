@@ -4,7 +4,7 @@
 #include <jansson.h>
 #include <sys/random.h>
 
-#include "client/command.h"
+#include "client/cli/command.h"
 #include "client/push/stop.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"

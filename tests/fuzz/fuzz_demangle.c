@@ -1,7 +1,7 @@
 /* Any symbol gives a name that fits, and soon. */
 
 #include "tests/fuzz/fuzz.h"
-#include "worker/demangle.h"
+#include "worker/names/demangle.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -2,11 +2,11 @@
  * and DWARF.
  * Seeds: binaries */
 
-#include "lib/symbols/reply.h"
+#include "lib/worker/reply.h"
 #include "tests/fuzz/fuzz.h"
-#include "worker/files.h"
-#include "worker/names.h"
-#include "worker/rows.h"
+#include "worker/elf/files.h"
+#include "worker/names/names.h"
+#include "worker/unwind/page_rows.h"
 
 int files_request(_unused_ const char *path, _unused_ uint32_t rejected)
 {

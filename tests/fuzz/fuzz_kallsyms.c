@@ -1,6 +1,6 @@
 /* What the kernel says of an address. Modules choose their own names. */
 
-#include "daemon/track/kernel_symbols.h"
+#include "daemon/recorder/track/kernel_symbols.h"
 #include "lib/base/text.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,8 +1,8 @@
 /* Whatever a perf map holds, the reply is well formed and answers every address. */
 
-#include "lib/symbols/reply.h"
+#include "lib/worker/reply.h"
 #include "tests/fuzz/fuzz.h"
-#include "worker/perf_map.h"
+#include "worker/names/perf_map.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

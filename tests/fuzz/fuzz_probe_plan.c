@@ -2,10 +2,10 @@
  * taken over.
  * Seeds: binaries */
 
-#include "lib/symbols/probe_plan.h"
+#include "lib/worker/probe_plan.h"
 #include "tests/fuzz/fuzz.h"
-#include "worker/files.h"
-#include "worker/probe_plans.h"
+#include "worker/elf/files.h"
+#include "worker/probes/probe_plans.h"
 
 int files_request(_unused_ const char *path, _unused_ uint32_t rejected)
 {

@@ -1,6 +1,6 @@
 /* What a worker that has been taken over might send. */
 
-#include "lib/symbols/reply.h"
+#include "lib/worker/reply.h"
 #include "tests/fuzz/fuzz.h"
 
 static void read_as_names(struct cursor reply)

@@ -1,7 +1,7 @@
 /* Times of day and their ranges, as they are typed. */
 
-#include "client/time_range.h"
 #include "lib/base/clock.h"
+#include "query/session/time_range.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,4 +1,4 @@
-#include "daemon/track/address_space.h"
+#include "daemon/recorder/track/address_space.h"
 #include "tests/unit/unit.h"
 
 enum {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "daemon/record/call_site.h"
+#include "daemon/recorder/stacks/call_site.h"
 
 enum {
         RETURN_ADDRESS = 0x10000

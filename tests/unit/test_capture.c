@@ -1,7 +1,7 @@
 /* The arithmetic of capture, for hardware that the tests do not have. */
 
-#include "daemon/capture/duty.h"
-#include "daemon/record/summary.h"
+#include "daemon/recorder/capture/duty.h"
+#include "daemon/recorder/summary.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"

@@ -5,8 +5,8 @@
 #include <link.h>
 
 #include "tests/unit/unit.h"
-#include "worker/cfi_plain.h"
-#include "worker/cfi_rule.h"
+#include "worker/unwind/cfi_plain.h"
+#include "worker/unwind/cfi_rule.h"
 
 struct tally {
         size_t functions;

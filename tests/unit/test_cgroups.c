@@ -1,4 +1,4 @@
-#include "daemon/track/cgroups.h"
+#include "daemon/recorder/track/cgroups.h"
 #include "tests/unit/unit.h"
 
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"

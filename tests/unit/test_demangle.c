@@ -1,6 +1,6 @@
 #include "lib/base/text.h"
 #include "tests/unit/unit.h"
-#include "worker/demangle.h"
+#include "worker/names/demangle.h"
 
 TEST(gives_the_names_of_the_source)
 {

@@ -1,5 +1,5 @@
-#include "daemon/capture/sampler.h"
-#include "daemon/track/kernel_symbols.h"
+#include "daemon/recorder/capture/bpf_sampler.h"
+#include "daemon/recorder/track/kernel_symbols.h"
 #include "lib/base/text.h"
 #include "tests/unit/unit.h"
 

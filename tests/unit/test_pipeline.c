@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "daemon/record/pipeline.h"
+#include "daemon/recorder/pipeline.h"
 #include "lib/base/clock.h"
 #include "lib/store/reader.h"
 #include "tests/unit/unit.h"

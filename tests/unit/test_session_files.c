@@ -2,7 +2,7 @@
 
 #include <sqlite3.h>
 
-#include "daemon/session_files.h"
+#include "daemon/spool/session_files.h"
 #include "lib/base/text.h"
 #include "lib/store/schema.h"
 #include "tests/unit/folders.h"

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "client/time_range.h"
+#include "query/session/time_range.h"
 #include "lib/base/clock.h"
 #include "tests/unit/unit.h"
 

@@ -1,8 +1,8 @@
 #include "tests/unit/unit.h"
 
-#include "bpf/unwind_brief.h"
-#include "bpf/unwind_step.h"
-#include "bpf/unwind_tables.h"
+#include "lib/unwind/unwind_brief.h"
+#include "lib/unwind/unwind_step.h"
+#include "lib/unwind/unwind_tables.h"
 
 enum {
         STACK = 0x7000,

@@ -1,0 +1,61 @@
+/* What the commands that read a session have in common: -s, the filters, and --format. */
+#pragma once
+
+#include "client/cli/command.h"
+#include "client/output/text/table.h"
+#include "query/session/merge/merge.h"
+#include "query/views/lookup.h"
+
+extern const struct option_spec session_options[];   /* one -s */
+extern const struct option_spec selection_options[]; /* any number, with --since and --until */
+extern const struct option_spec filter_options[];
+extern const struct option_spec format_options[];
+
+struct reading {
+        struct selection selection; /* the caller may set its needs and its range beforehand */
+        struct filter filter;
+        struct session *session;
+        struct profile *profile;
+};
+
+/* `reference` is as for session_find(), but NULL stands for every -s if there is any. `reading`
+ * needs reading_free(). */
+int reading_open(struct reading *reading, const struct arguments *arguments, const char *reference,
+                 struct error *err);
+void reading_free(struct reading *reading);
+
+/* Opens a selection for a view with this filter, which may be given a range of time. */
+int selection_open(struct selection *selection, struct filter *filter, struct session **out,
+                   struct error *err);
+
+/* --since and --until. Leaves `*out` alone if neither was given. */
+int arguments_get_range(const struct arguments *arguments, struct time_range *out,
+                        struct error *err);
+
+/* `reference` is as for reading_open(). With a range, the default is the newest series. */
+int arguments_get_places(const struct arguments *arguments, const char *reference,
+                         struct selection *selection, struct error *err);
+
+int arguments_get_filter(const struct arguments *arguments, struct filter *filter,
+                         struct error *err);
+int arguments_get_format(const struct arguments *arguments, enum output_format *out,
+                         struct error *err);
+
+/* --limit, where 0 means every row. Without it, only text is limited. */
+int arguments_get_limit(const struct arguments *arguments, enum output_format format,
+                        uint64_t text_default, uint64_t *out, struct error *err);
+
+/* "5", "0.5" or "5%". Leaves `*out` alone if the option was not given. */
+int arguments_get_percent(const struct arguments *arguments, const char *name, double *out,
+                          struct error *err);
+
+/* Refuses an output file that is the session being read. */
+int check_output_spares_session(const char *path, const struct session *session, struct error *err);
+
+/* Standard output, paged if it is text for a terminal. */
+struct terminal terminal_open_for(enum output_format format);
+
+/* As lookup_find(), but a failure that has candidates is printed with them, and gives EXIT_FAILURE.
+ */
+int reading_look_up(const struct reading *reading, const char *query, enum lookup_scope scope,
+                    struct lookup *out, struct error *err);

@@ -1,0 +1,303 @@
+#include "client/cli/recording_options.h"
+
+#include "client/control/daemon_link.h"
+#include "client/control/first_files.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/parse.h"
+#include "lib/base/pattern.h"
+#include "lib/base/quantity.h"
+#include "lib/base/text.h"
+#include "query/session/caller.h"
+#include "query/session/session_list.h"
+
+enum {
+        SYSTEM_DURATION_S = 20
+};
+
+const struct option_spec target_options[] = {
+        { "pid", 'p', "PID|NAME", "attach to running processes; several with commas" },
+        { "all", 'a', NULL, "everything on every CPU, for 20 s unless -d is given" },
+        { "unit", 'u', "UNIT", "a systemd unit" },
+        { "cgroup", 0, "PATH", "a cgroup, such as a container's" },
+        { 0 },
+};
+
+const struct option_spec sampling_options[] = {
+        { "duration", 'd', "TIME", "stop after 20, 20s, 500ms, 1.5m, 1m30s or 2h" },
+        { "frequency", 'F', "HZ", "about this many samples a second on a busy CPU (997)" },
+        { "event", 'e', "LIST", "cycles,instructions, or cpu-clock without a PMU" },
+        { "cpu", 'C', "LIST", "only these CPUs, as in 0-3,8" },
+        { "name", 0, "NAME", "a name to use in place of the session's id" },
+        { "output", 'o', "FILE", "save the session as FILE, and not in the store" },
+        { "unwind", 0, "HOW", "auto, copy (in the daemon), fp (frame pointers), none" },
+        { "threads", 0, NULL, "also record waits and wake-ups, for `hotline threads`" },
+        { "count", 0, "RE", "count every call of the functions that match" },
+        { "count-lines", 0, "RE", "count their lines and branches as well" },
+        { "count-for", 0, "TIME", "stop counting after this long, and go on sampling" },
+        { "no-source", 0, NULL, "store no source text or code bytes" },
+        { 0 },
+};
+
+const struct option_spec series_options[] = {
+        { "keep", 0, "TIME", "with -a: go on until stopped, and keep the last 24h, say" },
+        { "keep-size", 0, "SIZE", "and no more than this on disk (2G)" },
+        { "rotate", 0, "TIME", "the length of each of its files (15m for a day)" },
+        { 0 },
+};
+
+void recording_options_free(struct recording_options *options)
+{
+        record_request_free(&options->request);
+        targets_free(&options->targets);
+        output_file_close(&options->output);
+}
+
+static int choose_mode(struct record_request *request, const struct arguments *arguments,
+                       struct error *err)
+{
+        const struct {
+                bool is_given;
+                const char *mode;
+        } kinds[] = {
+                { arguments->operand_count > 0, "launch" },
+                { arguments_get(arguments, "pid"), "attach" },
+                { arguments_get(arguments, "all"), "system" },
+                { arguments_get(arguments, "unit"), "cgroup" },
+                { arguments_get(arguments, "cgroup"), "cgroup" },
+        };
+        size_t given = 0;
+
+        for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+                if (kinds[i].is_given) {
+                        request->mode = kinds[i].mode;
+                        given++;
+                }
+        if (given == 1)
+                return 0;
+
+        error_format(err, 0, given ? "there can be only one kind of target" : "say what to record");
+        return error_remedy(err, -EUSAGE, "Give one of %s-p PID, -a, -u UNIT and --cgroup PATH.",
+                            arguments->command->takes_command_line ? "-- COMMAND, " : "");
+}
+
+static int check_pattern(const char *text, struct error *err)
+{
+        _cleanup_(pattern_freep) regex_t *pattern = NULL;
+
+        if (text && !text[0])
+                return error_set(err, -EINVAL, "the pattern of what to count is empty");
+        return text ? pattern_compile(text, &pattern, err) : 0;
+}
+
+static int read_counting(struct record_request *request, const struct arguments *arguments,
+                         struct error *err)
+{
+        const char *duration = arguments_get(arguments, "count-for");
+
+        request->count_calls = arguments_get(arguments, "count");
+        request->count_lines = arguments_get(arguments, "count-lines");
+
+        int r = check_pattern(request->count_calls, err)
+                        ?: check_pattern(request->count_lines, err);
+        if (r == 0 && duration)
+                r = parse_duration(duration, &request->count_for_ns, err);
+        if (r == 0 && duration && request->count_for_ns == 0)
+                r = error_set(err, -EINVAL, "the time to count for must be above zero");
+        return r;
+}
+
+/* A bare number is seconds elsewhere, and `--keep 24` would lose a day's samples to that. */
+static int read_seconds(const struct arguments *arguments, const char *name, uint32_t *out,
+                        struct error *err)
+{
+        const char *text = arguments_get(arguments, name);
+        uint64_t seconds, ns;
+        if (!text)
+                return 0;
+
+        if (quantity_parse(text, &quantity_age, &seconds) < 0)
+                seconds = text[strspn(text, "0123456789. ")] &&
+                                          parse_duration(text, &ns, &(struct error){ 0 }) == 0
+                                  ? ns / NS_PER_S
+                                  : 0;
+        if (seconds == 0)
+                return error_set(err, -EINVAL,
+                                 "--%s takes a second or more, with its unit, as in 15m, 24h or "
+                                 "7d, and not '%s'",
+                                 name, text);
+
+        *out = MIN(seconds, UINT32_MAX);
+        return 0;
+}
+
+static int read_series(struct record_request *request, const struct arguments *arguments,
+                       struct error *err)
+{
+        const char *size = arguments_get(arguments, "keep-size");
+
+        if (size && (quantity_parse(size, &quantity_size, &request->keep_bytes) < 0 ||
+                     !request->keep_bytes))
+                return error_set(err, -EINVAL, "--keep-size takes %s, and not '%s'",
+                                 quantity_size.description, size);
+        return read_seconds(arguments, "keep", &request->keep_s, err)
+                       ?: read_seconds(arguments, "rotate", &request->rotate_s, err);
+}
+
+static int read_settings(struct record_request *request, const struct arguments *arguments,
+                         struct error *err)
+{
+        const char *duration = arguments_get(arguments, "duration");
+        uint64_t frequency = 0;
+
+        request->name = arguments_get(arguments, "name");
+        request->events = arguments_get(arguments, "event");
+        request->cpus = arguments_get(arguments, "cpu");
+        request->unwind = arguments_get(arguments, "unwind") ?: request->unwind;
+        request->stores_source = !arguments_get(arguments, "no-source");
+        request->duration_ns =
+                text_equal(request->mode, "system") && !arguments_get(arguments, "keep")
+                        ? SYSTEM_DURATION_S * NS_PER_S
+                        : 0;
+        request->follows_threads = arguments_get(arguments, "threads") != NULL;
+        request->owner = caller_get().uid;
+        request->owner_group = caller_get().gid;
+
+        int r = arguments_get_number(arguments, "frequency", 1, HIGHEST_FREQUENCY, &frequency, err);
+        request->frequency = frequency;
+        if (r == 0 && duration)
+                r = parse_duration(duration, &request->duration_ns, err);
+        if (r == 0 && duration && request->duration_ns == 0)
+                r = error_set(err, -EINVAL, "the duration must be above zero");
+        if (r == 0)
+                r = read_counting(request, arguments, err) ?: read_series(request, arguments, err);
+        return as_usage(r ?: record_request_check(request, err));
+}
+
+static int check_name_is_free(const char *name, struct error *err)
+{
+        _cleanup_(session_list_free) struct session_list list = { 0 };
+
+        int r = session_list_read(&list, err);
+        const struct listed_session *other = r == 0 ? session_list_find_name(&list, name) : NULL;
+        if (!other)
+                return r;
+
+        error_format(err, 0, "session %u is already named '%s'", other->id, name);
+        return error_remedy(err, -EEXIST, "Choose another name, or remove it with `hotline rm %u`.",
+                            other->id);
+}
+
+static int find_targets(struct targets *targets, const struct arguments *arguments,
+                        struct error *err)
+{
+        const char *processes = arguments_get(arguments, "pid"),
+                   *unit = arguments_get(arguments, "unit"),
+                   *cgroup = arguments_get(arguments, "cgroup");
+
+        if (arguments_get(arguments, "all"))
+                targets->description = "the whole machine";
+        if (unit)
+                return targets_add_unit(targets, unit, err);
+        if (cgroup)
+                return targets_add_cgroup(targets, cgroup, err);
+
+        int r = processes ? targets_add_processes(targets, processes, err) : 0;
+        return r == -EINVAL ? -EUSAGE : r;
+}
+
+static int find_first_files(struct recording_options *options, const char *command,
+                            struct error *err)
+{
+        _cleanup_free_ char *paths = first_files_of(command);
+
+        /* The bus carries only UTF-8. A file with another name is probed once it is mapped. */
+        _cleanup_free_ char *utf8 = paths ? text_utf8(paths) : NULL;
+        options->request.first_files = utf8 ? arena_strdup(&options->targets.arena, utf8) : NULL;
+        return options->request.first_files ? 0 : error_no_memory(err);
+}
+
+static bool is_program(const char *path)
+{
+        _cleanup_close_ int fd = file_open_regular(path);
+        char start[4];
+
+        return fd >= 0 && access(path, X_OK) == 0 &&
+               read(fd, start, sizeof(start)) == sizeof(start) &&
+               (memcmp(start, "\177ELF", 4) == 0 || memcmp(start, "#!", 2) == 0);
+}
+
+int recording_options_read(struct recording_options *options, const struct arguments *arguments,
+                           struct error *err)
+{
+        const char *output = arguments_get(arguments, "output");
+        struct record_request *request = &options->request;
+
+        *request = (struct record_request)RECORD_REQUEST_DEFAULTS;
+        request->client_moves_file = output != NULL;
+        if (output && text_equal(output, "-"))
+                return error_set(err, -EUSAGE,
+                                 "a session is a database, so -o needs a file and not -");
+
+        if (output && is_program(output)) {
+                error_format(err, 0, "%s is a program, and -o would replace it", output);
+                return error_remedy(err, -EEXIST, "Name the session's file, as in -o run.hotline.");
+        }
+
+        int r = choose_mode(request, arguments, err);
+        if (r == 0)
+                r = read_settings(request, arguments, err);
+        if (r == 0)
+                r = find_targets(&options->targets, arguments, err);
+        if (r == 0 && arguments->operand_count > 0 && record_request_counts(request))
+                r = find_first_files(options, arguments->operands[0], err);
+        if (r == 0 && request->name && !output)
+                r = check_name_is_free(request->name, err);
+        if (r == 0 && output)
+                r = output_file_open(&options->output, output, err);
+        return r;
+}
+
+int recording_options_start(struct recording_options *options, sd_bus *bus, uint32_t *id,
+                            struct error *err)
+{
+        _cleanup_(sd_bus_message_unrefp) sd_bus_message *call = NULL;
+        _cleanup_(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
+        _cleanup_free_ char *target = text_printable(options->targets.description);
+        struct record_request *request = &options->request;
+
+        request->target = target ? arena_strdup(&options->targets.arena, target) : NULL;
+        if (!request->target || vector_append(&request->target_fds, options->targets.fds.items,
+                                              options->targets.fds.count) < 0)
+                return error_no_memory(err);
+
+        int r = sd_bus_message_new_method_call(bus, &call, NULL, CONTROL_OBJECT, CONTROL_INTERFACE,
+                                               "Start");
+        if (r >= 0)
+                r = record_request_append(request, call);
+        r = r < 0 ? error_system(err, r, "cannot talk to hotlined")
+                  : daemon_send(call, &reply, err);
+        return r < 0 ? r : (sd_bus_message_read(reply, "u", id) > 0 ? 0 : -EBADMSG);
+}
+
+int recording_options_deliver(struct recording_options *options, sd_bus *bus, uint32_t id,
+                              const char *path, struct error *err)
+{
+        struct output_file *output = &options->output;
+
+        /* Only what shows other people's processes is kept from them. */
+        if (record_request_mode(&options->request) >= RECORD_CGROUP)
+                output_file_make_private(output);
+
+        int r = output_file_copy(output, path, err) ?: output_file_commit(output, err);
+        if (r == 0)
+                unlink(path);
+
+        _cleanup_free_ char *place = text_printable(r == 0 ? output->path ?: output->name : path);
+        _cleanup_free_ char *problem = text_printable(r == 0 ? "" : error_message(err, r));
+        daemon_call(bus, "Release", NULL, &(struct error){ 0 }, "uss", id, place ?: "",
+                    problem ?: "");
+        return r < 0 ? error_remedy(err, r, "The recording is safe in the store, as session %u.",
+                                    id)
+                     : 0;
+}

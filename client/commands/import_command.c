@@ -1,0 +1,117 @@
+#include "client/cli/reading.h"
+#include "client/commands/commands.h"
+#include "client/import/inputs.h"
+#include "client/import/store_counts.h"
+#include "lib/base/text.h"
+#include "query/session/session_edit.h"
+#include "query/session/session_list.h"
+
+static void describe(const struct session *session, const struct imported *imported,
+                     const struct merge_summary *summary)
+{
+        struct terminal terminal = terminal_of(stdout);
+
+        vector_foreach(input, &imported->skipped)
+                terminal_line(&terminal, STYLE_PLAIN,
+                              "note: %s is skipped: it has the same counts as %s", input->name,
+                              input->same_as);
+        if (summary->was_there) {
+                terminal_line(&terminal, STYLE_PLAIN, "session %u has these counts already",
+                              session->row.number);
+                return;
+        }
+
+        terminal_line(&terminal, STYLE_PLAIN,
+                      "session %u now has the calls of %zu function%s and the executions of %zu "
+                      "line%s, from %s%s",
+                      session->row.number, summary->functions, summary->functions == 1 ? "" : "s",
+                      summary->lines, summary->lines == 1 ? "" : "s", imported->first_path,
+                      imported_further_inputs(imported) ? " and more" : "");
+        if (summary->matched == 0)
+                terminal_line(&terminal, STYLE_PLAIN, "note: none of those functions has samples");
+        if (summary->is_by_name)
+                terminal_line(&terminal, STYLE_PLAIN,
+                              "note: functions were matched by name only, since a build lacks -g; "
+                              "the counts may be of another program");
+        if (summary->newer_file)
+                terminal_line(&terminal, STYLE_PLAIN,
+                              "note: %s has changed since the counted build was made",
+                              summary->newer_file);
+}
+
+/* Each kind is matched against what the one before it added. */
+static int merge_kind(const struct session_edit *edit, struct imported *imported,
+                      struct merge_summary *summary, struct error *err)
+{
+        _cleanup_(session_freep) struct session *draft = NULL;
+
+        int r = session_open(edit->draft, SESSION_WHOLE, &draft, err)
+                        ?: merge_counts(draft, edit->writer, imported, summary, err);
+        session_free(take_pointer(draft));
+        return r ?: session_writer_commit(edit->writer, err);
+}
+
+static int run_import(const struct arguments *arguments, struct error *err)
+{
+        _cleanup_(inputs_free) struct inputs inputs = { arguments_get(arguments, "binary") };
+        _cleanup_(session_freep) struct session *session = NULL;
+        _cleanup_(session_edit_close) struct session_edit edit = { 0 };
+        struct merge_summary summaries[INPUT_KIND_COUNT];
+        bool has_changed = false;
+
+        int r = session_find(arguments_get(arguments, "session"), SESSION_HEAD, &session, err);
+        if (r == 0 && session->origin.parts) {
+                error_format(err, 0, "session %u is a series, and counts belong to one run",
+                             session->row.number);
+                return error_remedy(
+                        err, -EINVAL,
+                        "Cut the run out with `hotline save`, and import into that file.");
+        }
+        for (size_t i = 0; i < arguments->operand_count && r == 0; i++)
+                r = inputs_read(&inputs, arguments->operands[i], err);
+        if (r == 0)
+                r = session_edit_begin(&edit, session, err);
+
+        for (size_t kind = 0; kind < INPUT_KIND_COUNT && r == 0; kind++)
+                if (inputs.by_kind[kind].input_count) {
+                        r = merge_kind(&edit, &inputs.by_kind[kind], &summaries[kind], err);
+                        has_changed |= r == 0 && !summaries[kind].was_there;
+                }
+        if (r == 0 && has_changed)
+                r = session_edit_commit(&edit, err);
+
+        for (size_t kind = 0; kind < INPUT_KIND_COUNT && r == 0; kind++)
+                if (inputs.by_kind[kind].input_count)
+                        describe(session, &inputs.by_kind[kind], &summaries[kind]);
+        return r;
+}
+
+static const struct option_spec options[] = {
+        { "binary", 0, "FILE", "the -pg build that wrote gmon.out" },
+        { 0 },
+};
+
+const struct command import_command = {
+        .name = "import",
+        .operands = "FILE...",
+        .summary = "Add exact counts from gmon.out, gcov or another session",
+        .details =
+                "A FILE is a gmon.out, a .gcda file or a folder of them, gcov's JSON, or a "
+                "session\n"
+                "that was recorded with --count. Counts are matched by name and source position, "
+                "so\n"
+                "they may come from another build of the same source. Those of one command add "
+                "up,\n"
+                "and replace any that the same functions had. The session changes all at once, or\n"
+                "not at all. GCOV names the gcov to use.\n"
+                "\n"
+                "Examples:\n"
+                "  cc -O0 --coverage ray.c -o counted && ./counted && hotline import *.gcda\n"
+                "  cc -g -pg ray.c -o counted && ./counted && hotline import gmon.out --binary "
+                "counted\n"
+                "  hotline import -s timed probed\n",
+        .options = { options, session_options },
+        .fewest_operands = 1,
+        .most_operands = SIZE_MAX,
+        .run = run_import,
+};

@@ -1,0 +1,316 @@
+#include "client/cli/reading.h"
+#include "client/commands/commands.h"
+#include "client/push/push_series.h"
+#include "client/push/stop.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/numbers.h"
+#include "lib/base/parse.h"
+#include "lib/base/text.h"
+#include "query/session/session_list.h"
+
+#define POLL_NS (500 * NS_PER_MS)
+#define SEARCH_NS (10 * NS_PER_S)
+
+static int get_duration(const struct arguments *arguments, const char *name, uint64_t lowest_ns,
+                        uint64_t *out, struct error *err)
+{
+        const char *text = arguments_get(arguments, name);
+
+        int r = text ? as_usage(parse_duration(text, out, err)) : 0;
+        if (r == 0 && *out < lowest_ns)
+                return error_set(err, -EUSAGE, "--%s must be at least %s", name,
+                                 format_seconds((double)lowest_ns / NS_PER_S).text);
+        return r;
+}
+
+static int get_labels(const struct arguments *arguments, struct given_labels *labels,
+                      struct error *err)
+{
+        int r = given_labels_set_service(labels, arguments_get(arguments, "service") ?: "hotline",
+                                         err);
+
+        vector_foreach(option, &arguments->options)
+                if (r == 0 && text_equal(option->name, "label"))
+                        r = given_labels_add(labels, option->value, err);
+        return r;
+}
+
+static int check_combination(const struct arguments *arguments, struct error *err)
+{
+        static const char *const not_with_follow[] = { "until", "retry", "again" };
+
+        if (!(arguments_get(arguments, "to") ?: "")[0]) {
+                error_format(err, 0, "push needs the server's address");
+                return error_remedy(err, -EUSAGE,
+                                    "Give it with --to, as in --to http://localhost:4040.");
+        }
+        if (!arguments_get(arguments, "follow"))
+                return 0;
+
+        size_t sessions = 0;
+        vector_foreach(option, &arguments->options)
+                sessions += text_equal(option->name, "session");
+        if (sessions > 1)
+                return error_set(err, -EUSAGE, "--follow takes one series");
+
+        for (size_t i = 0; i < ARRAY_SIZE(not_with_follow); i++)
+                if (arguments_get(arguments, not_with_follow[i]))
+                        return error_set(err, -EUSAGE, "--%s does not go with --follow",
+                                         not_with_follow[i]);
+        return 0;
+}
+
+static int set_up(struct pusher *pusher, const struct arguments *arguments, struct error *err)
+{
+        const char *state = arguments_get(arguments, "state");
+        struct server_options options = {
+                .address = arguments_get(arguments, "to"),
+                .tenant = arguments_get(arguments, "tenant"),
+                .credentials_path = arguments_get(arguments, "credentials"),
+                .ca_file = arguments_get(arguments, "ca-file"),
+                .timeout_ns = 30 * NS_PER_S,
+                .retry_ns = arguments_get(arguments, "follow") ? RETRY_FOR_EVER : 60 * NS_PER_S,
+        };
+
+        /* Grafana's graphs have no finer step by default. */
+        pusher->slice_ns = 15 * NS_PER_S;
+        pusher->sends_again = arguments_get(arguments, "again");
+
+        int r = check_combination(arguments, err);
+        if (r == 0)
+                r = arguments_get_range(arguments, &pusher->range, err);
+        if (r == 0)
+                r = get_labels(arguments, &pusher->labels, err);
+        if (r == 0)
+                r = get_duration(arguments, "slice", NS_PER_S, &pusher->slice_ns, err);
+        if (r == 0)
+                r = get_duration(arguments, "timeout", NS_PER_MS, &options.timeout_ns, err);
+        if (r == 0)
+                r = get_duration(arguments, "retry", 0, &options.retry_ns, err);
+        if (r == 0)
+                r = server_open(&pusher->server, &options, err);
+        if (r < 0)
+                return r;
+
+        if (!state)
+                return push_cursor_default_folder(&pusher->state_folder, err);
+        pusher->state_folder = strdup(state);
+        return pusher->state_folder ? 0 : error_no_memory(err);
+}
+
+static void tell_counts(const struct pusher *pusher, bool is_finished)
+{
+        const struct push_counts *counts = &pusher->counts;
+
+        if (counts->profiles)
+                fprintf(stderr, "hotline: sent %s sample%s in %s profile%s to %s%s\n",
+                        format_integer(counts->samples).text, counts->samples == 1 ? "" : "s",
+                        format_integer(counts->profiles).text, counts->profiles == 1 ? "" : "s",
+                        pusher->server.address,
+                        counts->has_repeats ? ", beside those sent before" : "");
+        else if (is_finished)
+                fputs(counts->has_repeats
+                              ? "hotline: all of it has been sent before; --again sends it again\n"
+                              : "hotline: there are no finished samples to send\n",
+                      stderr);
+}
+
+static int push_place(struct pusher *pusher, const struct session_place *place, struct error *err)
+{
+        _cleanup_(series_push_close) struct series_push series = { 0 };
+        _cleanup_(session_freep) struct session *session = NULL;
+
+        if (!place->is_series)
+                return session_open_place(place, SESSION_WHOLE, &session, err)
+                               ?: pusher_send_session(pusher, session, err);
+
+        /* Its first part may still be live. */
+        if (access(place->path.text, F_OK) < 0 && errno == ENOENT)
+                return 0;
+        return series_push_open(&series, pusher, &place->path, err)
+                       ?: series_push_catch_up(&series, pusher, false, err);
+}
+
+/* A range with nothing in it is an error, as it is for a reader, unless other sessions may have it.
+ */
+static int check_coverage(const struct selection *selection, struct session_place *place,
+                          struct error *err)
+{
+        _cleanup_(session_freep) struct session *head = NULL;
+        struct selection one = { { place, 1 }, selection->range };
+
+        int r = merge_open(&one, SESSION_HEAD, &head, err);
+        if (r == 0 && place->is_series && session_is_live(head))
+                fprintf(stderr,
+                        "hotline: the part of session %u that is being recorded is left out; "
+                        "it can be sent when it is finished\n",
+                        head->row.number);
+        if (r == -ENODATA && selection->places.count == 1)
+                return r;
+
+        /* The sending tells of whatever else is wrong. */
+        *err = (struct error){ 0 };
+        return 0;
+}
+
+static int push_once(struct pusher *pusher, const struct arguments *arguments, struct error *err)
+{
+        _cleanup_(selection_free) struct selection selection = { .range = pusher->range };
+
+        int r = arguments_get_places(arguments, NULL, &selection, err);
+        for (size_t i = 0; i < selection.places.count && r == 0; i++)
+                r = check_coverage(&selection, &selection.places.items[i], err)
+                            ?: push_place(pusher, &selection.places.items[i], err);
+        return r;
+}
+
+/* Returns 1 with the real path of the series' sealed parts, or 0 if there are none yet. */
+static int find_folder(const char *reference, struct store_path *out, struct error *err)
+{
+        struct session_place place;
+        struct stat status;
+
+        int r = reference ? session_find_place(reference, &place, err)
+                          : session_find_series(&place, err);
+        if (r < 0)
+                return r == -ENOENT ? 0 : r;
+        if (!realpath(place.path.text, out->text) || stat(out->text, &status) < 0)
+                return errno == ENOENT ? 0 : error_errno(err, "cannot open %s", place.path.text);
+        if (S_ISDIR(status.st_mode) || !reference)
+                return S_ISDIR(status.st_mode);
+
+        error_format(err, 0, "'%s' is a session, and --follow needs a series", reference);
+        return error_remedy(err, -EUSAGE,
+                            "Leave out --follow, or record with `hotline start --keep`.");
+}
+
+static bool is_being_recorded(const struct series_push *series)
+{
+        struct session_place place;
+        if (!series_push_is_open(series))
+                return false;
+
+        session_place_of_path(series->folder.text, &place);
+        return session_place_is_being_recorded(&place);
+}
+
+/* Once a series has stopped, its name may come to stand for another. */
+static int find_followed(struct series_push *series, struct pusher *pusher, const char *reference,
+                         struct error *err)
+{
+        struct store_path folder;
+        if (is_being_recorded(series))
+                return 0;
+
+        int r = find_folder(reference, &folder, err);
+        if (r <= 0 || text_equal(folder.text, series->folder.text))
+                return MIN(r, 0);
+
+        r = series_push_is_open(series) ? series_push_catch_up(series, pusher, true, err) : 0;
+        series_push_close(series);
+        if (r == 0)
+                r = series_push_open(series, pusher, &folder, err);
+        if (r == 0)
+                fprintf(stderr, "hotline: following %s, for %s\n", folder.text,
+                        pusher->server.address);
+        return r;
+}
+
+static int follow(struct pusher *pusher, const char *reference, struct error *err)
+{
+        _cleanup_(series_push_close) struct series_push series = { 0 };
+        uint64_t found_ns = 0;
+
+        int r = find_followed(&series, pusher, reference, err);
+        if (r == 0 && !series_push_is_open(&series))
+                fprintf(stderr, "hotline: waiting for %s%s\n",
+                        reference ? "the series " : "a series", reference ?: "");
+
+        while (r == 0) {
+                r = series_push_is_open(&series) ? series_push_catch_up(&series, pusher, true, err)
+                                                 : 0;
+                if (r == 0 && !stop_sleep(POLL_NS))
+                        r = -EINTR;
+                if (r == 0 && (!series.parts.count || now_ns() - found_ns > SEARCH_NS)) {
+                        found_ns = now_ns();
+                        r = find_followed(&series, pusher, reference, err);
+                }
+        }
+        tell_counts(pusher, false);
+        return r == -EINTR ? 0 : r;
+}
+
+static int conclude(const struct pusher *pusher, int r, struct error *err)
+{
+        const struct push_counts *counts = &pusher->counts;
+
+        tell_counts(pusher, r == 0 && !counts->refused_profiles && !counts->unreadable_parts);
+        if (r == -EINTR)
+                error_format(err, 0, "stopped before everything was sent");
+        else if (r == 0 && counts->refused_profiles)
+                error_format(err, 0, "%s of the samples could not be sent",
+                             format_integer(counts->refused_samples).text);
+        else if (r == 0 && counts->unreadable_parts)
+                error_format(err, 0, "%s of the parts could not be read",
+                             format_integer(counts->unreadable_parts).text);
+        else
+                return r;
+        return error_remedy(err, -EIO, "The same command sends only what is missing.");
+}
+
+static int run_push(const struct arguments *arguments, struct error *err)
+{
+        _cleanup_(pusher_free) struct pusher pusher = { 0 };
+        int r = set_up(&pusher, arguments, err);
+        if (r < 0)
+                return r;
+
+        stop_hold_signals();
+        if (arguments_get(arguments, "follow"))
+                return follow(&pusher, arguments_get(arguments, "session"), err);
+        return conclude(&pusher, push_once(&pusher, arguments, err), err);
+}
+
+static const struct option_spec source_options[] = {
+        { "session", 's', "SESSION", "an id, a name or a file (your newest); several go in turn" },
+        { "since", 0, "TIME", "from this time on: 10m (ago), 03:15, '2026-12-25 03:15'" },
+        { "until", 0, "TIME", "up to this time; with either, -s is your newest series" },
+        { 0 },
+};
+
+static const struct option_spec options[] = {
+        { "to", 0, "URL", "Pyroscope's address; there is no default" },
+        { "follow", 0, NULL, "keep sending each part of a series as it is finished" },
+        { "service", 0, "NAME", "the service's name in Grafana; hotline by default" },
+        { "label", 0, "KEY=VALUE", "one more label; may be given several times" },
+        { "slice", 0, "TIME", "the time that one profile covers; 15s by default" },
+        { "again", 0, NULL, "forget what has been sent, and send it again" },
+        { "state", 0, "FOLDER", "where to note what has been sent" },
+        { 0 },
+};
+
+static const struct option_spec connection_options[] = {
+        { "credentials", 0, "FILE", "a file with user:password, or a bearer token" },
+        { "tenant", 0, "ID", "for the header X-Scope-OrgID" },
+        { "ca-file", 0, "FILE", "trust these certificates and not the system's" },
+        { "timeout", 0, "TIME", "for one request; 30s by default" },
+        { "retry", 0, "TIME", "how long to keep trying one profile; 1m by default" },
+        { 0 },
+};
+
+const struct command push_command = {
+        .name = "push",
+        .summary = "Send a session or a series to Grafana Pyroscope",
+        .details =
+                "Profiles are labelled by host, unit, container and process. What the server has\n"
+                "accepted is noted in ~/.local/state/hotline, and is not sent twice.\n"
+                "\n"
+                "Examples:\n"
+                "  hotline push --to http://localhost:4040\n"
+                "  hotline push --to http://localhost:4040 -s always-on --since 10m\n"
+
+                "  hotline push --to https://profiles.example.com --credentials token --follow\n",
+        .options = { options, connection_options, source_options },
+        .run = run_push,
+};

@@ -1,0 +1,254 @@
+#include <poll.h>
+#include <sys/wait.h>
+
+#include "client/cli/recording_options.h"
+#include "client/commands/commands.h"
+#include "client/control/daemon_link.h"
+#include "client/control/launch.h"
+#include "client/output/text/progress.h"
+#include "client/output/text/recap.h"
+#include "lib/base/text.h"
+
+struct foreground {
+        struct recording_options options;
+        struct launch launch;
+        struct progress progress;
+        sd_event *event;
+        sd_bus *bus;
+        uint32_t id;
+
+        bool has_finished;
+        int failure;
+        struct error *err;
+        int last_signal;
+        int exit_code;
+};
+
+static void foreground_free(struct foreground *foreground)
+{
+        sd_bus_flush_close_unref(foreground->bus);
+        sd_event_unref(foreground->event);
+        launch_close(&foreground->launch);
+        recording_options_free(&foreground->options);
+}
+
+static void leave_when_done(struct foreground *foreground)
+{
+        if (foreground->has_finished && !foreground->launch.pid)
+                sd_event_exit(foreground->event, 0);
+}
+
+static int on_progress(sd_bus_message *signal, void *context, _unused_ sd_bus_error *error)
+{
+        struct foreground *foreground = context;
+        uint64_t elapsed_ns, samples, lost;
+
+        if (!foreground->has_finished &&
+            sd_bus_message_read(signal, "uttt", NULL, &elapsed_ns, &samples, &lost) > 0)
+                progress_show(&foreground->progress, elapsed_ns, samples, lost);
+        return 0;
+}
+
+static int conclude(struct foreground *foreground, const char *path, const char *problem,
+                    struct error *err)
+{
+        const struct output_file *output = &foreground->options.output;
+        struct error recap_error = { 0 };
+
+        /* The store's copy can be read even where the output is a pipe. */
+        int recap = path[0] ? recap_write(path, output->name, &recap_error) : 0;
+        int r = path[0] && output->stream
+                        ? recording_options_deliver(&foreground->options, foreground->bus,
+                                                    foreground->id, path, err)
+                        : 0;
+        if (r < 0)
+                return r;
+        if (problem[0])
+                return error_set(err, -EIO, "the recording ended early: %s", problem);
+
+        *err = recap_error;
+        return recap;
+}
+
+static int on_finished(sd_bus_message *signal, void *context, _unused_ sd_bus_error *error)
+{
+        struct foreground *foreground = context;
+        const char *path, *problem;
+        if (sd_bus_message_read(signal, "uss", NULL, &path, &problem) <= 0)
+                return 0;
+
+        progress_clear(&foreground->progress);
+        foreground->has_finished = true;
+        foreground->failure = conclude(foreground, path, problem, foreground->err);
+        leave_when_done(foreground);
+        return 0;
+}
+
+static int on_daemon_gone(_unused_ sd_bus_message *message, void *context,
+                          _unused_ sd_bus_error *error)
+{
+        struct foreground *foreground = context;
+
+        if (!foreground->has_finished) {
+                progress_clear(&foreground->progress);
+                error_format(foreground->err, 0, "hotlined went away during the recording");
+                foreground->failure = error_remedy(foreground->err, -ECONNRESET,
+                                                   "What it had is kept: `hotline report -s %u`.",
+                                                   foreground->id);
+        }
+        foreground->has_finished = true;
+        leave_when_done(foreground);
+        return 0;
+}
+
+static int on_command_exit(_unused_ sd_event_source *source, const siginfo_t *info, void *context)
+{
+        struct foreground *foreground = context;
+
+        foreground->launch.pid = 0;
+        foreground->exit_code =
+                info->si_code == CLD_EXITED ? info->si_status : 128 + info->si_status;
+        leave_when_done(foreground);
+        return 0;
+}
+
+/* A terminal signals the command too. A signal that was sent to us alone is meant for the whole
+ * job, and is passed on, unless the command is seen to end of it anyway. */
+static void pass_signal_on(const struct foreground *foreground, const struct signalfd_siginfo *info)
+{
+        const int patience_ms = 200;
+
+        if (foreground->launch.pid && info->ssi_code != SI_KERNEL &&
+            poll(&(struct pollfd){ foreground->options.targets.fds.items[0], POLLIN }, 1,
+                 patience_ms) == 0)
+                kill(foreground->launch.pid, (int)info->ssi_signo);
+}
+
+static int on_signal(_unused_ sd_event_source *source, const struct signalfd_siginfo *info,
+                     void *context)
+{
+        struct foreground *foreground = context;
+
+        /* A command that outlasts a second signal is left to itself. */
+        if (foreground->has_finished && foreground->last_signal) {
+                foreground->exit_code = 128 + (int)info->ssi_signo;
+                return sd_event_exit(foreground->event, 0);
+        }
+
+        if (!foreground->has_finished)
+                sd_bus_call_method_async(foreground->bus, NULL, NULL, CONTROL_OBJECT,
+                                         CONTROL_INTERFACE, "Stop", NULL, NULL, "u",
+                                         foreground->id);
+        foreground->last_signal = (int)info->ssi_signo;
+        pass_signal_on(foreground, info);
+        return 0;
+}
+
+static int connect_and_start(struct foreground *foreground, struct error *err)
+{
+        int r = control_new_event_loop(on_signal, foreground, &foreground->event);
+        if (r < 0)
+                return error_system(err, r, "cannot make an event loop");
+
+        r = daemon_connect(foreground->event, &foreground->bus, NULL, err);
+        if (r < 0)
+                return r;
+
+        r = control_watch_signal(foreground->bus, "Progress", on_progress, foreground);
+        if (r >= 0)
+                r = control_watch_signal(foreground->bus, "Finished", on_finished, foreground);
+        if (r >= 0)
+                r = control_watch_disconnect(foreground->bus, on_daemon_gone, foreground);
+        if (r < 0)
+                return error_system(err, r, "cannot talk to hotlined");
+
+        foreground->options.request.ends_with_client = true;
+        return recording_options_start(&foreground->options, foreground->bus, &foreground->id, err);
+}
+
+static void announce(const struct foreground *foreground)
+{
+        const struct record_request *request = &foreground->options.request;
+        const struct terminal terminal = { .file = stderr };
+
+        terminal_line(&terminal, STYLE_PLAIN, "hotline: recording %s as session %u%s",
+                      request->target, foreground->id,
+                      foreground->launch.pid ? "" : "; Ctrl-C stops it");
+}
+
+static int fail_as_a_shell_would(int failure, const struct error *err)
+{
+        error_print(err, failure);
+        return launch_exit_code(failure);
+}
+
+static int run_record(const struct arguments *arguments, struct error *err)
+{
+        _cleanup_(foreground_free) struct foreground foreground = { .launch = LAUNCH_EMPTY,
+                                                                    .err = err };
+        struct launch *launch = &foreground.launch;
+        const char *program = arguments->operands[0];
+
+        int r = recording_options_read(&foreground.options, arguments, err);
+        if (r == 0 && program) {
+                r = launch_prepare(launch, arguments->operands, err);
+                if (r < 0)
+                        return fail_as_a_shell_would(r, err);
+                r = targets_add_pid(&foreground.options.targets, launch->pid,
+                                    text_basename(program), err);
+        }
+
+        /* The command has its own disposition by now. A closed stderr must not cost the session. */
+        signal(SIGPIPE, SIG_IGN);
+        if (r == 0)
+                r = connect_and_start(&foreground, err);
+        if (r < 0)
+                return r;
+
+        foreground.progress = (struct progress){ foreground.options.request.duration_ns,
+                                                 .shares_terminal = program };
+        announce(&foreground);
+        if (program && (r = launch_release(launch, program, err)) < 0) {
+                daemon_call(foreground.bus, "Discard", NULL, &(struct error){ 0 }, "u",
+                            foreground.id);
+                return fail_as_a_shell_would(r, err);
+        }
+
+        r = program ? sd_event_add_child(foreground.event, NULL, launch->pid, WEXITED,
+                                         on_command_exit, &foreground)
+                    : 0;
+        if (r >= 0)
+                r = sd_event_loop(foreground.event);
+        if (r < 0)
+                return error_system(err, r, "cannot follow the recording");
+        if (foreground.failure == 0 || foreground.exit_code == 0)
+                return foreground.failure ?: foreground.exit_code;
+
+        error_print(err, foreground.failure);
+        return foreground.exit_code;
+}
+
+const struct command record_command = {
+        .name = "record",
+        .operands = "[-- COMMAND...]",
+        .summary = "Profile a command, running processes or the whole machine",
+        .details =
+                "A command is followed with its threads and children, and hotline exits as it "
+                "did.\n"
+                "Ctrl-C always leaves a finished session. With -d, a command runs on to its end.\n"
+                "\n"
+                "Events: cycles, instructions, ref-cycles, bus-cycles, branches, branch-misses,\n"
+                "cache-references, cache-misses, stalled-cycles-frontend, stalled-cycles-backend,\n"
+                "cpu-clock, page-faults, minor-faults, major-faults, context-switches,\n"
+                "cpu-migrations, and raw codes such as r01c2.\n"
+                "\n"
+                "Examples:\n"
+                "  sudo hotline record -- ./render scene.txt\n"
+                "  sudo hotline record -p octave-cli -d 10s --name before\n"
+                "  sudo hotline record -a -d 5 -o machine.hotline\n"
+                "  sudo hotline record -u nginx -e cycles,cache-misses\n",
+        .options = { target_options, sampling_options },
+        .most_operands = SIZE_MAX,
+        .takes_command_line = true,
+        .run = run_record,
+};

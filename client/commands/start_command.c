@@ -1,0 +1,101 @@
+#include <fcntl.h>
+#include <sys/wait.h>
+
+#include "client/cli/recording_options.h"
+#include "client/commands/commands.h"
+#include "client/control/daemon_link.h"
+#include "lib/base/spawn.h"
+
+/* Waits for the recording to end, however long that takes, and moves it to its file. */
+static int deliver_when_finished(struct recording_options *options, sd_bus *bus, uint32_t id,
+                                 struct error *err)
+{
+        for (;;) {
+                _cleanup_(sd_bus_message_unrefp) sd_bus_message *message = NULL;
+                const char *path;
+
+                int r = sd_bus_process(bus, &message);
+                if (r == 0)
+                        r = sd_bus_wait(bus, CONTROL_NO_TIMEOUT);
+                if (r < 0 && r != -EINTR)
+                        return r;
+
+                if (message && sd_bus_message_is_signal(message, CONTROL_INTERFACE, "Finished") &&
+                    sd_bus_message_read(message, "uss", NULL, &path, NULL) > 0)
+                        return path[0] ? recording_options_deliver(options, bus, id, path, err) : 0;
+        }
+}
+
+/* `ready_fd` is -1 unless this process is to stay behind. */
+static int start(const struct arguments *arguments, int ready_fd, struct error *err)
+{
+        _cleanup_(recording_options_free) struct recording_options options = { 0 };
+        _cleanup_(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
+        uint32_t id = 0;
+
+        int r = recording_options_read(&options, arguments, err);
+        if (r == 0)
+                r = daemon_connect(NULL, &bus, NULL, err);
+        if (r == 0)
+                r = recording_options_start(&options, bus, &id, err);
+        if (r < 0)
+                return r;
+
+        printf("%u\n", id);
+        fflush(stdout);
+        if (ready_fd < 0)
+                return 0;
+
+        spawn_detach_self(INT_MAX);
+        if (write(ready_fd, "", 1) < 0)
+                return negative_errno();
+        return deliver_when_finished(&options, bus, id, err);
+}
+
+/* The daemon never writes to a path that a client gave it, so for -o a copy of us stays behind. */
+static int start_with_helper(const struct arguments *arguments, struct error *err)
+{
+        int ends[2], status;
+        char ready;
+
+        if (pipe2(ends, O_CLOEXEC) < 0)
+                return error_errno(err, "cannot start a helper");
+        pid_t pid = fork();
+        if (pid < 0)
+                return error_errno(err, "cannot start a helper");
+        if (pid == 0) {
+                if (dup2(ends[1], SPAWN_CHANNEL_FD) < 0 ||
+                    close_range(SPAWN_CHANNEL_FD + 1, ~0U, 0) < 0)
+                        return error_errno(err, "cannot start a helper");
+                return start(arguments, SPAWN_CHANNEL_FD, err);
+        }
+
+        close(ends[1]);
+        _cleanup_close_ int ready_fd = ends[0];
+        if (TEMP_FAILURE_RETRY(read(ready_fd, &ready, 1)) == 1)
+                return 0;
+        return TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) == pid && WIFEXITED(status)
+                       ? WEXITSTATUS(status)
+                       : EXIT_FAILURE;
+}
+
+static int run_start(const struct arguments *arguments, struct error *err)
+{
+        return arguments_get(arguments, "output") ? start_with_helper(arguments, err)
+                                                  : start(arguments, -1, err);
+}
+
+const struct command start_command = {
+        .name = "start",
+        .summary = "Begin a recording in the background, and print its id",
+        .details = "It ends at `hotline stop`, at -d, or when its targets exit, and can be read "
+                   "meanwhile.\n"
+                   "\n"
+                   "Examples:\n"
+                   "  sudo hotline start -p postgres --name nightly\n"
+                   "  sudo hotline pause; ./warm-up; sudo hotline resume\n"
+                   "  sudo hotline stop nightly\n"
+                   "  sudo hotline start -a --keep 24h     # at 19 Hz; read it with --since 10m\n",
+        .options = { target_options, sampling_options, series_options },
+        .run = run_start,
+};

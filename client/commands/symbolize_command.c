@@ -1,0 +1,165 @@
+#include "client/cli/reading.h"
+#include "client/commands/commands.h"
+#include "client/symbolize/debug_search.h"
+#include "client/symbolize/renaming.h"
+#include "lib/base/interner.h"
+#include "lib/base/text.h"
+#include "query/session/session_edit.h"
+#include "query/session/session_list.h"
+
+static const char *const gains[DETAIL_COUNT] = {
+        [DETAIL_NOTHING] = "the bounds of its functions",
+        [DETAIL_EXPORTS] = "the names of its exported functions",
+        [DETAIL_SYMBOLS] = "the names of its functions",
+        [DETAIL_LINES] = "names and lines",
+};
+
+/* Over all the parts of a series. */
+struct outcome {
+        struct interner lines; /* that have been written */
+        uint32_t number;
+        size_t lacking;
+        size_t improved;
+};
+
+static void outcome_free(struct outcome *outcome)
+{
+        interner_free(&outcome->lines);
+}
+
+static int describe(const struct session *session, const struct renaming *renaming,
+                    struct outcome *outcome)
+{
+        struct terminal terminal = terminal_of(stdout);
+
+        vector_foreach(entry, &renaming->binaries) {
+                const struct binary_row *before = &session->binaries.items[entry->row.id];
+                _cleanup_free_ char *line =
+                        entry->is_described
+                                ? text_format("%s: now has %s%s%s", before->name,
+                                              gains[binary_detail_from_name(entry->row.detail)],
+                                              entry->row.problem ? ", but " : "",
+                                              entry->row.problem ?: "")
+                                : text_format("%s: no more was found%s%s", before->name,
+                                              before->build_id ? " for build id " : "",
+                                              before->build_id ?: "");
+                uint32_t index;
+
+                int r = line ? interner_add_string(&outcome->lines, line, &index) : -ENOMEM;
+                if (r < 0)
+                        return r;
+                if (r > 0)
+                        terminal_line(&terminal, entry->is_described ? STYLE_PLAIN : STYLE_DIM,
+                                      "%s", line);
+        }
+
+        outcome->number = session->row.number;
+        outcome->lacking += renaming->binaries.count;
+        outcome->improved += renaming->improved;
+        return 0;
+}
+
+static void conclude(const struct outcome *outcome)
+{
+        struct terminal terminal = terminal_of(stdout);
+
+        if (outcome->lacking == 0)
+                terminal_line(&terminal, STYLE_PLAIN,
+                              "every module of session %u has its lines already", outcome->number);
+        else if (outcome->improved == 0)
+                terminal_line(&terminal, STYLE_PLAIN,
+                              "session %u is unchanged; install the -dbgsym or -debuginfo "
+                              "packages, or try --debug-dir or --debuginfod",
+                              outcome->number);
+}
+
+static int improve(const char *path, const struct debug_search *search, struct outcome *outcome,
+                   struct error *err)
+{
+        _cleanup_(session_freep) struct session *session = NULL;
+        _cleanup_(session_edit_close) struct session_edit edit = { 0 };
+        _cleanup_(renaming_free) struct renaming renaming = { 0 };
+
+        int r = session_open(path, SESSION_WHOLE, &session, err)
+                        ?: session_edit_begin(&edit, session, err);
+        if (r == 0)
+                r = renaming_run(&renaming, session, edit.writer, search, err);
+        if (r == 0 && renaming.improved > 0)
+                r = session_edit_commit(&edit, err);
+        return r ?: describe(session, &renaming, outcome);
+}
+
+static int improve_series(const struct session_place *place, const struct debug_search *search,
+                          struct outcome *outcome, struct error *err)
+{
+        _cleanup_vector_ u32_vector parts = { 0 };
+
+        int r = store_list_parts(&place->path, &parts);
+        if (r < 0)
+                return error_system(err, r, "cannot list %s", place->path.text);
+        if (parts.count == 0)
+                return error_set(err, -EBUSY, "the series has no finished part yet");
+
+        vector_foreach(part, &parts) {
+                struct store_path path = store_part(&place->path, *part);
+
+                r = improve(path.text, search, outcome, err);
+                if (r != 0 && access(path.text, F_OK) == 0)
+                        return r;
+                *err = (struct error){ 0 };
+        }
+
+        if (outcome->improved && session_place_is_being_recorded(place))
+                terminal_line(&(struct terminal){ stdout }, STYLE_PLAIN,
+                              "note: the part that is being recorded, and later ones, have only "
+                              "the names that hotlined finds");
+        return 0;
+}
+
+static int run_symbolize(const struct arguments *arguments, struct error *err)
+{
+        _cleanup_(debug_search_free) struct debug_search search = { 0 };
+        _cleanup_(outcome_free) struct outcome outcome = { 0 };
+        struct session_place place;
+
+        int r = 0;
+        vector_foreach(option, &arguments->options)
+                if (r == 0 && strcmp(option->name, "debug-dir") == 0)
+                        r = debug_search_add_folder(&search, option->value, err);
+        if (r == 0 && arguments_get(arguments, "debuginfod"))
+                r = debug_search_add_debuginfod(&search, err);
+        if (r == 0)
+                r = session_find_place(
+                        arguments->operands[0] ?: arguments_get(arguments, "session"), &place, err);
+        if (r == 0)
+                r = place.is_series ? improve_series(&place, &search, &outcome, err)
+                                    : improve(session_place_path(&place), &search, &outcome, err);
+        if (r != 0)
+                return r;
+
+        conclude(&outcome);
+        return debug_search_check(&search, err);
+}
+
+static const struct option_spec options[] = {
+        { "debug-dir", 0, "DIR", "look here too, by build id or by name; may be repeated" },
+        { "debuginfod", 0, NULL, "ask the servers in DEBUGINFOD_URLS" },
+        { 0 },
+};
+
+const struct command symbolize_command = {
+        .name = "symbolize",
+        .operands = "[SESSION]",
+        .summary = "Add names and lines from debug files found after the recording",
+        .details = "It looks under /usr/lib/debug and beside each binary, and takes only files of "
+                   "the\n"
+                   "very build that was recorded. The session changes all at once, or not at all.\n"
+                   "\n"
+                   "Examples:\n"
+                   "  sudo apt install libc6-dbg && hotline symbolize\n"
+                   "  hotline symbolize -s server.hotline --debug-dir build/symbols\n"
+                   "  hotline symbolize --debuginfod\n",
+        .options = { options, session_options },
+        .most_operands = 1,
+        .run = run_symbolize,
+};

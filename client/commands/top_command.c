@@ -1,0 +1,202 @@
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+
+#include "client/cli/reading.h"
+#include "client/commands/commands.h"
+#include "client/output/tui/draw.h"
+#include "lib/base/clock.h"
+#include "lib/base/parse.h"
+#include "lib/base/text.h"
+
+enum {
+        WINDOW_S = 5,
+        HISTORY_S = 60,
+        LONGEST_HISTORY_S = 3600,
+        /* However large the session, reading it takes about this part of the time at most. */
+        READING_SHARE = 5,
+};
+
+static const struct option_spec recording_specs[] = {
+        { "pid", 'p', "PID|NAME", "watch running processes; several with commas" },
+        { "all", 'a', NULL, "watch the whole machine, which is the default" },
+        { "unit", 'u', "UNIT", "watch a systemd unit; with -s, show only these" },
+        { "cgroup", 0, "PATH", "watch a cgroup, such as a container's" },
+        { "frequency", 'F', "HZ", "about this many samples a second on a busy CPU (997)" },
+        { "unwind", 0, "HOW", "auto, copy (in the daemon), fp (frame pointers), none" },
+        { "history", 0, "TIME", "begin a fresh recording this often (1m)" },
+        { "keep", 0, NULL, "leave the last recording in the store" },
+        { 0 },
+};
+
+static const struct option_spec view_specs[] = {
+        { "session", 's', "SESSION",
+          "browse this session, and record nothing; several are merged" },
+        { "since", 0, "TIME", "browse it, or your newest series, from this time on" },
+        { "until", 0, "TIME", "and up to this time" },
+        { "window", 0, "TIME", "a live view shows this much of the past (5s)" },
+        { 0 },
+};
+
+static int read_time(const struct arguments *arguments, const char *name, uint64_t *ns,
+                     struct error *err)
+{
+        const char *text = arguments_get(arguments, name);
+
+        int r = text ? as_usage(parse_duration(text, ns, err)) : 0;
+        if (r == 0 && (*ns < NS_PER_S || *ns > LONGEST_HISTORY_S * NS_PER_S))
+                return error_set(err, -EUSAGE, "--%s must be between 1s and 1h", name);
+        return r;
+}
+
+static bool asks_for_stored(const struct arguments *arguments)
+{
+        return arguments_get(arguments, "session") || arguments_get(arguments, "since") ||
+               arguments_get(arguments, "until");
+}
+
+static int read_settings(const struct arguments *arguments, struct feed_settings *settings,
+                         struct error *err)
+{
+        bool is_stored = asks_for_stored(arguments);
+
+        for (const struct option_spec *spec = recording_specs; spec->name; spec++)
+                if (is_stored && arguments_get(arguments, spec->name) &&
+                    !text_equal(spec->name, "unit"))
+                        return error_set(err, -EUSAGE,
+                                         "--%s is for recording, and -s records nothing",
+                                         spec->name);
+        if (!is_stored && arguments_get(arguments, "time")) {
+                error_format(err, 0, "--time is for a stored session");
+                return error_remedy(err, -EUSAGE,
+                                    "A live view takes --window, as in --window 10s.");
+        }
+
+        *settings = (struct feed_settings){ WINDOW_S * NS_PER_S, HISTORY_S * NS_PER_S,
+                                            arguments_get(arguments, "keep") };
+        int r = read_time(arguments, "window", &settings->window_ns, err)
+                        ?: read_time(arguments, "history", &settings->history_ns, err);
+        settings->history_ns = MAX(settings->history_ns, 2 * settings->window_ns);
+        return r;
+}
+
+static int open_feed(const struct arguments *arguments, struct feed_settings settings,
+                     struct filter *filter, struct feed **out, struct error *err)
+{
+        if (asks_for_stored(arguments))
+                return feed_open(arguments, settings, filter, out, err);
+
+        /* To a recording, --keep would mean a series. */
+        _cleanup_(arguments_free) struct arguments recording = { arguments->command };
+        vector_foreach(option, &arguments->options)
+                if (!text_equal(option->name, "keep") &&
+                    vector_push(&recording.options, *option) < 0)
+                        return error_no_memory(err);
+
+        bool has_target = arguments_get(arguments, "pid") || arguments_get(arguments, "unit") ||
+                          arguments_get(arguments, "cgroup");
+        if (!has_target && vector_push(&recording.options, (struct given_option){ "all", "" }) < 0)
+                return error_no_memory(err);
+
+        filter->units = NULL;
+        return feed_record(&recording, settings, out, err);
+}
+
+/* Signals wait their turn, so that every way out passes the clean-up. */
+static int catch_signals(struct error *err)
+{
+        static const int caught[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH };
+        sigset_t set;
+
+        sigemptyset(&set);
+        for (size_t i = 0; i < ARRAY_SIZE(caught); i++)
+                sigaddset(&set, caught[i]);
+        sigprocmask(SIG_BLOCK, &set, NULL);
+
+        int fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+        return fd < 0 ? error_errno(err, "cannot catch signals") : fd;
+}
+
+/* Returns the exit code, or a negative errno. */
+static int interact(struct browser *browser, int signals, struct error *err)
+{
+        _cleanup_(screen_closep) struct screen *screen = NULL;
+        uint64_t refresh_ns = now_ns() + NS_PER_S + NS_PER_S / 10;
+
+        int r = screen_open(&screen, err);
+        while (r == 0 && !browser->wants_to_quit && (r = draw(browser, screen)) == 0) {
+                struct pollfd waits[] = { { STDIN_FILENO, POLLIN }, { signals, POLLIN } };
+                struct signalfd_siginfo info;
+                uint64_t wait_ns = refresh_ns - MIN(refresh_ns, now_ns());
+
+                poll(waits, ARRAY_SIZE(waits),
+                     feed_is_live(browser->feed) ? (int)(wait_ns / NS_PER_MS) + 1 : -1);
+                if (waits[0].revents & (POLLHUP | POLLERR | POLLNVAL))
+                        return 128 + SIGHUP;
+                if (read(signals, &info, sizeof(info)) == sizeof(info)) {
+                        if (info.ssi_signo != SIGWINCH)
+                                return info.ssi_signo == SIGINT ? 0 : 128 + (int)info.ssi_signo;
+                        screen_resize(screen);
+                }
+
+                for (uint32_t key;
+                     r == 0 && !browser->wants_to_quit && (key = screen_read_key(screen));)
+                        r = browser_press(browser, key, err);
+
+                uint64_t start_ns = now_ns(), used_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+                if (r == 0 && !browser->wants_to_quit && start_ns >= refresh_ns) {
+                        r = browser_refresh(browser, err);
+                        used_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - used_ns;
+                        refresh_ns = start_ns + MAX(NS_PER_S, READING_SHARE * used_ns);
+                }
+        }
+        return r;
+}
+
+static int run_top(const struct arguments *arguments, struct error *err)
+{
+        _cleanup_(filter_free) struct filter filter = { 0 };
+        _cleanup_(feed_freep) struct feed *feed = NULL;
+        struct feed_settings settings;
+
+        int r = read_settings(arguments, &settings, err)
+                        ?: arguments_get_filter(arguments, &filter, err);
+        if (r == 0)
+                r = screen_check(err);
+        if (r < 0)
+                return r;
+
+        _cleanup_close_ int signals = catch_signals(err);
+        r = signals < 0 ? signals : open_feed(arguments, settings, &filter, &feed, err);
+        if (r < 0)
+                return r;
+
+        /* A merge that is not followed keeps no times. */
+        bool has_window =
+                !filter.until_ns && (feed_is_live(feed) || !feed_session(feed)->origin.inputs);
+        _cleanup_(browser_free) struct browser browser = { feed, &filter,
+                                                           has_window ? settings.window_ns : 0 };
+        r = browser_start(&browser, err) ?: interact(&browser, signals, err);
+
+        uint32_t kept_id = feed_finish(feed);
+        if (kept_id)
+                fprintf(stderr, "hotline: kept as session %u; try `hotline report -s %u`\n",
+                        kept_id, kept_id);
+        return r;
+}
+
+const struct command top_command = {
+        .name = "top",
+        .summary = "Watch processes or the machine live, or browse a session",
+        .details =
+                "Enter goes from process to module, function, source line and assembly, and Esc\n"
+                "goes back. ? lists the keys. Nothing stays in the store unless --keep is given.\n"
+                "In a live view, --event also chooses what is sampled, and --cpu where.\n"
+                "\n"
+                "Examples:\n"
+                "  sudo hotline top\n"
+                "  sudo hotline top -p postgres --window 10s\n"
+                "  hotline top -s before --focus parse\n",
+        .options = { recording_specs, view_specs, filter_options },
+        .run = run_top,
+};

@@ -1,0 +1,236 @@
+#include "client/control/targets.h"
+
+#include <fts.h>
+#include <linux/magic.h>
+
+#include <poll.h>
+#include <sys/vfs.h>
+
+#include "lib/base/file.h"
+#include "lib/base/parse.h"
+#include "lib/base/spawn.h"
+#include "lib/base/text.h"
+
+/* One message on a Unix socket carries at most 253 descriptors. */
+enum {
+        MOST_TARGETS = 250,
+        MOST_DESCRIBED = 3,
+        LONGEST_TASK_NAME = 15
+};
+
+void targets_free(struct targets *targets)
+{
+        vector_foreach(fd, &targets->fds)
+                closep(fd);
+        vector_free(&targets->fds);
+        vector_free(&targets->pids);
+        arena_free(&targets->arena);
+}
+
+/* Returns a string to free, or NULL. */
+static char *read_task_name(uint32_t pid)
+{
+        char *name = NULL;
+        size_t length;
+
+        if (file_read(&name, &length, "/proc/%u/comm", pid) == 0 && length > 0)
+                name[length - 1] = '\0';
+        return name;
+}
+
+static int explain_missing(uint32_t pid, struct error *err)
+{
+        _cleanup_free_ char *status = NULL;
+        const char *group = file_read(&status, NULL, "/proc/%u/status", pid) == 0
+                                    ? strstr(status, "\nTgid:")
+                                    : NULL;
+        unsigned long leader = group ? strtoul(group + strlen("\nTgid:"), NULL, 10) : pid;
+
+        if (leader != pid) {
+                error_format(err, 0, "%u is a thread of process %lu", pid, leader);
+                return error_remedy(err, -ESRCH, "Record with -p %lu, and read with --thread %u.",
+                                    leader, pid);
+        }
+        error_format(err, 0, group ? "process %u has exited" : "there is no process %u", pid);
+        return error_remedy(err, -ESRCH, "`ps ax` lists the processes; -p also takes a name.");
+}
+
+int targets_add_pid(struct targets *targets, uint32_t pid, const char *name, struct error *err)
+{
+        if (u32_vector_has(&targets->pids, pid))
+                return 0;
+        if (targets->pids.count == MOST_TARGETS) {
+                error_format(err, 0, "at most %d processes can be attached to at once",
+                             MOST_TARGETS);
+                return error_remedy(err, -E2BIG,
+                                    "Record their unit with -u, or everything with -a.");
+        }
+
+        _cleanup_close_ int fd = process_fd_open((pid_t)pid);
+        if (fd == -ESRCH || fd == -EINVAL || fd == -ENOENT ||
+            (fd >= 0 && poll(&(struct pollfd){ fd, POLLIN }, 1, 0) > 0))
+                return explain_missing(pid, err);
+        if (fd < 0)
+                return error_system(err, fd, "cannot open process %u", pid);
+
+        _cleanup_free_ char *own_name = name ? NULL : read_task_name(pid);
+        if (targets->pids.count < MOST_DESCRIBED)
+                targets->description = arena_printf(&targets->arena, "%s%s%s (%u)", targets->description ?: "", targets->description ? ", " : "", name ?: own_name ?: "?", pid);
+        else if (targets->pids.count == MOST_DESCRIBED)
+                targets->description =
+                        arena_printf(&targets->arena, "%s and more", targets->description);
+
+        if (!targets->description || vector_push(&targets->pids, pid) < 0 ||
+            vector_push(&targets->fds, fd) < 0)
+                return error_no_memory(err);
+        fd = -1;
+        return 0;
+}
+
+static bool has_name(uint32_t pid, const char *name)
+{
+        _cleanup_free_ char *own = read_task_name(pid);
+        if (own &&
+            (text_equal(own, name) || (strlen(own) == LONGEST_TASK_NAME && text_after(name, own))))
+                return true;
+
+        char link[32], program[PATH_MAX] = "";
+        snprintf(link, sizeof(link), "/proc/%u/exe", pid);
+        return readlink(link, program, sizeof(program) - 1) > 0 &&
+               (text_equal(program, name) || text_equal(text_basename(program), name));
+}
+
+static int add_named(struct targets *targets, const char *name, struct error *err)
+{
+        _cleanup_vector_ u32_vector pids = { 0 };
+        bool has_found = false;
+
+        int r = file_list_numbers("/proc", "", &pids);
+        if (r < 0)
+                return error_system(err, r, "cannot list /proc");
+
+        vector_foreach(pid, &pids) {
+                if (*pid == (uint32_t)getpid() || !has_name(*pid, name))
+                        continue;
+
+                r = targets_add_pid(targets, *pid, NULL, err);
+                if (r < 0 && r != -ESRCH)
+                        return r;
+                has_found |= r == 0;
+        }
+        if (has_found)
+                return 0;
+
+        error_format(err, 0, "no process is named '%s'", name);
+        return error_remedy(err, -ESRCH,
+                            "`ps ax` lists the processes; to start a program, use `hotline record "
+                            "-- COMMAND`.");
+}
+
+int targets_add_processes(struct targets *targets, const char *list, struct error *err)
+{
+        _cleanup_free_ char *copy = strdup(list);
+        if (!copy)
+                return error_no_memory(err);
+
+        /* pidof and pgrep part their PIDs with spaces and newlines. A name may hold spaces. */
+        const char *separators = list[strspn(list, "0123456789, \n")] ? "," : ", \n";
+        for (char *rest = copy, *item; (item = strsep(&rest, separators));) {
+                uint64_t pid;
+                item += strspn(item, " ");
+                if (!item[0])
+                        continue;
+
+                int r = parse_unsigned(item, INT32_MAX, &pid) == 0
+                                ? targets_add_pid(targets, pid, NULL, err)
+                                : add_named(targets, item, err);
+                if (r < 0)
+                        return r;
+        }
+        return targets->fds.count
+                       ? 0
+                       : error_set(err, -EINVAL, "-p needs a PID or the name of a process");
+}
+
+static int find_cgroup_root(struct targets *targets, char **out, struct error *err)
+{
+        _cleanup_free_ char *mount = file_find_mount("cgroup2");
+
+        *out = mount ? arena_strdup(&targets->arena, mount) : NULL;
+        if (*out)
+                return 0;
+
+        error_format(err, 0, "no cgroup2 file system is mounted");
+        return error_remedy(err, -ENOENT, "Give the processes with -p.");
+}
+
+static int add_cgroup_folder(struct targets *targets, const char *path, const char *description)
+{
+        _cleanup_close_ int fd = path ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+        struct statfs file_system;
+
+        if (fd < 0 || fstatfs(fd, &file_system) < 0 || file_system.f_type != CGROUP2_SUPER_MAGIC)
+                return -ENOENT;
+        if (!description || vector_push(&targets->fds, fd) < 0)
+                return -ENOMEM;
+
+        fd = -1;
+        targets->description = description;
+        return 0;
+}
+
+int targets_add_cgroup(struct targets *targets, const char *path, struct error *err)
+{
+        const char *description = arena_printf(&targets->arena, "cgroup %s", path);
+        char *root;
+
+        int r = add_cgroup_folder(targets, path, description);
+        if (r != -ENOENT)
+                return r;
+
+        r = find_cgroup_root(targets, &root, err);
+        if (r < 0)
+                return r;
+
+        r = path[0] ? add_cgroup_folder(targets,
+                                        arena_printf(&targets->arena, "%s/%s", root,
+                                                     text_after(path, "0::") ?: path),
+                                        description)
+                    : -ENOENT;
+        if (r != -ENOENT)
+                return r;
+
+        error_format(err, 0, "there is no cgroup '%s' under %s", path, root);
+        return error_remedy(err, r,
+                            "The line 0:: in /proc/PID/cgroup has the cgroup of a process.");
+}
+
+/* systemd names a unit's cgroup after it. Of several, the system's own is nearest to the root. */
+int targets_add_unit(struct targets *targets, const char *unit, struct error *err)
+{
+        const char *service = arena_printf(&targets->arena, "%s.service", unit), *found = NULL;
+        int found_level = INT_MAX;
+        char *roots[2] = { 0 };
+
+        int r = service ? find_cgroup_root(targets, &roots[0], err) : error_no_memory(err);
+        if (r < 0)
+                return r;
+
+        FTS *tree = fts_open(roots, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT, NULL);
+        for (const FTSENT *entry; tree && (entry = fts_read(tree));)
+                if (entry->fts_info == FTS_D && entry->fts_level > 0 &&
+                    entry->fts_level < found_level &&
+                    (text_equal(entry->fts_name, unit) || text_equal(entry->fts_name, service))) {
+                        found = arena_strdup(&targets->arena, entry->fts_path);
+                        found_level = entry->fts_level;
+                }
+        if (tree)
+                fts_close(tree);
+
+        r = add_cgroup_folder(targets, found, found ? text_basename(found) : NULL);
+        if (r != -ENOENT)
+                return r;
+
+        error_format(err, 0, "no unit '%s' is running", unit);
+        return error_remedy(err, r, "`systemctl list-units --state=running` shows those that are.");
+}

@@ -1,0 +1,18 @@
+/* Writes imported counts into a session, as a new source. */
+#pragma once
+
+#include "client/import/imported.h"
+#include "lib/store/writer.h"
+#include "query/session/session.h"
+
+struct merge_summary {
+        bool was_there; /* as the latest source, so nothing was written */
+        size_t functions;
+        size_t matched; /* the functions, with or without counts, that the session knew */
+        size_t lines;
+        bool is_by_name;        /* some functions were matched without their source positions */
+        const char *newer_file; /* than the counted build, so that it could not be compared */
+};
+
+int merge_counts(const struct session *session, struct session_writer *writer,
+                 struct imported *imported, struct merge_summary *out, struct error *err);

@@ -1,0 +1,295 @@
+/* A flame graph as one SVG file. It is a whole picture without its script, which adds zoom and
+ * search, and takes all that it needs from the boxes. */
+
+#include "client/output/export/flamegraph_assets.h"
+#include "client/output/export/caption.h"
+#include "client/output/export/export.h"
+#include "client/output/export/markup.h"
+#include "lib/base/numbers.h"
+#include "query/views/flame_layout.h"
+
+/* In pixels. */
+enum {
+        PICTURE_WIDTH = 1200,
+        MARGIN = 16,
+        INNER_WIDTH = PICTURE_WIDTH - 2 * MARGIN,
+        LINE_HEIGHT = 19,
+        BAR_HEIGHT = 62,
+        ROW_HEIGHT = 20,
+        TEXT_INSET = 4,
+        COLUMN_WIDTH = 7,
+};
+
+/* In columns. */
+enum {
+        SHORTEST_LABEL = 3,
+        LONGEST_NAME = 1000,
+        LONGEST_LINE = 180
+};
+
+struct colour {
+        int red, green, blue;
+};
+
+/* A function's name chooses its colour between the two of its kind. */
+static const struct {
+        const char *name;
+        struct colour from, to;
+} kinds[] = {
+        [CODE_PROGRAM] = { "program", { 246, 138, 98 }, { 252, 184, 112 } },
+        [CODE_LIBRARY] = { "library", { 238, 200, 92 }, { 244, 226, 146 } },
+        [CODE_GENERATED] = { "generated code", { 122, 198, 140 }, { 178, 222, 156 } },
+        [CODE_KERNEL] = { "kernel", { 124, 176, 230 }, { 168, 210, 238 } },
+        [CODE_OTHER] = { NULL, { 208, 211, 217 }, { 208, 211, 217 } },
+};
+
+static struct colour mix(struct colour from, struct colour to, double part)
+{
+        return (struct colour){ from.red + (int)((to.red - from.red) * part),
+                                from.green + (int)((to.green - from.green) * part),
+                                from.blue + (int)((to.blue - from.blue) * part) };
+}
+
+static struct colour colour_of_change(double change)
+{
+        const struct colour same = { 220, 222, 226 }, more = { 244, 104, 88 },
+                            less = { 92, 160, 236 };
+        const double faintest = 0.2;
+
+        return mix(same, change > 0 ? more : less,
+                   change == 0 ? 0 : faintest + (1 - faintest) * fabs(change));
+}
+
+static struct colour colour_of_box(const struct flame *flame, const struct flame_box *box)
+{
+        uint32_t hash = 0;
+
+        if (flame->side_count > 1)
+                return colour_of_change(flame_change(flame, box));
+        for (const char *p = box->name; *p; p++)
+                hash = (hash + (uint8_t)*p) * 2654435761U;
+        return mix(kinds[box->kind].from, kinds[box->kind].to, (double)hash / UINT32_MAX);
+}
+
+static void write_fill(FILE *file, struct colour colour)
+{
+        fprintf(file, " fill=\"#%02x%02x%02x\"/>", colour.red, colour.green, colour.blue);
+}
+
+static double share_of(const struct flame *flame, size_t side, const struct cost *cost)
+{
+        return cost->weight ? profile_percent(flame->profiles[side], cost) : 0;
+}
+
+static void write_cost(FILE *file, const struct flame *flame, const struct flame_box *box,
+                       size_t number)
+{
+        const struct flame_side *side = &box->sides[number];
+
+        if (!side->total.weight) {
+                if (side->is_complete)
+                        fputs("no samples", file);
+                else
+                        fprintf(file, "under %g%%", FLAME_LEAST_PERCENT);
+                return;
+        }
+        if (flame->unit != FLAME_PERCENT)
+                fprintf(file, "%s, ",
+                        flame->unit == FLAME_SECONDS ? format_seconds(side->value).text
+                                                     : format_scaled(side->value, "").text);
+        fputs(format_percent(share_of(flame, number, &side->total)).text, file);
+        if (flame->profiles[number]->time_kind == TIME_CPU)
+                fprintf(file, ", %s sample%s", format_integer(side->total.samples).text,
+                        side->total.samples == 1 ? "" : "s");
+}
+
+/* The first line is the name and nothing else, for the script. */
+static int write_title(FILE *file, const struct flame *flame, const struct flame_box *box)
+{
+        const struct flame_side *before = &box->sides[FLAME_BEFORE],
+                                *after = &box->sides[FLAME_AFTER];
+
+        fputs("<title>", file);
+        if (markup_write(file, MARKUP_XML, box->name, LONGEST_NAME) < 0)
+                return -ENOMEM;
+
+        fputs(flame->side_count > 1 ? "\nbefore: " : "\n", file);
+        write_cost(file, flame, box, FLAME_BEFORE);
+        if (flame->side_count > 1) {
+                fputs("\nafter: ", file);
+                write_cost(file, flame, box, FLAME_AFTER);
+                if (flame_change(flame, box) == 0)
+                        fputs("\nwithin sampling noise", file);
+                else if (before->value > 0 && after->value > 0)
+                        fprintf(file, "\n%+.1f%%", 100 * (after->value / before->value - 1));
+        } else if (before->self.weight) {
+                fprintf(file, "\nself: %s", format_percent(share_of(flame, 0, &before->self)).text);
+        }
+
+        if (box->module) {
+                fputs(box->is_inlined ? "\ninlined in " : "\nin ", file);
+                if (markup_write(file, MARKUP_XML, box->module, LONGEST_LINE) < 0)
+                        return -ENOMEM;
+        }
+        fputs("</title>", file);
+        return 0;
+}
+
+static int write_box(FILE *file, const struct flame *flame, const struct flame_box *box)
+{
+        const double thinnest_pixels = 0.5;
+        double pixels = box->width * INNER_WIDTH;
+        int columns = (int)((pixels - 2 * TEXT_INSET) / COLUMN_WIDTH);
+
+        fprintf(file, "<g data-parent=\"%u\" data-shares=\"", box->parent);
+        for (size_t side = 0; side < flame->side_count; side++)
+                fprintf(file, "%s%.6g", side ? " " : "",
+                        share_of(flame, side, &box->sides[side].total));
+        fprintf(file, "\"%s%s>", box->is_inlined ? " class=\"inlined\"" : "",
+                pixels < thinnest_pixels ? " display=\"none\"" : "");
+        if (write_title(file, flame, box) < 0)
+                return -ENOMEM;
+
+        fprintf(file, "<rect x=\"%.6f%%\" y=\"%u\" width=\"%.6f%%\" height=\"%d\" rx=\"2\"",
+                100 * box->left, box->level * ROW_HEIGHT, 100 * box->width, ROW_HEIGHT - 1);
+        write_fill(file, colour_of_box(flame, box));
+        fprintf(file, "<text x=\"%.3f%%\" dx=\"%d\" y=\"%u\">", 100 * box->left, TEXT_INSET,
+                box->level * ROW_HEIGHT + 14);
+        if (columns >= SHORTEST_LABEL && markup_write(file, MARKUP_XML, box->name, columns) < 0)
+                return -ENOMEM;
+        fputs("</text></g>\n", file);
+        return 0;
+}
+
+static void write_key(FILE *file, int *x, struct colour colour, const char *text)
+{
+        fprintf(file, "<rect x=\"%d\" y=\"14\" width=\"12\" height=\"12\" rx=\"2\"", *x);
+        write_fill(file, colour);
+        fprintf(file, "<text x=\"%d\" y=\"24\">%s</text>\n", *x + 17, text);
+        *x += 32 + (int)strlen(text) * COLUMN_WIDTH;
+}
+
+static void write_legend(FILE *file, const struct flame *flame)
+{
+        bool is_present[CODE_KIND_COUNT] = { 0 };
+        int x = MARGIN;
+
+        if (flame->side_count > 1) {
+                write_key(file, &x, colour_of_change(1), "costs more");
+                write_key(file, &x, colour_of_change(-1), "costs less");
+                write_key(file, &x, colour_of_change(0), "within noise");
+                fprintf(file, "<text x=\"%d\" y=\"24\">width: before and after together%s</text>\n",
+                        x, flame->unit == FLAME_PERCENT ? ", as shares" : "");
+                return;
+        }
+
+        vector_foreach(box, &flame->boxes)
+                is_present[box->kind] = true;
+        for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+                if (is_present[i] && kinds[i].name)
+                        write_key(file, &x, mix(kinds[i].from, kinds[i].to, 0.5), kinds[i].name);
+}
+
+static int write_captions(FILE *file, const struct flame *flame, const struct caption *captions)
+{
+        int y = MARGIN - 4;
+
+        for (size_t side = 0; side < flame->side_count; side++)
+                vector_foreach(line, &captions[side].lines) {
+                        bool is_first = line == captions[side].lines.items;
+
+                        y += LINE_HEIGHT;
+                        fprintf(file, "<text class=\"%s\" x=\"%d\" y=\"%d\">%s",
+                                is_first ? "heading" : "note", MARGIN, y,
+                                !is_first || flame->side_count == 1 ? ""
+                                : side == FLAME_BEFORE              ? "before, "
+                                                                    : "after, ");
+                        if (markup_write(file, MARKUP_XML, *line, LONGEST_LINE) < 0)
+                                return -ENOMEM;
+                        fputs("</text>\n", file);
+                }
+        return 0;
+}
+
+static int write_picture(FILE *file, const struct flame *flame, const struct caption *captions)
+{
+        size_t top =
+                MARGIN + (captions[FLAME_BEFORE].lines.count + captions[FLAME_AFTER].lines.count) *
+                                 LINE_HEIGHT;
+
+        fprintf(file,
+                "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+                "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%zu\">\n"
+                "<title>Flame graph</title>\n<style><![CDATA[\n%s]]></style>\n"
+                "<rect class=\"paper\" width=\"100%%\" height=\"100%%\"/>\n",
+                PICTURE_WIDTH, top + BAR_HEIGHT + flame->level_count * ROW_HEIGHT + MARGIN,
+                flamegraph_css);
+        if (write_captions(file, flame, captions) < 0)
+                return -ENOMEM;
+
+        fprintf(file, "<svg id=\"boxes\" x=\"%d\" y=\"%zu\" width=\"%d\"%s>\n", MARGIN,
+                top + BAR_HEIGHT, INNER_WIDTH, flame->omits_boxes ? " data-partial=\"\"" : "");
+        vector_foreach(box, &flame->boxes)
+                if (write_box(file, flame, box) < 0)
+                        return -ENOMEM;
+
+        fprintf(file,
+                "</svg>\n<svg id=\"bar\" y=\"%zu\" height=\"%d\">\n<rect class=\"paper\" "
+                "width=\"100%%\" height=\"100%%\"/>\n",
+                top, BAR_HEIGHT);
+        write_legend(file, flame);
+        fprintf(file,
+                "<text id=\"status\" x=\"%d\" y=\"52\">Callers are above what they "
+                "call.</text>\n</svg>\n<script><![CDATA[\n%s]]></script>\n</svg>\n",
+                MARGIN, flamegraph_js);
+        return 0;
+}
+
+static int draw(struct flame *flame, FILE *file, struct error *err)
+{
+        struct caption captions[FLAME_MOST_SIDES] = { 0 };
+
+        int r = flame_build(flame);
+        for (size_t side = 0; side < flame->side_count && r == 0; side++)
+                r = caption_build(flame->profiles[side], &captions[side]);
+        if (r == 0)
+                r = write_picture(file, flame, captions);
+
+        for (size_t side = 0; side < flame->side_count; side++)
+                caption_free(&captions[side]);
+        return r < 0 ? error_no_memory(err) : 0;
+}
+
+int export_flamegraph(const struct profile *profile, FILE *file, struct error *err)
+{
+        _cleanup_(flame_free) struct flame flame = {
+                { profile }, 1, isnan(profile->seconds_per_weight) ? FLAME_EVENTS : FLAME_SECONDS
+        };
+
+        return draw(&flame, file, err);
+}
+
+static const char *event_name(const struct profile *profile)
+{
+        return profile->session->events.items[profile->event_id].name;
+}
+
+int export_differential_flamegraph(const struct profile *before, const struct profile *after,
+                                   bool normalize, FILE *file, struct error *err)
+{
+        bool has_time = !isnan(before->seconds_per_weight) && !isnan(after->seconds_per_weight);
+        _cleanup_(flame_free) struct flame flame = { { before, after },
+                                                     2,
+                                                     normalize  ? FLAME_PERCENT
+                                                     : has_time ? FLAME_SECONDS
+                                                                : FLAME_EVENTS };
+
+        if (flame.unit == FLAME_EVENTS && !text_equal(event_name(before), event_name(after))) {
+                error_format(err, 0, "%s cannot be compared with %s", event_name(before),
+                             event_name(after));
+                return error_remedy(err, -EINVAL,
+                                    "Choose an event that both have with --event, or compare "
+                                    "shares with --normalize.");
+        }
+        return draw(&flame, file, err);
+}

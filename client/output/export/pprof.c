@@ -1,0 +1,438 @@
+/* pprof's gzipped protocol buffer. Messages that follow each other merge into one, so each sample,
+ * location and function goes out as a small Profile of its own, and the whole is never built. */
+
+#include "client/output/export/pprof.pb-c.h"
+#include "client/output/export/caption.h"
+#include "client/output/export/export.h"
+#include "client/output/export/gzip.h"
+#include "lib/base/clock.h"
+#include "lib/base/interner.h"
+#include "lib/base/text.h"
+#include "query/views/code_kind.h"
+#include "query/views/stack_values.h"
+
+/* A session does not keep where a binary was loaded. The program has the addresses that objdump
+ * gives, which is all that Go's pprof can disassemble. Any other mapping has its id above these
+ * bits. */
+enum {
+        ADDRESS_BITS = 48
+};
+
+struct mapping {
+        uint32_t module_id;
+        uint32_t segment_id; /* 0 for code that is not in a file */
+};
+
+/* A call's frame, and the first call outside it. */
+struct hop {
+        uint32_t frame_id;
+        uint32_t next;
+};
+
+struct thread_labels {
+        Pprof__Label items[PPROF_LABEL_COUNT];
+        size_t count;
+};
+
+struct encoder {
+        const struct profile *profile;
+        const struct session *session;
+        struct pprof_excerpt *excerpt; /* or NULL */
+        uint32_t program_id;           /* a module, or 0 */
+        struct measures measures;
+        struct gzip gzip;
+        bool is_out_of_memory; /* sticks, so that a message can be filled in one expression */
+
+        struct interner strings;
+        struct interner functions; /* by function and file, as a Line has no file of its own */
+        struct interner mappings;
+        byte_vector written_frames; /* a frame's id is that of its location */
+        VECTOR(struct thread_labels) labels;
+        u32_vector labels_of_thread; /* an index plus one, or 0 until they are needed */
+        VECTOR(struct hop) hops;     /* by call */
+        u64_vector path;
+};
+
+static void encoder_free(struct encoder *encoder)
+{
+        measures_free(&encoder->measures);
+        gzip_free(&encoder->gzip);
+        interner_free(&encoder->strings);
+        interner_free(&encoder->functions);
+        interner_free(&encoder->mappings);
+        vector_free(&encoder->written_frames);
+        vector_free(&encoder->labels);
+        vector_free(&encoder->labels_of_thread);
+        vector_free(&encoder->hops);
+        vector_free(&encoder->path);
+}
+
+static void write_part(struct encoder *encoder, const Pprof__Profile *part)
+{
+        uint8_t *room = gzip_extend(&encoder->gzip, pprof__profile__get_packed_size(part));
+
+        if (room)
+                pprof__profile__pack(part, room);
+        else
+                encoder->is_out_of_memory = true;
+}
+
+/* Writes one more item of a repeated field of the Profile. */
+#define write_item(encoder, field, item)                                                           \
+        ({                                                                                         \
+                Pprof__Profile part_ = PPROF__PROFILE__INIT;                                       \
+                __typeof__(*part_.field) item_ = (item);                                           \
+                part_.n_##field = 1;                                                               \
+                part_.field = &item_;                                                              \
+                write_part(encoder, &part_);                                                       \
+        })
+
+/* Returns whether the key is new. */
+static bool intern(struct encoder *encoder, struct interner *interner, const void *key, size_t size,
+                   uint32_t *index)
+{
+        *index = 0;
+        int r = interner_add(interner, key, size, index);
+        encoder->is_out_of_memory |= r < 0;
+        return r > 0;
+}
+
+/* pprof prints names as they are, and strict readers refuse bad UTF-8. */
+static int64_t string_index(struct encoder *encoder, const char *text)
+{
+        _cleanup_free_ char *printable = text_printable(text ?: "");
+        uint32_t index = 0;
+
+        if (!printable)
+                encoder->is_out_of_memory = true;
+        else if (intern(encoder, &encoder->strings, printable, strlen(printable), &index))
+                write_item(encoder, strings, printable);
+        return index;
+}
+
+/* `location` is zeroed for `[truncated]`. */
+static uint64_t function_id(struct encoder *encoder, const struct location_row *location)
+{
+        const struct function_row *row = &encoder->session->functions.items[location->function_id];
+        uint32_t key[] = { location->function_id, location->file_id }, index;
+
+        if (intern(encoder, &encoder->functions, key, sizeof(key), &index)) {
+                Pprof__Function function = PPROF__FUNCTION__INIT;
+                function.id = index + 1;
+                function.name =
+                        string_index(encoder, location->function_id ? row->name : "[truncated]");
+                /* Where the two are equal, pprof cuts brackets out of the name. */
+                if (row->symbol && !text_equal(row->symbol, row->name))
+                        function.symbol = string_index(encoder, row->symbol);
+                function.path = string_index(encoder,
+                                             encoder->session->files.items[location->file_id].path);
+                function.first_line = row->file_id == location->file_id ? row->line : 0;
+                write_item(encoder, functions, &function);
+        }
+        return index + 1;
+}
+
+static uint64_t mapped_address(const struct encoder *encoder, uint64_t mapping_id,
+                               uint32_t module_id, uint64_t address)
+{
+        return (module_id == encoder->program_id ? 0 : mapping_id << ADDRESS_BITS) |
+               (address & ((1ULL << ADDRESS_BITS) - 1));
+}
+
+static void place_location(struct encoder *encoder, const struct frame_row *frame,
+                           Pprof__Location *location)
+{
+        const struct session *session = encoder->session;
+        struct mapping mapping = { session->module_of_binary.items[frame->binary_id] };
+        const struct module *module = &session->modules.items[mapping.module_id];
+        uint64_t address = frame->file_offset;
+        uint32_t index;
+
+        vector_foreach(segment, &session->segments)
+                if (segment->binary_id == module->binary->id &&
+                    frame->file_offset - segment->file_offset < segment->size) {
+                        mapping.segment_id = segment->id;
+                        address += segment->address - segment->file_offset;
+                        break;
+                }
+
+        intern(encoder, &encoder->mappings, &mapping, sizeof(mapping), &index);
+        location->mapping_id = index + 1;
+        location->address =
+                module->is_kernel ? 0
+                                  : mapped_address(encoder, index + 1, mapping.module_id, address);
+}
+
+/* The filters leave the same steps of a frame in every stack, so a frame is always one location. */
+static int find_hops(struct encoder *encoder)
+{
+        const struct profile *profile = encoder->profile;
+        if (vector_extend_to(&encoder->hops, profile->calls.count) < 0)
+                return -ENOMEM;
+
+        for (uint32_t call = CALL_TRUNCATED + 1; call < profile->calls.count; call++) {
+                const struct call *step = &profile->calls.items[call];
+                struct hop hop = { profile_location(profile, call)->frame_id, step->caller };
+                bool is_inlined_into_caller =
+                        encoder->hops.items[step->caller].frame_id == hop.frame_id &&
+                        profile->calls.items[step->caller].location > step->location;
+
+                encoder->hops.items[call] =
+                        is_inlined_into_caller ? encoder->hops.items[step->caller] : hop;
+        }
+        return 0;
+}
+
+static int write_location(struct encoder *encoder, uint32_t call, uint32_t end)
+{
+        const struct profile *profile = encoder->profile;
+        _cleanup_vector_ VECTOR(Pprof__Line) lines = { 0 };
+        _cleanup_vector_ VECTOR(Pprof__Line *) pointers = { 0 };
+        Pprof__Location location = PPROF__LOCATION__INIT;
+
+        location.id = profile_location(profile, call)->frame_id;
+        place_location(encoder, &encoder->session->frames.items[location.id], &location);
+        for (; call != end; call = profile->calls.items[call].caller) {
+                Pprof__Line line = PPROF__LINE__INIT;
+                line.function_id = function_id(encoder, profile_location(profile, call));
+                line.line = profile_location(profile, call)->line;
+                if (vector_push(&lines, line) < 0)
+                        return -ENOMEM;
+        }
+        vector_foreach(line, &lines)
+                if (vector_push(&pointers, line) < 0)
+                        return -ENOMEM;
+
+        location.n_lines = pointers.count;
+        location.lines = pointers.items;
+        write_item(encoder, locations, &location);
+        return 0;
+}
+
+static uint64_t truncated_location_id(struct encoder *encoder)
+{
+        Pprof__Location location = PPROF__LOCATION__INIT;
+        Pprof__Line line = PPROF__LINE__INIT, *pointer = &line;
+
+        location.id = encoder->session->frames.count;
+        if (!encoder->written_frames.items[location.id]) {
+                encoder->written_frames.items[location.id] = true;
+                line.function_id = function_id(encoder, &(struct location_row){ 0 });
+                location.n_lines = 1;
+                location.lines = &pointer;
+                write_item(encoder, locations, &location);
+        }
+        return location.id;
+}
+
+static int trace_path(struct encoder *encoder, uint32_t call)
+{
+        encoder->path.count = 0;
+        while (call_is_step(call)) {
+                struct hop hop = encoder->hops.items[call];
+
+                if (vector_push(&encoder->path, hop.frame_id) < 0 ||
+                    (!encoder->written_frames.items[hop.frame_id] &&
+                     write_location(encoder, call, hop.next) < 0))
+                        return -ENOMEM;
+                encoder->written_frames.items[hop.frame_id] = true;
+                call = hop.next;
+        }
+        return call == CALL_TRUNCATED ? vector_push(&encoder->path, truncated_location_id(encoder))
+                                      : 0;
+}
+
+/* It is a number if `text` is NULL. */
+static void add_label(struct encoder *encoder, struct thread_labels *labels, const char *key,
+                      const char *text, int64_t number)
+{
+        Pprof__Label label = PPROF__LABEL__INIT;
+
+        label.key = string_index(encoder, key);
+        label.text = string_index(encoder, text);
+        label.number = number;
+        labels->items[labels->count++] = label;
+}
+
+static int label_thread(struct encoder *encoder, uint32_t thread_id)
+{
+        static const char *const keys[PPROF_LABEL_COUNT] = { "host", "unit", "container",
+                                                             "process" };
+        const struct thread_row *thread = &encoder->session->threads.items[thread_id];
+        const struct process_row *process = session_process(encoder->session, thread_id);
+        struct thread_labels labels = { 0 };
+
+        if (encoder->excerpt) {
+                const char *const *values = encoder->excerpt->labels_of_thread[thread_id].values;
+                for (size_t i = 0; i < PPROF_LABEL_COUNT; i++)
+                        if (values[i])
+                                add_label(encoder, &labels, keys[i], values[i], 0);
+        } else {
+                add_label(encoder, &labels, "process", process->name, 0);
+                add_label(encoder, &labels, "pid", NULL, process->pid);
+                add_label(encoder, &labels, "thread", thread->name, 0);
+                add_label(encoder, &labels, "tid", NULL, thread->tid);
+        }
+        encoder->labels_of_thread.items[thread_id] = encoder->labels.count + 1;
+        return vector_push(&encoder->labels, labels);
+}
+
+static int write_samples(struct encoder *encoder)
+{
+        Pprof__Label *pointers[PPROF_LABEL_COUNT];
+        Pprof__Sample sample = PPROF__SAMPLE__INIT;
+
+        sample.labels = pointers;
+        sample.n_values = encoder->measures.columns.count;
+
+        for (size_t i = 0; i < encoder->measures.stacks.count; i++) {
+                const struct measured_stack *stack = &encoder->measures.stacks.items[i];
+                const uint32_t *position = &encoder->labels_of_thread.items[stack->thread_id];
+
+                if (trace_path(encoder, stack->leaf) < 0 ||
+                    (!*position && label_thread(encoder, stack->thread_id) < 0))
+                        return -ENOMEM;
+
+                struct thread_labels *labels = &encoder->labels.items[*position - 1];
+                for (sample.n_labels = 0; sample.n_labels < labels->count; sample.n_labels++)
+                        pointers[sample.n_labels] = &labels->items[sample.n_labels];
+                sample.n_location_ids = encoder->path.count;
+                sample.location_ids = encoder->path.items;
+                sample.values = (int64_t *)measures_of_stack(&encoder->measures, i);
+                write_item(encoder, samples, &sample);
+        }
+        return 0;
+}
+
+static void write_mapping(struct encoder *encoder, uint32_t index)
+{
+        const struct mapping *key = interner_key(&encoder->mappings, index);
+        const struct binary_row *binary = encoder->session->modules.items[key->module_id].binary;
+        const struct segment_row *segment = &encoder->session->segments.items[key->segment_id];
+        Pprof__Mapping mapping = PPROF__MAPPING__INIT;
+
+        mapping.id = index + 1;
+        mapping.start = mapped_address(encoder, mapping.id, key->module_id, segment->address);
+        mapping.end = key->segment_id
+                              ? mapping.start + segment->size
+                              : mapped_address(encoder, mapping.id, key->module_id, UINT64_MAX);
+        mapping.file_offset = segment->file_offset;
+        mapping.path = string_index(encoder, binary->path ?: binary->name);
+        mapping.build_id = string_index(encoder, binary->build_id);
+        /* Without this, pprof would take names from whatever file now has the path. */
+        mapping.has_functions = true;
+        mapping.has_files = mapping.has_lines = mapping.has_inlines =
+                binary->detail && text_equal(binary->detail, "lines");
+        write_item(encoder, mappings, &mapping);
+}
+
+/* pprof takes the first mapping for the program. */
+static void write_mappings(struct encoder *encoder)
+{
+        size_t first = 0, count = encoder->mappings.keys.count;
+
+        while (first < count &&
+               ((const struct mapping *)interner_key(&encoder->mappings, first))->module_id !=
+                       encoder->program_id)
+                first++;
+        for (size_t i = 0; i < count; i++)
+                write_mapping(encoder, (first + i) % count);
+}
+
+/* Of several, it is the hottest. */
+static uint32_t find_program(const struct profile *profile)
+{
+        const uint64_t *samples = profile->trust.by_module.items;
+        uint32_t best = 0;
+
+        for (uint32_t id = 1; id < profile->session->modules.count; id++)
+                if (code_kind_of(&profile->session->modules.items[id]) == CODE_PROGRAM &&
+                    (!best || samples[id] > samples[best]))
+                        best = id;
+        return best;
+}
+
+static Pprof__Measure describe_measure(struct encoder *encoder, const struct measure *column)
+{
+        Pprof__Measure measure = PPROF__MEASURE__INIT;
+        char name[128];
+
+        /* Pyroscope refuses a dash here. */
+        text_copy(name, sizeof(name), column->name);
+        for (char *dash = name; encoder->excerpt && (dash = strchr(dash, '-'));)
+                *dash = '_';
+
+        measure.name = string_index(encoder, name);
+        measure.unit = string_index(encoder, column->is_time ? "nanoseconds" : "count");
+        return measure;
+}
+
+static int write_head(struct encoder *encoder)
+{
+        const struct profile *profile = encoder->profile;
+        const struct session_row *row = &encoder->session->row;
+        const struct event_row *event = &encoder->session->events.items[profile->event_id];
+        _cleanup_(caption_free) struct caption caption = { 0 };
+        if (!encoder->excerpt && caption_build(profile, &caption) < 0)
+                return -ENOMEM;
+
+        string_index(encoder, "");
+        vector_foreach(line, &caption.lines)
+                write_item(encoder, comments, string_index(encoder, *line));
+        vector_foreach(column, &encoder->measures.columns) {
+                Pprof__Measure measure = describe_measure(encoder, column);
+                write_item(encoder, measures, &measure);
+        }
+
+        const struct measure *column = &encoder->measures.columns.items[MEASURE_MAIN];
+        Pprof__Measure measure = describe_measure(encoder, column);
+        Pprof__Profile head = PPROF__PROFILE__INIT;
+        struct cost period = { .weight = event->period == NOT_MEASURED ? 0 : event->period };
+        uint64_t until_ns = MIN(profile->filter->until_ns ?: UINT64_MAX, row->duration_ns);
+        uint64_t from_ns = MIN(profile->filter->from_ns, until_ns);
+
+        head.started_ns = encoder->excerpt ? encoder->excerpt->from_ns : row->started_ns + from_ns;
+        head.duration_ns = encoder->excerpt ? encoder->excerpt->until_ns - encoder->excerpt->from_ns
+                                            : until_ns - from_ns;
+        head.period_measure = &measure;
+        head.period = column->is_time ? llround(profile_seconds(profile, &period) * NS_PER_S)
+                                      : (int64_t)period.weight;
+        head.default_measure_name = measure.name;
+        write_part(encoder, &head);
+        return 0;
+}
+
+int export_pprof_excerpt(const struct profile *profile, struct pprof_excerpt *excerpt,
+                         byte_vector *out, struct error *err)
+{
+        const struct session *session = profile->session;
+        _cleanup_(encoder_free) struct encoder encoder = { profile, session, excerpt,
+                                                           find_program(profile) };
+
+        if (measures_build(profile, true, &encoder.measures) < 0 || find_hops(&encoder) < 0 ||
+            vector_extend_to(&encoder.written_frames, session->frames.count + 1) < 0 ||
+            vector_extend_to(&encoder.labels_of_thread, session->threads.count) < 0 ||
+            gzip_begin(&encoder.gzip, out) < 0 || write_head(&encoder) < 0 ||
+            write_samples(&encoder) < 0)
+                return error_no_memory(err);
+
+        write_mappings(&encoder);
+        if (encoder.is_out_of_memory || gzip_finish(&encoder.gzip) < 0)
+                return error_no_memory(err);
+
+        if (excerpt) {
+                excerpt->stack_count = encoder.measures.stacks.count;
+                excerpt->plain_size = encoder.gzip.stream.total_in;
+        }
+        return 0;
+}
+
+int export_pprof(const struct profile *profile, FILE *file, struct error *err)
+{
+        _cleanup_vector_ byte_vector bytes = { 0 };
+
+        int r = export_pprof_excerpt(profile, NULL, &bytes, err);
+        if (r == 0)
+                fwrite(bytes.items, 1, bytes.count, file);
+        return r;
+}

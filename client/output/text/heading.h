@@ -1,0 +1,29 @@
+/* What every view of a session begins with: which session it is, and how far to trust it. */
+#pragma once
+
+#include "client/output/text/table.h"
+#include "query/profile/profile.h"
+
+/* The session's line, the trust line, the notes, what the filters left, and a blank line. */
+void heading_write(const struct profile *profile, const struct terminal *terminal);
+
+/* The same after a label such as "before: ", for a view of several sessions. */
+void heading_write_labelled(const struct profile *profile, const char *label,
+                            const struct terminal *terminal);
+
+/* "99.9% whole stacks, 100% named, 0 lost". */
+struct trust_text {
+        char text[192];
+};
+struct trust_text heading_trust(const struct trust *trust);
+
+/* The value of the key `session`. Returns a new reference, or NULL if memory ran out. */
+json_t *heading_to_json(const struct profile *profile);
+
+/* A whole view that is one table, under the key `rows` in JSON. */
+int view_write(const struct profile *profile, const struct table_data *table,
+               enum output_format format, const struct terminal *terminal);
+
+/* The columns cycles, instructions and CPI. */
+void table_put_counters(struct table_data *table, const struct profile *profile,
+                        const struct cost *cost);

@@ -1,0 +1,163 @@
+#include "client/output/text/report_table.h"
+
+#include <inttypes.h>
+
+#include "client/output/text/count_cells.h"
+#include "client/output/text/heading.h"
+#include "lib/base/text.h"
+
+static void put_costs(struct table_data *table, const struct profile *profile,
+                      const struct report_layout *layout, const struct tally_row *row,
+                      const struct cost *sum)
+{
+        bool is_cumulative = layout->order == ORDER_BY_TOTAL;
+        bool has_stacks =
+                !text_equal(profile->session->row.unwind, "none") || !(layout->by & BY_CODE);
+        struct cell self = cell_real(profile_percent(profile, &row->self)),
+                    total = has_stacks ? cell_real(profile_percent(profile, &row->total))
+                                       : CELL_NONE;
+
+        table_put(table, COLUMN("self_pct", "self", SHOW_PERCENT), self);
+        table_put(table, COLUMN(NULL, is_cumulative ? NULL : "", SHOW_BAR), self);
+        table_put(table, COLUMN("self_s", "time", SHOW_SECONDS),
+                  cell_real(profile_seconds(profile, &row->self)));
+        table_put(table, COLUMN("sum_pct", is_cumulative ? "sum" : NULL, SHOW_PERCENT),
+                  cell_real(profile_percent(profile, sum)));
+        table_put(table, COLUMN("total_pct", layout->by & BY_CODE ? "total" : NULL, SHOW_PERCENT),
+                  total);
+        table_put(table, COLUMN(NULL, is_cumulative ? "" : NULL, SHOW_BAR), total);
+        table_put(table, COLUMN("total_s", is_cumulative ? "time" : NULL, SHOW_SECONDS),
+                  has_stacks ? cell_real(profile_seconds(profile, &row->total)) : CELL_NONE);
+        table_put(table,
+                  COLUMN("self_samples", isnan(profile->seconds_per_weight) ? "samples" : NULL,
+                         SHOW_COUNT),
+                  cell_integer(row->self.samples));
+        table_put(table, COLUMN("total_samples"),
+                  has_stacks ? cell_integer(row->total.samples) : CELL_NONE);
+        table_put_counters(table, profile, &row->self);
+        table_put_calls(table, profile, report_function_of(profile->session, layout->by, row),
+                        &row->self, has_stacks ? &row->total : NULL);
+
+        if (layout->by & BY_LINE && !(layout->by & (BY_ADDRESS | ~BY_CODE)) &&
+            profile->session->counts.lines.count) {
+                const struct location_row *at = &profile->session->locations.items[row->location];
+                const struct line_count *line =
+                        counted_line(profile, at->function_id, at->file_id, at->line);
+                table_put_executions(
+                        table, line ? line->executions : NOT_MEASURED,
+                        counted_is_lower_bound(counted_function(profile, at->function_id)));
+        }
+}
+
+static void put_context(struct table_data *table, const struct session *session, enum dimension by,
+                        struct context context)
+{
+        const struct process_row *process = &session->processes.items[context.process_id];
+        const struct thread_row *thread = &session->threads.items[context.thread_id];
+
+        const struct cgroup_row *cgroup = session_cgroup(session, context.member_id);
+
+        /* A PID means nothing without its machine. */
+        if (by & (BY_PROCESS | BY_THREAD) && session->has_other_hosts && !(by & BY_HOST))
+                table_put(table, COLUMN("host", "host", SHOW_NAME),
+                          cell_text(process->host ?: session->row.host));
+        if (by & BY_HOST)
+                table_put(table, COLUMN("host", "host", SHOW_NAME),
+                          cell_text(session_host(session, context.member_id)));
+        if (by & BY_UNIT) {
+                table_put(table, COLUMN("unit"), cell_text(cgroup->unit));
+                table_put(table, COLUMN(NULL, "unit", SHOW_NAME),
+                          cell_text(cgroup->unit ?: "[none]"));
+        }
+        if (by & BY_CONTAINER) {
+                table_put(table, COLUMN("container"), cell_text(cgroup->container));
+                table_put(table, COLUMN(NULL, "container", SHOW_NAME),
+                          cell_text(cgroup->container ?: "[none]"));
+        }
+        if (by & BY_CPU)
+                table_put(table, COLUMN("cpu", "CPU", SHOW_NUMBER), cell_integer(context.cpu));
+        if (by & (BY_PROCESS | BY_THREAD)) {
+                table_put(table, COLUMN("pid", "PID", SHOW_NUMBER), cell_integer(process->pid));
+                table_put(table, COLUMN("process", "process", SHOW_NAME), cell_text(process->name));
+        }
+        if (by & BY_THREAD) {
+                table_put(table, COLUMN("tid", "TID", SHOW_NUMBER), cell_integer(thread->tid));
+                table_put(table, COLUMN("thread", "thread", SHOW_NAME), cell_text(thread->name));
+        }
+        if (by & BY_PROCESS)
+                table_put(table,
+                          COLUMN("arguments", by == BY_PROCESS ? "arguments" : NULL, SHOW_COMMAND),
+                          cell_text(process->arguments));
+}
+
+static struct cell address_cell(struct table_data *table, const struct session *session,
+                                const struct location_row *location)
+{
+        const struct frame_row *frame = &session->frames.items[location->frame_id];
+        if (!location->frame_id)
+                return CELL_NONE;
+
+        /* A session never holds the kernel's addresses. */
+        if (session_module(session, location->function_id)->is_kernel)
+                return table_format(table, "+0x%" PRIx64, frame->file_offset);
+        return table_format(table, "0x%" PRIx64,
+                            session_address(session, frame->binary_id, frame->file_offset));
+}
+
+static void put_code(struct table_data *table, const struct session *session,
+                     const struct report_layout *layout, const struct tally_row *row)
+{
+        const struct location_row *location =
+                row->place ? &session->locations.items[row->location] : &(struct location_row){ 0 };
+        const char *function = session->functions.items[location->function_id].name,
+                   *path = session->files.items[location->file_id].path;
+        enum dimension by = layout->by;
+        bool has_function = by & (BY_FUNCTION | BY_LINE | BY_ADDRESS),
+             is_one_line = by & (BY_LINE | BY_ADDRESS);
+
+        if (by & BY_ADDRESS)
+                table_put(table, COLUMN("address", "address", SHOW_NUMBER),
+                          address_cell(table, session, location));
+        if (has_function)
+                table_put_function(table, function, row->is_inlined);
+        if (has_function || by & BY_MODULE)
+                table_put(table, COLUMN("module", "module", SHOW_NAME),
+                          cell_text(session_module(session, location->function_id)->label));
+        if (has_function || by & BY_FILE)
+                table_put(table, COLUMN("file"), cell_text(path));
+        if (by & BY_FILE && !has_function)
+                table_put(table, COLUMN(NULL, "file", SHOW_NAME),
+                          cell_text(path ?: "[no source information]"));
+        if (!has_function)
+                return;
+
+        bool has_line = path && (is_one_line || !cost_is_zero(&row->self));
+        table_put(table, COLUMN("line"), has_line ? cell_integer(location->line) : CELL_NONE);
+        table_put(table, COLUMN(NULL, is_one_line ? "line" : "hottest line", SHOW_NAME),
+                  has_line ? table_format(table, "%s:%u", text_basename(path), location->line)
+                           : CELL_NONE);
+
+        if (by & BY_LINE) {
+                const char *text = source_line(layout->source, location->file_id, location->line);
+                table_put(table, COLUMN("source", "source", SHOW_SOURCE),
+                          cell_text(text ? text + strspn(text, " \t") : NULL));
+        }
+}
+
+void report_table_fill(struct table_data *table, const struct profile *profile,
+                       const struct report_layout *layout, const tally_vector *rows, size_t count)
+{
+        struct cost sum = { 0 };
+
+        for (size_t i = 0; i < MAX(count, 1); i++) {
+                const struct tally_row *row = count ? &rows->items[i] : &(struct tally_row){ 0 };
+
+                cost_add(&sum, &row->self);
+                table_add_row(table);
+                put_costs(table, profile, layout, row, &sum);
+                put_context(table, profile->session, layout->by, row->context);
+                put_code(table, profile->session, layout, row);
+        }
+        if (count == 0)
+                table_clear_rows(table);
+}

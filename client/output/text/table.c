@@ -1,0 +1,198 @@
+#include "client/output/text/table.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+
+#include "lib/base/text.h"
+
+struct cell cell_boolean(bool value)
+{
+        return (struct cell){ CELL_BOOLEAN, .integer = value };
+}
+
+struct cell cell_integer(uint64_t value)
+{
+        return value > INT64_MAX ? CELL_NONE
+                                 : (struct cell){ CELL_INTEGER, .integer = (int64_t)value };
+}
+
+struct cell cell_real(double value)
+{
+        return isfinite(value) ? (struct cell){ CELL_REAL, .real = value } : CELL_NONE;
+}
+
+struct cell cell_text(const char *text)
+{
+        return text ? (struct cell){ CELL_TEXT, .text = text } : CELL_NONE;
+}
+
+void table_free(struct table_data *table)
+{
+        vector_free(&table->columns);
+        vector_free(&table->cells);
+        vector_free(&table->row_styles);
+        arena_free(&table->arena);
+}
+
+void table_add_row(struct table_data *table)
+{
+        table->row_count++;
+}
+
+void table_put(struct table_data *table, struct column column, struct cell cell)
+{
+        if (table->row_count == 1 && table->cells.count >= table->columns.count)
+                table->has_failed |= vector_push(&table->columns, column) < 0;
+        table->has_failed |= vector_push(&table->cells, cell) < 0;
+}
+
+void table_style_row(struct table_data *table, enum style style)
+{
+        if (vector_extend_to(&table->row_styles, table->row_count) < 0)
+                table->has_failed = true;
+        else
+                *vector_last(&table->row_styles) = style;
+}
+
+void table_put_function(struct table_data *table, const char *name, bool is_inlined)
+{
+        table_put(table, COLUMN("function"), cell_text(name));
+        table_put(table, COLUMN("inlined"), cell_boolean(is_inlined));
+        table_put(table, COLUMN(NULL, "function", SHOW_NAME),
+                  is_inlined ? table_format(table, "%s (inlined)", name) : cell_text(name));
+}
+
+struct cell table_format(struct table_data *table, const char *format, ...)
+{
+        _cleanup_free_ char *text = NULL;
+        va_list arguments;
+
+        va_start(arguments, format);
+        if (vasprintf(&text, format, arguments) < 0)
+                text = NULL;
+        va_end(arguments);
+
+        struct cell cell = cell_text(text ? arena_strdup(&table->arena, text) : NULL);
+        table->has_failed |= cell.type == CELL_NULL;
+        return cell;
+}
+
+void table_clear_rows(struct table_data *table)
+{
+        table->row_count = table->cells.count = table->row_styles.count = 0;
+}
+
+static int write_csv_text(const char *raw, FILE *file)
+{
+        _cleanup_free_ char *text = text_utf8(raw);
+        if (!text)
+                return -ENOMEM;
+
+        /* A spreadsheet would run the cell as a formula. */
+        bool needs_guard = text[0] && strchr("=+-@\t\r", text[0]);
+        bool needs_quotes = text[strcspn(text, ",\"")];
+
+        fprintf(file, "%s%s", needs_quotes ? "\"" : "", needs_guard ? "'" : "");
+        for (const unsigned char *p = (unsigned char *)text; *p; p++) {
+                if (*p == '"')
+                        fputs("\"\"", file);
+                else if ((*p < ' ' && *p != '\t') || *p == 0x7f)
+                        fprintf(file, "\\x%02x", *p);
+                else if (p[0] == 0xc2 && p[1] < 0xa0)
+                        fprintf(file, "\\x%02x", *++p);
+                else
+                        fputc(*p, file);
+        }
+        fputs(needs_quotes ? "\"" : "", file);
+        return 0;
+}
+
+static int write_csv_cell(struct cell cell, FILE *file)
+{
+        if (cell.type == CELL_BOOLEAN)
+                fputs(cell.integer ? "true" : "false", file);
+        if (cell.type == CELL_INTEGER)
+                fprintf(file, "%" PRId64, cell.integer);
+        if (cell.type == CELL_REAL)
+                fprintf(file, "%.10g", cell.real);
+        return cell.type == CELL_TEXT ? write_csv_text(cell.text, file) : 0;
+}
+
+int table_write_csv(const struct table_data *table, FILE *file)
+{
+        if (table->has_failed)
+                return -ENOMEM;
+
+        for (size_t line = 0; line <= table->row_count; line++) {
+                const char *separator = "";
+
+                for (size_t i = 0; i < table->columns.count; i++) {
+                        const char *key = table->columns.items[i].key;
+                        if (!key)
+                                continue;
+
+                        fputs(separator, file);
+                        separator = ",";
+                        if (write_csv_cell(
+                                    line ? table->cells.items[(line - 1) * table->columns.count + i]
+                                         : cell_text(key),
+                                    file) < 0)
+                                return -ENOMEM;
+                }
+                fputc('\n', file);
+        }
+        return 0;
+}
+
+json_t *cell_to_json(struct cell cell)
+{
+        _cleanup_free_ char *text = NULL;
+
+        switch (cell.type) {
+        case CELL_BOOLEAN:
+                return json_boolean(cell.integer);
+        case CELL_INTEGER:
+                return json_integer(cell.integer);
+        case CELL_REAL:
+                return json_real(cell.real);
+        case CELL_TEXT:
+                text = text_utf8(cell.text);
+                return json_string(text);
+        default:
+                return json_null();
+        }
+}
+
+json_t *table_to_json(const struct table_data *table)
+{
+        json_auto_t *rows = table->has_failed ? NULL : json_array();
+
+        for (size_t row = 0; rows && row < table->row_count; row++) {
+                json_t *object = json_object();
+                if (json_array_append_new(rows, object) < 0)
+                        return NULL;
+
+                for (size_t i = 0; i < table->columns.count; i++)
+                        if (table->columns.items[i].key &&
+                            json_object_set_new(
+                                    object, table->columns.items[i].key,
+                                    cell_to_json(
+                                            table->cells.items[row * table->columns.count + i])) <
+                                    0)
+                                return NULL;
+        }
+        return json_incref(rows);
+}
+
+int json_write(json_t *document, FILE *file)
+{
+        json_auto_t *owned = document;
+        if (!owned)
+                return -ENOMEM;
+
+        /* A failed write shows when the file is closed. */
+        json_dumpf(owned, file, JSON_INDENT(1) | JSON_REAL_PRECISION(10) | JSON_ENSURE_ASCII);
+        fputc('\n', file);
+        return 0;
+}

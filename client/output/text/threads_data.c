@@ -1,0 +1,207 @@
+#include "client/output/text/heading.h"
+#include "client/output/text/threads_view.h"
+#include "lib/base/clock.h"
+
+const char *thread_state_name(enum thread_state state)
+{
+        static const char *const names[STATE_COUNT] = { "active", "spin", "runnable", "wait",
+                                                        "unknown" };
+        return names[state];
+}
+
+static struct cell seconds(uint64_t ns)
+{
+        return cell_real((double)ns / NS_PER_S);
+}
+
+static json_t *text_to_json(const char *text)
+{
+        return cell_to_json(cell_text(text));
+}
+
+static void put_times(struct table_data *table, const struct state_times *times)
+{
+        static const char *const keys[STATE_COUNT] = { "active_s", "spin_s", "runnable_s", "wait_s",
+                                                       "unknown_s" };
+
+        for (int state = 0; state < STATE_COUNT; state++)
+                table_put(table, COLUMN(keys[state]), seconds(times->ns[state]));
+}
+
+static void add_strand(struct table_data *table, const struct strand *strand)
+{
+        table_add_row(table);
+        table_put(table, COLUMN("tid"), cell_integer(strand->thread->tid));
+        table_put(table, COLUMN("name"), cell_text(strand->thread->name));
+        table_put(table, COLUMN("label"), cell_text(strand->label));
+        table_put(table, COLUMN("pid"), cell_integer(strand->process->pid));
+        table_put(table, COLUMN("process"), cell_text(strand->process->name));
+}
+
+static void fill_threads(struct table_data *table, const struct timeline *timeline)
+{
+        const struct strand nobody = { .thread = &(struct thread_row){ 0 },
+                                       .process = &(struct process_row){ 0 } };
+
+        for (size_t i = 0; i < MAX(timeline->order.count, 1); i++) {
+                const struct strand *strand =
+                        timeline->order.count ? &timeline->strands.items[timeline->order.items[i]]
+                                              : &nobody;
+
+                add_strand(table, strand);
+                table_put(table, COLUMN("start_s"), seconds(strand->life.from_ns));
+                table_put(table, COLUMN("lifetime_s"), seconds(span_ns(strand->life)));
+                put_times(table, &strand->times);
+        }
+        if (timeline->order.count == 0)
+                table_clear_rows(table);
+}
+
+/* From the root. */
+static json_t *stack_to_json(const struct session *session, uint32_t node_id)
+{
+        json_t *frames = node_id ? json_array() : json_null();
+
+        for (; node_id; node_id = session->nodes.items[node_id].parent_id) {
+                uint32_t frame_id = session->nodes.items[node_id].frame_id;
+
+                for (uint32_t i = session->first_location.items[frame_id];
+                     i < session->first_location.items[frame_id + 1]; i++)
+                        json_array_insert_new(
+                                frames, 0,
+                                text_to_json(session->functions
+                                                     .items[session->locations.items[i].function_id]
+                                                     .name));
+                if (session->nodes.items[node_id].truncation_id)
+                        json_array_insert_new(frames, 0, json_string("[truncated]"));
+        }
+        return frames;
+}
+
+static json_t *tids_to_json(const struct timeline *timeline, const u32_vector *ids)
+{
+        json_t *tids = json_array();
+
+        vector_foreach(id, ids)
+                json_array_append_new(tids, json_integer(timeline->strands.items[*id].thread->tid));
+        return tids;
+}
+
+static json_t *causes_to_json(const struct threads *threads)
+{
+        const struct timeline *timeline = &threads->timeline;
+        const struct session *session = timeline->profile->session;
+        _cleanup_(arena_free) struct arena arena = { 0 };
+        json_t *list = json_array();
+
+        vector_foreach(cause, &threads->causes.list) {
+                json_t *outsiders = json_array();
+
+                vector_foreach(id, &cause->outsider_ids)
+                        json_array_append_new(outsiders,
+                                              text_to_json(timeline->outsiders.items[*id].name));
+                json_array_append_new(
+                        list,
+                        json_pack("{so ss so sI so so so so so so so so}", "name",
+                                  text_to_json(cause->name), "kind", cause->kind, "wait_s",
+                                  cell_to_json(seconds(cause->wait_ns)), "waits",
+                                  (json_int_t)cause->waits, "longest_s",
+                                  cell_to_json(seconds(cause->longest_ns)), "waiters",
+                                  tids_to_json(timeline, &cause->waiter_ids), "wakers",
+                                  tids_to_json(timeline, &cause->waker_ids), "outside_wakers",
+                                  outsiders, "site",
+                                  text_to_json(site_text(session, cause->node_id, &arena)),
+                                  "waker_site",
+                                  text_to_json(site_text(session, cause->waker_node_id, &arena)),
+                                  "stack", stack_to_json(session, cause->node_id), "waker_stack",
+                                  stack_to_json(session, cause->waker_node_id)));
+        }
+        return list;
+}
+
+static void add_function(struct table_data *table, const char *name, const char *module,
+                         uint64_t ns)
+{
+        table_add_row(table);
+        table_put(table, COLUMN("function"), cell_text(name));
+        table_put(table, COLUMN("module"), cell_text(module));
+        table_put(table, COLUMN("seconds"), seconds(ns));
+}
+
+static json_t *path_to_json(const struct threads *threads)
+{
+        const struct critical_path *path = &threads->path;
+        const struct session *session = threads->timeline.profile->session;
+        _cleanup_(table_free) struct table_data strands = { 0 };
+        _cleanup_(table_free) struct table_data functions = { 0 };
+        _cleanup_(table_free) struct table_data states = { 0 };
+
+        for (uint32_t id = 1; id < path->by_strand.count; id++) {
+                uint64_t ns = state_times_sum(&path->by_strand.items[id]);
+                if (ns == 0)
+                        continue;
+
+                add_strand(&strands, &threads->timeline.strands.items[id]);
+                table_put(&strands, COLUMN("seconds"), seconds(ns));
+                put_times(&strands, &path->by_strand.items[id]);
+        }
+
+        vector_foreach(share, &path->by_function)
+                add_function(&functions,
+                             session->functions.items[share->function_id].name ?: "[not sampled]",
+                             share->function_id ? session_module(session, share->function_id)->label
+                                                : NULL,
+                             share->ns);
+
+        /* With these the rows add up to the path. */
+        static const char *const rest[STATE_COUNT] = {
+                [STATE_RUNNABLE] = "[waiting for a CPU]", [STATE_UNKNOWN] = "[unknown]"
+        };
+        for (int state = 0; state < STATE_COUNT; state++)
+                if (rest[state] && path->times.ns[state])
+                        add_function(&functions, rest[state], NULL, path->times.ns[state]);
+
+        table_add_row(&states);
+        put_times(&states, &path->times);
+        json_auto_t *state_rows = table_to_json(&states);
+        return json_pack("{so sb so so sO}", "seconds", cell_to_json(seconds(path->total_ns)),
+                         "uncertain",
+                         path->times.ns[STATE_SPINNING] || path->times.ns[STATE_UNKNOWN],
+                         "functions", table_to_json(&functions), "threads", table_to_json(&strands),
+                         "states", json_array_get(state_rows, 0));
+}
+
+int threads_view_write_data(const struct threads *threads, enum output_format format, FILE *file)
+{
+        static const char *const finding_names[] = { "imbalance",        "churn",
+                                                     "contention",       "spinning",
+                                                     "oversubscription", "serial" };
+        const struct timeline *timeline = &threads->timeline;
+        _cleanup_(table_free) struct table_data table = { 0 };
+
+        fill_threads(&table, timeline);
+        if (format == OUTPUT_CSV)
+                return table_write_csv(&table, file);
+
+        json_t *concurrency = json_array(), *findings = json_array(), *notes = json_array();
+        vector_foreach(ns, &threads->concurrency.running_ns)
+                json_array_append_new(concurrency, cell_to_json(seconds(*ns)));
+        vector_foreach(finding, &threads->findings)
+                json_array_append_new(findings,
+                                      json_pack("{ss so so}", "kind", finding_names[finding->kind],
+                                                "text", text_to_json(finding->text), "seconds",
+                                                cell_to_json(seconds(finding->ns))));
+        vector_foreach(note, &threads->notes)
+                json_array_append_new(notes, text_to_json(*note));
+
+        return json_write(
+                json_pack("{so so so sI so so so so so so}", "session",
+                          heading_to_json(timeline->profile), "wall_s",
+                          cell_to_json(seconds(span_ns(timeline->range))), "cpu_s",
+                          cell_to_json(seconds(state_times_on_cpu(&threads->times))), "lost_events",
+                          (json_int_t)timeline->profile->session->row.lost_switches, "threads",
+                          table_to_json(&table), "objects", causes_to_json(threads),
+                          "concurrency_s", concurrency, "critical_path", path_to_json(threads),
+                          "findings", findings, "notes", notes),
+                file);
+}

@@ -1,0 +1,362 @@
+#include "client/output/text/heading.h"
+#include "client/output/text/threads_view.h"
+#include "lib/base/clock.h"
+#include "lib/base/numbers.h"
+#include "lib/base/text.h"
+
+enum {
+        LABEL_WIDTH = 24,
+        USUAL_WIDTH = 100,
+        MOST_NAMED = 2,
+        MOST_PATH_ROWS = 8,
+        MOST_HISTOGRAM_ROWS = 9
+};
+
+struct page {
+        const struct threads *threads;
+        const struct timeline *timeline;
+        const struct terminal *terminal;
+        size_t limit;
+};
+
+static double seconds(uint64_t ns)
+{
+        return (double)ns / NS_PER_S;
+}
+
+static struct cell share(uint64_t part_ns, uint64_t whole_ns)
+{
+        return whole_ns ? cell_real(100 * seconds(part_ns) / seconds(whole_ns)) : CELL_NONE;
+}
+
+static struct cell group_label(struct table_data *table, const struct timeline *timeline,
+                               const struct strand_group *group)
+{
+        const struct strand *first = &timeline->strands.items[group->strand_ids.items[0]];
+        return group->strand_ids.count == 1
+                       ? cell_text(first->label)
+                       : table_format(table, "%s ×%zu", first->family, group->strand_ids.count);
+}
+
+static int write_table(const struct page *page, const struct table_data *table, size_t all_rows)
+{
+        if (table->row_count == 0)
+                return 0;
+
+        int r = table_write_text(table, page->terminal);
+        if (all_rows > table->row_count)
+                terminal_line(page->terminal, STYLE_DIM, "%zu more; --limit 0 shows all",
+                              all_rows - table->row_count);
+        fputc('\n', page->terminal->file);
+        return r;
+}
+
+/* Any work shows, even where most of a group waits. */
+static const char *glyph_of(const struct state_times *times, uint64_t column_ns)
+{
+        static const char *const glyphs[STATE_COUNT] = { "█", "~", "r", "·", "?" };
+        int most = STATE_ACTIVE;
+
+        if (state_times_sum(times) == 0)
+                return " ";
+        for (int state = 0; state < STATE_COUNT; state++)
+                if (state != STATE_WAITING && times->ns[state] > times->ns[most])
+                        most = state;
+
+        uint64_t busy_ns = state_times_sum(times) - times->ns[STATE_WAITING];
+        if (busy_ns >= MIN(column_ns, state_times_sum(times)) * 2 / 3)
+                return glyphs[most];
+        return most == STATE_ACTIVE && busy_ns > column_ns / 8
+                       ? "▄"
+                       : glyphs[busy_ns >= column_ns / 2 ? most : STATE_WAITING];
+}
+
+static struct cell draw_group(struct table_data *table, const struct timeline *timeline,
+                              const struct strand_group *group, size_t columns)
+{
+        _cleanup_vector_ VECTOR(struct state_times) times = { 0 };
+        char *text = arena_alloc(&table->arena, columns * strlen("█") + 1), *end = text;
+        uint64_t from_ns = timeline->range.from_ns,
+                 column_ns = span_ns(timeline->range) / columns + 1;
+
+        table->has_failed |= !text || vector_extend_to(&times, columns) < 0;
+        if (table->has_failed)
+                return CELL_NONE;
+
+        vector_foreach(id, &group->strand_ids) {
+                const struct strand *strand = &timeline->strands.items[*id];
+
+                for (size_t i = (strand->life.from_ns - from_ns) / column_ns;
+                     i < columns && from_ns + i * column_ns < strand->life.until_ns; i++) {
+                        struct state_times part = strand_times(
+                                strand, (struct span){ from_ns + i * column_ns,
+                                                       from_ns + (i + 1) * column_ns });
+                        state_times_add(&times.items[i], &part);
+                }
+        }
+
+        vector_foreach(column, &times)
+                end = stpcpy(end, glyph_of(column, column_ns));
+        return cell_text(text);
+}
+
+static int write_timeline(const struct page *page)
+{
+        const size_t narrowest = 20;
+        const struct threads *threads = page->threads;
+        _cleanup_(table_free) struct table_data table = { 0 };
+        size_t columns = MAX(MIN(page->terminal->width ?: USUAL_WIDTH, 2 * USUAL_WIDTH),
+                             LABEL_WIDTH + narrowest) -
+                         LABEL_WIDTH;
+
+        struct number_text from = format_seconds(seconds(page->timeline->range.from_ns)),
+                           until = format_seconds(seconds(page->timeline->range.until_ns));
+        const char *axis = table_format(&table, "%s%*s", from.text,
+                                        (int)(columns - strlen(from.text)), until.text)
+                                   .text;
+
+        for (size_t i = 0; i < MIN(threads->groups.count, page->limit); i++) {
+                table_add_row(&table);
+                table_put(&table, COLUMN(NULL, "", SHOW_NAME),
+                          group_label(&table, page->timeline, &threads->groups.items[i]));
+                table_put(&table, COLUMN(NULL, axis, SHOW_TEXT),
+                          draw_group(&table, page->timeline, &threads->groups.items[i], columns));
+        }
+
+        terminal_line(page->terminal, STYLE_DIM, "█ active  ▄ partly  ~ spin  r runnable  · wait%s",
+                      threads->times.ns[STATE_UNKNOWN] ? "  ? unknown" : "");
+        return write_table(page, &table, 0);
+}
+
+static struct cell list_names(struct table_data *table, const struct timeline *timeline,
+                              const u32_vector *strand_ids, const u32_vector *outsider_ids)
+{
+        size_t count = strand_ids->count + outsider_ids->count;
+        struct cell cell = CELL_NONE;
+
+        for (size_t i = 0; i < MIN(count, MOST_NAMED); i++) {
+                const char *name =
+                        i < strand_ids->count
+                                ? timeline->strands.items[strand_ids->items[i]].label
+                                : timeline->outsiders
+                                          .items[outsider_ids->items[i - strand_ids->count]]
+                                          .name;
+                cell = table_format(table, "%s%s%s", cell.text ?: "", i ? ", " : "", name);
+        }
+        return count > MOST_NAMED
+                       ? table_format(table, "%s +%zu", cell.text ?: "", count - MOST_NAMED)
+                       : cell;
+}
+
+static int write_threads(const struct page *page)
+{
+        const struct threads *threads = page->threads;
+        _cleanup_(table_free) struct table_data table = { .hides_zeroes = true };
+
+        for (size_t i = 0; i < MIN(threads->groups.count, page->limit); i++) {
+                const struct strand_group *group = &threads->groups.items[i];
+                uint32_t first = group->strand_ids.items[0],
+                         cause = threads->causes.main_of_strand.items[first];
+                uint64_t life_ns = state_times_sum(&group->times), path_ns = 0;
+
+                vector_foreach(id, &group->strand_ids)
+                        path_ns += state_times_sum(&threads->path.by_strand.items[*id]);
+
+                table_add_row(&table);
+                table_put(&table, COLUMN(NULL, "thread", SHOW_NAME),
+                          group_label(&table, page->timeline, group));
+                table_put(&table, COLUMN(NULL, "TID", SHOW_NUMBER),
+                          group->strand_ids.count == 1
+                                  ? cell_integer(page->timeline->strands.items[first].thread->tid)
+                                  : CELL_NONE);
+                table_put(&table, COLUMN(NULL, "life", SHOW_SECONDS),
+                          cell_real(seconds(life_ns / group->strand_ids.count)));
+                for (int state = 0; state < STATE_COUNT; state++)
+                        table_put(&table, COLUMN(NULL, thread_state_name(state), SHOW_PERCENT),
+                                  threads->times.ns[state] ? share(group->times.ns[state], life_ns)
+                                                           : CELL_NONE);
+                table_put(&table, COLUMN(NULL, "of path", SHOW_PERCENT),
+                          share(path_ns, threads->path.total_ns));
+                table_put(&table, COLUMN(NULL, "waits most on", SHOW_NAME),
+                          cell_text(cause ? threads->causes.list.items[cause - 1].name : NULL));
+        }
+        return write_table(page, &table, threads->groups.count);
+}
+
+static struct cell with_site(struct table_data *table, const struct session *session,
+                             struct cell who, uint32_t node_id)
+{
+        const char *site = site_text(session, node_id, &table->arena);
+        return site && who.text ? table_format(table, "%s at %s", who.text, site) : who;
+}
+
+static int write_causes(const struct page *page)
+{
+        const struct session *session = page->timeline->profile->session;
+        const struct causes *causes = &page->threads->causes;
+        _cleanup_(table_free) struct table_data table = { 0 };
+
+        for (size_t i = 0; i < MIN(causes->list.count, page->limit); i++) {
+                const struct cause *cause = &causes->list.items[i];
+
+                table_add_row(&table);
+                table_put(&table, COLUMN(NULL, "waited on", SHOW_NAME), cell_text(cause->name));
+                table_put(&table, COLUMN(NULL, "kind", SHOW_TEXT), cell_text(cause->kind));
+                table_put(&table, COLUMN(NULL, "total", SHOW_SECONDS),
+                          cell_real(seconds(cause->wait_ns)));
+                table_put(&table, COLUMN(NULL, "waits", SHOW_COUNT), cell_integer(cause->waits));
+                table_put(&table, COLUMN(NULL, "longest", SHOW_SECONDS),
+                          cell_real(seconds(cause->longest_ns)));
+                table_put(&table, COLUMN(NULL, "by", SHOW_NAME),
+                          with_site(&table, session,
+                                    list_names(&table, page->timeline, &cause->waiter_ids,
+                                               &(u32_vector){ 0 }),
+                                    cause->node_id));
+                table_put(&table, COLUMN(NULL, "woken by", SHOW_NAME),
+                          with_site(&table, session,
+                                    list_names(&table, page->timeline, &cause->waker_ids,
+                                               &cause->outsider_ids),
+                                    cause->waker_node_id));
+        }
+        return write_table(page, &table, causes->list.count);
+}
+
+static int write_concurrency(const struct page *page)
+{
+        const u64_vector *running_ns = &page->threads->concurrency.running_ns;
+        _cleanup_(table_free) struct table_data table = { 0 };
+        size_t step = MAX(howmany(running_ns->count, MOST_HISTOGRAM_ROWS), 1);
+
+        for (size_t first = 0; first < running_ns->count; first += step) {
+                size_t last = MIN(first + step, running_ns->count) - 1;
+                uint64_t ns = 0;
+
+                for (size_t count = first; count <= last; count++)
+                        ns += running_ns->items[count];
+                table_add_row(&table);
+                table_put(&table, COLUMN(NULL, "threads running", SHOW_NUMBER),
+                          last > first ? table_format(&table, "%zu-%zu", first, last)
+                                       : cell_integer(first));
+                table_put(&table, COLUMN(NULL, "time", SHOW_PERCENT),
+                          share(ns, page->threads->concurrency.known_ns));
+                table_put(&table, COLUMN(NULL, "", SHOW_BAR),
+                          share(ns, page->threads->concurrency.known_ns));
+        }
+        return write_table(page, &table, 0);
+}
+
+struct path_row {
+        uint32_t group;
+        uint32_t function_id;
+        enum thread_state state;
+        uint64_t ns;
+};
+
+typedef VECTOR(struct path_row) path_rows;
+
+static int compare_path_rows(const void *left, const void *right)
+{
+        return COMPARE(((const struct path_row *)right)->ns, ((const struct path_row *)left)->ns);
+}
+
+static int sum_path_by_group(const struct threads *threads, path_rows *rows)
+{
+        _cleanup_(hashmap_free) struct hashmap group_of = { 0 };
+        _cleanup_(hashmap_free) struct hashmap positions = { 0 };
+
+        for (size_t i = 0; i < threads->groups.count; i++)
+                vector_foreach(id, &threads->groups.items[i].strand_ids)
+                        if (hashmap_put(&group_of, *id, i + 1) < 0)
+                                return -ENOMEM;
+
+        vector_foreach(part, &threads->path.shares) {
+                struct path_row row = { hashmap_get(&group_of, part->strand_id), part->function_id,
+                                        part->state };
+                uint64_t key = hashmap_pair(row.group * STATE_COUNT + row.state, row.function_id);
+                size_t position = hashmap_get(&positions, key) ?: rows->count + 1;
+
+                if (position > rows->count &&
+                    (vector_push(rows, row) < 0 || hashmap_put(&positions, key, position) < 0))
+                        return -ENOMEM;
+                rows->items[position - 1].ns += part->ns;
+        }
+
+        vector_sort(rows, compare_path_rows);
+        return 0;
+}
+
+static int write_path(const struct page *page)
+{
+        const struct critical_path *path = &page->threads->path;
+        _cleanup_(table_free) struct table_data table = { 0 };
+        _cleanup_vector_ path_rows rows = { 0 };
+        char states[256] = "";
+        if (sum_path_by_group(page->threads, &rows) < 0)
+                return -ENOMEM;
+
+        for (int state = 0, used = 0; state < STATE_COUNT; state++)
+                if (path->times.ns[state])
+                        used += snprintf(
+                                states + used, sizeof(states) - used, "%s%s %s", used ? ", " : "",
+                                state == STATE_RUNNABLE ? "waiting for a CPU"
+                                                        : thread_state_name(state),
+                                format_percent(share(path->times.ns[state], path->total_ns).real)
+                                        .text);
+        terminal_line(page->terminal, STYLE_BOLD, "critical path %s: %s",
+                      format_seconds(seconds(path->total_ns)).text, states);
+
+        for (size_t i = 0;
+             i < rows.count && (page->limit == SIZE_MAX ||
+                                (i < MOST_PATH_ROWS && rows.items[i].ns >= path->total_ns / 500));
+             i++) {
+                const struct path_row *row = &rows.items[i];
+
+                table_add_row(&table);
+                table_put(&table, COLUMN(NULL, "share", SHOW_PERCENT),
+                          share(row->ns, path->total_ns));
+                table_put(&table, COLUMN(NULL, "", SHOW_BAR), share(row->ns, path->total_ns));
+                table_put(&table, COLUMN(NULL, "time", SHOW_SECONDS), cell_real(seconds(row->ns)));
+                table_put(&table, COLUMN(NULL, "thread", SHOW_NAME),
+                          row->group ? group_label(&table, page->timeline,
+                                                   &page->threads->groups.items[row->group - 1])
+                                     : cell_text("[not selected]"));
+                table_put(&table, COLUMN(NULL, "state", SHOW_TEXT),
+                          cell_text(thread_state_name(row->state)));
+                table_put(&table, COLUMN(NULL, "function", SHOW_NAME),
+                          cell_text(page->timeline->profile->session->functions
+                                                    .items[row->function_id]
+                                                    .name
+                                            ?: "[not sampled]"));
+        }
+        return write_table(page, &table, 0);
+}
+
+int threads_view_write_text(const struct threads *threads, size_t limit,
+                            const struct terminal *terminal)
+{
+        const struct timeline *timeline = &threads->timeline;
+        const struct page page = { threads, timeline, terminal, limit ?: SIZE_MAX };
+        double wall_s = seconds(span_ns(timeline->range)),
+               cpu_s = seconds(state_times_on_cpu(&threads->times));
+
+        heading_write(timeline->profile, terminal);
+        if (timeline->order.count == 0) {
+                terminal_line(terminal, STYLE_PLAIN, "no thread was alive there");
+                return 0;
+        }
+
+        terminal_line(terminal, STYLE_BOLD, "%s wall, %s CPU, parallelism %.1f of %u, %zu thread%s",
+                      format_seconds(wall_s).text, format_seconds(cpu_s).text,
+                      cpu_s / seconds(MAX(threads->concurrency.known_ns, 1)), timeline->cpu_count,
+                      timeline->order.count, timeline->order.count > 1 ? "s" : "");
+        int r = write_timeline(&page) ?: write_threads(&page) ?: write_causes(&page) ?: write_concurrency(&page) ?: write_path(&page);
+
+        vector_foreach(note, &threads->notes)
+                terminal_line(terminal, STYLE_WARM, "note: %s", *note);
+        vector_foreach(finding, &threads->findings)
+                terminal_line(terminal, STYLE_BOLD, "finding: %s", finding->text);
+        if (threads->findings.count == 0)
+                terminal_line(terminal, STYLE_PLAIN,
+                              "nothing stands out in how the threads work together");
+        return r;
+}

@@ -1,0 +1,121 @@
+#include "client/output/text/tree_view.h"
+
+#include "client/output/text/heading.h"
+
+enum {
+        MOST_PLAIN_LEVELS = 16, /* in a deeper tree, an only child stays in its parent's column */
+        MOST_INDENTS = 24,      /* further in, the outer lines give way to their number */
+};
+
+struct drawing {
+        struct table_data *table;
+        const struct profile *profile;
+        const struct call_tree_shape *shape;
+        const struct call_tree *tree;
+        bool is_compact;
+        u32_vector indent_of_level; /* along the path to the current node, as is the next */
+        byte_vector has_line;       /* by indent: a sibling is still to come there */
+};
+
+static void drawing_free(struct drawing *drawing)
+{
+        vector_free(&drawing->indent_of_level);
+        vector_free(&drawing->has_line);
+}
+
+static struct cell draw_branch(struct drawing *drawing, uint32_t index)
+{
+        const struct call_tree_node *node = &drawing->tree->nodes.items[index],
+                                    *parent = &drawing->tree->nodes.items[node->parent];
+        bool is_last = index + 1 == parent->first_child + parent->child_count;
+        bool stays = node->level == 1 || (drawing->is_compact && parent->child_count == 1);
+        uint32_t indent = drawing->indent_of_level.items[node->level - 1] + !stays;
+        char lines[(MOST_INDENTS + 4) * sizeof("│ ")] = "", *end = lines;
+
+        drawing->indent_of_level.items[node->level] = indent;
+        if (!stays)
+                drawing->has_line.items[indent] = !is_last;
+
+        uint32_t skipped = indent > MOST_INDENTS ? (indent - MOST_INDENTS / 2) /
+                                                           (MOST_INDENTS / 2) * (MOST_INDENTS / 2)
+                                                 : 0;
+        if (skipped)
+                end += snprintf(lines, 16, "+%u ", skipped);
+        for (uint32_t i = skipped + 1; i <= indent; i++) {
+                bool has_line = drawing->has_line.items[i];
+                end = stpcpy(end, i == indent && !stays ? (has_line ? "├ " : "└ ")
+                                  : has_line            ? "│ "
+                                                        : "  ");
+        }
+        if (stays && node->level > 1)
+                stpcpy(end, "↳ ");
+
+        return table_format(drawing->table, "%s%s%s", lines,
+                            session_function_name(drawing->profile->session, node->function_id),
+                            node->is_inlined ? " (inlined)" : "");
+}
+
+static void add_node(struct drawing *drawing, uint32_t index, bool is_text)
+{
+        struct table_data *table = drawing->table;
+        const struct profile *profile = drawing->profile;
+        const struct call_tree_node *node = &drawing->tree->nodes.items[index];
+        bool is_all_self =
+                drawing->shape->direction == TREE_BOTTOM_UP && !drawing->shape->function_ids;
+        struct cell total = cell_real(profile_percent(profile, &node->total));
+
+        table_add_row(table);
+        table_put(table, COLUMN("id"), cell_integer(index));
+        table_put(table, COLUMN("parent"), node->parent ? cell_integer(node->parent) : CELL_NONE);
+        table_put(table, COLUMN("depth"), cell_integer(MAX(node->level, 1) - 1));
+        table_put(table, COLUMN("function"),
+                  cell_text(session_function_name(profile->session, node->function_id)));
+        table_put(table, COLUMN("inlined"), cell_boolean(node->is_inlined));
+        table_put(table, COLUMN("total_pct", is_all_self ? "self" : "total", SHOW_PERCENT), total);
+        table_put(table, COLUMN(NULL, "", SHOW_BAR), total);
+        table_put(table, COLUMN("total_s", "time", SHOW_SECONDS),
+                  cell_real(profile_seconds(profile, &node->total)));
+        table_put(table,
+                  COLUMN("total_samples", isnan(profile->seconds_per_weight) ? "samples" : NULL,
+                         SHOW_COUNT),
+                  cell_integer(node->total.samples));
+        table_put(table, COLUMN("self_pct", is_all_self ? NULL : "self", SHOW_PERCENT),
+                  cell_real(profile_percent(profile, &node->self)));
+        table_put(table, COLUMN("self_s"), cell_real(profile_seconds(profile, &node->self)));
+        table_put(table, COLUMN("self_samples"), cell_integer(node->self.samples));
+        table_put_counters(table, profile, &node->total);
+        table_put(table, COLUMN("omitted_children"), cell_integer(node->omitted_count));
+        table_put(table, COLUMN("module", "module", SHOW_NAME),
+                  cell_text(node->function_id
+                                    ? session_module(profile->session, node->function_id)->label
+                                    : NULL));
+        if (is_text && index)
+                table_put(table,
+                          COLUMN(NULL,
+                                 drawing->shape->direction == TREE_TOP_DOWN
+                                         ? "function, and what it calls"
+                                         : "function, and its callers",
+                                 SHOW_TREE),
+                          draw_branch(drawing, index));
+}
+
+int tree_table_fill(struct table_data *table, const struct profile *profile,
+                    const struct call_tree_shape *shape, const struct call_tree *tree,
+                    enum output_format format)
+{
+        uint32_t deepest = vector_last(&tree->nodes)->level;
+        _cleanup_(drawing_free) struct drawing drawing = { table, profile, shape, tree,
+                                                           deepest > MOST_PLAIN_LEVELS };
+        if (vector_extend_to(&drawing.indent_of_level, deepest + 1) < 0 ||
+            vector_extend_to(&drawing.has_line, deepest + 1) < 0)
+                return -ENOMEM;
+
+        table->hides_zeroes = true;
+        for (uint32_t index = 0; (index = call_tree_next(tree, index));)
+                add_node(&drawing, index, format == OUTPUT_TEXT);
+        if (table->row_count == 0) {
+                add_node(&drawing, 0, false);
+                table_clear_rows(table);
+        }
+        return 0;
+}

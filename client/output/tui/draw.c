@@ -1,0 +1,212 @@
+#include "client/output/tui/draw.h"
+
+#include <stdarg.h>
+
+#include "client/output/text/heading.h"
+#include "lib/base/clock.h"
+#include "lib/base/numbers.h"
+#include "lib/base/text.h"
+
+enum {
+        LOWEST_WITH_HEADING = 7,
+        LOWEST_WITH_KEYS = 4,
+        ROWS_FOR_EACH_NOTE = 6,
+        SCROLL_MARGIN = 2,
+        LONGEST_LINE = 1024,
+};
+
+struct pen {
+        struct screen *screen;
+        size_t line;
+};
+
+_printf_(4, 5) static void put(struct pen *pen, enum style style, bool is_reversed,
+                               const char *format, ...)
+{
+        _cleanup_free_ char *text = NULL;
+        va_list arguments;
+
+        va_start(arguments, format);
+        if (vasprintf(&text, format, arguments) < 0)
+                text = NULL;
+        va_end(arguments);
+        screen_put(pen->screen, pen->line++, style, is_reversed, text ?: "");
+}
+
+static const char *state_of(const struct browser *browser)
+{
+        const char *state = browser->profile->session->row.state;
+        return browser->is_frozen ? "frozen" : text_equal(state, "recording") ? "live" : state;
+}
+
+static void draw_heading(struct pen *pen, const struct browser *browser)
+{
+        const double doubtful_pct = 90;
+        const struct profile *profile = browser->profile;
+        const struct session *session = profile->session;
+        const struct filter *filter = profile->filter;
+        double seconds = (double)profile_length_ns(profile) / NS_PER_S,
+               cpus = profile_seconds(profile, &profile->whole) / seconds;
+        char load[48] = "", matching[64] = "";
+
+        if (isfinite(cpus))
+                snprintf(load, sizeof(load), ", %.2f %s", cpus,
+                         profile->time_kind == TIME_CPU ? "CPUs" : "threads");
+        put(pen, STYLE_BOLD, true, " %s: %s, %s %s, %s samples of %s%s", session->row.target,
+            state_of(browser),
+            browser->shows_recent ? "last"
+            : filter->until_ns    ? "a range of"
+                                  : "all",
+            format_seconds(seconds).text, format_integer(profile->whole.samples).text,
+            session->events.items[profile->event_id].name, load);
+
+        if (profile->shown.samples < profile->whole.samples)
+                snprintf(matching, sizeof(matching), "; the stacks that match make up %.8s",
+                         format_percent(profile_percent(profile, &profile->shown)).text);
+        put(pen,
+            profile->trust.lost || profile->trust.complete_pct < doubtful_pct ? STYLE_WARM
+                                                                              : STYLE_PLAIN,
+            false, " %s%s%s", heading_trust(&profile->trust).text,
+            filter_selects(filter) ? "; filtered" : "", matching);
+}
+
+/* Breaks notes between words, and stops short of the line `end`. */
+static void draw_notes(struct pen *pen, const string_vector *notes, size_t end)
+{
+        size_t width = MAX(screen_width(pen->screen), 20) - 3;
+
+        vector_foreach(note, notes) {
+                _cleanup_free_ char *raw = text_format("note: %s", *note);
+                _cleanup_free_ char *text = raw ? text_printable(raw) : NULL;
+
+                for (const char *rest = text; rest && *rest && pen->line < end;) {
+                        size_t length = text_fit(rest, width);
+                        const char *space = rest[length] ? memrchr(rest, ' ', length + 1) : NULL;
+
+                        length = space && space > rest ? (size_t)(space - rest) : length;
+                        put(pen, STYLE_DIM, false, "%s%.*s%s", rest == text ? " " : "   ",
+                            (int)length, rest, rest[length] && pen->line + 1 == end ? "…" : "");
+                        rest += length + strspn(rest + length, " ");
+                }
+        }
+}
+
+/* The way here. Its end says most, so its start gives way. */
+static void draw_path(struct pen *pen, const struct browser *browser)
+{
+        const char *arrow = " › ";
+        size_t first = browser->visits.count - 1,
+               width = text_width(browser_visit(browser)->name) + strlen(" ... > "), used = 0;
+        char path[LONGEST_LINE] = "";
+
+        while (first > 0 && (width += text_width(browser->visits.items[first - 1].name) +
+                                      text_width(arrow)) <= screen_width(pen->screen))
+                first--;
+        for (size_t i = first; i < browser->visits.count && used < sizeof(path); i++)
+                used += snprintf(path + used, sizeof(path) - used, "%s%s", i ? arrow : "",
+                                 browser->visits.items[i].name);
+        put(pen, STYLE_HOT, false, " %s%s", first ? "…" : "", path);
+}
+
+static const char *why_empty(const struct browser *browser)
+{
+        const struct visit *visit = browser_visit(browser);
+        const struct profile *profile = browser->profile;
+
+        if (browser->problem.message[0])
+                return browser->problem.message;
+        if (visit->search[0] && page_is_list(visit->topic.kind))
+                return "nothing matches the search";
+        if (profile->trust.samples == 0)
+                return feed_is_live(browser->feed)
+                               ? "no samples yet"
+                               : "no samples: the target used almost no CPU time";
+        if (browser->shows_recent)
+                return "no samples here in the last seconds; w shows the whole recording";
+        return profile->shown.samples ? "no samples here" : "no samples match the filters";
+}
+
+static void draw_rows(struct pen *pen, struct browser *browser, size_t room)
+{
+        struct visit *visit = browser_visit(browser);
+        size_t count = browser->page.rows.count;
+
+        if (count == 0) {
+                put(pen, STYLE_PLAIN, false, " %s", why_empty(browser));
+                return;
+        }
+        if (room > 1) {
+                put(pen, STYLE_BOLD, false, "  %s", browser->lines.items[0]);
+                room--;
+        }
+
+        size_t margin = MIN(SCROLL_MARGIN, (room - 1) / 2), lowest = visit->cursor + margin + 1;
+        visit->first_shown = MIN(visit->first_shown, visit->cursor - MIN(visit->cursor, margin));
+        visit->first_shown = MAX(visit->first_shown, lowest - MIN(lowest, room));
+        visit->first_shown = MIN(visit->first_shown, count - MIN(count, room));
+        browser->rows_shown = room;
+
+        /* The mark shows the cursor where reverse video does not. */
+        for (size_t i = visit->first_shown; i < MIN(visit->first_shown + room, count); i++)
+                put(pen, browser->page.rows.items[i].style, i == visit->cursor, "%c %s",
+                    i == visit->cursor ? '>' : ' ', browser->lines.items[i + 1]);
+}
+
+static void draw_keys(struct pen *pen, const struct browser *browser)
+{
+        static const char *const orders[] = {
+                [SORT_BY_SELF] = "self", [SORT_BY_TOTAL] = "total", [SORT_BY_NAME] = "name"
+        };
+        static const char *const keys[] = {
+                [PAGE_PROCESSES] = "Enter modules  f functions  / search",
+                [PAGE_MODULES] = "Enter functions  Esc back  / search",
+                [PAGE_FUNCTIONS] = "Enter source  Esc back  c callers  / search",
+                [PAGE_SOURCE] = "Enter assembly  Esc back  c callers  Tab next hottest",
+                [PAGE_ASSEMBLY] = "Enter follow call  Esc back  Tab next hottest",
+                [PAGE_CALLERS] = "Enter source  Esc back  c its callers",
+                [PAGE_HELP] = "Esc back",
+        };
+        const struct visit *visit = browser_visit(browser);
+        bool is_list = page_is_list(visit->topic.kind);
+
+        if (browser->is_typing)
+                put(pen, STYLE_PLAIN, true, " /%s_", visit->search);
+        else if (visit->search[0])
+                put(pen, STYLE_PLAIN, true, " /%s  %sEsc clears the search", visit->search,
+                    is_list ? "" : "n next  N previous  ");
+        else
+                put(pen, STYLE_PLAIN, true, " q quit  ? help  %s%s%s", keys[visit->topic.kind],
+                    is_list ? "  s sort: " : "", is_list ? orders[browser->order] : "");
+}
+
+int draw(struct browser *browser, struct screen *screen)
+{
+        struct pen pen = { screen };
+        size_t height = screen_height(screen), end = height - (height >= LOWEST_WITH_KEYS);
+        enum page_kind kind = browser_visit(browser)->topic.kind;
+
+        int r = browser_set_width(browser, screen_width(screen));
+        if (r < 0)
+                return r;
+
+        screen_begin(screen);
+        if (height >= LOWEST_WITH_HEADING) {
+                draw_heading(&pen, browser);
+                if (page_is_list(kind))
+                        draw_notes(&pen, &browser->profile->trust.notes,
+                                   pen.line + height / ROWS_FOR_EACH_NOTE - 1);
+                draw_path(&pen, browser);
+                draw_notes(&pen, &browser->page.notes, pen.line + height / ROWS_FOR_EACH_NOTE);
+        }
+
+        draw_rows(&pen, browser, end - pen.line);
+        if (kind == PAGE_HELP) {
+                pen.line++;
+                draw_notes(&pen, &browser->profile->trust.notes, end);
+        }
+
+        pen.line = end;
+        draw_keys(&pen, browser);
+        screen_end(screen);
+        return 0;
+}

@@ -1,8 +1,0 @@
-/* Puts the browser's page on the screen, between a heading and a line of keys. */
-#pragma once
-
-#include "client/tui/browser.h"
-#include "client/tui/screen.h"
-
-/* Scrolls the page as far as is needed to show the cursor. */
-int draw(struct browser *browser, struct screen *screen);

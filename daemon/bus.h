@@ -1,6 +1,0 @@
-/* The methods that clients call. */
-#pragma once
-
-#include "daemon/connection.h"
-
-int bus_serve(struct connection *connection);

@@ -1,0 +1,440 @@
+#include "daemon/manager/recording.h"
+
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "daemon/journal.h"
+#include "daemon/spool/series.h"
+#include "lib/base/spawn.h"
+#include "lib/base/text.h"
+
+/* A recorder that hangs would let them pile up. */
+enum {
+        MOST_WAITING_CALLS = 64
+};
+
+enum {
+        MOVE_PATIENCE_US = 5 * 1000 * 1000
+};
+
+DEFINE_CLEANUP(struct recording *, recording_free)
+
+void recording_free(struct recording *recording)
+{
+        vector_foreach(call, &recording->stop_calls)
+                sd_bus_message_unref(*call);
+        vector_free(&recording->stop_calls);
+        vector_foreach(call, &recording->passed_calls)
+                sd_bus_message_unref(*call);
+        vector_free(&recording->passed_calls);
+        sd_bus_message_unref(recording->first_call);
+        sd_event_source_disable_unref(recording->process);
+        sd_event_source_disable_unref(recording->patience);
+        sd_bus_close_unref(recording->bus);
+        free(recording->name);
+        free(recording->mode);
+        free(recording->targets);
+        free(recording->description);
+        free(recording->path);
+        free(recording->problem);
+        free(recording);
+}
+
+static void tell_recorder(const struct recording *recording, const char *verb)
+{
+        if (recording->bus && !recording->has_finished)
+                sd_bus_call_method_async(recording->bus, NULL, NULL, CONTROL_OBJECT,
+                                         CONTROL_INTERFACE, verb, NULL, NULL, "");
+}
+
+static void settle(struct recording *recording);
+
+/* The client that was to move the file may be stopped, and must not hold anyone up. */
+static int on_patience_over(_unused_ sd_event_source *timer, _unused_ uint64_t time_us,
+                            void *context)
+{
+        struct recording *recording = context;
+
+        recording->client_moves_file = false;
+        settle(recording);
+        return 0;
+}
+
+/* Answers whoever waits, and lets the recording go once nothing more can happen to it. */
+static void settle(struct recording *recording)
+{
+        if (!recording_is_over(recording)) {
+                if (recording->has_finished && !recording->patience)
+                        sd_event_add_time_relative(recording->manager->event, &recording->patience,
+                                                   CLOCK_MONOTONIC, MOVE_PATIENCE_US, 0,
+                                                   on_patience_over, recording);
+                return;
+        }
+
+        vector_foreach(call, &recording->stop_calls) {
+                sd_bus_reply_method_return(*call, "ss", recording->path ?: "",
+                                           recording->problem ?: "");
+                sd_bus_message_unref(*call);
+        }
+        recording->stop_calls.count = 0;
+
+        if (!recording->bus && !recording->process)
+                manager_remove_recording(recording->manager, recording);
+}
+
+static struct journal_entry journal_entry_of(const struct recording *recording, int priority,
+                                             const char *event)
+{
+        return (struct journal_entry){ priority,      event,           &recording->requester,
+                                       recording->id, recording->mode, recording->targets };
+}
+
+static void finish(struct recording *recording, const char *path, const char *problem)
+{
+        recording->has_finished = true;
+        recording->path = strdup(path);
+        recording->problem = strdup(problem);
+
+        if (!recording->id)
+                return;
+
+        struct journal_entry entry =
+                journal_entry_of(recording, problem[0] ? LOG_WARNING : LOG_INFO, "finish");
+        journal_write(&entry, "session %u %s%s", recording->id,
+                      problem[0] ? "ended early: "
+                      : path[0]  ? (recording->is_series ? "is stopped" : "is complete")
+                                 : "was discarded",
+                      problem);
+        if (recording->client)
+                sd_bus_emit_signal(recording->client->bus, CONTROL_OBJECT, CONTROL_INTERFACE,
+                                   "Finished", "uss", recording->id, path, problem);
+}
+
+void recording_after_recovery(struct recording *recording)
+{
+        if (!recording->awaits_recovery)
+                return;
+
+        const struct store_path *store = &recording->manager->store;
+        struct store_path path = store_file(store, STORE_FINISHED, recording->owner, recording->id);
+        struct stat status;
+        if (recording->is_series)
+                path = store_series(store, STORE_FINISHED, recording->owner, recording->id);
+        else if (lstat(path.text, &status) < 0)
+                path = store_file(store, STORE_LIVE, recording->owner, recording->id);
+
+        recording->awaits_recovery = false;
+        finish(recording, path.text, "the recorder died");
+        settle(recording);
+}
+
+/* The recorder has exited and all that it sent has been read. */
+static void bury(struct recording *recording)
+{
+        recording->awaits_recovery = !recording->has_finished;
+        if (!recording->awaits_recovery)
+                settle(recording);
+        else if (!chore_request(&recording->manager->recovery))
+                recording_after_recovery(recording);
+}
+
+static int on_recorder_exit(_unused_ sd_event_source *source, _unused_ const siginfo_t *info,
+                            void *context)
+{
+        struct recording *recording = context;
+
+        recording->process = sd_event_source_unref(recording->process);
+        if (!recording->bus)
+                bury(recording);
+        return 0;
+}
+
+static int on_recorder_hangup(_unused_ sd_bus_message *message, void *context,
+                              _unused_ sd_bus_error *error)
+{
+        struct recording *recording = context;
+
+        recording->bus = sd_bus_close_unref(recording->bus);
+        if (!recording->process)
+                bury(recording);
+        return 0;
+}
+
+static int on_progress(sd_bus_message *signal, void *context, _unused_ sd_bus_error *error)
+{
+        const struct recording *recording = context;
+        _cleanup_(sd_bus_message_unrefp) sd_bus_message *copy = NULL;
+        uint64_t queued = 0;
+
+        /* A client that is not reading misses some. */
+        if (!recording->client || sd_bus_get_n_queued_write(recording->client->bus, &queued) < 0 ||
+            queued > 0)
+                return 0;
+        if (sd_bus_message_new_signal(recording->client->bus, &copy, CONTROL_OBJECT,
+                                      CONTROL_INTERFACE, "Progress") >= 0 &&
+            sd_bus_message_copy(copy, signal, true) >= 0)
+                sd_bus_send(NULL, copy, NULL);
+        return 0;
+}
+
+static int on_finished(sd_bus_message *signal, void *context, _unused_ sd_bus_error *error)
+{
+        const char *path, *problem;
+
+        if (sd_bus_message_read(signal, "uss", NULL, &path, &problem) > 0) {
+                finish(context, path, problem);
+                settle(context);
+        }
+        return 0;
+}
+
+/* Gives a client's call the answer that the recorder gave to ours. */
+static void pass_answer(sd_bus_message *call, sd_bus_message *answer)
+{
+        _cleanup_(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
+
+        if (sd_bus_message_is_method_error(answer, SD_BUS_ERROR_NO_REPLY))
+                sd_bus_reply_method_errnof(call, ECONNRESET, "the recorder has ended");
+        else if (sd_bus_message_is_method_error(answer, NULL))
+                sd_bus_reply_method_error(call, sd_bus_message_get_error(answer));
+        else if (sd_bus_message_new_method_return(call, &reply) >= 0 &&
+                 sd_bus_message_rewind(answer, true) >= 0 &&
+                 sd_bus_message_copy(reply, answer, true) >= 0)
+                sd_bus_send(NULL, reply, NULL);
+}
+
+static int on_first_answer(sd_bus_message *answer, void *context, _unused_ sd_bus_error *error)
+{
+        struct recording *recording = context;
+
+        if (sd_bus_message_has_signature(answer, "u")) {
+                sd_bus_message_read(answer, "u", &recording->id);
+
+                struct journal_entry entry = journal_entry_of(recording, LOG_INFO, "start");
+                journal_write(&entry, "user %u records %s as session %u", recording->requester,
+                              recording->description, recording->id);
+        } else if (!sd_bus_message_is_method_error(answer, SD_BUS_ERROR_NO_REPLY)) {
+                finish(recording, "", "");
+        }
+
+        if (recording->first_call)
+                pass_answer(recording->first_call, answer);
+        else if (!recording->id)
+                journal_write(&(struct journal_entry){ LOG_WARNING, "refuse", &recording->requester,
+                                                       recording->resumed_id },
+                              "an always-on recording cannot start: %s",
+                              sd_bus_message_get_error(answer)->message);
+        recording->first_call = sd_bus_message_unref(recording->first_call);
+        return 0;
+}
+
+static int start_recorder(struct recording *recording, struct error *err)
+{
+        sd_event *event = recording->manager->event;
+        int ends[2];
+        if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+                return negative_errno();
+        _cleanup_close_ int ours = ends[0];
+        _cleanup_close_ int theirs = ends[1];
+
+        /* This very build, even if its file has been replaced since. */
+        const char *const argv[] = { "hotlined", "--recorder", NULL };
+        pid_t pid = spawn("/proc/self/exe", argv, theirs, 0, err);
+        if (pid < 0)
+                return pid;
+
+        int r = sd_event_add_child(event, &recording->process, pid, WEXITED, on_recorder_exit,
+                                   recording);
+        if (r >= 0)
+                r = control_open_bus(take_fd(ours), CONTROL_CLIENT, event, &recording->bus);
+        if (r >= 0)
+                r = sd_bus_set_method_call_timeout(recording->bus, CONTROL_NO_TIMEOUT);
+        if (r >= 0)
+                r = control_watch_disconnect(recording->bus, on_recorder_hangup, recording);
+        if (r >= 0)
+                r = control_watch_signal(recording->bus, "Progress", on_progress, recording);
+        return r < 0 ? r : control_watch_signal(recording->bus, "Finished", on_finished, recording);
+}
+
+/* PIDs, or the path of a cgroup. Returns a string to free, or NULL. */
+static char *list_targets(const struct record_request *request)
+{
+        char text[PATH_MAX] = "", link[32];
+        size_t used = 0;
+
+        vector_foreach(fd, &request->target_fds) {
+                snprintf(link, sizeof(link), "/proc/self/fd/%d", *fd);
+                if (record_request_mode(request) == RECORD_CGROUP)
+                        return readlink(link, text, sizeof(text) - 1) > 0 ? text_printable(text)
+                                                                          : NULL;
+                if (used < sizeof(text))
+                        used += snprintf(text + used, sizeof(text) - used, "%s%d", used ? " " : "",
+                                         MAX(process_fd_pid(*fd), 0));
+        }
+        return strdup(used ? text : "all");
+}
+
+static int take_request(struct recording *recording, const struct record_request *request)
+{
+        const size_t longest_description = 256;
+
+        recording->owner = request->owner;
+        recording->ends_with_client = request->ends_with_client;
+        recording->is_series = request->keep_s > 0;
+        recording->is_configured = request->is_configured;
+        recording->resumed_id = request->series_id;
+        recording->client_moves_file = request->client_moves_file;
+        recording->name = request->name ? strdup(request->name) : NULL;
+        recording->mode = strdup(request->mode);
+        recording->targets = list_targets(request);
+        recording->description = strndup(request->target, longest_description);
+        return (recording->name || !request->name) && recording->mode && recording->targets &&
+                               recording->description
+                       ? 0
+                       : -ENOMEM;
+}
+
+static int start(struct recording blank, const struct record_request *request, struct error *err)
+{
+        _cleanup_(recording_freep) struct recording *recording = malloc(sizeof(*recording));
+        if (!recording)
+                return error_no_memory(err);
+        *recording = blank;
+        sd_bus_message_ref(recording->first_call);
+
+        if (request && take_request(recording, request) < 0)
+                return error_no_memory(err);
+
+        _cleanup_(sd_bus_message_unrefp) sd_bus_message *message = NULL;
+        int r = start_recorder(recording, err);
+        if (r >= 0)
+                r = sd_bus_message_new_method_call(recording->bus, &message, NULL, CONTROL_OBJECT,
+                                                   CONTROL_INTERFACE, request ? "Start" : "Probe");
+        if (r >= 0 && request)
+                r = record_request_append(request, message);
+        if (r >= 0)
+                r = sd_bus_call_async(recording->bus, NULL, message, on_first_answer, recording,
+                                      CONTROL_NO_TIMEOUT);
+        if (r >= 0)
+                r = manager_add_recording(recording->manager, recording);
+        if (r < 0) {
+                /* It is then killed and reaped with its source. */
+                if (recording->process)
+                        sd_event_source_set_child_process_own(recording->process, true);
+                return error_system(err, r, "cannot start a recorder");
+        }
+
+        recording = NULL;
+        return 0;
+}
+
+int recording_start(struct connection *client, sd_bus_message *call,
+                    const struct record_request *request, struct error *err)
+{
+        return start((struct recording){ .manager = client->manager,
+                                         .client = client,
+                                         .requester = client->peer.uid,
+                                         .owner = client->peer.uid,
+                                         .first_call = call },
+                     request, err);
+}
+
+int recording_resume(struct manager *manager, const struct record_request *request,
+                     struct error *err)
+{
+        return start((struct recording){ .manager = manager, .requester = request->requester },
+                     request, err);
+}
+
+static int on_passed_answer(sd_bus_message *answer, void *context, _unused_ sd_bus_error *error)
+{
+        struct recording *recording = context;
+        _cleanup_(sd_bus_message_unrefp) sd_bus_message *call = recording->passed_calls.items[0];
+
+        /* The recorder answers in order, and a bus that closes fails the rest alike. */
+        vector_remove_value(&recording->passed_calls, call);
+        pass_answer(call, answer);
+        return 0;
+}
+
+static int refuse_crowd(const struct recording *recording, sd_bus_message *call)
+{
+        return sd_bus_reply_method_errnof(
+                call, EBUSY, "too many clients are waiting for session %u", recording->id);
+}
+
+int recording_pass_call(struct recording *recording, sd_bus_message *call)
+{
+        if (recording->has_finished || !recording->bus)
+                return sd_bus_reply_method_errnof(call, ESRCH, "session %u has just ended",
+                                                  recording->id);
+        if (recording->passed_calls.count == MOST_WAITING_CALLS)
+                return refuse_crowd(recording, call);
+
+        int r = vector_reserve(&recording->passed_calls, 1);
+        if (r >= 0)
+                r = sd_bus_call_method_async(recording->bus, NULL, NULL, CONTROL_OBJECT,
+                                             CONTROL_INTERFACE, sd_bus_message_get_member(call),
+                                             on_passed_answer, recording, "");
+        if (r < 0)
+                return r;
+
+        if (recording->is_series)
+                series_set_paused(&recording->manager->store, recording->owner,
+                                  recording->id ?: recording->resumed_id,
+                                  text_equal(sd_bus_message_get_member(call), "Pause"));
+        return vector_push(&recording->passed_calls, sd_bus_message_ref(call));
+}
+
+int recording_end(struct recording *recording, sd_bus_message *call)
+{
+        if (recording->stop_calls.count == MOST_WAITING_CALLS)
+                return refuse_crowd(recording, call);
+        if (vector_push(&recording->stop_calls, call) < 0)
+                return -ENOMEM;
+        sd_bus_message_ref(call);
+
+        /* The client that moves the file cannot wait for itself. */
+        if (recording->client && recording->client->bus == sd_bus_message_get_bus(call))
+                recording->client_moves_file = false;
+
+        if (recording->is_series)
+                always_on_end(recording->manager, recording->owner,
+                              recording->id ?: recording->resumed_id, recording->is_configured);
+
+        tell_recorder(recording, sd_bus_message_get_member(call));
+        settle(recording);
+        return 0;
+}
+
+void recording_release(struct recording *recording, const char *path, const char *problem)
+{
+        if (problem[0]) {
+                free(recording->problem);
+                recording->problem = strdup(problem);
+        }
+        free(recording->path);
+        recording->path = strdup(path);
+        recording->client_moves_file = false;
+        settle(recording);
+}
+
+void recording_lose_client(struct recording *recording)
+{
+        recording->client = NULL;
+
+        /* A client that went before it had an id has no use for the session. */
+        if (recording->first_call)
+                tell_recorder(recording, "Discard");
+        else if (recording->ends_with_client)
+                tell_recorder(recording, "Stop");
+        settle(recording);
+}
+
+void recording_shut_down(struct recording *recording)
+{
+        recording->client_moves_file = false;
+        tell_recorder(recording, "Stop");
+        settle(recording);
+}

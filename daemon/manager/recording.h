@@ -1,0 +1,64 @@
+/* A recording as the daemon's main process sees it: a recorder to pass calls to, and clients to
+ * tell how it went. Each function that takes a call answers it, now or later. */
+#pragma once
+
+#include "daemon/manager/manager.h"
+#include "lib/control/request.h"
+
+struct recording {
+        struct manager *manager;
+        struct connection *client; /* that started it, while it is connected */
+        uint32_t id;               /* 0 until sampling is live */
+        uid_t requester;
+        uid_t owner;
+        char *mode;        /* NULL for a probe */
+        char *targets;     /* as the kernel names them, for the journal */
+        char *description; /* as the client does */
+        char *name;        /* or NULL */
+        bool ends_with_client;
+        bool client_moves_file;
+        bool is_series;
+        bool is_configured;
+        uint32_t resumed_id;
+
+        sd_bus *bus;                /* to the recorder, until it hangs up */
+        sd_event_source *process;   /* until it has exited */
+        sd_bus_message *first_call; /* Start or Probe, until it is answered */
+        VECTOR(sd_bus_message *) stop_calls;
+        VECTOR(sd_bus_message *) passed_calls; /* that the recorder has yet to answer */
+
+        sd_event_source *patience; /* with a client that is to move the file */
+        bool awaits_recovery;      /* its recorder has died */
+        bool has_finished;
+        char *path;
+        char *problem;
+};
+
+/* Starts a recorder for `call`: Start with its request, or Probe with NULL. */
+int recording_start(struct connection *client, sd_bus_message *call,
+                    const struct record_request *request, struct error *err);
+/* The same for a series, on nobody's call. A failure that comes later goes to the journal. */
+int recording_resume(struct manager *manager, const struct record_request *request,
+                     struct error *err);
+
+void recording_free(struct recording *recording);
+
+/* Whether it no longer counts against its requester's limit. */
+static inline bool recording_is_over(const struct recording *recording)
+{
+        return recording->has_finished &&
+               !(recording->client_moves_file && recording->client && recording->id);
+}
+
+/* Pause or Resume. */
+int recording_pass_call(struct recording *recording, sd_bus_message *call);
+
+/* Stop or Discard. The answer comes when the session is in its last place. */
+int recording_end(struct recording *recording, sd_bus_message *call);
+
+/* The client has moved the session to `path`, or says why not. This and the rest may free the
+ * recording. */
+void recording_release(struct recording *recording, const char *path, const char *problem);
+void recording_after_recovery(struct recording *recording);
+void recording_lose_client(struct recording *recording);
+void recording_shut_down(struct recording *recording);

@@ -1,0 +1,323 @@
+#include "daemon/recorder/capture/bpf_sampler.h"
+
+#include <bpf/bpf.h>
+#include <sched.h>
+#include <sys/mman.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+#include "sampler.skel.h"
+
+_Static_assert((int)MOST_EVENTS <= (int)SAMPLER_MAX_EVENTS, "BPF needs a slot for each event");
+
+struct sampler {
+        struct sampler_bpf *bpf;
+        struct cpu_state *cpu_states;
+        struct count_slot *counts;
+        struct unwind_tables *tables;
+        size_t possible_cpus;
+};
+
+static int log_libbpf(_unused_ enum libbpf_print_level level, const char *format, va_list arguments)
+{
+        return level == LIBBPF_DEBUG ? 0 : vfprintf(stderr, format, arguments);
+}
+
+static uint32_t power_of_two_between(uint64_t wanted, uint32_t lowest, uint32_t highest)
+{
+        while (lowest < wanted && lowest < highest)
+                lowest *= 2;
+        return lowest;
+}
+
+static uint32_t own_pid_namespace(void)
+{
+        const ino_t first_namespace = 0xeffffffc;
+        struct stat status;
+        return stat("/proc/self/ns/pid", &status) == 0 && status.st_ino != first_namespace
+                       ? status.st_ino
+                       : 0;
+}
+
+static void configure(struct sampler *sampler, const struct plan *plan, int cgroup_fd)
+{
+        static const enum sampler_walk walks[] = { [UNWIND_AUTO] = SAMPLER_WALK_ROWS,
+                                                   [UNWIND_COPY] = SAMPLER_WALK_COPY,
+                                                   [UNWIND_FP] = SAMPLER_WALK_FRAME_POINTERS,
+                                                   [UNWIND_NONE] = SAMPLER_WALK_NONE };
+        struct sampler_bpf *bpf = sampler->bpf;
+
+        /* Room for twice what busy CPUs bring between two drains. What does not fit takes the ring.
+         */
+        uint64_t samples_of_cpu =
+                plan->events.count * plan->frequency * plan->drain_interval_ns * 5 / 2 / NS_PER_S;
+        uint32_t slots_of_cpu =
+                power_of_two_between(samples_of_cpu, 1 << 6, (1 << 15) / sampler->possible_cpus);
+        uint32_t ring_size =
+                power_of_two_between(plan->cpus.count * samples_of_cpu * 512,
+                                     plan->unwind <= UNWIND_COPY ? 8 << 20 : 2 << 20, 32 << 20);
+
+        if (plan->follows_threads)
+                ring_size = MAX(ring_size, 16 << 20);
+
+        /* Without --threads, nothing is attached to the context switch. */
+        struct bpf_program *scheduling[] = { bpf->progs.on_switch,     bpf->progs.on_waking,
+                                             bpf->progs.on_new_thread, bpf->progs.on_new_program,
+                                             bpf->progs.on_signal,     bpf->progs.on_exiting,
+                                             bpf->progs.take_snapshot };
+        for (size_t i = 0; i < ARRAY_SIZE(scheduling); i++)
+                bpf_program__set_autoload(scheduling[i], plan->follows_threads);
+        bpf_map__set_autocreate(bpf->maps.schedule_scratches, plan->follows_threads);
+
+        /* A cgroup's id is the inode number of its folder. */
+        struct stat cgroup = { 0 };
+        if (cgroup_fd >= 0)
+                fstat(cgroup_fd, &cgroup);
+
+        bpf->rodata->settings = (struct sampler_settings){
+                .bucket_ns = plan->bucket_ns,
+                .duration_ns = plan->duration_ns,
+                .cgroup_id = cgroup.st_ino,
+                .pid_namespace = own_pid_namespace(),
+                .walk = walks[plan->unwind],
+                .system_wide = plan->mode == RECORD_SYSTEM || plan->mode == RECORD_CGROUP,
+                .cgroup_only = plan->mode == RECORD_CGROUP,
+                .ring_size = ring_size,
+                .is_restricted = plan->is_restricted,
+                .owner = plan->owner,
+                .event_count = plan->events.count,
+                .count_bits = __builtin_ctz(slots_of_cpu),
+        };
+
+        bpf_map__set_max_entries(bpf->maps.cpu_states, sampler->possible_cpus);
+        bpf_map__set_max_entries(bpf->maps.walks, sampler->possible_cpus);
+        bpf_map__set_max_entries(bpf->maps.schedule_scratches,
+                                 sampler->possible_cpus * SCRATCH_COUNT);
+        bpf_map__set_max_entries(bpf->maps.processes, 1 << 13);
+        bpf_map__set_max_entries(bpf->maps.ring, ring_size);
+        bpf_map__set_max_entries(bpf->maps.counts, 2 * sampler->possible_cpus * slots_of_cpu);
+}
+
+static int explain_failure(int code, struct error *err)
+{
+        if (code == -ENOSYS) {
+                error_format(err, 0, "this kernel has no BPF");
+                return error_remedy(err, code,
+                                    "Use Linux 6.1 or later, built with CONFIG_BPF_SYSCALL and "
+                                    "CONFIG_BPF_EVENTS.");
+        }
+        if (code == -EPERM) {
+                error_format(err, code, "the kernel refuses to load BPF programs");
+                return error_remedy(err, code,
+                                    "hotlined needs root with its capabilities; in a container, "
+                                    "use --privileged.");
+        }
+        if (access("/sys/kernel/btf/vmlinux", R_OK) < 0) {
+                error_format(err, 0, "this kernel has no BTF (/sys/kernel/btf/vmlinux)");
+                return error_remedy(err, -ENOTSUP,
+                                    "Use a kernel that is built with CONFIG_DEBUG_INFO_BTF, as "
+                                    "those of Debian and Ubuntu are.");
+        }
+
+        error_format(err, code, "cannot load the BPF programs");
+        return error_remedy(err, code,
+                            "hotline needs Linux 6.1 or later. For the kernel's reasons, run "
+                            "`HOTLINE_DEBUG=1 hotlined` and record again.");
+}
+
+static size_t size_of_array(const struct bpf_map *map)
+{
+        return (size_t)bpf_map__max_entries(map) * bpf_map__value_size(map);
+}
+
+/* Returns NULL, with errno set, on failure. */
+static void *share_array(const struct bpf_map *map)
+{
+        void *memory = mmap(NULL, size_of_array(map), PROT_READ | PROT_WRITE, MAP_SHARED,
+                            bpf_map__fd(map), 0);
+        return memory == MAP_FAILED ? NULL : memory;
+}
+
+static void unshare_array(const struct bpf_map *map, void *memory)
+{
+        if (memory)
+                munmap(memory, size_of_array(map));
+}
+
+static int load(struct sampler *sampler, int cgroup_fd)
+{
+        int r = sampler_bpf__load(sampler->bpf);
+        if (r == 0 && cgroup_fd >= 0)
+                r = bpf_map_update_elem(bpf_map__fd(sampler->bpf->maps.cgroup), &(uint32_t){ 0 },
+                                        &cgroup_fd, BPF_ANY);
+        if (r == 0)
+                r = sampler_bpf__attach(sampler->bpf);
+        if (r < 0)
+                return r;
+
+        bool is_shared = (sampler->cpu_states = share_array(sampler->bpf->maps.cpu_states)) &&
+                         (sampler->counts = share_array(sampler->bpf->maps.counts)) &&
+                         (sampler->tables = share_array(sampler->bpf->maps.unwind_tables));
+        return is_shared ? 0 : negative_errno();
+}
+
+int sampler_load(const struct plan *plan, int cgroup_fd, struct sampler **out, struct error *err)
+{
+        libbpf_set_print(getenv("HOTLINE_DEBUG") ? log_libbpf : NULL);
+
+        int possible_cpus = libbpf_num_possible_cpus();
+        if (possible_cpus < 0)
+                return error_system(err, possible_cpus, "cannot read the list of CPUs from /sys");
+
+        _cleanup_(sampler_freep) struct sampler *sampler = calloc(1, sizeof(*sampler));
+        if (!sampler || !(sampler->bpf = sampler_bpf__open()))
+                return error_no_memory(err);
+        sampler->possible_cpus = possible_cpus;
+
+        configure(sampler, plan, cgroup_fd);
+        int r = load(sampler, cgroup_fd);
+        if (r < 0)
+                return explain_failure(r, err);
+
+        *out = take_pointer(sampler);
+        return 0;
+}
+
+void sampler_free(struct sampler *sampler)
+{
+        if (!sampler)
+                return;
+
+        if (sampler->bpf) {
+                unshare_array(sampler->bpf->maps.cpu_states, sampler->cpu_states);
+                unshare_array(sampler->bpf->maps.counts, sampler->counts);
+                unshare_array(sampler->bpf->maps.unwind_tables, sampler->tables);
+        }
+        sampler_bpf__destroy(sampler->bpf);
+        free(sampler);
+}
+
+int sampler_mark(struct sampler *sampler, int pidfd, bool waits_for_exec)
+{
+        struct task_mark mark = { .generation_ns = now_ns(), .waits_for_exec = waits_for_exec };
+        int r = bpf_map_update_elem(bpf_map__fd(sampler->bpf->maps.marks), &pidfd, &mark,
+                                    BPF_NOEXIST);
+        return r == -EEXIST ? 0 : r;
+}
+
+/* After this, every run of the program sees what was written before it. */
+static void await_samples(void *context)
+{
+        const struct sampler *sampler = context;
+
+        __atomic_thread_fence(__ATOMIC_SEQ_CST);
+        for (size_t cpu = 0; cpu < sampler->possible_cpus; cpu++)
+                while (__atomic_load_n(&sampler->cpu_states[cpu].busy, __ATOMIC_ACQUIRE) ||
+                       __atomic_load_n(&sampler->cpu_states[cpu].busy_switching, __ATOMIC_ACQUIRE))
+                        sched_yield();
+}
+
+void sampler_set_origin(struct sampler *sampler, uint64_t origin_ns)
+{
+        sampler->bpf->bss->control.start_ns = origin_ns;
+}
+
+void sampler_enable(struct sampler *sampler, bool enabled)
+{
+        __atomic_store_n(&sampler->bpf->bss->control.enabled, enabled, __ATOMIC_RELEASE);
+}
+
+int sampler_take_snapshot(struct sampler *sampler)
+{
+        _cleanup_close_ int fd = bpf_iter_create(bpf_link__fd(sampler->bpf->links.take_snapshot));
+        char nothing;
+        if (fd < 0)
+                return fd;
+
+        /* The program writes nothing, so a read returns only when it has seen every task, or a
+         * million. */
+        while (read(fd, &nothing, 1) < 0)
+                if (errno != EAGAIN && errno != EINTR)
+                        return negative_errno();
+        return 0;
+}
+
+struct counts_half sampler_flip(struct sampler *sampler)
+{
+        uint32_t half = __atomic_fetch_xor(&sampler->bpf->bss->control.half, 1, __ATOMIC_SEQ_CST);
+        await_samples(sampler);
+        return (struct counts_half){ sampler->counts,
+                                     half,
+                                     sampler->bpf->rodata->settings.count_bits,
+                                     { sampler->cpu_states, sampler->possible_cpus } };
+}
+
+struct target_filter sampler_target_filter(const struct sampler *sampler)
+{
+        return (struct target_filter){ bpf_map__fd(sampler->bpf->maps.marks),
+                                       sampler->bpf->rodata->settings };
+}
+
+struct sampler_handles sampler_handles(const struct sampler *sampler)
+{
+        const struct sampler_bpf *bpf = sampler->bpf;
+
+        return (struct sampler_handles){
+                .program = bpf_program__fd(bpf->progs.on_sample),
+                .ring = bpf_map__fd(bpf->maps.ring),
+                .cpu_states = { sampler->cpu_states, sampler->possible_cpus },
+        };
+}
+
+/* If the map is full the process's stacks go on being copied, which is slower and as right. */
+static void publish(void *context, uint32_t pid, const struct unwind_process *process)
+{
+        const struct sampler *sampler = context;
+        int fd = bpf_map__fd(sampler->bpf->maps.processes);
+
+        if (process)
+                bpf_map_update_elem(fd, &pid, process, BPF_ANY);
+        else
+                bpf_map_delete_elem(fd, &pid);
+        __atomic_fetch_add(&sampler->tables->process_revision, 1, __ATOMIC_SEQ_CST);
+}
+
+struct unwind_port sampler_unwind_port(struct sampler *sampler)
+{
+        return (struct unwind_port){ sampler->tables, publish, await_samples, sampler };
+}
+
+static void describe_address(void *context, uint64_t address, char text[KERNEL_TEXT_SIZE])
+{
+        const struct sampler *sampler = context;
+        struct kernel_query *query = &sampler->bpf->bss->kernel_query;
+        LIBBPF_OPTS(bpf_test_run_opts, options);
+
+        query->address = address;
+        query->text[0] = '\0';
+        bpf_prog_test_run_opts(bpf_program__fd(sampler->bpf->progs.describe_address), &options);
+        text_copy(text, KERNEL_TEXT_SIZE, query->text);
+}
+
+struct kernel_port sampler_kernel_port(struct sampler *sampler)
+{
+        return (struct kernel_port){ describe_address, sampler };
+}
+
+struct cpu_state sampler_totals(const struct sampler *sampler)
+{
+        struct cpu_state total = { 0 };
+
+        for (size_t cpu = 0; cpu < sampler->possible_cpus; cpu++) {
+                total.lost_steps += sampler->cpu_states[cpu].lost_steps;
+                total.withheld += sampler->cpu_states[cpu].withheld;
+        }
+        for (size_t cpu = 0; cpu < sampler->possible_cpus; cpu++)
+                for (size_t event = 0; event < SAMPLER_MAX_EVENTS; event++) {
+                        total.overflows[event] += sampler->cpu_states[cpu].overflows[event];
+                        total.taken[event] += sampler->cpu_states[cpu].taken[event];
+                        total.lost[event] += sampler->cpu_states[cpu].lost[event];
+                }
+        return total;
+}

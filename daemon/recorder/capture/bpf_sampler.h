@@ -1,0 +1,62 @@
+/* Loads the BPF programs, and owns their maps. */
+#pragma once
+
+#include "bpf/sampler.h"
+#include "daemon/recorder/capture/sampling_plan.h"
+#include "daemon/recorder/capture/stream.h"
+
+struct sampler;
+
+/* `cgroup_fd` is for RECORD_CGROUP. The tracepoints are live on return; sampling is not. */
+int sampler_load(const struct plan *plan, int cgroup_fd, struct sampler **out, struct error *err);
+void sampler_free(struct sampler *sampler);
+DEFINE_CLEANUP(struct sampler *, sampler_free)
+
+/* Makes a process a target, with the children that it has from now on. */
+int sampler_mark(struct sampler *sampler, int pidfd, bool waits_for_exec);
+
+/* Buckets of time, and the duration, are counted from `origin_ns`. */
+void sampler_set_origin(struct sampler *sampler, uint64_t origin_ns);
+void sampler_enable(struct sampler *sampler, bool enabled);
+
+/* Has BPF report the state of each of the targets' threads, through the ring. */
+int sampler_take_snapshot(struct sampler *sampler);
+
+/* By the CPU's number. BPF goes on writing them. */
+struct cpu_states {
+        const volatile struct cpu_state *items;
+        size_t count;
+};
+
+/* One half of the counts. first_count_slot() finds each CPU's share of it in `slots`. */
+struct counts_half {
+        struct count_slot *slots;
+        uint32_t number;
+        uint32_t count_bits;
+        struct cpu_states cpus;
+};
+
+/* Turns BPF to the other half, and returns the one that is now ours to empty. */
+struct counts_half sampler_flip(struct sampler *sampler);
+
+/* What another BPF object needs to tell the targets as the sampler does. */
+struct target_filter {
+        int marks_fd;
+        struct sampler_settings settings;
+};
+
+struct target_filter sampler_target_filter(const struct sampler *sampler);
+
+struct sampler_handles {
+        int program;
+        int ring;
+        struct cpu_states cpu_states;
+};
+
+struct sampler_handles sampler_handles(const struct sampler *sampler);
+struct unwind_port sampler_unwind_port(struct sampler *sampler);
+
+struct kernel_port sampler_kernel_port(struct sampler *sampler);
+
+/* The counts of all CPUs, added up. */
+struct cpu_state sampler_totals(const struct sampler *sampler);

@@ -1,0 +1,283 @@
+#include "daemon/recorder/capture/capture.h"
+
+#include "daemon/recorder/capture/cpu_events.h"
+#include "daemon/recorder/capture/drain.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/spawn.h"
+
+struct capture {
+        struct plan *plan;
+        const struct record_request *request;
+        u32_vector pids;
+        struct sampler *sampler;
+        struct cpu_events *events;
+        struct counters *counters;
+        struct drain *drain;
+
+        struct stream_sink sink;
+        uint64_t start_ns;
+        uint64_t changes_until_ns;
+        uint64_t next_hotplug_check_ns;
+        bool has_overrun; /* the counters were stopped well after sampling was */
+};
+
+static bool has_chosen_processes(const struct capture *capture)
+{
+        return capture->plan->mode == RECORD_LAUNCH || capture->plan->mode == RECORD_ATTACH;
+}
+
+static int take_sideband_change(void *context, const struct change *change)
+{
+        struct capture *capture = context;
+
+        /* A thread from before the attach has no mark, and by exec it becomes the leader. */
+        for (size_t i = 0; i < capture->pids.count && change->type == CHANGE_EXEC &&
+                           capture->plan->mode == RECORD_ATTACH;
+             i++)
+                if (capture->pids.items[i] == change->pid)
+                        sampler_mark(capture->sampler, capture->request->target_fds.items[i],
+                                     false);
+
+        return capture->sink.change(capture->sink.context, change);
+}
+
+int capture_changes(struct capture *capture)
+{
+        return cpu_events_emit_changes(
+                capture->events,
+                &(struct stream_sink){ .change = take_sideband_change, .context = capture },
+                &capture->changes_until_ns);
+}
+
+static int catch_up(struct capture *capture, uint64_t time_ns)
+{
+        return time_ns > capture->changes_until_ns ? capture_changes(capture) : 0;
+}
+
+static int take_change(void *context, const struct change *change)
+{
+        struct capture *capture = context;
+        int r = catch_up(capture, change->time_ns);
+        return r < 0 ? r : capture->sink.change(capture->sink.context, change);
+}
+
+static int take_sample(void *context, struct sample *sample)
+{
+        struct capture *capture = context;
+        int r = catch_up(capture, sample->last_ns);
+        if (r < 0)
+                return r;
+
+        sample->changes_until_ns = capture->changes_until_ns;
+        sample->weight =
+                cpu_events_scale(capture->events, sample->cpu, sample->event, sample->weight);
+        return capture->sink.sample(capture->sink.context, sample);
+}
+
+static int mark_targets(struct capture *capture, struct error *err)
+{
+        vector_foreach(pidfd, &capture->request->target_fds) {
+                pid_t pid = process_fd_pid(*pidfd);
+                int r = pid < 0 ? pid
+                                : sampler_mark(capture->sampler, *pidfd,
+                                               capture->plan->mode == RECORD_LAUNCH);
+                if (r == -ESRCH || r == -ENOENT)
+                        return error_set(err, -ESRCH,
+                                         "the target ended before it could be recorded");
+                if (r < 0)
+                        return error_system(err, r, "cannot attach to the target");
+                if (vector_push(&capture->pids, pid) < 0)
+                        return error_no_memory(err);
+        }
+        return 0;
+}
+
+/* Every process is sampled in any case. A mark gives it a place to keep its generation. */
+static int mark_everyone(struct capture *capture, struct error *err)
+{
+        int r = file_list_numbers("/proc", "", &capture->pids);
+        if (r < 0)
+                return error_system(err, r, "cannot list /proc");
+
+        vector_foreach(pid, &capture->pids) {
+                _cleanup_close_ int pidfd = process_fd_open((pid_t)*pid);
+                if (pidfd >= 0)
+                        sampler_mark(capture->sampler, pidfd, false);
+        }
+        return 0;
+}
+
+int capture_open(struct plan *plan, const struct record_request *request, struct capture **out,
+                 struct error *err)
+{
+        _cleanup_(capture_freep) struct capture *capture = calloc(1, sizeof(*capture));
+        if (!capture)
+                return error_no_memory(err);
+        capture->plan = plan;
+        capture->request = request;
+
+        int cgroup_fd = plan->mode == RECORD_CGROUP ? request->target_fds.items[0] : -1;
+        int r = sampler_load(plan, cgroup_fd, &capture->sampler, err);
+        if (r == 0)
+                r = cpu_events_open(plan, sampler_handles(capture->sampler), &capture->events, err);
+        if (r == 0)
+                r = has_chosen_processes(capture) ? mark_targets(capture, err)
+                                                  : mark_everyone(capture, err);
+        if (r < 0)
+                return r;
+
+        r = drain_new(sampler_handles(capture->sampler).ring,
+                      (struct drain_sink){ take_change, take_sample, capture }, &capture->drain);
+        if (r == 0)
+                r = counters_open(
+                        plan, has_chosen_processes(capture) ? &capture->pids : &(u32_vector){ 0 },
+                        cgroup_fd, &capture->counters);
+        if (r < 0)
+                return error_system(err, r, "cannot set up sampling");
+
+        *out = take_pointer(capture);
+        return 0;
+}
+
+void capture_free(struct capture *capture)
+{
+        if (!capture)
+                return;
+
+        counters_free(capture->counters);
+        cpu_events_free(capture->events);
+        drain_free(capture->drain);
+        sampler_free(capture->sampler);
+        vector_free(&capture->pids);
+        free(capture);
+}
+
+const u32_vector *capture_first_pids(const struct capture *capture)
+{
+        return &capture->pids;
+}
+
+struct unwind_port capture_unwind_port(struct capture *capture)
+{
+        return sampler_unwind_port(capture->sampler);
+}
+
+struct kernel_port capture_kernel_port(struct capture *capture)
+{
+        return sampler_kernel_port(capture->sampler);
+}
+
+struct target_filter capture_target_filter(const struct capture *capture)
+{
+        return sampler_target_filter(capture->sampler);
+}
+
+uint64_t capture_start(struct capture *capture, struct stream_sink sink)
+{
+        capture->sink = sink;
+        cpu_events_enable(capture->events, true);
+        if (capture->plan->mode != RECORD_LAUNCH)
+                counters_enable(capture->counters, true);
+
+        capture->start_ns = now_ns();
+        capture->next_hotplug_check_ns = capture->start_ns + NS_PER_S;
+        sampler_set_origin(capture->sampler, capture->start_ns);
+        sampler_enable(capture->sampler, true);
+        return capture->start_ns;
+}
+
+void capture_align(struct capture *capture, uint64_t origin_ns)
+{
+        sampler_set_origin(capture->sampler, origin_ns);
+}
+
+void capture_enable(struct capture *capture, bool enabled)
+{
+        uint64_t duration_ns = capture->plan->duration_ns;
+
+        capture->has_overrun =
+                duration_ns &&
+                now_ns() - capture->start_ns > duration_ns + duration_ns / 50 + 5 * NS_PER_MS;
+        sampler_enable(capture->sampler, enabled);
+        counters_enable(capture->counters, enabled);
+        cpu_events_enable(capture->events, enabled);
+}
+
+int capture_snapshot(struct capture *capture)
+{
+        return capture->plan->follows_threads
+                       ? sampler_take_snapshot(capture->sampler) ?: drain_ring(capture->drain)
+                       : 0;
+}
+
+int capture_changes_fd(const struct capture *capture)
+{
+        return cpu_events_poll_fd(capture->events);
+}
+
+int capture_urgent_fd(const struct capture *capture)
+{
+        return sampler_handles(capture->sampler).ring;
+}
+
+int capture_urgent(struct capture *capture)
+{
+        return drain_ring(capture->drain);
+}
+
+int capture_drain(struct capture *capture, struct error *err)
+{
+        struct counts_half half = sampler_flip(capture->sampler);
+
+        int r = capture_changes(capture);
+        cpu_events_measure_duty(capture->events);
+        if (r == 0)
+                r = drain_counts(capture->drain, half);
+        if (r < 0)
+                return error_system(err, r, "cannot collect the samples");
+        if (now_ns() < capture->next_hotplug_check_ns)
+                return 0;
+
+        capture->next_hotplug_check_ns = now_ns() + NS_PER_S / 2;
+        r = cpu_events_follow_hotplug(capture->events, err);
+        return r <= 0 ? r
+                      : take_change(capture,
+                                    &(struct change){ .type = CHANGE_GAP, .time_ns = now_ns() });
+}
+
+/* The kernel runs no BPF program while the same CPU is in a system call on a map, and says nothing.
+ * It shows as a difference between an event's count and the overflows that the program saw. */
+static uint64_t count_skipped(const struct capture *capture, const struct cpu_state *seen,
+                              uint32_t event)
+{
+        const struct plan *plan = capture->plan;
+        if (plan->mode != RECORD_SYSTEM || !event_is_hardware(&plan->events.items[event]) ||
+            !plan->periods[event])
+                return 0;
+
+        uint64_t expected = cpu_events_count(capture->events, event) / plan->periods[event];
+        uint64_t accounted = seen->overflows[event] + plan->cpus.count;
+        return expected > accounted ? expected - accounted : 0;
+}
+
+void capture_read_totals(const struct capture *capture, struct capture_totals *out)
+{
+        counters_read(capture->counters, &out->exact);
+
+        struct cpu_state seen = sampler_totals(capture->sampler);
+        out->lost_steps = seen.lost_steps;
+
+        /* The counters go on past the end, and into what the owner may no longer see. */
+        if (seen.withheld || capture->has_overrun)
+                memset(&out->exact, 0xff, sizeof(out->exact));
+        if (seen.withheld) {
+                notes_add(&capture->plan->notes,
+                          "a target ran a setuid program or stopped being dumpable, and only root "
+                          "may record it from then on");
+        }
+        for (uint32_t event = 0; event < capture->plan->events.count; event++) {
+                out->lost[event] = seen.lost[event];
+                out->skipped[event] = count_skipped(capture, &seen, event);
+        }
+}

@@ -1,0 +1,52 @@
+/* Everything that a recording has in the kernel, behind one interface. */
+#pragma once
+
+#include "daemon/recorder/capture/bpf_sampler.h"
+#include "daemon/recorder/capture/counters.h"
+
+struct capture;
+
+/* Loads BPF and opens the events. Changes are gathered from here on; samples are not yet. The plan
+ * and the request's descriptors must outlive the capture. */
+int capture_open(struct plan *plan, const struct record_request *request, struct capture **out,
+                 struct error *err);
+void capture_free(struct capture *capture);
+DEFINE_CLEANUP(struct capture *, capture_free)
+
+/* The processes that exist already and may be sampled. */
+const u32_vector *capture_first_pids(const struct capture *capture);
+
+struct unwind_port capture_unwind_port(struct capture *capture);
+struct kernel_port capture_kernel_port(struct capture *capture);
+struct target_filter capture_target_filter(const struct capture *capture);
+
+/* Starts sampling, and returns the time at which it did. */
+uint64_t capture_start(struct capture *capture, struct stream_sink sink);
+
+/* Has buckets begin at `origin_ns`, which is in the past, and not at the start. */
+void capture_align(struct capture *capture, uint64_t origin_ns);
+
+/* Changes go on being gathered while sampling is off. */
+void capture_enable(struct capture *capture, bool enabled);
+
+/* Emits the state of every thread that is followed. Needed whenever sampling begins, and before it
+ * ends, for a thread that never left its CPU. */
+int capture_snapshot(struct capture *capture);
+
+/* When one of these is readable, call the function of the same name. */
+int capture_changes_fd(const struct capture *capture);
+int capture_urgent_fd(const struct capture *capture);
+int capture_changes(struct capture *capture);
+int capture_urgent(struct capture *capture);
+
+/* Emits every sample that was taken before the call. Needed at the plan's interval. */
+int capture_drain(struct capture *capture, struct error *err);
+
+struct capture_totals {
+        struct counter_totals exact;
+        uint64_t lost_steps;
+        uint64_t lost[MOST_EVENTS];    /* taken, with no room for them */
+        uint64_t skipped[MOST_EVENTS]; /* never taken: the kernel did not run the program */
+};
+
+void capture_read_totals(const struct capture *capture, struct capture_totals *out);

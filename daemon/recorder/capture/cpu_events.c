@@ -1,0 +1,323 @@
+#include "daemon/recorder/capture/cpu_events.h"
+
+#include <bpf/bpf.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+
+#include "daemon/recorder/capture/duty.h"
+#include "lib/base/clock.h"
+
+struct sampling_event {
+        int fd;
+        int link_fd;
+        uint64_t id;
+        struct duty duty;
+        uint64_t overflows; /* that BPF had seen at the last reading */
+};
+
+struct cpu {
+        struct sideband_ring ring;
+        uint64_t ring_enabled_ns;
+        uint64_t checked_overflows; /* of the first event, at the last check for life */
+        size_t event_count;
+        struct sampling_event events[MOST_EVENTS];
+};
+
+struct cpu_events {
+        struct plan *plan;
+        int program_fd;
+        int poll_fd;
+        size_t ring_size;
+        bool is_enabled;
+        VECTOR(struct cpu) cpus; /* by number */
+        struct sideband sideband;
+        struct cpu_states states;
+        const struct stream_sink *sink;
+};
+
+static void close_sampling(struct cpu *cpu)
+{
+        for (; cpu->event_count > 0; cpu->event_count--) {
+                closep(&cpu->events[cpu->event_count - 1].link_fd);
+                closep(&cpu->events[cpu->event_count - 1].fd);
+        }
+}
+
+static int open_sampling_event(struct cpu_events *events, uint32_t number, size_t index)
+{
+        const struct plan *plan = events->plan;
+        struct cpu *cpu = &events->cpus.items[number];
+        struct perf_event_attr attributes =
+                event_attributes(&plan->events.items[index], pmu_of_cpu(&plan->pmus, number));
+
+        attributes.freq = plan->periods[index] == 0;
+        attributes.sample_period = plan->periods[index] ?: plan->frequency;
+        attributes.sample_type = PERF_SAMPLE_TIME;
+        attributes.sample_id_all = true;
+        /* The program would only turn these away. Some PMUs refuse the flag. */
+        attributes.exclude_idle = !event_is_hardware(&plan->events.items[index]);
+
+        struct sampling_event *event = &cpu->events[cpu->event_count++];
+        *event = (struct sampling_event){ .fd = event_open(&attributes, -1, (int)number),
+                                          .link_fd = -1 };
+        if (event->fd < 0)
+                return event->fd;
+
+        /* The program keeps every sample out of the ring, which leaves the records of throttling.
+         */
+        if (ioctl(event->fd, PERF_EVENT_IOC_SET_OUTPUT, cpu->ring.fd) < 0 ||
+            ioctl(event->fd, PERF_EVENT_IOC_ID, &event->id) < 0)
+                return negative_errno();
+
+        LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = index);
+        event->link_fd = bpf_link_create(events->program_fd, event->fd, BPF_PERF_EVENT, &options);
+        if (event->link_fd < 0)
+                return event->link_fd;
+        return events->is_enabled && ioctl(event->fd, PERF_EVENT_IOC_ENABLE, 0) < 0
+                       ? negative_errno()
+                       : 0;
+}
+
+static int open_cpu(struct cpu_events *events, uint32_t number, struct error *err)
+{
+        const struct plan *plan = events->plan;
+        if (vector_extend_to(&events->cpus, number + 1) < 0)
+                return error_no_memory(err);
+
+        struct cpu *cpu = &events->cpus.items[number];
+        if (sideband_collect(&events->sideband, &cpu->ring, number) < 0)
+                return error_no_memory(err);
+        close_sampling(cpu);
+        sideband_ring_close(&cpu->ring);
+        cpu->ring_enabled_ns = 0;
+
+        int r = sideband_ring_open(&cpu->ring, number, events->ring_size);
+        if (r < 0)
+                return plan_explain_refusal("for mappings", r, err);
+        if (epoll_ctl(events->poll_fd, EPOLL_CTL_ADD, cpu->ring.fd,
+                      &(struct epoll_event){ .events = EPOLLIN }) < 0)
+                return error_errno(err, "cannot watch CPU %u", number);
+        if (plan->is_limited_to_cpus && !u32_vector_has(&plan->cpus, number))
+                return 0;
+
+        for (size_t i = 0; i < plan->events.count; i++) {
+                r = open_sampling_event(events, number, i);
+                if (r < 0)
+                        return plan_explain_refusal(plan->events.items[i].name, r, err);
+        }
+        return 0;
+}
+
+int cpu_events_open(struct plan *plan, struct sampler_handles sampler, struct cpu_events **out,
+                    struct error *err)
+{
+        _cleanup_(cpu_events_freep) struct cpu_events *events = malloc(sizeof(*events));
+        if (!events)
+                return error_no_memory(err);
+        *events = (struct cpu_events){ .plan = plan,
+                                       .program_fd = sampler.program,
+                                       .states = sampler.cpu_states,
+                                       .poll_fd = epoll_create1(EPOLL_CLOEXEC),
+                                       .ring_size = 1 << 20 };
+        if (events->poll_fd < 0)
+                return error_errno(err, "cannot watch the CPUs");
+
+        _cleanup_vector_ u32_vector online = { 0 };
+        int r = machine_online_cpus(&online, err);
+
+        while (events->ring_size > 64 << 10 && events->ring_size * online.count > 8 << 20)
+                events->ring_size /= 2;
+        for (size_t i = 0; i < online.count && r == 0; i++)
+                r = open_cpu(events, online.items[i], err);
+        if (r < 0)
+                return r;
+
+        *out = take_pointer(events);
+        return 0;
+}
+
+void cpu_events_free(struct cpu_events *events)
+{
+        if (!events)
+                return;
+
+        vector_foreach(cpu, &events->cpus) {
+                close_sampling(cpu);
+                sideband_ring_close(&cpu->ring);
+        }
+        vector_free(&events->cpus);
+        sideband_free(&events->sideband);
+        closep(&events->poll_fd);
+        free(events);
+}
+
+void cpu_events_enable(struct cpu_events *events, bool enabled)
+{
+        events->is_enabled = enabled;
+        vector_foreach(cpu, &events->cpus)
+                for (size_t i = 0; i < cpu->event_count; i++)
+                        ioctl(cpu->events[i].fd,
+                              enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
+int cpu_events_poll_fd(const struct cpu_events *events)
+{
+        return events->poll_fd;
+}
+
+static int pass_change(void *context, const struct change *change)
+{
+        const struct cpu_events *events = context;
+        return events->sink->change(events->sink->context, change);
+}
+
+static void take_throttling(void *context, const struct throttling *throttling)
+{
+        const struct cpu_events *events = context;
+        struct cpu *cpu = &events->cpus.items[throttling->cpu];
+
+        for (size_t i = 0; i < cpu->event_count; i++)
+                if (cpu->events[i].id == throttling->event_id)
+                        duty_throttle(&cpu->events[i].duty, throttling->is_throttled,
+                                      throttling->time_ns);
+}
+
+int cpu_events_emit_changes(struct cpu_events *events, const struct stream_sink *sink,
+                            uint64_t *until_ns)
+{
+        *until_ns = now_ns();
+        for (uint32_t number = 0; number < events->cpus.count; number++) {
+                int r = sideband_collect(&events->sideband, &events->cpus.items[number].ring,
+                                         number);
+                if (r < 0)
+                        return r;
+        }
+
+        events->sink = sink;
+        return sideband_emit(&events->sideband, *until_ns,
+                             &(struct sideband_sink){ pass_change, take_throttling, events });
+}
+
+static uint64_t overflows_seen(const struct cpu_events *events, size_t cpu, size_t index)
+{
+        return cpu < events->states.count ? events->states.items[cpu].overflows[index] : 0;
+}
+
+/* A hypervisor can drop a PMU's interrupt, and only the interrupt sets up the next. Setting the
+ * period does too. */
+static void restart_if_stalled(struct cpu_events *events, struct cpu *cpu, size_t index,
+                               const struct event_reading *reading)
+{
+        const uint64_t most_silent_periods = 8;
+        struct sampling_event *event = &cpu->events[index];
+        uint64_t period = events->plan->periods[index];
+        uint64_t overflows = overflows_seen(events, cpu - events->cpus.items, index);
+        if (!period)
+                return;
+
+        bool is_stalled = overflows == event->overflows && !event->duty.throttled_since_ns &&
+                          reading->count - event->duty.last.count > most_silent_periods * period;
+        event->overflows = overflows;
+        events->plan->has_stalled |= is_stalled;
+        if (is_stalled && ioctl(event->fd, PERF_EVENT_IOC_PERIOD, &period) == 0)
+                notes_add(&events->plan->notes,
+                          "the PMU stopped interrupting and was restarted; "
+                          "up to %.1f s went unsampled each time",
+                          2.0 * (double)events->plan->drain_interval_ns / NS_PER_S);
+}
+
+void cpu_events_measure_duty(struct cpu_events *events)
+{
+        struct plan *plan = events->plan;
+
+        vector_foreach(cpu, &events->cpus)
+                for (size_t i = 0; i < cpu->event_count; i++) {
+                        struct duty *duty = &cpu->events[i].duty;
+                        struct event_reading reading;
+
+                        /* A read interrupts the event's CPU, so it is left out where it can tell
+                         * nothing. */
+                        if (!event_is_hardware(&plan->events.items[i]) && !duty->was_throttled)
+                                continue;
+                        if (event_read(cpu->events[i].fd, &reading) < 0)
+                                continue;
+                        if (event_is_hardware(&plan->events.items[i]))
+                                restart_if_stalled(events, cpu, i, &reading);
+                        duty_update(duty, &reading, now_ns());
+
+                        if (duty->was_multiplexed)
+                                notes_add(&plan->notes,
+                                          "the events took turns on the PMU (multiplexing); their "
+                                          "weights are scaled to make up for it");
+                        if (duty->was_throttled)
+                                notes_add(&plan->notes,
+                                          "the kernel throttled sampling; weights are scaled to "
+                                          "make up for it, and a lower -F avoids it");
+                }
+}
+
+uint64_t cpu_events_scale(const struct cpu_events *events, uint32_t cpu, uint32_t event,
+                          uint64_t weight)
+{
+        return duty_scale(&events->cpus.items[cpu].events[event].duty, weight);
+}
+
+/* The kernel turns a CPU's events off for good when it goes offline, and their clocks stop. A read
+ * interrupts the CPU, so one that has been taking samples is left alone. */
+static bool is_alive(struct cpu *cpu, uint64_t overflows)
+{
+        bool has_sampled = overflows != cpu->checked_overflows;
+        cpu->checked_overflows = overflows;
+        if (cpu->ring.header && has_sampled)
+                return true;
+
+        struct event_reading reading;
+        if (!cpu->ring.header || event_read(cpu->ring.fd, &reading) < 0 ||
+            reading.enabled_ns == cpu->ring_enabled_ns)
+                return false;
+
+        cpu->ring_enabled_ns = reading.enabled_ns;
+        return true;
+}
+
+int cpu_events_follow_hotplug(struct cpu_events *events, struct error *err)
+{
+        _cleanup_vector_ u32_vector online = { 0 };
+        int r = machine_online_cpus(&online, err);
+        if (r < 0)
+                return r;
+
+        vector_foreach(number, &online) {
+                if (*number < events->cpus.count &&
+                    is_alive(&events->cpus.items[*number], overflows_seen(events, *number, 0)))
+                        continue;
+
+                /* It may be on its way out again. The next call will see. */
+                if (open_cpu(events, *number, &(struct error){ 0 }) < 0) {
+                        if (*number < events->cpus.count)
+                                sideband_ring_close(&events->cpus.items[*number].ring);
+                        continue;
+                }
+                notes_add(&events->plan->notes,
+                          "CPU %u came online during the recording; up to 3 s of its work may be "
+                          "missing",
+                          *number);
+                r = 1;
+        }
+        return r;
+}
+
+uint64_t cpu_events_count(const struct cpu_events *events, uint32_t event)
+{
+        uint64_t total = 0;
+
+        vector_foreach(cpu, &events->cpus) {
+                struct event_reading reading;
+                if (event >= cpu->event_count || event_read(cpu->events[event].fd, &reading) < 0)
+                        continue;
+                if (cpu->events[event].duty.was_throttled)
+                        return 0;
+                total += reading.count;
+        }
+        return total;
+}

@@ -1,0 +1,321 @@
+#include "daemon/recorder/capture/drain.h"
+
+#include <bpf/libbpf.h>
+#include <inttypes.h>
+#include <sys/uio.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/hashmap.h"
+#include "lib/base/text.h"
+
+enum {
+        CAUGHT_UP = -EALREADY
+};
+
+/* Stacks by their hash. Each is a struct depths, followed by its frames. */
+struct stash {
+        struct hashmap starts;
+        u64_vector words;
+};
+
+struct depths {
+        uint32_t user;
+        uint32_t kernel;
+};
+
+/* The chunks of the sample that a CPU is sending. */
+struct partial_copy {
+        uint64_t time_ns;
+        uint64_t start;
+        byte_vector bytes;
+};
+
+struct drain {
+        struct drain_sink sink;
+        struct ring_buffer *ring;
+        uint64_t until_ns;
+
+        struct stash stashes[2]; /* for each half of the counts */
+        VECTOR(struct partial_copy) copies;
+        byte_vector resting;
+        uint64_t user_chain[SAMPLER_CHAIN_DEPTH];
+        uint64_t kernel_chain[SAMPLER_CHAIN_DEPTH];
+};
+
+static int stash_add(struct stash *stash, const struct sample_message *message)
+{
+        struct depths depths = { message->user_depth, message->kernel_depth };
+        size_t start = stash->words.count;
+
+        if (hashmap_get(&stash->starts, message->key.stack))
+                return 0;
+        if (vector_append(&stash->words, (const void *)&depths, 1) < 0 ||
+            vector_append(&stash->words, (const void *)message->frames,
+                          depths.user + depths.kernel) < 0)
+                return -ENOMEM;
+        return hashmap_put(&stash->starts, message->key.stack, start + 1);
+}
+
+/* Returns the frames, which are valid until the next stash_add(), or NULL. */
+static const uint64_t *stash_find(const struct stash *stash, uint64_t hash, struct depths *depths)
+{
+        size_t start = hashmap_get(&stash->starts, hash);
+        if (!start)
+                return NULL;
+
+        memcpy(depths, &stash->words.items[start - 1], sizeof(*depths));
+        return stash->words.items + start;
+}
+
+static void stash_free(struct stash *stash)
+{
+        hashmap_free(&stash->starts);
+        vector_free(&stash->words);
+}
+
+/* Readies a stack from the kernel's own walker, which ends at the first zero. */
+static struct addresses adjust_chain(const uint64_t *frames, size_t most_frames,
+                                     uint64_t adjusted[SAMPLER_CHAIN_DEPTH])
+{
+        size_t depth = 0;
+        for (; depth < most_frames && frames[depth]; depth++)
+                adjusted[depth] = frames[depth] - (depth > 0);
+        return (struct addresses){ adjusted, depth };
+}
+
+/* They are valid until the next sample's. */
+static void set_stacks(struct drain *drain, struct sample *sample, const struct sample_key *key,
+                       const uint64_t *frames, struct depths depths)
+{
+        if (key->user_stack_kind == USER_STACK_CHAIN)
+                sample->user = adjust_chain(frames, depths.user, drain->user_chain);
+        else if (depths.user > 0)
+                sample->user = (struct addresses){ frames, depths.user };
+        if (depths.kernel > 0)
+                sample->kernel =
+                        adjust_chain(frames + depths.user, depths.kernel, drain->kernel_chain);
+}
+
+static struct sample sample_of(const struct sample_key *key, const struct sample_count *count)
+{
+        struct sample sample = {
+                .pid = key->pid,
+                .tid = key->tid,
+                .cpu = key->cpu,
+                .event = key->event,
+                .cgroup_id = key->cgroup_id,
+                .first_ns = count->first_ns,
+                .last_ns = count->last_ns,
+                .count = count->samples,
+                .weight = count->weight,
+                .end = key->end,
+                .generation_ns = key->generation_ns,
+                .stack_hash =
+                        key->user_stack_kind == USER_STACK_WALKED && key->end != STACK_CONTINUES
+                                ? key->stack
+                                : 0,
+        };
+
+        if (key->user_stack_kind == USER_STACK_LEAF)
+                *((int64_t)key->stack < 0 ? &sample.kernel : &sample.user) =
+                        (struct addresses){ (const uint64_t *)&key->stack, 1 };
+        return sample;
+}
+
+static int take_chunk(struct drain *drain, const struct chunk_message *chunk)
+{
+        if (vector_extend_to(&drain->copies, chunk->cpu + 1) < 0)
+                return -ENOMEM;
+
+        struct partial_copy *copy = &drain->copies.items[chunk->cpu];
+        if (copy->time_ns != chunk->time_ns || chunk->address - copy->start > SAMPLER_COPY_LIMIT) {
+                copy->time_ns = chunk->time_ns;
+                copy->start = chunk->address;
+                copy->bytes.count = 0;
+        }
+
+        if (vector_extend_to(&copy->bytes, chunk->address - copy->start) < 0)
+                return -ENOMEM;
+        return vector_append(&copy->bytes, chunk->bytes, sizeof(chunk->bytes));
+}
+
+/* BPF can read only the current task's memory. The stack of a thread that waits stays as it is. */
+static int copy_resting_stack(byte_vector *bytes, struct sample *sample)
+{
+        uint64_t sp = sample->state.registers[REGISTER_SP], start = sp - sp % SAMPLER_CHUNK_SIZE;
+        size_t size = roundup(sp - start + sample->step->stack_size, SAMPLER_CHUNK_SIZE);
+        if (vector_extend_to(bytes, size) < 0)
+                return -ENOMEM;
+
+        ssize_t copied = process_vm_readv((pid_t)sample->tid, &(struct iovec){ bytes->items, size },
+                                          1, &(struct iovec){ (void *)start, size }, 1, 0);
+
+        /* The file ends with the stack pointer and the program counter of a thread that is not
+         * running. */
+        _cleanup_free_ char *now = NULL;
+        char before[48];
+        snprintf(before, sizeof(before), " 0x%" PRIx64 " 0x%llx\n", sp, sample->state.pc);
+        if (copied > 0 && file_read(&now, NULL, "/proc/%u/syscall", sample->tid) == 0 &&
+            text_ends_with(now, before))
+                sample->copy = (struct stack_copy){ start, bytes->items,
+                                                    copied - copied % SAMPLER_CHUNK_SIZE };
+        return 0;
+}
+
+static int take_single(struct drain *drain, const struct sample_message *message)
+{
+        struct sample sample = sample_of(
+                &message->key,
+                &(struct sample_count){ 1, message->weight, message->time_ns, message->time_ns });
+        const __u64 *after_user = message->frames + message->user_depth;
+
+        set_stacks(drain, &sample, &message->key, (const uint64_t *)message->frames,
+                   (struct depths){ message->user_depth, message->kernel_depth });
+        if (message->type == MESSAGE_SCHEDULE) {
+                sample.step = (const struct schedule_event *)after_user;
+                after_user += SCHEDULE_EVENT_WORDS;
+        }
+
+        if (sample.end == STACK_CONTINUES) {
+                const struct partial_copy *copy =
+                        sample.cpu < drain->copies.count ? &drain->copies.items[sample.cpu] : NULL;
+
+                memcpy(&sample.state, after_user + message->kernel_depth, sizeof(sample.state));
+                if (copy && copy->time_ns == message->time_ns)
+                        sample.copy = (struct stack_copy){ copy->start, copy->bytes.items,
+                                                           copy->bytes.count };
+                if (sample.step && sample.step->flags & SCHEDULE_IS_SNAPSHOT &&
+                    copy_resting_stack(&drain->resting, &sample) < 0)
+                        return -ENOMEM;
+        }
+        return drain->sink.sample(drain->sink.context, &sample);
+}
+
+static int take_message(void *context, void *data, _unused_ size_t size)
+{
+        struct drain *drain = context;
+        const struct message_head {
+                __u64 type;
+                __u64 time_ns;
+        } *head = data;
+        int r;
+
+        if (head->type == MESSAGE_CHUNK) {
+                r = take_chunk(drain, data);
+        } else if (head->type == MESSAGE_ARGUMENTS) {
+                const struct arguments_message *message = data;
+                r = drain->sink.change(drain->sink.context,
+                                       &(struct change){ .type = CHANGE_ARGUMENTS,
+                                                         .time_ns = message->time_ns,
+                                                         .pid = message->pid,
+                                                         .text = message->text,
+                                                         .text_size = message->size });
+        } else if (head->type == MESSAGE_STACK) {
+                const struct sample_message *message = data;
+                r = stash_add(&drain->stashes[message->key.half], message);
+        } else {
+                r = take_single(drain, data);
+        }
+
+        /* Otherwise a ring that fills as fast as we empty it would keep us here. */
+        return r == 0 && head->time_ns > drain->until_ns ? CAUGHT_UP : r;
+}
+
+int drain_ring(struct drain *drain)
+{
+        drain->until_ns = now_ns();
+
+        int r = ring_buffer__consume(drain->ring);
+        return r >= 0 || r == CAUGHT_UP ? 0 : r;
+}
+
+/* The frames were sent before they were counted, but may be behind a message that another CPU has
+ * not finished. */
+static int find_stacks(struct drain *drain, const struct sample_key *key, struct sample *sample)
+{
+        for (int waits = 0; waits < 1000; waits++) {
+                struct depths depths;
+                const uint64_t *frames =
+                        stash_find(&drain->stashes[key->half], key->stack, &depths);
+                if (frames) {
+                        set_stacks(drain, sample, key, frames, depths);
+                        return 0;
+                }
+
+                usleep(1000);
+                int r = drain_ring(drain);
+                if (r < 0)
+                        return r;
+        }
+        return -ENODATA;
+}
+
+static int take_count(struct drain *drain, struct count_slot *slot)
+{
+        struct sample sample = sample_of(&slot->key, &slot->count);
+        bool has_frames = slot->key.user_stack_kind != USER_STACK_LEAF && slot->key.stack != 0;
+
+        slot->count.samples = 0;
+        int r = has_frames ? find_stacks(drain, &slot->key, &sample) : 0;
+        return r < 0 ? r : drain->sink.sample(drain->sink.context, &sample);
+}
+
+/* A machine may have room for many more CPUs than it has. */
+static bool has_taken_any(const volatile struct cpu_state *cpu)
+{
+        uint64_t taken = 0;
+        for (size_t event = 0; event < SAMPLER_MAX_EVENTS; event++)
+                taken |= cpu->taken[event];
+        return taken;
+}
+
+int drain_counts(struct drain *drain, struct counts_half half)
+{
+        int r = drain_ring(drain);
+
+        for (uint32_t cpu = 0; cpu < half.cpus.count; cpu++) {
+                if (!has_taken_any(&half.cpus.items[cpu]))
+                        continue;
+
+                struct count_slot *slots =
+                        half.slots + first_count_slot(cpu, half.number, half.count_bits);
+
+                for (size_t i = 0; i < 1U << half.count_bits && r == 0; i++)
+                        if (slots[i].count.samples > 0)
+                                r = take_count(drain, &slots[i]);
+        }
+
+        stash_free(&drain->stashes[half.number]);
+        return r;
+}
+
+int drain_new(int ring_fd, struct drain_sink sink, struct drain **out)
+{
+        _cleanup_(drain_freep) struct drain *drain = calloc(1, sizeof(*drain));
+        if (!drain)
+                return -ENOMEM;
+
+        drain->sink = sink;
+        drain->ring = ring_buffer__new(ring_fd, take_message, drain, NULL);
+        if (!drain->ring)
+                return negative_errno();
+
+        *out = take_pointer(drain);
+        return 0;
+}
+
+void drain_free(struct drain *drain)
+{
+        if (!drain)
+                return;
+
+        vector_foreach(copy, &drain->copies)
+                vector_free(&copy->bytes);
+        vector_free(&drain->copies);
+        vector_free(&drain->resting);
+        stash_free(&drain->stashes[0]);
+        stash_free(&drain->stashes[1]);
+        ring_buffer__free(drain->ring);
+        free(drain);
+}

@@ -1,0 +1,54 @@
+/* Settles what a request leaves open, and refuses what this machine cannot do. */
+#pragma once
+
+#include "daemon/recorder/capture/machine.h"
+#include "lib/base/arena.h"
+#include "lib/control/request.h"
+
+/* Remarks for the session, gathered where there is no session to write to. */
+struct notes {
+        string_vector lines;
+        struct arena arena;
+};
+
+/* A note that is there already is not repeated. */
+void notes_add(struct notes *notes, const char *format, ...) _printf_(2, 3);
+
+void notes_free(struct notes *notes);
+
+struct plan {
+        enum record_mode mode;
+        enum unwind_method unwind;
+        bool follows_threads;
+        uid_t owner;
+        bool is_restricted; /* to the processes that the owner could trace */
+        struct event_list events;
+        uint64_t periods[MOST_EVENTS]; /* 0 where the kernel adjusts it to the frequency */
+        uint32_t frequency;
+        uint64_t bucket_ns;
+        uint64_t drain_interval_ns; /* a second, or a whole fraction of one */
+        uint64_t duration_ns;       /* 0 for no limit */
+        u32_vector cpus;            /* those sampled at the start */
+        bool is_limited_to_cpus;
+        pmu_vector pmus;
+        struct notes notes;
+        size_t lasting_notes; /* the first so many are about the plan, and not about what happened
+                               */
+        bool has_stalled;     /* some samples are known to have been missed, though not how many */
+};
+
+/* `plan` starts zeroed, and needs plan_free() whatever the result. */
+int plan_make(struct plan *plan, const struct record_request *request, struct error *err);
+void plan_free(struct plan *plan);
+
+/* For the next part of a series. */
+void plan_forget_events(struct plan *plan);
+
+/* The rate for a machine with this many CPUs, where none is asked for. */
+uint32_t plan_default_frequency(size_t cpu_count);
+
+/* The period that gives about `frequency` samples a second on a busy CPU, or 0 if unknown. */
+uint64_t plan_period(const struct event_type *event, uint32_t frequency, double cycles_per_second);
+
+/* Explains a refusal by perf_event_open(). */
+int plan_explain_refusal(const char *event, int code, struct error *err);

@@ -1,0 +1,69 @@
+/* Turns capture's stream into the rows of a session. It needs no privilege, and no BPF. */
+#pragma once
+
+#include "daemon/recorder/track/process.h"
+#include "lib/control/request.h"
+
+struct pipeline_settings {
+        enum record_mode mode;
+        enum unwind_method unwind;
+        uint64_t bucket_ns;
+        bool stores_source;
+        bool is_privileged; /* else secondary files are opened as `owner`, and not as whoever ran
+                               the code */
+        uid_t owner;
+        bool is_series;
+        bool follows_threads;
+};
+
+struct pipeline;
+
+/* Starts the workers. `writer` must outlive the pipeline. */
+int pipeline_new(struct session_writer *writer, struct pipeline_settings settings,
+                 struct pipeline **out, struct error *err);
+void pipeline_free(struct pipeline *pipeline);
+DEFINE_CLEANUP(struct pipeline *, pipeline_free)
+
+/* Follows a process that is older than the stream. */
+int pipeline_add_process(struct pipeline *pipeline, uint32_t pid);
+
+/* Comes before anything is sent to the sink. The ports must outlive the pipeline. */
+void pipeline_start(struct pipeline *pipeline, struct unwind_port port, struct kernel_port kernel,
+                    uint64_t start_ns);
+
+/* Has buckets begin at `origin_ns`, which is no later than the start, and not at the start. */
+void pipeline_align(struct pipeline *pipeline, uint64_t origin_ns);
+
+struct stream_sink pipeline_sink(struct pipeline *pipeline);
+
+/* Takes the names that are ready, and asks for more. Needed when the descriptor is readable, and
+ * after new samples. */
+int pipeline_name(struct pipeline *pipeline);
+int pipeline_poll_fd(const struct pipeline *pipeline);
+
+/* Writes the rows that have gathered. Every sample up to `time_ns` must have been sent. */
+int pipeline_flush(struct pipeline *pipeline, uint64_t time_ns);
+
+/* Every sample up to a pause must have been sent. */
+void pipeline_pause(struct pipeline *pipeline, bool paused, uint64_t time_ns);
+
+/* Writes the rest, and waits for its names. */
+int pipeline_finish(struct pipeline *pipeline, uint64_t time_ns);
+
+/* After pipeline_finish(): goes on into the next part of a series, knowing the processes still. */
+int pipeline_begin_again(struct pipeline *pipeline, struct session_writer *writer,
+                         uint64_t start_ns);
+
+/* Whether this session lacks a file because its mount did not answer. */
+bool pipeline_has_met_stall(const struct pipeline *pipeline);
+
+/* For what counts beside the samples. */
+struct tracker *pipeline_tracker(struct pipeline *pipeline);
+struct frames *pipeline_frames(struct pipeline *pipeline);
+
+struct sample_total {
+        uint64_t count;
+        uint64_t weight;
+};
+
+struct sample_total pipeline_total(const struct pipeline *pipeline, uint32_t event);

@@ -1,0 +1,446 @@
+#include "daemon/recorder/probes/counting.h"
+
+#include "daemon/recorder/probes/callers.h"
+#include "daemon/recorder/probes/hit_cost.h"
+#include "daemon/recorder/probes/planning.h"
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+
+enum {
+        DEFAULT_MOST_PROBES = 4096,
+        HIGHEST_MOST_PROBES = 16384,
+        TIME_LIMIT_S = 60
+};
+
+/* Probes follow a main thread through exec. */
+struct probed_process {
+        uint64_t since_ns;
+        struct hashmap binaries; /* those that are attached or wanted */
+        link_vector links;
+};
+
+struct wanted_probes {
+        struct probed_binary *binary;
+        uint32_t pid;
+};
+
+struct counting {
+        struct tracker *tracker;
+        struct count_sink sink;
+        struct uprobes *uprobes;
+        struct hit_cost cost;
+        struct planning planning;
+        struct callers callers;
+
+        struct hashmap processes;     /* by PID */
+        struct hashmap seen_versions; /* of address spaces, plus one */
+        VECTOR(struct wanted_probes) wanted;
+        link_vector spent_links;
+        bool has_begun; /* so what is probed from now on may have run already */
+        bool has_stopped;
+};
+
+static void drop_process(struct counting *counting, uint32_t pid)
+{
+        struct probed_process *process = hashmap_get_pointer(&counting->processes, pid);
+
+        if (vector_append(&counting->spent_links, process->links.items, process->links.count) < 0)
+                uprobes_detach(counting->uprobes, &process->links);
+        vector_free(&process->links);
+        hashmap_free(&process->binaries);
+        free(process);
+        hashmap_remove(&counting->processes, pid);
+
+        size_t kept = 0;
+        vector_foreach(wanted, &counting->wanted)
+                if (wanted->pid != pid)
+                        counting->wanted.items[kept++] = *wanted;
+        counting->wanted.count = kept;
+}
+
+/* An ordinary user must not even slow a process once it has gained privilege. */
+static bool is_owners(const struct counting *counting, const struct process *process)
+{
+        const struct record_request *request = counting->planning.request;
+        struct stat status;
+        char path[32];
+        if (request->is_privileged)
+                return true;
+
+        /* The file is the effective user's, or root's if the process is not dumpable. */
+        snprintf(path, sizeof(path), "/proc/%u/maps", process->pid);
+        return process->view && process->view->view.rights.uid == request->owner &&
+               stat(path, &status) == 0 && status.st_uid == request->owner;
+}
+
+static const struct process *running_process(const struct counting *counting, uint32_t pid)
+{
+        const struct process *process = hashmap_get_pointer(&counting->tracker->by_pid, pid);
+        return process && process->end_ns == STILL_RUNNING && is_owners(counting, process) ? process
+                                                                                           : NULL;
+}
+
+static void drop_processes(struct counting *counting, bool all)
+{
+        /* A removal moves other entries, so each is followed by a fresh look at its slot. */
+        for (size_t slot = 0; slot < counting->processes.capacity;) {
+                const struct hashmap_entry *entry = &counting->processes.slots[slot];
+                if (entry->value && (all || !running_process(counting, entry->key)))
+                        drop_process(counting, entry->key);
+                else
+                        slot++;
+        }
+        uprobes_detach(counting->uprobes, &counting->spent_links);
+}
+
+void counting_free(struct counting *counting)
+{
+        if (!counting)
+                return;
+
+        if (counting->uprobes)
+                drop_processes(counting, true);
+        uprobes_free(counting->uprobes);
+        planning_free(&counting->planning);
+        callers_free(&counting->callers);
+        hashmap_free(&counting->processes);
+        hashmap_free(&counting->seen_versions);
+        vector_free(&counting->wanted);
+        free(counting);
+}
+
+static int find_process(struct counting *counting, const struct process *process,
+                        struct probed_process **out)
+{
+        *out = hashmap_get_pointer(&counting->processes, process->pid);
+        if (*out && !(process->is_plain_fork && process->start_ns > (*out)->since_ns))
+                return 0;
+        if (*out)
+                drop_process(counting, process->pid);
+
+        _cleanup_free_ struct probed_process *added = calloc(1, sizeof(*added));
+        if (!added || hashmap_put_pointer(&counting->processes, process->pid, added) < 0)
+                return -ENOMEM;
+
+        added->since_ns = now_ns();
+        *out = take_pointer(added);
+        return 0;
+}
+
+static int want(struct counting *counting, const struct process *process, struct binary *binary)
+{
+        struct probed_process *probed_process;
+        struct probed_binary *probed;
+
+        int r = binary ? planning_want(&counting->planning, binary, &probed) : 0;
+        if (r < 0 || !binary || !probed || (probed->is_planned && probed->offsets.count == 0))
+                return r;
+
+        r = find_process(counting, process, &probed_process);
+        if (r < 0 || hashmap_get(&probed_process->binaries, (uintptr_t)probed))
+                return r;
+
+        probed->is_partial |= counting->has_begun;
+        return hashmap_put_pointer(&probed_process->binaries, (uintptr_t)probed, probed)
+                       ?: vector_push(&counting->wanted,
+                                      (struct wanted_probes){ probed, process->pid });
+}
+
+/* Another thread that calls exec ends the main one, and goes on under its id. */
+static bool has_new_main_thread(const struct process *process)
+{
+        const struct process *before = process->is_plain_fork ? NULL : process->previous;
+        const struct thread *leader = before ? process_find_thread(before, before->pid) : NULL;
+
+        return before && before->running_threads > 0 &&
+               (!leader || leader->end_ns != STILL_RUNNING);
+}
+
+static void drop_probes_of_old_main_thread(struct counting *counting, const struct process *process)
+{
+        struct probed_process *probed = hashmap_get_pointer(&counting->processes, process->pid);
+        if (!probed || probed->since_ns > process->start_ns || !has_new_main_thread(process))
+                return;
+
+        uprobes_retire(counting->uprobes, &probed->links);
+        drop_process(counting, process->pid);
+}
+
+static int want_mapped(struct counting *counting, const struct process *process)
+{
+        const mapping_vector *lists[] = { &process->space.current, &process->space.past };
+        int r = 0;
+        if (process->is_held || !is_owners(counting, process))
+                return 0;
+
+        drop_probes_of_old_main_thread(counting, process);
+        for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
+                vector_foreach(mapping, lists[i])
+                        if (r == 0)
+                                r = want(counting, process, mapping->binary);
+        return r;
+}
+
+static int want_what_is_new(struct counting *counting)
+{
+        struct hashmap versions = { 0 };
+        int r = 0;
+
+        vector_foreach(entry, &counting->tracker->all) {
+                const struct process *process = *entry;
+                uint64_t key = process->start_ns ^ (uint64_t)process->pid << 42;
+
+                if (r == 0 &&
+                    hashmap_get(&counting->seen_versions, key) != process->space.version + 1)
+                        r = want_mapped(counting, process);
+                if (r == 0)
+                        r = hashmap_put(&versions, key, process->space.version + 1);
+        }
+
+        hashmap_free(&counting->seen_versions);
+        counting->seen_versions = versions;
+        return r;
+}
+
+/* The tracker knows the file by its identity, and will know it again when it is mapped. */
+static int want_file(struct counting *counting, struct process *process, const char *path)
+{
+        _cleanup_close_ int fd =
+                process->view && path[0] == '/' ? file_view_open(&process->view->view, path) : -1;
+        struct binary *binary;
+        struct stat status;
+        if (fd < 0 || fstat(fd, &status) < 0)
+                return 0;
+
+        struct change map = { .type = CHANGE_MAP,
+                              .time_ns = now_ns(),
+                              .pid = process->pid,
+                              .tid = process->pid,
+                              .range = { .device = status.st_dev, .inode = status.st_ino },
+                              .text = path };
+        return binaries_find(&counting->tracker->binaries, &map, &process->view, &binary)
+                       ?: want(counting, process, binary);
+}
+
+static int want_first_files(struct counting *counting, const char *paths)
+{
+        _cleanup_free_ char *copy = strdup(paths);
+        int r = copy ? 0 : -ENOMEM;
+
+        for (char *rest = copy, *path; r == 0 && (path = strsep(&rest, "\n"));)
+                vector_foreach(process, &counting->tracker->all)
+                        if (r == 0 && (*process)->is_held)
+                                r = want_file(counting, *process, path);
+        return r;
+}
+
+/* The kernel finds a process's memory through its main thread. */
+static bool has_lost_main_thread(const struct process *process)
+{
+        const struct thread *leader = process_find_thread(process, process->pid);
+        return !leader || leader->end_ns < now_ns() - NS_PER_S / 10;
+}
+
+static int attach(struct counting *counting, struct wanted_probes wanted, struct error *err)
+{
+        struct probed_process *probed = hashmap_get_pointer(&counting->processes, wanted.pid);
+        const struct process *process = running_process(counting, wanted.pid);
+        struct probed_binary *binary = wanted.binary;
+        if (!probed || !process || binary->offsets.count == 0)
+                return 0;
+        if (has_lost_main_thread(process)) {
+                binary->is_partial = true;
+                return error_set(err, -ENOTSUP,
+                                 "cannot count in process %u: its main thread has exited",
+                                 wanted.pid);
+        }
+
+        int r = uprobes_attach(counting->uprobes, binary->fd, wanted.pid, &binary->offsets,
+                               binary->first_probe, &probed->links);
+        binary->was_attached |= r == 0;
+        binary->is_partial |= r < 0;
+        return r == 0 || r == -ESRCH ? 0
+                                     : error_system(err, r, "cannot put probes on %s",
+                                                    binary->binary->named.row.name);
+}
+
+/* Once the recording has begun, what cannot be counted is no reason to end it. */
+static int tolerate(struct counting *counting, int result, struct error *err)
+{
+        if (result == 0 || result == -ENOMEM || !counting->has_begun)
+                return result;
+
+        session_writer_note(counting->sink.writer, "%s", error_message(err, result));
+        return 1;
+}
+
+static int plan_and_attach(struct counting *counting, struct error *err)
+{
+        int r;
+        do
+                r = tolerate(counting,
+                             planning_work(&counting->planning, !counting->has_begun, err), err);
+        while (r > 0);
+
+        size_t kept = 0;
+        vector_foreach(wanted, &counting->wanted) {
+                if (!wanted->binary->is_planned)
+                        counting->wanted.items[kept++] = *wanted;
+                else if (r >= 0)
+                        r = tolerate(counting, attach(counting, *wanted, err), err);
+        }
+        counting->wanted.count = kept;
+        return MIN(r, 0);
+}
+
+int counting_new(const struct record_request *request, struct pipeline *pipeline,
+                 struct session_writer *writer, struct target_filter filter, struct counting **out,
+                 struct error *err)
+{
+        _cleanup_(counting_freep) struct counting *counting = calloc(1, sizeof(*counting));
+        if (!counting)
+                return error_no_memory(err);
+
+        struct planning *planning = &counting->planning;
+        counting->tracker = pipeline_tracker(pipeline);
+        counting->sink = (struct count_sink){ writer, pipeline_frames(pipeline) };
+        *planning =
+                (struct planning){ request, writer,
+                                   .most_probes = MIN(request->most_probes ?: DEFAULT_MOST_PROBES,
+                                                      HIGHEST_MOST_PROBES),
+                                   .next_probe = HIT_COST_PROBES };
+
+        int r = worker_new(TIME_LIMIT_S * NS_PER_S, &planning->worker, err)
+                        ?: uprobes_load(filter, HIT_COST_PROBES + planning->most_probes,
+                                        &counting->uprobes, err);
+        if (r < 0)
+                return r;
+        planning->states = uprobes_states(counting->uprobes);
+
+        r = hit_cost_measure(counting->uprobes, &counting->spent_links, &counting->cost);
+        if (r == 0)
+                r = want_what_is_new(counting)
+                            ?: want_first_files(counting, request->first_files ?: "");
+        r = r < 0 ? error_system(err, r, "cannot set up probes") : plan_and_attach(counting, err);
+        if (r < 0)
+                return r;
+
+        counting->has_begun = true;
+        *out = take_pointer(counting);
+        return 0;
+}
+
+void counting_enable(struct counting *counting, bool enabled)
+{
+        if (counting && !counting->has_stopped)
+                uprobes_enable(counting->uprobes, enabled);
+}
+
+int counting_follow(struct counting *counting)
+{
+        struct error err = { 0 };
+        return !counting || counting->has_stopped ? 0 : want_what_is_new(counting) ?: plan_and_attach(counting, &err);
+}
+
+int counting_poll_fd(const struct counting *counting)
+{
+        return counting ? worker_poll_fd(counting->planning.worker) : -1;
+}
+
+static void mark_lost_probes(struct counting *counting)
+{
+        hashmap_foreach(entry, &counting->processes) {
+                const struct process *process = running_process(counting, entry->key);
+                const struct probed_process *probed = hashmap_pointer(entry);
+
+                if (process && !uprobes_outlive_main_thread(counting->uprobes) &&
+                    has_lost_main_thread(process))
+                        hashmap_foreach(binary, &probed->binaries)
+                                ((struct probed_binary *)hashmap_pointer(binary))->is_partial =
+                                        true;
+        }
+}
+
+static int store(struct counting *counting, bool is_last)
+{
+        const struct planning *planning = &counting->planning;
+        struct count_source_row source = { counting->sink.source_id, "probes" };
+
+        int r = want_what_is_new(counting);
+        mark_lost_probes(counting);
+        drop_processes(counting, is_last);
+
+        for (uint32_t i = HIT_COST_PROBES; i < planning->next_probe; i++) {
+                const struct probe_state *state = &planning->states[i];
+                source.probe_hits += state->hits;
+                source.probe_ns +=
+                        state->hits * (state->action.is_stepped ? counting->cost.stepped_ns
+                                                                : counting->cost.emulated_ns);
+        }
+        counting->sink.source_id =
+                session_writer_put(counting->sink.writer, TABLE_COUNT_SOURCES, &source);
+
+        vector_foreach(binary, &planning->binaries)
+                if (r == 0)
+                        r = probed_binary_store(*binary, planning->states, &counting->sink);
+        return r
+                       ?: callers_store(
+                                  &counting->callers,
+                                  &(struct caller_context){ counting->uprobes, counting->tracker,
+                                                            &counting->sink, &planning->by_probe,
+                                                            &counting->processes });
+}
+
+int counting_store(struct counting *counting)
+{
+        return counting && !counting->has_stopped ? store(counting, false) : 0;
+}
+
+static void note_too_brief(struct session_writer *writer, const char *name)
+{
+        session_writer_note(
+                writer, "%s is not counted: it had run before it could be probed; %s", name,
+                strstr(name, ".so")
+                        ? "a library is probed from the start if the recorded command "
+                          "itself links it, or LD_PRELOAD names it"
+                        : "give it to `hotline record` itself, and not through a script");
+}
+
+static void note_what_is_missing(const struct counting *counting)
+{
+        const struct planning *planning = &counting->planning;
+        struct session_writer *writer = counting->sink.writer;
+
+        vector_foreach(entry, &planning->binaries) {
+                const struct probed_binary *binary = *entry;
+
+                if (binary->was_attached)
+                        probed_binary_note_idle_ifuncs(binary, planning->states, writer);
+                else if (binary->offsets.count)
+                        note_too_brief(writer, binary->binary->named.row.name);
+        }
+
+        if (planning->planned_count < planning->binaries.count)
+                session_writer_note(
+                        writer, "%s was loaded too late to be searched for functions to count",
+                        planning->binaries.items[planning->planned_count]->binary->named.row.name);
+        else if (!planning->has_found_names)
+                session_writer_note(
+                        writer, "nothing was counted: no function's name matches '%.200s'",
+                        planning->request->count_calls ?: planning->request->count_lines);
+}
+
+int counting_stop(struct counting *counting, bool is_early)
+{
+        if (!counting || counting->has_stopped)
+                return 0;
+
+        counting_enable(counting, false);
+        counting->has_stopped = true;
+        vector_foreach(binary, &counting->planning.binaries)
+                (*binary)->is_partial |= is_early;
+
+        int r = store(counting, true);
+        note_what_is_missing(counting);
+        return r ?: planning_note_inlined(&counting->planning);
+}

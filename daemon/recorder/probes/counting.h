@@ -1,0 +1,29 @@
+/* Exact counts beside a recording's samples: puts probes on what the targets map, as soon as it is
+ * known, and stores their hits. Probes are set for one process at a time, so that no other is
+ * slowed. All but the first function accept NULL, for a recording that counts nothing. */
+#pragma once
+
+#include "daemon/recorder/capture/bpf_sampler.h"
+#include "daemon/recorder/pipeline.h"
+
+struct counting;
+
+/* Probes the pipeline's processes, or what a launched one is about to map. Refuses patterns that
+ * match too much. The arguments must outlive the result. */
+int counting_new(const struct record_request *request, struct pipeline *pipeline,
+                 struct session_writer *writer, struct target_filter filter, struct counting **out,
+                 struct error *err);
+void counting_free(struct counting *counting);
+DEFINE_CLEANUP(struct counting *, counting_free)
+
+void counting_enable(struct counting *counting, bool enabled);
+
+/* Probes new processes and libraries. Needed after changes, and when the descriptor is readable. */
+int counting_follow(struct counting *counting);
+int counting_poll_fd(const struct counting *counting);
+
+/* Writes the counts so far. Needed after the changes so far, and before each pipeline_flush(). */
+int counting_store(struct counting *counting);
+
+/* Removes the probes, and writes the last counts. If `is_early`, they are all partial. */
+int counting_stop(struct counting *counting, bool is_early);

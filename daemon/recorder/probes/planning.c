@@ -1,0 +1,211 @@
+#include "daemon/recorder/probes/planning.h"
+
+#include <inttypes.h>
+
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+
+enum {
+        MOST_FUNCTIONS = 1000,
+        MOST_REMARKS = 8,
+        LISTED_NAMES_SIZE = 320
+};
+
+void planning_free(struct planning *planning)
+{
+        worker_free(planning->worker);
+        vector_foreach(probed, &planning->binaries)
+                probed_binary_free(*probed);
+        vector_free(&planning->binaries);
+        hashmap_free(&planning->by_binary);
+        hashmap_free(&planning->by_probe);
+}
+
+/* An ordinary user learns nothing of a file that they could run but not read. */
+static bool may_probe(const struct record_request *request, const struct binary *binary)
+{
+        struct stat status;
+
+        if (!text_equal(binary->named.row.kind, "elf") ||
+            fstat(binary->named.subject.fd, &status) < 0)
+                return false;
+        if (request->is_privileged)
+                return true;
+        if (!binary->view || binary->view->view.rights.uid != request->owner)
+                return false;
+
+        if (status.st_uid == request->owner || status.st_mode & S_IROTH)
+                return true;
+
+        _cleanup_close_ int readable =
+                binary->named.row.path ? file_view_open(&binary->view->view, binary->named.row.path)
+                                       : -1;
+        struct stat by_path;
+        return readable >= 0 && fstat(readable, &by_path) == 0 && by_path.st_ino == status.st_ino &&
+               by_path.st_dev == status.st_dev;
+}
+
+int planning_want(struct planning *planning, struct binary *binary, struct probed_binary **out)
+{
+        *out = hashmap_get_pointer(&planning->by_binary, (uintptr_t)binary);
+        if (*out || !may_probe(planning->request, binary))
+                return 0;
+
+        _cleanup_close_ int fd = fcntl(binary->named.subject.fd, F_DUPFD_CLOEXEC, 0);
+        if (fd < 0)
+                return negative_errno();
+
+        _cleanup_free_ struct probed_binary *probed = calloc(1, sizeof(*probed));
+        if (!probed || vector_reserve(&planning->binaries, 1) < 0 ||
+            hashmap_put_pointer(&planning->by_binary, (uintptr_t)binary, probed) < 0)
+                return -ENOMEM;
+
+        *probed = (struct probed_binary){ binary, take_fd(fd) };
+        *out = planning->binaries.items[planning->binaries.count++] = take_pointer(probed);
+        return 0;
+}
+
+static int open_secondary(const void *context, const char *path, uint32_t rejected)
+{
+        const struct file_opener *opener = &((const struct binary *)context)->named.subject.opener;
+        return opener->open ? opener->open(opener->context, path, rejected) : -ENOENT;
+}
+
+static int ask(struct planning *planning, const struct probed_binary *probed, struct error *err)
+{
+        struct probe_request head = { MOST_FUNCTIONS - planning->function_count };
+        struct worker_subject subject = probed->binary->named.subject;
+        _cleanup_vector_ byte_vector body = { 0 };
+
+        /* The binary's view may be let go of before the worker asks for a file. */
+        subject.fd = probed->fd;
+        subject.opener = (struct file_opener){ open_secondary, probed->binary };
+
+        if (vector_append(&body, &head, sizeof(head)) < 0 ||
+            message_add_string(&body, planning->request->count_calls) < 0 ||
+            message_add_string(&body, planning->request->count_lines) < 0 ||
+            vector_append(&body, NULL, sizeof(uint64_t) - 1) < 0)
+                return error_no_memory(err);
+
+        planning->is_asking = true;
+        return worker_send(planning->worker, WORKER_PROBES, &subject, (const uint64_t *)body.items,
+                           body.count / sizeof(uint64_t), err);
+}
+
+static int refuse(const struct probed_binary *probed, uint64_t count, const char *what,
+                  uint64_t limit, struct error *err)
+{
+        char names[LISTED_NAMES_SIZE] = "";
+        const char *last = "";
+        size_t used = 0, listed = 0;
+
+        vector_foreach(function, &probed->plan.functions) {
+                if (text_equal(function->name, last))
+                        continue;
+                if (used + MIN(strlen(function->name), 100) + sizeof(", ") > sizeof(names))
+                        break;
+
+                used += sprintf(names + used, "%s%.100s", listed++ ? ", " : "", function->name);
+                last = function->name;
+        }
+
+        error_format(err, 0,
+                     "too much to count: %" PRIu64 " %s, and the limit is %" PRIu64
+                     "; %.60s has %s%s",
+                     count, what, limit, probed->binary->named.row.name, names,
+                     listed < probed->plan.match_count ? ", ..." : "");
+        return error_remedy(err, -E2BIG,
+                            "Narrow the pattern, as in '^(parse|scan)$'. For a whole program, "
+                            "build it with --coverage and use `hotline import`. `probes` in "
+                            "hotlined.conf is an ordinary user's limit.");
+}
+
+static void remark(struct planning *planning, const char *name, const char *problem)
+{
+        if (planning->remarks++ < MOST_REMARKS)
+                session_writer_note(planning->writer, "%.200s: %.200s", name, problem);
+        else
+                session_writer_note(planning->writer,
+                                    "yet more of the functions that match have such limits");
+}
+
+static int accept_plan(struct planning *planning, struct probed_binary *probed, struct error *err)
+{
+        const struct probe_plan *plan = &probed->plan;
+
+        planning->has_found_names |= plan->functions.count > 0;
+        if (plan->match_count > MOST_FUNCTIONS - planning->function_count)
+                return refuse(probed, planning->function_count + plan->match_count,
+                              "functions match", MOST_FUNCTIONS, err);
+        if (plan->site_count > planning->most_probes - planning->probe_count)
+                return refuse(probed, planning->probe_count + plan->site_count, "probes are needed",
+                              planning->most_probes, err);
+
+        vector_foreach(function, &plan->functions)
+                if (function->problem[0] &&
+                    !(function->flags & PLANNED_VERSION && function->flags & PLANNED_CALLS))
+                        remark(planning, function->name, function->problem);
+
+        int r = probed_binary_number(probed, planning->states, planning->next_probe);
+        for (size_t i = 0; i < plan->site_count && r == 0; i++)
+                r = hashmap_put_pointer(&planning->by_probe, planning->next_probe++, probed);
+        planning->function_count += plan->match_count;
+        planning->probe_count += plan->site_count;
+        return r;
+}
+
+int planning_work(struct planning *planning, bool wait, struct error *err)
+{
+        while (planning->planned_count < planning->binaries.count) {
+                struct probed_binary *probed = planning->binaries.items[planning->planned_count];
+                struct error failure = { 0 };
+                struct cursor reply;
+
+                int r = planning->is_asking ? 0 : ask(planning, probed, &failure);
+                if (r == 0)
+                        r = worker_receive(planning->worker, wait, &reply, &failure);
+                if (r == 0)
+                        return 0;
+
+                planning->is_asking = false;
+                planning->planned_count++;
+                probed->is_planned = true;
+                if (r > 0)
+                        r = probe_plan_read(&probed->plan, &reply);
+
+                if (r < 0)
+                        session_writer_note(planning->writer, "nothing in %s is counted: %s",
+                                            probed->binary->named.row.name,
+                                            error_message(&failure, r));
+                else
+                        r = accept_plan(planning, probed, err);
+                if (probed->offsets.count == 0)
+                        closep(&probed->fd);
+                if (r == -E2BIG || r == -ENOMEM)
+                        return r;
+        }
+        return 0;
+}
+
+/* The loader has inlined copies of malloc(), but they are not what anyone means by it. */
+int planning_note_inlined(struct planning *planning)
+{
+        _cleanup_(interner_free) struct interner counted = { 0 };
+        uint32_t index;
+
+        vector_foreach(probed, &planning->binaries)
+                vector_foreach(function, &(*probed)->plan.functions)
+                        if (function->flags & PLANNED_CALLS &&
+                            interner_add_string(&counted, function->name, &index) < 0)
+                                return -ENOMEM;
+
+        vector_foreach(probed, &planning->binaries)
+                vector_foreach(function, &(*probed)->plan.functions)
+                        if (function->flags & PLANNED_ONLY_INLINED &&
+                            !interner_find(&counted, function->name, strlen(function->name),
+                                           &index))
+                                remark(planning, function->name,
+                                       "it is inlined wherever it is used, so it has no calls to "
+                                       "count");
+        return 0;
+}

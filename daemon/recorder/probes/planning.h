@@ -1,0 +1,39 @@
+/* Has a worker plan the probes of each binary once, and keeps them within the recording's limits.
+ */
+#pragma once
+
+#include "daemon/recorder/probes/probed_binary.h"
+#include "lib/control/request.h"
+
+/* Set the fields down to `next_probe`, and zero the rest. */
+struct planning {
+        const struct record_request *request;
+        struct session_writer *writer;
+        struct worker *worker;
+        struct probe_state *states;
+        uint32_t most_probes;
+        uint32_t next_probe;
+
+        VECTOR(struct probed_binary *) binaries; /* those that are planned come first */
+        size_t planned_count;
+        bool is_asking;
+        struct hashmap by_binary;
+        struct hashmap by_probe;
+        uint64_t function_count;
+        uint64_t probe_count;
+        bool has_found_names;
+        size_t remarks;
+};
+
+/* Frees the worker too. */
+void planning_free(struct planning *planning);
+
+/* Finds the binary's entry, or queues a new one. Sets `*out` to NULL for what cannot be probed. */
+int planning_want(struct planning *planning, struct binary *binary, struct probed_binary **out);
+
+/* Takes the plans that are ready, or with `wait` all of them. Fails with -E2BIG if one is over a
+ * limit: that binary is then left alone, and the work can go on. */
+int planning_work(struct planning *planning, bool wait, struct error *err);
+
+/* At the end: notes the names that match nothing but inlined code. */
+int planning_note_inlined(struct planning *planning);

@@ -1,0 +1,225 @@
+#include "daemon/recorder/recorder_bus.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/socket.h>
+
+#include "daemon/manager/settings.h"
+#include "daemon/recorder/capture/capture.h"
+#include "daemon/recorder/recorder.h"
+#include "daemon/spool/retention.h"
+#include "lib/base/clock.h"
+#include "lib/base/heap.h"
+#include "lib/base/spawn.h"
+#include "lib/base/text.h"
+
+enum {
+        HANG_UP_PATIENCE_MS = 5000
+};
+
+struct service {
+        const struct store_path *store;
+        sd_event *event;
+        sd_bus *bus;
+        int channel_fd;        /* a second descriptor of the bus's socket */
+        sd_bus_message *start; /* holds the request's strings and descriptors */
+        struct record_request request;
+        struct recorder *recorder;
+        uint64_t disk_limit; /* on all the sessions of the owner, or 0 */
+        uint64_t next_disk_check_ns;
+};
+
+static void service_free(struct service *service)
+{
+        /* The daemon need not wait for BPF to be taken down. But a call that it could not write
+         * would make it drop the bus with our last words unread, so it is the one to hang up. */
+        sd_bus_flush_close_unref(service->bus);
+        shutdown(service->channel_fd, SHUT_WR);
+        recorder_free(service->recorder);
+        if (service->channel_fd >= 0)
+                poll(&(struct pollfd){ service->channel_fd, POLLRDHUP }, 1, HANG_UP_PATIENCE_MS);
+        closep(&service->channel_fd);
+        record_request_free(&service->request);
+        sd_bus_message_unref(service->start);
+        sd_event_unref(service->event);
+}
+
+/* Leaves the recording what its owner's other sessions do not take. The main process does not add
+ * those up, since it must not wait for a folder that a user can fill. Returns false if that is
+ * nothing. */
+static bool share_disk(struct service *service)
+{
+        uint64_t start_ns = now_ns();
+        if (!service->disk_limit || start_ns < service->next_disk_check_ns)
+                return true;
+
+        uint64_t used = store_usage(service->store, service->request.owner,
+                                    service->recorder ? recorder_session_id(service->recorder) : 0);
+        service->request.most_bytes = used < service->disk_limit ? service->disk_limit - used : 1;
+        service->next_disk_check_ns = start_ns + NS_PER_S + 10 * (now_ns() - start_ns);
+        return used < service->disk_limit;
+}
+
+static int check_disk(struct service *service, struct error *err)
+{
+        service->disk_limit = service->request.most_bytes;
+        if (share_disk(service))
+                return 0;
+
+        error_format(err, 0, "your sessions have reached the limit on disk, which is %s",
+                     quantity_format_size(service->disk_limit).text);
+        return error_remedy(err, -EDQUOT,
+                            "Remove some with `hotline rm`, or have `disk` raised in %s.",
+                            settings_path());
+}
+
+static void send_progress(void *context, const struct recorder_progress *progress)
+{
+        struct service *service = context;
+        uint64_t queued = 0;
+
+        share_disk(service);
+
+        if (sd_bus_get_n_queued_write(service->bus, &queued) >= 0 && queued == 0)
+                sd_bus_emit_signal(service->bus, CONTROL_OBJECT, CONTROL_INTERFACE, "Progress",
+                                   "uttt", recorder_session_id(service->recorder),
+                                   progress->elapsed_ns, progress->samples, progress->lost);
+}
+
+static void send_finished(void *context, const char *path, const char *problem)
+{
+        const struct service *service = context;
+        _cleanup_free_ char *printable = text_printable(problem);
+
+        sd_bus_emit_signal(service->bus, CONTROL_OBJECT, CONTROL_INTERFACE, "Finished", "uss",
+                           recorder_session_id(service->recorder), path, printable ?: "");
+        sd_event_exit(service->event, 0);
+}
+
+static int method_start(sd_bus_message *call, void *context, _unused_ sd_bus_error *error)
+{
+        struct service *service = context;
+        struct error err = { 0 };
+        if (service->start)
+                return -EBUSY;
+
+        service->start = sd_bus_message_ref(call);
+        int r = record_request_read(&service->request, call, &err) ?: check_disk(service, &err);
+        if (r == 0)
+                r = recorder_start(
+                        service->event, service->store, &service->request,
+                        (struct recorder_observer){ send_progress, send_finished, service },
+                        &service->recorder, &err);
+        if (r == 0)
+                return sd_bus_reply_method_return(call, "u",
+                                                  recorder_session_id(service->recorder));
+
+        sd_event_exit(service->event, 0);
+        return control_reply_error(call, &err, r);
+}
+
+/* Goes through the motions of a recording, as far as the kernel has a say. */
+static int method_probe(sd_bus_message *call, void *context, _unused_ sd_bus_error *error)
+{
+        struct service *service = context;
+        struct record_request request = RECORD_REQUEST_DEFAULTS;
+        _cleanup_(plan_free) struct plan plan = { 0 };
+        _cleanup_(capture_freep) struct capture *capture = NULL;
+        _cleanup_(worker_freep) struct worker *worker = NULL;
+        struct error err = { 0 };
+
+        sd_event_exit(service->event, 0);
+        request.mode = "attach";
+        int r = plan_make(&plan, &request, &err);
+        if (r == 0)
+                r = capture_open(&plan, &request, &capture, &err);
+        if (r == 0)
+                r = worker_new(0, &worker, &err);
+        if (r < 0)
+                return control_reply_error(call, &err, r);
+
+        const char *events[MOST_EVENTS + 1] = { 0 };
+        for (size_t i = 0; i < plan.events.count; i++)
+                events[i] = plan.events.items[i].name;
+        if (vector_push(&plan.notes.lines, NULL) < 0)
+                return -ENOMEM;
+
+        _cleanup_(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
+        r = sd_bus_message_new_method_return(call, &reply);
+        if (r >= 0)
+                r = sd_bus_message_append(reply, "su", unwind_method_name(plan.unwind),
+                                          plan.frequency);
+        if (r >= 0)
+                r = sd_bus_message_append_strv(reply, (char **)events);
+        if (r >= 0)
+                r = sd_bus_message_append_strv(reply, (char **)plan.notes.lines.items);
+        return r < 0 ? r : sd_bus_send(NULL, reply, NULL);
+}
+
+static void end(struct service *service, enum recording_end how)
+{
+        if (service->recorder)
+                recorder_finish(service->recorder, how);
+        else
+                sd_event_exit(service->event, 0);
+}
+
+static int method_steer(sd_bus_message *call, void *context, _unused_ sd_bus_error *error)
+{
+        struct service *service = context;
+        const char *verb = sd_bus_message_get_member(call);
+
+        if (text_equal(verb, "Stop") || text_equal(verb, "Discard"))
+                end(service, text_equal(verb, "Stop") ? END_COMPLETE : END_DISCARDED);
+        else if (service->recorder)
+                recorder_pause(service->recorder, text_equal(verb, "Pause"));
+        return sd_bus_reply_method_return(call, "");
+}
+
+static const sd_bus_vtable vtable[] = {
+        SD_BUS_VTABLE_START(0),
+        SD_BUS_METHOD("Start", "a{sv}", "u", method_start, 0),
+        SD_BUS_METHOD("Probe", "", "suasas", method_probe, 0),
+        SD_BUS_METHOD("Pause", "", "", method_steer, 0),
+        SD_BUS_METHOD("Resume", "", "", method_steer, 0),
+        SD_BUS_METHOD("Stop", "", "", method_steer, 0),
+        SD_BUS_METHOD("Discard", "", "", method_steer, 0),
+        SD_BUS_VTABLE_END,
+};
+
+/* Nobody could stop the recording any more. */
+static int on_daemon_gone(_unused_ sd_bus_message *message, void *context,
+                          _unused_ sd_bus_error *error)
+{
+        end(context, END_INTERRUPTED);
+        return 0;
+}
+
+static int on_signal(_unused_ sd_event_source *source, _unused_ const struct signalfd_siginfo *info,
+                     void *context)
+{
+        end(context, END_COMPLETE);
+        return 0;
+}
+
+int recorder_bus_run(const struct store_path *store, struct error *err)
+{
+        _cleanup_(service_free) struct service service = { .store = store,
+                                                           .channel_fd = fcntl(SPAWN_CHANNEL_FD,
+                                                                               F_DUPFD_CLOEXEC, 0),
+                                                           .request = RECORD_REQUEST_DEFAULTS };
+
+        heap_prefer_huge_pages(32 << 20);
+        int r = control_new_event_loop(on_signal, &service, &service.event);
+        if (r >= 0)
+                r = control_open_bus(SPAWN_CHANNEL_FD, CONTROL_SERVER, service.event, &service.bus);
+        if (r >= 0)
+                r = sd_bus_add_object_vtable(service.bus, NULL, CONTROL_OBJECT, CONTROL_INTERFACE,
+                                             vtable, &service);
+        if (r >= 0)
+                r = control_watch_disconnect(service.bus, on_daemon_gone, &service);
+        if (r >= 0)
+                r = sd_event_loop(service.event);
+        return r < 0 ? error_system(err, r, "the recorder cannot talk to the daemon") : 0;
+}

@@ -1,0 +1,265 @@
+#include "daemon/recorder/stacks/unwind_rows.h"
+
+#include "lib/base/clock.h"
+
+enum {
+        TIME_LIMIT_S = 5,
+        MOST_PAGES_OF_BINARY = UNWIND_PAGE_SLOTS / 2
+};
+
+struct unwind_rows {
+        struct worker *worker;
+        struct unwind_port port;
+        uint64_t edition; /* of pages, rows and rules; the tables' own edition also covers mappings
+                           */
+        uint32_t used_mappings;
+        uint32_t used_pages;
+        uint32_t used_rows;
+        struct interner rules;
+        struct page_rows loaded;
+};
+
+int unwind_rows_new(struct unwind_rows **out, struct error *err)
+{
+        _cleanup_free_ struct unwind_rows *rows = calloc(1, sizeof(*rows));
+        if (!rows)
+                return error_no_memory(err);
+
+        int r = worker_new(TIME_LIMIT_S * NS_PER_S, &rows->worker, err);
+        if (r < 0)
+                return r;
+
+        *out = take_pointer(rows);
+        return 0;
+}
+
+void unwind_rows_free(struct unwind_rows *rows)
+{
+        if (!rows)
+                return;
+
+        worker_free(rows->worker);
+        interner_free(&rows->rules);
+        page_rows_free(&rows->loaded);
+        free(rows);
+}
+
+void unwind_rows_start(struct unwind_rows *rows, struct unwind_port port)
+{
+        rows->port = port;
+        rows->edition = 1;
+}
+
+void unwind_rows_dismiss_worker(struct unwind_rows *rows)
+{
+        worker_dismiss(rows->worker);
+}
+
+static void forget_mappings(struct unwind_rows *rows)
+{
+        __atomic_fetch_add(&rows->port.tables->edition, 1, __ATOMIC_SEQ_CST);
+        rows->port.await_walks(rows->port.context);
+        rows->used_mappings = 0;
+}
+
+static void forget_everything(struct unwind_rows *rows)
+{
+        forget_mappings(rows);
+        memset(rows->port.tables->pages, 0, rows->used_pages * sizeof(union unwind_page));
+        rows->used_pages = rows->used_rows = 0;
+        interner_free(&rows->rules);
+        rows->edition++;
+}
+
+/* Gives the binary a slot for each page up to the mapping's end. Returns false if it can have no
+ * rows. It may have to start the tables afresh. */
+static bool place_binary(struct unwind_rows *rows, const struct mapping *mapping)
+{
+        struct binary *binary = mapping->binary;
+        uint64_t pages = howmany(mapping_file_offset(mapping, mapping->end), UNWIND_PAGE_SIZE);
+        if (binary->has_no_rows || binary->named.subject.fd < 0 || pages > MOST_PAGES_OF_BINARY)
+                return false;
+
+        bool is_placed = binary->rows_edition == rows->edition;
+        if (is_placed && pages <= binary->page_count)
+                return true;
+
+        binary->page_count = MAX(binary->page_count, pages);
+        if (is_placed || rows->used_pages + binary->page_count > UNWIND_PAGE_SLOTS)
+                forget_everything(rows);
+
+        binary->rows_edition = rows->edition;
+        binary->first_page = rows->used_pages;
+        rows->used_pages += binary->page_count;
+        return true;
+}
+
+static int fetch_page(struct unwind_rows *rows, const struct binary *binary, uint64_t page)
+{
+        struct error err = { 0 };
+        struct cursor reply;
+
+        int r = worker_send(rows->worker, WORKER_ROWS, &binary->named.subject, &page, 1, &err);
+        if (r == 0)
+                r = worker_receive(rows->worker, true, &reply, &err);
+        return r < 0 ? r : reply_read_rows(&reply, &rows->loaded) ? 0 : -EBADMSG;
+}
+
+/* Returns -ENOSPC if the rows or their rules do not fit. */
+static int install_page(struct unwind_rows *rows, union unwind_page *slot)
+{
+        struct unwind_tables *tables = rows->port.tables;
+        union unwind_page page = { .first_slot = rows->used_rows,
+                                   .row_count = rows->loaded.rows.count };
+        _cleanup_vector_ u32_vector indexes = { 0 };
+        if (page.first_slot + UNWIND_BLOCKS + page.row_count > UNWIND_ROW_SLOTS)
+                return -ENOSPC;
+
+        vector_foreach(rule, &rows->loaded.rules) {
+                uint32_t index;
+
+                int r = interner_add(&rows->rules, rule, sizeof(*rule), &index);
+                if (r < 0 || vector_push(&indexes, index) < 0)
+                        return -ENOMEM;
+                if (index >= UNWIND_RULE_SLOTS)
+                        return -ENOSPC;
+                if (r > 0)
+                        tables->rules[index] = *rule;
+        }
+        for (uint32_t i = 0; i < page.row_count; i++) {
+                struct unwind_row row = rows->loaded.rows.items[i];
+                tables->slots[page.first_slot + UNWIND_BLOCKS + i].row =
+                        (struct unwind_row){ row.start, indexes.items[row.rule] };
+        }
+
+        unwind_index_page(tables, page);
+        rows->used_rows += UNWIND_BLOCKS + page.row_count;
+        __atomic_store_n(&slot->word, page.word, __ATOMIC_RELEASE);
+        return 0;
+}
+
+static int load_page(struct unwind_rows *rows, const struct mapping *mapping, uint64_t page)
+{
+        union unwind_page *pages = rows->port.tables->pages;
+
+        int r = fetch_page(rows, mapping->binary, page);
+        if (r == 0)
+                r = install_page(rows, &pages[mapping->binary->first_page + page]);
+        if (r != -ENOSPC)
+                return r;
+
+        forget_everything(rows);
+        place_binary(rows, mapping);
+        return install_page(rows, &pages[mapping->binary->first_page + page]);
+}
+
+struct unwind_rule unwind_rows_find(struct unwind_rows *rows, const struct mapping *mapping,
+                                    uint64_t address)
+{
+        const struct unwind_tables *tables = rows->port.tables;
+        struct binary *binary = mapping->binary;
+        uint64_t offset = mapping_file_offset(mapping, address), page = offset >> UNWIND_PAGE_SHIFT;
+
+        if (!place_binary(rows, mapping))
+                return (struct unwind_rule){ .kind = UNWIND_NO_INFORMATION };
+
+        if (tables->pages[binary->first_page + page].row_count == 0 &&
+            load_page(rows, mapping, page) < 0) {
+                /* BPF would go on asking for the page, as long as it has the mappings that lead
+                 * there. */
+                binary->has_no_rows = true;
+                forget_mappings(rows);
+                return (struct unwind_rule){ .kind = UNWIND_NO_INFORMATION };
+        }
+        return tables
+                ->rules[unwind_find_rule(tables, tables->pages[binary->first_page + page], offset)];
+}
+
+static struct unwind_mapping describe_mapping(struct unwind_rows *rows,
+                                              const struct process *process,
+                                              const struct mapping *mapping)
+{
+        struct unwind_mapping described = { mapping->start, mapping->end, mapping->file_offset,
+                                            .code = UNWIND_CODE_OPAQUE };
+
+        if (!mapping->binary) {
+                described.code = process->jit_omits_frame_pointer ? UNWIND_CODE_DEAD_END
+                                                                  : UNWIND_CODE_WITH_FRAME_POINTERS;
+        } else if (place_binary(rows, mapping)) {
+                described.code = UNWIND_CODE_WITH_ROWS;
+                described.first_page = mapping->binary->first_page;
+        }
+        return described;
+}
+
+/* Returns false if the tables had to start afresh on the way. */
+static bool install_mappings(struct unwind_rows *rows, struct process *process)
+{
+        struct unwind_tables *tables = rows->port.tables;
+        uint32_t count = MIN(process->space.current.count, UNWIND_MAPPINGS_PER_PROCESS);
+        if (rows->used_mappings + count > UNWIND_MAPPING_SLOTS)
+                forget_mappings(rows);
+
+        struct unwind_process installed = { .edition = tables->edition,
+                                            .first_mapping = rows->used_mappings,
+                                            .mapping_count = count };
+        for (uint32_t i = 0; i < count; i++)
+                tables->mappings[installed.first_mapping + i] =
+                        describe_mapping(rows, process, &process->space.current.items[i]);
+        if (installed.edition != tables->edition)
+                return false;
+
+        rows->used_mappings += count;
+        process->published = installed;
+        process->published_version = process->space.version;
+        return true;
+}
+
+void unwind_rows_publish(struct unwind_rows *rows, struct process *process,
+                         const struct sample *sample)
+{
+        if (process->end_ns != STILL_RUNNING || process->space.current.count == 0)
+                return;
+
+        /* A process that replaces code unnoticed may well do it again. */
+        if (process->replaced_ns > sample->generation_ns &&
+            sample->first_ns < process->replaced_ns + NS_PER_S)
+                return;
+
+        bool is_installed = process->published_version == process->space.version &&
+                            process->published.edition == rows->port.tables->edition;
+        if (is_installed && process->published.as_of_ns >= sample->generation_ns)
+                return;
+        if (!is_installed && !install_mappings(rows, process))
+                return;
+
+        process->published.as_of_ns = sample->changes_until_ns;
+        rows->port.publish(rows->port.context, process->pid, &process->published);
+}
+
+void unwind_rows_withdraw(struct unwind_rows *rows, struct process *process)
+{
+        if (!process->published_version)
+                return;
+
+        rows->port.publish(rows->port.context, process->pid, NULL);
+        process->published_version = 0;
+        process->withdrawn_ns = now_ns();
+}
+
+void unwind_rows_cut_stale(const struct process *process, struct sample *sample)
+{
+        if (sample->first_ns > process->withdrawn_ns ||
+            process->replaced_ns <= sample->generation_ns)
+                return;
+
+        for (size_t depth = 0; depth < sample->user.count; depth++) {
+                const struct mapping *mapping = address_space_find(
+                        &process->space, sample->user.items[depth], sample->last_ns);
+
+                if (mapping && mapping->binary && mapping->from_ns > sample->generation_ns) {
+                        sample->user.count = depth + 1;
+                        sample->end = STACK_CODE_REPLACED;
+                }
+        }
+}

@@ -1,0 +1,31 @@
+/* Fills the unwind tables as walks need them: the rows of one page of code at a time, from a worker
+ * of their own, and the mappings of one process at a time. */
+#pragma once
+
+#include "daemon/recorder/track/process.h"
+
+struct unwind_rows;
+
+int unwind_rows_new(struct unwind_rows **out, struct error *err);
+void unwind_rows_free(struct unwind_rows *rows);
+
+/* Comes before any of the calls below. */
+void unwind_rows_start(struct unwind_rows *rows, struct unwind_port port);
+
+/* Lets go of the files that the worker holds. The rows stay. */
+void unwind_rows_dismiss_worker(struct unwind_rows *rows);
+
+/* The rule for an address in a mapping of a file. It loads the page if it has to, and a page that
+ * cannot be loaded has no information. */
+struct unwind_rule unwind_rows_find(struct unwind_rows *rows, const struct mapping *mapping,
+                                    uint64_t address);
+
+/* Makes sure that BPF has the mappings of the process, for the generation that `sample` is from. */
+void unwind_rows_publish(struct unwind_rows *rows, struct process *process,
+                         const struct sample *sample);
+
+void unwind_rows_withdraw(struct unwind_rows *rows, struct process *process);
+
+/* BPF does not notice code that is mapped straight over as much other code, and walks it by the old
+ * rules until they are withdrawn. Ends such a stack at the first frame in the new code. */
+void unwind_rows_cut_stale(const struct process *process, struct sample *sample);

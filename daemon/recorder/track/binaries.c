@@ -1,0 +1,358 @@
+#include "daemon/recorder/track/binaries.h"
+
+#include <elf.h>
+#include <inttypes.h>
+#include <linux/fs.h>
+#include <sys/auxv.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+
+struct identity {
+        uint64_t device;
+        uint64_t inode;
+        uint64_t size;
+        uint64_t modified_ns;
+};
+
+struct binary *binary_new(const char *kind, const char *name, const char *path)
+{
+        struct binary *binary = calloc(1, sizeof(*binary));
+        if (!binary)
+                return NULL;
+
+        struct namer_binary *named = &binary->named;
+        named->row = (struct binary_row){
+                .kind = kind,
+                .name = arena_strdup(&named->strings, name),
+                .path = path ? arena_strdup(&named->strings, path) : NULL,
+                .size = NOT_MEASURED,
+                .modified_ns = NOT_MEASURED,
+        };
+        named->subject = (struct worker_subject){ .key = (uintptr_t)binary,
+                                                  .fd = -1,
+                                                  .path = named->row.path };
+        if (named->row.name && (named->row.path || !path))
+                return binary;
+
+        binary_free(binary);
+        return NULL;
+}
+
+static void detach(struct binary *binary)
+{
+        closep(&binary->named.subject.fd);
+        shared_view_release(take_pointer(binary->view));
+        binary->named.subject.opener = (struct file_opener){ 0 };
+}
+
+void binary_free(struct binary *binary)
+{
+        if (!binary)
+                return;
+
+        detach(binary);
+        namer_binary_free(&binary->named);
+        hashmap_free(&binary->frames);
+        free(binary);
+}
+
+static int open_in_view(const void *view, const char *path, uint32_t rejected)
+{
+        return rejected ? -ENOENT : file_view_open(view, path);
+}
+
+void binary_attach(struct binary *binary, int fd, struct shared_view *view)
+{
+        binary->named.subject.fd = fd;
+        binary->view = shared_view_hold(view);
+        if (view)
+                binary->named.subject.opener = (struct file_opener){ open_in_view, &view->view };
+}
+
+/* Returns 1 if the binary is new. */
+static int intern(struct binaries *binaries, const void *key, size_t size, const char *kind,
+                  const struct change *map, struct binary **out)
+{
+        uint32_t index;
+        if (interner_find(&binaries->identities, key, size, &index)) {
+                *out = binaries->all.items[index];
+                return 0;
+        }
+
+        _cleanup_free_ char *path = strdup(map->text);
+        if (!path || vector_reserve(&binaries->all, 1) < 0)
+                return -ENOMEM;
+        if (text_ends_with(path, " (deleted)"))
+                path[strlen(path) - strlen(" (deleted)")] = '\0';
+
+        struct binary *binary = binary_new(kind, text_basename(path), path[0] == '/' ? path : NULL);
+        if (!binary || interner_add(&binaries->identities, key, size, &index) < 0) {
+                binary_free(binary);
+                return -ENOMEM;
+        }
+
+        binary->first_mapped_ns = map->time_ns;
+        *out = binaries->all.items[binaries->all.count++] = binary;
+        return 1;
+}
+
+/* Code without a file to read. `problem` may be NULL. */
+static int find_unreadable(struct binaries *binaries, const struct change *map, const char *problem,
+                           struct binary **out)
+{
+        _cleanup_free_ char *key = text_format("unreadable %s", map->text);
+        int r = key ? intern(binaries, key, strlen(key), "unknown", map, out) : -ENOMEM;
+        if (r <= 0)
+                return r;
+
+        (*out)->named.has_failed = (*out)->has_no_rows = true;
+        (*out)->named.row.problem = problem;
+        return 0;
+}
+
+/* Every 64-bit process has the vDSO that we have. */
+static int find_vdso(struct binaries *binaries, const struct change *map, struct binary **out)
+{
+        const Elf64_Ehdr *image = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+        if (!image || map->range.start <= UINT32_MAX)
+                return find_unreadable(binaries, map, NULL, out);
+
+        int r = intern(binaries, "vdso", strlen("vdso"), "vdso", map, out);
+        if (r < 0 || (*out)->named.subject.fd >= 0)
+                return MIN(r, 0);
+
+        _cleanup_close_ int fd = memfd_create("vdso", MFD_CLOEXEC);
+        if (fd >= 0 &&
+            file_write_all(fd, image,
+                           image->e_shoff + (size_t)image->e_shnum * image->e_shentsize) == 0)
+                binary_attach(*out, take_fd(fd), NULL);
+        return 0;
+}
+
+/* Devices are not compared: overlayfs and btrfs report one in a mapping and another in stat(). */
+static bool is_mapped_file(int fd, const struct change *map)
+{
+        struct stat status;
+        long generation = 0;
+        if (fd < 0 || fstat(fd, &status) < 0 || status.st_ino != map->range.inode)
+                return false;
+
+        /* Inode numbers are reused at once when a file is rebuilt. */
+        return !map->range.inode_generation || ioctl(fd, FS_IOC_GETVERSION, &generation) < 0 ||
+               (uint32_t)generation == (uint32_t)map->range.inode_generation;
+}
+
+static int open_through_proc(const struct change *map)
+{
+        char link[80];
+
+        snprintf(link, sizeof(link), "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, map->tid,
+                 map->range.start, map->range.end);
+        _cleanup_close_ int fd = file_open_regular(link);
+        if (is_mapped_file(fd, map))
+                return take_fd(fd);
+        closep(&fd);
+
+        /* The mapping may have been split or joined since. */
+        snprintf(link, sizeof(link), "/proc/%u/map_files", map->pid);
+        _cleanup_(closedirp) DIR *listing =
+                text_ends_with(map->text, " (deleted)") ? opendir(link) : NULL;
+        for (struct dirent *entry; listing && (entry = readdir(listing));) {
+                struct stat status;
+                if (fstatat(dirfd(listing), entry->d_name, &status, 0) < 0 ||
+                    status.st_ino != map->range.inode)
+                        continue;
+
+                _cleanup_close_ int path_fd =
+                        openat(dirfd(listing), entry->d_name, O_PATH | O_CLOEXEC);
+                fd = file_reopen_regular(path_fd);
+                return is_mapped_file(fd, map) ? take_fd(fd) : -ENOENT;
+        }
+        return -ENOENT;
+}
+
+/* For a process that has already gone, with its rights: by now the path may lead anywhere. A file
+ * that was written since the mapping is not its code.
+ */
+static int open_by_path(const struct change *map, const struct shared_view *view)
+{
+        _cleanup_close_ int fd = view ? file_view_open(&view->view, map->text) : -ENOENT;
+        struct stat status;
+
+        if (!is_mapped_file(fd, map) || fstat(fd, &status) < 0)
+                return fd == -ETIMEDOUT ? fd : -ENOENT;
+        bool is_rewritten = timespec_ns(status.st_mtim) > wall_time_ns(map->time_ns) &&
+                            timespec_ns(status.st_ctim) > wall_time_ns(map->time_ns);
+        return is_rewritten ? -ENOENT : take_fd(fd);
+}
+
+/* A process that has gone may have dropped root first, so it gets no more than the file's owner. */
+static struct shared_view *view_for_secondary_files(struct binaries *binaries,
+                                                    const struct change *map,
+                                                    struct shared_view **view, uid_t file_owner)
+{
+        bool is_current = shared_view_update(view, map->tid, &binaries->access) == 0 ||
+                          shared_view_update(view, map->pid, &binaries->access) == 0;
+
+        if (!is_current && *view && (*view)->view.rights.uid == 0 && file_owner != 0)
+                return shared_view_as_user(*view, file_owner);
+        return shared_view_hold(*view);
+}
+
+static bool is_elf(int fd)
+{
+        char magic[SELFMAG];
+        return pread(fd, magic, sizeof(magic), 0) == sizeof(magic) &&
+               memcmp(magic, ELFMAG, sizeof(magic)) == 0;
+}
+
+/* An inode that we hold open cannot be reused, but the mapping may be of its earlier owner. Under
+ * btrfs and some FUSE servers one number stands for several files, at other devices or paths. */
+static bool is_held_unchanged(const struct binary *binary, const struct change *map)
+{
+        const struct namer_binary *named = &binary->named;
+        struct stat status;
+
+        if (map->range.inode_generation && map->range.inode_generation != binary->inode_generation)
+                return false;
+        return named->subject.fd >= 0 && text_equal(map->text, named->row.path) &&
+               fstat(named->subject.fd, &status) == 0 && status.st_dev == map->range.device &&
+               status.st_ino == map->range.inode && (uint64_t)status.st_size == named->row.size &&
+               timespec_ns(status.st_mtim) == named->row.modified_ns;
+}
+
+static int find_file(struct binaries *binaries, const struct change *map, struct shared_view **view,
+                     struct binary **out)
+{
+        uint64_t inode_key = map->range.inode ^ map->range.device << 40;
+        struct stat status;
+
+        /* In a build, nearly every mapping is of a file that the last process had too. */
+        *out = hashmap_get_pointer(&binaries->by_inode, inode_key);
+        if (*out && is_held_unchanged(*out, map))
+                return 0;
+
+        _cleanup_close_ int fd = open_through_proc(map);
+        if (fd < 0)
+                fd = open_by_path(map, *view);
+        if (fd < 0) {
+                if (*out && is_mapped_file((*out)->named.subject.fd, map))
+                        return 0;
+                const char *problem = fd == -ETIMEDOUT ? "a file system did not answer"
+                                                       : "it was gone before it could be opened";
+                return find_unreadable(binaries, map, problem, out);
+        }
+
+        /* Some JITs write their code to a memfd. */
+        if (text_after(map->text, "/memfd:") && !is_elf(fd)) {
+                *out = NULL;
+                return 0;
+        }
+
+        if (fstat(fd, &status) < 0)
+                return negative_errno();
+        struct identity identity = { status.st_dev, status.st_ino, status.st_size,
+                                     timespec_ns(status.st_mtim) };
+        int r = intern(binaries, &identity, sizeof(identity), "elf", map, out);
+        if (r < 0)
+                return r;
+        (*out)->inode_generation = map->range.inode_generation;
+        if ((*out)->named.subject.fd >= 0)
+                return 0;
+
+        struct shared_view *secondary =
+                view_for_secondary_files(binaries, map, view, status.st_uid);
+        binary_attach(*out, take_fd(fd), secondary);
+        shared_view_release(secondary);
+
+        (*out)->named.row.size = identity.size;
+        (*out)->named.row.modified_ns =
+                status.st_mtim.tv_sec < 0 ? NOT_MEASURED : identity.modified_ns;
+        binaries->open_count++;
+        return hashmap_put_pointer(&binaries->by_inode, inode_key, *out);
+}
+
+static bool is_anonymous(const char *path)
+{
+        static const char *const prefixes[] = { "//anon",    "[anon",          "[heap]", "[stack",
+                                                "/dev/zero", "/anon_hugepage", "/SYSV" };
+
+        for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+                if (text_after(path, prefixes[i]))
+                        return true;
+        return !path[0];
+}
+
+int binaries_find(struct binaries *binaries, const struct change *map, struct shared_view **view,
+                  struct binary **out)
+{
+        if (is_anonymous(map->text)) {
+                *out = NULL;
+                return 0;
+        }
+        if (text_equal(map->text, "[vdso]"))
+                return find_vdso(binaries, map, out);
+        return map->text[0] == '/' ? find_file(binaries, map, view, out)
+                                   : find_unreadable(binaries, map, NULL, out);
+}
+
+void binaries_close_unmapped(struct binaries *binaries)
+{
+        vector_foreach(entry, &binaries->all) {
+                struct binary *binary = *entry;
+
+                if (!binary->is_mapped && !binary->named.is_queued &&
+                    binary->named.subject.fd >= 0 && binary->named.row.path) {
+                        detach(binary);
+                        binaries->open_count--;
+                }
+        }
+}
+
+int binaries_forget_rows(struct binaries *binaries)
+{
+        _cleanup_(interner_free) struct interner identities = binaries->identities;
+        _cleanup_(hashmap_free) struct hashmap by_inode = binaries->by_inode;
+        size_t kept = 0;
+        int r = 0;
+
+        binaries_close_unmapped(binaries);
+        binaries->identities = (struct interner){ 0 };
+        binaries->by_inode = (struct hashmap){ 0 };
+        binaries->access.has_timed_out = false;
+        hashmap_foreach(entry, &by_inode)
+                if (((struct binary *)hashmap_pointer(entry))->is_mapped && r >= 0)
+                        r = hashmap_put(&binaries->by_inode, entry->key, entry->value);
+
+        for (size_t i = 0; i < binaries->all.count; i++) {
+                struct binary *binary = binaries->all.items[i];
+                uint32_t index;
+
+                if (!binary->is_mapped) {
+                        binary_free(binary);
+                        continue;
+                }
+                if (r >= 0)
+                        r = interner_add(&binaries->identities, identities.keys.items[i].data,
+                                         identities.keys.items[i].size, &index);
+                hashmap_free(&binary->frames);
+                namer_binary_forget(&binary->named);
+                binaries->all.items[kept++] = binary;
+        }
+        binaries->all.count = kept;
+        return MIN(r, 0);
+}
+
+void binaries_free(struct binaries *binaries)
+{
+        vector_foreach(binary, &binaries->all)
+                binary_free(*binary);
+        vector_free(&binaries->all);
+        interner_free(&binaries->identities);
+        hashmap_free(&binaries->by_inode);
+        file_access_free(&binaries->access);
+}

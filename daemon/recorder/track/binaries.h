@@ -1,0 +1,52 @@
+/* The files that hold the targets' code. Each is opened as soon as it is mapped, and is known by
+ * its device, inode, size and time: not by its path, which may soon name another file, and not by
+ * its build id, which anyone can forge. A zeroed set is empty. */
+#pragma once
+
+#include "daemon/recorder/track/procfs.h"
+#include "lib/naming/namer.h"
+
+struct binary {
+        struct namer_binary named; /* its row has no id until it is first sampled */
+        struct shared_view *view;
+        uint64_t first_mapped_ns;
+        uint64_t inode_generation; /* 0 until a mapping has told it */
+        bool is_mapped;            /* as the tracker last found */
+
+        struct hashmap frames; /* for record/frames.c */
+
+        /* For record/unwind_rows.c. */
+        uint64_t rows_edition;
+        uint32_t first_page;
+        uint32_t page_count;
+        bool has_no_rows;
+};
+
+/* `path` may be NULL. Returns NULL if memory ran out. */
+struct binary *binary_new(const char *kind, const char *name, const char *path);
+void binary_free(struct binary *binary);
+
+/* Gives the binary its file, and the view through which its secondary files are opened. */
+void binary_attach(struct binary *binary, int fd, struct shared_view *view);
+
+struct binaries {
+        struct interner identities;
+        VECTOR(struct binary *) all;
+        struct hashmap by_inode;
+        size_t open_count;
+        struct file_access access;
+};
+
+/* Finds the binary behind a CHANGE_MAP, or sets `*out` to NULL for generated code. `*view` is the
+ * process's last known view, and is brought up to date if it is needed. */
+int binaries_find(struct binaries *binaries, const struct change *map, struct shared_view **view,
+                  struct binary **out);
+
+/* Closes the files whose `is_mapped` is false. */
+void binaries_close_unmapped(struct binaries *binaries);
+
+/* Frees those binaries, and has the others stored and named afresh. A new binary may then have the
+ * key of an old one, so every worker has to be replaced. */
+int binaries_forget_rows(struct binaries *binaries);
+
+void binaries_free(struct binaries *binaries);

@@ -1,0 +1,42 @@
+/* The file system as a target sees it: its root folder and its rights. Paths that come out of a
+ * binary (sources, debug files) are opened through a view, so a binary cannot name a file that its
+ * user could not read, and a container's path never leads to the host's file. */
+#pragma once
+
+#include "daemon/recorder/track/open_helper.h"
+#include "lib/base/vector.h"
+
+struct root_identity {
+        uint64_t mount_id;
+        uint64_t inode;
+};
+
+/* A place that did not answer one user. */
+struct stall {
+        uid_t uid;
+        struct root_identity root;
+        char *place;
+        pid_t waiter; /* the runner that went there, until it has died */
+        uint64_t retry_ns;
+};
+
+/* What the views of one recording share. It starts zeroed. */
+struct file_access {
+        struct courier courier;
+        VECTOR(struct stall) stalls;
+        bool has_timed_out;
+};
+
+void file_access_free(struct file_access *access);
+
+struct file_view {
+        struct file_access *access;
+        int root_fd;
+        struct root_identity root;
+        struct rights rights;
+};
+
+/* Opens a regular file for reading. Returns the descriptor or a negative errno. On a mount that
+ * does not answer that is -ETIMEDOUT: after a few seconds, and then at once for the files nearby.
+ */
+int file_view_open(const struct file_view *view, const char *path);

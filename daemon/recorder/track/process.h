@@ -1,0 +1,70 @@
+/* One process between two execs. With its PID and start time, that is its identity. */
+#pragma once
+
+#include "daemon/recorder/track/address_space.h"
+#include "daemon/recorder/track/binaries.h"
+
+#define STILL_RUNNING UINT64_MAX
+
+struct thread {
+        uint32_t tid;
+        char name[TASK_NAME_SIZE];
+        uint64_t end_ns;
+
+        uint32_t row_id;
+        uint32_t cgroup_row_id;
+        bool is_stored; /* as it is now */
+};
+
+struct process {
+        uint32_t pid;
+        uint32_t parent_pid;
+        char name[TASK_NAME_SIZE];
+        char *arguments;   /* or NULL */
+        uint64_t start_ns; /* 0 if it is older than the recording */
+        uint64_t end_ns;
+        uint64_t last_sample_ns;
+
+        struct hashmap threads;
+        size_t running_threads;
+        struct address_space space;
+        struct shared_view *view;
+
+        struct process *previous; /* the one before it with this PID */
+        struct process *heir; /* the program that it forked only to run; its samples count there */
+        bool is_plain_fork;
+        bool is_held;      /* a launched command that has not begun */
+        bool has_lost_pid; /* to a process that we do not follow */
+        bool jit_omits_frame_pointer;
+
+        /* For record/. */
+        uint32_t row_id;
+        bool is_stored;
+        uint32_t ender_id; /* under --threads, the lifetime of the thread that ended it */
+        struct jit_code *jit;
+        uint64_t published_version; /* of its space, or 0 if the kernel has none */
+        struct unwind_process published;
+        uint64_t replaced_ns;  /* when code last took the place of other code */
+        uint64_t withdrawn_ns; /* when the kernel last lost mappings that no longer held */
+};
+
+/* Returns NULL if memory ran out. */
+struct process *process_new(uint32_t pid, uint32_t parent_pid, const char *name, uint64_t start_ns);
+void process_free(struct process *process);
+
+/* Starts a thread, in place of any earlier one with its id. Returns NULL if memory ran out. */
+struct thread *process_add_thread(struct process *process, uint32_t tid, const char *name);
+
+static inline struct thread *process_find_thread(const struct process *process, uint32_t tid)
+{
+        return hashmap_get_pointer(&process->threads, tid);
+}
+
+/* The process ends with its last thread. */
+void process_end_thread(struct process *process, uint32_t tid, uint64_t time_ns);
+
+/* Has the process and its threads stored afresh, in another session. */
+void process_forget_rows(struct process *process);
+
+/* Forgets the threads that ended, and the mappings that were replaced, before `time_ns`. */
+int process_prune(struct process *process, uint64_t time_ns);

@@ -1,0 +1,216 @@
+#include "daemon/recorder/track/procfs.h"
+
+#include <sys/sysmacros.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+
+/* Reads the numbers after "\nKEY:" into `numbers`, and returns how many there were. */
+static size_t read_field(const char *status, const char *key, uint32_t *numbers, size_t capacity)
+{
+        const char *p = strstr(status, key);
+        size_t count = 0;
+
+        for (p = p ? p + strlen(key) : ""; count < capacity; count++) {
+                char *end;
+                p += strspn(p, " \t");
+                if (*p < '0' || *p > '9')
+                        break;
+                numbers[count] = strtoul(p, &end, 10);
+                p = end;
+        }
+        return count;
+}
+
+int procfs_read_status(uint32_t tid, struct task_status *out)
+{
+        _cleanup_free_ char *status = NULL;
+        _cleanup_free_ char *name = NULL;
+        size_t length = 0;
+
+        int r = file_read(&status, NULL, "/proc/%u/status", tid);
+        if (r == 0)
+                r = file_read(&name, &length, "/proc/%u/comm", tid);
+        if (r < 0)
+                return r;
+
+        uint32_t pids[33];
+        size_t levels = read_field(status, "\nNStgid:", pids, ARRAY_SIZE(pids));
+
+        *out = (struct task_status){ .is_zombie = strstr(status, "\nState:\tZ"),
+                                     .inner_pid = levels ? pids[levels - 1] : 0 };
+        read_field(status, "\nPPid:", &out->parent_pid, 1);
+        text_copy(out->name, MAX(MIN(length, sizeof(out->name)), 1), name);
+        return 0;
+}
+
+int procfs_read_start_time(uint32_t pid, uint64_t *out)
+{
+        const int fields_from_name = 20;
+        _cleanup_free_ char *text = NULL;
+        int r = file_read(&text, NULL, "/proc/%u/stat", pid);
+        if (r < 0)
+                return r;
+
+        const char *p = strrchr(text, ')');
+        for (int i = 0; p && i < fields_from_name; i++)
+                p = strchr(p + 1, ' ');
+        if (!p)
+                return -EBADMSG;
+
+        uint64_t since_boot_ns = strtoull(p, NULL, 10) * (NS_PER_S / sysconf(_SC_CLK_TCK));
+        *out = clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME) + since_boot_ns;
+        return 0;
+}
+
+/* "START-END rwxp OFFSET MAJOR:MINOR INODE   PATH". Returns the path if it is executable. */
+static const char *parse_mapping(char *p, struct mapped_range *range)
+{
+        range->start = strtoull(p, &p, 16);
+        if (*p != '-')
+                return NULL;
+        range->end = strtoull(p + 1, &p, 16);
+        if (strlen(p) < strlen(" rwxp ") || p[3] != 'x')
+                return NULL;
+
+        range->file_offset = strtoull(p + strlen(" rwxp "), &p, 16);
+        unsigned device_major = strtoul(p, &p, 16);
+        if (*p != ':')
+                return NULL;
+        range->device = makedev(device_major, strtoul(p + 1, &p, 16));
+        range->inode = strtoull(p, &p, 10);
+        return p + strspn(p, " ");
+}
+
+int procfs_read_mappings(uint32_t tid,
+                         int (*visit)(void *context, const struct mapped_range *range,
+                                      const char *path),
+                         void *context)
+{
+        _cleanup_free_ char *text = NULL;
+        int r = file_read(&text, NULL, "/proc/%u/maps", tid);
+        if (r < 0)
+                return r;
+
+        /* Under chroot, the paths are given from our root and not from the process's. */
+        char link[32], root[PATH_MAX] = "";
+        snprintf(link, sizeof(link), "/proc/%u/root", tid);
+        if (readlink(link, root, sizeof(root) - 1) < 0)
+                root[0] = '\0';
+
+        for (char *rest = text, *line; r == 0 && (line = strsep(&rest, "\n"));) {
+                struct mapped_range range = { 0 };
+                const char *path = parse_mapping(line, &range);
+                if (!path)
+                        continue;
+
+                const char *inside = text_after(path, root);
+                r = visit(context, &range, inside && inside[0] == '/' ? inside : path);
+        }
+        return r;
+}
+
+bool procfs_was_started_with(uint32_t tid, const char *text)
+{
+        static const char *const files[] = { "cmdline", "environ" };
+
+        for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+                _cleanup_free_ char *contents = NULL;
+                size_t size;
+                if (file_read(&contents, &size, "/proc/%u/%s", tid, files[i]) == 0 &&
+                    memmem(contents, size, text, strlen(text)))
+                        return true;
+        }
+        return false;
+}
+
+DEFINE_CLEANUP(struct shared_view *, shared_view_release)
+
+/* Takes over both descriptors, and fails without either. */
+static struct shared_view *new_view(int root_fd, int namespace_fd)
+{
+        struct shared_view *shared =
+                root_fd < 0 || namespace_fd < 0 ? NULL : malloc(sizeof(*shared));
+        if (!shared) {
+                closep(&root_fd);
+                closep(&namespace_fd);
+                return NULL;
+        }
+
+        *shared = (struct shared_view){ .view.root_fd = root_fd,
+                                        .namespace_fd = namespace_fd,
+                                        .references = 1 };
+        return shared;
+}
+
+static bool views_equal(const struct file_view *a, const struct file_view *b)
+{
+        return memcmp(&a->root, &b->root, sizeof(a->root)) == 0 &&
+               memcmp(&a->rights, &b->rights, sizeof(a->rights)) == 0;
+}
+
+int shared_view_update(struct shared_view **view, uint32_t tid, struct file_access *access)
+{
+        _cleanup_free_ char *status = NULL;
+        int r = file_read(&status, NULL, "/proc/%u/status", tid);
+        if (r < 0)
+                return r;
+
+        char root_link[32], namespace_link[32];
+        snprintf(root_link, sizeof(root_link), "/proc/%u/root", tid);
+        snprintf(namespace_link, sizeof(namespace_link), "/proc/%u/ns/mnt", tid);
+        _cleanup_(shared_view_releasep) struct shared_view *fresh =
+                new_view(open(root_link, O_PATH | O_DIRECTORY | O_CLOEXEC),
+                         open(namespace_link, O_RDONLY | O_CLOEXEC));
+        struct statx root;
+        if (!fresh ||
+            statx(fresh->view.root_fd, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &root) < 0)
+                return negative_errno();
+
+        /* The real ids, so that a setuid program lends its user nothing. */
+        struct rights *rights = &fresh->view.rights;
+        if (!read_field(status, "\nUid:", &rights->uid, 1) ||
+            !read_field(status, "\nGid:", &rights->gid, 1))
+                return -EBADMSG;
+        rights->group_count = read_field(status, "\nGroups:", rights->groups, MOST_GROUPS);
+        fresh->view.root = (struct root_identity){ root.stx_mnt_id, root.stx_ino };
+        fresh->view.access = access;
+
+        if (!*view || !views_equal(&(*view)->view, &fresh->view)) {
+                shared_view_release(*view);
+                *view = take_pointer(fresh);
+        }
+        return 0;
+}
+
+struct shared_view *shared_view_as_user(const struct shared_view *view, uid_t uid)
+{
+        const gid_t no_group = 65534;
+        struct shared_view *shared = new_view(fcntl(view->view.root_fd, F_DUPFD_CLOEXEC, 0),
+                                              fcntl(view->namespace_fd, F_DUPFD_CLOEXEC, 0));
+
+        if (shared) {
+                shared->view.access = view->view.access;
+                shared->view.root = view->view.root;
+                shared->view.rights = (struct rights){ .uid = uid, .gid = no_group };
+        }
+        return shared;
+}
+
+struct shared_view *shared_view_hold(struct shared_view *view)
+{
+        if (view)
+                view->references++;
+        return view;
+}
+
+void shared_view_release(struct shared_view *view)
+{
+        if (!view || --view->references > 0)
+                return;
+
+        closep(&view->view.root_fd);
+        closep(&view->namespace_fd);
+        free(view);
+}

@@ -1,0 +1,48 @@
+/* What /proc says of a task. It may end at any moment, so every call can fail. */
+#pragma once
+
+#include "daemon/recorder/capture/stream.h"
+#include "daemon/recorder/track/file_view.h"
+
+enum {
+        TASK_NAME_SIZE = 64
+};
+
+struct task_status {
+        char name[TASK_NAME_SIZE];
+        bool is_zombie;
+        uint32_t parent_pid;
+        uint32_t inner_pid; /* of its process, in that process's own namespace */
+};
+
+int procfs_read_status(uint32_t tid, struct task_status *out);
+
+/* When the process started, in nanoseconds since 1970, rounded down to a tick. */
+int procfs_read_start_time(uint32_t pid, uint64_t *out);
+
+/* Calls `visit` for each executable mapping, with the path as the process itself would give it. */
+int procfs_read_mappings(uint32_t tid,
+                         int (*visit)(void *context, const struct mapped_range *range,
+                                      const char *path),
+                         void *context);
+
+/* Whether the text is in the process's arguments or environment. */
+bool procfs_was_started_with(uint32_t tid, const char *text);
+
+/* A file view that several processes and binaries hold. */
+struct shared_view {
+        struct file_view view;
+        /* Keeps its mounts in place. Without them, a path leads to what they had covered. */
+        int namespace_fd;
+        unsigned references;
+};
+
+/* Points `*view`, which may be NULL, at the task's current root and rights. */
+int shared_view_update(struct shared_view **view, uint32_t tid, struct file_access *access);
+
+/* The same root, with the rights of a user and no groups. NULL if that fails. */
+struct shared_view *shared_view_as_user(const struct shared_view *view, uid_t uid);
+
+/* Both accept NULL. */
+struct shared_view *shared_view_hold(struct shared_view *view);
+void shared_view_release(struct shared_view *view);

@@ -1,0 +1,367 @@
+#include "daemon/recorder/track/tracker.h"
+
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "lib/base/text.h"
+
+/* A child that calls exec this soon did nothing else worth a row of its own. */
+#define LONGEST_FORK_TO_EXEC_NS (100 * NS_PER_MS)
+
+enum {
+        MOST_IDLE_BINARIES = 256
+};
+
+void tracker_free(struct tracker *tracker)
+{
+        vector_foreach(process, &tracker->all)
+                process_free(*process);
+        vector_free(&tracker->all);
+        hashmap_free(&tracker->by_pid);
+        binaries_free(&tracker->binaries);
+}
+
+static struct process *newest(const struct tracker *tracker, uint32_t pid)
+{
+        struct process *process = hashmap_get_pointer(&tracker->by_pid, pid);
+        return process && !process->has_lost_pid ? process : NULL;
+}
+
+/* Returns NULL if memory ran out. */
+static struct process *begin(struct tracker *tracker, uint32_t pid, uint32_t parent_pid,
+                             const char *name, uint64_t start_ns)
+{
+        struct process *previous = hashmap_get_pointer(&tracker->by_pid, pid);
+        struct process *process = process_new(pid, parent_pid, name, start_ns);
+        if (!process || vector_reserve(&tracker->all, 1) < 0 ||
+            hashmap_put_pointer(&tracker->by_pid, pid, process) < 0) {
+                process_free(process);
+                return NULL;
+        }
+
+        if (previous && previous->end_ns == STILL_RUNNING) {
+                previous->end_ns = start_ns;
+                previous->is_stored = false;
+        }
+        process->previous = previous;
+        return tracker->all.items[tracker->all.count++] = process;
+}
+
+static int apply_map(struct tracker *tracker, struct process *process, const struct change *map,
+                     uint64_t from_ns)
+{
+        struct mapping mapping = { .start = map->range.start,
+                                   .end = map->range.end,
+                                   .from_ns = from_ns };
+
+        int r = binaries_find(&tracker->binaries, map, &process->view, &mapping.binary);
+        if (r < 0)
+                return r;
+        mapping.file_offset = mapping.binary ? map->range.file_offset : mapping.start;
+
+        /* Its compiled code leaves the register alone, and to follow that would skip callers. */
+        if (text_ends_with(map->text, "/libjvm.so"))
+                process->jit_omits_frame_pointer =
+                        !procfs_was_started_with(map->tid, "+PreserveFramePointer");
+
+        r = address_space_apply(&process->space, mapping);
+        if (r > 0 && mapping.binary)
+                process->replaced_ns = from_ns;
+        if (r > 0 && tracker->code_replaced)
+                tracker->code_replaced(tracker->context, process);
+        return MIN(r, 0);
+}
+
+struct scan {
+        struct tracker *tracker;
+        struct process *process;
+        uint32_t tid;
+        uint64_t time_ns;
+};
+
+static int scan_mapping(void *context, const struct mapped_range *range, const char *path)
+{
+        const struct scan *scan = context;
+        struct change map = { .type = CHANGE_MAP,
+                              .time_ns = scan->time_ns,
+                              .pid = scan->process->pid,
+                              .tid = scan->tid,
+                              .range = *range,
+                              .text = path };
+
+        /* Where nothing else is known to have been, it is taken to have been there all along. */
+        bool replaces = address_space_find(&scan->process->space, range->start, scan->time_ns);
+        return apply_map(scan->tracker, scan->process, &map, replaces ? scan->time_ns : 0);
+}
+
+/* Reads threads and mappings from /proc. A process that has gone is left as it is. */
+static int scan_process(struct tracker *tracker, struct process *process)
+{
+        _cleanup_vector_ u32_vector tids = { 0 };
+        struct scan scan = { tracker, process, .time_ns = now_ns() };
+        char folder[32];
+
+        snprintf(folder, sizeof(folder), "/proc/%u/task", process->pid);
+        if (file_list_numbers(folder, "", &tids) == -ENOMEM)
+                return -ENOMEM;
+
+        vector_foreach(tid, &tids) {
+                struct task_status status;
+                if (procfs_read_status(*tid, &status) < 0 || status.is_zombie)
+                        continue;
+                if (!process_add_thread(process, *tid, status.name))
+                        return -ENOMEM;
+
+                /* Once the main thread has exited, /proc/PID shows no memory: any other thread
+                 * does. */
+                if (scan.tid ||
+                    shared_view_update(&process->view, *tid, &tracker->binaries.access) < 0)
+                        continue;
+                scan.tid = *tid;
+
+                int r = procfs_read_mappings(scan.tid, scan_mapping, &scan);
+                if (r == -ENOMEM)
+                        return r;
+                if (r < 0 || process->space.current.count == 0)
+                        scan.tid = 0;
+        }
+
+        _cleanup_free_ char *arguments = NULL;
+        size_t size;
+        if (!tracker->follows_everyone && !process->arguments &&
+            file_read(&arguments, &size, "/proc/%u/cmdline", scan.tid) == 0)
+                process->arguments = text_command_line(arguments, size);
+
+        if (process->running_threads == 0 && process->end_ns == STILL_RUNNING)
+                process->end_ns = scan.time_ns;
+        return 0;
+}
+
+int tracker_add(struct tracker *tracker, uint32_t pid, struct process **out)
+{
+        struct task_status status = { .name = "[unknown]" };
+        procfs_read_status(pid, &status);
+
+        struct process *process = begin(tracker, pid, status.parent_pid, status.name, 0);
+        if (!process)
+                return -ENOMEM;
+
+        /* Most processes have the view that the one before had, and can share its descriptor. */
+        if (tracker->all.count > 1)
+                process->view = shared_view_hold(tracker->all.items[tracker->all.count - 2]->view);
+        if (shared_view_update(&process->view, pid, &tracker->binaries.access) < 0)
+                shared_view_release(take_pointer(process->view));
+
+        *out = process;
+        return scan_process(tracker, process);
+}
+
+static int apply_fork(struct tracker *tracker, const struct change *fork)
+{
+        struct process *parent = newest(tracker, fork->parent_pid);
+        struct process *process = newest(tracker, fork->pid);
+
+        if (!parent) {
+                if (process && fork->pid != fork->parent_pid && process->end_ns != STILL_RUNNING)
+                        process->has_lost_pid = true;
+                return tracker->follows_everyone && fork->pid != fork->parent_pid
+                               ? tracker_add(tracker, fork->pid, &process)
+                               : 0;
+        }
+
+        const struct thread *creator = process_find_thread(parent, fork->parent_tid);
+        if (fork->pid != fork->parent_pid) {
+                process = begin(tracker, fork->pid, fork->parent_pid, parent->name, fork->time_ns);
+                if (!process || address_space_copy(&process->space, &parent->space) < 0)
+                        return -ENOMEM;
+
+                process->is_plain_fork = true;
+                process->jit_omits_frame_pointer = parent->jit_omits_frame_pointer;
+                process->view = shared_view_hold(parent->view);
+                process->arguments = parent->arguments ? strdup(parent->arguments) : NULL;
+        }
+        return process_add_thread(process, fork->tid, creator ? creator->name : parent->name)
+                       ? 0
+                       : -ENOMEM;
+}
+
+static int apply_exec(struct tracker *tracker, struct process *before, const struct change *exec)
+{
+        struct process *process =
+                begin(tracker, exec->pid, before->parent_pid, exec->text, exec->time_ns);
+        struct thread *thread = process ? process_add_thread(process, exec->tid, exec->text) : NULL;
+        if (!thread)
+                return -ENOMEM;
+
+        /* A container is entered between fork and exec. */
+        process->view = shared_view_hold(before->view);
+        shared_view_update(&process->view, exec->pid, &tracker->binaries.access);
+
+        if (before->is_held || (before->is_plain_fork && before->threads.count == 1 &&
+                                exec->time_ns - before->start_ns < LONGEST_FORK_TO_EXEC_NS)) {
+                const struct thread *same = process_find_thread(before, exec->tid);
+                before->heir = process;
+                process->row_id = before->row_id;
+                thread->row_id = same ? same->row_id : 0;
+                thread->cgroup_row_id = same ? same->cgroup_row_id : 0;
+        }
+        return 0;
+}
+
+static void apply_rename(struct process *process, const struct change *rename)
+{
+        struct thread *thread = process_find_thread(process, rename->tid);
+        if (thread) {
+                text_copy(thread->name, sizeof(thread->name), rename->text);
+                thread->is_stored = false;
+        }
+
+        /* A program keeps the name of its file. A fork has no other way to say what it is, and nor
+         * has a program that ran /proc/self/exe. */
+        if (rename->tid == process->pid &&
+            (process->is_plain_fork || text_equal(process->name, "exe"))) {
+                text_copy(process->name, sizeof(process->name), rename->text);
+                process->is_stored = false;
+        }
+}
+
+static int apply_arguments(struct tracker *tracker, const struct change *change)
+{
+        struct process *process;
+        int r = tracker_find(tracker, change->pid, change->time_ns, &process);
+        if (r < 0)
+                return r;
+
+        free(process->arguments);
+        process->arguments = text_command_line(change->text, change->text_size);
+        process->is_stored = false;
+
+        /* Arguments come later than the forks that inherit them. */
+        for (size_t i = tracker->all.count;
+             process->arguments && tracker->all.items[--i] != process;) {
+                struct process *child = tracker->all.items[i];
+                if (child->is_plain_fork && child->parent_pid == process->pid &&
+                    !child->arguments) {
+                        child->arguments = strdup(process->arguments);
+                        child->is_stored = false;
+                }
+        }
+        return 0;
+}
+
+/* What was lost cannot be had again, but what is there now can. */
+static int recover_from_gap(struct tracker *tracker)
+{
+        vector_foreach(entry, &tracker->all) {
+                int r = (*entry)->end_ns == STILL_RUNNING ? scan_process(tracker, *entry) : 0;
+                if (r < 0)
+                        return r;
+        }
+        return 0;
+}
+
+int tracker_apply(struct tracker *tracker, const struct change *change)
+{
+        if (change->type == CHANGE_FORK)
+                return apply_fork(tracker, change);
+        if (change->type == CHANGE_ARGUMENTS)
+                return apply_arguments(tracker, change);
+        if (change->type == CHANGE_GAP)
+                return recover_from_gap(tracker);
+
+        struct process *process = newest(tracker, change->pid);
+        if (!process)
+                return 0;
+
+        switch (change->type) {
+        case CHANGE_EXEC:
+                return apply_exec(tracker, process, change);
+        case CHANGE_MAP:
+                return apply_map(tracker, process, change, change->time_ns);
+        case CHANGE_RENAME:
+                apply_rename(process, change);
+                return 0;
+        default:
+                process_end_thread(process, change->tid, change->time_ns);
+                return 0;
+        }
+}
+
+int tracker_find(struct tracker *tracker, uint32_t pid, uint64_t time_ns, struct process **out)
+{
+        struct process *process = hashmap_get_pointer(&tracker->by_pid, pid);
+        if (!process)
+                return tracker_add(tracker, pid, out);
+
+        while (process->previous && process->start_ns > time_ns)
+                process = process->previous;
+        *out = process;
+        return 0;
+}
+
+static void unlink_process(struct tracker *tracker, struct process *process)
+{
+        struct process *later = hashmap_get_pointer(&tracker->by_pid, process->pid);
+
+        if (later == process) {
+                hashmap_remove(&tracker->by_pid, process->pid);
+                return;
+        }
+        while (later->previous != process)
+                later = later->previous;
+        later->previous = NULL;
+}
+
+static void mark_mapped_binaries(struct tracker *tracker)
+{
+        vector_foreach(binary, &tracker->binaries.all)
+                (*binary)->is_mapped = false;
+
+        vector_foreach(process, &tracker->all) {
+                const mapping_vector *lists[] = { &(*process)->space.current,
+                                                  &(*process)->space.past };
+
+                for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
+                        vector_foreach(mapping, lists[i])
+                                if (mapping->binary)
+                                        mapping->binary->is_mapped = true;
+        }
+}
+
+int tracker_forget_rows(struct tracker *tracker)
+{
+        vector_foreach(process, &tracker->all)
+                process_forget_rows(*process);
+        mark_mapped_binaries(tracker);
+        return binaries_forget_rows(&tracker->binaries);
+}
+
+int tracker_retire(struct tracker *tracker, uint64_t time_ns,
+                   int (*leaving)(void *context, struct process *process))
+{
+        size_t kept = 0;
+        int r = 0;
+
+        /* The processes of one PID leave oldest first, so no link is left dangling. */
+        vector_foreach(entry, &tracker->all) {
+                struct process *process = *entry;
+                bool has_left = !process->previous &&
+                                MAX(process->end_ns, process->last_sample_ns) < time_ns;
+
+                if (r == 0)
+                        r = has_left ? leaving(tracker->context, process)
+                                     : process_prune(process, time_ns);
+                if (r == 0 && has_left) {
+                        unlink_process(tracker, process);
+                        process_free(process);
+                } else {
+                        tracker->all.items[kept++] = process;
+                }
+        }
+
+        tracker->all.count = kept;
+        if (tracker->closes_idle_files || tracker->binaries.open_count >= MOST_IDLE_BINARIES) {
+                mark_mapped_binaries(tracker);
+                binaries_close_unmapped(&tracker->binaries);
+        }
+        return r;
+}

@@ -1,0 +1,220 @@
+#include "lib/naming/catalog.h"
+
+#include <inttypes.h>
+#include <libdeflate.h>
+
+#include "lib/base/text.h"
+
+enum {
+        LARGEST_STORED_FUNCTION = 1 << 20
+};
+
+void catalog_free(struct catalog *catalog)
+{
+        vector_foreach(file, &catalog->files)
+                source_text_free(file);
+        vector_free(&catalog->files);
+        interner_free(&catalog->file_keys);
+        vector_free(&catalog->function_ids);
+        interner_free(&catalog->function_keys);
+        interner_free(&catalog->stored_code);
+        vector_free(&catalog->key);
+        libdeflate_free_compressor(take_pointer(catalog->compressor));
+        source_cache_free(&catalog->sources);
+}
+
+/* Interns some numbers followed by a string. */
+static int intern(struct catalog *catalog, struct interner *interner, const void *numbers,
+                  size_t size, const char *text, uint32_t *index)
+{
+        catalog->key.count = 0;
+        if (vector_append(&catalog->key, numbers, size) < 0 ||
+            vector_append(&catalog->key, text, strlen(text)) < 0)
+                return -ENOMEM;
+        return interner_add(interner, catalog->key.items, catalog->key.count, index);
+}
+
+/* Sets `*out` to NULL for an empty path. It is valid until the next call. */
+static int find_file(struct catalog *catalog, uint32_t binary_id, const char *path,
+                     struct source_text **out)
+{
+        *out = NULL;
+        if (!path[0])
+                return 0;
+        if (vector_reserve(&catalog->files, 1) < 0)
+                return -ENOMEM;
+
+        uint32_t index;
+        int r = intern(catalog, &catalog->file_keys, &binary_id, sizeof(binary_id), path, &index);
+        if (r < 0)
+                return r;
+
+        *out = &catalog->files.items[index];
+        if (r > 0) {
+                const char *kept_path =
+                        (const char *)interner_key(&catalog->file_keys, index) + sizeof(binary_id);
+                **out = (struct source_text){ .row = { .binary_id = binary_id,
+                                                       .path = kept_path } };
+                catalog->files.count++;
+                session_writer_put(catalog->writer, TABLE_FILES, &(*out)->row);
+        }
+        return 0;
+}
+
+/* `location` is NULL for code of which nothing is known. */
+static int find_function(struct catalog *catalog, const struct binary_row *binary,
+                         const struct source_location *location, uint32_t *id)
+{
+        struct function_row row = { .binary_id = binary->id };
+        char made_up[NAME_MAX + 32];
+
+        if (location && location->name[0]) {
+                struct source_text *file;
+                int r = find_file(catalog, binary->id, location->function_file, &file);
+                if (r < 0)
+                        return r;
+
+                row.name = location->name;
+                row.symbol = location->symbol[0] && !text_equal(location->symbol, location->name)
+                                     ? location->symbol
+                                     : NULL;
+                row.is_named = true;
+                row.file_id = file ? file->row.id : 0;
+                row.line = location->function_line;
+        } else if (location) {
+                snprintf(made_up, sizeof(made_up), "%s+0x%" PRIx64, binary->name,
+                         location->distinction);
+                row.name = made_up;
+        } else if (binary->name[0] == '[') {
+                row.name = "[unknown]";
+        } else {
+                snprintf(made_up, sizeof(made_up), "[unknown in %s]", binary->name);
+                row.name = made_up;
+        }
+
+        if (vector_reserve(&catalog->function_ids, 1) < 0)
+                return -ENOMEM;
+
+        uint64_t numbers[] = { hashmap_pair(row.binary_id, row.file_id), row.line,
+                               location ? location->distinction : 0 };
+        uint32_t index;
+        int r = intern(catalog, &catalog->function_keys, numbers, sizeof(numbers), row.name,
+                       &index);
+        if (r < 0)
+                return r;
+        if (r > 0)
+                catalog->function_ids.items[catalog->function_ids.count++] =
+                        session_writer_put(catalog->writer, TABLE_FUNCTIONS, &row);
+
+        *id = catalog->function_ids.items[index];
+        return 0;
+}
+
+/* Returns 1 the first time. */
+static int claim_code(struct catalog *catalog, uint32_t binary_id, uint64_t file_offset)
+{
+        uint64_t key[] = { binary_id, file_offset };
+        uint32_t index;
+
+        return interner_add(&catalog->stored_code, key, sizeof(key), &index);
+}
+
+int catalog_remember_code(struct catalog *catalog, uint32_t binary_id, uint64_t file_offset)
+{
+        return claim_code(catalog, binary_id, file_offset) < 0 ? -ENOMEM : 0;
+}
+
+static int store_code(struct catalog *catalog, uint32_t binary_id, int fd,
+                      const struct address_names *names)
+{
+        if (fd < 0 || names->code_size == 0 || names->code_size > LARGEST_STORED_FUNCTION)
+                return 0;
+
+        int r = claim_code(catalog, binary_id, names->code_offset);
+        if (r <= 0)
+                return r;
+
+        const int fastest = 1;
+        catalog->compressor = catalog->compressor ?: libdeflate_alloc_compressor(fastest);
+        if (!catalog->compressor)
+                return -ENOMEM;
+
+        size_t deflated_size =
+                libdeflate_zlib_compress_bound(catalog->compressor, names->code_size);
+        _cleanup_free_ uint8_t *bytes = malloc(names->code_size + deflated_size);
+        if (!bytes)
+                return -ENOMEM;
+        if (pread(fd, bytes, names->code_size, (off_t)names->code_offset) != names->code_size)
+                return 0;
+
+        uint8_t *deflated = bytes + names->code_size;
+        deflated_size = libdeflate_zlib_compress(catalog->compressor, bytes, names->code_size,
+                                                 deflated, deflated_size);
+
+        session_writer_put(catalog->writer, TABLE_CODE,
+                           &(struct code_row){ 0,
+                                               binary_id,
+                                               names->code_offset,
+                                               names->code_size,
+                                               { deflated, deflated_size } });
+        return 0;
+}
+
+static int store_location(struct catalog *catalog, const struct binary_row *binary,
+                          struct location_row *row, const struct source_location *location,
+                          const struct worker_subject *subject)
+{
+        struct source_text *file = NULL;
+        int r = find_function(catalog, binary, location, &row->function_id);
+        if (r == 0 && location && location->line)
+                r = find_file(catalog, binary->id, location->file, &file);
+        if (r < 0)
+                return r;
+
+        if (file) {
+                row->file_id = file->row.id;
+                row->line = location->line;
+        }
+        session_writer_put(catalog->writer, TABLE_LOCATIONS, row);
+        if (!file || !subject)
+                return 0;
+
+        uint32_t function_line =
+                text_equal(location->file, location->function_file) ? location->function_line : 0;
+        return source_text_store(
+                file, &catalog->sources, catalog->writer, &subject->opener, binary->modified_ns,
+                (struct source_span){ function_line, location->line, row->is_inlined });
+}
+
+int catalog_name_frame(struct catalog *catalog, const struct binary_row *binary, uint32_t frame_id,
+                       const struct address_names *names, const struct worker_subject *subject)
+{
+        if (!catalog->stores_source)
+                subject = NULL;
+
+        if (names->location_count == 0)
+                return catalog_label_frame(catalog, binary, frame_id, NULL, 0);
+
+        for (size_t depth = 0; depth < names->location_count; depth++) {
+                struct location_row row = { .frame_id = frame_id,
+                                            .depth = depth,
+                                            .is_inlined = depth + 1 < names->location_count };
+                int r = store_location(catalog, binary, &row, &names->locations[depth], subject);
+                if (r < 0)
+                        return r;
+        }
+        return subject ? store_code(catalog, binary->id, subject->fd, names) : 0;
+}
+
+int catalog_label_frame(struct catalog *catalog, const struct binary_row *binary, uint32_t frame_id,
+                        const char *name, uint64_t distinction)
+{
+        struct source_location location = { .name = name,
+                                            .symbol = "",
+                                            .function_file = "",
+                                            .file = "",
+                                            .distinction = distinction };
+
+        return store_location(catalog, binary, &(struct location_row){ .frame_id = frame_id },
+                              name ? &location : NULL, NULL);
+}

@@ -1,0 +1,47 @@
+/* Takes a worker's replies apart. The worker reads hostile files, so it is not believed either. */
+#pragma once
+
+#include "lib/base/cursor.h"
+#include "lib/worker/worker_protocol.h"
+
+/* The strings in these structs point into the reply, and are "" where unknown. */
+struct binary_facts {
+        enum binary_detail detail;
+        const char *build_id;
+        const char *problem;
+        struct segment segments[SEGMENT_LIMIT];
+        size_t segment_count;
+};
+
+struct source_location {
+        const char *name; /* "" for a function that is known only by its bounds */
+        const char *symbol;
+        const char *function_file;
+        const char *file;
+        uint64_t distinction;
+        uint32_t function_line;
+        uint32_t line;
+};
+
+struct address_names {
+        uint64_t code_offset;
+        uint32_t code_size;
+        size_t location_count;
+        struct source_location locations[INLINE_DEPTH_LIMIT]; /* innermost first */
+};
+
+/* Each reads the next part of a reply, and returns false if it is malformed. */
+bool reply_read_facts(struct cursor *reply, struct binary_facts *out);
+bool reply_read_names(struct cursor *reply, struct address_names *out);
+
+/* Fills an empty vector with the offsets of the lines, and then those of the targets. */
+bool reply_read_outline(struct cursor *reply, u64_vector *offsets, size_t *line_count);
+
+struct page_rows {
+        VECTOR(struct unwind_rule) rules;
+        VECTOR(struct unwind_row) rows;
+};
+
+/* Replaces what `out` holds. It has at least one row afterwards. */
+bool reply_read_rows(struct cursor *reply, struct page_rows *out);
+void page_rows_free(struct page_rows *page);

@@ -1,0 +1,258 @@
+#include "lib/worker/worker.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/spawn.h"
+
+struct worker {
+        char *program;
+        uint64_t time_limit_ns;
+        int poll_fd;
+        pid_t pid;
+        int socket;
+
+        /* The request in hand. */
+        enum message_kind kind;
+        byte_vector request;
+        int subject_fd;
+        bool is_repeat;
+        struct file_opener opener;
+        uint64_t deadline_ns;
+        struct message message;
+};
+
+/* Returns the signal that the worker died of, if it died by itself. */
+static int stop(struct worker *worker)
+{
+        int status = 0;
+        if (worker->pid > 0) {
+                kill(worker->pid, SIGKILL);
+                TEMP_FAILURE_RETRY(waitpid(worker->pid, &status, 0));
+        }
+
+        worker->pid = 0;
+        closep(&worker->socket);
+        return WIFSIGNALED(status) && WTERMSIG(status) != SIGKILL ? WTERMSIG(status) : 0;
+}
+
+static int start(struct worker *worker, struct error *err)
+{
+        int ends[2];
+        if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+                return error_errno(err, "cannot start hotline-worker");
+        _cleanup_close_ int ours = ends[0];
+        _cleanup_close_ int theirs = ends[1];
+
+        /* Half a message must not hold us up for ever. */
+        struct timeval patience = { .tv_sec = 5 };
+        if (setsockopt(ours, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) < 0 ||
+            setsockopt(ours, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) < 0)
+                return error_errno(err, "cannot start hotline-worker");
+
+#ifdef __SANITIZE_ADDRESS__ /* the environment says where its reports go */
+        const enum spawn_flags flags = 0;
+#else
+        const enum spawn_flags flags = SPAWN_EMPTY_ENVIRONMENT;
+#endif
+        const char *const argv[] = { "hotline-worker", NULL };
+        pid_t pid = spawn(worker->program, argv, theirs, flags, err);
+        if (pid < 0)
+                return pid;
+
+        worker->pid = pid;
+        worker->socket = take_fd(ours);
+        return 0;
+}
+
+int worker_new(uint64_t time_limit_ns, struct worker **out, struct error *err)
+{
+        _cleanup_(worker_freep) struct worker *worker = malloc(sizeof(*worker));
+        if (!worker)
+                return error_no_memory(err);
+        *worker = (struct worker){ .time_limit_ns = time_limit_ns,
+                                   .poll_fd = epoll_create1(EPOLL_CLOEXEC),
+                                   .socket = -1,
+                                   .message = MESSAGE_EMPTY };
+        if (worker->poll_fd < 0)
+                return error_errno(err, "cannot start hotline-worker");
+
+        int r = spawn_find_program("hotline-worker", &worker->program, err);
+        if (r == 0)
+                r = start(worker, err);
+        if (r < 0)
+                return r;
+
+        *out = take_pointer(worker);
+        return 0;
+}
+
+void worker_free(struct worker *worker)
+{
+        if (!worker)
+                return;
+
+        stop(worker);
+        closep(&worker->poll_fd);
+        message_free(&worker->message);
+        vector_free(&worker->request);
+        free(worker->program);
+        free(worker);
+}
+
+void worker_dismiss(struct worker *worker)
+{
+        stop(worker);
+}
+
+static int give_up(struct worker *worker, int code, struct error *err)
+{
+        int signal_number = stop(worker);
+
+        if (code == -ETIMEDOUT)
+                return error_set(err, code, "reading it took over %llu s",
+                                 (unsigned long long)(worker->time_limit_ns / NS_PER_S));
+        if (signal_number)
+                return error_set(err, code, "the worker died while reading it (%s)",
+                                 strsignal(signal_number));
+        return error_system(err, code, "the worker failed");
+}
+
+static int compose(byte_vector *body, const struct worker_subject *subject, const uint64_t *numbers,
+                   size_t count)
+{
+        struct request_head head = { subject->key, subject->format, subject->segments.count };
+        bool failed = vector_append(body, &head, sizeof(head)) < 0 ||
+                      message_add_string(body, subject->path) < 0 ||
+                      message_add_string(body, subject->build_id) < 0 ||
+                      vector_append(body, subject->segments.items,
+                                    subject->segments.count * sizeof(struct segment)) < 0 ||
+                      vector_append(body, numbers, count * sizeof(*numbers)) < 0;
+        return failed ? -ENOMEM : 0;
+}
+
+static int put_request(struct worker *worker, struct error *err)
+{
+        /* A worker that died while idle is no fault of this binary. */
+        if (worker->pid == 0 ||
+            message_send(worker->socket, worker->kind, &worker->request, worker->subject_fd) < 0) {
+                stop(worker);
+                int r = start(worker, err);
+                if (r < 0)
+                        return r;
+
+                r = message_send(worker->socket, worker->kind, &worker->request,
+                                 worker->subject_fd);
+                if (r < 0)
+                        return give_up(worker, r, err);
+        }
+
+        if (epoll_ctl(worker->poll_fd, EPOLL_CTL_ADD, worker->socket,
+                      &(struct epoll_event){ .events = EPOLLIN }) < 0)
+                return give_up(worker, negative_errno(), err);
+
+        worker->deadline_ns = now_ns() + worker->time_limit_ns;
+        return 0;
+}
+
+int worker_send(struct worker *worker, enum message_kind kind, const struct worker_subject *subject,
+                const uint64_t *numbers, size_t count, struct error *err)
+{
+        worker->request.count = 0;
+        if (compose(&worker->request, subject, numbers, count) < 0)
+                return error_no_memory(err);
+
+        worker->kind = kind;
+        worker->subject_fd = subject->fd;
+        worker->is_repeat = false;
+        worker->opener = subject->opener;
+        return put_request(worker, err);
+}
+
+/* Returns 0 if the request is with another worker. */
+static int recover(struct worker *worker, int code, struct error *err)
+{
+        if (worker->is_repeat || (code != -ECONNRESET && code != -EPIPE))
+                return give_up(worker, code, err);
+
+        worker->is_repeat = true;
+        stop(worker);
+        return put_request(worker, err);
+}
+
+/* Returns 1 once the worker has something to say. */
+static int await_message(struct worker *worker, bool wait)
+{
+        for (;;) {
+                uint64_t now = now_ns();
+                uint64_t left_ns = now < worker->deadline_ns ? worker->deadline_ns - now : 0;
+                struct pollfd input = { .fd = worker->socket, .events = POLLIN };
+
+                if (poll(&input, 1, wait ? (int)howmany(left_ns, NS_PER_MS) : 0) > 0)
+                        return 1;
+                if (left_ns == 0)
+                        return -ETIMEDOUT;
+                if (!wait)
+                        return 0;
+        }
+}
+
+static int supply_file(struct worker *worker, struct cursor *request)
+{
+        uint32_t rejected = cursor_value(request, uint32_t);
+        const char *path = cursor_string(request);
+        uint64_t asked_ns = now_ns();
+        if (asked_ns > worker->deadline_ns)
+                return -ETIMEDOUT;
+
+        _cleanup_close_ int fd =
+                worker->opener.open && path[0] == '/'
+                        ? worker->opener.open(worker->opener.context, path, rejected)
+                        : -1;
+
+        /* The time of a download, or of a stalled mount, is not the worker's. */
+        if ((fd >= 0 || fd == -ETIMEDOUT) && now_ns() - asked_ns > NS_PER_S)
+                worker->deadline_ns += now_ns() - asked_ns;
+        return message_send(worker->socket, WORKER_FILE, &(byte_vector){ 0 }, fd);
+}
+
+int worker_receive(struct worker *worker, bool wait, struct cursor *reply, struct error *err)
+{
+        for (;;) {
+                int r = await_message(worker, wait);
+                if (r == 0)
+                        return 0;
+                if (r > 0)
+                        r = message_receive(worker->socket, &worker->message);
+
+                struct cursor body =
+                        cursor_over(worker->message.body.items, worker->message.body.count);
+                if (r < 0 || worker->message.kind == WORKER_FILE) {
+                        if (r == 0)
+                                r = supply_file(worker, &body);
+                        if (r < 0)
+                                r = recover(worker, r, err);
+                        if (r < 0)
+                                return r;
+                        continue;
+                }
+
+                epoll_ctl(worker->poll_fd, EPOLL_CTL_DEL, worker->socket, NULL);
+                if (worker->message.kind == WORKER_FAILURE)
+                        return error_set(err, -ENOEXEC, "%.200s", cursor_string(&body));
+                if (worker->message.kind != worker->kind)
+                        return give_up(worker, -EPROTO, err);
+
+                *reply = body;
+                return 1;
+        }
+}
+
+int worker_poll_fd(const struct worker *worker)
+{
+        return worker->poll_fd;
+}

@@ -1,0 +1,125 @@
+/* The messages between a program and its worker, over a stream socket. Both ends are of one build,
+ * so structs travel as they are; strings end in a NUL.
+ *
+ * A request starts with the binary that it is about, and carries its descriptor:
+ *     struct request_head, path, build id, segment_count * struct segment
+ * Nothing depends on earlier requests, so a worker can be replaced at any time. */
+#pragma once
+
+#include "lib/base/error.h"
+#include "lib/base/vector.h"
+#include "lib/unwind/unwind_tables.h"
+
+enum message_kind {
+        /* Request: then uint64_t file offsets.
+         * Reply: struct names_head, build id, problem, segment_count * struct segment, and for each
+         * offset a struct address_head and its locations, innermost first. A location is a
+         * struct location_head, name, symbol, the function's file, and the line's file.
+         * An ELF file's offset with ASKS_FOR_OUTLINE gets a struct outline_head and its offsets
+         * instead. */
+        WORKER_NAMES,
+        /* Request: then the uint64_t number of a page. Reply: a uint32_t count, that many struct
+         * unwind_rule, and then struct unwind_row, which refer to those, from offset 0 up. */
+        WORKER_ROWS,
+        /* Request: then the file offset of some code, and a distance from it in memory, as
+         * uint64_t. Reply: the name of the variable there, or "". */
+        WORKER_VARIABLE,
+        /* See lib/worker/probe_plan.h. */
+        WORKER_PROBES,
+        /* From the worker, in the course of a request: a uint32_t count of the files that it has
+         * turned down for a path, and the path. The answer has the next descriptor, or none. */
+        WORKER_FILE,
+        /* In place of a reply: why the binary is of no use. */
+        WORKER_FAILURE,
+};
+
+#define ASKS_FOR_OUTLINE (UINT64_C(1) << 63)
+
+enum binary_format {
+        FORMAT_ELF,
+        FORMAT_PERF_MAP
+};
+
+/* How much a binary and its debug files say about its code. */
+enum binary_detail {
+        DETAIL_NOTHING,
+        DETAIL_EXPORTS,
+        DETAIL_SYMBOLS,
+        DETAIL_LINES,
+        DETAIL_COUNT
+};
+
+enum {
+        WORKER_MESSAGE_LIMIT = 32 << 20,
+        INLINE_DEPTH_LIMIT = 128,
+        LARGEST_OUTLINE = 256 << 10, /* bytes of code */
+        SEGMENT_LIMIT = 64
+};
+
+/* An executable part of an ELF file. */
+struct segment {
+        uint64_t file_offset;
+        uint64_t address;
+        uint64_t size;
+};
+
+typedef VECTOR(struct segment) segment_vector;
+
+struct request_head {
+        uint64_t key; /* the same for every request about one binary */
+        uint32_t format;
+        uint32_t segment_count;
+};
+
+struct names_head {
+        uint32_t detail;
+        uint32_t segment_count;
+};
+
+struct address_head {
+        uint64_t code_offset; /* of the function around the address, if code_size is not 0 */
+        uint32_t code_size;
+        uint32_t location_count; /* 0 where not even the function's bounds are known */
+};
+
+/* Of the function around an offset. Two runs of uint64_t file offsets follow. */
+struct outline_head {
+        uint32_t line_count; /* where the line or the inlined call changes, and then the last byte;
+                                or 0 */
+        uint32_t target_count; /* where its direct calls and jumps lead, outside itself */
+};
+
+struct location_head {
+        uint64_t distinction; /* tells apart functions that have one name and no known file */
+        uint32_t function_line;
+        uint32_t line;
+};
+
+struct message {
+        uint32_t kind;
+        int fd; /* or -1; owned by the message */
+        byte_vector body;
+};
+
+#define MESSAGE_EMPTY                                                                              \
+        {                                                                                          \
+                .fd = -1                                                                           \
+        }
+
+void message_free(struct message *message);
+
+/* `fd` may be -1. */
+int message_send(int socket, enum message_kind kind, const byte_vector *body, int fd);
+
+/* Replaces `*message` with the next one. -ECONNRESET if the other end has gone. */
+int message_receive(int socket, struct message *message);
+
+/* NULL travels as "". */
+static inline int message_add_string(byte_vector *body, const char *text)
+{
+        return vector_append(body, text ?: "", strlen(text ?: "") + 1);
+}
+
+/* The address of a file offset. Returns false if it is in no segment. */
+bool segments_translate(const struct segment *segments, size_t count, uint64_t file_offset,
+                        uint64_t *address);

@@ -1,0 +1,60 @@
+#include "query/profile/counted.h"
+
+bool counted_applies(const struct profile *profile)
+{
+        const struct filter *filter = profile->filter;
+        return !filter->processes && !filter->threads && !filter_selects_groups(filter) &&
+               !filter->cpus.count && !filter->until_ns;
+}
+
+const struct function_count *counted_function(const struct profile *profile, uint32_t function_id)
+{
+        static const struct function_count nothing = { NOT_MEASURED, NOT_MEASURED };
+        const struct counts *counts = &profile->session->counts;
+
+        return function_id < counts->functions.count && counted_applies(profile)
+                       ? &counts->functions.items[function_id]
+                       : &nothing;
+}
+
+bool counted_is_listed(const struct profile *profile, uint32_t function_id)
+{
+        const struct function_count *count = counted_function(profile, function_id);
+
+        for (size_t i = 0; i < FRAME_FILTER_COUNT; i++)
+                if (profile->filter->patterns[i])
+                        return false;
+        return (count->calls_source || count->lines_source) &&
+               filter_keeps_module(profile->filter, session_module(profile->session, function_id));
+}
+
+double counted_seconds_a_call(const struct profile *profile, uint32_t function_id,
+                              const struct cost *cost)
+{
+        const struct function_count *count = counted_function(profile, function_id);
+
+        if (count->calls == NOT_MEASURED || count->calls == 0 || !counted_fits_samples(count) ||
+            cost->samples == 0 || profile->shown.samples < profile->trust.samples)
+                return NAN;
+        return profile_seconds(profile, cost) / (double)count->calls;
+}
+
+const struct line_count *counted_line(const struct profile *profile, uint32_t function_id,
+                                      uint32_t file_id, uint32_t line)
+{
+        return counted_applies(profile)
+                       ? counts_find_line(&profile->session->counts, function_id, file_id, line)
+                       : NULL;
+}
+
+const struct location_row *counted_call_site(const struct profile *profile,
+                                             const struct edge_count *edge)
+{
+        const struct session *session = profile->session;
+        const struct location_row *innermost = &session->locations.items[edge->caller_location];
+
+        return profile->filter->without_inlines
+                       ? &session->locations
+                                  .items[session->first_location.items[innermost->frame_id + 1] - 1]
+                       : innermost;
+}

@@ -1,0 +1,35 @@
+/* The counts that go with a profile. A filter by process, thread, CPU or time leaves none, since
+ * they cannot be split so. Whatever was not counted is NOT_MEASURED, NAN or NULL. */
+#pragma once
+
+#include "query/profile/profile.h"
+
+bool counted_applies(const struct profile *profile);
+
+/* Whether it has a place in views even without samples. */
+bool counted_is_listed(const struct profile *profile, uint32_t function_id);
+
+/* Never NULL. */
+const struct function_count *counted_function(const struct profile *profile, uint32_t function_id);
+
+static inline bool counted_is_lower_bound(const struct function_count *count)
+{
+        return count->is_partial || count->omits_inlined;
+}
+
+/* Whether its calls are just those that the samples are of. */
+static inline bool counted_fits_samples(const struct function_count *count)
+{
+        return !counted_is_lower_bound(count) && !count->exceeds_samples;
+}
+
+/* A cost of the function, shared among its calls, if those are all of them. */
+double counted_seconds_a_call(const struct profile *profile, uint32_t function_id,
+                              const struct cost *cost);
+
+const struct line_count *counted_line(const struct profile *profile, uint32_t function_id,
+                                      uint32_t file_id, uint32_t line);
+
+/* Where a counted call was made: in an inlined function, unless the filter leaves those out. */
+const struct location_row *counted_call_site(const struct profile *profile,
+                                             const struct edge_count *edge);

@@ -1,0 +1,71 @@
+/* Which samples and frames a view is about. A zeroed filter keeps everything. */
+#pragma once
+
+#include "lib/base/hashmap.h"
+#include "lib/base/pattern.h"
+#include "query/session/session.h"
+
+enum frame_filter {
+        FILTER_FOCUS,
+        FILTER_IGNORE,
+        FILTER_HIDE,
+        FILTER_SHOW,
+        FRAME_FILTER_COUNT
+};
+
+/* Which of the threads' time is counted. */
+enum time_kind {
+        TIME_CPU,
+        TIME_WAIT, /* blocked, and not merely waiting for a CPU */
+        TIME_WALL,
+        TIME_KIND_COUNT
+};
+
+/* "cpu", "wait" or "wall"; and "CPU time", "waiting time" or "wall time". */
+const char *time_kind_name(enum time_kind kind);
+const char *time_kind_title(enum time_kind kind);
+
+struct filter {
+        /* These choose the samples that make up 100%. Each string but the event is a list with
+         * commas. */
+        const char *processes;        /* PIDs or names */
+        const char *threads;          /* TIDs or names */
+        struct hashmap labelled_tids; /* of the threads that `threads` calls by a label */
+        const char *modules; /* names, labels or paths, of the module that a sample was taken in */
+        const char *units;   /* with or without ".service" */
+        const char *containers; /* the first characters will do */
+        const char *hosts;
+        u32_vector cpus;
+        uint64_t from_ns;
+        uint64_t until_ns; /* 0 for the end */
+        bool is_by_clock;  /* those two were given as times of day */
+        const char *event;
+        enum time_kind time_kind;
+
+        /* These leave the percentages alone, as in pprof. */
+        bool without_inlines;
+        regex_t *patterns[FRAME_FILTER_COUNT];
+};
+
+void filter_free(struct filter *filter);
+
+/* "2s..5s", "2s.." or "..5s". */
+int filter_parse_time(struct filter *filter, const char *text, struct error *err);
+
+/* Whether anything narrows the samples that make up 100%. */
+bool filter_selects(const struct filter *filter);
+
+/* Whether anything drops samples, or frames, by what code they are in. */
+bool filter_selects_code(const struct filter *filter);
+
+static inline bool filter_selects_groups(const struct filter *filter)
+{
+        return filter->units || filter->containers || filter->hosts;
+}
+
+bool filter_names_thread(const struct filter *filter, const char *name);
+bool filter_keeps_process(const struct filter *filter, const struct process_row *process);
+bool filter_keeps_thread(const struct filter *filter, const struct session *session,
+                         uint32_t thread_id);
+bool filter_keeps_module(const struct filter *filter, const struct module *module);
+bool filter_keeps_moment(const struct filter *filter, const struct sample_row *sample);

@@ -1,0 +1,143 @@
+#include "query/profile/spin.h"
+
+#include <zlib.h>
+
+#include "lib/base/text.h"
+#include "lib/disassembly/disassembler.h"
+
+enum {
+        LONGEST_LOOP = 96,
+        LARGEST_FUNCTION = 1 << 20
+};
+
+static const char known_spinners[] =
+        "^(_*(GI___)?sched_yield|_*pthread_spin_lock|do_spin|__kmp_(wait|yield|x86_pause).*|"
+        "runtime\\.(procyield|osyield))(\\.abi0)?$";
+
+struct loop {
+        uint32_t binary_id;
+        uint64_t start;
+        uint64_t end;
+};
+
+struct search {
+        struct disassembler *disassembler;
+        VECTOR(struct loop) loops;
+        byte_vector code;
+};
+
+static void search_free(struct search *search)
+{
+        disassembler_free(search->disassembler);
+        vector_free(&search->loops);
+        vector_free(&search->code);
+}
+
+/* pause on x86; yield, wfe and isb on arm64. */
+static const struct blob rests[] = { { "\xf3\x90", 2 },
+                                     { "\x3f\x20\x03\xd5", 4 },
+                                     { "\x5f\x20\x03\xd5", 4 },
+                                     { "\xdf\x3f\x03\xd5", 4 } };
+
+static bool is_rest(const uint8_t *bytes, size_t length)
+{
+        for (size_t i = 0; i < ARRAY_SIZE(rests); i++)
+                if (length == rests[i].size && memcmp(bytes, rests[i].data, length) == 0)
+                        return true;
+        return false;
+}
+
+static bool may_rest(const byte_vector *code)
+{
+        for (size_t i = 0; i < ARRAY_SIZE(rests); i++)
+                if (memmem(code->items, code->count, rests[i].data, rests[i].size))
+                        return true;
+        return false;
+}
+
+static int find_loops(void *context, const void *scanned)
+{
+        struct search *search = context;
+        const struct code_row *row = scanned;
+        uLongf size = row->size;
+
+        search->code.count = 0;
+        if (size == 0 || size > LARGEST_FUNCTION)
+                return 0;
+        if (vector_reserve(&search->code, size) < 0)
+                return -ENOMEM;
+        if (uncompress(search->code.items, &size, row->deflated.data, row->deflated.size) != Z_OK)
+                return 0;
+
+        search->code.count = size;
+        if (!may_rest(&search->code))
+                return 0;
+
+        /* Each is the end of the last such instruction. */
+        uint64_t rest = 0, call = 0;
+        for (size_t at = 0; at < size;) {
+                struct instruction instruction =
+                        search->disassembler->decode(search->disassembler, search->code.items + at,
+                                                     size - at, row->file_offset + at, NULL);
+                uint64_t end = instruction.address + instruction.length;
+
+                if (is_rest(search->code.items + at, instruction.length))
+                        rest = end;
+                if (instruction.kind == INSTRUCTION_CALL)
+                        call = end;
+                bool closes_loop = instruction.has_target &&
+                                   end - instruction.target <= LONGEST_LOOP &&
+                                   rest > instruction.target && call <= instruction.target;
+                if (closes_loop &&
+                    vector_push(&search->loops,
+                                (struct loop){ row->binary_id, instruction.target, end }) < 0)
+                        return -ENOMEM;
+                at += instruction.length;
+        }
+        return 0;
+}
+
+static bool is_in_loop(const struct search *search, const struct frame_row *frame)
+{
+        vector_foreach(loop, &search->loops)
+                if (loop->binary_id == frame->binary_id && frame->file_offset >= loop->start &&
+                    frame->file_offset < loop->end)
+                        return true;
+        return false;
+}
+
+int spin_find(const struct profile *profile, const regex_t *more, byte_vector *is_spinning,
+              struct error *err)
+{
+        const struct session *session = profile->session;
+        _cleanup_(search_free) struct search search = { 0 };
+        _cleanup_(pattern_freep) regex_t *known = NULL;
+        _cleanup_vector_ byte_vector spinners = { 0 };
+
+        int r = pattern_compile(known_spinners, &known, err);
+        if (r == 0 && disassembler_new(session->row.architecture, &search.disassembler,
+                                       &(struct error){ 0 }) == 0)
+                r = session_reader_scan(session->reader, TABLE_CODE, find_loops, &search, err);
+        if (r == 0)
+                r = vector_extend_to(&spinners, session->functions.count)
+                            ?: vector_extend_to(is_spinning, profile->calls.count);
+        if (r < 0)
+                return r;
+
+        for (size_t id = 1; id < spinners.count; id++) {
+                const char *name = session->functions.items[id].name;
+                spinners.items[id] =
+                        !session_module(session, id)->is_kernel &&
+                        (pattern_matches(known, name) || (more && pattern_matches(more, name)));
+        }
+
+        /* An interrupt that comes in the loop is part of it. */
+        for (uint32_t call = CALL_TRUNCATED + 1; call < profile->calls.count; call++) {
+                const struct location_row *location = profile_location(profile, call);
+                is_spinning->items[call] =
+                        is_spinning->items[profile->calls.items[call].caller] ||
+                        spinners.items[location->function_id] ||
+                        is_in_loop(&search, &session->frames.items[location->frame_id]);
+        }
+        return 0;
+}

@@ -1,0 +1,202 @@
+#include "query/profile/trust.h"
+
+#include <math.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+
+enum {
+        HOT_MODULE_PCT = 10,
+        NOTABLE_MODULE_PCT = 1,
+        MOST_REPLACEMENT_NOTES = 3,
+        MOST_NAMES_IN_NOTE = 3,
+        LONGEST_NAME_LIST = 200
+};
+
+int trust_begin(struct trust *trust, const struct session *session)
+{
+        return vector_extend_to(&trust->by_truncation, session->truncations.count)
+                       ?: vector_extend_to(&trust->by_module, session->modules.count);
+}
+
+void trust_count(struct trust *trust, const struct session *session, uint32_t leaf_frame_id,
+                 uint32_t truncation_id, uint64_t samples)
+{
+        uint32_t function_id =
+                session->locations.items[session->first_location.items[leaf_frame_id]].function_id;
+
+        trust->samples += samples;
+        trust->named += session->functions.items[function_id].is_named ? samples : 0;
+        trust->by_truncation.items[truncation_id] += samples;
+        trust->by_module.items[session_module_id(session, function_id)] += samples;
+}
+
+static double percent(const struct trust *trust, uint64_t samples)
+{
+        return trust->samples ? 100.0 * (double)samples / (double)trust->samples : NAN;
+}
+
+static int add_note(struct trust *trust, const char *text)
+{
+        return text ? vector_push(&trust->notes, text) : -ENOMEM;
+}
+
+static int note_module(struct trust *trust, const struct module *module, double share)
+{
+        const struct binary_row *binary = module->binary;
+
+        if (binary->problem && share >= NOTABLE_MODULE_PCT)
+                return add_note(trust, arena_printf(&trust->arena, "%s (%.0f%% of the samples): %s",
+                                                    module->label, share, binary->problem));
+        if (!(share >= HOT_MODULE_PCT))
+                return 0;
+
+        if (text_equal(binary->kind, "jit") && !binary->detail)
+                return add_note(
+                        trust,
+                        arena_printf(
+                                &trust->arena,
+                                "generated code (%.0f%% of the samples) has no names; have the "
+                                "runtime write /tmp/perf-PID.map, as `node --perf-basic-prof` does",
+                                share));
+        if (text_equal(binary->kind, "elf") && binary->detail &&
+            !text_equal(binary->detail, "lines"))
+                return add_note(
+                        trust,
+                        arena_printf(
+                                &trust->arena,
+                                "%s (%.0f%% of the samples) has no debug information; install its "
+                                "debug package and run `hotline symbolize`, or build it with -g",
+                                module->label, share));
+        return 0;
+}
+
+static int note_replacements(struct trust *trust, const struct session *session)
+{
+        size_t count = 0;
+
+        for (size_t later = 2; later < session->modules.count && count < MOST_REPLACEMENT_NOTES;
+             later++) {
+                const struct module *module = &session->modules.items[later];
+                if (!module->binary->path || module->label == module->binary->name)
+                        continue;
+
+                for (size_t earlier = later; --earlier > 0;) {
+                        const struct binary_row *other = session->modules.items[earlier].binary;
+                        if (!other->path || !text_equal(other->path, module->binary->path) ||
+                            other->loaded_ns >= module->binary->loaded_ns)
+                                continue;
+
+                        count++;
+                        if (add_note(
+                                    trust,
+                                    arena_printf(&trust->arena,
+                                                 "%s was replaced at %.1f s; both builds are shown",
+                                                 other->name,
+                                                 (double)module->binary->loaded_ns / NS_PER_S)) < 0)
+                                return -ENOMEM;
+                        break;
+                }
+        }
+        return 0;
+}
+
+enum count_flaw {
+        FLAW_PROBED_IN_PART,
+        FLAW_CALLED_BACK,
+        FLAW_INLINED,
+        FLAW_COUNT
+};
+
+static bool has_flaw(const struct counts *counts, const struct function_count *count,
+                     enum count_flaw flaw)
+{
+        if (flaw == FLAW_INLINED)
+                return count->omits_inlined;
+        return count->is_partial &&
+               counts_source_is(counts, count->calls_source, "gmon") == (flaw == FLAW_CALLED_BACK);
+}
+
+/* Names the first few functions whose counts have a flaw. */
+static int note_counts(struct trust *trust, const struct session *session, enum count_flaw flaw)
+{
+        static const char *const texts[] = {
+                [FLAW_PROBED_IN_PART] =
+                        "are partial (≥): probes were in place for only part of the run",
+                [FLAW_CALLED_BACK] = "are partial (≥): gmon.out lacks calls from code that was "
+                                     "built without -pg",
+                [FLAW_INLINED] = "cover only out-of-line calls (≥): there are inlined copies too",
+        };
+        const char *names = "";
+        size_t found = 0;
+
+        for (size_t id = 1; id < session->counts.functions.count && names; id++) {
+                const struct function_count *count = &session->counts.functions.items[id];
+                if (has_flaw(&session->counts, count, flaw) && found++ < MOST_NAMES_IN_NOTE)
+                        names = arena_printf(&trust->arena, "%s%s%.80s", names,
+                                             names[0] ? ", " : "",
+                                             session->functions.items[id].name);
+        }
+        if (names && found > MOST_NAMES_IN_NOTE)
+                names = arena_printf(&trust->arena, "%s and %zu more", names,
+                                     found - MOST_NAMES_IN_NOTE);
+        return found ? add_note(trust, names ? arena_printf(&trust->arena, "the counts of %s %s",
+                                                            names, texts[flaw])
+                                             : NULL)
+                     : 0;
+}
+
+static int note_count_sources(struct trust *trust, const struct session *session)
+{
+        const char *names = "";
+
+        vector_foreach(source, &session->counts.sources)
+                if (names && source->name && !strstr(names, source->name) &&
+                    strlen(names) < LONGEST_NAME_LIST)
+                        names = arena_printf(&trust->arena, "%s%s%.300s", names,
+                                             names[0] ? ", " : "", source->name);
+
+        int r = !names     ? -ENOMEM
+                : names[0] ? add_note(trust, arena_printf(&trust->arena,
+                                                          "counts are from another run: %s", names))
+                           : 0;
+        if (r == 0 && names[0] && session->counts.shortfall)
+                r = add_note(trust, arena_printf(&trust->arena,
+                                                 "those counts have no time a call: this recording "
+                                                 "%s, so its samples are of only part of a run",
+                                                 session->counts.shortfall));
+        for (enum count_flaw flaw = 0; flaw < FLAW_COUNT && r == 0; flaw++)
+                r = note_counts(trust, session, flaw);
+        return r;
+}
+
+int trust_conclude(struct trust *trust, const struct session *session, uint32_t event_id)
+{
+        trust->lost = session->events.items[event_id].lost;
+        trust->complete_pct = text_equal(session->row.unwind, "none")
+                                      ? NAN
+                                      : percent(trust, trust->by_truncation.items[0]);
+        trust->named_pct = percent(trust, trust->named);
+        trust->slowdown = session->counts.probe_hits ? session->counts.slowdown : 0;
+
+        int r = text_equal(session->row.state, "interrupted")
+                        ? add_note(trust,
+                                   "the recording was interrupted, and may lack its last 2 s")
+                        : 0;
+        for (size_t id = 1; id < session->notes.count && r == 0; id++)
+                r = add_note(trust, session->notes.items[id].text);
+        if (r == 0)
+                r = note_count_sources(trust, session) ?: note_replacements(trust, session);
+        for (size_t id = 1; id < session->modules.count && r == 0; id++)
+                r = note_module(trust, &session->modules.items[id],
+                                percent(trust, trust->by_module.items[id]));
+        return r;
+}
+
+void trust_free(struct trust *trust)
+{
+        vector_free(&trust->by_truncation);
+        vector_free(&trust->by_module);
+        vector_free(&trust->notes);
+        arena_free(&trust->arena);
+}

@@ -1,0 +1,27 @@
+/* How far a session can be believed. It is about all of one event's samples, whatever the filters.
+ */
+#pragma once
+
+#include "query/session/session.h"
+
+struct trust {
+        uint64_t samples;
+        uint64_t named; /* taken in a function that has a name */
+        uint64_t lost;
+        double complete_pct; /* NAN without samples, or without stacks */
+        double named_pct;
+        double slowdown; /* by probes, at least; 0 if none was hit, and NAN if it is unknown */
+
+        u64_vector by_truncation; /* samples by id; whole stacks are under 0 */
+        u64_vector by_module;     /* samples that were taken in each */
+
+        string_vector notes; /* the recorder's, and what follows from the rows */
+        struct arena arena;
+};
+
+/* `trust` starts zeroed. */
+int trust_begin(struct trust *trust, const struct session *session);
+void trust_count(struct trust *trust, const struct session *session, uint32_t leaf_frame_id,
+                 uint32_t truncation_id, uint64_t samples);
+int trust_conclude(struct trust *trust, const struct session *session, uint32_t event_id);
+void trust_free(struct trust *trust);

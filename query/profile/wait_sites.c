@@ -1,0 +1,119 @@
+#include "query/profile/wait_sites.h"
+
+#include "lib/base/text.h"
+
+static bool starts_with_any(const char *text, const char *const *prefixes)
+{
+        for (; *prefixes; prefixes++)
+                if (text_after(text, *prefixes))
+                        return true;
+        return false;
+}
+
+static bool is_runtime(const struct session *session, const struct location_row *location)
+{
+        static const char *const modules[] = { "libc.so",   "libc-",  "libpthread", "ld-",
+                                               "libstdc++", "libc++", "libgomp",    "libomp",
+                                               "libiomp",   "[",      NULL };
+        static const char *const folders[] = { "/usr/include/", "/usr/lib/gcc/", "/rustc/", NULL };
+        static const char *const functions[] = {
+                "_start",       "__libc_", "__futex", "__lll_",   "__pthread_", "pthread_",
+                "start_thread", "clone",   "std::",   "runtime.", NULL
+        };
+
+        return starts_with_any(session_module(session, location->function_id)->binary->name,
+                               modules) ||
+               starts_with_any(session->files.items[location->file_id].path ?: "", folders) ||
+               starts_with_any(session->functions.items[location->function_id].name, functions);
+}
+
+/* Visits the locations of a stack from its leaf up. */
+#define foreach_location(location, session, node_id)                                               \
+        for (uint32_t id_ = (node_id); id_; id_ = (session)->nodes.items[id_].parent_id)           \
+                for (const struct location_row *                                                   \
+                             location = &(session)->locations.items                                \
+                                                 [(session)->first_location.items                  \
+                                                          [(session)->nodes.items[id_].frame_id]], \
+                            *end_ = &(session)->locations.items                                    \
+                                             [(session)->first_location.items                      \
+                                                      [(session)->nodes.items[id_].frame_id + 1]]; \
+                     location < end_; location++)
+
+const struct location_row *site_of_node(const struct session *session, uint32_t node_id)
+{
+        const struct location_row *leaf = NULL;
+
+        foreach_location(location, session, node_id)
+        {
+                if (!is_runtime(session, location))
+                        return location;
+                leaf = leaf ?: location;
+        }
+        return leaf;
+}
+
+uint32_t site_of_entry(const struct profile *profile, uint32_t call)
+{
+        uint32_t function_id = 0;
+
+        for (; call_is_step(call); call = profile->calls.items[call].caller)
+                if (!is_runtime(profile->session, profile_location(profile, call)))
+                        function_id = profile_location(profile, call)->function_id;
+        return call == CALL_ROOT ? function_id : 0;
+}
+
+uint32_t site_of_entry_node(const struct session *session, uint32_t node_id)
+{
+        uint32_t function_id = 0;
+
+        foreach_location(location, session, node_id)
+        {
+                if (!is_runtime(session, location))
+                        function_id = location->function_id;
+        }
+        return function_id;
+}
+
+const char *site_synchronisation(const struct session *session, uint32_t node_id)
+{
+        static const struct {
+                const char *part;
+                const char *kind;
+        } signs[] = {
+                { "pthread_join", "join" },
+                { "join_ex", "join" },
+                { "thread::join", "join" },
+                { "sem_wait", "semaphore" },
+                { "sem_timedwait", "semaphore" },
+                { "sem_clockwait", "semaphore" },
+                { "sem_post", "semaphore" },
+                { "pthread_cond_", "condition" },
+                { "condition_variable", "condition" },
+                { "Condvar", "condition" },
+                { "pthread_barrier", "barrier" },
+                { "GOMP_critical", "lock" },
+                { "omp_set_lock", "lock" },
+                { "lll_lock", "lock" },
+                { "mutex", "lock" },
+                { "Mutex", "lock" },
+                { "rwlock", "lock" },
+                { "RwLock", "lock" },
+        };
+        const char *kind = NULL;
+
+        foreach_location(location, session, node_id)
+        {
+                if (!is_runtime(session, location))
+                        return kind;
+
+                for (size_t i = 0; i < ARRAY_SIZE(signs); i++)
+                        if (strstr(session->functions.items[location->function_id].name,
+                                   signs[i].part))
+                                return signs[i].kind;
+
+                /* Any other wait of OpenMP's is for the rest of the team. */
+                if (strstr(session_module(session, location->function_id)->binary->name, "omp"))
+                        kind = "barrier";
+        }
+        return kind;
+}

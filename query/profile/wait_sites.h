@@ -1,0 +1,15 @@
+/* Reads a stack for what matters to threads: the program's own line on it, and the kind of wait. */
+#pragma once
+
+#include "query/profile/profile.h"
+
+/* The innermost location that is not in the C library, a threading runtime or a system header.
+ * Failing that it is the leaf's, and for node 0 it is NULL. */
+const struct location_row *site_of_node(const struct session *session, uint32_t node_id);
+
+/* The outermost function that is the program's own, or 0. */
+uint32_t site_of_entry(const struct profile *profile, uint32_t call);
+uint32_t site_of_entry_node(const struct session *session, uint32_t node_id);
+
+/* "lock", "condition", "semaphore", "barrier" or "join" if the stack's last frames say so. */
+const char *site_synchronisation(const struct session *session, uint32_t node_id);

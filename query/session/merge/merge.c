@@ -1,0 +1,215 @@
+#include "query/session/merge/merge.h"
+
+#include <sys/stat.h>
+
+#include "lib/base/text.h"
+#include "query/session/merge/coverage.h"
+#include "query/session/merge/merged_samples.h"
+#include "query/session/merge/merged_stacks.h"
+#include "query/session/merge/merged_tasks.h"
+#include "query/session/merge/read_ahead.h"
+
+enum {
+        MOST_RECORDED_NOTES = 8
+};
+
+struct merge {
+        struct plan plan;
+        struct pool pool;
+        struct tasks tasks;
+        struct stacks stacks;
+        struct samples samples;
+        struct interner recorded_notes;
+        struct session_writer *writer;
+};
+
+static void merge_free(struct merge *merge)
+{
+        session_writer_free(merge->writer);
+        interner_free(&merge->recorded_notes);
+        samples_free(&merge->samples);
+        stacks_free(&merge->stacks);
+        tasks_free(&merge->tasks);
+        pool_free(&merge->pool);
+        plan_free(&merge->plan);
+}
+
+void selection_free(struct selection *selection)
+{
+        vector_free(&selection->places);
+}
+
+static int add_notes(struct merge *merge, const struct planned_file *file,
+                     const struct piece *piece)
+{
+        struct plan *plan = &merge->plan;
+        const char *label = plan->labels.items[file->input];
+        bool is_labelled = plan->labels.count > 1;
+        int r = 0;
+
+        for (size_t id = 1; id < piece->session->notes.count && r >= 0; id++) {
+                const char *text = piece->session->notes.items[id].text;
+                uint32_t index;
+
+                r = interner_add_string(&merge->recorded_notes, text, &index);
+                if (r > 0 && index < MOST_RECORDED_NOTES)
+                        r = plan_note(plan, "%s%s%s", is_labelled ? label : "",
+                                      is_labelled ? ": " : "", text);
+        }
+        if (r >= 0 && piece->has_counts)
+                r = plan_note(
+                        plan,
+                        "the exact counts of %s are left out, because they are of its whole run%s",
+                        label, piece->has_probes ? "; its probes distort the times" : "");
+        return MIN(r, 0);
+}
+
+static int add_file(struct merge *merge, struct read_ahead *ahead, struct planned_file *file,
+                    struct error *err)
+{
+        _cleanup_(piece_free) struct piece piece = { 0 };
+
+        int r = read_ahead_next(ahead, &piece, err);
+        if (r == -ENOENT && merge->plan.selection->places.items[file->input].is_series) {
+                file->is_dropped = true;
+                *err = (struct error){ 0 };
+                return 0;
+        }
+        if (r < 0)
+                return r;
+
+        /* A live file has grown since it was planned. */
+        r = plan_update_file(&merge->plan, file, piece.session);
+        if (r == 0 && !merge->plan.skips_stacks)
+                r = tasks_merge(&merge->tasks, &merge->pool, &merge->plan, file, &piece, err)
+                            ?: stacks_merge(&merge->stacks, &merge->pool, &merge->plan, &piece);
+        return r ?: samples_merge(&merge->samples, &piece) ?: add_notes(merge, file, &piece);
+}
+
+static int add_head(struct merge *merge)
+{
+        struct plan *plan = &merge->plan;
+        size_t notes = merge->recorded_notes.keys.count;
+
+        samples_conclude(&merge->samples);
+        int r = coverage_conclude(plan);
+        if (r == 0 && notes > MOST_RECORDED_NOTES)
+                r = plan_note(plan, "%zu more notes are left out; a shorter range shows its own",
+                              notes - MOST_RECORDED_NOTES);
+
+        pool_add(&merge->pool, TABLE_SESSION, &plan->row);
+        for (size_t id = 1; id < plan->events.count; id++)
+                pool_add(&merge->pool, TABLE_EVENTS, &plan->events.items[id]);
+        vector_foreach(gap, &plan->gaps)
+                pool_add(&merge->pool, TABLE_GAPS, gap);
+        vector_foreach(note, &plan->notes.keys)
+                pool_add(&merge->pool, TABLE_NOTES, &(struct note_row){ .text = note->data });
+        return r < 0 || merge->pool.has_failed ? -ENOMEM : 0;
+}
+
+/* The plan is made already. */
+static int run(struct merge *merge, enum session_part part, struct error *err)
+{
+        _cleanup_(read_ahead_close) struct read_ahead ahead = { &merge->plan,
+                                                                &merge->samples.grain };
+        int r = 0;
+
+        merge->samples = (struct samples){ &merge->plan, &merge->pool, merge->writer };
+        samples_begin(&merge->samples);
+        for (size_t i = 0; i < merge->plan.files.count && r == 0; i++)
+                if (part == SESSION_HEAD)
+                        samples_add_totals(&merge->samples, &merge->plan.files.items[i]);
+                else
+                        r = add_file(merge, &ahead, &merge->plan.files.items[i], err);
+
+        stacks_conclude(&merge->pool);
+        r = r ?: add_head(merge);
+        if (r < 0 || !merge->writer)
+                return r;
+
+        session_writer_put_rows(merge->writer, &merge->pool.rows);
+        return session_writer_commit(merge->writer, err);
+}
+
+static int describe_origin(const struct merge *merge, struct session *session)
+{
+        const struct plan *plan = &merge->plan;
+
+        session->origin.inputs = plan->labels.count;
+        session->origin.lacks_stacks = plan->skips_stacks;
+        vector_foreach(file, &plan->files) {
+                const char *path = arena_strdup(&session->arena, file->path);
+
+                if (!path || vector_push(&session->origin.paths, path) < 0)
+                        return -ENOMEM;
+                session->origin.parts +=
+                        !file->is_dropped && plan->selection->places.items[file->input].is_series;
+        }
+        return 0;
+}
+
+/* Opens the merged rows as a session, which takes them. */
+static int open_result(struct merge *merge, enum session_part part, struct session **out,
+                       struct error *err)
+{
+        const struct selection *selection = merge->plan.selection;
+        const char *path = selection->places.count == 1
+                                   ? session_place_path(&selection->places.items[0])
+                                   : "the merged session";
+        _cleanup_(session_freep) struct session *session = NULL;
+        struct session_reader *reader;
+
+        int r = merge->writer ? session_reader_adopt(session_writer_release(merge->writer), path,
+                                                     &reader, err)
+                              : session_reader_of_rows(&merge->pool.rows, &reader, err);
+        if (r == 0)
+                r = session_of_reader(reader, path, part, &session, err)
+                            ?: describe_origin(merge, session);
+        if (r < 0)
+                return r;
+
+        *out = take_pointer(session);
+        return 0;
+}
+
+int merge_open(const struct selection *selection, enum session_part part, struct session **out,
+               struct error *err)
+{
+        _cleanup_(merge_free) struct merge merge = { 0 };
+        _cleanup_close_ int fd = -1;
+
+        int r = plan_make(&merge.plan, selection, err);
+        if (r == 0 && selection->needs & NEEDS_DATABASE)
+                r = session_writer_create_unnamed(&fd, &merge.writer, err);
+        return r ?: run(&merge, part, err) ?: open_result(&merge, part, out, err);
+}
+
+static int copy(int fd, FILE *file, struct error *err)
+{
+        char block[1 << 16];
+        ssize_t size;
+
+        while ((size = read(fd, block, sizeof(block))) > 0)
+                if (fwrite(block, 1, size, file) != (size_t)size)
+                        return error_errno(err, "cannot write the session");
+        return size < 0 ? error_errno(err, "cannot read the session back") : 0;
+}
+
+int merge_save(const struct selection *selection, FILE *file, struct session **summary,
+               struct error *err)
+{
+        _cleanup_(merge_free) struct merge merge = { 0 };
+        _cleanup_close_ int fd = -1;
+        struct selection everything = *selection;
+
+        everything.needs = NEEDS_DATABASE;
+        int r = plan_make(&merge.plan, &everything, err)
+                        ?: session_writer_create_unnamed(&fd, &merge.writer, err);
+        if (r < 0)
+                return r;
+
+        merge.plan.row.keep_s = 0;
+        if (session_state_is_live(merge.plan.row.state))
+                merge.plan.row.state = "complete";
+        return run(&merge, SESSION_WHOLE, err) ?: copy(fd, file, err) ?: open_result(&merge, SESSION_HEAD, summary, err);
+}

@@ -1,0 +1,54 @@
+/* What a merge will read, and how it will count: all that follows from the heads of the files. */
+#pragma once
+
+#include "lib/base/interner.h"
+#include "query/session/merge/merge.h"
+
+/* A plain session, or a part of a series. */
+struct planned_file {
+        uint32_t input; /* an index into the selection's places */
+        uint32_t part;
+        const char *path;
+        struct session_row row;
+        const struct event_row *events; /* an id is an index */
+        size_t event_count;             /* with the unused first */
+        struct time_range span;         /* what the range leaves of it */
+        struct time_range *covered;     /* that, less its gaps */
+        size_t covered_count;
+        bool is_dropped; /* since it was planned */
+};
+
+struct plan {
+        const struct selection *selection;
+        struct time_range range;
+        VECTOR(struct planned_file) files; /* those in the range, earliest first */
+        string_vector labels;              /* what messages call each input */
+
+        struct session_row row;          /* but for its duration and its CPU time */
+        VECTOR(struct event_row) events; /* without totals; an id is an index */
+
+        /* The first event stands for each file's own first, weighed in nanoseconds of CPU time. */
+        bool is_by_time;
+        uint64_t samples;  /* at most */
+        bool skips_stacks; /* and threads: samples only add to the totals */
+
+        VECTOR(struct gap_row) gaps;
+        struct interner notes;
+        struct arena arena;
+};
+
+/* `plan` starts zeroed. -ENODATA if the range holds nothing. */
+int plan_make(struct plan *plan, const struct selection *selection, struct error *err);
+void plan_free(struct plan *plan);
+
+/* Adds a note, unless it is there already. */
+int plan_note(struct plan *plan, const char *format, ...) _printf_(2, 3);
+
+/* What the plan's range leaves of a recording. */
+struct time_range plan_clip(const struct plan *plan, const struct session_row *row);
+
+/* Sets the file's span, and what it covers, from its head. Returns 0 or -ENOMEM. */
+int plan_update_file(struct plan *plan, struct planned_file *file, const struct session *head);
+
+/* The first time that both files cover, which is empty if there is none. */
+struct time_range planned_files_overlap(const struct planned_file *a, const struct planned_file *b);

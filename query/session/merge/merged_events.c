@@ -1,0 +1,111 @@
+#include "query/session/merge/merged_events.h"
+
+#include <math.h>
+
+#include "lib/base/text.h"
+
+enum {
+        MOST_EVENTS_MERGED = 64
+};
+
+uint64_t events_round(double amount)
+{
+        return amount < (double)INT64_MAX ? (uint64_t)(amount + 0.5) : INT64_MAX;
+}
+
+uint32_t events_find(const struct plan *plan, const char *name)
+{
+        for (uint32_t id = 1 + plan->is_by_time; id < plan->events.count; id++)
+                if (text_equal(plan->events.items[id].name, name))
+                        return id;
+        return 0;
+}
+
+static bool all_have(const struct plan *plan, const char *name)
+{
+        vector_foreach(file, &plan->files) {
+                size_t id = 1;
+                while (id < file->event_count && !text_equal(file->events[id].name, name))
+                        id++;
+                if (id == file->event_count)
+                        return false;
+        }
+        return true;
+}
+
+static int add_event(struct plan *plan, const char *name)
+{
+        return vector_push(&plan->events, (struct event_row){ plan->events.count, name });
+}
+
+static int add_shared_events(struct plan *plan)
+{
+        int r = 0;
+
+        vector_foreach(file, &plan->files)
+                for (size_t id = 1; id < MIN(file->event_count, MOST_EVENTS_MERGED + 1) && r == 0;
+                     id++) {
+                        const char *name = file->events[id].name;
+
+                        if (events_find(plan, name) ||
+                            (plan->is_by_time && text_equal(name, "cpu-clock")))
+                                continue;
+                        if (all_have(plan, name))
+                                r = add_event(plan, name);
+                        else if (id > 1)
+                                r = plan_note(plan,
+                                              "the samples of %s are left out, because not every "
+                                              "session has them",
+                                              name);
+                }
+        return r;
+}
+
+int events_plan(struct plan *plan, struct error *err)
+{
+        const struct planned_file *first = &plan->files.items[0], *other_event = NULL,
+                                  *other_rate = NULL;
+        bool is_timed = true, is_measured_alike = true;
+
+        vector_foreach(file, &plan->files) {
+                is_timed &= !file->events[1].samples ||
+                            !isnan(event_seconds_per_weight(&file->row, &file->events[1]));
+                is_measured_alike &= (file->row.cpu_time_ns == NOT_MEASURED) ==
+                                     (first->row.cpu_time_ns == NOT_MEASURED);
+                if (!text_equal(file->events[1].name, first->events[1].name))
+                        other_event = file;
+                if (file->row.frequency != first->row.frequency)
+                        other_rate = file;
+        }
+
+        if (other_event && !is_timed) {
+                error_format(err, 0, "samples of %s (%s) and of %s (%s) have no measure in common",
+                             first->events[1].name, plan->labels.items[first->input],
+                             other_event->events[1].name, plan->labels.items[other_event->input]);
+                return error_remedy(err, -EINVAL, "Read them apart, or record both with one -e.");
+        }
+
+        /* A cycle is not the same time on two machines, nor in two recordings. */
+        plan->is_by_time = is_timed && plan->samples &&
+                           (other_event || plan->labels.count > 1 || !is_measured_alike);
+
+        int r = vector_extend_to(&plan->events, 1)
+                        ?: add_event(plan, plan->is_by_time ? "cpu-clock" : first->events[1].name);
+        if (r == 0 && other_event)
+                r = plan_note(
+                        plan,
+                        "samples of %s and of %s are merged by the CPU time that they stand for",
+                        first->events[1].name, other_event->events[1].name);
+        else if (r == 0 && plan->is_by_time && !text_equal(first->events[1].name, "cpu-clock"))
+                r = plan_note(plan,
+                              "cpu-clock here is the CPU time that each session's samples of %s "
+                              "stand for",
+                              first->events[1].name);
+        if (r == 0 && other_rate)
+                r = plan_note(plan,
+                              "samples at %u Hz and at %u Hz are merged by %s, so shares do not "
+                              "follow their counts",
+                              first->row.frequency, other_rate->row.frequency,
+                              is_timed ? "CPU time" : "their periods");
+        return r ?: add_shared_events(plan);
+}

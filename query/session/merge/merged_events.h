@@ -1,0 +1,13 @@
+/* Which events a merge has, and what each file's samples are worth in them. */
+#pragma once
+
+#include "query/session/merge/merge_plan.h"
+
+/* Sets the plan's `events` and `is_by_time`. Refuses files that have no measure in common. */
+int events_plan(struct plan *plan, struct error *err);
+
+/* The merged event of this name, or 0 if it is left out or is made from each file's first. */
+uint32_t events_find(const struct plan *plan, const char *name);
+
+/* Rounds to a number that a session can hold. */
+uint64_t events_round(double amount);

@@ -1,0 +1,43 @@
+/* Merges samples, and keeps the totals of their events and of CPU time. */
+#pragma once
+
+#include "query/session/merge/numbering.h"
+#include "query/session/merge/piece.h"
+#include "query/session/merge/pool.h"
+
+enum {
+        SAMPLE_BATCH = 32
+};
+
+struct samples {
+        struct plan *plan;
+        struct pool *pool;
+        struct session_writer *writer; /* if there is one, samples go there as they are */
+        struct time_grain grain;
+
+        struct interner contexts;       /* all that tells samples apart, but for their node */
+        struct key_numbering positions; /* in the pool, by context and node */
+        struct waiting_sample {
+                struct sample_row row;
+                uint32_t context;
+                uint32_t position;
+        } batch[SAMPLE_BATCH]; /* these wait while their places are fetched from memory */
+        size_t batch_count;
+        struct hashmap time_sums; /* positions in the pool, by time */
+
+        size_t piece_count;
+        double cpu_time_ns; /* NAN unless every piece measured it */
+};
+
+/* `samples` starts zeroed, but for its first three fields. */
+void samples_begin(struct samples *samples);
+
+/* The piece's samples have their merged threads and nodes already. */
+int samples_merge(struct samples *samples, const struct piece *piece);
+
+/* Adds a file's totals alone, for a merge that reads no samples. */
+void samples_add_totals(struct samples *samples, const struct planned_file *file);
+
+/* Sets the plan's CPU time. */
+void samples_conclude(struct samples *samples);
+void samples_free(struct samples *samples);

@@ -1,0 +1,389 @@
+#include "query/session/merge/merged_stacks.h"
+
+#include <inttypes.h>
+
+#include "lib/base/text.h"
+
+enum frame_use {
+        FRAME_ON_STACK = 1 << 0,
+        FRAME_SAMPLED = 1 << 1
+};
+
+/* Each vector has merged ids by the piece's own, and 0 for a row that is not needed so far. */
+struct mapping {
+        struct stacks *stacks;
+        struct pool *pool;
+        const struct plan *plan;
+        struct piece *piece;
+        const struct session *session;
+        u32_vector binaries, files, functions, frames, nodes;
+        u32_vector first_location; /* by frame */
+        struct hashmap taken;      /* the merged binaries that one of the piece's has become */
+};
+
+static void mapping_free(struct mapping *mapping)
+{
+        vector_free(&mapping->binaries);
+        vector_free(&mapping->files);
+        vector_free(&mapping->functions);
+        vector_free(&mapping->frames);
+        vector_free(&mapping->nodes);
+        vector_free(&mapping->first_location);
+        hashmap_free(&mapping->taken);
+}
+
+static int mapping_begin(struct mapping *mapping)
+{
+        const struct session *session = mapping->session;
+
+        if (vector_extend_to(&mapping->binaries, session->binaries.count) < 0 ||
+            vector_extend_to(&mapping->files, session->files.count) < 0 ||
+            vector_extend_to(&mapping->functions, session->functions.count) < 0 ||
+            vector_extend_to(&mapping->frames, session->frames.count) < 0 ||
+            vector_extend_to(&mapping->nodes, session->nodes.count) < 0 ||
+            vector_extend_to(&mapping->first_location, session->frames.count + 1) < 0)
+                return -ENOMEM;
+
+        vector_foreach(location, &session->locations)
+                mapping->first_location.items[location->frame_id + 1]++;
+        for (size_t id = 1; id < mapping->first_location.count; id++)
+                mapping->first_location.items[id] += mapping->first_location.items[id - 1];
+        return 0;
+}
+
+/* Returns NULL if memory ran out. */
+static uint32_t *find_on_disk(struct mapping *mapping, const struct binary_row *row)
+{
+        struct stacks *stacks = mapping->stacks;
+        _cleanup_free_ char *key =
+                text_format("%s\n%" PRIu64 " %" PRIu64 " %s", mapping->session->row.host, row->size,
+                            row->modified_ns, row->path);
+        uint32_t index;
+
+        if (key && interner_add_string(&stacks->disk_keys, key, &index) >= 0 &&
+            vector_extend_to(&stacks->on_disk, index + 1) == 0)
+                return &stacks->on_disk.items[index];
+        mapping->pool->has_failed = true;
+        return NULL;
+}
+
+/* Without a build id, a binary is the same only as the same file of the same machine. `twin` tells
+ * apart those of one piece that look alike. */
+static uint32_t intern_binary(struct mapping *mapping, const struct binary_row *row, uint32_t twin)
+{
+        const struct session_row *head = &mapping->session->row;
+        const char *texts[] = { row->kind,
+                                row->name,
+                                row->path,
+                                row->build_id,
+                                row->detail,
+                                head->architecture,
+                                row->build_id                     ? NULL
+                                : text_equal(row->kind, "kernel") ? head->kernel
+                                                                  : head->host };
+
+        pool_key_numbers(mapping->pool, row->size, row->modified_ns, twin);
+        for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+                pool_key_text(mapping->pool, texts[i]);
+        return pool_intern(mapping->pool, TABLE_BINARIES, row);
+}
+
+static uint32_t add_binary(struct mapping *mapping, struct binary_row row)
+{
+        struct pool *pool = mapping->pool;
+        uint64_t loaded_ns = mapping->session->row.started_ns + row.loaded_ns;
+        size_t known = pool_count(pool, TABLE_BINARIES);
+        uint32_t id, twin = 0;
+
+        /* A live part has binaries that the worker has yet to look into. */
+        uint32_t *on_disk = row.path ? find_on_disk(mapping, &row) : NULL;
+        if (on_disk && *on_disk && !row.detail && !row.build_id &&
+            !hashmap_get(&mapping->taken, *on_disk))
+                return *on_disk;
+
+        /* Another session's build did not replace this one's. */
+        row.loaded_ns =
+                mapping->plan->labels.count > 1
+                        ? 0
+                        : MIN(loaded_ns - MIN(loaded_ns, mapping->plan->row.started_ns), INT64_MAX);
+        do
+                id = intern_binary(mapping, &row, twin++);
+        while (id && !row.build_id && hashmap_get(&mapping->taken, id));
+
+        pool->has_failed |= hashmap_put(&mapping->taken, id, true) < 0;
+        if (on_disk)
+                *on_disk = id;
+        for (size_t i = 1; id > known && i < mapping->session->segments.count; i++) {
+                struct segment_row segment = mapping->session->segments.items[i];
+                if (segment.binary_id == row.id) {
+                        segment.binary_id = id;
+                        pool_add(pool, TABLE_SEGMENTS, &segment);
+                }
+        }
+        return id;
+}
+
+static uint32_t map_binary(struct mapping *mapping, uint32_t id)
+{
+        if (!mapping->binaries.items[id])
+                mapping->binaries.items[id] =
+                        add_binary(mapping, mapping->session->binaries.items[id]);
+        return mapping->binaries.items[id];
+}
+
+static uint32_t map_file(struct mapping *mapping, uint32_t id)
+{
+        if (!id || mapping->files.items[id])
+                return mapping->files.items[id];
+
+        struct file_row row = mapping->session->files.items[id];
+        row.binary_id = map_binary(mapping, row.binary_id);
+        pool_key_numbers(mapping->pool, row.binary_id);
+        pool_key_text(mapping->pool, row.path);
+
+        uint32_t merged = pool_intern(mapping->pool, TABLE_FILES, &row);
+        if (merged)
+                pool_row(mapping->pool, TABLE_FILES, file_row, merged)->is_newer |= row.is_newer;
+        return mapping->files.items[id] = merged;
+}
+
+static uint32_t map_function(struct mapping *mapping, uint32_t id)
+{
+        if (mapping->functions.items[id])
+                return mapping->functions.items[id];
+
+        struct function_row row = mapping->session->functions.items[id];
+        row.binary_id = map_binary(mapping, row.binary_id);
+        row.file_id = map_file(mapping, row.file_id);
+        pool_key_numbers(mapping->pool, row.binary_id, row.file_id, row.line, row.is_named);
+        pool_key_text(mapping->pool, row.name);
+        pool_key_text(mapping->pool, row.symbol);
+        return mapping->functions.items[id] = pool_intern(mapping->pool, TABLE_FUNCTIONS, &row);
+}
+
+/* An offset alone does not say what a frame is, in the kernel or in generated code. An outline's
+ * frames stay apart from those of stacks, which is how readers know them. */
+static uint32_t add_frame(struct mapping *mapping, uint32_t id, bool is_outline)
+{
+        struct pool *pool = mapping->pool;
+        struct frame_row row = mapping->session->frames.items[id];
+        struct location_row *locations = mapping->piece->session->locations.items;
+        uint32_t first = mapping->first_location.items[id],
+                 end = mapping->first_location.items[id + 1];
+        size_t known = pool_count(pool, TABLE_FRAMES);
+
+        row.binary_id = map_binary(mapping, row.binary_id);
+        for (uint32_t i = first; i < end; i++)
+                locations[i] =
+                        (struct location_row){ 0,
+                                               i - first,
+                                               locations[i].is_inlined,
+                                               map_function(mapping, locations[i].function_id),
+                                               map_file(mapping, locations[i].file_id),
+                                               locations[i].line };
+
+        pool_key_numbers(pool, hashmap_pair(row.binary_id, is_outline), row.file_offset);
+        if (end > first)
+                pool_key_bytes(pool, locations + first, (end - first) * sizeof(*locations));
+
+        uint32_t merged = pool_intern(pool, TABLE_FRAMES, &row);
+        for (uint32_t i = first; i < end && merged > known; i++) {
+                locations[i].frame_id = merged;
+                pool_add(pool, TABLE_LOCATIONS, &locations[i]);
+        }
+        return merged;
+}
+
+static uint32_t map_truncation(struct mapping *mapping, uint32_t id)
+{
+        const struct truncation_row *row = &mapping->session->truncations.items[id];
+        if (!id)
+                return 0;
+
+        pool_key_text(mapping->pool, row->name);
+        return pool_intern(mapping->pool, TABLE_TRUNCATIONS, row);
+}
+
+/* A node is hashed by its whole path, which unlike its parent's id is known well ahead. */
+static int add_nodes(struct mapping *mapping)
+{
+        const size_t look_ahead = 24;
+        const struct session *session = mapping->session;
+        struct key_numbering *numbering = &mapping->stacks->nodes;
+        uint32_t *nodes = mapping->nodes.items, *frames = mapping->frames.items;
+        _cleanup_free_ uint32_t *hashes =
+                calloc(session->nodes.count + look_ahead, sizeof(*hashes));
+        if (!hashes)
+                return -ENOMEM;
+
+        for (size_t id = 1; id < session->nodes.count; id++) {
+                const struct node_row *node = &session->nodes.items[id];
+                if (nodes[id])
+                        hashes[id] = numbering_hash(
+                                node->parent_id ? hashes[node->parent_id]
+                                                : map_truncation(mapping, node->truncation_id),
+                                frames[node->frame_id]);
+        }
+
+        for (size_t id = 1; id < session->nodes.count; id++) {
+                const struct node_row *node = &session->nodes.items[id];
+
+                numbering_expect(numbering, hashes[id + look_ahead]);
+                if (!nodes[id])
+                        continue;
+
+                struct node_row row = { 0, nodes[node->parent_id], frames[node->frame_id],
+                                        node->parent_id
+                                                ? 0
+                                                : map_truncation(mapping, node->truncation_id) };
+                nodes[id] = numbering_add(
+                        numbering, hashmap_pair(row.parent_id ?: ~row.truncation_id, row.frame_id),
+                        hashes[id]);
+                if (!nodes[id] || (nodes[id] > pool_count(mapping->pool, TABLE_NODES) &&
+                                   !pool_add(mapping->pool, TABLE_NODES, &row)))
+                        return -ENOMEM;
+        }
+        return 0;
+}
+
+static int map_nodes(struct mapping *mapping)
+{
+        const struct session *session = mapping->session;
+        uint32_t *nodes = mapping->nodes.items, *frames = mapping->frames.items;
+
+        /* Both vectors first mark what is needed. */
+        vector_foreach(sample, &mapping->piece->samples)
+                nodes[sample->node_id] = true;
+        for (size_t id = session->nodes.count; --id > 0;)
+                if (nodes[id])
+                        nodes[session->nodes.items[id].parent_id] =
+                                frames[session->nodes.items[id].frame_id] = true;
+        nodes[0] = 0;
+
+        for (uint32_t id = 1; id < session->frames.count; id++)
+                if (frames[id])
+                        frames[id] = add_frame(mapping, id, false);
+        return add_nodes(mapping);
+}
+
+static int compare_code(const void *left, const void *right)
+{
+        const struct code_row *a = left, *b = right;
+        return COMPARE(a->binary_id, b->binary_id) ?: COMPARE(a->file_offset, b->file_offset);
+}
+
+static int compare_frame_with_code(const void *left, const void *right)
+{
+        const struct frame_row *frame = left;
+        const struct code_row *code = right;
+
+        return COMPARE(frame->binary_id, code->binary_id)
+                       ?: frame->file_offset < code->file_offset
+                          ? -1
+                          : frame->file_offset - code->file_offset >= code->size;
+}
+
+static struct code_row *find_code(const struct piece *piece, size_t frame_id)
+{
+        return bsearch(&piece->session->frames.items[frame_id], piece->code.items,
+                       piece->code.count, sizeof(struct code_row), compare_frame_with_code);
+}
+
+/* Takes the code in which samples fell, and the frames that outline it. */
+static int add_code(struct mapping *mapping)
+{
+        struct piece *piece = mapping->piece;
+        const struct session *session = mapping->session;
+        _cleanup_vector_ byte_vector uses = { 0 };
+        _cleanup_vector_ byte_vector is_taken = { 0 };
+        if (vector_extend_to(&uses, session->frames.count) < 0 ||
+            vector_extend_to(&is_taken, piece->code.count) < 0)
+                return -ENOMEM;
+
+        vector_foreach(node, &session->nodes)
+                uses.items[node->frame_id] |= FRAME_ON_STACK;
+        vector_foreach(sample, &piece->samples)
+                uses.items[session->nodes.items[sample->node_id].frame_id] |= FRAME_SAMPLED;
+        vector_sort(&piece->code, compare_code);
+
+        for (size_t id = 1; id < uses.count; id++) {
+                const struct code_row *code =
+                        uses.items[id] & FRAME_SAMPLED ? find_code(piece, id) : NULL;
+                if (!code || is_taken.items[code->id])
+                        continue;
+
+                struct code_row row = *code;
+                is_taken.items[code->id] = true;
+                row.binary_id = map_binary(mapping, row.binary_id);
+                pool_key_numbers(mapping->pool, row.binary_id, row.file_offset);
+                pool_intern(mapping->pool, TABLE_CODE, &row);
+        }
+
+        for (size_t id = 1; id < uses.count; id++) {
+                const struct frame_row *frame = &session->frames.items[id];
+                if (uses.items[id] || !mapping->binaries.items[frame->binary_id])
+                        continue;
+
+                /* Where other code begins, or outside all, it may name the target of a call. */
+                const struct code_row *code = find_code(piece, id);
+                if (!code || is_taken.items[code->id] || code->file_offset == frame->file_offset)
+                        add_frame(mapping, id, true);
+        }
+        return 0;
+}
+
+static int add_source(struct mapping *mapping)
+{
+        vector_foreach(line, &mapping->piece->source_lines) {
+                line->file_id = mapping->files.items[line->file_id];
+
+                uint64_t key = hashmap_pair(line->file_id, line->line);
+                if (!line->file_id || hashmap_get(&mapping->stacks->source_lines, key))
+                        continue;
+                if (!pool_add(mapping->pool, TABLE_SOURCE_LINES, line) ||
+                    hashmap_put(&mapping->stacks->source_lines, key, true) < 0)
+                        return -ENOMEM;
+        }
+        return 0;
+}
+
+int stacks_merge(struct stacks *stacks, struct pool *pool, const struct plan *plan,
+                 struct piece *piece)
+{
+        _cleanup_(mapping_free) struct mapping mapping = { stacks, pool, plan, piece,
+                                                           piece->session };
+
+        int r = mapping_begin(&mapping) ?: map_nodes(&mapping);
+        if (r == 0 && piece->code.count > 1)
+                r = add_code(&mapping);
+        if (r == 0)
+                r = add_source(&mapping);
+        if (r < 0 || pool->has_failed)
+                return -ENOMEM;
+
+        vector_foreach(sample, &piece->samples)
+                sample->node_id = mapping.nodes.items[sample->node_id];
+        return 0;
+}
+
+static int compare_lines(const void *left, const void *right)
+{
+        const struct source_line_row *a = left, *b = right;
+        return COMPARE(a->file_id, b->file_id) ?: COMPARE(a->line, b->line);
+}
+
+void stacks_conclude(struct pool *pool)
+{
+        if (pool_count(pool, TABLE_SOURCE_LINES))
+                qsort(pool_row(pool, TABLE_SOURCE_LINES, source_line_row, 1),
+                      pool_count(pool, TABLE_SOURCE_LINES), sizeof(struct source_line_row),
+                      compare_lines);
+}
+
+void stacks_free(struct stacks *stacks)
+{
+        numbering_free(&stacks->nodes);
+        hashmap_free(&stacks->source_lines);
+        interner_free(&stacks->disk_keys);
+        vector_free(&stacks->on_disk);
+}

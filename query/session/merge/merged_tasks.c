@@ -1,0 +1,155 @@
+#include "query/session/merge/merged_tasks.h"
+
+#include "lib/base/text.h"
+
+struct mapping {
+        struct tasks *tasks;
+        struct pool *pool;
+        const struct plan *plan;
+        const struct planned_file *file;
+        const struct session *session;
+        u32_vector processes; /* merged ids, by the piece's own */
+        u32_vector threads;
+        struct error *err;
+};
+
+static void mapping_free(struct mapping *mapping)
+{
+        vector_free(&mapping->processes);
+        vector_free(&mapping->threads);
+}
+
+/* NOT_MEASURED for a time outside the range. */
+static uint64_t move_time(const struct mapping *mapping, uint64_t time_ns)
+{
+        uint64_t wall_ns = mapping->session->row.started_ns + time_ns,
+                 start_ns = mapping->plan->row.started_ns;
+
+        return time_ns == NOT_MEASURED || wall_ns < start_ns ||
+                               wall_ns > time_range_end(mapping->plan->range)
+                       ? NOT_MEASURED
+                       : MIN(wall_ns - start_ns, INT64_MAX);
+}
+
+static int check_is_counted_once(const struct mapping *mapping, const struct planned_file *other,
+                                 const struct process_row *process)
+{
+        const struct planned_file *file = mapping->file;
+        if (!other || other->input == file->input)
+                return 0;
+
+        struct time_range both = planned_files_overlap(file, other);
+        if (!time_range_length(both))
+                return 0;
+
+        error_format(mapping->err, 0,
+                     "%s and %s both hold %s (%u) on %s from %s, so it would count twice",
+                     mapping->plan->labels.items[other->input],
+                     mapping->plan->labels.items[file->input], process->name, process->pid,
+                     process->host, time_range_describe(both).text);
+        return error_remedy(mapping->err, -EINVAL,
+                            "Give only one of them, or a range in which they do not overlap.");
+}
+
+static int map_process(struct mapping *mapping, uint32_t id)
+{
+        struct tasks *tasks = mapping->tasks;
+        struct process_row row = mapping->session->processes.items[id];
+        bool was_running = !row.start_ns || row.start_ns == NOT_MEASURED;
+        uint32_t index;
+
+        row.host = row.host ?: mapping->session->row.host;
+        _cleanup_free_ char *key =
+                text_format("%u %zu %s%s", row.pid, strlen(row.host), row.host, row.name);
+        if (!key || interner_add_string(&tasks->keys, key, &index) < 0 ||
+            vector_extend_to(&tasks->namesakes, index + 1) < 0)
+                return -ENOMEM;
+
+        struct namesake *namesake = &tasks->namesakes.items[index];
+        int r = check_is_counted_once(mapping, namesake->file, &row)
+                        ?: check_is_counted_once(mapping, namesake->last_to_end, &row);
+        if (r < 0)
+                return r;
+
+        row.start_ns = move_time(mapping, row.start_ns);
+        row.end_ns = move_time(mapping, row.end_ns);
+        if (text_equal(row.host, mapping->plan->row.host))
+                row.host = NULL;
+
+        struct process_row *known = namesake->process_id
+                                            ? pool_row(mapping->pool, TABLE_PROCESSES, process_row,
+                                                       namesake->process_id)
+                                            : NULL;
+        if (known && was_running && known->end_ns == NOT_MEASURED &&
+            namesake->file != mapping->file)
+                known->end_ns = row.end_ns;
+        else
+                namesake->process_id = pool_add(mapping->pool, TABLE_PROCESSES, &row);
+
+        namesake->file = mapping->file;
+        if (!namesake->last_to_end ||
+            namesake->last_to_end->span.until_ns < mapping->file->span.until_ns)
+                namesake->last_to_end = mapping->file;
+        mapping->processes.items[id] = namesake->process_id;
+        return namesake->process_id ? 0 : -ENOMEM;
+}
+
+static uint32_t map_cgroup(struct pool *pool, const struct cgroup_row *row)
+{
+        if (!row->id)
+                return 0;
+
+        pool_key_text(pool, row->path);
+        pool_key_text(pool, row->unit);
+        pool_key_text(pool, row->container);
+        return pool_intern(pool, TABLE_CGROUPS, row);
+}
+
+static uint32_t map_thread(const struct mapping *mapping, uint32_t id)
+{
+        struct thread_row row = mapping->session->threads.items[id];
+
+        row.process_id = mapping->processes.items[row.process_id];
+        row.cgroup_id = map_cgroup(mapping->pool, session_cgroup(mapping->session, id));
+        pool_key_numbers(mapping->pool, row.process_id, row.tid, row.cgroup_id);
+        pool_key_text(mapping->pool, row.name);
+        return pool_intern(mapping->pool, TABLE_THREADS, &row);
+}
+
+int tasks_merge(struct tasks *tasks, struct pool *pool, const struct plan *plan,
+                const struct planned_file *file, struct piece *piece, struct error *err)
+{
+        const struct session *session = piece->session;
+        _cleanup_(mapping_free) struct mapping mapping = { tasks, pool,    plan,
+                                                           file,  session, .err = err };
+        if (vector_extend_to(&mapping.processes, session->processes.count + 1) < 0 ||
+            vector_extend_to(&mapping.threads, session->threads.count) < 0)
+                return -ENOMEM;
+
+        /* Both vectors first mark what is needed. A launched command stays the first process. */
+        mapping.processes.items[1] = text_equal(plan->row.mode, "launch");
+        vector_foreach(sample, &piece->samples)
+                mapping.threads.items[sample->thread_id] = true;
+        for (uint32_t id = 1; id < session->threads.count; id++)
+                mapping.processes.items[session->threads.items[id].process_id] |=
+                        mapping.threads.items[id];
+
+        for (uint32_t id = 1; id < session->processes.count; id++) {
+                int r = mapping.processes.items[id] ? map_process(&mapping, id) : 0;
+                if (r < 0)
+                        return r;
+        }
+        for (uint32_t id = 1; id < session->threads.count; id++)
+                if (mapping.threads.items[id])
+                        mapping.threads.items[id] = map_thread(&mapping, id);
+
+        vector_foreach(sample, &piece->samples)
+                sample->thread_id = mapping.threads.items[sample->thread_id];
+        return pool->has_failed ? -ENOMEM : 0;
+}
+
+void tasks_free(struct tasks *tasks)
+{
+        interner_free(&tasks->keys);
+        vector_free(&tasks->namesakes);
+}

@@ -1,0 +1,47 @@
+/* The rows that a merge takes from one file, all as of one moment. Loading one touches nothing
+ * else, so several can load at once. */
+#pragma once
+
+#include "query/session/merge/merge_plan.h"
+
+struct piece {
+        /* Only its plain rows are filled in. It has no reader left. */
+        struct session *session;
+        struct time_range span;
+        bool is_whole; /* the range cuts nothing off */
+        bool has_counts;
+        bool has_probes;
+
+        /* Those in the range, with times from the start of the merge. */
+        VECTOR(struct sample_row) samples;
+        VECTOR(struct time_sum_row) time_sums; /* if `samples` are sums, and have no times */
+        bool is_summed;
+
+        VECTOR(struct source_line_row) source_lines;
+        VECTOR(struct code_row) code;
+};
+
+/* How finely a merge tells times apart. */
+struct time_grain {
+        uint64_t step_ns;              /* 0 keeps each time as it is */
+        uint64_t phase_ns;             /* how far into a step the merge starts */
+        const uint64_t *boundaries_ns; /* two, as in the selection */
+};
+
+static inline uint64_t time_grain_round(const struct time_grain *grain, uint64_t time_ns)
+{
+        uint64_t rounded_ns =
+                grain->step_ns
+                        ? time_ns - MIN(time_ns, (time_ns + grain->phase_ns) % grain->step_ns)
+                        : time_ns;
+
+        for (size_t i = 0; i < 2; i++)
+                if (time_ns >= grain->boundaries_ns[i])
+                        rounded_ns = MAX(rounded_ns, grain->boundaries_ns[i]);
+        return rounded_ns;
+}
+
+/* `piece` starts zeroed. -ENOENT if the file has gone. */
+int piece_load(struct piece *piece, const struct plan *plan, const struct planned_file *file,
+               const struct time_grain *grain, struct error *err);
+void piece_free(struct piece *piece);

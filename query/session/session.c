@@ -1,0 +1,307 @@
+#include "query/session/session.h"
+
+#include <math.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/interner.h"
+#include "lib/base/text.h"
+#include "lib/control/events.h"
+#include "lib/store/layout.h"
+
+bool session_state_is_live(const char *state)
+{
+        return text_equal(state, "recording") || text_equal(state, "paused");
+}
+
+bool session_is_live(const struct session *session)
+{
+        return session_state_is_live(session->row.state);
+}
+
+uint64_t session_covered_ns(const struct session *session, struct time_range range)
+{
+        uint64_t ns = 0;
+
+        vector_foreach(covered, &session->covered)
+                ns += time_range_length(time_range_overlap(*covered, range));
+        return ns;
+}
+
+double event_seconds_per_weight(const struct session_row *row, const struct event_row *event)
+{
+        double all_weight = event->samples ? (double)event->weight / (double)event->samples *
+                                                     ((double)event->samples + (double)event->lost)
+                                           : 0;
+
+        if (event_measures_time(event->name) && row->cpu_time_ns != NOT_MEASURED && all_weight > 0)
+                return (double)row->cpu_time_ns / NS_PER_S / all_weight;
+        return text_equal(event->name, "cpu-clock") ? 1.0 / NS_PER_S : NAN;
+}
+
+/* Takes what lies between `*reached_ns` and the gap as covered. */
+static int cover_up_to(struct session *session, struct gap_row gap, uint64_t *reached_ns)
+{
+        const struct session_row *row = &session->row;
+        uint64_t since_ns = *reached_ns, until_ns = MIN(gap.start_ns, row->duration_ns);
+
+        *reached_ns = MAX(since_ns, MAX(gap.start_ns, gap.end_ns));
+        if (since_ns >= until_ns)
+                return 0;
+
+        session->covered_ns += until_ns - since_ns;
+        return vector_push(&session->covered, (struct time_range){ row->started_ns + since_ns,
+                                                                   row->started_ns + until_ns });
+}
+
+static int load_coverage(struct session *session, struct error *err)
+{
+        _cleanup_vector_ VECTOR(struct gap_row) gaps = { 0 };
+        uint64_t reached_ns = 0;
+
+        int r = session_reader_load(session->reader, TABLE_GAPS, &gaps, &session->arena, err);
+        for (size_t id = 1; id < gaps.count && r == 0; id++)
+                r = cover_up_to(session, gaps.items[id], &reached_ns);
+        return r ?: cover_up_to(session, (struct gap_row){ .start_ns = UINT64_MAX }, &reached_ns);
+}
+
+static int load_head(struct session *session, struct error *err)
+{
+        _cleanup_vector_ VECTOR(struct session_row) rows = { 0 };
+
+        int r = session_reader_load(session->reader, TABLE_SESSION, &rows, &session->arena, err);
+        if (r == 0)
+                r = session_reader_load(session->reader, TABLE_EVENTS, &session->events,
+                                        &session->arena, err);
+        if (r < 0)
+                return r;
+        if (rows.count != 2 || session->events.count < 2)
+                return error_set(err, -EBADMSG, "%s is damaged: it describes no recording",
+                                 session->path);
+
+        session->row = rows.items[1];
+        return load_coverage(session, err);
+}
+
+int session_load_rows(struct session *session, struct error *err)
+{
+        const struct {
+                enum table table;
+                void *vector;
+        } tables[] = {
+                { TABLE_NOTES, &session->notes },
+                { TABLE_PROCESSES, &session->processes },
+                { TABLE_CGROUPS, &session->cgroups },
+                { TABLE_THREADS, &session->threads },
+                { TABLE_BINARIES, &session->binaries },
+                { TABLE_SEGMENTS, &session->segments },
+                { TABLE_FILES, &session->files },
+                { TABLE_FUNCTIONS, &session->functions },
+                { TABLE_FRAMES, &session->frames },
+                { TABLE_LOCATIONS, &session->locations },
+                { TABLE_TRUNCATIONS, &session->truncations },
+                { TABLE_NODES, &session->nodes },
+        };
+
+        int r = 0;
+        for (size_t i = 0; i < ARRAY_SIZE(tables) && r == 0; i++)
+                r = session_reader_load(session->reader, tables[i].table, tables[i].vector,
+                                        &session->arena, err);
+        return r;
+}
+
+static int label_modules(struct session *session)
+{
+        _cleanup_(interner_free) struct interner names = { 0 };
+        _cleanup_vector_ VECTOR(struct {
+                uint32_t all;
+                uint32_t labelled;
+        }) counts = { 0 };
+        uint32_t index;
+
+        for (struct module *module = session->modules.items + 1;
+             module <= vector_last(&session->modules); module++) {
+                if (interner_add_string(&names, module->label, &index) < 0 ||
+                    vector_extend_to(&counts, index + 1) < 0)
+                        return -ENOMEM;
+                counts.items[index].all++;
+        }
+
+        for (struct module *module = session->modules.items + 1;
+             module <= vector_last(&session->modules); module++)
+                if (interner_add_string(&names, module->label, &index) == 0 &&
+                    counts.items[index].all > 1) {
+                        module->label = arena_printf(&session->arena, "%s #%u", module->label,
+                                                     ++counts.items[index].labelled);
+                        if (!module->label)
+                                return -ENOMEM;
+                }
+        return 0;
+}
+
+static int group_modules(struct session *session)
+{
+        _cleanup_(interner_free) struct interner keys = { 0 };
+        if (vector_extend_to(&session->modules, 1) < 0 ||
+            vector_extend_to(&session->module_of_binary, session->binaries.count) < 0)
+                return -ENOMEM;
+
+        for (uint32_t id = 1; id < session->binaries.count; id++) {
+                const struct binary_row *binary = &session->binaries.items[id];
+                bool is_unique = text_equal(binary->kind, "elf") && !binary->build_id;
+                _cleanup_free_ char *key = text_format(
+                        "%u %s %s %s", is_unique ? id : 0, binary->build_id ?: "",
+                        binary->detail && binary->build_id ? binary->detail : "", binary->name);
+                uint32_t index;
+
+                int r = key ? interner_add_string(&keys, key, &index) : -ENOMEM;
+                if (r > 0)
+                        r = vector_push(
+                                &session->modules,
+                                (struct module){ binary->name, binary,
+                                                 .is_kernel = text_equal(binary->kind, "kernel") });
+                if (r < 0)
+                        return r;
+
+                session->module_of_binary.items[id] = index + 1;
+                session->modules.items[index + 1].binary_count++;
+        }
+        return label_modules(session);
+}
+
+static int merge_functions(struct session *session)
+{
+        _cleanup_(interner_free) struct interner keys = { 0 };
+        _cleanup_vector_ u32_vector first_ids = { 0 };
+        _cleanup_vector_ u32_vector merged = { 0 };
+        if (vector_extend_to(&merged, session->functions.count) < 0)
+                return -ENOMEM;
+
+        for (uint32_t id = 1; id < session->functions.count; id++) {
+                const struct function_row *function = &session->functions.items[id];
+                merged.items[id] = id;
+                if (session_module(session, id)->binary_count == 1)
+                        continue;
+
+                _cleanup_free_ char *key =
+                        text_format("%u %u %s\n%s\n%s", session_module_id(session, id),
+                                    function->line, function->name, function->symbol ?: "",
+                                    session->files.items[function->file_id].path ?: "");
+                uint32_t index;
+                int r = key ? interner_add_string(&keys, key, &index) : -ENOMEM;
+                if (r > 0)
+                        r = vector_push(&first_ids, id);
+                if (r < 0)
+                        return r;
+                merged.items[id] = first_ids.items[index];
+        }
+
+        vector_foreach(location, &session->locations)
+                location->function_id = merged.items[location->function_id];
+        return 0;
+}
+
+/* A live or interrupted session has frames that were still waiting for their names. */
+static int index_locations(struct session *session)
+{
+        _cleanup_vector_ __typeof__(session->locations) stored = session->locations;
+        _cleanup_(hashmap_free) struct hashmap unknown_of_binary = { 0 };
+        size_t next = 0;
+
+        session->locations = (__typeof__(stored)){ 0 };
+        if (vector_extend_to(&session->first_location, session->frames.count + 1) < 0 ||
+            vector_reserve(&session->locations, stored.count + session->frames.count) < 0)
+                return -ENOMEM;
+
+        for (uint32_t id = 1; id < session->frames.count; id++) {
+                uint32_t binary_id = session->frames.items[id].binary_id;
+
+                while (next < stored.count && stored.items[next].frame_id == id)
+                        session->locations.items[session->locations.count++] = stored.items[next++];
+                if (session->locations.count == session->first_location.items[id]) {
+                        uint32_t function_id = hashmap_get(&unknown_of_binary, binary_id)
+                                                       ?: session->functions.count;
+                        if (function_id == session->functions.count &&
+                            (hashmap_put(&unknown_of_binary, binary_id, function_id) < 0 ||
+                             vector_push(&session->functions,
+                                         (struct function_row){ function_id, binary_id,
+                                                                .name = "[unknown]" }) < 0))
+                                return -ENOMEM;
+                        session->locations.items[session->locations.count++] =
+                                (struct location_row){ .frame_id = id, .function_id = function_id };
+                }
+                session->first_location.items[id + 1] = session->locations.count;
+        }
+        return 0;
+}
+
+int session_open(const char *path, enum session_part part, struct session **out, struct error *err)
+{
+        bool has_recorder = store_is_being_recorded(path);
+        struct session_reader *reader;
+
+        int r = session_reader_open(path, &reader, err)
+                        ?: session_of_reader(reader, path, part, out, err);
+        if (r == 0 && session_is_live(*out) && !has_recorder)
+                (*out)->row.state = "interrupted";
+        return r;
+}
+
+int session_of_reader(struct session_reader *reader, const char *path, enum session_part part,
+                      struct session **out, struct error *err)
+{
+        _cleanup_(session_reader_freep) struct session_reader *owned = reader;
+        _cleanup_(session_freep) struct session *session = calloc(1, sizeof(*session));
+        if (!session || !(session->path = arena_strdup(&session->arena, path)))
+                return error_no_memory(err);
+
+        session->reader = take_pointer(owned);
+        int r = load_head(session, err);
+        if (r == 0 && part == SESSION_WHOLE)
+                r = session_load_rows(session, err);
+        if (r < 0)
+                return r;
+
+        if (part == SESSION_WHOLE && (group_modules(session) < 0 || index_locations(session) < 0 ||
+                                      merge_functions(session) < 0))
+                return error_no_memory(err);
+
+        vector_foreach(process, &session->processes)
+                session->has_other_hosts |= process->host != NULL;
+
+        r = part == SESSION_WHOLE ? counts_load(session, err) : 0;
+        if (r < 0)
+                return r;
+
+        *out = take_pointer(session);
+        return 0;
+}
+
+void session_free(struct session *session)
+{
+        if (!session)
+                return;
+
+        void *vectors[] = {
+                &session->events,         &session->notes,        &session->processes,
+                &session->threads,        &session->binaries,     &session->segments,
+                &session->files,          &session->functions,    &session->frames,
+                &session->truncations,    &session->nodes,        &session->locations,
+                &session->first_location, &session->modules,      &session->module_of_binary,
+                &session->cgroups,        &session->origin.paths, &session->covered,
+        };
+        for (size_t i = 0; i < ARRAY_SIZE(vectors); i++)
+                vector_free(vectors[i]);
+        counts_free(&session->counts);
+        session_reader_free(session->reader);
+        arena_free(&session->arena);
+        free(session);
+}
+
+uint64_t session_address(const struct session *session, uint32_t binary_id, uint64_t file_offset)
+{
+        vector_foreach(segment, &session->segments)
+                if (segment->binary_id == binary_id &&
+                    file_offset - segment->file_offset < segment->size)
+                        return file_offset - segment->file_offset + segment->address;
+        return file_offset;
+}

@@ -1,0 +1,132 @@
+/* A session's rows in memory, but for its samples, text and code. In every vector an id is an
+ * index. */
+#pragma once
+
+#include "query/session/counts.h"
+#include "query/session/time_range.h"
+
+/* In a field of a session's row on which the sessions that were merged into it differ. */
+#define MIXED "mixed"
+
+/* A binary as people see it. Copies of one build are one module, and so is all generated code. */
+struct module {
+        const char *label;               /* the name, with " #2" where several modules have it */
+        const struct binary_row *binary; /* the first */
+        uint32_t binary_count;
+        bool is_kernel;
+};
+
+/* What a session was made from. It is all zero for a file that is read as it is. */
+struct session_origin {
+        uint32_t inputs;     /* sessions and series */
+        uint32_t parts;      /* of series */
+        bool lacks_stacks;   /* and threads and samples; it has only their totals */
+        string_vector paths; /* of every file */
+};
+
+struct session {
+        struct session_reader *reader;
+        const char *path;
+        struct session_row row;
+        struct session_origin origin;
+
+        /* Its span less its gaps, in order, and the sum of their lengths. */
+        VECTOR(struct time_range) covered;
+        uint64_t covered_ns;
+
+        VECTOR(struct event_row) events;
+        VECTOR(struct note_row) notes;
+        VECTOR(struct process_row) processes;
+        VECTOR(struct cgroup_row) cgroups;
+        VECTOR(struct thread_row) threads;
+        VECTOR(struct binary_row) binaries;
+        VECTOR(struct segment_row) segments;
+        VECTOR(struct file_row) files;
+        VECTOR(struct function_row) functions;
+        VECTOR(struct frame_row) frames;
+        VECTOR(struct truncation_row) truncations;
+        VECTOR(struct node_row) nodes;
+
+        /* A frame's locations, innermost first, run from first_location[id] up to first_location[id
+         * + 1]. There is at least one, and a function that several binaries of a module have has
+         * one id. */
+        VECTOR(struct location_row) locations;
+        u32_vector first_location;
+
+        bool has_other_hosts; /* than that of its own row */
+        VECTOR(struct module) modules;
+        u32_vector module_of_binary;
+        struct counts counts;
+        struct arena arena;
+};
+
+enum session_part {
+        SESSION_HEAD, /* only its own row, its events and what it covers */
+        SESSION_WHOLE,
+};
+
+int session_open(const char *path, enum session_part part, struct session **out, struct error *err);
+void session_free(struct session *session);
+DEFINE_CLEANUP(struct session *, session_free)
+
+/* Takes the reader, even if it fails. */
+int session_of_reader(struct session_reader *reader, const char *path, enum session_part part,
+                      struct session **out, struct error *err);
+
+/* Adds the rows to a head as they are stored, with nothing worked out from them. */
+int session_load_rows(struct session *session, struct error *err);
+
+/* Whether it is being recorded, though perhaps paused. */
+bool session_is_live(const struct session *session);
+bool session_state_is_live(const char *state);
+
+static inline struct time_range session_span(const struct session *session)
+{
+        return (struct time_range){ session->row.started_ns,
+                                    session->row.started_ns + session->row.duration_ns };
+}
+
+/* How much of a range was recorded. */
+uint64_t session_covered_ns(const struct session *session, struct time_range range);
+
+/* Seconds are a share of the measured CPU time, of which lost samples keep theirs. NAN unless the
+ * event measures time. */
+double event_seconds_per_weight(const struct session_row *row, const struct event_row *event);
+
+static inline uint32_t session_module_id(const struct session *session, uint32_t function_id)
+{
+        return session->module_of_binary.items[session->functions.items[function_id].binary_id];
+}
+
+static inline const struct module *session_module(const struct session *session,
+                                                  uint32_t function_id)
+{
+        return &session->modules.items[session_module_id(session, function_id)];
+}
+
+/* Trees and graphs use function 0 for the callers that a short stack lacks. */
+static inline const char *session_function_name(const struct session *session, uint32_t function_id)
+{
+        return function_id ? session->functions.items[function_id].name : "[truncated]";
+}
+
+static inline const struct process_row *session_process(const struct session *session,
+                                                        uint32_t thread_id)
+{
+        return &session->processes.items[session->threads.items[thread_id].process_id];
+}
+
+static inline const char *session_host(const struct session *session, uint32_t thread_id)
+{
+        return session_process(session, thread_id)->host ?: session->row.host;
+}
+
+/* Its fields are all NULL where the thread's cgroup is not known. */
+static inline const struct cgroup_row *session_cgroup(const struct session *session,
+                                                      uint32_t thread_id)
+{
+        return &session->cgroups.items[session->threads.items[thread_id].cgroup_id];
+}
+
+/* An offset in a binary as objdump would give it, or unchanged where that is not known. */
+uint64_t session_address(const struct session *session, uint32_t binary_id, uint64_t file_offset);

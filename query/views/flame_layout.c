@@ -1,0 +1,203 @@
+#include "query/views/flame_layout.h"
+
+#include "lib/base/interner.h"
+#include "query/views/call_tree.h"
+
+enum {
+        MOST_BOXES = 20000,
+        NOISE_DEVIATIONS = 3
+};
+
+struct merging {
+        struct interner names;
+        struct hashmap box_of_step; /* by parent and function */
+};
+
+static void merging_free(struct merging *merging)
+{
+        interner_free(&merging->names);
+        hashmap_free(&merging->box_of_step);
+}
+
+static double value_of(const struct flame *flame, size_t side, const struct cost *cost)
+{
+        if (flame->unit == FLAME_EVENTS || cost->weight == 0)
+                return (double)cost->weight;
+        return (flame->unit == FLAME_SECONDS ? profile_seconds
+                                             : profile_percent)(flame->profiles[side], cost);
+}
+
+/* Ids mean nothing in another session, and a rebuilt binary may have another name. */
+static int find_box(struct flame *flame, struct merging *merging, const struct session *session,
+                    const struct call_tree_node *node, uint32_t parent, uint32_t *out)
+{
+        struct flame_box box = { "[truncated]", .kind = CODE_OTHER, node->is_inlined, parent,
+                                 node->level };
+        uint32_t function = node->function_id;
+
+        if (function) {
+                box.name = session->functions.items[function].name;
+                box.module = session_module(session, function)->label;
+                box.kind = code_kind_of(session_module(session, function));
+        }
+        if (flame->side_count > 1 && interner_add_string(&merging->names, box.name, &function) < 0)
+                return -ENOMEM;
+
+        *out = hashmap_get(&merging->box_of_step, hashmap_pair(parent, function));
+        if (*out) {
+                flame->boxes.items[*out].module = box.module;
+                flame->boxes.items[*out].is_inlined &= box.is_inlined;
+                return 0;
+        }
+        *out = flame->boxes.count;
+        return vector_push(&flame->boxes, box)
+                       ?: hashmap_put(&merging->box_of_step, hashmap_pair(parent, function), *out);
+}
+
+static int add_side(struct flame *flame, struct merging *merging, size_t number)
+{
+        const struct profile *profile = flame->profiles[number];
+        _cleanup_(call_tree_free) struct call_tree tree = { 0 };
+        _cleanup_vector_ u32_vector box_of_node = { 0 };
+        struct call_tree_shape shape = { 0 };
+
+        if (profile->shown.weight)
+                shape.least_percent =
+                        FLAME_LEAST_PERCENT * profile_percent(profile, &profile->shown) / 100;
+        if (call_tree_build(profile, &shape, &tree) < 0 ||
+            vector_extend_to(&box_of_node, tree.nodes.count) < 0)
+                return -ENOMEM;
+
+        for (size_t i = 0; i < tree.nodes.count; i++) {
+                const struct call_tree_node *node = &tree.nodes.items[i];
+                if (i > 0 && find_box(flame, merging, profile->session, node,
+                                      box_of_node.items[node->parent], &box_of_node.items[i]) < 0)
+                        return -ENOMEM;
+
+                struct flame_box *box = &flame->boxes.items[box_of_node.items[i]];
+                struct flame_side *side = &box->sides[number];
+                side->is_complete =
+                        !node->omitted_count && (side->is_complete || !side->total.weight);
+                cost_add(&side->total, &node->total);
+                cost_add(&side->self, &node->self);
+                side->value = value_of(flame, number, &side->total);
+                box->width = box->sides[FLAME_BEFORE].value + box->sides[FLAME_AFTER].value;
+                flame->omits_boxes |= node->omitted_count > 0;
+        }
+        return 0;
+}
+
+static int compare_widths(const void *left, const void *right)
+{
+        return COMPARE(*(const double *)right, *(const double *)left);
+}
+
+/* A box is never wider than its parent, so the widest ones make a tree. */
+static int keep_widest(struct flame *flame)
+{
+        _cleanup_vector_ VECTOR(double) widths = { 0 };
+        _cleanup_vector_ u32_vector new_index = { 0 };
+        double too_narrow = 0;
+        size_t kept = 1;
+
+        if (vector_extend_to(&new_index, flame->boxes.count) < 0)
+                return -ENOMEM;
+        if (flame->boxes.count > MOST_BOXES) {
+                vector_foreach(box, &flame->boxes)
+                        if (vector_push(&widths, box->width) < 0)
+                                return -ENOMEM;
+                vector_sort(&widths, compare_widths);
+                too_narrow = widths.items[MOST_BOXES];
+                flame->omits_boxes = true;
+        }
+
+        for (size_t i = 1; i < flame->boxes.count; i++) {
+                struct flame_box box = flame->boxes.items[i];
+                if (box.width <= too_narrow)
+                        continue;
+
+                box.parent = new_index.items[box.parent];
+                new_index.items[i] = kept;
+                flame->boxes.items[kept++] = box;
+        }
+        flame->boxes.count = kept;
+        return 0;
+}
+
+static int compare_places(const void *left, const void *right)
+{
+        const struct flame_box *a = *(struct flame_box *const *)left,
+                               *b = *(struct flame_box *const *)right;
+
+        return COMPARE(a->parent, b->parent) ?: COMPARE(b->width, a->width) ?: strcmp(a->name, b->name) ?: COMPARE(a, b);
+}
+
+static int lay_out(struct flame *flame)
+{
+        _cleanup_vector_ VECTOR(struct flame_box *) order = { 0 };
+        double all = flame->boxes.items[0].width;
+
+        flame->boxes.items[0].width = 1;
+        for (size_t i = 1; i < flame->boxes.count; i++)
+                if (vector_push(&order, &flame->boxes.items[i]) < 0)
+                        return -ENOMEM;
+        vector_sort(&order, compare_places);
+
+        for (size_t i = 0; i < order.count; i++) {
+                struct flame_box *box = order.items[i], *previous = i ? order.items[i - 1] : NULL;
+                const struct flame_box *parent = &flame->boxes.items[box->parent];
+
+                box->left = previous && previous->parent == box->parent
+                                    ? previous->left + previous->width
+                                    : parent->left;
+                box->width /= all;
+                for (size_t side = 0; side < flame->side_count; side++)
+                        if (!box->sides[side].total.weight)
+                                box->sides[side].is_complete = parent->sides[side].is_complete;
+                flame->level_count = MAX(flame->level_count, box->level + 1);
+        }
+        return 0;
+}
+
+int flame_build(struct flame *flame)
+{
+        _cleanup_(merging_free) struct merging merging = { 0 };
+
+        flame->level_count = 1;
+        int r = vector_push(&flame->boxes, (struct flame_box){ "all", .kind = CODE_OTHER });
+        for (size_t side = 0; side < flame->side_count && r == 0; side++)
+                r = add_side(flame, &merging, side);
+        return r ?: keep_widest(flame) ?: lay_out(flame);
+}
+
+void flame_free(struct flame *flame)
+{
+        vector_free(&flame->boxes);
+}
+
+double flame_change(const struct flame *flame, const struct flame_box *box)
+{
+        double values[FLAME_MOST_SIDES], per_sample[FLAME_MOST_SIDES];
+
+        for (size_t i = 0; i < FLAME_MOST_SIDES; i++) {
+                const struct flame_side *all = &flame->boxes.items[0].sides[i],
+                                        *side = &box->sides[i];
+
+                /* A cost that was too small to keep is taken to be the most that it could be. */
+                values[i] = side->total.weight || side->is_complete
+                                    ? side->value
+                                    : all->value * FLAME_LEAST_PERCENT / 100;
+                per_sample[i] = all->total.samples ? all->value / (double)all->total.samples : 0;
+        }
+
+        /* Had nothing changed, both counts would scatter about one mean, as Poisson's do. */
+        double before = values[FLAME_BEFORE], after = values[FLAME_AFTER];
+        double deviation =
+                sqrt((before + after) / 2 * (per_sample[FLAME_BEFORE] + per_sample[FLAME_AFTER]));
+        bool is_plain = flame->unit == FLAME_SECONDS &&
+                        profile_change_is_plain(flame->profiles[FLAME_AFTER],
+                                                box == flame->boxes.items, before, after);
+        return is_plain || fabs(after - before) > NOISE_DEVIATIONS * deviation
+                       ? (after - before) / MAX(before, after)
+                       : 0;
+}

@@ -1,0 +1,229 @@
+#include "query/views/lookup.h"
+
+#include <ctype.h>
+
+#include "lib/base/interner.h"
+#include "lib/base/text.h"
+#include "query/profile/counted.h"
+
+enum {
+        MOST_NEAREST = 5,
+        LONGEST_COMPARED = 128
+};
+
+struct ranked_function {
+        uint32_t function_id; /* 0 if no stack has it */
+        uint64_t self_weight;
+};
+
+typedef VECTOR(struct ranked_function) ranking;
+
+static int compare_ranked(const void *left, const void *right)
+{
+        const struct ranked_function *a = left, *b = right;
+        return COMPARE(b->self_weight, a->self_weight) ?: COMPARE(a->function_id, b->function_id);
+}
+
+/* The functions that some stack has or that were counted, by falling self cost. */
+static int rank_functions(const struct profile *profile, ranking *out)
+{
+        _cleanup_(stack_costs_free) struct stack_costs costs = { 0 };
+        _cleanup_vector_ byte_vector is_seen = { 0 };
+        if (profile_sum_stacks(profile, 0, &costs) < 0 ||
+            vector_extend_to(&is_seen, profile->calls.count) < 0 ||
+            vector_extend_to(out, profile->session->functions.count) < 0)
+                return -ENOMEM;
+
+        vector_foreach(stack, &costs.stacks) {
+                if (cost_is_zero(&stack->cost))
+                        continue;
+
+                out->items[profile_location(profile, stack->leaf)->function_id].self_weight +=
+                        stack->cost.weight;
+                for (uint32_t call = stack->leaf; call_is_step(call) && !is_seen.items[call];
+                     call = profile->calls.items[call].caller) {
+                        uint32_t id = profile_location(profile, call)->function_id;
+                        out->items[id].function_id = id;
+                        is_seen.items[call] = true;
+                }
+        }
+
+        for (uint32_t id = 1; id < out->count; id++)
+                if (counted_is_listed(profile, id))
+                        out->items[id].function_id = id;
+
+        size_t kept = 0;
+        vector_foreach(function, out)
+                if (function->function_id)
+                        out->items[kept++] = *function;
+        out->count = kept;
+        vector_sort(out, compare_ranked);
+        return 0;
+}
+
+void lookup_free(struct lookup *lookup)
+{
+        vector_free(&lookup->function_ids);
+        vector_free(&lookup->file_ids);
+        vector_free(&lookup->candidates);
+}
+
+static bool is_exact(const struct function_row *function, const void *query)
+{
+        return text_equal(function->name, query) ||
+               (function->symbol && text_equal(function->symbol, query));
+}
+
+/* `solve` is in ns::solve, pkg.solve, ns::solve<int> and solve(double), but not in f<ns::solve>. */
+static bool is_short_form(const struct function_row *function, const void *query)
+{
+        const char *name = function->name;
+        int nesting = 0;
+
+        for (const char *p = name; *p; p++) {
+                const char *rest = nesting == 0 && (p == name || strchr(":. *~", p[-1]))
+                                           ? text_after(p, query)
+                                           : NULL;
+                if (rest &&
+                    (!rest[0] ||
+                     (strchr("(<[ ", rest[0]) && !strstr(strrchr(rest, '>') ?: rest, "::")) ||
+                     rest[0] == '('))
+                        return true;
+                nesting += (*p == '<' || *p == '(') - (nesting > 0 && (*p == '>' || *p == ')'));
+        }
+        return false;
+}
+
+static bool matches_pattern(const struct function_row *function, const void *pattern)
+{
+        return pattern_matches(pattern, function->name);
+}
+
+static int add_candidate(struct lookup *lookup, struct interner *seen, const char *name)
+{
+        uint32_t index;
+        int r = interner_add_string(seen, name, &index);
+        return r > 0 ? vector_push(&lookup->candidates, name) : r;
+}
+
+static int find_functions(const struct session *session, const ranking *rows,
+                          bool (*matches)(const struct function_row *, const void *),
+                          const void *query, struct lookup *lookup)
+{
+        _cleanup_(interner_free) struct interner seen = { 0 };
+
+        vector_foreach(row, rows) {
+                const struct function_row *function = &session->functions.items[row->function_id];
+                if (matches(function, query) &&
+                    (vector_push(&lookup->function_ids, function->id) < 0 ||
+                     add_candidate(lookup, &seen, function->name) < 0))
+                        return -ENOMEM;
+        }
+        return 0;
+}
+
+static int find_files(const struct session *session, const char *query, struct lookup *lookup)
+{
+        _cleanup_(interner_free) struct interner seen = { 0 };
+
+        while (text_after(query, "./") || text_after(query, "../"))
+                query = strchr(query, '/') + 1;
+
+        for (uint32_t id = 1; id < session->files.count; id++) {
+                const char *path = session->files.items[id].path;
+                bool matches =
+                        text_equal(path, query) || (text_ends_with(path, query) &&
+                                                    path[strlen(path) - strlen(query) - 1] == '/');
+
+                if (matches && (vector_push(&lookup->file_ids, id) < 0 ||
+                                add_candidate(lookup, &seen, path) < 0))
+                        return -ENOMEM;
+        }
+        return 0;
+}
+
+/* The fewest edits that make `query` a part of `name`. */
+static size_t edits_into(const char *query, const char *name)
+{
+        size_t length = strnlen(query, LONGEST_COMPARED), column[LONGEST_COMPARED + 1],
+               fewest = length;
+
+        for (size_t i = 0; i <= length; i++)
+                column[i] = i;
+        for (; *name; name++) {
+                size_t diagonal = 0;
+                for (size_t i = 1; i <= length; i++) {
+                        size_t replaced = diagonal + (tolower((unsigned char)query[i - 1]) !=
+                                                      tolower((unsigned char)*name));
+                        diagonal = column[i];
+                        column[i] = MIN(replaced, MIN(column[i], column[i - 1]) + 1);
+                }
+                fewest = MIN(fewest, column[length]);
+        }
+        return fewest;
+}
+
+struct neighbour {
+        const char *name;
+        size_t edits;
+        size_t rank;
+};
+
+static int compare_neighbours(const void *left, const void *right)
+{
+        const struct neighbour *a = left, *b = right;
+        return COMPARE(a->edits, b->edits) ?: COMPARE(a->rank, b->rank);
+}
+
+static int find_nearest(const struct session *session, const ranking *rows, const char *query,
+                        struct lookup *lookup)
+{
+        _cleanup_vector_ VECTOR(struct neighbour) neighbours = { 0 };
+        _cleanup_(interner_free) struct interner seen = { 0 };
+
+        vector_foreach(row, rows) {
+                const char *name = session->functions.items[row->function_id].name;
+                if (vector_push(&neighbours, (struct neighbour){ name, edits_into(query, name),
+                                                                 neighbours.count }) < 0)
+                        return -ENOMEM;
+        }
+
+        vector_sort(&neighbours, compare_neighbours);
+        vector_foreach(neighbour, &neighbours)
+                if (lookup->candidates.count < MOST_NEAREST &&
+                    add_candidate(lookup, &seen, neighbour->name) < 0)
+                        return -ENOMEM;
+        return 0;
+}
+
+int lookup_find(const struct profile *profile, const char *query, enum lookup_scope scope,
+                struct lookup *out, struct error *err)
+{
+        const struct session *session = profile->session;
+        _cleanup_vector_ ranking rows = { 0 };
+        _cleanup_(pattern_freep) regex_t *pattern = NULL;
+
+        int r = rank_functions(profile, &rows);
+        if (r == 0)
+                r = find_functions(session, &rows, is_exact, query, out);
+        if (r == 0 && !out->candidates.count)
+                r = find_functions(session, &rows, is_short_form, query, out);
+        if (r == 0 && !out->candidates.count && scope == LOOKUP_FUNCTIONS_AND_FILES)
+                r = find_files(session, query, out);
+        if (r == 0 && !out->candidates.count && (r = pattern_compile(query, &pattern, err)) == 0)
+                r = find_functions(session, &rows, matches_pattern, pattern, out);
+        if (r < 0 || out->candidates.count == 1)
+                return r;
+
+        if (out->candidates.count > 1) {
+                error_format(err, 0, "'%s' matches %zu %s", query, out->candidates.count,
+                             out->file_ids.count ? "files" : "functions");
+                return error_remedy(err, -ENOTUNIQ, "Give one of them in full:");
+        }
+
+        if (find_nearest(session, &rows, query, out) < 0)
+                return error_no_memory(err);
+        error_format(err, 0, "nothing that was sampled matches '%s'", query);
+        return error_remedy(err, -ENOENT, "%s",
+                            out->candidates.count ? "The nearest names are:" : "");
+}

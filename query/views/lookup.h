@@ -1,0 +1,25 @@
+/* Finds the functions or files that a person means, among those that a profile has. */
+#pragma once
+
+#include "query/profile/profile.h"
+
+enum lookup_scope {
+        LOOKUP_FUNCTIONS,
+        LOOKUP_FUNCTIONS_AND_FILES
+};
+
+struct lookup {
+        /* All have one name or path, hottest first: there may be several builds or overloads of it.
+         */
+        u32_vector function_ids;
+        u32_vector file_ids;
+
+        /* After a failure: the several that match, or the nearest to what matched none. */
+        string_vector candidates;
+};
+
+/* Tries an exact name, a name without its namespace or module, a file, and a regular expression.
+ * Fails with -ENOTUNIQ or -ENOENT. `out` starts zeroed, and needs lookup_free() in any case. */
+int lookup_find(const struct profile *profile, const char *query, enum lookup_scope scope,
+                struct lookup *out, struct error *err);
+void lookup_free(struct lookup *lookup);

@@ -1,0 +1,185 @@
+#include "query/views/report.h"
+
+#include <strings.h>
+
+#include "lib/base/interner.h"
+#include "query/profile/counted.h"
+
+int report_parse_dimensions(const char *text, enum dimension *out, struct error *err)
+{
+        static const char *const names[] = { "function", "line",      "file",   "address",
+                                             "module",   "process",   "thread", "cpu",
+                                             "unit",     "container", "host" };
+        _cleanup_free_ char *copy = strdup(text);
+        enum dimension by = 0;
+        if (!copy)
+                return error_no_memory(err);
+
+        for (char *rest = copy, *name; (name = strsep(&rest, ", "));) {
+                size_t i = 0;
+                while (i < ARRAY_SIZE(names) && strcasecmp(name, names[i]) != 0)
+                        i++;
+                if (i < ARRAY_SIZE(names)) {
+                        by |= 1 << i;
+                } else if (name[0] || (!rest && !by)) {
+                        error_format(err, 0, "cannot group by '%s'", name);
+                        return error_remedy(
+                                err, -EINVAL,
+                                "Use function, line, file, address, module, process, "
+                                "thread, cpu, unit, container or host, or several with commas.");
+                }
+        }
+
+        *out = by;
+        return 0;
+}
+
+static int number_places(const struct session *session, enum dimension by, u32_vector *places)
+{
+        _cleanup_(interner_free) struct interner keys = { 0 };
+        _cleanup_(interner_free) struct interner paths = { 0 };
+
+        vector_foreach(location, &session->locations) {
+                struct {
+                        uint32_t function_id, module_id, path, line, frame_id;
+                } key = {
+                        .function_id = by & (BY_FUNCTION | BY_LINE | BY_ADDRESS)
+                                               ? location->function_id
+                                               : 0,
+                        .module_id = by & BY_MODULE
+                                             ? session_module_id(session, location->function_id)
+                                             : 0,
+                        .line = by & BY_LINE ? location->line : 0,
+                        .frame_id = by & BY_ADDRESS ? location->frame_id : 0,
+                };
+                uint32_t index;
+
+                if (by & (BY_FILE | BY_LINE) &&
+                    interner_add_string(&paths, session->files.items[location->file_id].path ?: "",
+                                        &key.path) < 0)
+                        return -ENOMEM;
+                if (interner_add(&keys, &key, sizeof(key), &index) < 0 ||
+                    vector_push(places, index + 1) < 0)
+                        return -ENOMEM;
+        }
+        return 0;
+}
+
+static int add_unsampled_processes(const struct profile *profile, tally_vector *rows)
+{
+        const struct session *session = profile->session;
+        _cleanup_vector_ byte_vector has_samples = { 0 };
+        if (vector_extend_to(&has_samples, session->processes.count) < 0)
+                return -ENOMEM;
+
+        vector_foreach(row, rows)
+                has_samples.items[row->context.process_id] = true;
+
+        for (uint32_t id = 1; id < session->processes.count; id++)
+                if (!has_samples.items[id] &&
+                    filter_keeps_process(profile->filter, &session->processes.items[id]) &&
+                    vector_push(rows, (struct tally_row){ .context.process_id = id }) < 0)
+                        return -ENOMEM;
+        return 0;
+}
+
+static int compare_by_self(const void *left, const void *right)
+{
+        const struct tally_row *a = left, *b = right;
+
+        return COMPARE(b->self.weight, a->self.weight) ?: COMPARE(b->total.weight, a->total.weight) ?: COMPARE(a->place, b->place) ?:
+  COMPARE(a->context.process_id, b->context.process_id) ?: COMPARE(a->context.thread_id, b->context.thread_id) ?: COMPARE(a->context.cpu, b->context.cpu) ?: COMPARE(a->context.member_id, b->context.member_id);
+}
+
+static int compare_by_total(const void *left, const void *right)
+{
+        const struct tally_row *a = left, *b = right;
+        return COMPARE(b->total.weight, a->total.weight) ?: compare_by_self(a, b);
+}
+
+uint32_t report_function_of(const struct session *session, enum dimension by,
+                            const struct tally_row *row)
+{
+        return row->place && (by & ~BY_MODULE) == BY_FUNCTION
+                       ? session->locations.items[row->location].function_id
+                       : 0;
+}
+
+static int compare_by_calls(const void *left, const void *right, void *context)
+{
+        const struct session *session = context;
+        const struct tally_row *a = left, *b = right;
+        const struct function_count *counts = session->counts.functions.items;
+
+        return COMPARE(counts[report_function_of(session, BY_FUNCTION, b)].calls + 1,
+                       counts[report_function_of(session, BY_FUNCTION, a)].calls + 1)
+                       ?: COMPARE(a->place, b->place);
+}
+
+static int add_counted_functions(const struct profile *profile, const u32_vector *places,
+                                 tally_vector *rows)
+{
+        const struct session *session = profile->session;
+        _cleanup_vector_ byte_vector has_row = { 0 };
+        size_t first = rows->count;
+        if (vector_extend_to(&has_row, session->functions.count) < 0)
+                return -ENOMEM;
+
+        vector_foreach(row, rows)
+                has_row.items[report_function_of(session, BY_FUNCTION, row)] = true;
+        for (uint32_t id = 1; id < session->functions.count; id++) {
+                uint32_t location = counted_function(profile, id)->location;
+                if (!has_row.items[id] && location < places->count &&
+                    counted_is_listed(profile, id) &&
+                    vector_push(rows, (struct tally_row){ places->items[location],
+                                                          .location = location }) < 0)
+                        return -ENOMEM;
+        }
+
+        if (rows->count > first)
+                qsort_r(rows->items + first, rows->count - first, sizeof(*rows->items),
+                        compare_by_calls, (void *)session);
+        return 0;
+}
+
+size_t report_shorten(const struct profile *profile, enum dimension by, size_t most_hot,
+                      size_t most, tally_vector *rows)
+{
+        size_t kept = 0, wanted = 0;
+
+        vector_foreach(row, rows) {
+                bool is_counted =
+                        counted_function(profile, report_function_of(profile->session, by, row))
+                                ->calls != NOT_MEASURED;
+                if (!is_counted && cost_is_zero(&row->self))
+                        continue;
+
+                if (wanted++ < most_hot || (is_counted && kept < most))
+                        rows->items[kept++] = *row;
+        }
+        rows->count = kept;
+        return wanted - kept;
+}
+
+int report_build(const struct profile *profile, enum dimension by, enum report_order order,
+                 tally_vector *rows)
+{
+        const struct filter *filter = profile->filter;
+        _cleanup_vector_ u32_vector places = { 0 };
+
+        int r = number_places(profile->session, by, &places);
+        if (r == 0)
+                r = tally(profile, &places, by, rows);
+
+        bool is_narrowed = filter->threads || filter_selects_groups(filter) || filter->modules ||
+                           filter->cpus.count || filter->until_ns ||
+                           profile->shown.samples < profile->whole.samples;
+        if (r == 0 && by == BY_PROCESS && !is_narrowed)
+                r = add_unsampled_processes(profile, rows);
+
+        vector_sort(rows, order == ORDER_BY_SELF ? compare_by_self : compare_by_total);
+        if (r == 0 && (by & ~BY_MODULE) == BY_FUNCTION &&
+            profile->session->counts.sources.count > 1)
+                r = add_counted_functions(profile, &places, rows);
+        return r;
+}

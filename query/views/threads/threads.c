@@ -1,0 +1,171 @@
+#include "query/views/threads/threads.h"
+
+#include "lib/base/clock.h"
+#include "lib/base/interner.h"
+#include "lib/base/text.h"
+
+enum {
+        SMALLEST_GROUP = 5,
+        MOST_LISTED_SPANS = 3
+};
+
+void threads_free(struct threads *threads)
+{
+        timeline_free(&threads->timeline);
+        causes_free(&threads->causes);
+        critical_path_free(&threads->path);
+        concurrency_free(&threads->concurrency);
+        teamwork_free(&threads->teamwork);
+        vector_foreach(group, &threads->groups)
+                vector_free(&group->strand_ids);
+        vector_free(&threads->groups);
+        vector_free(&threads->findings);
+        vector_free(&threads->notes);
+        arena_free(&threads->arena);
+}
+
+/* worker-1 and worker-12 are of one family. */
+static int intern_family(struct interner *families, const struct strand *strand, uint32_t *index)
+{
+        size_t length = strlen(strand->family);
+
+        while (length > 1 && strchr("0123456789", strand->family[length - 1]))
+                length--;
+        return interner_add(families, strand->family, length, index);
+}
+
+/* In a large family, those that worked in the same third of their time have one row, and so have
+ * all that were short-lived. */
+static int group_strands(struct threads *threads)
+{
+        const struct timeline *timeline = &threads->timeline;
+        _cleanup_(interner_free) struct interner families = { 0 };
+        _cleanup_(hashmap_free) struct hashmap positions = { 0 };
+        _cleanup_vector_ u32_vector sizes = { 0 };
+        uint32_t family;
+
+        vector_foreach(id, &timeline->order) {
+                if (intern_family(&families, &timeline->strands.items[*id], &family) < 0 ||
+                    vector_extend_to(&sizes, family + 1) < 0)
+                        return -ENOMEM;
+                sizes.items[family]++;
+        }
+
+        vector_foreach(id, &timeline->order) {
+                const struct strand *strand = &timeline->strands.items[*id];
+                bool is_short = span_ns(strand->life) < span_ns(timeline->range) / 4;
+                uint32_t likeness = is_short ? 0
+                                             : 1 + 3 * strand->times.ns[STATE_ACTIVE] /
+                                                               (span_ns(strand->life) + 1);
+
+                intern_family(&families, strand, &family);
+                uint64_t key = sizes.items[family] < SMALLEST_GROUP
+                                       ? *id
+                                       : hashmap_pair(family + 1, likeness);
+                size_t position = hashmap_get(&positions, key) ?: threads->groups.count + 1;
+                if (hashmap_put(&positions, key, position) < 0 ||
+                    vector_extend_to(&threads->groups, position) < 0 ||
+                    vector_push(&threads->groups.items[position - 1].strand_ids, *id) < 0)
+                        return -ENOMEM;
+
+                state_times_add(&threads->groups.items[position - 1].times, &strand->times);
+                state_times_add(&threads->times, &strand->times);
+        }
+        return 0;
+}
+
+static int add_note(struct threads *threads, const char *text)
+{
+        return text ? vector_push(&threads->notes, text) : -ENOMEM;
+}
+
+static double seconds(uint64_t ns)
+{
+        return (double)ns / NS_PER_S;
+}
+
+static int compare_spans(const void *left, const void *right)
+{
+        return COMPARE(((const struct span *)left)->from_ns, ((const struct span *)right)->from_ns);
+}
+
+static const char *list_unknown_spans(struct threads *threads)
+{
+        const uint64_t joined_gap_ns = 10 * NS_PER_MS;
+        _cleanup_vector_ span_vector spans = { 0 };
+        const char *text = "";
+
+        vector_foreach(id, &threads->timeline.order)
+                vector_foreach(wait, &threads->timeline.strands.items[*id].waits) {
+                        struct span span = span_within(wait_blocked(wait), threads->timeline.range);
+                        if (wait->kind == WAIT_UNKNOWN && span_ns(span) > 0 &&
+                            vector_push(&spans, span) < 0)
+                                return NULL;
+                }
+        vector_sort(&spans, compare_spans);
+
+        for (size_t i = 0, listed = 0; i < spans.count && text; listed++) {
+                struct span joined = spans.items[i];
+                if (listed == MOST_LISTED_SPANS)
+                        return arena_printf(&threads->arena, "%s and later", text);
+
+                for (; i < spans.count && spans.items[i].from_ns <= joined.until_ns + joined_gap_ns;
+                     i++)
+                        joined.until_ns = MAX(joined.until_ns, spans.items[i].until_ns);
+                text = arena_printf(&threads->arena, "%s%s%.3f-%.3f s", text, listed ? ", " : "",
+                                    seconds(joined.from_ns), seconds(joined.until_ns));
+        }
+        return text;
+}
+
+static int add_notes(struct threads *threads)
+{
+        const struct profile *profile = threads->timeline.profile;
+        uint64_t lost = profile->session->row.lost_switches;
+        const struct state_times *path = &threads->path.times;
+        int r = 0;
+
+        if (lost || threads->times.ns[STATE_UNKNOWN]) {
+                const char *spans = list_unknown_spans(threads);
+                const char *cause =
+                        lost ? arena_printf(&threads->arena,
+                                            "%llu events of the scheduler were lost",
+                                            (unsigned long long)lost)
+                             : "the recording was paused, or the kernel left out a switch";
+                r = add_note(
+                        threads,
+                        spans && cause
+                                ? arena_printf(&threads->arena,
+                                               "%s; %.3f s of the threads' time is unknown%s%s",
+                                               cause, seconds(threads->times.ns[STATE_UNKNOWN]),
+                                               spans[0] ? ", at " : "", spans)
+                                : NULL);
+        }
+        if (r == 0 && threads->timeline.own_profile)
+                r = add_note(threads,
+                             "the threads' times are shown without the filters by code or by CPU");
+        if (r == 0 && path->ns[STATE_UNKNOWN])
+                r = add_note(threads, "the critical path crosses time that is unknown, so it is "
+                                      "uncertain before that");
+        if (r == 0 && path->ns[STATE_SPINNING])
+                r = add_note(threads, "the critical path is uncertain: a thread on it spins, and a "
+                                      "hand-over by spinning makes no wake-up to follow");
+        return r;
+}
+
+int threads_analyse(const struct profile *profile, const regex_t *spin, struct threads *out,
+                    struct error *err)
+{
+        const struct timeline *timeline = &out->timeline;
+
+        int r = timeline_load(profile, spin, &out->timeline, err);
+        if (r == 0)
+                r = causes_find(timeline, &out->causes);
+        if (r == 0)
+                r = critical_path_find(timeline, &out->path);
+        if (r == 0)
+                r = concurrency_find(timeline, &out->concurrency);
+        if (r == 0)
+                r = teamwork_find(timeline, &out->concurrency, &out->teamwork);
+        return r ?: group_strands(out) ?: add_notes(out) ?: threads_add_findings(out);
+}

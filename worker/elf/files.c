@@ -1,0 +1,39 @@
+/* This file defines open(), which a fortified <fcntl.h> would define too. */
+#undef _FORTIFY_SOURCE
+#undef _FILE_OFFSET_BITS
+
+#include "worker/elf/files.h"
+
+#include "lib/base/spawn.h"
+#include "lib/worker/worker_protocol.h"
+
+int files_request(const char *path, uint32_t rejected)
+{
+        _cleanup_(message_free) struct message message = MESSAGE_EMPTY;
+
+        int r = vector_append(&message.body, &rejected, sizeof(rejected));
+        if (r == 0)
+                r = message_add_string(&message.body, path);
+        if (r == 0)
+                r = message_send(SPAWN_CHANNEL_FD, WORKER_FILE, &message.body, -1);
+        if (r == 0)
+                r = message_receive(SPAWN_CHANNEL_FD, &message);
+        if (r < 0)
+                return r;
+
+        return message.fd < 0 ? -ENOENT : take_fd(message.fd);
+}
+
+/* libdw opens split DWARF and dwz files by itself, and has no hook for it. This takes the place of
+ * the C library's function, so those requests go to our caller like any other. */
+__attribute__((visibility("default"))) int open(const char *path, int flags, ...);
+
+int open(const char *path, _unused_ int flags, ...)
+{
+        int fd = files_request(path, 0);
+        if (fd >= 0)
+                return fd;
+
+        errno = -fd;
+        return -1;
+}

@@ -1,0 +1,44 @@
+/* A binary and all that has been read from it. Each part is loaded when it is first needed. */
+#pragma once
+
+#include "worker/names/debug_info.h"
+#include "worker/elf/frame_index.h"
+#include "worker/names/name_cache.h"
+#include "worker/elf/symbols.h"
+
+struct binary {
+        char *path;
+        struct elf_file *file; /* its debug file, if the binary itself has gone */
+        segment_vector segments;
+        bool is_go;
+        unsigned requests;
+
+        bool has_frame_index;
+        struct frame_index frame_index;
+        Dwarf_CFI *eh_frame;
+        Dwarf *debug_frame;
+
+        bool has_sought_debug_file;
+        struct elf_file *debug_file;
+
+        bool has_symbols;
+        struct elf_file *embedded_file;
+        struct symbols symbols;
+
+        bool has_debug_info;
+        struct debug_info *debug_info; /* NULL where there is none */
+        struct error problem;          /* why debug information that exists cannot be used */
+        struct name_cache names;
+};
+
+/* Takes over `fd`. With a `build_id` that is not empty, `fd` may be -1 or another build: then a
+ * debug file stands in for it, with `segments`. */
+int binary_open(int fd, const char *path, const char *build_id, const segment_vector *segments,
+                struct binary **out, struct error *err);
+
+void binary_free(struct binary *binary);
+DEFINE_CLEANUP(struct binary *, binary_free)
+
+int binary_load_frame_index(struct binary *binary);
+int binary_load_symbols(struct binary *binary);
+int binary_load_debug_info(struct binary *binary);

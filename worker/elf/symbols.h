@@ -1,0 +1,37 @@
+/* The function symbols of a binary, from all of its symbol tables. */
+#pragma once
+
+#include "worker/elf/elf_file.h"
+
+struct symbol {
+        uint64_t address;
+        uint64_t size;  /* may be 0 */
+        uint64_t reach; /* the furthest end of this symbol and those before it */
+        uint64_t section_end;
+        const char *name; /* belongs to the ELF file */
+        uint32_t unit;    /* numbers the source file of a local symbol from 1; else 0 */
+        uint32_t rank;    /* among aliases, the lowest is the name that a person would write */
+};
+
+struct symbols {
+        VECTOR(struct symbol) sorted;
+        bool has_locals; /* there was a full table, and not only the exports */
+};
+
+/* Adds the tables of `file`, which may be NULL and must outlive the symbols. */
+int symbols_add(struct symbols *symbols, const struct elf_file *file);
+
+/* Call once, after the last symbols_add(). -ENOMEM leaves the table empty, and so searchable. */
+int symbols_sort(struct symbols *symbols);
+
+void symbols_free(struct symbols *symbols);
+
+/* The symbol whose size covers `address`, or NULL. */
+const struct symbol *symbols_covering(const struct symbols *symbols, uint64_t address);
+
+/* The nearest symbol at or below `address`, whatever its size, or NULL. */
+const struct symbol *symbols_preceding(const struct symbols *symbols, uint64_t address);
+
+/* A symbol whose name is the first `length` bytes of `name`, preferably of `unit`. Slow. */
+const struct symbol *symbols_named(const struct symbols *symbols, const char *name, size_t length,
+                                   uint32_t unit);

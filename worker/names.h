@@ -1,9 +1,0 @@
-/* Decides what an address is called, from what symbols, unwind tables and DWARF each say. A name is
- * given only where something bounds the function: the nearest symbol is never guessed at. */
-#pragma once
-
-#include "lib/base/cursor.h"
-#include "worker/binary.h"
-
-/* Appends the body of a WORKER_NAMES reply for the file offsets in `offsets`. */
-int names_of_offsets(struct binary *binary, struct cursor *offsets, byte_vector *reply);

@@ -1,0 +1,43 @@
+/* Finds the functions, inlined or not, and the source lines at an address, from DWARF. */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "worker/elf/elf_file.h"
+
+struct debug_info;
+
+/* `file` must outlive the result. `path` is the binary's, to find files that lie beside it. */
+int debug_info_open(const struct elf_file *file, const char *path, struct debug_info **out,
+                    struct error *err);
+void debug_info_free(struct debug_info *info);
+DEFINE_CLEANUP(struct debug_info *, debug_info_free)
+
+/* A file as DWARF names it: `path` may be relative to `folder`. Either may be NULL. */
+struct source_position {
+        const char *folder;
+        const char *path;
+        uint32_t line;
+};
+
+struct debug_scopes {
+        struct source_position position; /* of the address itself */
+        size_t count;
+        Dwarf_Die functions[INLINE_DEPTH_LIMIT]; /* the real function, then each one inlined into
+                                                    the last */
+        struct source_position call_sites[INLINE_DEPTH_LIMIT]; /* of the inlined ones */
+        bool lacks_split_file;
+};
+
+static inline void debug_scopes_clear(struct debug_scopes *scopes)
+{
+        scopes->position = (struct source_position){ 0 };
+        scopes->count = 0;
+        scopes->lacks_split_file = false;
+}
+
+/* Code from an assembler has a position and no functions. */
+int debug_info_find(struct debug_info *info, uint64_t address, struct debug_scopes *out);
+
+/* Where a function is declared. */
+struct source_position debug_info_declaration(Dwarf_Die *function);

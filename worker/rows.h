@@ -1,6 +1,0 @@
-#pragma once
-
-#include "worker/binary.h"
-
-/* Appends the page_rows for one page of the file: the body of a WORKER_ROWS reply. */
-int rows_of_page(struct binary *binary, uint64_t page, byte_vector *reply, struct error *err);

@@ -1,0 +1,12 @@
+/* Runs the call-frame instructions that compilers write for nearly every function, once from start
+ * to end. libdw gives a row only by running them from the start again, which for a large program
+ * costs more than all the rest of a recording. */
+#pragma once
+
+#include "worker/unwind/page_rules.h"
+#include "worker/elf/frame_index.h"
+
+/* Paints the rules that cfi_rule_of() would give. Returns false, perhaps after painting some, where
+ * the function needs more than offsets from the CFA. */
+bool cfi_plain_paint(struct canvas *canvas, const struct frame_index *index,
+                     const struct frame_range *range);

@@ -1,8 +1,0 @@
-/* Names the static variable at an address. */
-#pragma once
-
-#include "lib/base/cursor.h"
-#include "worker/binary.h"
-
-/* Appends the body of a WORKER_VARIABLE reply. */
-int variable_at(struct binary *binary, struct cursor *request, byte_vector *reply);
