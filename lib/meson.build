@@ -9,6 +9,7 @@ base_dep = declare_dependency(
     'base/hashmap.c',
     'base/heap.c',
     'base/interner.c',
+    'base/log.c',
     'base/numbers.c',
     'base/parse.c',
     'base/pattern.c',

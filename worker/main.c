@@ -10,10 +10,10 @@
 #include "lib/base/spawn.h"
 #include "worker/names/names.h"
 #include "worker/names/perf_map.h"
-#include "worker/probes/probe_plans.h"
-#include "worker/unwind/page_rows.h"
-#include "worker/sandbox.h"
 #include "worker/names/variables.h"
+#include "worker/probes/probe_plans.h"
+#include "worker/sandbox.h"
+#include "worker/unwind/page_rows.h"
 
 enum {
         MOST_OPEN_BINARIES = 128,

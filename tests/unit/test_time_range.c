@@ -1,7 +1,7 @@
 #include <string.h>
 
-#include "query/session/time_range.h"
 #include "lib/base/clock.h"
+#include "query/session/time_range.h"
 #include "tests/unit/unit.h"
 
 /* Central Europe, whose clocks went forward on 2026-03-29 and back on 2026-10-25. */

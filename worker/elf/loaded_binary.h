@@ -1,10 +1,10 @@
 /* A binary and all that has been read from it. Each part is loaded when it is first needed. */
 #pragma once
 
-#include "worker/names/debug_info.h"
 #include "worker/elf/frame_index.h"
-#include "worker/names/name_cache.h"
 #include "worker/elf/symbols.h"
+#include "worker/names/debug_info.h"
+#include "worker/names/name_cache.h"
 
 struct binary {
         char *path;

@@ -2,11 +2,11 @@
 
 #include "lib/base/text.h"
 #include "lib/naming/destructors.h"
-#include "worker/names/die_name.h"
 #include "worker/elf/go_table.h"
+#include "worker/elf/plt.h"
+#include "worker/names/die_name.h"
 #include "worker/names/names_outline.h"
 #include "worker/names/names_reply.h"
-#include "worker/elf/plt.h"
 
 /* The machine-level function around an address. */
 struct function {

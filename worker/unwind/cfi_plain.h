@@ -3,8 +3,8 @@
  * costs more than all the rest of a recording. */
 #pragma once
 
-#include "worker/unwind/page_rules.h"
 #include "worker/elf/frame_index.h"
+#include "worker/unwind/page_rules.h"
 
 /* Paints the rules that cfi_rule_of() would give. Returns false, perhaps after painting some, where
  * the function needs more than offsets from the CFA. */

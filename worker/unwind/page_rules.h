@@ -2,8 +2,8 @@
  * later source corrects an earlier one. */
 #pragma once
 
-#include "lib/unwind/unwind_tables.h"
 #include "lib/base/interner.h"
+#include "lib/unwind/unwind_tables.h"
 
 enum {
         CANVAS_RECENT_BITS = 9

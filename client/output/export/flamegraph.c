@@ -1,9 +1,9 @@
 /* A flame graph as one SVG file. It is a whole picture without its script, which adds zoom and
  * search, and takes all that it needs from the boxes. */
 
-#include "client/output/export/flamegraph_assets.h"
 #include "client/output/export/caption.h"
 #include "client/output/export/export.h"
+#include "client/output/export/flamegraph_assets.h"
 #include "client/output/export/markup.h"
 #include "lib/base/numbers.h"
 #include "query/views/flame_layout.h"

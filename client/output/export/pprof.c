@@ -1,10 +1,10 @@
 /* pprof's gzipped protocol buffer. Messages that follow each other merge into one, so each sample,
  * location and function goes out as a small Profile of its own, and the whole is never built. */
 
-#include "client/output/export/pprof.pb-c.h"
 #include "client/output/export/caption.h"
 #include "client/output/export/export.h"
 #include "client/output/export/gzip.h"
+#include "client/output/export/pprof.pb-c.h"
 #include "lib/base/clock.h"
 #include "lib/base/interner.h"
 #include "lib/base/text.h"
