@@ -97,14 +97,14 @@ static int check_settings(_unused_ const struct store_path *store, struct error 
 static const struct role {
         const char *option;
         int (*run)(const struct store_path *store, struct error *err);
-        bool is_chore;
+        bool is_maintenance;
 } roles[] = {
         { "", run_service },
         { "--check-config", check_settings },
         { "--on-demand", run_on_demand },
         { "--recorder", recorder_bus_run },
-        { "--recover", live_sessions_recover, .is_chore = true },
-        { "--expire", run_retention, .is_chore = true },
+        { "--recover", live_sessions_recover, .is_maintenance = true },
+        { "--expire", run_retention, .is_maintenance = true },
 };
 
 /* A descriptor is held for each client, each binary, and each thread's counters. */
@@ -145,7 +145,7 @@ int main(int argc, char *argv[])
         struct error err = { 0 };
         struct store_path store;
         int r = store_root(&store, &err) ?: role->run(&store, &err);
-        if (r < 0 && role->is_chore)
+        if (r < 0 && role->is_maintenance)
                 journal_failure(&err, r);
         else if (r < 0)
                 error_print(&err, r);

@@ -93,7 +93,7 @@ static int on_time(_unused_ sd_event_source *timer, uint64_t time_us, void *cont
 
         /* An interrupted part is sealed first, so that parts appear in order. We are called again.
          */
-        if (manager->is_stopping || chore_is_running(&manager->recovery))
+        if (manager->is_stopping || maintenance_is_running(&manager->recovery))
                 return 0;
 
         manager->always_on.last_try_us = time_us;

@@ -6,7 +6,7 @@
 
 #include "lib/base/cleanup.h"
 
-struct chore {
+struct maintenance {
         const char *option;
         sd_event *event;
         void (*done)(void *context); /* no run is under way or owed; may be NULL */
@@ -17,12 +17,12 @@ struct chore {
 };
 
 /* Sees to it that a whole run begins after this call. Returns false if none can be started. */
-bool chore_request(struct chore *chore);
+bool maintenance_request(struct maintenance *maintenance);
 
-static inline bool chore_is_running(const struct chore *chore)
+static inline bool maintenance_is_running(const struct maintenance *maintenance)
 {
-        return chore->process;
+        return maintenance->process;
 }
 
 /* Kills a run that is under way. */
-void chore_stop(struct chore *chore);
+void maintenance_stop(struct maintenance *maintenance);

@@ -26,7 +26,7 @@ static void set_timer(sd_event_source *timer, uint64_t delay_us)
 
 static void update_idleness(struct manager *manager)
 {
-        bool has_work = manager->recordings.count > 0 || chore_is_running(&manager->recovery);
+        bool has_work = manager->recordings.count > 0 || maintenance_is_running(&manager->recovery);
 
         if (manager->is_stopping && !has_work)
                 sd_event_exit(manager->event, 0);
@@ -67,7 +67,7 @@ static void request_retention(struct manager *manager)
         if (settings->retention.age_s == UNLIMITED && settings->retention.size_bytes == UNLIMITED)
                 return;
         if (!manager->is_stopping)
-                chore_request(&manager->retention);
+                maintenance_request(&manager->retention);
         set_timer(manager->retention_timer, RETENTION_INTERVAL_US);
 }
 
@@ -260,8 +260,8 @@ static int make_event_loop(struct manager *manager, bool is_on_demand)
                                  : sd_event_set_watchdog(manager->event, true);
 
         manager->recovery =
-                (struct chore){ "--recover", manager->event, on_recovery_done, manager };
-        manager->retention = (struct chore){ "--expire", manager->event };
+                (struct maintenance){ "--recover", manager->event, on_recovery_done, manager };
+        manager->retention = (struct maintenance){ "--expire", manager->event };
         return r;
 }
 
@@ -300,7 +300,7 @@ int manager_new(const struct store_path *store, bool is_on_demand, struct manage
 
 int manager_run(struct manager *manager)
 {
-        chore_request(&manager->recovery);
+        maintenance_request(&manager->recovery);
         request_retention(manager);
         update_status(manager);
         sd_notify(false, "READY=1");
@@ -313,8 +313,8 @@ void manager_free(struct manager *manager)
                 return;
 
         stop_listening(manager);
-        chore_stop(&manager->recovery);
-        chore_stop(&manager->retention);
+        maintenance_stop(&manager->recovery);
+        maintenance_stop(&manager->retention);
         vector_foreach(recording, &manager->recordings)
                 recording_free(*recording);
         vector_free(&manager->recordings);

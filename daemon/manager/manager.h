@@ -19,8 +19,8 @@ struct manager {
         sd_event_source *accepting_rest;
         sd_event_source *idle_timer; /* of a daemon on demand */
         sd_event_source *retention_timer;
-        struct chore recovery;
-        struct chore retention;
+        struct maintenance recovery;
+        struct maintenance retention;
         struct always_on always_on;
         VECTOR(struct connection *) connections;
         VECTOR(struct recording *) recordings;

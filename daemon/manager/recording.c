@@ -135,7 +135,7 @@ static void bury(struct recording *recording)
         recording->awaits_recovery = !recording->has_finished;
         if (!recording->awaits_recovery)
                 settle(recording);
-        else if (!chore_request(&recording->manager->recovery))
+        else if (!maintenance_request(&recording->manager->recovery))
                 recording_after_recovery(recording);
 }
 

@@ -27,7 +27,7 @@ struct pipeline {
         struct stack_tree tree;
 
         struct schedule schedule;
-        struct variables variables;
+        struct futex_names futex_names;
         struct hashmap
                 step_nodes; /* threads wait at few places, so the stacks since the last flush */
         const struct process *stepping; /* whose step is at hand */
@@ -77,7 +77,7 @@ static const char *name_futex(void *context, uint64_t address)
         struct pipeline *pipeline = context;
 
         confine_to_owner(pipeline);
-        return variables_name(&pipeline->variables, pipeline->stepping, address);
+        return futex_names_find(&pipeline->futex_names, pipeline->stepping, address);
 }
 
 int pipeline_new(struct session_writer *writer, struct pipeline_settings settings,
@@ -97,7 +97,7 @@ int pipeline_new(struct session_writer *writer, struct pipeline_settings setting
                                               .context = pipeline };
 
         struct file_access *access = &pipeline->tracker.binaries.access;
-        int r = courier_start(&access->courier);
+        int r = open_helper_start(&access->helper);
         if (r < 0)
                 return error_system(err, r, "cannot start a process to open files");
 
@@ -122,7 +122,7 @@ void pipeline_free(struct pipeline *pipeline)
         cgroups_free(&pipeline->cgroups);
         stack_tree_free(&pipeline->tree);
         schedule_free(&pipeline->schedule);
-        variables_free(&pipeline->variables);
+        futex_names_free(&pipeline->futex_names);
         hashmap_free(&pipeline->step_nodes);
         interner_free(&pipeline->row_keys);
         vector_free(&pipeline->sample_rows);

@@ -22,7 +22,7 @@ struct recorder {
         struct recorder_observer observer;
 
         struct plan plan;
-        struct ledger ledger;
+        struct session_output output;
 
         struct pipeline *pipeline;
         struct capture *capture;
@@ -54,14 +54,14 @@ void recorder_free(struct recorder *recorder)
         pipeline_free(recorder->pipeline);
         capture_free(recorder->capture);
 
-        ledger_close(&recorder->ledger);
+        session_output_close(&recorder->output);
         plan_free(&recorder->plan);
         free(recorder);
 }
 
 uint32_t recorder_session_id(const struct recorder *recorder)
 {
-        return recorder->ledger.session.id;
+        return recorder->output.session.id;
 }
 
 /* Everything that was sampled before the call is in the file afterwards. */
@@ -73,7 +73,7 @@ static int save(struct recorder *recorder, struct error *err)
         if (r == 0)
                 r = counting_store(recorder->counting)
                             ?: pipeline_flush(recorder->pipeline, time_ns);
-        return r ?: ledger_save(&recorder->ledger, time_ns, err);
+        return r ?: session_output_save(&recorder->output, time_ns, err);
 }
 
 static int save_the_rest(struct recorder *recorder, enum recording_end end, uint64_t end_ns,
@@ -87,16 +87,17 @@ static int save_the_rest(struct recorder *recorder, enum recording_end end, uint
         int r = counting_stop(recorder->counting, false)
                         ?: pipeline_finish(recorder->pipeline, end_ns);
         if (r == 0)
-                r = ledger_commit(&recorder->ledger,
-                                  end == END_COMPLETE && drained == 0 ? "complete" : "interrupted",
-                                  end_ns, err);
+                r = session_output_commit(&recorder->output,
+                                          end == END_COMPLETE && drained == 0 ? "complete"
+                                                                              : "interrupted",
+                                          end_ns, err);
         return drained < 0 ? drained : r;
 }
 
 /* `problem` is NULL unless that is why the recording ends. */
 static void finish(struct recorder *recorder, enum recording_end end, const char *problem)
 {
-        struct ledger *ledger = &recorder->ledger;
+        struct session_output *output = &recorder->output;
         struct store_path path;
         struct error saving = { 0 }, sealing = { 0 };
         if (recorder->has_finished)
@@ -104,26 +105,26 @@ static void finish(struct recorder *recorder, enum recording_end end, const char
 
         recorder->has_finished = true;
         remove_sources(recorder);
-        int r = ledger->is_paused ? 0 : capture_snapshot(recorder->capture);
+        int r = output->is_paused ? 0 : capture_snapshot(recorder->capture);
         capture_enable(recorder->capture, false);
         counting_enable(recorder->counting, false);
         uint64_t elapsed_ns = now_ns() - recorder->start_ns;
         uint64_t end_ns =
                 recorder->start_ns + MIN(elapsed_ns, recorder->request->duration_ns ?: UINT64_MAX);
         if (end == END_DISCARDED) {
-                ledger_discard(ledger);
+                session_output_discard(output);
                 recorder->observer.finished(recorder->observer.context, "", "");
                 return;
         }
 
         if (problem)
-                session_writer_note(ledger->session.writer, "the recording ended early: %s",
+                session_writer_note(output->session.writer, "the recording ended early: %s",
                                     problem);
         r = save_the_rest(recorder, end, end_ns, &saving) ?: r;
         if (r < 0 && !problem)
                 problem = error_message(&saving, r);
 
-        r = ledger_seal(ledger, &path, &sealing);
+        r = session_output_seal(output, &path, &sealing);
         if (r < 0 && !problem)
                 problem = error_message(&sealing, r);
 
@@ -147,12 +148,12 @@ static int check(struct recorder *recorder, int result, const struct error *err)
 void recorder_pause(struct recorder *recorder, bool paused)
 {
         struct error err = { 0 };
-        if (recorder->has_finished || paused == recorder->ledger.is_paused)
+        if (recorder->has_finished || paused == recorder->output.is_paused)
                 return;
 
         capture_enable(recorder->capture, !paused);
         counting_enable(recorder->counting, !paused);
-        ledger_pause(&recorder->ledger, paused, now_ns());
+        session_output_pause(&recorder->output, paused, now_ns());
         int r = paused ? capture_urgent(recorder->capture) : 0;
         pipeline_pause(recorder->pipeline, paused, now_ns());
         if (r == 0 && !paused)
@@ -183,7 +184,7 @@ static int on_drain_time(sd_event_source *timer, _unused_ uint64_t time_us, void
 
         struct recorder_progress progress = { now_ns() - recorder->start_ns,
                                               pipeline_total(recorder->pipeline, 0).count,
-                                              recorder->ledger.summary.events[0].lost };
+                                              recorder->output.summary.events[0].lost };
         recorder->observer.progress(recorder->observer.context, &progress);
         return check(recorder, r, &err);
 }
@@ -332,7 +333,7 @@ static int go_live(struct recorder *recorder, struct error *err)
                                               recorder->request->keep_s > 0,
                                               plan->follows_threads };
 
-        int r = pipeline_new(recorder->ledger.session.writer, settings, &recorder->pipeline, err);
+        int r = pipeline_new(recorder->output.session.writer, settings, &recorder->pipeline, err);
         if (r == 0)
                 r = capture_open(&recorder->plan, recorder->request, &recorder->capture, err);
         if (r < 0)
@@ -346,27 +347,28 @@ static int go_live(struct recorder *recorder, struct error *err)
 
         if (record_request_counts(recorder->request))
                 r = counting_new(
-                        recorder->request, recorder->pipeline, recorder->ledger.session.writer,
+                        recorder->request, recorder->pipeline, recorder->output.session.writer,
                         capture_target_filter(recorder->capture), &recorder->counting, err);
         if (r < 0)
                 return r;
 
         counting_enable(recorder->counting, true);
         recorder->start_ns = capture_start(recorder->capture, pipeline_sink(recorder->pipeline));
-        if (recorder->ledger.is_paused)
+        if (recorder->output.is_paused)
                 capture_enable(recorder->capture, false);
         pipeline_start(recorder->pipeline, capture_unwind_port(recorder->capture),
                        kernel_symbols_are_hidden() ? (struct kernel_port){ 0 }
                                                    : capture_kernel_port(recorder->capture),
                        recorder->start_ns);
 
-        r = ledger_begin(&recorder->ledger, recorder->capture, recorder->pipeline,
-                         recorder->start_ns);
+        r = session_output_begin(&recorder->output, recorder->capture, recorder->pipeline,
+                                 recorder->start_ns);
         if (r == 0)
                 r = capture_snapshot(recorder->capture) ?: add_sources(recorder);
         return r < 0 ? error_system(err, r, "cannot start the recording")
-                     : ledger_commit(&recorder->ledger, ledger_live_state(&recorder->ledger),
-                                     recorder->start_ns, err);
+                     : session_output_commit(&recorder->output,
+                                             session_output_live_state(&recorder->output),
+                                             recorder->start_ns, err);
 }
 
 int recorder_start(sd_event *event, const struct store_path *store,
@@ -376,9 +378,10 @@ int recorder_start(sd_event *event, const struct store_path *store,
         _cleanup_(recorder_freep) struct recorder *recorder = malloc(sizeof(*recorder));
         if (!recorder)
                 return error_no_memory(err);
-        *recorder = (struct recorder){
-                .event = event, .request = request, .observer = observer, .ledger = LEDGER_EMPTY
-        };
+        *recorder = (struct recorder){ .event = event,
+                                       .request = request,
+                                       .observer = observer,
+                                       .output = SESSION_OUTPUT_EMPTY };
 
         /* Stacks are cut short while the recorder waits for a CPU, and the machines that people
          * profile are busy. An ordinary user's recording gets no more than their own programs
@@ -388,11 +391,11 @@ int recorder_start(sd_event *event, const struct store_path *store,
 
         int r = plan_make(&recorder->plan, request, err);
         if (r == 0)
-                r = ledger_open(&recorder->ledger, store, request, &recorder->plan, err);
+                r = session_output_open(&recorder->output, store, request, &recorder->plan, err);
         if (r == 0)
                 r = go_live(recorder, err);
         if (r < 0) {
-                ledger_discard(&recorder->ledger);
+                session_output_discard(&recorder->output);
                 return r;
         }
 

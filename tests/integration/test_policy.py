@@ -296,7 +296,7 @@ def test_the_worker_starts_without_privilege_from_a_closed_folder(service, proce
     alice.run("start", "-p", alice.start_busy(processes, "ready", FOREVER).pid)
     wait_for(lambda: samples(alice, "open_work"))
     statuses = [read_proc(pid, "status") for pid in children(*service.recorders())]
-    workers = [status for status in statuses if "Name:\thotline-courier" not in status]
+    workers = [status for status in statuses if "Name:\thotline-opener" not in status]
     assert workers
     for status in workers:
         assert "Uid:\t65534\t65534\t65534" in status and "Seccomp:\t2" in status

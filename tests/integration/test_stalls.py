@@ -116,19 +116,19 @@ def test_a_wait_that_cannot_be_killed_holds_nothing(service, alice, processes, e
     wait_for(lambda: not any(map(is_running, stuck)))
 
 
-def test_files_are_still_opened_after_the_couriers_are_killed(service, alice, processes):
+def test_files_are_still_opened_after_the_openers_are_killed(service, alice, processes):
     compile_program(Path(shutil.copy("busy.c", "later.c")).resolve())
     target = alice.start_busy(processes, "ready", "wait", 200, "wait", "exec", "./later", 200)
     recording = alice.start(processes, "-p", target.pid)
     (recorder,) = service.recorders()
 
-    def couriers():
-        return [pid for pid in children(recorder) if "courier" in read_proc(pid, "comm")]
+    def openers():
+        return [pid for pid in children(recorder) if "opener" in read_proc(pid, "comm")]
 
     target.stdin.write(b"\n")
     target.stdin.flush()
-    wait_for(lambda: len(couriers()) == 2)
-    for pid in couriers():
+    wait_for(lambda: len(openers()) == 2)
+    for pid in openers():
         os.kill(pid, signal.SIGKILL)
     target.stdin.close()
 

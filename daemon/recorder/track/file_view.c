@@ -30,7 +30,7 @@ static void forget_stalls(struct file_access *access)
 
 void file_access_free(struct file_access *access)
 {
-        courier_stop(&access->courier);
+        open_helper_stop(&access->helper);
         forget_stalls(access);
         vector_foreach(stall, &access->stalls)
                 free(stall->place);
@@ -82,7 +82,7 @@ int file_view_open(const struct file_view *view, const char *path)
         _cleanup_free_ char *place = strdup(path);
         if (!place || vector_reserve(&access->stalls, 1) < 0)
                 return -ENOMEM;
-        int fd = courier_fetch(&access->courier, view->root_fd, &view->rights, path, PATIENCE_MS);
+        int fd = open_helper_open(&access->helper, view->root_fd, &view->rights, path, PATIENCE_MS);
         if (fd != -ETIMEDOUT)
                 return fd;
 
@@ -92,7 +92,7 @@ int file_view_open(const struct file_view *view, const char *path)
                 .uid = view->rights.uid,
                 .root = view->root,
                 .place = take_pointer(place),
-                .waiter = courier_abandon(&access->courier),
+                .waiter = open_helper_abandon(&access->helper),
                 .retry_ns = now_ns() + RETRY_S * NS_PER_S,
         };
         return -ETIMEDOUT;

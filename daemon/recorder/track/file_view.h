@@ -16,13 +16,13 @@ struct stall {
         uid_t uid;
         struct root_identity root;
         char *place;
-        pid_t waiter; /* the runner that went there, until it has died */
+        pid_t waiter; /* the opener that went there, until it has died */
         uint64_t retry_ns;
 };
 
 /* What the views of one recording share. It starts zeroed. */
 struct file_access {
-        struct courier courier;
+        struct open_helper helper;
         VECTOR(struct stall) stalls;
         bool has_timed_out;
 };

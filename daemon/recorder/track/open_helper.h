@@ -1,6 +1,6 @@
 /* Opens files for the recorder, in another process. A wait for NFS or FUSE ends only with SIGKILL,
  * and often not even then, so whoever waits must hold nothing of a recording: no locks, events,
- * sockets or maps. A zeroed courier is not running. */
+ * sockets or maps. A zeroed helper is not running. */
 #pragma once
 
 #include <limits.h>
@@ -18,26 +18,27 @@ struct rights {
         gid_t groups[MOST_GROUPS]; /* the rest are 0 */
 };
 
-struct courier_process {
+struct open_helper_process {
         pid_t pid;
         int socket;
 };
 
-/* The runner opens the files, and the depot forks a new runner for one that is lost. A late fork of
- * the recorder would keep its memory, and could hang as it closed an inherited file on FUSE. */
-struct courier {
-        struct courier_process depot, runner;
+/* The opener opens the files, and the spawner forks a new opener for one that is lost. A late fork
+ * of the recorder would keep its memory, and could hang as it closed an inherited file on FUSE. */
+struct open_helper {
+        struct open_helper_process spawner, opener;
 };
 
-/* Call it early, while we hold little. courier_fetch() repeats it only if the depot was killed. */
-int courier_start(struct courier *courier);
+/* Call it early, while we hold little. open_helper_open() repeats it only if the spawner was
+ * killed. */
+int open_helper_start(struct open_helper *helper);
 
 /* Opens a regular file inside `root_fd` for reading. Returns the descriptor or a negative errno.
- * After -ETIMEDOUT the runner has to be abandoned. */
-int courier_fetch(struct courier *courier, int root_fd, const struct rights *rights,
-                  const char *path, int timeout_ms);
+ * After -ETIMEDOUT the opener has to be abandoned. */
+int open_helper_open(struct open_helper *helper, int root_fd, const struct rights *rights,
+                     const char *path, int timeout_ms);
 
-/* Kills the runner without waiting. Returns its PID, for the caller to reap. */
-pid_t courier_abandon(struct courier *courier);
+/* Kills the opener without waiting. Returns its PID, for the caller to reap. */
+pid_t open_helper_abandon(struct open_helper *helper);
 
-void courier_stop(struct courier *courier);
+void open_helper_stop(struct open_helper *helper);

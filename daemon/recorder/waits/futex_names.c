@@ -16,8 +16,8 @@ static const struct mapping *find_code_before(const struct address_space *space,
         return NULL;
 }
 
-const char *variables_name(struct variables *variables, const struct process *process,
-                           uint64_t address)
+const char *futex_names_find(struct futex_names *names, const struct process *process,
+                             uint64_t address)
 {
         const struct mapping *code = find_code_before(&process->space, address);
         struct error ignored;
@@ -26,21 +26,20 @@ const char *variables_name(struct variables *variables, const struct process *pr
         if (!code || address - code->start > UINT32_MAX || code->binary->named.subject.fd < 0 ||
             code->binary->named.has_failed)
                 return NULL;
-        if (!variables->worker &&
-            worker_new(TIME_LIMIT_S * NS_PER_S, &variables->worker, &ignored) < 0)
+        if (!names->worker && worker_new(TIME_LIMIT_S * NS_PER_S, &names->worker, &ignored) < 0)
                 return NULL;
 
         uint64_t numbers[] = { code->file_offset, address - code->start };
-        if (worker_send(variables->worker, WORKER_VARIABLE, &code->binary->named.subject, numbers,
+        if (worker_send(names->worker, WORKER_VARIABLE, &code->binary->named.subject, numbers,
                         ARRAY_SIZE(numbers), &ignored) < 0 ||
-            worker_receive(variables->worker, true, &reply, &ignored) < 0)
+            worker_receive(names->worker, true, &reply, &ignored) < 0)
                 return NULL;
 
         const char *name = cursor_string(&reply);
         return name[0] && strlen(name) <= LONGEST_NAME ? name : NULL;
 }
 
-void variables_free(struct variables *variables)
+void futex_names_free(struct futex_names *names)
 {
-        worker_free(variables->worker);
+        worker_free(names->worker);
 }

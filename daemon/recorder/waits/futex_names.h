@@ -4,12 +4,12 @@
 
 #include "daemon/recorder/track/process.h"
 
-struct variables {
+struct futex_names {
         struct worker *worker;
 };
 
 /* "work_done" or "start_work+32", valid until the next call. NULL for the heap and the stacks. */
-const char *variables_name(struct variables *variables, const struct process *process,
-                           uint64_t address);
+const char *futex_names_find(struct futex_names *names, const struct process *process,
+                             uint64_t address);
 
-void variables_free(struct variables *variables);
+void futex_names_free(struct futex_names *names);
