@@ -6,7 +6,7 @@
 #include "daemon/manager/connection.h"
 #include "daemon/manager/listener.h"
 #include "daemon/manager/maintenance.h"
-#include "daemon/manager/settings.h"
+#include "daemon/settings.h"
 
 struct manager {
         sd_event *event;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "daemon/manager/peer.h"
-#include "daemon/manager/settings.h"
+#include "daemon/settings.h"
 #include "lib/control/request.h"
 
 /* Whether the peer may have one more, beside the `count` that they have. */

@@ -5,9 +5,9 @@
 #include <signal.h>
 #include <sys/socket.h>
 
-#include "daemon/manager/settings.h"
 #include "daemon/recorder/capture/capture.h"
 #include "daemon/recorder/recorder.h"
+#include "daemon/settings.h"
 #include "daemon/spool/retention.h"
 #include "lib/base/clock.h"
 #include "lib/base/heap.h"

@@ -1,4 +1,4 @@
-#include "daemon/manager/settings.h"
+#include "daemon/settings.h"
 
 #include <ctype.h>
 #include <grp.h>
