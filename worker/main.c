@@ -23,7 +23,7 @@ enum {
 
 struct open_binary {
         uint64_t key;
-        struct binary *binary;
+        struct loaded_binary *binary;
 };
 
 /* The least recently used comes first. */
@@ -54,12 +54,12 @@ static void cache_trim(binary_cache *cache)
                 if (cache->count < MOST_OPEN_BINARIES &&
                     heap.uordblks + heap.hblkhd < MEMORY_TO_KEEP)
                         return;
-                binary_free(cache_take(cache, 0).binary);
+                loaded_binary_free(cache_take(cache, 0).binary);
         }
 }
 
 static int cache_get(binary_cache *cache, const struct request *request, int *fd,
-                     struct binary **out, struct error *err)
+                     struct loaded_binary **out, struct error *err)
 {
         struct open_binary entry = { .key = request->head.key };
         if (vector_reserve(cache, 1) < 0)
@@ -71,8 +71,8 @@ static int cache_get(binary_cache *cache, const struct request *request, int *fd
 
         if (!entry.binary) {
                 cache_trim(cache);
-                int r = binary_open(take_fd(*fd), request->path, request->build_id,
-                                    &request->segments, &entry.binary, err);
+                int r = loaded_binary_open(take_fd(*fd), request->path, request->build_id,
+                                           &request->segments, &entry.binary, err);
                 if (r < 0)
                         return r;
         }
@@ -119,7 +119,7 @@ static int answer(binary_cache *cache, struct message *message, byte_vector *rep
         if (request.head.format == FORMAT_PERF_MAP)
                 return answer_from_perf_map(message->fd, &request.numbers, reply, err);
 
-        struct binary *binary;
+        struct loaded_binary *binary;
         int r = cache_get(cache, &request, &message->fd, &binary, err);
         if (r < 0)
                 return r;

@@ -13,7 +13,7 @@ int files_request(_unused_ const char *path, _unused_ uint32_t rejected)
         return -ENOENT;
 }
 
-static void ask_for_rows(struct binary *binary, uint64_t page)
+static void ask_for_rows(struct loaded_binary *binary, uint64_t page)
 {
         _cleanup_vector_ byte_vector reply = { 0 };
         struct error err = { 0 };
@@ -25,7 +25,7 @@ static void ask_for_rows(struct binary *binary, uint64_t page)
         fuzz_check(reply_read_rows(&rows, &read));
 }
 
-static void ask_for_names(struct binary *binary, const struct segment *segment)
+static void ask_for_names(struct loaded_binary *binary, const struct segment *segment)
 {
         _cleanup_vector_ byte_vector reply = { 0 };
         uint64_t offsets[128];
@@ -39,10 +39,10 @@ static void ask_for_names(struct binary *binary, const struct segment *segment)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-        _cleanup_(binary_freep) struct binary *binary = NULL;
+        _cleanup_(loaded_binary_freep) struct loaded_binary *binary = NULL;
         struct error err = { 0 };
-        if (binary_open(fuzz_file(data, size).fd, "/input", "", &(segment_vector){ 0 }, &binary,
-                        &err) < 0)
+        if (loaded_binary_open(fuzz_file(data, size).fd, "/input", "", &(segment_vector){ 0 },
+                               &binary, &err) < 0)
                 return 0;
 
         for (size_t i = 0; i < MIN(binary->segments.count, 2); i++) {

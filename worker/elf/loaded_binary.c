@@ -3,8 +3,9 @@
 #include "lib/base/text.h"
 #include "worker/elf/debug_files.h"
 
-int binary_open(int fd, const char *path, const char *build_id, const segment_vector *segments,
-                struct binary **out, struct error *err)
+int loaded_binary_open(int fd, const char *path, const char *build_id,
+                       const segment_vector *segments, struct loaded_binary **out,
+                       struct error *err)
 {
         _cleanup_(elf_file_freep) struct elf_file *file = NULL;
         int r = elf_file_open(fd, &file, err);
@@ -19,7 +20,7 @@ int binary_open(int fd, const char *path, const char *build_id, const segment_ve
                 return r;
         }
 
-        _cleanup_(binary_freep) struct binary *binary = calloc(1, sizeof(*binary));
+        _cleanup_(loaded_binary_freep) struct loaded_binary *binary = calloc(1, sizeof(*binary));
         if (!binary || !(binary->path = strdup(path)))
                 return error_no_memory(err);
         binary->file = take_pointer(file);
@@ -35,7 +36,7 @@ int binary_open(int fd, const char *path, const char *build_id, const segment_ve
         return 0;
 }
 
-void binary_free(struct binary *binary)
+void loaded_binary_free(struct loaded_binary *binary)
 {
         if (!binary)
                 return;
@@ -61,7 +62,7 @@ static bool has_dwarf(const struct elf_file *file)
                elf_file_section(file, ".zdebug_info", NULL);
 }
 
-static void find_debug_file(struct binary *binary)
+static void find_debug_file(struct loaded_binary *binary)
 {
         if (!binary->has_sought_debug_file && !has_dwarf(binary->file))
                 binary->debug_file = debug_file_of(binary->file, binary->path);
@@ -69,7 +70,7 @@ static void find_debug_file(struct binary *binary)
 }
 
 /* Looking for a debug file holds up the walk, so it is done only where much is to be gained. */
-static bool lacks_frames(const struct binary *binary)
+static bool lacks_frames(const struct loaded_binary *binary)
 {
         uint64_t code = 0, described = 0;
 
@@ -81,7 +82,7 @@ static bool lacks_frames(const struct binary *binary)
                described < code / 4 * 3;
 }
 
-int binary_load_frame_index(struct binary *binary)
+int loaded_binary_load_frame_index(struct loaded_binary *binary)
 {
         if (binary->has_frame_index)
                 return 0;
@@ -97,7 +98,7 @@ int binary_load_frame_index(struct binary *binary)
                        : 0;
 }
 
-int binary_load_symbols(struct binary *binary)
+int loaded_binary_load_symbols(struct loaded_binary *binary)
 {
         if (binary->has_symbols)
                 return 0;
@@ -116,9 +117,9 @@ int binary_load_symbols(struct binary *binary)
         return symbols_sort(&binary->symbols) ?: r;
 }
 
-int binary_load_debug_info(struct binary *binary)
+int loaded_binary_load_debug_info(struct loaded_binary *binary)
 {
-        int r = binary_load_symbols(binary);
+        int r = loaded_binary_load_symbols(binary);
         if (r < 0 || binary->has_debug_info)
                 return r;
         binary->has_debug_info = true;

@@ -6,7 +6,7 @@
 #include "worker/names/debug_info.h"
 #include "worker/names/name_cache.h"
 
-struct binary {
+struct loaded_binary {
         char *path;
         struct elf_file *file; /* its debug file, if the binary itself has gone */
         segment_vector segments;
@@ -33,12 +33,13 @@ struct binary {
 
 /* Takes over `fd`. With a `build_id` that is not empty, `fd` may be -1 or another build: then a
  * debug file stands in for it, with `segments`. */
-int binary_open(int fd, const char *path, const char *build_id, const segment_vector *segments,
-                struct binary **out, struct error *err);
+int loaded_binary_open(int fd, const char *path, const char *build_id,
+                       const segment_vector *segments, struct loaded_binary **out,
+                       struct error *err);
 
-void binary_free(struct binary *binary);
-DEFINE_CLEANUP(struct binary *, binary_free)
+void loaded_binary_free(struct loaded_binary *binary);
+DEFINE_CLEANUP(struct loaded_binary *, loaded_binary_free)
 
-int binary_load_frame_index(struct binary *binary);
-int binary_load_symbols(struct binary *binary);
-int binary_load_debug_info(struct binary *binary);
+int loaded_binary_load_frame_index(struct loaded_binary *binary);
+int loaded_binary_load_symbols(struct loaded_binary *binary);
+int loaded_binary_load_debug_info(struct loaded_binary *binary);

@@ -17,7 +17,8 @@ struct function {
         char name[DEMANGLED_SIZE]; /* empty if it has none */
 };
 
-static void name_after(const struct binary *binary, const char *symbol, struct function *function)
+static void name_after(const struct loaded_binary *binary, const char *symbol,
+                       struct function *function)
 {
         /* In Go a dot is just part of the name. */
         size_t length = binary->is_go ? strlen(symbol) : symbol_base_length(symbol);
@@ -33,7 +34,7 @@ struct named_symbol {
         uint64_t distinction;
 };
 
-static void take_symbol(struct binary *binary, const struct symbol *symbol, uint64_t size,
+static void take_symbol(struct loaded_binary *binary, const struct symbol *symbol, uint64_t size,
                         struct function *function)
 {
         struct name_cache *cache = &binary->names;
@@ -67,7 +68,7 @@ static void take_symbol(struct binary *binary, const struct symbol *symbol, uint
 
 /* Assembly often leaves out a symbol's size. It then runs to whatever comes next, if we can be sure
  * that nothing in between has been stripped. */
-static void take_sizeless_symbol(struct binary *binary, const struct symbol *symbol,
+static void take_sizeless_symbol(struct loaded_binary *binary, const struct symbol *symbol,
                                  uint64_t address, struct function *function)
 {
         const struct frame_range *last_range = frame_index_preceding(&binary->frame_index, address);
@@ -82,7 +83,7 @@ static void take_sizeless_symbol(struct binary *binary, const struct symbol *sym
 }
 
 /* Stripping leaves Go the table that its runtime needs. */
-static bool take_go_function(const struct binary *binary, uint64_t address,
+static bool take_go_function(const struct loaded_binary *binary, uint64_t address,
                              struct function *function)
 {
         struct go_table table;
@@ -99,7 +100,7 @@ static bool take_go_function(const struct binary *binary, uint64_t address,
         return true;
 }
 
-static int find_function(struct binary *binary, uint64_t address, struct function *function)
+static int find_function(struct loaded_binary *binary, uint64_t address, struct function *function)
 {
         function->size = function->distinction = 0;
         function->name[0] = function->symbol[0] = '\0';
@@ -125,7 +126,7 @@ static int find_function(struct binary *binary, uint64_t address, struct functio
                 return 0;
         }
 
-        int r = binary_load_frame_index(binary);
+        int r = loaded_binary_load_frame_index(binary);
         const struct frame_range *range = frame_index_find(&binary->frame_index, address);
         /* The range of a signal's trampoline starts a byte early, as if a call led there. */
         symbol = symbols_preceding(&binary->symbols,
@@ -145,7 +146,7 @@ static int find_function(struct binary *binary, uint64_t address, struct functio
 
 /* The symbol is the better name, as in malloc for __libc_malloc, except where it is only what a
  * Fortran compiler made of the real one: solve_, MAIN__, inner.0. */
-static bool symbol_is_better(const struct binary *binary, const struct function *function,
+static bool symbol_is_better(const struct loaded_binary *binary, const struct function *function,
                              Dwarf_Die *die)
 {
         const char *own = dwarf_diename(die);
@@ -160,7 +161,7 @@ static bool symbol_is_better(const struct binary *binary, const struct function 
         return !is_decorated && !text_equal(function->symbol, "MAIN__");
 }
 
-static int add_locations(struct binary *binary, const struct function *function,
+static int add_locations(struct loaded_binary *binary, const struct function *function,
                          struct debug_scopes *scopes, byte_vector *reply)
 {
         struct source_position position = scopes->position;
@@ -218,7 +219,7 @@ static void place_code(const struct function *function, uint64_t address, uint64
         }
 }
 
-static int add_outline(struct binary *binary, uint64_t file_offset, byte_vector *reply)
+static int add_outline(struct loaded_binary *binary, uint64_t file_offset, byte_vector *reply)
 {
         struct function function = { 0 };
         struct address_head head = { 0 };
@@ -235,7 +236,7 @@ static int add_outline(struct binary *binary, uint64_t file_offset, byte_vector 
         return names_outline_add(binary, function.address, &head, reply);
 }
 
-static int add_offset(struct binary *binary, uint64_t file_offset, byte_vector *reply)
+static int add_offset(struct loaded_binary *binary, uint64_t file_offset, byte_vector *reply)
 {
         struct function function;
         struct debug_scopes scopes;
@@ -264,7 +265,7 @@ static int add_offset(struct binary *binary, uint64_t file_offset, byte_vector *
                                                  : add_locations(binary, &function, &scopes, reply);
 }
 
-static enum binary_detail detail_of(const struct binary *binary)
+static enum binary_detail detail_of(const struct loaded_binary *binary)
 {
         if (binary->debug_info)
                 return DETAIL_LINES;
@@ -273,11 +274,11 @@ static enum binary_detail detail_of(const struct binary *binary)
         return binary->symbols.sorted.count ? DETAIL_EXPORTS : DETAIL_NOTHING;
 }
 
-int names_of_offsets(struct binary *binary, struct cursor *offsets, byte_vector *reply)
+int names_of_offsets(struct loaded_binary *binary, struct cursor *offsets, byte_vector *reply)
 {
         _cleanup_vector_ byte_vector addresses = { 0 };
 
-        int r = binary_load_debug_info(binary);
+        int r = loaded_binary_load_debug_info(binary);
         while (r == 0 && cursor_has_more(offsets)) {
                 uint64_t offset = cursor_value(offsets, uint64_t);
                 r = offset & ASKS_FOR_OUTLINE

@@ -24,7 +24,7 @@ static void outline_free(struct outline *outline)
 }
 
 /* Naming only our own decoder keeps the other's library out of the worker. */
-static int open_decoder(const struct binary *binary, struct disassembler **out)
+static int open_decoder(const struct loaded_binary *binary, struct disassembler **out)
 {
 #ifdef __aarch64__
         return binary->file->header.e_machine == EM_AARCH64
@@ -58,7 +58,7 @@ static int add_line(struct outline *outline, struct debug_info *info, uint64_t a
         return vector_push(&outline->lines, file_offset);
 }
 
-static int add_target(struct outline *outline, const struct binary *binary, uint64_t target)
+static int add_target(struct outline *outline, const struct loaded_binary *binary, uint64_t target)
 {
         vector_foreach(segment, &binary->segments)
                 if (target - segment->address < segment->size)
@@ -67,7 +67,7 @@ static int add_target(struct outline *outline, const struct binary *binary, uint
         return 0;
 }
 
-static int survey(struct outline *outline, struct binary *binary, uint64_t address,
+static int survey(struct outline *outline, struct loaded_binary *binary, uint64_t address,
                   const struct address_head *function)
 {
         _cleanup_(disassembler_freep) struct disassembler *decoder = NULL;
@@ -94,8 +94,8 @@ static int survey(struct outline *outline, struct binary *binary, uint64_t addre
         return r == -EOPNOTSUPP ? 0 : r;
 }
 
-int names_outline_add(struct binary *binary, uint64_t address, const struct address_head *function,
-                      byte_vector *reply)
+int names_outline_add(struct loaded_binary *binary, uint64_t address,
+                      const struct address_head *function, byte_vector *reply)
 {
         _cleanup_(outline_free) struct outline outline = { 0 };
 

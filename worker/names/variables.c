@@ -37,7 +37,7 @@ static const char *find_variable(const struct elf_file *file, uint64_t address, 
         return NULL;
 }
 
-int variable_at(struct binary *binary, struct cursor *request, byte_vector *reply)
+int variable_at(struct loaded_binary *binary, struct cursor *request, byte_vector *reply)
 {
         uint64_t anchor = cursor_value(request, uint64_t),
                  distance = cursor_value(request, uint64_t), address, start = 0;
@@ -49,7 +49,7 @@ int variable_at(struct binary *binary, struct cursor *request, byte_vector *repl
         if (binary->segments.count == 0 || !is_loaded(binary->file->elf, address += distance))
                 return message_add_string(reply, NULL);
 
-        int r = binary_load_symbols(binary);
+        int r = loaded_binary_load_symbols(binary);
         const char *symbol = find_variable(binary->file, address, &start)
                                      ?: find_variable(binary->debug_file, address, &start);
         if (r < 0 || !symbol)

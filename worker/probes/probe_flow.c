@@ -24,7 +24,7 @@ struct part {
 };
 
 struct search {
-        struct binary *binary;
+        struct loaded_binary *binary;
         struct disassembler *disassembler;
         struct flow *flow;
         struct part parts[2];
@@ -48,7 +48,7 @@ void flow_free(struct flow *flow)
         vector_free(&flow->blocks);
 }
 
-bool code_file_offset(const struct binary *binary, struct code_range range, uint64_t *out)
+bool code_file_offset(const struct loaded_binary *binary, struct code_range range, uint64_t *out)
 {
         vector_foreach(segment, &binary->segments) {
                 uint64_t distance = range.address - segment->address;
@@ -60,7 +60,7 @@ bool code_file_offset(const struct binary *binary, struct code_range range, uint
         return false;
 }
 
-static int open_part(const struct binary *binary, struct code_range range, struct part *part)
+static int open_part(const struct loaded_binary *binary, struct code_range range, struct part *part)
 {
         if (!range.size || range.size > LARGEST_FUNCTION ||
             !code_file_offset(binary, range, &part->file_offset))
@@ -343,8 +343,8 @@ static void disown_shared_jumps(struct search *search)
         }
 }
 
-int flow_build(struct binary *binary, struct disassembler *disassembler, struct code_range hot,
-               struct code_range cold, bool with_lines, struct flow *out)
+int flow_build(struct loaded_binary *binary, struct disassembler *disassembler,
+               struct code_range hot, struct code_range cold, bool with_lines, struct flow *out)
 {
         _cleanup_(search_free) struct search search = { binary, disassembler, out };
 

@@ -46,12 +46,12 @@ struct flow {
 
 /* `cold` is the part that the compiler moved away, or empty. `out` starts zeroed, and needs
  * flow_free() in any case. */
-int flow_build(struct binary *binary, struct disassembler *disassembler, struct code_range hot,
-               struct code_range cold, bool with_lines, struct flow *out);
+int flow_build(struct loaded_binary *binary, struct disassembler *disassembler,
+               struct code_range hot, struct code_range cold, bool with_lines, struct flow *out);
 void flow_free(struct flow *flow);
 
 /* Returns false unless the whole range is code that is in the file. */
-bool code_file_offset(const struct binary *binary, struct code_range range, uint64_t *out);
+bool code_file_offset(const struct loaded_binary *binary, struct code_range range, uint64_t *out);
 
 /* A short nop is more than that: without optimisation, it may be all that a line has. */
 static inline bool flow_step_is_filler(const struct flow_step *step)

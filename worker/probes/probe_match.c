@@ -22,7 +22,7 @@ static bool accepts(const regex_t *pattern, const char *name)
 }
 
 /* Returns where the suffixes of `spelling` begin. */
-static const char *spell_name(const struct binary *binary, const char *spelling,
+static const char *spell_name(const struct loaded_binary *binary, const char *spelling,
                               char name[DEMANGLED_SIZE])
 {
         char base[DEMANGLED_SIZE * 8];
@@ -34,8 +34,8 @@ static const char *spell_name(const struct binary *binary, const char *spelling,
 }
 
 /* A mangled symbol is not tried: it would match by the types of its parameters. */
-static int consider(struct matches *matches, const struct binary *binary, const GElf_Sym *symbol,
-                    const char *spelling)
+static int consider(struct matches *matches, const struct loaded_binary *binary,
+                    const GElf_Sym *symbol, const char *spelling)
 {
         char name[DEMANGLED_SIZE], undecorated[DEMANGLED_SIZE];
         if (strstr(spell_name(binary, spelling, name), ".cold"))
@@ -60,7 +60,7 @@ static int consider(struct matches *matches, const struct binary *binary, const 
 
 /* Compilers and linkers fold functions that come out the same. A name that begins with an
  * underscore is only a library's own alias, as __libc_malloc is. */
-static int consider_twin(struct matches *matches, const struct binary *binary,
+static int consider_twin(struct matches *matches, const struct loaded_binary *binary,
                          const GElf_Sym *symbol, const char *spelling)
 {
         size_t count = vector_count_up_to(&matches->functions, range.address, symbol->st_value);
@@ -77,10 +77,10 @@ static int consider_twin(struct matches *matches, const struct binary *binary,
         return match->twin ? 0 : -ENOMEM;
 }
 
-typedef int symbol_visitor(struct matches *matches, const struct binary *binary,
+typedef int symbol_visitor(struct matches *matches, const struct loaded_binary *binary,
                            const GElf_Sym *symbol, const char *spelling);
 
-static int search_file(struct matches *matches, const struct binary *binary,
+static int search_file(struct matches *matches, const struct loaded_binary *binary,
                        const struct elf_file *file, symbol_visitor *visit)
 {
         for (Elf_Scn *section = NULL; file && (section = elf_nextscn(file->elf, section));) {
@@ -104,7 +104,7 @@ static int search_file(struct matches *matches, const struct binary *binary,
         return 0;
 }
 
-static int search_tables(struct matches *matches, const struct binary *binary,
+static int search_tables(struct matches *matches, const struct loaded_binary *binary,
                          symbol_visitor *visit)
 {
         return search_file(matches, binary, binary->file, visit)
@@ -118,9 +118,9 @@ static int compare_matches(const void *left, const void *right)
         return COMPARE(a->range.address, b->range.address) ?: COMPARE(b->is_ifunc, a->is_ifunc) ?: COMPARE(strlen(a->name), strlen(b->name)) ?: strcmp(a->symbol, b->symbol);
 }
 
-int matches_find(struct matches *matches, struct binary *binary)
+int matches_find(struct matches *matches, struct loaded_binary *binary)
 {
-        int r = binary_load_symbols(binary) ?: search_tables(matches, binary, consider);
+        int r = loaded_binary_load_symbols(binary) ?: search_tables(matches, binary, consider);
         vector_sort(&matches->functions, compare_matches);
 
         size_t kept = 0;
@@ -177,7 +177,7 @@ static int search_scope(struct matches *matches, struct hashmap *seen, Dwarf_Die
 }
 
 /* Any function that DWARF knows leads to all of it. */
-static Dwarf *find_dwarf(const struct binary *binary)
+static Dwarf *find_dwarf(const struct loaded_binary *binary)
 {
         struct debug_scopes scopes;
         Dwarf_Die skeleton;
@@ -197,7 +197,7 @@ static Dwarf *find_dwarf(const struct binary *binary)
         return NULL;
 }
 
-int matches_find_inlined(struct matches *matches, struct binary *binary)
+int matches_find_inlined(struct matches *matches, struct loaded_binary *binary)
 {
         _cleanup_(hashmap_free) struct hashmap seen = { 0 };
         Dwarf *dwarf = binary->debug_info ? find_dwarf(binary) : NULL;

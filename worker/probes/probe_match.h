@@ -24,6 +24,6 @@ struct matches {
 };
 
 /* `matches` starts with only its patterns. */
-int matches_find(struct matches *matches, struct binary *binary);
-int matches_find_inlined(struct matches *matches, struct binary *binary);
+int matches_find(struct matches *matches, struct loaded_binary *binary);
+int matches_find_inlined(struct matches *matches, struct loaded_binary *binary);
 void matches_free(struct matches *matches);

@@ -11,7 +11,7 @@ enum {
 };
 
 struct work {
-        struct binary *binary;
+        struct loaded_binary *binary;
         byte_vector *reply;
         struct disassembler *disassembler;
         struct matches matches;
@@ -28,19 +28,19 @@ static void work_free(struct work *work)
 }
 
 /* The size of the function that starts just there, or 0. */
-static uint64_t function_size(struct binary *binary, uint64_t address)
+static uint64_t function_size(struct loaded_binary *binary, uint64_t address)
 {
         const struct symbol *symbol = symbols_preceding(&binary->symbols, address);
         if (symbol && symbol->address == address && symbol->size)
                 return symbol->size;
 
-        const struct frame_range *range = binary_load_frame_index(binary) == 0
+        const struct frame_range *range = loaded_binary_load_frame_index(binary) == 0
                                                   ? frame_index_find(&binary->frame_index, address)
                                                   : NULL;
         return range && range->start == address ? range->size : 0;
 }
 
-static struct code_range cold_part(const struct binary *binary, const struct match *match)
+static struct code_range cold_part(const struct loaded_binary *binary, const struct match *match)
 {
         const struct symbol *hot = symbols_preceding(&binary->symbols, match->range.address);
         char name[DEMANGLED_SIZE * 8];
@@ -175,7 +175,7 @@ static int plan_all(struct work *work)
 
         /* A library of the system is not read through for the sake of a pattern that it lacks. */
         int r = matches->functions.count || !work->binary->debug_file
-                        ? binary_load_debug_info(work->binary)
+                        ? loaded_binary_load_debug_info(work->binary)
                                   ?: matches_find_inlined(matches, work->binary)
                         : 0;
 
@@ -198,7 +198,7 @@ static int plan_all(struct work *work)
         return r;
 }
 
-int probe_plans_answer(struct binary *binary, struct cursor *request, byte_vector *reply,
+int probe_plans_answer(struct loaded_binary *binary, struct cursor *request, byte_vector *reply,
                        struct error *err)
 {
         _cleanup_(pattern_freep) regex_t *calls = NULL;

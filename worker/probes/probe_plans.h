@@ -4,5 +4,5 @@
 #include "worker/elf/loaded_binary.h"
 
 /* Appends the body of a WORKER_PROBES reply; see lib/worker/probe_plan.h. */
-int probe_plans_answer(struct binary *binary, struct cursor *request, byte_vector *reply,
+int probe_plans_answer(struct loaded_binary *binary, struct cursor *request, byte_vector *reply,
                        struct error *err);

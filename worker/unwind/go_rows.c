@@ -80,7 +80,8 @@ static struct unwind_rule rule_of_frame(int32_t size, enum frame_pointer fp)
 
 /* The address from which the function has a frame pointer of its own, or UINT64_MAX. */
 static uint64_t find_end_of_prologue(const struct go_table *table, struct go_function function,
-                                     const struct binary *binary, const struct segment *segment)
+                                     const struct loaded_binary *binary,
+                                     const struct segment *segment)
 {
         const size_t longest_prologue = 16, compared = 4;
         struct go_frame_run run = { 0 };
@@ -125,7 +126,7 @@ static void paint_function(struct canvas *canvas, const struct go_table *table,
         }
 }
 
-bool go_rows_paint(struct canvas *canvas, const struct binary *binary,
+bool go_rows_paint(struct canvas *canvas, const struct loaded_binary *binary,
                    const struct segment *segment)
 {
         struct go_table table;

@@ -6,5 +6,5 @@
 #include "worker/unwind/page_rules.h"
 
 /* The canvas is set to a part of `segment`. Returns false if the binary has no table. */
-bool go_rows_paint(struct canvas *canvas, const struct binary *binary,
+bool go_rows_paint(struct canvas *canvas, const struct loaded_binary *binary,
                    const struct segment *segment);

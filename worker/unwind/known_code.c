@@ -79,7 +79,7 @@ static const uint8_t *find_idiom(const struct idiom *idiom, const uint8_t *from,
         return NULL;
 }
 
-static void paint_idiom(struct canvas *canvas, const struct binary *binary,
+static void paint_idiom(struct canvas *canvas, const struct loaded_binary *binary,
                         const struct segment *segment, const struct idiom *idiom)
 {
         /* One that begins on another page may reach into this one. */
@@ -109,7 +109,8 @@ static void paint_idiom(struct canvas *canvas, const struct binary *binary,
 }
 
 /* The first touch of a library's code is a page fault in _init, so these are sampled often. */
-static void paint_stub(struct canvas *canvas, const struct binary *binary, const char *section)
+static void paint_stub(struct canvas *canvas, const struct loaded_binary *binary,
+                       const char *section)
 {
         GElf_Shdr header;
         if (!elf_file_section(binary->file, section, &header) || header.sh_size > LONGEST_STUB ||
@@ -133,7 +134,7 @@ static void paint_stub(struct canvas *canvas, const struct binary *binary, const
 }
 
 /* The dynamic linker's entry point, and musl's, are a few instructions with no information. */
-static void paint_entry_point(struct canvas *canvas, const struct binary *binary)
+static void paint_entry_point(struct canvas *canvas, const struct loaded_binary *binary)
 {
         const struct frame_index *index = &binary->frame_index;
         uint64_t entry = binary->file->header.e_entry;
@@ -149,7 +150,7 @@ static void paint_entry_point(struct canvas *canvas, const struct binary *binary
                 canvas_paint(canvas, entry, end, (struct unwind_rule){ .kind = UNWIND_ROOT });
 }
 
-void known_code_paint(struct canvas *canvas, const struct binary *binary,
+void known_code_paint(struct canvas *canvas, const struct loaded_binary *binary,
                       const struct segment *segment)
 {
         paint_entry_point(canvas, binary);

@@ -6,5 +6,5 @@
 #include "worker/unwind/page_rules.h"
 
 /* The canvas is set to a part of `segment`, and the binary has its frame index. */
-void known_code_paint(struct canvas *canvas, const struct binary *binary,
+void known_code_paint(struct canvas *canvas, const struct loaded_binary *binary,
                       const struct segment *segment);

@@ -11,7 +11,7 @@
 #define OWN_MACHINE EM_AARCH64
 #endif
 
-static Dwarf_CFI *cfi_of(struct binary *binary, const struct frame_range *range)
+static Dwarf_CFI *cfi_of(struct loaded_binary *binary, const struct frame_range *range)
 {
         if (!range->is_debug_frame)
                 return binary->eh_frame = binary->eh_frame ?: dwarf_getcfi_elf(binary->file->elf);
@@ -22,7 +22,7 @@ static Dwarf_CFI *cfi_of(struct binary *binary, const struct frame_range *range)
         return dwarf_getcfi(binary->debug_frame);
 }
 
-static void paint_function(struct canvas *canvas, struct binary *binary,
+static void paint_function(struct canvas *canvas, struct loaded_binary *binary,
                            const struct frame_range *range)
 {
         uint64_t limit = MIN(range->start + range->size, canvas->end);
@@ -44,7 +44,8 @@ static void paint_function(struct canvas *canvas, struct binary *binary,
         }
 }
 
-static void paint_functions(struct canvas *canvas, struct binary *binary, bool with_debug_frame)
+static void paint_functions(struct canvas *canvas, struct loaded_binary *binary,
+                            bool with_debug_frame)
 {
         const struct frame_index *index = &binary->frame_index;
         size_t before = vector_count_up_to(&index->sorted, start, canvas->start);
@@ -55,7 +56,7 @@ static void paint_functions(struct canvas *canvas, struct binary *binary, bool w
                         paint_function(canvas, binary, &index->sorted.items[i]);
 }
 
-static void paint_segment(struct canvas *canvas, struct binary *binary,
+static void paint_segment(struct canvas *canvas, struct loaded_binary *binary,
                           const struct segment *segment, uint64_t page_offset)
 {
         uint64_t first = MAX(segment->file_offset, page_offset);
@@ -73,13 +74,13 @@ static void paint_segment(struct canvas *canvas, struct binary *binary,
         known_code_paint(canvas, binary, segment);
 }
 
-int rows_of_page(struct binary *binary, uint64_t page, byte_vector *reply, struct error *err)
+int rows_of_page(struct loaded_binary *binary, uint64_t page, byte_vector *reply, struct error *err)
 {
         if (binary->file->header.e_machine != OWN_MACHINE)
                 return error_set(err, -ENOEXEC, "it is for another processor");
 
         _cleanup_(canvas_freep) struct canvas *canvas = canvas_new();
-        if (!canvas || binary_load_frame_index(binary) < 0)
+        if (!canvas || loaded_binary_load_frame_index(binary) < 0)
                 return error_no_memory(err);
 
         vector_foreach(segment, &binary->segments)
