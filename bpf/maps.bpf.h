@@ -9,7 +9,7 @@
 #include <bpf/bpf_tracing.h>
 
 #include "bpf/kernel_types.h"
-#include "bpf/sampler.h"
+#include "bpf/sampler_abi.h"
 
 const volatile struct sampler_settings settings = { 0 };
 volatile struct sampler_control control;

@@ -6,7 +6,7 @@
 #include <sys/vfs.h>
 #include <sys/wait.h>
 
-#include "daemon/recorder/capture/sampling_plan.h"
+#include "daemon/recorder/capture/plan.h"
 #include "lib/base/spawn.h"
 
 /* A message carries no more descriptors, though it can name each many times. */

@@ -1,4 +1,4 @@
-#include "daemon/recorder/capture/bpf_sampler.h"
+#include "daemon/recorder/capture/sampler.h"
 #include "daemon/recorder/track/kernel_symbols.h"
 #include "lib/base/text.h"
 #include "tests/unit/unit.h"

@@ -1,8 +1,8 @@
 /* Everything that a recording has in the kernel, behind one interface. */
 #pragma once
 
-#include "daemon/recorder/capture/bpf_sampler.h"
 #include "daemon/recorder/capture/counters.h"
+#include "daemon/recorder/capture/sampler.h"
 
 struct capture;
 

@@ -3,7 +3,7 @@
  * time. */
 #pragma once
 
-#include "daemon/recorder/capture/sampling_plan.h"
+#include "daemon/recorder/capture/plan.h"
 #include "lib/store/rows.h"
 
 struct counters;

@@ -2,7 +2,7 @@
  * with the BPF program behind them, on each that is recorded. */
 #pragma once
 
-#include "daemon/recorder/capture/bpf_sampler.h"
+#include "daemon/recorder/capture/sampler.h"
 #include "daemon/recorder/capture/sideband.h"
 
 struct cpu_events;

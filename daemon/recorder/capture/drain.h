@@ -1,7 +1,7 @@
 /* Takes samples out of BPF's ring and counts, and joins each to its stacks. */
 #pragma once
 
-#include "daemon/recorder/capture/bpf_sampler.h"
+#include "daemon/recorder/capture/sampler.h"
 
 struct drain;
 

@@ -3,7 +3,7 @@
  * slowed. All but the first function accept NULL, for a recording that counts nothing. */
 #pragma once
 
-#include "daemon/recorder/capture/bpf_sampler.h"
+#include "daemon/recorder/capture/sampler.h"
 #include "daemon/recorder/pipeline.h"
 
 struct counting;

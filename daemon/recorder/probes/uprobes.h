@@ -3,7 +3,7 @@
 #pragma once
 
 #include "bpf/probes.h"
-#include "daemon/recorder/capture/bpf_sampler.h"
+#include "daemon/recorder/capture/sampler.h"
 
 typedef VECTOR(int) link_vector;
 

@@ -1,8 +1,8 @@
 /* Loads the BPF programs, and owns their maps. */
 #pragma once
 
-#include "bpf/sampler.h"
-#include "daemon/recorder/capture/sampling_plan.h"
+#include "bpf/sampler_abi.h"
+#include "daemon/recorder/capture/plan.h"
 #include "daemon/recorder/capture/stream.h"
 
 struct sampler;

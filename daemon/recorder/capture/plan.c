@@ -1,4 +1,4 @@
-#include "daemon/recorder/capture/sampling_plan.h"
+#include "daemon/recorder/capture/plan.h"
 
 #include <sched.h>
 #include <stdarg.h>

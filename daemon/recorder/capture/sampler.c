@@ -1,4 +1,4 @@
-#include "daemon/recorder/capture/bpf_sampler.h"
+#include "daemon/recorder/capture/sampler.h"
 
 #include <bpf/bpf.h>
 #include <sched.h>
