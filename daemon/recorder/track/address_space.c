@@ -1,5 +1,7 @@
 #include "daemon/recorder/track/address_space.h"
 
+#include <assert.h>
+
 static struct mapping part_of(const struct mapping *mapping, uint64_t start, uint64_t end)
 {
         struct mapping part = *mapping;
@@ -20,6 +22,7 @@ int address_space_apply(struct address_space *space, struct mapping mapping)
         /* The mappings from `first` up to, but not including, `last` overlap the new one. */
         size_t first = vector_count_up_to(current, end, mapping.start);
         size_t last = vector_count_up_to(current, start, mapping.end - 1);
+        assert(first <= last); /* `current` is sorted, and has no overlaps */
 
         /* mprotect() reports a mapping again, and some JITs call it all the time. */
         if (last == first + 1 && mappings_agree(&current->items[first], &mapping) &&
@@ -37,17 +40,18 @@ int address_space_apply(struct address_space *space, struct mapping mapping)
                 hides_code |= !mappings_agree(&hidden, &mapping);
         }
 
-        struct mapping pieces[3];
+        /* The new mapping, between what it leaves of the first and the last that it overlaps. */
+        struct mapping parts[3];
         size_t count = 0;
         if (first < last && current->items[first].start < mapping.start)
-                pieces[count++] = part_of(&current->items[first], 0, mapping.start);
-        pieces[count++] = mapping;
+                parts[count++] = part_of(&current->items[first], 0, mapping.start);
+        parts[count++] = mapping;
         if (first < last && current->items[last - 1].end > mapping.end)
-                pieces[count++] = part_of(&current->items[last - 1], mapping.end, UINT64_MAX);
+                parts[count++] = part_of(&current->items[last - 1], mapping.end, UINT64_MAX);
 
         memmove(current->items + first + count, current->items + last,
                 (current->count - last) * sizeof(mapping));
-        memcpy(current->items + first, pieces, count * sizeof(mapping));
+        memcpy(current->items + first, parts, count * sizeof(mapping));
         current->count += count - (last - first);
         space->version++;
         return hides_code;
@@ -74,6 +78,8 @@ const struct mapping *address_space_find(const struct address_space *space, uint
 
 int address_space_copy(struct address_space *space, const struct address_space *parent)
 {
+        assert(space->current.count == 0);
+
         space->version++;
         return vector_append(&space->current, parent->current.items, parent->current.count);
 }

@@ -18,7 +18,7 @@ typedef VECTOR(struct mapping) mapping_vector;
 struct address_space {
         mapping_vector current; /* sorted, and without overlaps */
         mapping_vector past;
-        uint64_t version; /* moves on whenever `current` changes */
+        uint64_t version; /* grows whenever `current` changes */
 };
 
 /* Adds a mapping from `mapping.from_ns` on. Returns 1 if it hides other code, 0, or -ENOMEM. */

@@ -1,5 +1,6 @@
 #include "daemon/recorder/track/binaries.h"
 
+#include <assert.h>
 #include <elf.h>
 #include <inttypes.h>
 #include <linux/fs.h>
@@ -9,9 +10,11 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 
-struct identity {
+/* What tells one file from another, and from an earlier version of itself. */
+struct file_identity {
         uint64_t device;
         uint64_t inode;
         uint64_t size;
@@ -35,11 +38,11 @@ struct binary *binary_new(const char *kind, const char *name, const char *path)
         named->subject = (struct worker_subject){ .key = (uintptr_t)binary,
                                                   .fd = -1,
                                                   .path = named->row.path };
-        if (named->row.name && (named->row.path || !path))
-                return binary;
-
-        binary_free(binary);
-        return NULL;
+        if (!named->row.name || (path && !named->row.path)) {
+                binary_free(binary);
+                return NULL;
+        }
+        return binary;
 }
 
 static void detach(struct binary *binary)
@@ -60,6 +63,7 @@ void binary_free(struct binary *binary)
         free(binary);
 }
 
+/* A view has one file at a path, so there is no other to offer once that has been rejected. */
 static int open_in_view(const void *view, const char *path, uint32_t rejected)
 {
         return rejected ? -ENOENT : file_view_open(view, path);
@@ -67,13 +71,16 @@ static int open_in_view(const void *view, const char *path, uint32_t rejected)
 
 void binary_attach(struct binary *binary, int fd, struct shared_view *view)
 {
+        assert(binary->named.subject.fd < 0 || binary->named.subject.fd == fd);
+
         binary->named.subject.fd = fd;
         binary->view = shared_view_hold(view);
         if (view)
                 binary->named.subject.opener = (struct file_opener){ open_in_view, &view->view };
 }
 
-/* Returns 1 if the binary is new. */
+/* Finds the binary that has this key, or adds one that is named after `map`. Returns 1 if it is
+ * new. */
 static int intern(struct binaries *binaries, const void *key, size_t size, const char *kind,
                   const struct change *map, struct binary **out)
 {
@@ -105,7 +112,10 @@ static int find_unreadable(struct binaries *binaries, const struct change *map, 
                            struct binary **out)
 {
         _cleanup_free_ char *key = text_format("unreadable %s", map->text);
-        int r = key ? intern(binaries, key, strlen(key), "unknown", map, out) : -ENOMEM;
+        if (!key)
+                return -ENOMEM;
+
+        int r = intern(binaries, key, strlen(key), "unknown", map, out);
         if (r <= 0)
                 return r;
 
@@ -114,22 +124,39 @@ static int find_unreadable(struct binaries *binaries, const struct change *map, 
         return 0;
 }
 
+/* Copies our own vDSO to a file, for the worker to read. Returns its descriptor. */
+static int copy_vdso(const Elf64_Ehdr *image)
+{
+        _cleanup_close_ int fd = memfd_create("vdso", MFD_CLOEXEC);
+        if (fd < 0)
+                return negative_errno();
+
+        size_t size = image->e_shoff + (size_t)image->e_shnum * image->e_shentsize;
+        int r = file_write_all(fd, image, size);
+        if (r < 0)
+                return r;
+
+        return take_fd(fd);
+}
+
 /* Every 64-bit process has the vDSO that we have. */
 static int find_vdso(struct binaries *binaries, const struct change *map, struct binary **out)
 {
         const Elf64_Ehdr *image = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
         if (!image || map->range.start <= UINT32_MAX)
-                return find_unreadable(binaries, map, NULL, out);
+                return find_unreadable(binaries, map, /* problem= */ NULL, out);
 
         int r = intern(binaries, "vdso", strlen("vdso"), "vdso", map, out);
-        if (r < 0 || (*out)->named.subject.fd >= 0)
-                return MIN(r, 0);
+        if (r < 0)
+                return r;
+        if ((*out)->named.subject.fd >= 0)
+                return 0;
 
-        _cleanup_close_ int fd = memfd_create("vdso", MFD_CLOEXEC);
-        if (fd >= 0 &&
-            file_write_all(fd, image,
-                           image->e_shoff + (size_t)image->e_shnum * image->e_shentsize) == 0)
-                binary_attach(*out, take_fd(fd), NULL);
+        int fd = copy_vdso(image);
+        if (fd < 0)
+                log_ignored(fd, /* err= */ NULL, "copying the vDSO");
+        else
+                binary_attach(*out, fd, /* view= */ NULL);
         return 0;
 }
 
@@ -146,6 +173,30 @@ static bool is_mapped_file(int fd, const struct change *map)
                (uint32_t)generation == (uint32_t)map->range.inode_generation;
 }
 
+/* Looks through all of the process's mappings for one of the same file. */
+static int search_map_files(const struct change *map)
+{
+        char folder[32];
+
+        snprintf(folder, sizeof(folder), "/proc/%u/map_files", map->pid);
+        _cleanup_(closedirp) DIR *listing = opendir(folder);
+        if (!listing)
+                return -ENOENT;
+
+        for (struct dirent *entry; (entry = readdir(listing));) {
+                struct stat status;
+                if (fstatat(dirfd(listing), entry->d_name, &status, 0) < 0 ||
+                    status.st_ino != map->range.inode)
+                        continue;
+
+                _cleanup_close_ int path_fd =
+                        openat(dirfd(listing), entry->d_name, O_PATH | O_CLOEXEC);
+                _cleanup_close_ int fd = file_reopen_regular(path_fd);
+                return is_mapped_file(fd, map) ? take_fd(fd) : -ENOENT;
+        }
+        return -ENOENT;
+}
+
 static int open_through_proc(const struct change *map)
 {
         char link[80];
@@ -157,40 +208,38 @@ static int open_through_proc(const struct change *map)
                 return take_fd(fd);
         closep(&fd);
 
-        /* The mapping may have been split or joined since. */
-        snprintf(link, sizeof(link), "/proc/%u/map_files", map->pid);
-        _cleanup_(closedirp) DIR *listing =
-                text_ends_with(map->text, " (deleted)") ? opendir(link) : NULL;
-        for (struct dirent *entry; listing && (entry = readdir(listing));) {
-                struct stat status;
-                if (fstatat(dirfd(listing), entry->d_name, &status, 0) < 0 ||
-                    status.st_ino != map->range.inode)
-                        continue;
-
-                _cleanup_close_ int path_fd =
-                        openat(dirfd(listing), entry->d_name, O_PATH | O_CLOEXEC);
-                fd = file_reopen_regular(path_fd);
-                return is_mapped_file(fd, map) ? take_fd(fd) : -ENOENT;
-        }
-        return -ENOENT;
+        /* The mapping may have been split or joined since. The search is worth its cost only for a
+         * file that no path leads to. */
+        if (!text_ends_with(map->text, " (deleted)"))
+                return -ENOENT;
+        return search_map_files(map);
 }
 
-/* For a process that has already gone, with its rights: by now the path may lead anywhere. A file
- * that was written since the mapping is not its code.
- */
+/* Opens the file of a process that has already gone. It does so with that process's rights, because
+ * by now the path may lead anywhere. */
 static int open_by_path(const struct change *map, const struct shared_view *view)
 {
-        _cleanup_close_ int fd = view ? file_view_open(&view->view, map->text) : -ENOENT;
-        struct stat status;
+        if (!view)
+                return -ENOENT;
 
+        _cleanup_close_ int fd = file_view_open(&view->view, map->text);
+        if (fd == -ETIMEDOUT)
+                return fd;
+
+        struct stat status;
         if (!is_mapped_file(fd, map) || fstat(fd, &status) < 0)
-                return fd == -ETIMEDOUT ? fd : -ENOENT;
-        bool is_rewritten = timespec_ns(status.st_mtim) > wall_time_ns(map->time_ns) &&
-                            timespec_ns(status.st_ctim) > wall_time_ns(map->time_ns);
-        return is_rewritten ? -ENOENT : take_fd(fd);
+                return -ENOENT;
+
+        /* A file that was written after it was mapped does not hold the code that ran. */
+        if (timespec_ns(status.st_mtim) > wall_time_ns(map->time_ns) &&
+            timespec_ns(status.st_ctim) > wall_time_ns(map->time_ns))
+                return -ENOENT;
+        return take_fd(fd);
 }
 
-/* A process that has gone may have dropped root first, so it gets no more than the file's owner. */
+/* The view through which a binary's debug files and sources are opened, for the caller to release.
+ * A process that was last seen as root and has gone may have dropped its privileges in between, so
+ * its view gets no more rights than the binary's owner has. */
 static struct shared_view *view_for_secondary_files(struct binaries *binaries,
                                                     const struct change *map,
                                                     struct shared_view **view, uid_t file_owner)
@@ -210,8 +259,9 @@ static bool is_elf(int fd)
                memcmp(magic, ELFMAG, sizeof(magic)) == 0;
 }
 
-/* An inode that we hold open cannot be reused, but the mapping may be of its earlier owner. Under
- * btrfs and some FUSE servers one number stands for several files, at other devices or paths. */
+/* Whether `map` is of the file that the binary holds open, and that file has not changed. The inode
+ * number is not enough: the mapping may be of an earlier file with that number, and under btrfs and
+ * some FUSE servers several files share a number, at other devices or paths. */
 static bool is_held_unchanged(const struct binary *binary, const struct change *map)
 {
         const struct namer_binary *named = &binary->named;
@@ -225,14 +275,51 @@ static bool is_held_unchanged(const struct binary *binary, const struct change *
                timespec_ns(status.st_mtim) == named->row.modified_ns;
 }
 
+static uint64_t inode_key(const struct change *map)
+{
+        return map->range.inode ^ map->range.device << 40;
+}
+
+/* Finds or adds the binary for the open file `*fd`, which it takes if the binary has none. */
+static int intern_file(struct binaries *binaries, const struct change *map,
+                       struct shared_view **view, int *fd, struct binary **out)
+{
+        struct stat status;
+        if (fstat(*fd, &status) < 0)
+                return negative_errno();
+
+        struct file_identity identity = {
+                .device = status.st_dev,
+                .inode = status.st_ino,
+                .size = status.st_size,
+                .modified_ns = timespec_ns(status.st_mtim),
+        };
+        int r = intern(binaries, &identity, sizeof(identity), "elf", map, out);
+        if (r < 0)
+                return r;
+
+        struct binary *binary = *out;
+        binary->inode_generation = map->range.inode_generation;
+        if (binary->named.subject.fd >= 0)
+                return 0;
+
+        struct shared_view *secondary =
+                view_for_secondary_files(binaries, map, view, status.st_uid);
+        binary_attach(binary, take_fd(*fd), secondary);
+        shared_view_release(secondary);
+
+        binary->named.row.size = identity.size;
+        binary->named.row.modified_ns =
+                status.st_mtim.tv_sec < 0 ? NOT_MEASURED : identity.modified_ns;
+        binaries->open_count++;
+        return hashmap_put_pointer(&binaries->by_inode, inode_key(map), binary);
+}
+
 static int find_file(struct binaries *binaries, const struct change *map, struct shared_view **view,
                      struct binary **out)
 {
-        uint64_t inode_key = map->range.inode ^ map->range.device << 40;
-        struct stat status;
-
         /* In a build, nearly every mapping is of a file that the last process had too. */
-        *out = hashmap_get_pointer(&binaries->by_inode, inode_key);
+        *out = hashmap_get_pointer(&binaries->by_inode, inode_key(map));
         if (*out && is_held_unchanged(*out, map))
                 return 0;
 
@@ -242,6 +329,7 @@ static int find_file(struct binaries *binaries, const struct change *map, struct
         if (fd < 0) {
                 if (*out && is_mapped_file((*out)->named.subject.fd, map))
                         return 0;
+
                 const char *problem = fd == -ETIMEDOUT ? "a file system did not answer"
                                                        : "it was gone before it could be opened";
                 return find_unreadable(binaries, map, problem, out);
@@ -252,28 +340,7 @@ static int find_file(struct binaries *binaries, const struct change *map, struct
                 *out = NULL;
                 return 0;
         }
-
-        if (fstat(fd, &status) < 0)
-                return negative_errno();
-        struct identity identity = { status.st_dev, status.st_ino, status.st_size,
-                                     timespec_ns(status.st_mtim) };
-        int r = intern(binaries, &identity, sizeof(identity), "elf", map, out);
-        if (r < 0)
-                return r;
-        (*out)->inode_generation = map->range.inode_generation;
-        if ((*out)->named.subject.fd >= 0)
-                return 0;
-
-        struct shared_view *secondary =
-                view_for_secondary_files(binaries, map, view, status.st_uid);
-        binary_attach(*out, take_fd(fd), secondary);
-        shared_view_release(secondary);
-
-        (*out)->named.row.size = identity.size;
-        (*out)->named.row.modified_ns =
-                status.st_mtim.tv_sec < 0 ? NOT_MEASURED : identity.modified_ns;
-        binaries->open_count++;
-        return hashmap_put_pointer(&binaries->by_inode, inode_key, *out);
+        return intern_file(binaries, map, view, &fd, out);
 }
 
 static bool is_anonymous(const char *path)
@@ -290,14 +357,17 @@ static bool is_anonymous(const char *path)
 int binaries_find(struct binaries *binaries, const struct change *map, struct shared_view **view,
                   struct binary **out)
 {
+        assert(map->type == CHANGE_MAP);
+
         if (is_anonymous(map->text)) {
                 *out = NULL;
                 return 0;
         }
         if (text_equal(map->text, "[vdso]"))
                 return find_vdso(binaries, map, out);
-        return map->text[0] == '/' ? find_file(binaries, map, view, out)
-                                   : find_unreadable(binaries, map, NULL, out);
+        if (map->text[0] != '/')
+                return find_unreadable(binaries, map, /* problem= */ NULL, out);
+        return find_file(binaries, map, view, out);
 }
 
 void binaries_close_unmapped(struct binaries *binaries)
@@ -313,38 +383,61 @@ void binaries_close_unmapped(struct binaries *binaries)
         }
 }
 
-int binaries_forget_rows(struct binaries *binaries)
+/* Replaces both indexes with ones of the mapped binaries alone, numbered as they will be once the
+ * others have left `all`. */
+static int index_mapped_binaries(struct binaries *binaries)
 {
         _cleanup_(interner_free) struct interner identities = binaries->identities;
         _cleanup_(hashmap_free) struct hashmap by_inode = binaries->by_inode;
-        size_t kept = 0;
-        int r = 0;
 
-        binaries_close_unmapped(binaries);
         binaries->identities = (struct interner){ 0 };
         binaries->by_inode = (struct hashmap){ 0 };
-        binaries->access.has_timed_out = false;
-        hashmap_foreach(entry, &by_inode)
-                if (((struct binary *)hashmap_pointer(entry))->is_mapped && r >= 0)
-                        r = hashmap_put(&binaries->by_inode, entry->key, entry->value);
+
+        hashmap_foreach(entry, &by_inode) {
+                const struct binary *binary = hashmap_pointer(entry);
+                if (!binary->is_mapped)
+                        continue;
+
+                int r = hashmap_put(&binaries->by_inode, entry->key, entry->value);
+                if (r < 0)
+                        return r;
+        }
 
         for (size_t i = 0; i < binaries->all.count; i++) {
-                struct binary *binary = binaries->all.items[i];
+                if (!binaries->all.items[i]->is_mapped)
+                        continue;
+
                 uint32_t index;
+                int r = interner_add(&binaries->identities, identities.keys.items[i].data,
+                                     identities.keys.items[i].size, &index);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
+}
+
+int binaries_forget_rows(struct binaries *binaries)
+{
+        binaries_close_unmapped(binaries);
+        binaries->access.has_timed_out = false;
+
+        /* The old session's ids must go even if this fails. */
+        int r = index_mapped_binaries(binaries);
+
+        size_t kept = 0;
+        vector_foreach(entry, &binaries->all) {
+                struct binary *binary = *entry;
 
                 if (!binary->is_mapped) {
                         binary_free(binary);
                         continue;
                 }
-                if (r >= 0)
-                        r = interner_add(&binaries->identities, identities.keys.items[i].data,
-                                         identities.keys.items[i].size, &index);
                 hashmap_free(&binary->frames);
                 namer_binary_forget(&binary->named);
                 binaries->all.items[kept++] = binary;
         }
         binaries->all.count = kept;
-        return MIN(r, 0);
+        return r;
 }
 
 void binaries_free(struct binaries *binaries)

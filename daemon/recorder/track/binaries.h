@@ -13,9 +13,9 @@ struct binary {
         uint64_t inode_generation; /* 0 until a mapping has told it */
         bool is_mapped;            /* as the tracker last found */
 
-        struct hashmap frames; /* for record/frames.c */
+        struct hashmap frames; /* for stacks/frames.c */
 
-        /* For record/unwind_rows.c. */
+        /* For stacks/unwind_rows.c. */
         uint64_t rows_edition;
         uint32_t first_page;
         uint32_t page_count;
@@ -26,13 +26,14 @@ struct binary {
 struct binary *binary_new(const char *kind, const char *name, const char *path);
 void binary_free(struct binary *binary);
 
-/* Gives the binary its file, and the view through which its secondary files are opened. */
+/* Gives the binary its file, which it then owns, and the view through which its debug files and
+ * sources are opened. `view` may be NULL. It must not have another file already. */
 void binary_attach(struct binary *binary, int fd, struct shared_view *view);
 
 struct binaries {
-        struct interner identities;
+        struct interner identities; /* a key's index is its binary's in `all` */
         VECTOR(struct binary *) all;
-        struct hashmap by_inode;
+        struct hashmap by_inode; /* the binary that was last opened for a device and an inode */
         size_t open_count;
         struct file_access access;
 };
@@ -45,8 +46,9 @@ int binaries_find(struct binaries *binaries, const struct change *map, struct sh
 /* Closes the files whose `is_mapped` is false. */
 void binaries_close_unmapped(struct binaries *binaries);
 
-/* Frees those binaries, and has the others stored and named afresh. A new binary may then have the
- * key of an old one, so every worker has to be replaced. */
+/* Frees the binaries whose `is_mapped` is false, and has the others stored and named afresh. A new
+ * binary may then have the key of an old one, so every worker has to be replaced. After a failure
+ * the set can only be freed. */
 int binaries_forget_rows(struct binaries *binaries);
 
 void binaries_free(struct binaries *binaries);

@@ -3,6 +3,7 @@
 #include <fts.h>
 
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 
 enum {
@@ -20,19 +21,21 @@ static bool is_unit(const char *name)
         return false;
 }
 
-/* Docker, Podman, containerd and CRI-O have a folder ID, RUNTIME-ID.scope or SLICE:RUNTIME:ID. The
- * monitor that two of them run beside a container has its id too. */
+/* Docker, Podman, containerd and CRI-O name a container's cgroup ID, RUNTIME-ID.scope or
+ * SLICE:RUNTIME:ID. */
 static const char *find_container_id(const char *name)
 {
-        const char *before = strrchr(name, ':') ?: strrchr(name, '-'),
-                   *id = before ? before + 1 : name;
-        size_t length = strspn(id, "0123456789abcdef");
+        /* conmon runs beside a container of Podman or CRI-O, in a cgroup with the same id. */
+        if (strstr(name, "-conmon-"))
+                return NULL;
 
-        return length == CONTAINER_ID_LENGTH &&
-                               (!id[length] || text_equal(id + length, ".scope")) &&
-                               !strstr(name, "-conmon-")
-                       ? id
-                       : NULL;
+        const char *separator = strrchr(name, ':') ?: strrchr(name, '-');
+        const char *id = separator ? separator + 1 : name;
+        if (strspn(id, "0123456789abcdef") != CONTAINER_ID_LENGTH)
+                return NULL;
+
+        const char *suffix = id + CONTAINER_ID_LENGTH;
+        return !suffix[0] || text_equal(suffix, ".scope") ? id : NULL;
 }
 
 /* systemd writes the characters that a unit's name cannot have as \xNN. */
@@ -47,9 +50,9 @@ static void unescape(char *text)
 
 static void name_container(char out[NAME_MAX + 1], const char *name, const char *parent)
 {
-        const char *id = find_container_id(name),
-                   *machine = text_after(name, "systemd-nspawn@") ?: text_after(name, "machine-"),
-                   *lxc = text_equal(parent, "lxc") ? name : text_after(name, "lxc.payload.");
+        const char *id = find_container_id(name);
+        const char *machine = text_after(name, "systemd-nspawn@") ?: text_after(name, "machine-");
+        const char *lxc = text_equal(parent, "lxc") ? name : text_after(name, "lxc.payload.");
 
         if (id) {
                 text_copy(out, SHORT_ID_LENGTH + 1, id);
@@ -61,7 +64,8 @@ static void name_container(char out[NAME_MAX + 1], const char *name, const char 
         }
 }
 
-/* What lies below a unit or a container is its own affair, but a user's manager runs units too. */
+/* The outermost unit and container count, because each names the cgroups below it as it likes. The
+ * exception is user@UID.service, a user's own systemd, whose units are more telling than it is. */
 struct cgroup_names cgroup_names_of(const char *path)
 {
         struct cgroup_names names = { 0 };
@@ -80,7 +84,8 @@ struct cgroup_names cgroup_names_of(const char *path)
         return names;
 }
 
-/* A cgroup's id is the inode number of its folder. These two return a string to free, or NULL. */
+/* The path of the task's cgroup, if that is still cgroup `id`: a string to free, or NULL. A
+ * cgroup's id is the inode number of its folder. */
 static char *path_of_task(const char *mount, uint64_t id, uint32_t tid)
 {
         _cleanup_free_ char *lines = NULL;
@@ -89,7 +94,10 @@ static char *path_of_task(const char *mount, uint64_t id, uint32_t tid)
 
         for (char *rest = lines, *line; (line = strsep(&rest, "\n"));) {
                 const char *path = text_after(line, "0::");
-                _cleanup_free_ char *folder = path ? text_format("%s%s", mount, path) : NULL;
+                if (!path)
+                        continue;
+
+                _cleanup_free_ char *folder = text_format("%s%s", mount, path);
                 struct stat status;
 
                 if (folder && stat(folder, &status) == 0 && status.st_ino == id)
@@ -100,16 +108,35 @@ static char *path_of_task(const char *mount, uint64_t id, uint32_t tid)
 
 static char *search_tree(char *mount, uint64_t id)
 {
-        FTS *tree =
-                fts_open((char *[]){ mount, NULL }, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT, NULL);
-        char *path = NULL;
+        char *roots[] = { mount, NULL };
+        FTS *tree = fts_open(roots, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT, /* compar= */ NULL);
+        if (!tree) {
+                log_ignored(negative_errno(), /* err= */ NULL, "listing %s", mount);
+                return NULL;
+        }
 
-        for (const FTSENT *entry; tree && !path && (entry = fts_read(tree));)
+        char *path = NULL;
+        for (const FTSENT *entry; !path && (entry = fts_read(tree));)
                 if (entry->fts_info == FTS_D && entry->fts_ino == id)
                         path = strdup(entry->fts_level ? entry->fts_path + strlen(mount) : "/");
-        if (tree)
-                fts_close(tree);
+        fts_close(tree);
         return path;
+}
+
+/* Returns a string to free, or NULL if the cgroup has gone. */
+static char *find_path(struct cgroups *cgroups, uint64_t id, uint32_t tid)
+{
+        if (!cgroups->mount)
+                cgroups->mount = file_find_mount("cgroup2");
+        if (!cgroups->mount)
+                return NULL;
+
+        char *path = path_of_task(cgroups->mount, id, tid);
+        if (path)
+                return path;
+
+        /* The task has ended, or moved. */
+        return search_tree(cgroups->mount, id);
 }
 
 uint32_t cgroups_find(struct cgroups *cgroups, struct session_writer *writer, uint64_t id,
@@ -119,17 +146,18 @@ uint32_t cgroups_find(struct cgroups *cgroups, struct session_writer *writer, ui
         if (known)
                 return known - 1;
 
-        cgroups->mount = cgroups->mount ?: file_find_mount("cgroup2");
-        _cleanup_free_ char *path = cgroups->mount ? path_of_task(cgroups->mount, id, tid)
-                                                             ?: search_tree(cgroups->mount, id)
-                                                   : NULL;
+        _cleanup_free_ char *path = find_path(cgroups, id, tid);
         struct cgroup_names names = cgroup_names_of(path ?: "");
-        struct cgroup_row row = { 0, path, names.unit[0] ? names.unit : NULL,
-                                  names.container[0] ? names.container : NULL };
+        struct cgroup_row row = {
+                .path = path,
+                .unit = names.unit[0] ? names.unit : NULL,
+                .container = names.container[0] ? names.container : NULL,
+        };
 
         if (path)
                 session_writer_put(writer, TABLE_CGROUPS, &row);
-        hashmap_put(&cgroups->row_ids, id, row.id + UINT64_C(1));
+        log_ignored(hashmap_put(&cgroups->row_ids, id, row.id + UINT64_C(1)), /* err= */ NULL,
+                    "remembering a cgroup");
         return row.id;
 }
 

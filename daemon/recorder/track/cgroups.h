@@ -9,7 +9,7 @@
 /* Zero it to begin. */
 struct cgroups {
         char *mount;            /* of the cgroup2 file system, once it is known */
-        struct hashmap row_ids; /* plus one, by the kernel's id */
+        struct hashmap row_ids; /* the kernel's id -> the row's id plus one */
 };
 
 /* The id of the cgroup's row, which is stored the first time, or 0 if the cgroup has gone. `tid` is

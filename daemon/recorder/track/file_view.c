@@ -5,22 +5,24 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 
 enum {
-        PATIENCE_MS = 3000,
+        OPEN_TIMEOUT_MS = 3000,
         RETRY_S = 60,
         MOST_STALLS_PER_USER = 16 /* each may leave a process that cannot be killed */
 };
 
-static void forget_stalls(struct file_access *access)
+/* Reaps the openers that have died, and forgets the stalls whose paths may be tried again. */
+static void expire_stalls(struct file_access *access)
 {
         size_t kept = 0;
 
         vector_foreach(stall, &access->stalls) {
-                if (stall->waiter && waitpid(stall->waiter, NULL, WNOHANG) != 0)
-                        stall->waiter = 0;
-                if (stall->waiter || now_ns() < stall->retry_ns)
+                if (stall->opener_pid && waitpid(stall->opener_pid, NULL, WNOHANG) != 0)
+                        stall->opener_pid = 0;
+                if (stall->opener_pid || now_ns() < stall->retry_ns)
                         access->stalls.items[kept++] = *stall;
                 else
                         free(stall->place);
@@ -31,7 +33,7 @@ static void forget_stalls(struct file_access *access)
 void file_access_free(struct file_access *access)
 {
         open_helper_stop(&access->helper);
-        forget_stalls(access);
+        expire_stalls(access);
         vector_foreach(stall, &access->stalls)
                 free(stall->place);
         vector_free(&access->stalls);
@@ -54,8 +56,8 @@ static bool is_stalled(const struct file_view *view, const char *path)
         return count >= MOST_STALLS_PER_USER;
 }
 
-/* Cuts `path` to the first folder that the kernel's cache cannot vouch for, which is the one that
- * was being asked about, or else to the file's own folder. */
+/* Cuts `path` to the folder whose lookup stalled. That is the first one that the kernel cannot
+ * resolve from its cache, or else the file's own folder. */
 static void cut_to_stalled_place(const struct file_view *view, char *path)
 {
         for (char *end = strchr(path + 1, '/'), *next; end; end = next) {
@@ -73,7 +75,7 @@ int file_view_open(const struct file_view *view, const char *path)
 {
         struct file_access *access = view->access;
 
-        forget_stalls(access);
+        expire_stalls(access);
         if (is_stalled(view, path)) {
                 access->has_timed_out = true;
                 return -ETIMEDOUT;
@@ -82,17 +84,20 @@ int file_view_open(const struct file_view *view, const char *path)
         _cleanup_free_ char *place = strdup(path);
         if (!place || vector_reserve(&access->stalls, 1) < 0)
                 return -ENOMEM;
-        int fd = open_helper_open(&access->helper, view->root_fd, &view->rights, path, PATIENCE_MS);
+
+        int fd = open_helper_open(&access->helper, view->root_fd, &view->rights, path,
+                                  OPEN_TIMEOUT_MS);
         if (fd != -ETIMEDOUT)
                 return fd;
 
+        log_ignored(fd, /* err= */ NULL, "opening %s", path);
         cut_to_stalled_place(view, place);
         access->has_timed_out = true;
         access->stalls.items[access->stalls.count++] = (struct stall){
                 .uid = view->rights.uid,
                 .root = view->root,
                 .place = take_pointer(place),
-                .waiter = open_helper_abandon(&access->helper),
+                .opener_pid = open_helper_abandon(&access->helper),
                 .retry_ns = now_ns() + RETRY_S * NS_PER_S,
         };
         return -ETIMEDOUT;

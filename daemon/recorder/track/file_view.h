@@ -11,12 +11,13 @@ struct root_identity {
         uint64_t inode;
 };
 
-/* A place that did not answer one user. */
+/* A folder in which an open timed out for one user. That user's files in and below it are not
+ * tried until `retry_ns` has passed and the opener has died. */
 struct stall {
         uid_t uid;
         struct root_identity root;
         char *place;
-        pid_t waiter; /* the opener that went there, until it has died */
+        pid_t opener_pid; /* of the opener that is stuck there, or 0 once it is reaped */
         uint64_t retry_ns;
 };
 
@@ -36,7 +37,7 @@ struct file_view {
         struct rights rights;
 };
 
-/* Opens a regular file for reading. Returns the descriptor or a negative errno. On a mount that
- * does not answer that is -ETIMEDOUT: after a few seconds, and then at once for the files nearby.
- */
+/* Opens a regular file for reading. Returns the descriptor or a negative errno. A mount that does
+ * not answer gives -ETIMEDOUT after a few seconds, and from then on at once for the files in and
+ * below the same folder. */
 int file_view_open(const struct file_view *view, const char *path);

@@ -1,5 +1,6 @@
 #include "daemon/recorder/track/open_helper.h"
 
+#include <assert.h>
 #include <grp.h>
 #include <poll.h>
 #include <sched.h>
@@ -13,8 +14,10 @@
 
 #include "lib/base/fd_passing.h"
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 
-/* Comes with the root's descriptor. The answer is 0 with the file's, or a negative errno. */
+/* Sent to the opener with a descriptor of the root folder. The answer is an int: 0 with the file's
+ * descriptor, or a negative errno. */
 struct open_request {
         struct rights rights;
         char path[PATH_MAX];
@@ -26,12 +29,14 @@ static int take_rights(const struct rights *rights)
                 return 0;
         if (setgroups(rights->group_count, rights->groups) < 0)
                 return negative_errno();
+
         setfsgid(rights->gid);
         setfsuid(rights->uid);
 
         /* These calls report no failure. An invalid id reads the current one back. */
-        return (uid_t)setfsuid(-1) == rights->uid && (gid_t)setfsgid(-1) == rights->gid ? 0
-                                                                                        : -EPERM;
+        if ((uid_t)setfsuid(-1) != rights->uid || (gid_t)setfsgid(-1) != rights->gid)
+                return -EPERM;
+        return 0;
 }
 
 static int open_requested(const struct open_request *request, int root_fd)
@@ -40,10 +45,14 @@ static int open_requested(const struct open_request *request, int root_fd)
         if (r < 0)
                 return r;
 
-        /* A change of identity clears this. */
+        /* The kernel clears the parent-death signal at each change of identity. */
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-        _cleanup_close_ int path_fd = file_find_in_root(root_fd, request->path, 0);
-        return path_fd < 0 ? path_fd : file_reopen_regular(path_fd);
+
+        _cleanup_close_ int path_fd = file_find_in_root(root_fd, request->path, /* resolve= */ 0);
+        if (path_fd < 0)
+                return path_fd;
+
+        return file_reopen_regular(path_fd);
 }
 
 static _Noreturn void run_opener(int socket)
@@ -74,7 +83,8 @@ static _Noreturn void run_spawner(int socket)
                 if (socket_receive(socket, &pid, sizeof(pid), &opener_socket) < 0)
                         _exit(EXIT_SUCCESS);
 
-                /* A fork whose child is the recorder's to kill and reap. */
+                /* As fork(), but the new process is the recorder's child, for it to kill and reap.
+                 */
                 pid = (pid_t)syscall(SYS_clone, CLONE_PARENT | SIGCHLD, NULL, NULL, NULL, NULL);
                 if (pid == 0) {
                         close(socket);
@@ -86,10 +96,12 @@ static _Noreturn void run_spawner(int socket)
         }
 }
 
-static pid_t dismiss(struct open_helper_process *process)
+/* Returns the PID, which is still to be reaped. */
+static pid_t kill_process(struct open_helper_process *process)
 {
         pid_t pid = process->pid;
 
+        assert(pid > 0); /* or the signal would go to a whole process group */
         kill(pid, SIGKILL);
         close(process->socket);
         *process = (struct open_helper_process){ 0 };
@@ -98,12 +110,16 @@ static pid_t dismiss(struct open_helper_process *process)
 
 static void stop(struct open_helper_process *process)
 {
-        if (process->pid)
-                TEMP_FAILURE_RETRY(waitpid(dismiss(process), NULL, 0));
+        if (!process->pid)
+                return;
+
+        pid_t pid = kill_process(process);
+        TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
 }
 
 int open_helper_start(struct open_helper *helper)
 {
+        assert(!helper->spawner.pid);
         int ends[2];
         if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
                 return negative_errno();
@@ -122,9 +138,13 @@ int open_helper_start(struct open_helper *helper)
 /* -EPIPE if the spawner has died. */
 static int start_opener(struct open_helper *helper)
 {
-        int r = helper->spawner.pid ? 0 : open_helper_start(helper), ends[2];
-        if (r < 0)
-                return r;
+        if (!helper->spawner.pid) {
+                int r = open_helper_start(helper);
+                if (r < 0)
+                        return r;
+        }
+
+        int ends[2];
         if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
                 return negative_errno();
         _cleanup_close_ int ours = ends[0], theirs = ends[1], none = -1;
@@ -144,26 +164,36 @@ static int start_opener(struct open_helper *helper)
 }
 
 /* -EPIPE if the opener or the spawner has died. */
-static int ask(struct open_helper *helper, int root_fd, struct open_request *request,
-               int timeout_ms)
+static int try_open(struct open_helper *helper, int root_fd, struct open_request *request,
+                    int timeout_ms)
 {
-        int answer = helper->opener.pid ? 0 : start_opener(helper);
-        if (answer < 0)
-                return answer;
-
-        struct iovec message = { request,
-                                 offsetof(struct open_request, path) + strlen(request->path) + 1 };
-        struct pollfd input = { .fd = helper->opener.socket, .events = POLLIN };
-        _cleanup_close_ int fd = -1;
-
-        if (socket_send(input.fd, &message, 1, root_fd) > 0) {
-                if (TEMP_FAILURE_RETRY(poll(&input, 1, timeout_ms)) <= 0)
-                        return -ETIMEDOUT;
-                if (socket_receive(input.fd, &answer, sizeof(answer), &fd) > 0)
-                        return fd >= 0 ? take_fd(fd) : answer ?: -EMFILE;
+        if (!helper->opener.pid) {
+                int r = start_opener(helper);
+                if (r < 0)
+                        return r;
         }
-        stop(&helper->opener);
-        return -EPIPE;
+
+        size_t size = offsetof(struct open_request, path) + strlen(request->path) + 1;
+        if (socket_send(helper->opener.socket, &(struct iovec){ request, size }, 1, root_fd) <= 0) {
+                stop(&helper->opener);
+                return -EPIPE;
+        }
+
+        struct pollfd input = { .fd = helper->opener.socket, .events = POLLIN };
+        if (TEMP_FAILURE_RETRY(poll(&input, 1, timeout_ms)) <= 0)
+                return -ETIMEDOUT;
+
+        _cleanup_close_ int fd = -1;
+        int answer = 0;
+        if (socket_receive(helper->opener.socket, &answer, sizeof(answer), &fd) <= 0) {
+                stop(&helper->opener);
+                return -EPIPE;
+        }
+        if (fd >= 0)
+                return take_fd(fd);
+
+        /* The kernel drops a descriptor in transit if we have no room for it. */
+        return answer < 0 ? answer : -EMFILE;
 }
 
 int open_helper_open(struct open_helper *helper, int root_fd, const struct rights *rights,
@@ -174,15 +204,19 @@ int open_helper_open(struct open_helper *helper, int root_fd, const struct right
         if (!memccpy(request.path, path, '\0', sizeof(request.path)))
                 return -ENAMETOOLONG;
 
-        int r = -EPIPE;
-        for (int i = 0; i < most_attempts && r == -EPIPE; i++)
-                r = ask(helper, root_fd, &request, timeout_ms);
-        return r;
+        for (int i = 0; i < most_attempts; i++) {
+                int fd = try_open(helper, root_fd, &request, timeout_ms);
+                if (fd != -EPIPE)
+                        return fd;
+
+                log_ignored(fd, /* err= */ NULL, "asking hotline-opener for %s", path);
+        }
+        return -EPIPE;
 }
 
 pid_t open_helper_abandon(struct open_helper *helper)
 {
-        return dismiss(&helper->opener);
+        return kill_process(&helper->opener);
 }
 
 void open_helper_stop(struct open_helper *helper)

@@ -29,8 +29,8 @@ struct open_helper {
         struct open_helper_process spawner, opener;
 };
 
-/* Call it early, while we hold little. open_helper_open() repeats it only if the spawner was
- * killed. */
+/* Forks the spawner. Call it early, while the recorder has little memory and few files for the fork
+ * to inherit. open_helper_open() calls it if there is no spawner. */
 int open_helper_start(struct open_helper *helper);
 
 /* Opens a regular file inside `root_fd` for reading. Returns the descriptor or a negative errno.

@@ -1,5 +1,7 @@
 #include "daemon/recorder/track/process.h"
 
+#include <assert.h>
+
 #include "lib/base/text.h"
 
 struct process *process_new(uint32_t pid, uint32_t parent_pid, const char *name, uint64_t start_ns)
@@ -56,6 +58,7 @@ void process_end_thread(struct process *process, uint32_t tid, uint64_t time_ns)
         if (!thread || thread->end_ns != STILL_RUNNING)
                 return;
 
+        assert(process->running_threads > 0);
         thread->end_ns = time_ns;
         if (--process->running_threads > 0)
                 return;
@@ -83,7 +86,8 @@ int process_prune(struct process *process, uint64_t time_ns)
         if (process->threads.count == process->running_threads)
                 return 0;
 
-        /* The leader stays: a large process is sampled in exit long after that is reported. */
+        /* The main thread stays. A large process is still sampled, as it frees its memory, long
+         * after its exit was reported. */
         hashmap_foreach(entry, &process->threads) {
                 const struct thread *thread = hashmap_pointer(entry);
                 if (thread->end_ns < time_ns && thread->tid != process->pid &&

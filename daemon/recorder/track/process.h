@@ -13,7 +13,7 @@ struct thread {
 
         uint32_t row_id;
         uint32_t cgroup_row_id;
-        bool is_stored; /* as it is now */
+        bool is_stored; /* its row is up to date */
 };
 
 struct process {
@@ -31,13 +31,13 @@ struct process {
         struct shared_view *view;
 
         struct process *previous; /* the one before it with this PID */
-        struct process *heir; /* the program that it forked only to run; its samples count there */
-        bool is_plain_fork;
-        bool is_held;      /* a launched command that has not begun */
-        bool has_lost_pid; /* to a process that we do not follow */
+        struct process *heir; /* the exec that it was forked for, which takes over its samples */
+        bool is_plain_fork;   /* it began with a fork, and not with an exec */
+        bool is_held;         /* a launched command that has not begun */
+        bool has_lost_pid;    /* to a process that we do not follow */
         bool jit_omits_frame_pointer;
 
-        /* For record/. */
+        /* For the rest of the recorder. */
         uint32_t row_id;
         bool is_stored;
         uint32_t ender_id; /* under --threads, the lifetime of the thread that ended it */

@@ -1,18 +1,25 @@
 #include "daemon/recorder/track/procfs.h"
 
+#include <assert.h>
 #include <sys/sysmacros.h>
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
+enum {
+        MOST_PID_NAMESPACE_LEVELS = 33 /* the kernel's limit, and the initial namespace */
+};
+
 /* Reads the numbers after "\nKEY:" into `numbers`, and returns how many there were. */
 static size_t read_field(const char *status, const char *key, uint32_t *numbers, size_t capacity)
 {
         const char *p = strstr(status, key);
-        size_t count = 0;
+        if (!p)
+                return 0;
 
-        for (p = p ? p + strlen(key) : ""; count < capacity; count++) {
+        size_t count = 0;
+        for (p += strlen(key); count < capacity; count++) {
                 char *end;
                 p += strspn(p, " \t");
                 if (*p < '0' || *p > '9')
@@ -30,17 +37,20 @@ int procfs_read_status(uint32_t tid, struct task_status *out)
         size_t length = 0;
 
         int r = file_read(&status, NULL, "/proc/%u/status", tid);
-        if (r == 0)
-                r = file_read(&name, &length, "/proc/%u/comm", tid);
         if (r < 0)
                 return r;
 
-        uint32_t pids[33];
+        r = file_read(&name, &length, "/proc/%u/comm", tid);
+        if (r < 0)
+                return r;
+
+        uint32_t pids[MOST_PID_NAMESPACE_LEVELS];
         size_t levels = read_field(status, "\nNStgid:", pids, ARRAY_SIZE(pids));
 
         *out = (struct task_status){ .is_zombie = strstr(status, "\nState:\tZ"),
                                      .inner_pid = levels ? pids[levels - 1] : 0 };
         read_field(status, "\nPPid:", &out->parent_pid, 1);
+        /* The NUL takes the place of the newline that ends the file. */
         text_copy(out->name, MAX(MIN(length, sizeof(out->name)), 1), name);
         return 0;
 }
@@ -99,7 +109,7 @@ int procfs_read_mappings(uint32_t tid,
         if (readlink(link, root, sizeof(root) - 1) < 0)
                 root[0] = '\0';
 
-        for (char *rest = text, *line; r == 0 && (line = strsep(&rest, "\n"));) {
+        for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
                 struct mapped_range range = { 0 };
                 const char *path = parse_mapping(line, &range);
                 if (!path)
@@ -107,8 +117,10 @@ int procfs_read_mappings(uint32_t tid,
 
                 const char *inside = text_after(path, root);
                 r = visit(context, &range, inside && inside[0] == '/' ? inside : path);
+                if (r != 0)
+                        return r;
         }
-        return r;
+        return 0;
 }
 
 bool procfs_was_started_with(uint32_t tid, const char *text)
@@ -127,7 +139,8 @@ bool procfs_was_started_with(uint32_t tid, const char *text)
 
 DEFINE_CLEANUP(struct shared_view *, shared_view_release)
 
-/* Takes over both descriptors, and fails without either. */
+/* Takes over both descriptors, also when it fails. Returns NULL if one is negative, or if memory
+ * ran out. */
 static struct shared_view *new_view(int root_fd, int namespace_fd)
 {
         struct shared_view *shared =
@@ -163,9 +176,11 @@ int shared_view_update(struct shared_view **view, uint32_t tid, struct file_acce
         _cleanup_(shared_view_releasep) struct shared_view *fresh =
                 new_view(open(root_link, O_PATH | O_DIRECTORY | O_CLOEXEC),
                          open(namespace_link, O_RDONLY | O_CLOEXEC));
+        if (!fresh)
+                return negative_errno();
+
         struct statx root;
-        if (!fresh ||
-            statx(fresh->view.root_fd, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &root) < 0)
+        if (statx(fresh->view.root_fd, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &root) < 0)
                 return negative_errno();
 
         /* The real ids, so that a setuid program lends its user nothing. */
@@ -173,6 +188,7 @@ int shared_view_update(struct shared_view **view, uint32_t tid, struct file_acce
         if (!read_field(status, "\nUid:", &rights->uid, 1) ||
             !read_field(status, "\nGid:", &rights->gid, 1))
                 return -EBADMSG;
+
         rights->group_count = read_field(status, "\nGroups:", rights->groups, MOST_GROUPS);
         fresh->view.root = (struct root_identity){ root.stx_mnt_id, root.stx_ino };
         fresh->view.access = access;
@@ -190,11 +206,12 @@ struct shared_view *shared_view_as_user(const struct shared_view *view, uid_t ui
         struct shared_view *shared = new_view(fcntl(view->view.root_fd, F_DUPFD_CLOEXEC, 0),
                                               fcntl(view->namespace_fd, F_DUPFD_CLOEXEC, 0));
 
-        if (shared) {
-                shared->view.access = view->view.access;
-                shared->view.root = view->view.root;
-                shared->view.rights = (struct rights){ .uid = uid, .gid = no_group };
-        }
+        if (!shared)
+                return NULL;
+
+        shared->view.access = view->view.access;
+        shared->view.root = view->view.root;
+        shared->view.rights = (struct rights){ .uid = uid, .gid = no_group };
         return shared;
 }
 
@@ -207,7 +224,11 @@ struct shared_view *shared_view_hold(struct shared_view *view)
 
 void shared_view_release(struct shared_view *view)
 {
-        if (!view || --view->references > 0)
+        if (!view)
+                return;
+
+        assert(view->references > 0);
+        if (--view->references > 0)
                 return;
 
         closep(&view->view.root_fd);

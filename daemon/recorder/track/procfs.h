@@ -20,7 +20,8 @@ int procfs_read_status(uint32_t tid, struct task_status *out);
 /* When the process started, in nanoseconds since 1970, rounded down to a tick. */
 int procfs_read_start_time(uint32_t pid, uint64_t *out);
 
-/* Calls `visit` for each executable mapping, with the path as the process itself would give it. */
+/* Calls `visit` for each executable mapping, with the path as the process itself would give it.
+ * Stops at the first result that is not 0, and returns it. */
 int procfs_read_mappings(uint32_t tid,
                          int (*visit)(void *context, const struct mapped_range *range,
                                       const char *path),
@@ -32,7 +33,8 @@ bool procfs_was_started_with(uint32_t tid, const char *text);
 /* A file view that several processes and binaries hold. */
 struct shared_view {
         struct file_view view;
-        /* Keeps its mounts in place. Without them, a path leads to what they had covered. */
+        /* Keeps the mount namespace alive after its last process. Without its mounts, a path would
+         * lead to the files that they had covered. */
         int namespace_fd;
         unsigned references;
 };

@@ -1,7 +1,10 @@
 #include "daemon/recorder/track/tracker.h"
 
+#include <assert.h>
+
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 
 /* A child that calls exec this soon did nothing else worth a row of its own. */
@@ -26,7 +29,7 @@ static struct process *newest(const struct tracker *tracker, uint32_t pid)
         return process && !process->has_lost_pid ? process : NULL;
 }
 
-/* Returns NULL if memory ran out. */
+/* Adds a process, and ends the one that had its PID. Returns NULL if memory ran out. */
 static struct process *begin(struct tracker *tracker, uint32_t pid, uint32_t parent_pid,
                              const char *name, uint64_t start_ns)
 {
@@ -64,17 +67,20 @@ static int apply_map(struct tracker *tracker, struct process *process, const str
                         !procfs_was_started_with(map->tid, "+PreserveFramePointer");
 
         r = address_space_apply(&process->space, mapping);
-        if (r > 0 && mapping.binary)
+        if (r <= 0)
+                return r;
+
+        if (mapping.binary)
                 process->replaced_ns = from_ns;
-        if (r > 0 && tracker->code_replaced)
+        if (tracker->code_replaced)
                 tracker->code_replaced(tracker->context, process);
-        return MIN(r, 0);
+        return 0;
 }
 
 struct scan {
         struct tracker *tracker;
         struct process *process;
-        uint32_t tid;
+        uint32_t tid; /* the thread whose mappings are read, or 0 while none has shown any */
         uint64_t time_ns;
 };
 
@@ -88,21 +94,42 @@ static int scan_mapping(void *context, const struct mapped_range *range, const c
                               .range = *range,
                               .text = path };
 
-        /* Where nothing else is known to have been, it is taken to have been there all along. */
+        /* A mapping that replaces no known one is taken to have been there from the start. */
         bool replaces = address_space_find(&scan->process->space, range->start, scan->time_ns);
         return apply_map(scan->tracker, scan->process, &map, replaces ? scan->time_ns : 0);
+}
+
+/* Reads the process's mappings through one of its threads, and sets `scan->tid` if it has any. */
+static int scan_mappings(struct scan *scan, uint32_t tid)
+{
+        struct process *process = scan->process;
+
+        if (shared_view_update(&process->view, tid, &scan->tracker->binaries.access) < 0)
+                return 0;
+
+        scan->tid = tid;
+        int r = procfs_read_mappings(tid, scan_mapping, scan);
+        if (r == -ENOMEM)
+                return r;
+
+        log_ignored(r, /* err= */ NULL, "reading the mappings of thread %u", tid);
+        if (r < 0 || process->space.current.count == 0)
+                scan->tid = 0;
+        return 0;
 }
 
 /* Reads threads and mappings from /proc. A process that has gone is left as it is. */
 static int scan_process(struct tracker *tracker, struct process *process)
 {
         _cleanup_vector_ u32_vector tids = { 0 };
-        struct scan scan = { tracker, process, .time_ns = now_ns() };
+        struct scan scan = { .tracker = tracker, .process = process, .time_ns = now_ns() };
         char folder[32];
 
         snprintf(folder, sizeof(folder), "/proc/%u/task", process->pid);
-        if (file_list_numbers(folder, "", &tids) == -ENOMEM)
-                return -ENOMEM;
+        int r = file_list_numbers(folder, /* suffix= */ "", &tids);
+        if (r == -ENOMEM)
+                return r;
+        log_ignored(r, /* err= */ NULL, "listing %s", folder);
 
         vector_foreach(tid, &tids) {
                 struct task_status status;
@@ -111,18 +138,14 @@ static int scan_process(struct tracker *tracker, struct process *process)
                 if (!process_add_thread(process, *tid, status.name))
                         return -ENOMEM;
 
-                /* Once the main thread has exited, /proc/PID shows no memory: any other thread
-                 * does. */
-                if (scan.tid ||
-                    shared_view_update(&process->view, *tid, &tracker->binaries.access) < 0)
+                /* Once the main thread has exited, /proc/PID shows no mappings, so each thread is
+                 * tried until one does. */
+                if (scan.tid)
                         continue;
-                scan.tid = *tid;
 
-                int r = procfs_read_mappings(scan.tid, scan_mapping, &scan);
-                if (r == -ENOMEM)
+                r = scan_mappings(&scan, *tid);
+                if (r < 0)
                         return r;
-                if (r < 0 || process->space.current.count == 0)
-                        scan.tid = 0;
         }
 
         _cleanup_free_ char *arguments = NULL;
@@ -139,9 +162,11 @@ static int scan_process(struct tracker *tracker, struct process *process)
 int tracker_add(struct tracker *tracker, uint32_t pid, struct process **out)
 {
         struct task_status status = { .name = "[unknown]" };
-        procfs_read_status(pid, &status);
+        log_ignored(procfs_read_status(pid, &status), /* err= */ NULL,
+                    "reading the status of process %u", pid);
 
-        struct process *process = begin(tracker, pid, status.parent_pid, status.name, 0);
+        struct process *process =
+                begin(tracker, pid, status.parent_pid, status.name, /* start_ns= */ 0);
         if (!process)
                 return -ENOMEM;
 
@@ -155,49 +180,79 @@ int tracker_add(struct tracker *tracker, uint32_t pid, struct process **out)
         return scan_process(tracker, process);
 }
 
+/* A fork by a process that we do not follow. */
+static int apply_foreign_fork(struct tracker *tracker, const struct change *fork)
+{
+        if (fork->pid == fork->parent_pid)
+                return 0;
+
+        struct process *process = newest(tracker, fork->pid);
+        if (process && process->end_ns != STILL_RUNNING)
+                process->has_lost_pid = true;
+
+        if (!tracker->follows_everyone)
+                return 0;
+        return tracker_add(tracker, fork->pid, &process);
+}
+
+/* Returns NULL if memory ran out. */
+static struct process *begin_child(struct tracker *tracker, const struct process *parent,
+                                   const struct change *fork)
+{
+        struct process *child = begin(tracker, fork->pid, parent->pid, parent->name, fork->time_ns);
+        if (!child || address_space_copy(&child->space, &parent->space) < 0)
+                return NULL;
+
+        child->is_plain_fork = true;
+        child->jit_omits_frame_pointer = parent->jit_omits_frame_pointer;
+        child->view = shared_view_hold(parent->view);
+        child->arguments = parent->arguments ? strdup(parent->arguments) : NULL;
+        return child;
+}
+
+/* The kernel reports a new thread as a fork whose PID is its parent's. */
 static int apply_fork(struct tracker *tracker, const struct change *fork)
 {
         struct process *parent = newest(tracker, fork->parent_pid);
-        struct process *process = newest(tracker, fork->pid);
+        if (!parent)
+                return apply_foreign_fork(tracker, fork);
 
-        if (!parent) {
-                if (process && fork->pid != fork->parent_pid && process->end_ns != STILL_RUNNING)
-                        process->has_lost_pid = true;
-                return tracker->follows_everyone && fork->pid != fork->parent_pid
-                               ? tracker_add(tracker, fork->pid, &process)
-                               : 0;
-        }
+        struct process *process =
+                fork->pid == fork->parent_pid ? parent : begin_child(tracker, parent, fork);
+        if (!process)
+                return -ENOMEM;
 
         const struct thread *creator = process_find_thread(parent, fork->parent_tid);
-        if (fork->pid != fork->parent_pid) {
-                process = begin(tracker, fork->pid, fork->parent_pid, parent->name, fork->time_ns);
-                if (!process || address_space_copy(&process->space, &parent->space) < 0)
-                        return -ENOMEM;
+        if (!process_add_thread(process, fork->tid, creator ? creator->name : parent->name))
+                return -ENOMEM;
+        return 0;
+}
 
-                process->is_plain_fork = true;
-                process->jit_omits_frame_pointer = parent->jit_omits_frame_pointer;
-                process->view = shared_view_hold(parent->view);
-                process->arguments = parent->arguments ? strdup(parent->arguments) : NULL;
-        }
-        return process_add_thread(process, fork->tid, creator ? creator->name : parent->name)
-                       ? 0
-                       : -ENOMEM;
+static bool existed_only_to_exec(const struct process *process, uint64_t exec_ns)
+{
+        if (process->is_held)
+                return true;
+        return process->is_plain_fork && process->threads.count == 1 &&
+               exec_ns - process->start_ns < LONGEST_FORK_TO_EXEC_NS;
 }
 
 static int apply_exec(struct tracker *tracker, struct process *before, const struct change *exec)
 {
         struct process *process =
                 begin(tracker, exec->pid, before->parent_pid, exec->text, exec->time_ns);
-        struct thread *thread = process ? process_add_thread(process, exec->tid, exec->text) : NULL;
+        if (!process)
+                return -ENOMEM;
+
+        struct thread *thread = process_add_thread(process, exec->tid, exec->text);
         if (!thread)
                 return -ENOMEM;
 
-        /* A container is entered between fork and exec. */
+        /* A process enters a container between fork and exec, so its view is read again. A short
+         * one has often gone by now, and keeps the view that it had. */
         process->view = shared_view_hold(before->view);
         shared_view_update(&process->view, exec->pid, &tracker->binaries.access);
 
-        if (before->is_held || (before->is_plain_fork && before->threads.count == 1 &&
-                                exec->time_ns - before->start_ns < LONGEST_FORK_TO_EXEC_NS)) {
+        if (existed_only_to_exec(before, exec->time_ns)) {
                 const struct thread *same = process_find_thread(before, exec->tid);
                 before->heir = process;
                 process->row_id = before->row_id;
@@ -215,8 +270,8 @@ static void apply_rename(struct process *process, const struct change *rename)
                 thread->is_stored = false;
         }
 
-        /* A program keeps the name of its file. A fork has no other way to say what it is, and nor
-         * has a program that ran /proc/self/exe. */
+        /* A process keeps the name of the file that it ran. Where that says nothing, after a plain
+         * fork or an exec of /proc/self/exe, it takes the new name of its main thread. */
         if (rename->tid == process->pid &&
             (process->is_plain_fork || text_equal(process->name, "exe"))) {
                 text_copy(process->name, sizeof(process->name), rename->text);
@@ -235,9 +290,11 @@ static int apply_arguments(struct tracker *tracker, const struct change *change)
         process->arguments = text_command_line(change->text, change->text_size);
         process->is_stored = false;
 
-        /* Arguments come later than the forks that inherit them. */
-        for (size_t i = tracker->all.count;
-             process->arguments && tracker->all.items[--i] != process;) {
+        if (!process->arguments)
+                return 0;
+
+        /* The arguments can be reported after the forks of children that inherit them. */
+        for (size_t i = tracker->all.count - 1; tracker->all.items[i] != process; i--) {
                 struct process *child = tracker->all.items[i];
                 if (child->is_plain_fork && child->parent_pid == process->pid &&
                     !child->arguments) {
@@ -248,11 +305,14 @@ static int apply_arguments(struct tracker *tracker, const struct change *change)
         return 0;
 }
 
-/* What was lost cannot be had again, but what is there now can. */
+/* The kernel dropped some changes, so every running process is read again from /proc. */
 static int recover_from_gap(struct tracker *tracker)
 {
-        vector_foreach(entry, &tracker->all) {
-                int r = (*entry)->end_ns == STILL_RUNNING ? scan_process(tracker, *entry) : 0;
+        vector_foreach(process, &tracker->all) {
+                if ((*process)->end_ns != STILL_RUNNING)
+                        continue;
+
+                int r = scan_process(tracker, *process);
                 if (r < 0)
                         return r;
         }
@@ -302,6 +362,8 @@ static void unlink_process(struct tracker *tracker, struct process *process)
 {
         struct process *later = hashmap_get_pointer(&tracker->by_pid, process->pid);
 
+        assert(later && !process->previous);
+
         if (later == process) {
                 hashmap_remove(&tracker->by_pid, process->pid);
                 return;
@@ -335,30 +397,37 @@ int tracker_forget_rows(struct tracker *tracker)
         return binaries_forget_rows(&tracker->binaries);
 }
 
+/* Returns with `*entry` NULL if the process has left. */
+static int retire_or_prune(struct tracker *tracker, struct process **entry, uint64_t time_ns,
+                           int (*leaving)(void *context, struct process *process))
+{
+        struct process *process = *entry;
+
+        /* The processes of one PID leave oldest first, so that no `previous` is left dangling. */
+        if (process->previous || MAX(process->end_ns, process->last_sample_ns) >= time_ns)
+                return process_prune(process, time_ns);
+
+        int r = leaving(tracker->context, process);
+        if (r != 0)
+                return r;
+
+        unlink_process(tracker, process);
+        process_free(take_pointer(*entry));
+        return 0;
+}
+
 int tracker_retire(struct tracker *tracker, uint64_t time_ns,
                    int (*leaving)(void *context, struct process *process))
 {
-        size_t kept = 0;
         int r = 0;
 
-        /* The processes of one PID leave oldest first, so no link is left dangling. */
         vector_foreach(entry, &tracker->all) {
-                struct process *process = *entry;
-                bool has_left = !process->previous &&
-                                MAX(process->end_ns, process->last_sample_ns) < time_ns;
-
-                if (r == 0)
-                        r = has_left ? leaving(tracker->context, process)
-                                     : process_prune(process, time_ns);
-                if (r == 0 && has_left) {
-                        unlink_process(tracker, process);
-                        process_free(process);
-                } else {
-                        tracker->all.items[kept++] = process;
-                }
+                r = retire_or_prune(tracker, entry, time_ns, leaving);
+                if (r != 0)
+                        break;
         }
+        vector_remove_value(&tracker->all, NULL);
 
-        tracker->all.count = kept;
         if (tracker->closes_idle_files || tracker->binaries.open_count >= MOST_IDLE_BINARIES) {
                 mark_mapped_binaries(tracker);
                 binaries_close_unmapped(&tracker->binaries);

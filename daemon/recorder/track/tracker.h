@@ -8,7 +8,8 @@
 struct tracker {
         bool follows_everyone;  /* else only the processes that are added, and their children */
         bool closes_idle_files; /* at once, so that a file system can be unmounted */
-                                /* Called when code is mapped over other code. May be NULL. */
+
+        /* Called when code is mapped over other code. May be NULL. */
         void (*code_replaced)(void *context, struct process *process);
         void *context;
 
@@ -31,6 +32,7 @@ int tracker_find(struct tracker *tracker, uint32_t pid, uint64_t time_ns, struct
  * binary may be waiting for names. */
 int tracker_forget_rows(struct tracker *tracker);
 
-/* Forgets what ended before `time_ns`, and calls `leaving` for each such process first. */
+/* Forgets what ended before `time_ns`, and calls `leaving` for each such process first. A result of
+ * `leaving` that is not 0 keeps that process and those after it, and is returned. */
 int tracker_retire(struct tracker *tracker, uint64_t time_ns,
                    int (*leaving)(void *context, struct process *process));
