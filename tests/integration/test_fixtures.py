@@ -1,11 +1,78 @@
 """A session of each released format opens whole. These files must never be made again."""
 
+import json
 import lzma
+import re
+import shlex
 from pathlib import Path
 
+import pytest
 from pytest import approx
 
 from support.programs import ROOT
+
+FORMAT_1 = ROOT / "tests/fixtures/format-1"
+
+
+def unpack_sessions(source, folder):
+    for packed in source.rglob("*.hotline.xz"):
+        path = folder / packed.relative_to(source).with_suffix("")
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(lzma.decompress(packed.read_bytes()))
+
+
+def files_under(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in files}
+
+
+def differences(released, today, where):
+    """Yields each place where `today` lacks or changes a value. It may have more keys."""
+    if isinstance(released, dict) and isinstance(today, dict):
+        for key, value in released.items():
+            if key in today:
+                yield from differences(value, today[key], f"{where}.{key}")
+            else:
+                yield f"{where}.{key} is gone"
+    elif isinstance(released, list) and isinstance(today, list):
+        if len(released) != len(today):
+            yield f"{where} had {len(released)} items, and has {len(today)}"
+        for index, pair in enumerate(zip(released, today)):
+            yield from differences(*pair, f"{where}[{index}]")
+    else:
+        # JSON has ten digits, and the order of a sum may change the last.
+        expected = approx(released, rel=2e-9) if isinstance(released, float) else released
+        if type(today) is not type(released) or today != expected:
+            yield f"{where} was {released!r:.200}, and is {today!r:.200}"
+
+
+def lines_without_version(text):
+    return re.sub(r"(?m)^creator: hotline .*$", "creator: hotline", text).split("\n")
+
+
+@pytest.mark.parametrize("kind", ["plain", "threads", "probed", "imported", "series", "merged"])
+def test_readers_give_what_the_released_build_gave_and_change_no_file(client, folder, kind):
+    sessions = folder / "sessions"
+    sessions.mkdir()
+    unpack_sessions(FORMAT_1, sessions)
+    before = files_under(sessions)
+    answers = json.loads(lzma.decompress((FORMAT_1 / f"{kind}.json.xz").read_bytes()))
+    assert answers
+
+    found = []
+    for command, answer in answers.items():
+        released = answer["output"]
+        today = client.run(
+            *shlex.split(command), status=answer["status"], env={"TZ": "UTC"}, cwd=sessions
+        ).stdout
+        if isinstance(released, str):
+            released, today = lines_without_version(released), lines_without_version(today)
+        else:
+            today = json.loads(today)
+        found += list(differences(released, today, f"hotline {command}: "))[:3]
+
+    assert not found, "\n".join(found)
+    assert files_under(sessions) == before
 
 
 def test_format_1_reads_as_it_did_when_it_was_recorded(client):
