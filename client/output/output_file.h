@@ -6,8 +6,7 @@
 struct output_file {
         FILE *stream;
         char *name;      /* as it was given */
-        char *path;      /* absolute, or NULL for a stream that is written directly: "-", a pipe, a
-                            device */
+        char *path;      /* absolute; NULL for "-", a pipe or a device, which is written directly */
         char *temporary; /* NULL while the file has no name */
 };
 

@@ -1,5 +1,6 @@
 #include "client/output/text/assembly_table.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #include "client/output/text/heading.h"
@@ -25,10 +26,9 @@ static const char *name_of(const struct assembly_view *view, uint32_t function_i
 static struct cell address_cell(struct table_data *table, const struct assembly_view *view,
                                 const struct assembly_part *part, uint64_t address)
 {
-        return table_format(
-                table, "%s0x%" PRIx64,
-                session_module(view->profile->session, part->function_id)->is_kernel ? "+" : "",
-                address);
+        bool is_kernel = session_module(view->profile->session, part->function_id)->is_kernel;
+
+        return table_format(table, "%s0x%" PRIx64, is_kernel ? "+" : "", address);
 }
 
 static struct cell bytes_cell(struct table_data *table, const struct assembly_row *row)
@@ -113,7 +113,8 @@ static uint32_t loop_at(const struct assembly *assembly, const struct assembly_p
         return assembly->loops.items[loop].depth == depth ? loop : 0;
 }
 
-/* `is_above` is for a line of text before the row. */
+/* The brackets of the loops that hold a row. With `is_above`, those for a line of source text that
+ * stands before the row. */
 static struct gutter draw_gutter(const struct assembly *assembly, const struct assembly_part *part,
                                  uint32_t index, bool is_above)
 {
@@ -142,17 +143,17 @@ static void add_line(struct listing *out, const struct assembly_view *view,
 
         table->has_failed |= vector_push(&out->rows, shown) < 0;
         table_add_row(table);
-        table_put(table, COLUMN(NULL, "self", SHOW_PERCENT), self);
-        table_put(table, COLUMN(NULL, "", SHOW_BAR), self);
-        table_put(table, COLUMN(NULL, "total", SHOW_PERCENT),
+        table_put(table, TEXT_COLUMN("self", SHOW_PERCENT), self);
+        table_put(table, TEXT_COLUMN("", SHOW_BAR), self);
+        table_put(table, TEXT_COLUMN("total", SHOW_PERCENT),
                   row->total.weight > row->self.weight
                           ? cell_real(profile_percent(view->profile, &row->total))
                           : CELL_NONE);
         table_put_counters(table, view->profile, &row->self);
-        table_put(table, COLUMN(NULL, "address", SHOW_NUMBER), address);
-        table_put(table, COLUMN(NULL, "", SHOW_TEXT),
+        table_put(table, TEXT_COLUMN("address", SHOW_NUMBER), address);
+        table_put(table, TEXT_COLUMN("", SHOW_TEXT),
                   gutter.text[0] ? table_format(table, "%s", gutter.text) : CELL_NONE);
-        table_put(table, COLUMN(NULL, "code", SHOW_SOURCE), text);
+        table_put(table, TEXT_COLUMN("code", SHOW_SOURCE), text);
 }
 
 static const char *text_of(struct cell cell)
@@ -169,11 +170,16 @@ static struct cell source_cell(struct table_data *table, const struct assembly_v
         if (!path)
                 return CELL_NONE;
 
-        return table_format(table, "%s:%u%s%s%s%s%s", text_basename(path), location.line,
-                            location.is_inlined ? " (" : "",
-                            location.is_inlined ? name_of(view, location.function_id) : "",
-                            location.is_inlined ? ")" : "", text ? "  " : "",
-                            text ? text + strspn(text, " \t") : "");
+        const char *inlined = location.is_inlined ? name_of(view, location.function_id) : NULL;
+        struct cell place =
+                location.is_inlined
+                        ? table_format(table, "%s:%u (%s)", text_basename(path), location.line,
+                                       inlined)
+                        : table_format(table, "%s:%u", text_basename(path), location.line);
+        if (!text)
+                return place;
+
+        return table_format(table, "%s  %s", text_of(place), text + strspn(text, " \t"));
 }
 
 /* The instruction, with the name of its target. */
@@ -204,7 +210,8 @@ static void add_instruction(struct listing *out, const struct assembly_view *vie
                         table, "%s  ; loop %u: %s", text_of(text), row->loop,
                         format_percent(profile_percent(view->profile, &loop->self)).text);
 
-        /* Text above an instruction would claim the ones after it too. */
+        /* Where some instructions have no known line, the source goes beside each instruction.
+         * Above it, it would seem to belong to the following instructions too. */
         struct cell source =
                 part->has_all_lines
                         ? CELL_NONE
@@ -217,9 +224,10 @@ static void add_instruction(struct listing *out, const struct assembly_view *vie
         else
                 text = table_format(table, "    %s", text_of(text));
 
-        add_line(out, view, (struct listing_row){ row, row->is_subject ? STYLE_PLAIN : STYLE_DIM },
-                 address_cell(table, view, part, row->instruction.address),
-                 draw_gutter(view->assembly, part, index, false), text);
+        struct listing_row shown = { .instruction = row,
+                                     .style = row->is_subject ? STYLE_PLAIN : STYLE_DIM };
+        add_line(out, view, shown, address_cell(table, view, part, row->instruction.address),
+                 draw_gutter(view->assembly, part, index, /* is_above= */ false), text);
 }
 
 static bool is_near_subject(const struct assembly *assembly, const struct assembly_part *part,
@@ -235,8 +243,8 @@ static bool is_near_subject(const struct assembly *assembly, const struct assemb
 static void add_text(struct listing *out, const struct assembly_view *view, enum style style,
                      struct cell text)
 {
-        add_line(out, view, (struct listing_row){ NULL, style }, CELL_NONE, (struct gutter){ "" },
-                 text);
+        add_line(out, view, (struct listing_row){ .style = style }, CELL_NONE,
+                 (struct gutter){ "" }, text);
 }
 
 static void add_part(struct listing *out, const struct assembly_view *view,
@@ -256,8 +264,8 @@ static void add_part(struct listing *out, const struct assembly_view *view,
                 if (part->has_all_lines &&
                     (index > next || location.function_id != above.function_id ||
                      location.file_id != above.file_id || location.line != above.line))
-                        add_line(out, view, (struct listing_row){ NULL, STYLE_DIM }, CELL_NONE,
-                                 draw_gutter(view->assembly, part, index, true),
+                        add_line(out, view, (struct listing_row){ .style = STYLE_DIM }, CELL_NONE,
+                                 draw_gutter(view->assembly, part, index, /* is_above= */ true),
                                  location.file_id ? source_cell(&out->table, view, location)
                                                   : cell_text("(no line)"));
 
@@ -271,6 +279,8 @@ static void add_part(struct listing *out, const struct assembly_view *view,
 
 int listing_fill(struct listing *out, const struct assembly_view *view)
 {
+        assert(out->rows.count == 0);
+
         out->table.hides_zeroes = true;
 
         vector_foreach(part, &view->assembly->parts) {
@@ -297,8 +307,10 @@ int listing_write(const struct listing *listing, const struct terminal *terminal
         size_t size;
         struct terminal buffer = *terminal;
 
-        if (!(buffer.file = open_memstream(&text, &size)))
+        buffer.file = open_memstream(&text, &size);
+        if (!buffer.file)
                 return -ENOMEM;
+
         int r = table_write_text(&listing->table, &buffer);
         if (fclose(buffer.file) != 0 || r < 0)
                 return -ENOMEM;
@@ -342,33 +354,48 @@ static int add_note(string_vector *notes, const char *text)
         return vector_push(notes, text);
 }
 
-int assembly_notes(const struct assembly_view *view, string_vector *notes)
+static int add_part_notes(const struct assembly_view *view, const struct assembly_part *part,
+                          string_vector *notes)
 {
         const struct session *session = view->profile->session;
-        int r = 0;
+        bool has_lines = false, is_newer = false;
 
-        vector_foreach(part, &view->assembly->parts) {
-                bool has_lines = false, is_newer = false;
+        for (uint32_t i = part->first_row; i < part->end_row; i++) {
+                const struct assembly_row *row = &view->assembly->rows.items[i];
+                uint32_t file_id = assembly_location(view->profile, row).file_id;
 
-                for (uint32_t i = part->first_row; i < part->end_row; i++) {
-                        uint32_t file_id =
-                                assembly_location(view->profile, &view->assembly->rows.items[i])
-                                        .file_id;
-                        has_lines |= file_id != 0;
-                        is_newer |= session->files.items[file_id].is_newer != 0;
-                }
-
-                if (r == 0 && !part->has_code)
-                        r = add_note(notes, why_no_code(session, part));
-                else if (r == 0 && !has_lines)
-                        r = add_note(notes, "this code has no line information; add debug files "
-                                            "with `hotline symbolize`, or build it with -g");
-                else if (r == 0 && !part->has_all_lines)
-                        r = add_note(notes, "where code was seldom sampled, only the lines of "
-                                            "sampled instructions are known");
-                if (r == 0 && is_newer)
-                        r = add_note(notes, "a source file is newer than the binary, so its lines "
-                                            "may not match");
+                has_lines |= file_id != 0;
+                is_newer |= session->files.items[file_id].is_newer != 0;
         }
-        return r;
+
+        const char *missing = NULL;
+        if (!part->has_code)
+                missing = why_no_code(session, part);
+        else if (!has_lines)
+                missing = "this code has no line information; add debug files with `hotline "
+                          "symbolize`, or build it with -g";
+        else if (!part->has_all_lines)
+                missing = "where code was seldom sampled, only the lines of sampled instructions "
+                          "are known";
+
+        if (missing) {
+                int r = add_note(notes, missing);
+                if (r < 0)
+                        return r;
+        }
+        if (!is_newer)
+                return 0;
+
+        return add_note(notes,
+                        "a source file is newer than the binary, so its lines may not match");
+}
+
+int assembly_notes(const struct assembly_view *view, string_vector *notes)
+{
+        vector_foreach(part, &view->assembly->parts) {
+                int r = add_part_notes(view, part, notes);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }

@@ -10,9 +10,10 @@ enum {
 
 struct cell count_cell(struct table_data *table, uint64_t count, bool is_lower_bound)
 {
-        return count == NOT_MEASURED ? CELL_NONE
-                                     : table_format(table, "%s%s", is_lower_bound ? "≥" : "",
-                                                    format_integer(count).text);
+        if (count == NOT_MEASURED)
+                return CELL_NONE;
+
+        return table_format(table, "%s%s", is_lower_bound ? "≥" : "", format_integer(count).text);
 }
 
 static struct cell brief_time_cell(struct table_data *table, double seconds)
@@ -35,7 +36,7 @@ void table_put_calls(struct table_data *table, const struct profile *profile, ui
         bool is_counted = count->calls != NOT_MEASURED;
 
         table_put(table, COLUMN("calls"), cell_integer(count->calls));
-        table_put(table, COLUMN(NULL, "calls", SHOW_NUMBER),
+        table_put(table, TEXT_COLUMN("calls", SHOW_NUMBER),
                   count_cell(table, count->calls, counted_is_lower_bound(count)));
         if (!profile->session->counts.has_calls)
                 return;
@@ -46,48 +47,77 @@ void table_put_calls(struct table_data *table, const struct profile *profile, ui
                   is_counted ? cell_boolean(count->omits_inlined) : CELL_NONE);
         table_put(table, COLUMN("self_per_call_s"), cell_real(self_s));
         table_put(table, COLUMN("total_per_call_s"), cell_real(total_s));
-        table_put(table, COLUMN(NULL, "self/call", SHOW_SCALED), brief_time_cell(table, self_s));
-        table_put(table, COLUMN(NULL, "total/call", SHOW_SCALED), brief_time_cell(table, total_s));
+        table_put(table, TEXT_COLUMN("self/call", SHOW_SCALED), brief_time_cell(table, self_s));
+        table_put(table, TEXT_COLUMN("total/call", SHOW_SCALED), brief_time_cell(table, total_s));
 }
 
 void table_put_executions(struct table_data *table, uint64_t executions, bool is_lower_bound)
 {
         table_put(table, COLUMN("executions"), cell_integer(executions));
-        table_put(table, COLUMN(NULL, "runs", SHOW_NUMBER),
+        table_put(table, TEXT_COLUMN("runs", SHOW_NUMBER),
                   executions == 0 && !is_lower_bound
                           ? cell_text("never")
                           : count_cell(table, executions, is_lower_bound));
 }
 
+/* "3/4 0/4": how often each branch was taken, and how often it was reached. */
+static struct cell branch_counts_cell(struct table_data *table, const struct branch_count *branches,
+                                      uint32_t count)
+{
+        _cleanup_free_ char *text = NULL;
+        size_t size;
+
+        FILE *stream = open_memstream(&text, &size);
+        if (!stream) {
+                table->has_failed = true;
+                return CELL_NONE;
+        }
+
+        for (uint32_t i = 0; i < count; i++)
+                fprintf(stream, "%s%" PRIu64 "/%" PRIu64, i ? " " : "", branches[i].taken,
+                        branches[i].executions);
+        fclose(stream);
+        return text ? table_format(table, "%s", text) : CELL_NONE;
+}
+
+static struct number_text format_taken(const struct branch_count *branch)
+{
+        if (branch->executions == 0)
+                return (struct number_text){ "-" };
+
+        return format_percent(100.0 * (double)branch->taken / (double)branch->executions);
+}
+
+/* "75.0% 0.0%": how often each of the first few branches was taken. */
+static struct cell branch_percents_cell(struct table_data *table,
+                                        const struct branch_count *branches, uint32_t count)
+{
+        struct cell cell = table_format(table, "%s", format_taken(&branches[0]).text);
+
+        for (uint32_t i = 1; i < MIN(count, MOST_BRANCHES_IN_TEXT); i++)
+                cell = table_format(table, "%s %s", cell.text ?: "",
+                                    format_taken(&branches[i]).text);
+        if (count > MOST_BRANCHES_IN_TEXT)
+                cell = table_format(table, "%s …", cell.text ?: "");
+        return cell;
+}
+
 void table_put_branches(struct table_data *table, const struct session *session,
                         const struct line_count *line)
 {
-        _cleanup_free_ char *data = NULL;
-        struct cell text = CELL_NONE;
-        size_t size;
+        struct cell counts = CELL_NONE, percents = CELL_NONE;
 
-        FILE *stream = line && line->branch_count ? open_memstream(&data, &size) : NULL;
-        for (uint32_t i = 0; stream && i < line->branch_count; i++) {
-                const struct branch_count *branch =
-                        &session->counts.branches.items[line->first_branch + i];
+        if (line && line->branch_count > 0) {
+                const struct branch_count *branches =
+                        &session->counts.branches.items[line->first_branch];
 
-                fprintf(stream, "%s%" PRIu64 "/%" PRIu64, i ? " " : "", branch->taken,
-                        branch->executions);
-                if (line->executions == 0 || i > MOST_BRANCHES_IN_TEXT)
-                        continue;
-                text = table_format(table, "%s%s%s", i ? text.text ?: "" : "", i ? " " : "",
-                                    i == MOST_BRANCHES_IN_TEXT ? "…"
-                                    : branch->executions
-                                            ? format_percent(100.0 * (double)branch->taken /
-                                                             (double)branch->executions)
-                                                      .text
-                                            : "-");
+                counts = branch_counts_cell(table, branches, line->branch_count);
+                if (line->executions > 0)
+                        percents = branch_percents_cell(table, branches, line->branch_count);
         }
-        if (stream)
-                fclose(stream);
 
-        table_put(table, COLUMN("branches"), data ? table_format(table, "%s", data) : CELL_NONE);
-        table_put(table, COLUMN(NULL, "taken", SHOW_TEXT), text);
+        table_put(table, COLUMN("branches"), counts);
+        table_put(table, TEXT_COLUMN("taken", SHOW_TEXT), percents);
 }
 
 json_t *branches_to_json(json_t *rows)

@@ -7,7 +7,8 @@
 /* For text; null if it is NOT_MEASURED. Unlike a number, 0 is never hidden. */
 struct cell count_cell(struct table_data *table, uint64_t count, bool is_lower_bound);
 
-/* Calls, and self and total time a call. `function_id` is 0 in a row that is not one function. */
+/* The number of calls, and self and total time per call. `function_id` is 0 in a row that is not
+ * one function, and `total` is NULL in a session without stacks. */
 void table_put_calls(struct table_data *table, const struct profile *profile, uint32_t function_id,
                      const struct cost *self, const struct cost *total);
 
@@ -17,5 +18,6 @@ void table_put_executions(struct table_data *table, uint64_t executions, bool is
 void table_put_branches(struct table_data *table, const struct session *session,
                         const struct line_count *line);
 
-/* Turns that column into a list of objects, in what table_to_json() gave. Takes and returns it. */
+/* Turns the column `branches` into lists of objects, in the result of table_to_json(). Changes
+ * `rows` in place, and returns it. */
 json_t *branches_to_json(json_t *rows);

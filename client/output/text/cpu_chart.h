@@ -4,7 +4,8 @@
 #include "client/output/text/table.h"
 #include "query/views/cpu_use.h"
 
-/* `report` is the command that reads the same session. These add the options for the peak. */
+/* `report` is the command line that reads the same session. Both functions suggest it, with the
+ * options that select the peak. */
 void cpu_chart_write(const struct cpu_use *use, const struct session *session, const char *report,
                      const struct terminal *terminal);
 

@@ -1,3 +1,5 @@
+#include <assert.h>
+
 #include "client/output/text/diff_view.h"
 
 #include "client/output/text/heading.h"
@@ -15,11 +17,11 @@ static struct number_text format_change(const struct diff *diff, const struct di
 {
         double change = diff_change(row);
         struct number_text out;
+        const char *sign = "";
 
-        snprintf(out.text, sizeof(out.text), "%s%.32s",
-                 change > 0   ? "+"
-                 : change < 0 ? "-"
-                              : "",
+        if (change != 0)
+                sign = change > 0 ? "+" : "-";
+        snprintf(out.text, sizeof(out.text), "%s%.32s", sign,
                  diff_format_amount(diff, fabs(change)).text);
         return out;
 }
@@ -48,12 +50,22 @@ static void put_side(struct table_data *table, const struct diff *diff, const st
 {
         static const struct {
                 const char *title, *seconds, *percent, *samples, *events;
-        } names[] = { { "before", "before_s", "before_pct", "before_samples", "before_events" },
-                      { "after", "after_s", "after_pct", "after_samples", "after_events" } };
+        } names[] = {
+                [BEFORE] = { .title = "before",
+                             .seconds = "before_s",
+                             .percent = "before_pct",
+                             .samples = "before_samples",
+                             .events = "before_events" },
+                [AFTER] = { .title = "after",
+                            .seconds = "after_s",
+                            .percent = "after_pct",
+                            .samples = "after_samples",
+                            .events = "after_events" },
+        };
         const struct profile *profile = diff->profiles[side];
         const struct cost *cost = &row->costs[side];
 
-        table_put(table, COLUMN(NULL, names[side].title, SHOW_NUMBER),
+        table_put(table, TEXT_COLUMN(names[side].title, SHOW_NUMBER),
                   table_format(table, "%s", diff_format_amount(diff, row->amounts[side]).text));
         table_put(table, COLUMN(names[side].seconds),
                   cell_real(diff->unit == DIFF_SECONDS ? row->amounts[side]
@@ -68,9 +80,9 @@ static void put_amounts(struct table_data *table, const struct diff *diff,
 {
         put_side(table, diff, row, BEFORE);
         put_side(table, diff, row, AFTER);
-        table_put(table, COLUMN(NULL, "change", SHOW_NUMBER),
+        table_put(table, TEXT_COLUMN("change", SHOW_NUMBER),
                   table_format(table, "%s", format_change(diff, row).text));
-        table_put(table, COLUMN(NULL, "", SHOW_NUMBER),
+        table_put(table, TEXT_COLUMN("", SHOW_NUMBER),
                   table_format(table, "%s", format_growth(row).text));
         table_put(table, COLUMN("change_pct"), cell_real(change_percent(row)));
         table_put(table, COLUMN("significant"), cell_boolean(row->is_significant));
@@ -99,22 +111,30 @@ static void put_line(struct table_data *table, const struct diff *diff, const st
         table_put(table, COLUMN("line"), line_cell(location));
         table_put(table, COLUMN("before_line"), line_cell(early));
         table_put(table, COLUMN("after_line"), line_cell(row->locations[AFTER]));
-        table_put(table, COLUMN(NULL, "line", SHOW_NAME), place);
+        table_put(table, TEXT_COLUMN("line", SHOW_NAME), place);
         table_put(table, COLUMN("source", "source", SHOW_SOURCE), cell_text(row->source));
+}
+
+static enum style style_of(const struct diff_row *row)
+{
+        if (!row->is_significant)
+                return STYLE_DIM;
+        return diff_change(row) > 0 ? STYLE_HOT : STYLE_GOOD;
 }
 
 static void fill_rows(struct table_data *table, const struct diff *diff, size_t count)
 {
+        assert(count <= diff->rows.count);
+
         for (size_t i = 0; i < MAX(count, 1); i++) {
                 const struct diff_row *row = count ? &diff->rows.items[i] : &(struct diff_row){ 0 };
 
                 table_add_row(table);
-                table_style_row(table, !row->is_significant   ? STYLE_DIM
-                                       : diff_change(row) > 0 ? STYLE_HOT
-                                                              : STYLE_GOOD);
+                table_style_row(table, style_of(row));
                 put_amounts(table, diff, row);
                 table_put(table,
-                          COLUMN(NULL, count > diff->significant_count ? "significant" : NULL),
+                          TEXT_COLUMN(count > diff->significant_count ? "significant" : NULL,
+                                      SHOW_TEXT),
                           cell_boolean(row->is_significant));
                 table_put_function(table, row->function, row->is_inlined);
                 table_put(table, COLUMN("module", "module", SHOW_NAME), cell_text(row->module));
@@ -146,9 +166,11 @@ static int write_text(const struct diff *diff, const struct table_data *table,
         vector_foreach(note, &diff->notes)
                 terminal_line(terminal, STYLE_DIM, "note: %s", *note);
 
-        int r = diff->path ? path_diff_write_text(diff->path, terminal) : 0;
-        if (r < 0)
-                return r;
+        if (diff->path) {
+                int r = path_diff_write_text(diff->path, terminal);
+                if (r < 0)
+                        return r;
+        }
 
         if (total->amounts[BEFORE] != total->amounts[AFTER] || !diff->is_normalized)
                 terminal_line(terminal, STYLE_BOLD, "total%s%s: %s before, %s after%s%s%s%s",
@@ -177,13 +199,22 @@ static int write_json(const struct diff *diff, const struct table_data *table, F
                 json_array_append_new(notes, cell_to_json(cell_text(*note)));
 
         json_auto_t *totals = table_to_json(&total);
-        json_auto_t *document = json_pack(
-                "{so so sb sf so sO so}", "before", heading_to_json(diff->profiles[BEFORE]),
-                "after", heading_to_json(diff->profiles[AFTER]), "normalized", diff->is_normalized,
-                "before_scale", diff->before_scale, "notes", notes, "total",
-                json_array_get(totals, 0), "rows", table_to_json(table));
-        return path_diff_add_to_json(diff->path, document)
-                       ?: json_write(take_pointer(document), file);
+        const struct json_member members[] = {
+                { "before", heading_to_json(diff->profiles[BEFORE]) },
+                { "after", heading_to_json(diff->profiles[AFTER]) },
+                { "normalized", json_boolean(diff->is_normalized) },
+                { "before_scale", json_real(diff->before_scale) },
+                { "notes", notes },
+                { "total", json_incref(json_array_get(totals, 0)) },
+                { "rows", table_to_json(table) },
+        };
+        json_auto_t *document = json_from_members(members, ARRAY_SIZE(members));
+
+        int r = path_diff_add_to_json(diff->path, document);
+        if (r < 0)
+                return r;
+
+        return json_write(take_pointer(document), file);
 }
 
 int diff_write(const struct diff *diff, size_t count, enum output_format format,
@@ -194,6 +225,7 @@ int diff_write(const struct diff *diff, size_t count, enum output_format format,
         fill_rows(&table, diff, count);
         if (format == OUTPUT_TEXT)
                 return write_text(diff, &table, terminal);
-        return format == OUTPUT_JSON ? write_json(diff, &table, terminal->file)
-                                     : table_write_csv(&table, terminal->file);
+        if (format == OUTPUT_JSON)
+                return write_json(diff, &table, terminal->file);
+        return table_write_csv(&table, terminal->file);
 }

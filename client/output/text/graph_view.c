@@ -1,5 +1,6 @@
 #include "client/output/text/graph_view.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #include "client/output/text/count_cells.h"
@@ -27,13 +28,22 @@ struct line {
 static struct line own_line(const struct call_graph *graph, uint32_t entry)
 {
         const struct call_graph_node *node = &graph->nodes.items[entry];
-        return (struct line){ entry,       ROLE_FUNCTION, entry, node->is_inlined,
-                              &node->self, &node->total };
+
+        return (struct line){
+                .entry = entry,
+                .role = ROLE_FUNCTION,
+                .node = entry,
+                .is_inlined = node->is_inlined,
+                .self = &node->self,
+                .total = &node->total,
+        };
 }
 
 static const struct edge_list *neighbours(const struct call_graph *graph, uint32_t entry,
                                           enum role role)
 {
+        assert(role != ROLE_FUNCTION);
+
         return role == ROLE_CALLER ? &graph->nodes.items[entry].callers
                                    : &graph->nodes.items[entry].callees;
 }
@@ -43,20 +53,24 @@ static struct line neighbour_line(const struct call_graph *graph, uint32_t entry
 {
         const struct call_graph_edge *edge =
                 &graph->edges.items[neighbours(graph, entry, role)->items[rank]];
+        bool is_callee = role == ROLE_CALLEE;
 
-        if (role == ROLE_CALLEE)
-                return (struct line){ entry,       role,         edge->callee, edge->is_inlined,
-                                      &edge->self, &edge->total, edge };
-        return (struct line){ entry,        role,
-                              edge->caller, graph->nodes.items[edge->caller].is_inlined,
-                              &edge->self,  &edge->total,
-                              edge };
+        return (struct line){
+                .entry = entry,
+                .role = role,
+                .node = is_callee ? edge->callee : edge->caller,
+                .is_inlined =
+                        is_callee ? edge->is_inlined : graph->nodes.items[edge->caller].is_inlined,
+                .self = &edge->self,
+                .total = &edge->total,
+                .edge = edge,
+        };
 }
 
 static struct cost children_cost(struct line line)
 {
-        return (struct cost){ line.total->samples - line.self->samples,
-                              line.total->weight - line.self->weight };
+        return (struct cost){ .samples = line.total->samples - line.self->samples,
+                              .weight = line.total->weight - line.self->weight };
 }
 
 static const char *module_label(const struct graph_view *view, uint32_t node)
@@ -84,7 +98,7 @@ static void put_costs(struct table_data *table, const struct profile *profile, s
         table_put(table, COLUMN("total_s"), cell_real(profile_seconds(profile, line.total)));
 }
 
-/* Of the function that is called. */
+/* The exact counts of the line's function or, on a neighbour's line, of the edge's callee. */
 static const struct function_count *count_of(const struct graph_view *view, struct line line)
 {
         return counted_function(
@@ -135,6 +149,13 @@ static void add_csv_line(struct table_data *table, const struct graph_view *view
         put_values(table, view, line);
 }
 
+static void add_csv_neighbours(struct table_data *table, const struct graph_view *view,
+                               uint32_t entry, enum role role)
+{
+        for (size_t i = 0; i < neighbours(view->graph, entry, role)->count; i++)
+                add_csv_line(table, view, neighbour_line(view->graph, entry, role, i));
+}
+
 static int write_csv(const struct graph_view *view, FILE *file)
 {
         _cleanup_(table_free) struct table_data table = { 0 };
@@ -144,16 +165,11 @@ static int write_csv(const struct graph_view *view, FILE *file)
         add_csv_line(&table, &(struct graph_view){ view->profile, &blank }, own_line(&blank, 0));
         table_clear_rows(&table);
 
-        vector_foreach(entry, view->entries)
-                for (enum role role = ROLE_CALLER; role <= ROLE_CALLEE; role++) {
-                        if (role == ROLE_FUNCTION)
-                                add_csv_line(&table, view, own_line(view->graph, *entry));
-                        else
-                                for (size_t i = 0; i < neighbours(view->graph, *entry, role)->count;
-                                     i++)
-                                        add_csv_line(&table, view,
-                                                     neighbour_line(view->graph, *entry, role, i));
-                }
+        vector_foreach(entry, view->entries) {
+                add_csv_neighbours(&table, view, *entry, ROLE_CALLER);
+                add_csv_line(&table, view, own_line(view->graph, *entry));
+                add_csv_neighbours(&table, view, *entry, ROLE_CALLEE);
+        }
         return table_write_csv(&table, file);
 }
 
@@ -194,12 +210,13 @@ static int write_json(const struct graph_view *view, FILE *file)
         json_auto_t *rows = table_to_json(&table);
         for (size_t i = 0; i < view->entries->count; i++) {
                 json_t *row = json_array_get(rows, i);
-                if (json_object_set_new(
-                            row, "callers",
-                            neighbours_to_json(view, view->entries->items[i], ROLE_CALLER)) < 0 ||
-                    json_object_set_new(
-                            row, "callees",
-                            neighbours_to_json(view, view->entries->items[i], ROLE_CALLEE)) < 0)
+                uint32_t entry = view->entries->items[i];
+
+                if (json_object_set_new(row, "callers",
+                                        neighbours_to_json(view, entry, ROLE_CALLER)) < 0)
+                        return -ENOMEM;
+                if (json_object_set_new(row, "callees",
+                                        neighbours_to_json(view, entry, ROLE_CALLEE)) < 0)
                         return -ENOMEM;
         }
         return json_write(json_pack("{so sO so}", "session", heading_to_json(view->profile), "rows",
@@ -219,13 +236,13 @@ static void add_text_row(struct table_data *table, const struct profile *profile
 
         table_add_row(table);
         table_style_row(table, style);
-        table_put(table, COLUMN(NULL, "index", SHOW_TEXT), row.index);
-        table_put(table, COLUMN(NULL, "total", SHOW_PERCENT), row.total);
-        table_put(table, COLUMN(NULL, "self", look), row.self);
-        table_put(table, COLUMN(NULL, "children", look), row.children);
-        table_put(table, COLUMN(NULL, "calls", SHOW_NUMBER), row.calls);
-        table_put(table, COLUMN(NULL, "module", SHOW_NAME), row.module);
-        table_put(table, COLUMN(NULL, "callers, function, callees", SHOW_NAME), row.function);
+        table_put(table, TEXT_COLUMN("index", SHOW_TEXT), row.index);
+        table_put(table, TEXT_COLUMN("total", SHOW_PERCENT), row.total);
+        table_put(table, TEXT_COLUMN("self", look), row.self);
+        table_put(table, TEXT_COLUMN("children", look), row.children);
+        table_put(table, TEXT_COLUMN("calls", SHOW_NUMBER), row.calls);
+        table_put(table, TEXT_COLUMN("module", SHOW_NAME), row.module);
+        table_put(table, TEXT_COLUMN("callers, function, callees", SHOW_NAME), row.function);
 }
 
 static void add_text_line(struct table_data *table, const struct graph_view *view, struct line line)
@@ -266,14 +283,15 @@ static void add_neighbours(struct table_data *table, const struct graph_view *vi
 
         for (size_t i = 0; i < lines; i++) {
                 size_t rank = role == ROLE_CALLER ? lines - 1 - i : i;
-                if (rank < listed)
+                if (rank < listed) {
                         add_text_line(table, view, neighbour_line(view->graph, entry, role, rank));
-                else
-                        add_text_row(
-                                table, view->profile, STYLE_DIM,
-                                (struct text_row){ .function = table_format(
-                                                           table, "    %s more",
-                                                           format_integer(count - listed).text) });
+                        continue;
+                }
+
+                struct cell more =
+                        table_format(table, "    %s more", format_integer(count - listed).text);
+                add_text_row(table, view->profile, STYLE_DIM,
+                             (struct text_row){ .function = more });
         }
 }
 
@@ -313,9 +331,11 @@ static int write_text(const struct graph_view *view, const struct terminal *term
         }
 
         int r = view_write(view->profile, &table, OUTPUT_TEXT, terminal);
-        if (r == 0)
-                write_cycles(view, terminal);
-        return r;
+        if (r < 0)
+                return r;
+
+        write_cycles(view, terminal);
+        return 0;
 }
 
 int graph_write(const struct graph_view *view, enum output_format format,
@@ -323,6 +343,7 @@ int graph_write(const struct graph_view *view, enum output_format format,
 {
         if (format == OUTPUT_TEXT)
                 return write_text(view, terminal);
-        return format == OUTPUT_JSON ? write_json(view, terminal->file)
-                                     : write_csv(view, terminal->file);
+        if (format == OUTPUT_JSON)
+                return write_json(view, terminal->file);
+        return write_csv(view, terminal->file);
 }

@@ -41,40 +41,55 @@ struct trust_text heading_trust(const struct trust *trust)
         return out;
 }
 
+/* "cycles, instructions and cpu-clock". The profile's own event comes first. */
+static void describe_events(const struct profile *profile, char *text, size_t size)
+{
+        const struct session *session = profile->session;
+        size_t count = session->events.count - 1;
+
+        text[0] = '\0';
+        for (size_t i = 0, used = 0; i < count && used < size; i++) {
+                size_t id = i == 0 ? profile->event_id : i + (i >= profile->event_id);
+                const char *separator = i + 1 == count ? " and " : ", ";
+
+                used += snprintf(text + used, size - used, "%s%s", i == 0 ? "" : separator,
+                                 session->events.items[id].name);
+        }
+}
+
+static void describe_title(const struct session *session, char *text, size_t size)
+{
+        if (session->origin.inputs > 1)
+                snprintf(text, size, "%u sessions", session->origin.inputs);
+        else if (session->row.number)
+                snprintf(text, size, "session %u", session->row.number);
+        else
+                text_copy(text, size, "merged session");
+}
+
+static void describe_length(const struct session *session, char *text, size_t size)
+{
+        uint64_t duration_ns = session->row.duration_ns;
+
+        if (session->origin.inputs)
+                snprintf(text, size, "%s, %s", time_range_describe(session_span(session)).text,
+                         format_duration(session->covered_ns).text);
+        else if (session->covered_ns < duration_ns)
+                snprintf(text, size, "%s of %s", format_duration(session->covered_ns).text,
+                         format_duration(duration_ns).text);
+        else
+                text_copy(text, size, format_duration(duration_ns).text);
+}
+
 static void write_session_line(const struct profile *profile, const char *label,
                                const struct terminal *terminal)
 {
-        const struct session *session = profile->session;
-        const struct session_row *row = &session->row;
-        char events[256] = "";
-        size_t count = session->events.count - 1;
+        const struct session_row *row = &profile->session->row;
+        char events[256], title[32], length[160];
 
-        /* The profile's own event comes first. */
-        for (size_t i = 0, used = 0; i < count && used < sizeof(events); i++) {
-                size_t id = i == 0 ? profile->event_id : i + (i >= profile->event_id);
-                used += snprintf(events + used, sizeof(events) - used, "%s%s",
-                                 i == 0           ? ""
-                                 : i + 1 == count ? " and "
-                                                  : ", ",
-                                 session->events.items[id].name);
-        }
-
-        char title[32], length[160];
-        if (session->origin.inputs > 1)
-                snprintf(title, sizeof(title), "%u sessions", session->origin.inputs);
-        else
-                snprintf(title, sizeof(title), row->number ? "session %u" : "merged session",
-                         row->number);
-        if (session->origin.inputs)
-                snprintf(length, sizeof(length), "%s, %s",
-                         time_range_describe(session_span(session)).text,
-                         format_duration(session->covered_ns).text);
-        else if (session->covered_ns < row->duration_ns)
-                snprintf(length, sizeof(length), "%s of %s",
-                         format_duration(session->covered_ns).text,
-                         format_duration(row->duration_ns).text);
-        else
-                text_copy(length, sizeof(length), format_duration(row->duration_ns).text);
+        describe_events(profile, events, sizeof(events));
+        describe_title(profile->session, title, sizeof(title));
+        describe_length(profile->session, length, sizeof(length));
 
         bool is_complete = text_equal(row->state, "complete");
         _cleanup_free_ char *raw =
@@ -84,7 +99,7 @@ static void write_session_line(const struct profile *profile, const char *label,
                             events, is_complete ? "" : ", ", is_complete ? "" : row->state);
         _cleanup_free_ char *line = raw ? text_printable(raw) : NULL;
 
-        /* It stays one line, so that the trust line is the second. */
+        /* The line is cut and never wrapped, so that the trust line is always the second. */
         bool is_cut = line && terminal->width && text_width(line) > terminal->width;
         if (is_cut)
                 line[text_fit(line, terminal->width - 1)] = '\0';
@@ -164,7 +179,10 @@ static void write_lines(const struct profile *profile, const char *label,
         if (profile->filter->is_by_clock)
                 terminal_line(terminal, STYLE_PLAIN, "range: %s",
                               time_range_describe(profile_span(profile)).text);
-        (profile->time_kind == TIME_CPU ? write_selection : write_time_kind)(profile, terminal);
+        if (profile->time_kind == TIME_CPU)
+                write_selection(profile, terminal);
+        else
+                write_time_kind(profile, terminal);
 }
 
 void heading_write_labelled(const struct profile *profile, const char *label,
@@ -179,42 +197,70 @@ void heading_write(const struct profile *profile, const struct terminal *termina
         heading_write_labelled(profile, "", terminal);
 }
 
-json_t *heading_to_json(const struct profile *profile)
+static json_t *event_names_to_json(const struct session *session)
 {
-        const struct session *session = profile->on_cpu->session;
-        const struct session_row *row = &session->row;
-        json_t *events = json_array(), *totals = json_object(), *notes = json_array();
+        json_t *names = json_array();
+
+        for (size_t id = 1; id < session->events.count; id++)
+                json_array_append_new(names,
+                                      cell_to_json(cell_text(session->events.items[id].name)));
+        return names;
+}
+
+static json_t *exact_totals_to_json(const struct session *session)
+{
+        json_t *totals = json_object();
 
         for (size_t id = 1; id < session->events.count; id++) {
                 const struct event_row *event = &session->events.items[id];
 
-                json_array_append_new(events, cell_to_json(cell_text(event->name)));
                 json_object_set_new(totals, event->name,
                                     cell_to_json(cell_integer(event->exact_total)));
         }
-        vector_foreach(note, &profile->trust.notes)
-                json_array_append_new(notes, cell_to_json(cell_text(*note)));
+        return totals;
+}
 
-        return json_pack(
-                "{so ss ss so so so so sf so sI sI sI so so so so so so ss}", "id",
-                row->number ? json_integer(row->number) : json_null(), "since",
-                format_iso_date(profile_span(profile).since_ns).text, "until",
-                format_iso_date(profile_span(profile).until_ns + NS_PER_S - 1).text, "parts",
-                session->origin.parts ? json_integer(session->origin.parts) : json_null(), "name",
-                cell_to_json(cell_text(row->name)), "state", cell_to_json(cell_text(row->state)),
-                "target", cell_to_json(cell_text(row->target)), "duration_s",
-                (double)session->covered_ns / NS_PER_S, "cpu_s",
-                cell_to_json(cell_real(row->cpu_time_ns == NOT_MEASURED
-                                               ? NAN
-                                               : (double)row->cpu_time_ns / NS_PER_S)),
-                "samples", (json_int_t)profile->trust.samples, "selected_samples",
-                (json_int_t)profile->whole.samples, "lost", (json_int_t)profile->trust.lost,
-                "complete_pct", cell_to_json(cell_real(profile->trust.complete_pct)), "named_pct",
-                cell_to_json(cell_real(profile->trust.named_pct)), "events", events, "exact_totals",
-                totals, "slowdown",
-                cell_to_json(
-                        cell_real(profile->trust.slowdown > 0 ? profile->trust.slowdown : NAN)),
-                "notes", notes, "time_kind", time_kind_name(profile->time_kind));
+static json_t *notes_to_json(const struct trust *trust)
+{
+        json_t *notes = json_array();
+
+        vector_foreach(note, &trust->notes)
+                json_array_append_new(notes, cell_to_json(cell_text(*note)));
+        return notes;
+}
+
+json_t *heading_to_json(const struct profile *profile)
+{
+        const struct session *session = profile->on_cpu->session;
+        const struct session_row *row = &session->row;
+        const struct trust *trust = &profile->trust;
+        struct time_range span = profile_span(profile);
+        double cpu_s = row->cpu_time_ns == NOT_MEASURED ? NAN : (double)row->cpu_time_ns / NS_PER_S;
+
+        const struct json_member members[] = {
+                { "id", row->number ? json_integer(row->number) : json_null() },
+                { "since", json_string(format_iso_date(span.since_ns).text) },
+                { "until", json_string(format_iso_date(span.until_ns + NS_PER_S - 1).text) },
+                { "parts",
+                  session->origin.parts ? json_integer(session->origin.parts) : json_null() },
+                { "name", cell_to_json(cell_text(row->name)) },
+                { "state", cell_to_json(cell_text(row->state)) },
+                { "target", cell_to_json(cell_text(row->target)) },
+                { "duration_s", json_real((double)session->covered_ns / NS_PER_S) },
+                { "cpu_s", cell_to_json(cell_real(cpu_s)) },
+                { "samples", json_integer((json_int_t)trust->samples) },
+                { "selected_samples", json_integer((json_int_t)profile->whole.samples) },
+                { "lost", json_integer((json_int_t)trust->lost) },
+                { "complete_pct", cell_to_json(cell_real(trust->complete_pct)) },
+                { "named_pct", cell_to_json(cell_real(trust->named_pct)) },
+                { "events", event_names_to_json(session) },
+                { "exact_totals", exact_totals_to_json(session) },
+                { "slowdown",
+                  cell_to_json(cell_real(trust->slowdown > 0 ? trust->slowdown : NAN)) },
+                { "notes", notes_to_json(trust) },
+                { "time_kind", json_string(time_kind_name(profile->time_kind)) },
+        };
+        return json_from_members(members, ARRAY_SIZE(members));
 }
 
 static void suggest_threads(const struct session *session, const struct terminal *terminal)
@@ -236,7 +282,7 @@ int view_write(const struct profile *profile, const struct table_data *table,
                                             table_to_json(table)),
                                   terminal->file);
 
-        write_lines(profile, "", terminal);
+        write_lines(profile, /* label= */ "", terminal);
         if (!profile->session->origin.inputs && profile->session->row.number &&
             wall_time_is_unexplained(profile->session))
                 suggest_threads(profile->session, terminal);

@@ -29,12 +29,14 @@ static void write_next_steps(const struct profile *profile, const tally_vector *
                         function = quote(session->functions.items[location->function_id].name);
         }
 
+        const char *option = function ? "--by line" : "--cum";
+        bool has_several_processes = session->processes.count > 2; /* id 0 is no process */
+        if (has_several_processes)
+                option = "--by process";
+
         const struct terminal unbroken = { terminal->file };
         fputc('\n', terminal->file);
-        terminal_line(&unbroken, STYLE_PLAIN, "next: hotline report%s%s", choice ?: "",
-                      session->processes.count > 2 ? " --by process"
-                      : function                   ? " --by line"
-                                                   : " --cum");
+        terminal_line(&unbroken, STYLE_PLAIN, "next: hotline report%s %s", choice ?: "", option);
         if (function)
                 terminal_line(&unbroken, STYLE_PLAIN, "  or: hotline annotate%s %s", choice ?: "",
                               function);
@@ -48,8 +50,10 @@ int recap_write(const char *path, const char *output, struct error *err)
         struct terminal terminal = terminal_of(stderr);
 
         int r = reading_open(&reading, &(struct arguments){ 0 }, path, err);
-        if (r == 0)
-                r = report_build(reading.profile, BY_FUNCTION, ORDER_BY_SELF, &rows);
+        if (r < 0)
+                return r;
+
+        r = report_build(reading.profile, BY_FUNCTION, ORDER_BY_SELF, &rows);
         if (r < 0)
                 return r;
 
@@ -58,7 +62,10 @@ int recap_write(const char *path, const char *output, struct error *err)
                           &rows, rows.count);
 
         r = view_write(reading.profile, &table, OUTPUT_TEXT, &terminal);
-        if (r == 0 && rows.count > 0)
+        if (r < 0)
+                return r;
+
+        if (rows.count > 0)
                 write_next_steps(reading.profile, &rows, output, &terminal);
-        return r;
+        return 0;
 }

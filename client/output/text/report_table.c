@@ -1,5 +1,6 @@
 #include "client/output/text/report_table.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #include "client/output/text/count_cells.h"
@@ -18,14 +19,14 @@ static void put_costs(struct table_data *table, const struct profile *profile,
                                        : CELL_NONE;
 
         table_put(table, COLUMN("self_pct", "self", SHOW_PERCENT), self);
-        table_put(table, COLUMN(NULL, is_cumulative ? NULL : "", SHOW_BAR), self);
+        table_put(table, TEXT_COLUMN(is_cumulative ? NULL : "", SHOW_BAR), self);
         table_put(table, COLUMN("self_s", "time", SHOW_SECONDS),
                   cell_real(profile_seconds(profile, &row->self)));
         table_put(table, COLUMN("sum_pct", is_cumulative ? "sum" : NULL, SHOW_PERCENT),
                   cell_real(profile_percent(profile, sum)));
         table_put(table, COLUMN("total_pct", layout->by & BY_CODE ? "total" : NULL, SHOW_PERCENT),
                   total);
-        table_put(table, COLUMN(NULL, is_cumulative ? "" : NULL, SHOW_BAR), total);
+        table_put(table, TEXT_COLUMN(is_cumulative ? "" : NULL, SHOW_BAR), total);
         table_put(table, COLUMN("total_s", is_cumulative ? "time" : NULL, SHOW_SECONDS),
                   has_stacks ? cell_real(profile_seconds(profile, &row->total)) : CELL_NONE);
         table_put(table,
@@ -54,7 +55,6 @@ static void put_context(struct table_data *table, const struct session *session,
 {
         const struct process_row *process = &session->processes.items[context.process_id];
         const struct thread_row *thread = &session->threads.items[context.thread_id];
-
         const struct cgroup_row *cgroup = session_cgroup(session, context.member_id);
 
         /* A PID means nothing without its machine. */
@@ -66,12 +66,12 @@ static void put_context(struct table_data *table, const struct session *session,
                           cell_text(session_host(session, context.member_id)));
         if (by & BY_UNIT) {
                 table_put(table, COLUMN("unit"), cell_text(cgroup->unit));
-                table_put(table, COLUMN(NULL, "unit", SHOW_NAME),
+                table_put(table, TEXT_COLUMN("unit", SHOW_NAME),
                           cell_text(cgroup->unit ?: "[none]"));
         }
         if (by & BY_CONTAINER) {
                 table_put(table, COLUMN("container"), cell_text(cgroup->container));
-                table_put(table, COLUMN(NULL, "container", SHOW_NAME),
+                table_put(table, TEXT_COLUMN("container", SHOW_NAME),
                           cell_text(cgroup->container ?: "[none]"));
         }
         if (by & BY_CPU)
@@ -126,14 +126,14 @@ static void put_code(struct table_data *table, const struct session *session,
         if (has_function || by & BY_FILE)
                 table_put(table, COLUMN("file"), cell_text(path));
         if (by & BY_FILE && !has_function)
-                table_put(table, COLUMN(NULL, "file", SHOW_NAME),
+                table_put(table, TEXT_COLUMN("file", SHOW_NAME),
                           cell_text(path ?: "[no source information]"));
         if (!has_function)
                 return;
 
         bool has_line = path && (is_one_line || !cost_is_zero(&row->self));
         table_put(table, COLUMN("line"), has_line ? cell_integer(location->line) : CELL_NONE);
-        table_put(table, COLUMN(NULL, is_one_line ? "line" : "hottest line", SHOW_NAME),
+        table_put(table, TEXT_COLUMN(is_one_line ? "line" : "hottest line", SHOW_NAME),
                   has_line ? table_format(table, "%s:%u", text_basename(path), location->line)
                            : CELL_NONE);
 
@@ -148,6 +148,9 @@ void report_table_fill(struct table_data *table, const struct profile *profile,
                        const struct report_layout *layout, const tally_vector *rows, size_t count)
 {
         struct cost sum = { 0 };
+
+        assert(table->row_count == 0);
+        assert(count <= rows->count);
 
         for (size_t i = 0; i < MAX(count, 1); i++) {
                 const struct tally_row *row = count ? &rows->items[i] : &(struct tally_row){ 0 };

@@ -1,5 +1,6 @@
 #include "client/output/text/table.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
@@ -8,23 +9,24 @@
 
 struct cell cell_boolean(bool value)
 {
-        return (struct cell){ CELL_BOOLEAN, .integer = value };
+        return (struct cell){ .type = CELL_BOOLEAN, .integer = value };
 }
 
 struct cell cell_integer(uint64_t value)
 {
-        return value > INT64_MAX ? CELL_NONE
-                                 : (struct cell){ CELL_INTEGER, .integer = (int64_t)value };
+        if (value > INT64_MAX)
+                return CELL_NONE;
+        return (struct cell){ .type = CELL_INTEGER, .integer = (int64_t)value };
 }
 
 struct cell cell_real(double value)
 {
-        return isfinite(value) ? (struct cell){ CELL_REAL, .real = value } : CELL_NONE;
+        return isfinite(value) ? (struct cell){ .type = CELL_REAL, .real = value } : CELL_NONE;
 }
 
 struct cell cell_text(const char *text)
 {
-        return text ? (struct cell){ CELL_TEXT, .text = text } : CELL_NONE;
+        return text ? (struct cell){ .type = CELL_TEXT, .text = text } : CELL_NONE;
 }
 
 void table_free(struct table_data *table)
@@ -37,11 +39,17 @@ void table_free(struct table_data *table)
 
 void table_add_row(struct table_data *table)
 {
+        /* Every row so far has put every column. */
+        assert(table->has_failed || table->cells.count == table->row_count * table->columns.count);
+
         table->row_count++;
 }
 
 void table_put(struct table_data *table, struct column column, struct cell cell)
 {
+        assert(table->row_count > 0);
+
+        /* The first row defines the columns. */
         if (table->row_count == 1 && table->cells.count >= table->columns.count)
                 table->has_failed |= vector_push(&table->columns, column) < 0;
         table->has_failed |= vector_push(&table->cells, cell) < 0;
@@ -49,6 +57,8 @@ void table_put(struct table_data *table, struct column column, struct cell cell)
 
 void table_style_row(struct table_data *table, enum style style)
 {
+        assert(table->row_count > 0);
+
         if (vector_extend_to(&table->row_styles, table->row_count) < 0)
                 table->has_failed = true;
         else
@@ -59,7 +69,7 @@ void table_put_function(struct table_data *table, const char *name, bool is_inli
 {
         table_put(table, COLUMN("function"), cell_text(name));
         table_put(table, COLUMN("inlined"), cell_boolean(is_inlined));
-        table_put(table, COLUMN(NULL, "function", SHOW_NAME),
+        table_put(table, TEXT_COLUMN("function", SHOW_NAME),
                   is_inlined ? table_format(table, "%s (inlined)", name) : cell_text(name));
 }
 
@@ -83,6 +93,14 @@ void table_clear_rows(struct table_data *table)
         table->row_count = table->cells.count = table->row_styles.count = 0;
 }
 
+struct cell table_cell(const struct table_data *table, size_t row, size_t column)
+{
+        size_t index = row * table->columns.count + column;
+
+        assert(column < table->columns.count && index < table->cells.count);
+        return table->cells.items[index];
+}
+
 static int write_csv_text(const char *raw, FILE *file)
 {
         _cleanup_free_ char *text = text_utf8(raw);
@@ -99,7 +117,7 @@ static int write_csv_text(const char *raw, FILE *file)
                         fputs("\"\"", file);
                 else if ((*p < ' ' && *p != '\t') || *p == 0x7f)
                         fprintf(file, "\\x%02x", *p);
-                else if (p[0] == 0xc2 && p[1] < 0xa0)
+                else if (p[0] == 0xc2 && p[1] < 0xa0) /* a C1 control, in UTF-8 */
                         fprintf(file, "\\x%02x", *++p);
                 else
                         fputc(*p, file);
@@ -124,6 +142,7 @@ int table_write_csv(const struct table_data *table, FILE *file)
         if (table->has_failed)
                 return -ENOMEM;
 
+        /* Line 0 has the keys. */
         for (size_t line = 0; line <= table->row_count; line++) {
                 const char *separator = "";
 
@@ -134,11 +153,11 @@ int table_write_csv(const struct table_data *table, FILE *file)
 
                         fputs(separator, file);
                         separator = ",";
-                        if (write_csv_cell(
-                                    line ? table->cells.items[(line - 1) * table->columns.count + i]
-                                         : cell_text(key),
-                                    file) < 0)
-                                return -ENOMEM;
+
+                        struct cell cell = line ? table_cell(table, line - 1, i) : cell_text(key);
+                        int r = write_csv_cell(cell, file);
+                        if (r < 0)
+                                return r;
                 }
                 fputc('\n', file);
         }
@@ -173,16 +192,28 @@ json_t *table_to_json(const struct table_data *table)
                 if (json_array_append_new(rows, object) < 0)
                         return NULL;
 
-                for (size_t i = 0; i < table->columns.count; i++)
-                        if (table->columns.items[i].key &&
-                            json_object_set_new(
-                                    object, table->columns.items[i].key,
-                                    cell_to_json(
-                                            table->cells.items[row * table->columns.count + i])) <
-                                    0)
+                for (size_t i = 0; i < table->columns.count; i++) {
+                        const char *key = table->columns.items[i].key;
+                        if (!key)
+                                continue;
+
+                        json_t *value = cell_to_json(table_cell(table, row, i));
+                        if (json_object_set_new(object, key, value) < 0)
                                 return NULL;
+                }
         }
         return json_incref(rows);
+}
+
+json_t *json_from_members(const struct json_member *members, size_t count)
+{
+        json_auto_t *object = json_object();
+        bool has_failed = false;
+
+        /* The loop goes on after a failure, because each call releases its value. */
+        for (size_t i = 0; i < count; i++)
+                has_failed |= json_object_set_new(object, members[i].key, members[i].value) < 0;
+        return has_failed ? NULL : json_incref(object);
 }
 
 int json_write(json_t *document, FILE *file)

@@ -37,13 +37,17 @@ enum column_look {
 };
 
 struct column {
-        const char *key; /* in JSON and CSV, or NULL to leave it out there */
-        const char
-                *title; /* the same for text, which also leaves out a column that has only nulls */
+        /* Its name in JSON and CSV, or NULL to leave it out of them. */
+        const char *key;
+        /* Its title in text, or NULL to leave it out. Text also leaves out a column of nulls. */
+        const char *title;
         enum column_look look;
 };
 
+/* COLUMN(key, title, look) is in every format, COLUMN(key) only in JSON and CSV, and
+ * TEXT_COLUMN(title, look) only in text. */
 #define COLUMN(...) ((struct column){ __VA_ARGS__ })
+#define TEXT_COLUMN(text, how) ((struct column){ .title = (text), .look = (how) })
 
 struct cell {
         enum {
@@ -95,6 +99,8 @@ struct cell table_format(struct table_data *table, const char *format, ...) _pri
 /* Keeps the columns. A table without rows gets its columns from one made-up row in this way. */
 void table_clear_rows(struct table_data *table);
 
+struct cell table_cell(const struct table_data *table, size_t row, size_t column);
+
 int table_write_text(const struct table_data *table, const struct terminal *terminal);
 int table_write_csv(const struct table_data *table, FILE *file);
 
@@ -102,5 +108,14 @@ int table_write_csv(const struct table_data *table, FILE *file);
 json_t *table_to_json(const struct table_data *table);
 json_t *cell_to_json(struct cell cell);
 
-/* Takes the reference, which may be NULL. */
+struct json_member {
+        const char *key;
+        json_t *value;
+};
+
+/* An object with these members, in order. Takes over the references to the values. Returns NULL if
+ * one of them is NULL, or if memory ran out. */
+json_t *json_from_members(const struct json_member *members, size_t count);
+
+/* Takes over the reference to `document`. Returns -ENOMEM if it is NULL. */
 int json_write(json_t *document, FILE *file);

@@ -32,9 +32,9 @@ static void layout_free(struct layout *layout)
 
 static double cell_number(struct cell cell)
 {
-        return cell.type == CELL_REAL      ? cell.real
-               : cell.type == CELL_INTEGER ? (double)cell.integer
-                                           : 0;
+        if (cell.type == CELL_REAL)
+                return cell.real;
+        return cell.type == CELL_INTEGER ? (double)cell.integer : 0;
 }
 
 static const char *format_bar(struct layout *layout, double percent)
@@ -73,9 +73,10 @@ static const char *format_cell(struct layout *layout, struct cell cell, enum col
                 return format_text(layout, cell.text, look);
         if (cell.type == CELL_BOOLEAN)
                 return cell.integer ? "yes" : "no";
-        if (cell.type == CELL_NULL)
-                return look > SHOW_NUMBER && look != SHOW_BAR && !layout->table->hides_zeroes ? "-"
-                                                                                              : "";
+        if (cell.type == CELL_NULL) {
+                bool is_amount = look > SHOW_NUMBER && look != SHOW_BAR;
+                return is_amount && !layout->table->hides_zeroes ? "-" : "";
+        }
         if (number == 0 && layout->table->hides_zeroes)
                 return "";
 
@@ -143,7 +144,8 @@ static size_t name_shares(enum column_look look)
         return look == SHOW_NAME || look == SHOW_SOURCE || look == SHOW_COMMAND;
 }
 
-/* Takes from the widest names first, until none is wider than `floor` for each of its shares. */
+/* Narrows the widest column of names, one character at a time, until the table fits in `limit` or
+ * no such column is wider than `floor` for each of its shares. */
 static void narrow_names(struct layout *layout, size_t limit, size_t floor)
 {
         for (size_t total = total_width(layout); total > limit; total--) {
@@ -184,7 +186,9 @@ static void fit(struct layout *layout, size_t limit)
         narrow_names(layout, limit, NARROWEST_NAME / 4);
 }
 
-/* How likely a word of a command line is to be the file that the command works on. */
+/* How likely a word of a command line is to be the file that the command works on: 2 for a source
+ * file, 1 for any other name with an extension, and else 0. gcc's temporary files are not source.
+ */
 static int file_likeness(const char *word, size_t length)
 {
         static const char sources[] =
@@ -223,7 +227,7 @@ static const char *command_start(const char *text, size_t width)
         return file;
 }
 
-/* A name keeps both its ends, which say most. */
+/* Writes `text` in exactly `width` columns. A name loses its middle, because its ends say most. */
 static void write_cut(FILE *file, const char *text, size_t width, enum column_look look)
 {
         const char *start = look == SHOW_COMMAND ? command_start(text, width) : text;
@@ -254,9 +258,7 @@ static enum style style_of(const struct layout *layout, size_t row, size_t index
                 return row < table->row_styles.count ? table->row_styles.items[row] : STYLE_PLAIN;
 
         const double hot_pct = 10;
-        return cell_number(table->cells.items[row * table->columns.count + index]) >= hot_pct
-                       ? STYLE_HOT
-                       : STYLE_WARM;
+        return cell_number(table_cell(table, row, index)) >= hot_pct ? STYLE_HOT : STYLE_WARM;
 }
 
 /* Line 0 has the titles. Spaces are held back until text follows them. */
@@ -302,9 +304,11 @@ int table_write_text(const struct table_data *table, const struct terminal *term
             vector_extend_to(&layout.widths, table->columns.count) < 0)
                 return -ENOMEM;
 
-        for (size_t i = 0; i < table->columns.count; i++)
-                if (format_column(&layout, i) < 0)
-                        return -ENOMEM;
+        for (size_t i = 0; i < table->columns.count; i++) {
+                int r = format_column(&layout, i);
+                if (r < 0)
+                        return r;
+        }
 
         /* Without a limit nothing is cut, and a very long name pushes the rest of its own line. */
         if (terminal->width)

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <wchar.h>
 
+#include "lib/base/log.h"
 #include "lib/base/parse.h"
 #include "lib/base/text.h"
 
@@ -21,7 +22,8 @@ struct terminal terminal_of(FILE *file)
         if (is_terminal && ioctl(fileno(file), TIOCGWINSZ, &size) == 0)
                 width = size.ws_col;
         if (!width && columns)
-                parse_unsigned(columns, UINT16_MAX, &width);
+                log_ignored(parse_unsigned(columns, UINT16_MAX, &width), /* err= */ NULL,
+                            "reading COLUMNS");
 
         return (struct terminal){ .file = file,
                                   .width = width,
@@ -29,37 +31,53 @@ struct terminal terminal_of(FILE *file)
                                                 !(kind && text_equal(kind, "dumb")) };
 }
 
+static const char *pager_command(void)
+{
+        const char *chosen = getenv("HOTLINE_PAGER") ?: getenv("PAGER");
+
+        return chosen ?: "command -v less >/dev/null && exec less || exec cat";
+}
+
 struct terminal terminal_open_paged(void)
 {
         struct terminal terminal = terminal_of(stdout);
-        const char *pager = getenv("HOTLINE_PAGER") ?: getenv("PAGER") ?: "command -v less >/dev/null && exec less || exec cat";
+        const char *pager = pager_command();
         const char *kind = getenv("TERM");
         int ends[2];
 
         if (!isatty(STDOUT_FILENO) || !isatty(STDIN_FILENO) || !pager[0] || !kind ||
-            text_equal(kind, "dumb") || pipe2(ends, O_CLOEXEC) < 0)
+            text_equal(kind, "dumb"))
                 return terminal;
+
+        if (pipe2(ends, O_CLOEXEC) < 0) {
+                log_ignored(negative_errno(), /* err= */ NULL, "making a pipe to the pager");
+                return terminal;
+        }
         _cleanup_close_ int theirs = ends[0];
         _cleanup_close_ int ours = ends[1];
 
         fflush(stdout);
         pid_t pid = fork();
         if (pid == 0) {
-                /* Leave at once if it fits the screen, and under sudo offer no shell. */
-                setenv("LESS", "FRX", false);
+                /* less is to quit at once if the text fits the screen, and to offer no shell under
+                 * sudo. */
+                setenv("LESS", "FRX", /* overwrite= */ false);
                 if (getenv("SUDO_UID"))
-                        setenv("LESSSECURE", "1", true);
+                        setenv("LESSSECURE", "1", /* overwrite= */ true);
                 dup2(theirs, STDIN_FILENO);
                 execl("/bin/sh", "sh", "-c", pager, NULL);
                 _exit(EXIT_FAILURE);
         }
 
-        if (pid > 0 && dup2(ours, STDOUT_FILENO) >= 0) {
-                /* The pager has the terminal, and we must not leave before it does. */
-                signal(SIGPIPE, SIG_IGN);
-                signal(SIGINT, SIG_IGN);
-                terminal.pager = pid;
+        if (pid < 0 || dup2(ours, STDOUT_FILENO) < 0) {
+                log_ignored(negative_errno(), /* err= */ NULL, "starting the pager");
+                return terminal;
         }
+
+        /* The pager has the terminal, and we must not leave before it does. */
+        signal(SIGPIPE, SIG_IGN);
+        signal(SIGINT, SIG_IGN);
+        terminal.pager = pid;
         return terminal;
 }
 
@@ -72,7 +90,7 @@ void terminal_close(struct terminal *terminal)
         clearerr(stdout);
         _cleanup_close_ int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
         dup2(null, STDOUT_FILENO);
-        TEMP_FAILURE_RETRY(waitpid(terminal->pager, NULL, 0));
+        TEMP_FAILURE_RETRY(waitpid(terminal->pager, /* status= */ NULL, 0));
         terminal->pager = 0;
 }
 

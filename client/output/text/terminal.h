@@ -31,11 +31,12 @@ enum style {
 
 void terminal_style(const struct terminal *terminal, enum style style);
 
-/* Writes one line of anyone's text safely, broken between words to fit. */
+/* Writes one line, wrapped between words to fit. Controls are escaped, so the text may be
+ * untrusted. */
 void terminal_line(const struct terminal *terminal, enum style style, const char *format, ...)
         _printf_(3, 4);
 
-/* In columns, for text that is valid UTF-8 without controls. So is the next. */
+/* The width in columns. Here and in text_fit(), `text` is valid UTF-8 without controls. */
 size_t text_width(const char *text);
 
 /* The number of bytes from the start that fit in `width`. */

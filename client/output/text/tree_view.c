@@ -1,3 +1,5 @@
+#include <assert.h>
+
 #include "client/output/text/tree_view.h"
 
 #include "client/output/text/heading.h"
@@ -13,7 +15,7 @@ struct drawing {
         const struct call_tree_shape *shape;
         const struct call_tree *tree;
         bool is_compact;
-        u32_vector indent_of_level; /* along the path to the current node, as is the next */
+        u32_vector indent_of_level; /* along the path to the current node */
         byte_vector has_line;       /* by indent: a sibling is still to come there */
 };
 
@@ -21,6 +23,14 @@ static void drawing_free(struct drawing *drawing)
 {
         vector_free(&drawing->indent_of_level);
         vector_free(&drawing->has_line);
+}
+
+/* How many of the outer indents are left out. It grows in steps, so that neighbours line up. */
+static uint32_t skipped_indents(uint32_t indent)
+{
+        const uint32_t step = MOST_INDENTS / 2;
+
+        return indent > MOST_INDENTS ? (indent - step) / step * step : 0;
 }
 
 static struct cell draw_branch(struct drawing *drawing, uint32_t index)
@@ -36,16 +46,15 @@ static struct cell draw_branch(struct drawing *drawing, uint32_t index)
         if (!stays)
                 drawing->has_line.items[indent] = !is_last;
 
-        uint32_t skipped = indent > MOST_INDENTS ? (indent - MOST_INDENTS / 2) /
-                                                           (MOST_INDENTS / 2) * (MOST_INDENTS / 2)
-                                                 : 0;
+        uint32_t skipped = skipped_indents(indent);
         if (skipped)
                 end += snprintf(lines, 16, "+%u ", skipped);
         for (uint32_t i = skipped + 1; i <= indent; i++) {
                 bool has_line = drawing->has_line.items[i];
-                end = stpcpy(end, i == indent && !stays ? (has_line ? "├ " : "└ ")
-                                  : has_line            ? "│ "
-                                                        : "  ");
+                if (i == indent && !stays)
+                        end = stpcpy(end, has_line ? "├ " : "└ ");
+                else
+                        end = stpcpy(end, has_line ? "│ " : "  ");
         }
         if (stays && node->level > 1)
                 stpcpy(end, "↳ ");
@@ -72,7 +81,7 @@ static void add_node(struct drawing *drawing, uint32_t index, bool is_text)
                   cell_text(session_function_name(profile->session, node->function_id)));
         table_put(table, COLUMN("inlined"), cell_boolean(node->is_inlined));
         table_put(table, COLUMN("total_pct", is_all_self ? "self" : "total", SHOW_PERCENT), total);
-        table_put(table, COLUMN(NULL, "", SHOW_BAR), total);
+        table_put(table, TEXT_COLUMN("", SHOW_BAR), total);
         table_put(table, COLUMN("total_s", "time", SHOW_SECONDS),
                   cell_real(profile_seconds(profile, &node->total)));
         table_put(table,
@@ -91,11 +100,10 @@ static void add_node(struct drawing *drawing, uint32_t index, bool is_text)
                                     : NULL));
         if (is_text && index)
                 table_put(table,
-                          COLUMN(NULL,
-                                 drawing->shape->direction == TREE_TOP_DOWN
-                                         ? "function, and what it calls"
-                                         : "function, and its callers",
-                                 SHOW_TREE),
+                          TEXT_COLUMN(drawing->shape->direction == TREE_TOP_DOWN
+                                              ? "function, and what it calls"
+                                              : "function, and its callers",
+                                      SHOW_TREE),
                           draw_branch(drawing, index));
 }
 
@@ -103,9 +111,17 @@ int tree_table_fill(struct table_data *table, const struct profile *profile,
                     const struct call_tree_shape *shape, const struct call_tree *tree,
                     enum output_format format)
 {
+        assert(table->row_count == 0);
+        assert(tree->nodes.count > 0);
+
         uint32_t deepest = vector_last(&tree->nodes)->level;
-        _cleanup_(drawing_free) struct drawing drawing = { table, profile, shape, tree,
-                                                           deepest > MOST_PLAIN_LEVELS };
+        _cleanup_(drawing_free) struct drawing drawing = {
+                .table = table,
+                .profile = profile,
+                .shape = shape,
+                .tree = tree,
+                .is_compact = deepest > MOST_PLAIN_LEVELS,
+        };
         if (vector_extend_to(&drawing.indent_of_level, deepest + 1) < 0 ||
             vector_extend_to(&drawing.has_line, deepest + 1) < 0)
                 return -ENOMEM;
@@ -114,7 +130,7 @@ int tree_table_fill(struct table_data *table, const struct profile *profile,
         for (uint32_t index = 0; (index = call_tree_next(tree, index));)
                 add_node(&drawing, index, format == OUTPUT_TEXT);
         if (table->row_count == 0) {
-                add_node(&drawing, 0, false);
+                add_node(&drawing, /* index= */ 0, /* is_text= */ false);
                 table_clear_rows(table);
         }
         return 0;
