@@ -281,6 +281,7 @@ static int take_request(struct recording *recording, const struct record_request
 
         recording->owner = request->owner;
         recording->ends_with_client = request->ends_with_client;
+        recording->is_temporary = request->is_temporary;
         recording->is_series = request->keep_s > 0;
         recording->is_configured = request->is_configured;
         recording->resumed_id = request->series_id;
@@ -428,7 +429,7 @@ void recording_lose_client(struct recording *recording)
         if (recording->first_call)
                 tell_recorder(recording, "Discard");
         else if (recording->ends_with_client)
-                tell_recorder(recording, "Stop");
+                tell_recorder(recording, recording->is_temporary ? "Discard" : "Stop");
         settle(recording);
 }
 

@@ -16,6 +16,7 @@ struct recording {
         char *description; /* as the client does */
         char *name;        /* or NULL */
         bool ends_with_client;
+        bool is_temporary;
         bool client_moves_file;
         bool is_series;
         bool is_configured;

@@ -38,6 +38,7 @@ static const struct field {
         FIELD(stores_source, "b"),
         FIELD(follows_threads, "b"),
         FIELD(ends_with_client, "b"),
+        FIELD(is_temporary, "b"),
         FIELD(client_moves_file, "b"),
         FIELD(is_privileged, "b"),
         FIELD(most_probes, "u"),

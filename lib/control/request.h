@@ -50,6 +50,7 @@ struct record_request {
         int stores_source;
         int follows_threads;
         int ends_with_client;  /* the recording is finished if its client goes away */
+        int is_temporary;      /* with ends_with_client: it is then discarded, and not kept */
         int client_moves_file; /* Stop waits until the client has said where the session went */
 
         /* The daemon's main process sets these for its recorder, whatever a client sent. */
