@@ -1,6 +1,7 @@
 /* Copies what is left of a stack into the ring, for the recorder to finish the walk. */
 #pragma once
 
+#include "bpf/ring.bpf.h"
 #include "bpf/walk.bpf.h"
 
 static long copy_chunk(__u32 index __attribute__((unused)), struct walk **context)
@@ -10,7 +11,7 @@ static long copy_chunk(__u32 index __attribute__((unused)), struct walk **contex
         walk->chunk_address += SAMPLER_CHUNK_SIZE;
 
         /* Copies leave room for samples: a short stack is better than a lost one. */
-        if (bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.ring_size / 4 * 3)
+        if (ring_used_bytes() > settings.ring_size / 4 * 3)
                 return true;
 
         /* The middle of a large frame may never have been touched. */
@@ -18,7 +19,7 @@ static long copy_chunk(__u32 index __attribute__((unused)), struct walk **contex
         if (bpf_probe_read_user(&byte, 1, address) < 0)
                 return false;
 
-        struct chunk_message *chunk = bpf_ringbuf_reserve(&ring, sizeof(*chunk), 0);
+        struct chunk_message *chunk = ring_reserve_chunk();
         if (!chunk)
                 return true;
 

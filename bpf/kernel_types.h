@@ -3,17 +3,22 @@
 
 #include <linux/types.h>
 
-#include "lib/unwind/unwind_rule.h"
+#include "bpf/saved_registers.h"
 
 #define TASK_RUNNING 0
 #define TASK_DEAD 0x80
 
 #define TRACE_SIGNAL_DELIVERED 0
 
+#define PF_VCPU 0x00000001
 #define PF_EXITING 0x00000004
 #define PF_IO_WORKER 0x00000010
 #define PF_SIGNALED 0x00000400
+#define PF_USER_WORKER 0x00004000
 #define PF_KTHREAD 0x00200000
+
+/* Threads that never run in user space, though those of io_uring and vhost belong to a process. */
+#define PF_KERNEL_ONLY (PF_KTHREAD | PF_IO_WORKER | PF_USER_WORKER)
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -162,19 +167,7 @@ struct task_struct {
 
 #pragma clang attribute pop
 
-/* The layouts below are ABI. */
-
-#ifdef UNWIND_X86_64
-struct saved_registers {
-        __u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
-        __u64 orig_ax, pc, cs, flags, sp, ss;
-};
-#else
-struct saved_registers {
-        __u64 x[31], sp, pc, pstate;
-};
-#endif
-
+/* This layout is ABI. */
 struct bpf_perf_event_data {
         struct saved_registers regs;
         __u64 sample_period;

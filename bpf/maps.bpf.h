@@ -62,6 +62,12 @@ struct {
         __type(value, struct count_slot);
 } counts SEC(".maps");
 
+/* The stacks that the kernel walks, by id. There is a map for each half of the counts. */
+struct stack_map {
+        __uint(type, BPF_MAP_TYPE_STACK_TRACE);
+        __uint(key_size, sizeof(__u32));
+} stack_map_0 SEC(".maps"), stack_map_1 SEC(".maps");
+
 struct {
         __uint(type, BPF_MAP_TYPE_HASH);
         __type(key, __u32);

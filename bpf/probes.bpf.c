@@ -21,6 +21,14 @@ struct {
         __type(value, struct call_count);
 } calls SEC(".maps");
 
+/* Always empty: see keep_stack_on_task(). */
+struct {
+        __uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+        __uint(max_entries, 1);
+        __type(key, __u32);
+        __type(value, __u32);
+} no_programs SEC(".maps");
+
 volatile __u32 is_counting SEC(".data") = 0;
 
 #ifdef UNWIND_X86_64
@@ -79,6 +87,14 @@ static __always_inline void add_to_caller(const struct call_key *key, __s64 chan
                 __sync_fetch_and_add(&count->calls, change);
 }
 
+/* From Linux 6.13, a function whose frame has 64 bytes or more may get it from per-CPU memory. A
+ * uprobe's program can be preempted, and another thread's hit would then overwrite that frame. The
+ * kernel leaves a program on the task's stack if it has a tail call, even one that always fails. */
+static __always_inline void keep_stack_on_task(void *context)
+{
+        bpf_tail_call(context, &no_programs, 0);
+}
+
 SEC("uprobe")
 int on_probe(struct saved_registers *registers)
 {
@@ -88,8 +104,13 @@ int on_probe(struct saved_registers *registers)
         struct task_mark *mark = process_mark(task);
         struct probe_state *probe = bpf_map_lookup_elem(&probes, &number);
 
+        if (!is_counting) {
+                keep_stack_on_task(registers);
+                return 0;
+        }
+
         /* After vfork, two processes share the memory that the probes of both are in. */
-        if (!is_counting || !probe || !mark || mark->waits_for_exec || is_off_limits(mark, task) ||
+        if (!probe || !mark || mark->waits_for_exec || is_off_limits(mark, task) ||
             task_ids(task) >> 32 != pid)
                 return 0;
 

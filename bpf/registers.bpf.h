@@ -3,14 +3,50 @@
 
 #include "bpf/walk.bpf.h"
 
+/* For a sample that was taken in the kernel. If it needs the interrupted registers to make up the
+ * user's, they are left in the walk. */
+static __always_inline enum user_registers find_user_registers(struct bpf_perf_event_data *context,
+                                                               struct walk *walk,
+                                                               struct task_struct *task)
+{
+#ifdef UNWIND_X86_64
+        /* A pointer that is read back from a map is a number to the verifier. */
+        volatile __u64 *frame = &walk->saved_address;
+        *frame = bpf_task_pt_regs(task);
+
+        enum user_registers where = locate_user_registers(context->regs.sp, *frame);
+        if (where != USER_REGISTERS_SAVED)
+                walk->interrupted = context->regs;
+        return where;
+#else
+        /* arm64 masks every interrupt until the registers are saved. */
+        return USER_REGISTERS_SAVED;
+#endif
+}
+
+#ifdef UNWIND_X86_64
+GLOBAL int complete_saved_registers(struct walk *walk, enum user_registers where)
+{
+        if (walk)
+                recover_user_registers(&walk->saved, walk->saved_address, &walk->interrupted,
+                                       where);
+        return 0;
+}
+#endif
+
 /* Starts from the registers that the task left user space with. Returns false for 32-bit code. */
-static __always_inline bool walk_begin(struct walk *walk, struct task_struct *task)
+static __always_inline bool walk_begin(struct walk *walk, struct task_struct *task,
+                                       enum user_registers where)
 {
         const struct saved_registers *saved = &walk->saved;
         __u64 *registers = walk->state.registers;
 
         bpf_probe_read_kernel(&walk->saved, sizeof(walk->saved),
                               (const void *)bpf_task_pt_regs(task));
+#ifdef UNWIND_X86_64
+        if (where != USER_REGISTERS_SAVED)
+                complete_saved_registers(walk, where);
+#endif
         walk->state.pc = saved->pc;
         walk->state.known = ~0U;
         walk->state.is_return_address = walk->state.follows_breakpoint = false;

@@ -1,10 +1,11 @@
 /* Runs at each overflow of a sampling event: keeps the targets' samples, finds their stacks, and
- * counts them. A sample that finds its slot taken goes through the ring, and one that the ring
- * cannot take is counted as lost. */
+ * counts them by stack. A sample that finds its place taken, in the stack map or in the counts,
+ * goes through the ring with its frames. One that the ring cannot take is counted as lost. */
 
 #include "bpf/schedule.bpf.h"
 #include "bpf/stacks.bpf.h"
 #include "bpf/tasks.bpf.h"
+#include "bpf/weights.bpf.h"
 
 char LICENSE[] SEC("license") = "GPL";
 
@@ -12,41 +13,54 @@ enum {
         KEY_WORDS = sizeof(struct sample_key) / sizeof(__u64)
 };
 
-static __always_inline bool send_unfinished(struct walk *walk)
+/* Sends one sample with all of its frames, and with a copy of the stack if the recorder has to
+ * finish the walk. Returns false if the ring was full. */
+static __always_inline bool send_sample(void *context, struct walk *walk, bool has_kernel_stack)
 {
         struct sample_message *message = &walk->message;
 
-        copy_stack(walk);
+        if (message->key.user_stack_kind == USER_STACK_CHAIN)
+                message->user_depth = append_stack(context, message, BPF_F_USER_STACK);
+        if (has_kernel_stack)
+                message->kernel_depth = append_stack(context, message, /* flags= */ 0);
 
-        __u64 used = (__u64)message->user_depth + message->kernel_depth;
-        if (used > UNWIND_MAX_FRAMES + SAMPLER_CHAIN_DEPTH)
+        __u64 depth = (__u64)message->user_depth + message->kernel_depth;
+        if (message->key.end != STACK_CONTINUES)
+                return ring_send(message, MESSAGE_SAMPLE, depth, /* is_urgent= */ false);
+        if (depth > UNWIND_MAX_FRAMES + SAMPLER_CHAIN_DEPTH)
                 return false;
-        bpf_probe_read_kernel(&message->frames[used], sizeof(walk->state), &walk->state);
-        return send(message, MESSAGE_UNFINISHED, used + UNWIND_STATE_WORDS, walk->lacks_rows);
+
+        __u64 *after_frames = &message->frames[depth];
+        copy_stack(walk);
+        bpf_probe_read_kernel(after_frames, sizeof(walk->state), &walk->state);
+        return ring_send(message, MESSAGE_UNFINISHED, depth + UNWIND_STATE_WORDS, walk->lacks_rows);
 }
 
-/* Hashes the frames that the kernel's walker gave. Ours does that as it goes. */
-GLOBAL int hash_chain(struct sample_message *message, __u64 first, __u64 depth)
+/* Has the kernel walk its stacks into the stack map, and puts their ids in the key. Returns false
+ * if another stack has the place of one. BPF_F_REUSE_STACKID would evict that stack, and give its
+ * samples to this one. */
+static __always_inline bool add_to_stack_map(void *context, struct sample_key *key,
+                                             bool has_kernel_stack)
 {
-        if (!message || first > UNWIND_MAX_FRAMES)
-                return 0;
+        void *stack_map = key->half ? (void *)&stack_map_1 : &stack_map_0;
 
-        __u64 hash = message->key.stack;
-        for (__u64 i = 0; i < SAMPLER_CHAIN_DEPTH && i < opaque(depth); i++)
-                hash = mix(hash, message->frames[first + i]);
-        message->key.stack = hash;
-        return 0;
+        if (has_kernel_stack) {
+                long id = bpf_get_stackid(context, stack_map, /* flags= */ 0);
+                if (id < 0)
+                        return false;
+                key->kernel_stack_id = id;
+        }
+        if (key->user_stack_kind == USER_STACK_CHAIN) {
+                long id = bpf_get_stackid(context, stack_map, BPF_F_USER_STACK);
+                if (id < 0)
+                        return false;
+                key->user_stack = id;
+        }
+        return true;
 }
 
-static __always_inline __u32 append_chain(void *context, struct sample_message *message,
-                                          __u64 flags)
-{
-        __u32 depth = append_stack(context, message, flags);
-        hash_chain(message, message->user_depth, depth);
-        return depth;
-}
-
-/* Returns false if the ring was full. */
+/* Returns false if another key has the slot. The frames of our own walk cross the ring once, when
+ * their key is new, so it also fails if the ring is full. */
 GLOBAL int add_to_counts(struct sample_message *message)
 {
         if (!message)
@@ -63,9 +77,9 @@ GLOBAL int add_to_counts(struct sample_message *message)
         if (!slot)
                 return false;
 
-        __u64 depth = (__u64)message->user_depth + message->kernel_depth;
         if (slot->count.samples == 0) {
-                if (depth > 0 && !send(message, MESSAGE_STACK, depth, false))
+                if (message->key.user_stack_kind == USER_STACK_WALKED &&
+                    !ring_send(message, MESSAGE_STACK, message->user_depth, /* is_urgent= */ false))
                         return false;
                 *slot = (struct count_slot){ message->key, { .first_ns = message->time_ns } };
         }
@@ -73,7 +87,7 @@ GLOBAL int add_to_counts(struct sample_message *message)
         for (int i = 0; i < KEY_WORDS; i++)
                 difference |= key[i] ^ ((const __u64 *)&slot->key)[i];
         if (difference)
-                return send(message, MESSAGE_SAMPLE, depth, false);
+                return false;
 
         slot->count.samples++;
         slot->count.weight += message->weight;
@@ -81,19 +95,34 @@ GLOBAL int add_to_counts(struct sample_message *message)
         return true;
 }
 
+/* Returns false if the sample is lost. */
 static __always_inline bool take_sample(struct bpf_perf_event_data *context, struct walk *walk,
                                         struct task_struct *task)
 {
-        struct sample_message *message = &walk->message;
+        struct sample_key *key = &walk->message.key;
         __u64 pc = context->regs.pc;
+        bool is_in_kernel = is_kernel_address(pc), has_kernel_stack = false;
 
-        find_user_stack(walk, task, pc);
-        if (message->key.user_stack_kind == USER_STACK_CHAIN)
-                message->user_depth = append_chain(context, message, BPF_F_USER_STACK);
-        if (is_kernel_address(pc) && settings.walk != SAMPLER_WALK_NONE)
-                message->kernel_depth = append_chain(context, message, 0);
+        /* A guest's interrupt is taken once the CPU is back in the host, where it says nothing. */
+        if (task->flags & PF_VCPU)
+                key->kernel_stack_id = KERNEL_STACK_GUEST;
+        else
+                has_kernel_stack = is_in_kernel && settings.walk != SAMPLER_WALK_NONE;
 
-        return message->key.end == STACK_CONTINUES ? send_unfinished(walk) : add_to_counts(message);
+        if (settings.walk == SAMPLER_WALK_NONE) {
+                key->user_stack_kind = USER_STACK_LEAF;
+                key->user_stack = pc;
+                key->end = STACK_NOT_WALKED;
+        } else {
+                find_user_stack(walk, task, is_in_kernel,
+                                is_in_kernel ? find_user_registers(context, walk, task)
+                                             : USER_REGISTERS_SAVED);
+        }
+
+        if (key->end != STACK_CONTINUES && add_to_stack_map(context, key, has_kernel_stack) &&
+            add_to_counts(&walk->message))
+                return true;
+        return send_sample(context, walk, has_kernel_stack);
 }
 
 /* Run by the recorder, for each address in the kernel that it has not met before. */
@@ -113,7 +142,9 @@ int on_sample(struct bpf_perf_event_data *context)
         struct cpu_state *state = bpf_map_lookup_elem(&cpu_states, &cpu);
         if (!state)
                 return 0;
-        state->overflows[event]++;
+
+        __u64 now_ns = bpf_ktime_get_ns();
+        __u64 weight = weigh_overflow(context, state, &state->events[event], now_ns);
 
         struct task_struct *task = bpf_get_current_task_btf();
         struct task_mark *mark = process_mark(task);
@@ -133,7 +164,6 @@ int on_sample(struct bpf_perf_event_data *context)
         if (ids >> 32 == 0 || !walk)
                 return 0;
 
-        __u64 now_ns = bpf_ktime_get_ns();
         if (settings.duration_ns && now_ns - control.start_ns > settings.duration_ns)
                 return 0;
         if (mark)
@@ -144,13 +174,14 @@ int on_sample(struct bpf_perf_event_data *context)
 
         struct sample_message *message = &walk->message;
         message->time_ns = now_ns;
-        message->weight = context->sample_period;
+        message->weight = weight;
         message->user_depth = message->kernel_depth = 0;
         message->key = (struct sample_key){
                 .generation_ns = mark       ? mark->generation_ns
                                  : task->mm ? now_ns
                                             : 0,
                 .cgroup_id = bpf_get_current_cgroup_id(),
+                .kernel_stack_id = KERNEL_STACK_NONE,
                 .pid = ids >> 32,
                 .tid = ids,
                 /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): it is set before loading */
@@ -160,9 +191,9 @@ int on_sample(struct bpf_perf_event_data *context)
                 .half = control.half,
         };
 
-        state->taken[event]++;
+        state->events[event].taken++;
         if (!take_sample(context, walk, task))
-                state->lost[event]++;
+                state->events[event].lost++;
 
         __sync_lock_test_and_set(&state->busy, 0);
         return 0;

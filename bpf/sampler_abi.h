@@ -46,7 +46,7 @@ struct kernel_query {
 struct sampler_control {
         __u64 start_ns;
         __u32 enabled;
-        __u32 half; /* which half of the counts fills; the recorder drains the other */
+        __u32 half; /* of the counts and the stack map; the recorder drains the other */
 };
 
 /* Hangs on every task of a target. But for the last fields, the one on the leader counts. */
@@ -63,17 +63,34 @@ struct task_mark {
         __u64 has_lost_step;
 };
 
+/* One sampling event on one CPU. */
+struct event_state {
+        __u64 period; /* set by the recorder; 0 if the kernel adjusts it to the frequency */
+
+        /* As of the last overflow. */
+        __u64 last_overflow_ns;
+        __u64 last_period;
+        __u64 last_count;
+        __u64 last_blind_spells;
+
+        __u64 overflows; /* in any task */
+        __u64 skipped;   /* overflows in blind spells */
+        __u64 taken;     /* overflows in targets, with the lost ones */
+        __u64 lost;      /* those that the ring had no room for */
+};
+
 struct cpu_state {
         __u64 busy;           /* non-zero while a sample is being taken */
         __u64 busy_switching; /* the same for the stack of a thread that waits or wakes */
         __u64 lost_steps;
         __u64 withheld; /* overflows in a target that had gone out of its owner's sight */
-        __u64 overflows[SAMPLER_MAX_EVENTS]; /* of any task, but for the idle one under a software
-                                                event */
-        __u64 taken[SAMPLER_MAX_EVENTS];     /* of targets, with the lost ones */
-        __u64 lost[SAMPLER_MAX_EVENTS];
-        __u64 padding[4]; /* to whole cache lines */
-};
+
+        /* The recorder adds one after each time in which the program could not run on this CPU.
+         * The kernel runs none during a system call on a map, and does not say what it skipped. */
+        __u64 blind_spells;
+
+        struct event_state events[SAMPLER_MAX_EVENTS];
+} __attribute__((aligned(64)));
 
 /* The scheduler's tracepoints run with interrupts off, so they never nest. A sample can interrupt
  * them, and they can interrupt a snapshot, so each of the three has its own scratch space on a CPU.
@@ -87,23 +104,29 @@ enum {
 enum user_stack_kind {
         USER_STACK_NONE,
         USER_STACK_LEAF,   /* only an address, which may be the kernel's */
-        USER_STACK_CHAIN,  /* from the kernel's walker, which follows frame pointers */
-        USER_STACK_WALKED, /* with rows */
+        USER_STACK_CHAIN,  /* an id in the stack map: the kernel followed the frame pointers */
+        USER_STACK_WALKED, /* the hash of the frames that our own walk found */
+};
+
+/* In place of an id in the stack map. */
+enum {
+        KERNEL_STACK_NONE = -1,
+        KERNEL_STACK_GUEST = -2, /* the task was running a virtual machine */
 };
 
 struct sample_key {
         __u64 generation_ns;
-        __u64 stack; /* the hash of the user's frames and the kernel's, or USER_STACK_LEAF's address
-                      */
+        __u64 user_stack; /* `user_stack_kind` says what this is */
         __u64 cgroup_id;
+        __s32 kernel_stack_id;
         __u32 pid;
         __u32 tid;
         __u32 bucket;
         __u32 cpu;
-        __u16 event;
-        __u16 user_stack_kind;
-        __u16 end; /* enum stack_end */
-        __u16 half;
+        __u8 event;
+        __u8 user_stack_kind;
+        __u8 end; /* enum stack_end */
+        __u8 half;
 };
 
 struct sample_count {
@@ -127,7 +150,7 @@ static inline __u32 first_count_slot(__u32 cpu, __u32 half, __u32 count_bits)
 
 /* Each message in the ring starts with one of these, in 64 bits. */
 enum message_type {
-        MESSAGE_STACK,      /* sample_message: the frames behind a new key in the counts */
+        MESSAGE_STACK,      /* sample_message: the walked frames of a new key in the counts */
         MESSAGE_SAMPLE,     /* sample_message: one sample that is not in the counts */
         MESSAGE_CHUNK,      /* chunk_message: part of a stack, ahead of its MESSAGE_UNFINISHED */
         MESSAGE_UNFINISHED, /* sample_message, and after its frames a struct unwind_state */

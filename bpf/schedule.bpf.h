@@ -81,10 +81,9 @@ GLOBAL int send_event(struct schedule_scratch *scratch, struct task_mark *thread
 
         bool may_be_last =
                 scratch->event.step == SCHEDULE_END || scratch->event.flags & SCHEDULE_IS_SNAPSHOT;
-        if ((may_be_last ||
-             bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < settings.ring_size / 8 * 7) &&
-            send(message, MESSAGE_SCHEDULE, words + (is_unfinished ? UNWIND_STATE_WORDS : 0),
-                 is_unfinished && scratch->walk.lacks_rows)) {
+        if ((may_be_last || ring_used_bytes() < settings.ring_size / 8 * 7) &&
+            ring_send(message, MESSAGE_SCHEDULE, words + (is_unfinished ? UNWIND_STATE_WORDS : 0),
+                      is_unfinished && scratch->walk.lacks_rows)) {
                 if (reports_loss)
                         thread->has_lost_step = false;
                 return true;
@@ -107,7 +106,6 @@ static __always_inline void set_ids(struct sample_key *key, __u64 ids)
 static __always_inline void add_stack(void *context, struct walk *walk, struct task_struct *task,
                                       struct task_mark *process)
 {
-        const __u64 in_kernel = ~0ULL;
         struct sample_key *key = &walk->message.key;
         struct cpu_state *state = bpf_map_lookup_elem(&cpu_states, &key->cpu);
         if (!state || settings.walk == SAMPLER_WALK_NONE)
@@ -118,7 +116,7 @@ static __always_inline void add_stack(void *context, struct walk *walk, struct t
         key->end = STACK_CONTINUES;
 
         __sync_lock_test_and_set(&state->busy_switching, 1);
-        find_user_stack(walk, task, in_kernel);
+        find_user_stack(walk, task, /* is_in_kernel= */ true, USER_REGISTERS_SAVED);
         __sync_lock_test_and_set(&state->busy_switching, 0);
 
         if (key->user_stack_kind == USER_STACK_CHAIN)
@@ -265,7 +263,7 @@ static __always_inline bool is_in_interrupt(void *context, struct schedule_scrat
         *address = bpf_task_pt_regs(task);
         if (here < (__u64)BPF_CORE_READ(task, stack) || here >= *address)
                 return true;
-        return !(task->flags & (PF_KTHREAD | PF_IO_WORKER | PF_SIGNALED | PF_EXITING)) &&
+        return !(task->flags & (PF_KERNEL_ONLY | PF_SIGNALED | PF_EXITING)) &&
                read_system_call(task, arguments) < 0;
 }
 
@@ -426,7 +424,8 @@ int take_snapshot(struct bpf_iter__task *context)
         set_ids(&scratch->walk.message.key, thread->ids);
         if (!is_on_cpu)
                 describe_wait(&scratch->event, task, task->__state == TASK_RUNNING);
-        if (!is_on_cpu && settings.walk <= SAMPLER_WALK_COPY && walk_begin(&scratch->walk, task)) {
+        if (!is_on_cpu && settings.walk <= SAMPLER_WALK_COPY &&
+            walk_begin(&scratch->walk, task, USER_REGISTERS_SAVED)) {
                 scratch->walk.message.key.end = STACK_CONTINUES;
                 scratch->event.stack_size =
                         bytes_to_stack_top(task, scratch->walk.state.registers[REGISTER_SP]);

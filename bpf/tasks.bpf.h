@@ -1,7 +1,7 @@
 /* Which tasks are targets, what they are called, and when their code changes. */
 #pragma once
 
-#include "bpf/maps.bpf.h"
+#include "bpf/ring.bpf.h"
 
 /* The number of a `struct pid` in the recorder's namespace, or 0 if it has none there. */
 GLOBAL __u32 number_in_namespace(__u64 address)
@@ -104,8 +104,7 @@ static __always_inline void send_arguments(struct task_struct *task)
         message->size =
                 bpf_probe_read_user(message->text, size, (const void *)start) == 0 ? size : 0;
 
-        bool is_filling = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) > settings.ring_size / 8;
-        bpf_ringbuf_submit(message, is_filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+        bpf_ringbuf_submit(message, ring_wakeup_flag(/* is_urgent= */ false));
 }
 
 SEC("tp_btf/sched_process_exec")

@@ -29,6 +29,9 @@ struct walk {
         struct saved_registers saved;
         struct sample_message message;
 
+        __u64 saved_address;                /* where the kernel keeps `saved` */
+        struct saved_registers interrupted; /* by a sample in the kernel's entry code */
+
         __u64 chunk_address;
         __u64 chunk_shift; /* from where a chunk is, to where it goes in the copy */
         __u64 alternate_start;
@@ -108,7 +111,7 @@ static __always_inline void add_frame(struct walk *walk, __u64 address)
 
         walk->message.frames[depth % UNWIND_MAX_FRAMES] = address;
         walk->message.user_depth = depth + 1;
-        walk->message.key.stack = mix(walk->message.key.stack, address);
+        walk->message.key.user_stack = mix(walk->message.key.user_stack, address);
 }
 
 /* Puts the current frame's rule in the cache. If it is there already, or cannot be, adds the frame

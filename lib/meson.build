@@ -13,6 +13,7 @@ base_dep = declare_dependency(
     'base/numbers.c',
     'base/parse.c',
     'base/pattern.c',
+    'base/priority.c',
     'base/quantity.c',
     'base/radix_sort.c',
     'base/spawn.c',

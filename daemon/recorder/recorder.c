@@ -1,19 +1,18 @@
 #include "daemon/recorder/recorder.h"
 
 #include <sys/epoll.h>
-#include <sys/resource.h>
 
 #include "daemon/recorder/capture/capture.h"
+#include "daemon/recorder/capture/periods.h"
 #include "daemon/recorder/probes/counting.h"
 #include "daemon/recorder/session_output.h"
 #include "daemon/recorder/track/kernel_symbols.h"
 #include "lib/base/clock.h"
+#include "lib/base/priority.h"
 
 enum {
         FIRST_DRAIN_NS = 50000000,
-
         CHANGES_REST_US = 2000,
-        URGENT_NICENESS = -10
 };
 
 struct recorder {
@@ -84,6 +83,7 @@ static int save_the_rest(struct recorder *recorder, enum recording_end end, uint
         if (drained == 0)
                 drained = capture_drain(recorder->capture, err);
 
+        priority_make_normal();
         int r = counting_stop(recorder->counting, false)
                         ?: pipeline_finish(recorder->pipeline, end_ns);
         if (r == 0)
@@ -187,6 +187,19 @@ static int on_drain_time(sd_event_source *timer, _unused_ uint64_t time_us, void
                                               recorder->output.summary.events[0].lost };
         recorder->observer.progress(recorder->observer.context, &progress);
         return check(recorder, r, &err);
+}
+
+static uint64_t next_period_hold_ns(const struct recorder *recorder)
+{
+        return period_hold_ns(recorder->plan.frequency, drand48());
+}
+
+static int on_period_time(sd_event_source *timer, _unused_ uint64_t time_us, void *context)
+{
+        struct recorder *recorder = context;
+
+        capture_vary_periods(recorder->capture);
+        return check(recorder, rearm(timer, next_period_hold_ns(recorder) / NS_PER_US), NULL);
 }
 
 static int take_changes(struct recorder *recorder)
@@ -300,6 +313,9 @@ static int add_sources(struct recorder *recorder)
                 r = watch(recorder, pipeline_poll_fd(recorder->pipeline), EPOLLIN, on_names);
         if (r >= 0)
                 r = set_timer(recorder, recorder->start_ns + FIRST_DRAIN_NS, on_drain_time);
+        if (r >= 0)
+                r = set_timer(recorder, recorder->start_ns + next_period_hold_ns(recorder),
+                              on_period_time);
         if (r >= 0 && recorder->counting)
                 r = watch(recorder, counting_poll_fd(recorder->counting), EPOLLIN | EPOLLET,
                           on_probe_plan);
@@ -371,6 +387,18 @@ static int go_live(struct recorder *recorder, struct error *err)
                                              recorder->start_ns, err);
 }
 
+/* Stacks are cut short while the recorder waits for a CPU, and the machines that people profile are
+ * busy. An ordinary user's recording gets no more than their own programs would. */
+static void hurry(struct recorder *recorder)
+{
+        int r = priority_make_urgent();
+        if (r < 0)
+                notes_add(&recorder->plan.notes,
+                          "the recorder may not raise its priority (%s), so on a busy machine some "
+                          "stacks may be short",
+                          strerror(-r));
+}
+
 int recorder_start(sd_event *event, const struct store_path *store,
                    const struct record_request *request, struct recorder_observer observer,
                    struct recorder **out, struct error *err)
@@ -383,11 +411,9 @@ int recorder_start(sd_event *event, const struct store_path *store,
                                        .observer = observer,
                                        .output = SESSION_OUTPUT_EMPTY };
 
-        /* Stacks are cut short while the recorder waits for a CPU, and the machines that people
-         * profile are busy. An ordinary user's recording gets no more than their own programs
-         * would. */
+        srand48((long)now_ns());
         if (request->is_privileged)
-                setpriority(PRIO_PROCESS, 0, MIN(getpriority(PRIO_PROCESS, 0), URGENT_NICENESS));
+                hurry(recorder);
 
         int r = plan_make(&recorder->plan, request, err);
         if (r == 0)

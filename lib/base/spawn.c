@@ -6,6 +6,8 @@
 
 #include "config.h"
 #include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/priority.h"
 #include "lib/base/text.h"
 
 int spawn_find_program(const char *name, char **path, struct error *err)
@@ -73,7 +75,10 @@ static _Noreturn void become(const char *path, const char *const argv[], int cha
         sigprocmask(SIG_SETMASK, &none, NULL);
         signal(SIGCHLD, SIG_DFL);
 
-        char *empty[] = { NULL };
+        if (flags & SPAWN_NORMAL_PRIORITY)
+                priority_make_normal();
+
+        char *empty[] = { log_is_enabled() ? "HOTLINE_LOG=debug" : NULL, NULL };
         execve(path, (char *const *)argv, flags & SPAWN_EMPTY_ENVIRONMENT ? empty : environ);
         _exit(EXIT_FAILURE);
 }

@@ -11,7 +11,8 @@ enum {
 enum spawn_flags {
         /* The program outlives us: it is nobody's child, has its own session, and no stderr. */
         SPAWN_DETACHED = 1 << 0,
-        SPAWN_EMPTY_ENVIRONMENT = 1 << 1,
+        SPAWN_EMPTY_ENVIRONMENT = 1 << 1, /* but for HOTLINE_LOG */
+        SPAWN_NORMAL_PRIORITY = 1 << 2,   /* even if ours is urgent */
 };
 
 /* Finds another of hotline's programs: beside this one, or where it is installed. */

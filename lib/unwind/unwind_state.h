@@ -24,6 +24,7 @@ enum stack_end {
         STACK_INCONSISTENT,
         STACK_IN_PROBE,
         STACK_CODE_REPLACED,
+        STACK_KERNEL_ENTRY,
         STACK_END_COUNT,
 };
 

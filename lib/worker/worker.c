@@ -12,6 +12,7 @@
 struct worker {
         char *program;
         uint64_t time_limit_ns;
+        bool is_urgent;
         int poll_fd;
         pid_t pid;
         int socket;
@@ -54,10 +55,9 @@ static int start(struct worker *worker, struct error *err)
             setsockopt(ours, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) < 0)
                 return error_errno(err, "cannot start hotline-worker");
 
-#ifdef __SANITIZE_ADDRESS__ /* the environment says where its reports go */
-        const enum spawn_flags flags = 0;
-#else
-        const enum spawn_flags flags = SPAWN_EMPTY_ENVIRONMENT;
+        enum spawn_flags flags = worker->is_urgent ? 0 : SPAWN_NORMAL_PRIORITY;
+#ifndef __SANITIZE_ADDRESS__ /* the environment says where its reports go */
+        flags |= SPAWN_EMPTY_ENVIRONMENT;
 #endif
         const char *const argv[] = { "hotline-worker", NULL };
         pid_t pid = spawn(worker->program, argv, theirs, flags, err);
@@ -69,12 +69,13 @@ static int start(struct worker *worker, struct error *err)
         return 0;
 }
 
-int worker_new(uint64_t time_limit_ns, struct worker **out, struct error *err)
+static int create(uint64_t time_limit_ns, bool is_urgent, struct worker **out, struct error *err)
 {
         _cleanup_(worker_freep) struct worker *worker = malloc(sizeof(*worker));
         if (!worker)
                 return error_no_memory(err);
         *worker = (struct worker){ .time_limit_ns = time_limit_ns,
+                                   .is_urgent = is_urgent,
                                    .poll_fd = epoll_create1(EPOLL_CLOEXEC),
                                    .socket = -1,
                                    .message = MESSAGE_EMPTY };
@@ -89,6 +90,16 @@ int worker_new(uint64_t time_limit_ns, struct worker **out, struct error *err)
 
         *out = take_pointer(worker);
         return 0;
+}
+
+int worker_new(uint64_t time_limit_ns, struct worker **out, struct error *err)
+{
+        return create(time_limit_ns, /* is_urgent= */ false, out, err);
+}
+
+int worker_new_urgent(uint64_t time_limit_ns, struct worker **out, struct error *err)
+{
+        return create(time_limit_ns, /* is_urgent= */ true, out, err);
 }
 
 void worker_free(struct worker *worker)

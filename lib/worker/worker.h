@@ -29,8 +29,10 @@ struct worker_subject {
 
 struct worker;
 
-/* Starts the process at once, so that a missing program is reported early. */
+/* Starts the process at once, so that a missing program is reported early. It runs at normal
+ * priority, or if it is urgent at the caller's. */
 int worker_new(uint64_t time_limit_ns, struct worker **out, struct error *err);
+int worker_new_urgent(uint64_t time_limit_ns, struct worker **out, struct error *err);
 void worker_free(struct worker *worker);
 DEFINE_CLEANUP(struct worker *, worker_free)
 

@@ -226,14 +226,31 @@ int capture_urgent(struct capture *capture)
         return drain_ring(capture->drain);
 }
 
-int capture_drain(struct capture *capture, struct error *err)
+void capture_vary_periods(struct capture *capture)
 {
+        cpu_events_vary_periods(capture->events);
+}
+
+static int collect_samples(struct capture *capture)
+{
+        _cleanup_(stack_table_free) struct stack_table stack_map = { 0 };
         struct counts_half half = sampler_flip(capture->sampler);
 
-        int r = capture_changes(capture);
+        int r = sampler_empty_stack_map(capture->sampler, half.number, &stack_map);
+        if (r < 0)
+                return r;
+
+        r = capture_changes(capture);
+        if (r < 0)
+                return r;
+
         cpu_events_measure_duty(capture->events);
-        if (r == 0)
-                r = drain_counts(capture->drain, half);
+        return drain_counts(capture->drain, half, &stack_map);
+}
+
+int capture_drain(struct capture *capture, struct error *err)
+{
+        int r = collect_samples(capture);
         if (r < 0)
                 return error_system(err, r, "cannot collect the samples");
         if (now_ns() < capture->next_hotplug_check_ns)
@@ -241,24 +258,10 @@ int capture_drain(struct capture *capture, struct error *err)
 
         capture->next_hotplug_check_ns = now_ns() + NS_PER_S / 2;
         r = cpu_events_follow_hotplug(capture->events, err);
-        return r <= 0 ? r
-                      : take_change(capture,
-                                    &(struct change){ .type = CHANGE_GAP, .time_ns = now_ns() });
-}
+        if (r <= 0)
+                return r;
 
-/* The kernel runs no BPF program while the same CPU is in a system call on a map, and says nothing.
- * It shows as a difference between an event's count and the overflows that the program saw. */
-static uint64_t count_skipped(const struct capture *capture, const struct cpu_state *seen,
-                              uint32_t event)
-{
-        const struct plan *plan = capture->plan;
-        if (plan->mode != RECORD_SYSTEM || !event_is_hardware(&plan->events.items[event]) ||
-            !plan->periods[event])
-                return 0;
-
-        uint64_t expected = cpu_events_count(capture->events, event) / plan->periods[event];
-        uint64_t accounted = seen->overflows[event] + plan->cpus.count;
-        return expected > accounted ? expected - accounted : 0;
+        return take_change(capture, &(struct change){ .type = CHANGE_GAP, .time_ns = now_ns() });
 }
 
 void capture_read_totals(const struct capture *capture, struct capture_totals *out)
@@ -276,8 +279,13 @@ void capture_read_totals(const struct capture *capture, struct capture_totals *o
                           "a target ran a setuid program or stopped being dumpable, and only root "
                           "may record it from then on");
         }
+        plan_check_rate_limit(capture->plan);
+
+        /* The samples of a blind spell were the recorder's own, and it is a target only when the
+         * whole machine is. */
         for (uint32_t event = 0; event < capture->plan->events.count; event++) {
-                out->lost[event] = seen.lost[event];
-                out->skipped[event] = count_skipped(capture, &seen, event);
+                out->lost[event] = seen.events[event].lost;
+                out->skipped[event] =
+                        capture->plan->mode == RECORD_SYSTEM ? seen.events[event].skipped : 0;
         }
 }

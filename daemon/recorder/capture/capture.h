@@ -39,6 +39,9 @@ int capture_urgent_fd(const struct capture *capture);
 int capture_changes(struct capture *capture);
 int capture_urgent(struct capture *capture);
 
+/* Gives the events new periods. Needed after each period_hold_ns(). */
+void capture_vary_periods(struct capture *capture);
+
 /* Emits every sample that was taken before the call. Needed at the plan's interval. */
 int capture_drain(struct capture *capture, struct error *err);
 

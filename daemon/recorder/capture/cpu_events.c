@@ -1,16 +1,20 @@
 #include "daemon/recorder/capture/cpu_events.h"
 
+#include <assert.h>
 #include <bpf/bpf.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 
 #include "daemon/recorder/capture/duty.h"
+#include "daemon/recorder/capture/periods.h"
 #include "lib/base/clock.h"
+#include "lib/base/log.h"
 
 struct sampling_event {
         int fd;
         int link_fd;
         uint64_t id;
+        struct period_sequence periods;
         struct duty duty;
         uint64_t overflows; /* that BPF had seen at the last reading */
 };
@@ -35,6 +39,13 @@ struct cpu_events {
         const struct stream_sink *sink;
 };
 
+static volatile struct event_state *event_state(const struct cpu_events *events, size_t cpu,
+                                                size_t index)
+{
+        assert(cpu < events->states.count);
+        return &events->states.items[cpu].events[index];
+}
+
 static void close_sampling(struct cpu *cpu)
 {
         for (; cpu->event_count > 0; cpu->event_count--) {
@@ -50,16 +61,24 @@ static int open_sampling_event(struct cpu_events *events, uint32_t number, size_
         struct perf_event_attr attributes =
                 event_attributes(&plan->events.items[index], pmu_of_cpu(&plan->pmus, number));
 
-        attributes.freq = plan->periods[index] == 0;
-        attributes.sample_period = plan->periods[index] ?: plan->frequency;
+        struct sampling_event *event = &cpu->events[cpu->event_count++];
+        *event = (struct sampling_event){
+                .link_fd = -1,
+                .periods = { .mean = plan->periods[index],
+                             .frequency = plan->frequency,
+                             .position = drand48() },
+        };
+
+        volatile struct event_state *state = event_state(events, number, index);
+        state->period = plan->periods[index] ? period_next(&event->periods) : 0;
+        state->last_period = state->last_count = 0;
+
+        attributes.freq = state->period == 0;
+        attributes.sample_period = state->period ?: plan->frequency;
         attributes.sample_type = PERF_SAMPLE_TIME;
         attributes.sample_id_all = true;
-        /* The program would only turn these away. Some PMUs refuse the flag. */
-        attributes.exclude_idle = !event_is_hardware(&plan->events.items[index]);
 
-        struct sampling_event *event = &cpu->events[cpu->event_count++];
-        *event = (struct sampling_event){ .fd = event_open(&attributes, -1, (int)number),
-                                          .link_fd = -1 };
+        event->fd = event_open(&attributes, -1, (int)number);
         if (event->fd < 0)
                 return event->fd;
 
@@ -198,9 +217,28 @@ int cpu_events_emit_changes(struct cpu_events *events, const struct stream_sink 
                              &(struct sideband_sink){ pass_change, take_throttling, events });
 }
 
-static uint64_t overflows_seen(const struct cpu_events *events, size_t cpu, size_t index)
+void cpu_events_vary_periods(struct cpu_events *events)
 {
-        return cpu < events->states.count ? events->states.items[cpu].overflows[index] : 0;
+        for (size_t number = 0; number < events->cpus.count; number++)
+                for (size_t i = 0; i < events->cpus.items[number].event_count; i++) {
+                        struct sampling_event *event = &events->cpus.items[number].events[i];
+                        volatile struct event_state *state = event_state(events, number, i);
+                        uint64_t overflow_ns = state->last_overflow_ns;
+
+                        if (!state->period ||
+                            !period_may_change(events->plan->frequency, now_ns() - overflow_ns))
+                                continue;
+
+                        uint64_t period = period_next(&event->periods);
+                        if (period == state->period)
+                                continue;
+
+                        /* BPF is told last: the call starts a whole period, in which to do so. */
+                        if (ioctl(event->fd, PERF_EVENT_IOC_PERIOD, &period) == 0)
+                                state->period = period;
+                        else
+                                log_ignored(negative_errno(), NULL, "changing a period");
+                }
 }
 
 /* A hypervisor can drop a PMU's interrupt, and only the interrupt sets up the next. Setting the
@@ -210,16 +248,21 @@ static void restart_if_stalled(struct cpu_events *events, struct cpu *cpu, size_
 {
         const uint64_t most_silent_periods = 8;
         struct sampling_event *event = &cpu->events[index];
-        uint64_t period = events->plan->periods[index];
-        uint64_t overflows = overflows_seen(events, cpu - events->cpus.items, index);
+        size_t number = cpu - events->cpus.items;
+        uint64_t period = event_state(events, number, index)->period;
+        uint64_t overflows = event_state(events, number, index)->overflows;
         if (!period)
                 return;
 
         bool is_stalled = overflows == event->overflows && !event->duty.throttled_since_ns &&
                           reading->count - event->duty.last.count > most_silent_periods * period;
         event->overflows = overflows;
-        events->plan->has_stalled |= is_stalled;
-        if (is_stalled && ioctl(event->fd, PERF_EVENT_IOC_PERIOD, &period) == 0)
+        if (!is_stalled)
+                return;
+
+        events->plan->has_stalled = true;
+        events->states.items[number].blind_spells++;
+        if (ioctl(event->fd, PERF_EVENT_IOC_PERIOD, &period) == 0)
                 notes_add(&events->plan->notes,
                           "the PMU stopped interrupting and was restarted; "
                           "up to %.1f s went unsampled each time",
@@ -289,7 +332,8 @@ int cpu_events_follow_hotplug(struct cpu_events *events, struct error *err)
 
         vector_foreach(number, &online) {
                 if (*number < events->cpus.count &&
-                    is_alive(&events->cpus.items[*number], overflows_seen(events, *number, 0)))
+                    is_alive(&events->cpus.items[*number],
+                             event_state(events, *number, 0)->overflows))
                         continue;
 
                 /* It may be on its way out again. The next call will see. */
@@ -305,19 +349,4 @@ int cpu_events_follow_hotplug(struct cpu_events *events, struct error *err)
                 r = 1;
         }
         return r;
-}
-
-uint64_t cpu_events_count(const struct cpu_events *events, uint32_t event)
-{
-        uint64_t total = 0;
-
-        vector_foreach(cpu, &events->cpus) {
-                struct event_reading reading;
-                if (event >= cpu->event_count || event_read(cpu->events[event].fd, &reading) < 0)
-                        continue;
-                if (cpu->events[event].duty.was_throttled)
-                        return 0;
-                total += reading.count;
-        }
-        return total;
 }

@@ -30,5 +30,5 @@ uint64_t cpu_events_scale(const struct cpu_events *events, uint32_t cpu, uint32_
 /* Opens events anew on CPUs that have come online. Returns 1 if there were any. */
 int cpu_events_follow_hotplug(struct cpu_events *events, struct error *err);
 
-/* How far an event has counted on all CPUs, or 0 if throttling makes that meaningless. */
-uint64_t cpu_events_count(const struct cpu_events *events, uint32_t event);
+/* Gives each event that is overflowing the next period of its sequence. */
+void cpu_events_vary_periods(struct cpu_events *events);

@@ -1,27 +1,16 @@
 #include "daemon/recorder/capture/drain.h"
 
+#include <assert.h>
 #include <bpf/libbpf.h>
 #include <inttypes.h>
 #include <sys/uio.h>
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
-#include "lib/base/hashmap.h"
 #include "lib/base/text.h"
 
 enum {
         CAUGHT_UP = -EALREADY
-};
-
-/* Stacks by their hash. Each is a struct depths, followed by its frames. */
-struct stash {
-        struct hashmap starts;
-        u64_vector words;
-};
-
-struct depths {
-        uint32_t user;
-        uint32_t kernel;
 };
 
 /* The chunks of the sample that a CPU is sending. */
@@ -36,65 +25,39 @@ struct drain {
         struct ring_buffer *ring;
         uint64_t until_ns;
 
-        struct stash stashes[2]; /* for each half of the counts */
+        struct stack_table walked[2]; /* by hash, for each half of the counts */
         VECTOR(struct partial_copy) copies;
         byte_vector resting;
         uint64_t user_chain[SAMPLER_CHAIN_DEPTH];
         uint64_t kernel_chain[SAMPLER_CHAIN_DEPTH];
 };
 
-static int stash_add(struct stash *stash, const struct sample_message *message)
-{
-        struct depths depths = { message->user_depth, message->kernel_depth };
-        size_t start = stash->words.count;
-
-        if (hashmap_get(&stash->starts, message->key.stack))
-                return 0;
-        if (vector_append(&stash->words, (const void *)&depths, 1) < 0 ||
-            vector_append(&stash->words, (const void *)message->frames,
-                          depths.user + depths.kernel) < 0)
-                return -ENOMEM;
-        return hashmap_put(&stash->starts, message->key.stack, start + 1);
-}
-
-/* Returns the frames, which are valid until the next stash_add(), or NULL. */
-static const uint64_t *stash_find(const struct stash *stash, uint64_t hash, struct depths *depths)
-{
-        size_t start = hashmap_get(&stash->starts, hash);
-        if (!start)
-                return NULL;
-
-        memcpy(depths, &stash->words.items[start - 1], sizeof(*depths));
-        return stash->words.items + start;
-}
-
-static void stash_free(struct stash *stash)
-{
-        hashmap_free(&stash->starts);
-        vector_free(&stash->words);
-}
-
-/* Readies a stack from the kernel's own walker, which ends at the first zero. */
-static struct addresses adjust_chain(const uint64_t *frames, size_t most_frames,
-                                     uint64_t adjusted[SAMPLER_CHAIN_DEPTH])
+/* The kernel's walker gives return addresses as they are. */
+static struct addresses adjust_chain(struct addresses chain, uint64_t adjusted[SAMPLER_CHAIN_DEPTH])
 {
         size_t depth = 0;
-        for (; depth < most_frames && frames[depth]; depth++)
-                adjusted[depth] = frames[depth] - (depth > 0);
+
+        assert(chain.count <= SAMPLER_CHAIN_DEPTH);
+        for (; depth < chain.count && chain.items[depth]; depth++)
+                adjusted[depth] = chain.items[depth] - (depth > 0);
         return (struct addresses){ adjusted, depth };
 }
 
-/* They are valid until the next sample's. */
+/* The stacks are valid until the next sample's. */
 static void set_stacks(struct drain *drain, struct sample *sample, const struct sample_key *key,
-                       const uint64_t *frames, struct depths depths)
+                       struct addresses user, struct addresses kernel)
 {
-        if (key->user_stack_kind == USER_STACK_CHAIN)
-                sample->user = adjust_chain(frames, depths.user, drain->user_chain);
-        else if (depths.user > 0)
-                sample->user = (struct addresses){ frames, depths.user };
-        if (depths.kernel > 0)
-                sample->kernel =
-                        adjust_chain(frames + depths.user, depths.kernel, drain->kernel_chain);
+        if (user.count > 0)
+                sample->user = key->user_stack_kind == USER_STACK_CHAIN
+                                       ? adjust_chain(user, drain->user_chain)
+                                       : user;
+        if (kernel.count > 0)
+                sample->kernel = adjust_chain(kernel, drain->kernel_chain);
+}
+
+static struct addresses user_frames_of(const struct sample_message *message)
+{
+        return (struct addresses){ (const uint64_t *)message->frames, message->user_depth };
 }
 
 static struct sample sample_of(const struct sample_key *key, const struct sample_count *count)
@@ -109,17 +72,18 @@ static struct sample sample_of(const struct sample_key *key, const struct sample
                 .last_ns = count->last_ns,
                 .count = count->samples,
                 .weight = count->weight,
+                .is_in_guest = key->kernel_stack_id == KERNEL_STACK_GUEST,
                 .end = key->end,
                 .generation_ns = key->generation_ns,
                 .stack_hash =
                         key->user_stack_kind == USER_STACK_WALKED && key->end != STACK_CONTINUES
-                                ? key->stack
+                                ? key->user_stack
                                 : 0,
         };
 
-        if (key->user_stack_kind == USER_STACK_LEAF)
-                *((int64_t)key->stack < 0 ? &sample.kernel : &sample.user) =
-                        (struct addresses){ (const uint64_t *)&key->stack, 1 };
+        if (key->user_stack_kind == USER_STACK_LEAF && !sample.is_in_guest)
+                *((int64_t)key->user_stack < 0 ? &sample.kernel : &sample.user) =
+                        (struct addresses){ (const uint64_t *)&key->user_stack, 1 };
         return sample;
 }
 
@@ -170,8 +134,8 @@ static int take_single(struct drain *drain, const struct sample_message *message
                 &(struct sample_count){ 1, message->weight, message->time_ns, message->time_ns });
         const __u64 *after_user = message->frames + message->user_depth;
 
-        set_stacks(drain, &sample, &message->key, (const uint64_t *)message->frames,
-                   (struct depths){ message->user_depth, message->kernel_depth });
+        set_stacks(drain, &sample, &message->key, user_frames_of(message),
+                   (struct addresses){ (const uint64_t *)after_user, message->kernel_depth });
         if (message->type == MESSAGE_SCHEDULE) {
                 sample.step = (const struct schedule_event *)after_user;
                 after_user += SCHEDULE_EVENT_WORDS;
@@ -213,7 +177,8 @@ static int take_message(void *context, void *data, _unused_ size_t size)
                                                          .text_size = message->size });
         } else if (head->type == MESSAGE_STACK) {
                 const struct sample_message *message = data;
-                r = stash_add(&drain->stashes[message->key.half], message);
+                r = stack_table_add(&drain->walked[message->key.half], message->key.user_stack,
+                                    user_frames_of(message));
         } else {
                 r = take_single(drain, data);
         }
@@ -232,16 +197,12 @@ int drain_ring(struct drain *drain)
 
 /* The frames were sent before they were counted, but may be behind a message that another CPU has
  * not finished. */
-static int find_stacks(struct drain *drain, const struct sample_key *key, struct sample *sample)
+static int find_walked_stack(struct drain *drain, const struct sample_key *key,
+                             struct addresses *out)
 {
         for (int waits = 0; waits < 1000; waits++) {
-                struct depths depths;
-                const uint64_t *frames =
-                        stash_find(&drain->stashes[key->half], key->stack, &depths);
-                if (frames) {
-                        set_stacks(drain, sample, key, frames, depths);
+                if (stack_table_find(&drain->walked[key->half], key->user_stack, out))
                         return 0;
-                }
 
                 usleep(1000);
                 int r = drain_ring(drain);
@@ -251,14 +212,28 @@ static int find_stacks(struct drain *drain, const struct sample_key *key, struct
         return -ENODATA;
 }
 
-static int take_count(struct drain *drain, struct count_slot *slot)
+static int take_count(struct drain *drain, struct count_slot *slot,
+                      const struct stack_table *stack_map)
 {
-        struct sample sample = sample_of(&slot->key, &slot->count);
-        bool has_frames = slot->key.user_stack_kind != USER_STACK_LEAF && slot->key.stack != 0;
+        const struct sample_key *key = &slot->key;
+        struct sample sample = sample_of(key, &slot->count);
+        struct addresses user = { 0 }, kernel = { 0 };
 
         slot->count.samples = 0;
-        int r = has_frames ? find_stacks(drain, &slot->key, &sample) : 0;
-        return r < 0 ? r : drain->sink.sample(drain->sink.context, &sample);
+        if (key->user_stack_kind == USER_STACK_WALKED) {
+                int r = find_walked_stack(drain, key, &user);
+                if (r < 0)
+                        return r;
+        }
+        if (key->user_stack_kind == USER_STACK_CHAIN &&
+            !stack_table_find(stack_map, key->user_stack, &user))
+                return -ENODATA;
+        if (key->kernel_stack_id >= 0 &&
+            !stack_table_find(stack_map, key->kernel_stack_id, &kernel))
+                return -ENODATA;
+
+        set_stacks(drain, &sample, key, user, kernel);
+        return drain->sink.sample(drain->sink.context, &sample);
 }
 
 /* A machine may have room for many more CPUs than it has. */
@@ -266,13 +241,15 @@ static bool has_taken_any(const volatile struct cpu_state *cpu)
 {
         uint64_t taken = 0;
         for (size_t event = 0; event < SAMPLER_MAX_EVENTS; event++)
-                taken |= cpu->taken[event];
+                taken |= cpu->events[event].taken;
         return taken;
 }
 
-int drain_counts(struct drain *drain, struct counts_half half)
+int drain_counts(struct drain *drain, struct counts_half half, const struct stack_table *stack_map)
 {
         int r = drain_ring(drain);
+        if (r < 0)
+                return r;
 
         for (uint32_t cpu = 0; cpu < half.cpus.count; cpu++) {
                 if (!has_taken_any(&half.cpus.items[cpu]))
@@ -281,13 +258,18 @@ int drain_counts(struct drain *drain, struct counts_half half)
                 struct count_slot *slots =
                         half.slots + first_count_slot(cpu, half.number, half.count_bits);
 
-                for (size_t i = 0; i < 1U << half.count_bits && r == 0; i++)
-                        if (slots[i].count.samples > 0)
-                                r = take_count(drain, &slots[i]);
+                for (size_t i = 0; i < 1U << half.count_bits; i++) {
+                        if (slots[i].count.samples == 0)
+                                continue;
+
+                        r = take_count(drain, &slots[i], stack_map);
+                        if (r < 0)
+                                return r;
+                }
         }
 
-        stash_free(&drain->stashes[half.number]);
-        return r;
+        stack_table_free(&drain->walked[half.number]);
+        return 0;
 }
 
 int drain_new(int ring_fd, struct drain_sink sink, struct drain **out)
@@ -314,8 +296,8 @@ void drain_free(struct drain *drain)
                 vector_free(&copy->bytes);
         vector_free(&drain->copies);
         vector_free(&drain->resting);
-        stash_free(&drain->stashes[0]);
-        stash_free(&drain->stashes[1]);
+        stack_table_free(&drain->walked[0]);
+        stack_table_free(&drain->walked[1]);
         ring_buffer__free(drain->ring);
         free(drain);
 }

@@ -18,5 +18,6 @@ DEFINE_CLEANUP(struct drain *, drain_free)
 /* Emits what the ring held at the time of the call. */
 int drain_ring(struct drain *drain);
 
-/* Emits and empties the half that sampler_flip() has just returned. */
-int drain_counts(struct drain *drain, struct counts_half half);
+/* Emits and empties the half that sampler_flip() has just returned. `stack_map` is what that half's
+ * stack map held. */
+int drain_counts(struct drain *drain, struct counts_half half, const struct stack_table *stack_map);

@@ -75,18 +75,35 @@ struct perf_event_attr event_attributes(const struct event_type *event, const st
         return attributes;
 }
 
-int event_open(struct perf_event_attr *attributes, pid_t tid, int cpu)
+static int open_as_given(const struct perf_event_attr *attributes, pid_t tid, int cpu)
 {
         int fd = (int)syscall(SYS_perf_event_open, attributes, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+        return fd < 0 ? negative_errno() : fd;
+}
+
+/* Apple's PMU cannot count in a virtual machine, and refuses an event that asks for that. */
+static int open_with_or_without_guests(struct perf_event_attr attributes, pid_t tid, int cpu)
+{
+        int fd = open_as_given(&attributes, tid, cpu);
+        if (fd != -EOPNOTSUPP && fd != -EINVAL)
+                return fd;
+
+        attributes.exclude_guest = true;
+        return open_as_given(&attributes, tid, cpu);
+}
+
+int event_open(const struct perf_event_attr *attributes, pid_t tid, int cpu)
+{
+        int fd = open_with_or_without_guests(*attributes, tid, cpu);
+        bool names_pmu =
+                attributes->type == PERF_TYPE_HARDWARE && attributes->config >> PERF_PMU_TYPE_SHIFT;
+        if (fd >= 0 || cpu < 0 || !names_pmu)
+                return fd;
 
         /* Older arm64 kernels cannot be told the PMU, but find it from the CPU. */
-        if (fd < 0 && cpu >= 0 && attributes->type == PERF_TYPE_HARDWARE &&
-            attributes->config >> PERF_PMU_TYPE_SHIFT) {
-                attributes->config &= PERF_HW_EVENT_MASK;
-                fd = (int)syscall(SYS_perf_event_open, attributes, tid, cpu, -1,
-                                  PERF_FLAG_FD_CLOEXEC);
-        }
-        return fd < 0 ? negative_errno() : fd;
+        struct perf_event_attr plain = *attributes;
+        plain.config &= PERF_HW_EVENT_MASK;
+        return open_with_or_without_guests(plain, tid, cpu);
 }
 
 int event_read(int fd, struct event_reading *out)
@@ -152,4 +169,20 @@ bool kernel_can_read_user_stacks(const struct utsname *kernel)
         /* Debian calls every release 6.1.0, and gives the real number elsewhere. */
         const char *debian = strstr(kernel->version, "Debian 6.1.");
         return strtoul(debian ? debian + strlen("Debian 6.1.") : patch, NULL, 10) >= 36;
+}
+
+/* securityfs has the mode in words, but is often not mounted. The same mode refuses the kernel's
+ * registers to a perf event that is otherwise allowed. */
+bool kernel_is_locked_down(void)
+{
+        const struct event_type dummy = { .perf_type = PERF_TYPE_SOFTWARE,
+                                          .perf_config = PERF_COUNT_SW_DUMMY };
+        struct perf_event_attr attributes = event_attributes(&dummy, /* pmu= */ NULL);
+        _cleanup_close_ int plain = event_open(&attributes, 0, -1);
+
+        attributes.sample_type = PERF_SAMPLE_REGS_INTR;
+        attributes.sample_regs_intr = 1;
+        _cleanup_close_ int with_registers = event_open(&attributes, 0, -1);
+
+        return plain >= 0 && with_registers == -EPERM;
 }

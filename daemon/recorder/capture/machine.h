@@ -31,7 +31,7 @@ bool event_is_hardware(const struct event_type *event);
 struct perf_event_attr event_attributes(const struct event_type *event, const struct core_pmu *pmu);
 
 /* Returns the descriptor or a negative errno. */
-int event_open(struct perf_event_attr *attributes, pid_t tid, int cpu);
+int event_open(const struct perf_event_attr *attributes, pid_t tid, int cpu);
 
 struct event_reading {
         uint64_t count;
@@ -56,3 +56,6 @@ char *machine_cpu_model(void);
 
 /* Before Linux 6.1.36, reading user memory in a perf interrupt can lock the machine up. */
 bool kernel_can_read_user_stacks(const struct utsname *kernel);
+
+/* Whether it is in lockdown's confidentiality mode. */
+bool kernel_is_locked_down(void);

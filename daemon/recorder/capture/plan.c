@@ -5,6 +5,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/parse.h"
 #include "lib/base/text.h"
 
@@ -49,7 +50,6 @@ void plan_forget_events(struct plan *plan)
         plan->has_stalled = false;
 }
 
-/* A prime period does not fall into step with a loop, or with a timer. */
 static uint64_t prime_at_most(uint64_t limit)
 {
         for (; limit > 3; limit--) {
@@ -71,7 +71,7 @@ uint32_t plan_default_frequency(size_t cpu_count)
 uint64_t plan_period(const struct event_type *event, uint32_t frequency, double cycles_per_second)
 {
         double per_second = event->per_second + event->per_cycle * cycles_per_second;
-        return per_second > 0 ? prime_at_most((uint64_t)(per_second / frequency)) : 0;
+        return per_second > 0 ? MAX((uint64_t)(per_second / frequency), 1) : 0;
 }
 
 int plan_explain_refusal(const char *event, int code, struct error *err)
@@ -179,14 +179,37 @@ static int choose_cpus(struct plan *plan, const char *asked, struct error *err)
         return 0;
 }
 
+/* Returns 0 if it cannot be read. */
+static long read_rate_limit(void)
+{
+        long limit = 0;
+
+        log_ignored(file_read_number("/proc/sys/kernel/perf_event_max_sample_rate", &limit), NULL,
+                    "reading kernel.perf_event_max_sample_rate");
+        return limit;
+}
+
+void plan_check_rate_limit(struct plan *plan)
+{
+        long limit = read_rate_limit();
+        if (limit == 0 || limit >= plan->rate_limit)
+                return;
+
+        notes_add(
+                &plan->notes,
+                "kernel.perf_event_max_sample_rate fell from %ld to %ld during the recording; the "
+                "kernel lowers it when sampling interrupts take long, and only sysctl raises it",
+                plan->rate_limit, limit);
+        plan->rate_limit = limit;
+}
+
 static void choose_frequency(struct plan *plan, uint32_t asked, bool is_series)
 {
         plan->frequency = asked ?: plan_default_frequency(plan->cpus.count);
 
         /* The kernel enforces its limit tick by tick, so a rate just below it is throttled too. */
-        long limit;
-        if (file_read_number("/proc/sys/kernel/perf_event_max_sample_rate", &limit) == 0 &&
-            plan->frequency > limit * 3 / 4) {
+        long limit = plan->rate_limit = read_rate_limit();
+        if (limit > 0 && plan->frequency > limit * 3 / 4) {
                 uint32_t lowered = MAX(limit * 3 / 4, 1);
                 notes_add(&plan->notes,
                           "the rate was lowered from %u to %u Hz, to stay under "

@@ -23,8 +23,9 @@ struct plan {
         uid_t owner;
         bool is_restricted; /* to the processes that the owner could trace */
         struct event_list events;
-        uint64_t periods[MOST_EVENTS]; /* 0 where the kernel adjusts it to the frequency */
+        uint64_t periods[MOST_EVENTS]; /* on average; 0 where the kernel adjusts it to the rate */
         uint32_t frequency;
+        long rate_limit; /* kernel.perf_event_max_sample_rate, as last seen */
         uint64_t bucket_ns;
         uint64_t drain_interval_ns; /* a second, or a whole fraction of one */
         uint64_t duration_ns;       /* 0 for no limit */
@@ -43,6 +44,9 @@ void plan_free(struct plan *plan);
 
 /* For the next part of a series. */
 void plan_forget_events(struct plan *plan);
+
+/* Adds a note if the kernel's limit on the rate has fallen since it was last seen. */
+void plan_check_rate_limit(struct plan *plan);
 
 /* The rate for a machine with this many CPUs, where none is asked for. */
 uint32_t plan_default_frequency(size_t cpu_count);

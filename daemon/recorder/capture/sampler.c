@@ -6,6 +6,8 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/parse.h"
 #include "lib/base/text.h"
 #include "sampler.skel.h"
 
@@ -38,6 +40,32 @@ static uint32_t own_pid_namespace(void)
         return stat("/proc/self/ns/pid", &status) == 0 && status.st_ino != first_namespace
                        ? status.st_ino
                        : 0;
+}
+
+/* A stack has one place in the map, so it needs more places than there are stacks. Each costs a
+ * kilobyte. HOTLINE_STACK_MAP_SIZE lets tests force collisions. */
+static void configure_stack_maps(struct sampler_bpf *bpf, const struct plan *plan, uint64_t samples)
+{
+        const uint32_t fewest_places = 1 << 8, most_places = 1 << 12;
+        const char *forced = getenv("HOTLINE_STACK_MAP_SIZE");
+        uint64_t places = plan->unwind == UNWIND_NONE
+                                  ? 1
+                                  : power_of_two_between(samples, fewest_places, most_places);
+        if (forced)
+                log_ignored(parse_unsigned(forced, most_places, &places), NULL,
+                            "reading HOTLINE_STACK_MAP_SIZE");
+
+        /* The kernel refuses a map for deeper stacks than it would walk. */
+        long depth = SAMPLER_CHAIN_DEPTH;
+        log_ignored(file_read_number("/proc/sys/kernel/perf_event_max_stack", &depth), NULL,
+                    "reading kernel.perf_event_max_stack");
+        depth = MIN(depth, SAMPLER_CHAIN_DEPTH);
+
+        struct bpf_map *maps[] = { bpf->maps.stack_map_0, bpf->maps.stack_map_1 };
+        for (size_t i = 0; i < ARRAY_SIZE(maps); i++) {
+                bpf_map__set_max_entries(maps[i], MAX(places, 1));
+                bpf_map__set_value_size(maps[i], MAX(depth, 1) * sizeof(uint64_t));
+        }
 }
 
 static void configure(struct sampler *sampler, const struct plan *plan, int cgroup_fd)
@@ -97,6 +125,7 @@ static void configure(struct sampler *sampler, const struct plan *plan, int cgro
         bpf_map__set_max_entries(bpf->maps.processes, 1 << 13);
         bpf_map__set_max_entries(bpf->maps.ring, ring_size);
         bpf_map__set_max_entries(bpf->maps.counts, 2 * sampler->possible_cpus * slots_of_cpu);
+        configure_stack_maps(bpf, plan, plan->cpus.count * samples_of_cpu);
 }
 
 static int explain_failure(int code, struct error *err)
@@ -106,6 +135,13 @@ static int explain_failure(int code, struct error *err)
                 return error_remedy(err, code,
                                     "Use Linux 6.1 or later, built with CONFIG_BPF_SYSCALL and "
                                     "CONFIG_BPF_EVENTS.");
+        }
+        if (kernel_is_locked_down()) {
+                error_format(err, 0,
+                             "the kernel is in lockdown (confidentiality), which keeps BPF from "
+                             "reading kernel memory");
+                return error_remedy(err, -EPERM,
+                                    "Boot with lockdown=integrity, under which hotline works.");
         }
         if (code == -EPERM) {
                 error_format(err, code, "the kernel refuses to load BPF programs");
@@ -198,6 +234,15 @@ void sampler_free(struct sampler *sampler)
         free(sampler);
 }
 
+/* Follows each system call on a map while sampling is on. */
+static void note_blind_spell(const struct sampler *sampler)
+{
+        int cpu = sched_getcpu();
+
+        if (cpu >= 0 && (size_t)cpu < sampler->possible_cpus)
+                sampler->cpu_states[cpu].blind_spells++;
+}
+
 int sampler_mark(struct sampler *sampler, int pidfd, bool waits_for_exec)
 {
         struct task_mark mark = { .generation_ns = now_ns(), .waits_for_exec = waits_for_exec };
@@ -253,6 +298,46 @@ struct counts_half sampler_flip(struct sampler *sampler)
                                      { sampler->cpu_states, sampler->possible_cpus } };
 }
 
+static int move_stack(const struct sampler *sampler, int map_fd, uint32_t id,
+                      struct stack_table *out)
+{
+        uint64_t frames[SAMPLER_CHAIN_DEPTH] = { 0 };
+        size_t depth = 0;
+
+        int r = bpf_map_lookup_elem(map_fd, &id, frames);
+        note_blind_spell(sampler);
+        if (r < 0)
+                return r;
+
+        r = bpf_map_delete_elem(map_fd, &id);
+        note_blind_spell(sampler);
+        if (r < 0)
+                return r;
+
+        while (depth < SAMPLER_CHAIN_DEPTH && frames[depth])
+                depth++;
+        return stack_table_add(out, id, (struct addresses){ frames, depth });
+}
+
+int sampler_empty_stack_map(struct sampler *sampler, uint32_t half, struct stack_table *out)
+{
+        int fd =
+                bpf_map__fd(half ? sampler->bpf->maps.stack_map_1 : sampler->bpf->maps.stack_map_0);
+        uint32_t next_id;
+
+        /* The next id is asked for first: from one that is gone, the kernel would start over. */
+        int found = bpf_map_get_next_key(fd, NULL, &next_id);
+        while (found == 0) {
+                uint32_t id = next_id;
+                found = bpf_map_get_next_key(fd, &id, &next_id);
+
+                int r = move_stack(sampler, fd, id, out);
+                if (r < 0)
+                        return r;
+        }
+        return found == -ENOENT ? 0 : found;
+}
+
 struct target_filter sampler_target_filter(const struct sampler *sampler)
 {
         return (struct target_filter){ bpf_map__fd(sampler->bpf->maps.marks),
@@ -280,6 +365,7 @@ static void publish(void *context, uint32_t pid, const struct unwind_process *pr
                 bpf_map_update_elem(fd, &pid, process, BPF_ANY);
         else
                 bpf_map_delete_elem(fd, &pid);
+        note_blind_spell(sampler);
         __atomic_fetch_add(&sampler->tables->process_revision, 1, __ATOMIC_SEQ_CST);
 }
 
@@ -310,14 +396,14 @@ struct cpu_state sampler_totals(const struct sampler *sampler)
         struct cpu_state total = { 0 };
 
         for (size_t cpu = 0; cpu < sampler->possible_cpus; cpu++) {
-                total.lost_steps += sampler->cpu_states[cpu].lost_steps;
-                total.withheld += sampler->cpu_states[cpu].withheld;
-        }
-        for (size_t cpu = 0; cpu < sampler->possible_cpus; cpu++)
+                const struct cpu_state *state = &sampler->cpu_states[cpu];
+
+                total.lost_steps += state->lost_steps;
+                total.withheld += state->withheld;
                 for (size_t event = 0; event < SAMPLER_MAX_EVENTS; event++) {
-                        total.overflows[event] += sampler->cpu_states[cpu].overflows[event];
-                        total.taken[event] += sampler->cpu_states[cpu].taken[event];
-                        total.lost[event] += sampler->cpu_states[cpu].lost[event];
+                        total.events[event].skipped += state->events[event].skipped;
+                        total.events[event].lost += state->events[event].lost;
                 }
+        }
         return total;
 }

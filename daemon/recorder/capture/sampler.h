@@ -3,7 +3,7 @@
 
 #include "bpf/sampler_abi.h"
 #include "daemon/recorder/capture/plan.h"
-#include "daemon/recorder/capture/stream.h"
+#include "daemon/recorder/capture/stack_table.h"
 
 struct sampler;
 
@@ -24,7 +24,7 @@ int sampler_take_snapshot(struct sampler *sampler);
 
 /* By the CPU's number. BPF goes on writing them. */
 struct cpu_states {
-        const volatile struct cpu_state *items;
+        volatile struct cpu_state *items;
         size_t count;
 };
 
@@ -38,6 +38,9 @@ struct counts_half {
 
 /* Turns BPF to the other half, and returns the one that is now ours to empty. */
 struct counts_half sampler_flip(struct sampler *sampler);
+
+/* Moves the stacks of that half out of its stack map, into `out` by their ids. */
+int sampler_empty_stack_map(struct sampler *sampler, uint32_t half, struct stack_table *out);
 
 /* What another BPF object needs to tell the targets as the sampler does. */
 struct target_filter {
@@ -58,5 +61,5 @@ struct unwind_port sampler_unwind_port(struct sampler *sampler);
 
 struct kernel_port sampler_kernel_port(struct sampler *sampler);
 
-/* The counts of all CPUs, added up. */
+/* What all CPUs have lost, skipped or withheld. The other fields are 0. */
 struct cpu_state sampler_totals(const struct sampler *sampler);

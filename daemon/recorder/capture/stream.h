@@ -62,6 +62,7 @@ struct sample {
         uint64_t count;
         uint64_t weight;
         struct addresses kernel;
+        bool is_in_guest; /* running a virtual machine, with no kernel frames to go by */
         struct addresses user;
         enum stack_end end;
         const struct schedule_event *step; /* or NULL */

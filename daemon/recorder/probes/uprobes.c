@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "lib/base/file.h"
+#include "lib/base/priority.h"
 #include "probes.skel.h"
 
 enum {
@@ -72,7 +73,8 @@ static int load(struct uprobes *uprobes, struct target_filter filter, uint32_t c
                 bpf_program__set_autoload(program, program == bpf->progs.on_probe);
         bpf_object__for_each_map(map, bpf->obj) bpf_map__set_autocreate(
                 map, map == bpf->maps.probes || map == bpf->maps.calls || map == bpf->maps.marks ||
-                             map == bpf->maps.rodata || map == bpf->maps.data);
+                             map == bpf->maps.no_programs || map == bpf->maps.rodata ||
+                             map == bpf->maps.data);
 
         bpf->rodata->settings = filter.settings;
         bpf_map__set_max_entries(bpf->maps.probes, capacity);
@@ -230,8 +232,10 @@ void uprobes_detach(struct uprobes *uprobes, link_vector *links)
         if (links->count > 0 && vector_reserve(links, 1) == 0 &&
             vector_reserve(&uprobes->closers, 1) == 0 && pipe2(ends, O_CLOEXEC) == 0) {
                 pid_t pid = fork();
-                if (pid == 0)
+                if (pid == 0) {
+                        priority_make_normal();
                         hold_and_close(links, ends[0]);
+                }
                 if (pid > 0)
                         uprobes->closers.items[uprobes->closers.count++] = pid;
         }

@@ -20,6 +20,7 @@ struct frames {
 
         VECTOR(struct jit_code *) jits;
         uint32_t unknown_id;
+        uint32_t guest_id;
 };
 
 int frames_new(struct session_writer *writer, struct file_access *access, bool stores_source,
@@ -68,7 +69,7 @@ void frames_begin_again(struct frames *frames, struct session_writer *writer, ui
         namer_begin_again(frames->namer);
         vector_free(&frames->kernel_modules);
         hashmap_free(&frames->kernel_frames);
-        frames->unknown_id = 0;
+        frames->unknown_id = frames->guest_id = 0;
         frames->start_ns = start_ns;
 }
 
@@ -98,6 +99,21 @@ static int add_unknown(struct frames *frames, u32_vector *ids)
                         return r;
         }
         return vector_push(ids, frames->unknown_id);
+}
+
+/* What a virtual machine runs is not known, so all of it is one frame. */
+static int add_guest(struct frames *frames, u32_vector *ids)
+{
+        if (!frames->guest_id) {
+                struct binary_row binary = binary_without_file("kernel", "[guest]");
+                frames->guest_id = store_frame(frames, &binary, 0);
+
+                int r = catalog_label_frame(&frames->catalog, &binary, frames->guest_id, "[guest]",
+                                            0);
+                if (r < 0)
+                        return r;
+        }
+        return vector_push(ids, frames->guest_id);
 }
 
 static int add_kernel_frame(struct frames *frames, uint64_t address, u32_vector *ids)
@@ -243,7 +259,8 @@ static int add_user_frames(struct frames *frames, struct process *process,
 int frames_of_sample(struct frames *frames, struct process *process, const struct sample *sample,
                      u32_vector *ids)
 {
-        int r = add_kernel_frames(frames, sample->kernel, ids);
+        int r = sample->is_in_guest ? add_guest(frames, ids)
+                                    : add_kernel_frames(frames, sample->kernel, ids);
         if (r == 0)
                 r = add_user_frames(frames, process, sample, ids);
         return r == 0 && ids->count == 0 ? add_unknown(frames, ids) : r;

@@ -25,6 +25,9 @@ static const struct truncation_row truncations[STACK_END_COUNT] = {
         [STACK_IN_PROBE] = { 0, "in-probe",
                              "the kernel was in the middle of a probe's instruction" },
         [STACK_CODE_REPLACED] = { 0, "code-replaced", "code had just been mapped over other code" },
+        [STACK_KERNEL_ENTRY] = { 0, "kernel-entry",
+                                 "the kernel was being entered or left, and had the user's "
+                                 "registers out of reach" },
 };
 
 static uint32_t truncation_id(struct stack_tree *tree, enum stack_end end)

@@ -25,7 +25,7 @@ int unwind_rows_new(struct unwind_rows **out, struct error *err)
         if (!rows)
                 return error_no_memory(err);
 
-        int r = worker_new(TIME_LIMIT_S * NS_PER_S, &rows->worker, err);
+        int r = worker_new_urgent(TIME_LIMIT_S * NS_PER_S, &rows->worker, err);
         if (r < 0)
                 return r;
 

@@ -15,6 +15,7 @@
 #include "lib/base/fd_passing.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
+#include "lib/base/priority.h"
 
 /* Sent to the opener with a descriptor of the root folder. The answer is an int: 0 with the file's
  * descriptor, or a negative errno. */
@@ -128,8 +129,10 @@ int open_helper_start(struct open_helper *helper)
         pid_t pid = fork();
         if (pid < 0)
                 return negative_errno();
-        if (pid == 0)
+        if (pid == 0) {
+                priority_make_normal();
                 run_spawner(theirs);
+        }
 
         helper->spawner = (struct open_helper_process){ pid, take_fd(ours) };
         return 0;
