@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lib/store/writer.h"
-#include "query/session/merge/session_parts.h"
+#include "query/session/merge/session_place.h"
 #include "query/session/time_range.h"
 
 /* What a view needs beyond the cost of each stack in each thread. The less, the quicker. */

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "query/session/merge/numbering.h"
-#include "query/session/merge/piece.h"
-#include "query/session/merge/pool.h"
+#include "query/session/merge/loaded_file.h"
+#include "query/session/merge/row_pool.h"
 
 enum {
         SAMPLE_BATCH = 32

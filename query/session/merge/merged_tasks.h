@@ -2,8 +2,8 @@
  * PIDs at other times or on other hosts are not. */
 #pragma once
 
-#include "query/session/merge/piece.h"
-#include "query/session/merge/pool.h"
+#include "query/session/merge/loaded_file.h"
+#include "query/session/merge/row_pool.h"
 
 /* The latest process that had some host, PID and name. */
 struct namesake {

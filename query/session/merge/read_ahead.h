@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "query/session/merge/piece.h"
+#include "query/session/merge/loaded_file.h"
 
 enum {
         MOST_READ_AHEAD = 4

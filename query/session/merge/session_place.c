@@ -1,4 +1,4 @@
-#include "query/session/merge/session_parts.h"
+#include "query/session/merge/session_place.h"
 
 #include <sys/stat.h>
 

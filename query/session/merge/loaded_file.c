@@ -1,4 +1,4 @@
-#include "query/session/merge/piece.h"
+#include "query/session/merge/loaded_file.h"
 
 struct loader {
         struct piece *piece;

@@ -1,4 +1,4 @@
-#include "query/session/merge/pool.h"
+#include "query/session/merge/row_pool.h"
 
 void pool_free(struct pool *pool)
 {
