@@ -10,7 +10,7 @@ enum {
 
 /* A walk through the times that one input covers. */
 struct survey {
-        struct plan *plan;
+        struct merge_plan *plan;
         const char *label;
         uint64_t reached_ns; /* 0 before the first */
         size_t gaps;
@@ -22,17 +22,17 @@ static int note_gap(struct survey *survey, struct time_range gap)
         if (time_range_length(gap) < NS_PER_S)
                 return 0;
         if (survey->gaps++ < MOST_GAPS_NOTED)
-                return plan_note(survey->plan, "%s has nothing from %s", survey->label,
-                                 time_range_describe(gap).text);
+                return merge_plan_note(survey->plan, "%s has nothing from %s", survey->label,
+                                       time_range_describe(gap).text);
         survey->unlisted_ns += time_range_length(gap);
         return 0;
 }
 
 static int note_missing_end(const struct survey *survey, const char *side, uint64_t time_ns)
 {
-        return plan_note(survey->plan,
-                         "the range is only partly covered: %s has nothing in it %s %s",
-                         survey->label, side, format_date(time_ns).text);
+        return merge_plan_note(survey->plan,
+                               "the range is only partly covered: %s has nothing in it %s %s",
+                               survey->label, side, format_date(time_ns).text);
 }
 
 static int advance(struct survey *survey, struct time_range covered)
@@ -48,7 +48,7 @@ static int advance(struct survey *survey, struct time_range covered)
                        : 0;
 }
 
-static int note_input(struct plan *plan, uint32_t input)
+static int note_input(struct merge_plan *plan, uint32_t input)
 {
         struct survey survey = { plan, plan->labels.items[input] };
         const struct planned_file *last = NULL;
@@ -62,15 +62,15 @@ static int note_input(struct plan *plan, uint32_t input)
                 if (!last && !plan->selection->range.since_ns)
                         survey.reached_ns = file->span.since_ns;
                 if (r == 0 && file->is_dropped)
-                        r = plan_note(plan,
-                                      "the part of %s from %s was dropped before it could be read",
-                                      survey.label, time_range_describe(file->span).text);
+                        r = merge_plan_note(
+                                plan, "the part of %s from %s was dropped before it could be read",
+                                survey.label, time_range_describe(file->span).text);
                 for (size_t i = 0; i < file->covered_count && r == 0; i++)
                         r = advance(&survey, file->covered[i]);
                 last = file;
         }
         if (r < 0 || !last || !survey.reached_ns)
-                return r ?: plan_note(plan, "%s has nothing in this range", survey.label);
+                return r ?: merge_plan_note(plan, "%s has nothing in this range", survey.label);
 
         /* The last ten minutes of a series reach up to now. */
         struct time_range range = plan->selection->range;
@@ -85,9 +85,9 @@ static int note_input(struct plan *plan, uint32_t input)
                                (struct time_range){ survey.reached_ns, last->span.until_ns });
 
         if (r == 0 && survey.gaps > MOST_GAPS_NOTED)
-                r = plan_note(plan, "%s has %zu more gaps, of %s in all", survey.label,
-                              survey.gaps - MOST_GAPS_NOTED,
-                              format_duration(survey.unlisted_ns).text);
+                r = merge_plan_note(plan, "%s has %zu more gaps, of %s in all", survey.label,
+                                    survey.gaps - MOST_GAPS_NOTED,
+                                    format_duration(survey.unlisted_ns).text);
         return r;
 }
 
@@ -97,7 +97,7 @@ static int compare_starts(const void *left, const void *right)
         return COMPARE(a->since_ns, b->since_ns);
 }
 
-static int find_gaps(struct plan *plan)
+static int find_gaps(struct merge_plan *plan)
 {
         _cleanup_vector_ VECTOR(struct time_range) covered = { 0 };
         uint64_t start_ns = plan->row.started_ns, reached_ns = start_ns, end_ns = start_ns;
@@ -125,7 +125,7 @@ static int find_gaps(struct plan *plan)
         return 0;
 }
 
-int coverage_conclude(struct plan *plan)
+int coverage_conclude(struct merge_plan *plan)
 {
         int r = find_gaps(plan);
 

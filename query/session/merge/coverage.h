@@ -4,4 +4,4 @@
 #include "query/session/merge/merge_plan.h"
 
 /* Sets the plan's duration and gaps, and notes what each input lacks. Returns 0 or -ENOMEM. */
-int coverage_conclude(struct plan *plan);
+int coverage_conclude(struct merge_plan *plan);

@@ -1,14 +1,14 @@
 #include "query/session/merge/loaded_file.h"
 
 struct loader {
-        struct piece *piece;
-        const struct plan *plan;
+        struct loaded_file *loaded;
+        const struct merge_plan *plan;
 };
 
 /* Returns false for a time outside the range. */
 static bool move_time(const struct loader *loader, uint64_t *time_ns)
 {
-        const struct session_row *row = &loader->piece->session->row;
+        const struct session_row *row = &loader->loaded->session->row;
         uint64_t wall_ns = row->started_ns + MIN(*time_ns, MAX(row->duration_ns, 1) - 1);
 
         *time_ns = wall_ns - MIN(wall_ns, loader->plan->row.started_ns);
@@ -21,7 +21,7 @@ static int take_sample(void *context, const void *row)
         const struct loader *loader = context;
         struct sample_row sample = *(const struct sample_row *)row;
 
-        return move_time(loader, &sample.time_ns) ? vector_push(&loader->piece->samples, sample)
+        return move_time(loader, &sample.time_ns) ? vector_push(&loader->loaded->samples, sample)
                                                   : 0;
 }
 
@@ -37,7 +37,7 @@ static int take_time_sum(void *context, const void *row)
         const struct loader *loader = context;
         struct time_sum_row sum = *(const struct time_sum_row *)row;
 
-        return move_time(loader, &sum.time_ns) ? vector_push(&loader->piece->time_sums, sum) : 0;
+        return move_time(loader, &sum.time_ns) ? vector_push(&loader->loaded->time_sums, sum) : 0;
 }
 
 static int take_time_sum_as_sample(void *context, const void *row)
@@ -50,13 +50,13 @@ static int take_time_sum_as_sample(void *context, const void *row)
 
 static int load_totals(struct loader *loader, struct error *err)
 {
-        struct session *session = loader->piece->session;
+        struct session *session = loader->loaded->session;
 
         int r = session_reader_load(session->reader, TABLE_NOTES, &session->notes, &session->arena,
                                     err)
                         ?: session_reader_scan(session->reader, TABLE_TIME_SUMS,
                                                take_time_sum_as_sample, loader, err);
-        return r < 0 || loader->piece->samples.count
+        return r < 0 || loader->loaded->samples.count
                        ? r
                        : session_reader_scan(session->reader, TABLE_SAMPLES, take_sample, loader,
                                              err);
@@ -64,11 +64,11 @@ static int load_totals(struct loader *loader, struct error *err)
 
 static int take_count_source(void *context, const void *row)
 {
-        struct piece *piece = context;
+        struct loaded_file *loaded = context;
         const struct count_source_row *source = row;
 
-        piece->has_counts = true;
-        piece->has_probes |= source->probe_hits && source->probe_hits != NOT_MEASURED;
+        loaded->has_counts = true;
+        loaded->has_probes |= source->probe_hits && source->probe_hits != NOT_MEASURED;
         return 0;
 }
 
@@ -84,53 +84,54 @@ static void drop_callers(struct session *session)
 
 static int load_samples(struct loader *loader, const struct time_grain *grain, struct error *err)
 {
-        struct piece *piece = loader->piece;
-        struct session_reader *reader = piece->session->reader;
+        struct loaded_file *loaded = loader->loaded;
+        struct session_reader *reader = loaded->session->reader;
         enum merge_needs needs = loader->plan->selection->needs;
         uint64_t first_ns = 0, last_ns = UINT64_MAX;
 
         move_time(loader, &first_ns);
         move_time(loader, &last_ns);
-        if (piece->is_whole && !(needs & (NEEDS_CPUS | NEEDS_DATABASE)) &&
+        if (loaded->is_whole && !(needs & (NEEDS_CPUS | NEEDS_DATABASE)) &&
             time_grain_round(grain, first_ns) == time_grain_round(grain, last_ns)) {
                 int r = session_reader_scan(reader, TABLE_STACK_SUMS, take_stack_sum, loader, err);
 
-                piece->is_summed = piece->samples.count > 0;
-                if (r == 0 && piece->is_summed && needs & NEEDS_TIME_SUMS)
+                loaded->is_summed = loaded->samples.count > 0;
+                if (r == 0 && loaded->is_summed && needs & NEEDS_TIME_SUMS)
                         r = session_reader_scan(reader, TABLE_TIME_SUMS, take_time_sum, loader,
                                                 err);
-                if (r < 0 || piece->is_summed)
+                if (r < 0 || loaded->is_summed)
                         return r;
         }
         return session_reader_scan(reader, TABLE_SAMPLES, take_sample, loader, err);
 }
 
-int piece_load(struct piece *piece, const struct plan *plan, const struct planned_file *file,
-               const struct time_grain *grain, struct error *err)
+int loaded_file_read(struct loaded_file *loaded, const struct merge_plan *plan,
+                     const struct planned_file *file, const struct time_grain *grain,
+                     struct error *err)
 {
         enum merge_needs needs = plan->selection->needs;
 
         int r = session_place_open(&plan->selection->places.items[file->input], file->part,
-                                   &piece->session, err);
+                                   &loaded->session, err);
         if (r < 0)
                 return r;
 
-        struct session *session = piece->session;
-        piece->span = plan_clip(plan, &session->row);
-        piece->is_whole =
-                piece->span.since_ns == session->row.started_ns &&
-                piece->span.until_ns == session->row.started_ns + session->row.duration_ns;
+        struct session *session = loaded->session;
+        loaded->span = merge_plan_clip(plan, &session->row);
+        loaded->is_whole =
+                loaded->span.since_ns == session->row.started_ns &&
+                loaded->span.until_ns == session->row.started_ns + session->row.duration_ns;
 
-        struct loader loader = { piece, plan };
+        struct loader loader = { loaded, plan };
         r = plan->skips_stacks ? load_totals(&loader, err) : session_load_rows(session, err) ?: load_samples(&loader, grain, err);
         if (r == 0)
                 r = session_reader_scan(session->reader, TABLE_COUNT_SOURCES, take_count_source,
-                                        piece, err);
+                                        loaded, err);
         if (r == 0 && needs & (NEEDS_SOURCE | NEEDS_DATABASE))
-                r = session_reader_load(session->reader, TABLE_SOURCE_LINES, &piece->source_lines,
+                r = session_reader_load(session->reader, TABLE_SOURCE_LINES, &loaded->source_lines,
                                         &session->arena, err);
         if (r == 0 && needs & (NEEDS_CODE | NEEDS_DATABASE))
-                r = session_reader_load(session->reader, TABLE_CODE, &piece->code, &session->arena,
+                r = session_reader_load(session->reader, TABLE_CODE, &loaded->code, &session->arena,
                                         err);
 
         if (r == 0 && needs & NEEDS_NO_CALLERS)
@@ -140,12 +141,12 @@ int piece_load(struct piece *piece, const struct plan *plan, const struct planne
         return r;
 }
 
-void piece_free(struct piece *piece)
+void loaded_file_free(struct loaded_file *loaded)
 {
-        session_free(piece->session);
-        vector_free(&piece->samples);
-        vector_free(&piece->time_sums);
-        vector_free(&piece->source_lines);
-        vector_free(&piece->code);
-        *piece = (struct piece){ 0 };
+        session_free(loaded->session);
+        vector_free(&loaded->samples);
+        vector_free(&loaded->time_sums);
+        vector_free(&loaded->source_lines);
+        vector_free(&loaded->code);
+        *loaded = (struct loaded_file){ 0 };
 }

@@ -4,7 +4,7 @@
 
 #include "query/session/merge/merge_plan.h"
 
-struct piece {
+struct loaded_file {
         /* Only its plain rows are filled in. It has no reader left. */
         struct session *session;
         struct time_range span;
@@ -41,7 +41,8 @@ static inline uint64_t time_grain_round(const struct time_grain *grain, uint64_t
         return rounded_ns;
 }
 
-/* `piece` starts zeroed. -ENOENT if the file has gone. */
-int piece_load(struct piece *piece, const struct plan *plan, const struct planned_file *file,
-               const struct time_grain *grain, struct error *err);
-void piece_free(struct piece *piece);
+/* `file` starts zeroed. -ENOENT if the file has gone. */
+int loaded_file_read(struct loaded_file *loaded, const struct merge_plan *plan,
+                     const struct planned_file *file, const struct time_grain *grain,
+                     struct error *err);
+void loaded_file_free(struct loaded_file *loaded);

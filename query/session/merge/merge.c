@@ -14,11 +14,11 @@ enum {
 };
 
 struct merge {
-        struct plan plan;
-        struct pool pool;
-        struct tasks tasks;
-        struct stacks stacks;
-        struct samples samples;
+        struct merge_plan plan;
+        struct row_pool pool;
+        struct merged_tasks tasks;
+        struct merged_stacks stacks;
+        struct merged_samples samples;
         struct interner recorded_notes;
         struct session_writer *writer;
 };
@@ -27,11 +27,11 @@ static void merge_free(struct merge *merge)
 {
         session_writer_free(merge->writer);
         interner_free(&merge->recorded_notes);
-        samples_free(&merge->samples);
-        stacks_free(&merge->stacks);
-        tasks_free(&merge->tasks);
-        pool_free(&merge->pool);
-        plan_free(&merge->plan);
+        merged_samples_free(&merge->samples);
+        merged_stacks_free(&merge->stacks);
+        merged_tasks_free(&merge->tasks);
+        row_pool_free(&merge->pool);
+        merge_plan_free(&merge->plan);
 }
 
 void selection_free(struct selection *selection)
@@ -40,36 +40,36 @@ void selection_free(struct selection *selection)
 }
 
 static int add_notes(struct merge *merge, const struct planned_file *file,
-                     const struct piece *piece)
+                     const struct loaded_file *loaded)
 {
-        struct plan *plan = &merge->plan;
+        struct merge_plan *plan = &merge->plan;
         const char *label = plan->labels.items[file->input];
         bool is_labelled = plan->labels.count > 1;
         int r = 0;
 
-        for (size_t id = 1; id < piece->session->notes.count && r >= 0; id++) {
-                const char *text = piece->session->notes.items[id].text;
+        for (size_t id = 1; id < loaded->session->notes.count && r >= 0; id++) {
+                const char *text = loaded->session->notes.items[id].text;
                 uint32_t index;
 
                 r = interner_add_string(&merge->recorded_notes, text, &index);
                 if (r > 0 && index < MOST_RECORDED_NOTES)
-                        r = plan_note(plan, "%s%s%s", is_labelled ? label : "",
-                                      is_labelled ? ": " : "", text);
+                        r = merge_plan_note(plan, "%s%s%s", is_labelled ? label : "",
+                                            is_labelled ? ": " : "", text);
         }
-        if (r >= 0 && piece->has_counts)
-                r = plan_note(
+        if (r >= 0 && loaded->has_counts)
+                r = merge_plan_note(
                         plan,
                         "the exact counts of %s are left out, because they are of its whole run%s",
-                        label, piece->has_probes ? "; its probes distort the times" : "");
+                        label, loaded->has_probes ? "; its probes distort the times" : "");
         return MIN(r, 0);
 }
 
 static int add_file(struct merge *merge, struct read_ahead *ahead, struct planned_file *file,
                     struct error *err)
 {
-        _cleanup_(piece_free) struct piece piece = { 0 };
+        _cleanup_(loaded_file_free) struct loaded_file loaded = { 0 };
 
-        int r = read_ahead_next(ahead, &piece, err);
+        int r = read_ahead_next(ahead, &loaded, err);
         if (r == -ENOENT && merge->plan.selection->places.items[file->input].is_series) {
                 file->is_dropped = true;
                 *err = (struct error){ 0 };
@@ -79,31 +79,33 @@ static int add_file(struct merge *merge, struct read_ahead *ahead, struct planne
                 return r;
 
         /* A live file has grown since it was planned. */
-        r = plan_update_file(&merge->plan, file, piece.session);
+        r = merge_plan_update_file(&merge->plan, file, loaded.session);
         if (r == 0 && !merge->plan.skips_stacks)
-                r = tasks_merge(&merge->tasks, &merge->pool, &merge->plan, file, &piece, err)
-                            ?: stacks_merge(&merge->stacks, &merge->pool, &merge->plan, &piece);
-        return r ?: samples_merge(&merge->samples, &piece) ?: add_notes(merge, file, &piece);
+                r = merged_tasks_add(&merge->tasks, &merge->pool, &merge->plan, file, &loaded, err)
+                            ?: merged_stacks_add(&merge->stacks, &merge->pool, &merge->plan,
+                                                 &loaded);
+        return r ?: merged_samples_add(&merge->samples, &loaded) ?: add_notes(merge, file, &loaded);
 }
 
 static int add_head(struct merge *merge)
 {
-        struct plan *plan = &merge->plan;
+        struct merge_plan *plan = &merge->plan;
         size_t notes = merge->recorded_notes.keys.count;
 
-        samples_conclude(&merge->samples);
+        merged_samples_conclude(&merge->samples);
         int r = coverage_conclude(plan);
         if (r == 0 && notes > MOST_RECORDED_NOTES)
-                r = plan_note(plan, "%zu more notes are left out; a shorter range shows its own",
-                              notes - MOST_RECORDED_NOTES);
+                r = merge_plan_note(plan,
+                                    "%zu more notes are left out; a shorter range shows its own",
+                                    notes - MOST_RECORDED_NOTES);
 
-        pool_add(&merge->pool, TABLE_SESSION, &plan->row);
+        row_pool_add(&merge->pool, TABLE_SESSION, &plan->row);
         for (size_t id = 1; id < plan->events.count; id++)
-                pool_add(&merge->pool, TABLE_EVENTS, &plan->events.items[id]);
+                row_pool_add(&merge->pool, TABLE_EVENTS, &plan->events.items[id]);
         vector_foreach(gap, &plan->gaps)
-                pool_add(&merge->pool, TABLE_GAPS, gap);
+                row_pool_add(&merge->pool, TABLE_GAPS, gap);
         vector_foreach(note, &plan->notes.keys)
-                pool_add(&merge->pool, TABLE_NOTES, &(struct note_row){ .text = note->data });
+                row_pool_add(&merge->pool, TABLE_NOTES, &(struct note_row){ .text = note->data });
         return r < 0 || merge->pool.has_failed ? -ENOMEM : 0;
 }
 
@@ -114,15 +116,15 @@ static int run(struct merge *merge, enum session_part part, struct error *err)
                                                                 &merge->samples.grain };
         int r = 0;
 
-        merge->samples = (struct samples){ &merge->plan, &merge->pool, merge->writer };
-        samples_begin(&merge->samples);
+        merge->samples = (struct merged_samples){ &merge->plan, &merge->pool, merge->writer };
+        merged_samples_begin(&merge->samples);
         for (size_t i = 0; i < merge->plan.files.count && r == 0; i++)
                 if (part == SESSION_HEAD)
-                        samples_add_totals(&merge->samples, &merge->plan.files.items[i]);
+                        merged_samples_add_totals(&merge->samples, &merge->plan.files.items[i]);
                 else
                         r = add_file(merge, &ahead, &merge->plan.files.items[i], err);
 
-        stacks_conclude(&merge->pool);
+        merged_stacks_conclude(&merge->pool);
         r = r ?: add_head(merge);
         if (r < 0 || !merge->writer)
                 return r;
@@ -133,7 +135,7 @@ static int run(struct merge *merge, enum session_part part, struct error *err)
 
 static int describe_origin(const struct merge *merge, struct session *session)
 {
-        const struct plan *plan = &merge->plan;
+        const struct merge_plan *plan = &merge->plan;
 
         session->origin.inputs = plan->labels.count;
         session->origin.lacks_stacks = plan->skips_stacks;
@@ -178,7 +180,7 @@ int merge_open(const struct selection *selection, enum session_part part, struct
         _cleanup_(merge_free) struct merge merge = { 0 };
         _cleanup_close_ int fd = -1;
 
-        int r = plan_make(&merge.plan, selection, err);
+        int r = merge_plan_make(&merge.plan, selection, err);
         if (r == 0 && selection->needs & NEEDS_DATABASE)
                 r = session_writer_create_unnamed(&fd, &merge.writer, err);
         return r ?: run(&merge, part, err) ?: open_result(&merge, part, out, err);
@@ -203,7 +205,7 @@ int merge_save(const struct selection *selection, FILE *file, struct session **s
         struct selection everything = *selection;
 
         everything.needs = NEEDS_DATABASE;
-        int r = plan_make(&merge.plan, &everything, err)
+        int r = merge_plan_make(&merge.plan, &everything, err)
                         ?: session_writer_create_unnamed(&fd, &merge.writer, err);
         if (r < 0)
                 return r;

@@ -11,7 +11,7 @@ enum {
         MOST_SAMPLES_IN_HASTE = 5000000
 };
 
-void plan_free(struct plan *plan)
+void merge_plan_free(struct merge_plan *plan)
 {
         vector_free(&plan->files);
         vector_free(&plan->labels);
@@ -21,7 +21,7 @@ void plan_free(struct plan *plan)
         arena_free(&plan->arena);
 }
 
-int plan_note(struct plan *plan, const char *format, ...)
+int merge_plan_note(struct merge_plan *plan, const char *format, ...)
 {
         char text[1024];
         uint32_t index;
@@ -38,12 +38,12 @@ static struct time_range span_of(const struct session_row *row)
         return (struct time_range){ row->started_ns, row->started_ns + row->duration_ns };
 }
 
-struct time_range plan_clip(const struct plan *plan, const struct session_row *row)
+struct time_range merge_plan_clip(const struct merge_plan *plan, const struct session_row *row)
 {
         return time_range_overlap(span_of(row), plan->range);
 }
 
-static void clip_file(const struct plan *plan, struct planned_file *file)
+static void clip_file(const struct merge_plan *plan, struct planned_file *file)
 {
         size_t kept = 0;
 
@@ -54,9 +54,10 @@ static void clip_file(const struct plan *plan, struct planned_file *file)
         file->covered_count = kept;
 }
 
-int plan_update_file(struct plan *plan, struct planned_file *file, const struct session *head)
+int merge_plan_update_file(struct merge_plan *plan, struct planned_file *file,
+                           const struct session *head)
 {
-        file->span = plan_clip(plan, &head->row);
+        file->span = merge_plan_clip(plan, &head->row);
         file->covered_count = head->covered.count;
         if (!file->covered_count)
                 return 0;
@@ -84,7 +85,8 @@ struct time_range planned_files_overlap(const struct planned_file *a, const stru
         return (struct time_range){ 0 };
 }
 
-static int add_file(struct plan *plan, uint32_t input, uint32_t part, const struct session *head)
+static int add_file(struct merge_plan *plan, uint32_t input, uint32_t part,
+                    const struct session *head)
 {
         struct planned_file file = { input, part, arena_strdup(&plan->arena, head->path), head->row,
                                      .event_count = head->events.count };
@@ -97,11 +99,11 @@ static int add_file(struct plan *plan, uint32_t input, uint32_t part, const stru
                 if (row_keep_strings(TABLE_EVENTS, &events[id], &plan->arena) < 0)
                         return -ENOMEM;
         file.events = events;
-        return plan_update_file(plan, &file, head) ?: vector_push(&plan->files, file);
+        return merge_plan_update_file(plan, &file, head) ?: vector_push(&plan->files, file);
 }
 
 /* One bad part must not cost the reader the rest of the day. */
-static int read_head(struct plan *plan, uint32_t input, uint32_t part, struct error *err)
+static int read_head(struct merge_plan *plan, uint32_t input, uint32_t part, struct error *err)
 {
         const struct session_place *place = &plan->selection->places.items[input];
         _cleanup_(session_freep) struct session *head = NULL;
@@ -112,13 +114,14 @@ static int read_head(struct plan *plan, uint32_t input, uint32_t part, struct er
         if (!place->is_series || r == -ENOMEM)
                 return r;
 
-        r = r == -ENOENT || r == -EAGAIN ? 0
-                                         : plan_note(plan, "a part is left out: %s", err->message);
+        r = r == -ENOENT || r == -EAGAIN
+                    ? 0
+                    : merge_plan_note(plan, "a part is left out: %s", err->message);
         *err = (struct error){ 0 };
         return r;
 }
 
-static int read_heads(struct plan *plan, uint32_t input, struct error *err)
+static int read_heads(struct merge_plan *plan, uint32_t input, struct error *err)
 {
         const struct session_place *place = &plan->selection->places.items[input];
         size_t first = plan->files.count;
@@ -158,7 +161,7 @@ static int read_heads(struct plan *plan, uint32_t input, struct error *err)
 }
 
 /* From the start of the first file to the end of the last. */
-static struct time_range extent(const struct plan *plan)
+static struct time_range extent(const struct merge_plan *plan)
 {
         struct time_range all = { UINT64_MAX, 0 };
 
@@ -168,7 +171,7 @@ static struct time_range extent(const struct plan *plan)
         return all;
 }
 
-static int refuse_range(const struct plan *plan, struct time_range all, struct error *err)
+static int refuse_range(const struct merge_plan *plan, struct time_range all, struct error *err)
 {
         struct time_range range = plan->range;
         bool is_one = plan->labels.count == 1;
@@ -192,7 +195,7 @@ static int compare_files(const void *left, const void *right)
         return COMPARE(a->span.since_ns, b->span.since_ns) ?: COMPARE(a->input, b->input) ?: COMPARE(a->part, b->part);
 }
 
-static int choose_files(struct plan *plan, struct error *err)
+static int choose_files(struct merge_plan *plan, struct error *err)
 {
         struct time_range all = extent(plan);
         uint64_t last_ns = plan->selection->last_ns, end_ns = all.until_ns;
@@ -205,7 +208,7 @@ static int choose_files(struct plan *plan, struct error *err)
                                                    NS_PER_S };
 
         vector_foreach(file, &plan->files) {
-                file->span = plan_clip(plan, &file->row);
+                file->span = merge_plan_clip(plan, &file->row);
                 clip_file(plan, file);
 
                 /* A part that has only just begun has no length yet. */
@@ -231,7 +234,7 @@ static void agree(const char **common, const char *value, const char *otherwise)
                 *common = otherwise;
 }
 
-static int describe_machines(struct plan *plan)
+static int describe_machines(struct merge_plan *plan)
 {
         _cleanup_(interner_free) struct interner hosts = { 0 };
         struct session_row *row = &plan->row;
@@ -250,7 +253,7 @@ static int describe_machines(struct plan *plan)
         return row->host ? 0 : -ENOMEM;
 }
 
-static int describe_recording(struct plan *plan, struct error *err)
+static int describe_recording(struct merge_plan *plan, struct error *err)
 {
         struct session_row *row = &plan->row;
         int r = 0;
@@ -274,16 +277,17 @@ static int describe_recording(struct plan *plan, struct error *err)
                 }
                 if (has_waits)
                         r = r
-                                    ?: plan_note(plan,
-                                                 "the waits of %s are left out: they cannot be cut "
-                                                 "or merged",
-                                                 label);
+                                    ?: merge_plan_note(
+                                               plan,
+                                               "the waits of %s are left out: they cannot be cut "
+                                               "or merged",
+                                               label);
                 if (text_equal(file->row.unwind, "none") && !text_equal(row->unwind, "none"))
                         r = r
-                                    ?: plan_note(plan,
-                                                 "%s has no stacks, so its samples add to no "
-                                                 "caller's total",
-                                                 label);
+                                    ?: merge_plan_note(plan,
+                                                       "%s has no stacks, so its samples add to no "
+                                                       "caller's total",
+                                                       label);
 
                 if (session_state_is_live(file->row.state))
                         row->state = file->row.state;
@@ -296,18 +300,18 @@ static int describe_recording(struct plan *plan, struct error *err)
         plan->skips_stacks = plan->selection->needs & NEEDS_HASTE && plan->labels.count == 1 &&
                              plan->files.count > 1 && plan->samples > MOST_SAMPLES_IN_HASTE;
         if (r == 0 && plan->skips_stacks)
-                r = plan_note(
+                r = merge_plan_note(
                         plan,
                         "a shorter range, or `hotline report`, shows how far to trust the stacks");
         return r ?: describe_machines(plan);
 }
 
-int plan_make(struct plan *plan, const struct selection *selection, struct error *err)
+int merge_plan_make(struct merge_plan *plan, const struct selection *selection, struct error *err)
 {
         int r = 0;
 
         plan->selection = selection;
         for (uint32_t input = 0; input < selection->places.count && r == 0; input++)
                 r = read_heads(plan, input, err);
-        return r ?: choose_files(plan, err) ?: describe_recording(plan, err) ?: events_plan(plan, err);
+        return r ?: choose_files(plan, err) ?: describe_recording(plan, err) ?: merged_events_plan(plan, err);
 }

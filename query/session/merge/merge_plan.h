@@ -18,7 +18,7 @@ struct planned_file {
         bool is_dropped; /* since it was planned */
 };
 
-struct plan {
+struct merge_plan {
         const struct selection *selection;
         struct time_range range;
         VECTOR(struct planned_file) files; /* those in the range, earliest first */
@@ -38,17 +38,18 @@ struct plan {
 };
 
 /* `plan` starts zeroed. -ENODATA if the range holds nothing. */
-int plan_make(struct plan *plan, const struct selection *selection, struct error *err);
-void plan_free(struct plan *plan);
+int merge_plan_make(struct merge_plan *plan, const struct selection *selection, struct error *err);
+void merge_plan_free(struct merge_plan *plan);
 
 /* Adds a note, unless it is there already. */
-int plan_note(struct plan *plan, const char *format, ...) _printf_(2, 3);
+int merge_plan_note(struct merge_plan *plan, const char *format, ...) _printf_(2, 3);
 
 /* What the plan's range leaves of a recording. */
-struct time_range plan_clip(const struct plan *plan, const struct session_row *row);
+struct time_range merge_plan_clip(const struct merge_plan *plan, const struct session_row *row);
 
 /* Sets the file's span, and what it covers, from its head. Returns 0 or -ENOMEM. */
-int plan_update_file(struct plan *plan, struct planned_file *file, const struct session *head);
+int merge_plan_update_file(struct merge_plan *plan, struct planned_file *file,
+                           const struct session *head);
 
 /* The first time that both files cover, which is empty if there is none. */
 struct time_range planned_files_overlap(const struct planned_file *a, const struct planned_file *b);

@@ -8,12 +8,12 @@ enum {
         MOST_EVENTS_MERGED = 64
 };
 
-uint64_t events_round(double amount)
+uint64_t merged_events_round(double amount)
 {
         return amount < (double)INT64_MAX ? (uint64_t)(amount + 0.5) : INT64_MAX;
 }
 
-uint32_t events_find(const struct plan *plan, const char *name)
+uint32_t merged_events_find(const struct merge_plan *plan, const char *name)
 {
         for (uint32_t id = 1 + plan->is_by_time; id < plan->events.count; id++)
                 if (text_equal(plan->events.items[id].name, name))
@@ -21,7 +21,7 @@ uint32_t events_find(const struct plan *plan, const char *name)
         return 0;
 }
 
-static bool all_have(const struct plan *plan, const char *name)
+static bool all_have(const struct merge_plan *plan, const char *name)
 {
         vector_foreach(file, &plan->files) {
                 size_t id = 1;
@@ -33,12 +33,12 @@ static bool all_have(const struct plan *plan, const char *name)
         return true;
 }
 
-static int add_event(struct plan *plan, const char *name)
+static int add_event(struct merge_plan *plan, const char *name)
 {
         return vector_push(&plan->events, (struct event_row){ plan->events.count, name });
 }
 
-static int add_shared_events(struct plan *plan)
+static int add_shared_events(struct merge_plan *plan)
 {
         int r = 0;
 
@@ -47,21 +47,22 @@ static int add_shared_events(struct plan *plan)
                      id++) {
                         const char *name = file->events[id].name;
 
-                        if (events_find(plan, name) ||
+                        if (merged_events_find(plan, name) ||
                             (plan->is_by_time && text_equal(name, "cpu-clock")))
                                 continue;
                         if (all_have(plan, name))
                                 r = add_event(plan, name);
                         else if (id > 1)
-                                r = plan_note(plan,
-                                              "the samples of %s are left out, because not every "
-                                              "session has them",
-                                              name);
+                                r = merge_plan_note(
+                                        plan,
+                                        "the samples of %s are left out, because not every "
+                                        "session has them",
+                                        name);
                 }
         return r;
 }
 
-int events_plan(struct plan *plan, struct error *err)
+int merged_events_plan(struct merge_plan *plan, struct error *err)
 {
         const struct planned_file *first = &plan->files.items[0], *other_event = NULL,
                                   *other_rate = NULL;
@@ -92,20 +93,22 @@ int events_plan(struct plan *plan, struct error *err)
         int r = vector_extend_to(&plan->events, 1)
                         ?: add_event(plan, plan->is_by_time ? "cpu-clock" : first->events[1].name);
         if (r == 0 && other_event)
-                r = plan_note(
+                r = merge_plan_note(
                         plan,
                         "samples of %s and of %s are merged by the CPU time that they stand for",
                         first->events[1].name, other_event->events[1].name);
         else if (r == 0 && plan->is_by_time && !text_equal(first->events[1].name, "cpu-clock"))
-                r = plan_note(plan,
-                              "cpu-clock here is the CPU time that each session's samples of %s "
-                              "stand for",
-                              first->events[1].name);
+                r = merge_plan_note(
+                        plan,
+                        "cpu-clock here is the CPU time that each session's samples of %s "
+                        "stand for",
+                        first->events[1].name);
         if (r == 0 && other_rate)
-                r = plan_note(plan,
-                              "samples at %u Hz and at %u Hz are merged by %s, so shares do not "
-                              "follow their counts",
-                              first->row.frequency, other_rate->row.frequency,
-                              is_timed ? "CPU time" : "their periods");
+                r = merge_plan_note(
+                        plan,
+                        "samples at %u Hz and at %u Hz are merged by %s, so shares do not "
+                        "follow their counts",
+                        first->row.frequency, other_rate->row.frequency,
+                        is_timed ? "CPU time" : "their periods");
         return r ?: add_shared_events(plan);
 }

@@ -4,10 +4,10 @@
 #include "query/session/merge/merge_plan.h"
 
 /* Sets the plan's `events` and `is_by_time`. Refuses files that have no measure in common. */
-int events_plan(struct plan *plan, struct error *err);
+int merged_events_plan(struct merge_plan *plan, struct error *err);
 
 /* The merged event of this name, or 0 if it is left out or is made from each file's first. */
-uint32_t events_find(const struct plan *plan, const char *name);
+uint32_t merged_events_find(const struct merge_plan *plan, const char *name);
 
 /* Rounds to a number that a session can hold. */
-uint64_t events_round(double amount);
+uint64_t merged_events_round(double amount);

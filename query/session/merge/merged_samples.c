@@ -11,16 +11,16 @@ enum {
         TIME_SUM_STEP_MS = 100,
 };
 
-/* One of a piece's events. */
+/* One of a file's events. */
 struct share {
         uint32_t merged_id; /* or 0 */
         uint64_t samples;   /* of those in the range */
         uint64_t weight;
 };
 
-void samples_begin(struct samples *samples)
+void merged_samples_begin(struct merged_samples *samples)
 {
-        struct plan *plan = samples->plan;
+        struct merge_plan *plan = samples->plan;
         enum merge_needs needs = plan->selection->needs;
         uint64_t length_ns = 0;
 
@@ -38,7 +38,7 @@ void samples_begin(struct samples *samples)
         samples->grain.phase_ns = plan->row.started_ns % samples->grain.step_ns;
 }
 
-static int sum_batch(struct samples *samples)
+static int sum_batch(struct merged_samples *samples)
 {
         struct waiting_sample *first = samples->batch, *end = first + samples->batch_count;
 
@@ -51,24 +51,24 @@ static int sum_batch(struct samples *samples)
                                                  hashmap_pair(sample->context, empty.node_id),
                                                  numbering_hash(sample->context, empty.node_id));
                 if (!sample->position ||
-                    (sample->position > pool_count(samples->pool, TABLE_SAMPLES) &&
-                     !pool_add(samples->pool, TABLE_SAMPLES, &empty)))
+                    (sample->position > row_pool_count(samples->pool, TABLE_SAMPLES) &&
+                     !row_pool_add(samples->pool, TABLE_SAMPLES, &empty)))
                         return -ENOMEM;
                 __builtin_prefetch(
-                        &pool_row(samples->pool, TABLE_SAMPLES, sample_row, sample->position)
+                        &row_pool_row(samples->pool, TABLE_SAMPLES, sample_row, sample->position)
                                  ->count);
         }
 
         for (const struct waiting_sample *sample = first; sample < end; sample++) {
                 struct sample_row *sum =
-                        pool_row(samples->pool, TABLE_SAMPLES, sample_row, sample->position);
+                        row_pool_row(samples->pool, TABLE_SAMPLES, sample_row, sample->position);
                 sum->count += sample->row.count;
                 sum->weight += sample->row.weight;
         }
         return 0;
 }
 
-static int add_sample(struct samples *samples, struct sample_row sample)
+static int add_sample(struct merged_samples *samples, struct sample_row sample)
 {
         struct event_row *event = &samples->plan->events.items[sample.event_id];
 
@@ -79,7 +79,7 @@ static int add_sample(struct samples *samples, struct sample_row sample)
         if (samples->writer)
                 return (int)session_writer_put(samples->writer, TABLE_SAMPLES, &sample);
         if (!samples->grain.step_ns)
-                return pool_add(samples->pool, TABLE_SAMPLES, &sample) ? 0 : -ENOMEM;
+                return row_pool_add(samples->pool, TABLE_SAMPLES, &sample) ? 0 : -ENOMEM;
 
         sample.time_ns = time_grain_round(&samples->grain, sample.time_ns);
         sample.cpu = samples->plan->selection->needs & NEEDS_CPUS ? sample.cpu : 0;
@@ -95,41 +95,43 @@ static int add_sample(struct samples *samples, struct sample_row sample)
         return samples->batch_count == SAMPLE_BATCH ? sum_batch(samples) : 0;
 }
 
-static int add_time_sum(struct samples *samples, struct time_sum_row sum)
+static int add_time_sum(struct merged_samples *samples, struct time_sum_row sum)
 {
         uint64_t step =
                 (samples->plan->row.started_ns + sum.time_ns) / (TIME_SUM_STEP_MS * NS_PER_MS);
         uint64_t position = hashmap_get(&samples->time_sums, step);
 
         if (!position) {
-                position = pool_add(samples->pool, TABLE_TIME_SUMS, &sum);
+                position = row_pool_add(samples->pool, TABLE_TIME_SUMS, &sum);
                 return position ? hashmap_put(&samples->time_sums, step, position) : -ENOMEM;
         }
-        pool_row(samples->pool, TABLE_TIME_SUMS, time_sum_row, position)->count += sum.count;
-        pool_row(samples->pool, TABLE_TIME_SUMS, time_sum_row, position)->weight += sum.weight;
+        row_pool_row(samples->pool, TABLE_TIME_SUMS, time_sum_row, position)->count += sum.count;
+        row_pool_row(samples->pool, TABLE_TIME_SUMS, time_sum_row, position)->weight += sum.weight;
         return 0;
 }
 
 /* Only the first event has these. */
-static int add_time_sums(struct samples *samples, const struct piece *piece, double scale)
+static int add_time_sums(struct merged_samples *samples, const struct loaded_file *loaded,
+                         double scale)
 {
         int r = 0;
 
-        for (size_t i = 0; i < piece->time_sums.count && r == 0; i++) {
-                const struct time_sum_row *sum = &piece->time_sums.items[i];
+        for (size_t i = 0; i < loaded->time_sums.count && r == 0; i++) {
+                const struct time_sum_row *sum = &loaded->time_sums.items[i];
                 if (sum->event_id == 1)
+                        r = add_time_sum(samples, (struct time_sum_row){
+                                                          sum->time_ns, 1, sum->count,
+                                                          merged_events_round((double)sum->weight *
+                                                                              scale) });
+        }
+        for (size_t i = 0; !loaded->is_summed && i < loaded->samples.count && r == 0; i++) {
+                const struct sample_row *sample = &loaded->samples.items[i];
+                if (sample->event_id == 1)
                         r = add_time_sum(
                                 samples,
-                                (struct time_sum_row){ sum->time_ns, 1, sum->count,
-                                                       events_round((double)sum->weight * scale) });
-        }
-        for (size_t i = 0; !piece->is_summed && i < piece->samples.count && r == 0; i++) {
-                const struct sample_row *sample = &piece->samples.items[i];
-                if (sample->event_id == 1)
-                        r = add_time_sum(samples,
-                                         (struct time_sum_row){
-                                                 sample->time_ns, 1, sample->count,
-                                                 events_round((double)sample->weight * scale) });
+                                (struct time_sum_row){
+                                        sample->time_ns, 1, sample->count,
+                                        merged_events_round((double)sample->weight * scale) });
         }
         return r;
 }
@@ -140,78 +142,80 @@ static double fraction(uint64_t part, uint64_t whole, double otherwise)
 }
 
 /* Losses have no time, so a range gets as many as its share of the samples. */
-static void add_event_totals(const struct samples *samples, struct event_row *total,
+static void add_event_totals(const struct merged_samples *samples, struct event_row *total,
                              const struct event_row *event, bool is_whole, double share)
 {
-        total->lost += events_round((double)event->lost * share);
-        total->period = samples->piece_count == 0 || total->period == event->period ? event->period
-                                                                                    : NOT_MEASURED;
+        total->lost += merged_events_round((double)event->lost * share);
+        total->period = samples->file_count == 0 || total->period == event->period ? event->period
+                                                                                   : NOT_MEASURED;
         if (!is_whole || event->exact_total == NOT_MEASURED)
                 total->exact_total = NOT_MEASURED;
         else if (total->exact_total != NOT_MEASURED)
                 total->exact_total += event->exact_total;
 }
 
-static void add_cpu_time(struct samples *samples, const struct session_row *row, double share)
+static void add_cpu_time(struct merged_samples *samples, const struct session_row *row,
+                         double share)
 {
         samples->cpu_time_ns +=
                 row->cpu_time_ns == NOT_MEASURED ? NAN : (double)row->cpu_time_ns * share;
-        samples->piece_count++;
+        samples->file_count++;
 }
 
-static void add_totals(struct samples *samples, const struct piece *piece,
+static void add_totals(struct merged_samples *samples, const struct loaded_file *loaded,
                        const struct share *shares)
 {
-        const struct session *session = piece->session;
+        const struct session *session = loaded->session;
         struct event_row *totals = samples->plan->events.items;
-        double of_time =
-                fraction(piece->span.until_ns - piece->span.since_ns, session->row.duration_ns, 1);
+        double of_time = fraction(loaded->span.until_ns - loaded->span.since_ns,
+                                  session->row.duration_ns, 1);
 
         for (size_t id = 1; id < session->events.count; id++) {
                 struct event_row event = session->events.items[id];
                 double share =
-                        piece->is_whole ? 1 : fraction(shares[id].samples, event.samples, of_time);
+                        loaded->is_whole ? 1 : fraction(shares[id].samples, event.samples, of_time);
 
                 if (shares[id].merged_id)
                         add_event_totals(samples, &totals[shares[id].merged_id], &event,
-                                         piece->is_whole, share);
+                                         loaded->is_whole, share);
                 if (id > 1 || !samples->plan->is_by_time)
                         continue;
                 if (strcmp(event.name, totals[1].name) != 0)
                         event.period = event.exact_total = NOT_MEASURED;
-                add_event_totals(samples, &totals[1], &event, piece->is_whole, share);
+                add_event_totals(samples, &totals[1], &event, loaded->is_whole, share);
         }
         add_cpu_time(samples, &session->row,
-                     piece->is_whole ? 1
-                                     : fraction(shares[1].weight, session->events.items[1].weight,
-                                                of_time));
+                     loaded->is_whole ? 1
+                                      : fraction(shares[1].weight, session->events.items[1].weight,
+                                                 of_time));
 }
 
-int samples_merge(struct samples *samples, const struct piece *piece)
+int merged_samples_add(struct merged_samples *samples, const struct loaded_file *loaded)
 {
-        const struct session *session = piece->session;
-        const struct plan *plan = samples->plan;
+        const struct session *session = loaded->session;
+        const struct merge_plan *plan = samples->plan;
         _cleanup_free_ struct share *shares = calloc(session->events.count, sizeof(*shares));
         if (!shares)
                 return -ENOMEM;
 
         for (size_t id = 1; id < session->events.count; id++)
-                shares[id].merged_id = events_find(plan, session->events.items[id].name);
+                shares[id].merged_id = merged_events_find(plan, session->events.items[id].name);
 
         double scale = plan->is_by_time ? event_seconds_per_weight(&session->row,
                                                                    &session->events.items[1]) *
                                                   NS_PER_S
                                         : 1;
-        int r = plan->selection->needs & NEEDS_TIME_SUMS ? add_time_sums(samples, piece, scale) : 0;
+        int r = plan->selection->needs & NEEDS_TIME_SUMS ? add_time_sums(samples, loaded, scale)
+                                                         : 0;
 
-        for (size_t i = 0; i < piece->samples.count && r == 0; i++) {
-                struct sample_row sample = piece->samples.items[i], timed = sample;
+        for (size_t i = 0; i < loaded->samples.count && r == 0; i++) {
+                struct sample_row sample = loaded->samples.items[i], timed = sample;
                 struct share *share = &shares[sample.event_id];
 
                 share->samples += sample.count;
                 share->weight += sample.weight;
                 if (plan->is_by_time && sample.event_id == 1) {
-                        timed.weight = events_round((double)sample.weight * scale);
+                        timed.weight = merged_events_round((double)sample.weight * scale);
                         r = add_sample(samples, timed);
                 }
                 sample.event_id = share->merged_id;
@@ -219,11 +223,11 @@ int samples_merge(struct samples *samples, const struct piece *piece)
                         r = add_sample(samples, sample);
         }
 
-        add_totals(samples, piece, shares);
+        add_totals(samples, loaded, shares);
         return r ?: sum_batch(samples);
 }
 
-void samples_add_totals(struct samples *samples, const struct planned_file *file)
+void merged_samples_add_totals(struct merged_samples *samples, const struct planned_file *file)
 {
         struct event_row *total = &samples->plan->events.items[1];
 
@@ -233,20 +237,21 @@ void samples_add_totals(struct samples *samples, const struct planned_file *file
         add_cpu_time(samples, &file->row, 1);
 }
 
-void samples_conclude(struct samples *samples)
+void merged_samples_conclude(struct merged_samples *samples)
 {
-        struct plan *plan = samples->plan;
+        struct merge_plan *plan = samples->plan;
         const struct event_row *first = &plan->events.items[1];
 
         /* Readers give lost samples their share of this, and must then find each weight's time. */
         if (plan->is_by_time && first->samples)
                 samples->cpu_time_ns =
                         (double)first->weight * (1 + fraction(first->lost, first->samples, 0));
-        plan->row.cpu_time_ns =
-                isnan(samples->cpu_time_ns) ? NOT_MEASURED : events_round(samples->cpu_time_ns);
+        plan->row.cpu_time_ns = isnan(samples->cpu_time_ns)
+                                        ? NOT_MEASURED
+                                        : merged_events_round(samples->cpu_time_ns);
 }
 
-void samples_free(struct samples *samples)
+void merged_samples_free(struct merged_samples *samples)
 {
         interner_free(&samples->contexts);
         numbering_free(&samples->positions);

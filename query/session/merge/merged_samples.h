@@ -1,17 +1,17 @@
 /* Merges samples, and keeps the totals of their events and of CPU time. */
 #pragma once
 
-#include "query/session/merge/numbering.h"
 #include "query/session/merge/loaded_file.h"
+#include "query/session/merge/numbering.h"
 #include "query/session/merge/row_pool.h"
 
 enum {
         SAMPLE_BATCH = 32
 };
 
-struct samples {
-        struct plan *plan;
-        struct pool *pool;
+struct merged_samples {
+        struct merge_plan *plan;
+        struct row_pool *pool;
         struct session_writer *writer; /* if there is one, samples go there as they are */
         struct time_grain grain;
 
@@ -25,19 +25,19 @@ struct samples {
         size_t batch_count;
         struct hashmap time_sums; /* positions in the pool, by time */
 
-        size_t piece_count;
-        double cpu_time_ns; /* NAN unless every piece measured it */
+        size_t file_count;
+        double cpu_time_ns; /* NAN unless every file measured it */
 };
 
 /* `samples` starts zeroed, but for its first three fields. */
-void samples_begin(struct samples *samples);
+void merged_samples_begin(struct merged_samples *samples);
 
-/* The piece's samples have their merged threads and nodes already. */
-int samples_merge(struct samples *samples, const struct piece *piece);
+/* The file's samples have their merged threads and nodes already. */
+int merged_samples_add(struct merged_samples *samples, const struct loaded_file *loaded);
 
 /* Adds a file's totals alone, for a merge that reads no samples. */
-void samples_add_totals(struct samples *samples, const struct planned_file *file);
+void merged_samples_add_totals(struct merged_samples *samples, const struct planned_file *file);
 
 /* Sets the plan's CPU time. */
-void samples_conclude(struct samples *samples);
-void samples_free(struct samples *samples);
+void merged_samples_conclude(struct merged_samples *samples);
+void merged_samples_free(struct merged_samples *samples);

@@ -9,16 +9,16 @@ enum frame_use {
         FRAME_SAMPLED = 1 << 1
 };
 
-/* Each vector has merged ids by the piece's own, and 0 for a row that is not needed so far. */
+/* Each vector has merged ids by the file's own, and 0 for a row that is not needed so far. */
 struct mapping {
-        struct stacks *stacks;
-        struct pool *pool;
-        const struct plan *plan;
-        struct piece *piece;
+        struct merged_stacks *stacks;
+        struct row_pool *pool;
+        const struct merge_plan *plan;
+        struct loaded_file *loaded;
         const struct session *session;
         u32_vector binaries, files, functions, frames, nodes;
         u32_vector first_location; /* by frame */
-        struct hashmap taken;      /* the merged binaries that one of the piece's has become */
+        struct hashmap taken;      /* the merged binaries that one of the file's has become */
 };
 
 static void mapping_free(struct mapping *mapping)
@@ -54,7 +54,7 @@ static int mapping_begin(struct mapping *mapping)
 /* Returns NULL if memory ran out. */
 static uint32_t *find_on_disk(struct mapping *mapping, const struct binary_row *row)
 {
-        struct stacks *stacks = mapping->stacks;
+        struct merged_stacks *stacks = mapping->stacks;
         _cleanup_free_ char *key =
                 text_format("%s\n%" PRIu64 " %" PRIu64 " %s", mapping->session->row.host, row->size,
                             row->modified_ns, row->path);
@@ -68,7 +68,7 @@ static uint32_t *find_on_disk(struct mapping *mapping, const struct binary_row *
 }
 
 /* Without a build id, a binary is the same only as the same file of the same machine. `twin` tells
- * apart those of one piece that look alike. */
+ * apart those of one file that look alike. */
 static uint32_t intern_binary(struct mapping *mapping, const struct binary_row *row, uint32_t twin)
 {
         const struct session_row *head = &mapping->session->row;
@@ -82,17 +82,17 @@ static uint32_t intern_binary(struct mapping *mapping, const struct binary_row *
                                 : text_equal(row->kind, "kernel") ? head->kernel
                                                                   : head->host };
 
-        pool_key_numbers(mapping->pool, row->size, row->modified_ns, twin);
+        row_pool_key_numbers(mapping->pool, row->size, row->modified_ns, twin);
         for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
-                pool_key_text(mapping->pool, texts[i]);
-        return pool_intern(mapping->pool, TABLE_BINARIES, row);
+                row_pool_key_text(mapping->pool, texts[i]);
+        return row_pool_intern(mapping->pool, TABLE_BINARIES, row);
 }
 
 static uint32_t add_binary(struct mapping *mapping, struct binary_row row)
 {
-        struct pool *pool = mapping->pool;
+        struct row_pool *pool = mapping->pool;
         uint64_t loaded_ns = mapping->session->row.started_ns + row.loaded_ns;
-        size_t known = pool_count(pool, TABLE_BINARIES);
+        size_t known = row_pool_count(pool, TABLE_BINARIES);
         uint32_t id, twin = 0;
 
         /* A live part has binaries that the worker has yet to look into. */
@@ -117,7 +117,7 @@ static uint32_t add_binary(struct mapping *mapping, struct binary_row row)
                 struct segment_row segment = mapping->session->segments.items[i];
                 if (segment.binary_id == row.id) {
                         segment.binary_id = id;
-                        pool_add(pool, TABLE_SEGMENTS, &segment);
+                        row_pool_add(pool, TABLE_SEGMENTS, &segment);
                 }
         }
         return id;
@@ -138,12 +138,13 @@ static uint32_t map_file(struct mapping *mapping, uint32_t id)
 
         struct file_row row = mapping->session->files.items[id];
         row.binary_id = map_binary(mapping, row.binary_id);
-        pool_key_numbers(mapping->pool, row.binary_id);
-        pool_key_text(mapping->pool, row.path);
+        row_pool_key_numbers(mapping->pool, row.binary_id);
+        row_pool_key_text(mapping->pool, row.path);
 
-        uint32_t merged = pool_intern(mapping->pool, TABLE_FILES, &row);
+        uint32_t merged = row_pool_intern(mapping->pool, TABLE_FILES, &row);
         if (merged)
-                pool_row(mapping->pool, TABLE_FILES, file_row, merged)->is_newer |= row.is_newer;
+                row_pool_row(mapping->pool, TABLE_FILES, file_row, merged)->is_newer |=
+                        row.is_newer;
         return mapping->files.items[id] = merged;
 }
 
@@ -155,22 +156,22 @@ static uint32_t map_function(struct mapping *mapping, uint32_t id)
         struct function_row row = mapping->session->functions.items[id];
         row.binary_id = map_binary(mapping, row.binary_id);
         row.file_id = map_file(mapping, row.file_id);
-        pool_key_numbers(mapping->pool, row.binary_id, row.file_id, row.line, row.is_named);
-        pool_key_text(mapping->pool, row.name);
-        pool_key_text(mapping->pool, row.symbol);
-        return mapping->functions.items[id] = pool_intern(mapping->pool, TABLE_FUNCTIONS, &row);
+        row_pool_key_numbers(mapping->pool, row.binary_id, row.file_id, row.line, row.is_named);
+        row_pool_key_text(mapping->pool, row.name);
+        row_pool_key_text(mapping->pool, row.symbol);
+        return mapping->functions.items[id] = row_pool_intern(mapping->pool, TABLE_FUNCTIONS, &row);
 }
 
 /* An offset alone does not say what a frame is, in the kernel or in generated code. An outline's
  * frames stay apart from those of stacks, which is how readers know them. */
 static uint32_t add_frame(struct mapping *mapping, uint32_t id, bool is_outline)
 {
-        struct pool *pool = mapping->pool;
+        struct row_pool *pool = mapping->pool;
         struct frame_row row = mapping->session->frames.items[id];
-        struct location_row *locations = mapping->piece->session->locations.items;
+        struct location_row *locations = mapping->loaded->session->locations.items;
         uint32_t first = mapping->first_location.items[id],
                  end = mapping->first_location.items[id + 1];
-        size_t known = pool_count(pool, TABLE_FRAMES);
+        size_t known = row_pool_count(pool, TABLE_FRAMES);
 
         row.binary_id = map_binary(mapping, row.binary_id);
         for (uint32_t i = first; i < end; i++)
@@ -182,14 +183,14 @@ static uint32_t add_frame(struct mapping *mapping, uint32_t id, bool is_outline)
                                                map_file(mapping, locations[i].file_id),
                                                locations[i].line };
 
-        pool_key_numbers(pool, hashmap_pair(row.binary_id, is_outline), row.file_offset);
+        row_pool_key_numbers(pool, hashmap_pair(row.binary_id, is_outline), row.file_offset);
         if (end > first)
-                pool_key_bytes(pool, locations + first, (end - first) * sizeof(*locations));
+                row_pool_key_bytes(pool, locations + first, (end - first) * sizeof(*locations));
 
-        uint32_t merged = pool_intern(pool, TABLE_FRAMES, &row);
+        uint32_t merged = row_pool_intern(pool, TABLE_FRAMES, &row);
         for (uint32_t i = first; i < end && merged > known; i++) {
                 locations[i].frame_id = merged;
-                pool_add(pool, TABLE_LOCATIONS, &locations[i]);
+                row_pool_add(pool, TABLE_LOCATIONS, &locations[i]);
         }
         return merged;
 }
@@ -200,8 +201,8 @@ static uint32_t map_truncation(struct mapping *mapping, uint32_t id)
         if (!id)
                 return 0;
 
-        pool_key_text(mapping->pool, row->name);
-        return pool_intern(mapping->pool, TABLE_TRUNCATIONS, row);
+        row_pool_key_text(mapping->pool, row->name);
+        return row_pool_intern(mapping->pool, TABLE_TRUNCATIONS, row);
 }
 
 /* A node is hashed by its whole path, which unlike its parent's id is known well ahead. */
@@ -239,8 +240,8 @@ static int add_nodes(struct mapping *mapping)
                 nodes[id] = numbering_add(
                         numbering, hashmap_pair(row.parent_id ?: ~row.truncation_id, row.frame_id),
                         hashes[id]);
-                if (!nodes[id] || (nodes[id] > pool_count(mapping->pool, TABLE_NODES) &&
-                                   !pool_add(mapping->pool, TABLE_NODES, &row)))
+                if (!nodes[id] || (nodes[id] > row_pool_count(mapping->pool, TABLE_NODES) &&
+                                   !row_pool_add(mapping->pool, TABLE_NODES, &row)))
                         return -ENOMEM;
         }
         return 0;
@@ -252,7 +253,7 @@ static int map_nodes(struct mapping *mapping)
         uint32_t *nodes = mapping->nodes.items, *frames = mapping->frames.items;
 
         /* Both vectors first mark what is needed. */
-        vector_foreach(sample, &mapping->piece->samples)
+        vector_foreach(sample, &mapping->loaded->samples)
                 nodes[sample->node_id] = true;
         for (size_t id = session->nodes.count; --id > 0;)
                 if (nodes[id])
@@ -283,40 +284,40 @@ static int compare_frame_with_code(const void *left, const void *right)
                           : frame->file_offset - code->file_offset >= code->size;
 }
 
-static struct code_row *find_code(const struct piece *piece, size_t frame_id)
+static struct code_row *find_code(const struct loaded_file *loaded, size_t frame_id)
 {
-        return bsearch(&piece->session->frames.items[frame_id], piece->code.items,
-                       piece->code.count, sizeof(struct code_row), compare_frame_with_code);
+        return bsearch(&loaded->session->frames.items[frame_id], loaded->code.items,
+                       loaded->code.count, sizeof(struct code_row), compare_frame_with_code);
 }
 
 /* Takes the code in which samples fell, and the frames that outline it. */
 static int add_code(struct mapping *mapping)
 {
-        struct piece *piece = mapping->piece;
+        struct loaded_file *loaded = mapping->loaded;
         const struct session *session = mapping->session;
         _cleanup_vector_ byte_vector uses = { 0 };
         _cleanup_vector_ byte_vector is_taken = { 0 };
         if (vector_extend_to(&uses, session->frames.count) < 0 ||
-            vector_extend_to(&is_taken, piece->code.count) < 0)
+            vector_extend_to(&is_taken, loaded->code.count) < 0)
                 return -ENOMEM;
 
         vector_foreach(node, &session->nodes)
                 uses.items[node->frame_id] |= FRAME_ON_STACK;
-        vector_foreach(sample, &piece->samples)
+        vector_foreach(sample, &loaded->samples)
                 uses.items[session->nodes.items[sample->node_id].frame_id] |= FRAME_SAMPLED;
-        vector_sort(&piece->code, compare_code);
+        vector_sort(&loaded->code, compare_code);
 
         for (size_t id = 1; id < uses.count; id++) {
                 const struct code_row *code =
-                        uses.items[id] & FRAME_SAMPLED ? find_code(piece, id) : NULL;
+                        uses.items[id] & FRAME_SAMPLED ? find_code(loaded, id) : NULL;
                 if (!code || is_taken.items[code->id])
                         continue;
 
                 struct code_row row = *code;
                 is_taken.items[code->id] = true;
                 row.binary_id = map_binary(mapping, row.binary_id);
-                pool_key_numbers(mapping->pool, row.binary_id, row.file_offset);
-                pool_intern(mapping->pool, TABLE_CODE, &row);
+                row_pool_key_numbers(mapping->pool, row.binary_id, row.file_offset);
+                row_pool_intern(mapping->pool, TABLE_CODE, &row);
         }
 
         for (size_t id = 1; id < uses.count; id++) {
@@ -325,7 +326,7 @@ static int add_code(struct mapping *mapping)
                         continue;
 
                 /* Where other code begins, or outside all, it may name the target of a call. */
-                const struct code_row *code = find_code(piece, id);
+                const struct code_row *code = find_code(loaded, id);
                 if (!code || is_taken.items[code->id] || code->file_offset == frame->file_offset)
                         add_frame(mapping, id, true);
         }
@@ -334,34 +335,34 @@ static int add_code(struct mapping *mapping)
 
 static int add_source(struct mapping *mapping)
 {
-        vector_foreach(line, &mapping->piece->source_lines) {
+        vector_foreach(line, &mapping->loaded->source_lines) {
                 line->file_id = mapping->files.items[line->file_id];
 
                 uint64_t key = hashmap_pair(line->file_id, line->line);
                 if (!line->file_id || hashmap_get(&mapping->stacks->source_lines, key))
                         continue;
-                if (!pool_add(mapping->pool, TABLE_SOURCE_LINES, line) ||
+                if (!row_pool_add(mapping->pool, TABLE_SOURCE_LINES, line) ||
                     hashmap_put(&mapping->stacks->source_lines, key, true) < 0)
                         return -ENOMEM;
         }
         return 0;
 }
 
-int stacks_merge(struct stacks *stacks, struct pool *pool, const struct plan *plan,
-                 struct piece *piece)
+int merged_stacks_add(struct merged_stacks *stacks, struct row_pool *pool,
+                      const struct merge_plan *plan, struct loaded_file *loaded)
 {
-        _cleanup_(mapping_free) struct mapping mapping = { stacks, pool, plan, piece,
-                                                           piece->session };
+        _cleanup_(mapping_free) struct mapping mapping = { stacks, pool, plan, loaded,
+                                                           loaded->session };
 
         int r = mapping_begin(&mapping) ?: map_nodes(&mapping);
-        if (r == 0 && piece->code.count > 1)
+        if (r == 0 && loaded->code.count > 1)
                 r = add_code(&mapping);
         if (r == 0)
                 r = add_source(&mapping);
         if (r < 0 || pool->has_failed)
                 return -ENOMEM;
 
-        vector_foreach(sample, &piece->samples)
+        vector_foreach(sample, &loaded->samples)
                 sample->node_id = mapping.nodes.items[sample->node_id];
         return 0;
 }
@@ -372,15 +373,15 @@ static int compare_lines(const void *left, const void *right)
         return COMPARE(a->file_id, b->file_id) ?: COMPARE(a->line, b->line);
 }
 
-void stacks_conclude(struct pool *pool)
+void merged_stacks_conclude(struct row_pool *pool)
 {
-        if (pool_count(pool, TABLE_SOURCE_LINES))
-                qsort(pool_row(pool, TABLE_SOURCE_LINES, source_line_row, 1),
-                      pool_count(pool, TABLE_SOURCE_LINES), sizeof(struct source_line_row),
+        if (row_pool_count(pool, TABLE_SOURCE_LINES))
+                qsort(row_pool_row(pool, TABLE_SOURCE_LINES, source_line_row, 1),
+                      row_pool_count(pool, TABLE_SOURCE_LINES), sizeof(struct source_line_row),
                       compare_lines);
 }
 
-void stacks_free(struct stacks *stacks)
+void merged_stacks_free(struct merged_stacks *stacks)
 {
         numbering_free(&stacks->nodes);
         hashmap_free(&stacks->source_lines);

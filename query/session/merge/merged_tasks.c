@@ -3,12 +3,12 @@
 #include "lib/base/text.h"
 
 struct mapping {
-        struct tasks *tasks;
-        struct pool *pool;
-        const struct plan *plan;
+        struct merged_tasks *tasks;
+        struct row_pool *pool;
+        const struct merge_plan *plan;
         const struct planned_file *file;
         const struct session *session;
-        u32_vector processes; /* merged ids, by the piece's own */
+        u32_vector processes; /* merged ids, by the file's own */
         u32_vector threads;
         struct error *err;
 };
@@ -53,7 +53,7 @@ static int check_is_counted_once(const struct mapping *mapping, const struct pla
 
 static int map_process(struct mapping *mapping, uint32_t id)
 {
-        struct tasks *tasks = mapping->tasks;
+        struct merged_tasks *tasks = mapping->tasks;
         struct process_row row = mapping->session->processes.items[id];
         bool was_running = !row.start_ns || row.start_ns == NOT_MEASURED;
         uint32_t index;
@@ -77,14 +77,14 @@ static int map_process(struct mapping *mapping, uint32_t id)
                 row.host = NULL;
 
         struct process_row *known = namesake->process_id
-                                            ? pool_row(mapping->pool, TABLE_PROCESSES, process_row,
-                                                       namesake->process_id)
+                                            ? row_pool_row(mapping->pool, TABLE_PROCESSES,
+                                                           process_row, namesake->process_id)
                                             : NULL;
         if (known && was_running && known->end_ns == NOT_MEASURED &&
             namesake->file != mapping->file)
                 known->end_ns = row.end_ns;
         else
-                namesake->process_id = pool_add(mapping->pool, TABLE_PROCESSES, &row);
+                namesake->process_id = row_pool_add(mapping->pool, TABLE_PROCESSES, &row);
 
         namesake->file = mapping->file;
         if (!namesake->last_to_end ||
@@ -94,15 +94,15 @@ static int map_process(struct mapping *mapping, uint32_t id)
         return namesake->process_id ? 0 : -ENOMEM;
 }
 
-static uint32_t map_cgroup(struct pool *pool, const struct cgroup_row *row)
+static uint32_t map_cgroup(struct row_pool *pool, const struct cgroup_row *row)
 {
         if (!row->id)
                 return 0;
 
-        pool_key_text(pool, row->path);
-        pool_key_text(pool, row->unit);
-        pool_key_text(pool, row->container);
-        return pool_intern(pool, TABLE_CGROUPS, row);
+        row_pool_key_text(pool, row->path);
+        row_pool_key_text(pool, row->unit);
+        row_pool_key_text(pool, row->container);
+        return row_pool_intern(pool, TABLE_CGROUPS, row);
 }
 
 static uint32_t map_thread(const struct mapping *mapping, uint32_t id)
@@ -111,15 +111,16 @@ static uint32_t map_thread(const struct mapping *mapping, uint32_t id)
 
         row.process_id = mapping->processes.items[row.process_id];
         row.cgroup_id = map_cgroup(mapping->pool, session_cgroup(mapping->session, id));
-        pool_key_numbers(mapping->pool, row.process_id, row.tid, row.cgroup_id);
-        pool_key_text(mapping->pool, row.name);
-        return pool_intern(mapping->pool, TABLE_THREADS, &row);
+        row_pool_key_numbers(mapping->pool, row.process_id, row.tid, row.cgroup_id);
+        row_pool_key_text(mapping->pool, row.name);
+        return row_pool_intern(mapping->pool, TABLE_THREADS, &row);
 }
 
-int tasks_merge(struct tasks *tasks, struct pool *pool, const struct plan *plan,
-                const struct planned_file *file, struct piece *piece, struct error *err)
+int merged_tasks_add(struct merged_tasks *tasks, struct row_pool *pool,
+                     const struct merge_plan *plan, const struct planned_file *file,
+                     struct loaded_file *loaded, struct error *err)
 {
-        const struct session *session = piece->session;
+        const struct session *session = loaded->session;
         _cleanup_(mapping_free) struct mapping mapping = { tasks, pool,    plan,
                                                            file,  session, .err = err };
         if (vector_extend_to(&mapping.processes, session->processes.count + 1) < 0 ||
@@ -128,7 +129,7 @@ int tasks_merge(struct tasks *tasks, struct pool *pool, const struct plan *plan,
 
         /* Both vectors first mark what is needed. A launched command stays the first process. */
         mapping.processes.items[1] = text_equal(plan->row.mode, "launch");
-        vector_foreach(sample, &piece->samples)
+        vector_foreach(sample, &loaded->samples)
                 mapping.threads.items[sample->thread_id] = true;
         for (uint32_t id = 1; id < session->threads.count; id++)
                 mapping.processes.items[session->threads.items[id].process_id] |=
@@ -143,12 +144,12 @@ int tasks_merge(struct tasks *tasks, struct pool *pool, const struct plan *plan,
                 if (mapping.threads.items[id])
                         mapping.threads.items[id] = map_thread(&mapping, id);
 
-        vector_foreach(sample, &piece->samples)
+        vector_foreach(sample, &loaded->samples)
                 sample->thread_id = mapping.threads.items[sample->thread_id];
         return pool->has_failed ? -ENOMEM : 0;
 }
 
-void tasks_free(struct tasks *tasks)
+void merged_tasks_free(struct merged_tasks *tasks)
 {
         interner_free(&tasks->keys);
         vector_free(&tasks->namesakes);

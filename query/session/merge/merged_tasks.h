@@ -12,13 +12,14 @@ struct namesake {
         const struct planned_file *last_to_end; /* of those; the others may lie in its gaps */
 };
 
-struct tasks {
+struct merged_tasks {
         struct interner keys;
         VECTOR(struct namesake) namesakes;
 };
 
-/* Gives the piece's samples the ids of merged threads. Pieces must come earliest first. Refuses
+/* Gives the file's samples the ids of merged threads. Files must come earliest first. Refuses
  * one that has a process at a time for which another session has it too. */
-int tasks_merge(struct tasks *tasks, struct pool *pool, const struct plan *plan,
-                const struct planned_file *file, struct piece *piece, struct error *err);
-void tasks_free(struct tasks *tasks);
+int merged_tasks_add(struct merged_tasks *tasks, struct row_pool *pool,
+                     const struct merge_plan *plan, const struct planned_file *file,
+                     struct loaded_file *loaded, struct error *err);
+void merged_tasks_free(struct merged_tasks *tasks);

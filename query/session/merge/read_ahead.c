@@ -2,7 +2,7 @@
 
 #include <malloc.h>
 
-/* Each piece needs what the last one freed, and pages that went back to the kernel cost more to
+/* Each file needs what the last one freed, and pages that went back to the kernel cost more to
  * get again than to fill. */
 static void keep_freed_memory(void)
 {
@@ -14,12 +14,12 @@ static void *run_load(void *context)
 {
         struct load *load = context;
 
-        load->result = piece_load(&load->piece, load->owner->plan, load->file, load->owner->grain,
-                                  &load->err);
+        load->result = loaded_file_read(&load->loaded, load->owner->plan, load->file,
+                                        load->owner->grain, &load->err);
         return NULL;
 }
 
-int read_ahead_next(struct read_ahead *ahead, struct piece *piece, struct error *err)
+int read_ahead_next(struct read_ahead *ahead, struct loaded_file *loaded, struct error *err)
 {
         if (ahead->taken == MOST_READ_AHEAD)
                 keep_freed_memory();
@@ -39,7 +39,7 @@ int read_ahead_next(struct read_ahead *ahead, struct piece *piece, struct error 
         else
                 run_load(load);
 
-        *piece = load->piece;
+        *loaded = load->loaded;
         if (load->result < 0)
                 *err = load->err;
         return load->result;
@@ -52,6 +52,6 @@ void read_ahead_close(struct read_ahead *ahead)
 
                 if (load->has_thread)
                         pthread_join(load->thread, NULL);
-                piece_free(&load->piece);
+                loaded_file_free(&load->loaded);
         }
 }

@@ -10,7 +10,7 @@ enum {
 };
 
 struct read_ahead {
-        const struct plan *plan;
+        const struct merge_plan *plan;
         const struct time_grain *grain;
 
         /* The rest starts zeroed. */
@@ -20,14 +20,14 @@ struct read_ahead {
                 const struct planned_file *file;
                 pthread_t thread;
                 bool has_thread;
-                struct piece piece;
+                struct loaded_file loaded;
                 struct error err;
                 int result;
         } loads[MOST_READ_AHEAD];
 };
 
-/* As piece_load(), for each of the plan's files in turn. */
-int read_ahead_next(struct read_ahead *ahead, struct piece *piece, struct error *err);
+/* As loaded_file_read(), for each of the plan's files in turn. */
+int read_ahead_next(struct read_ahead *ahead, struct loaded_file *loaded, struct error *err);
 
 /* Waits for what is still loading, and drops it. */
 void read_ahead_close(struct read_ahead *ahead);

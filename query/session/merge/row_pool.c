@@ -1,6 +1,6 @@
 #include "query/session/merge/row_pool.h"
 
-void pool_free(struct pool *pool)
+void row_pool_free(struct row_pool *pool)
 {
         session_rows_free(&pool->rows);
         for (enum table table = 0; table < TABLE_COUNT; table++)
@@ -8,25 +8,25 @@ void pool_free(struct pool *pool)
         vector_free(&pool->key);
 }
 
-void pool_key_bytes(struct pool *pool, const void *bytes, size_t size)
+void row_pool_key_bytes(struct row_pool *pool, const void *bytes, size_t size)
 {
         pool->has_failed |= vector_append(&pool->key, bytes, size) < 0;
 }
 
-void pool_key_text(struct pool *pool, const char *text)
+void row_pool_key_text(struct row_pool *pool, const char *text)
 {
-        pool_key_bytes(pool, &(bool){ text }, sizeof(bool));
+        row_pool_key_bytes(pool, &(bool){ text }, sizeof(bool));
         if (text)
-                pool_key_bytes(pool, text, strlen(text) + 1);
+                row_pool_key_bytes(pool, text, strlen(text) + 1);
 }
 
-uint32_t pool_add(struct pool *pool, enum table table, const void *row)
+uint32_t row_pool_add(struct row_pool *pool, enum table table, const void *row)
 {
         pool->has_failed = pool->has_failed || session_rows_add(&pool->rows, table, row) < 0;
-        return pool->has_failed ? 0 : pool_count(pool, table);
+        return pool->has_failed ? 0 : row_pool_count(pool, table);
 }
 
-uint32_t pool_intern(struct pool *pool, enum table table, const void *row)
+uint32_t row_pool_intern(struct row_pool *pool, enum table table, const void *row)
 {
         uint32_t index = 0;
         int r = pool->has_failed ? -ENOMEM
@@ -35,5 +35,5 @@ uint32_t pool_intern(struct pool *pool, enum table table, const void *row)
 
         pool->key.count = 0;
         pool->has_failed = r < 0;
-        return r == 0 ? index + 1 : pool_add(pool, table, row);
+        return r == 0 ? index + 1 : row_pool_add(pool, table, row);
 }
