@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <locale.h>
 
+#include "client/cli/help.h"
 #include "client/commands/commands.h"
 #include "config.h"
 #include "lib/base/heap.h"
@@ -84,13 +85,16 @@ static int run(int argc, char *argv[], struct error *err)
         _cleanup_(arguments_free) struct arguments arguments = { 0 };
         const struct command *command;
         int r = find_command(argv[1 + wants_help], &command, err);
-        if (r == 0)
-                r = wants_help ? 1 : arguments_parse(command, argc - 1, argv + 1, &arguments, err);
-        if (r <= 0)
-                return r < 0 ? r : command->run(&arguments, err);
+        if (r < 0)
+                return r;
+        if (wants_help)
+                return help_write(command, stdout);
 
-        command_write_help(command, stdout);
-        return 0;
+        r = arguments_parse(command, argc - 1, argv + 1, &arguments, err);
+        if (r < 0)
+                return r;
+
+        return arguments.wants_help ? help_write(command, stdout) : command->run(&arguments, err);
 }
 
 /* Otherwise a file of ours could get the number of a closed stream, and the text meant for that. */

@@ -1,7 +1,10 @@
 client_dependencies = [query_dep, dependency('jansson'), libm, zlib]
 
 client_sources = files(
+  'cli/arguments.c',
   'cli/command.c',
+  'cli/help.c',
+  'cli/option.c',
   'cli/reading.c',
   'cli/recording_options.c',
   'commands/annotate_command.c',

@@ -1,6 +1,5 @@
 #include "client/cli/reading.h"
 
-#include <strings.h>
 #include <sys/stat.h>
 
 #include "lib/base/clock.h"
@@ -9,57 +8,118 @@
 #include "query/profile/timeline.h"
 #include "query/session/session_list.h"
 
+static struct choice get_time_kind(size_t index)
+{
+        if (index == TIME_KIND_COUNT)
+                return (struct choice){ 0 };
+        return (struct choice){ .name = time_kind_name(index), .value = (int)index };
+}
+
+static const struct choice_set time_kinds = {
+        .get = get_time_kind,
+        .refusal = "unknown kind of time",
+};
+
+static const struct choice output_format_choices[] = {
+        { .name = "text", .value = OUTPUT_TEXT },
+        { .name = "json", .value = OUTPUT_JSON },
+        { .name = "csv", .value = OUTPUT_CSV },
+        { 0 },
+};
+
+const struct choice_set output_formats = {
+        .items = output_format_choices,
+        .refusal = "unknown format",
+        .hint = "`hotline export` has the formats of other tools.",
+};
+
 const struct option_spec session_options[] = {
-        { "session", 's', "SESSION", "an id, a name or a file; by default your newest" },
+        { .name = "session",
+          .letter = 's',
+          .kind = VALUE_SESSION,
+          .help = "an id, a name or a file; by default your newest" },
         { 0 },
 };
 
 const struct option_spec selection_options[] = {
-        { "session", 's', "SESSION", "an id, a name or a file (your newest); several are merged" },
-        { "since", 0, "TIME", "from this time on: 10m (ago), 03:15, '2026-12-25 03:15'" },
-        { "until", 0, "TIME", "up to this time; with either, -s is your newest series" },
+        { .name = "session",
+          .letter = 's',
+          .kind = VALUE_SESSION,
+          .help = "an id, a name or a file (your newest); several are merged" },
+        { .name = "since",
+          .kind = VALUE_TIME,
+          .help = "from this time on: 10m (ago), 03:15, '2026-12-25 03:15'" },
+        { .name = "until",
+          .kind = VALUE_TIME,
+          .help = "up to this time; with either, -s is your newest series" },
         { 0 },
 };
 
 const struct option_spec filter_options[] = {
-        { "process", 0, "LIST", "only these processes, by name or PID" },
-        { "thread", 0, "LIST", "only these threads, by name or TID" },
-        { "module", 0, "LIST", "only samples taken in these binaries" },
-        { "unit", 0, "LIST", "only these systemd units" },
-        { "container", 0, "LIST", "only these containers" },
-        { "host", 0, "LIST", "only these machines" },
-        { "cpu", 0, "LIST", "only these CPUs, as in 0-3,8" },
-        { "time", 0, "RANGE", "only this part of the recording, as in 2s..5s" },
-        { "time-kind", 0, "KIND", "cpu, wait or wall; the last two need record --threads" },
-        { "event", 0, "NAME", "count this event and not the first" },
-        { "no-inline", 0, NULL, "give inlined code to the function that holds it" },
-        { "focus", 0, "RE", "only stacks with a matching function, file or module" },
-        { "ignore", 0, "RE", "drop stacks with one; this wins over --focus" },
-        { "hide", 0, "RE", "drop matching frames; their cost goes to the caller" },
-        { "show", 0, "RE", "drop all frames but the matching ones" },
+        { .name = "process",
+          .kind = VALUE_TEXT,
+          .value_name = "LIST",
+          .help = "only these processes, by name or PID" },
+        { .name = "thread",
+          .kind = VALUE_TEXT,
+          .value_name = "LIST",
+          .help = "only these threads, by name or TID" },
+        { .name = "module",
+          .kind = VALUE_TEXT,
+          .value_name = "LIST",
+          .help = "only samples taken in these binaries" },
+        { .name = "unit",
+          .kind = VALUE_TEXT,
+          .value_name = "LIST",
+          .help = "only these systemd units" },
+        { .name = "container",
+          .kind = VALUE_TEXT,
+          .value_name = "LIST",
+          .help = "only these containers" },
+        { .name = "host", .kind = VALUE_TEXT, .value_name = "LIST", .help = "only these machines" },
+        { .name = "cpu",
+          .kind = VALUE_TEXT,
+          .value_name = "LIST",
+          .help = "only these CPUs, as in 0-3,8" },
+        { .name = "time",
+          .kind = VALUE_TEXT,
+          .value_name = "RANGE",
+          .help = "only this part of the recording, as in 2s..5s" },
+        { .name = "time-kind",
+          .kind = VALUE_CHOICE,
+          .value_name = "KIND",
+          .choices = &time_kinds,
+          .help = "the last two need record --threads" },
+        { .name = "event", .kind = VALUE_TEXT, .help = "count this event and not the first" },
+        { .name = "no-inline", .help = "give inlined code to the function that holds it" },
+        { .name = "focus",
+          .kind = VALUE_PATTERN,
+          .help = "only stacks with a matching function, file or module" },
+        { .name = "ignore",
+          .kind = VALUE_PATTERN,
+          .help = "drop stacks with one; this wins over --focus" },
+        { .name = "hide",
+          .kind = VALUE_PATTERN,
+          .help = "drop matching frames; their cost goes to the caller" },
+        { .name = "show", .kind = VALUE_PATTERN, .help = "drop all frames but the matching ones" },
         { 0 },
 };
 
 const struct option_spec format_options[] = {
-        { "format", 0, "FORMAT", "text, json or csv" },
+        { .name = "format",
+          .kind = VALUE_CHOICE,
+          .value_name = "FORMAT",
+          .choices = &output_formats },
         { 0 },
 };
 
-static int get_time_kind(const struct arguments *arguments, struct filter *filter,
-                         struct error *err)
+static int read_time_kind(const struct arguments *arguments, struct filter *filter,
+                          struct error *err)
 {
-        const char *name = arguments_get(arguments, "time-kind") ?: "cpu";
-        enum time_kind kind = 0;
+        enum time_kind kind = arguments_get_choice(arguments, "time-kind", TIME_CPU);
+        enum dimension by = arguments_get_choice(arguments, "by", BY_FUNCTION);
 
-        while (kind < TIME_KIND_COUNT && strcasecmp(name, time_kind_name(kind)) != 0)
-                kind++;
-        if (kind == TIME_KIND_COUNT) {
-                error_format(err, 0, "unknown kind of time '%s'", name);
-                return error_remedy(err, -EUSAGE, "Use cpu, wait or wall.");
-        }
-
-        const char *by = arguments_get(arguments, "by");
-        if (kind != TIME_CPU && (filter->cpus.count || (by && strcasestr(by, "cpu"))))
+        if (kind != TIME_CPU && (filter->cpus.count || (by & BY_CPU)))
                 return error_set(err, -EUSAGE,
                                  "%s cannot be split by CPU: a thread that waits is on none",
                                  time_kind_title(kind));
@@ -89,7 +149,7 @@ int arguments_get_filter(const struct arguments *arguments, struct filter *filte
 
         int r = cpus ? parse_cpu_list(cpus, &filter->cpus, err) : 0;
         if (r == 0)
-                r = get_time_kind(arguments, filter, err);
+                r = read_time_kind(arguments, filter, err);
         if (r == 0 && range)
                 r = filter_parse_time(filter, range, err);
         for (size_t i = 0; i < FRAME_FILTER_COUNT && r == 0; i++) {
@@ -100,24 +160,9 @@ int arguments_get_filter(const struct arguments *arguments, struct filter *filte
         return as_usage(r);
 }
 
-int arguments_get_format(const struct arguments *arguments, enum output_format *out,
-                         struct error *err)
+enum output_format arguments_get_format(const struct arguments *arguments)
 {
-        static const char *const names[] = {
-                [OUTPUT_TEXT] = "text", [OUTPUT_JSON] = "json", [OUTPUT_CSV] = "csv"
-        };
-        const char *name = arguments_get(arguments, "format") ?: "text";
-
-        for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-                if (strcasecmp(name, names[i]) == 0) {
-                        *out = i;
-                        return 0;
-                }
-
-        error_format(err, 0, "unknown format '%s'", name);
-        return error_remedy(
-                err, -EUSAGE,
-                "Use text, json or csv. `hotline export` has the formats of other tools.");
+        return arguments_get_choice(arguments, "format", OUTPUT_TEXT);
 }
 
 int arguments_get_limit(const struct arguments *arguments, enum output_format format,
@@ -125,24 +170,6 @@ int arguments_get_limit(const struct arguments *arguments, enum output_format fo
 {
         *out = format == OUTPUT_TEXT ? text_default : 0;
         return arguments_get_number(arguments, "limit", 0, UINT32_MAX, out, err);
-}
-
-int arguments_get_percent(const struct arguments *arguments, const char *name, double *out,
-                          struct error *err)
-{
-        const char *text = arguments_get(arguments, name);
-        if (!text)
-                return 0;
-
-        char *end;
-        double value = strtod(text, &end);
-        if (end == text || end != text + strspn(text, "0123456789.") || end[*end == '%'])
-                return error_set(err, -EUSAGE,
-                                 "--%s takes a percentage such as 5 or 0.5, and not '%s'", name,
-                                 text);
-
-        *out = value;
-        return 0;
 }
 
 static bool is_same_file(const struct stat *file, const char *path)
@@ -201,7 +228,7 @@ int arguments_get_places(const struct arguments *arguments, const char *referenc
         int r = 0;
 
         vector_foreach(option, &arguments->options)
-                if (r == 0 && !reference && text_equal(option->name, "session"))
+                if (r == 0 && !reference && text_equal(option->spec->name, "session"))
                         r = add_place(selection, option->value, err);
         return r < 0 || selection->places.count ? r : add_place(selection, reference, err);
 }

@@ -1,7 +1,7 @@
 /* What the commands that read a session have in common: -s, the filters, and --format. */
 #pragma once
 
-#include "client/cli/command.h"
+#include "client/cli/arguments.h"
 #include "client/output/text/table.h"
 #include "query/session/merge/merge.h"
 #include "query/views/lookup.h"
@@ -10,6 +10,7 @@ extern const struct option_spec session_options[];   /* one -s */
 extern const struct option_spec selection_options[]; /* any number, with --since and --until */
 extern const struct option_spec filter_options[];
 extern const struct option_spec format_options[];
+extern const struct choice_set output_formats; /* of --format */
 
 struct reading {
         struct selection selection; /* the caller may set its needs and its range beforehand */
@@ -38,16 +39,11 @@ int arguments_get_places(const struct arguments *arguments, const char *referenc
 
 int arguments_get_filter(const struct arguments *arguments, struct filter *filter,
                          struct error *err);
-int arguments_get_format(const struct arguments *arguments, enum output_format *out,
-                         struct error *err);
+enum output_format arguments_get_format(const struct arguments *arguments);
 
 /* --limit, where 0 means every row. Without it, only text is limited. */
 int arguments_get_limit(const struct arguments *arguments, enum output_format format,
                         uint64_t text_default, uint64_t *out, struct error *err);
-
-/* "5", "0.5" or "5%". Leaves `*out` alone if the option was not given. */
-int arguments_get_percent(const struct arguments *arguments, const char *name, double *out,
-                          struct error *err);
 
 /* Refuses an output file that is the session being read. */
 int check_output_spares_session(const char *path, const struct session *session, struct error *err);

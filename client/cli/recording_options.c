@@ -8,6 +8,7 @@
 #include "lib/base/pattern.h"
 #include "lib/base/quantity.h"
 #include "lib/base/text.h"
+#include "lib/control/events.h"
 #include "query/session/caller.h"
 #include "query/session/session_list.h"
 
@@ -15,34 +16,102 @@ enum {
         SYSTEM_DURATION_S = 20
 };
 
+static struct choice get_unwind_method(size_t index)
+{
+        static const char *const help[] = {
+                [UNWIND_COPY] = "in the daemon",
+                [UNWIND_FP] = "frame pointers",
+        };
+
+        return (struct choice){
+                .name = unwind_method_name(index),
+                .value = (int)index,
+                .help = index < ARRAY_SIZE(help) ? help[index] : NULL,
+        };
+}
+
+const struct choice_set unwind_methods = {
+        .get = get_unwind_method,
+        .refusal = "unknown way to unwind",
+};
+
+static struct choice get_event_type(size_t index)
+{
+        return (struct choice){ .name = event_type_name(index) };
+}
+
+static const struct choice_set event_types = {
+        .get = get_event_type,
+        .heading = "Events",
+        .others = "raw codes such as r01c2",
+};
+
 const struct option_spec target_options[] = {
-        { "pid", 'p', "PID|NAME", "attach to running processes; several with commas" },
-        { "all", 'a', NULL, "everything on every CPU, for 20 s unless -d is given" },
-        { "unit", 'u', "UNIT", "a systemd unit" },
-        { "cgroup", 0, "PATH", "a cgroup, such as a container's" },
+        { .name = "pid",
+          .letter = 'p',
+          .kind = VALUE_PROCESS_LIST,
+          .help = "attach to running processes; several with commas" },
+        { .name = "all",
+          .letter = 'a',
+          .help = "everything on every CPU, for 20 s unless -d is given" },
+        { .name = "unit", .letter = 'u', .kind = VALUE_UNIT, .help = "a systemd unit" },
+        { .name = "cgroup",
+          .kind = VALUE_FOLDER,
+          .value_name = "PATH",
+          .help = "a cgroup, such as a container's" },
         { 0 },
 };
 
 const struct option_spec sampling_options[] = {
-        { "duration", 'd', "TIME", "stop after 20, 20s, 500ms, 1.5m, 1m30s or 2h" },
-        { "frequency", 'F', "HZ", "about this many samples a second on a busy CPU (997)" },
-        { "event", 'e', "LIST", "cycles,instructions, or cpu-clock without a PMU" },
-        { "cpu", 'C', "LIST", "only these CPUs, as in 0-3,8" },
-        { "name", 0, "NAME", "a name to use in place of the session's id" },
-        { "output", 'o', "FILE", "save the session as FILE, and not in the store" },
-        { "unwind", 0, "HOW", "auto, copy (in the daemon), fp (frame pointers), none" },
-        { "threads", 0, NULL, "also record waits and wake-ups, for `hotline threads`" },
-        { "count", 0, "RE", "count every call of the functions that match" },
-        { "count-lines", 0, "RE", "count their lines and branches as well" },
-        { "count-for", 0, "TIME", "stop counting after this long, and go on sampling" },
-        { "no-source", 0, NULL, "store no source text or code bytes" },
+        { .name = "duration",
+          .letter = 'd',
+          .kind = VALUE_DURATION,
+          .help = "stop after 20, 20s, 500ms, 1.5m, 1m30s or 2h" },
+        { .name = "frequency",
+          .letter = 'F',
+          .kind = VALUE_NUMBER,
+          .value_name = "HZ",
+          .help = "about this many samples a second on a busy CPU (997)" },
+        { .name = "event",
+          .letter = 'e',
+          .kind = VALUE_CHOICE_LIST,
+          .choices = &event_types,
+          .help = "cycles,instructions, or cpu-clock without a PMU" },
+        { .name = "cpu",
+          .letter = 'C',
+          .kind = VALUE_TEXT,
+          .value_name = "LIST",
+          .help = "only these CPUs, as in 0-3,8" },
+        { .name = "name",
+          .kind = VALUE_TEXT,
+          .help = "a name to use in place of the session's id" },
+        { .name = "output",
+          .letter = 'o',
+          .kind = VALUE_FILE,
+          .help = "save the session as FILE, and not in the store" },
+        { .name = "unwind", .kind = VALUE_CHOICE, .value_name = "HOW", .choices = &unwind_methods },
+        { .name = "threads", .help = "also record waits and wake-ups, for `hotline threads`" },
+        { .name = "count",
+          .kind = VALUE_PATTERN,
+          .help = "count every call of the functions that match" },
+        { .name = "count-lines",
+          .kind = VALUE_PATTERN,
+          .help = "count their lines and branches as well" },
+        { .name = "count-for",
+          .kind = VALUE_DURATION,
+          .help = "stop counting after this long, and go on sampling" },
+        { .name = "no-source", .help = "store no source text or code bytes" },
         { 0 },
 };
 
 const struct option_spec series_options[] = {
-        { "keep", 0, "TIME", "with -a: go on until stopped, and keep the last 24h, say" },
-        { "keep-size", 0, "SIZE", "and no more than this on disk (2G)" },
-        { "rotate", 0, "TIME", "the length of each of its files (15m for a day)" },
+        { .name = "keep",
+          .kind = VALUE_DURATION,
+          .help = "with -a: go on until stopped, and keep the last 24h, say" },
+        { .name = "keep-size", .kind = VALUE_SIZE, .help = "and no more than this on disk (2G)" },
+        { .name = "rotate",
+          .kind = VALUE_DURATION,
+          .help = "the length of each of its files (15m for a day)" },
         { 0 },
 };
 
@@ -78,7 +147,8 @@ static int choose_mode(struct record_request *request, const struct arguments *a
 
         error_format(err, 0, given ? "there can be only one kind of target" : "say what to record");
         return error_remedy(err, -EUSAGE, "Give one of %s-p PID, -a, -u UNIT and --cgroup PATH.",
-                            arguments->command->takes_command_line ? "-- COMMAND, " : "");
+                            arguments->command->operand_kind == VALUE_COMMAND_LINE ? "-- COMMAND, "
+                                                                                   : "");
 }
 
 static int check_pattern(const char *text, struct error *err)
@@ -153,7 +223,8 @@ static int read_settings(struct record_request *request, const struct arguments 
         request->name = arguments_get(arguments, "name");
         request->events = arguments_get(arguments, "event");
         request->cpus = arguments_get(arguments, "cpu");
-        request->unwind = arguments_get(arguments, "unwind") ?: request->unwind;
+        request->unwind =
+                unwind_method_name(arguments_get_choice(arguments, "unwind", UNWIND_AUTO));
         request->stores_source = !arguments_get(arguments, "no-source");
         request->duration_ns =
                 text_equal(request->mode, "system") && !arguments_get(arguments, "keep")

@@ -255,10 +255,9 @@ static int run_annotate(const struct arguments *arguments, struct error *err)
         };
         _cleanup_(source_free) struct source source = { 0 };
         _cleanup_(lookup_free) struct lookup lookup = { 0 };
-        enum output_format format;
+        enum output_format format = arguments_get_format(arguments);
 
-        int r = arguments_get_format(arguments, &format, err)
-                        ?: reading_open(&reading, arguments, NULL, err);
+        int r = reading_open(&reading, arguments, NULL, err);
         if (r == 0)
                 r = reading_look_up(&reading, arguments->operands[0], LOOKUP_FUNCTIONS_AND_FILES,
                                     &lookup, err);
@@ -270,13 +269,14 @@ static int run_annotate(const struct arguments *arguments, struct error *err)
 }
 
 static const struct option_spec options[] = {
-        { "asm", 0, NULL, "show the instructions too, with the cost of each" },
+        { .name = "asm", .help = "show the instructions too, with the cost of each" },
         { 0 },
 };
 
 const struct command annotate_command = {
         .name = "annotate",
         .operands = "FUNCTION|FILE",
+        .operand_kind = VALUE_FILE,
         .summary = "Show source text, with the cost of each line",
         .details =
                 "FUNCTION is an exact name, else a name without its namespace or module, else a\n"

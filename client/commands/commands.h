@@ -1,7 +1,7 @@
 /* Every command. main.c lists them. */
 #pragma once
 
-#include "client/cli/command.h"
+#include "client/cli/arguments.h"
 
 extern const struct command record_command;
 extern const struct command start_command;

@@ -8,6 +8,11 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 
+enum {
+        /* The value of --format that is no `enum output_format`. */
+        FORMAT_FLAME_GRAPH = -1
+};
+
 struct request {
         const char *path; /* or NULL for standard output */
         bool wants_flame_graph;
@@ -16,38 +21,42 @@ struct request {
         double fail_above_pct; /* NAN for no gate */
 };
 
-static int get_format(const struct arguments *arguments, struct request *request, struct error *err)
+static int format_of_path(const char *path)
 {
-        const char *name = arguments_get(arguments, "format"),
-                   *ending = request->path ? strrchr(request->path, '.') : NULL;
+        const char *ending = path ? strrchr(path, '.') : NULL;
 
-        if (name ? strcasecmp(name, "flamegraph") == 0 : ending && strcasecmp(ending, ".svg") == 0)
-                request->wants_flame_graph = true;
-        else if (!name && ending && strcasecmp(ending, ".json") == 0)
-                request->format = OUTPUT_JSON;
-        else if (!name && ending && strcasecmp(ending, ".csv") == 0)
-                request->format = OUTPUT_CSV;
-        else if (arguments_get_format(arguments, &request->format, err) < 0)
-                return error_remedy(err, -EUSAGE, "Use text, json, csv or flamegraph.");
-        return 0;
+        if (!ending)
+                return OUTPUT_TEXT;
+        if (strcasecmp(ending, ".svg") == 0)
+                return FORMAT_FLAME_GRAPH;
+        if (strcasecmp(ending, ".json") == 0)
+                return OUTPUT_JSON;
+        if (strcasecmp(ending, ".csv") == 0)
+                return OUTPUT_CSV;
+        return OUTPUT_TEXT;
 }
 
 static int get_request(const struct arguments *arguments, struct request *request,
                        struct diff *diff, struct error *err)
 {
-        const char *by = arguments_get(arguments, "by") ?: "function";
+        const char *path = arguments_get(arguments, "output");
+        int format = arguments_get_choice(arguments, "format", format_of_path(path));
 
         diff->is_normalized = arguments_get(arguments, "normalize");
-        diff->by = strcasecmp(by, "line") == 0 ? BY_LINE : BY_FUNCTION;
-        if (diff->by != BY_LINE && strcasecmp(by, "function") != 0) {
-                error_format(err, 0, "cannot compare by '%s'", by);
-                return error_remedy(err, -EUSAGE, "Use function or line.");
-        }
+        diff->by = arguments_get_choice(arguments, "by", BY_FUNCTION);
+        *request = (struct request){
+                .path = path,
+                .wants_flame_graph = format == FORMAT_FLAME_GRAPH,
+                .format = format == FORMAT_FLAME_GRAPH ? OUTPUT_TEXT : format,
+                .fail_above_pct = NAN,
+        };
 
-        *request = (struct request){ arguments_get(arguments, "output"), .fail_above_pct = NAN };
-        int r = get_format(arguments, request, err)
-                        ?: arguments_get_limit(arguments, request->format, 0, &request->limit, err);
-        return r ?: arguments_get_percent(arguments, "fail-above", &request->fail_above_pct, err);
+        int r = arguments_get_limit(arguments, request->format, /* text_default= */ 0,
+                                    &request->limit, err);
+        if (r < 0)
+                return r;
+
+        return arguments_get_percent(arguments, "fail-above", &request->fail_above_pct, err);
 }
 
 static int write_table(const struct arguments *arguments, const struct request *request,
@@ -192,20 +201,59 @@ static int run_diff(const struct arguments *arguments, struct error *err)
                        : apply_gate(&diff, request.fail_above_pct, err);
 }
 
+static const struct choice dimension_choices[] = {
+        { .name = "function", .value = BY_FUNCTION },
+        { .name = "line", .value = BY_LINE },
+        { 0 },
+};
+
+static const struct choice_set dimensions = {
+        .items = dimension_choices,
+        .refusal = "cannot compare by",
+};
+
+/* The formats of every reader, and then one more. */
+static struct choice get_diff_format(size_t index)
+{
+        struct choice choice;
+        size_t count = 0;
+
+        for (; choice_set_get(&output_formats, count, &choice); count++)
+                if (count == index)
+                        return choice;
+        if (index == count)
+                return (struct choice){ .name = "flamegraph", .value = FORMAT_FLAME_GRAPH };
+        return (struct choice){ 0 };
+}
+
+static const struct choice_set diff_formats = {
+        .get = get_diff_format,
+        .refusal = "unknown format",
+};
+
 static const struct option_spec options[] = {
-        { "by", 0, "WHAT", "function or line" },
-        { "normalize", 0, NULL, "compare shares of each run, and not absolute cost" },
-        { "fail-above", 0, "PCT", "exit with 1 on growth above PCT% of BEFORE's total" },
-        { "all", 0, NULL, "in text, also show what is not significant" },
-        { "limit", 'n', "N", "at most N rows" },
-        { "format", 0, "FORMAT", "text, json, csv or flamegraph" },
-        { "output", 'o', "FILE", "write to FILE; .svg makes it a flame graph" },
+        { .name = "by", .kind = VALUE_CHOICE, .choices = &dimensions },
+        { .name = "normalize", .help = "compare shares of each run, and not absolute cost" },
+        { .name = "fail-above",
+          .kind = VALUE_PERCENT,
+          .help = "exit with 1 on growth above PCT% of BEFORE's total" },
+        { .name = "all", .help = "in text, also show what is not significant" },
+        { .name = "limit", .letter = 'n', .kind = VALUE_NUMBER, .help = "at most N rows" },
+        { .name = "format",
+          .kind = VALUE_CHOICE,
+          .value_name = "FORMAT",
+          .choices = &diff_formats },
+        { .name = "output",
+          .letter = 'o',
+          .kind = VALUE_FILE,
+          .help = "write to FILE; .svg makes it a flame graph" },
         { 0 },
 };
 
 const struct command diff_command = {
         .name = "diff",
         .operands = "BEFORE AFTER",
+        .operand_kind = VALUE_SESSION,
         .summary = "Show what got faster or slower between two sessions or two times",
         .details =
                 "It compares self cost, across rebuilds. A change is significant if it is beyond\n"

@@ -166,11 +166,8 @@ static void write_text(const struct checkup *checkup)
 static int run_doctor(const struct arguments *arguments, struct error *err)
 {
         _cleanup_(checkup_free) struct checkup checkup = { 0 };
-        enum output_format format;
-
-        int r = arguments_get_format(arguments, &format, err);
-        if (r < 0)
-                return r;
+        enum output_format format = arguments_get_format(arguments);
+        int r = 0;
 
         check_kernel(&checkup);
         check_store(&checkup);

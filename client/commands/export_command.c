@@ -1,7 +1,6 @@
 #include "client/output/export/export.h"
 
 #include <fnmatch.h>
-#include <strings.h>
 
 #include "client/cli/reading.h"
 #include "client/commands/commands.h"
@@ -11,6 +10,7 @@
 
 struct format {
         const char *name;
+        const char *help;
         int (*write)(const struct profile *profile, FILE *file, struct error *err);
         const char *patterns[4]; /* of the files that have this format by default */
         bool is_binary;
@@ -19,15 +19,46 @@ struct format {
 
 /* The first that suits a name is taken. */
 static const struct format formats[] = {
-        { "html", export_html, { "*.html", "*.htm" }, .needs = NEEDS_TIMES | NEEDS_SOURCE },
-        { "flamegraph", export_flamegraph, { "*flame*.svg" } },
-        { "svg", export_svg, { "*.svg" } },
-        { "pdf", export_pdf, { "*.pdf" }, true },
-        { "dot", export_dot, { "*.dot", "*.gv" } },
-        { "pprof", export_pprof, { "*.pb.gz", "*.pprof", "*.pprof.gz", "*.prof" }, true },
-        { "callgrind", export_callgrind, { "*.callgrind", "callgrind.out*" } },
-        { "trace", export_trace, { "*.trace", "*.trace.json" }, .needs = NEEDS_WAITS },
-        { "folded", export_folded, { "*.folded", "*.collapsed", "*.txt" } },
+        { .name = "html",
+          .help = "one offline page with every view (.html, .htm)",
+          .write = export_html,
+          .patterns = { "*.html", "*.htm" },
+          .needs = NEEDS_TIMES | NEEDS_SOURCE },
+        { .name = "flamegraph",
+          .help = "a flame graph with zoom and search (*flame*.svg)",
+          .write = export_flamegraph,
+          .patterns = { "*flame*.svg" } },
+        { .name = "svg",
+          .help = "the call graph, drawn by Graphviz (.svg)",
+          .write = export_svg,
+          .patterns = { "*.svg" } },
+        { .name = "pdf",
+          .help = "the call graph, drawn by Graphviz (.pdf)",
+          .write = export_pdf,
+          .patterns = { "*.pdf" },
+          .is_binary = true },
+        { .name = "dot",
+          .help = "the call graph as Graphviz's input (.dot, .gv)",
+          .write = export_dot,
+          .patterns = { "*.dot", "*.gv" } },
+        { .name = "pprof",
+          .help = "for go tool pprof and what reads its files (.pb.gz, .pprof)",
+          .write = export_pprof,
+          .patterns = { "*.pb.gz", "*.pprof", "*.pprof.gz", "*.prof" },
+          .is_binary = true },
+        { .name = "callgrind",
+          .help = "for KCachegrind (.callgrind, callgrind.out*)",
+          .write = export_callgrind,
+          .patterns = { "*.callgrind", "callgrind.out*" } },
+        { .name = "trace",
+          .help = "the threads of record --threads, for Perfetto (.trace.json)",
+          .write = export_trace,
+          .patterns = { "*.trace", "*.trace.json" },
+          .needs = NEEDS_WAITS },
+        { .name = "folded",
+          .help = "one line a stack, for flamegraph.pl and speedscope (.folded)",
+          .write = export_folded,
+          .patterns = { "*.folded", "*.collapsed", "*.txt" } },
 };
 
 static bool suits(const struct format *format, const char *path)
@@ -38,23 +69,39 @@ static bool suits(const struct format *format, const char *path)
         return false;
 }
 
-static int find_format(const char *name, const char *path, const struct format **out,
-                       struct error *err)
+static struct choice get_format(size_t index)
 {
-        char names[160] = "";
+        if (index == ARRAY_SIZE(formats))
+                return (struct choice){ 0 };
+        return (struct choice){
+                .name = formats[index].name,
+                .value = (int)index,
+                .help = formats[index].help,
+        };
+}
 
-        for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
-                if (name ? strcasecmp(name, formats[i].name) == 0 : suits(&formats[i], path)) {
-                        *out = &formats[i];
-                        return 0;
-                }
-                snprintf(names + strlen(names), sizeof(names) - strlen(names), "%s%s",
-                         i ? ", " : "", formats[i].name);
-        }
+static const struct choice_set export_formats = {
+        .get = get_format,
+        .heading = "Formats",
+        .refusal = "unknown format",
+};
 
-        if (name)
-                error_format(err, 0, "unknown format '%s'", name);
-        else if (text_equal(path, "-"))
+/* Returns an index into `formats`, or a negative errno. */
+static int choose_format(const struct arguments *arguments, const char *path, struct error *err)
+{
+        int chosen = arguments_get_choice(arguments, "format", /* fallback= */ -1);
+        if (chosen >= 0)
+                return chosen;
+
+        for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
+                if (suits(&formats[i], path))
+                        return (int)i;
+
+        _cleanup_free_ char *names = choice_set_join(&export_formats, /* with_help= */ false);
+        if (!names)
+                return error_no_memory(err);
+
+        if (text_equal(path, "-"))
                 error_format(err, 0,
                              "export needs a file to write, as in -o profile.html, or a format");
         else
@@ -76,12 +123,12 @@ static int run_export(const struct arguments *arguments, struct error *err)
         _cleanup_(reading_free) struct reading reading = { 0 };
         _cleanup_(output_file_close) struct output_file output = { 0 };
         const char *path = arguments_get(arguments, "output") ?: "-";
-        const struct format *format;
 
-        int r = find_format(arguments_get(arguments, "format"), path, &format, err);
+        int r = choose_format(arguments, path, err);
         if (r < 0)
                 return r;
 
+        const struct format *format = &formats[r];
         reading.selection.needs = format->needs;
         r = reading_open(&reading, arguments, NULL, err);
         if (r == 0)
@@ -106,25 +153,22 @@ static int run_export(const struct arguments *arguments, struct error *err)
 }
 
 static const struct option_spec options[] = {
-        { "format", 0, "FORMAT", "one of those below; by default from the file's ending" },
-        { "output", 'o', "FILE", "the file to write, or - for standard output" },
+        { .name = "format",
+          .kind = VALUE_CHOICE,
+          .value_name = "FORMAT",
+          .choices = &export_formats,
+          .help = "one of those below; by default from the file's ending" },
+        { .name = "output",
+          .letter = 'o',
+          .kind = VALUE_FILE,
+          .help = "the file to write, or - for standard output" },
         { 0 },
 };
 
 const struct command export_command = {
         .name = "export",
         .summary = "Write a session in another tool's format",
-        .details = "Formats:\n"
-                   "  html        one offline page with every view (.html, .htm)\n"
-                   "  flamegraph  a flame graph with zoom and search (*flame*.svg)\n"
-                   "  svg, pdf    the call graph, drawn by Graphviz (.svg, .pdf)\n"
-                   "  dot         the call graph as Graphviz's input (.dot, .gv)\n"
-                   "  pprof       for go tool pprof and what reads its files (.pb.gz, .pprof)\n"
-                   "  callgrind   for KCachegrind (.callgrind, callgrind.out*)\n"
-                   "  folded      one line a stack, for flamegraph.pl and speedscope (.folded)\n"
-                   "  trace       the threads of record --threads, for Perfetto (.trace.json)\n"
-                   "\n"
-                   "Examples:\n"
+        .details = "Examples:\n"
                    "  hotline export -o profile.html\n"
                    "  hotline export -o flame.svg --process cc1\n"
                    "  hotline export -o off-cpu-flame.svg --time-kind wait\n"

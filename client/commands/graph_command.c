@@ -28,12 +28,10 @@ static int run_graph(const struct arguments *arguments, struct error *err)
         _cleanup_(call_graph_free) struct call_graph graph = { 0 };
         _cleanup_vector_ u32_vector entries = { 0 };
         const char *function = arguments->operands[0];
-        enum output_format format;
+        enum output_format format = arguments_get_format(arguments);
         uint64_t limit = 0;
 
-        int r = arguments_get_format(arguments, &format, err)
-                        ?: arguments_get_limit(arguments, format, DEFAULT_TEXT_ENTRIES, &limit,
-                                               err);
+        int r = arguments_get_limit(arguments, format, DEFAULT_TEXT_ENTRIES, &limit, err);
         if (r == 0)
                 r = reading_open(&reading, arguments, NULL, err);
         if (r == 0 && function)
@@ -61,13 +59,17 @@ static int run_graph(const struct arguments *arguments, struct error *err)
 }
 
 static const struct option_spec options[] = {
-        { "limit", 'n', "N", "at most N functions, or 0 for all; 30 in text" },
+        { .name = "limit",
+          .letter = 'n',
+          .kind = VALUE_NUMBER,
+          .help = "at most N functions, or 0 for all; 30 in text" },
         { 0 },
 };
 
 const struct command graph_command = {
         .name = "graph",
         .operands = "[FUNCTION]",
+        .operand_kind = VALUE_TEXT,
         .summary = "Show each function between its callers and its callees",
         .details = "As in gprof, callers are above a function and callees below it, each with the\n"
                    "cost of the calls between the two. Unlike gprof's, those costs are measured.\n"

@@ -87,13 +87,14 @@ static int run_import(const struct arguments *arguments, struct error *err)
 }
 
 static const struct option_spec options[] = {
-        { "binary", 0, "FILE", "the -pg build that wrote gmon.out" },
+        { .name = "binary", .kind = VALUE_FILE, .help = "the -pg build that wrote gmon.out" },
         { 0 },
 };
 
 const struct command import_command = {
         .name = "import",
         .operands = "FILE...",
+        .operand_kind = VALUE_FILE,
         .summary = "Add exact counts from gmon.out, gcov or another session",
         .details =
                 "A FILE is a gmon.out, a .gcda file or a folder of them, gcov's JSON, or a "

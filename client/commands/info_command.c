@@ -233,8 +233,8 @@ static char *spell_report(const struct arguments *arguments, const struct readin
         vector_foreach(place, &reading->selection.places)
                 r = r ?: add_word(&words, "-", "s") ?: add_word(&words, "", place->is_in_store && reading->selection.places.count == 1 ? id : session_place_path(place));
         vector_foreach(option, &arguments->options)
-                if (is_filter(option->name) && !text_equal(option->name, "time"))
-                        r = r ?: add_word(&words, "--", option->name) ?: (text_equal(option->name, "no-inline") ? 0 : add_word(&words, "", option->value));
+                if (is_filter(option->spec->name) && !text_equal(option->spec->name, "time"))
+                        r = r ?: add_word(&words, "--", option->spec->name) ?: (text_equal(option->spec->name, "no-inline") ? 0 : add_word(&words, "", option->value));
         return r < 0 ? NULL : text_command_line((const char *)words.items, words.count);
 }
 
@@ -244,14 +244,13 @@ static int run_info(const struct arguments *arguments, struct error *err)
                                                                               NEEDS_NO_CALLERS |
                                                                               NEEDS_HASTE };
         _cleanup_(sections_free) struct sections sections = { 0 };
-        enum output_format format;
+        enum output_format format = arguments_get_format(arguments);
 
         vector_foreach(option, &arguments->options)
-                if (is_filter(option->name))
+                if (is_filter(option->spec->name))
                         reading.selection.needs = NEEDS_TIMES | NEEDS_NO_CALLERS;
 
-        int r = arguments_get_format(arguments, &format, err)
-                        ?: reading_open(&reading, arguments, arguments->operands[0], err);
+        int r = reading_open(&reading, arguments, arguments->operands[0], err);
         if (r < 0)
                 return r;
 
@@ -275,6 +274,7 @@ static int run_info(const struct arguments *arguments, struct error *err)
 const struct command info_command = {
         .name = "info",
         .operands = "[SESSION]",
+        .operand_kind = VALUE_SESSION,
         .summary = "Show how a session was recorded, and how far to trust it",
         .details = "It draws CPU use over time, with the command that shows the peak. It has each\n"
                    "event's totals, why stacks were cut short, and where each module's names came\n"

@@ -87,9 +87,9 @@ static int run_list(const struct arguments *arguments, struct error *err)
         _cleanup_(session_list_free) struct session_list list = { .is_everyones = arguments_get(
                                                                           arguments, "all") };
         _cleanup_(table_free) struct table_data table = { 0 };
-        enum output_format format;
+        enum output_format format = arguments_get_format(arguments);
 
-        int r = arguments_get_format(arguments, &format, err) ?: session_list_read(&list, err);
+        int r = session_list_read(&list, err);
         if (r < 0)
                 return r;
 
@@ -111,7 +111,9 @@ static int run_list(const struct arguments *arguments, struct error *err)
 }
 
 static const struct option_spec options[] = {
-        { "all", 'a', NULL, "under sudo, everyone's sessions and not only yours" },
+        { .name = "all",
+          .letter = 'a',
+          .help = "under sudo, everyone's sessions and not only yours" },
         { 0 },
 };
 

@@ -150,13 +150,17 @@ static int run_stop(const struct arguments *arguments, struct error *err)
 }
 
 static const struct option_spec options[] = {
-        { "session", 's', "SESSION", "the same as the operand; by default your newest live one" },
+        { .name = "session",
+          .letter = 's',
+          .kind = VALUE_SESSION,
+          .help = "the same as the operand; by default your newest live one" },
         { 0 },
 };
 
 const struct command pause_command = {
         .name = "pause",
         .operands = "[SESSION]",
+        .operand_kind = VALUE_SESSION,
         .summary = "Stop sampling for now",
         .details = "Examples:\n  hotline pause\n  hotline pause nightly\n",
         .options = { options },
@@ -167,6 +171,7 @@ const struct command pause_command = {
 const struct command resume_command = {
         .name = "resume",
         .operands = "[SESSION]",
+        .operand_kind = VALUE_SESSION,
         .summary = "Go on sampling after a pause",
         .details = "Examples:\n  hotline resume\n  hotline resume nightly\n",
         .options = { options },
@@ -177,6 +182,7 @@ const struct command resume_command = {
 const struct command stop_command = {
         .name = "stop",
         .operands = "[SESSION]",
+        .operand_kind = VALUE_SESSION,
         .summary = "End a recording, and wait until its session is saved",
         .details = "Examples:\n  hotline stop && hotline report\n  hotline stop 7\n",
         .options = { options },

@@ -31,7 +31,7 @@ static int get_labels(const struct arguments *arguments, struct given_labels *la
                                          err);
 
         vector_foreach(option, &arguments->options)
-                if (r == 0 && text_equal(option->name, "label"))
+                if (r == 0 && text_equal(option->spec->name, "label"))
                         r = given_labels_add(labels, option->value, err);
         return r;
 }
@@ -50,7 +50,7 @@ static int check_combination(const struct arguments *arguments, struct error *er
 
         size_t sessions = 0;
         vector_foreach(option, &arguments->options)
-                sessions += text_equal(option->name, "session");
+                sessions += text_equal(option->spec->name, "session");
         if (sessions > 1)
                 return error_set(err, -EUSAGE, "--follow takes one series");
 
@@ -273,29 +273,58 @@ static int run_push(const struct arguments *arguments, struct error *err)
 }
 
 static const struct option_spec source_options[] = {
-        { "session", 's', "SESSION", "an id, a name or a file (your newest); several go in turn" },
-        { "since", 0, "TIME", "from this time on: 10m (ago), 03:15, '2026-12-25 03:15'" },
-        { "until", 0, "TIME", "up to this time; with either, -s is your newest series" },
+        { .name = "session",
+          .letter = 's',
+          .kind = VALUE_SESSION,
+          .help = "an id, a name or a file (your newest); several go in turn" },
+        { .name = "since",
+          .kind = VALUE_TIME,
+          .help = "from this time on: 10m (ago), 03:15, '2026-12-25 03:15'" },
+        { .name = "until",
+          .kind = VALUE_TIME,
+          .help = "up to this time; with either, -s is your newest series" },
         { 0 },
 };
 
 static const struct option_spec options[] = {
-        { "to", 0, "URL", "Pyroscope's address; there is no default" },
-        { "follow", 0, NULL, "keep sending each part of a series as it is finished" },
-        { "service", 0, "NAME", "the service's name in Grafana; hotline by default" },
-        { "label", 0, "KEY=VALUE", "one more label; may be given several times" },
-        { "slice", 0, "TIME", "the time that one profile covers; 15s by default" },
-        { "again", 0, NULL, "forget what has been sent, and send it again" },
-        { "state", 0, "FOLDER", "where to note what has been sent" },
+        { .name = "to",
+          .kind = VALUE_TEXT,
+          .value_name = "URL",
+          .help = "Pyroscope's address; there is no default" },
+        { .name = "follow", .help = "keep sending each part of a series as it is finished" },
+        { .name = "service",
+          .kind = VALUE_TEXT,
+          .help = "the service's name in Grafana; hotline by default" },
+        { .name = "label",
+          .kind = VALUE_TEXT,
+          .value_name = "KEY=VALUE",
+          .help = "one more label; may be given several times" },
+        { .name = "slice",
+          .kind = VALUE_DURATION,
+          .help = "the time that one profile covers; 15s by default" },
+        { .name = "again", .help = "forget what has been sent, and send it again" },
+        { .name = "state",
+          .kind = VALUE_FOLDER,
+          .value_name = "FOLDER",
+          .help = "where to note what has been sent" },
         { 0 },
 };
 
 static const struct option_spec connection_options[] = {
-        { "credentials", 0, "FILE", "a file with user:password, or a bearer token" },
-        { "tenant", 0, "ID", "for the header X-Scope-OrgID" },
-        { "ca-file", 0, "FILE", "trust these certificates and not the system's" },
-        { "timeout", 0, "TIME", "for one request; 30s by default" },
-        { "retry", 0, "TIME", "how long to keep trying one profile; 1m by default" },
+        { .name = "credentials",
+          .kind = VALUE_FILE,
+          .help = "a file with user:password, or a bearer token" },
+        { .name = "tenant",
+          .kind = VALUE_TEXT,
+          .value_name = "ID",
+          .help = "for the header X-Scope-OrgID" },
+        { .name = "ca-file",
+          .kind = VALUE_FILE,
+          .help = "trust these certificates and not the system's" },
+        { .name = "timeout", .kind = VALUE_DURATION, .help = "for one request; 30s by default" },
+        { .name = "retry",
+          .kind = VALUE_DURATION,
+          .help = "how long to keep trying one profile; 1m by default" },
         { 0 },
 };
 

@@ -231,16 +231,12 @@ static int run_record(const struct arguments *arguments, struct error *err)
 const struct command record_command = {
         .name = "record",
         .operands = "[-- COMMAND...]",
+        .operand_kind = VALUE_COMMAND_LINE,
         .summary = "Profile a command, running processes or the whole machine",
         .details =
                 "A command is followed with its threads and children, and hotline exits as it "
                 "did.\n"
                 "Ctrl-C always leaves a finished session. With -d, a command runs on to its end.\n"
-                "\n"
-                "Events: cycles, instructions, ref-cycles, bus-cycles, branches, branch-misses,\n"
-                "cache-references, cache-misses, stalled-cycles-frontend, stalled-cycles-backend,\n"
-                "cpu-clock, page-faults, minor-faults, major-faults, context-switches,\n"
-                "cpu-migrations, and raw codes such as r01c2.\n"
                 "\n"
                 "Examples:\n"
                 "  sudo hotline record -- ./render scene.txt\n"
@@ -249,6 +245,5 @@ const struct command record_command = {
                 "  sudo hotline record -u nginx -e cycles,cache-misses\n",
         .options = { target_options, sampling_options },
         .most_operands = SIZE_MAX,
-        .takes_command_line = true,
         .run = run_record,
 };

@@ -17,14 +17,11 @@ static int run_report(const struct arguments *arguments, struct error *err)
         struct report_layout layout = { .order = arguments_get(arguments, "cum") ? ORDER_BY_TOTAL
                                                                                  : ORDER_BY_SELF,
                                         .source = &source };
-        enum output_format format;
+        enum output_format format = arguments_get_format(arguments);
         uint64_t limit = 0;
 
-        int r = arguments_get_format(arguments, &format, err)
-                        ?: arguments_get_limit(arguments, format, DEFAULT_TEXT_ROWS, &limit, err);
-        if (r == 0)
-                r = as_usage(report_parse_dimensions(arguments_get(arguments, "by") ?: "function",
-                                                     &layout.by, err));
+        int r = arguments_get_limit(arguments, format, DEFAULT_TEXT_ROWS, &limit, err);
+        layout.by = arguments_get_choice(arguments, "by", BY_FUNCTION);
         reading.selection.needs = (layout.by & BY_LINE ? NEEDS_SOURCE : 0) |
                                   (layout.by & BY_CPU ? NEEDS_CPUS : 0) |
                                   (layout.by & BY_CODE ? 0 : NEEDS_NO_CALLERS);
@@ -56,10 +53,37 @@ static int run_report(const struct arguments *arguments, struct error *err)
         return r;
 }
 
+static const struct choice dimension_choices[] = {
+        { .name = "function", .value = BY_FUNCTION, .help = "the default" },
+        { .name = "line", .value = BY_LINE, .help = "of source" },
+        { .name = "file", .value = BY_FILE, .help = "of source" },
+        { .name = "address", .value = BY_ADDRESS, .help = "one instruction" },
+        { .name = "module", .value = BY_MODULE, .help = "a program, a library or the kernel" },
+        { .name = "process", .value = BY_PROCESS, .help = "with its arguments" },
+        { .name = "thread", .value = BY_THREAD, .help = "with its process" },
+        { .name = "cpu", .value = BY_CPU, .help = "by its number" },
+        { .name = "unit", .value = BY_UNIT, .help = "of systemd, by cgroup" },
+        { .name = "container", .value = BY_CONTAINER, .help = "by cgroup" },
+        { .name = "host", .value = BY_HOST, .help = "where sessions are merged" },
+        { 0 },
+};
+
+static const struct choice_set dimensions = {
+        .items = dimension_choices,
+        .heading = "Rows",
+        .refusal = "cannot group by",
+};
+
 static const struct option_spec options[] = {
-        { "by", 0, "LIST", "what a row is: any of those below, with commas" },
-        { "cum", 0, NULL, "sort by total cost, with callees, and not by self cost" },
-        { "limit", 'n', "N", "at most N rows, or 0 for all; text shows 30 by default" },
+        { .name = "by",
+          .kind = VALUE_CHOICE_LIST,
+          .choices = &dimensions,
+          .help = "what a row is: any of those below, with commas" },
+        { .name = "cum", .help = "sort by total cost, with callees, and not by self cost" },
+        { .name = "limit",
+          .letter = 'n',
+          .kind = VALUE_NUMBER,
+          .help = "at most N rows, or 0 for all; text shows 30 by default" },
         { 0 },
 };
 
@@ -67,19 +91,6 @@ const struct command report_command = {
         .name = "report",
         .summary = "Show where the time went",
         .details = "`self` is the cost in a row's own code, and `total` adds what it called.\n"
-                   "\n"
-                   "Rows:\n"
-                   "  function   the default\n"
-                   "  line       of source\n"
-                   "  file       of source\n"
-                   "  address    one instruction\n"
-                   "  module     a program, a library or the kernel\n"
-                   "  process    with its arguments\n"
-                   "  thread     with its process\n"
-                   "  cpu        by its number\n"
-                   "  unit       of systemd, by cgroup\n"
-                   "  container  by cgroup\n"
-                   "  host       where sessions are merged\n"
                    "\n"
                    "Examples:\n"
                    "  hotline report\n"

@@ -83,6 +83,7 @@ static int run_rm(const struct arguments *arguments, struct error *err)
 const struct command rm_command = {
         .name = "rm",
         .operands = "SESSION...",
+        .operand_kind = VALUE_SESSION,
         .summary = "Remove sessions",
         .details = "Examples:\n  hotline rm 3 4 before\n",
         .fewest_operands = 1,

@@ -72,7 +72,10 @@ static int run_save(const struct arguments *arguments, struct error *err)
 }
 
 static const struct option_spec options[] = {
-        { "output", 'o', "FILE", "the file to write, or - for standard output" },
+        { .name = "output",
+          .letter = 'o',
+          .kind = VALUE_FILE,
+          .help = "the file to write, or - for standard output" },
         { 0 },
 };
 

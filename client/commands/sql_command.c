@@ -76,10 +76,9 @@ static int run_sql(const struct arguments *arguments, struct error *err)
 {
         _cleanup_(reading_free) struct reading reading = { .selection.needs = NEEDS_DATABASE };
         _cleanup_(query_free) struct query query = { .table.shows_null_columns = true };
-        enum output_format format;
+        enum output_format format = arguments_get_format(arguments);
 
-        int r = arguments_get_format(arguments, &format, err)
-                        ?: reading_open(&reading, arguments, NULL, err);
+        int r = reading_open(&reading, arguments, NULL, err);
         if (r == 0)
                 r = session_reader_query(reading.session->reader, arguments->operands[0],
                                          &(struct sql_visitor){ take_column, take_value, &query },
@@ -101,6 +100,7 @@ static int run_sql(const struct arguments *arguments, struct error *err)
 const struct command sql_command = {
         .name = "sql",
         .operands = "QUERY",
+        .operand_kind = VALUE_TEXT,
         .summary = "Run a read-only SQL query on a session",
         .details =
                 "Views:\n"

@@ -124,7 +124,7 @@ static int run_symbolize(const struct arguments *arguments, struct error *err)
 
         int r = 0;
         vector_foreach(option, &arguments->options)
-                if (r == 0 && strcmp(option->name, "debug-dir") == 0)
+                if (r == 0 && strcmp(option->spec->name, "debug-dir") == 0)
                         r = debug_search_add_folder(&search, option->value, err);
         if (r == 0 && arguments_get(arguments, "debuginfod"))
                 r = debug_search_add_debuginfod(&search, err);
@@ -142,14 +142,17 @@ static int run_symbolize(const struct arguments *arguments, struct error *err)
 }
 
 static const struct option_spec options[] = {
-        { "debug-dir", 0, "DIR", "look here too, by build id or by name; may be repeated" },
-        { "debuginfod", 0, NULL, "ask the servers in DEBUGINFOD_URLS" },
+        { .name = "debug-dir",
+          .kind = VALUE_FOLDER,
+          .help = "look here too, by build id or by name; may be repeated" },
+        { .name = "debuginfod", .help = "ask the servers in DEBUGINFOD_URLS" },
         { 0 },
 };
 
 const struct command symbolize_command = {
         .name = "symbolize",
         .operands = "[SESSION]",
+        .operand_kind = VALUE_SESSION,
         .summary = "Add names and lines from debug files found after the recording",
         .details = "It looks under /usr/lib/debug and beside each binary, and takes only files of "
                    "the\n"

@@ -12,12 +12,10 @@ static int run_threads(const struct arguments *arguments, struct error *err)
         _cleanup_(pattern_freep) regex_t *spin = NULL;
         _cleanup_(threads_free) struct threads threads = { 0 };
         const char *spin_text = arguments_get(arguments, "spin");
-        enum output_format format;
+        enum output_format format = arguments_get_format(arguments);
         uint64_t limit = 0;
 
-        int r = arguments_get_format(arguments, &format, err);
-        if (r == 0)
-                r = arguments_get_limit(arguments, format, DEFAULT_TEXT_ROWS, &limit, err);
+        int r = arguments_get_limit(arguments, format, DEFAULT_TEXT_ROWS, &limit, err);
         if (r == 0 && spin_text)
                 r = as_usage(pattern_compile(spin_text, &spin, err));
         if (r == 0)
@@ -33,8 +31,13 @@ static int run_threads(const struct arguments *arguments, struct error *err)
 }
 
 static const struct option_spec options[] = {
-        { "spin", 0, "RE", "count the time in matching functions as spinning too" },
-        { "limit", 'n', "N", "at most N rows in each table of text, or 0 for all" },
+        { .name = "spin",
+          .kind = VALUE_PATTERN,
+          .help = "count the time in matching functions as spinning too" },
+        { .name = "limit",
+          .letter = 'n',
+          .kind = VALUE_NUMBER,
+          .help = "at most N rows in each table of text, or 0 for all" },
         { 0 },
 };
 

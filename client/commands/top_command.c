@@ -3,6 +3,7 @@
 #include <sys/signalfd.h>
 
 #include "client/cli/reading.h"
+#include "client/cli/recording_options.h"
 #include "client/commands/commands.h"
 #include "client/output/tui/draw.h"
 #include "lib/base/clock.h"
@@ -18,23 +19,44 @@ enum {
 };
 
 static const struct option_spec recording_specs[] = {
-        { "pid", 'p', "PID|NAME", "watch running processes; several with commas" },
-        { "all", 'a', NULL, "watch the whole machine, which is the default" },
-        { "unit", 'u', "UNIT", "watch a systemd unit; with -s, show only these" },
-        { "cgroup", 0, "PATH", "watch a cgroup, such as a container's" },
-        { "frequency", 'F', "HZ", "about this many samples a second on a busy CPU (997)" },
-        { "unwind", 0, "HOW", "auto, copy (in the daemon), fp (frame pointers), none" },
-        { "history", 0, "TIME", "begin a fresh recording this often (1m)" },
-        { "keep", 0, NULL, "leave the last recording in the store" },
+        { .name = "pid",
+          .letter = 'p',
+          .kind = VALUE_PROCESS_LIST,
+          .help = "watch running processes; several with commas" },
+        { .name = "all", .letter = 'a', .help = "watch the whole machine, which is the default" },
+        { .name = "unit",
+          .letter = 'u',
+          .kind = VALUE_UNIT,
+          .help = "watch a systemd unit; with -s, show only these" },
+        { .name = "cgroup",
+          .kind = VALUE_FOLDER,
+          .value_name = "PATH",
+          .help = "watch a cgroup, such as a container's" },
+        { .name = "frequency",
+          .letter = 'F',
+          .kind = VALUE_NUMBER,
+          .value_name = "HZ",
+          .help = "about this many samples a second on a busy CPU (997)" },
+        { .name = "unwind", .kind = VALUE_CHOICE, .value_name = "HOW", .choices = &unwind_methods },
+        { .name = "history",
+          .kind = VALUE_DURATION,
+          .help = "begin a fresh recording this often (1m)" },
+        { .name = "keep", .help = "leave the last recording in the store" },
         { 0 },
 };
 
 static const struct option_spec view_specs[] = {
-        { "session", 's', "SESSION",
-          "browse this session, and record nothing; several are merged" },
-        { "since", 0, "TIME", "browse it, or your newest series, from this time on" },
-        { "until", 0, "TIME", "and up to this time" },
-        { "window", 0, "TIME", "a live view shows this much of the past (5s)" },
+        { .name = "session",
+          .letter = 's',
+          .kind = VALUE_SESSION,
+          .help = "browse this session, and record nothing; several are merged" },
+        { .name = "since",
+          .kind = VALUE_TIME,
+          .help = "browse it, or your newest series, from this time on" },
+        { .name = "until", .kind = VALUE_TIME, .help = "and up to this time" },
+        { .name = "window",
+          .kind = VALUE_DURATION,
+          .help = "a live view shows this much of the past (5s)" },
         { 0 },
 };
 
@@ -89,13 +111,15 @@ static int open_feed(const struct arguments *arguments, struct feed_settings set
         /* To a recording, --keep would mean a series. */
         _cleanup_(arguments_free) struct arguments recording = { arguments->command };
         vector_foreach(option, &arguments->options)
-                if (!text_equal(option->name, "keep") &&
+                if (!text_equal(option->spec->name, "keep") &&
                     vector_push(&recording.options, *option) < 0)
                         return error_no_memory(err);
 
         bool has_target = arguments_get(arguments, "pid") || arguments_get(arguments, "unit") ||
                           arguments_get(arguments, "cgroup");
-        if (!has_target && vector_push(&recording.options, (struct given_option){ "all", "" }) < 0)
+        struct given_option all = { .spec = command_find_option(arguments->command, "all"),
+                                    .value = "" };
+        if (!has_target && vector_push(&recording.options, all) < 0)
                 return error_no_memory(err);
 
         filter->units = NULL;

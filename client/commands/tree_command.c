@@ -45,11 +45,10 @@ static int run_tree(const struct arguments *arguments, struct error *err)
         _cleanup_(lookup_free) struct lookup lookup = { 0 };
         _cleanup_(call_tree_free) struct call_tree tree = { 0 };
         _cleanup_(table_free) struct table_data table = { 0 };
-        enum output_format format;
+        enum output_format format = arguments_get_format(arguments);
         uint64_t depth = 0;
 
-        int r = arguments_get_format(arguments, &format, err)
-                        ?: arguments_get_number(arguments, "depth", 0, UINT32_MAX, &depth, err);
+        int r = arguments_get_number(arguments, "depth", 0, UINT32_MAX, &depth, err);
         if (r < 0)
                 return r;
 
@@ -78,15 +77,20 @@ static int run_tree(const struct arguments *arguments, struct error *err)
 }
 
 static const struct option_spec options[] = {
-        { "bottom-up", 'b', NULL, "start from where the time went, and list callers" },
-        { "min-percent", 0, "PCT", "leave out smaller branches; 0.5 in text, else 0.01" },
-        { "depth", 0, "N", "at most N levels" },
+        { .name = "bottom-up",
+          .letter = 'b',
+          .help = "start from where the time went, and list callers" },
+        { .name = "min-percent",
+          .kind = VALUE_PERCENT,
+          .help = "leave out smaller branches; 0.5 in text, else 0.01" },
+        { .name = "depth", .kind = VALUE_NUMBER, .help = "at most N levels" },
         { 0 },
 };
 
 const struct command tree_command = {
         .name = "tree",
         .operands = "[FUNCTION]",
+        .operand_kind = VALUE_TEXT,
         .summary = "Show the call tree, top-down or bottom-up",
         .details =
                 "Top-down, each function is followed by what it calls. Bottom-up, each function's\n"

@@ -61,6 +61,11 @@ bool event_type_find(const char *name, struct event_type *out)
         return true;
 }
 
+const char *event_type_name(size_t index)
+{
+        return index < ARRAY_SIZE(known) ? known[index].name : NULL;
+}
+
 int event_list_parse(const char *text, struct event_list *out, struct error *err)
 {
         _cleanup_free_ char *copy = strdup(text);

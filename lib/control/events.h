@@ -29,5 +29,8 @@ int event_list_parse(const char *text, struct event_list *out, struct error *err
 /* Finds a name, an alias, or "rNNNN" for a raw event. */
 bool event_type_find(const char *name, struct event_type *out);
 
+/* The names of the known events, without aliases. NULL after the last. */
+const char *event_type_name(size_t index);
+
 /* Whether shares of this event are shares of CPU time. */
 bool event_measures_time(const char *name);

@@ -82,6 +82,7 @@ int record_request_check(const struct record_request *request, struct error *err
 enum record_mode record_request_mode(const struct record_request *request);
 enum unwind_method record_request_unwind(const struct record_request *request);
 
+/* NULL for the value after the last method. */
 const char *unwind_method_name(enum unwind_method method);
 
 int record_request_append(const struct record_request *request, sd_bus_message *message);

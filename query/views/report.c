@@ -1,38 +1,7 @@
 #include "query/views/report.h"
 
-#include <strings.h>
-
 #include "lib/base/interner.h"
 #include "query/profile/counted.h"
-
-int report_parse_dimensions(const char *text, enum dimension *out, struct error *err)
-{
-        static const char *const names[] = { "function", "line",      "file",   "address",
-                                             "module",   "process",   "thread", "cpu",
-                                             "unit",     "container", "host" };
-        _cleanup_free_ char *copy = strdup(text);
-        enum dimension by = 0;
-        if (!copy)
-                return error_no_memory(err);
-
-        for (char *rest = copy, *name; (name = strsep(&rest, ", "));) {
-                size_t i = 0;
-                while (i < ARRAY_SIZE(names) && strcasecmp(name, names[i]) != 0)
-                        i++;
-                if (i < ARRAY_SIZE(names)) {
-                        by |= 1 << i;
-                } else if (name[0] || (!rest && !by)) {
-                        error_format(err, 0, "cannot group by '%s'", name);
-                        return error_remedy(
-                                err, -EINVAL,
-                                "Use function, line, file, address, module, process, "
-                                "thread, cpu, unit, container or host, or several with commas.");
-                }
-        }
-
-        *out = by;
-        return 0;
-}
 
 static int number_places(const struct session *session, enum dimension by, u32_vector *places)
 {

@@ -3,9 +3,6 @@
 
 #include "query/profile/tally.h"
 
-/* "process,module". */
-int report_parse_dimensions(const char *text, enum dimension *out, struct error *err);
-
 enum report_order {
         ORDER_BY_SELF,
         ORDER_BY_TOTAL
