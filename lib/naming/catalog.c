@@ -1,12 +1,15 @@
 #include "lib/naming/catalog.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <libdeflate.h>
 
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 
 enum {
-        LARGEST_STORED_FUNCTION = 1 << 20
+        LARGEST_STORED_FUNCTION = 1 << 20,
+        FASTEST_COMPRESSION = 1,
 };
 
 void catalog_free(struct catalog *catalog)
@@ -34,7 +37,8 @@ static int intern(struct catalog *catalog, struct interner *interner, const void
         return interner_add(interner, catalog->key.items, catalog->key.count, index);
 }
 
-/* Sets `*out` to NULL for an empty path. It is valid until the next call. */
+/* Finds a source file, and stores its row if it is new. `*out` is NULL for an empty path, and is
+ * valid until the next call. */
 static int find_file(struct catalog *catalog, uint32_t binary_id, const char *path,
                      struct source_text **out)
 {
@@ -49,69 +53,88 @@ static int find_file(struct catalog *catalog, uint32_t binary_id, const char *pa
         if (r < 0)
                 return r;
 
-        *out = &catalog->files.items[index];
+        struct source_text *file = &catalog->files.items[index];
         if (r > 0) {
-                const char *kept_path =
-                        (const char *)interner_key(&catalog->file_keys, index) + sizeof(binary_id);
-                **out = (struct source_text){ .row = { .binary_id = binary_id,
-                                                       .path = kept_path } };
+                assert(index == catalog->files.count);
+
+                const char *key = interner_key(&catalog->file_keys, index);
+                *file = (struct source_text){
+                        .row = { .binary_id = binary_id, .path = key + sizeof(binary_id) },
+                };
                 catalog->files.count++;
-                session_writer_put(catalog->writer, TABLE_FILES, &(*out)->row);
+                session_writer_put(catalog->writer, TABLE_FILES, &file->row);
         }
+
+        *out = file;
         return 0;
+}
+
+/* Finds the id of the function that `row` describes, and stores the row if it is new. */
+static int intern_function(struct catalog *catalog, struct function_row *row, uint64_t distinction,
+                           uint32_t *id)
+{
+        if (vector_reserve(&catalog->function_ids, 1) < 0)
+                return -ENOMEM;
+
+        uint64_t numbers[] = { hashmap_pair(row->binary_id, row->file_id), row->line, distinction };
+        uint32_t index;
+        int r = intern(catalog, &catalog->function_keys, numbers, sizeof(numbers), row->name,
+                       &index);
+        if (r < 0)
+                return r;
+
+        if (r > 0) {
+                assert(index == catalog->function_ids.count);
+                catalog->function_ids.items[catalog->function_ids.count++] =
+                        session_writer_put(catalog->writer, TABLE_FUNCTIONS, row);
+        }
+
+        *id = catalog->function_ids.items[index];
+        return 0;
+}
+
+static int find_unnamed_function(struct catalog *catalog, const struct binary_row *binary,
+                                 const struct source_location *location, uint32_t *id)
+{
+        char name[NAME_MAX + 32];
+
+        if (location)
+                snprintf(name, sizeof(name), "%s+0x%" PRIx64, binary->name, location->distinction);
+        else if (binary->name[0] == '[')
+                text_copy(name, sizeof(name), "[unknown]");
+        else
+                snprintf(name, sizeof(name), "[unknown in %s]", binary->name);
+
+        struct function_row row = { .binary_id = binary->id, .name = name };
+        return intern_function(catalog, &row, location ? location->distinction : 0, id);
 }
 
 /* `location` is NULL for code of which nothing is known. */
 static int find_function(struct catalog *catalog, const struct binary_row *binary,
                          const struct source_location *location, uint32_t *id)
 {
-        struct function_row row = { .binary_id = binary->id };
-        char made_up[NAME_MAX + 32];
+        if (!location || !location->name[0])
+                return find_unnamed_function(catalog, binary, location, id);
 
-        if (location && location->name[0]) {
-                struct source_text *file;
-                int r = find_file(catalog, binary->id, location->function_file, &file);
-                if (r < 0)
-                        return r;
-
-                row.name = location->name;
-                row.symbol = location->symbol[0] && !text_equal(location->symbol, location->name)
-                                     ? location->symbol
-                                     : NULL;
-                row.is_named = true;
-                row.file_id = file ? file->row.id : 0;
-                row.line = location->function_line;
-        } else if (location) {
-                snprintf(made_up, sizeof(made_up), "%s+0x%" PRIx64, binary->name,
-                         location->distinction);
-                row.name = made_up;
-        } else if (binary->name[0] == '[') {
-                row.name = "[unknown]";
-        } else {
-                snprintf(made_up, sizeof(made_up), "[unknown in %s]", binary->name);
-                row.name = made_up;
-        }
-
-        if (vector_reserve(&catalog->function_ids, 1) < 0)
-                return -ENOMEM;
-
-        uint64_t numbers[] = { hashmap_pair(row.binary_id, row.file_id), row.line,
-                               location ? location->distinction : 0 };
-        uint32_t index;
-        int r = intern(catalog, &catalog->function_keys, numbers, sizeof(numbers), row.name,
-                       &index);
+        struct source_text *file;
+        int r = find_file(catalog, binary->id, location->function_file, &file);
         if (r < 0)
                 return r;
-        if (r > 0)
-                catalog->function_ids.items[catalog->function_ids.count++] =
-                        session_writer_put(catalog->writer, TABLE_FUNCTIONS, &row);
 
-        *id = catalog->function_ids.items[index];
-        return 0;
+        struct function_row row = {
+                .binary_id = binary->id,
+                .name = location->name,
+                .is_named = true,
+                .file_id = file ? file->row.id : 0,
+                .line = location->function_line,
+        };
+        if (location->symbol[0] && !text_equal(location->symbol, location->name))
+                row.symbol = location->symbol;
+        return intern_function(catalog, &row, location->distinction, id);
 }
 
-/* Returns 1 the first time. */
-static int claim_code(struct catalog *catalog, uint32_t binary_id, uint64_t file_offset)
+/* Returns 1 if the function at this offset was not marked before, and 0 if it was. */
+static int mark_code_stored(struct catalog *catalog, uint32_t binary_id, uint64_t file_offset)
 {
         uint64_t key[] = { binary_id, file_offset };
         uint32_t index;
@@ -121,7 +144,11 @@ static int claim_code(struct catalog *catalog, uint32_t binary_id, uint64_t file
 
 int catalog_remember_code(struct catalog *catalog, uint32_t binary_id, uint64_t file_offset)
 {
-        return claim_code(catalog, binary_id, file_offset) < 0 ? -ENOMEM : 0;
+        int r = mark_code_stored(catalog, binary_id, file_offset);
+        if (r < 0)
+                return r;
+
+        return 0;
 }
 
 static int store_code(struct catalog *catalog, uint32_t binary_id, int fd,
@@ -130,12 +157,12 @@ static int store_code(struct catalog *catalog, uint32_t binary_id, int fd,
         if (fd < 0 || names->code_size == 0 || names->code_size > LARGEST_STORED_FUNCTION)
                 return 0;
 
-        int r = claim_code(catalog, binary_id, names->code_offset);
+        int r = mark_code_stored(catalog, binary_id, names->code_offset);
         if (r <= 0)
                 return r;
 
-        const int fastest = 1;
-        catalog->compressor = catalog->compressor ?: libdeflate_alloc_compressor(fastest);
+        if (!catalog->compressor)
+                catalog->compressor = libdeflate_alloc_compressor(FASTEST_COMPRESSION);
         if (!catalog->compressor)
                 return -ENOMEM;
 
@@ -144,19 +171,26 @@ static int store_code(struct catalog *catalog, uint32_t binary_id, int fd,
         _cleanup_free_ uint8_t *bytes = malloc(names->code_size + deflated_size);
         if (!bytes)
                 return -ENOMEM;
-        if (pread(fd, bytes, names->code_size, (off_t)names->code_offset) != names->code_size)
+
+        ssize_t n = pread(fd, bytes, names->code_size, (off_t)names->code_offset);
+        if (n != names->code_size) {
+                log_ignored(n < 0 ? negative_errno() : -ENODATA, /* err= */ NULL,
+                            "reading the code at 0x%" PRIx64 " of binary %" PRIu32,
+                            names->code_offset, binary_id);
                 return 0;
+        }
 
         uint8_t *deflated = bytes + names->code_size;
         deflated_size = libdeflate_zlib_compress(catalog->compressor, bytes, names->code_size,
                                                  deflated, deflated_size);
 
-        session_writer_put(catalog->writer, TABLE_CODE,
-                           &(struct code_row){ 0,
-                                               binary_id,
-                                               names->code_offset,
-                                               names->code_size,
-                                               { deflated, deflated_size } });
+        struct code_row row = {
+                .binary_id = binary_id,
+                .file_offset = names->code_offset,
+                .size = names->code_size,
+                .deflated = { deflated, deflated_size },
+        };
+        session_writer_put(catalog->writer, TABLE_CODE, &row);
         return 0;
 }
 
@@ -164,12 +198,16 @@ static int store_location(struct catalog *catalog, const struct binary_row *bina
                           struct location_row *row, const struct source_location *location,
                           const struct worker_subject *subject)
 {
-        struct source_text *file = NULL;
         int r = find_function(catalog, binary, location, &row->function_id);
-        if (r == 0 && location && location->line)
-                r = find_file(catalog, binary->id, location->file, &file);
         if (r < 0)
                 return r;
+
+        struct source_text *file = NULL;
+        if (location && location->line) {
+                r = find_file(catalog, binary->id, location->file, &file);
+                if (r < 0)
+                        return r;
+        }
 
         if (file) {
                 row->file_id = file->row.id;
@@ -179,21 +217,24 @@ static int store_location(struct catalog *catalog, const struct binary_row *bina
         if (!file || !subject)
                 return 0;
 
-        uint32_t function_line =
-                text_equal(location->file, location->function_file) ? location->function_line : 0;
-        return source_text_store(
-                file, &catalog->sources, catalog->writer, &subject->opener, binary->modified_ns,
-                (struct source_span){ function_line, location->line, row->is_inlined });
+        struct source_span span = { .line = location->line, .is_inlined = row->is_inlined };
+        if (text_equal(location->file, location->function_file))
+                span.function_line = location->function_line;
+        return source_text_store(file, &catalog->sources, catalog->writer, &subject->opener,
+                                 binary->modified_ns, span);
 }
 
 int catalog_name_frame(struct catalog *catalog, const struct binary_row *binary, uint32_t frame_id,
                        const struct address_names *names, const struct worker_subject *subject)
 {
+        assert(names->location_count <= INLINE_DEPTH_LIMIT);
+
         if (!catalog->stores_source)
                 subject = NULL;
 
         if (names->location_count == 0)
-                return catalog_label_frame(catalog, binary, frame_id, NULL, 0);
+                return catalog_label_frame(catalog, binary, frame_id, /* name= */ NULL,
+                                           /* distinction= */ 0);
 
         for (size_t depth = 0; depth < names->location_count; depth++) {
                 struct location_row row = { .frame_id = frame_id,
@@ -214,7 +255,7 @@ int catalog_label_frame(struct catalog *catalog, const struct binary_row *binary
                                             .function_file = "",
                                             .file = "",
                                             .distinction = distinction };
+        struct location_row row = { .frame_id = frame_id };
 
-        return store_location(catalog, binary, &(struct location_row){ .frame_id = frame_id },
-                              name ? &location : NULL, NULL);
+        return store_location(catalog, binary, &row, name ? &location : NULL, /* subject= */ NULL);
 }

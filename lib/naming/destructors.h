@@ -1,5 +1,6 @@
 /* A virtual destructor is two functions with one name and one line: the deleting one calls the
- * other, and then frees the object. Taken for one, they would recurse and count twice. */
+ * other, and then frees the object. If they were taken for one function, it would seem to be
+ * recursive, and each deletion would be counted as two calls. */
 #pragma once
 
 #include "lib/base/text.h"

@@ -1,7 +1,10 @@
 #include "lib/naming/namer.h"
 
+#include <assert.h>
+
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 
 enum {
@@ -21,8 +24,8 @@ struct namer {
         enum namer_mode mode;
         struct worker *worker;
         VECTOR(struct namer_binary *) queue;
-        size_t in_flight; /* this many of the first binary's frames, from the front */
-        struct address_names names;
+        size_t in_flight; /* how many of the first binary's first frames the worker has been sent */
+        struct address_names names; /* scratch space */
         struct outline_budget budget;
 };
 
@@ -44,13 +47,17 @@ void namer_binary_free(struct namer_binary *binary)
 
 void namer_binary_forget(struct namer_binary *binary)
 {
+        assert(!binary->is_queued);
+
         binary->row.id = 0;
         binary->is_described = false;
-        binary->has_failed &= binary->subject.fd < 0;
+        if (binary->subject.fd >= 0)
+                binary->has_failed = false;
         outlines_free(&binary->outlines);
 }
 
-/* A binary is described once for each part of a series, and its strings must not pile up. */
+/* Copies the text only if it differs. A binary is described again for each part of a series, and
+ * copies would pile up in its arena. */
 static int set_text(struct namer_binary *binary, const char **field, const char *text)
 {
         if (!*field || !text_equal(*field, text))
@@ -86,6 +93,8 @@ void namer_free(struct namer *namer)
 
 void namer_begin_again(struct namer *namer)
 {
+        assert(namer->queue.count == 0);
+
         namer->budget = (struct outline_budget){ 0 };
         worker_dismiss(namer->worker);
 }
@@ -98,14 +107,18 @@ int namer_poll_fd(const struct namer *namer)
 static int leave_unknown(struct namer *namer, const struct namer_binary *binary,
                          struct wanted_frame frame)
 {
-        return frame.was_wanted
-                       ? 0
-                       : catalog_label_frame(namer->catalog, &binary->row, frame.frame_id, NULL, 0);
+        if (frame.was_wanted)
+                return 0;
+
+        return catalog_label_frame(namer->catalog, &binary->row, frame.frame_id, /* name= */ NULL,
+                                   /* distinction= */ 0);
 }
 
 int namer_want(struct namer *namer, struct namer_binary *binary, struct wanted_frame frame)
 {
-        /* Generated code may have no map yet. */
+        assert(frame.purpose == FRAME_ON_STACK);
+
+        /* Generated code has no descriptor until its perf map appears. */
         if (binary->has_failed || (namer->mode == NAMER_NAME_ALL && binary->subject.fd < 0))
                 return leave_unknown(namer, binary, frame);
 
@@ -118,9 +131,11 @@ int namer_want(struct namer *namer, struct namer_binary *binary, struct wanted_f
 }
 
 /* Drops the first binary's first `count` frames, and the binary itself once it has none. */
-static void advance(struct namer *namer, size_t count)
+static void dequeue_frames(struct namer *namer, size_t count)
 {
+        assert(namer->queue.count > 0);
         struct namer_binary *binary = namer->queue.items[0];
+        assert(count <= binary->wanted.count);
 
         namer->in_flight = 0;
         binary->wanted.count -= count;
@@ -136,25 +151,57 @@ static void advance(struct namer *namer, size_t count)
                 namer->queue.count * sizeof(struct namer_binary *));
 }
 
+/* Stores why a binary has no names, and marks the frames that waited for them as unknown. */
+static int store_failure(struct namer *namer, struct namer_binary *binary, const char *problem)
+{
+        int r = set_text(binary, &binary->row.problem, problem);
+        log_ignored(r, /* err= */ NULL, "storing the problem of %s", binary->row.name);
+        session_writer_put(namer->catalog->writer, TABLE_BINARIES, &binary->row);
+
+        vector_foreach(frame, &binary->wanted) {
+                if (frame->purpose != FRAME_ON_STACK)
+                        continue;
+
+                r = leave_unknown(namer, binary, *frame);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
+}
+
+/* Gives up on the first binary of the queue, with all its frames. */
 static int fail_binary(struct namer *namer, struct namer_binary *binary, const char *problem)
 {
+        assert(binary == namer->queue.items[0]);
+
         binary->has_failed = true;
 
         if (namer->mode == NAMER_NAME_ALL) {
-                set_text(binary, &binary->row.problem, problem);
-                session_writer_put(namer->catalog->writer, TABLE_BINARIES, &binary->row);
-
-                vector_foreach(frame, &binary->wanted) {
-                        int r = frame->purpose == FRAME_ON_STACK
-                                        ? leave_unknown(namer, binary, *frame)
-                                        : 0;
-                        if (r < 0)
-                                return r;
-                }
+                int r = store_failure(namer, binary, problem);
+                if (r < 0)
+                        return r;
+        } else {
+                struct error err = { 0 };
+                int r = error_set(&err, -ENODATA, "%s", problem);
+                log_ignored(r, &err, "naming %s again", binary->row.name);
         }
 
-        advance(namer, binary->wanted.count);
+        dequeue_frames(namer, binary->wanted.count);
         return 0;
+}
+
+static void store_segments(struct namer *namer, uint32_t binary_id,
+                           const struct binary_facts *facts)
+{
+        for (size_t i = 0; i < facts->segment_count; i++) {
+                struct segment_row row = {
+                        .binary_id = binary_id,
+                        .file_offset = facts->segments[i].file_offset,
+                        .address = facts->segments[i].address,
+                        .size = facts->segments[i].size,
+                };
+                session_writer_put(namer->catalog->writer, TABLE_SEGMENTS, &row);
+        }
 }
 
 static int describe(struct namer *namer, struct namer_binary *binary,
@@ -170,17 +217,15 @@ static int describe(struct namer *namer, struct namer_binary *binary,
                 return -ENOMEM;
         session_writer_put(namer->catalog->writer, TABLE_BINARIES, row);
 
-        for (size_t i = 0; i < facts->segment_count && binary->subject.segments.count == 0; i++) {
-                const struct segment *segment = &facts->segments[i];
-                session_writer_put(namer->catalog->writer, TABLE_SEGMENTS,
-                                   &(struct segment_row){ 0, row->id, segment->file_offset,
-                                                          segment->address, segment->size });
-        }
+        /* Segments in the subject came from the session, which need not get them again. */
+        if (binary->subject.segments.count == 0)
+                store_segments(namer, row->id, facts);
         binary->is_described = true;
         return 0;
 }
 
-/* A descriptor keeps a file that is deleted or renamed over, but not one that is written to. */
+/* An open descriptor preserves the contents of a file that is deleted or replaced by a rename, but
+ * not of one that is written to in place. */
 static bool was_overwritten(const struct namer *namer, const struct namer_binary *binary)
 {
         struct stat status;
@@ -198,61 +243,99 @@ static bool is_improvement(const struct binary_facts *facts, const struct binary
                (facts->detail == before && row->problem && !facts->problem[0]);
 }
 
-static int want_more(struct namer_binary *binary, uint64_t file_offset, enum frame_purpose purpose)
+static int want_for_outline(struct namer_binary *binary, uint64_t file_offset,
+                            enum frame_purpose purpose)
 {
         return vector_push(&binary->wanted,
                            (struct wanted_frame){ .file_offset = file_offset, .purpose = purpose });
 }
 
-/* These two return 1 if the reply is malformed. */
+/* Queues the frames of the next outline in the reply. -EBADMSG if the reply is malformed. */
 static int take_outline(struct namer_binary *binary, struct cursor *reply)
 {
         _cleanup_vector_ u64_vector offsets = { 0 };
         size_t line_count;
-        int r = 0;
 
         if (!reply_read_outline(reply, &offsets, &line_count))
-                return 1;
-        for (size_t i = 0; i < offsets.count && r == 0; i++) {
-                r = i < line_count ? 1 : outlines_claim_target(&binary->outlines, offsets.items[i]);
-                if (r > 0)
-                        r = want_more(binary, offsets.items[i],
-                                      i < line_count ? FRAME_OF_LINE : FRAME_OF_TARGET);
+                return -EBADMSG;
+
+        for (size_t i = 0; i < line_count; i++) {
+                int r = want_for_outline(binary, offsets.items[i], FRAME_OF_LINE);
+                if (r < 0)
+                        return r;
         }
-        return r;
+
+        for (size_t i = line_count; i < offsets.count; i++) {
+                int r = outlines_add_target(&binary->outlines, offsets.items[i]);
+                if (r < 0)
+                        return r;
+                if (r == 0)
+                        continue;
+
+                r = want_for_outline(binary, offsets.items[i], FRAME_OF_TARGET);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }
 
+static bool should_store(const struct namer *namer, struct wanted_frame frame,
+                         const struct address_names *names)
+{
+        if (frame.purpose == FRAME_ON_STACK)
+                return names->location_count > 0 || namer->mode != NAMER_IMPROVE;
+        if (frame.purpose != FRAME_OF_TARGET)
+                return true;
+
+        /* Readers take a frame at a function's last byte to mean that the function is outlined, so
+         * a target must not put one there. */
+        bool is_last_byte = names->code_size > 1 &&
+                            frame.file_offset == names->code_offset + names->code_size - 1;
+        return names->location_count > 0 && !is_last_byte;
+}
+
+/* Asks for the outline of the frame's function if this frame makes it due. */
+static int consider_outline(struct namer *namer, struct namer_binary *binary,
+                            struct wanted_frame frame, const struct address_names *names)
+{
+        if (!frame.has_self_cost || !namer->catalog->stores_source ||
+            binary->subject.format != FORMAT_ELF || binary->subject.fd < 0)
+                return 0;
+
+        int r = outlines_count_address(&binary->outlines, &namer->budget, names);
+        if (r <= 0)
+                return r;
+
+        return want_for_outline(binary, frame.file_offset, FRAME_TO_OUTLINE);
+}
+
+/* Stores the next names in the reply as those of `frame`. -EBADMSG if the reply is malformed. */
 static int take_names(struct namer *namer, struct namer_binary *binary, struct wanted_frame frame,
                       struct cursor *reply)
 {
-        const struct address_names *names = &namer->names;
+        struct address_names *names = &namer->names;
+        struct session_writer *writer = namer->catalog->writer;
 
-        if (!reply_read_names(reply, &namer->names))
-                return 1;
-        if (names->location_count == 0 &&
-            (frame.purpose == FRAME_OF_TARGET ||
-             (frame.purpose == FRAME_ON_STACK && namer->mode == NAMER_IMPROVE)))
+        if (!reply_read_names(reply, names))
+                return -EBADMSG;
+        if (!should_store(namer, frame, names))
                 return 0;
 
-        /* To readers, such a frame at a function's last byte says that all its lines are there. */
-        if (frame.purpose == FRAME_OF_TARGET && names->code_size > 1 &&
-            frame.file_offset == names->code_offset + names->code_size - 1)
-                return 0;
-        if (frame.purpose != FRAME_ON_STACK)
-                frame.frame_id = session_writer_put(
-                        namer->catalog->writer, TABLE_FRAMES,
-                        &(struct frame_row){ 0, binary->row.id, frame.file_offset });
+        if (frame.purpose != FRAME_ON_STACK) {
+                struct frame_row row = { .binary_id = binary->row.id,
+                                         .file_offset = frame.file_offset };
+                frame.frame_id = session_writer_put(writer, TABLE_FRAMES, &row);
+        } else if (frame.was_wanted || namer->mode == NAMER_IMPROVE) {
+                session_writer_clear_locations(writer, frame.frame_id);
+        }
 
-        else if (frame.was_wanted || namer->mode == NAMER_IMPROVE)
-                session_writer_clear_locations(namer->catalog->writer, frame.frame_id);
+        bool needs_source = frame.has_self_cost || frame.purpose == FRAME_OF_LINE;
+        int r = catalog_name_frame(namer->catalog, &binary->row, frame.frame_id, names,
+                                   needs_source ? &binary->subject : NULL);
+        if (r < 0)
+                return r;
 
-        int r = catalog_name_frame(
-                namer->catalog, &binary->row, frame.frame_id, names,
-                frame.has_self_cost || frame.purpose == FRAME_OF_LINE ? &binary->subject : NULL);
-        if (r == 0 && frame.has_self_cost && namer->catalog->stores_source &&
-            binary->subject.format == FORMAT_ELF && binary->subject.fd >= 0)
-                r = outlines_count_address(&binary->outlines, &namer->budget, names);
-        return r > 0 ? want_more(binary, frame.file_offset, FRAME_TO_OUTLINE) : r;
+        return consider_outline(namer, binary, frame, names);
 }
 
 static int take_reply(struct namer *namer, struct namer_binary *binary, struct cursor *reply)
@@ -275,15 +358,18 @@ static int take_reply(struct namer *namer, struct namer_binary *binary, struct c
         }
 
         for (size_t i = 0; i < namer->in_flight; i++) {
+                /* A copy, because outlines add to the vector. */
                 struct wanted_frame frame = binary->wanted.items[i];
 
                 int r = frame.purpose == FRAME_TO_OUTLINE ? take_outline(binary, reply)
                                                           : take_names(namer, binary, frame, reply);
-                if (r != 0)
-                        return r < 0 ? r : fail_binary(namer, binary, malformed);
+                if (r == -EBADMSG)
+                        return fail_binary(namer, binary, malformed);
+                if (r < 0)
+                        return r;
         }
 
-        advance(namer, namer->in_flight);
+        dequeue_frames(namer, namer->in_flight);
         return 0;
 }
 
@@ -291,13 +377,31 @@ static int send_batch(struct namer *namer, struct namer_binary *binary, struct e
 {
         uint64_t offsets[BATCH_SIZE];
 
+        assert(namer->in_flight == 0);
+        assert(binary->wanted.count > 0);
+
         namer->in_flight = MIN(binary->wanted.count, BATCH_SIZE);
-        for (size_t i = 0; i < namer->in_flight; i++)
-                offsets[i] = binary->wanted.items[i].file_offset |
-                             (binary->wanted.items[i].purpose == FRAME_TO_OUTLINE ? ASKS_FOR_OUTLINE
-                                                                                  : 0);
+        for (size_t i = 0; i < namer->in_flight; i++) {
+                const struct wanted_frame *frame = &binary->wanted.items[i];
+
+                offsets[i] = frame->file_offset;
+                if (frame->purpose == FRAME_TO_OUTLINE)
+                        offsets[i] |= ASKS_FOR_OUTLINE;
+        }
         return worker_send(namer->worker, WORKER_NAMES, &binary->subject, offsets, namer->in_flight,
                            err);
+}
+
+/* Sends a batch unless the worker has one, and then returns as worker_receive() does. */
+static int await_reply(struct namer *namer, struct namer_binary *binary, bool wait,
+                       struct cursor *reply, struct error *err)
+{
+        if (namer->in_flight == 0) {
+                int r = send_batch(namer, binary, err);
+                if (r < 0)
+                        return r;
+        }
+        return worker_receive(namer->worker, wait, reply, err);
 }
 
 int namer_work(struct namer *namer, bool wait)
@@ -307,14 +411,14 @@ int namer_work(struct namer *namer, bool wait)
                 struct error err = { 0 };
                 struct cursor reply;
 
-                int r = namer->in_flight ? 0 : send_batch(namer, binary, &err);
-                if (r == 0)
-                        r = worker_receive(namer->worker, wait, &reply, &err);
+                int r = await_reply(namer, binary, wait, &reply, &err);
                 if (r == 0)
                         return 0;
 
-                r = r < 0 ? fail_binary(namer, binary, error_message(&err, r))
-                          : take_reply(namer, binary, &reply);
+                if (r < 0)
+                        r = fail_binary(namer, binary, error_message(&err, r));
+                else
+                        r = take_reply(namer, binary, &reply);
                 if (r < 0)
                         return r;
         }

@@ -1,27 +1,29 @@
-/* Has a worker name frames in batches, and files the answers in a catalog. It never waits unless it
- * is asked to, so a slow debug file does not hold up a recording. */
+/* Symbolizes frames: sends their offsets to a worker in batches, and stores the names that come
+ * back in a catalog. It never waits unless it is asked to, so a slow debug file does not hold up a
+ * recording. */
 #pragma once
 
 #include "lib/naming/catalog.h"
 #include "lib/naming/outlines.h"
 
-/* All but the first are the namer's own, and have no row until they are named. */
+/* Why an offset is sent to the worker. Callers only use FRAME_ON_STACK. The namer queues the others
+ * itself to make outlines (see outlines.h), and they have no row until they are named. */
 enum frame_purpose {
         FRAME_ON_STACK,
-        FRAME_TO_OUTLINE,
-        FRAME_OF_LINE,
-        FRAME_OF_TARGET,
+        FRAME_TO_OUTLINE, /* asks for the outline of the function around the offset */
+        FRAME_OF_LINE,    /* where the source line changes in an outlined function */
+        FRAME_OF_TARGET,  /* where a call or a jump of an outlined function leads */
 };
 
 struct wanted_frame {
         uint64_t file_offset;
         uint32_t frame_id;
         bool has_self_cost;
-        bool was_wanted; /* before, so a failure now leaves it as it is */
+        bool was_wanted; /* it was queued before, so it keeps its locations if this attempt fails */
         enum frame_purpose purpose;
 };
 
-/* A binary whose frames are to be named. Its owner sets the first two fields, and keeps it in
+/* A binary whose frames are to be named. Its owner sets `row` and `subject`, and keeps it in
  * place, with the subject's descriptor open, while it is queued. */
 struct namer_binary {
         struct binary_row row; /* already in the session */
@@ -37,13 +39,14 @@ struct namer_binary {
 
 void namer_binary_free(struct namer_binary *binary);
 
-/* For a binary that is not queued, and is to be named afresh in another session. */
+/* Forgets what was stored about a binary, so that it can be named again in another session. It must
+ * not be queued. */
 void namer_binary_forget(struct namer_binary *binary);
 
 enum namer_mode {
         NAMER_NAME_ALL,
-        /* For a finished session: a binary's frames change only if more is known than its row says.
-         */
+        /* For a finished session. A binary's frames are named again only if the worker finds more
+         * detail than the binary's row records. */
         NAMER_IMPROVE,
 };
 
@@ -53,9 +56,11 @@ int namer_new(struct catalog *catalog, enum namer_mode mode, struct namer **out,
 void namer_free(struct namer *namer);
 DEFINE_CLEANUP(struct namer *, namer_free)
 
-/* For a namer with nothing to do: forgets its budget, and all that its worker holds. */
+/* Resets the budget for outlines, and ends the worker, which releases its files and memory. No
+ * frame may be queued. */
 void namer_begin_again(struct namer *namer);
 
+/* Queues a frame, which must be in the session already, for namer_work() to name. */
 int namer_want(struct namer *namer, struct namer_binary *binary, struct wanted_frame frame);
 
 /* Takes the replies that are ready and sends the next request. With `wait` it goes on until nothing
@@ -65,5 +70,5 @@ int namer_work(struct namer *namer, bool wait);
 /* Readable when namer_work() has a reply to take. */
 int namer_poll_fd(const struct namer *namer);
 
-/* Where a name for `detail` in a binary's row ranks. */
+/* Parses the `detail` of a binary's row. NULL and unknown names give DETAIL_NOTHING. */
 enum binary_detail binary_detail_from_name(const char *name);

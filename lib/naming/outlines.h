@@ -9,13 +9,14 @@
 
 /* Zero it to begin. */
 struct outline_budget {
-        uint64_t sampled_addresses;
-        uint64_t spent_frames;
+        uint64_t
+                sampled_addresses; /* with self cost, in all binaries; the budget grows with them */
+        uint64_t spent_frames;     /* an estimate of the frames in the outlines so far */
 };
 
 /* What is known of one binary's outlines. Zero it to begin. */
 struct outlines {
-        struct hashmap sampled_addresses; /* their number, by the offset of their function */
+        struct hashmap sampled_addresses; /* how many each function has, by its file offset */
         struct hashmap targets;           /* the offsets that have been asked for */
 };
 
@@ -26,5 +27,5 @@ void outlines_free(struct outlines *outlines);
 int outlines_count_address(struct outlines *outlines, struct outline_budget *budget,
                            const struct address_names *names);
 
-/* Returns 1 the first time. */
-int outlines_claim_target(struct outlines *outlines, uint64_t file_offset);
+/* Notes that the target of a call or a jump is to be named. Returns 1 if it is new, and else 0. */
+int outlines_add_target(struct outlines *outlines, uint64_t file_offset);

@@ -2,6 +2,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 
 enum {
@@ -43,7 +44,10 @@ static char *take_line(char **rest)
         char *line = *rest;
         char *end = line + strcspn(line, "\r\n");
 
-        *rest = end + (end[0] == '\r' && end[1] == '\n' ? 2 : end[0] ? 1 : 0);
+        if (end[0] == '\r' && end[1] == '\n')
+                *rest = end + 2;
+        else
+                *rest = end[0] ? end + 1 : end;
         *end = '\0';
         return line;
 }
@@ -65,7 +69,9 @@ static struct source_lines *cache_add(struct source_cache *cache, uint32_t file_
 
         file->contents = contents;
         cache->bytes += size;
-        for (char *rest = (char *)(text_after(contents, byte_order_mark) ?: contents); *rest;)
+
+        char *rest = (char *)(text_after(contents, byte_order_mark) ?: contents);
+        while (*rest)
                 if (vector_push(&file->lines, take_line(&rest)) < 0)
                         return NULL;
         return file;
@@ -81,75 +87,137 @@ static int store_lines(const struct source_text *text, struct session_writer *wr
                 _cleanup_free_ char *utf8 = text_utf8(line);
                 if (!utf8)
                         return -ENOMEM;
-                session_writer_put(writer, TABLE_SOURCE_LINES,
-                                   &(struct source_line_row){ text->row.id, number, utf8 });
+
+                struct source_line_row row = { .file_id = text->row.id,
+                                               .line = number,
+                                               .text = utf8 };
+                session_writer_put(writer, TABLE_SOURCE_LINES, &row);
         }
         return 0;
 }
 
-/* Returns NULL unless the file is text, and is what it was at the first read. */
-static char *read_source(struct source_text *text, const struct file_opener *opener, size_t *size)
+/* Fails unless the file is text, and has not changed since it was first read. */
+static int read_source(struct source_text *text, const struct file_opener *opener, char **out,
+                       size_t *size)
 {
-        _cleanup_close_ int fd = opener->open && text->row.path[0] == '/'
-                                         ? opener->open(opener->context, text->row.path, 0)
-                                         : -1;
+        if (!opener->open || text->row.path[0] != '/')
+                return -ENOENT;
+
+        _cleanup_close_ int fd = opener->open(opener->context, text->row.path, /* rejected= */ 0);
+        if (fd < 0)
+                return fd;
+
         struct stat status;
+        if (fstat(fd, &status) < 0)
+                return negative_errno();
 
         /* Files of /proc and /sys claim to be empty, and a read of one can block. */
-        if (fd < 0 || fstat(fd, &status) < 0 || status.st_size == 0 ||
-            status.st_size > LARGEST_FILE)
-                return NULL;
+        if (status.st_size == 0)
+                return -ENODATA;
+        if (status.st_size > LARGEST_FILE)
+                return -EFBIG;
         if (text->modified_ns && text->modified_ns != timespec_ns(status.st_mtim))
-                return NULL;
+                return -ESTALE;
         text->modified_ns = timespec_ns(status.st_mtim);
 
         _cleanup_free_ char *contents = NULL;
-        if (file_read_fd(fd, status.st_size, &contents, size) < 0 || strlen(contents) != *size)
-                return NULL;
-        return take_pointer(contents);
+        int r = file_read_fd(fd, status.st_size, &contents, size);
+        if (r < 0)
+                return r;
+        if (strlen(contents) != *size)
+                return -EILSEQ;
+
+        *out = take_pointer(contents);
+        return 0;
+}
+
+/* Finds the file's lines in the cache, or else reads them. `*out` is NULL if it cannot be read. */
+static int load_lines(struct source_text *text, struct source_cache *cache,
+                      const struct file_opener *opener, const struct source_lines **out)
+{
+        *out = hashmap_get_pointer(&cache->by_file_id, text->row.id);
+        if (*out)
+                return 0;
+
+        char *contents = NULL;
+        size_t size = 0;
+        int r = read_source(text, opener, &contents, &size);
+        if (r < 0) {
+                log_ignored(r, /* err= */ NULL, "reading the source file %s", text->row.path);
+                text->is_complete = true;
+                return 0;
+        }
+
+        text->is_complete = size <= LARGEST_WHOLE_FILE;
+        *out = cache_add(cache, text->row.id, contents, size);
+        return *out ? 0 : -ENOMEM;
+}
+
+/* Blocks of BLOCK_LINES lines, by number. It is empty if `first` is beyond `last`. */
+struct block_range {
+        uint32_t first;
+        uint32_t last;
+};
+
+static struct block_range blocks_around(struct source_span span)
+{
+        uint32_t after = span.is_inlined ? LINES_AROUND_INLINED : LINES_AROUND;
+        uint32_t before = after;
+
+        if (span.function_line && span.function_line <= span.line)
+                before = MIN(span.line - span.function_line + 1, LINES_BEFORE);
+
+        return (struct block_range){ .first = (span.line - MIN(before, span.line)) / BLOCK_LINES,
+                                     .last = (span.line + after) / BLOCK_LINES };
+}
+
+static int store_blocks(struct source_text *text, struct session_writer *writer,
+                        const struct source_lines *file, struct block_range blocks)
+{
+        for (uint32_t block = blocks.first; block <= blocks.last; block++) {
+                if (hashmap_get(&text->stored_blocks, block))
+                        continue;
+
+                int r = hashmap_put(&text->stored_blocks, block, /* value= */ true);
+                if (r < 0)
+                        return r;
+
+                r = store_lines(text, writer, file, block * BLOCK_LINES,
+                                (block + 1) * BLOCK_LINES - 1);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }
 
 int source_text_store(struct source_text *text, struct source_cache *cache,
                       struct session_writer *writer, const struct file_opener *opener,
                       uint64_t binary_modified_ns, struct source_span span)
 {
-        if (text->is_settled || span.line > LARGEST_FILE)
+        if (text->is_complete || span.line > LARGEST_FILE)
                 return 0;
 
-        uint32_t around = span.is_inlined ? LINES_AROUND_INLINED : LINES_AROUND;
-        uint32_t reach = span.function_line && span.function_line <= span.line
-                                 ? MIN(span.line - span.function_line + 1, LINES_BEFORE)
-                                 : around;
-        uint32_t first = (span.line - MIN(reach, span.line)) / BLOCK_LINES,
-                 last = (span.line + around) / BLOCK_LINES;
-        while (first <= last && hashmap_get(&text->stored_blocks, first))
-                first++;
-        if (first > last)
+        struct block_range blocks = blocks_around(span);
+        while (blocks.first <= blocks.last && hashmap_get(&text->stored_blocks, blocks.first))
+                blocks.first++;
+        if (blocks.first > blocks.last)
                 return 0;
 
-        const struct source_lines *file = hashmap_get_pointer(&cache->by_file_id, text->row.id);
-        if (!file) {
-                size_t size = 0;
-                char *contents = read_source(text, opener, &size);
-                text->is_settled = !contents || size <= LARGEST_WHOLE_FILE;
-                if (!contents)
-                        return 0;
-                if (!(file = cache_add(cache, text->row.id, contents, size)))
-                        return -ENOMEM;
-        }
+        const struct source_lines *file;
+        int r = load_lines(text, cache, opener, &file);
+        if (r < 0)
+                return r;
+        if (!file)
+                return 0;
 
         if (text->modified_ns > binary_modified_ns && !text->row.is_newer) {
                 text->row.is_newer = true;
                 session_writer_put(writer, TABLE_FILES, &text->row);
         }
-        if (text->is_settled)
+
+        /* A small file is stored whole, in this one call. */
+        if (text->is_complete)
                 return store_lines(text, writer, file, 1, UINT32_MAX);
 
-        int r = 0;
-        for (uint32_t block = first; block <= last && r == 0; block++)
-                if (!hashmap_get(&text->stored_blocks, block))
-                        r = hashmap_put(&text->stored_blocks, block, true)
-                                    ?: store_lines(text, writer, file, block * BLOCK_LINES,
-                                                   (block + 1) * BLOCK_LINES - 1);
-        return r;
+        return store_blocks(text, writer, file, blocks);
 }

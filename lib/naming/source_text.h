@@ -5,15 +5,16 @@
 #include "lib/store/writer.h"
 #include "lib/worker/worker.h"
 
+/* A source file, and how much of it the session has. */
 struct source_text {
         struct file_row row;
-        bool is_settled;      /* stored whole, or not to be had */
+        bool is_complete;     /* nothing more will be stored: it is all there, or cannot be read */
         uint64_t modified_ns; /* at the first read, or 0; later reads must find the same text */
-        struct hashmap stored_blocks;
+        struct hashmap stored_blocks; /* a set; a block is a few consecutive lines */
 };
 
-/* The files that were read last, since a function's lines are wanted a few at a time. Zero it to
- * begin. */
+/* The contents of the files that were read last. It saves reading a file again for each of a
+ * function's lines. Zero it to begin. */
 struct source_cache {
         struct hashmap by_file_id;
         size_t bytes;
@@ -21,10 +22,11 @@ struct source_cache {
 
 void source_cache_free(struct source_cache *cache);
 
+/* A line that ran, and what decides how much text around it is stored. */
 struct source_span {
-        uint32_t function_line; /* or 0 */
+        uint32_t function_line; /* where its function begins in the same file, or 0 */
         uint32_t line;
-        bool is_inlined; /* and so, most likely, short */
+        bool is_inlined; /* an inlined function is probably short, and gets less context */
 };
 
 /* Makes sure that the session has the text around the line, back to the top of its function. A file

@@ -1,5 +1,7 @@
 #include "lib/worker/probe_plan.h"
 
+#include <assert.h>
+
 #include "lib/worker/worker_protocol.h"
 
 void planned_function_free(struct planned_function *function)
@@ -17,34 +19,54 @@ void probe_plan_free(struct probe_plan *plan)
         arena_free(&plan->strings);
 }
 
+static int append_line(const struct planned_function *function, const struct planned_line *line,
+                       byte_vector *reply)
+{
+        assert(line->first_term + line->term_count <= function->terms.count);
+
+        struct line_head head = { line->file_offset, line->term_count };
+        int r = vector_append(reply, &head, sizeof(head));
+        if (r < 0)
+                return r;
+        if (line->term_count == 0)
+                return 0;
+
+        return vector_append(reply, function->terms.items + line->first_term,
+                             line->term_count * sizeof(struct count_term));
+}
+
 int planned_function_append(const struct planned_function *function, byte_vector *reply)
 {
-        struct function_head head = { function->file_offset, function->flags, function->sites.count,
-                                      function->lines.count };
+        struct function_head head = {
+                .file_offset = function->file_offset,
+                .flags = function->flags,
+                .site_count = function->sites.count,
+                .line_count = function->lines.count,
+        };
 
-        int r = vector_append(reply, &head, sizeof(head))
-                        ?: message_add_string(reply, function->name);
-        if (r == 0)
-                r = message_add_string(reply, function->problem);
-        if (r == 0)
-                r = vector_append(reply, function->sites.items,
-                                  function->sites.count * sizeof(struct probe_site));
+        if (vector_append(reply, &head, sizeof(head)) < 0 ||
+            message_add_string(reply, function->name) < 0 ||
+            message_add_string(reply, function->problem) < 0 ||
+            vector_append(reply, function->sites.items,
+                          function->sites.count * sizeof(struct probe_site)) < 0)
+                return -ENOMEM;
 
         vector_foreach(line, &function->lines) {
-                struct line_head line_head = { line->file_offset, line->term_count };
-                if (r == 0)
-                        r = vector_append(reply, &line_head, sizeof(line_head));
-                if (r == 0 && line->term_count)
-                        r = vector_append(reply, function->terms.items + line->first_term,
-                                          line->term_count * sizeof(struct count_term));
+                int r = append_line(function, line, reply);
+                if (r < 0)
+                        return r;
         }
-        return r;
+        return 0;
 }
 
 static int read_line(struct planned_function *function, struct cursor *reply)
 {
         struct line_head head = cursor_value(reply, struct line_head);
-        struct planned_line line = { head.file_offset, function->terms.count, head.term_count };
+        struct planned_line line = {
+                .file_offset = head.file_offset,
+                .first_term = function->terms.count,
+                .term_count = head.term_count,
+        };
 
         for (uint64_t i = 0; i < head.term_count; i++) {
                 struct count_term term = cursor_value(reply, struct count_term);
@@ -53,8 +75,10 @@ static int read_line(struct planned_function *function, struct cursor *reply)
                 if (vector_push(&function->terms, term) < 0)
                         return -ENOMEM;
         }
-        return reply->failed || head.file_offset > INT64_MAX ? -EBADMSG
-                                                             : vector_push(&function->lines, line);
+        if (reply->failed || head.file_offset > INT64_MAX)
+                return -EBADMSG;
+
+        return vector_push(&function->lines, line);
 }
 
 static int read_function(struct probe_plan *plan, struct planned_function *function,
@@ -79,19 +103,29 @@ static int read_function(struct probe_plan *plan, struct planned_function *funct
         }
         plan->site_count += head.site_count;
 
-        int r = reply->failed || head.file_offset > INT64_MAX ? -EBADMSG : 0;
-        for (uint32_t i = 0; i < head.line_count && r == 0; i++)
-                r = read_line(function, reply);
-        return r;
+        if (reply->failed || head.file_offset > INT64_MAX)
+                return -EBADMSG;
+
+        for (uint32_t i = 0; i < head.line_count; i++) {
+                int r = read_line(function, reply);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }
 
 int probe_plan_read(struct probe_plan *plan, struct cursor *reply)
 {
+        assert(plan->functions.count == 0);
+
         plan->match_count = cursor_value(reply, struct plan_head).match_count;
 
         while (cursor_has_more(reply)) {
-                int r = vector_push(&plan->functions, (struct planned_function){ 0 })
-                                ?: read_function(plan, vector_last(&plan->functions), reply);
+                int r = vector_push(&plan->functions, (struct planned_function){ 0 });
+                if (r < 0)
+                        return r;
+
+                r = read_function(plan, vector_last(&plan->functions), reply);
                 if (r < 0)
                         return r;
         }

@@ -1,8 +1,11 @@
-/* WORKER_PROBES: where in a binary to put probes, and what to make of their hits.
+/* WORKER_PROBES: where in a binary to put probes, and how to compute the numbers of calls and of
+ * executions of lines from their hits.
  *
- * Request: then a struct probe_request, the pattern for calls and the one for lines.
- * Reply: struct plan_head, and then until its end, for each function: a struct function_head, its
- * name, its problem, its struct probe_sites, and for each line a struct line_head and its terms. */
+ * Request: after the common part, a struct probe_request, the pattern for --count and the pattern
+ * for --count-lines.
+ * Reply: a struct plan_head, and then functions up to its end. A function is a struct
+ * function_head, its name, its problem, a struct probe_site for each site, and for each line a
+ * struct line_head and its terms. */
 #pragma once
 
 #include "bpf/probes.h"
@@ -19,10 +22,10 @@ struct plan_head {
 };
 
 enum planned_flags {
-        PLANNED_CALLS = 1 << 0, /* else its entry is not a call, or cannot be probed */
-        PLANNED_OMITS_INLINED = 1 << 1,
-        PLANNED_VERSION = 1 << 2,      /* one of several that the IFUNC of this name may choose */
-        PLANNED_ONLY_INLINED = 1 << 3, /* it is just a name */
+        PLANNED_CALLS = 1 << 0,         /* its entry is reached by calls, and can be probed */
+        PLANNED_OMITS_INLINED = 1 << 1, /* it also has inlined copies, which are not counted */
+        PLANNED_VERSION = 1 << 2,       /* one of several that the IFUNC of this name may choose */
+        PLANNED_ONLY_INLINED = 1 << 3,  /* it has only inlined copies, and so no sites */
 };
 
 struct function_head {
@@ -46,7 +49,8 @@ struct line_head {
         uint64_t term_count;
 };
 
-/* A line's executions are the sum of its terms. */
+/* The number of a line's executions is the sum of its terms. A term is `per_hit` times the hits of
+ * a site, plus `per_taken` times the number of those at which the site's branch was taken. */
 struct count_term {
         uint32_t site;
         int16_t per_hit;
@@ -73,6 +77,8 @@ struct planned_function {
 };
 
 void planned_function_free(struct planned_function *function);
+
+/* Adds a function to a reply. */
 int planned_function_append(const struct planned_function *function, byte_vector *reply);
 
 struct probe_plan {
@@ -82,7 +88,7 @@ struct probe_plan {
         struct arena strings;
 };
 
-/* Fills a zeroed plan, which needs probe_plan_free() in any case. -EBADMSG if the reply is
- * malformed: every number of a site in the result is in range. */
+/* Fills a zeroed plan, which needs probe_plan_free() even after a failure. -EBADMSG if the reply is
+ * malformed. After success, every reference to a site is in range. */
 int probe_plan_read(struct probe_plan *plan, struct cursor *reply);
 void probe_plan_free(struct probe_plan *plan);

@@ -1,8 +1,16 @@
 #include "lib/worker/reply.h"
 
+#include <assert.h>
+
 #include "lib/base/text.h"
 
-/* Larger numbers would be negative in a session. */
+enum {
+        LONGEST_BUILD_ID = 128,
+        LONGEST_PROBLEM = 512,
+        LONGEST_NAME = 16384, /* of a function or a file */
+};
+
+/* SQLite's integers are signed, and the sum of an offset and a size must fit in one. */
 static const uint64_t largest_offset = INT64_MAX / 2;
 
 static const char *bounded_string(struct cursor *reply, size_t limit)
@@ -16,8 +24,8 @@ static const char *bounded_string(struct cursor *reply, size_t limit)
 bool reply_read_facts(struct cursor *reply, struct binary_facts *out)
 {
         struct names_head head = cursor_value(reply, struct names_head);
-        out->build_id = bounded_string(reply, 128);
-        out->problem = bounded_string(reply, 512);
+        out->build_id = bounded_string(reply, LONGEST_BUILD_ID);
+        out->problem = bounded_string(reply, LONGEST_PROBLEM);
         if (head.detail >= DETAIL_COUNT || head.segment_count > SEGMENT_LIMIT ||
             out->build_id[strspn(out->build_id, "0123456789abcdef")])
                 return false;
@@ -35,7 +43,6 @@ bool reply_read_facts(struct cursor *reply, struct binary_facts *out)
 
 bool reply_read_names(struct cursor *reply, struct address_names *out)
 {
-        const size_t longest_string = 16384;
         struct address_head head = cursor_value(reply, struct address_head);
         if (head.location_count > INLINE_DEPTH_LIMIT || head.code_offset > largest_offset)
                 return false;
@@ -50,16 +57,18 @@ bool reply_read_names(struct cursor *reply, struct address_names *out)
                 location->distinction = numbers.distinction;
                 location->function_line = numbers.function_line;
                 location->line = numbers.line;
-                location->name = bounded_string(reply, longest_string);
-                location->symbol = bounded_string(reply, longest_string);
-                location->function_file = bounded_string(reply, longest_string);
-                location->file = bounded_string(reply, longest_string);
+                location->name = bounded_string(reply, LONGEST_NAME);
+                location->symbol = bounded_string(reply, LONGEST_NAME);
+                location->function_file = bounded_string(reply, LONGEST_NAME);
+                location->file = bounded_string(reply, LONGEST_NAME);
         }
         return !reply->failed;
 }
 
 bool reply_read_outline(struct cursor *reply, u64_vector *offsets, size_t *line_count)
 {
+        assert(offsets->count == 0);
+
         struct outline_head head = cursor_value(reply, struct outline_head);
         size_t count = (size_t)head.line_count + head.target_count;
         if (count > (size_t)2 * LARGEST_OUTLINE)
@@ -86,6 +95,20 @@ static bool rule_is_valid(const struct unwind_rule *rule)
                place_is_valid(&rule->fp) && place_is_valid(&rule->base);
 }
 
+static bool rows_are_valid(const struct page_rows *table)
+{
+        if (table->rows.items[0].start != 0)
+                return false;
+
+        for (size_t i = 0; i < table->rows.count; i++) {
+                const struct unwind_row *row = &table->rows.items[i];
+
+                if (row->rule >= table->rules.count || (i > 0 && row->start <= row[-1].start))
+                        return false;
+        }
+        return true;
+}
+
 bool reply_read_rows(struct cursor *reply, struct page_rows *out)
 {
         size_t rule_count = cursor_value(reply, uint32_t);
@@ -101,11 +124,7 @@ bool reply_read_rows(struct cursor *reply, struct page_rows *out)
         vector_foreach(rule, &out->rules)
                 if (!rule_is_valid(rule))
                         return false;
-        vector_foreach(row, &out->rows)
-                if (row->rule >= rule_count ||
-                    (row == out->rows.items ? row->start != 0 : row->start <= row[-1].start))
-                        return false;
-        return true;
+        return rows_are_valid(out);
 }
 
 void page_rows_free(struct page_rows *page)

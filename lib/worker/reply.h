@@ -1,4 +1,5 @@
-/* Takes a worker's replies apart. The worker reads hostile files, so it is not believed either. */
+/* Parses and validates a worker's replies. They are untrusted, because a hostile file may have
+ * taken the worker over. */
 #pragma once
 
 #include "lib/base/cursor.h"
@@ -18,13 +19,13 @@ struct source_location {
         const char *symbol;
         const char *function_file;
         const char *file;
-        uint64_t distinction;
+        uint64_t distinction; /* as in struct location_head */
         uint32_t function_line;
         uint32_t line;
 };
 
 struct address_names {
-        uint64_t code_offset;
+        uint64_t code_offset; /* of the function around the address, if code_size is not 0 */
         uint32_t code_size;
         size_t location_count;
         struct source_location locations[INLINE_DEPTH_LIMIT]; /* innermost first */
@@ -37,11 +38,13 @@ bool reply_read_names(struct cursor *reply, struct address_names *out);
 /* Fills an empty vector with the offsets of the lines, and then those of the targets. */
 bool reply_read_outline(struct cursor *reply, u64_vector *offsets, size_t *line_count);
 
+/* The unwind table of one page of a binary. */
 struct page_rows {
         VECTOR(struct unwind_rule) rules;
         VECTOR(struct unwind_row) rows;
 };
 
-/* Replaces what `out` holds. It has at least one row afterwards. */
+/* Replaces what `out` holds. After success it has at least one row, the rows ascend from offset
+ * 0, and each refers to a valid rule. */
 bool reply_read_rows(struct cursor *reply, struct page_rows *out);
 void page_rows_free(struct page_rows *page);

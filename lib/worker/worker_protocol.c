@@ -23,8 +23,10 @@ int message_send(int socket, enum message_kind kind, const byte_vector *body, in
         struct message_head head = { kind, body->count };
         struct iovec parts[] = { { &head, sizeof(head) }, { body->items, body->count } };
         ssize_t n = socket_send(socket, parts, ARRAY_SIZE(parts), fd);
+        if (n < 0)
+                return (int)n;
         if (n < (ssize_t)sizeof(head))
-                return n < 0 ? (int)n : -EIO;
+                return -EIO;
 
         for (size_t sent = n - sizeof(head); sent < body->count; sent += n) {
                 n = TEMP_FAILURE_RETRY(

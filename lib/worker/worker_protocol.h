@@ -1,8 +1,10 @@
 /* The messages between a program and its worker, over a stream socket. Both ends are of one build,
  * so structs travel as they are; strings end in a NUL.
  *
- * A request starts with the binary that it is about, and carries its descriptor:
+ * Every request carries the descriptor of the binary that it is about, and starts with a common
+ * part that describes that binary:
  *     struct request_head, path, build id, segment_count * struct segment
+ * Each kind below says what its request has after that.
  * Nothing depends on earlier requests, so a worker can be replaced at any time. */
 #pragma once
 
@@ -11,23 +13,25 @@
 #include "lib/unwind/unwind_tables.h"
 
 enum message_kind {
-        /* Request: then uint64_t file offsets.
+        /* Request: uint64_t file offsets.
          * Reply: struct names_head, build id, problem, segment_count * struct segment, and for each
          * offset a struct address_head and its locations, innermost first. A location is a
          * struct location_head, name, symbol, the function's file, and the line's file.
          * An ELF file's offset with ASKS_FOR_OUTLINE gets a struct outline_head and its offsets
          * instead. */
         WORKER_NAMES,
-        /* Request: then the uint64_t number of a page. Reply: a uint32_t count, that many struct
-         * unwind_rule, and then struct unwind_row, which refer to those, from offset 0 up. */
+        /* Request: the uint64_t number of a page of the file.
+         * Reply: a uint32_t count and that many struct unwind_rule. The rest is struct unwind_row,
+         * which refer to those rules, in ascending order from offset 0 of the page. */
         WORKER_ROWS,
-        /* Request: then the file offset of some code, and a distance from it in memory, as
-         * uint64_t. Reply: the name of the variable there, or "". */
+        /* Request: the file offset of some code, and a distance from it in memory, as uint64_t.
+         * Reply: the name of the variable there, or "". */
         WORKER_VARIABLE,
         /* See lib/worker/probe_plan.h. */
         WORKER_PROBES,
-        /* From the worker, in the course of a request: a uint32_t count of the files that it has
-         * turned down for a path, and the path. The answer has the next descriptor, or none. */
+        /* Sent by the worker while it handles a request, to ask for another file: a uint32_t count
+         * of the candidates that it has already rejected for a path, and the path. The answer
+         * carries the descriptor of the next candidate, or none. */
         WORKER_FILE,
         /* In place of a reply: why the binary is of no use. */
         WORKER_FAILURE,
@@ -82,11 +86,13 @@ struct address_head {
         uint32_t location_count; /* 0 where not even the function's bounds are known */
 };
 
-/* Of the function around an offset. Two runs of uint64_t file offsets follow. */
+/* The outline of the function around an offset. Two arrays of uint64_t file offsets follow. */
 struct outline_head {
-        uint32_t line_count; /* where the line or the inlined call changes, and then the last byte;
-                                or 0 */
-        uint32_t target_count; /* where its direct calls and jumps lead, outside itself */
+        /* First, each place where the line or the inlined call changes, and the function's last
+         * byte. There are none if the function has no lines. */
+        uint32_t line_count;
+        /* Second, the targets of its direct calls and jumps that lie outside it. */
+        uint32_t target_count;
 };
 
 struct location_head {
