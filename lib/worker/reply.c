@@ -95,7 +95,7 @@ static bool rule_is_valid(const struct unwind_rule *rule)
                place_is_valid(&rule->fp) && place_is_valid(&rule->base);
 }
 
-static bool rows_are_valid(const struct page_rows *table)
+static bool rows_are_valid(const struct reply_rows *table)
 {
         if (table->rows.items[0].start != 0)
                 return false;
@@ -109,7 +109,7 @@ static bool rows_are_valid(const struct page_rows *table)
         return true;
 }
 
-bool reply_read_rows(struct cursor *reply, struct page_rows *out)
+bool reply_read_rows(struct cursor *reply, struct reply_rows *out)
 {
         size_t rule_count = cursor_value(reply, uint32_t);
         const void *rules = cursor_take(reply, rule_count * sizeof(struct unwind_rule));
@@ -127,7 +127,7 @@ bool reply_read_rows(struct cursor *reply, struct page_rows *out)
         return rows_are_valid(out);
 }
 
-void page_rows_free(struct page_rows *page)
+void reply_rows_free(struct reply_rows *page)
 {
         vector_free(&page->rules);
         vector_free(&page->rows);

@@ -39,12 +39,12 @@ bool reply_read_names(struct cursor *reply, struct address_names *out);
 bool reply_read_outline(struct cursor *reply, u64_vector *offsets, size_t *line_count);
 
 /* The unwind table of one page of a binary. */
-struct page_rows {
+struct reply_rows {
         VECTOR(struct unwind_rule) rules;
         VECTOR(struct unwind_row) rows;
 };
 
 /* Replaces what `out` holds. After success it has at least one row, the rows ascend from offset
  * 0, and each refers to a valid rule. */
-bool reply_read_rows(struct cursor *reply, struct page_rows *out);
-void page_rows_free(struct page_rows *page);
+bool reply_read_rows(struct cursor *reply, struct reply_rows *out);
+void reply_rows_free(struct reply_rows *page);

@@ -21,7 +21,7 @@ static void ask_for_rows(struct loaded_binary *binary, uint64_t page)
                 return;
 
         struct cursor rows = cursor_over(reply.items, reply.count);
-        _cleanup_(page_rows_free) struct page_rows read = { 0 };
+        _cleanup_(reply_rows_free) struct reply_rows read = { 0 };
         fuzz_check(reply_read_rows(&rows, &read));
 }
 

@@ -19,7 +19,7 @@ static void read_as_names(struct cursor reply)
 
 static void read_as_rows(struct cursor reply)
 {
-        _cleanup_(page_rows_free) struct page_rows page = { 0 };
+        _cleanup_(reply_rows_free) struct reply_rows page = { 0 };
 
         if (reply_read_rows(&reply, &page))
                 for (size_t i = 0; i < page.rows.count; i++)

@@ -16,7 +16,7 @@ struct unwind_rows {
         uint32_t used_pages;
         uint32_t used_rows;
         struct interner rules;
-        struct page_rows loaded;
+        struct reply_rows loaded;
 };
 
 int unwind_rows_new(struct unwind_rows **out, struct error *err)
@@ -40,7 +40,7 @@ void unwind_rows_free(struct unwind_rows *rows)
 
         worker_free(rows->worker);
         interner_free(&rows->rules);
-        page_rows_free(&rows->loaded);
+        reply_rows_free(&rows->loaded);
         free(rows);
 }
 
