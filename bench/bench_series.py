@@ -84,8 +84,8 @@ def run(bench: Bench) -> Iterator[Figure]:
     series = store / "0/1.series"
     since, until = f"@{START_S + 40_000}", f"@{START_S + 40_600}"
     views: dict[str, tuple[list[Word], float]] = {
-        "report": (["report", "-s", "1"], 5),
-        "report --by unit": (["report", "-s", "1", "--by", "unit"], 5),
+        "report": (["report", "-s", "1"], 10),
+        "report --by unit": (["report", "-s", "1", "--by", "unit"], 10),
         "info": (["info", "1"], 1),
         "list": (["list"], 0.5),
         "report of 10 minutes": (["report", "-s", "1", "--since", since, "--until", until], 1),

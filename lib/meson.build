@@ -44,7 +44,6 @@ common_dep = declare_dependency(
     'naming/outlines.c',
     'naming/source_text.c',
     'store/layout.c',
-    'store/pages.c',
     'store/reader.c',
     'store/schema.c',
     'store/session_rows.c',

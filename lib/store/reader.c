@@ -3,7 +3,7 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/base/vector.h"
-#include "lib/store/pages.h"
+#include "lib/store/schema.h"
 
 struct session_reader {
         sqlite3 *db;
@@ -248,23 +248,6 @@ static int read_row(struct scan *scan, sqlite3_value **values)
         return scan->visit(scan->context, scan->row);
 }
 
-static int read_page_row(void *context, const struct page_row *row)
-{
-        struct scan *scan = context;
-        const struct table_schema *table = &table_schemas[scan->table];
-
-        scan->position++;
-        for (size_t i = 0; i < table->column_count; i++) {
-                const struct column_schema *column = &table->columns[i];
-                void *field = scan->row + column->offset;
-
-                if (!(row->nulls & 1U << i ? read_null(column, field)
-                                           : read_number(scan, column, row->values[i], field)))
-                        return scan->result = impossible(scan, column);
-        }
-        return scan->result = scan->visit(scan->context, scan->row);
-}
-
 static void take_row(sqlite3_context *call, _unused_ int count, sqlite3_value **values)
 {
         const struct session_reader *reader = sqlite3_user_data(call);
@@ -284,16 +267,6 @@ static int define_take_row(struct session_reader *reader)
 {
         return sqlite3_create_function(reader->db, "take_row", -1, SQLITE_UTF8 | SQLITE_DIRECTONLY,
                                        reader, NULL, take_row, end_rows);
-}
-
-static int scan_pages(struct session_reader *reader, struct scan *scan, uint32_t first_page)
-{
-        int r = pages_scan(reader->db, &table_schemas[scan->table], first_page, read_page_row,
-                           scan);
-        if (r == 0 || scan->result < 0)
-                return r;
-        return r == -EUCLEAN ? damaged(reader, "a table's pages are malformed", scan->err)
-                             : error_system(scan->err, r, "cannot read %s", reader->path);
 }
 
 static int scan_with_sql(struct session_reader *reader, struct scan *scan)
@@ -357,8 +330,7 @@ int session_reader_scan(struct session_reader *reader, enum table which, row_vis
                 return error_no_memory(err);
 
         struct scan scan = { reader, which, visit, context, row, .err = err };
-        uint32_t first_page = pages_find_table(reader->db, table);
-        int r = first_page ? scan_pages(reader, &scan, first_page) : scan_with_sql(reader, &scan);
+        int r = scan_with_sql(reader, &scan);
         if (r < 0)
                 return r;
 

@@ -366,8 +366,7 @@ def test_the_views_agree_with_the_report_in_the_sqlite_shell(client, folder):
 
 
 @pytest.mark.parametrize("page_size", [512, 65536])
-def test_rows_read_from_pages_are_those_that_sqlite_reads(client, page_size):
-    """A file with a log is read through SQL, and a finished one straight from its pages."""
+def test_a_file_reads_alike_with_a_log_and_with_any_page_size(client, page_size):
     with MadeUpSession("pages") as session:
         for number in range(3000):
             stack = [f"f{number % 50}", Frame(f"g{number}", line=number**2 + 1, inlined=True)]
