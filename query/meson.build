@@ -20,7 +20,6 @@ query_sources = files(
   'session/merge/merged_samples.c',
   'session/merge/merged_stacks.c',
   'session/merge/merged_tasks.c',
-  'session/merge/numbering.c',
   'session/merge/loaded_file.c',
   'session/merge/row_pool.c',
   'session/merge/read_ahead.c',

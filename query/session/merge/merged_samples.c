@@ -38,33 +38,29 @@ void merged_samples_begin(struct merged_samples *samples)
         samples->grain.phase_ns = plan->row.started_ns % samples->grain.step_ns;
 }
 
-static int sum_batch(struct merged_samples *samples)
+/* Adds a sample to the row that has its rounded time, its thread, CPU, event and node. */
+static int add_to_sum(struct merged_samples *samples, struct sample_row sample)
 {
-        struct waiting_sample *first = samples->batch, *end = first + samples->batch_count;
+        sample.time_ns = time_grain_round(&samples->grain, sample.time_ns);
+        if (!(samples->plan->selection->needs & NEEDS_CPUS))
+                sample.cpu = 0;
 
-        samples->batch_count = 0;
-        for (struct waiting_sample *sample = first; sample < end; sample++) {
-                struct sample_row empty = sample->row;
+        uint64_t context[] = { sample.time_ns, hashmap_pair(sample.thread_id, sample.cpu),
+                               sample.event_id };
+        uint32_t index;
+        if (interner_add(&samples->contexts, context, sizeof(context), &index) < 0)
+                return -ENOMEM;
 
-                empty.count = empty.weight = 0;
-                sample->position = numbering_add(&samples->positions,
-                                                 hashmap_pair(sample->context, empty.node_id),
-                                                 numbering_hash(sample->context, empty.node_id));
-                if (!sample->position ||
-                    (sample->position > row_pool_count(samples->pool, TABLE_SAMPLES) &&
-                     !row_pool_add(samples->pool, TABLE_SAMPLES, &empty)))
-                        return -ENOMEM;
-                __builtin_prefetch(
-                        &row_pool_row(samples->pool, TABLE_SAMPLES, sample_row, sample->position)
-                                 ->count);
+        uint64_t key = hashmap_pair(index, sample.node_id);
+        uint64_t position = hashmap_get(&samples->positions, key);
+        if (!position) {
+                position = row_pool_add(samples->pool, TABLE_SAMPLES, &sample);
+                return position ? hashmap_put(&samples->positions, key, position) : -ENOMEM;
         }
 
-        for (const struct waiting_sample *sample = first; sample < end; sample++) {
-                struct sample_row *sum =
-                        row_pool_row(samples->pool, TABLE_SAMPLES, sample_row, sample->position);
-                sum->count += sample->row.count;
-                sum->weight += sample->row.weight;
-        }
+        struct sample_row *sum = row_pool_row(samples->pool, TABLE_SAMPLES, sample_row, position);
+        sum->count += sample.count;
+        sum->weight += sample.weight;
         return 0;
 }
 
@@ -81,18 +77,7 @@ static int add_sample(struct merged_samples *samples, struct sample_row sample)
         if (!samples->grain.step_ns)
                 return row_pool_add(samples->pool, TABLE_SAMPLES, &sample) ? 0 : -ENOMEM;
 
-        sample.time_ns = time_grain_round(&samples->grain, sample.time_ns);
-        sample.cpu = samples->plan->selection->needs & NEEDS_CPUS ? sample.cpu : 0;
-
-        uint64_t context[] = { sample.time_ns, hashmap_pair(sample.thread_id, sample.cpu),
-                               sample.event_id };
-        uint32_t index;
-        if (interner_add(&samples->contexts, context, sizeof(context), &index) < 0)
-                return -ENOMEM;
-
-        numbering_expect(&samples->positions, numbering_hash(index, sample.node_id));
-        samples->batch[samples->batch_count++] = (struct waiting_sample){ sample, index };
-        return samples->batch_count == SAMPLE_BATCH ? sum_batch(samples) : 0;
+        return add_to_sum(samples, sample);
 }
 
 static int add_time_sum(struct merged_samples *samples, struct time_sum_row sum)
@@ -224,7 +209,7 @@ int merged_samples_add(struct merged_samples *samples, const struct loaded_file 
         }
 
         add_totals(samples, loaded, shares);
-        return r ?: sum_batch(samples);
+        return r;
 }
 
 void merged_samples_add_totals(struct merged_samples *samples, const struct planned_file *file)
@@ -254,6 +239,6 @@ void merged_samples_conclude(struct merged_samples *samples)
 void merged_samples_free(struct merged_samples *samples)
 {
         interner_free(&samples->contexts);
-        numbering_free(&samples->positions);
+        hashmap_free(&samples->positions);
         hashmap_free(&samples->time_sums);
 }

@@ -2,12 +2,7 @@
 #pragma once
 
 #include "query/session/merge/loaded_file.h"
-#include "query/session/merge/numbering.h"
 #include "query/session/merge/row_pool.h"
-
-enum {
-        SAMPLE_BATCH = 32
-};
 
 struct merged_samples {
         struct merge_plan *plan;
@@ -15,14 +10,8 @@ struct merged_samples {
         struct session_writer *writer; /* if there is one, samples go there as they are */
         struct time_grain grain;
 
-        struct interner contexts;       /* all that tells samples apart, but for their node */
-        struct key_numbering positions; /* in the pool, by context and node */
-        struct waiting_sample {
-                struct sample_row row;
-                uint32_t context;
-                uint32_t position;
-        } batch[SAMPLE_BATCH]; /* these wait while their places are fetched from memory */
-        size_t batch_count;
+        struct interner contexts; /* all that tells samples apart, but for their node */
+        struct hashmap positions; /* in the pool, by context and node */
         struct hashmap time_sums; /* positions in the pool, by time */
 
         size_t file_count;

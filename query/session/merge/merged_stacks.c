@@ -205,43 +205,32 @@ static uint32_t map_truncation(struct mapping *mapping, uint32_t id)
         return row_pool_intern(mapping->pool, TABLE_TRUNCATIONS, row);
 }
 
-/* A node is hashed by its whole path, which unlike its parent's id is known well ahead. */
+/* A parent has a lower id than its children, so it is mapped before them. */
 static int add_nodes(struct mapping *mapping)
 {
-        const size_t look_ahead = 24;
         const struct session *session = mapping->session;
-        struct key_numbering *numbering = &mapping->stacks->nodes;
-        uint32_t *nodes = mapping->nodes.items, *frames = mapping->frames.items;
-        _cleanup_free_ uint32_t *hashes =
-                calloc(session->nodes.count + look_ahead, sizeof(*hashes));
-        if (!hashes)
-                return -ENOMEM;
+        uint32_t *nodes = mapping->nodes.items;
 
         for (size_t id = 1; id < session->nodes.count; id++) {
                 const struct node_row *node = &session->nodes.items[id];
-                if (nodes[id])
-                        hashes[id] = numbering_hash(
-                                node->parent_id ? hashes[node->parent_id]
-                                                : map_truncation(mapping, node->truncation_id),
-                                frames[node->frame_id]);
-        }
-
-        for (size_t id = 1; id < session->nodes.count; id++) {
-                const struct node_row *node = &session->nodes.items[id];
-
-                numbering_expect(numbering, hashes[id + look_ahead]);
                 if (!nodes[id])
                         continue;
 
-                struct node_row row = { 0, nodes[node->parent_id], frames[node->frame_id],
-                                        node->parent_id
-                                                ? 0
-                                                : map_truncation(mapping, node->truncation_id) };
-                nodes[id] = numbering_add(
-                        numbering, hashmap_pair(row.parent_id ?: ~row.truncation_id, row.frame_id),
-                        hashes[id]);
-                if (!nodes[id] || (nodes[id] > row_pool_count(mapping->pool, TABLE_NODES) &&
-                                   !row_pool_add(mapping->pool, TABLE_NODES, &row)))
+                struct node_row row = {
+                        .parent_id = nodes[node->parent_id],
+                        .frame_id = mapping->frames.items[node->frame_id],
+                };
+                if (!node->parent_id)
+                        row.truncation_id = map_truncation(mapping, node->truncation_id);
+
+                /* Ids stay below 2^31, so a root's inverted truncation is no parent's id. */
+                uint64_t key = hashmap_pair(row.parent_id ?: ~row.truncation_id, row.frame_id);
+                nodes[id] = hashmap_get(&mapping->stacks->nodes, key);
+                if (nodes[id])
+                        continue;
+
+                nodes[id] = row_pool_add(mapping->pool, TABLE_NODES, &row);
+                if (!nodes[id] || hashmap_put(&mapping->stacks->nodes, key, nodes[id]) < 0)
                         return -ENOMEM;
         }
         return 0;
@@ -383,7 +372,7 @@ void merged_stacks_conclude(struct row_pool *pool)
 
 void merged_stacks_free(struct merged_stacks *stacks)
 {
-        numbering_free(&stacks->nodes);
+        hashmap_free(&stacks->nodes);
         hashmap_free(&stacks->source_lines);
         interner_free(&stacks->disk_keys);
         vector_free(&stacks->on_disk);

@@ -2,11 +2,10 @@
 #pragma once
 
 #include "query/session/merge/loaded_file.h"
-#include "query/session/merge/numbering.h"
 #include "query/session/merge/row_pool.h"
 
 struct merged_stacks {
-        struct key_numbering nodes;  /* by parent and frame */
+        struct hashmap nodes;        /* by parent and frame */
         struct hashmap source_lines; /* by file and line */
         struct interner disk_keys;   /* binaries by host, path, size and time */
         u32_vector on_disk;          /* the latest binary for each of those */
