@@ -7,7 +7,6 @@
 #include "client/cli/help.h"
 #include "client/commands/commands.h"
 #include "config.h"
-#include "lib/base/heap.h"
 #include "lib/base/text.h"
 
 /* clang-format off */
@@ -110,7 +109,6 @@ int main(int argc, char *argv[])
         struct error err = { 0 };
 
         occupy_standard_descriptors();
-        heap_prefer_huge_pages(16 << 20);
 
         /* Text is UTF-8 whatever the environment says. This gives its characters their widths. */
         setlocale(LC_CTYPE, "C.UTF-8");

@@ -7,7 +7,6 @@ base_dep = declare_dependency(
     'base/fd_passing.c',
     'base/file.c',
     'base/hashmap.c',
-    'base/heap.c',
     'base/interner.c',
     'base/log.c',
     'base/numbers.c',

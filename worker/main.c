@@ -6,7 +6,6 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "lib/base/heap.h"
 #include "lib/base/spawn.h"
 #include "worker/names/names.h"
 #include "worker/names/perf_map.h"
@@ -150,8 +149,6 @@ int main(void)
                       stderr);
                 return 2;
         }
-
-        heap_prefer_huge_pages(32 << 20);
 
         /* Without the sandbox nothing is parsed, and every request is told why. */
         struct error sandbox_error = { 0 };

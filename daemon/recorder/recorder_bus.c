@@ -10,7 +10,6 @@
 #include "daemon/settings.h"
 #include "daemon/spool/retention.h"
 #include "lib/base/clock.h"
-#include "lib/base/heap.h"
 #include "lib/base/spawn.h"
 #include "lib/base/text.h"
 
@@ -210,7 +209,6 @@ int recorder_bus_run(const struct store_path *store, struct error *err)
                                                                                F_DUPFD_CLOEXEC, 0),
                                                            .request = RECORD_REQUEST_DEFAULTS };
 
-        heap_prefer_huge_pages(32 << 20);
         int r = control_new_event_loop(on_signal, &service, &service.event);
         if (r >= 0)
                 r = control_open_bus(SPAWN_CHANNEL_FD, CONTROL_SERVER, service.event, &service.bus);
