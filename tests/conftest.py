@@ -12,6 +12,8 @@ from support import guests
 from support.hotline import Hotline
 from support.programs import ROOT, Processes
 
+pytest_plugins = ["support.marks", "support.second_try"]
+
 
 def pytest_addoption(parser):
     parser.addoption("--build", action="append", type=Path, help="a build folder to test")
@@ -23,15 +25,6 @@ def pytest_generate_tests(metafunc):
         if metafunc.definition.get_closest_marker("once"):
             builds = builds[:1]
         metafunc.parametrize("build", builds, ids=[path.name for path in builds])
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_runtest_setup(item):
-    """A second try gets new recordings, also where a module's tests share them."""
-    if getattr(item, "execution_count", 1) > 1:
-        for *_, fixture in item._fixtureinfo.name2fixturedefs.values():
-            if fixture.scope == "module":
-                fixture.finish(item._request)
 
 
 def pytest_unconfigure(config):

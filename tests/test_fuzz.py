@@ -21,6 +21,8 @@ import pytest
 from support.made_up import Frame, MadeUpSession
 from support.programs import ROOT, compile_program
 
+pytestmark = [pytest.mark.fuzz, pytest.mark.slow]
+
 TARGETS = ROOT / "tests/fuzz"
 PROGRAMS = dict(worker="hotline-worker", daemon="hotlined", client="hotline", query="hotline")
 FLAGS = ["-g", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]

@@ -9,6 +9,8 @@ import pytest
 
 from support.programs import ROOT
 
+pytestmark = pytest.mark.lint
+
 
 def files(*patterns, outside=()):
     """Paths from the top of the tree. The workloads are inputs, whose line numbers matter."""

@@ -8,6 +8,8 @@ import pytest
 from support.programs import ROOT
 from test_lint import check, files
 
+pytestmark = pytest.mark.lint
+
 SCRIPTS = files("*.js")
 
 

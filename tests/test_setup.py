@@ -7,6 +7,8 @@ import pytest
 
 from support.programs import ROOT
 
+pytestmark = pytest.mark.scripts
+
 # Like apt's, the answer is translated and goes on after the line that matters.
 APT_CACHE = """#!/bin/sh
 if [ "$LC_ALL" = C ]; then word=Candidate; else word=Installationskandidat; fi

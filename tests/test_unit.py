@@ -6,6 +6,8 @@ import pytest
 
 from support.programs import ROOT
 
+pytestmark = pytest.mark.unit
+
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("tests/unit/test_*.c")))
 def test_unit(client, name):

@@ -13,6 +13,8 @@ import pytest
 from support.made_up import Frame, MadeUpSession
 from support.programs import compile_program
 
+pytestmark = pytest.mark.views
+
 SHAPES = "asm/shapes.c"
 AVX512 = r"zmm|[xy]mm(1[6-9]|[23]\d)"
 

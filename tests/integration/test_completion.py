@@ -9,7 +9,7 @@ import pytest
 
 from support.programs import ROOT
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.packaging, pytest.mark.once]
 
 # Ctrl-T writes the line as it stands to a file, and clears it.
 BASH = f"""

@@ -8,6 +8,8 @@ import pytest
 
 from support.programs import ROOT
 
+pytestmark = pytest.mark.service
+
 
 @pytest.fixture
 def check(client, folder):

@@ -19,6 +19,8 @@ from support.programs import PIPES, ROOT, compile_program, wait_for
 from support.raw_client import RawClient
 from support.service import children, is_running, service_fixture  # noqa: F401
 
+pytestmark = pytest.mark.recording
+
 
 @pytest.fixture
 def spin(folder):

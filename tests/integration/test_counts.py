@@ -24,6 +24,8 @@ from support.programs import PIPES, PROGRAMS, WORKLOADS, compile_program, wait_f
 from support.stacks import CUT, MAIN, assert_share, assert_whole, having, user_stacks
 from support.service import ALICE, BOB, service_fixture  # noqa: F401
 
+pytestmark = pytest.mark.counts
+
 RAY = WORKLOADS / "ray/ray.c"
 RAY_FUNCTIONS = "^(v(dot|sub|madd|unit)|hit_ball|nearest|trace|render|main)$"
 BREAKPOINT = b"\xcc"

@@ -12,6 +12,8 @@ import pytest
 from support.made_up import Frame, MadeUpSession
 from support.programs import PROGRAMS, compile_program
 
+pytestmark = pytest.mark.views
+
 
 def write(path, counts, *, sql="", source=(), **session):
     with MadeUpSession(path, **session) as made:

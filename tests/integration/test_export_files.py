@@ -20,6 +20,8 @@ from support.exports import (
 )
 from support.made_up import Frame, MadeUpSession
 
+pytestmark = pytest.mark.exports
+
 SESSION = ("-s", "./made.db")
 FORMATS = ["folded", "pprof", "callgrind", "dot", "svg", "pdf", "flamegraph", "html"]
 

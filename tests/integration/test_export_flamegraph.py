@@ -8,6 +8,8 @@ from support.exports import flame_boxes
 from support.made_up import Frame, MadeUpSession
 from support.programs import wait_for
 
+pytestmark = pytest.mark.exports
+
 MARKUP = "<img src=x onerror=alert(1)>operator[]"
 LONG = "a_function_with_a_name_that_is_too_long_for_its_box"
 
@@ -22,13 +24,13 @@ return Array.from(document.querySelectorAll("#boxes g"))
 
 
 @pytest.fixture(scope="module")
-def chromium():
-    with Browser() as browser:
-        yield browser
+def browser():
+    with Browser() as started:
+        yield started
 
 
 @pytest.fixture
-def page(client, chromium):
+def page(client, browser):
     with MadeUpSession("made.db") as session:
         session.add(["main", "parse", "parse", "read"], 4000)
         session.add(["main", "parse", MARKUP], 1000)
@@ -37,10 +39,10 @@ def page(client, chromium):
         session.add(["main", *["deep"] * 100], 1999)
         session.add(["main", "draw", LONG, "speck"], 1)
     client.run("export", "-s", "./made.db", "-o", "flame.svg")
-    chromium.resize(1280, 800)
-    chromium.open("flame.svg")
-    yield chromium
-    assert not chromium.problems()
+    browser.resize(1280, 800)
+    browser.open("flame.svg")
+    yield browser
+    assert not browser.problems()
 
 
 def box(page, name):

@@ -20,6 +20,8 @@ from support.exports import (
 from support.made_up import PERIOD, Frame, MadeUpSession
 from support.programs import WORKLOADS, compile_program
 
+pytestmark = pytest.mark.exports
+
 SESSION = ("-s", "./made.db")
 ENDS = ("[root]", "[truncated]")
 FILTERS = [

@@ -16,6 +16,8 @@ from support.programs import compile_program, wait_for
 from support.service import ALICE, FOREVER, bpf_programs, children, is_loaded, is_running
 from support.service import read_proc, service_fixture  # noqa: F401
 
+pytestmark = pytest.mark.service
+
 
 @pytest.fixture
 def alice(service):

@@ -11,6 +11,8 @@ from pytest import approx
 
 from support.programs import ROOT
 
+pytestmark = pytest.mark.sessions
+
 FORMAT_1 = ROOT / "tests/fixtures/format-1"
 
 

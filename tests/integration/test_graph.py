@@ -7,6 +7,8 @@ import pytest
 
 from support.made_up import MadeUpSession
 
+pytestmark = pytest.mark.views
+
 
 @pytest.fixture
 def graph(client):

@@ -7,6 +7,8 @@ from pytest import approx
 
 from support.programs import PROGRAMS, WORKLOADS, compile_program
 
+pytestmark = pytest.mark.recording
+
 LOOP_INSTRUCTIONS = 200_000_000
 
 

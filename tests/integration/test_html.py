@@ -12,6 +12,8 @@ from support.made_up import Frame, MadeUpSession
 from support.page import Page
 from support.programs import WORKLOADS, compile_program
 
+pytestmark = pytest.mark.page
+
 SESSION = "./session.db"
 TABS = "summary flame bottom-up top-down functions lines source modules processes threads".split()
 COSTS = ["self_samples", "self_pct", "self_s", "cycles", "instructions", "cpi"]

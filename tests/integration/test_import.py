@@ -14,6 +14,8 @@ from support.counts import callers, calls, gcov, gcov_calls, lines, notes, run_w
 from support.page import Page
 from support.programs import WORKLOADS, compile_program
 
+pytestmark = pytest.mark.counts
+
 SIZE = 60
 
 

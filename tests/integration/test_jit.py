@@ -9,6 +9,8 @@ import pytest
 from support.names import tool
 from support.programs import PROGRAMS, compile_program, wait_for
 
+pytestmark = pytest.mark.names
+
 # The working folder is its /tmp, and the program's PID is 1 in its own eyes only.
 CONTAINER = ["unshare", "--mount", "--pid", "--kill-child", "--mount-proc", "sh", "-c"]
 CONTAINER += ['mount --no-canonicalize --bind . /tmp && cd /tmp && exec "$@"', "sh"]

@@ -15,6 +15,8 @@ from support.raw_client import RawClient, method_call
 from support.service import ALICE, BOB, FOREVER, children
 from support.service import service_fixture  # noqa: F401
 
+pytestmark = pytest.mark.service
+
 DAY = 86400
 
 

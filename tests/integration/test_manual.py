@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.packaging, pytest.mark.once]
 
 
 def shown(page):

@@ -12,6 +12,8 @@ from pytest import approx
 
 from support.made_up import Frame, MadeUpSession, made_up_part
 
+pytestmark = pytest.mark.sessions
+
 START = 1_798_164_000
 SECOND = 10**9
 BOTH = ("-s", "./a", "-s", "./b")

@@ -7,6 +7,8 @@ import pytest
 
 from support.programs import WORKLOADS, wait_for
 
+pytestmark = pytest.mark.names
+
 BUILD_1 = {"old_heavy": 37.5, "old_light": 12.5}
 BUILD_2 = {"new_small": 5, "new_big": 45}
 

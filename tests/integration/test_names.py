@@ -12,6 +12,8 @@ import pytest
 from support.names import SHARES, assert_has_the_shares, build_id, line_of, symbols, tool
 from support.programs import PROGRAMS, compile_program, wait_for
 
+pytestmark = pytest.mark.names
+
 LIBRARY = ("-shared", "-fPIC")
 
 

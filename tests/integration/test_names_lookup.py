@@ -14,6 +14,8 @@ from support.names import SHARES, code_shift, line_of, look_up, look_up_all, spl
 from support.names import symbols, tool
 from support.programs import compile_program
 
+pytestmark = pytest.mark.names
+
 
 def instructions(binary, section=".text"):
     """Leaves out the padding between functions, which gcc gives the line of the one before."""

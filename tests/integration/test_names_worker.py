@@ -11,6 +11,8 @@ import pytest
 from support.names import SHARES, assert_has_the_shares, split_debug_file, tool
 from support.programs import compile_program, wait_for
 
+pytestmark = pytest.mark.names
+
 
 def workers_under(pid):
     found = []

@@ -15,6 +15,9 @@ CLANG = shutil.which("clang-19")
 OPTIONS = ["--unwind auto", "--unwind copy", "--threads", "--count middle"]
 
 pytestmark = [
+    pytest.mark.recording,
+    pytest.mark.root,
+    pytest.mark.guest,
     pytest.mark.once,
     pytest.mark.skipif(not CLANG, reason="this distribution has no clang-19"),
 ]

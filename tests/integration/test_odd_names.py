@@ -9,6 +9,8 @@ import pytest
 
 from support.made_up import Frame, MadeUpSession
 
+pytestmark = pytest.mark.views
+
 # As stored, and as it reads on a terminal.
 NAMES = {
     b"esc\x1b[2Jape": r"esc\x1b[2Jape",

@@ -9,7 +9,7 @@ import pytest
 from support.programs import ROOT, WORKLOADS, compile_program
 from support.service import ALICE, as_user
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.packaging, pytest.mark.root, pytest.mark.slow, pytest.mark.once]
 
 FILES = [
     "bin/hotline",

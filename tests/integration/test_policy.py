@@ -14,6 +14,8 @@ from support.raw_client import RawClient
 from support.service import ALICE, BOB, FOREVER, GROUP, as_user, children, read_proc
 from support.service import service_fixture  # noqa: F401
 
+pytestmark = pytest.mark.service
+
 
 @pytest.fixture
 def root(service):

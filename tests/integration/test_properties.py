@@ -8,6 +8,8 @@ import pytest
 
 from support.made_up import Frame, MadeUpSession
 
+pytestmark = pytest.mark.views
+
 NAMES = [f"f{letter}" for letter in "abcdefghijkl"]
 PROCESSES = [("one", 100), ("two", 200), ("three", 300)]
 TRUNCATED = "[truncated]"

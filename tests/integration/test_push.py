@@ -29,6 +29,8 @@ from support.pyroscope import Answer, failure, make_certificate
 from support.service import ALICE, as_user
 from support.service import service_fixture  # noqa: F401
 
+pytestmark = [pytest.mark.push, pytest.mark.slow]
+
 
 def test_a_recording_arrives_with_the_totals_of_its_report(hotline, receiver):
     compile_program(WORKLOADS / "ray/ray.c")

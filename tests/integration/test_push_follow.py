@@ -16,6 +16,8 @@ from support.pyroscope import Answer
 from support.service import ALICE
 from support.service import service_fixture  # noqa: F401
 
+pytestmark = [pytest.mark.push, pytest.mark.slow]
+
 
 class Follower:
     def __init__(self, client, processes, receiver, *options, session=("-s", "night")):

@@ -18,6 +18,8 @@ from support.made_up import MadeUpSession, made_up_part
 from support.programs import WORKLOADS, compile_program, wait_for
 from support.service import service_fixture  # noqa: F401
 
+pytestmark = pytest.mark.series
+
 START = 1_798_164_000  # 2026-12-25 02:00:00 UTC
 SECOND = 10**9
 

@@ -1,6 +1,10 @@
 """The main job, on a ray tracer whose hot code is all inlined."""
 
+import pytest
+
 from support.programs import WORKLOADS, compile_program
+
+pytestmark = pytest.mark.recording
 
 
 def test_inlined_functions_and_their_lines_come_out_on_top(hotline):

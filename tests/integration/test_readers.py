@@ -18,6 +18,8 @@ import pytest
 
 from support.made_up import Frame, MadeUpSession
 
+pytestmark = pytest.mark.sessions
+
 LONG_NAME = "space::" + "very_long_" * 12 + "name"
 VIEWS = ["report", "report --by=line", "report --by=process", "tree", "tree --bottom-up", "graph"]
 READERS = [*VIEWS, "annotate work", "info", "diff"]

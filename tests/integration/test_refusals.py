@@ -8,6 +8,8 @@ import pytest
 
 from support.programs import compile_program
 
+pytestmark = [pytest.mark.recording, pytest.mark.root]
+
 RAN = ["--", "touch", "ran"]
 
 

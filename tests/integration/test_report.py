@@ -9,6 +9,8 @@ import pytest
 
 from support.made_up import PERIOD, Frame, MadeUpSession
 
+pytestmark = pytest.mark.views
+
 MAIN = Frame("main", line=5)
 SOLVE = Frame("math::solve", "libmath.so.2", "/source/math.cc", 10)
 DOT = Frame("dot", "libmath.so.2", "/source/vec.h", 3, inlined=True)

@@ -7,6 +7,8 @@ from pytest import approx
 
 from support.programs import PIPES, PROGRAMS, compile_program
 
+pytestmark = pytest.mark.recording
+
 
 def total_shares(hotline, *arguments):
     return {row["function"]: row["total_pct"] for row in hotline.rows(*arguments)}

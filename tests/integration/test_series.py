@@ -18,7 +18,7 @@ from support.programs import compile_program, wait_for
 from support.raw_client import RawClient
 from support.service import ALICE, BOB, GROUP, service_fixture  # noqa: F401
 
-pytestmark = pytest.mark.usefixtures("steady_machine")
+pytestmark = [pytest.mark.series, pytest.mark.usefixtures("steady_machine")]
 
 KEEP = ("start", "-a", "--keep", "1h", "--rotate", "1s")
 SECOND = 10**9

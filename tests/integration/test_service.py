@@ -11,6 +11,8 @@ from guest.systemd import SystemdGuest
 from support.exports import pprof_top
 from support.programs import PROGRAMS
 
+pytestmark = pytest.mark.service
+
 
 class Steps:
     def __init__(self, files):

@@ -20,6 +20,8 @@ from support.stacks import (
     parse_folded,
 )
 
+pytestmark = pytest.mark.stacks
+
 WALKS = ["auto", "copy"]
 PLAIN_SHAPES = ["lazy_binding", "in_vdso", "in_kernel"]
 

@@ -21,6 +21,8 @@ from support.stacks import (
     user_stacks,
 )
 
+pytestmark = pytest.mark.stacks
+
 both_walks = pytest.mark.parametrize("unwind", ["auto", "copy"])
 
 PYTHON_WORK = """

@@ -14,6 +14,7 @@ from support.service import ALICE, BOB, as_user, bpf_programs, children, is_load
 from support.service import read_proc, service_fixture  # noqa: F401
 
 pytestmark = [
+    pytest.mark.service,
     pytest.mark.skipif(not Path("/dev/fuse").exists(), reason="this machine has no FUSE"),
     pytest.mark.usefixtures("stalled_machine"),
 ]

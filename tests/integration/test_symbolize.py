@@ -14,6 +14,8 @@ import pytest
 from support.names import SHARES, assert_has_the_shares, build_id, split_debug_file, tool
 from support.programs import compile_program, wait_for
 
+pytestmark = pytest.mark.names
+
 SESSION = Path("sessions/old.hotline")
 OLD = ("-s", SESSION)
 DEBUG_FILE = Path("away/shares.debug")

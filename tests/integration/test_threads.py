@@ -14,6 +14,8 @@ from pytest import approx
 
 from support.programs import PIPES, PROGRAMS, WORKLOADS, compile_program, wait_for
 
+pytestmark = pytest.mark.threads
+
 STATES = ("active_s", "spin_s", "runnable_s", "wait_s", "unknown_s")
 ON_ONE_CPU = ("taskset", "-c", min(os.sched_getaffinity(0)))
 

@@ -15,6 +15,8 @@ from support.made_up import Frame, MadeUpSession, made_up_part
 from support.programs import compile_program, wait_for
 from support.service import is_running, read_proc
 
+pytestmark = pytest.mark.top
+
 SHAPES = "asm/shapes.c"
 
 

@@ -4,6 +4,8 @@ import pytest
 
 from support.made_up import Frame, MadeUpSession
 
+pytestmark = pytest.mark.views
+
 
 @pytest.fixture
 def tree(client):

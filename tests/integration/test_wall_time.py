@@ -11,6 +11,8 @@ from support.made_up import MadeUpSession
 from support.programs import compile_program
 from support.schedules import UNKNOWN, MadeUpSchedule, write_hand_over, write_ping_pong
 
+pytestmark = pytest.mark.threads
+
 WAIT, WALL = (("-s", "s.hot", "--time-kind", kind) for kind in ("wait", "wall"))
 
 

@@ -15,6 +15,8 @@ from support.page import Page
 from support.programs import wait_for
 from support.schedules import write_hand_over, write_ping_pong
 
+pytestmark = pytest.mark.threads
+
 PATH = 2**22
 ODD_NAME = 'a"\\</script>\x1b'
 

@@ -2,10 +2,13 @@
 
 import json
 import os
+import signal
 import subprocess
 from collections import Counter
 
 from .programs import wait_for
+
+CRASHES = (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV)
 
 
 class Hotline:
@@ -40,6 +43,8 @@ class Hotline:
         findings = "".join(path.read_text() for path in self.findings.iterdir())
         if findings:
             raise RuntimeError(findings)
+        if self.daemon and -self.daemon.returncode in CRASHES:
+            raise RuntimeError(f"the daemon died of signal {-self.daemon.returncode}")
 
     def command(self, *arguments):
         return [str(word) for word in (self.build / "hotline", *arguments)]
