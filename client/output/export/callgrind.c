@@ -1,5 +1,6 @@
 /* Callgrind's format: for each function, the cost of its lines and of the calls that they make. */
 
+#include <assert.h>
 #include <ctype.h>
 #include <inttypes.h>
 
@@ -13,7 +14,8 @@
 
 /* A line of a function, and either its own cost or that of one function that it calls. */
 struct entry {
-        uint32_t function_id; /* the ends of stacks follow the session's functions */
+        /* Ids past the session's functions stand for [root] and [truncated]. */
+        uint32_t function_id;
         uint32_t file_id;
         uint32_t line;
         uint32_t callee_id; /* or 0 */
@@ -28,12 +30,15 @@ struct link {
 
 /* Each is NOT_MEASURED unless it was counted. */
 struct entry_counts {
-        uint64_t calls; /* of the callee from this line, or without one, of the function that it
-                           heads */
+        /* Calls of the entry's callee from its line. In an entry without a callee, calls of the
+         * function that begins at that line. */
+        uint64_t calls;
         uint64_t executions;
 };
 
-struct listing {
+static const struct entry_counts no_counts = { NOT_MEASURED, NOT_MEASURED };
+
+struct writer {
         const struct profile *profile;
         const struct session *session;
         FILE *file;
@@ -49,84 +54,109 @@ struct listing {
         struct interner objects, files, functions; /* the names that were written */
 };
 
-static void listing_free(struct listing *listing)
+static void writer_free(struct writer *writer)
 {
-        measures_free(&listing->measures);
-        interner_free(&listing->entries);
-        vector_free(&listing->values);
-        vector_free(&listing->totals);
-        vector_free(&listing->links);
-        vector_free(&listing->counts);
-        hashmap_free(&listing->counted_calls);
-        interner_free(&listing->objects);
-        interner_free(&listing->files);
-        interner_free(&listing->functions);
+        measures_free(&writer->measures);
+        interner_free(&writer->entries);
+        vector_free(&writer->values);
+        vector_free(&writer->totals);
+        vector_free(&writer->links);
+        vector_free(&writer->counts);
+        hashmap_free(&writer->counted_calls);
+        interner_free(&writer->objects);
+        interner_free(&writer->files);
+        interner_free(&writer->functions);
 }
 
-static int add_entry(struct listing *listing, struct entry entry, uint32_t *index)
+/* Returns 1 if the entry is new, and 0 if it was there. */
+static int intern_entry(struct writer *writer, struct entry entry, uint32_t *index)
 {
-        int r = interner_add(&listing->entries, &entry, sizeof(entry), index);
+        int r = interner_add(&writer->entries, &entry, sizeof(entry), index);
         if (r <= 0)
                 return r;
-        if (vector_append(&listing->values, NULL, listing->measures.columns.count) < 0)
-                return -ENOMEM;
 
-        /* callgrind_annotate shows the calls only of lines that have a cost of their own, if only
-         * 0. */
-        entry.callee_id = 0;
-        r = interner_add(&listing->entries, &entry, sizeof(entry), &(uint32_t){ 0 });
-        return r > 0 ? vector_append(&listing->values, NULL, listing->measures.columns.count) : r;
+        r = vector_append(&writer->values, /* from= */ NULL, writer->measures.columns.count);
+        if (r < 0)
+                return r;
+
+        return 1;
 }
 
-static int find_entry(struct listing *listing, uint32_t call, uint32_t callee_id, uint32_t *index)
+static int add_entry(struct writer *writer, struct entry entry, uint32_t *index)
 {
-        struct entry entry = { listing->session->functions.count + call, .callee_id = callee_id };
+        int r = intern_entry(writer, entry, index);
+        if (r <= 0)
+                return r;
 
-        if (call_is_step(call)) {
-                const struct location_row *location = profile_location(listing->profile, call);
-                entry = (struct entry){ location->function_id, location->file_id, location->line,
-                                        callee_id };
-        }
+        /* callgrind_annotate shows a line's calls only if the line has a self cost, even one of 0.
+         */
+        entry.callee_id = 0;
+        r = intern_entry(writer, entry, &(uint32_t){ 0 });
+        if (r < 0)
+                return r;
 
-        /* Every call line has at least one call, so one that was not counted would add to the
-         * count. */
-        uint32_t counted = callee_id ? hashmap_get(&listing->counted_calls,
-                                                   hashmap_pair(entry.function_id, callee_id))
-                                     : 0;
-        if (!counted || interner_find(&listing->entries, &entry, sizeof(entry), index))
-                return add_entry(listing, entry, index);
+        return 0;
+}
+
+static struct entry entry_at(const struct location_row *location, uint32_t callee_id)
+{
+        return (struct entry){ .function_id = location->function_id,
+                               .file_id = location->file_id,
+                               .line = location->line,
+                               .callee_id = callee_id };
+}
+
+static int find_entry(struct writer *writer, uint32_t call, uint32_t callee_id, uint32_t *index)
+{
+        struct entry entry = { .function_id = writer->session->functions.count + call,
+                               .callee_id = callee_id };
+
+        if (call_is_step(call))
+                entry = entry_at(profile_location(writer->profile, call), callee_id);
+
+        /* The format gives every call site at least one call, so a site that was only sampled would
+         * inflate an exact count. Its cost goes to a counted site with the same caller and callee.
+         */
+        uint32_t counted = 0;
+        if (callee_id)
+                counted = hashmap_get(&writer->counted_calls,
+                                      hashmap_pair(entry.function_id, callee_id));
+        if (!counted || interner_find(&writer->entries, &entry, sizeof(entry), index))
+                return add_entry(writer, entry, index);
 
         *index = counted - 1;
         return 0;
 }
 
 /* Returns NULL if memory ran out. */
-static struct entry_counts *counts_of(struct listing *listing, struct entry entry)
+static struct entry_counts *counts_of(struct writer *writer, struct entry entry)
 {
         uint32_t index;
-        if (add_entry(listing, entry, &index) < 0)
+        if (add_entry(writer, entry, &index) < 0)
                 return NULL;
 
-        while (listing->counts.count <= index)
-                if (vector_push(&listing->counts,
-                                (struct entry_counts){ NOT_MEASURED, NOT_MEASURED }) < 0)
+        while (writer->counts.count <= index)
+                if (vector_push(&writer->counts, no_counts) < 0)
                         return NULL;
 
-        listing->has_counts = true;
-        return &listing->counts.items[index];
+        writer->has_counts = true;
+        return &writer->counts.items[index];
 }
 
-static int add_counts(struct listing *listing)
+static int add_counts(struct writer *writer)
 {
-        const struct profile *profile = listing->profile;
-        const struct session *session = listing->session;
-        struct entry_counts *counts;
+        const struct profile *profile = writer->profile;
+        const struct session *session = writer->session;
 
         vector_foreach(function, &session->functions) {
                 if (!counted_is_listed(profile, function->id))
                         continue;
-                if (!(counts = counts_of(listing, (struct entry){ function->id, function->file_id,
-                                                                  function->line })))
+
+                struct entry entry = { .function_id = function->id,
+                                       .file_id = function->file_id,
+                                       .line = function->line };
+                struct entry_counts *counts = counts_of(writer, entry);
+                if (!counts)
                         return -ENOMEM;
                 counts->calls = counted_function(profile, function->id)->calls;
         }
@@ -134,8 +164,12 @@ static int add_counts(struct listing *listing)
         vector_foreach(line, &session->counts.lines) {
                 if (!counted_is_listed(profile, line->function_id))
                         continue;
-                if (!(counts = counts_of(listing, (struct entry){ line->function_id, line->file_id,
-                                                                  line->line })))
+
+                struct entry entry = { .function_id = line->function_id,
+                                       .file_id = line->file_id,
+                                       .line = line->line };
+                struct entry_counts *counts = counts_of(writer, entry);
+                if (!counts)
                         return -ENOMEM;
                 counts->executions = line->executions;
         }
@@ -144,70 +178,76 @@ static int add_counts(struct listing *listing)
                 const struct location_row *site = counted_call_site(profile, edge);
                 if (!counted_is_listed(profile, edge->callee_id))
                         continue;
-                if (!(counts = counts_of(listing, (struct entry){ site->function_id, site->file_id,
-                                                                  site->line, edge->callee_id })) ||
-                    hashmap_put(&listing->counted_calls,
-                                hashmap_pair(site->function_id, edge->callee_id),
-                                counts - listing->counts.items + 1) < 0)
+
+                struct entry_counts *counts = counts_of(writer, entry_at(site, edge->callee_id));
+                if (!counts)
                         return -ENOMEM;
                 count_add(&counts->calls, edge->calls);
+
+                int r = hashmap_put(&writer->counted_calls,
+                                    hashmap_pair(site->function_id, edge->callee_id),
+                                    counts - writer->counts.items + 1);
+                if (r < 0)
+                        return r;
         }
         return 0;
 }
 
-static struct entry_counts counts_at(const struct listing *listing, uint32_t index)
+static struct entry_counts counts_at(const struct writer *writer, uint32_t index)
 {
-        return index < listing->counts.count ? listing->counts.items[index]
-                                             : (struct entry_counts){ NOT_MEASURED, NOT_MEASURED };
+        return index < writer->counts.count ? writer->counts.items[index] : no_counts;
 }
 
-/* Readers show an event that a line leaves off its end as a dot. */
-static void write_counts(const struct listing *listing, struct entry_counts counts)
+/* A count that was not measured is left off the end of the line, and readers show a dot for it. */
+static void write_counts(const struct writer *writer, struct entry_counts counts)
 {
         if (counts.calls != NOT_MEASURED || counts.executions != NOT_MEASURED)
-                fprintf(listing->file, " %" PRIu64,
-                        counts.calls == NOT_MEASURED ? 0 : counts.calls);
+                fprintf(writer->file, " %" PRIu64, counts.calls == NOT_MEASURED ? 0 : counts.calls);
         if (counts.executions != NOT_MEASURED)
-                fprintf(listing->file, " %" PRIu64, counts.executions);
+                fprintf(writer->file, " %" PRIu64, counts.executions);
 }
 
-static uint64_t *row_of(const struct listing *listing, const u64_vector *rows, uint32_t index)
+static uint64_t *row_of(const struct writer *writer, const u64_vector *rows, uint32_t index)
 {
-        return &rows->items[index * listing->measures.columns.count];
+        return &rows->items[index * writer->measures.columns.count];
 }
 
-static void add_row(const struct listing *listing, uint64_t *sum, const uint64_t *part)
+static void add_row(const struct writer *writer, uint64_t *sum, const uint64_t *part)
 {
-        for (size_t i = 0; i < listing->measures.columns.count; i++)
+        for (size_t i = 0; i < writer->measures.columns.count; i++)
                 sum[i] += part[i];
 }
 
-static int add_own_costs(struct listing *listing)
+static int add_own_costs(struct writer *writer)
 {
-        for (size_t i = 0; i < listing->measures.stacks.count; i++) {
-                const uint64_t *cost = measures_of_stack(&listing->measures, i);
-                uint32_t leaf = listing->measures.stacks.items[i].leaf, index;
+        for (size_t i = 0; i < writer->measures.stacks.count; i++) {
+                const uint64_t *cost = measures_of_stack(&writer->measures, i);
+                uint32_t leaf = writer->measures.stacks.items[i].leaf, index;
 
-                if (find_entry(listing, leaf, 0, &index) < 0)
-                        return -ENOMEM;
-                add_row(listing, row_of(listing, &listing->values, index), cost);
-                add_row(listing, row_of(listing, &listing->totals, leaf), cost);
-                listing->links.items[leaf].is_used = true;
+                int r = find_entry(writer, leaf, /* callee_id= */ 0, &index);
+                if (r < 0)
+                        return r;
+
+                add_row(writer, row_of(writer, &writer->values, index), cost);
+                add_row(writer, row_of(writer, &writer->totals, leaf), cost);
+                writer->links.items[leaf].is_used = true;
         }
         return 0;
 }
 
-static void link_calls(struct listing *listing)
+static void link_calls(struct writer *writer)
 {
-        struct link *links = listing->links.items;
+        struct link *links = writer->links.items;
 
-        for (uint32_t call = listing->links.count - 1; call_is_step(call); call--) {
-                uint32_t caller = listing->profile->calls.items[call].caller;
+        for (uint32_t call = writer->links.count - 1; call_is_step(call); call--) {
+                uint32_t caller = writer->profile->calls.items[call].caller;
                 if (!links[call].is_used)
                         continue;
 
-                add_row(listing, row_of(listing, &listing->totals, caller),
-                        row_of(listing, &listing->totals, call));
+                /* Going backwards then visits every callee before its caller. */
+                assert(caller < call);
+                add_row(writer, row_of(writer, &writer->totals, caller),
+                        row_of(writer, &writer->totals, call));
                 links[call].next_callee = links[caller].first_callee;
                 links[caller].first_callee = call;
                 links[caller].is_used = true;
@@ -216,12 +256,14 @@ static void link_calls(struct listing *listing)
 
 /* Readers take a function's total to be the sum of the calls to it. So every stack starts with a
  * call from its `end`, and under recursion only the outermost call to a function bears the cost. */
-static int add_calls_from(struct listing *listing, uint32_t end)
+static int add_calls_from(struct writer *writer, uint32_t end)
 {
-        const struct profile *profile = listing->profile;
-        const struct link *links = listing->links.items;
+        assert(!call_is_step(end));
+
+        const struct profile *profile = writer->profile;
+        const struct link *links = writer->links.items;
         _cleanup_vector_ u32_vector depth_of_function = { 0 };
-        if (vector_extend_to(&depth_of_function, listing->session->functions.count) < 0)
+        if (vector_extend_to(&depth_of_function, writer->session->functions.count) < 0)
                 return -ENOMEM;
 
         for (uint32_t caller = end, call = links[end].first_callee, index; call || caller != end;) {
@@ -233,34 +275,51 @@ static int add_calls_from(struct listing *listing, uint32_t end)
                 }
 
                 uint32_t function_id = profile_location(profile, call)->function_id;
-                if (find_entry(listing, caller, function_id, &index) < 0)
-                        return -ENOMEM;
+                int r = find_entry(writer, caller, function_id, &index);
+                if (r < 0)
+                        return r;
+
                 if (depth_of_function.items[function_id]++ == 0)
-                        add_row(listing, row_of(listing, &listing->values, index),
-                                row_of(listing, &listing->totals, call));
+                        add_row(writer, row_of(writer, &writer->values, index),
+                                row_of(writer, &writer->totals, call));
                 caller = call;
                 call = links[call].first_callee;
         }
         return 0;
 }
 
-static int add_entries(struct listing *listing)
+static int add_entries(struct writer *writer)
 {
-        size_t count = listing->profile->calls.count;
+        size_t count = writer->profile->calls.count;
 
-        if (measures_build(listing->profile, false, &listing->measures) < 0 ||
-            vector_extend_to(&listing->totals, count * listing->measures.columns.count) < 0 ||
-            vector_extend_to(&listing->links, count) < 0 || add_counts(listing) < 0 ||
-            add_own_costs(listing) < 0)
+        int r = measures_build(writer->profile, /* by_thread= */ false, &writer->measures);
+        if (r < 0)
+                return r;
+
+        if (vector_extend_to(&writer->totals, count * writer->measures.columns.count) < 0 ||
+            vector_extend_to(&writer->links, count) < 0)
                 return -ENOMEM;
 
-        link_calls(listing);
-        return add_calls_from(listing, CALL_ROOT) ?: add_calls_from(listing, CALL_TRUNCATED);
+        r = add_counts(writer);
+        if (r < 0)
+                return r;
+
+        r = add_own_costs(writer);
+        if (r < 0)
+                return r;
+
+        link_calls(writer);
+
+        r = add_calls_from(writer, CALL_ROOT);
+        if (r < 0)
+                return r;
+
+        return add_calls_from(writer, CALL_TRUNCATED);
 }
 
 /* A name is spelled once and then goes by its number. `owner` keeps equal names apart, since
  * KCachegrind binds a function's number to the object and the file that it first came with. */
-static int write_name(struct listing *listing, const char *field, struct interner *known,
+static int write_name(struct writer *writer, const char *field, struct interner *known,
                       uint32_t owner, const char *name)
 {
         uint32_t index;
@@ -268,25 +327,32 @@ static int write_name(struct listing *listing, const char *field, struct interne
         name = name && name[strspn(name, " ")] ? name : "???";
         int r = owner ? interner_add(known, &owner, sizeof(owner), &index)
                       : interner_add_string(known, name, &index);
-        _cleanup_free_ char *printable = r > 0 ? text_printable(name) : NULL;
-        if (r < 0 || (r > 0 && !printable))
+        if (r < 0)
+                return r;
+
+        if (r == 0) {
+                fprintf(writer->file, "%s=(%u)\n", field, index + 1);
+                return 0;
+        }
+
+        _cleanup_free_ char *printable = text_printable(name);
+        if (!printable)
                 return -ENOMEM;
 
-        fprintf(listing->file, "%s=(%u)%s%s\n", field, index + 1, printable ? " " : "",
-                printable ?: "");
+        fprintf(writer->file, "%s=(%u) %s\n", field, index + 1, printable);
         return 0;
 }
 
-static int write_file(struct listing *listing, const char *field, uint32_t file_id)
+static int write_file(struct writer *writer, const char *field, uint32_t file_id)
 {
-        return write_name(listing, field, &listing->files, 0,
-                          listing->session->files.items[file_id].path);
+        return write_name(writer, field, &writer->files, /* owner= */ 0,
+                          writer->session->files.items[file_id].path);
 }
 
-static int write_object(struct listing *listing, const char *field, uint32_t function_id)
+static int write_object(struct writer *writer, const char *field, uint32_t function_id)
 {
         const struct module *module =
-                function_id ? session_module(listing->session, function_id) : NULL;
+                function_id ? session_module(writer->session, function_id) : NULL;
         const char *name = NULL;
 
         /* Only the label tells two builds at one path apart. */
@@ -294,39 +360,57 @@ static int write_object(struct listing *listing, const char *field, uint32_t fun
                 name = module->binary->path && text_equal(module->label, module->binary->name)
                                ? module->binary->path
                                : module->label;
-        return write_name(listing, field, &listing->objects, 0, name);
+        return write_name(writer, field, &writer->objects, /* owner= */ 0, name);
 }
 
-static struct function_row function_of(const struct listing *listing, uint32_t id)
+static struct function_row function_of(const struct writer *writer, uint32_t id)
 {
-        size_t count = listing->session->functions.count;
+        size_t count = writer->session->functions.count;
 
         if (id < count)
-                return listing->session->functions.items[id];
+                return writer->session->functions.items[id];
         return (struct function_row){ .name = id - count == CALL_ROOT ? "[root]" : "[truncated]" };
 }
 
-static int begin_function(struct listing *listing, uint32_t id)
+static int begin_function(struct writer *writer, uint32_t id)
 {
-        struct function_row function = function_of(listing, id);
+        struct function_row function = function_of(writer, id);
 
-        fputc('\n', listing->file);
-        return write_object(listing, "ob", function.id) ?: write_file(listing, "fl", function.file_id) ?: write_name(listing, "fn", &listing->functions, id, function.name);
+        fputc('\n', writer->file);
+
+        int r = write_object(writer, "ob", function.id);
+        if (r < 0)
+                return r;
+
+        r = write_file(writer, "fl", function.file_id);
+        if (r < 0)
+                return r;
+
+        return write_name(writer, "fn", &writer->functions, id, function.name);
 }
 
-static int write_call(struct listing *listing, const struct entry *entry, uint64_t calls)
+static int write_call(struct writer *writer, const struct entry *entry, uint64_t calls)
 {
-        struct function_row callee = function_of(listing, entry->callee_id);
+        struct function_row callee = function_of(writer, entry->callee_id);
 
-        int r = write_object(listing, "cob", callee.id);
-        if (r == 0 && callee.file_id != entry->file_id)
-                r = write_file(listing, "cfi", callee.file_id);
-        if (r == 0)
-                r = write_name(listing, "cfn", &listing->functions, callee.id, callee.name);
+        int r = write_object(writer, "cob", callee.id);
+        if (r < 0)
+                return r;
+
+        if (callee.file_id != entry->file_id) {
+                r = write_file(writer, "cfi", callee.file_id);
+                if (r < 0)
+                        return r;
+        }
+
+        r = write_name(writer, "cfn", &writer->functions, callee.id, callee.name);
+        if (r < 0)
+                return r;
+
         /* With no calls, callgrind_annotate would give the cost to the caller itself. */
-        fprintf(listing->file, "calls=%" PRIu64 " %u\n", calls == NOT_MEASURED ? 1 : calls,
+        fprintf(writer->file, "calls=%" PRIu64 " %u\n", calls == NOT_MEASURED ? 1 : calls,
                 callee.line);
-        return r;
+        return 0;
 }
 
 static int compare_entries(const void *left, const void *right, void *entries)
@@ -334,55 +418,76 @@ static int compare_entries(const void *left, const void *right, void *entries)
         const struct entry *a = interner_key(entries, *(const uint32_t *)left),
                            *b = interner_key(entries, *(const uint32_t *)right);
 
-        return COMPARE(a->function_id, b->function_id) ?: COMPARE(a->file_id, b->file_id) ?: COMPARE(a->line, b->line) ?: COMPARE(a->callee_id, b->callee_id);
+        if (a->function_id != b->function_id)
+                return COMPARE(a->function_id, b->function_id);
+        if (a->file_id != b->file_id)
+                return COMPARE(a->file_id, b->file_id);
+        return COMPARE(a->line, b->line) ?: COMPARE(a->callee_id, b->callee_id);
 }
 
-static int write_entries(struct listing *listing)
+static int write_entry(struct writer *writer, uint32_t index)
+{
+        const struct entry *entry = interner_key(&writer->entries, index);
+
+        if (entry->callee_id) {
+                int r = write_call(writer, entry, counts_at(writer, index).calls);
+                if (r < 0)
+                        return r;
+        }
+
+        fprintf(writer->file, "%u", entry->line);
+        for (size_t i = 0; i < writer->measures.columns.count; i++)
+                fprintf(writer->file, " %" PRIu64, row_of(writer, &writer->values, index)[i]);
+        if (!entry->callee_id)
+                write_counts(writer, counts_at(writer, index));
+        fputc('\n', writer->file);
+        return 0;
+}
+
+static int write_entries(struct writer *writer)
 {
         _cleanup_vector_ u32_vector order = { 0 };
-        size_t count = listing->measures.columns.count;
         uint32_t function_id = 0, file_id = 0;
+        int r;
 
-        for (uint32_t i = 0; i < listing->entries.keys.count; i++)
+        for (uint32_t i = 0; i < writer->entries.keys.count; i++)
                 if (vector_push(&order, i) < 0)
                         return -ENOMEM;
         if (order.count > 1)
                 qsort_r(order.items, order.count, sizeof(uint32_t), compare_entries,
-                        &listing->entries);
+                        &writer->entries);
 
         vector_foreach(index, &order) {
-                const struct entry *entry = interner_key(&listing->entries, *index);
+                const struct entry *entry = interner_key(&writer->entries, *index);
 
                 if (entry->function_id != function_id) {
                         function_id = entry->function_id;
-                        file_id = function_of(listing, function_id).file_id;
-                        if (begin_function(listing, function_id) < 0)
-                                return -ENOMEM;
+                        file_id = function_of(writer, function_id).file_id;
+                        r = begin_function(writer, function_id);
+                        if (r < 0)
+                                return r;
                 }
-                if ((entry->file_id != file_id && write_file(listing, "fi", entry->file_id) < 0) ||
-                    (entry->callee_id &&
-                     write_call(listing, entry, counts_at(listing, *index).calls) < 0))
-                        return -ENOMEM;
-                file_id = entry->file_id;
+                if (entry->file_id != file_id) {
+                        file_id = entry->file_id;
+                        r = write_file(writer, "fi", file_id);
+                        if (r < 0)
+                                return r;
+                }
 
-                fprintf(listing->file, "%u", entry->line);
-                for (size_t i = 0; i < count; i++)
-                        fprintf(listing->file, " %" PRIu64,
-                                row_of(listing, &listing->values, *index)[i]);
-                if (!entry->callee_id)
-                        write_counts(listing, counts_at(listing, *index));
-                fputc('\n', listing->file);
+                r = write_entry(writer, *index);
+                if (r < 0)
+                        return r;
         }
         return 0;
 }
 
-static int write_head(struct listing *listing)
+static int write_head(struct writer *writer)
 {
-        const struct measures *measures = &listing->measures;
-        FILE *file = listing->file;
+        const struct measures *measures = &writer->measures;
+        FILE *file = writer->file;
         _cleanup_(caption_free) struct caption caption = { 0 };
-        _cleanup_free_ char *target = text_printable(listing->session->row.target);
-        if (!target || caption_build(listing->profile, &caption) < 0)
+        _cleanup_free_ char *target = text_printable(writer->session->row.target);
+        if (!target || caption_build(writer->profile, &caption) < 0)
                 return -ENOMEM;
 
         fprintf(file,
@@ -391,8 +496,8 @@ static int write_head(struct listing *listing)
         vector_foreach(line, &caption.lines)
                 fprintf(file, "desc: hotline: %s\n", *line);
         fprintf(file, "desc: hotline: %s is given as one call\npositions: line\nevents:",
-                listing->counted_calls.count ? "a call site that was not counted"
-                                             : "calls were not counted, and each call site");
+                writer->counted_calls.count ? "a call site that was not counted"
+                                            : "calls were not counted, and each call site");
         vector_foreach(column, &measures->columns) {
                 fputc(' ', file);
                 for (const char *p = column->name; *p; p++)
@@ -400,35 +505,56 @@ static int write_head(struct listing *listing)
                 fputs(column->is_time ? "_ns" : "", file);
         }
 
-        fputs(listing->has_counts ? " calls executions\nsummary:" : "\nsummary:", file);
+        fputs(writer->has_counts ? " calls executions\nsummary:" : "\nsummary:", file);
         for (size_t i = 0; i < measures->columns.count; i++) {
                 fprintf(file, " %" PRIu64,
-                        row_of(listing, &listing->totals, CALL_ROOT)[i] +
-                                row_of(listing, &listing->totals, CALL_TRUNCATED)[i]);
+                        row_of(writer, &writer->totals, CALL_ROOT)[i] +
+                                row_of(writer, &writer->totals, CALL_TRUNCATED)[i]);
         }
 
         struct entry_counts sum = { 0 };
-        for (uint32_t i = 0; i < listing->counts.count; i++)
-                if (!((const struct entry *)interner_key(&listing->entries, i))->callee_id) {
-                        count_add(&sum.calls, listing->counts.items[i].calls);
-                        count_add(&sum.executions, listing->counts.items[i].executions);
+        for (uint32_t i = 0; i < writer->counts.count; i++)
+                if (!((const struct entry *)interner_key(&writer->entries, i))->callee_id) {
+                        count_add(&sum.calls, writer->counts.items[i].calls);
+                        count_add(&sum.executions, writer->counts.items[i].executions);
                 }
-        if (listing->has_counts)
-                write_counts(listing, sum);
+        if (writer->has_counts)
+                write_counts(writer, sum);
         fputc('\n', file);
+        return 0;
+}
+
+static int write_profile(struct writer *writer)
+{
+        int r = add_entries(writer);
+        if (r < 0)
+                return r;
+
+        r = write_head(writer);
+        if (r < 0)
+                return r;
+
+        if (writer->entries.keys.count > 0)
+                return write_entries(writer);
+
+        /* callgrind_annotate cannot read a file that has no function. */
+        r = begin_function(writer, writer->session->functions.count + CALL_ROOT);
+        if (r < 0)
+                return r;
+
+        fputs("0 0\n", writer->file);
         return 0;
 }
 
 int export_callgrind(const struct profile *profile, FILE *file, struct error *err)
 {
-        _cleanup_(listing_free) struct listing listing = { profile, profile->session, file };
+        _cleanup_(writer_free) struct writer writer = { .profile = profile,
+                                                        .session = profile->session,
+                                                        .file = file };
 
-        int r = add_entries(&listing) ?: write_head(&listing) ?: write_entries(&listing);
+        int r = write_profile(&writer);
+        if (r < 0)
+                return error_no_memory(err);
 
-        /* callgrind_annotate stumbles over a file that has no function. */
-        if (r == 0 && listing.entries.keys.count == 0) {
-                r = begin_function(&listing, profile->session->functions.count + CALL_ROOT);
-                fputs("0 0\n", file);
-        }
-        return r < 0 ? error_no_memory(err) : 0;
+        return 0;
 }

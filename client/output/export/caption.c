@@ -1,9 +1,13 @@
+#include <assert.h>
+
 #include "client/output/export/caption.h"
 
 #include "client/output/text/heading.h"
 
 int caption_build(const struct profile *profile, struct caption *out)
 {
+        assert(!out->text);
+
         size_t size;
         FILE *file = open_memstream(&out->text, &size);
         if (!file)

@@ -127,11 +127,18 @@ int export_dot(const struct profile *profile, FILE *file, struct error *err)
               "margin=\"0.14,0.07\"]\n"
               "  edge [fontname=Helvetica fontsize=9 fontcolor=\"#5b6370\" arrowsize=0.7]\n",
               file);
+
         int r = write_caption(file, profile, &graph);
-        for (size_t i = 0; i < graph.nodes.count && r == 0; i++)
+        if (r < 0)
+                return error_no_memory(err);
+
+        for (size_t i = 0; i < graph.nodes.count; i++) {
                 r = write_node(file, profile, graph.nodes.items[i], i);
+                if (r < 0)
+                        return error_no_memory(err);
+        }
         vector_foreach(edge, &graph.edges)
                 write_edge(file, profile, edge);
         fputs("}\n", file);
-        return r < 0 ? error_no_memory(err) : 0;
+        return 0;
 }

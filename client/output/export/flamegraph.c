@@ -1,6 +1,8 @@
 /* A flame graph as one SVG file. It is a whole picture without its script, which adds zoom and
  * search, and takes all that it needs from the boxes. */
 
+#include <assert.h>
+
 #include "client/output/export/caption.h"
 #include "client/output/export/export.h"
 #include "client/output/export/flamegraph_assets.h"
@@ -31,23 +33,25 @@ struct colour {
         int red, green, blue;
 };
 
-/* A function's name chooses its colour between the two of its kind. */
+/* Each kind of code has a range of colours, and a hash of a function's name picks one. */
 static const struct {
         const char *name;
         struct colour from, to;
 } kinds[] = {
-        [CODE_PROGRAM] = { "program", { 246, 138, 98 }, { 252, 184, 112 } },
-        [CODE_LIBRARY] = { "library", { 238, 200, 92 }, { 244, 226, 146 } },
-        [CODE_GENERATED] = { "generated code", { 122, 198, 140 }, { 178, 222, 156 } },
-        [CODE_KERNEL] = { "kernel", { 124, 176, 230 }, { 168, 210, 238 } },
-        [CODE_OTHER] = { NULL, { 208, 211, 217 }, { 208, 211, 217 } },
+        [CODE_PROGRAM] = { .name = "program", .from = { 246, 138, 98 }, .to = { 252, 184, 112 } },
+        [CODE_LIBRARY] = { .name = "library", .from = { 238, 200, 92 }, .to = { 244, 226, 146 } },
+        [CODE_GENERATED] = { .name = "generated code",
+                             .from = { 122, 198, 140 },
+                             .to = { 178, 222, 156 } },
+        [CODE_KERNEL] = { .name = "kernel", .from = { 124, 176, 230 }, .to = { 168, 210, 238 } },
+        [CODE_OTHER] = { .from = { 208, 211, 217 }, .to = { 208, 211, 217 } },
 };
 
 static struct colour mix(struct colour from, struct colour to, double part)
 {
-        return (struct colour){ from.red + (int)((to.red - from.red) * part),
-                                from.green + (int)((to.green - from.green) * part),
-                                from.blue + (int)((to.blue - from.blue) * part) };
+        return (struct colour){ .red = from.red + (int)((to.red - from.red) * part),
+                                .green = from.green + (int)((to.green - from.green) * part),
+                                .blue = from.blue + (int)((to.blue - from.blue) * part) };
 }
 
 static struct colour colour_of_change(double change)
@@ -103,7 +107,7 @@ static void write_cost(FILE *file, const struct flame *flame, const struct flame
                         side->total.samples == 1 ? "" : "s");
 }
 
-/* The first line is the name and nothing else, for the script. */
+/* The box's tooltip. The script takes its first line for the function's name. */
 static int write_title(FILE *file, const struct flame *flame, const struct flame_box *box)
 {
         const struct flame_side *before = &box->sides[FLAME_BEFORE],
@@ -190,6 +194,13 @@ static void write_legend(FILE *file, const struct flame *flame)
                         write_key(file, &x, mix(kinds[i].from, kinds[i].to, 0.5), kinds[i].name);
 }
 
+static const char *side_label(const struct flame *flame, size_t side)
+{
+        if (flame->side_count == 1)
+                return "";
+        return side == FLAME_BEFORE ? "before, " : "after, ";
+}
+
 static int write_captions(FILE *file, const struct flame *flame, const struct caption *captions)
 {
         int y = MARGIN - 4;
@@ -201,9 +212,7 @@ static int write_captions(FILE *file, const struct flame *flame, const struct ca
                         y += LINE_HEIGHT;
                         fprintf(file, "<text class=\"%s\" x=\"%d\" y=\"%d\">%s",
                                 is_first ? "heading" : "note", MARGIN, y,
-                                !is_first || flame->side_count == 1 ? ""
-                                : side == FLAME_BEFORE              ? "before, "
-                                                                    : "after, ");
+                                is_first ? side_label(flame, side) : "");
                         if (markup_write(file, MARKUP_XML, *line, LONGEST_LINE) < 0)
                                 return -ENOMEM;
                         fputs("</text>\n", file);
@@ -245,25 +254,41 @@ static int write_picture(FILE *file, const struct flame *flame, const struct cap
         return 0;
 }
 
+static void captions_free(struct caption (*captions)[FLAME_MOST_SIDES])
+{
+        for (size_t side = 0; side < FLAME_MOST_SIDES; side++)
+                caption_free(&(*captions)[side]);
+}
+
 static int draw(struct flame *flame, FILE *file, struct error *err)
 {
-        struct caption captions[FLAME_MOST_SIDES] = { 0 };
+        _cleanup_(captions_free) struct caption captions[FLAME_MOST_SIDES] = { 0 };
+
+        assert(flame->side_count >= 1 && flame->side_count <= FLAME_MOST_SIDES);
 
         int r = flame_build(flame);
-        for (size_t side = 0; side < flame->side_count && r == 0; side++)
-                r = caption_build(flame->profiles[side], &captions[side]);
-        if (r == 0)
-                r = write_picture(file, flame, captions);
+        if (r < 0)
+                return error_no_memory(err);
 
-        for (size_t side = 0; side < flame->side_count; side++)
-                caption_free(&captions[side]);
-        return r < 0 ? error_no_memory(err) : 0;
+        for (size_t side = 0; side < flame->side_count; side++) {
+                r = caption_build(flame->profiles[side], &captions[side]);
+                if (r < 0)
+                        return error_no_memory(err);
+        }
+
+        r = write_picture(file, flame, captions);
+        if (r < 0)
+                return error_no_memory(err);
+
+        return 0;
 }
 
 int export_flamegraph(const struct profile *profile, FILE *file, struct error *err)
 {
         _cleanup_(flame_free) struct flame flame = {
-                { profile }, 1, isnan(profile->seconds_per_weight) ? FLAME_EVENTS : FLAME_SECONDS
+                .profiles = { profile },
+                .side_count = 1,
+                .unit = isnan(profile->seconds_per_weight) ? FLAME_EVENTS : FLAME_SECONDS,
         };
 
         return draw(&flame, file, err);
@@ -278,11 +303,14 @@ int export_differential_flamegraph(const struct profile *before, const struct pr
                                    bool normalize, FILE *file, struct error *err)
 {
         bool has_time = !isnan(before->seconds_per_weight) && !isnan(after->seconds_per_weight);
-        _cleanup_(flame_free) struct flame flame = { { before, after },
-                                                     2,
-                                                     normalize  ? FLAME_PERCENT
-                                                     : has_time ? FLAME_SECONDS
-                                                                : FLAME_EVENTS };
+        _cleanup_(flame_free) struct flame flame = {
+                .profiles = { before, after },
+                .side_count = 2,
+                .unit = has_time ? FLAME_SECONDS : FLAME_EVENTS,
+        };
+
+        if (normalize)
+                flame.unit = FLAME_PERCENT;
 
         if (flame.unit == FLAME_EVENTS && !text_equal(event_name(before), event_name(after))) {
                 error_format(err, 0, "%s cannot be compared with %s", event_name(before),

@@ -41,9 +41,12 @@ static int push_label(struct folding *folding, const char *name, const char *suf
         /* The format has no way to escape its separator. */
         for (char *p = label; (p = strchr(p, ';'));)
                 *p = ':';
-        return interner_add_string(&folding->labels, label, &index) < 0
-                       ? -ENOMEM
-                       : vector_push(&folding->path, index);
+
+        int r = interner_add_string(&folding->labels, label, &index);
+        if (r < 0)
+                return r;
+
+        return vector_push(&folding->path, index);
 }
 
 static int push_function(struct folding *folding, uint32_t id)
@@ -55,34 +58,57 @@ static int push_function(struct folding *folding, uint32_t id)
 
         int r = push_label(folding, session->functions.items[id].name,
                            session_module(session, id)->is_kernel ? "_[k]" : "");
-        if (r == 0)
-                *known = *vector_last(&folding->path) + 1;
-        return r;
+        if (r < 0)
+                return r;
+
+        *known = *vector_last(&folding->path) + 1;
+        return 0;
+}
+
+/* Fills `folding->path` with a stack's labels, from the leaf to the process. */
+static int trace_path(struct folding *folding, uint32_t call, const char *process)
+{
+        const struct profile *profile = folding->profile;
+        int r;
+
+        folding->path.count = 0;
+        for (; call_is_step(call); call = profile->calls.items[call].caller) {
+                r = push_function(folding, profile_location(profile, call)->function_id);
+                if (r < 0)
+                        return r;
+        }
+        if (call == CALL_TRUNCATED) {
+                r = push_label(folding, "[truncated]", /* suffix= */ "");
+                if (r < 0)
+                        return r;
+        }
+        return push_label(folding, process, /* suffix= */ "");
 }
 
 static int add_stack(struct folding *folding, const struct stack_cost *stack, const char *process)
 {
-        const struct profile *profile = folding->profile;
-        uint32_t call = stack->leaf, index = 0;
-        int r = 0;
+        const u32_vector *path = &folding->path;
+        uint32_t index;
 
-        folding->path.count = 0;
-        for (; call_is_step(call) && r == 0; call = profile->calls.items[call].caller)
-                r = push_function(folding, profile_location(profile, call)->function_id);
-        if (r == 0 && call == CALL_TRUNCATED)
-                r = push_label(folding, "[truncated]", "");
-        if (r == 0)
-                r = push_label(folding, process, "");
-        if (r == 0)
-                r = interner_add(&folding->paths, folding->path.items,
-                                 folding->path.count * sizeof(uint32_t), &index);
-        if (r > 0)
-                r = vector_push(&folding->stacks,
-                                (struct folded_stack){ interner_key(&folding->paths, index),
-                                                       folding->path.count });
-        if (r == 0)
-                cost_add(&folding->stacks.items[index].cost, &stack->cost);
-        return r;
+        int r = trace_path(folding, stack->leaf, process);
+        if (r < 0)
+                return r;
+
+        r = interner_add(&folding->paths, path->items, path->count * sizeof(uint32_t), &index);
+        if (r < 0)
+                return r;
+
+        if (r > 0) {
+                struct folded_stack added = { .labels = interner_key(&folding->paths, index),
+                                              .depth = path->count };
+
+                r = vector_push(&folding->stacks, added);
+                if (r < 0)
+                        return r;
+        }
+
+        cost_add(&folding->stacks.items[index].cost, &stack->cost);
+        return 0;
 }
 
 static int compare_stacks(const void *left, const void *right, void *labels)
@@ -114,13 +140,16 @@ int export_folded(const struct profile *profile, FILE *file, struct error *err)
         if (vector_extend_to(&folding.label_of_function, session->functions.count) < 0 ||
             profile_sum_stacks(profile, BY_PROCESS, &costs) < 0)
                 return error_no_memory(err);
-        vector_foreach(stack, &costs.stacks)
-                if (stack->cost.samples &&
-                    add_stack(&folding, stack,
-                              session->processes
-                                      .items[costs.contexts.items[stack->context].process_id]
-                                      .name) < 0)
+
+        vector_foreach(stack, &costs.stacks) {
+                if (stack->cost.samples == 0)
+                        continue;
+
+                uint32_t process_id = costs.contexts.items[stack->context].process_id;
+                int r = add_stack(&folding, stack, session->processes.items[process_id].name);
+                if (r < 0)
                         return error_no_memory(err);
+        }
 
         if (folding.stacks.count > 1)
                 qsort_r(folding.stacks.items, folding.stacks.count, sizeof(struct folded_stack),

@@ -1,4 +1,4 @@
-/* The call graph as a picture, from Graphviz's dot. Its input, output and complaints are files in
+/* The call graph as a picture, from Graphviz's dot. Its stdin, stdout and stderr are files in
  * memory, so that neither program can block the other, and a failure writes nothing. */
 
 #include <signal.h>
@@ -23,56 +23,76 @@ static int write_graph(const struct profile *profile, int fd, struct error *err)
                 return error_no_memory(err);
 
         int r = export_dot(profile, file, err);
-        if (fclose(file) != 0 && r == 0)
-                return error_no_memory(err);
+        bool is_closed = fclose(file) == 0;
         if (r < 0)
                 return r;
 
+        if (!is_closed)
+                return error_no_memory(err);
+
         r = file_write_all(fd, text, size);
-        if (r == 0 && lseek(fd, 0, SEEK_SET) < 0)
-                r = negative_errno();
-        return r < 0 ? error_system(err, r, "cannot hand the graph to Graphviz") : 0;
+        if (r < 0)
+                return error_system(err, r, "cannot hand the graph to Graphviz");
+        if (lseek(fd, 0, SEEK_SET) < 0)
+                return error_errno(err, "cannot hand the graph to Graphviz");
+
+        return 0;
 }
 
 static int read_back(int fd, char **text, size_t *size)
 {
-        return lseek(fd, 0, SEEK_SET) < 0 ? negative_errno()
-                                          : file_read_fd(fd, LARGEST_OUTPUT, text, size);
+        if (lseek(fd, 0, SEEK_SET) < 0)
+                return negative_errno();
+
+        return file_read_fd(fd, LARGEST_OUTPUT, text, size);
+}
+
+static int spawn_dot(const char *option, const int fds[3], posix_spawn_file_actions_t *actions,
+                     pid_t *pid)
+{
+        const char *argv[] = { "dot", option, NULL };
+
+        for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+                int r = -posix_spawn_file_actions_adddup2(actions, fds[fd], fd);
+                if (r < 0)
+                        return r;
+        }
+        return -posix_spawnp(pid, argv[0], actions, /* attrp= */ NULL, (char *const *)argv,
+                             environ);
 }
 
 static int run_dot(const char *option, const int fds[3], int *status)
 {
-        const char *argv[] = { "dot", option, NULL };
         posix_spawn_file_actions_t actions;
-        pid_t pid;
+        pid_t pid = 0;
 
-        int r = posix_spawn_file_actions_init(&actions);
-        if (r != 0)
-                return -r;
+        int r = -posix_spawn_file_actions_init(&actions);
+        if (r < 0)
+                return r;
 
-        /* Whoever started us may have left it ignored, and then there would be no status. */
+        /* If our parent left SIGCHLD ignored, waitpid() would give no status. */
         signal(SIGCHLD, SIG_DFL);
-        for (int fd = STDIN_FILENO; fd <= STDERR_FILENO && r == 0; fd++)
-                r = posix_spawn_file_actions_adddup2(&actions, fds[fd], fd);
-        if (r == 0)
-                r = posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environ);
+        r = spawn_dot(option, fds, &actions, &pid);
         posix_spawn_file_actions_destroy(&actions);
-        if (r != 0)
-                return -r;
+        if (r < 0)
+                return r;
 
-        return TEMP_FAILURE_RETRY(waitpid(pid, status, 0)) < 0 ? negative_errno() : 0;
+        if (TEMP_FAILURE_RETRY(waitpid(pid, status, 0)) < 0)
+                return negative_errno();
+
+        return 0;
 }
 
-static int describe_failure(int status, int complaints_fd, struct error *err)
+static int describe_failure(int status, int stderr_fd, struct error *err)
 {
-        _cleanup_free_ char *complaints = NULL;
+        _cleanup_free_ char *messages = NULL;
 
         if (WIFSIGNALED(status))
                 error_format(err, 0, "Graphviz's dot was ended by a signal: %s",
                              strsignal(WTERMSIG(status)));
-        else if (read_back(complaints_fd, &complaints, NULL) == 0 && complaints[0])
-                error_format(err, 0, "Graphviz's dot failed: %.*s", (int)strcspn(complaints, "\n"),
-                             complaints);
+        else if (read_back(stderr_fd, &messages, /* size= */ NULL) == 0 && messages[0])
+                error_format(err, 0, "Graphviz's dot failed: %.*s", (int)strcspn(messages, "\n"),
+                             messages);
         else
                 error_format(err, 0, "Graphviz's dot drew nothing, and exited with %d",
                              WEXITSTATUS(status));
@@ -83,18 +103,18 @@ static int draw(const struct profile *profile, const char *option, FILE *file, s
 {
         _cleanup_close_ int input = memfd_create("graph", MFD_CLOEXEC);
         _cleanup_close_ int output = memfd_create("picture", MFD_CLOEXEC);
-        _cleanup_close_ int complaints = memfd_create("complaints", MFD_CLOEXEC);
+        _cleanup_close_ int messages = memfd_create("messages", MFD_CLOEXEC);
         _cleanup_free_ char *picture = NULL;
         size_t size = 0;
         int status = 0;
-        if (input < 0 || output < 0 || complaints < 0)
+        if (input < 0 || output < 0 || messages < 0)
                 return error_errno(err, "cannot run Graphviz's dot");
 
         int r = write_graph(profile, input, err);
         if (r < 0)
                 return r;
 
-        r = run_dot(option, (int[]){ input, output, complaints }, &status);
+        r = run_dot(option, (int[]){ input, output, messages }, &status);
         if (r == -ENOENT) {
                 error_format(
                         err, 0,
@@ -103,12 +123,14 @@ static int draw(const struct profile *profile, const char *option, FILE *file, s
                                     "Install the graphviz package. The formats dot, flamegraph and "
                                     "html do without it.");
         }
-        if (r == 0)
-                r = read_back(output, &picture, &size);
+        if (r < 0)
+                return error_system(err, r, "cannot run Graphviz's dot");
+
+        r = read_back(output, &picture, &size);
         if (r < 0)
                 return error_system(err, r, "cannot run Graphviz's dot");
         if (status != 0 || size == 0)
-                return describe_failure(status, complaints, err);
+                return describe_failure(status, messages, err);
 
         fwrite(picture, 1, size, file);
         return 0;

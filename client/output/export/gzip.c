@@ -1,3 +1,5 @@
+#include <assert.h>
+
 #include "client/output/export/gzip.h"
 
 enum {
@@ -9,14 +11,16 @@ enum {
 int gzip_begin(struct gzip *gzip, byte_vector *out)
 {
         gzip->out = out;
-        return deflateInit2(&gzip->stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL,
-                            Z_DEFAULT_STRATEGY) == Z_OK
-                       ? 0
-                       : -ENOMEM;
+
+        int status = deflateInit2(&gzip->stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW,
+                                  MEMORY_LEVEL, Z_DEFAULT_STRATEGY);
+        return status == Z_OK ? 0 : -ENOMEM;
 }
 
 static int compress_pending(struct gzip *gzip, int flush)
 {
+        assert(gzip->out);
+
         gzip->stream.next_in = gzip->pending.items;
         gzip->stream.avail_in = gzip->pending.count;
         do {
@@ -34,8 +38,9 @@ static int compress_pending(struct gzip *gzip, int flush)
 
 uint8_t *gzip_extend(struct gzip *gzip, size_t size)
 {
-        if ((gzip->pending.count >= BLOCK_SIZE && compress_pending(gzip, Z_NO_FLUSH) < 0) ||
-            vector_reserve(&gzip->pending, size) < 0)
+        if (gzip->pending.count >= BLOCK_SIZE && compress_pending(gzip, Z_NO_FLUSH) < 0)
+                return NULL;
+        if (vector_reserve(&gzip->pending, size) < 0)
                 return NULL;
 
         gzip->pending.count += size;

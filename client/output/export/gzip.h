@@ -1,4 +1,4 @@
-/* Compresses a stream of small pieces into memory. */
+/* Compresses many small writes into one gzip stream in memory. */
 #pragma once
 
 #include <zlib.h>

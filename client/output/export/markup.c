@@ -1,3 +1,5 @@
+#include <assert.h>
+
 #include "client/output/export/markup.h"
 
 #include "client/output/text/terminal.h"
@@ -31,6 +33,8 @@ static const char *escape(enum markup markup, uint32_t character)
 
 int markup_write(FILE *file, enum markup markup, const char *text, size_t width)
 {
+        assert(width >= 1);
+
         _cleanup_free_ char *printable = text_printable(text);
         if (!printable)
                 return -ENOMEM;

@@ -1,4 +1,4 @@
-/* Anyone's text in SVG and in Graphviz's quoted strings. */
+/* Writes untrusted text into SVG, and into Graphviz's quoted strings. */
 #pragma once
 
 #include "lib/base/cleanup.h"

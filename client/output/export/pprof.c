@@ -1,6 +1,8 @@
 /* pprof's gzipped protocol buffer. Messages that follow each other merge into one, so each sample,
  * location and function goes out as a small Profile of its own, and the whole is never built. */
 
+#include <assert.h>
+
 #include "client/output/export/caption.h"
 #include "client/output/export/export.h"
 #include "client/output/export/gzip.h"
@@ -11,9 +13,9 @@
 #include "query/views/code_kind.h"
 #include "query/views/stack_values.h"
 
-/* A session does not keep where a binary was loaded. The program has the addresses that objdump
- * gives, which is all that Go's pprof can disassemble. Any other mapping has its id above these
- * bits. */
+/* A session does not keep where a binary was loaded. The main program gets the addresses that
+ * objdump shows, because Go's pprof can disassemble no others. Every other mapping has its id in
+ * the bits above these, to keep the mappings apart. */
 enum {
         ADDRESS_BITS = 48
 };
@@ -23,7 +25,8 @@ struct mapping {
         uint32_t segment_id; /* 0 for code that is not in a file */
 };
 
-/* A call's frame, and the first call outside it. */
+/* The machine frame that a call belongs to, and the nearest caller outside that frame. The calls in
+ * between are inlined. */
 struct hop {
         uint32_t frame_id;
         uint32_t next;
@@ -41,12 +44,12 @@ struct encoder {
         uint32_t program_id;           /* a module, or 0 */
         struct measures measures;
         struct gzip gzip;
-        bool is_out_of_memory; /* sticks, so that a message can be filled in one expression */
+        bool is_out_of_memory; /* stays set, so that filling in a field needs no check of its own */
 
         struct interner strings;
         struct interner functions; /* by function and file, as a Line has no file of its own */
         struct interner mappings;
-        byte_vector written_frames; /* a frame's id is that of its location */
+        byte_vector written_frames; /* by frame id, which is also the id of pprof's Location */
         VECTOR(struct thread_labels) labels;
         u32_vector labels_of_thread; /* an index plus one, or 0 until they are needed */
         VECTOR(struct hop) hops;     /* by call */
@@ -163,7 +166,8 @@ static void place_location(struct encoder *encoder, const struct frame_row *fram
                                   : mapped_address(encoder, index + 1, mapping.module_id, address);
 }
 
-/* The filters leave the same steps of a frame in every stack, so a frame is always one location. */
+/* Filters keep the same inlined calls of a frame in every stack, so that each frame can be one
+ * Location. */
 static int find_hops(struct encoder *encoder)
 {
         const struct profile *profile = encoder->profile;
@@ -231,22 +235,31 @@ static int trace_path(struct encoder *encoder, uint32_t call)
         while (call_is_step(call)) {
                 struct hop hop = encoder->hops.items[call];
 
-                if (vector_push(&encoder->path, hop.frame_id) < 0 ||
-                    (!encoder->written_frames.items[hop.frame_id] &&
-                     write_location(encoder, call, hop.next) < 0))
-                        return -ENOMEM;
-                encoder->written_frames.items[hop.frame_id] = true;
+                int r = vector_push(&encoder->path, hop.frame_id);
+                if (r < 0)
+                        return r;
+
+                if (!encoder->written_frames.items[hop.frame_id]) {
+                        r = write_location(encoder, call, hop.next);
+                        if (r < 0)
+                                return r;
+
+                        encoder->written_frames.items[hop.frame_id] = true;
+                }
                 call = hop.next;
         }
-        return call == CALL_TRUNCATED ? vector_push(&encoder->path, truncated_location_id(encoder))
-                                      : 0;
+        if (call == CALL_TRUNCATED)
+                return vector_push(&encoder->path, truncated_location_id(encoder));
+        return 0;
 }
 
-/* It is a number if `text` is NULL. */
+/* The label's value is `text`, or `number` if that is NULL. */
 static void add_label(struct encoder *encoder, struct thread_labels *labels, const char *key,
                       const char *text, int64_t number)
 {
         Pprof__Label label = PPROF__LABEL__INIT;
+
+        assert(labels->count < ARRAY_SIZE(labels->items));
 
         label.key = string_index(encoder, key);
         label.text = string_index(encoder, text);
@@ -256,8 +269,12 @@ static void add_label(struct encoder *encoder, struct thread_labels *labels, con
 
 static int label_thread(struct encoder *encoder, uint32_t thread_id)
 {
-        static const char *const keys[PPROF_LABEL_COUNT] = { "host", "unit", "container",
-                                                             "process" };
+        static const char *const keys[PPROF_LABEL_COUNT] = {
+                [PPROF_HOST] = "host",
+                [PPROF_UNIT] = "unit",
+                [PPROF_CONTAINER] = "container",
+                [PPROF_PROCESS] = "process",
+        };
         const struct thread_row *thread = &encoder->session->threads.items[thread_id];
         const struct process_row *process = session_process(encoder->session, thread_id);
         struct thread_labels labels = { 0 };
@@ -266,12 +283,12 @@ static int label_thread(struct encoder *encoder, uint32_t thread_id)
                 const char *const *values = encoder->excerpt->labels_of_thread[thread_id].values;
                 for (size_t i = 0; i < PPROF_LABEL_COUNT; i++)
                         if (values[i])
-                                add_label(encoder, &labels, keys[i], values[i], 0);
+                                add_label(encoder, &labels, keys[i], values[i], /* number= */ 0);
         } else {
-                add_label(encoder, &labels, "process", process->name, 0);
-                add_label(encoder, &labels, "pid", NULL, process->pid);
-                add_label(encoder, &labels, "thread", thread->name, 0);
-                add_label(encoder, &labels, "tid", NULL, thread->tid);
+                add_label(encoder, &labels, "process", process->name, /* number= */ 0);
+                add_label(encoder, &labels, "pid", /* text= */ NULL, process->pid);
+                add_label(encoder, &labels, "thread", thread->name, /* number= */ 0);
+                add_label(encoder, &labels, "tid", /* text= */ NULL, thread->tid);
         }
         encoder->labels_of_thread.items[thread_id] = encoder->labels.count + 1;
         return vector_push(&encoder->labels, labels);
@@ -289,9 +306,15 @@ static int write_samples(struct encoder *encoder)
                 const struct measured_stack *stack = &encoder->measures.stacks.items[i];
                 const uint32_t *position = &encoder->labels_of_thread.items[stack->thread_id];
 
-                if (trace_path(encoder, stack->leaf) < 0 ||
-                    (!*position && label_thread(encoder, stack->thread_id) < 0))
-                        return -ENOMEM;
+                int r = trace_path(encoder, stack->leaf);
+                if (r < 0)
+                        return r;
+
+                if (!*position) {
+                        r = label_thread(encoder, stack->thread_id);
+                        if (r < 0)
+                                return r;
+                }
 
                 struct thread_labels *labels = &encoder->labels.items[*position - 1];
                 for (sample.n_labels = 0; sample.n_labels < labels->count; sample.n_labels++)
@@ -331,15 +354,16 @@ static void write_mappings(struct encoder *encoder)
 {
         size_t first = 0, count = encoder->mappings.keys.count;
 
-        while (first < count &&
-               ((const struct mapping *)interner_key(&encoder->mappings, first))->module_id !=
-                       encoder->program_id)
-                first++;
+        for (; first < count; first++) {
+                const struct mapping *mapping = interner_key(&encoder->mappings, first);
+                if (mapping->module_id == encoder->program_id)
+                        break;
+        }
         for (size_t i = 0; i < count; i++)
                 write_mapping(encoder, (first + i) % count);
 }
 
-/* Of several, it is the hottest. */
+/* The module of the main program, or 0. If there are several programs, it is the hottest. */
 static uint32_t find_program(const struct profile *profile)
 {
         const uint64_t *samples = profile->trust.by_module.items;
@@ -376,6 +400,7 @@ static int write_head(struct encoder *encoder)
         if (!encoder->excerpt && caption_build(profile, &caption) < 0)
                 return -ENOMEM;
 
+        /* The format reserves index 0 for the empty string. */
         string_index(encoder, "");
         vector_foreach(line, &caption.lines)
                 write_item(encoder, comments, string_index(encoder, *line));
@@ -402,22 +427,53 @@ static int write_head(struct encoder *encoder)
         return 0;
 }
 
+static int encode(struct encoder *encoder, byte_vector *out)
+{
+        const struct session *session = encoder->session;
+
+        if (vector_extend_to(&encoder->written_frames, session->frames.count + 1) < 0 ||
+            vector_extend_to(&encoder->labels_of_thread, session->threads.count) < 0)
+                return -ENOMEM;
+
+        int r = measures_build(encoder->profile, /* by_thread= */ true, &encoder->measures);
+        if (r < 0)
+                return r;
+
+        r = find_hops(encoder);
+        if (r < 0)
+                return r;
+
+        r = gzip_begin(&encoder->gzip, out);
+        if (r < 0)
+                return r;
+
+        r = write_head(encoder);
+        if (r < 0)
+                return r;
+
+        r = write_samples(encoder);
+        if (r < 0)
+                return r;
+
+        write_mappings(encoder);
+        if (encoder->is_out_of_memory)
+                return -ENOMEM;
+
+        return gzip_finish(&encoder->gzip);
+}
+
 int export_pprof_excerpt(const struct profile *profile, struct pprof_excerpt *excerpt,
                          byte_vector *out, struct error *err)
 {
-        const struct session *session = profile->session;
-        _cleanup_(encoder_free) struct encoder encoder = { profile, session, excerpt,
-                                                           find_program(profile) };
+        _cleanup_(encoder_free) struct encoder encoder = {
+                .profile = profile,
+                .session = profile->session,
+                .excerpt = excerpt,
+                .program_id = find_program(profile),
+        };
 
-        if (measures_build(profile, true, &encoder.measures) < 0 || find_hops(&encoder) < 0 ||
-            vector_extend_to(&encoder.written_frames, session->frames.count + 1) < 0 ||
-            vector_extend_to(&encoder.labels_of_thread, session->threads.count) < 0 ||
-            gzip_begin(&encoder.gzip, out) < 0 || write_head(&encoder) < 0 ||
-            write_samples(&encoder) < 0)
-                return error_no_memory(err);
-
-        write_mappings(&encoder);
-        if (encoder.is_out_of_memory || gzip_finish(&encoder.gzip) < 0)
+        int r = encode(&encoder, out);
+        if (r < 0)
                 return error_no_memory(err);
 
         if (excerpt) {
@@ -431,8 +487,10 @@ int export_pprof(const struct profile *profile, FILE *file, struct error *err)
 {
         _cleanup_vector_ byte_vector bytes = { 0 };
 
-        int r = export_pprof_excerpt(profile, NULL, &bytes, err);
-        if (r == 0)
-                fwrite(bytes.items, 1, bytes.count, file);
-        return r;
+        int r = export_pprof_excerpt(profile, /* excerpt= */ NULL, &bytes, err);
+        if (r < 0)
+                return r;
+
+        fwrite(bytes.items, 1, bytes.count, file);
+        return 0;
 }

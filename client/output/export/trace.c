@@ -47,7 +47,7 @@ static void write_text(struct tracer *tracer, const char *text)
         }
 }
 
-/* Each of these follows another member of an object. */
+/* The put_*() functions write a comma first, so none of them can begin an object. */
 static void put_text(struct tracer *tracer, const char *key, const char *text)
 {
         if (!text)
@@ -128,8 +128,8 @@ static void write_slice(struct tracer *tracer, struct track track, const struct 
                             *strand = &strands[slice->strand_id];
         const struct wait_story *story = &tracer->slices->stories.items[slice->story_id];
 
-        /* Readers round the start and the length apart, and drop a slice that then overlaps the
-         * next. */
+        /* Readers round the start and the length separately, and drop a slice that then overlaps
+         * the next. So each is written 1 ns short. */
         begin_event(tracer, 'X', track, slice->span.from_ns);
         put_microseconds(tracer, "dur", span_ns(slice->span) - 1);
         fprintf(tracer->file, ",\"cat\":\"%s\",\"name\":\"", state_name(slice));
@@ -199,7 +199,7 @@ static void write_threads(struct tracer *tracer)
                 }
 }
 
-/* Perfetto shows no part of a file but its events. */
+/* Perfetto shows nothing of a file but its events, so findings and notes become instant events. */
 static void write_remark(struct tracer *tracer, const char *category, const char *text)
 {
         begin_event(tracer, 'i', (struct track){ PATH_PID, PATH_PID + 1 },
@@ -232,7 +232,7 @@ int export_trace(const struct profile *profile, FILE *file, struct error *err)
         _cleanup_(threads_free) struct threads threads = { 0 };
         _cleanup_(slices_free) struct slices slices = { 0 };
         _cleanup_(caption_free) struct caption caption = { 0 };
-        struct tracer tracer = { &threads.timeline, &slices, file };
+        struct tracer tracer = { .timeline = &threads.timeline, .slices = &slices, .file = file };
 
         int r = threads_analyse(profile->on_cpu, NULL, &threads, err);
         if (r < 0)

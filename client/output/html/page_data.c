@@ -1,3 +1,5 @@
+#include <assert.h>
+
 #include "client/output/html/page_data.h"
 
 #include "client/output/html/packed.h"
@@ -22,12 +24,17 @@ struct packing {
 
 static int numbering_init(struct numbering *numbering, size_t count)
 {
-        return vector_extend_to(&numbering->new_ids, count)
-                       ?: vector_reserve(&numbering->old_ids, count);
+        int r = vector_extend_to(&numbering->new_ids, count);
+        if (r < 0)
+                return r;
+
+        return vector_reserve(&numbering->old_ids, count);
 }
 
 static uint32_t renumber(struct numbering *numbering, uint32_t id)
 {
+        assert(id < numbering->new_ids.count);
+
         if (!numbering->new_ids.items[id]) {
                 numbering->old_ids.items[numbering->old_ids.count++] = id;
                 numbering->new_ids.items[id] = numbering->old_ids.count;
@@ -145,13 +152,18 @@ static json_t *pack_samples(struct packing *packing, const struct profile *profi
                 packed_add(&weights, sample->weight);
                 count++;
         }
-        return json_pack("{sI so so so so so so}", "count", count, "time", packed_finish(&times),
-                         "thread", packed_finish(&threads), "event", packed_finish(&events), "call",
-                         packed_finish(&calls), "samples", packed_finish(&counts), "weight",
-                         packed_finish(&weights));
+
+        const struct json_member members[] = {
+                { "count", json_integer(count) },      { "time", packed_finish(&times) },
+                { "thread", packed_finish(&threads) }, { "event", packed_finish(&events) },
+                { "call", packed_finish(&calls) },     { "samples", packed_finish(&counts) },
+                { "weight", packed_finish(&weights) },
+        };
+        return json_from_members(members, ARRAY_SIZE(members));
 }
 
-/* The samples that --focus and its kin leave out still count towards the 100% of a range. */
+/* The samples that --focus and the other patterns leave out still count towards the 100% of a range
+ * of time, so the page gets them too, without their stacks. */
 static int pack_whole(struct packing *packing, json_t **out, struct error *err)
 {
         const struct profile *profile = packing->profile;
@@ -165,9 +177,11 @@ static int pack_whole(struct packing *packing, json_t **out, struct error *err)
 
         memset(filter.patterns, 0, sizeof(filter.patterns));
         int r = profile_new(profile->on_cpu->session, &filter, &whole, err);
-        if (r == 0)
-                *out = pack_samples(packing, whole, NULL);
-        return r;
+        if (r < 0)
+                return r;
+
+        *out = pack_samples(packing, whole, /* positions= */ NULL);
+        return 0;
 }
 
 static json_t *pack_locations(struct packing *packing)
@@ -184,9 +198,15 @@ static json_t *pack_locations(struct packing *packing)
                 packed_add(&lines, row.line);
                 packed_add(&inlined, row.is_inlined != 0);
         }
-        return json_pack("{sI so so so so}", "count", (json_int_t)ids->count + 1, "function",
-                         packed_finish(&functions), "file", packed_finish(&files), "line",
-                         packed_finish(&lines), "inlined", packed_finish(&inlined));
+
+        const struct json_member members[] = {
+                { "count", json_integer((json_int_t)ids->count + 1) },
+                { "function", packed_finish(&functions) },
+                { "file", packed_finish(&files) },
+                { "line", packed_finish(&lines) },
+                { "inlined", packed_finish(&inlined) },
+        };
+        return json_from_members(members, ARRAY_SIZE(members));
 }
 
 static json_t *describe_line_count(struct packing *packing, const struct line_count *line)
@@ -199,13 +219,19 @@ static json_t *describe_line_count(struct packing *packing, const struct line_co
                 branches = append(branches, json_pack("[I I]", (json_int_t)branch->taken,
                                                       (json_int_t)branch->executions));
         }
-        return json_pack("{si si sI sI so}", "function",
-                         renumber(&packing->functions, line->function_id), "file",
-                         renumber_file(packing, line->file_id), "line", (json_int_t)line->line,
-                         "executions", (json_int_t)line->executions, "branches", branches);
+
+        const struct json_member members[] = {
+                { "function", json_integer(renumber(&packing->functions, line->function_id)) },
+                { "file", json_integer(renumber_file(packing, line->file_id)) },
+                { "line", json_integer(line->line) },
+                { "executions", json_integer((json_int_t)line->executions) },
+                { "branches", branches },
+        };
+        return json_from_members(members, ARRAY_SIZE(members));
 }
 
-/* Of the functions that the page has for their samples, or should have for their counts. */
+/* The exact counts of the functions that have samples, and of those that are listed for their
+ * counts alone. */
 static json_t *describe_counts(struct packing *packing)
 {
         const struct profile *profile = packing->profile;
@@ -215,14 +241,17 @@ static json_t *describe_counts(struct packing *packing)
                 const struct function_count *count = counted_function(profile, id);
                 bool is_listed = counted_is_listed(profile, id);
 
-                if (is_listed || (packing->functions.new_ids.items[id] && count->calls_source))
-                        functions = append(functions,
-                                           json_pack("{si so sb sb sb}", "function",
-                                                     renumber(&packing->functions, id), "calls",
-                                                     cell_to_json(cell_integer(count->calls)),
-                                                     "isLowerBound", counted_is_lower_bound(count),
-                                                     "fitsSamples", counted_fits_samples(count),
-                                                     "isListed", is_listed));
+                if (!is_listed && !(packing->functions.new_ids.items[id] && count->calls_source))
+                        continue;
+
+                const struct json_member members[] = {
+                        { "function", json_integer(renumber(&packing->functions, id)) },
+                        { "calls", cell_to_json(cell_integer(count->calls)) },
+                        { "isLowerBound", json_boolean(counted_is_lower_bound(count)) },
+                        { "fitsSamples", json_boolean(counted_fits_samples(count)) },
+                        { "isListed", json_boolean(is_listed) },
+                };
+                functions = append(functions, json_from_members(members, ARRAY_SIZE(members)));
         }
         vector_foreach(line, &packing->session->counts.lines)
                 if (counted_applies(profile) && packing->functions.new_ids.items[line->function_id])
@@ -310,13 +339,11 @@ static int add_source_line(void *context, const void *scanned)
                 return 0;
 
         _cleanup_free_ char *text = text_utf8(row->text);
-        return json_array_append_new(scan->lines,
-                                     json_pack("[i I s]", file, (json_int_t)row->line, text)) < 0
-                       ? -ENOMEM
-                       : 0;
+        json_t *line = json_pack("[i I s]", file, (json_int_t)row->line, text);
+        return json_array_append_new(scan->lines, line) < 0 ? -ENOMEM : 0;
 }
 
-/* The times that the costs were spent in, from the start of the recording. */
+/* The spans of time that the profile covers, counted from the start of the recording. */
 static json_t *describe_spans(const struct profile *profile)
 {
         const struct session *session = profile->session;
@@ -324,17 +351,15 @@ static json_t *describe_spans(const struct profile *profile)
         json_t *spans = json_array();
 
         for (size_t i = 0; i < (has_gaps ? session->covered.count : 1); i++) {
-                struct time_range span = time_range_overlap(has_gaps ? session->covered.items[i]
-                                                                     : session_span(session),
-                                                            profile_span(profile));
+                struct time_range covered =
+                        has_gaps ? session->covered.items[i] : session_span(session);
+                struct time_range span = time_range_overlap(covered, profile_span(profile));
+                if (time_range_length(span) == 0)
+                        continue;
 
-                if (time_range_length(span))
-                        spans = append(
-                                spans,
-                                json_pack("{sf sf}", "fromNs",
-                                          (double)(span.since_ns - session->row.started_ns),
-                                          "untilNs",
-                                          (double)(span.until_ns - session->row.started_ns)));
+                double from_ns = (double)(span.since_ns - session->row.started_ns);
+                double until_ns = (double)(span.until_ns - session->row.started_ns);
+                spans = append(spans, json_pack("{sf sf}", "fromNs", from_ns, "untilNs", until_ns));
         }
         return spans;
 }
@@ -342,32 +367,70 @@ static json_t *describe_spans(const struct profile *profile)
 static json_t *describe_recording(const struct profile *profile)
 {
         const struct session_row *row = &profile->session->row;
-
-        return json_pack("{so so so so so so so so sI sf sf so}", "trust",
-                         printable(heading_trust(&profile->trust).text), "started",
-                         printable(format_date(row->started_ns).text), "host", printable(row->host),
-                         "kernel", printable(row->kernel), "architecture",
-                         printable(row->architecture), "processor", printable(row->cpu_model),
-                         "unwind", printable(row->unwind), "version", printable(row->version),
-                         "frequency", (json_int_t)row->frequency, "bucketNs",
-                         (double)row->bucket_ns, "lengthNs", (double)row->duration_ns, "spans",
-                         describe_spans(profile));
+        const struct json_member members[] = {
+                { "trust", printable(heading_trust(&profile->trust).text) },
+                { "started", printable(format_date(row->started_ns).text) },
+                { "host", printable(row->host) },
+                { "kernel", printable(row->kernel) },
+                { "architecture", printable(row->architecture) },
+                { "processor", printable(row->cpu_model) },
+                { "unwind", printable(row->unwind) },
+                { "version", printable(row->version) },
+                { "frequency", json_integer((json_int_t)row->frequency) },
+                { "bucketNs", json_real((double)row->bucket_ns) },
+                { "lengthNs", json_real((double)row->duration_ns) },
+                { "spans", describe_spans(profile) },
+        };
+        return json_from_members(members, ARRAY_SIZE(members));
 }
 
 static json_t *describe_events(const struct profile *profile)
 {
-        return json_pack("{so si si si so}", "name",
-                         printable(profile->session->events.items[profile->event_id].name), "main",
-                         profile->event_id, "cycles", profile->cycles_id, "instructions",
-                         profile->instructions_id, "secondsPerWeight",
-                         cell_to_json(cell_real(profile->seconds_per_weight)));
+        const struct json_member members[] = {
+                { "name", printable(profile->session->events.items[profile->event_id].name) },
+                { "main", json_integer(profile->event_id) },
+                { "cycles", json_integer(profile->cycles_id) },
+                { "instructions", json_integer(profile->instructions_id) },
+                { "secondsPerWeight", cell_to_json(cell_real(profile->seconds_per_weight)) },
+        };
+        return json_from_members(members, ARRAY_SIZE(members));
+}
+
+/* The rows of a table are numbered as other tables refer to them, so each table is made after all
+ * that refer to it. Returns NULL if memory ran out. */
+static json_t *pack_tables(struct packing *packing, json_t *whole, json_t *source)
+{
+        const struct profile *profile = packing->profile;
+        json_t *calls = pack_calls(packing);
+        json_t *samples = pack_samples(packing, profile, packing->call_positions.items);
+        json_t *locations = pack_locations(packing);
+        json_t *counts = describe_counts(packing);
+        json_t *functions = describe_all(packing, &packing->functions, describe_function);
+        json_t *threads = describe_all(packing, &packing->threads, describe_thread);
+
+        const struct json_member members[] = {
+                { "session", heading_to_json(profile) },
+                { "recording", describe_recording(profile) },
+                { "events", describe_events(profile) },
+                { "calls", calls },
+                { "samples", samples },
+                { "whole", json_incref(whole) },
+                { "locations", locations },
+                { "counts", counts },
+                { "functions", functions },
+                { "modules", describe_all(packing, &packing->modules, describe_module) },
+                { "files", describe_all(packing, &packing->files, describe_file) },
+                { "threads", threads },
+                { "processes", describe_processes(packing) },
+                { "source", json_incref(source) },
+        };
+        return json_from_members(members, ARRAY_SIZE(members));
 }
 
 int page_data_build(const struct profile *profile, json_t **out, struct error *err)
 {
         const struct session *session = profile->session;
-        _cleanup_(packing_free) struct packing packing = { profile, session };
-        json_auto_t *data = json_object();
+        _cleanup_(packing_free) struct packing packing = { .profile = profile, .session = session };
         json_auto_t *whole = NULL;
         json_auto_t *source = json_array();
 
@@ -384,33 +447,15 @@ int page_data_build(const struct profile *profile, json_t **out, struct error *e
         if (r < 0)
                 return r;
 
-        /* Each table comes after all those that refer to it, and so number its rows. */
-        if (json_object_set_new(data, "session", heading_to_json(profile)) < 0 ||
-            json_object_set_new(data, "recording", describe_recording(profile)) < 0 ||
-            json_object_set_new(data, "events", describe_events(profile)) < 0 ||
-            json_object_set_new(data, "calls", pack_calls(&packing)) < 0 ||
-            json_object_set_new(data, "samples",
-                                pack_samples(&packing, profile, packing.call_positions.items)) <
-                    0 ||
-            json_object_set(data, "whole", whole) < 0 ||
-            json_object_set_new(data, "locations", pack_locations(&packing)) < 0 ||
-            json_object_set_new(data, "counts", describe_counts(&packing)) < 0 ||
-            json_object_set_new(data, "functions",
-                                describe_all(&packing, &packing.functions, describe_function)) <
-                    0 ||
-            json_object_set_new(data, "modules",
-                                describe_all(&packing, &packing.modules, describe_module)) < 0 ||
-            json_object_set_new(data, "files",
-                                describe_all(&packing, &packing.files, describe_file)) < 0 ||
-            json_object_set_new(data, "threads",
-                                describe_all(&packing, &packing.threads, describe_thread)) < 0 ||
-            json_object_set_new(data, "processes", describe_processes(&packing)) < 0 ||
-            json_object_set(data, "source", source) < 0)
+        json_auto_t *data = pack_tables(&packing, whole, source);
+        if (!data)
                 return error_no_memory(err);
 
         r = session_reader_scan(session->reader, TABLE_SOURCE_LINES, add_source_line,
                                 &(struct source_scan){ &packing, source }, err);
-        if (r == 0)
-                *out = take_pointer(data);
-        return r;
+        if (r < 0)
+                return r;
+
+        *out = take_pointer(data);
+        return 0;
 }

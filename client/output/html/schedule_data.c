@@ -77,11 +77,14 @@ static json_t *pack_slices(struct packer *packer)
                         count++;
                 }
 
-        return json_pack("{sI sI so so so so so so so so}", "count", count, "mixCount", mix_count,
-                         "start", packed_finish(&starts), "length", packed_finish(&lengths),
-                         "state", packed_finish(&states), "row", packed_finish(&rows), "name",
-                         packed_finish(&names), "story", packed_finish(&stories), "waker",
-                         packed_finish(&wakers), "mix", packed_finish(&mixes));
+        const struct json_member members[] = {
+                { "count", json_integer(count) },    { "mixCount", json_integer(mix_count) },
+                { "start", packed_finish(&starts) }, { "length", packed_finish(&lengths) },
+                { "state", packed_finish(&states) }, { "row", packed_finish(&rows) },
+                { "name", packed_finish(&names) },   { "story", packed_finish(&stories) },
+                { "waker", packed_finish(&wakers) }, { "mix", packed_finish(&mixes) },
+        };
+        return json_from_members(members, ARRAY_SIZE(members));
 }
 
 static json_t *describe_rows(const struct packer *packer)
@@ -107,18 +110,21 @@ static json_t *describe_stories(const struct slices *slices)
 {
         json_t *stories = json_array();
 
-        vector_foreach(story, &slices->stories)
-                json_array_append_new(stories, json_pack("{so so so so so so}", "kind",
-                                                         text_to_json(story->kind), "object",
-                                                         text_to_json(story->object), "site",
-                                                         text_to_json(story->site), "stack",
-                                                         text_to_json(story->stack), "outsider",
-                                                         text_to_json(story->outsider), "wakerSite",
-                                                         text_to_json(story->waker_site)));
+        vector_foreach(story, &slices->stories) {
+                const struct json_member members[] = {
+                        { "kind", text_to_json(story->kind) },
+                        { "object", text_to_json(story->object) },
+                        { "site", text_to_json(story->site) },
+                        { "stack", text_to_json(story->stack) },
+                        { "outsider", text_to_json(story->outsider) },
+                        { "wakerSite", text_to_json(story->waker_site) },
+                };
+                json_array_append_new(stories, json_from_members(members, ARRAY_SIZE(members)));
+        }
         return stories;
 }
 
-/* The thread and the state are those with most of the function's time. */
+/* A function's time on the critical path, with the thread and the state that have most of it. */
 static json_t *describe_share(struct packer *packer, const struct path_share *sum)
 {
         const struct path_share *longest = sum;
@@ -163,16 +169,26 @@ static json_t *describe_summary(struct packer *packer)
                          "causes", causes);
 }
 
+/* Takes over the reference to `schedule`, which is NULL if memory ran out. */
+static int set_schedule(json_t *data, json_t *schedule, struct error *err)
+{
+        if (json_object_set_new(data, "schedule", schedule) < 0)
+                return error_no_memory(err);
+
+        return 0;
+}
+
 int schedule_data_add(const struct profile *profile, json_t *data, struct error *err)
 {
         _cleanup_(threads_free) struct threads threads = { 0 };
         _cleanup_(slices_free) struct slices slices = { 0 };
-        _cleanup_(packer_free) struct packer packer = { &threads, &slices, .names = json_array() };
+        _cleanup_(packer_free) struct packer packer = { .threads = &threads,
+                                                        .slices = &slices,
+                                                        .names = json_array() };
         const struct timeline *timeline = &threads.timeline;
 
         if (profile->session->row.lost_switches == NOT_MEASURED)
-                return json_object_set_new(data, "schedule", json_null()) < 0 ? error_no_memory(err)
-                                                                              : 0;
+                return set_schedule(data, json_null(), err);
 
         int r = threads_analyse(profile->on_cpu, NULL, &threads, err);
         if (r < 0)
@@ -185,11 +201,16 @@ int schedule_data_add(const struct profile *profile, json_t *data, struct error 
         for (size_t i = 0; i < timeline->order.count; i++)
                 packer.row_of_strand.items[timeline->order.items[i]] = i + 1;
 
-        json_t *schedule =
-                json_pack("{sf sf sf so so so so sO}", "fromNs", (double)timeline->range.from_ns,
-                          "untilNs", (double)timeline->range.until_ns, "grainNs",
-                          (double)slices.grain_ns, "rows", describe_rows(&packer), "slices",
-                          pack_slices(&packer), "stories", describe_stories(&slices), "summary",
-                          describe_summary(&packer), "names", packer.names);
-        return json_object_set_new(data, "schedule", schedule) < 0 ? error_no_memory(err) : 0;
+        json_t *summary = describe_summary(&packer);
+        const struct json_member members[] = {
+                { "fromNs", json_real((double)timeline->range.from_ns) },
+                { "untilNs", json_real((double)timeline->range.until_ns) },
+                { "grainNs", json_real((double)slices.grain_ns) },
+                { "rows", describe_rows(&packer) },
+                { "slices", pack_slices(&packer) },
+                { "stories", describe_stories(&slices) },
+                { "summary", summary },
+                { "names", json_incref(packer.names) },
+        };
+        return set_schedule(data, json_from_members(members, ARRAY_SIZE(members)), err);
 }

@@ -1,3 +1,5 @@
+#include <assert.h>
+
 #include "client/output/html/web_page.h"
 
 #include "client/output/html/page_data.h"
@@ -23,7 +25,13 @@ int export_html(const struct profile *profile, FILE *file, struct error *err)
         const char *gap = strstr(page_html, marker);
         json_auto_t *data = NULL;
 
-        int r = page_data_build(profile, &data, err) ?: schedule_data_add(profile, data, err);
+        assert(gap);
+
+        int r = page_data_build(profile, &data, err);
+        if (r < 0)
+                return r;
+
+        r = schedule_data_add(profile, data, err);
         if (r < 0)
                 return r;
 
