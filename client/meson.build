@@ -74,7 +74,6 @@ client_sources = files(
   'output/tui/browser.c',
   'output/tui/draw.c',
   'output/tui/feed.c',
-  'output/tui/janitor.c',
   'output/tui/keys.c',
   'output/tui/screen.c',
   'output/tui/sheet.c',

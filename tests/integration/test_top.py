@@ -209,7 +209,30 @@ def test_even_sigkill_leaves_no_session(hotline, terminal, processes):
     assert hotline.json("list")["rows"] == []
 
 
-def test_recordings_relieve_each_other_and_the_view_stays(hotline, terminal, processes):
+def test_sigkill_leaves_the_session_that_was_to_be_kept(hotline, terminal, processes):
+    terminal.start("-p", processes.start("sleep", 600).pid, "--keep")
+    terminal.expect("live")
+
+    terminal.signal(signal.SIGKILL)
+    wait_for(lambda: [row["state"] for row in hotline.json("list")["rows"]] == ["complete"])
+
+
+def test_a_recording_that_has_ended_is_browsed_without_its_file(hotline, terminal, processes):
+    """So nothing is left if the view is killed after the daemon has forgotten the recording."""
+    target = processes.start(compile_program(SHAPES), 600)
+    terminal.start("-p", target.pid)
+    terminal.expect("processes")
+    terminal.press("f")
+    terminal.expect("stir")
+
+    target.kill()
+    terminal.expect("complete, all")
+    assert sessions(hotline) == []
+    terminal.choose("stir")
+    terminal.expect(r"shapes\.c[\s\S]*stir\(")
+
+
+def test_recordings_replace_each_other_and_the_view_stays(hotline, terminal, processes):
     """The busy process is a child, which only the first recording sees being born."""
     script = f"read go; {compile_program(SHAPES)} 60 & read stop; kill $!"
     parent = processes.start("sh", "-c", script, stdin=subprocess.PIPE, bufsize=0)

@@ -4,7 +4,7 @@
 #include "client/output/tui/feed.h"
 #include "client/output/tui/sheet.h"
 
-/* A page on the way to the one that is shown. */
+/* An entry of the navigation history. The last one is the sheet that is shown. */
 struct visit {
         struct topic topic;
         char name[96];
@@ -23,7 +23,7 @@ struct browser {
         uint64_t window_ns; /* 0 where --time says what to show */
 
         VECTOR(struct visit) visits;
-        enum page_order order;
+        enum sheet_order order;
         bool shows_recent;
         bool is_frozen;
         bool is_typing; /* into the search */
@@ -32,10 +32,10 @@ struct browser {
         size_t rows_shown;
 
         struct profile *profile;
-        struct page page;
-        struct error problem; /* why the page is empty, if it failed */
-        char *text;           /* the page's table, laid out */
-        string_vector lines;  /* of that: the titles, and then one for each row */
+        struct sheet sheet;
+        struct error problem; /* why the sheet is empty, if it failed */
+        char *text;           /* the sheet's table, laid out */
+        string_vector lines;  /* point into `text`: the titles, and then one for each row */
 };
 
 int browser_start(struct browser *browser, struct error *err);

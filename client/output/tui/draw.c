@@ -1,5 +1,6 @@
 #include "client/output/tui/draw.h"
 
+#include <assert.h>
 #include <stdarg.h>
 
 #include "client/output/text/heading.h"
@@ -15,6 +16,7 @@ enum {
         LONGEST_LINE = 1024,
 };
 
+/* Where the next line is drawn. */
 struct pen {
         struct screen *screen;
         size_t line;
@@ -36,7 +38,17 @@ _printf_(4, 5) static void put(struct pen *pen, enum style style, bool is_revers
 static const char *state_of(const struct browser *browser)
 {
         const char *state = browser->profile->session->row.state;
-        return browser->is_frozen ? "frozen" : text_equal(state, "recording") ? "live" : state;
+
+        if (browser->is_frozen)
+                return "frozen";
+        return text_equal(state, "recording") ? "live" : state;
+}
+
+static const char *extent_of(const struct browser *browser)
+{
+        if (browser->shows_recent)
+                return "last";
+        return browser->profile->filter->until_ns ? "a range of" : "all";
 }
 
 static void draw_heading(struct pen *pen, const struct browser *browser)
@@ -52,22 +64,19 @@ static void draw_heading(struct pen *pen, const struct browser *browser)
         if (isfinite(cpus))
                 snprintf(load, sizeof(load), ", %.2f %s", cpus,
                          profile->time_kind == TIME_CPU ? "CPUs" : "threads");
-        put(pen, STYLE_BOLD, true, " %s: %s, %s %s, %s samples of %s%s", session->row.target,
-            state_of(browser),
-            browser->shows_recent ? "last"
-            : filter->until_ns    ? "a range of"
-                                  : "all",
+        put(pen, STYLE_BOLD, /* is_reversed= */ true, " %s: %s, %s %s, %s samples of %s%s",
+            session->row.target, state_of(browser), extent_of(browser),
             format_seconds(seconds).text, format_integer(profile->whole.samples).text,
             session->events.items[profile->event_id].name, load);
 
         if (profile->shown.samples < profile->whole.samples)
                 snprintf(matching, sizeof(matching), "; the stacks that match make up %.8s",
                          format_percent(profile_percent(profile, &profile->shown)).text);
-        put(pen,
-            profile->trust.lost || profile->trust.complete_pct < doubtful_pct ? STYLE_WARM
-                                                                              : STYLE_PLAIN,
-            false, " %s%s%s", heading_trust(&profile->trust).text,
-            filter_selects(filter) ? "; filtered" : "", matching);
+
+        bool is_doubtful = profile->trust.lost || profile->trust.complete_pct < doubtful_pct;
+        put(pen, is_doubtful ? STYLE_WARM : STYLE_PLAIN, /* is_reversed= */ false, " %s%s%s",
+            heading_trust(&profile->trust).text, filter_selects(filter) ? "; filtered" : "",
+            matching);
 }
 
 /* Breaks notes between words, and stops short of the line `end`. */
@@ -84,14 +93,15 @@ static void draw_notes(struct pen *pen, const string_vector *notes, size_t end)
                         const char *space = rest[length] ? memrchr(rest, ' ', length + 1) : NULL;
 
                         length = space && space > rest ? (size_t)(space - rest) : length;
-                        put(pen, STYLE_DIM, false, "%s%.*s%s", rest == text ? " " : "   ",
-                            (int)length, rest, rest[length] && pen->line + 1 == end ? "…" : "");
+                        put(pen, STYLE_DIM, /* is_reversed= */ false, "%s%.*s%s",
+                            rest == text ? " " : "   ", (int)length, rest,
+                            rest[length] && pen->line + 1 == end ? "…" : "");
                         rest += length + strspn(rest + length, " ");
                 }
         }
 }
 
-/* The way here. Its end says most, so its start gives way. */
+/* The names of the sheets that led to this one. If they do not fit, the first are left out. */
 static void draw_path(struct pen *pen, const struct browser *browser)
 {
         const char *arrow = " › ";
@@ -99,13 +109,15 @@ static void draw_path(struct pen *pen, const struct browser *browser)
                width = text_width(browser_visit(browser)->name) + strlen(" ... > "), used = 0;
         char path[LONGEST_LINE] = "";
 
-        while (first > 0 && (width += text_width(browser->visits.items[first - 1].name) +
-                                      text_width(arrow)) <= screen_width(pen->screen))
-                first--;
+        for (; first > 0; first--) {
+                width += text_width(browser->visits.items[first - 1].name) + text_width(arrow);
+                if (width > screen_width(pen->screen))
+                        break;
+        }
         for (size_t i = first; i < browser->visits.count && used < sizeof(path); i++)
                 used += snprintf(path + used, sizeof(path) - used, "%s%s", i ? arrow : "",
                                  browser->visits.items[i].name);
-        put(pen, STYLE_HOT, false, " %s%s", first ? "…" : "", path);
+        put(pen, STYLE_HOT, /* is_reversed= */ false, " %s%s", first ? "…" : "", path);
 }
 
 static const char *why_empty(const struct browser *browser)
@@ -115,7 +127,7 @@ static const char *why_empty(const struct browser *browser)
 
         if (browser->problem.message[0])
                 return browser->problem.message;
-        if (visit->search[0] && page_is_list(visit->topic.kind))
+        if (visit->search[0] && sheet_is_list(visit->topic.kind))
                 return "nothing matches the search";
         if (profile->trust.samples == 0)
                 return feed_is_live(browser->feed)
@@ -129,14 +141,16 @@ static const char *why_empty(const struct browser *browser)
 static void draw_rows(struct pen *pen, struct browser *browser, size_t room)
 {
         struct visit *visit = browser_visit(browser);
-        size_t count = browser->page.rows.count;
+        size_t count = browser->sheet.rows.count;
+
+        assert(room > 0);
 
         if (count == 0) {
-                put(pen, STYLE_PLAIN, false, " %s", why_empty(browser));
+                put(pen, STYLE_PLAIN, /* is_reversed= */ false, " %s", why_empty(browser));
                 return;
         }
         if (room > 1) {
-                put(pen, STYLE_BOLD, false, "  %s", browser->lines.items[0]);
+                put(pen, STYLE_BOLD, /* is_reversed= */ false, "  %s", browser->lines.items[0]);
                 room--;
         }
 
@@ -146,9 +160,9 @@ static void draw_rows(struct pen *pen, struct browser *browser, size_t room)
         visit->first_shown = MIN(visit->first_shown, count - MIN(count, room));
         browser->rows_shown = room;
 
-        /* The mark shows the cursor where reverse video does not. */
+        /* The '>' shows the cursor on a terminal that has no reverse video. */
         for (size_t i = visit->first_shown; i < MIN(visit->first_shown + room, count); i++)
-                put(pen, browser->page.rows.items[i].style, i == visit->cursor, "%c %s",
+                put(pen, browser->sheet.rows.items[i].style, i == visit->cursor, "%c %s",
                     i == visit->cursor ? '>' : ' ', browser->lines.items[i + 1]);
 }
 
@@ -158,32 +172,33 @@ static void draw_keys(struct pen *pen, const struct browser *browser)
                 [SORT_BY_SELF] = "self", [SORT_BY_TOTAL] = "total", [SORT_BY_NAME] = "name"
         };
         static const char *const keys[] = {
-                [PAGE_PROCESSES] = "Enter modules  f functions  / search",
-                [PAGE_MODULES] = "Enter functions  Esc back  / search",
-                [PAGE_FUNCTIONS] = "Enter source  Esc back  c callers  / search",
-                [PAGE_SOURCE] = "Enter assembly  Esc back  c callers  Tab next hottest",
-                [PAGE_ASSEMBLY] = "Enter follow call  Esc back  Tab next hottest",
-                [PAGE_CALLERS] = "Enter source  Esc back  c its callers",
-                [PAGE_HELP] = "Esc back",
+                [SHEET_PROCESSES] = "Enter modules  f functions  / search",
+                [SHEET_MODULES] = "Enter functions  Esc back  / search",
+                [SHEET_FUNCTIONS] = "Enter source  Esc back  c callers  / search",
+                [SHEET_SOURCE] = "Enter assembly  Esc back  c callers  Tab next hottest",
+                [SHEET_ASSEMBLY] = "Enter follow call  Esc back  Tab next hottest",
+                [SHEET_CALLERS] = "Enter source  Esc back  c its callers",
+                [SHEET_HELP] = "Esc back",
         };
         const struct visit *visit = browser_visit(browser);
-        bool is_list = page_is_list(visit->topic.kind);
+        bool is_list = sheet_is_list(visit->topic.kind);
 
         if (browser->is_typing)
-                put(pen, STYLE_PLAIN, true, " /%s_", visit->search);
+                put(pen, STYLE_PLAIN, /* is_reversed= */ true, " /%s_", visit->search);
         else if (visit->search[0])
-                put(pen, STYLE_PLAIN, true, " /%s  %sEsc clears the search", visit->search,
-                    is_list ? "" : "n next  N previous  ");
+                put(pen, STYLE_PLAIN, /* is_reversed= */ true, " /%s  %sEsc clears the search",
+                    visit->search, is_list ? "" : "n next  N previous  ");
         else
-                put(pen, STYLE_PLAIN, true, " q quit  ? help  %s%s%s", keys[visit->topic.kind],
-                    is_list ? "  s sort: " : "", is_list ? orders[browser->order] : "");
+                put(pen, STYLE_PLAIN, /* is_reversed= */ true, " q quit  ? help  %s%s%s",
+                    keys[visit->topic.kind], is_list ? "  s sort: " : "",
+                    is_list ? orders[browser->order] : "");
 }
 
 int draw(struct browser *browser, struct screen *screen)
 {
         struct pen pen = { screen };
         size_t height = screen_height(screen), end = height - (height >= LOWEST_WITH_KEYS);
-        enum page_kind kind = browser_visit(browser)->topic.kind;
+        enum sheet_kind kind = browser_visit(browser)->topic.kind;
 
         int r = browser_set_width(browser, screen_width(screen));
         if (r < 0)
@@ -192,15 +207,15 @@ int draw(struct browser *browser, struct screen *screen)
         screen_begin(screen);
         if (height >= LOWEST_WITH_HEADING) {
                 draw_heading(&pen, browser);
-                if (page_is_list(kind))
+                if (sheet_is_list(kind))
                         draw_notes(&pen, &browser->profile->trust.notes,
                                    pen.line + height / ROWS_FOR_EACH_NOTE - 1);
                 draw_path(&pen, browser);
-                draw_notes(&pen, &browser->page.notes, pen.line + height / ROWS_FOR_EACH_NOTE);
+                draw_notes(&pen, &browser->sheet.notes, pen.line + height / ROWS_FOR_EACH_NOTE);
         }
 
         draw_rows(&pen, browser, end - pen.line);
-        if (kind == PAGE_HELP) {
+        if (kind == SHEET_HELP) {
                 pen.line++;
                 draw_notes(&pen, &browser->profile->trust.notes, end);
         }

@@ -1,6 +1,6 @@
-/* The session that `top` shows: a stored one, or the latest of a relay of short recordings. Each of
- * those starts a little before the last is thrown away, so that disk and memory stay bounded and
- * the recent past is always there. */
+/* The session that `top` shows: a stored one, or the latest of a sequence of short recordings. Each
+ * of those starts a little before the previous one is discarded, so that disk and memory stay
+ * bounded and the recent past is always there. */
 #pragma once
 
 #include "client/cli/recording_options.h"
@@ -8,8 +8,8 @@
 
 struct feed_settings {
         uint64_t window_ns;  /* how long two recordings overlap */
-        uint64_t history_ns; /* the age at which a recording is relieved */
-        bool keeps_last;
+        uint64_t history_ns; /* the age at which a recording is replaced */
+        bool keeps_last;     /* the last recording stays in the store */
 };
 
 struct feed;

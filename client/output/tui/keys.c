@@ -32,18 +32,25 @@ uint64_t key_of_function(const struct session *session, uint32_t function_id)
         return mix(mix(place, function->name), function->symbol);
 }
 
-struct topic topic_of_function(struct topic from, enum page_kind kind,
+struct topic topic_of_function(struct topic from, enum sheet_kind kind,
                                const struct session *session, uint32_t function_id)
 {
-        return (struct topic){ kind, from.process, from.module,
-                               key_of_function(session, function_id), function_id };
+        return (struct topic){
+                .kind = kind,
+                .process = from.process,
+                .module = from.module,
+                .function = key_of_function(session, function_id),
+                .function_id = function_id,
+        };
 }
 
 uint32_t topic_find_function(const struct topic *topic, const struct session *session)
 {
         uint32_t found = 0;
 
-        /* A function that no location has is a copy of one that some location has. */
+        /* Only functions that a location refers to are considered, because the others are
+         * duplicates of those. The topic's id is tried first, since two functions may share a key.
+         */
         vector_foreach(location, &session->locations)
                 if (location->function_id == topic->function_id) {
                         if (key_of_function(session, topic->function_id) == topic->function)

@@ -1,4 +1,5 @@
-/* The keys of a topic: never 0, and the same in every recording of one target. */
+/* Hashes that identify the subject of a topic. They are never 0, and are the same in every
+ * recording of one target. */
 #pragma once
 
 #include "client/output/tui/sheet.h"
@@ -9,7 +10,7 @@ uint64_t key_of_function(const struct session *session, uint32_t function_id);
 uint64_t key_of_line(const struct session *session, uint32_t file_id, uint32_t line);
 
 /* The same topic, but for its kind and its function. */
-struct topic topic_of_function(struct topic from, enum page_kind kind,
+struct topic topic_of_function(struct topic from, enum sheet_kind kind,
                                const struct session *session, uint32_t function_id);
 
 /* Returns 0 if the session does not have the topic's function. */

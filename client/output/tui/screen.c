@@ -1,6 +1,7 @@
 #include "client/output/tui/screen.h"
 
 #define NCURSES_WIDECHAR 1
+#include <assert.h>
 #include <curses.h>
 #include <sys/ioctl.h>
 #include <term.h>
@@ -46,7 +47,9 @@ int screen_open(struct screen **out, struct error *err)
         _cleanup_free_ struct screen *screen = calloc(1, sizeof(*screen));
         if (!screen)
                 return error_no_memory(err);
-        if (!(screen->curses = newterm(NULL, stdout, stdin)))
+
+        screen->curses = newterm(/* type= */ NULL, stdout, stdin);
+        if (!screen->curses)
                 return error_set(err, -ENOTTY, "cannot set the terminal up");
 
         cbreak();
@@ -104,8 +107,10 @@ uint32_t screen_read_key(_unused_ struct screen *screen)
         int r = get_wch(&key);
         if (r == ERR)
                 return 0;
+        if (r == OK && key == '\b')
+                return PRESS_BACKSPACE;
         if (r == OK)
-                return key == '\b' ? PRESS_BACKSPACE : key ?: PRESS_OTHER;
+                return key ?: PRESS_OTHER;
 
         for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
                 if (keys[i][0] == key)
@@ -126,6 +131,8 @@ void screen_put(struct screen *screen, size_t line, enum style style, bool is_re
                                  [STYLE_DIM] = A_DIM,
                                  [STYLE_WARM] = screen->warm,
                                  [STYLE_HOT] = screen->warm | A_BOLD };
+
+        assert(style < ARRAY_SIZE(looks));
         attr_t look = is_reversed ? A_REVERSE | (looks[style] & A_BOLD) : looks[style];
         _cleanup_free_ char *printable = text_printable(text);
 

@@ -1,3 +1,5 @@
+#include <assert.h>
+
 #include "client/output/tui/sheet.h"
 
 #include "client/output/text/assembly_table.h"
@@ -13,13 +15,13 @@ enum {
 };
 
 struct builder {
-        struct profile
-                profile; /* borrows all but the samples, which are those of the topic's process */
+        /* A shallow copy that owns only its samples, which are those of the topic's process. */
+        struct profile profile;
         const struct session *session;
-        const struct page_request *request;
+        const struct sheet_request *request;
         uint32_t function_id;
         struct source source;
-        struct page *out;
+        struct sheet *out;
 };
 
 static void builder_free(struct builder *builder)
@@ -28,16 +30,16 @@ static void builder_free(struct builder *builder)
         source_free(&builder->source);
 }
 
-void page_free(struct page *page)
+void sheet_free(struct sheet *sheet)
 {
-        table_free(&page->table);
-        vector_free(&page->rows);
-        vector_free(&page->notes);
-        arena_free(&page->arena);
-        *page = (struct page){ 0 };
+        table_free(&sheet->table);
+        vector_free(&sheet->rows);
+        vector_free(&sheet->notes);
+        arena_free(&sheet->arena);
+        *sheet = (struct sheet){ 0 };
 }
 
-static void add_row(struct builder *builder, struct page_row row)
+static void add_row(struct builder *builder, struct sheet_row row)
 {
         builder->out->table.has_failed |= vector_push(&builder->out->rows, row) < 0;
 }
@@ -77,16 +79,16 @@ static const char *name_of(const struct builder *builder, const struct tally_row
 {
         const struct session *session = builder->session;
 
-        if (builder->request->topic.kind == PAGE_PROCESSES)
+        if (builder->request->topic.kind == SHEET_PROCESSES)
                 return session->processes.items[row->context.process_id].name;
-        if (builder->request->topic.kind == PAGE_MODULES)
+        if (builder->request->topic.kind == SHEET_MODULES)
                 return session_module(session, function_of(builder, row))->label;
         return session->functions.items[function_of(builder, row)].name;
 }
 
 static bool is_listed(const struct builder *builder, const struct tally_row *row)
 {
-        const struct page_request *request = builder->request;
+        const struct sheet_request *request = builder->request;
         char pid[16] = "";
 
         if (cost_is_zero(&row->total))
@@ -95,7 +97,7 @@ static bool is_listed(const struct builder *builder, const struct tally_row *row
             key_of_module(session_module(builder->session, function_of(builder, row))) !=
                     request->topic.module)
                 return false;
-        if (request->topic.kind == PAGE_PROCESSES)
+        if (request->topic.kind == SHEET_PROCESSES)
                 snprintf(pid, sizeof(pid), "%u",
                          builder->session->processes.items[row->context.process_id].pid);
         return strcasestr(name_of(builder, row), request->search) ||
@@ -107,27 +109,28 @@ static int compare_names(const void *left, const void *right, void *builder)
         return strcasecmp(name_of(builder, left), name_of(builder, right));
 }
 
-static struct page_row describe_listed(struct builder *builder, const struct tally_row *listed)
+static struct sheet_row describe_listed(struct builder *builder, const struct tally_row *listed)
 {
         const struct session *session = builder->session;
-        struct page_row row = { .weight = listed->self.weight,
-                                .name = name_of(builder, listed),
-                                .next = builder->request->topic };
+        struct sheet_row row = { .weight = listed->self.weight,
+                                 .name = name_of(builder, listed),
+                                 .next = builder->request->topic };
 
-        if (row.next.kind == PAGE_PROCESSES) {
+        if (row.next.kind == SHEET_PROCESSES) {
                 const struct process_row *process =
                         &session->processes.items[listed->context.process_id];
 
-                row.next = (struct topic){ PAGE_MODULES, key_of_process(process) };
+                row.next =
+                        (struct topic){ .kind = SHEET_MODULES, .process = key_of_process(process) };
                 row.key = row.next.process;
                 row.name =
                         arena_printf(&builder->out->arena, "%s (%u)", process->name, process->pid);
-        } else if (row.next.kind == PAGE_MODULES) {
-                row.next.kind = PAGE_FUNCTIONS;
+        } else if (row.next.kind == SHEET_MODULES) {
+                row.next.kind = SHEET_FUNCTIONS;
                 row.key = row.next.module =
                         key_of_module(session_module(session, function_of(builder, listed)));
         } else {
-                row.next = topic_of_function(row.next, PAGE_SOURCE, session,
+                row.next = topic_of_function(row.next, SHEET_SOURCE, session,
                                              function_of(builder, listed));
                 row.key = row.next.function;
         }
@@ -136,11 +139,10 @@ static struct page_row describe_listed(struct builder *builder, const struct tal
 
 static int build_list(struct builder *builder, enum dimension by)
 {
-        const struct page_request *request = builder->request;
+        const struct sheet_request *request = builder->request;
+        bool is_by_total = request->order == SORT_BY_TOTAL && by != BY_PROCESS;
         struct report_layout layout = { .by = by,
-                                        .order = request->order == SORT_BY_TOTAL && by != BY_PROCESS
-                                                         ? ORDER_BY_TOTAL
-                                                         : ORDER_BY_SELF };
+                                        .order = is_by_total ? ORDER_BY_TOTAL : ORDER_BY_SELF };
         _cleanup_vector_ tally_vector rows = { 0 };
         size_t count = 0;
 
@@ -151,12 +153,16 @@ static int build_list(struct builder *builder, enum dimension by)
         vector_foreach(row, &rows)
                 if (is_listed(builder, row))
                         rows.items[count++] = *row;
-        if (count > LONGEST_LIST)
-                r = add_note(
-                        builder,
+        if (count > LONGEST_LIST) {
+                const char *note =
                         arena_printf(&builder->out->arena,
                                      "these are the hottest %d of %zu; a search finds the others",
-                                     LONGEST_LIST, count));
+                                     LONGEST_LIST, count);
+
+                r = add_note(builder, note);
+                if (r < 0)
+                        return r;
+        }
         count = MIN(count, LONGEST_LIST);
         if (count > 0 && request->order == SORT_BY_NAME)
                 qsort_r(rows.items, count, sizeof(*rows.items), compare_names, builder);
@@ -164,7 +170,13 @@ static int build_list(struct builder *builder, enum dimension by)
         report_table_fill(&builder->out->table, &builder->profile, &layout, &rows, count);
         for (size_t i = 0; i < count; i++)
                 add_row(builder, describe_listed(builder, &rows.items[i]));
-        return r;
+        return 0;
+}
+
+/* A row that only calls others ranks below every row with self cost, and above those with none. */
+static uint64_t rank_weight(const struct cost *self, const struct cost *total)
+{
+        return self->weight ?: total->weight > 0;
 }
 
 static void add_source_line(struct builder *builder, const struct annotated_line *line,
@@ -172,26 +184,25 @@ static void add_source_line(struct builder *builder, const struct annotated_line
 {
         struct table_data *table = &builder->out->table;
         struct cell self = cell_real(profile_percent(&builder->profile, &line->self));
-        struct page_row row = { .weight = line->self.weight ?: line->total.weight > 0,
-                                .style = style };
+        struct sheet_row row = { .weight = rank_weight(&line->self, &line->total), .style = style };
 
         if (style == STYLE_PLAIN) {
-                row.next = topic_of_function(builder->request->topic, PAGE_ASSEMBLY,
+                row.next = topic_of_function(builder->request->topic, SHEET_ASSEMBLY,
                                              builder->session, builder->function_id);
-                row.key = row.mark = row.next.line =
+                row.key = row.line_key = row.next.line =
                         key_of_line(builder->session, line->file_id, line->line);
         }
         add_row(builder, row);
 
         table_add_row(table);
-        table_put(table, COLUMN(NULL, "self", SHOW_PERCENT), self);
-        table_put(table, COLUMN(NULL, "", SHOW_BAR), self);
-        table_put(table, COLUMN(NULL, "total", SHOW_PERCENT),
+        table_put(table, TEXT_COLUMN("self", SHOW_PERCENT), self);
+        table_put(table, TEXT_COLUMN("", SHOW_BAR), self);
+        table_put(table, TEXT_COLUMN("total", SHOW_PERCENT),
                   cell_real(profile_percent(&builder->profile, &line->total)));
         table_put_counters(table, &builder->profile, &line->self);
-        table_put(table, COLUMN(NULL, "line", SHOW_NUMBER),
+        table_put(table, TEXT_COLUMN("line", SHOW_NUMBER),
                   line->line ? cell_integer(line->line) : CELL_NONE);
-        table_put(table, COLUMN(NULL, "source", SHOW_SOURCE),
+        table_put(table, TEXT_COLUMN("source", SHOW_SOURCE),
                   line->text ? table_format(table, "%s", line->text) : CELL_NONE);
 }
 
@@ -203,6 +214,9 @@ static int build_source(struct builder *builder)
 
         int r = annotation_build(&builder->profile, &builder->source, builder->function_id, 0,
                                  &annotation);
+        if (r < 0)
+                return r;
+
         builder->out->table.hides_zeroes = true;
 
         vector_foreach(line, &annotation.lines) {
@@ -223,20 +237,24 @@ static int build_source(struct builder *builder)
                 above = line;
         }
 
-        if (r == 0 && lacks_text)
+        if (lacks_text) {
                 r = add_note(builder,
                              builder->session->row.stores_source
                                      ? "the session has no text of these lines"
                                      : "the session has no text of these lines (--no-source)");
-        if (r == 0 && is_newer)
-                r = add_note(builder,
-                             "a source file is newer than the binary, so its lines may not match");
-        return r;
+                if (r < 0)
+                        return r;
+        }
+        if (!is_newer)
+                return 0;
+
+        return add_note(builder,
+                        "a source file is newer than the binary, so its lines may not match");
 }
 
-/* The line of the page's function that an instruction belongs to, perhaps by way of inlined calls.
- */
-static uint64_t mark_of(const struct builder *builder, uint32_t frame_id)
+/* The key of the line of the sheet's function that an instruction belongs to, perhaps by way of
+ * inlined calls. */
+static uint64_t line_key_of(const struct builder *builder, uint32_t frame_id)
 {
         const struct session *session = builder->session;
 
@@ -252,11 +270,19 @@ static int build_assembly(struct builder *builder, struct error *err)
 {
         _cleanup_(assembly_free) struct assembly assembly = { 0 };
         _cleanup_(listing_free) struct listing listing = { 0 };
-        struct assembly_view view = { &builder->profile, &builder->source, &assembly };
+        struct assembly_view view = { .profile = &builder->profile,
+                                      .source = &builder->source,
+                                      .assembly = &assembly };
 
         int r = assembly_build(&builder->profile, builder->function_id, 0, &assembly, err);
-        if (r == 0)
-                r = listing_fill(&listing, &view) ?: assembly_notes(&view, &builder->out->notes);
+        if (r < 0)
+                return r;
+
+        r = listing_fill(&listing, &view);
+        if (r < 0)
+                return r;
+
+        r = assembly_notes(&view, &builder->out->notes);
         if (r < 0)
                 return r;
 
@@ -264,20 +290,19 @@ static int build_assembly(struct builder *builder, struct error *err)
         listing.table = (struct table_data){ 0 };
         vector_foreach(shown, &listing.rows) {
                 const struct assembly_row *instruction = shown->instruction;
-                struct page_row row = { .style = shown->style };
+                struct sheet_row row = { .style = shown->style };
 
                 if (instruction) {
                         row.key = instruction->instruction.address + 1;
-                        row.mark = mark_of(builder, instruction->frame_id);
-                        row.weight = instruction->self.weight ?: instruction->total.weight > 0;
+                        row.line_key = line_key_of(builder, instruction->frame_id);
+                        row.weight = rank_weight(&instruction->self, &instruction->total);
                 }
                 if (instruction && instruction->target_function_id) {
-                        row.name =
-                                builder->session->functions.items[instruction->target_function_id]
-                                        .name;
-                        row.next = topic_of_function(builder->request->topic, PAGE_SOURCE,
-                                                     builder->session,
-                                                     instruction->target_function_id);
+                        uint32_t target_id = instruction->target_function_id;
+
+                        row.name = builder->session->functions.items[target_id].name;
+                        row.next = topic_of_function(builder->request->topic, SHEET_SOURCE,
+                                                     builder->session, target_id);
                 }
                 add_row(builder, row);
         }
@@ -292,25 +317,25 @@ static void add_relative(struct builder *builder, const struct call_graph_node *
                                              : "[truncated]";
         struct table_data *table = &builder->out->table;
         struct cell total = cell_real(profile_percent(&builder->profile, cost));
-        struct page_row row = { .weight = cost->weight,
-                                .name = name,
-                                .style = relation[0] ? STYLE_PLAIN : STYLE_BOLD };
+        struct sheet_row row = { .weight = cost->weight,
+                                 .name = name,
+                                 .style = relation[0] ? STYLE_PLAIN : STYLE_BOLD };
 
         if (node->function_id) {
-                row.next = topic_of_function(builder->request->topic, PAGE_SOURCE, session,
+                row.next = topic_of_function(builder->request->topic, SHEET_SOURCE, session,
                                              node->function_id);
                 row.key = row.next.function + strlen(relation);
         }
         add_row(builder, row);
 
         table_add_row(table);
-        table_put(table, COLUMN(NULL, "total", SHOW_PERCENT), total);
-        table_put(table, COLUMN(NULL, "", SHOW_BAR), total);
-        table_put(table, COLUMN(NULL, "", SHOW_TEXT), cell_text(relation));
-        table_put(table, COLUMN(NULL, "function", SHOW_NAME),
+        table_put(table, TEXT_COLUMN("total", SHOW_PERCENT), total);
+        table_put(table, TEXT_COLUMN("", SHOW_BAR), total);
+        table_put(table, TEXT_COLUMN("", SHOW_TEXT), cell_text(relation));
+        table_put(table, TEXT_COLUMN("function", SHOW_NAME),
                   table_format(table, "%s%s%s", relation[0] ? "  " : "", name,
                                is_inlined ? " (inlined)" : ""));
-        table_put(table, COLUMN(NULL, "module", SHOW_NAME),
+        table_put(table, TEXT_COLUMN("module", SHOW_NAME),
                   cell_text(node->function_id ? session_module(session, node->function_id)->label
                                               : NULL));
 }
@@ -320,25 +345,27 @@ static int build_callers(struct builder *builder)
         _cleanup_(call_graph_free) struct call_graph graph = { 0 };
 
         int r = call_graph_build(&builder->profile, &graph);
-        const struct call_graph_node *node =
-                r == 0 ? call_graph_find(&graph, builder->function_id) : NULL;
-        if (!node)
+        if (r < 0)
                 return r;
+
+        const struct call_graph_node *node = call_graph_find(&graph, builder->function_id);
+        if (!node)
+                return 0;
 
         for (size_t i = 0; i < node->callers.count; i++) {
                 const struct call_graph_edge *edge = &graph.edges.items[node->callers.items[i]];
                 add_relative(builder, &graph.nodes.items[edge->caller], "called by", &edge->total,
-                             false);
+                             /* is_inlined= */ false);
         }
-        add_relative(builder, node, "", &node->total, node->is_inlined);
+        add_relative(builder, node, /* relation= */ "", &node->total, node->is_inlined);
         for (size_t i = 0; i < node->callees.count; i++) {
                 const struct call_graph_edge *edge = &graph.edges.items[node->callees.items[i]];
                 add_relative(builder, &graph.nodes.items[edge->callee], "calls", &edge->total,
                              edge->is_inlined);
         }
-        return text_equal(builder->session->row.unwind, "none")
-                       ? add_note(builder, "the session has no stacks (--unwind none)")
-                       : 0;
+        if (text_equal(builder->session->row.unwind, "none"))
+                return add_note(builder, "the session has no stacks (--unwind none)");
+        return 0;
 }
 
 static int build_help(struct builder *builder)
@@ -362,10 +389,10 @@ static int build_help(struct builder *builder)
         struct table_data *table = &builder->out->table;
 
         for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
-                add_row(builder, (struct page_row){ 0 });
+                add_row(builder, (struct sheet_row){ 0 });
                 table_add_row(table);
-                table_put(table, COLUMN(NULL, "key", SHOW_TEXT), cell_text(keys[i][0]));
-                table_put(table, COLUMN(NULL, "what it does", SHOW_SOURCE), cell_text(keys[i][1]));
+                table_put(table, TEXT_COLUMN("key", SHOW_TEXT), cell_text(keys[i][0]));
+                table_put(table, TEXT_COLUMN("what it does", SHOW_SOURCE), cell_text(keys[i][1]));
         }
         return add_note(builder, "`self` is the cost in a row's own code, and `total` adds what it "
                                  "called. On every page, 100% is all the samples in the top line.");
@@ -375,32 +402,49 @@ static int build(struct builder *builder, struct error *err)
 {
         const struct topic *topic = &builder->request->topic;
 
-        if (topic->kind == PAGE_HELP)
+        if (topic->kind == SHEET_HELP)
                 return build_help(builder);
-        if (page_is_list(topic->kind))
-                return build_list(builder, topic->kind == PAGE_PROCESSES ? BY_PROCESS
-                                           : topic->kind == PAGE_MODULES ? BY_MODULE
-                                                                         : BY_FUNCTION);
+        if (topic->kind == SHEET_PROCESSES)
+                return build_list(builder, BY_PROCESS);
+        if (topic->kind == SHEET_MODULES)
+                return build_list(builder, BY_MODULE);
+        if (topic->kind == SHEET_FUNCTIONS)
+                return build_list(builder, BY_FUNCTION);
 
         builder->function_id = topic_find_function(topic, builder->session);
         if (!builder->function_id)
                 return 0;
-        if (topic->kind == PAGE_CALLERS)
+        if (topic->kind == SHEET_CALLERS)
                 return build_callers(builder);
 
         int r = source_load(&builder->source, builder->session, err);
-        return r < 0                        ? r
-               : topic->kind == PAGE_SOURCE ? build_source(builder)
-                                            : build_assembly(builder, err);
+        if (r < 0)
+                return r;
+
+        return topic->kind == SHEET_SOURCE ? build_source(builder) : build_assembly(builder, err);
 }
 
-int page_build(const struct profile *profile, const struct page_request *request, struct page *out,
-               struct error *err)
+int sheet_build(const struct profile *profile, const struct sheet_request *request,
+                struct sheet *out, struct error *err)
 {
         _cleanup_(builder_free) struct builder builder = { .session = profile->session,
                                                            .request = request,
                                                            .out = out };
 
-        int r = take_samples(&builder, profile) ?: build(&builder, err);
-        return r == 0 && out->table.has_failed ? error_no_memory(err) : r;
+        assert(request->topic.kind != SHEET_NONE);
+        assert(out->rows.count == 0);
+
+        int r = take_samples(&builder, profile);
+        if (r < 0)
+                return r;
+
+        r = build(&builder, err);
+        if (r < 0)
+                return r;
+
+        if (out->table.has_failed)
+                return error_no_memory(err);
+
+        assert(out->rows.count == out->table.row_count);
+        return 0;
 }
