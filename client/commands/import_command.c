@@ -7,7 +7,7 @@
 #include "query/session/session_list.h"
 
 static void describe(const struct session *session, const struct imported *imported,
-                     const struct merge_summary *summary)
+                     const struct store_counts_summary *summary)
 {
         struct terminal terminal = terminal_of(stdout);
 
@@ -41,12 +41,12 @@ static void describe(const struct session *session, const struct imported *impor
 
 /* Each kind is matched against what the one before it added. */
 static int merge_kind(const struct session_edit *edit, struct imported *imported,
-                      struct merge_summary *summary, struct error *err)
+                      struct store_counts_summary *summary, struct error *err)
 {
         _cleanup_(session_freep) struct session *draft = NULL;
 
         int r = session_open(edit->draft, SESSION_WHOLE, &draft, err)
-                        ?: merge_counts(draft, edit->writer, imported, summary, err);
+                        ?: store_counts(draft, edit->writer, imported, summary, err);
         session_free(take_pointer(draft));
         return r ?: session_writer_commit(edit->writer, err);
 }
@@ -56,7 +56,7 @@ static int run_import(const struct arguments *arguments, struct error *err)
         _cleanup_(inputs_free) struct inputs inputs = { arguments_get(arguments, "binary") };
         _cleanup_(session_freep) struct session *session = NULL;
         _cleanup_(session_edit_close) struct session_edit edit = { 0 };
-        struct merge_summary summaries[INPUT_KIND_COUNT];
+        struct store_counts_summary summaries[INPUT_KIND_COUNT];
         bool has_changed = false;
 
         int r = session_find(arguments_get(arguments, "session"), SESSION_HEAD, &session, err);

@@ -118,7 +118,7 @@ static void tell_counts(const struct pusher *pusher, bool is_finished)
 
 static int push_place(struct pusher *pusher, const struct session_place *place, struct error *err)
 {
-        _cleanup_(series_push_close) struct series_push series = { 0 };
+        _cleanup_(push_series_close) struct push_series series = { 0 };
         _cleanup_(session_freep) struct session *session = NULL;
 
         if (!place->is_series)
@@ -128,8 +128,8 @@ static int push_place(struct pusher *pusher, const struct session_place *place, 
         /* Its first part may still be live. */
         if (access(place->path.text, F_OK) < 0 && errno == ENOENT)
                 return 0;
-        return series_push_open(&series, pusher, &place->path, err)
-                       ?: series_push_catch_up(&series, pusher, false, err);
+        return push_series_open(&series, pusher, &place->path, err)
+                       ?: push_series_catch_up(&series, pusher, false, err);
 }
 
 /* A range with nothing in it is an error, as it is for a reader, unless other sessions may have it.
@@ -185,10 +185,10 @@ static int find_folder(const char *reference, struct store_path *out, struct err
                             "Leave out --follow, or record with `hotline start --keep`.");
 }
 
-static bool is_being_recorded(const struct series_push *series)
+static bool is_being_recorded(const struct push_series *series)
 {
         struct session_place place;
-        if (!series_push_is_open(series))
+        if (!push_series_is_open(series))
                 return false;
 
         session_place_of_path(series->folder.text, &place);
@@ -196,7 +196,7 @@ static bool is_being_recorded(const struct series_push *series)
 }
 
 /* Once a series has stopped, its name may come to stand for another. */
-static int find_followed(struct series_push *series, struct pusher *pusher, const char *reference,
+static int find_followed(struct push_series *series, struct pusher *pusher, const char *reference,
                          struct error *err)
 {
         struct store_path folder;
@@ -207,10 +207,10 @@ static int find_followed(struct series_push *series, struct pusher *pusher, cons
         if (r <= 0 || text_equal(folder.text, series->folder.text))
                 return MIN(r, 0);
 
-        r = series_push_is_open(series) ? series_push_catch_up(series, pusher, true, err) : 0;
-        series_push_close(series);
+        r = push_series_is_open(series) ? push_series_catch_up(series, pusher, true, err) : 0;
+        push_series_close(series);
         if (r == 0)
-                r = series_push_open(series, pusher, &folder, err);
+                r = push_series_open(series, pusher, &folder, err);
         if (r == 0)
                 fprintf(stderr, "hotline: following %s, for %s\n", folder.text,
                         pusher->server.address);
@@ -219,16 +219,16 @@ static int find_followed(struct series_push *series, struct pusher *pusher, cons
 
 static int follow(struct pusher *pusher, const char *reference, struct error *err)
 {
-        _cleanup_(series_push_close) struct series_push series = { 0 };
+        _cleanup_(push_series_close) struct push_series series = { 0 };
         uint64_t found_ns = 0;
 
         int r = find_followed(&series, pusher, reference, err);
-        if (r == 0 && !series_push_is_open(&series))
+        if (r == 0 && !push_series_is_open(&series))
                 fprintf(stderr, "hotline: waiting for %s%s\n",
                         reference ? "the series " : "a series", reference ?: "");
 
         while (r == 0) {
-                r = series_push_is_open(&series) ? series_push_catch_up(&series, pusher, true, err)
+                r = push_series_is_open(&series) ? push_series_catch_up(&series, pusher, true, err)
                                                  : 0;
                 if (r == 0 && !stop_sleep(POLL_NS))
                         r = -EINTR;

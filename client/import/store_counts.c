@@ -265,7 +265,7 @@ static int mark_callbacks(const struct merge *merge, struct imported *imported)
         return 0;
 }
 
-static int summarise(struct imported *imported, struct merge_summary *out)
+static int summarise(struct imported *imported, struct store_counts_summary *out)
 {
         for (uint32_t file = 1; file <= imported->files.count; file++) {
                 if (imported_load_text(imported, file) < 0)
@@ -281,14 +281,14 @@ static int summarise(struct imported *imported, struct merge_summary *out)
         return 0;
 }
 
-int merge_counts(const struct session *session, struct session_writer *writer,
-                 struct imported *imported, struct merge_summary *out, struct error *err)
+int store_counts(const struct session *session, struct session_writer *writer,
+                 struct imported *imported, struct store_counts_summary *out, struct error *err)
 {
         _cleanup_(merge_free) struct merge merge = { session, writer, imported };
         const struct count_source_row *latest = vector_last(&session->counts.sources);
         char digest[24];
 
-        *out = (struct merge_summary){ 0 };
+        *out = (struct store_counts_summary){ 0 };
         if (!imported->first_path || summarise(imported, out) < 0)
                 return error_no_memory(err);
         if (out->functions == 0 && out->lines == 0)

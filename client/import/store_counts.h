@@ -5,7 +5,7 @@
 #include "lib/store/writer.h"
 #include "query/session/session.h"
 
-struct merge_summary {
+struct store_counts_summary {
         bool was_there; /* as the latest source, so nothing was written */
         size_t functions;
         size_t matched; /* the functions, with or without counts, that the session knew */
@@ -14,5 +14,5 @@ struct merge_summary {
         const char *newer_file; /* than the counted build, so that it could not be compared */
 };
 
-int merge_counts(const struct session *session, struct session_writer *writer,
-                 struct imported *imported, struct merge_summary *out, struct error *err);
+int store_counts(const struct session *session, struct session_writer *writer,
+                 struct imported *imported, struct store_counts_summary *out, struct error *err);

@@ -4,7 +4,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/numbers.h"
 
-int series_push_open(struct series_push *series, const struct pusher *pusher,
+int push_series_open(struct push_series *series, const struct pusher *pusher,
                      const struct store_path *folder, struct error *err)
 {
         if (!realpath(folder->text, series->folder.text))
@@ -12,14 +12,14 @@ int series_push_open(struct series_push *series, const struct pusher *pusher,
         return pusher_open_cursor(pusher, series->folder.text, &series->cursor, err);
 }
 
-void series_push_close(struct series_push *series)
+void push_series_close(struct push_series *series)
 {
         push_cursor_close(&series->cursor);
         vector_free(&series->parts);
-        *series = (struct series_push){ 0 };
+        *series = (struct push_series){ 0 };
 }
 
-static const struct seen_part *find_part(const struct series_push *series, uint32_t part)
+static const struct seen_part *find_part(const struct push_series *series, uint32_t part)
 {
         size_t count = vector_count_up_to(&series->parts, part, part);
         return count && series->parts.items[count - 1].part == part
@@ -27,7 +27,7 @@ static const struct seen_part *find_part(const struct series_push *series, uint3
                        : NULL;
 }
 
-static int list_parts(struct series_push *series, struct error *err)
+static int list_parts(struct push_series *series, struct error *err)
 {
         _cleanup_vector_ u32_vector numbers = { 0 };
         __typeof__(series->parts) parts = { 0 };
@@ -51,7 +51,7 @@ static int list_parts(struct series_push *series, struct error *err)
 
 /* The oldest go first. So while the last part that was begun is there, a gap after it is only a
  * time in which nothing was recorded. */
-static void tell_of_dropped(const struct series_push *series, const struct pusher *pusher,
+static void tell_of_dropped(const struct push_series *series, const struct pusher *pusher,
                             const struct session_row *next)
 {
         const struct push_cursor *cursor = &series->cursor;
@@ -68,7 +68,7 @@ static void tell_of_dropped(const struct series_push *series, const struct pushe
 }
 
 /* One bad file must not hold up the parts after it. */
-static int pass_over(struct series_push *series, struct pusher *pusher, uint32_t part, int code,
+static int pass_over(struct push_series *series, struct pusher *pusher, uint32_t part, int code,
                      struct error *err)
 {
         if (code == -ENOMEM)
@@ -86,7 +86,7 @@ static int pass_over(struct series_push *series, struct pusher *pusher, uint32_t
         return 0;
 }
 
-static int send_part(struct series_push *series, struct pusher *pusher, uint32_t part,
+static int send_part(struct push_series *series, struct pusher *pusher, uint32_t part,
                      struct error *err)
 {
         _cleanup_(session_freep) struct session *head = NULL, *session = NULL;
@@ -111,7 +111,7 @@ static int send_part(struct series_push *series, struct pusher *pusher, uint32_t
         return r == -EBADMSG ? pass_over(series, pusher, part, r, err) : r;
 }
 
-static struct seen_part *first_due(const struct series_push *series)
+static struct seen_part *first_due(const struct push_series *series)
 {
         vector_foreach(seen, &series->parts)
                 if (seen->state == PART_DUE || seen->state == PART_DUE_AGAIN)
@@ -119,7 +119,7 @@ static struct seen_part *first_due(const struct series_push *series)
         return NULL;
 }
 
-int series_push_catch_up(struct series_push *series, struct pusher *pusher, bool may_return,
+int push_series_catch_up(struct push_series *series, struct pusher *pusher, bool may_return,
                          struct error *err)
 {
         int r = list_parts(series, err);

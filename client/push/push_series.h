@@ -14,18 +14,18 @@ struct seen_part {
         } state;
 };
 
-struct series_push {
+struct push_series {
         struct store_path folder;
         struct push_cursor cursor;
         VECTOR(struct seen_part) parts; /* those in the folder, oldest first */
 };
 
-/* `series` starts zeroed, and needs series_push_close() in any case. */
-int series_push_open(struct series_push *series, const struct pusher *pusher,
+/* `series` starts zeroed, and needs push_series_close() in any case. */
+int push_series_open(struct push_series *series, const struct pusher *pusher,
                      const struct store_path *folder, struct error *err);
-void series_push_close(struct series_push *series);
+void push_series_close(struct push_series *series);
 
-static inline bool series_push_is_open(const struct series_push *series)
+static inline bool push_series_is_open(const struct push_series *series)
 {
         return series->cursor.path;
 }
@@ -33,5 +33,5 @@ static inline bool series_push_is_open(const struct series_push *series)
 /* Sends every part that has appeared since the last call, oldest first. With `may_return`, one with
  * refusals gets one more try after a later part has gone through whole: the fault may have been the
  * server's. */
-int series_push_catch_up(struct series_push *series, struct pusher *pusher, bool may_return,
+int push_series_catch_up(struct push_series *series, struct pusher *pusher, bool may_return,
                          struct error *err);
