@@ -2,11 +2,11 @@
 
 #include "client/cli/reading.h"
 #include "client/commands/commands.h"
-#include "client/output/export/export.h"
+#include "client/output/export/diff_flamegraph.h"
 #include "client/output/output_file.h"
 #include "client/output/text/diff_view.h"
 #include "lib/base/clock.h"
-#include "lib/base/text.h"
+#include "query/views/diff_gate.h"
 
 enum {
         /* The value of --format that is no `enum output_format`. */
@@ -17,6 +17,7 @@ struct request {
         const char *path; /* or NULL for standard output */
         bool wants_flame_graph;
         enum output_format format;
+        bool shows_all;
         uint64_t limit;
         double fail_above_pct; /* NAN for no gate */
 };
@@ -48,6 +49,7 @@ static int get_request(const struct arguments *arguments, struct request *reques
                 .path = path,
                 .wants_flame_graph = format == FORMAT_FLAME_GRAPH,
                 .format = format == FORMAT_FLAME_GRAPH ? OUTPUT_TEXT : format,
+                .shows_all = format != OUTPUT_TEXT || arguments_get(arguments, "all"),
                 .fail_above_pct = NAN,
         };
 
@@ -59,82 +61,78 @@ static int get_request(const struct arguments *arguments, struct request *reques
         return arguments_get_percent(arguments, "fail-above", &request->fail_above_pct, err);
 }
 
-static int write_table(const struct arguments *arguments, const struct request *request,
-                       const struct diff *diff, FILE *file)
+static int write_table(const struct request *request, const struct diff *diff,
+                       const struct terminal *terminal)
 {
-        _cleanup_(terminal_close) struct terminal terminal =
-                file ? (struct terminal){ file } : terminal_open_for(request->format);
-        bool shows_all = request->format != OUTPUT_TEXT || arguments_get(arguments, "all");
-        size_t count = shows_all ? diff->rows.count : diff->significant_count;
+        size_t count = request->shows_all ? diff->rows.count : diff->significant_count;
 
         int r = diff_write(diff, request->limit ? MIN(count, request->limit) : count,
-                           request->format, &terminal);
-        if (r == 0 && count < diff->rows.count)
-                terminal_line(&terminal, STYLE_DIM,
+                           request->format, terminal);
+        if (r < 0)
+                return r;
+
+        if (count < diff->rows.count)
+                terminal_line(terminal, STYLE_DIM,
                               "changes within noise or under 1%% are left out; --all shows them");
-        return r;
+        return 0;
 }
 
-static int write_flame_graph(const struct diff *diff, FILE *file, struct error *err)
-{
-        struct profile before = *diff->profiles[BEFORE];
-        _cleanup_vector_ string_vector notes = { 0 };
-        if (vector_append(&notes, before.trust.notes.items, before.trust.notes.count) < 0 ||
-            (diff->before_scale != 1 && vector_push(&notes, diff->notes.items[0]) < 0))
-                return -ENOMEM;
-
-        /* Only seconds can be scaled there, so other events are compared as shares. */
-        before.seconds_per_weight *= diff->before_scale;
-        before.trust.notes = notes;
-        return export_differential_flamegraph(
-                &before, diff->profiles[AFTER],
-                diff->is_normalized || (diff->unit == DIFF_EVENTS && diff->before_scale != 1), file,
-                err);
-}
-
-static int write_output(const struct arguments *arguments, const struct request *request,
-                        const struct diff *diff, struct error *err)
+static int write_file(const struct request *request, const struct diff *diff, struct error *err)
 {
         _cleanup_(output_file_close) struct output_file output = { 0 };
         const char *path = request->path ?: "-";
-        if (!request->path && !request->wants_flame_graph)
-                return write_table(arguments, request, diff, NULL);
+        int r;
 
-        int r = 0;
-        for (enum side side = BEFORE; side < SIDE_COUNT && r == 0; side++)
+        for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
                 r = check_output_spares_session(path, diff->profiles[side]->session, err);
-        if (r == 0)
-                r = output_file_open(&output, path, err);
-        if (r == 0 && request->wants_flame_graph)
-                r = write_flame_graph(diff, output.stream, err);
-        else if (r == 0)
-                r = write_table(arguments, request, diff, output.stream);
-        return r ?: output_file_commit(&output, err);
+                if (r < 0)
+                        return r;
+        }
+
+        r = output_file_open(&output, path, err);
+        if (r < 0)
+                return r;
+
+        if (request->wants_flame_graph)
+                r = diff_flamegraph_write(diff, output.stream, err);
+        else
+                r = write_table(request, diff, &(struct terminal){ .file = output.stream });
+        if (r < 0)
+                return r;
+
+        return output_file_commit(&output, err);
 }
 
-static int apply_gate(const struct diff *diff, double percent, struct error *err)
+static int write_output(const struct request *request, const struct diff *diff, struct error *err)
 {
-        /* A recording that went wrong must not pass for a fast one. */
-        for (enum side side = BEFORE; side < SIDE_COUNT; side++)
-                if (!diff->total.costs[side].samples)
-                        return error_set(err, -ENODATA,
-                                         "--fail-above has nothing to judge: the %s session has no "
-                                         "samples%s",
-                                         side == BEFORE ? "earlier" : "later",
-                                         diff->profiles[side]->trust.samples
-                                                 ? " that match the filters"
-                                                 : "");
+        if (request->path || request->wants_flame_graph)
+                return write_file(request, diff, err);
 
-        const struct diff_row *row = diff_find_regression(diff, percent);
-        if (!row)
-                return 0;
-        return error_set(err, -ERANGE,
-                         "%.300s grew from %s to %s, by %.1f%% of the earlier total; --fail-above "
-                         "allows %g%%",
-                         row->function ?: "the total",
-                         diff_format_amount(diff, row->amounts[BEFORE]).text,
-                         diff_format_amount(diff, row->amounts[AFTER]).text,
-                         100 * diff_change(row) / diff->total.amounts[BEFORE], percent);
+        _cleanup_(terminal_close) struct terminal terminal = terminal_open_for(request->format);
+        return write_table(request, diff, &terminal);
+}
+
+static int apply_gate(const struct diff *diff, double allowed_percent, struct error *err)
+{
+        struct diff_gate gate = diff_gate_judge(diff, allowed_percent);
+
+        if (gate.verdict == DIFF_GATE_NO_SAMPLES) {
+                bool is_filtered = diff->profiles[gate.empty_side]->trust.samples > 0;
+                return error_set(
+                        err, -ENODATA,
+                        "--fail-above has nothing to judge: the %s session has no samples%s",
+                        gate.empty_side == BEFORE ? "earlier" : "later",
+                        is_filtered ? " that match the filters" : "");
+        }
+        if (gate.verdict == DIFF_GATE_REGRESSED)
+                return error_set(err, -ERANGE,
+                                 "%.300s grew from %s to %s, by %.1f%% of the earlier total; "
+                                 "--fail-above allows %g%%",
+                                 gate.row->function ?: "the total",
+                                 diff_format_amount(diff, gate.row->amounts[BEFORE]).text,
+                                 diff_format_amount(diff, gate.row->amounts[AFTER]).text,
+                                 gate.growth_percent, allowed_percent);
+        return 0;
 }
 
 static bool is_range(const char *operand)
@@ -155,8 +153,12 @@ static int open_side(const struct arguments *arguments, enum side side, enum dim
                 return error_set(err, -EUSAGE,
                                  "'%s' is a range already, and takes no --since or --until",
                                  operand);
-        return as_usage(time_range_parse_pair(operand, present_ns, &reading->selection.range, err))
-                       ?: reading_open(reading, arguments, NULL, err);
+
+        int r = time_range_parse_pair(operand, present_ns, &reading->selection.range, err);
+        if (r < 0)
+                return as_usage(r);
+
+        return reading_open(reading, arguments, /* reference= */ NULL, err);
 }
 
 static int check_sides(const struct arguments *arguments, struct error *err)
@@ -178,27 +180,40 @@ static int run_diff(const struct arguments *arguments, struct error *err)
         _cleanup_(reading_free) struct reading after = { 0 };
         _cleanup_(diff_free) struct diff diff = { 0 };
         struct request request;
-
         uint64_t present_ns = clock_ns(CLOCK_REALTIME);
 
-        int r = get_request(arguments, &request, &diff, err) ?: check_sides(arguments, err);
-        if (r == 0)
-                r = open_side(arguments, BEFORE, diff.by, present_ns, &before, err)
-                            ?: open_side(arguments, AFTER, diff.by, present_ns, &after, err);
+        int r = get_request(arguments, &request, &diff, err);
         if (r < 0)
                 return r;
 
-        /* A run has an end of its own, and a series has none. */
+        r = check_sides(arguments, err);
+        if (r < 0)
+                return r;
+
+        r = open_side(arguments, BEFORE, diff.by, present_ns, &before, err);
+        if (r < 0)
+                return r;
+
+        r = open_side(arguments, AFTER, diff.by, present_ns, &after, err);
+        if (r < 0)
+                return r;
+
+        /* The length of a run is a result. That of a series is arbitrary, as a range's is. */
         diff.is_of_ranges =
                 (is_range(arguments->operands[BEFORE]) || before.session->origin.parts) &&
                 (is_range(arguments->operands[AFTER]) || after.session->origin.parts);
 
         diff.profiles[BEFORE] = before.profile;
         diff.profiles[AFTER] = after.profile;
-        r = diff_build(&diff, err) ?: write_output(arguments, &request, &diff, err);
-        return r < 0 || isnan(request.fail_above_pct)
-                       ? r
-                       : apply_gate(&diff, request.fail_above_pct, err);
+        r = diff_build(&diff, err);
+        if (r < 0)
+                return r;
+
+        r = write_output(&request, &diff, err);
+        if (r < 0)
+                return r;
+
+        return isnan(request.fail_above_pct) ? 0 : apply_gate(&diff, request.fail_above_pct, err);
 }
 
 static const struct choice dimension_choices[] = {

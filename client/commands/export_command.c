@@ -17,7 +17,7 @@ struct format {
         enum merge_needs needs;
 };
 
-/* The first that suits a name is taken. */
+/* Without --format, the first whose patterns match the file's name is taken. */
 static const struct format formats[] = {
         { .name = "html",
           .help = "one offline page with every view (.html, .htm)",
@@ -109,7 +109,7 @@ static int choose_format(const struct arguments *arguments, const char *path, st
         return error_remedy(err, -EUSAGE, "Give --format with one of: %s.", names);
 }
 
-static int check_is_readable(const struct format *format, FILE *file, struct error *err)
+static int check_suits_output(const struct format *format, FILE *file, struct error *err)
 {
         if (!format->is_binary || !isatty(fileno(file)))
                 return 0;
@@ -130,18 +130,28 @@ static int run_export(const struct arguments *arguments, struct error *err)
 
         const struct format *format = &formats[r];
         reading.selection.needs = format->needs;
-        r = reading_open(&reading, arguments, NULL, err);
-        if (r == 0)
-                r = check_output_spares_session(path, reading.session, err);
-        if (r == 0)
-                r = output_file_open(&output, path, err);
-        if (r == 0)
-                r = check_is_readable(format, output.stream, err);
-        if (r == 0)
-                r = format->write(reading.profile, output.stream, err);
-        if (r == 0)
-                r = output_file_commit(&output, err);
-        if (r != 0)
+        r = reading_open(&reading, arguments, /* reference= */ NULL, err);
+        if (r < 0)
+                return r;
+
+        r = check_output_spares_session(path, reading.session, err);
+        if (r < 0)
+                return r;
+
+        r = output_file_open(&output, path, err);
+        if (r < 0)
+                return r;
+
+        r = check_suits_output(format, output.stream, err);
+        if (r < 0)
+                return r;
+
+        r = format->write(reading.profile, output.stream, err);
+        if (r < 0)
+                return r;
+
+        r = output_file_commit(&output, err);
+        if (r < 0)
                 return r;
 
         /* A trace shows threads, whether they have samples or not. */

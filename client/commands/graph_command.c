@@ -32,30 +32,48 @@ static int run_graph(const struct arguments *arguments, struct error *err)
         uint64_t limit = 0;
 
         int r = arguments_get_limit(arguments, format, DEFAULT_TEXT_ENTRIES, &limit, err);
-        if (r == 0)
-                r = reading_open(&reading, arguments, NULL, err);
-        if (r == 0 && function)
-                r = reading_look_up(&reading, function, LOOKUP_FUNCTIONS, &lookup, err);
-        if (r == 0)
-                r = call_graph_build_counted(reading.profile, &graph)
-                            ?: choose_entries(&graph, &lookup.function_ids, &entries);
-        if (r != 0)
+        if (r < 0)
                 return r;
 
+        r = reading_open(&reading, arguments, /* reference= */ NULL, err);
+        if (r < 0)
+                return r;
+
+        if (function) {
+                r = reading_look_up(&reading, function, LOOKUP_FUNCTIONS, &lookup, err);
+                if (r != 0)
+                        return r;
+        }
+
+        r = call_graph_build_counted(reading.profile, &graph);
+        if (r < 0)
+                return r;
+
+        r = choose_entries(&graph, &lookup.function_ids, &entries);
+        if (r < 0)
+                return r;
+
+        struct graph_view view = {
+                .profile = reading.profile,
+                .graph = &graph,
+                .entries = &entries,
+                .most_neighbours = limit && !function ? DEFAULT_TEXT_NEIGHBOURS : SIZE_MAX,
+        };
         size_t left_out = limit && entries.count > limit ? entries.count - limit : 0;
-        struct graph_view view = { reading.profile, &graph, &entries,
-                                   limit && !function ? DEFAULT_TEXT_NEIGHBOURS : SIZE_MAX };
         entries.count -= left_out;
 
         _cleanup_(terminal_close) struct terminal terminal = terminal_open_for(format);
         r = graph_write(&view, format, &terminal);
-        if (r == 0 && format == OUTPUT_TEXT && left_out && !arguments_get(arguments, "limit")) {
+        if (r < 0)
+                return r;
+
+        if (format == OUTPUT_TEXT && left_out && !arguments_get(arguments, "limit")) {
                 fputc('\n', terminal.file);
                 terminal_line(&terminal, STYLE_DIM,
                               "%s more; name a function, or --limit 0 shows all",
                               format_integer(left_out).text);
         }
-        return r;
+        return 0;
 }
 
 static const struct option_spec options[] = {

@@ -8,49 +8,79 @@ enum {
         DEFAULT_TEXT_ROWS = 30
 };
 
+static enum merge_needs needs_of(enum dimension by)
+{
+        return (by & BY_LINE ? NEEDS_SOURCE : 0) | (by & BY_CPU ? NEEDS_CPUS : 0) |
+               (by & BY_CODE ? 0 : NEEDS_NO_CALLERS);
+}
+
+/* Cuts the rows down to the limit. Returns how many more there were, or 0 if none of those is of
+ * interest. */
+static size_t apply_limit(const struct profile *profile, const struct report_layout *layout,
+                          enum output_format format, size_t limit, bool is_default_limit,
+                          tally_vector *rows)
+{
+        size_t all = rows->count;
+
+        if (limit == 0)
+                return 0;
+        if (format == OUTPUT_TEXT && layout->order == ORDER_BY_SELF && layout->by & BY_CODE) {
+                size_t most = is_default_limit ? 2 * limit : limit;
+                return report_shorten(profile, layout->by, limit, most, rows) ? all - rows->count
+                                                                              : 0;
+        }
+
+        rows->count = MIN(all, limit);
+        return all - rows->count;
+}
+
 static int run_report(const struct arguments *arguments, struct error *err)
 {
         _cleanup_(reading_free) struct reading reading = { 0 };
         _cleanup_(source_free) struct source source = { 0 };
         _cleanup_(table_free) struct table_data table = { 0 };
         _cleanup_vector_ tally_vector rows = { 0 };
-        struct report_layout layout = { .order = arguments_get(arguments, "cum") ? ORDER_BY_TOTAL
-                                                                                 : ORDER_BY_SELF,
-                                        .source = &source };
         enum output_format format = arguments_get_format(arguments);
-        uint64_t limit = 0;
+        struct report_layout layout = {
+                .by = arguments_get_choice(arguments, "by", BY_FUNCTION),
+                .order = arguments_get(arguments, "cum") ? ORDER_BY_TOTAL : ORDER_BY_SELF,
+                .source = &source,
+        };
+        bool is_default_limit = !arguments_get(arguments, "limit");
+        uint64_t limit;
 
         int r = arguments_get_limit(arguments, format, DEFAULT_TEXT_ROWS, &limit, err);
-        layout.by = arguments_get_choice(arguments, "by", BY_FUNCTION);
-        reading.selection.needs = (layout.by & BY_LINE ? NEEDS_SOURCE : 0) |
-                                  (layout.by & BY_CPU ? NEEDS_CPUS : 0) |
-                                  (layout.by & BY_CODE ? 0 : NEEDS_NO_CALLERS);
-        if (r == 0)
-                r = reading_open(&reading, arguments, NULL, err);
-        if (r == 0 && layout.by & BY_LINE)
-                r = source_load(&source, reading.session, err);
-        if (r == 0)
-                r = report_build(reading.profile, layout.by, layout.order, &rows);
         if (r < 0)
                 return r;
 
-        size_t count = limit ? MIN(rows.count, limit) : rows.count, all = rows.count;
-        bool is_default = !arguments_get(arguments, "limit");
-        if (format == OUTPUT_TEXT && limit && layout.order == ORDER_BY_SELF &&
-            layout.by & BY_CODE) {
-                size_t left_out = report_shorten(reading.profile, layout.by, limit,
-                                                 is_default ? 2 * limit : limit, &rows);
-                count = rows.count;
-                all = left_out ? all : count;
+        reading.selection.needs = needs_of(layout.by);
+        r = reading_open(&reading, arguments, /* reference= */ NULL, err);
+        if (r < 0)
+                return r;
+
+        if (layout.by & BY_LINE) {
+                r = source_load(&source, reading.session, err);
+                if (r < 0)
+                        return r;
         }
-        report_table_fill(&table, reading.profile, &layout, &rows, count);
+
+        r = report_build(reading.profile, layout.by, layout.order, &rows);
+        if (r < 0)
+                return r;
+
+        size_t left_out =
+                apply_limit(reading.profile, &layout, format, limit, is_default_limit, &rows);
+        report_table_fill(&table, reading.profile, &layout, &rows, rows.count);
 
         _cleanup_(terminal_close) struct terminal terminal = terminal_open_for(format);
         r = view_write(reading.profile, &table, format, &terminal);
-        if (r == 0 && format == OUTPUT_TEXT && count < all && is_default)
+        if (r < 0)
+                return r;
+
+        if (format == OUTPUT_TEXT && left_out && is_default_limit)
                 terminal_line(&terminal, STYLE_DIM, "%s more; --limit 0 shows all",
-                              format_integer(all - count).text);
-        return r;
+                              format_integer(left_out).text);
+        return 0;
 }
 
 static const struct choice dimension_choices[] = {

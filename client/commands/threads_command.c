@@ -16,12 +16,20 @@ static int run_threads(const struct arguments *arguments, struct error *err)
         uint64_t limit = 0;
 
         int r = arguments_get_limit(arguments, format, DEFAULT_TEXT_ROWS, &limit, err);
-        if (r == 0 && spin_text)
-                r = as_usage(pattern_compile(spin_text, &spin, err));
-        if (r == 0)
-                r = reading_open(&reading, arguments, NULL, err);
-        if (r == 0)
-                r = threads_analyse(reading.profile->on_cpu, spin, &threads, err);
+        if (r < 0)
+                return r;
+
+        if (spin_text) {
+                r = pattern_compile(spin_text, &spin, err);
+                if (r < 0)
+                        return as_usage(r);
+        }
+
+        r = reading_open(&reading, arguments, /* reference= */ NULL, err);
+        if (r < 0)
+                return r;
+
+        r = threads_analyse(reading.profile->on_cpu, spin, &threads, err);
         if (r < 0)
                 return r;
 

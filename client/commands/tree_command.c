@@ -2,41 +2,23 @@
 #include "client/commands/commands.h"
 #include "client/output/text/heading.h"
 #include "client/output/text/tree_view.h"
+#include "query/views/pruned_tree.h"
 
-/* A small function has a tree worth seeing too, so what is left out is a share of the tree itself.
- */
-static int build_tree(const struct profile *profile, struct call_tree_shape shape,
-                      struct call_tree *tree)
+static int read_shape(const struct arguments *arguments, enum output_format format,
+                      struct call_tree_shape *shape, struct error *err)
 {
-        _cleanup_(call_tree_free) struct call_tree top = { 0 };
-        struct cost all = profile->shown;
+        uint64_t depth = 0;
 
-        if (shape.function_ids) {
-                if (call_tree_build(profile,
-                                    &(struct call_tree_shape){ shape.direction, shape.function_ids,
-                                                               .most_levels = 1 },
-                                    &top) < 0)
-                        return -ENOMEM;
-                all = top.nodes.items[0].total;
-        }
-        if (all.weight < profile->whole.weight)
-                shape.least_percent *= profile_percent(profile, &all) / 100;
-        return call_tree_build(profile, &shape, tree);
-}
+        int r = arguments_get_number(arguments, "depth", 0, UINT32_MAX, &depth, err);
+        if (r < 0)
+                return r;
 
-static void write_omissions(const struct call_tree_shape *shape, const struct call_tree *tree,
-                            const struct terminal *terminal)
-{
-        bool has_small = false;
-
-        vector_foreach(node, &tree->nodes)
-                has_small |= node->omitted_count &&
-                             (!shape->most_levels || node->level < shape->most_levels);
-        if (has_small)
-                terminal_line(
-                        terminal, STYLE_DIM,
-                        "branches under %g%% of this tree are left out; --min-percent 0 shows all",
-                        shape->least_percent);
+        *shape = (struct call_tree_shape){
+                .direction = arguments_get(arguments, "bottom-up") ? TREE_BOTTOM_UP : TREE_TOP_DOWN,
+                .least_percent = format == OUTPUT_TEXT ? 0.5 : 0.01,
+                .most_levels = depth,
+        };
+        return arguments_get_percent(arguments, "min-percent", &shape->least_percent, err);
 }
 
 static int run_tree(const struct arguments *arguments, struct error *err)
@@ -46,34 +28,44 @@ static int run_tree(const struct arguments *arguments, struct error *err)
         _cleanup_(call_tree_free) struct call_tree tree = { 0 };
         _cleanup_(table_free) struct table_data table = { 0 };
         enum output_format format = arguments_get_format(arguments);
-        uint64_t depth = 0;
+        const char *function = arguments->operands[0];
+        struct call_tree_shape shape;
 
-        int r = arguments_get_number(arguments, "depth", 0, UINT32_MAX, &depth, err);
+        int r = read_shape(arguments, format, &shape, err);
         if (r < 0)
                 return r;
 
-        struct call_tree_shape shape = {
-                .direction = arguments_get(arguments, "bottom-up") ? TREE_BOTTOM_UP : TREE_TOP_DOWN,
-                .function_ids = arguments->operands[0] ? &lookup.function_ids : NULL,
-                .least_percent = format == OUTPUT_TEXT ? 0.5 : 0.01,
-                .most_levels = depth,
-        };
-        r = arguments_get_percent(arguments, "min-percent", &shape.least_percent, err)
-                    ?: reading_open(&reading, arguments, NULL, err);
-        if (r == 0 && arguments->operands[0])
-                r = reading_look_up(&reading, arguments->operands[0], LOOKUP_FUNCTIONS, &lookup,
-                                    err);
-        if (r == 0)
-                r = build_tree(reading.profile, shape, &tree)
-                            ?: tree_table_fill(&table, reading.profile, &shape, &tree, format);
-        if (r != 0)
+        r = reading_open(&reading, arguments, /* reference= */ NULL, err);
+        if (r < 0)
+                return r;
+
+        if (function) {
+                r = reading_look_up(&reading, function, LOOKUP_FUNCTIONS, &lookup, err);
+                if (r != 0)
+                        return r;
+
+                shape.function_ids = &lookup.function_ids;
+        }
+
+        r = pruned_tree_build(reading.profile, &shape, &tree);
+        if (r < 0)
+                return r;
+
+        r = tree_table_fill(&table, reading.profile, &shape, &tree, format);
+        if (r < 0)
                 return r;
 
         _cleanup_(terminal_close) struct terminal terminal = terminal_open_for(format);
         r = view_write(reading.profile, &table, format, &terminal);
-        if (r == 0 && format == OUTPUT_TEXT)
-                write_omissions(&shape, &tree, &terminal);
-        return r;
+        if (r < 0)
+                return r;
+
+        if (format == OUTPUT_TEXT && pruned_tree_lacks_small_branches(&tree, &shape))
+                terminal_line(
+                        &terminal, STYLE_DIM,
+                        "branches under %g%% of this tree are left out; --min-percent 0 shows all",
+                        shape.least_percent);
+        return 0;
 }
 
 static const struct option_spec options[] = {

@@ -1,0 +1,18 @@
+/* Whether a diff passes as a check against regressions. */
+#pragma once
+
+#include "query/views/diff.h"
+
+struct diff_gate {
+        enum {
+                DIFF_GATE_PASSED,
+                DIFF_GATE_NO_SAMPLES, /* a recording that went wrong must not pass for a fast one */
+                DIFF_GATE_REGRESSED,
+        } verdict;
+
+        enum side empty_side;       /* for DIFF_GATE_NO_SAMPLES */
+        const struct diff_row *row; /* for DIFF_GATE_REGRESSED: the total, or the row that grew */
+        double growth_percent;      /* of that row, as a share of the earlier total */
+};
+
+struct diff_gate diff_gate_judge(const struct diff *diff, double allowed_percent);
