@@ -1,5 +1,6 @@
 #include "client/cli/reading.h"
 
+#include <assert.h>
 #include <sys/stat.h>
 
 #include "lib/base/clock.h"
@@ -128,15 +129,34 @@ static int read_time_kind(const struct arguments *arguments, struct filter *filt
         return 0;
 }
 
+static int read_patterns(const struct arguments *arguments, struct filter *filter,
+                         struct error *err)
+{
+        static const char *const options[FRAME_FILTER_COUNT] = {
+                [FILTER_FOCUS] = "focus",
+                [FILTER_IGNORE] = "ignore",
+                [FILTER_HIDE] = "hide",
+                [FILTER_SHOW] = "show",
+        };
+
+        for (size_t i = 0; i < FRAME_FILTER_COUNT; i++) {
+                const char *text = arguments_get(arguments, options[i]);
+                if (!text || !text[0])
+                        continue;
+
+                int r = pattern_compile(text, &filter->patterns[i], err);
+                if (r < 0)
+                        return as_usage(r);
+        }
+        return 0;
+}
+
 int arguments_get_filter(const struct arguments *arguments, struct filter *filter,
                          struct error *err)
 {
-        static const char *const patterns[] = { [FILTER_FOCUS] = "focus",
-                                                [FILTER_IGNORE] = "ignore",
-                                                [FILTER_HIDE] = "hide",
-                                                [FILTER_SHOW] = "show" };
-        const char *cpus = arguments_get(arguments, "cpu"),
-                   *range = arguments_get(arguments, "time");
+        const char *cpus = arguments_get(arguments, "cpu");
+        const char *range = arguments_get(arguments, "time");
+        int r;
 
         filter->processes = arguments_get(arguments, "process");
         filter->threads = arguments_get(arguments, "thread");
@@ -147,17 +167,22 @@ int arguments_get_filter(const struct arguments *arguments, struct filter *filte
         filter->event = arguments_get(arguments, "event");
         filter->without_inlines = arguments_get(arguments, "no-inline");
 
-        int r = cpus ? parse_cpu_list(cpus, &filter->cpus, err) : 0;
-        if (r == 0)
-                r = read_time_kind(arguments, filter, err);
-        if (r == 0 && range)
-                r = filter_parse_time(filter, range, err);
-        for (size_t i = 0; i < FRAME_FILTER_COUNT && r == 0; i++) {
-                const char *text = arguments_get(arguments, patterns[i]);
-                if (text && text[0])
-                        r = pattern_compile(text, &filter->patterns[i], err);
+        if (cpus) {
+                r = parse_cpu_list(cpus, &filter->cpus, err);
+                if (r < 0)
+                        return as_usage(r);
         }
-        return as_usage(r);
+
+        r = read_time_kind(arguments, filter, err);
+        if (r < 0)
+                return r;
+
+        if (range) {
+                r = filter_parse_time(filter, range, err);
+                if (r < 0)
+                        return as_usage(r);
+        }
+        return read_patterns(arguments, filter, err);
 }
 
 enum output_format arguments_get_format(const struct arguments *arguments)
@@ -188,22 +213,23 @@ int check_output_spares_session(const char *path, const struct session *session,
         bool is_input = !session->origin.inputs && is_same_file(&output, session->path);
         vector_foreach(input, &session->origin.paths)
                 is_input |= is_same_file(&output, *input);
-        return is_input ? error_set(err, -EINVAL, "%s is the session itself, and would be lost",
-                                    path)
-                        : 0;
+        if (is_input)
+                return error_set(err, -EINVAL, "%s is the session itself, and would be lost", path);
+        return 0;
 }
 
 int arguments_get_range(const struct arguments *arguments, struct time_range *out,
                         struct error *err)
 {
-        const char *since = arguments_get(arguments, "since"),
-                   *until = arguments_get(arguments, "until");
+        const char *since = arguments_get(arguments, "since");
+        const char *until = arguments_get(arguments, "until");
 
-        return since || until ? as_usage(time_range_parse(since, until, clock_ns(CLOCK_REALTIME),
-                                                          out, err))
-                              : 0;
+        if (!since && !until)
+                return 0;
+        return as_usage(time_range_parse(since, until, clock_ns(CLOCK_REALTIME), out, err));
 }
 
+/* A session that is named twice is added once. */
 static int add_place(struct selection *selection, const char *reference, struct error *err)
 {
         struct session_place place;
@@ -225,16 +251,22 @@ static int add_place(struct selection *selection, const char *reference, struct 
 int arguments_get_places(const struct arguments *arguments, const char *reference,
                          struct selection *selection, struct error *err)
 {
-        int r = 0;
+        if (reference || !arguments_get(arguments, "session"))
+                return add_place(selection, reference, err);
 
-        vector_foreach(option, &arguments->options)
-                if (r == 0 && !reference && text_equal(option->spec->name, "session"))
-                        r = add_place(selection, option->value, err);
-        return r < 0 || selection->places.count ? r : add_place(selection, reference, err);
+        vector_foreach(option, &arguments->options) {
+                if (!text_equal(option->spec->name, "session"))
+                        continue;
+
+                int r = add_place(selection, option->value, err);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }
 
-/* Waits cannot be cut, so a range of a session that has them is a filter, as --time is. Returns 1
- * if it has become that. */
+/* A merge cannot cut waits at the ends of a range. So for a session that has waits, the range
+ * becomes a filter, as --time is. Returns 1 if it has become one. */
 static int turn_range_into_filter(const struct selection *selection, struct filter *filter,
                                   struct error *err)
 {
@@ -250,35 +282,46 @@ static int turn_range_into_filter(const struct selection *selection, struct filt
                 return 0;
 
         filter->from_ns = range.since_ns - MIN(range.since_ns, span.since_ns);
-        filter->until_ns = time_range_end(range) < span.until_ns ? range.until_ns - span.since_ns
-                           : filter->from_ns                     ? UINT64_MAX
-                                                                 : 0;
+        if (time_range_end(range) < span.until_ns)
+                filter->until_ns = range.until_ns - span.since_ns;
+        else
+                filter->until_ns = filter->from_ns ? UINT64_MAX : 0; /* 0 is no filter at all */
         filter->is_by_clock = true;
         return 1;
+}
+
+/* Returns 1 if the selection is one file that can be read as it is, and 0 if it has to be merged.
+ */
+static int avoid_merge(const struct selection *selection, struct filter *filter, struct error *err)
+{
+        if (!selection_is_one_file(selection))
+                return 0;
+        if (!time_range_is_set(selection->range))
+                return 1;
+
+        /* SQL reads the tables, which a filter does not change. */
+        if (selection->needs & NEEDS_DATABASE)
+                return 0;
+        return turn_range_into_filter(selection, filter, err);
 }
 
 int selection_open(struct selection *selection, struct filter *filter, struct session **out,
                    struct error *err)
 {
-        bool has_range = time_range_is_set(selection->range);
+        assert(selection->places.count > 0);
 
-        if (has_range && filter->until_ns) {
+        if (time_range_is_set(selection->range) && filter->until_ns) {
                 error_format(err, 0,
                              "--time counts from the start of a recording, and does not go with "
                              "times of day");
                 return error_remedy(err, -EUSAGE, "Give the range in one of the two ways.");
         }
 
-        if (selection_is_one_file(selection)) {
-                int r = !has_range ? 1
-                        : selection->needs & NEEDS_DATABASE
-                                ? 0
-                                : turn_range_into_filter(selection, filter, err);
-                if (r != 0)
-                        return r < 0 ? r
-                                     : session_open_place(&selection->places.items[0],
-                                                          SESSION_WHOLE, out, err);
-        }
+        int r = avoid_merge(selection, filter, err);
+        if (r < 0)
+                return r;
+        if (r > 0)
+                return session_open_place(&selection->places.items[0], SESSION_WHOLE, out, err);
 
         selection->needs |= (filter->cpus.count ? NEEDS_CPUS : 0) |
                             (filter->time_kind != TIME_CPU ? NEEDS_WAITS : 0);
@@ -293,15 +336,29 @@ int selection_open(struct selection *selection, struct filter *filter, struct se
 int reading_open(struct reading *reading, const struct arguments *arguments, const char *reference,
                  struct error *err)
 {
-        int r = arguments_get_filter(arguments, &reading->filter, err)
-                        ?: arguments_get_range(arguments, &reading->selection.range, err);
-        if (r == 0)
-                r = arguments_get_places(arguments, reference, &reading->selection, err);
-        if (r == 0)
-                r = selection_open(&reading->selection, &reading->filter, &reading->session, err);
-        if (r == 0)
-                r = timeline_resolve_labels(reading->session, &reading->filter, err);
-        return r < 0 ? r : profile_new(reading->session, &reading->filter, &reading->profile, err);
+        assert(!reading->session);
+
+        int r = arguments_get_filter(arguments, &reading->filter, err);
+        if (r < 0)
+                return r;
+
+        r = arguments_get_range(arguments, &reading->selection.range, err);
+        if (r < 0)
+                return r;
+
+        r = arguments_get_places(arguments, reference, &reading->selection, err);
+        if (r < 0)
+                return r;
+
+        r = selection_open(&reading->selection, &reading->filter, &reading->session, err);
+        if (r < 0)
+                return r;
+
+        r = timeline_resolve_labels(reading->session, &reading->filter, err);
+        if (r < 0)
+                return r;
+
+        return profile_new(reading->session, &reading->filter, &reading->profile, err);
 }
 
 void reading_free(struct reading *reading)

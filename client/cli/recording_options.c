@@ -1,9 +1,12 @@
 #include "client/cli/recording_options.h"
 
+#include <assert.h>
+
 #include "client/control/daemon_link.h"
 #include "client/control/first_files.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/parse.h"
 #include "lib/base/pattern.h"
 #include "lib/base/quantity.h"
@@ -129,11 +132,11 @@ static int choose_mode(struct record_request *request, const struct arguments *a
                 bool is_given;
                 const char *mode;
         } kinds[] = {
-                { arguments->operand_count > 0, "launch" },
-                { arguments_get(arguments, "pid"), "attach" },
-                { arguments_get(arguments, "all"), "system" },
-                { arguments_get(arguments, "unit"), "cgroup" },
-                { arguments_get(arguments, "cgroup"), "cgroup" },
+                { .is_given = arguments->operand_count > 0, .mode = "launch" },
+                { .is_given = arguments_get(arguments, "pid"), .mode = "attach" },
+                { .is_given = arguments_get(arguments, "all"), .mode = "system" },
+                { .is_given = arguments_get(arguments, "unit"), .mode = "cgroup" },
+                { .is_given = arguments_get(arguments, "cgroup"), .mode = "cgroup" },
         };
         size_t given = 0;
 
@@ -160,37 +163,63 @@ static int check_pattern(const char *text, struct error *err)
         return text ? pattern_compile(text, &pattern, err) : 0;
 }
 
+/* `what` names it in the message. Leaves `*out_ns` alone if the option was not given. */
+static int read_positive_duration(const struct arguments *arguments, const char *name,
+                                  const char *what, uint64_t *out_ns, struct error *err)
+{
+        int r = arguments_get_duration(arguments, name, out_ns, err);
+        if (r < 0)
+                return r;
+
+        if (arguments_get(arguments, name) && *out_ns == 0)
+                return error_set(err, -EINVAL, "%s must be above zero", what);
+        return 0;
+}
+
 static int read_counting(struct record_request *request, const struct arguments *arguments,
                          struct error *err)
 {
-        const char *duration = arguments_get(arguments, "count-for");
-
         request->count_calls = arguments_get(arguments, "count");
         request->count_lines = arguments_get(arguments, "count-lines");
 
-        int r = check_pattern(request->count_calls, err)
-                        ?: check_pattern(request->count_lines, err);
-        if (r == 0 && duration)
-                r = parse_duration(duration, &request->count_for_ns, err);
-        if (r == 0 && duration && request->count_for_ns == 0)
-                r = error_set(err, -EINVAL, "the time to count for must be above zero");
-        return r;
+        int r = check_pattern(request->count_calls, err);
+        if (r < 0)
+                return r;
+
+        r = check_pattern(request->count_lines, err);
+        if (r < 0)
+                return r;
+
+        return read_positive_duration(arguments, "count-for", "the time to count for",
+                                      &request->count_for_ns, err);
 }
 
-/* A bare number is seconds elsewhere, and `--keep 24` would lose a day's samples to that. */
+/* Returns 0 for what is no duration with a unit. A bare number is seconds elsewhere, and `--keep
+ * 24` would lose a day's samples to that. */
+static uint64_t parse_seconds_with_unit(const char *text)
+{
+        bool has_unit = text[strspn(text, "0123456789. ")];
+        struct error ignored = { 0 };
+        uint64_t seconds, ns;
+
+        if (quantity_parse(text, &quantity_age, &seconds) >= 0)
+                return seconds;
+        if (!has_unit)
+                return 0;
+
+        int r = parse_duration(text, &ns, &ignored);
+        log_ignored(r, &ignored, "reading a duration");
+        return r < 0 ? 0 : ns / NS_PER_S;
+}
+
 static int read_seconds(const struct arguments *arguments, const char *name, uint32_t *out,
                         struct error *err)
 {
         const char *text = arguments_get(arguments, name);
-        uint64_t seconds, ns;
         if (!text)
                 return 0;
 
-        if (quantity_parse(text, &quantity_age, &seconds) < 0)
-                seconds = text[strspn(text, "0123456789. ")] &&
-                                          parse_duration(text, &ns, &(struct error){ 0 }) == 0
-                                  ? ns / NS_PER_S
-                                  : 0;
+        uint64_t seconds = parse_seconds_with_unit(text);
         if (seconds == 0)
                 return error_set(err, -EINVAL,
                                  "--%s takes a second or more, with its unit, as in 15m, 24h or "
@@ -210,14 +239,17 @@ static int read_series(struct record_request *request, const struct arguments *a
                      !request->keep_bytes))
                 return error_set(err, -EINVAL, "--keep-size takes %s, and not '%s'",
                                  quantity_size.description, size);
-        return read_seconds(arguments, "keep", &request->keep_s, err)
-                       ?: read_seconds(arguments, "rotate", &request->rotate_s, err);
+
+        int r = read_seconds(arguments, "keep", &request->keep_s, err);
+        if (r < 0)
+                return r;
+
+        return read_seconds(arguments, "rotate", &request->rotate_s, err);
 }
 
 static int read_settings(struct record_request *request, const struct arguments *arguments,
                          struct error *err)
 {
-        const char *duration = arguments_get(arguments, "duration");
         uint64_t frequency = 0;
 
         request->name = arguments_get(arguments, "name");
@@ -226,23 +258,31 @@ static int read_settings(struct record_request *request, const struct arguments 
         request->unwind =
                 unwind_method_name(arguments_get_choice(arguments, "unwind", UNWIND_AUTO));
         request->stores_source = !arguments_get(arguments, "no-source");
-        request->duration_ns =
-                text_equal(request->mode, "system") && !arguments_get(arguments, "keep")
-                        ? SYSTEM_DURATION_S * NS_PER_S
-                        : 0;
         request->follows_threads = arguments_get(arguments, "threads") != NULL;
         request->owner = caller_get().uid;
         request->owner_group = caller_get().gid;
 
         int r = arguments_get_number(arguments, "frequency", 1, HIGHEST_FREQUENCY, &frequency, err);
+        if (r < 0)
+                return r;
+
         request->frequency = frequency;
-        if (r == 0 && duration)
-                r = parse_duration(duration, &request->duration_ns, err);
-        if (r == 0 && duration && request->duration_ns == 0)
-                r = error_set(err, -EINVAL, "the duration must be above zero");
-        if (r == 0)
-                r = read_counting(request, arguments, err) ?: read_series(request, arguments, err);
-        return as_usage(r ?: record_request_check(request, err));
+        if (text_equal(request->mode, "system") && !arguments_get(arguments, "keep"))
+                request->duration_ns = SYSTEM_DURATION_S * NS_PER_S;
+        r = read_positive_duration(arguments, "duration", "the duration", &request->duration_ns,
+                                   err);
+        if (r < 0)
+                return r;
+
+        r = read_counting(request, arguments, err);
+        if (r < 0)
+                return r;
+
+        r = read_series(request, arguments, err);
+        if (r < 0)
+                return r;
+
+        return record_request_check(request, err);
 }
 
 static int check_name_is_free(const char *name, struct error *err)
@@ -250,9 +290,12 @@ static int check_name_is_free(const char *name, struct error *err)
         _cleanup_(session_list_free) struct session_list list = { 0 };
 
         int r = session_list_read(&list, err);
-        const struct listed_session *other = r == 0 ? session_list_find_name(&list, name) : NULL;
-        if (!other)
+        if (r < 0)
                 return r;
+
+        const struct listed_session *other = session_list_find_name(&list, name);
+        if (!other)
+                return 0;
 
         error_format(err, 0, "session %u is already named '%s'", other->id, name);
         return error_remedy(err, -EEXIST, "Choose another name, or remove it with `hotline rm %u`.",
@@ -262,9 +305,9 @@ static int check_name_is_free(const char *name, struct error *err)
 static int find_targets(struct targets *targets, const struct arguments *arguments,
                         struct error *err)
 {
-        const char *processes = arguments_get(arguments, "pid"),
-                   *unit = arguments_get(arguments, "unit"),
-                   *cgroup = arguments_get(arguments, "cgroup");
+        const char *processes = arguments_get(arguments, "pid");
+        const char *unit = arguments_get(arguments, "unit");
+        const char *cgroup = arguments_get(arguments, "cgroup");
 
         if (arguments_get(arguments, "all"))
                 targets->description = "the whole machine";
@@ -272,8 +315,10 @@ static int find_targets(struct targets *targets, const struct arguments *argumen
                 return targets_add_unit(targets, unit, err);
         if (cgroup)
                 return targets_add_cgroup(targets, cgroup, err);
+        if (!processes)
+                return 0;
 
-        int r = processes ? targets_add_processes(targets, processes, err) : 0;
+        int r = targets_add_processes(targets, processes, err);
         return r == -EINVAL ? -EUSAGE : r;
 }
 
@@ -281,10 +326,15 @@ static int find_first_files(struct recording_options *options, const char *comma
                             struct error *err)
 {
         _cleanup_free_ char *paths = first_files_of(command);
+        if (!paths)
+                return error_no_memory(err);
 
         /* The bus carries only UTF-8. A file with another name is probed once it is mapped. */
-        _cleanup_free_ char *utf8 = paths ? text_utf8(paths) : NULL;
-        options->request.first_files = utf8 ? arena_strdup(&options->targets.arena, utf8) : NULL;
+        _cleanup_free_ char *utf8 = text_utf8(paths);
+        if (!utf8)
+                return error_no_memory(err);
+
+        options->request.first_files = arena_strdup(&options->targets.arena, utf8);
         return options->request.first_files ? 0 : error_no_memory(err);
 }
 
@@ -316,17 +366,36 @@ int recording_options_read(struct recording_options *options, const struct argum
         }
 
         int r = choose_mode(request, arguments, err);
-        if (r == 0)
-                r = read_settings(request, arguments, err);
-        if (r == 0)
-                r = find_targets(&options->targets, arguments, err);
-        if (r == 0 && arguments->operand_count > 0 && record_request_counts(request))
+        if (r < 0)
+                return r;
+
+        r = read_settings(request, arguments, err);
+        if (r < 0)
+                return as_usage(r);
+
+        r = find_targets(&options->targets, arguments, err);
+        if (r < 0)
+                return r;
+
+        if (arguments->operand_count > 0 && record_request_counts(request)) {
                 r = find_first_files(options, arguments->operands[0], err);
-        if (r == 0 && request->name && !output)
-                r = check_name_is_free(request->name, err);
-        if (r == 0 && output)
-                r = output_file_open(&options->output, output, err);
-        return r;
+                if (r < 0)
+                        return r;
+        }
+
+        /* A name has to be unique only in the store. */
+        if (output)
+                return output_file_open(&options->output, output, err);
+        return request->name ? check_name_is_free(request->name, err) : 0;
+}
+
+static int new_start_call(sd_bus *bus, const struct record_request *request, sd_bus_message **out)
+{
+        int r = daemon_new_call(bus, "Start", out);
+        if (r < 0)
+                return r;
+
+        return record_request_append(request, *out);
 }
 
 int recording_options_start(struct recording_options *options, sd_bus *bus, uint32_t *id,
@@ -342,13 +411,42 @@ int recording_options_start(struct recording_options *options, sd_bus *bus, uint
                                               options->targets.fds.count) < 0)
                 return error_no_memory(err);
 
-        int r = sd_bus_message_new_method_call(bus, &call, NULL, CONTROL_OBJECT, CONTROL_INTERFACE,
-                                               "Start");
-        if (r >= 0)
-                r = record_request_append(request, call);
-        r = r < 0 ? error_system(err, r, "cannot talk to hotlined")
-                  : daemon_send(call, &reply, err);
-        return r < 0 ? r : (sd_bus_message_read(reply, "u", id) > 0 ? 0 : -EBADMSG);
+        int r = new_start_call(bus, request, &call);
+        if (r < 0)
+                return error_system(err, r, "cannot talk to hotlined");
+
+        r = daemon_send(call, &reply, err);
+        if (r < 0)
+                return r;
+
+        return sd_bus_message_read(reply, "u", id) > 0 ? 0 : -EBADMSG;
+}
+
+static int move_to_output(struct output_file *output, const char *path, struct error *err)
+{
+        int r = output_file_copy(output, path, err);
+        if (r < 0)
+                return r;
+
+        r = output_file_commit(output, err);
+        if (r < 0)
+                return r;
+
+        if (unlink(path) < 0)
+                log_ignored(negative_errno(), NULL, "removing %s from the store", path);
+        return 0;
+}
+
+/* Tells the daemon where the session is, so that it can answer a `hotline stop` that is waiting. */
+static void release(sd_bus *bus, uint32_t id, const char *path, const char *problem)
+{
+        _cleanup_free_ char *printable_path = text_printable(path);
+        _cleanup_free_ char *printable_problem = text_printable(problem);
+        struct error ignored = { 0 };
+
+        int r = daemon_call(bus, "Release", /* reply= */ NULL, &ignored, "uss", id,
+                            printable_path ?: "", printable_problem ?: "");
+        log_ignored(r, &ignored, "releasing session %u", id);
 }
 
 int recording_options_deliver(struct recording_options *options, sd_bus *bus, uint32_t id,
@@ -356,19 +454,19 @@ int recording_options_deliver(struct recording_options *options, sd_bus *bus, ui
 {
         struct output_file *output = &options->output;
 
-        /* Only what shows other people's processes is kept from them. */
+        assert(output->stream);
+
+        /* A recording of a cgroup or of the whole machine shows other people's processes. */
         if (record_request_mode(&options->request) >= RECORD_CGROUP)
                 output_file_make_private(output);
 
-        int r = output_file_copy(output, path, err) ?: output_file_commit(output, err);
-        if (r == 0)
-                unlink(path);
+        int r = move_to_output(output, path, err);
+        if (r < 0) {
+                release(bus, id, path, error_message(err, r));
+                return error_remedy(err, r, "The recording is safe in the store, as session %u.",
+                                    id);
+        }
 
-        _cleanup_free_ char *place = text_printable(r == 0 ? output->path ?: output->name : path);
-        _cleanup_free_ char *problem = text_printable(r == 0 ? "" : error_message(err, r));
-        daemon_call(bus, "Release", NULL, &(struct error){ 0 }, "uss", id, place ?: "",
-                    problem ?: "");
-        return r < 0 ? error_remedy(err, r, "The recording is safe in the store, as session %u.",
-                                    id)
-                     : 0;
+        release(bus, id, output->path ?: output->name, /* problem= */ "");
+        return 0;
 }

@@ -40,50 +40,79 @@ static void describe(const struct session *session, const struct imported *impor
 }
 
 /* Each kind is matched against what the one before it added. */
-static int merge_kind(const struct session_edit *edit, struct imported *imported,
-                      struct store_counts_summary *summary, struct error *err)
+static int import_kind(const struct session_edit *edit, struct imported *imported,
+                       struct store_counts_summary *summary, struct error *err)
 {
         _cleanup_(session_freep) struct session *draft = NULL;
 
-        int r = session_open(edit->draft, SESSION_WHOLE, &draft, err)
-                        ?: store_counts(draft, edit->writer, imported, summary, err);
+        int r = session_open(edit->draft, SESSION_WHOLE, &draft, err);
+        if (r < 0)
+                return r;
+
+        r = store_counts(draft, edit->writer, imported, summary, err);
+        if (r < 0)
+                return r;
+
         session_free(take_pointer(draft));
-        return r ?: session_writer_commit(edit->writer, err);
+        return session_writer_commit(edit->writer, err);
+}
+
+static int import_all(const struct session *session, struct inputs *inputs, struct error *err)
+{
+        _cleanup_(session_edit_close) struct session_edit edit = { 0 };
+        struct store_counts_summary summaries[INPUT_KIND_COUNT] = { 0 };
+        bool has_changed = false;
+
+        int r = session_edit_begin(&edit, session, err);
+        if (r < 0)
+                return r;
+
+        for (size_t kind = 0; kind < INPUT_KIND_COUNT; kind++) {
+                if (inputs->by_kind[kind].input_count == 0)
+                        continue;
+
+                r = import_kind(&edit, &inputs->by_kind[kind], &summaries[kind], err);
+                if (r < 0)
+                        return r;
+
+                has_changed |= !summaries[kind].was_there;
+        }
+        if (has_changed) {
+                r = session_edit_commit(&edit, err);
+                if (r < 0)
+                        return r;
+        }
+
+        for (size_t kind = 0; kind < INPUT_KIND_COUNT; kind++)
+                if (inputs->by_kind[kind].input_count > 0)
+                        describe(session, &inputs->by_kind[kind], &summaries[kind]);
+        return 0;
 }
 
 static int run_import(const struct arguments *arguments, struct error *err)
 {
-        _cleanup_(inputs_free) struct inputs inputs = { arguments_get(arguments, "binary") };
+        _cleanup_(inputs_free) struct inputs inputs = { .binary = arguments_get(arguments,
+                                                                                "binary") };
         _cleanup_(session_freep) struct session *session = NULL;
-        _cleanup_(session_edit_close) struct session_edit edit = { 0 };
-        struct store_counts_summary summaries[INPUT_KIND_COUNT];
-        bool has_changed = false;
 
         int r = session_find(arguments_get(arguments, "session"), SESSION_HEAD, &session, err);
-        if (r == 0 && session->origin.parts) {
+        if (r < 0)
+                return r;
+
+        if (session->origin.parts) {
                 error_format(err, 0, "session %u is a series, and counts belong to one run",
                              session->row.number);
                 return error_remedy(
                         err, -EINVAL,
                         "Cut the run out with `hotline save`, and import into that file.");
         }
-        for (size_t i = 0; i < arguments->operand_count && r == 0; i++)
+
+        for (size_t i = 0; i < arguments->operand_count; i++) {
                 r = inputs_read(&inputs, arguments->operands[i], err);
-        if (r == 0)
-                r = session_edit_begin(&edit, session, err);
-
-        for (size_t kind = 0; kind < INPUT_KIND_COUNT && r == 0; kind++)
-                if (inputs.by_kind[kind].input_count) {
-                        r = merge_kind(&edit, &inputs.by_kind[kind], &summaries[kind], err);
-                        has_changed |= r == 0 && !summaries[kind].was_there;
-                }
-        if (r == 0 && has_changed)
-                r = session_edit_commit(&edit, err);
-
-        for (size_t kind = 0; kind < INPUT_KIND_COUNT && r == 0; kind++)
-                if (inputs.by_kind[kind].input_count)
-                        describe(session, &inputs.by_kind[kind], &summaries[kind]);
-        return r;
+                if (r < 0)
+                        return r;
+        }
+        return import_all(session, &inputs, err);
 }
 
 static const struct option_spec options[] = {
@@ -97,19 +126,16 @@ const struct command import_command = {
         .operand_kind = VALUE_FILE,
         .summary = "Add exact counts from gmon.out, gcov or another session",
         .details =
-                "A FILE is a gmon.out, a .gcda file or a folder of them, gcov's JSON, or a "
-                "session\n"
-                "that was recorded with --count. Counts are matched by name and source position, "
-                "so\n"
-                "they may come from another build of the same source. Those of one command add "
-                "up,\n"
-                "and replace any that the same functions had. The session changes all at once, or\n"
-                "not at all. GCOV names the gcov to use.\n"
+                "A FILE is a gmon.out, a .gcda file or a folder of them, gcov's JSON, or a\n"
+                "session that was recorded with --count. Counts are matched by name and source\n"
+                "position, so they may come from another build of the same source. Those of one\n"
+                "command add up, and replace any that the same functions had. The session changes\n"
+                "all at once, or not at all. GCOV names the gcov to use.\n"
                 "\n"
                 "Examples:\n"
                 "  cc -O0 --coverage ray.c -o counted && ./counted && hotline import *.gcda\n"
-                "  cc -g -pg ray.c -o counted && ./counted && hotline import gmon.out --binary "
-                "counted\n"
+                "  cc -g -pg ray.c -o counted && ./counted && "
+                "hotline import gmon.out --binary counted\n"
                 "  hotline import -s timed probed\n",
         .options = { options, session_options },
         .fewest_operands = 1,

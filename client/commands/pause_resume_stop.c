@@ -1,43 +1,48 @@
-/* pause, resume and stop. */
+/* The commands that control a recording that is under way. */
 
 #include "client/commands/commands.h"
 #include "client/control/daemon_link.h"
 #include "client/output/text/terminal.h"
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "query/session/caller.h"
 #include "query/session/session_list.h"
 
-struct target {
+struct recording {
         uint32_t id;
         const char *state; /* NULL while it is being recorded */
 };
 
-/* A series keeps its live folder while the daemon means to take it up again. */
-static bool may_resume(const struct session_place *place)
+/* For a session that is not being recorded: whether it is a series that the daemon will resume.
+ * Such a series keeps its live folder. */
+static bool is_suspended(const struct session_place *place)
 {
         return place->is_series && access(place->live.text, F_OK) == 0;
 }
 
-static int find_newest(bool may_wait, struct target *out, struct error *err)
+static int find_newest(bool accepts_suspended, struct recording *out, struct error *err)
 {
         _cleanup_(session_list_free) struct session_list list = { 0 };
 
         int r = session_list_read(&list, err);
-        for (size_t i = list.entries.count; r == 0 && i-- > 0;) {
+        if (r < 0)
+                return r;
+
+        for (size_t i = list.entries.count; i-- > 0;) {
                 const struct listed_session *entry = &list.entries.items[i];
                 struct session_place place = session_list_place(&list, entry);
 
                 if (entry->area != STORE_LIVE || entry->owner != caller_get().uid)
                         continue;
                 if (session_place_is_being_recorded(&place)) {
-                        *out = (struct target){ entry->id };
+                        *out = (struct recording){ .id = entry->id };
                         return 0;
                 }
-                if (may_wait && !out->id && may_resume(&place))
-                        *out = (struct target){ entry->id, "stopped" };
+                if (accepts_suspended && !out->id && is_suspended(&place))
+                        *out = (struct recording){ .id = entry->id, .state = "stopped" };
         }
-        if (r < 0 || out->id)
-                return r;
+        if (out->id)
+                return 0;
 
         error_format(err, 0, "nothing of yours is being recorded");
         return error_remedy(
@@ -45,23 +50,27 @@ static int find_newest(bool may_wait, struct target *out, struct error *err)
                 "`hotline start` begins a recording, and `hotline list` shows your sessions.");
 }
 
-static int refuse_ended(const struct target *target, struct error *err)
+static int refuse_ended(const struct recording *recording, struct error *err)
 {
-        error_format(err, 0, "session %u is not being recorded: it is %s", target->id,
-                     target->state);
-        return error_remedy(err, -ESRCH, "`hotline report -s %u` shows it.", target->id);
+        error_format(err, 0, "session %u is not being recorded: it is %s", recording->id,
+                     recording->state);
+        return error_remedy(err, -ESRCH, "`hotline report -s %u` shows it.", recording->id);
 }
 
-/* With `may_wait`, it may also be a series between two recorders. `out` starts zeroed. */
-static int find_target(const char *reference, bool may_wait, struct target *out, struct error *err)
+/* Finds the session that `reference` names, or else the newest live one. `out` starts zeroed. */
+static int find_recording(const char *reference, bool accepts_suspended, struct recording *out,
+                          struct error *err)
 {
         _cleanup_(session_freep) struct session *session = NULL;
         struct session_place place;
         if (!reference)
-                return find_newest(may_wait, out, err);
+                return find_newest(accepts_suspended, out, err);
 
-        int r = session_find_place(reference, &place, err)
-                        ?: session_open_place(&place, SESSION_HEAD, &session, err);
+        int r = session_find_place(reference, &place, err);
+        if (r < 0)
+                return r;
+
+        r = session_open_place(&place, SESSION_HEAD, &session, err);
         if (r < 0)
                 return r;
 
@@ -70,22 +79,29 @@ static int find_target(const char *reference, bool may_wait, struct target *out,
                 return 0;
 
         out->state = text_equal(session->row.state, "complete") ? "complete" : "interrupted";
-        return may_wait && may_resume(&place) ? 0 : refuse_ended(out, err);
+        return accepts_suspended && is_suspended(&place) ? 0 : refuse_ended(out, err);
 }
 
-/* Either daemon may have the recording. */
-static int call_either(const char *method, uint32_t id, sd_bus_message **reply, struct error *err)
+/* The service may have the recording, or a daemon that was started on demand. */
+static int call_either_daemon(const char *method, uint32_t id, sd_bus_message **reply,
+                              struct error *err)
 {
         for (enum daemon_kind kind = DAEMON_SERVICE; kind <= DAEMON_ON_DEMAND; kind++) {
                 _cleanup_(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
 
-                int r = daemon_connect_to(kind, NULL, &bus, err);
+                int r = daemon_connect_to(kind, /* event= */ NULL, &bus, err);
                 if (r == -EDQUOT)
                         return r;
                 if (r == -EACCES)
                         return error_remedy(err, r,
                                             "Run it with sudo, as the recording was started.");
-                if (r == 0 && (r = daemon_call(bus, method, reply, err, "u", id)) != -ESRCH)
+                if (r < 0) {
+                        log_ignored(r, err, "looking for the daemon of session %u", id);
+                        continue;
+                }
+
+                r = daemon_call(bus, method, reply, err, "u", id);
+                if (r != -ESRCH)
                         return r;
         }
 
@@ -94,42 +110,54 @@ static int call_either(const char *method, uint32_t id, sd_bus_message **reply, 
                             "Use the HOTLINE_SOCKET, and the privilege, that it was started with.");
 }
 
-static int steer(const struct arguments *arguments, const char *method, uint32_t *id,
-                 sd_bus_message **reply, struct error *err)
+/* Calls the method on the recording that the arguments name. `reply` may be NULL. */
+static int call_on_recording(const struct arguments *arguments, const char *method, uint32_t *id,
+                             sd_bus_message **reply, struct error *err)
 {
         _cleanup_(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
-        struct target target = { 0 };
+        struct recording recording = { 0 };
 
-        int r = find_target(arguments->operands[0] ?: arguments_get(arguments, "session"),
-                            text_equal(method, "Stop"), &target, err);
+        int r = find_recording(arguments->operands[0] ?: arguments_get(arguments, "session"),
+                               text_equal(method, "Stop"), &recording, err);
         if (r < 0)
                 return r;
 
-        *id = target.id;
-        if (!target.state)
-                return call_either(method, target.id, reply, err);
+        *id = recording.id;
+        if (!recording.state)
+                return call_either_daemon(method, recording.id, reply, err);
 
-        /* Where no daemon runs, the next one would resume the series. So it is started now. */
-        r = daemon_connect(NULL, &bus, NULL, err) ?: call_either(method, target.id, reply, err);
-        return r == -ESRCH ? refuse_ended(&target, err) : r;
+        /* If no daemon runs, the next one would resume the series. So one is started, to stop it.
+         */
+        r = daemon_connect(/* event= */ NULL, &bus, /* kind= */ NULL, err);
+        if (r < 0)
+                return r;
+
+        r = call_either_daemon(method, recording.id, reply, err);
+        return r == -ESRCH ? refuse_ended(&recording, err) : r;
 }
 
 static int run_pause(const struct arguments *arguments, struct error *err)
 {
         uint32_t id = 0;
-        int r = steer(arguments, "Pause", &id, NULL, err);
-        if (r == 0)
-                fprintf(stderr, "hotline: session %u is paused\n", id);
-        return r;
+
+        int r = call_on_recording(arguments, "Pause", &id, /* reply= */ NULL, err);
+        if (r < 0)
+                return r;
+
+        fprintf(stderr, "hotline: session %u is paused\n", id);
+        return 0;
 }
 
 static int run_resume(const struct arguments *arguments, struct error *err)
 {
         uint32_t id = 0;
-        int r = steer(arguments, "Resume", &id, NULL, err);
-        if (r == 0)
-                fprintf(stderr, "hotline: session %u is recording\n", id);
-        return r;
+
+        int r = call_on_recording(arguments, "Resume", &id, /* reply= */ NULL, err);
+        if (r < 0)
+                return r;
+
+        fprintf(stderr, "hotline: session %u is recording\n", id);
+        return 0;
 }
 
 static int run_stop(const struct arguments *arguments, struct error *err)
@@ -138,9 +166,11 @@ static int run_stop(const struct arguments *arguments, struct error *err)
         const char *path = "", *problem = "";
         uint32_t id = 0;
 
-        int r = steer(arguments, "Stop", &id, &reply, err);
-        if (r == 0)
-                r = sd_bus_message_read(reply, "ss", &path, &problem);
+        int r = call_on_recording(arguments, "Stop", &id, &reply, err);
+        if (r < 0)
+                return r;
+
+        r = sd_bus_message_read(reply, "ss", &path, &problem);
         if (r < 0)
                 return r;
 

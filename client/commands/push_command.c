@@ -4,8 +4,8 @@
 #include "client/push/stop.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/numbers.h"
-#include "lib/base/parse.h"
 #include "lib/base/text.h"
 #include "query/session/session_list.h"
 
@@ -13,34 +13,44 @@
 #define SEARCH_NS (10 * NS_PER_S)
 
 static int get_duration(const struct arguments *arguments, const char *name, uint64_t lowest_ns,
-                        uint64_t *out, struct error *err)
+                        uint64_t *out_ns, struct error *err)
 {
-        const char *text = arguments_get(arguments, name);
+        int r = arguments_get_duration(arguments, name, out_ns, err);
+        if (r < 0)
+                return r;
 
-        int r = text ? as_usage(parse_duration(text, out, err)) : 0;
-        if (r == 0 && *out < lowest_ns)
+        if (*out_ns < lowest_ns)
                 return error_set(err, -EUSAGE, "--%s must be at least %s", name,
                                  format_seconds((double)lowest_ns / NS_PER_S).text);
-        return r;
+        return 0;
 }
 
 static int get_labels(const struct arguments *arguments, struct given_labels *labels,
                       struct error *err)
 {
-        int r = given_labels_set_service(labels, arguments_get(arguments, "service") ?: "hotline",
-                                         err);
+        const char *service = arguments_get(arguments, "service") ?: "hotline";
 
-        vector_foreach(option, &arguments->options)
-                if (r == 0 && text_equal(option->spec->name, "label"))
-                        r = given_labels_add(labels, option->value, err);
-        return r;
+        int r = given_labels_set_service(labels, service, err);
+        if (r < 0)
+                return r;
+
+        vector_foreach(option, &arguments->options) {
+                if (!text_equal(option->spec->name, "label"))
+                        continue;
+
+                r = given_labels_add(labels, option->value, err);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }
 
 static int check_combination(const struct arguments *arguments, struct error *err)
 {
         static const char *const not_with_follow[] = { "until", "retry", "again" };
+        const char *address = arguments_get(arguments, "to");
 
-        if (!(arguments_get(arguments, "to") ?: "")[0]) {
+        if (!address || !address[0]) {
                 error_format(err, 0, "push needs the server's address");
                 return error_remedy(err, -EUSAGE,
                                     "Give it with --to, as in --to http://localhost:4040.");
@@ -78,18 +88,30 @@ static int set_up(struct pusher *pusher, const struct arguments *arguments, stru
         pusher->sends_again = arguments_get(arguments, "again");
 
         int r = check_combination(arguments, err);
-        if (r == 0)
-                r = arguments_get_range(arguments, &pusher->range, err);
-        if (r == 0)
-                r = get_labels(arguments, &pusher->labels, err);
-        if (r == 0)
-                r = get_duration(arguments, "slice", NS_PER_S, &pusher->slice_ns, err);
-        if (r == 0)
-                r = get_duration(arguments, "timeout", NS_PER_MS, &options.timeout_ns, err);
-        if (r == 0)
-                r = get_duration(arguments, "retry", 0, &options.retry_ns, err);
-        if (r == 0)
-                r = server_open(&pusher->server, &options, err);
+        if (r < 0)
+                return r;
+
+        r = arguments_get_range(arguments, &pusher->range, err);
+        if (r < 0)
+                return r;
+
+        r = get_labels(arguments, &pusher->labels, err);
+        if (r < 0)
+                return r;
+
+        r = get_duration(arguments, "slice", NS_PER_S, &pusher->slice_ns, err);
+        if (r < 0)
+                return r;
+
+        r = get_duration(arguments, "timeout", NS_PER_MS, &options.timeout_ns, err);
+        if (r < 0)
+                return r;
+
+        r = get_duration(arguments, "retry", /* lowest_ns= */ 0, &options.retry_ns, err);
+        if (r < 0)
+                return r;
+
+        r = server_open(&pusher->server, &options, err);
         if (r < 0)
                 return r;
 
@@ -99,7 +121,7 @@ static int set_up(struct pusher *pusher, const struct arguments *arguments, stru
         return pusher->state_folder ? 0 : error_no_memory(err);
 }
 
-static void tell_counts(const struct pusher *pusher, bool is_finished)
+static void write_summary(const struct pusher *pusher, bool is_finished)
 {
         const struct push_counts *counts = &pusher->counts;
 
@@ -116,20 +138,31 @@ static void tell_counts(const struct pusher *pusher, bool is_finished)
                       stderr);
 }
 
-static int push_place(struct pusher *pusher, const struct session_place *place, struct error *err)
+static int push_session(struct pusher *pusher, const struct session_place *place, struct error *err)
 {
-        _cleanup_(push_series_close) struct push_series series = { 0 };
         _cleanup_(session_freep) struct session *session = NULL;
 
-        if (!place->is_series)
-                return session_open_place(place, SESSION_WHOLE, &session, err)
-                               ?: pusher_send_session(pusher, session, err);
+        int r = session_open_place(place, SESSION_WHOLE, &session, err);
+        if (r < 0)
+                return r;
 
-        /* Its first part may still be live. */
+        return pusher_send_session(pusher, session, err);
+}
+
+static int push_finished_parts(struct pusher *pusher, const struct session_place *place,
+                               struct error *err)
+{
+        _cleanup_(push_series_close) struct push_series series = { 0 };
+
+        /* A series has no folder of finished parts while its first part is being recorded. */
         if (access(place->path.text, F_OK) < 0 && errno == ENOENT)
                 return 0;
-        return push_series_open(&series, pusher, &place->path, err)
-                       ?: push_series_catch_up(&series, pusher, false, err);
+
+        int r = push_series_open(&series, pusher, &place->path, err);
+        if (r < 0)
+                return r;
+
+        return push_series_catch_up(&series, pusher, /* may_return= */ false, err);
 }
 
 /* A range with nothing in it is an error, as it is for a reader, unless other sessions may have it.
@@ -138,7 +171,10 @@ static int check_coverage(const struct selection *selection, struct session_plac
                           struct error *err)
 {
         _cleanup_(session_freep) struct session *head = NULL;
-        struct selection one = { { place, 1 }, selection->range };
+        struct selection one = {
+                .places = { .items = place, .count = 1 },
+                .range = selection->range,
+        };
 
         int r = merge_open(&one, SESSION_HEAD, &head, err);
         if (r == 0 && place->is_series && session_is_live(head))
@@ -149,7 +185,8 @@ static int check_coverage(const struct selection *selection, struct session_plac
         if (r == -ENODATA && selection->places.count == 1)
                 return r;
 
-        /* The sending tells of whatever else is wrong. */
+        /* Any other failure is reported when the session is sent. */
+        log_ignored(r, err, "checking that %s covers the range", session_place_path(place));
         *err = (struct error){ 0 };
         return 0;
 }
@@ -158,11 +195,21 @@ static int push_once(struct pusher *pusher, const struct arguments *arguments, s
 {
         _cleanup_(selection_free) struct selection selection = { .range = pusher->range };
 
-        int r = arguments_get_places(arguments, NULL, &selection, err);
-        for (size_t i = 0; i < selection.places.count && r == 0; i++)
-                r = check_coverage(&selection, &selection.places.items[i], err)
-                            ?: push_place(pusher, &selection.places.items[i], err);
-        return r;
+        int r = arguments_get_places(arguments, /* reference= */ NULL, &selection, err);
+        if (r < 0)
+                return r;
+
+        vector_foreach(place, &selection.places) {
+                r = check_coverage(&selection, place, err);
+                if (r < 0)
+                        return r;
+
+                r = place->is_series ? push_finished_parts(pusher, place, err)
+                                     : push_session(pusher, place, err);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }
 
 /* Returns 1 with the real path of the series' sealed parts, or 0 if there are none yet. */
@@ -204,48 +251,64 @@ static int find_followed(struct push_series *series, struct pusher *pusher, cons
                 return 0;
 
         int r = find_folder(reference, &folder, err);
-        if (r <= 0 || text_equal(folder.text, series->folder.text))
-                return MIN(r, 0);
+        if (r <= 0)
+                return r;
+        if (text_equal(folder.text, series->folder.text))
+                return 0;
 
-        r = push_series_is_open(series) ? push_series_catch_up(series, pusher, true, err) : 0;
+        if (push_series_is_open(series)) {
+                r = push_series_catch_up(series, pusher, /* may_return= */ true, err);
+                if (r < 0)
+                        return r;
+        }
+
         push_series_close(series);
-        if (r == 0)
-                r = push_series_open(series, pusher, &folder, err);
-        if (r == 0)
-                fprintf(stderr, "hotline: following %s, for %s\n", folder.text,
-                        pusher->server.address);
-        return r;
+        r = push_series_open(series, pusher, &folder, err);
+        if (r < 0)
+                return r;
+
+        fprintf(stderr, "hotline: following %s, for %s\n", folder.text, pusher->server.address);
+        return 0;
 }
 
+/* Goes on until it fails, or until a signal asks it to stop, which gives -EINTR. */
 static int follow(struct pusher *pusher, const char *reference, struct error *err)
 {
         _cleanup_(push_series_close) struct push_series series = { 0 };
-        uint64_t found_ns = 0;
+        uint64_t searched_ns = 0;
 
         int r = find_followed(&series, pusher, reference, err);
-        if (r == 0 && !push_series_is_open(&series))
+        if (r < 0)
+                return r;
+
+        if (!push_series_is_open(&series))
                 fprintf(stderr, "hotline: waiting for %s%s\n",
                         reference ? "the series " : "a series", reference ?: "");
 
-        while (r == 0) {
-                r = push_series_is_open(&series) ? push_series_catch_up(&series, pusher, true, err)
-                                                 : 0;
-                if (r == 0 && !stop_sleep(POLL_NS))
-                        r = -EINTR;
-                if (r == 0 && (!series.parts.count || now_ns() - found_ns > SEARCH_NS)) {
-                        found_ns = now_ns();
-                        r = find_followed(&series, pusher, reference, err);
+        for (;;) {
+                if (push_series_is_open(&series)) {
+                        r = push_series_catch_up(&series, pusher, /* may_return= */ true, err);
+                        if (r < 0)
+                                return r;
                 }
+                if (!stop_sleep(POLL_NS))
+                        return -EINTR;
+                if (series.parts.count > 0 && now_ns() - searched_ns <= SEARCH_NS)
+                        continue;
+
+                searched_ns = now_ns();
+                r = find_followed(&series, pusher, reference, err);
+                if (r < 0)
+                        return r;
         }
-        tell_counts(pusher, false);
-        return r == -EINTR ? 0 : r;
 }
 
+/* Turns the result of push_once() into that of the command. */
 static int conclude(const struct pusher *pusher, int r, struct error *err)
 {
         const struct push_counts *counts = &pusher->counts;
 
-        tell_counts(pusher, r == 0 && !counts->refused_profiles && !counts->unreadable_parts);
+        write_summary(pusher, r == 0 && !counts->refused_profiles && !counts->unreadable_parts);
         if (r == -EINTR)
                 error_format(err, 0, "stopped before everything was sent");
         else if (r == 0 && counts->refused_profiles)
@@ -267,9 +330,14 @@ static int run_push(const struct arguments *arguments, struct error *err)
                 return r;
 
         stop_hold_signals();
-        if (arguments_get(arguments, "follow"))
-                return follow(&pusher, arguments_get(arguments, "session"), err);
-        return conclude(&pusher, push_once(&pusher, arguments, err), err);
+        if (arguments_get(arguments, "follow")) {
+                r = follow(&pusher, arguments_get(arguments, "session"), err);
+                write_summary(&pusher, /* is_finished= */ false);
+                return r == -EINTR ? 0 : r;
+        }
+
+        r = push_once(&pusher, arguments, err);
+        return conclude(&pusher, r, err);
 }
 
 static const struct option_spec source_options[] = {
@@ -338,7 +406,6 @@ const struct command push_command = {
                 "Examples:\n"
                 "  hotline push --to http://localhost:4040\n"
                 "  hotline push --to http://localhost:4040 -s always-on --since 10m\n"
-
                 "  hotline push --to https://profiles.example.com --credentials token --follow\n",
         .options = { options, connection_options, source_options },
         .run = run_push,

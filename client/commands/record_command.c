@@ -7,8 +7,10 @@
 #include "client/control/launch.h"
 #include "client/output/text/progress.h"
 #include "client/output/text/recap.h"
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 
+/* A recording that this process waits for. */
 struct foreground {
         struct recording_options options;
         struct launch launch;
@@ -55,14 +57,15 @@ static int conclude(struct foreground *foreground, const char *path, const char 
         const struct output_file *output = &foreground->options.output;
         struct error recap_error = { 0 };
 
-        /* The store's copy can be read even where the output is a pipe. */
+        /* The recap reads the store's copy before it is moved, since the output may be a pipe. */
         int recap = path[0] ? recap_write(path, output->name, &recap_error) : 0;
-        int r = path[0] && output->stream
-                        ? recording_options_deliver(&foreground->options, foreground->bus,
-                                                    foreground->id, path, err)
-                        : 0;
-        if (r < 0)
-                return r;
+
+        if (path[0] && output->stream) {
+                int r = recording_options_deliver(&foreground->options, foreground->bus,
+                                                  foreground->id, path, err);
+                if (r < 0)
+                        return r;
+        }
         if (problem[0])
                 return error_set(err, -EIO, "the recording ended early: %s", problem);
 
@@ -116,11 +119,14 @@ static int on_command_exit(_unused_ sd_event_source *source, const siginfo_t *in
  * job, and is passed on, unless the command is seen to end of it anyway. */
 static void pass_signal_on(const struct foreground *foreground, const struct signalfd_siginfo *info)
 {
-        const int patience_ms = 200;
+        const int grace_ms = 200;
 
-        if (foreground->launch.pid && info->ssi_code != SI_KERNEL &&
-            poll(&(struct pollfd){ foreground->options.targets.fds.items[0], POLLIN }, 1,
-                 patience_ms) == 0)
+        if (!foreground->launch.pid || info->ssi_code == SI_KERNEL)
+                return;
+
+        struct pollfd command_exit = { .fd = foreground->options.targets.fds.items[0],
+                                       .events = POLLIN };
+        if (poll(&command_exit, 1, grace_ms) == 0)
                 kill(foreground->launch.pid, (int)info->ssi_signo);
 }
 
@@ -135,13 +141,29 @@ static int on_signal(_unused_ sd_event_source *source, const struct signalfd_sig
                 return sd_event_exit(foreground->event, 0);
         }
 
-        if (!foreground->has_finished)
-                sd_bus_call_method_async(foreground->bus, NULL, NULL, CONTROL_OBJECT,
-                                         CONTROL_INTERFACE, "Stop", NULL, NULL, "u",
-                                         foreground->id);
+        if (!foreground->has_finished) {
+                int r = sd_bus_call_method_async(foreground->bus, /* slot= */ NULL,
+                                                 /* destination= */ NULL, CONTROL_OBJECT,
+                                                 CONTROL_INTERFACE, "Stop", /* callback= */ NULL,
+                                                 /* userdata= */ NULL, "u", foreground->id);
+                log_ignored(r, NULL, "asking to stop session %u", foreground->id);
+        }
         foreground->last_signal = (int)info->ssi_signo;
         pass_signal_on(foreground, info);
         return 0;
+}
+
+static int watch_daemon(struct foreground *foreground)
+{
+        int r = control_watch_signal(foreground->bus, "Progress", on_progress, foreground);
+        if (r < 0)
+                return r;
+
+        r = control_watch_signal(foreground->bus, "Finished", on_finished, foreground);
+        if (r < 0)
+                return r;
+
+        return control_watch_disconnect(foreground->bus, on_daemon_gone, foreground);
 }
 
 static int connect_and_start(struct foreground *foreground, struct error *err)
@@ -150,15 +172,11 @@ static int connect_and_start(struct foreground *foreground, struct error *err)
         if (r < 0)
                 return error_system(err, r, "cannot make an event loop");
 
-        r = daemon_connect(foreground->event, &foreground->bus, NULL, err);
+        r = daemon_connect(foreground->event, &foreground->bus, /* kind= */ NULL, err);
         if (r < 0)
                 return r;
 
-        r = control_watch_signal(foreground->bus, "Progress", on_progress, foreground);
-        if (r >= 0)
-                r = control_watch_signal(foreground->bus, "Finished", on_finished, foreground);
-        if (r >= 0)
-                r = control_watch_disconnect(foreground->bus, on_daemon_gone, foreground);
+        r = watch_daemon(foreground);
         if (r < 0)
                 return error_system(err, r, "cannot talk to hotlined");
 
@@ -182,50 +200,86 @@ static int fail_as_a_shell_would(int failure, const struct error *err)
         return launch_exit_code(failure);
 }
 
+static void discard(const struct foreground *foreground)
+{
+        struct error ignored = { 0 };
+
+        int r = daemon_call(foreground->bus, "Discard", /* reply= */ NULL, &ignored, "u",
+                            foreground->id);
+        log_ignored(r, &ignored, "discarding session %u", foreground->id);
+}
+
+static int run_event_loop(struct foreground *foreground)
+{
+        if (foreground->launch.pid) {
+                int r = sd_event_add_child(foreground->event, /* source= */ NULL,
+                                           foreground->launch.pid, WEXITED, on_command_exit,
+                                           foreground);
+                if (r < 0)
+                        return r;
+        }
+        return sd_event_loop(foreground->event);
+}
+
+/* Returns the exit code, or a negative errno. */
+static int wait_until_done(struct foreground *foreground, struct error *err)
+{
+        int r = run_event_loop(foreground);
+        if (r < 0)
+                return error_system(err, r, "cannot follow the recording");
+        if (foreground->exit_code == 0)
+                return foreground->failure;
+
+        /* The command's exit code wins over a failure of the recording. */
+        if (foreground->failure < 0)
+                error_print(err, foreground->failure);
+        return foreground->exit_code;
+}
+
 static int run_record(const struct arguments *arguments, struct error *err)
 {
-        _cleanup_(foreground_free) struct foreground foreground = { .launch = LAUNCH_EMPTY,
-                                                                    .err = err };
+        _cleanup_(foreground_free) struct foreground foreground = {
+                .launch = LAUNCH_EMPTY,
+                .err = err,
+        };
         struct launch *launch = &foreground.launch;
         const char *program = arguments->operands[0];
 
         int r = recording_options_read(&foreground.options, arguments, err);
-        if (r == 0 && program) {
-                r = launch_prepare(launch, arguments->operands, err);
-                if (r < 0)
-                        return fail_as_a_shell_would(r, err);
-                r = targets_add_pid(&foreground.options.targets, launch->pid,
-                                    text_basename(program), err);
-        }
-
-        /* The command has its own disposition by now. A closed stderr must not cost the session. */
-        signal(SIGPIPE, SIG_IGN);
-        if (r == 0)
-                r = connect_and_start(&foreground, err);
         if (r < 0)
                 return r;
 
-        foreground.progress = (struct progress){ foreground.options.request.duration_ns,
-                                                 .shares_terminal = program };
-        announce(&foreground);
-        if (program && (r = launch_release(launch, program, err)) < 0) {
-                daemon_call(foreground.bus, "Discard", NULL, &(struct error){ 0 }, "u",
-                            foreground.id);
-                return fail_as_a_shell_would(r, err);
+        if (program) {
+                r = launch_prepare(launch, arguments->operands, err);
+                if (r < 0)
+                        return fail_as_a_shell_would(r, err);
+
+                r = targets_add_pid(&foreground.options.targets, launch->pid,
+                                    text_basename(program), err);
+                if (r < 0)
+                        return r;
         }
 
-        r = program ? sd_event_add_child(foreground.event, NULL, launch->pid, WEXITED,
-                                         on_command_exit, &foreground)
-                    : 0;
-        if (r >= 0)
-                r = sd_event_loop(foreground.event);
+        /* A closed stderr must not cost the session. The command is forked by now, so it does not
+         * inherit this. */
+        signal(SIGPIPE, SIG_IGN);
+        r = connect_and_start(&foreground, err);
         if (r < 0)
-                return error_system(err, r, "cannot follow the recording");
-        if (foreground.failure == 0 || foreground.exit_code == 0)
-                return foreground.failure ?: foreground.exit_code;
+                return r;
 
-        error_print(err, foreground.failure);
-        return foreground.exit_code;
+        foreground.progress = (struct progress){
+                .duration_ns = foreground.options.request.duration_ns,
+                .shares_terminal = program,
+        };
+        announce(&foreground);
+        if (program) {
+                r = launch_release(launch, program, err);
+                if (r < 0) {
+                        discard(&foreground);
+                        return fail_as_a_shell_would(r, err);
+                }
+        }
+        return wait_until_done(&foreground, err);
 }
 
 const struct command record_command = {
@@ -234,8 +288,8 @@ const struct command record_command = {
         .operand_kind = VALUE_COMMAND_LINE,
         .summary = "Profile a command, running processes or the whole machine",
         .details =
-                "A command is followed with its threads and children, and hotline exits as it "
-                "did.\n"
+                "A command is followed with its threads and children, and hotline exits as "
+                "it did.\n"
                 "Ctrl-C always leaves a finished session. With -d, a command runs on to its end.\n"
                 "\n"
                 "Examples:\n"

@@ -1,4 +1,5 @@
 #include "client/commands/commands.h"
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "query/session/session_list.h"
 
@@ -27,13 +28,23 @@ static int remove_session(const char *path, struct error *err)
                 return error_errno(err, "cannot remove %s", path);
         for (size_t i = 0; i < ARRAY_SIZE(companions); i++) {
                 _cleanup_free_ char *companion = text_format("%s%s", path, companions[i]);
-                if (companion)
-                        unlink(companion);
+                if (companion && unlink(companion) < 0 && errno != ENOENT)
+                        log_ignored(negative_errno(), NULL, "removing %s", companion);
         }
         return 0;
 }
 
-/* Whatever else is in the folder stays, unless the daemon keeps it there. */
+static void remove_all_files(const struct store_path *folder)
+{
+        _cleanup_(closedirp) DIR *directory = opendir(folder->text);
+
+        for (const struct dirent *entry; directory && (entry = readdir(directory));)
+                if (unlinkat(dirfd(directory), entry->d_name, 0) < 0 && errno != EISDIR)
+                        log_ignored(negative_errno(), NULL, "removing %s/%s", folder->text,
+                                    entry->d_name);
+}
+
+/* All that is in a live folder is the daemon's. In any other, only the parts are removed. */
 static int remove_folder(const struct store_path *folder, bool is_live, struct error *err)
 {
         _cleanup_vector_ u32_vector parts = { 0 };
@@ -41,43 +52,57 @@ static int remove_folder(const struct store_path *folder, bool is_live, struct e
         int r = store_list_parts(folder, &parts);
         if (r < 0)
                 return error_system(err, r, "cannot list %s", folder->text);
-        for (size_t i = 0; i < parts.count && r == 0; i++)
-                r = remove_session(store_part(folder, parts.items[i]).text, err);
 
-        _cleanup_(closedirp) DIR *rest = r == 0 && is_live ? opendir(folder->text) : NULL;
-        for (const struct dirent *entry; rest && (entry = readdir(rest));)
-                unlinkat(dirfd(rest), entry->d_name, 0);
-        if (r == 0 && rmdir(folder->text) < 0 && errno != ENOENT)
+        vector_foreach(part, &parts) {
+                r = remove_session(store_part(folder, *part).text, err);
+                if (r < 0)
+                        return r;
+        }
+
+        if (is_live)
+                remove_all_files(folder);
+        if (rmdir(folder->text) < 0 && errno != ENOENT)
                 return error_errno(err, "cannot remove %s", folder->text);
-        return r;
+        return 0;
 }
 
-/* The live folder goes first: while it is there, the daemon may take the series up again. */
+/* The live folder goes first: while it is there, the daemon may resume the series. */
 static int remove_place(const struct session_place *place, struct error *err)
 {
         if (!place->is_series)
                 return remove_session(session_place_path(place), err);
 
-        int r = place->live.text[0] ? remove_folder(&place->live, true, err) : 0;
-        if (r == -EACCES)
-                return error_remedy(err, r,
-                                    "The series is to go on when hotlined starts; stop it then, or "
-                                    "remove it with sudo.");
-        return r ?: remove_folder(&place->path, false, err);
+        if (place->live.text[0]) {
+                int r = remove_folder(&place->live, /* is_live= */ true, err);
+                if (r == -EACCES)
+                        return error_remedy(err, r,
+                                            "The series is to go on when hotlined starts; "
+                                            "stop it then, or remove it with sudo.");
+                if (r < 0)
+                        return r;
+        }
+        return remove_folder(&place->path, /* is_live= */ false, err);
 }
 
-/* A mistake in any name removes nothing. */
 static int run_rm(const struct arguments *arguments, struct error *err)
 {
         _cleanup_free_ struct session_place *places =
                 calloc(arguments->operand_count, sizeof(*places));
-        int r = places ? 0 : error_no_memory(err);
+        if (!places)
+                return error_no_memory(err);
 
-        for (size_t i = 0; i < arguments->operand_count && r == 0; i++)
-                r = find_removable(arguments->operands[i], &places[i], err);
-        for (size_t i = 0; i < arguments->operand_count && r == 0; i++)
-                r = remove_place(&places[i], err);
-        return r;
+        /* All are found first, so that a mistake in any name removes nothing. */
+        for (size_t i = 0; i < arguments->operand_count; i++) {
+                int r = find_removable(arguments->operands[i], &places[i], err);
+                if (r < 0)
+                        return r;
+        }
+        for (size_t i = 0; i < arguments->operand_count; i++) {
+                int r = remove_place(&places[i], err);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }
 
 const struct command rm_command = {

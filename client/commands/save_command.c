@@ -15,6 +15,13 @@ static void describe(const struct session *session, const char *path)
                 terminal_line(&terminal, STYLE_PLAIN, "note: %s", session->notes.items[id].text);
 }
 
+static bool is_finished(const struct session *session)
+{
+        _cleanup_free_ char *log = text_format("%s-wal", session->path);
+
+        return !session_is_live(session) && log && access(log, F_OK) < 0;
+}
+
 /* A finished file that is wanted whole is copied, and so keeps its waits and its counts. */
 static int write_session(const struct selection *selection, struct output_file *output,
                          struct session **summary, struct error *err)
@@ -23,13 +30,11 @@ static int write_session(const struct selection *selection, struct output_file *
 
         if (selection_is_one_file(selection) && !time_range_is_set(selection->range)) {
                 _cleanup_(session_freep) struct session *head = NULL;
-                _cleanup_free_ char *log = NULL;
 
                 int r = session_place_open(place, 0, &head, err);
                 if (r < 0)
                         return r;
-                if (!session_is_live(head) && (log = text_format("%s-wal", head->path)) &&
-                    access(log, F_OK) < 0) {
+                if (is_finished(head)) {
                         *summary = take_pointer(head);
                         return output_file_copy(output, (*summary)->path, err);
                 }
@@ -51,24 +56,38 @@ static int run_save(const struct arguments *arguments, struct error *err)
                         "Name it with -o, as in `hotline save --since 10m -o spike.hotline`.");
         }
 
-        int r = arguments_get_range(arguments, &selection.range, err)
-                        ?: arguments_get_places(arguments, NULL, &selection, err);
-        if (r == 0)
-                r = output_file_open(&output, path, err);
+        int r = arguments_get_range(arguments, &selection.range, err);
+        if (r < 0)
+                return r;
+
+        r = arguments_get_places(arguments, /* reference= */ NULL, &selection, err);
+        if (r < 0)
+                return r;
+
+        r = output_file_open(&output, path, err);
         if (r < 0)
                 return r;
 
         output_file_make_private(&output);
         r = write_session(&selection, &output, &summary, err);
-        if (r == 0)
-                r = session_reader_load(summary->reader, TABLE_NOTES, &summary->notes,
-                                        &summary->arena, err);
-        if (r == 0)
-                r = check_output_spares_session(path, summary, err)
-                            ?: output_file_commit(&output, err);
-        if (r == 0)
-                describe(summary, path);
-        return r;
+        if (r < 0)
+                return r;
+
+        r = session_reader_load(summary->reader, TABLE_NOTES, &summary->notes, &summary->arena,
+                                err);
+        if (r < 0)
+                return r;
+
+        r = check_output_spares_session(path, summary, err);
+        if (r < 0)
+                return r;
+
+        r = output_file_commit(&output, err);
+        if (r < 0)
+                return r;
+
+        describe(summary, path);
+        return 0;
 }
 
 static const struct option_spec options[] = {
@@ -82,9 +101,8 @@ static const struct option_spec options[] = {
 const struct command save_command = {
         .name = "save",
         .summary = "Cut a range of time out of a series, as a session of its own",
-        .details = "The file stands alone, with its source and code, and outlives the series. "
-                   "Several -s\n"
-                   "are merged into it.\n"
+        .details = "The file stands alone, with its source and code, and outlives the series.\n"
+                   "Several -s are merged into it.\n"
                    "\n"
                    "Examples:\n"
                    "  hotline save --since 10m -o spike.hotline\n"

@@ -26,7 +26,8 @@ static int deliver_when_finished(struct recording_options *options, sd_bus *bus,
         }
 }
 
-/* `ready_fd` is -1 unless this process is to stay behind. */
+/* With a `ready_fd` other than -1, this process writes a byte to it once sampling is live, and then
+ * waits in the background to deliver the session. */
 static int start(const struct arguments *arguments, int ready_fd, struct error *err)
 {
         _cleanup_(recording_options_free) struct recording_options options = { 0 };
@@ -34,10 +35,14 @@ static int start(const struct arguments *arguments, int ready_fd, struct error *
         uint32_t id = 0;
 
         int r = recording_options_read(&options, arguments, err);
-        if (r == 0)
-                r = daemon_connect(NULL, &bus, NULL, err);
-        if (r == 0)
-                r = recording_options_start(&options, bus, &id, err);
+        if (r < 0)
+                return r;
+
+        r = daemon_connect(/* event= */ NULL, &bus, /* kind= */ NULL, err);
+        if (r < 0)
+                return r;
+
+        r = recording_options_start(&options, bus, &id, err);
         if (r < 0)
                 return r;
 
@@ -46,13 +51,14 @@ static int start(const struct arguments *arguments, int ready_fd, struct error *
         if (ready_fd < 0)
                 return 0;
 
-        spawn_detach_self(INT_MAX);
+        spawn_detach_self(/* first_closed_fd= */ INT_MAX);
         if (write(ready_fd, "", 1) < 0)
                 return negative_errno();
         return deliver_when_finished(&options, bus, id, err);
 }
 
-/* The daemon never writes to a path that a client gave it, so for -o a copy of us stays behind. */
+/* The daemon never writes to a path that a client gave it, so for -o a child of this process stays
+ * in the background to move the session there. */
 static int start_with_helper(const struct arguments *arguments, struct error *err)
 {
         int ends[2], status;
@@ -74,21 +80,24 @@ static int start_with_helper(const struct arguments *arguments, struct error *er
         _cleanup_close_ int ready_fd = ends[0];
         if (TEMP_FAILURE_RETRY(read(ready_fd, &ready, 1)) == 1)
                 return 0;
-        return TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) == pid && WIFEXITED(status)
-                       ? WEXITSTATUS(status)
-                       : EXIT_FAILURE;
+
+        /* The child has failed, and has printed why. */
+        if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) != pid || !WIFEXITED(status))
+                return EXIT_FAILURE;
+        return WEXITSTATUS(status);
 }
 
 static int run_start(const struct arguments *arguments, struct error *err)
 {
-        return arguments_get(arguments, "output") ? start_with_helper(arguments, err)
-                                                  : start(arguments, -1, err);
+        if (arguments_get(arguments, "output"))
+                return start_with_helper(arguments, err);
+        return start(arguments, /* ready_fd= */ -1, err);
 }
 
 const struct command start_command = {
         .name = "start",
         .summary = "Begin a recording in the background, and print its id",
-        .details = "It ends at `hotline stop`, at -d, or when its targets exit, and can be read "
+        .details = "It ends at `hotline stop`, at -d, or when its targets exit, and can be read\n"
                    "meanwhile.\n"
                    "\n"
                    "Examples:\n"

@@ -3,6 +3,7 @@
 #include "client/symbolize/debug_search.h"
 #include "client/symbolize/renaming.h"
 #include "lib/base/interner.h"
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "query/session/session_edit.h"
 #include "query/session/session_list.h"
@@ -16,15 +17,28 @@ static const char *const gains[DETAIL_COUNT] = {
 
 /* Over all the parts of a series. */
 struct outcome {
-        struct interner lines; /* that have been written */
+        struct interner lines; /* that have been printed, so that none is repeated */
         uint32_t number;
-        size_t lacking;
+        size_t lacking; /* binaries that had no lines */
         size_t improved;
 };
 
 static void outcome_free(struct outcome *outcome)
 {
         interner_free(&outcome->lines);
+}
+
+/* Returns a string to free, or NULL. */
+static char *describe_binary(const struct binary_row *before, const struct binary_row *after,
+                             bool is_improved)
+{
+        if (!is_improved)
+                return text_format("%s: no more was found%s%s", before->name,
+                                   before->build_id ? " for build id " : "",
+                                   before->build_id ?: "");
+        return text_format("%s: now has %s%s%s", before->name,
+                           gains[binary_detail_from_name(after->detail)],
+                           after->problem ? ", but " : "", after->problem ?: "");
 }
 
 static int describe(const struct session *session, const struct renaming *renaming,
@@ -34,18 +48,14 @@ static int describe(const struct session *session, const struct renaming *renami
 
         vector_foreach(entry, &renaming->binaries) {
                 const struct binary_row *before = &session->binaries.items[entry->row.id];
-                _cleanup_free_ char *line =
-                        entry->is_described
-                                ? text_format("%s: now has %s%s%s", before->name,
-                                              gains[binary_detail_from_name(entry->row.detail)],
-                                              entry->row.problem ? ", but " : "",
-                                              entry->row.problem ?: "")
-                                : text_format("%s: no more was found%s%s", before->name,
-                                              before->build_id ? " for build id " : "",
-                                              before->build_id ?: "");
                 uint32_t index;
 
-                int r = line ? interner_add_string(&outcome->lines, line, &index) : -ENOMEM;
+                _cleanup_free_ char *line =
+                        describe_binary(before, &entry->row, entry->is_described);
+                if (!line)
+                        return -ENOMEM;
+
+                int r = interner_add_string(&outcome->lines, line, &index);
                 if (r < 0)
                         return r;
                 if (r > 0)
@@ -80,13 +90,24 @@ static int improve(const char *path, const struct debug_search *search, struct o
         _cleanup_(session_edit_close) struct session_edit edit = { 0 };
         _cleanup_(renaming_free) struct renaming renaming = { 0 };
 
-        int r = session_open(path, SESSION_WHOLE, &session, err)
-                        ?: session_edit_begin(&edit, session, err);
-        if (r == 0)
-                r = renaming_run(&renaming, session, edit.writer, search, err);
-        if (r == 0 && renaming.improved > 0)
+        int r = session_open(path, SESSION_WHOLE, &session, err);
+        if (r < 0)
+                return r;
+
+        r = session_edit_begin(&edit, session, err);
+        if (r < 0)
+                return r;
+
+        r = renaming_run(&renaming, session, edit.writer, search, err);
+        if (r < 0)
+                return r;
+
+        if (renaming.improved > 0) {
                 r = session_edit_commit(&edit, err);
-        return r ?: describe(session, &renaming, outcome);
+                if (r < 0)
+                        return r;
+        }
+        return describe(session, &renaming, outcome);
 }
 
 static int improve_series(const struct session_place *place, const struct debug_search *search,
@@ -104,37 +125,54 @@ static int improve_series(const struct session_place *place, const struct debug_
                 struct store_path path = store_part(&place->path, *part);
 
                 r = improve(path.text, search, outcome, err);
-                if (r != 0 && access(path.text, F_OK) == 0)
+                if (r < 0 && access(path.text, F_OK) == 0)
                         return r;
+
+                /* The daemon may remove the oldest parts at any time. */
+                log_ignored(r, err, "symbolizing %s", path.text);
                 *err = (struct error){ 0 };
         }
 
         if (outcome->improved && session_place_is_being_recorded(place))
-                terminal_line(&(struct terminal){ stdout }, STYLE_PLAIN,
+                terminal_line(&(struct terminal){ .file = stdout }, STYLE_PLAIN,
                               "note: the part that is being recorded, and later ones, have only "
                               "the names that hotlined finds");
         return 0;
+}
+
+static int set_up_search(struct debug_search *search, const struct arguments *arguments,
+                         struct error *err)
+{
+        vector_foreach(option, &arguments->options) {
+                if (!text_equal(option->spec->name, "debug-dir"))
+                        continue;
+
+                int r = debug_search_add_folder(search, option->value, err);
+                if (r < 0)
+                        return r;
+        }
+        return arguments_get(arguments, "debuginfod") ? debug_search_add_debuginfod(search, err)
+                                                      : 0;
 }
 
 static int run_symbolize(const struct arguments *arguments, struct error *err)
 {
         _cleanup_(debug_search_free) struct debug_search search = { 0 };
         _cleanup_(outcome_free) struct outcome outcome = { 0 };
+        const char *reference = arguments->operands[0] ?: arguments_get(arguments, "session");
         struct session_place place;
 
-        int r = 0;
-        vector_foreach(option, &arguments->options)
-                if (r == 0 && strcmp(option->spec->name, "debug-dir") == 0)
-                        r = debug_search_add_folder(&search, option->value, err);
-        if (r == 0 && arguments_get(arguments, "debuginfod"))
-                r = debug_search_add_debuginfod(&search, err);
-        if (r == 0)
-                r = session_find_place(
-                        arguments->operands[0] ?: arguments_get(arguments, "session"), &place, err);
-        if (r == 0)
-                r = place.is_series ? improve_series(&place, &search, &outcome, err)
-                                    : improve(session_place_path(&place), &search, &outcome, err);
-        if (r != 0)
+        int r = set_up_search(&search, arguments, err);
+        if (r < 0)
+                return r;
+
+        r = session_find_place(reference, &place, err);
+        if (r < 0)
+                return r;
+
+        r = place.is_series ? improve_series(&place, &search, &outcome, err)
+                            : improve(session_place_path(&place), &search, &outcome, err);
+        if (r < 0)
                 return r;
 
         conclude(&outcome);
@@ -154,9 +192,9 @@ const struct command symbolize_command = {
         .operands = "[SESSION]",
         .operand_kind = VALUE_SESSION,
         .summary = "Add names and lines from debug files found after the recording",
-        .details = "It looks under /usr/lib/debug and beside each binary, and takes only files of "
-                   "the\n"
-                   "very build that was recorded. The session changes all at once, or not at all.\n"
+        .details = "It looks under /usr/lib/debug and beside each binary, and takes only files of\n"
+                   "the very build that was recorded. The session changes all at once, or not at\n"
+                   "all.\n"
                    "\n"
                    "Examples:\n"
                    "  sudo apt install libc6-dbg && hotline symbolize\n"

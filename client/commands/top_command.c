@@ -7,15 +7,14 @@
 #include "client/commands/commands.h"
 #include "client/output/tui/draw.h"
 #include "lib/base/clock.h"
-#include "lib/base/parse.h"
 #include "lib/base/text.h"
 
 enum {
         WINDOW_S = 5,
         HISTORY_S = 60,
         LONGEST_HISTORY_S = 3600,
-        /* However large the session, reading it takes about this part of the time at most. */
-        READING_SHARE = 5,
+        /* The time between two refreshes is at least this many times what the last one cost. */
+        REFRESH_COST_FACTOR = 5,
 };
 
 static const struct option_spec recording_specs[] = {
@@ -63,12 +62,13 @@ static const struct option_spec view_specs[] = {
 static int read_time(const struct arguments *arguments, const char *name, uint64_t *ns,
                      struct error *err)
 {
-        const char *text = arguments_get(arguments, name);
+        int r = arguments_get_duration(arguments, name, ns, err);
+        if (r < 0)
+                return r;
 
-        int r = text ? as_usage(parse_duration(text, ns, err)) : 0;
-        if (r == 0 && (*ns < NS_PER_S || *ns > LONGEST_HISTORY_S * NS_PER_S))
+        if (*ns < NS_PER_S || *ns > LONGEST_HISTORY_S * NS_PER_S)
                 return error_set(err, -EUSAGE, "--%s must be between 1s and 1h", name);
-        return r;
+        return 0;
 }
 
 static bool asks_for_stored(const struct arguments *arguments)
@@ -94,12 +94,22 @@ static int read_settings(const struct arguments *arguments, struct feed_settings
                                     "A live view takes --window, as in --window 10s.");
         }
 
-        *settings = (struct feed_settings){ WINDOW_S * NS_PER_S, HISTORY_S * NS_PER_S,
-                                            arguments_get(arguments, "keep") };
-        int r = read_time(arguments, "window", &settings->window_ns, err)
-                        ?: read_time(arguments, "history", &settings->history_ns, err);
+        *settings = (struct feed_settings){
+                .window_ns = WINDOW_S * NS_PER_S,
+                .history_ns = HISTORY_S * NS_PER_S,
+                .keeps_last = arguments_get(arguments, "keep"),
+        };
+
+        int r = read_time(arguments, "window", &settings->window_ns, err);
+        if (r < 0)
+                return r;
+
+        r = read_time(arguments, "history", &settings->history_ns, err);
+        if (r < 0)
+                return r;
+
         settings->history_ns = MAX(settings->history_ns, 2 * settings->window_ns);
-        return r;
+        return 0;
 }
 
 static int open_feed(const struct arguments *arguments, struct feed_settings settings,
@@ -109,7 +119,7 @@ static int open_feed(const struct arguments *arguments, struct feed_settings set
                 return feed_open(arguments, settings, filter, out, err);
 
         /* To a recording, --keep would mean a series. */
-        _cleanup_(arguments_free) struct arguments recording = { arguments->command };
+        _cleanup_(arguments_free) struct arguments recording = { .command = arguments->command };
         vector_foreach(option, &arguments->options)
                 if (!text_equal(option->spec->name, "keep") &&
                     vector_push(&recording.options, *option) < 0)
@@ -122,11 +132,13 @@ static int open_feed(const struct arguments *arguments, struct feed_settings set
         if (!has_target && vector_push(&recording.options, all) < 0)
                 return error_no_memory(err);
 
+        /* --unit has chosen what is recorded, and is no filter here. */
         filter->units = NULL;
         return feed_record(&recording, settings, out, err);
 }
 
-/* Signals wait their turn, so that every way out passes the clean-up. */
+/* Returns a signalfd. The main loop reads signals from it, so that every exit restores the
+ * terminal and removes the recordings. */
 static int catch_signals(struct error *err)
 {
         static const int caught[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH };
@@ -135,46 +147,91 @@ static int catch_signals(struct error *err)
         sigemptyset(&set);
         for (size_t i = 0; i < ARRAY_SIZE(caught); i++)
                 sigaddset(&set, caught[i]);
-        sigprocmask(SIG_BLOCK, &set, NULL);
+        sigprocmask(SIG_BLOCK, &set, /* old= */ NULL);
 
         int fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
         return fd < 0 ? error_errno(err, "cannot catch signals") : fd;
+}
+
+/* Waits for a key, a signal or the next refresh. Returns the signal, or 0 if none came. A terminal
+ * that has gone counts as SIGHUP. */
+static int wait_for_event(const struct browser *browser, int signals, uint64_t refresh_ns)
+{
+        struct pollfd waits[] = {
+                { .fd = STDIN_FILENO, .events = POLLIN },
+                { .fd = signals, .events = POLLIN },
+        };
+        uint64_t wait_ns = refresh_ns - MIN(refresh_ns, now_ns());
+        int timeout_ms = feed_is_live(browser->feed) ? (int)(wait_ns / NS_PER_MS) + 1 : -1;
+        struct signalfd_siginfo info;
+
+        poll(waits, ARRAY_SIZE(waits), timeout_ms);
+        if (waits[0].revents & (POLLHUP | POLLERR | POLLNVAL))
+                return SIGHUP;
+        return read(signals, &info, sizeof(info)) == sizeof(info) ? (int)info.ssi_signo : 0;
+}
+
+static int press_keys(struct browser *browser, struct screen *screen, struct error *err)
+{
+        for (uint32_t key; !browser->wants_to_quit && (key = screen_read_key(screen));) {
+                int r = browser_press(browser, key, err);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
+}
+
+static int refresh_if_due(struct browser *browser, uint64_t *refresh_ns, struct error *err)
+{
+        uint64_t start_ns = now_ns(), start_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+        if (start_ns < *refresh_ns)
+                return 0;
+
+        int r = browser_refresh(browser, err);
+        if (r < 0)
+                return r;
+
+        uint64_t cost_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - start_cpu_ns;
+        *refresh_ns = start_ns + MAX(NS_PER_S, REFRESH_COST_FACTOR * cost_ns);
+        return 0;
 }
 
 /* Returns the exit code, or a negative errno. */
 static int interact(struct browser *browser, int signals, struct error *err)
 {
         _cleanup_(screen_closep) struct screen *screen = NULL;
+
+        int r = browser_start(browser, err);
+        if (r < 0)
+                return r;
+
         uint64_t refresh_ns = now_ns() + NS_PER_S + NS_PER_S / 10;
+        r = screen_open(&screen, err);
+        if (r < 0)
+                return r;
 
-        int r = screen_open(&screen, err);
-        while (r == 0 && !browser->wants_to_quit && (r = draw(browser, screen)) == 0) {
-                struct pollfd waits[] = { { STDIN_FILENO, POLLIN }, { signals, POLLIN } };
-                struct signalfd_siginfo info;
-                uint64_t wait_ns = refresh_ns - MIN(refresh_ns, now_ns());
+        for (;;) {
+                r = draw(browser, screen);
+                if (r < 0)
+                        return r;
 
-                poll(waits, ARRAY_SIZE(waits),
-                     feed_is_live(browser->feed) ? (int)(wait_ns / NS_PER_MS) + 1 : -1);
-                if (waits[0].revents & (POLLHUP | POLLERR | POLLNVAL))
-                        return 128 + SIGHUP;
-                if (read(signals, &info, sizeof(info)) == sizeof(info)) {
-                        if (info.ssi_signo != SIGWINCH)
-                                return info.ssi_signo == SIGINT ? 0 : 128 + (int)info.ssi_signo;
+                int caught = wait_for_event(browser, signals, refresh_ns);
+                if (caught == SIGWINCH)
                         screen_resize(screen);
-                }
+                else if (caught)
+                        return caught == SIGINT ? 0 : 128 + caught;
 
-                for (uint32_t key;
-                     r == 0 && !browser->wants_to_quit && (key = screen_read_key(screen));)
-                        r = browser_press(browser, key, err);
+                r = press_keys(browser, screen, err);
+                if (r < 0)
+                        return r;
 
-                uint64_t start_ns = now_ns(), used_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-                if (r == 0 && !browser->wants_to_quit && start_ns >= refresh_ns) {
-                        r = browser_refresh(browser, err);
-                        used_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - used_ns;
-                        refresh_ns = start_ns + MAX(NS_PER_S, READING_SHARE * used_ns);
-                }
+                if (browser->wants_to_quit)
+                        return 0;
+
+                r = refresh_if_due(browser, &refresh_ns, err);
+                if (r < 0)
+                        return r;
         }
-        return r;
 }
 
 static int run_top(const struct arguments *arguments, struct error *err)
@@ -183,24 +240,35 @@ static int run_top(const struct arguments *arguments, struct error *err)
         _cleanup_(feed_freep) struct feed *feed = NULL;
         struct feed_settings settings;
 
-        int r = read_settings(arguments, &settings, err)
-                        ?: arguments_get_filter(arguments, &filter, err);
-        if (r == 0)
-                r = screen_check(err);
+        int r = read_settings(arguments, &settings, err);
+        if (r < 0)
+                return r;
+
+        r = arguments_get_filter(arguments, &filter, err);
+        if (r < 0)
+                return r;
+
+        r = screen_check(err);
         if (r < 0)
                 return r;
 
         _cleanup_close_ int signals = catch_signals(err);
-        r = signals < 0 ? signals : open_feed(arguments, settings, &filter, &feed, err);
+        if (signals < 0)
+                return signals;
+
+        r = open_feed(arguments, settings, &filter, &feed, err);
         if (r < 0)
                 return r;
 
-        /* A merge that is not followed keeps no times. */
+        /* A window needs the samples' times, which a merge keeps only if it is live. */
         bool has_window =
                 !filter.until_ns && (feed_is_live(feed) || !feed_session(feed)->origin.inputs);
-        _cleanup_(browser_free) struct browser browser = { feed, &filter,
-                                                           has_window ? settings.window_ns : 0 };
-        r = browser_start(&browser, err) ?: interact(&browser, signals, err);
+        _cleanup_(browser_free) struct browser browser = {
+                .feed = feed,
+                .filter = &filter,
+                .window_ns = has_window ? settings.window_ns : 0,
+        };
+        r = interact(&browser, signals, err);
 
         uint32_t kept_id = feed_finish(feed);
         if (kept_id)

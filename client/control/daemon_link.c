@@ -5,6 +5,7 @@
 #include "config.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/spawn.h"
 #include "lib/control/socket.h"
 
@@ -24,8 +25,15 @@ static int send_with_timeout(sd_bus_message *call, uint64_t timeout_us, sd_bus_m
                 return 0;
         if (sd_bus_is_open(bus) <= 0 || r == -EPIPE)
                 return error_set(err, -ECONNRESET, "hotlined closed the connection");
-        return r == -ETIMEDOUT ? error_set(err, r, "hotlined does not answer")
-                               : control_error_from_bus(&bus_error, err);
+        if (r == -ETIMEDOUT)
+                return error_set(err, r, "hotlined does not answer");
+        return control_error_from_bus(&bus_error, err);
+}
+
+int daemon_new_call(sd_bus *bus, const char *method, sd_bus_message **out)
+{
+        return sd_bus_message_new_method_call(bus, out, /* destination= */ NULL, CONTROL_OBJECT,
+                                              CONTROL_INTERFACE, method);
 }
 
 int daemon_send(sd_bus_message *call, sd_bus_message **reply, struct error *err)
@@ -39,14 +47,30 @@ int daemon_call(sd_bus *bus, const char *method, sd_bus_message **reply, struct 
         _cleanup_(sd_bus_message_unrefp) sd_bus_message *call = NULL;
         va_list arguments;
 
+        int r = daemon_new_call(bus, method, &call);
+        if (r < 0)
+                return error_system(err, r, "cannot talk to hotlined");
+
         va_start(arguments, types);
-        int r = sd_bus_message_new_method_call(bus, &call, NULL, CONTROL_OBJECT, CONTROL_INTERFACE,
-                                               method);
-        if (r >= 0)
-                r = sd_bus_message_appendv(call, types, arguments);
+        r = sd_bus_message_appendv(call, types, arguments);
         va_end(arguments);
-        return r < 0 ? error_system(err, r, "cannot talk to hotlined")
-                     : daemon_send(call, reply, err);
+        if (r < 0)
+                return error_system(err, r, "cannot talk to hotlined");
+
+        return daemon_send(call, reply, err);
+}
+
+/* The daemon refuses a client of another version, or with another store. */
+static int say_hello(sd_bus *bus, const struct store_path *store, struct error *err)
+{
+        _cleanup_(sd_bus_message_unrefp) sd_bus_message *call = NULL;
+
+        if (daemon_new_call(bus, "Hello", &call) < 0 ||
+            sd_bus_message_append(call, "ss", HOTLINE_VERSION, store->text) < 0)
+                return error_system(err, -ECONNRESET, "cannot talk to hotlined");
+
+        return send_with_timeout(call, HELLO_TIMEOUT_S * NS_PER_S / NS_PER_US, /* reply= */ NULL,
+                                 err);
 }
 
 int daemon_connect_to(enum daemon_kind kind, sd_event *event, sd_bus **out, struct error *err)
@@ -54,9 +78,14 @@ int daemon_connect_to(enum daemon_kind kind, sd_event *event, sd_bus **out, stru
         struct store_path store;
         struct socket_path path;
 
-        int r = store_root(&store, err) ?: socket_path_of_service(&path, err);
+        int r = store_root(&store, err);
         if (r < 0)
                 return r;
+
+        r = socket_path_of_service(&path, err);
+        if (r < 0)
+                return r;
+
         if (kind == DAEMON_ON_DEMAND)
                 path = socket_path_on_demand(&path, &store);
 
@@ -67,17 +96,14 @@ int daemon_connect_to(enum daemon_kind kind, sd_event *event, sd_bus **out, stru
                 return error_system(err, fd, "cannot connect to %s", path.text);
 
         _cleanup_(sd_bus_close_unrefp) sd_bus *bus = NULL;
-        _cleanup_(sd_bus_message_unrefp) sd_bus_message *hello = NULL;
         r = control_open_bus(fd, CONTROL_CLIENT, event, &bus);
-        if (r >= 0)
-                r = sd_bus_message_new_method_call(bus, &hello, NULL, CONTROL_OBJECT,
-                                                   CONTROL_INTERFACE, "Hello");
-        if (r >= 0)
-                r = sd_bus_message_append(hello, "ss", HOTLINE_VERSION, store.text);
-        r = r < 0 ? error_system(err, -ECONNRESET, "cannot talk to hotlined")
-                  : send_with_timeout(hello, HELLO_TIMEOUT_S * NS_PER_S / NS_PER_US, NULL, err);
+        if (r < 0) {
+                error_format(err, r, "cannot talk to hotlined");
+                return -ECONNREFUSED;
+        }
 
-        /* One that is on its way out counts as gone. */
+        /* A daemon that closes the connection is on its way out, and counts as gone. */
+        r = say_hello(bus, &store, err);
         if (r < 0)
                 return r == -ECONNRESET ? -ECONNREFUSED : r;
 
@@ -111,19 +137,26 @@ static int start_daemon(struct error *err)
         return -EIO;
 }
 
-/* The daemon leaves the working folder behind. */
+/* The daemon inherits these variables, but not the working folder. */
 static int make_paths_absolute(struct error *err)
 {
         struct store_path store;
         struct socket_path socket;
         _cleanup_free_ char *settings = realpath(getenv("HOTLINE_CONFIG") ?: "", NULL);
 
-        int r = store_root(&store, err) ?: socket_path_of_service(&socket, err);
-        if (r == 0 && (setenv("HOTLINE_DIR", store.text, true) < 0 ||
-                       setenv("HOTLINE_SOCKET", socket.text, true) < 0 ||
-                       (settings && setenv("HOTLINE_CONFIG", settings, true) < 0)))
-                r = error_no_memory(err);
-        return r;
+        int r = store_root(&store, err);
+        if (r < 0)
+                return r;
+
+        r = socket_path_of_service(&socket, err);
+        if (r < 0)
+                return r;
+
+        if (setenv("HOTLINE_DIR", store.text, /* overwrite= */ true) < 0 ||
+            setenv("HOTLINE_SOCKET", socket.text, /* overwrite= */ true) < 0 ||
+            (settings && setenv("HOTLINE_CONFIG", settings, /* overwrite= */ true) < 0))
+                return error_no_memory(err);
+        return 0;
 }
 
 static int connect_on_demand(sd_event *event, sd_bus **out, struct error *err)
@@ -131,10 +164,13 @@ static int connect_on_demand(sd_event *event, sd_bus **out, struct error *err)
         uint64_t deadline_ns = now_ns() + START_TIMEOUT_S * NS_PER_S;
 
         int r = make_paths_absolute(err);
-        for (unsigned tries = 0; r == 0; tries++) {
+        if (r < 0)
+                return r;
+
+        for (unsigned tries = 0;; tries++) {
                 r = daemon_connect_to(DAEMON_ON_DEMAND, event, out, err);
                 if (r != -ECONNREFUSED)
-                        break;
+                        return r;
                 if (now_ns() > deadline_ns) {
                         error_format(err, 0, "hotlined does not start");
                         return error_remedy(err, r, "Run `sudo hotlined` by hand to see why.");
@@ -142,8 +178,9 @@ static int connect_on_demand(sd_event *event, sd_bus **out, struct error *err)
 
                 usleep(MIN(tries, 10) * 10000);
                 r = start_daemon(err);
+                if (r < 0)
+                        return r;
         }
-        return r;
 }
 
 int daemon_connect(sd_event *event, sd_bus **out, enum daemon_kind *kind, struct error *err)
@@ -165,8 +202,14 @@ int daemon_connect(sd_event *event, sd_bus **out, enum daemon_kind *kind, struct
         if (kind)
                 *kind = DAEMON_ON_DEMAND;
 
+        /* A daemon on demand outlives this process, so it cannot share its stderr. */
+        log_ignored(r, err,
+                    "using a daemon on demand, whose log is lost "
+                    "(run hotlined by hand to see it)");
         r = connect_on_demand(event, out, err);
-        if (r == 0)
-                *err = (struct error){ 0 };
-        return r;
+        if (r < 0)
+                return r;
+
+        *err = (struct error){ 0 };
+        return 0;
 }

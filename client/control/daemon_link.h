@@ -4,8 +4,8 @@
 #include "lib/control/protocol.h"
 
 enum daemon_kind {
-        DAEMON_SERVICE,
-        DAEMON_ON_DEMAND
+        DAEMON_SERVICE,  /* listens on HOTLINE_SOCKET */
+        DAEMON_ON_DEMAND /* started by a client that runs as root, and gone soon after it is idle */
 };
 
 /* Connects to a daemon that is running. -ECONNREFUSED if there is none. `event` may be NULL. */
@@ -17,4 +17,7 @@ int daemon_connect(sd_event *event, sd_bus **out, enum daemon_kind *kind, struct
 /* Calls a method and waits for its answer. `reply` may be NULL. */
 int daemon_call(sd_bus *bus, const char *method, sd_bus_message **reply, struct error *err,
                 const char *types, ...);
+
+/* The same in two steps, for a call whose arguments the caller appends. */
+int daemon_new_call(sd_bus *bus, const char *method, sd_bus_message **out);
 int daemon_send(sd_bus_message *call, sd_bus_message **reply, struct error *err);

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 
 enum {
@@ -77,7 +78,7 @@ static bool find_loader(const char *path, char loader[PATH_MAX])
         return false;
 }
 
-/* Returns the loader's words, or NULL. */
+/* Returns what the loader printed, to free, or NULL. */
 static char *list_libraries(char *loader, char *path)
 {
         char *const argv[] = { loader, "--list", path, NULL };
@@ -91,15 +92,29 @@ static char *list_libraries(char *loader, char *path)
         posix_spawn_file_actions_init(&actions);
         posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
         posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-        bool is_running = posix_spawn(&pid, loader, &actions, NULL, argv, environ) == 0;
+        int spawned = -posix_spawn(&pid, loader, &actions, /* attributes= */ NULL, argv, environ);
+        log_ignored(spawned, NULL, "running %s", loader);
         posix_spawn_file_actions_destroy(&actions);
 
         close(ends[1]);
-        file_read_fd(ends[0], LONGEST_LISTING, &listing, NULL);
+        int r = file_read_fd(ends[0], LONGEST_LISTING, &listing, /* size= */ NULL);
+        log_ignored(r, NULL, "listing the libraries of %s", path);
         close(ends[0]);
-        if (is_running)
-                TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+        if (spawned == 0)
+                TEMP_FAILURE_RETRY(waitpid(pid, /* status= */ NULL, 0));
         return listing;
+}
+
+/* Cuts the path out of "\tNAME => PATH (0xADDRESS)" or "\tPATH (0xADDRESS)". NULL for other lines.
+ */
+static const char *cut_library_path(char *line)
+{
+        char *arrow = strstr(line, " => "), *end = strrchr(line, '(');
+        if (!end || end == line)
+                return NULL;
+
+        end[-1] = '\0';
+        return arrow && arrow + strlen(" => ") < end ? arrow + strlen(" => ") : line + 1;
 }
 
 char *first_files_of(const char *command)
@@ -118,16 +133,9 @@ char *first_files_of(const char *command)
                 return NULL;
         fputs(path, out);
 
-        /* "\tNAME => PATH (0xADDRESS)", or without the name. */
         for (char *rest = listing, *line; (line = strsep(&rest, "\n"));) {
-                char *arrow = strstr(line, " => "), *end = strrchr(line, '(');
-                if (!end || end == line)
-                        continue;
-
-                end[-1] = '\0';
-                if (realpath(arrow && arrow + strlen(" => ") < end ? arrow + strlen(" => ")
-                                                                   : line + 1,
-                             path))
+                const char *library = cut_library_path(line);
+                if (library && realpath(library, path))
                         fprintf(out, "\n%s", path);
         }
         fclose(out);

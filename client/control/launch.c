@@ -1,5 +1,6 @@
 #include "client/control/launch.h"
 
+#include <assert.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -37,7 +38,7 @@ static int find_program(const char *name)
         return failure;
 }
 
-static int explain(const char *name, int code, struct error *err)
+static int explain_failure(const char *name, int code, struct error *err)
 {
         if (code == -ENOENT && find_program(name) == 0) {
                 error_format(err, 0, "cannot run %s: its interpreter was not found", name);
@@ -52,10 +53,10 @@ static int explain(const char *name, int code, struct error *err)
         }
 
         error_format(err, code, "cannot run %s", name);
-        return error_remedy(
-                err, code,
-                code == -ENOENT ? "Check the path."
-                                : "It must be a program or a script, and executable (chmod +x).");
+        if (code == -ENOENT)
+                return error_remedy(err, code, "Check the path.");
+        return error_remedy(err, code,
+                            "It must be a program or a script, and executable (chmod +x).");
 }
 
 static _Noreturn void hold_and_run(int socket, char *const argv[])
@@ -65,7 +66,7 @@ static _Noreturn void hold_and_run(int socket, char *const argv[])
         if (TEMP_FAILURE_RETRY(read(socket, &go, 1)) == 1) {
                 execvp(argv[0], argv);
 
-                /* If we left now, the recording would end as though the command had. */
+                /* If this child exited now, the recording would end as if the command had run. */
                 int code = negative_errno();
                 if (send(socket, &code, sizeof(code), MSG_NOSIGNAL) > 0)
                         TEMP_FAILURE_RETRY(read(socket, &go, 1));
@@ -77,9 +78,11 @@ int launch_prepare(struct launch *launch, char *const argv[], struct error *err)
 {
         int ends[2];
 
+        assert(launch->socket < 0 && !launch->pid);
+
         int r = find_program(argv[0]);
         if (r < 0)
-                return explain(argv[0], r, err);
+                return explain_failure(argv[0], r, err);
         if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
                 return error_errno(err, "cannot run %s", argv[0]);
         _cleanup_close_ int ours = ends[0];
@@ -93,9 +96,9 @@ int launch_prepare(struct launch *launch, char *const argv[], struct error *err)
                 hold_and_run(theirs, argv);
         }
 
-        /* Where it was ignored, the exit code would be thrown away. */
+        /* If SIGCHLD were ignored, the kernel would discard the command's exit code. */
         signal(SIGCHLD, SIG_DFL);
-        *launch = (struct launch){ pid, take_fd(ours) };
+        *launch = (struct launch){ .pid = pid, .socket = take_fd(ours) };
         return 0;
 }
 
@@ -103,9 +106,12 @@ int launch_release(struct launch *launch, const char *name, struct error *err)
 {
         int code;
 
+        assert(launch->socket >= 0);
+
+        /* A successful exec closes the socket, and nothing is read. */
         if (send(launch->socket, "", 1, MSG_NOSIGNAL) == 1 &&
             TEMP_FAILURE_RETRY(read(launch->socket, &code, sizeof(code))) == sizeof(code))
-                return explain(name, code, err);
+                return explain_failure(name, code, err);
 
         closep(&launch->socket);
         return 0;
@@ -118,5 +124,5 @@ void launch_close(struct launch *launch)
 
         closep(&launch->socket);
         if (launch->pid)
-                TEMP_FAILURE_RETRY(waitpid(launch->pid, NULL, 0));
+                TEMP_FAILURE_RETRY(waitpid(launch->pid, /* status= */ NULL, 0));
 }

@@ -2,11 +2,11 @@
 
 #include <fts.h>
 #include <linux/magic.h>
-
 #include <poll.h>
 #include <sys/vfs.h>
 
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/parse.h"
 #include "lib/base/spawn.h"
 #include "lib/base/text.h"
@@ -38,21 +38,50 @@ static char *read_task_name(uint32_t pid)
         return name;
 }
 
-static int explain_missing(uint32_t pid, struct error *err)
+/* The process that a thread belongs to, or 0 if there is no such thread. */
+static unsigned long find_thread_group(uint32_t tid)
 {
         _cleanup_free_ char *status = NULL;
-        const char *group = file_read(&status, NULL, "/proc/%u/status", pid) == 0
-                                    ? strstr(status, "\nTgid:")
-                                    : NULL;
-        unsigned long leader = group ? strtoul(group + strlen("\nTgid:"), NULL, 10) : pid;
+        if (file_read(&status, /* size= */ NULL, "/proc/%u/status", tid) < 0)
+                return 0;
 
-        if (leader != pid) {
+        const char *line = strstr(status, "\nTgid:");
+        return line ? strtoul(line + strlen("\nTgid:"), /* end= */ NULL, 10) : 0;
+}
+
+static int explain_missing(uint32_t pid, struct error *err)
+{
+        unsigned long leader = find_thread_group(pid);
+
+        if (leader && leader != pid) {
                 error_format(err, 0, "%u is a thread of process %lu", pid, leader);
                 return error_remedy(err, -ESRCH, "Record with -p %lu, and read with --thread %u.",
                                     leader, pid);
         }
-        error_format(err, 0, group ? "process %u has exited" : "there is no process %u", pid);
+        error_format(err, 0, leader ? "process %u has exited" : "there is no process %u", pid);
         return error_remedy(err, -ESRCH, "`ps ax` lists the processes; -p also takes a name.");
+}
+
+static bool has_exited(int pidfd)
+{
+        return poll(&(struct pollfd){ .fd = pidfd, .events = POLLIN }, 1, /* timeout= */ 0) > 0;
+}
+
+/* The description with one more process in it, or NULL if memory ran out. */
+static const char *extend_description(struct targets *targets, uint32_t pid, const char *name)
+{
+        const char *others = targets->description;
+
+        if (targets->pids.count > MOST_DESCRIBED)
+                return others;
+        if (targets->pids.count == MOST_DESCRIBED)
+                return arena_printf(&targets->arena, "%s and more", others);
+
+        _cleanup_free_ char *own_name = name ? NULL : read_task_name(pid);
+        if (!name)
+                name = own_name ?: "?";
+        return arena_printf(&targets->arena, "%s%s%s (%u)", others ?: "", others ? ", " : "", name,
+                            pid);
 }
 
 int targets_add_pid(struct targets *targets, uint32_t pid, const char *name, struct error *err)
@@ -67,19 +96,12 @@ int targets_add_pid(struct targets *targets, uint32_t pid, const char *name, str
         }
 
         _cleanup_close_ int fd = process_fd_open((pid_t)pid);
-        if (fd == -ESRCH || fd == -EINVAL || fd == -ENOENT ||
-            (fd >= 0 && poll(&(struct pollfd){ fd, POLLIN }, 1, 0) > 0))
+        if (fd == -ESRCH || fd == -EINVAL || fd == -ENOENT || (fd >= 0 && has_exited(fd)))
                 return explain_missing(pid, err);
         if (fd < 0)
                 return error_system(err, fd, "cannot open process %u", pid);
 
-        _cleanup_free_ char *own_name = name ? NULL : read_task_name(pid);
-        if (targets->pids.count < MOST_DESCRIBED)
-                targets->description = arena_printf(&targets->arena, "%s%s%s (%u)", targets->description ?: "", targets->description ? ", " : "", name ?: own_name ?: "?", pid);
-        else if (targets->pids.count == MOST_DESCRIBED)
-                targets->description =
-                        arena_printf(&targets->arena, "%s and more", targets->description);
-
+        targets->description = extend_description(targets, pid, name);
         if (!targets->description || vector_push(&targets->pids, pid) < 0 ||
             vector_push(&targets->fds, fd) < 0)
                 return error_no_memory(err);
@@ -113,7 +135,7 @@ static int add_named(struct targets *targets, const char *name, struct error *er
                 if (*pid == (uint32_t)getpid() || !has_name(*pid, name))
                         continue;
 
-                r = targets_add_pid(targets, *pid, NULL, err);
+                r = targets_add_pid(targets, *pid, /* name= */ NULL, err);
                 if (r < 0 && r != -ESRCH)
                         return r;
                 has_found |= r == 0;
@@ -133,7 +155,7 @@ int targets_add_processes(struct targets *targets, const char *list, struct erro
         if (!copy)
                 return error_no_memory(err);
 
-        /* pidof and pgrep part their PIDs with spaces and newlines. A name may hold spaces. */
+        /* pidof and pgrep separate their PIDs with spaces and newlines. A name may hold spaces. */
         const char *separators = list[strspn(list, "0123456789, \n")] ? "," : ", \n";
         for (char *rest = copy, *item; (item = strsep(&rest, separators));) {
                 uint64_t pid;
@@ -142,14 +164,14 @@ int targets_add_processes(struct targets *targets, const char *list, struct erro
                         continue;
 
                 int r = parse_unsigned(item, INT32_MAX, &pid) == 0
-                                ? targets_add_pid(targets, pid, NULL, err)
+                                ? targets_add_pid(targets, pid, /* name= */ NULL, err)
                                 : add_named(targets, item, err);
                 if (r < 0)
                         return r;
         }
-        return targets->fds.count
-                       ? 0
-                       : error_set(err, -EINVAL, "-p needs a PID or the name of a process");
+        if (targets->fds.count == 0)
+                return error_set(err, -EINVAL, "-p needs a PID or the name of a process");
+        return 0;
 }
 
 static int find_cgroup_root(struct targets *targets, char **out, struct error *err)
@@ -164,14 +186,15 @@ static int find_cgroup_root(struct targets *targets, char **out, struct error *e
         return error_remedy(err, -ENOENT, "Give the processes with -p.");
 }
 
+/* Returns -ENOENT unless the path is a folder on the cgroup2 file system. */
 static int add_cgroup_folder(struct targets *targets, const char *path, const char *description)
 {
-        _cleanup_close_ int fd = path ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+        _cleanup_close_ int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         struct statfs file_system;
 
         if (fd < 0 || fstatfs(fd, &file_system) < 0 || file_system.f_type != CGROUP2_SUPER_MAGIC)
                 return -ENOENT;
-        if (!description || vector_push(&targets->fds, fd) < 0)
+        if (vector_push(&targets->fds, fd) < 0)
                 return -ENOMEM;
 
         fd = -1;
@@ -179,10 +202,20 @@ static int add_cgroup_folder(struct targets *targets, const char *path, const ch
         return 0;
 }
 
+static int explain_missing_cgroup(const char *path, const char *root, struct error *err)
+{
+        error_format(err, 0, "there is no cgroup '%s' under %s", path, root);
+        return error_remedy(err, -ENOENT,
+                            "The line 0:: in /proc/PID/cgroup has the cgroup of a process.");
+}
+
 int targets_add_cgroup(struct targets *targets, const char *path, struct error *err)
 {
-        const char *description = arena_printf(&targets->arena, "cgroup %s", path);
         char *root;
+
+        const char *description = arena_printf(&targets->arena, "cgroup %s", path);
+        if (!description)
+                return error_no_memory(err);
 
         int r = add_cgroup_folder(targets, path, description);
         if (r != -ENOENT)
@@ -192,42 +225,57 @@ int targets_add_cgroup(struct targets *targets, const char *path, struct error *
         if (r < 0)
                 return r;
 
-        r = path[0] ? add_cgroup_folder(targets,
-                                        arena_printf(&targets->arena, "%s/%s", root,
-                                                     text_after(path, "0::") ?: path),
-                                        description)
-                    : -ENOENT;
-        if (r != -ENOENT)
-                return r;
+        if (!path[0])
+                return explain_missing_cgroup(path, root, err);
 
-        error_format(err, 0, "there is no cgroup '%s' under %s", path, root);
-        return error_remedy(err, r,
-                            "The line 0:: in /proc/PID/cgroup has the cgroup of a process.");
+        _cleanup_free_ char *below_root =
+                text_format("%s/%s", root, text_after(path, "0::") ?: path);
+        if (!below_root)
+                return error_no_memory(err);
+
+        r = add_cgroup_folder(targets, below_root, description);
+        return r == -ENOENT ? explain_missing_cgroup(path, root, err) : r;
 }
 
-/* systemd names a unit's cgroup after it. Of several, the system's own is nearest to the root. */
+/* systemd names a unit's cgroup after it. Of several, the system's own is nearest to the root.
+ * Returns NULL if there is none. */
+static const char *find_unit_cgroup(struct arena *arena, char *root, const char *unit)
+{
+        char *roots[] = { root, NULL };
+        const char *found = NULL;
+        int found_level = INT_MAX;
+
+        FTS *tree = fts_open(roots, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT, /* compare= */ NULL);
+        if (!tree) {
+                log_ignored(negative_errno(), NULL, "searching %s", root);
+                return NULL;
+        }
+
+        for (const FTSENT *entry; (entry = fts_read(tree));) {
+                if (entry->fts_info != FTS_D || entry->fts_level == 0 ||
+                    entry->fts_level >= found_level)
+                        continue;
+
+                const char *suffix = text_after(entry->fts_name, unit);
+                if (suffix && (!suffix[0] || text_equal(suffix, ".service"))) {
+                        found = arena_strdup(arena, entry->fts_path);
+                        found_level = entry->fts_level;
+                }
+        }
+        fts_close(tree);
+        return found;
+}
+
 int targets_add_unit(struct targets *targets, const char *unit, struct error *err)
 {
-        const char *service = arena_printf(&targets->arena, "%s.service", unit), *found = NULL;
-        int found_level = INT_MAX;
-        char *roots[2] = { 0 };
+        char *root;
 
-        int r = service ? find_cgroup_root(targets, &roots[0], err) : error_no_memory(err);
+        int r = find_cgroup_root(targets, &root, err);
         if (r < 0)
                 return r;
 
-        FTS *tree = fts_open(roots, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT, NULL);
-        for (const FTSENT *entry; tree && (entry = fts_read(tree));)
-                if (entry->fts_info == FTS_D && entry->fts_level > 0 &&
-                    entry->fts_level < found_level &&
-                    (text_equal(entry->fts_name, unit) || text_equal(entry->fts_name, service))) {
-                        found = arena_strdup(&targets->arena, entry->fts_path);
-                        found_level = entry->fts_level;
-                }
-        if (tree)
-                fts_close(tree);
-
-        r = add_cgroup_folder(targets, found, found ? text_basename(found) : NULL);
+        const char *path = find_unit_cgroup(&targets->arena, root, unit);
+        r = path ? add_cgroup_folder(targets, path, text_basename(path)) : -ENOENT;
         if (r != -ENOENT)
                 return r;
 
