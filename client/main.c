@@ -4,45 +4,20 @@
 #include <fcntl.h>
 #include <locale.h>
 
+#include "client/cli/completion.h"
 #include "client/cli/help.h"
+#include "client/cli/manual.h"
 #include "client/commands/commands.h"
 #include "config.h"
 #include "lib/base/text.h"
-
-/* clang-format off */
-static const struct command *const commands[] = {
-        &record_command,
-        &start_command,
-        &pause_command,
-        &resume_command,
-        &stop_command,
-        &list_command,
-        &info_command,
-        &rm_command,
-        &report_command,
-        &annotate_command,
-        &tree_command,
-        &graph_command,
-        &threads_command,
-        &diff_command,
-        &top_command,
-        &export_command,
-        &import_command,
-        &symbolize_command,
-        &sql_command,
-        &save_command,
-        &push_command,
-        &doctor_command,
-};
-/* clang-format on */
 
 static void write_overview(FILE *file)
 {
         fputs("Usage: hotline COMMAND [OPTIONS]\n\nA profiler for programs as they are: no "
               "rebuild, whole stacks, true names.\n\n",
               file);
-        for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-                fprintf(file, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
+        for (size_t i = 0; all_commands[i]; i++)
+                fprintf(file, "  %-10s %s\n", all_commands[i]->name, all_commands[i]->summary);
         fputs("\nExamples:\n"
               "  sudo hotline record -- ./program input   profile a command\n"
               "  sudo hotline record -p redis-server -d 5 profile a running process for 5 s\n"
@@ -53,18 +28,37 @@ static void write_overview(FILE *file)
               file);
 }
 
-static int find_command(const char *name, const struct command **out, struct error *err)
+static int write_manual(FILE *file)
 {
-        for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-                if (text_equal(commands[i]->name, name)) {
-                        *out = commands[i];
-                        return 0;
-                }
-
-        error_format(err, 0, "unknown command '%s'", name);
-        return error_remedy(err, -EUSAGE, "`hotline --help` lists the commands.");
+        for (size_t i = 0; all_commands[i]; i++) {
+                int r = manual_write(all_commands[i], file);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }
 
+/* `argv[0]` is the command's name. */
+static int run_command(int argc, char *argv[], bool wants_help, struct error *err)
+{
+        _cleanup_(arguments_free) struct arguments arguments = { 0 };
+
+        const struct command *command = command_find(all_commands, argv[0]);
+        if (!command) {
+                error_format(err, 0, "unknown command '%s'", argv[0]);
+                return error_remedy(err, -EUSAGE, "`hotline --help` lists the commands.");
+        }
+        if (wants_help)
+                return help_write(command, stdout);
+
+        int r = arguments_parse(command, argc, argv, &arguments, err);
+        if (r < 0)
+                return r;
+
+        return arguments.wants_help ? help_write(command, stdout) : command->run(&arguments, err);
+}
+
+/* Returns the exit code, or a negative errno. */
 static int run(int argc, char *argv[], struct error *err)
 {
         if (argc < 2) {
@@ -74,6 +68,14 @@ static int run(int argc, char *argv[], struct error *err)
         if (text_equal(argv[1], "--version"))
                 return puts("hotline " HOTLINE_VERSION) < 0;
 
+        /* These two are for the scripts in man/ and completions/, and not for people. */
+        if (text_equal(argv[1], "__manual"))
+                return write_manual(stdout);
+        if (text_equal(argv[1], "__complete")) {
+                completion_write(all_commands, (const char *const *)argv + 2, argc - 2, stdout);
+                return 0;
+        }
+
         bool wants_help = text_equal(argv[1], "--help") || text_equal(argv[1], "-h") ||
                           text_equal(argv[1], "help");
         if (wants_help && argc == 2) {
@@ -81,19 +83,8 @@ static int run(int argc, char *argv[], struct error *err)
                 return 0;
         }
 
-        _cleanup_(arguments_free) struct arguments arguments = { 0 };
-        const struct command *command;
-        int r = find_command(argv[1 + wants_help], &command, err);
-        if (r < 0)
-                return r;
-        if (wants_help)
-                return help_write(command, stdout);
-
-        r = arguments_parse(command, argc - 1, argv + 1, &arguments, err);
-        if (r < 0)
-                return r;
-
-        return arguments.wants_help ? help_write(command, stdout) : command->run(&arguments, err);
+        int skipped = wants_help ? 2 : 1;
+        return run_command(argc - skipped, argv + skipped, wants_help, err);
 }
 
 /* Otherwise a file of ours could get the number of a closed stream, and the text meant for that. */

@@ -1,80 +1,43 @@
 #compdef hotline
 #
-# Completion for hotline. Commands and options come from the program's own help.
-
-_hotline_commands() {
-  local -a commands=(${(f)"$($hotline --help | sed -n '/^Examples:/q; s/^  \([a-z-]*\)  */\1:/p')"})
-  _describe -t commands command commands
-}
-
-# Each id, and each name without CSV's quotes and its guard against formulas.
-_hotline_sessions() {
-  local -a sessions=(${(f)"$($hotline list --format csv 2>/dev/null |
-    sed -E '1d; s/^([0-9]+),("(([^"]|"")*)"|([^,]*)),.*/\1\n\3\5/; s/""/"/g' |
-    sed -E "s/^'([=+@])/\1/")"})
-  _alternative 'sessions:session:compadd -a sessions' 'files:session file:_files -g "*.hotline"'
-}
-
-_hotline_processes() {
-  _sequence compadd - ${(fu)"$(cat /proc/<->/comm 2>/dev/null)"}
-}
-
-_hotline_units() {
-  compadd - ${${(f)"$(systemctl list-units --state=running --plain --no-legend 2>/dev/null)"}%% *}
-}
-
-# Sets REPLY to what completes a value that is called $1 and has the help $2.
-_hotline_action() {
-  local list=${${${2// \([^)]#\)}%%;*}/(,|) or /, }
-
-  case $1 in
-    SESSION) REPLY=_hotline_sessions ;;
-    PID*) REPLY=_hotline_processes ;;
-    UNIT) REPLY=_hotline_units ;;
-    FILE | PATH | DIR | FOLDER) REPLY=_files ;;
-    *)
-      if [[ $2 == *"those below"* ]]; then
-        list=${(j:, :)${(f)"$(sed -n '/^\(Formats\|Rows\):/,/^$/s/^  \([a-z]*\(, [a-z]*\)*\) .*/\1/p' <<<$help)"}}
-      fi
-      if [[ $list != [a-z-]##(, [a-z-]##)## ]]; then
-        REPLY=' '
-      elif [[ $1 == LIST ]]; then
-        REPLY="_sequence compadd - ${list//,}"
-      else
-        REPLY="(${list//,})"
-      fi
-      ;;
-  esac
-}
+# Completion for hotline. The program says what to offer: see client/cli/completion.h.
 
 _hotline() {
-  local hotline=${~words[1]} help line meaning value REPLY
-  local -a specs match mbegin mend
+  local MATCH MBEGIN MEND
+  local -a answer candidates expl
+  answer=("${(@f)$(${~words[1]} __complete "${(@Q)words[2,CURRENT-1]}" "$PREFIX" 2>/dev/null)}")
+  local action=$answer[1] kept=$answer[2]
 
-  if ((CURRENT == 2)) || [[ $words[2] == help ]]; then
-    _hotline_commands
+  if [[ $action == command ]]; then
+    shift $((kept + 1)) words
+    ((CURRENT -= kept + 1))
+    _normal
     return
   fi
-  help=$($hotline $words[2] --help 2>/dev/null) || return
 
-  for line in ${(f)help}; do
-    [[ $line =~ '^ +((-.), )?(--[a-z-]+) ([^ ]*) +(.*)' ]] || continue
-    local short=$match[2] long=$match[3] name=$match[4] text=$match[5]
-    meaning="[${text//(#b)([][:\\])/\\$match[1]}]"
-    _hotline_action "$name" "$text"
-    value=${name:+:${${name:l}//:/\\:}:$REPLY}
-    specs+=("*$long${name:+=}$meaning$value" ${short:+"*$short${name:++}$meaning$value"})
-  done
+  # _describe takes WORD:DESCRIPTION, with a backslash before each : and \ in them.
+  candidates=("${(@)${(@)answer[3,-1]//(#m)[:\\]/\\$MATCH}%$'\t'}")
+  candidates=("${(@)candidates/$'\t'/:}")
+  compset -p $#kept
 
-  case ${help%%$'\n'*} in
-    *COMMAND...*) specs+=('(-)*::command: _normal') ;;
-    *SESSION* | *BEFORE*) specs+=('*:session:_hotline_sessions') ;;
-    *FILE*) specs+=('*:file:_files') ;;
+  case $action in
+    words) _describe argument candidates ;;
+    list) _describe item candidates -qS , ;;
+    sessions)
+      _alternative 'sessions:session:{_describe session candidates}' \
+        'files:session file:_files -g "*.hotline"'
+      ;;
+    files) _files ;;
+    folders) _files -/ ;;
+    processes)
+      _wanted processes expl process compadd -qS , - ${(fu)"$(cat /proc/<->/comm 2>/dev/null)"}
+      ;;
+    units)
+      _wanted units expl unit compadd - \
+        ${${(f)"$(systemctl list-units --state=running --plain --no-legend 2>/dev/null)"}%% *}
+      ;;
+    *) return 1 ;;
   esac
-
-  shift words
-  ((CURRENT--))
-  _arguments -s -S '(- *)--help[describe the command]' $specs
 }
 
 _hotline "$@"

@@ -62,6 +62,12 @@ as the command did, or with 126 or 127 where it could not be run.
 *HOTLINE_DIR*
 	The store of sessions, in place of _/var/lib/hotline_.
 
+*HOTLINE_LOG*
+	If *debug*, each failure that is ignored is written to standard error. A
+	daemon that *sudo hotline* starts has no standard error. To see its log, run
+	*sudo HOTLINE_LOG=debug hotlined* in another terminal first, and *hotline*
+	will use that one.
+
 *HOTLINE_SOCKET*
 	The daemon's socket, in place of _/run/hotline/socket_.
 

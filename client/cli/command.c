@@ -4,6 +4,14 @@
 
 #include "lib/base/text.h"
 
+const struct command *command_find(const struct command *const commands[], const char *name)
+{
+        for (size_t i = 0; commands[i]; i++)
+                if (text_equal(commands[i]->name, name))
+                        return commands[i];
+        return NULL;
+}
+
 const struct option_spec *command_find_option(const struct command *command, const char *name)
 {
         for (size_t group = 0; group < MOST_OPTION_GROUPS && command->options[group]; group++)

@@ -28,6 +28,9 @@ struct command {
         int (*run)(const struct arguments *arguments, struct error *err);
 };
 
+/* `commands` ends with NULL. Returns NULL if none has the name. */
+const struct command *command_find(const struct command *const commands[], const char *name);
+
 /* A command's options in order, each name once. It has `items` and `count`, for vector_foreach().
  */
 struct option_list {

@@ -1,4 +1,4 @@
-/* Every command. main.c lists them. */
+/* Every command. */
 #pragma once
 
 #include "client/cli/arguments.h"
@@ -25,3 +25,6 @@ extern const struct command sql_command;
 extern const struct command save_command;
 extern const struct command push_command;
 extern const struct command doctor_command;
+
+/* In the order of `hotline --help`, and then NULL. */
+extern const struct command *const all_commands[];

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import select
 import subprocess
 
@@ -44,14 +45,42 @@ CASES = {
     "hotline report --time-kind wal": "hotline report --time-kind wall",
     "hotline record -o sav": "hotline record -o saved.hotline",
     "hotline record -d 1 -- sha512s": "hotline record -d 1 -- sha512sum",
+    "hotline record --name=a:b sha512s": "hotline record --name=a:b sha512sum",
+    "hotline record --name=a -- cat sav": "hotline record --name=a -- cat saved.hotline",
+    "hotline record --output=sav": "hotline record --output=saved.hotline",
+    "hotline record -e cycles,branch-m": "hotline record -e cycles,branch-misses",
+    "hotline record -p 1,tab-com": "hotline record -p 1,tab-completes",
+    "hotline report --by=process,mod": "hotline report --by=process,module",
+    "hotline diff 1 2 --format fl": "hotline diff 1 2 --format flamegraph",
+    "hotline diff 1 nig": "hotline diff 1 nightly",
+    "hotline info db:": "hotline info db:5432",
+    "hotline import sav": "hotline import saved.hotline",
+    "hotline symbolize --debug-dir sy": "hotline symbolize --debug-dir symbols",
 }
+
+
+def cases_of_choices(client):
+    """Each word that the parser names when it refuses another, without its last letter."""
+    cases = {}
+    for option in ("report --by", "report --time-kind", "export --format", "record --unwind"):
+        refusal = client.run(*option.split(), "no-such-choice", status=2).stderr
+        names = re.split(", | or ", re.search(r"Use (.*?)(, or several|\.)", refusal)[1])
+        assert len(names) > 2
+        for name in names:
+            if sum(other.startswith(name[:-1]) for other in names) == 1:
+                cases[f"hotline {option} {name[:-1]}"] = f"hotline {option} {name}"
+    return cases
 
 
 @pytest.mark.parametrize("shell", ["bash", "zsh"])
 def test_tab_completes_commands_options_values_and_sessions(hotline, processes, folder, shell):
     hotline.run("record", "--name", "nightly", "--", "true")
     hotline.run("record", "--name", 'before "it"', "--", "true")
+    hotline.run("record", "--name", "db:5432", "--", "true")
     (folder / "saved.hotline").touch()
+    (folder / "symbols").mkdir()
+    (folder / "tab-completes").symlink_to("/usr/bin/sleep")
+    processes.start(folder / "tab-completes", "600")
     (folder / "bashrc").write_text(BASH)
     (folder / ".zshrc").write_text(ZSH)
     (folder / "_hotline").symlink_to(ROOT / "completions/hotline.zsh")
@@ -75,8 +104,9 @@ def test_tab_completes_commands_options_values_and_sessions(hotline, processes, 
         while (ready := select.select([lines, ours], [], [], 60)[0]) == [ours]:
             os.read(ours, 4096)
         assert ready, f"no answer to {typed}"
-        return os.read(lines, 4096).decode().rstrip(" ,\n")
+        return os.read(lines, 4096).decode().rstrip(" ,/\n")
 
-    assert {typed: complete(typed) for typed in CASES} == CASES
+    cases = CASES | cases_of_choices(hotline)
+    assert {typed: complete(typed) for typed in cases} == cases
     for fd in (ours, theirs, lines):
         os.close(fd)

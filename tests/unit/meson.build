@@ -8,6 +8,7 @@ unit_tests = {
   'test_demangle': worker_dep,
   'test_disassembler': common_dep,
   'test_kernel_symbols': daemon_dep,
+  'test_options': client_dep,
   'test_page_rules': worker_dep,
   'test_parse': common_dep,
   'test_pipeline': daemon_dep,
