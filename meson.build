@@ -56,7 +56,9 @@ subdir('systemd')
 if get_option('tests')
   subdir('tests/unit')
   foreach name, logic : unit_tests
-    executable(name, 'tests/unit' / name + '.c', dependencies: [logic, dependency('cmocka')])
+    program = executable(name, 'tests/unit' / name + '.c',
+                         dependencies: [logic, dependency('cmocka')])
+    test(name, program, depends: worker, timeout: 600)
   endforeach
 
   # The benchmarks' own programs.

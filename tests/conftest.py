@@ -17,6 +17,7 @@ pytest_plugins = ["support.marks", "support.second_try"]
 
 def pytest_addoption(parser):
     parser.addoption("--build", action="append", type=Path, help="a build folder to test")
+    parser.addoption("--changed", action="store_true", help="lint only the files that have changed")
 
 
 def pytest_generate_tests(metafunc):

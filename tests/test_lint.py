@@ -1,4 +1,4 @@
-"""The linters and type checkers, over every file of their kind."""
+"""The linters and type checkers, over every file of their kind, or with --changed only those."""
 
 import json
 import os
@@ -8,58 +8,99 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support.programs import ROOT
+from support.sources import changed_files, files, objects
 
 pytestmark = pytest.mark.lint
 
 
-def files(*patterns, outside=()):
-    """Paths from the top of the tree. The workloads are inputs, whose line numbers matter."""
-    skipped = ("build", ".git/", "tests/workloads/", "debian/hotline", *outside)
-    found = {str(path.relative_to(ROOT)) for p in patterns for path in ROOT.rglob(p)}
-    return sorted(path for path in found if not path.startswith(skipped))
+@pytest.fixture
+def chosen(pytestconfig):
+    """Narrows a list of files to those that are to be checked."""
+
+    def choose(paths):
+        assert paths
+        if pytestconfig.option.changed:
+            paths = [path for path in paths if path in changed_files()]
+        return paths or pytest.skip("none of its files has changed")
+
+    return choose
 
 
 def check(*command):
-    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    return "" if result.returncode == 0 else result.stdout + result.stderr
+    """Returns the tool's complaints."""
+    # Only Debian's own Node.js looks there without being told.
+    env = {**os.environ, "NODE_PATH": "/usr/share/nodejs"}
+    result = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
+    return f"{command[0]} failed:\n{result.stdout}{result.stderr}" if result.returncode else ""
 
 
-def test_clang_format():
-    assert not check("clang-format", "--dry-run", "--Werror", *files("*.c", "*.h", "*.cc"))
+def test_clang_format(chosen):
+    assert not check("clang-format", "--dry-run", "--Werror", *chosen(files("*.c", "*.h", "*.cc")))
+
+
+def tidy_built(build, path, object_file):
+    """A file that has passed is left alone until it, its object or the rules are newer."""
+    passed = object_file.with_suffix(".tidy")
+    inputs = (ROOT / path, object_file, ROOT / ".clang-tidy")
+    if passed.exists() and all(file.stat().st_mtime < passed.stat().st_mtime for file in inputs):
+        return ""
+
+    complaints = check("clang-tidy", "--quiet", "-p", build, path)
+    if not complaints:
+        passed.touch()
+    return complaints
+
+
+def tidy_other(build, path):
+    if path.startswith("bpf/"):
+        machine = os.uname().machine
+        target = {"x86_64": "x86", "aarch64": "arm64"}[machine]
+        flags = ["-target", "bpf", "-O2", f"-D__TARGET_ARCH_{target}"]
+        flags += ["-isystem", f"/usr/include/{machine}-linux-gnu"]
+    else:
+        flags = ["-D_GNU_SOURCE", f"-I{build}"]
+    return check("clang-tidy", "--quiet", path, "--", "-I.", *flags)
 
 
 @pytest.mark.once
-def test_clang_tidy(build):
-    commands = json.loads((build / "compile_commands.json").read_text())
-    built = {os.path.relpath(build / entry["file"], ROOT) for entry in commands}
+def test_clang_tidy(build, chosen):
+    """A header is checked through the source file of its name."""
+    built, sources = objects(build), set(files("*.c", "*.cc"))
+    named = {path.replace(".h", ".c") for path in chosen(files("*.c", "*.h", "*.cc"))}
 
     def tidy(path):
-        if path in built:
-            return check("clang-tidy", "--quiet", "-p", build, path)
-        if path.startswith("bpf/"):
-            machine = os.uname().machine
-            target = {"x86_64": "x86", "aarch64": "arm64"}[machine]
-            flags = ["-target", "bpf", "-O2", f"-D__TARGET_ARCH_{target}"]
-            flags += ["-isystem", f"/usr/include/{machine}-linux-gnu"]
-        else:
-            flags = ["-D_GNU_SOURCE", f"-I{build}"]
-        return check("clang-tidy", "--quiet", path, "--", "-I.", *flags)
+        return tidy_built(build, path, built[path]) if path in built else tidy_other(build, path)
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        assert not "".join(pool.map(tidy, files("*.c", "*.cc")))
+        assert not "".join(pool.map(tidy, sorted(named & sources)))
 
 
-def test_shellcheck():
-    scripts = [path for path in files("scripts/*", ".ci/*") if (ROOT / path).is_file()]
+def test_shellcheck(chosen):
+    scripts = files("scripts/*", ".ci/*")
     scripts = [path for path in scripts if b"bash" in (ROOT / path).read_bytes().split(b"\n")[0]]
-    assert not check("shellcheck", "-x", *scripts, *files("*.sh", "*.bash"))
+    assert not check("shellcheck", "-x", *chosen(scripts + files("*.sh", "*.bash")))
 
 
-def test_python_style():
-    assert not check("/usr/bin/black", "--check", "--diff", "-q", *files("*.py"))
-    assert not check("/usr/bin/flake8", *files("*.py"))
+def test_python_style(chosen):
+    sources = chosen(files("*.py"))
+    assert not check("/usr/bin/black", "--check", "--diff", "-q", *sources)
+    assert not check("/usr/bin/flake8", *sources)
 
 
-def test_python_types(tmp_path):
-    sources = files("*.py", outside=("tests/",))
-    assert not check("/usr/bin/mypy", "--cache-dir", tmp_path, *sources)
+@pytest.mark.once
+def test_python_types(build, chosen):
+    sources = chosen(files("*.py", outside=("tests/",)))
+    assert not check("/usr/bin/mypy", "--cache-dir", build / "mypy", *sources)
+
+
+def test_eslint(chosen):
+    assert not check("/usr/bin/eslint", "--format", "unix", *chosen(files("*.js")))
+
+
+@pytest.mark.parametrize("program", sorted({os.path.dirname(path) for path in files("*.js")}))
+def test_javascript_types(program, chosen, tmp_path):
+    """The scripts of a folder are one program."""
+    chosen(files(f"{program}/*.js", f"{program}/*.ts"))
+    project = {"extends": str(ROOT / "tsconfig.json"), "include": [str(ROOT / program / "*")]}
+    (tmp_path / "tsconfig.json").write_text(json.dumps(project))
+    assert not check("/usr/bin/tsc", "--project", tmp_path)

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What scripts/try, scripts/test and scripts/bench share. Source it with $root set to the checkout.
+# What the scripts share. Source it with $root set to the checkout.
 
 die() {
   echo "${0##*/}: $1" >&2
@@ -76,7 +76,14 @@ build() {
   [ "$status" != 0 ] || ninja -C "$folder" >>"$log" 2>&1 || status=$?
 
   # The folder goes to whoever has the checkout, so that they can build there without sudo.
-  [ ! -e "$folder" ] || chown -R --reference="$root" "$folder"
+  [ "$(id -u)" != 0 ] || [ ! -e "$folder" ] || chown -R --reference="$root" "$folder"
   [ "$status" = 0 ] || { tail -n 40 "$log" >&2 && die "the build failed"; }
   rm "$log"
+}
+
+# Replaces the shell. Many tests wait more than they compute, so three keep two CPUs busy.
+run_pytest() {
+  cd "$root" || exit
+  export PYTHONDONTWRITEBYTECODE=1
+  exec /usr/bin/python3 -m pytest --numprocesses=3 "$@"
 }

@@ -10,6 +10,11 @@ IMPLIED_MARKS = {
     "arm64_guest": "guest",
     "browser": "slow",
 }
+NOT_QUICK = ("root", "guest", "slow")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help=f"leave out {', '.join(NOT_QUICK)}")
 
 
 def areas(config):
@@ -20,6 +25,11 @@ def areas(config):
 def pytest_itemcollected(item):
     for fixture in IMPLIED_MARKS.keys() & item.fixturenames:
         item.add_marker(IMPLIED_MARKS[fixture])
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.option.quick:
+        items[:] = [item for item in items if not any(map(item.get_closest_marker, NOT_QUICK))]
 
 
 @pytest.hookimpl(tryfirst=True)
