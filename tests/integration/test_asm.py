@@ -12,6 +12,7 @@ import pytest
 
 from support.made_up import Frame, MadeUpSession
 from support.programs import compile_program
+from support.sampled import assert_above
 
 pytestmark = pytest.mark.views
 
@@ -82,7 +83,7 @@ def test_instructions_are_objdumps_and_their_costs_the_reports(hotline, flags):
         if row["function"] == "nested" and row["self_samples"]:
             reported[int(row["address"], 16)] = row["self_samples"]
     assert {at: row["self_samples"] for at, row in rows.items() if row["self_samples"]} == reported
-    assert sum(row["self_pct"] for row in rows.values() if row["loop_depth"] == 2) > 80
+    assert_above(sum(row["self_pct"] for row in rows.values() if row["loop_depth"] == 2), 80)
 
     table = csv.DictReader(
         io.StringIO(hotline.run("annotate", "--asm", "nested", "--format", "csv").stdout)
@@ -156,7 +157,7 @@ def test_without_code_the_sampled_addresses_are_listed(hotline):
 
     rows = instructions(hotline, "nested")
     assert rows.keys() <= objdump(program, "--disassemble=nested").keys()
-    assert sum(row["self_pct"] for row in rows.values()) > 80
+    assert_above(sum(row["self_pct"] for row in rows.values()), 80)
     assert all(row["instruction"] is None and row["line"] for row in rows.values())
     assert "holds no code (--no-source)" in hotline.run("annotate", "--asm", "nested").stdout
 

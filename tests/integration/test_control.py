@@ -17,6 +17,7 @@ from pytest import approx
 
 from support.programs import PIPES, ROOT, compile_program, wait_for
 from support.raw_client import RawClient
+from support.sampled import assert_below, assert_samples, assert_seconds
 from support.service import children, is_running, service_fixture  # noqa: F401
 
 pytestmark = pytest.mark.recording
@@ -69,7 +70,7 @@ def test_a_duration_holds_even_if_the_recorder_is_late(hotline, processes, spin)
     assert recording.wait() == 0
     session = hotline.session()
     assert session["duration_s"] == approx(0.5) and session["lost"] == 0
-    assert session["samples"] <= 500
+    assert_below(session["samples"], 550)
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
@@ -131,15 +132,18 @@ def test_pause_leaves_out_exactly_what_ran_meanwhile(hotline, processes):
     assert "still being recorded" in hotline.run("rm", number, status=1).stderr
     hotline.run("stop", number)
 
-    seconds = {row["function"]: row["total_s"] for row in hotline.rows("-s", "phases")}
-    assert "second_phase" not in seconds
-    assert [seconds["first_phase"], seconds["third_phase"]] == approx([0.5, 0.5], rel=0.15)
+    rows = {row["function"]: row for row in hotline.rows("-s", "phases")}
+    assert "second_phase" not in rows
     assert hotline.session()["state"] == "complete"
     [gap] = hotline.json("sql", "SELECT (end_ns - start_ns) / 1e9 AS s FROM gaps")["rows"]
     assert gap["s"] > 0.45
     assert f"sampling was paused for {gap['s']:.1f} s" in hotline.session()["notes"]
     assert "is not being recorded" in hotline.run("stop", number, status=1).stderr
     assert "nothing of yours" in hotline.run("pause", status=1).stderr
+
+    for phase in rows["first_phase"], rows["third_phase"]:
+        assert_samples(phase["total_samples"], 0.5)
+        assert_seconds(phase["total_s"], 0.5, hotline.stolen_s())
 
 
 def test_attaching_by_name_takes_every_process_that_has_it(hotline, processes):
@@ -157,8 +161,10 @@ def test_an_attach_follows_later_children_and_ends_with_its_target(hotline, proc
     target.stdin.close()
     assert recording.wait() == 0
 
-    seconds = {row["arguments"]: row["self_s"] for row in hotline.rows("--by", "process")}
-    assert [seconds[f"{spin} 0.4"], seconds[f"{spin} 0.2"]] == approx([0.4, 0.2], rel=0.25)
+    rows = {row["arguments"]: row for row in hotline.rows("--by", "process")}
+    for true_s in 0.4, 0.2:
+        assert_samples(rows[f"{spin} {true_s}"]["self_samples"], true_s)
+        assert_seconds(rows[f"{spin} {true_s}"]["self_s"], true_s, hotline.stolen_s())
 
 
 def test_an_output_file_is_the_only_copy_and_stands_alone(hotline, processes, spin, folder):
@@ -211,6 +217,7 @@ def test_under_sudo_everything_belongs_to_the_invoking_user(hotline, spin):
         assert (path.stat().st_uid, path.stat().st_gid) == (4321, 4322)
 
 
+@pytest.mark.root
 def test_root_needs_no_daemon_and_racing_clients_share_one(client, processes, spin):
     command = client.command("record", spin, 0.1)
     racers = [processes.start(*command, env=client.env, stderr=subprocess.PIPE) for _ in range(4)]
@@ -250,6 +257,7 @@ def test_doctor_says_that_this_machine_can_record(hotline):
     assert sessions(hotline) == []
 
 
+@pytest.mark.root
 @pytest.mark.once
 def test_the_try_script_profiles_the_example_and_a_command(client):
     script = ROOT / "scripts/try"

@@ -21,6 +21,7 @@ from support.counts import (
     run_with_coverage,
 )
 from support.programs import PIPES, PROGRAMS, WORKLOADS, compile_program, wait_for
+from support.sampled import assert_above, assert_below
 from support.stacks import CUT, MAIN, assert_share, assert_whole, having, user_stacks
 from support.service import ALICE, BOB, service_fixture  # noqa: F401
 
@@ -86,7 +87,7 @@ def test_the_trust_line_gives_the_slowdown(hotline):
     fib = compile_program("counts/fib.c", "-O0")
     hotline.run("record", "--count", "^fib$", "--", fib, 26)
     assert re.search(r"slowdown [\d.]+x.*distorted", hotline.run("report").stdout.splitlines()[1])
-    assert hotline.json("report")["session"]["slowdown"] > 1.2
+    assert_above(hotline.json("report")["session"]["slowdown"], 1.2)
 
     # A function that the kernel must step into costs several times as much.
     hotline.run(
@@ -98,10 +99,12 @@ def test_the_trust_line_gives_the_slowdown(hotline):
         input="call 50000",
         stdin=None,
     )
-    assert hotline.json("report")["session"]["slowdown"] > 2
+    assert_above(hotline.json("report")["session"]["slowdown"], 2)
 
     hotline.run("record", "--count", "^main$", "--", fib, 36)
-    assert 1 <= hotline.json("report")["session"]["slowdown"] < 1.05
+    slowdown = hotline.json("report")["session"]["slowdown"]
+    assert slowdown >= 1
+    assert_below(slowdown, 1.05)
 
     hotline.run("record", "--", fib)
     assert "slowdown" not in hotline.run("report").stdout

@@ -11,6 +11,7 @@ import pytest
 
 from support.made_up import Frame, MadeUpSession
 from support.programs import PROGRAMS, compile_program
+from support.sampled import assert_sampled, assert_within, seconds_tolerance
 
 pytestmark = pytest.mark.views
 
@@ -209,8 +210,17 @@ def test_real_runs_differ_only_where_the_program_does(hotline, folder):
     hotline.run("record", "--name", "slow", "--", compile_program(source, output="rebuilt"))
 
     for by in ("function", "line"):
-        assert changes(hotline.json("diff", "one", "two", "--by", by, "--fail-above=5")) == {}
+        noise = changes(hotline.json("diff", "one", "two", "--by", by))
+        assert_sampled(not noise, noise)
         document = hotline.json("diff", "one", "slow", "--by", by)
-        assert changes(document) == {"second": pytest.approx(0.6, abs=0.15)}
+        grown = changes(document)
+        assert_sampled(grown.keys() == {"second"}, grown)
+
+        # The errors of 0.4 s and of 1 s add up.
+        assert_within(grown["second"], 0.6, seconds_tolerance(1.4) + hotline.stolen_s())
     assert document["rows"][0]["after_line"] == document["rows"][0]["before_line"] + 8
     hotline.run("diff", "one", "slow", "--fail-above=20", status=1)
+
+    gate = hotline.run("diff", "one", "two", "--fail-above=5", status=None)
+    assert gate.returncode == 0 or (gate.returncode == 1 and " grew " in gate.stderr)
+    assert_sampled(gate.returncode == 0, gate.stderr)

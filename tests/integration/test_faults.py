@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support.programs import compile_program, wait_for
+from support.sampled import assert_above
 from support.service import ALICE, FOREVER, bpf_programs, children, is_loaded, is_running
 from support.service import read_proc, service_fixture  # noqa: F401
 
@@ -72,7 +73,7 @@ def test_after_sigkill_the_session_is_interrupted_and_nearly_whole(
     def check_session():
         assert alice.session()["state"] == "interrupted"
         assert alice.session()["duration_s"] > lived_s - 2
-        assert alice.shares("--no-inline")["open_work"] > 70
+        assert alice.rows("--no-inline")[0]["function"] == "open_work"
 
     check_session()
     if "daemon" in victims:
@@ -80,6 +81,7 @@ def test_after_sigkill_the_session_is_interrupted_and_nearly_whole(
     wait_for(lambda: live_files(service) == [])
     check_session()
     assert is_sound(service.store / f"{ALICE}/1.hotline")
+    assert_above(alice.shares("--no-inline")["open_work"], 70)
 
 
 def test_sigterm_finishes_every_recording(service, alice, processes):
@@ -101,7 +103,7 @@ def test_the_recording_of_a_client_that_dies_is_finished_and_kept(service, alice
     client.kill()
     wait_for(lambda: live_files(service) == [])
     assert alice.session()["state"] == "complete"
-    assert alice.shares("--no-inline")["open_work"] > 70
+    assert_above(alice.shares("--no-inline")["open_work"], 70)
 
 
 def test_a_new_daemon_clears_what_an_old_one_left(service, alice):
@@ -254,6 +256,6 @@ def test_a_target_with_5000_threads_and_500_libraries(service, alice, processes,
     rows = alice.rows("--limit", 0, "--no-inline")
     named = [row for row in rows if row["function"] == "library_work"]
     assert len({row["module"] for row in named}) == 500
-    assert sum(row["total_samples"] for row in named) > 0.8 * 10000
-    assert len(alice.rows("--by", "thread", "--limit", 0)) > 4800
-    assert alice.session()["complete_pct"] > 95
+    assert_above(sum(row["total_samples"] for row in named), 0.8 * 10000)
+    assert_above(len(alice.rows("--by", "thread", "--limit", 0)), 4800)
+    assert_above(alice.session()["complete_pct"], 95)

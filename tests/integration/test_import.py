@@ -13,6 +13,7 @@ from support.browser import Browser
 from support.counts import callers, calls, gcov, gcov_calls, lines, notes, run_with_coverage
 from support.page import Page
 from support.programs import WORKLOADS, compile_program
+from support.sampled import assert_above
 
 pytestmark = pytest.mark.counts
 
@@ -51,16 +52,17 @@ def test_full_size_ray_has_its_counts_beside_its_time(hotline):
     hotline.run("import", run_with_coverage(source))
 
     vdot = next(row for row in hotline.rows() if row["function"] == "vdot")
-    assert vdot["calls"] == 114741035 and vdot["inlined"] and vdot["self_pct"] > 10
+    assert vdot["calls"] == 114741035 and vdot["inlined"]
     assert vdot["self_per_call_s"] == pytest.approx(vdot["self_s"] / 114741035)
     line = lines(hotline, "vdot")[11]
-    assert line["executions"] == 344223105 and line["self_pct"] > 10
+    assert line["executions"] == 344223105
 
     assert re.search(r"114,741,035 .* vdot", hotline.run("report").stdout)
     assert re.search(r"344,223,105 .* vec\.h:11", hotline.run("report", "--by", "line").stdout)
     text = hotline.run("annotate", "vdot").stdout
     assert "most run: vec.h:10 (458,964,140), vec.h:11 (344,223,105)" in text
     assert re.search(r"458,964,140 +75\.0% +10 ", text)
+    assert_above(min(vdot["self_pct"], line["self_pct"]), 10)
 
 
 def test_gmon_has_gcovs_calls_and_its_own_callers(hotline, ray):

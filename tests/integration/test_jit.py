@@ -8,6 +8,7 @@ import pytest
 
 from support.names import tool
 from support.programs import PROGRAMS, compile_program, wait_for
+from support.sampled import assert_above
 
 pytestmark = pytest.mark.names
 
@@ -87,7 +88,7 @@ def test_a_map_that_is_written_anew_is_read_anew(hotline, processes):
     MAP.write_text(f"{address:x} 10 later\n")
     recorder.stdin.close()
     assert recorder.wait(120) == 0
-    assert hotline.shares()["later"] > 50
+    assert_above(hotline.shares()["later"], 50)
 
 
 def test_node_names_its_functions(hotline):
@@ -98,8 +99,9 @@ def test_node_names_its_functions(hotline):
     hotline.run("record", "--", *CONTAINER, "/usr/bin/node", "--perf-basic-prof", "app.js")
 
     top = hotline.rows()[0]
-    assert "fibonacci" in top["function"] and top["module"] == "[jit]" and top["self_pct"] > 50
+    assert "fibonacci" in top["function"] and top["module"] == "[jit]"
     assert any("node::Start" in stack for stack in hotline.stacks("--focus", "fibonacci"))
+    assert_above(top["self_pct"], 50)
 
 
 def test_a_jvm_names_its_methods_as_it_exits(hotline):
@@ -111,6 +113,5 @@ def test_a_jvm_names_its_methods_as_it_exits(hotline):
     ]
     hotline.run("record", "--", *CONTAINER, "java", *flags, "Collatz")
 
-    shares = hotline.shares()
-    assert sum(share for name, share in shares.items() if "Collatz." in name) > 50
     assert any("JavaMain" in stack for stack in hotline.stacks("--focus", "Collatz"))
+    assert_above(sum(share for name, share in hotline.shares().items() if "Collatz." in name), 50)

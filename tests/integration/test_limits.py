@@ -12,6 +12,7 @@ import pytest
 
 from support.programs import wait_for
 from support.raw_client import RawClient, method_call
+from support.sampled import assert_samples
 from support.service import ALICE, BOB, FOREVER, children
 from support.service import service_fixture  # noqa: F401
 
@@ -55,7 +56,7 @@ def test_a_rate_above_the_limit_is_refused_and_the_default_gives_way(service):
     message = alice.refusal("record", "-F", 201, "--", "true")
     assert "201 Hz is above the limit on frequency, which is 200 Hz" in message
     alice.run("record", "--", "./busy", 500)
-    assert 70 < alice.session()["samples"] < 130
+    assert_samples(alice.session()["samples"], 0.5, hz=200)
     service.run("record", "-F", 2000, "--", "true")
 
 
@@ -160,11 +161,11 @@ def test_stalled_clients_hold_nobody_up(service, processes):
     ) as deaf:
         deaf.sendall(method_call("CheckMachine") * 20)
         service.user(BOB).run("record", "--", "./busy", 200)
-        assert service.user(BOB).session()["samples"] > 100
 
         alice.run("stop")
         stopped.send_signal(signal.SIGCONT)
         assert stopped.wait(60) == 0
+    assert_samples(service.user(BOB).session()["samples"], 0.2)
 
 
 def test_a_client_that_would_make_the_daemon_hoard_is_dropped(service):

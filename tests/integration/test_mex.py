@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from support.programs import WORKLOADS, wait_for
+from support.sampled import assert_above, assert_percent
 
 pytestmark = pytest.mark.names
 
@@ -36,23 +37,27 @@ def source_line(version, number):
     return (WORKLOADS / f"mex/hotmex_v{version}.f90").read_text().split("\n")[number - 1]
 
 
+def assert_shares(rows, shares):
+    samples = sum(row["self_samples"] for row in rows.values())
+    for name, share in shares.items():
+        assert_percent(rows[name]["self_pct"], share, samples)
+
+
 def test_the_plug_in_is_traced_to_its_hot_line(hotline, processes):
     Path("once").touch()
     rows = record_octave(hotline, processes)
 
     assert rows["old_heavy"]["module"] == "hotmex.mex"
-    assert rows["old_heavy"]["self_pct"] == pytest.approx(75, abs=3)
     line = hottest_line(hotline, "old_heavy")
     assert line["line"] in (9, 10) and line["source"] == source_line(1, line["line"])
+    assert_shares(rows, {"old_heavy": 75})
 
 
 def test_both_builds_are_shown_with_their_own_shares_and_sources(hotline, processes):
     rows = record_octave(hotline, processes)
 
     for module, shares in (("hotmex.mex #1", BUILD_1), ("hotmex.mex #2", BUILD_2)):
-        for name, share in shares.items():
-            assert rows[name]["module"] == module
-            assert rows[name]["self_pct"] == pytest.approx(share, abs=3)
+        assert {rows[name]["module"] for name in shares} == {module}
     for version, name, lines in ((1, "old_heavy", (9, 10)), (2, "new_big", (20, 21))):
         line = hottest_line(hotline, name)
         assert line["line"] in lines and line["source"] == source_line(version, line["line"])
@@ -64,4 +69,5 @@ def test_both_builds_are_shown_with_their_own_shares_and_sources(hotline, proces
         for stack, count in stacks.items()
         if "[truncated]" not in stack and any("mexfunction" in name.lower() for name in stack)
     )
-    assert whole >= 0.99 * sum(stacks.values())
+    assert_above(100 * whole / stacks.total(), 99)
+    assert_shares(rows, BUILD_1 | BUILD_2)

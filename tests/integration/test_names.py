@@ -11,6 +11,7 @@ import pytest
 
 from support.names import SHARES, assert_has_the_shares, build_id, line_of, symbols, tool
 from support.programs import PROGRAMS, compile_program, wait_for
+from support.sampled import assert_below, assert_percent, assert_samples
 
 pytestmark = pytest.mark.names
 
@@ -103,8 +104,8 @@ def test_libraries_at_one_path_and_address_keep_their_own_samples(hotline, proce
 
     rows = {row["function"]: row for row in hotline.rows()}
     assert (rows["first"]["module"], rows["later"]["module"]) == ("plugin.so #1", "plugin.so #2")
-    assert rows["first"]["self_pct"] == pytest.approx(37.5, abs=6)
-    assert rows["later"]["self_pct"] == pytest.approx(37.5, abs=6)
+    for name in "first", "later":
+        assert_samples(rows[name]["total_samples"], 0.15)
 
 
 def test_a_fortran_library_loaded_after_the_attach_is_traced_to_its_line(hotline, processes):
@@ -171,11 +172,11 @@ def test_a_static_function_of_a_stripped_library_is_one_row_with_no_borrowed_nam
     tool("strip", library)
     hotline.run("record", compile_program("names/host.c"), input=str(library), stdin=None)
 
-    shares = hotline.shares()
-    assert shares[f"lib.so+{start:#x}"] == pytest.approx(75, abs=8)
-    assert shares["run"] == pytest.approx(25, abs=8)
+    shares, session = hotline.shares(), hotline.session()
     assert shares["neighbour"] == 0
-    assert hotline.session()["named_pct"] < 35
+    assert_percent(shares[f"lib.so+{start:#x}"], 75, session["samples"])
+    assert_percent(shares["run"], 25, session["samples"])
+    assert_below(session["named_pct"], 35)
 
 
 def test_the_vdso_is_a_module_of_its_own_below_its_caller(hotline):

@@ -13,6 +13,7 @@ import pytest
 from support.names import SHARES, code_shift, line_of, look_up, look_up_all, split_debug_file
 from support.names import symbols, tool
 from support.programs import compile_program
+from support.sampled import assert_percent
 
 pytestmark = pytest.mark.names
 
@@ -208,8 +209,8 @@ def test_zstd_sections_are_read_or_said_to_be_unreadable(hotline):
     hotline.run("record", program)
 
     shares = hotline.shares()
-    assert shares["heavy"] > 60
     assert (shares["light"] > 0) != any("zstd" in note for note in hotline.session()["notes"])
+    assert_percent(shares["heavy"], 75, hotline.session()["samples"])
 
 
 def damaged_copies(original, count, seed):

@@ -10,6 +10,7 @@ import pytest
 
 from support.names import SHARES, assert_has_the_shares, split_debug_file, tool
 from support.programs import compile_program, wait_for
+from support.sampled import assert_above
 
 pytestmark = pytest.mark.names
 
@@ -60,7 +61,7 @@ def test_workers_that_are_killed_are_replaced(hotline, processes):
     finish(recorder)
 
     assert_has_the_shares(hotline)
-    assert hotline.session()["complete_pct"] > 90
+    assert_above(hotline.session()["complete_pct"], 90)
 
 
 def record_with_stopped_worker(hotline, processes, program):

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from support.programs import ROOT, WORKLOADS, compile_program
+from support.sampled import assert_above
 from support.service import ALICE, as_user
 
 pytestmark = [pytest.mark.packaging, pytest.mark.root, pytest.mark.slow, pytest.mark.once]
@@ -48,7 +49,7 @@ def check_main_job(folder, tree):
     report = json.loads(call("unshare", "-m", "sh", "-ec", mounts + JOB, env=env, timeout=600))
     assert report["session"]["id"] == 2
     assert report["rows"][0]["function"] == "nearest"
-    assert report["session"]["complete_pct"] > 95
+    assert_above(report["session"]["complete_pct"], 95)
 
 
 def test_meson_installs_what_works_outside_the_checkout(build, folder):

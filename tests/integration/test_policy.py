@@ -11,6 +11,7 @@ import pytest
 
 from support.programs import wait_for
 from support.raw_client import RawClient
+from support.sampled import assert_above, assert_samples
 from support.service import ALICE, BOB, FOREVER, GROUP, as_user, children, read_proc
 from support.service import service_fixture  # noqa: F401
 
@@ -52,12 +53,12 @@ def session_bytes(root, uid, number=1):
 def test_a_user_records_a_command_and_owns_the_session(root, alice):
     alice.run("record", "--", "./busy", 400)
 
-    assert 300 < samples(alice, "open_work") < 500
-    assert alice.session()["complete_pct"] > 95
     assert "the hot line" in alice.run("annotate", "busy.c").stdout
     status = (root.store / f"{ALICE}/1.hotline").stat()
     assert (status.st_uid, status.st_gid, status.st_mode & 0o777) == (ALICE, ALICE, 0o600)
     assert f"user {ALICE} records busy" in root.log.read_text()
+    assert_samples(samples(alice, "open_work"), 0.4)
+    assert_above(alice.session()["complete_pct"], 95)
     alice.run("rm", 1)
     assert root.ids() == []
 
@@ -98,8 +99,8 @@ def test_recordings_of_several_users_do_not_disturb_each_other(root, processes):
     assert [client.wait(120) for client in running] == [0] * 3
 
     for uid, work in users.items():
-        assert samples(root.user(uid), "open_work") == pytest.approx(work, rel=0.25)
         assert len(root.user(uid).rows("--by", "process")) == 1
+        assert_samples(samples(root.user(uid), "open_work"), work / 1000)
 
 
 HER_IDS = as_user(ALICE)
@@ -176,8 +177,8 @@ def test_only_root_can_claim_an_owner_or_privilege(root, alice, processes):
 
     path = root.store / f"{ALICE}/2.hotline"
     wait_for(lambda: path.exists() and path.stat().st_gid == ALICE)
-    assert samples(alice, "open_work") > 100
     assert samples(alice, "secret_work") == 0
+    assert_samples(samples(alice, "open_work"), 0.2)
 
 
 def test_a_descriptor_must_be_what_its_mode_says(root, alice, processes, cgroup):
@@ -241,8 +242,8 @@ def test_sampling_ends_when_the_target_stops_being_dumpable(alice):
     assert "stopped being dumpable" in summary
     assert (alice.session()["cpu_s"], alice.session()["lost"]) == (None, 0)
 
-    assert samples(alice, "open_work") > 100
     assert samples(alice, "secret_work") == 0
+    assert_samples(samples(alice, "open_work"), 0.2)
 
 
 def test_sampling_ends_when_the_target_runs_a_setuid_program(root, alice):
@@ -252,11 +253,11 @@ def test_sampling_ends_when_the_target_runs_a_setuid_program(root, alice):
     command = ["./busy", 200, "exec", "./privileged", 200]
 
     alice.run("record", "--", *command)
-    assert samples(alice, "open_work") > 100
     assert samples(alice, "secret_work") == 0
+    assert_samples(samples(alice, "open_work"), 0.2)
 
     root.run("record", "--", *as_user(ALICE), *command)
-    assert samples(root, "secret_work") > 100
+    assert_samples(samples(root, "secret_work"), 0.2)
 
 
 @pytest.mark.parametrize("owner", [ALICE, BOB])
@@ -283,7 +284,7 @@ def test_a_fifo_or_device_for_a_source_or_debug_file_is_passed_over(alice, kind)
 
     for program in ("./busy", "./bare"):
         alice.run("record", "--", program, 200)
-        assert samples(alice, "open_work") > 100
+        assert_samples(samples(alice, "open_work"), 0.2)
 
 
 def test_the_worker_starts_without_privilege_from_a_closed_folder(service, processes):

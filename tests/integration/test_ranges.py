@@ -16,6 +16,7 @@ from pytest import approx
 
 from support.made_up import MadeUpSession, made_up_part
 from support.programs import WORKLOADS, compile_program, wait_for
+from support.sampled import assert_samples, assert_seconds
 from support.service import service_fixture  # noqa: F401
 
 pytestmark = pytest.mark.series
@@ -353,8 +354,6 @@ def test_a_burst_across_rotations_is_found_by_its_range(service, processes):
     report = service.json("report", *own, "--by", "process")
     (row,) = report["rows"]
     assert report["session"]["parts"] >= 2
-    assert row["self_samples"] == approx(3 * 997, rel=0.05)
-    assert row["self_s"] == approx(3, rel=0.05)
 
     service.run("save", *own[:4], "-o", "burst.hotline")
     service.run("rm", 1)
@@ -365,6 +364,8 @@ def test_a_burst_across_rotations_is_found_by_its_range(service, processes):
     assert lines.total() == row["self_samples"]
     assert any("the hot line" in (text or "") for text in lines)
     assert "; loop 1" in service.run("annotate", "open_work", "--asm", *saved).stdout
+    assert_samples(row["self_samples"], 3)
+    assert_seconds(row["self_s"], 3, service.stolen_s())
 
 
 def test_a_cut_keeps_the_names_of_what_its_code_calls(hotline):

@@ -6,6 +6,13 @@ import pytest
 from pytest import approx
 
 from support.programs import PIPES, PROGRAMS, compile_program
+from support.sampled import (
+    assert_above,
+    assert_percent,
+    assert_samples,
+    assert_seconds,
+    assert_within,
+)
 
 pytestmark = pytest.mark.recording
 
@@ -24,17 +31,15 @@ def test_attached_threads_get_their_known_shares(hotline, processes, arguments):
     target.stdin.close()
     assert recording.wait() == 0
 
-    shares = hotline.shares("--by", "thread", key="thread")
-    assert [shares["first"], shares["second"], shares["late"]] == approx([10, 30, 60], abs=2.5)
-    totals = total_shares(hotline)
-    assert [totals["tenth"], totals["three_tenths"], totals["six_tenths"]] == approx(
-        [10, 30, 60], abs=2.5
-    )
-
     session = hotline.session()
-    assert session["samples"] / 997 == approx(session["cpu_s"], rel=0.05)
-    assert session["cpu_s"] == approx(4, rel=0.1)
-    assert session["complete_pct"] > 99
+    assert session["cpu_s"] == approx(4, abs=0.2 + hotline.stolen_s())
+    assert_samples(session["samples"], 4)
+    assert_above(session["complete_pct"], 99)
+
+    shares = {**hotline.shares("--by", "thread", key="thread"), **total_shares(hotline)}
+    known = dict(first=10, second=30, late=60, tenth=10, three_tenths=30, six_tenths=60)
+    for name, percent in known.items():
+        assert_percent(shares[name], percent, session["samples"])
 
 
 def test_threads_shorter_than_a_period_get_their_share_and_a_bystander_none(hotline, processes):
@@ -42,10 +47,11 @@ def test_threads_shorter_than_a_period_get_their_share_and_a_bystander_none(hotl
     true_share = float(hotline.run("record", compile_program("recording/short_threads.c")).stdout)
 
     totals = total_shares(hotline)
-    measured = 100 * totals["short_work"] / (totals["short_work"] + totals["long_work"])
-    assert measured == approx(true_share, abs=4)
     assert "spin" not in totals
     assert set(hotline.shares("--by", "process", key="process")) == {"short_threads"}
+
+    measured = 100 * totals["short_work"] / (totals["short_work"] + totals["long_work"])
+    assert_percent(measured, true_share, hotline.session()["samples"])
 
 
 @pytest.mark.parametrize("unwind", ["auto", "fp", "copy"])
@@ -55,19 +61,21 @@ def test_a_flood_of_new_stacks_loses_no_sample_and_no_stack(hotline, unwind):
 
     session = hotline.session()
     assert session["lost"] == 0
-    assert session["samples"] == approx(5000 * session["cpu_s"], rel=0.05)
 
     stacks = hotline.stacks()
     assert sum(stacks.values()) == session["samples"]
-    assert len(stacks) > 0.7 * session["samples"]
 
     # A walk by frame pointers skips a caller in the two instructions that set up a frame.
     paths = [
         [f == "right" for f in s if f in ("left", "right")] for s in stacks if s[-1] == "bottom"
     ]
     whole = [turns for turns in paths if len(turns) == 24]
-    assert len(whole) >= (0.99 if unwind == "fp" else 1) * len(paths) > 5000
+    assert unwind == "fp" or len(whole) == len(paths)
     assert all(t[16 + i] == t[i] ^ t[8 + i] for t in whole for i in range(8))
+
+    assert_above(len(whole), max(5000, 0.99 * len(paths)))
+    assert_above(len(stacks), 0.7 * session["samples"])
+    assert_seconds(session["cpu_s"], session["samples"] / 5000, hotline.stolen_s(), hz=5000)
 
 
 @pytest.mark.usefixtures("steady_machine")
@@ -77,7 +85,7 @@ def test_a_timed_capture_of_the_machine_leads_to_a_line(hotline, processes):
 
     assert hotline.session()["duration_s"] == approx(1.5, abs=0.1)
     own = [row for row in hotline.rows("--by", "process") if row["pid"] == target.pid]
-    assert own[0]["process"] == "spin" and own[0]["self_samples"] > 20
+    assert own[0]["process"] == "spin"
     assert own[0]["arguments"] is None
 
     chosen = ["--process", target.pid]
@@ -86,6 +94,7 @@ def test_a_timed_capture_of_the_machine_leads_to_a_line(hotline, processes):
     assert hotline.rows(*chosen)[0]["function"] == "spin"
     line = hotline.rows("--by", "line", *chosen)[0]
     assert line["file"] == str(PROGRAMS / "recording/spin.c") and "200000" in line["source"]
+    assert_above(own[0]["self_samples"], 20)
 
 
 def test_kernel_frames_sit_on_top_of_user_frames(hotline):
@@ -93,7 +102,6 @@ def test_kernel_frames_sit_on_top_of_user_frames(hotline):
 
     stacks = hotline.stacks()
     in_read = {s: n for s, n in stacks.items() if "vfs_read_[k]" in s}
-    assert sum(in_read.values()) > 0.8 * sum(stacks.values())
     for stack in in_read:
         in_kernel = [frame.endswith("_[k]") for frame in stack]
         assert in_kernel == sorted(in_kernel) and not in_kernel[1]
@@ -101,6 +109,7 @@ def test_kernel_frames_sit_on_top_of_user_frames(hotline):
         hotline.json("sql", "SELECT max(file_offset) AS most FROM frames")["rows"][0]["most"]
         < 2**32
     )
+    assert_above(sum(in_read.values()), 0.8 * stacks.total())
 
 
 def test_only_the_chosen_cpus_are_sampled(hotline):
@@ -110,14 +119,16 @@ def test_only_the_chosen_cpus_are_sampled(hotline):
     hotline.run("record", "-C", first, "sh", "-c", script)
 
     (row,) = hotline.rows("--by", "cpu")
-    assert row["cpu"] == first and row["self_s"] == approx(0.5, rel=0.15)
+    assert row["cpu"] == first
+    assert_samples(row["self_samples"], 0.5)
+    assert_seconds(row["self_s"], 0.5, hotline.stolen_s())
 
 
 def test_the_rate_follows_the_option(hotline):
     hotline.run(
         "record", "-F", 10, "-F", 3000, "-e", "cpu-clock", compile_program("recording/spin.c"), 1
     )
-    assert hotline.session()["samples"] == approx(3000, rel=0.1)
+    assert_samples(hotline.session()["samples"], 1, hz=3000)
 
 
 def test_an_event_that_is_not_time_has_counts_and_no_seconds(hotline):
@@ -127,9 +138,9 @@ def test_an_event_that_is_not_time_has_counts_and_no_seconds(hotline):
     info = hotline.json("info")
     faults = info["events"][0]
     assert 20000 <= faults["exact_total"] < 25000
-    assert faults["sampled_total"] == approx(faults["exact_total"], rel=0.2)
     assert hotline.rows()[0]["self_s"] is None
     assert hotline.rows("--event", "cpu-clock")[0]["self_s"] > 0
+    assert_within(faults["sampled_total"], faults["exact_total"], 0.2 * faults["exact_total"])
 
 
 def test_counters_are_shown_only_where_they_were_measured(hotline):

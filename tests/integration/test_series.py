@@ -12,10 +12,10 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
-from pytest import approx
 
 from support.programs import compile_program, wait_for
 from support.raw_client import RawClient
+from support.sampled import assert_below, assert_samples
 from support.service import ALICE, BOB, GROUP, service_fixture  # noqa: F401
 
 pytestmark = [pytest.mark.series, pytest.mark.usefixtures("steady_machine")]
@@ -69,8 +69,8 @@ def test_parts_follow_each_other_with_every_sample_once(service, processes):
     by_part = [rows for part in parts(service) if (rows := own_samples(part, busy.pid))]
     named = sum(n for rows in by_part for stack, n in rows if ";main;follow;open_work" in stack)
     assert len(by_part) >= 2
-    assert named == approx(3 * 997, rel=0.05)
     assert not (service.store / "live/0/1.series").exists()
+    assert_samples(named, 3)
 
 
 def test_a_part_is_complete_only_once_the_next_can_be_read(service):
@@ -236,7 +236,8 @@ def test_a_pause_is_a_gap_and_outlasts_a_restart(service, processes):
     [row] = service.rows("-s", 1, "--process", busy.pid, "--by", "process")
     recorded_s = service.json("list")["rows"][0]["duration_s"]
     span_s = service.json("sql", "SELECT duration_ns / 1e9 AS s FROM session")["rows"][0]["s"]
-    assert row["self_s"] * 0.9 < recorded_s < span_s - (until - since)
+    assert recorded_s < span_s - (until - since)
+    assert_below(row["self_s"] * 0.9, recorded_s)
 
 
 def test_under_sudo_the_live_configured_series_is_found_whoever_owns_it(service):

@@ -10,6 +10,7 @@ import pytest
 from guest.systemd import SystemdGuest
 from support.exports import pprof_top
 from support.programs import PROGRAMS
+from support.sampled import assert_above, assert_sampled, assert_within
 
 pytestmark = pytest.mark.service
 
@@ -63,16 +64,16 @@ def test_an_ordinary_user_gets_counters_and_whole_stacks_through_the_socket(step
 
     # QEMU's PMU drops an interrupt in one of some 30 such recordings, which takes a second try.
     report = steps.json("report")
-    assert report["session"]["lost"] == 0, report["session"]["notes"]
+    assert_sampled(report["session"]["lost"] == 0, report["session"]["notes"])
     assert report["session"]["events"] == ["cycles", "instructions"]
-    assert report["session"]["complete_pct"] > 95
+    assert_above(report["session"]["complete_pct"], 95)
     hottest = report["rows"][0]
     assert hottest["function"] == "open_work"
-    assert hottest["cycles"] == pytest.approx(500e6, rel=0.1)
+    assert_within(hottest["cycles"], 500e6, 50e6)
 
     # The emulated PMU delivers some of the instruction samples late, in the kernel.
     instructions = sum(row["instructions"] for row in report["rows"])
-    assert hottest["cycles"] / instructions == pytest.approx(2, rel=0.1)
+    assert_within(hottest["cycles"] / instructions, 2, 0.2)
 
 
 def test_the_hardening_leaves_source_and_kernel_names_within_reach(steps):

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from support.programs import compile_program
+from support.sampled import assert_above, assert_below, assert_sampled
 from support.stacks import (
     CUT,
     MAIN,
@@ -61,7 +62,8 @@ def test_a_short_stack_is_marked_explained_and_counted(hotline, shapes, shape, r
     )
 
     line = next(line for line in hotline.run("info").stdout.splitlines() if reason in line)
-    assert any(0.9 * short <= int(word) <= short for word in line.split() if word.isdigit()), line
+    counts = [int(word) for word in line.split() if word.isdigit()]
+    assert_sampled(any(0.9 * short <= count <= short for count in counts), f"{short}: {line}")
 
 
 @both_walks
@@ -90,8 +92,8 @@ def test_code_that_is_mapped_over_other_code_is_not_walked_by_the_old_rules(hotl
     hotline.run("record", compile_program(source), "./64.so", "./512.so")
 
     inside = having(user_stacks(hotline), "(^|;)work$")
-    assert_share(inside, MAIN + "work$", 90)
     assert_share(inside, f"({MAIN}|{CUT})work$", 100)
+    assert_share(inside, MAIN + "work$", 90)
 
 
 def test_a_frame_pointer_that_belongs_to_an_ancestor_is_not_followed(hotline):
@@ -126,14 +128,7 @@ def test_a_sample_outside_the_program_has_its_callers(hotline, shapes, shape, mo
     hotline.run("record", "--unwind", unwind, shapes, shape, 0.3)
     assert_whole(user_stacks(hotline), 99)
     assert_share(user_stacks(hotline), MAIN + shape, 80)
-    assert (
-        sum(
-            n
-            for name, n in hotline.shares("--by", "module", key="module").items()
-            if module in name
-        )
-        > 20
-    )
+    assert_above(hotline.shares("--by", "module", key="module")[f"[{module}]"], 20)
 
 
 @both_walks
@@ -161,11 +156,11 @@ def test_frame_pointers_alone_give_whole_stacks_only_where_they_are_kept(hotline
 
     hotline.run("record", "--unwind", "fp", compile_program(*flags), "last_call", 0.3)
     assert_share(having(user_stacks(hotline), ";spin$"), CUT, 100)
-    assert hotline.session()["complete_pct"] < 20
+    assert_below(hotline.session()["complete_pct"], 20)
 
 
 def test_without_walking_a_sample_is_its_leaf(hotline):
     hotline.run("record", "--unwind", "none", compile_program(SOURCES / "chain.c"), 5, 0.3)
     assert {len(stack) for stack in hotline.stacks("--no-inline")} == {3}
-    assert hotline.shares()["leaf"] > 80
     assert hotline.session()["complete_pct"] is None
+    assert_above(hotline.shares()["leaf"], 80)

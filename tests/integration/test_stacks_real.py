@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from support.names import tool
 from support.programs import WORKLOADS, compile_program, wait_for
+from support.sampled import assert_above, assert_sampled
 from support.stacks import (
     CUT,
     GO_CALLERS,
@@ -62,7 +64,7 @@ def assert_all_begin_at_one_root(stacks, percent):
 )
 def test_the_stacks_of_debians_programs_reach_the_root(hotline, program, unwind, frequency):
     # The fastest machines too must give a few hundred samples at the low rate.
-    command = [*COMMANDS["R"][:-1], 2500] if program == "R" else COMMANDS[program]
+    command = [*COMMANDS["R"][:-1], 2500] if frequency == 97 else COMMANDS[program]
     hotline.run("record", "--unwind", unwind, "-F", frequency, *command)
     assert_all_begin_at_one_root(user_stacks(hotline), 99)
 
@@ -135,24 +137,27 @@ def test_every_frame_agrees_with_libgcc(hotline, program, unwind):
     }
     walked = read_page_offsets("session")
     others = Counter({stack: count for stack, count in walked.items() if stack not in witnessed})
-    assert len(walked) > 20
-    assert others.total() <= walked.total() / 100, others.most_common(3)
+    assert_above(len(walked), 20)
+    assert_sampled(others.total() <= walked.total() / 100, others.most_common(3))
 
 
 def test_no_time_in_r_lands_on_a_neighbouring_export(hotline):
     hotline.run("record", *COMMANDS["R"])
-    rows = [
-        row
-        for row in hotline.rows("--limit", 0)
-        if row["module"] == "libR.so" and row["self_samples"]
-    ]
-
-    assert not {"do_Rprof", "R_BadLongVector", "R_RunExitFinalizers"} & {
-        row["function"] for row in rows
+    listing = tool("nm", "--dynamic", "--print-size", "--defined-only", "/usr/lib/R/lib/libR.so")
+    exports = {
+        name: range(int(start, 16), int(start, 16) + int(size, 16))
+        for start, size, name in re.findall(r"(?m)^(\w+) (\w+) [TW] (\w+)", listing)
     }
-    unnamed = [row for row in rows if row["function"].startswith("libR.so+0x")]
-    assert sum(row["self_pct"] for row in unnamed) > 25
-    assert unnamed[0]["self_pct"] > 5, "the bytecode interpreter is one row"
+
+    # Any export may get a sample of its own, even R_RunExitFinalizers, which runs just once.
+    named = [row for row in hotline.rows("--by", "address") if row["module"] == "libR.so"]
+    named = [(row["function"], row["address"]) for row in named if row["function"] in exports]
+    assert len(named) > 50
+    assert [(name, at) for name, at in named if int(at, 16) not in exports[name]] == []
+
+    unnamed = [row for row in hotline.rows() if row["function"].startswith("libR.so+0x")]
+    assert_above(sum(row["self_pct"] for row in unnamed), 25)
+    assert_above(unnamed[0]["self_pct"], 5)  # The bytecode interpreter is one row.
 
 
 @both_walks
@@ -260,12 +265,14 @@ def test_go_keeps_the_callers_of_a_leaf_and_of_the_vdso(hotline, go_programs, na
     stacks = user_stacks(hotline)
     assert_whole(stacks, 99)
     assert_share(having(stacks, r"main\.leaf$"), GO_CALLERS + r"main\.leaf$", 100)
-    assert_share(
-        having(stacks, r"time\.now") - having(stacks, r"runtime\.gcMark"),
-        GO_CALLERS + r"main\.clock;time\.Now;time\.now",
-        100,
-        at_least=5,
-    )
+
+    # Go preempts by a signal. If that comes in the vDSO, the walk from its handler ends at the
+    # switch of stacks in time.now, and says so.
+    in_clock = having(stacks, r"time\.now") - having(stacks, r"runtime\.gcMark")
+    preempted = having(in_clock, rf"^{CUT}time\.now;.*runtime\.(sig|cgoSig)")
+    callers = GO_CALLERS + r"main\.clock;time\.Now;time\.now"
+    assert_share(in_clock - preempted, callers, 100, at_least=5)
+
     # What is above the switch on a thread's own stack is left over from earlier visits.
     assert not having(stacks, r"runtime\.newproc;runtime\.systemstack;runtime\.gc")
 

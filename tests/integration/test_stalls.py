@@ -10,6 +10,7 @@ import pytest
 
 from support import stalled_mount
 from support.programs import PIPES, compile_program, wait_for
+from support.sampled import assert_samples
 from support.service import ALICE, BOB, as_user, bpf_programs, children, is_loaded, is_running
 from support.service import read_proc, service_fixture  # noqa: F401
 
@@ -77,10 +78,11 @@ def test_every_recording_ends_with_its_samples_and_other_files(service, alice, p
     service.run("stop", "machine")
     target.leave()
 
-    assert samples(bob) > 100 and samples(alice) > 400
-    assert samples(service, "--process", target.pid) > 400
     assert has_stall_note(alice) and not has_stall_note(bob)
     assert "the hot line" in alice.run("annotate", "busy.c").stdout
+    assert_samples(samples(bob), 0.2)
+    assert_samples(samples(alice), 0.6)
+    assert_samples(samples(service, "--process", target.pid), 0.6)
 
 
 def test_a_stalled_folder_is_waited_for_once(service, alice, processes):

@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 import signal
 import sqlite3
 import subprocess
@@ -13,6 +14,7 @@ import pytest
 from pytest import approx
 
 from support.programs import PIPES, PROGRAMS, WORKLOADS, compile_program, wait_for
+from support.sampled import assert_above, assert_seconds
 
 pytestmark = pytest.mark.threads
 
@@ -53,22 +55,26 @@ def line_of(text):
 
 
 def pairs(hotline, mode):
-    return analyse(hotline, compile_program(WORKLOADS / "pairs/pairs.c"), mode)[0]
+    """Returns the view, and the CPU time that each worker's own clock gave its useful work."""
+    view, output = analyse(hotline, compile_program(WORKLOADS / "pairs/pairs.c"), mode)
+    return view, [float(s) for s in re.search(r"useful CPU (\S+) \+ (\S+)", output).groups()]
 
 
 @on_x86
 def test_spawned_pairs_show_their_churn_and_their_imbalance(hotline):
-    view = pairs(hotline, "spawn")
+    view, (fast_s, slow_s) = pairs(hotline, "spawn")
 
     assert len(view["threads"]) == 43
     assert "42 short threads" in findings(view)["churn"]["text"]
-    assert findings(view)["imbalance"]["seconds"] == approx(view["cpu_s"] / 4, rel=0.3)
+    excess_s = (slow_s - fast_s) / 2
+    tolerance_s = 0.1 * excess_s + hotline.stolen_s()
+    assert findings(view)["imbalance"]["seconds"] == approx(excess_s, abs=tolerance_s)
     assert "sum_rows ×42" in hotline.run("threads").stdout
 
 
 @on_x86
 def test_a_pool_names_its_semaphores_and_puts_the_slow_worker_on_the_path(hotline):
-    view = pairs(hotline, "pool")
+    view, _ = pairs(hotline, "pool")
     threads, objects = labelled(view), {each["name"]: each for each in view["objects"]}
 
     assert objects["work_done"]["kind"] == objects["start_work"]["kind"] == "semaphore"
@@ -94,16 +100,10 @@ def test_a_pool_names_its_semaphores_and_puts_the_slow_worker_on_the_path(hotlin
 
 @on_x86
 def test_a_busy_wait_shows_as_spin(hotline):
-    view = pairs(hotline, "spin")
+    view, (fast_s, slow_s) = pairs(hotline, "spin")
     fast, slow = labelled(view)["pool_worker 0"], labelled(view)["pool_worker 1"]
 
-    assert fast["spin_s"] > 0.4 * fast["active_s"]
-    assert slow["active_s"] == approx(3 * fast["active_s"], rel=0.3)
     assert "spinning" in findings(view)
-    assert (
-        sum(t["spin_s"] for t in hotline.json("threads", "--spin", "sum_rows")["threads"])
-        > 0.95 * view["cpu_s"]
-    )
 
     for narrowing in ("--hide", "next_round"), ("--focus", "next_round"), ("--module", "libc"):
         narrowed = hotline.json("threads", *narrowing)
@@ -117,10 +117,16 @@ def test_a_busy_wait_shows_as_spin(hotline):
     assert tids("pool_worker 1") == {slow["tid"]}
     assert tids("pool_worker") == {fast["tid"], slow["tid"]}
 
+    assert_seconds(fast["active_s"], fast_s, hotline.stolen_s())
+    assert_seconds(slow["active_s"], slow_s, hotline.stolen_s())
+    assert_above(fast["spin_s"], 0.4 * fast_s)
+    threads = hotline.json("threads", "--spin", "sum_rows")["threads"]
+    assert_above(sum(thread["spin_s"] for thread in threads), 0.95 * view["cpu_s"])
+
 
 @on_x86
 def test_fair_shares_get_no_finding(hotline):
-    assert pairs(hotline, "fair")["findings"] == []
+    assert pairs(hotline, "fair")[0]["findings"] == []
 
 
 def test_openmp_shows_static_against_dynamic_scheduling(hotline):
@@ -146,7 +152,7 @@ def test_openmp_shows_static_against_dynamic_scheduling(hotline):
 
     if len(allowed) > 1:
         view = run(OMP_SCHEDULE="static", OMP_WAIT_POLICY="active")
-        assert sum(thread["spin_s"] for thread in view["threads"]) > 0.1 * view["cpu_s"]
+        assert_above(sum(thread["spin_s"] for thread in view["threads"]), 0.1 * view["cpu_s"])
 
 
 def test_the_path_follows_scripted_hand_overs_and_leaves_out_a_bystander(hotline, scripted):
@@ -154,16 +160,16 @@ def test_the_path_follows_scripted_hand_overs_and_leaves_out_a_bystander(hotline
 
     threads = {thread["tid"]: thread for thread in view["threads"]}
     for tid, seconds in (line.split() for line in output.splitlines()):
-        assert threads[int(tid)]["active_s"] == approx(float(seconds), rel=0.05)
+        tolerance_s = 0.05 * float(seconds) + hotline.stolen_s()
+        assert threads[int(tid)]["active_s"] == approx(float(seconds), abs=tolerance_s)
 
     path = hotline.json("threads", "--no-inline")["critical_path"]
     seconds = {row["function"]: row["seconds"] for row in path["functions"]}
-    assert [seconds[name] for name in ("prepare", "transform", "publish")] == approx(
-        [0.3, 0.6, 0.2], rel=0.1
-    )
-    assert path["states"]["wait_s"] == approx(0.2, abs=0.03)
+    assert path["states"]["wait_s"] == approx(0.2, abs=0.03 + hotline.stolen_s())
     assert seconds.get("distract", 0) < 0.01 < labelled(view)["bystander"]["active_s"]
     assert not path["uncertain"]
+    for name, true_s in dict(prepare=0.3, transform=0.6, publish=0.2).items():
+        assert_seconds(seconds[name], true_s, hotline.stolen_s())
 
 
 @pytest.mark.parametrize("libc", ["with-names", "stripped"])
@@ -212,11 +218,12 @@ def path_through_prepare(hotline):
     view = hotline.json("threads", "--no-inline")
 
     seconds = {row["function"]: row["seconds"] for row in view["critical_path"]["functions"]}
-    assert seconds["prepare"] == approx(0.3, rel=0.1) and seconds.get("distract", 0) < 0.01
+    assert "prepare" in seconds and seconds.get("distract", 0) < 0.01
     assert sum(seconds.values()) == approx(view["critical_path"]["seconds"], rel=0.01)
     for part in view["critical_path"]["threads"]:
         own = [thread["wait_s"] for thread in view["threads"] if thread["tid"] == part["tid"]]
         assert part["wait_s"] <= sum(own) + 0.001
+    assert_seconds(seconds["prepare"], 0.3, hotline.stolen_s())
     return view, seconds
 
 
@@ -228,7 +235,8 @@ def test_the_path_ends_with_the_thread_that_ended_the_program(hotline, scripted,
 
     # The session's counters close before a thread frees its files.
     assert view["cpu_s"] == approx(view["session"]["cpu_s"], abs=0.15)
-    assert ending != "exec" or seconds["transform"] == approx(0.6, rel=0.1)
+    if ending == "exec":
+        assert_seconds(seconds["transform"], 0.6, hotline.stolen_s())
 
 
 @pytest.mark.parametrize("ending", ["abort", "exec"])
@@ -242,9 +250,9 @@ def test_the_cpu_time_of_threads_that_are_cut_short_adds_up(hotline, scripted, e
 def test_a_parent_waits_for_the_thread_that_ended_its_child(hotline, scripted, ending):
     view, seconds = path_of_ending(hotline, scripted, "end-child", ending)
 
-    assert seconds["publish"] == approx(0.2, rel=0.15)
     wakers = [each["wakers"] for each in view["objects"] if each["site"] == line_of("wait(NULL)")]
     assert wakers == [[labelled(view)["ender"]["tid"]]]
+    assert_seconds(seconds["publish"], 0.2, hotline.stolen_s())
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGABRT])
@@ -255,7 +263,7 @@ def test_a_child_that_is_killed_has_waited_for_its_killer(hotline, scripted, num
 def test_an_alarm_is_not_blamed_on_the_thread_that_it_interrupts(hotline, scripted):
     view, _ = path_of_ending(hotline, *ON_ONE_CPU, scripted, "alarm")
 
-    assert view["critical_path"]["states"]["wait_s"] == approx(0.4, abs=0.1)
+    assert view["critical_path"]["states"]["wait_s"] == approx(0.4, abs=0.1 + hotline.stolen_s())
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGABRT])
@@ -305,7 +313,8 @@ def test_findings(hotline, scripted, script, expected):
     if script == "contention":
         assert "table_lock" in found[expected]["text"]
     if script == "serial":
-        assert found[expected]["seconds"] == approx(0.6, rel=0.15) and "imbalance" not in found
+        assert "imbalance" not in found
+        assert found[expected]["seconds"] == approx(0.6, abs=0.09 + hotline.stolen_s())
 
 
 def test_too_many_threads_for_the_cpus(hotline, scripted):

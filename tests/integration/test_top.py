@@ -13,6 +13,7 @@ import pytest
 
 from support.made_up import Frame, MadeUpSession, made_up_part
 from support.programs import compile_program, wait_for
+from support.sampled import assert_above
 from support.service import is_running, read_proc
 
 pytestmark = pytest.mark.top
@@ -258,7 +259,8 @@ def test_recordings_replace_each_other_and_the_view_stays(hotline, terminal, pro
         parent.stdin.close()
         parent.wait()
     assert sessions(hotline) == [int(kept)]
-    assert hotline.session(kept)["state"] == "complete" and hotline.shares()["stir"] > 30
+    assert hotline.session(kept)["state"] == "complete"
+    assert_above(hotline.shares()["stir"], 30)
 
 
 def test_the_view_is_of_recent_cost_and_outlives_the_target(hotline, terminal, processes):

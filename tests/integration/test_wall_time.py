@@ -114,7 +114,7 @@ def test_a_real_program_has_its_lifetimes_and_its_sleeps(hotline):
     assert seconds(hotline, *WALL, "--by", "thread", key="tid") == approx(lifetimes, abs=1e-6)
     assert seconds(hotline, *WAIT, "--by", "thread", key="tid") == approx(waits, abs=1e-6)
     slept_us = sum(us for stack, us in hotline.stacks(*WAIT).items() if "usleep" in stack)
-    assert slept_us == approx(6 * 200_000, rel=0.1)
+    assert slept_us / 1e6 == approx(6 * 0.2, abs=0.12 + hotline.stolen_s())
 
 
 def test_diff_compares_wall_time_and_the_critical_path(client):

@@ -5,10 +5,15 @@ import os
 import signal
 import subprocess
 from collections import Counter
+from pathlib import Path
 
 from .programs import wait_for
 
 CRASHES = (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV)
+
+
+def steal_clock_s():
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
 
 
 class Hotline:
@@ -17,6 +22,7 @@ class Hotline:
         self.store = folder / "store"
         self.socket = folder / "run/socket"
         self.daemon = None
+        self.steal_clock_at_start_s = steal_clock_s()
         self.is_sanitized = "sanitized" in build.name
 
         # A recorder has no exit code that a test could see, so the sanitizers write to files.
@@ -45,6 +51,13 @@ class Hotline:
             raise RuntimeError(findings)
         if self.daemon and -self.daemon.returncode in CRASHES:
             raise RuntimeError(f"the daemon died of signal {-self.daemon.returncode}")
+
+    def stolen_s(self):
+        """The time that a hypervisor has taken from this machine's CPUs during the test.
+
+        perf's clock, and so a session's seconds, run on while a thread's own CPU clock stands.
+        """
+        return steal_clock_s() - self.steal_clock_at_start_s
 
     def command(self, *arguments):
         return [str(word) for word in (self.build / "hotline", *arguments)]

@@ -10,6 +10,7 @@ from typing import NamedTuple, Optional
 
 from .made_up import MadeUpSession
 from .programs import PROGRAMS
+from .sampled import assert_percent
 
 SHARES = PROGRAMS / "names/shares.c"
 
@@ -102,7 +103,9 @@ def assert_has_the_shares(hotline, *options, heavy="heavy"):
     rows = {row["function"]: row for row in hotline.rows(*options)}
     assert heavy in rows and "light" in rows, list(rows)
     assert rows["light"]["inlined"] and not rows[heavy]["inlined"]
-    assert 2 < rows[heavy]["self_samples"] / rows["light"]["self_samples"] < 4.5
 
     lines = [row["line"] for row in hotline.rows("--by", "line", *options) if row["line"]]
     assert lines[0] == line_of("SPIN(0.15)") and line_of("SPIN(0.05)") in lines
+
+    both = rows[heavy]["self_samples"] + rows["light"]["self_samples"]
+    assert_percent(100 * rows[heavy]["self_samples"] / both, 75, both)

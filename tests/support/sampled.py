@@ -48,9 +48,14 @@ def assert_samples(samples, true_s, hz=DEFAULT_HZ):
     assert_within(samples, true_s * hz, STANDARD_ERRORS * sqrt(true_s * hz))
 
 
-def assert_seconds(seconds, true_s, hz=DEFAULT_HZ):
+def seconds_tolerance(true_s, hz=DEFAULT_HZ):
+    return STANDARD_ERRORS * sqrt(true_s / hz)
+
+
+def assert_seconds(seconds, true_s, stolen_s=0, hz=DEFAULT_HZ):
+    """A session's seconds may have up to `stolen_s` more: see Hotline.stolen_s()."""
     __tracebackhide__ = True
-    assert_within(seconds, true_s, STANDARD_ERRORS * sqrt(true_s / hz))
+    assert_within(seconds, true_s + stolen_s / 2, seconds_tolerance(true_s, hz) + stolen_s / 2)
 
 
 def assert_percent(percent, true_percent, samples):

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 
 from .programs import PROGRAMS
+from .sampled import assert_sampled
 
 SOURCES = PROGRAMS / "stacks"
 SHAPES_SOURCES = [SOURCES / "shapes.c", SOURCES / "by_hand.S"]
@@ -72,13 +73,19 @@ def having(stacks, pattern):
 
 
 def assert_share(stacks, pattern, percent, at_least=100):
-    """That many of the samples have a stack that starts with the pattern."""
+    """That many of the samples have a stack that starts with the pattern.
+
+    100% says that no sample is wrong, which is no matter of chance and gets no second try."""
+    __tracebackhide__ = True
     others = stacks - having(stacks, f"^(?:{pattern})")
-    assert stacks.total() >= at_least
-    assert others.total() <= stacks.total() * (100 - percent) / 100, others.most_common(5)
+    seen = f"{others.total()} of {stacks.total()} samples differ: {others.most_common(5)}"
+    assert percent < 100 or not others, seen
+    assert_sampled(others.total() <= stacks.total() * (100 - percent) / 100, seen)
+    assert_sampled(stacks.total() >= at_least, f"only {stacks.total()} samples")
 
 
 def assert_whole(stacks, percent, at_least=100):
+    __tracebackhide__ = True
     assert_share(stacks, f"(?!{CUT})", percent, at_least)
 
 
