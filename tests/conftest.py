@@ -1,8 +1,6 @@
 """Fixtures for every test. A test that uses a build runs once for each --build."""
 
 import fcntl
-import os
-import shutil
 import tempfile
 from pathlib import Path
 
@@ -10,9 +8,15 @@ import pytest
 
 from support import guests
 from support.hotline import Hotline
-from support.programs import ROOT, Processes
+from support.programs import ROOT, Processes, working_folder
 
 pytest_plugins = ["support.marks", "support.second_try"]
+
+# These files start first, the longest in front, so that no CPU idles beside one of them at the end.
+LONG_FILES = """
+    lint faults guests fuzz package service unit stacks_real counts threads stacks_guests
+    newer_clang series stalls
+""".split()
 
 
 def pytest_addoption(parser):
@@ -20,12 +24,27 @@ def pytest_addoption(parser):
     parser.addoption("--changed", action="store_true", help="lint only the files that have changed")
 
 
+def builds(config):
+    return [path.resolve() for path in config.option.build or [ROOT / "build"]]
+
+
 def pytest_generate_tests(metafunc):
     if "build" in metafunc.fixturenames:
-        builds = [path.resolve() for path in metafunc.config.option.build or [ROOT / "build"]]
-        if metafunc.definition.get_closest_marker("once"):
-            builds = builds[:1]
-        metafunc.parametrize("build", builds, ids=[path.name for path in builds])
+        metafunc.parametrize("build", builds(metafunc.config), ids=lambda path: path.name)
+
+
+def pytest_collection_modifyitems(config, items):
+    first = builds(config)[0]
+
+    def is_needless(item):
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        return item.get_closest_marker("once") and parameters.get("build", first) != first
+
+    def place(item):
+        name = item.path.stem.removeprefix("test_")
+        return LONG_FILES.index(name) if name in LONG_FILES else len(LONG_FILES)
+
+    items[:] = sorted((item for item in items if not is_needless(item)), key=place)
 
 
 def pytest_unconfigure(config):
@@ -39,14 +58,8 @@ def pytest_unconfigure(config):
 
 
 @pytest.fixture
-def folder(monkeypatch):
-    """The working folder. Any user can enter it, and it goes with the test."""
-    path = Path(tempfile.mkdtemp(prefix="hotline-test-"))
-    path.chmod(0o755)
-    monkeypatch.chdir(path)
-    yield path
-    os.chdir("/")
-    shutil.rmtree(path)
+def folder():
+    yield from working_folder(Path(tempfile.mkdtemp(prefix="hotline-test-")))
 
 
 def hold_machine(kind):
@@ -92,7 +105,7 @@ def hotline(client):
 @pytest.fixture(scope="session")
 def amd64_guest(pytestconfig):
     """Linux 6.1 with the host's /usr, and no PMU."""
-    return guests.amd64((pytestconfig.option.build or [ROOT / "build"])[0].resolve())
+    return guests.amd64(builds(pytestconfig)[0])
 
 
 @pytest.fixture(scope="session")

@@ -9,9 +9,19 @@ from support.programs import ROOT
 pytestmark = pytest.mark.unit
 
 
+def run(client, name, **env):
+    # From the top of the build folder, where it finds hotline-worker.
+    command, env = [client.build / name], client.env | env
+    result = subprocess.run(command, env=env, capture_output=True, timeout=1200)
+    assert result.returncode == 0, (result.stdout + result.stderr).decode(errors="replace")
+
+
 @pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("tests/unit/test_*.c")))
 def test_unit(client, name):
-    # From the top of the build folder, where it finds hotline-worker.
-    env = {**client.env, **({} if client.is_sanitized else {"HOTLINE_TEST_EXHAUSTIVE": "1"})}
-    result = subprocess.run([client.build / name], env=env, capture_output=True, timeout=1200)
-    assert result.returncode == 0, (result.stdout + result.stderr).decode(errors="replace")
+    run(client, name)
+
+
+@pytest.mark.slow
+@pytest.mark.once
+def test_every_allocation_of_a_session_may_fail(client):
+    run(client, "test_session_files", HOTLINE_TEST_EXHAUSTIVE="1")

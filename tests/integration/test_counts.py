@@ -83,6 +83,7 @@ def test_fibonacci_has_the_calls_that_gprof_gives(hotline):
     assert row_of(hotline, "fib")["partial"] is False
 
 
+@pytest.mark.once
 def test_the_trust_line_gives_the_slowdown(hotline):
     fib = compile_program("counts/fib.c", "-O0")
     hotline.run("record", "--count", "^fib$", "--", fib, 26)
@@ -173,6 +174,7 @@ def test_lines_with_inlined_code_get_a_warning(hotline):
         assert ("main: it is optimised" in notes(hotline)) == is_warned
 
 
+@pytest.mark.once
 def test_calls_from_openmp_threads_are_exact(hotline):
     expected = gcov_calls(gcov(run_with_coverage(RAY, 24)))
     program = compile_program(RAY, "-O0", "-fopenmp")
@@ -460,6 +462,7 @@ def test_arm64_has_gcovs_lines_and_exact_calls(arm64_guest, build, folder):
 
 
 @pytest.mark.parametrize("unwind", ["auto", "copy"])
+@pytest.mark.once
 def test_a_sample_in_a_probe_on_a_push_has_its_true_stack(hotline, unwind):
     program = compile_program("counts/fib.c", "-O0", "-fcf-protection=none")
     hotline.run("record", "--unwind", unwind, "--count", "^fib$", program, 29)

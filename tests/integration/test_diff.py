@@ -199,6 +199,7 @@ def test_wrong_usage_is_refused(client, option):
     assert client.run("diff", "a.hot", "b.hot", option, status=2).stderr.startswith("hotline: ")
 
 
+@pytest.mark.once
 def test_real_runs_differ_only_where_the_program_does(hotline, folder):
     source = folder / "phases.c"
     shutil.copy(PROGRAMS / "diff/phases.c", source)

@@ -172,6 +172,7 @@ def test_a_full_disk_ends_the_recording_with_what_it_has(service, processes):
 
 @pytest.mark.once
 @pytest.mark.parametrize("victim", ["client", "daemon", "recorder", "worker"])
+@pytest.mark.slow
 def test_every_session_opens_after_a_kill_at_100_moments(service, alice, processes, victim):
     command = alice.command("record", "--", "./busy", 10)
 
@@ -219,6 +220,7 @@ def resident_kib(pid):
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_a_thousand_recordings_leave_the_daemon_flat(service):
     # glibc's cache of freed blocks takes thousands of recordings to fill, and would hide a leak.
     service.env["GLIBC_TUNABLES"] = "glibc.malloc.tcache_count=0"

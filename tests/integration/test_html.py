@@ -141,6 +141,7 @@ def test_tables_equal_the_report_before_and_after_a_drag(client, export, filters
     assert_tables_equal_the_report(page, client, *filters, "--time", "2.1s..6.5s")
 
 
+@pytest.mark.once
 def test_opening_a_thread_selects_it_as_the_filter_does(client, export, browser):
     write_random_session(7)
     page = export(tab="threads")
@@ -151,6 +152,7 @@ def test_opening_a_thread_selects_it_as_the_filter_does(client, export, browser)
 
 
 @pytest.mark.parametrize("tab", ["top-down", "bottom-up"])
+@pytest.mark.once
 def test_every_branch_of_a_tree_sums_its_folded_stacks(client, export, browser, tab):
     with MadeUpSession(SESSION) as session:
         chance = random.Random(1)
@@ -175,6 +177,7 @@ def test_every_branch_of_a_tree_sums_its_folded_stacks(client, export, browser, 
     assert found == expected
 
 
+@pytest.mark.once
 def test_the_flame_graph_zooms_and_inverts(export):
     write_small_session()
     page = export(tab="flame")
@@ -199,6 +202,7 @@ def test_the_flame_graph_zooms_and_inverts(export):
     ]
 
 
+@pytest.mark.once
 def test_a_range_narrows_the_flame_graph_and_a_click_clears_it(export):
     write_small_session()
     page = export(tab="flame")
@@ -215,6 +219,7 @@ def test_a_range_narrows_the_flame_graph_and_a_click_clears_it(export):
     assert page.totals()["Samples"] == "100"
 
 
+@pytest.mark.once
 def test_a_search_marks_frames_filters_tables_and_roots_trees(export, browser):
     write_small_session()
     page = export(tab="flame")
@@ -230,6 +235,7 @@ def test_a_search_marks_frames_filters_tables_and_roots_trees(export, browser):
     assert page.table("functions") == []
 
 
+@pytest.mark.once
 def test_a_heading_sorts_its_column_and_then_reverses_it(export):
     write_small_session()
     page = export(tab="functions")
@@ -243,6 +249,7 @@ def test_a_heading_sorts_its_column_and_then_reverses_it(export):
     assert order_after_clicking("function") == ["copy", "main", "parse", "solve"]
 
 
+@pytest.mark.once
 def test_the_keyboard_reaches_every_view(export, browser):
     write_small_session()
     page = export()
@@ -277,6 +284,7 @@ def test_the_keyboard_reaches_every_view(export, browser):
     assert browser.find("#help").is_displayed()
 
 
+@pytest.mark.once
 def test_the_page_follows_the_system_into_the_dark_and_fits_a_phone(export, browser):
     def brightness():
         colour = browser.find("body").value_of_css_property("background-color")
@@ -373,6 +381,7 @@ def test_a_stack_of_thousands_of_frames_is_shown_to_its_end(export, browser):
     assert browser.find("#top-down [aria-level='3001'] .label").text == "last"
 
 
+@pytest.mark.once
 def test_a_damaged_page_says_so(client, browser):
     write_small_session()
     client.run("export", "-s", SESSION, "-o", "page.html")

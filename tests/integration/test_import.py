@@ -14,6 +14,8 @@ from support.counts import callers, calls, gcov, gcov_calls, lines, notes, run_w
 from support.page import Page
 from support.programs import WORKLOADS, compile_program
 from support.sampled import assert_above
+from support.shared_recording import folder_fixture, module_folder_fixture  # noqa: F401
+from support.shared_recording import record_once_fixture  # noqa: F401
 
 pytestmark = pytest.mark.counts
 
@@ -21,10 +23,15 @@ SIZE = 60
 
 
 @pytest.fixture
-def ray(hotline):
+def ray(hotline, record_once):
     """A copy of the source, and a session of its optimised build."""
-    source = Path(shutil.copytree(WORKLOADS / "ray", "src")).resolve() / "ray.c"
-    hotline.run("record", "--", compile_program(source), 700)
+    source = Path("src/ray.c").resolve()
+
+    def record():
+        shutil.copytree(WORKLOADS / "ray", "src")
+        hotline.run("record", "--", compile_program(source), 700)
+
+    record_once(record, "src", "ray", "store/0")
     return source
 
 

@@ -91,6 +91,7 @@ def test_a_map_that_is_written_anew_is_read_anew(hotline, processes):
     assert_above(hotline.shares()["later"], 50)
 
 
+@pytest.mark.once
 def test_node_names_its_functions(hotline):
     Path("app.js").write_text(
         "function fibonacci(n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }\n"
@@ -104,6 +105,7 @@ def test_node_names_its_functions(hotline):
     assert_above(top["self_pct"], 50)
 
 
+@pytest.mark.once
 def test_a_jvm_names_its_methods_as_it_exits(hotline):
     tool("javac", "-d", ".", PROGRAMS / "names/Collatz.java")
     flags = [

@@ -43,6 +43,7 @@ def assert_shares(rows, shares):
         assert_percent(rows[name]["self_pct"], share, samples)
 
 
+@pytest.mark.once
 def test_the_plug_in_is_traced_to_its_hot_line(hotline, processes):
     Path("once").touch()
     rows = record_octave(hotline, processes)

@@ -8,6 +8,7 @@ from support.sampled import assert_above, assert_sampled
 pytestmark = pytest.mark.recording
 
 
+@pytest.mark.once
 def test_inlined_functions_and_their_lines_come_out_on_top(hotline):
     hotline.run("record", compile_program(WORKLOADS / "ray/ray.c"), 3000)
 

@@ -5,6 +5,7 @@ import os
 import pytest
 from pytest import approx
 
+from support.marks import once
 from support.programs import PIPES, PROGRAMS, compile_program
 from support.sampled import (
     assert_above,
@@ -21,7 +22,7 @@ def total_shares(hotline, *arguments):
     return {row["function"]: row["total_pct"] for row in hotline.rows(*arguments)}
 
 
-@pytest.mark.parametrize("arguments", [[], ["main-exits"]], ids=["main-waits", "main-exits"])
+@pytest.mark.parametrize("arguments", [*once([]), ["main-exits"]], ids=["main-waits", "main-exits"])
 def test_attached_threads_get_their_known_shares(hotline, processes, arguments):
     program = compile_program("recording/shares.c", "-D_GNU_SOURCE")
     target = processes.start(program, *arguments, **PIPES)
@@ -42,6 +43,7 @@ def test_attached_threads_get_their_known_shares(hotline, processes, arguments):
         assert_percent(shares[name], percent, session["samples"])
 
 
+@pytest.mark.once
 def test_threads_shorter_than_a_period_get_their_share_and_a_bystander_none(hotline, processes):
     processes.start(compile_program("recording/spin.c"))
     true_share = float(hotline.run("record", compile_program("recording/short_threads.c")).stdout)
@@ -54,7 +56,7 @@ def test_threads_shorter_than_a_period_get_their_share_and_a_bystander_none(hotl
     assert_percent(measured, true_share, hotline.session()["samples"])
 
 
-@pytest.mark.parametrize("unwind", ["auto", "fp", "copy"])
+@pytest.mark.parametrize("unwind", ["auto", *once("fp"), "copy"])
 def test_a_flood_of_new_stacks_loses_no_sample_and_no_stack(hotline, unwind):
     program = compile_program("recording/new_stacks.c", "-O0")
     hotline.run("record", "-F", 5000, "-e", "cpu-clock", "--unwind", unwind, program)
@@ -124,6 +126,7 @@ def test_only_the_chosen_cpus_are_sampled(hotline):
     assert_seconds(row["self_s"], 0.5, hotline.stolen_s())
 
 
+@pytest.mark.once
 def test_the_rate_follows_the_option(hotline):
     hotline.run(
         "record", "-F", 10, "-F", 3000, "-e", "cpu-clock", compile_program("recording/spin.c"), 1

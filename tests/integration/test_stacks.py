@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from support.marks import once
 from support.programs import compile_program
 from support.sampled import assert_above, assert_below, assert_sampled
 from support.stacks import (
@@ -24,7 +25,8 @@ from support.stacks import (
 
 pytestmark = pytest.mark.stacks
 
-both_walks = pytest.mark.parametrize("unwind", ["auto", "copy"])
+# The sanitizers cannot see the walk in the kernel.
+both_walks = pytest.mark.parametrize("unwind", [*once("auto"), "copy"])
 
 
 @pytest.fixture(scope="module")

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.names import tool
+from support.marks import once
 from support.programs import WORKLOADS, compile_program, wait_for
 from support.sampled import assert_above, assert_sampled
 from support.stacks import (
@@ -25,7 +26,8 @@ from support.stacks import (
 
 pytestmark = pytest.mark.stacks
 
-both_walks = pytest.mark.parametrize("unwind", ["auto", "copy"])
+# The sanitizers cannot see the walk in the kernel.
+both_walks = pytest.mark.parametrize("unwind", [*once("auto"), "copy"])
 
 PYTHON_WORK = """
 import json, re, zlib
@@ -57,9 +59,9 @@ def assert_all_begin_at_one_root(stacks, percent):
 @pytest.mark.parametrize(
     "program, unwind, frequency",
     [
-        (name, unwind, 97 if (name, unwind) == ("R", "copy") else 997)
-        for name in COMMANDS
-        for unwind in ("auto", "copy")
+        *((name, "auto", 997) for name in COMMANDS),
+        *((name, "copy", 997) for name in COMMANDS if name != "R"),
+        pytest.param("R", "copy", 97, marks=pytest.mark.once),
     ],
 )
 def test_the_stacks_of_debians_programs_reach_the_root(hotline, program, unwind, frequency):
@@ -108,6 +110,7 @@ def read_page_offsets(path):
         ("openssl", "auto"),
     ],
 )
+@pytest.mark.once
 def test_every_frame_agrees_with_libgcc(hotline, program, unwind):
     witness = compile_program(SOURCES / "witness.c", "-shared", "-fPIC")
     # R is a script, whose timer would outlive its exec of the real program.
@@ -141,6 +144,7 @@ def test_every_frame_agrees_with_libgcc(hotline, program, unwind):
     assert_sampled(others.total() <= walked.total() / 100, others.most_common(3))
 
 
+@pytest.mark.once
 def test_no_time_in_r_lands_on_a_neighbouring_export(hotline):
     hotline.run("record", *COMMANDS["R"])
     listing = tool("nm", "--dynamic", "--print-size", "--defined-only", "/usr/lib/R/lib/libR.so")
@@ -161,6 +165,7 @@ def test_no_time_in_r_lands_on_a_neighbouring_export(hotline):
 
 
 @both_walks
+@pytest.mark.once
 def test_the_stacks_of_a_running_server_reach_the_root(hotline, processes, folder, unwind):
     socket = folder / "redis.socket"
     server = processes.start(
@@ -193,7 +198,7 @@ def test_the_stacks_of_a_running_server_reach_the_root(hotline, processes, folde
     )
 
 
-@both_walks
+@pytest.mark.parametrize("unwind", ["auto", *once("copy")])
 def test_every_process_of_a_build_is_listed_and_its_stacks_are_whole(hotline, unwind):
     subprocess.run(["sh", WORKLOADS / "build/generate.sh", "objs"], check=True)
     hotline.run("record", "--unwind", unwind, "make", "-s", "-C", "objs")
@@ -258,7 +263,7 @@ def go_programs(tmp_path_factory):
 
 
 @both_walks
-@pytest.mark.parametrize("name", ["plain", "pie"])
+@pytest.mark.parametrize("name", [*once("plain"), "pie"])
 def test_go_keeps_the_callers_of_a_leaf_and_of_the_vdso(hotline, go_programs, name, unwind):
     hotline.run("record", "--unwind", unwind, go_programs / name, 3000)
 

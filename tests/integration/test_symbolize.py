@@ -13,6 +13,8 @@ import pytest
 
 from support.names import SHARES, assert_has_the_shares, build_id, split_debug_file, tool
 from support.programs import compile_program, wait_for
+from support.shared_recording import folder_fixture, module_folder_fixture  # noqa: F401
+from support.shared_recording import record_once_fixture  # noqa: F401
 
 pytestmark = pytest.mark.names
 
@@ -54,13 +56,18 @@ def server(hotline, folder):
 
 
 @pytest.fixture
-def program(hotline, server, folder):
+def program(hotline, server, folder, record_once):
     """A stripped program, which has been recorded while its debug file was out of reach."""
-    program = compile_program(folder / shutil.copy(SHARES, "."), f"-I{SHARES.parent}")
-    tool("objcopy", f"--add-gnu-debuglink={split_debug_file(program, DEBUG_FILE)}", program)
-    SESSION.parent.mkdir()
-    hotline.run("record", "-o", SESSION, program)
-    assert hotline.rows(*OLD)[0]["function"].startswith("shares+0x")
+    program = folder / "shares"
+
+    def record():
+        compile_program(folder / shutil.copy(SHARES, "."), f"-I{SHARES.parent}")
+        tool("objcopy", f"--add-gnu-debuglink={split_debug_file(program, DEBUG_FILE)}", program)
+        SESSION.parent.mkdir()
+        hotline.run("record", "-o", SESSION, program)
+        assert hotline.rows(*OLD)[0]["function"].startswith("shares+0x")
+
+    record_once(record, "shares", "shares.c", DEBUG_FILE, SESSION)
     return program
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
+from support.marks import once
 from support.programs import PIPES, PROGRAMS, WORKLOADS, compile_program, wait_for
 from support.sampled import assert_above, assert_seconds
 
@@ -125,10 +126,12 @@ def test_a_busy_wait_shows_as_spin(hotline):
 
 
 @on_x86
+@pytest.mark.once
 def test_fair_shares_get_no_finding(hotline):
     assert pairs(hotline, "fair")[0]["findings"] == []
 
 
+@pytest.mark.once
 def test_openmp_shows_static_against_dynamic_scheduling(hotline):
     ray = compile_program(WORKLOADS / "ray/ray.c", "-fopenmp")
 
@@ -196,6 +199,7 @@ def test_each_kind_of_wait_has_its_object_its_line_and_its_waker(hotline, script
         assert objects[kind]["stack"][0] == "_start"
 
 
+@pytest.mark.once
 def test_a_timer_is_not_blamed_on_the_task_that_it_interrupts(hotline):
     spin = compile_program("recording/spin.c")
     script = f"{spin} 0.6 & dd if=/dev/zero of=/dev/null bs=1M count=8000 &"
@@ -228,7 +232,7 @@ def path_through_prepare(hotline):
 
 
 @pytest.mark.parametrize(
-    "ending", ["exit", "exec", "abort", "fault", "undumpable-fault", "kill", "broken-pipe"]
+    "ending", ["exit", "exec", "fault", *once("abort", "undumpable-fault", "kill", "broken-pipe")]
 )
 def test_the_path_ends_with_the_thread_that_ended_the_program(hotline, scripted, ending):
     view, seconds = path_of_ending(hotline, scripted, "end", ending)
@@ -240,13 +244,14 @@ def test_the_path_ends_with_the_thread_that_ended_the_program(hotline, scripted,
 
 
 @pytest.mark.parametrize("ending", ["abort", "exec"])
+@pytest.mark.once
 def test_the_cpu_time_of_threads_that_are_cut_short_adds_up(hotline, scripted, ending):
     view, _ = path_of_ending(hotline, scripted, "end-quickly", ending)
 
     assert view["cpu_s"] == approx(view["session"]["cpu_s"], rel=0.05)
 
 
-@pytest.mark.parametrize("ending", ["exit", "fault", "kill"])
+@pytest.mark.parametrize("ending", ["exit", *once("fault", "kill")])
 def test_a_parent_waits_for_the_thread_that_ended_its_child(hotline, scripted, ending):
     view, seconds = path_of_ending(hotline, scripted, "end-child", ending)
 
@@ -255,18 +260,19 @@ def test_a_parent_waits_for_the_thread_that_ended_its_child(hotline, scripted, e
     assert_seconds(seconds["publish"], 0.2, hotline.stolen_s())
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGABRT])
+@pytest.mark.parametrize("number", [signal.SIGKILL, *once(signal.SIGABRT)])
 def test_a_child_that_is_killed_has_waited_for_its_killer(hotline, scripted, number):
     path_of_ending(hotline, scripted, "kill-child", int(number))
 
 
+@pytest.mark.once
 def test_an_alarm_is_not_blamed_on_the_thread_that_it_interrupts(hotline, scripted):
     view, _ = path_of_ending(hotline, *ON_ONE_CPU, scripted, "alarm")
 
     assert view["critical_path"]["states"]["wait_s"] == approx(0.4, abs=0.1 + hotline.stolen_s())
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGABRT])
+@pytest.mark.parametrize("number", [signal.SIGTERM, *once(signal.SIGABRT)])
 def test_the_path_of_a_killed_command_is_its_work(hotline, processes, scripted, number):
     command = hotline.command("record", "--threads", scripted, "endless")
     recording = processes.start(*command, env=hotline.env, stdout=subprocess.PIPE)
@@ -277,6 +283,7 @@ def test_the_path_of_a_killed_command_is_its_work(hotline, processes, scripted, 
     path_through_prepare(hotline)
 
 
+@pytest.mark.once
 def test_a_killed_thread_waits_for_the_crash_and_not_for_what_it_did_before(hotline, scripted):
     view, _ = path_of_ending(hotline, scripted, "end", "fault")
 

@@ -79,6 +79,7 @@ def test_a_trace_obeys_the_filters_and_keeps_names_as_text(client):
     assert not any("solve" in event["name"] for event in events["X"])
 
 
+@pytest.mark.slow
 def test_a_trace_of_very_many_switches_is_bounded_and_loses_no_time(client):
     write_ping_pong("s.hot", rounds=100_000)
     events, tracks = trace(client)
@@ -138,6 +139,7 @@ def test_the_keys_follow_a_wait_to_its_waker_and_zoom(export, browser):
     assert "20.0%waiting for a CPU" in page.texts("#path-shares li")
 
 
+@pytest.mark.once
 def test_the_timeline_is_painted_in_the_colours_of_the_theme(export, browser):
     write_hand_over("s.hot")
     page = export()

@@ -17,6 +17,11 @@ def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help=f"leave out {', '.join(NOT_QUICK)}")
 
 
+def once(*values):
+    """For a list of parameters: these run under the first build only."""
+    return [pytest.param(value, marks=pytest.mark.once) for value in values]
+
+
 def areas(config):
     marks = (line.split(": ", 1) for line in config.getini("markers") if ": " in line)
     return [name for name, text in marks if text.startswith("area,")]

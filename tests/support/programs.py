@@ -1,5 +1,7 @@
 """Builds and runs the programs that are profiled."""
 
+import os
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -19,6 +21,16 @@ def compile_program(source, *flags, output=None, compiler=None):
     command = [compiler or COMPILERS[source.suffix], "-g", "-O2", "-pthread", "-o", output, source]
     subprocess.run([*command, *flags, "-lm"], check=True)
     return output
+
+
+def working_folder(path):
+    """The body of a fixture. Any user can enter the folder, and it goes with the test."""
+    before = Path.cwd()
+    path.chmod(0o755)
+    os.chdir(path)
+    yield path
+    os.chdir(before)
+    shutil.rmtree(path)
 
 
 def wait_for(condition, timeout=60):
