@@ -2,10 +2,12 @@ query_dependencies = [common_dep, libm]
 
 query_sources = files(
   'profile/call_walk.c',
+  'profile/calls.c',
   'profile/counted.c',
   'profile/filter.c',
   'profile/profile.c',
   'profile/spin.c',
+  'profile/stack_costs.c',
   'profile/tally.c',
   'profile/timeline.c',
   'profile/trust.c',

@@ -6,6 +6,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/parse.h"
 #include "lib/base/text.h"
+#include "query/profile/stack_costs.h"
 #include "query/profile/timeline.h"
 #include "query/session/session_list.h"
 

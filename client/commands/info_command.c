@@ -70,7 +70,7 @@ static int run_info(const struct arguments *arguments, struct error *err)
         if (r < 0)
                 return r;
 
-        r = cpu_use_measure(reading.profile->on_cpu, &cpu_use, err);
+        r = cpu_use_build(reading.profile->on_cpu, &cpu_use, err);
         if (r < 0)
                 return r;
 

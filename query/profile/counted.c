@@ -9,7 +9,8 @@ bool counted_applies(const struct profile *profile)
 
 const struct function_count *counted_function(const struct profile *profile, uint32_t function_id)
 {
-        static const struct function_count nothing = { NOT_MEASURED, NOT_MEASURED };
+        static const struct function_count nothing = { .calls = NOT_MEASURED,
+                                                       .recursive_calls = NOT_MEASURED };
         const struct counts *counts = &profile->session->counts;
 
         return function_id < counts->functions.count && counted_applies(profile)
@@ -53,8 +54,9 @@ const struct location_row *counted_call_site(const struct profile *profile,
         const struct session *session = profile->session;
         const struct location_row *innermost = &session->locations.items[edge->caller_location];
 
-        return profile->filter->without_inlines
-                       ? &session->locations
-                                  .items[session->first_location.items[innermost->frame_id + 1] - 1]
-                       : innermost;
+        if (!profile->filter->without_inlines)
+                return innermost;
+
+        uint32_t outermost = session->first_location.items[innermost->frame_id + 1] - 1;
+        return &session->locations.items[outermost];
 }

@@ -6,7 +6,7 @@
 
 bool counted_applies(const struct profile *profile);
 
-/* Whether it has a place in views even without samples. */
+/* Whether views list the function for its counts, even if it has no samples. */
 bool counted_is_listed(const struct profile *profile, uint32_t function_id);
 
 /* Never NULL. */
@@ -17,13 +17,13 @@ static inline bool counted_is_lower_bound(const struct function_count *count)
         return count->is_partial || count->omits_inlined;
 }
 
-/* Whether its calls are just those that the samples are of. */
+/* Whether the counted calls are the same calls that were sampled: no fewer, and no more. */
 static inline bool counted_fits_samples(const struct function_count *count)
 {
         return !counted_is_lower_bound(count) && !count->exceeds_samples;
 }
 
-/* A cost of the function, shared among its calls, if those are all of them. */
+/* The seconds of `cost` divided by the function's calls. NAN unless counted_fits_samples(). */
 double counted_seconds_a_call(const struct profile *profile, uint32_t function_id,
                               const struct cost *cost);
 

@@ -1,11 +1,15 @@
 #include "query/profile/filter.h"
 
+#include <assert.h>
+
 #include "lib/base/parse.h"
 #include "lib/base/text.h"
 
 const char *time_kind_name(enum time_kind kind)
 {
         static const char *const names[TIME_KIND_COUNT] = { "cpu", "wait", "wall" };
+
+        assert(kind < TIME_KIND_COUNT);
         return names[kind];
 }
 
@@ -13,6 +17,8 @@ const char *time_kind_title(enum time_kind kind)
 {
         static const char *const titles[TIME_KIND_COUNT] = { "CPU time", "waiting time",
                                                              "wall time" };
+
+        assert(kind < TIME_KIND_COUNT);
         return titles[kind];
 }
 
@@ -57,13 +63,19 @@ bool filter_selects_code(const struct filter *filter)
         return filter->modules;
 }
 
-/* The whole list is tried too, because a name may hold a comma. */
+static const char *next_item(const char *item)
+{
+        const char *comma = strchr(item, ',');
+
+        return comma ? comma + 1 : NULL;
+}
+
+/* The list is not split at its commas first, because a name may hold a comma. */
 static bool list_has(const char *list, const char *name)
 {
         size_t length = name ? strlen(name) : 0;
 
-        for (const char *item = list; item && length;
-             item = strchr(item, ',') ? strchr(item, ',') + 1 : NULL) {
+        for (const char *item = list; item && length; item = next_item(item)) {
                 item += strspn(item, " ");
                 if (strncmp(item, name, length) == 0 && (item[length] == ',' || !item[length]))
                         return true;
@@ -156,7 +168,7 @@ bool filter_keeps_module(const struct filter *filter, const struct module *modul
         return false;
 }
 
-bool filter_keeps_moment(const struct filter *filter, const struct sample_row *sample)
+bool filter_keeps_time_and_cpu(const struct filter *filter, const struct sample_row *sample)
 {
         return sample->time_ns >= filter->from_ns &&
                (!filter->until_ns || sample->time_ns < filter->until_ns) &&

@@ -38,7 +38,7 @@ struct filter {
         u32_vector cpus;
         uint64_t from_ns;
         uint64_t until_ns; /* 0 for the end */
-        bool is_by_clock;  /* those two were given as times of day */
+        bool is_by_clock;  /* the range was given as times of day */
         const char *event;
         enum time_kind time_kind;
 
@@ -68,4 +68,4 @@ bool filter_keeps_process(const struct filter *filter, const struct process_row 
 bool filter_keeps_thread(const struct filter *filter, const struct session *session,
                          uint32_t thread_id);
 bool filter_keeps_module(const struct filter *filter, const struct module *module);
-bool filter_keeps_moment(const struct filter *filter, const struct sample_row *sample);
+bool filter_keeps_time_and_cpu(const struct filter *filter, const struct sample_row *sample);

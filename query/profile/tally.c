@@ -1,11 +1,13 @@
 #include "query/profile/tally.h"
 
+#include <assert.h>
+
 #include "lib/base/interner.h"
 #include "lib/base/radix_sort.h"
 #include "query/profile/call_walk.h"
 
 struct place_state {
-        size_t row; /* plus one; one below the tallying's `first_row` is of an earlier context */
+        size_t row;     /* plus one; up to `first_row`, it is the row of an earlier context */
         uint32_t depth; /* how many calls on the path are in the place */
         uint64_t hottest_weight;
 };
@@ -16,12 +18,12 @@ struct line_state {
 };
 
 /* Contexts are tallied one after another. */
-struct tallying {
+struct tallier {
         const struct profile *profile;
         const u32_vector *places;
         tally_vector *rows;
         struct stack_costs costs;
-        struct walk walk;
+        struct call_walk walk;
         struct context context;
         size_t first_row;
 
@@ -31,70 +33,72 @@ struct tallying {
         VECTOR(struct line_state) lines;
 };
 
-static void tallying_free(struct tallying *tallying)
+static void tallier_free(struct tallier *tallier)
 {
-        stack_costs_free(&tallying->costs);
-        walk_free(&tallying->walk);
-        vector_free(&tallying->states);
-        interner_free(&tallying->line_keys);
-        vector_free(&tallying->line_of_location);
-        vector_free(&tallying->lines);
+        stack_costs_free(&tallier->costs);
+        call_walk_free(&tallier->walk);
+        vector_free(&tallier->states);
+        interner_free(&tallier->line_keys);
+        vector_free(&tallier->line_of_location);
+        vector_free(&tallier->lines);
 }
 
-static uint32_t place_of(const struct tallying *tallying, uint32_t call)
+static uint32_t place_of(const struct tallier *tallier, uint32_t call)
 {
         return call_is_step(call)
-                       ? tallying->places->items[tallying->profile->calls.items[call].location]
+                       ? tallier->places->items[tallier->profile->calls.items[call].location]
                        : 0;
 }
 
 static int enter(void *context, uint32_t call)
 {
-        struct tallying *tallying = context;
-        uint32_t place = place_of(tallying, call);
-        struct place_state *state = &tallying->states.items[place];
+        struct tallier *tallier = context;
+        uint32_t place = place_of(tallier, call);
+        struct place_state *state = &tallier->states.items[place];
 
         state->depth++;
-        if (!place || state->row > tallying->first_row)
+        if (!place || state->row > tallier->first_row)
                 return 0;
 
-        state->row = tallying->rows->count + 1;
+        state->row = tallier->rows->count + 1;
         state->hottest_weight = 0;
-        return vector_push(
-                tallying->rows,
-                (struct tally_row){ place, tallying->context,
-                                    .location = tallying->profile->calls.items[call].location,
-                                    .is_inlined = true });
+        struct tally_row row = {
+                .place = place,
+                .context = tallier->context,
+                .location = tallier->profile->calls.items[call].location,
+                .is_inlined = true,
+        };
+        return vector_push(tallier->rows, row);
 }
 
-static struct line_state *find_line(struct tallying *tallying, uint32_t place,
+static struct line_state *find_line(struct tallier *tallier, uint32_t place,
                                     uint32_t location_index)
 {
-        uint32_t *position = &tallying->line_of_location.items[location_index];
+        uint32_t *position = &tallier->line_of_location.items[location_index];
 
         if (!*position) {
                 const struct location_row *location =
-                        &tallying->profile->session->locations.items[location_index];
+                        &tallier->profile->session->locations.items[location_index];
                 uint32_t key[] = { place, location->file_id, location->line };
 
-                if (interner_add(&tallying->line_keys, key, sizeof(key), position) < 0)
+                if (interner_add(&tallier->line_keys, key, sizeof(key), position) < 0)
                         return NULL;
                 ++*position;
         }
-        return &tallying->lines.items[*position - 1];
+        return &tallier->lines.items[*position - 1];
 }
 
-static int add_self(struct tallying *tallying, struct place_state *state, uint32_t call,
+static int add_self(struct tallier *tallier, struct place_state *state, uint32_t call,
                     const struct cost *cost)
 {
-        uint32_t location = tallying->profile->calls.items[call].location;
-        struct tally_row *row = &tallying->rows->items[state->row - 1];
-        struct line_state *line = find_line(tallying, row->place, location);
+        uint32_t location = tallier->profile->calls.items[call].location;
+        struct tally_row *row = &tallier->rows->items[state->row - 1];
+        struct line_state *line = find_line(tallier, row->place, location);
         if (!line)
                 return -ENOMEM;
 
         row->is_inlined = (row->is_inlined || cost_is_zero(&row->self)) &&
-                          profile_location(tallying->profile, call)->is_inlined;
+                          profile_location(tallier->profile, call)->is_inlined;
         cost_add(&row->self, cost);
 
         if (line->row != state->row)
@@ -109,19 +113,19 @@ static int add_self(struct tallying *tallying, struct place_state *state, uint32
 
 static int leave(void *context, uint32_t call, const struct cost *self, const struct cost *total)
 {
-        struct tallying *tallying = context;
-        uint32_t place = place_of(tallying, call);
-        struct place_state *state = &tallying->states.items[place];
+        struct tallier *tallier = context;
+        uint32_t place = place_of(tallier, call);
+        struct place_state *state = &tallier->states.items[place];
         if (!place)
                 return 0;
 
-        struct tally_row *row = &tallying->rows->items[state->row - 1];
+        struct tally_row *row = &tallier->rows->items[state->row - 1];
         if (--state->depth == 0)
                 cost_add(&row->total, total);
         if (!cost_is_zero(self))
-                return add_self(tallying, state, call, self);
+                return add_self(tallier, state, call, self);
         if (row->is_inlined && cost_is_zero(&row->self))
-                row->is_inlined = profile_location(tallying->profile, call)->is_inlined;
+                row->is_inlined = profile_location(tallier->profile, call)->is_inlined;
         return 0;
 }
 
@@ -131,35 +135,51 @@ static uint64_t context_and_leaf(const void *item)
         return hashmap_pair(stack->context, stack->leaf);
 }
 
+/* The stacks are sorted by context. */
+static int tally_contexts(struct tallier *tallier)
+{
+        const struct call_walk_visitor visitor = { .enter = enter,
+                                                   .leave = leave,
+                                                   .context = tallier };
+        const struct stack_cost *stacks = tallier->costs.stacks.items;
+        size_t count = tallier->costs.stacks.count;
+
+        for (size_t first = 0, end = 0; first < count; first = end) {
+                while (end < count && stacks[end].context == stacks[first].context)
+                        end++;
+                tallier->context = tallier->costs.contexts.items[stacks[first].context];
+                tallier->first_row = tallier->rows->count;
+
+                int r = call_walk_stacks(&tallier->walk, stacks + first, end - first, &visitor);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
+}
+
 int tally(const struct profile *profile, const u32_vector *places, enum dimension by,
           tally_vector *rows)
 {
-        _cleanup_(tallying_free) struct tallying tallying = { profile, places, rows,
-                                                              .walk.profile = profile };
+        _cleanup_(tallier_free) struct tallier tallier = {
+                .profile = profile,
+                .places = places,
+                .rows = rows,
+                .walk.profile = profile,
+        };
         uint32_t highest = 0;
+
+        assert(places->count == profile->session->locations.count);
 
         vector_foreach(place, places)
                 highest = MAX(highest, *place);
-        if (profile_sum_stacks(profile, by, &tallying.costs) < 0 ||
-            vector_extend_to(&tallying.states, (size_t)highest + 1) < 0 ||
-            vector_extend_to(&tallying.line_of_location, places->count) < 0 ||
-            vector_extend_to(&tallying.lines, places->count) < 0)
+        if (stack_costs_build(profile, by, &tallier.costs) < 0 ||
+            vector_extend_to(&tallier.states, (size_t)highest + 1) < 0 ||
+            vector_extend_to(&tallier.line_of_location, places->count) < 0 ||
+            vector_extend_to(&tallier.lines, places->count) < 0)
                 return -ENOMEM;
-        if (tallying.costs.contexts.count > 1 &&
-            radix_sort(&tallying.costs.stacks, context_and_leaf, NULL) < 0)
+        if (tallier.costs.contexts.count > 1 &&
+            radix_sort(&tallier.costs.stacks, context_and_leaf, /* compare_ties= */ NULL) < 0)
                 return -ENOMEM;
 
-        const struct stack_cost *stacks = tallying.costs.stacks.items;
-        int r = 0;
-        for (size_t first = 0, end = 0; first < tallying.costs.stacks.count && r == 0;
-             first = end) {
-                while (end < tallying.costs.stacks.count &&
-                       stacks[end].context == stacks[first].context)
-                        end++;
-                tallying.context = tallying.costs.contexts.items[stacks[first].context];
-                tallying.first_row = rows->count;
-                r = walk_stacks(&tallying.walk, stacks + first, end - first,
-                                &(struct walk_visitor){ enter, leave, &tallying });
-        }
-        return r;
+        return tally_contexts(&tallier);
 }

@@ -1,6 +1,9 @@
 #include "query/profile/timeline.h"
 
+#include <assert.h>
+
 #include "lib/base/interner.h"
+#include "lib/base/log.h"
 #include "lib/base/parse.h"
 #include "lib/base/text.h"
 #include "lib/control/events.h"
@@ -12,11 +15,11 @@
 
 void timeline_free(struct timeline *timeline)
 {
-        vector_foreach(strand, &timeline->strands) {
-                vector_free(&strand->waits);
-                vector_free(&strand->moments);
+        vector_foreach(track, &timeline->tracks) {
+                vector_free(&track->waits);
+                vector_free(&track->samples);
         }
-        vector_free(&timeline->strands);
+        vector_free(&timeline->tracks);
         vector_free(&timeline->order);
         vector_free(&timeline->objects);
         vector_free(&timeline->outsiders);
@@ -39,27 +42,29 @@ void state_times_add(struct state_times *sum, const struct state_times *part)
                 sum->ns[state] += part->ns[state];
 }
 
-struct state_times strand_times(const struct strand *strand, struct span span)
+struct state_times thread_track_times(const struct thread_track *track, struct span span)
 {
         struct state_times times = { 0 };
         uint64_t samples = 0, spinning = 0;
 
-        span = span_within(span, strand->life);
-        size_t first = vector_count_up_to(&strand->waits, start_ns, span.from_ns);
+        span = span_within(span, track->life);
+        size_t first = vector_count_up_to(&track->waits, start_ns, span.from_ns);
         for (size_t i = first ? first - 1 : 0;
-             i < strand->waits.count && strand->waits.items[i].start_ns < span.until_ns; i++) {
-                const struct wait_row *wait = &strand->waits.items[i];
+             i < track->waits.count && track->waits.items[i].start_ns < span.until_ns; i++) {
+                const struct wait_row *wait = &track->waits.items[i];
 
                 times.ns[wait->kind == WAIT_UNKNOWN ? STATE_UNKNOWN : STATE_WAITING] +=
                         span_ns(span_within(wait_blocked(wait), span));
                 times.ns[STATE_RUNNABLE] += span_ns(span_within(wait_runnable(wait), span));
         }
 
-        for (size_t i = strand_first_moment(strand, span.from_ns);
-             i < strand->moments.count && strand->moments.items[i].time_ns < span.until_ns; i++) {
-                samples += strand->moments.items[i].count;
-                spinning +=
-                        strand->moments.items[i].is_spinning ? strand->moments.items[i].count : 0;
+        for (size_t i = thread_track_first_sample(track, span.from_ns);
+             i < track->samples.count && track->samples.items[i].time_ns < span.until_ns; i++) {
+                const struct track_sample *sample = &track->samples.items[i];
+
+                samples += sample->count;
+                if (sample->is_spinning)
+                        spinning += sample->count;
         }
 
         uint64_t on_cpu_ns = span_ns(span) - times.ns[STATE_UNKNOWN] - times.ns[STATE_WAITING] -
@@ -80,25 +85,29 @@ static int take_lifetime(void *context, const void *scanned)
 
         timeline->range = (struct span){ MIN(timeline->range.from_ns, life.from_ns),
                                          MAX(timeline->range.until_ns, life.until_ns) };
-        return vector_push(&timeline->strands,
-                           (struct strand){ *row, life, &session->threads.items[row->thread_id],
-                                            session_process(session, row->thread_id) });
+        struct thread_track track = {
+                .row = *row,
+                .life = life,
+                .thread = &session->threads.items[row->thread_id],
+                .process = session_process(session, row->thread_id),
+        };
+        return vector_push(&timeline->tracks, track);
 }
 
 static int take_wait(void *context, const void *scanned)
 {
         struct timeline *timeline = context;
         struct wait_row wait = *(const struct wait_row *)scanned;
-        struct strand *strand = &timeline->strands.items[wait.lifetime_id];
+        struct thread_track *track = &timeline->tracks.items[wait.lifetime_id];
 
-        bool overlaps = strand->waits.count > 0 &&
-                        wait.start_ns < wait_runnable(vector_last(&strand->waits)).until_ns;
+        bool overlaps = track->waits.count > 0 &&
+                        wait.start_ns < wait_runnable(vector_last(&track->waits)).until_ns;
         if (overlaps || (wait.start_ns | wait.waiting_ns | wait.runnable_ns) >= LATEST_NS)
                 return -EBADMSG;
 
         if (wait.kind >= WAIT_KIND_COUNT)
                 wait.kind = WAIT_OTHER;
-        return vector_push(&strand->waits, wait);
+        return vector_push(&track->waits, wait);
 }
 
 static int load_rows(struct timeline *timeline, struct error *err)
@@ -106,96 +115,110 @@ static int load_rows(struct timeline *timeline, struct error *err)
         const struct session *session = timeline->profile->session;
 
         timeline->range.from_ns = UINT64_MAX;
-        int r = vector_extend_to(&timeline->strands, 1);
-        if (r == 0)
-                r = session_reader_scan(session->reader, TABLE_LIFETIMES, take_lifetime, timeline,
-                                        err);
-        if (r == 0)
-                r = session_reader_load(session->reader, TABLE_OBJECTS, &timeline->objects,
-                                        &timeline->arena, err);
-        if (r == 0)
-                r = session_reader_load(session->reader, TABLE_OUTSIDERS, &timeline->outsiders,
-                                        &timeline->arena, err);
-        if (r == 0)
-                r = session_reader_scan(session->reader, TABLE_WAITS, take_wait, timeline, err);
-        return r == -EBADMSG && !err->message[0]
-                       ? error_set(err, r, "%s is damaged: a thread's waits have impossible times",
-                                   session->path)
-                       : r;
+        if (vector_extend_to(&timeline->tracks, 1) < 0)
+                return -ENOMEM;
+
+        int r = session_reader_scan(session->reader, TABLE_LIFETIMES, take_lifetime, timeline, err);
+        if (r < 0)
+                return r;
+
+        r = session_reader_load(session->reader, TABLE_OBJECTS, &timeline->objects,
+                                &timeline->arena, err);
+        if (r < 0)
+                return r;
+
+        r = session_reader_load(session->reader, TABLE_OUTSIDERS, &timeline->outsiders,
+                                &timeline->arena, err);
+        if (r < 0)
+                return r;
+
+        r = session_reader_scan(session->reader, TABLE_WAITS, take_wait, timeline, err);
+        if (r == -EBADMSG && !err->message[0])
+                return error_set(err, r, "%s is damaged: a thread's waits have impossible times",
+                                 session->path);
+        return r;
 }
 
-static int compare_moments(const void *left, const void *right)
+static int compare_samples(const void *left, const void *right)
 {
-        return COMPARE(((const struct moment *)left)->time_ns,
-                       ((const struct moment *)right)->time_ns);
+        return COMPARE(((const struct track_sample *)left)->time_ns,
+                       ((const struct track_sample *)right)->time_ns);
 }
 
-/* A thread that left a cgroup and came back has several lifetimes. */
-static int add_moments(struct timeline *timeline, const byte_vector *is_spinning)
+/* A sample goes to the last of its thread's tracks that began before it, or else to the first. */
+static int add_samples(struct timeline *timeline, const byte_vector *is_spinning)
 {
         const struct profile *profile = timeline->profile;
         _cleanup_(hashmap_free) struct hashmap newest = { 0 };
         _cleanup_(hashmap_free) struct hashmap cpus = { 0 };
         _cleanup_vector_ u32_vector earlier = { 0 };
 
-        if (vector_extend_to(&earlier, timeline->strands.count) < 0)
+        if (vector_extend_to(&earlier, timeline->tracks.count) < 0)
                 return -ENOMEM;
-        for (uint32_t id = 1; id < timeline->strands.count; id++) {
-                earlier.items[id] = hashmap_get(&newest, timeline->strands.items[id].row.thread_id);
-                if (hashmap_put(&newest, timeline->strands.items[id].row.thread_id, id) < 0)
+        for (uint32_t id = 1; id < timeline->tracks.count; id++) {
+                earlier.items[id] = hashmap_get(&newest, timeline->tracks.items[id].row.thread_id);
+                if (hashmap_put(&newest, timeline->tracks.items[id].row.thread_id, id) < 0)
                         return -ENOMEM;
         }
 
         vector_foreach(sample, &profile->samples) {
-                uint32_t id = sample->event_id == profile->event_id
-                                      ? hashmap_get(&newest, sample->thread_id)
-                                      : 0;
+                if (sample->event_id != profile->event_id)
+                        continue;
+
+                uint32_t id = hashmap_get(&newest, sample->thread_id);
+                if (!id)
+                        continue;
                 while (earlier.items[id] &&
-                       timeline->strands.items[id].row.start_ns > sample->time_ns)
+                       timeline->tracks.items[id].row.start_ns > sample->time_ns)
                         id = earlier.items[id];
 
-                struct moment moment = { sample->time_ns, sample->node_id,
-                                         MIN(sample->count, INT32_MAX),
-                                         is_spinning->items[sample->node_id] };
-                if (id && (vector_push(&timeline->strands.items[id].moments, moment) < 0 ||
-                           hashmap_put(&cpus, sample->cpu, true) < 0))
+                struct track_sample kept = {
+                        .time_ns = sample->time_ns,
+                        .call = sample->node_id,
+                        .count = MIN(sample->count, INT32_MAX),
+                        .is_spinning = is_spinning->items[sample->node_id],
+                };
+                if (vector_push(&timeline->tracks.items[id].samples, kept) < 0 ||
+                    hashmap_put(&cpus, sample->cpu, /* value= */ true) < 0)
                         return -ENOMEM;
         }
 
         timeline->used_cpu_count = cpus.count;
-        vector_foreach(strand, &timeline->strands)
-                vector_sort(&strand->moments, compare_moments);
+        vector_foreach(track, &timeline->tracks)
+                vector_sort(&track->samples, compare_samples);
         return 0;
 }
 
 static int compare_starts(const void *left, const void *right, void *context)
 {
-        const struct strand *strands = context, *a = &strands[*(const uint32_t *)left],
-                            *b = &strands[*(const uint32_t *)right];
+        const struct thread_track *tracks = context;
+        const struct thread_track *a = &tracks[*(const uint32_t *)left];
+        const struct thread_track *b = &tracks[*(const uint32_t *)right];
         return COMPARE(a->row.start_ns, b->row.start_ns) ?: COMPARE(a->thread->tid, b->thread->tid);
 }
 
 /* A thread that has no name of its own goes by the function that it began in. */
-static const char *family_of(const struct timeline *timeline, const struct strand *strand)
+static const char *family_of(const struct timeline *timeline, const struct thread_track *track)
 {
         const struct session *session = timeline->profile->session;
 
-        if (strand->thread->tid == strand->process->pid)
-                return session->processes.count > 2 ? strand->process->name : "main";
-        if (!text_equal(strand->thread->name, strand->process->name))
-                return strand->thread->name;
+        if (track->thread->tid == track->process->pid)
+                return session->processes.count > 2 ? track->process->name : "main";
+        if (!text_equal(track->thread->name, track->process->name))
+                return track->thread->name;
 
-        uint32_t function_id =
-                strand->moments.count
-                        ? site_of_entry(timeline->profile,
-                                        strand->moments.items[strand->moments.count / 2].call)
-                        : 0;
-        for (size_t i = 0; i < MIN(strand->waits.count, 4) && !function_id; i++)
-                function_id = site_of_entry_node(session, strand->waits.items[i].node_id);
+        uint32_t function_id = 0;
+        if (track->samples.count) {
+                const struct track_sample *middle = &track->samples.items[track->samples.count / 2];
+
+                function_id = wait_site_entry_of_call(timeline->profile, middle->call);
+        }
+        for (size_t i = 0; i < MIN(track->waits.count, 4) && !function_id; i++)
+                function_id = wait_site_entry_of_node(session, track->waits.items[i].node_id);
         return function_id ? session->functions.items[function_id].name : "thread";
 }
 
-static int label_strands(struct timeline *timeline)
+static int label_tracks(struct timeline *timeline)
 {
         _cleanup_(interner_free) struct interner families = { 0 };
         _cleanup_vector_ u32_vector sizes = { 0 };
@@ -203,10 +226,10 @@ static int label_strands(struct timeline *timeline)
         uint32_t index;
 
         vector_foreach(id, &timeline->order) {
-                struct strand *strand = &timeline->strands.items[*id];
+                struct thread_track *track = &timeline->tracks.items[*id];
 
-                strand->label = strand->family = family_of(timeline, strand);
-                if (interner_add_string(&families, strand->family, &index) < 0 ||
+                track->label = track->family = family_of(timeline, track);
+                if (interner_add_string(&families, track->family, &index) < 0 ||
                     vector_extend_to(&sizes, index + 1) < 0 ||
                     vector_extend_to(&numbers, index + 1) < 0)
                         return -ENOMEM;
@@ -214,43 +237,47 @@ static int label_strands(struct timeline *timeline)
         }
 
         vector_foreach(id, &timeline->order) {
-                struct strand *strand = &timeline->strands.items[*id];
+                struct thread_track *track = &timeline->tracks.items[*id];
 
-                if (interner_add_string(&families, strand->family, &index) == 0 &&
-                    sizes.items[index] > 1 &&
-                    !(strand->label = arena_printf(&timeline->arena, "%s %u", strand->family,
-                                                   numbers.items[index]++)))
+                if (interner_add_string(&families, track->family, &index) < 0)
+                        return -ENOMEM;
+                if (sizes.items[index] == 1)
+                        continue;
+
+                track->label = arena_printf(&timeline->arena, "%s %u", track->family,
+                                            numbers.items[index]++);
+                if (!track->label)
                         return -ENOMEM;
         }
         return 0;
 }
 
-static int arrange(struct timeline *timeline)
+static int select_tracks(struct timeline *timeline)
 {
         const struct filter *filter = timeline->profile->filter;
         size_t kept = 0;
 
-        for (uint32_t id = 1; id < timeline->strands.count; id++)
+        for (uint32_t id = 1; id < timeline->tracks.count; id++)
                 if (vector_push(&timeline->order, id) < 0)
                         return -ENOMEM;
         if (timeline->order.count > 1)
                 qsort_r(timeline->order.items, timeline->order.count, sizeof(uint32_t),
-                        compare_starts, timeline->strands.items);
-        if (label_strands(timeline) < 0)
+                        compare_starts, timeline->tracks.items);
+        if (label_tracks(timeline) < 0)
                 return -ENOMEM;
 
         timeline->range = span_within(
                 timeline->range, (struct span){ filter->from_ns, filter->until_ns ?: UINT64_MAX });
         timeline->range.from_ns = MIN(timeline->range.from_ns, timeline->range.until_ns);
         vector_foreach(id, &timeline->order) {
-                struct strand *strand = &timeline->strands.items[*id];
+                struct thread_track *track = &timeline->tracks.items[*id];
 
-                strand->life = span_within(strand->life, timeline->range);
-                strand->times = strand_times(strand, strand->life);
-                strand->is_selected = span_ns(strand->life) > 0 &&
-                                      filter_keeps_thread(filter, timeline->profile->session,
-                                                          strand->row.thread_id);
-                if (strand->is_selected)
+                track->life = span_within(track->life, timeline->range);
+                track->times = thread_track_times(track, track->life);
+                track->is_selected = span_ns(track->life) > 0 &&
+                                     filter_keeps_thread(filter, timeline->profile->session,
+                                                         track->row.thread_id);
+                if (track->is_selected)
                         timeline->order.items[kept++] = *id;
         }
         timeline->order.count = kept;
@@ -272,9 +299,21 @@ static int choose_profile(struct timeline *timeline, const struct profile *given
         memset(filter->patterns, 0, sizeof(filter->patterns));
 
         int r = profile_new(given->session, filter, &timeline->own_profile, err);
-        if (r == 0)
-                timeline->profile = timeline->own_profile;
-        return r;
+        if (r < 0)
+                return r;
+
+        timeline->profile = timeline->own_profile;
+        return 0;
+}
+
+static uint32_t count_cpus(const struct session *session)
+{
+        _cleanup_vector_ u32_vector cpus = { 0 };
+        struct error ignored = { 0 };
+
+        int r = parse_cpu_list(session->row.cpus, &cpus, &ignored);
+        log_ignored(r, &ignored, "reading the CPUs of session %u", session->row.number);
+        return MAX(cpus.count, 1);
 }
 
 int timeline_load(const struct profile *profile, const regex_t *spin, struct timeline *out,
@@ -282,7 +321,8 @@ int timeline_load(const struct profile *profile, const regex_t *spin, struct tim
 {
         const struct session *session = profile->session;
         _cleanup_vector_ byte_vector is_spinning = { 0 };
-        _cleanup_vector_ u32_vector cpus = { 0 };
+
+        assert(out->tracks.count == 0);
 
         if (session->row.lost_switches == NOT_MEASURED) {
                 error_format(err, 0, "session %u has no record of its threads' waits",
@@ -295,9 +335,25 @@ int timeline_load(const struct profile *profile, const regex_t *spin, struct tim
                                  "samples of %s do not tell where a thread's time went",
                                  session->events.items[profile->event_id].name);
 
-        parse_cpu_list(session->row.cpus, &cpus, &(struct error){ 0 });
-        out->cpu_count = MAX(cpus.count, 1);
-        return choose_profile(out, profile, err) ?: load_rows(out, err) ?: spin_find(out->profile, spin, &is_spinning, err) ?: add_moments(out, &is_spinning) ?: arrange(out);
+        out->cpu_count = count_cpus(session);
+
+        int r = choose_profile(out, profile, err);
+        if (r < 0)
+                return r;
+
+        r = load_rows(out, err);
+        if (r < 0)
+                return r;
+
+        r = spin_find(out->profile, spin, &is_spinning, err);
+        if (r < 0)
+                return r;
+
+        r = add_samples(out, &is_spinning);
+        if (r < 0)
+                return r;
+
+        return select_tracks(out);
 }
 
 int timeline_resolve_labels(const struct session *session, struct filter *filter, struct error *err)
@@ -311,14 +367,22 @@ int timeline_resolve_labels(const struct session *session, struct filter *filter
             !list[strspn(list, "0123456789, ")])
                 return 0;
 
-        int r = profile_new(session, &everything, &profile, err)
-                        ?: timeline_load(profile, NULL, &timeline, err);
-        for (size_t i = 0; i < timeline.order.count && r == 0; i++) {
-                const struct strand *strand = &timeline.strands.items[timeline.order.items[i]];
+        int r = profile_new(session, &everything, &profile, err);
+        if (r < 0)
+                return r;
 
-                if (filter_names_thread(filter, strand->label) ||
-                    filter_names_thread(filter, strand->family))
-                        r = hashmap_put(&filter->labelled_tids, strand->thread->tid, true);
+        r = timeline_load(profile, /* spin= */ NULL, &timeline, err);
+        if (r < 0)
+                return r;
+
+        vector_foreach(id, &timeline.order) {
+                const struct thread_track *track = &timeline.tracks.items[*id];
+
+                if (!filter_names_thread(filter, track->label) &&
+                    !filter_names_thread(filter, track->family))
+                        continue;
+                if (hashmap_put(&filter->labelled_tids, track->thread->tid, /* value= */ true) < 0)
+                        return -ENOMEM;
         }
-        return r;
+        return 0;
 }

@@ -23,14 +23,15 @@ struct span {
 };
 
 /* A sample of the profile's event. */
-struct moment {
+struct track_sample {
         uint64_t time_ns;
         uint32_t call;
         uint32_t count : 31;
         uint32_t is_spinning : 1;
 };
 
-struct strand {
+/* One lifetime of a thread. A thread that left the recorded cgroup and came back has several. */
+struct thread_track {
         struct lifetime_row row;
         struct span life; /* the part of it within the timeline's range; may be empty */
         const struct thread_row *thread;
@@ -39,21 +40,21 @@ struct strand {
         const char *family; /* the label without its number */
         bool is_selected;   /* by the filter, and alive in the range */
 
-        VECTOR(struct wait_row) waits; /* in order, and without overlaps */
-        VECTOR(struct moment) moments; /* in order */
+        VECTOR(struct wait_row) waits;       /* in order, and without overlaps */
+        VECTOR(struct track_sample) samples; /* in order */
         struct state_times times;
 };
 
 struct timeline {
-        /* A state follows from all of a thread's samples. So where the filter drops some of those,
-         * or their frames, this is a profile of the timeline's own without such filters. */
+        /* Telling active time from spinning needs all of a thread's samples, with all their frames.
+         * If the given filter drops any, `profile` is `own_profile`, which is built without it. */
         const struct profile *profile;
         struct profile *own_profile;
         struct filter own_filter;
 
-        struct span range;             /* the target's life, or as much of it as --time leaves */
-        VECTOR(struct strand) strands; /* by the id of their lifetime */
-        u32_vector order;              /* the selected ones, as they began */
+        struct span range; /* the target's life, or as much of it as --time leaves */
+        VECTOR(struct thread_track) tracks; /* by the id of their lifetime */
+        u32_vector order;                   /* the selected ones, as they began */
         VECTOR(struct object_row) objects;
         VECTOR(struct outsider_row) outsiders;
         uint32_t cpu_count;
@@ -100,12 +101,12 @@ static inline uint64_t state_times_on_cpu(const struct state_times *times)
 uint64_t state_times_sum(const struct state_times *times);
 void state_times_add(struct state_times *sum, const struct state_times *part);
 
-/* They add up to the part of the span in which the thread was alive. Its time on a CPU is split
- * into active and spinning as its samples in the span are. */
-struct state_times strand_times(const struct strand *strand, struct span span);
+/* The times add up to the part of the span in which the thread was alive. Its time on a CPU is
+ * split into active and spinning as its samples in the span are. */
+struct state_times thread_track_times(const struct thread_track *track, struct span span);
 
-/* The index of the first moment at or after `from_ns`. */
-static inline size_t strand_first_moment(const struct strand *strand, uint64_t from_ns)
+/* The index of the first sample at or after `from_ns`. */
+static inline size_t thread_track_first_sample(const struct thread_track *track, uint64_t from_ns)
 {
-        return from_ns ? vector_count_up_to(&strand->moments, time_ns, from_ns - 1) : 0;
+        return from_ns ? vector_count_up_to(&track->samples, time_ns, from_ns - 1) : 0;
 }

@@ -1,5 +1,6 @@
 #include "query/profile/trust.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "lib/base/clock.h"
@@ -15,8 +16,10 @@ enum {
 
 int trust_begin(struct trust *trust, const struct session *session)
 {
-        return vector_extend_to(&trust->by_truncation, session->truncations.count)
-                       ?: vector_extend_to(&trust->by_module, session->modules.count);
+        if (vector_extend_to(&trust->by_truncation, session->truncations.count) < 0 ||
+            vector_extend_to(&trust->by_module, session->modules.count) < 0)
+                return -ENOMEM;
+        return 0;
 }
 
 void trust_count(struct trust *trust, const struct session *session, uint32_t leaf_frame_id,
@@ -24,6 +27,8 @@ void trust_count(struct trust *trust, const struct session *session, uint32_t le
 {
         uint32_t function_id =
                 session->locations.items[session->first_location.items[leaf_frame_id]].function_id;
+
+        assert(trust->by_module.count == session->modules.count);
 
         trust->samples += samples;
         trust->named += session->functions.items[function_id].is_named ? samples : 0;
@@ -36,6 +41,7 @@ static double percent(const struct trust *trust, uint64_t samples)
         return trust->samples ? 100.0 * (double)samples / (double)trust->samples : NAN;
 }
 
+/* `text` is NULL if there was no memory to format it. */
 static int add_note(struct trust *trust, const char *text)
 {
         return text ? vector_push(&trust->notes, text) : -ENOMEM;
@@ -51,52 +57,61 @@ static int note_module(struct trust *trust, const struct module *module, double 
         if (!(share >= HOT_MODULE_PCT))
                 return 0;
 
+        const char *text;
         if (text_equal(binary->kind, "jit") && !binary->detail)
-                return add_note(
-                        trust,
-                        arena_printf(
-                                &trust->arena,
-                                "generated code (%.0f%% of the samples) has no names; have the "
-                                "runtime write /tmp/perf-PID.map, as `node --perf-basic-prof` does",
-                                share));
-        if (text_equal(binary->kind, "elf") && binary->detail &&
-            !text_equal(binary->detail, "lines"))
-                return add_note(
-                        trust,
-                        arena_printf(
-                                &trust->arena,
-                                "%s (%.0f%% of the samples) has no debug information; install its "
-                                "debug package and run `hotline symbolize`, or build it with -g",
-                                module->label, share));
-        return 0;
+                text = arena_printf(
+                        &trust->arena,
+                        "generated code (%.0f%% of the samples) has no names; have the "
+                        "runtime write /tmp/perf-PID.map, as `node --perf-basic-prof` does",
+                        share);
+        else if (text_equal(binary->kind, "elf") && binary->detail &&
+                 !text_equal(binary->detail, "lines"))
+                text = arena_printf(
+                        &trust->arena,
+                        "%s (%.0f%% of the samples) has no debug information; install its "
+                        "debug package and run `hotline symbolize`, or build it with -g",
+                        module->label, share);
+        else
+                return 0;
+
+        return add_note(trust, text);
+}
+
+/* The build that was at the module's path before it, or NULL. */
+static const struct binary_row *find_replaced(const struct session *session, size_t module_id)
+{
+        const struct module *module = &session->modules.items[module_id];
+        bool has_unique_name = module->label == module->binary->name;
+
+        if (!module->binary->path || has_unique_name)
+                return NULL;
+
+        for (size_t id = module_id - 1; id > 0; id--) {
+                const struct binary_row *other = session->modules.items[id].binary;
+
+                if (other->path && text_equal(other->path, module->binary->path) &&
+                    other->loaded_ns < module->binary->loaded_ns)
+                        return other;
+        }
+        return NULL;
 }
 
 static int note_replacements(struct trust *trust, const struct session *session)
 {
         size_t count = 0;
 
-        for (size_t later = 2; later < session->modules.count && count < MOST_REPLACEMENT_NOTES;
-             later++) {
-                const struct module *module = &session->modules.items[later];
-                if (!module->binary->path || module->label == module->binary->name)
+        for (size_t id = 2; id < session->modules.count && count < MOST_REPLACEMENT_NOTES; id++) {
+                const struct binary_row *replaced = find_replaced(session, id);
+                if (!replaced)
                         continue;
 
-                for (size_t earlier = later; --earlier > 0;) {
-                        const struct binary_row *other = session->modules.items[earlier].binary;
-                        if (!other->path || !text_equal(other->path, module->binary->path) ||
-                            other->loaded_ns >= module->binary->loaded_ns)
-                                continue;
-
-                        count++;
-                        if (add_note(
-                                    trust,
-                                    arena_printf(&trust->arena,
-                                                 "%s was replaced at %.1f s; both builds are shown",
-                                                 other->name,
-                                                 (double)module->binary->loaded_ns / NS_PER_S)) < 0)
-                                return -ENOMEM;
-                        break;
-                }
+                double loaded_s = (double)session->modules.items[id].binary->loaded_ns / NS_PER_S;
+                const char *text = arena_printf(&trust->arena,
+                                                "%s was replaced at %.1f s; both builds are shown",
+                                                replaced->name, loaded_s);
+                if (add_note(trust, text) < 0)
+                        return -ENOMEM;
+                count++;
         }
         return 0;
 }
@@ -140,10 +155,13 @@ static int note_counts(struct trust *trust, const struct session *session, enum 
         if (names && found > MOST_NAMES_IN_NOTE)
                 names = arena_printf(&trust->arena, "%s and %zu more", names,
                                      found - MOST_NAMES_IN_NOTE);
-        return found ? add_note(trust, names ? arena_printf(&trust->arena, "the counts of %s %s",
-                                                            names, texts[flaw])
-                                             : NULL)
-                     : 0;
+        if (!names)
+                return -ENOMEM;
+        if (!found)
+                return 0;
+
+        return add_note(trust,
+                        arena_printf(&trust->arena, "the counts of %s %s", names, texts[flaw]));
 }
 
 static int note_count_sources(struct trust *trust, const struct session *session)
@@ -156,18 +174,62 @@ static int note_count_sources(struct trust *trust, const struct session *session
                         names = arena_printf(&trust->arena, "%s%s%.300s", names,
                                              names[0] ? ", " : "", source->name);
 
-        int r = !names     ? -ENOMEM
-                : names[0] ? add_note(trust, arena_printf(&trust->arena,
-                                                          "counts are from another run: %s", names))
-                           : 0;
-        if (r == 0 && names[0] && session->counts.shortfall)
-                r = add_note(trust, arena_printf(&trust->arena,
-                                                 "those counts have no time a call: this recording "
-                                                 "%s, so its samples are of only part of a run",
-                                                 session->counts.shortfall));
-        for (enum count_flaw flaw = 0; flaw < FLAW_COUNT && r == 0; flaw++)
+        if (!names)
+                return -ENOMEM;
+        if (!names[0])
+                return 0;
+
+        int r = add_note(trust,
+                         arena_printf(&trust->arena, "counts are from another run: %s", names));
+        if (r < 0)
+                return r;
+
+        if (!session->counts.shortfall)
+                return 0;
+
+        return add_note(trust, arena_printf(&trust->arena,
+                                            "those counts have no time a call: this recording "
+                                            "%s, so its samples are of only part of a run",
+                                            session->counts.shortfall));
+}
+
+static int add_notes(struct trust *trust, const struct session *session)
+{
+        int r;
+
+        if (text_equal(session->row.state, "interrupted")) {
+                r = add_note(trust, "the recording was interrupted, and may lack its last 2 s");
+                if (r < 0)
+                        return r;
+        }
+
+        for (size_t id = 1; id < session->notes.count; id++) {
+                r = add_note(trust, session->notes.items[id].text);
+                if (r < 0)
+                        return r;
+        }
+
+        r = note_count_sources(trust, session);
+        if (r < 0)
+                return r;
+
+        for (enum count_flaw flaw = 0; flaw < FLAW_COUNT; flaw++) {
                 r = note_counts(trust, session, flaw);
-        return r;
+                if (r < 0)
+                        return r;
+        }
+
+        r = note_replacements(trust, session);
+        if (r < 0)
+                return r;
+
+        for (size_t id = 1; id < session->modules.count; id++) {
+                r = note_module(trust, &session->modules.items[id],
+                                percent(trust, trust->by_module.items[id]));
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }
 
 int trust_conclude(struct trust *trust, const struct session *session, uint32_t event_id)
@@ -179,18 +241,7 @@ int trust_conclude(struct trust *trust, const struct session *session, uint32_t 
         trust->named_pct = percent(trust, trust->named);
         trust->slowdown = session->counts.probe_hits ? session->counts.slowdown : 0;
 
-        int r = text_equal(session->row.state, "interrupted")
-                        ? add_note(trust,
-                                   "the recording was interrupted, and may lack its last 2 s")
-                        : 0;
-        for (size_t id = 1; id < session->notes.count && r == 0; id++)
-                r = add_note(trust, session->notes.items[id].text);
-        if (r == 0)
-                r = note_count_sources(trust, session) ?: note_replacements(trust, session);
-        for (size_t id = 1; id < session->modules.count && r == 0; id++)
-                r = note_module(trust, &session->modules.items[id],
-                                percent(trust, trust->by_module.items[id]));
-        return r;
+        return add_notes(trust, session);
 }
 
 void trust_free(struct trust *trust)

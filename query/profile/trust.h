@@ -1,5 +1,4 @@
-/* How far a session can be believed. It is about all of one event's samples, whatever the filters.
- */
+/* How far a session can be believed. It covers all of one event's samples, whatever the filters. */
 #pragma once
 
 #include "query/session/session.h"
@@ -19,7 +18,7 @@ struct trust {
         struct arena arena;
 };
 
-/* `trust` starts zeroed. */
+/* `trust` starts zeroed. Call trust_begin(), trust_count() for each stack, and trust_conclude(). */
 int trust_begin(struct trust *trust, const struct session *session);
 void trust_count(struct trust *trust, const struct session *session, uint32_t leaf_frame_id,
                  uint32_t truncation_id, uint64_t samples);

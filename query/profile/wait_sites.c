@@ -27,24 +27,37 @@ static bool is_runtime(const struct session *session, const struct location_row 
                starts_with_any(session->functions.items[location->function_id].name, functions);
 }
 
-/* Visits the locations of a stack from its leaf up. */
-#define foreach_location(location, session, node_id)                                               \
-        for (uint32_t id_ = (node_id); id_; id_ = (session)->nodes.items[id_].parent_id)           \
-                for (const struct location_row *                                                   \
-                             location = &(session)->locations.items                                \
-                                                 [(session)->first_location.items                  \
-                                                          [(session)->nodes.items[id_].frame_id]], \
-                            *end_ = &(session)->locations.items                                    \
-                                             [(session)->first_location.items                      \
-                                                      [(session)->nodes.items[id_].frame_id + 1]]; \
-                     location < end_; location++)
+/* Visits the locations of a stack from its leaf up. Set `session` and `next_node_id`. */
+struct stack_iterator {
+        const struct session *session;
+        uint32_t next_node_id;
+        uint32_t next_location;
+        uint32_t end_location;
+};
 
-const struct location_row *site_of_node(const struct session *session, uint32_t node_id)
+/* Returns NULL after the outermost location. */
+static const struct location_row *next_location(struct stack_iterator *stack)
+{
+        const struct session *session = stack->session;
+
+        if (stack->next_location == stack->end_location) {
+                if (!stack->next_node_id)
+                        return NULL;
+
+                const struct node_row *node = &session->nodes.items[stack->next_node_id];
+                stack->next_location = session->first_location.items[node->frame_id];
+                stack->end_location = session->first_location.items[node->frame_id + 1];
+                stack->next_node_id = node->parent_id;
+        }
+        return &session->locations.items[stack->next_location++];
+}
+
+const struct location_row *wait_site_of_node(const struct session *session, uint32_t node_id)
 {
         const struct location_row *leaf = NULL;
 
-        foreach_location(location, session, node_id)
-        {
+        struct stack_iterator stack = { .session = session, .next_node_id = node_id };
+        for (const struct location_row *location; (location = next_location(&stack));) {
                 if (!is_runtime(session, location))
                         return location;
                 leaf = leaf ?: location;
@@ -52,7 +65,7 @@ const struct location_row *site_of_node(const struct session *session, uint32_t 
         return leaf;
 }
 
-uint32_t site_of_entry(const struct profile *profile, uint32_t call)
+uint32_t wait_site_entry_of_call(const struct profile *profile, uint32_t call)
 {
         uint32_t function_id = 0;
 
@@ -62,19 +75,19 @@ uint32_t site_of_entry(const struct profile *profile, uint32_t call)
         return call == CALL_ROOT ? function_id : 0;
 }
 
-uint32_t site_of_entry_node(const struct session *session, uint32_t node_id)
+uint32_t wait_site_entry_of_node(const struct session *session, uint32_t node_id)
 {
         uint32_t function_id = 0;
 
-        foreach_location(location, session, node_id)
-        {
+        struct stack_iterator stack = { .session = session, .next_node_id = node_id };
+        for (const struct location_row *location; (location = next_location(&stack));) {
                 if (!is_runtime(session, location))
                         function_id = location->function_id;
         }
         return function_id;
 }
 
-const char *site_synchronisation(const struct session *session, uint32_t node_id)
+const char *wait_site_synchronisation(const struct session *session, uint32_t node_id)
 {
         static const struct {
                 const char *part;
@@ -101,8 +114,8 @@ const char *site_synchronisation(const struct session *session, uint32_t node_id
         };
         const char *kind = NULL;
 
-        foreach_location(location, session, node_id)
-        {
+        struct stack_iterator stack = { .session = session, .next_node_id = node_id };
+        for (const struct location_row *location; (location = next_location(&stack));) {
                 if (!is_runtime(session, location))
                         return kind;
 

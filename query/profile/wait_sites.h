@@ -5,11 +5,11 @@
 
 /* The innermost location that is not in the C library, a threading runtime or a system header.
  * Failing that it is the leaf's, and for node 0 it is NULL. */
-const struct location_row *site_of_node(const struct session *session, uint32_t node_id);
+const struct location_row *wait_site_of_node(const struct session *session, uint32_t node_id);
 
 /* The outermost function that is the program's own, or 0. */
-uint32_t site_of_entry(const struct profile *profile, uint32_t call);
-uint32_t site_of_entry_node(const struct session *session, uint32_t node_id);
+uint32_t wait_site_entry_of_call(const struct profile *profile, uint32_t call);
+uint32_t wait_site_entry_of_node(const struct session *session, uint32_t node_id);
 
 /* "lock", "condition", "semaphore", "barrier" or "join" if the stack's last frames say so. */
-const char *site_synchronisation(const struct session *session, uint32_t node_id);
+const char *wait_site_synchronisation(const struct session *session, uint32_t node_id);

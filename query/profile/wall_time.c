@@ -10,15 +10,16 @@ enum {
         EVENT_ID = 1
 };
 
-enum stand_in {
+/* Frames for the time that no code accounts for. */
+enum pseudo_frame {
         RUNNABLE,
         NOT_SAMPLED,
         NO_STACK,
         NOT_RECORDED,
-        STAND_IN_COUNT
+        PSEUDO_FRAME_COUNT
 };
 
-static const char *const stand_in_names[STAND_IN_COUNT] = {
+static const char *const pseudo_frame_names[PSEUDO_FRAME_COUNT] = {
         [RUNNABLE] = "[runnable]",
         [NOT_SAMPLED] = "[on a CPU, not sampled]",
         [NO_STACK] = "[waiting, no stack]",
@@ -45,11 +46,11 @@ struct converter {
         struct span range;
         bool is_wall;
         uint32_t sampled_event_id;
-        uint32_t first_stand_in; /* a frame */
+        uint32_t first_pseudo_frame; /* a frame */
         VECTOR(struct life) lives;
         VECTOR(struct running) running;
         struct hashmap running_of_thread; /* positions, by thread_key() */
-        struct hashmap stand_in_nodes;    /* by parent and frame */
+        struct hashmap pseudo_nodes;      /* by parent and frame */
         struct hashmap newest_samples;    /* positions, by thread and node */
 };
 
@@ -58,7 +59,7 @@ static void converter_free(struct converter *converter)
         vector_free(&converter->lives);
         vector_free(&converter->running);
         hashmap_free(&converter->running_of_thread);
-        hashmap_free(&converter->stand_in_nodes);
+        hashmap_free(&converter->pseudo_nodes);
         hashmap_free(&converter->newest_samples);
 }
 
@@ -106,45 +107,67 @@ static int copy_session(const struct session *recorded, struct session *copy)
         return has_failed ? -ENOMEM : 0;
 }
 
-static int add_stand_ins(struct session *session)
+static int add_pseudo_frame(struct session *session, uint32_t binary_id, enum pseudo_frame which)
 {
+        struct function_row function = {
+                .id = session->functions.count,
+                .binary_id = binary_id,
+                .name = pseudo_frame_names[which],
+                .is_named = true,
+        };
+        struct frame_row frame = {
+                .id = session->frames.count,
+                .binary_id = binary_id,
+                .file_offset = which,
+        };
+        struct location_row location = { .frame_id = frame.id, .function_id = function.id };
+        struct function_count not_counted = { .calls = NOT_MEASURED,
+                                              .recursive_calls = NOT_MEASURED };
+
+        if (vector_push(&session->functions, function) < 0 ||
+            vector_push(&session->frames, frame) < 0 ||
+            vector_push(&session->locations, location) < 0 ||
+            vector_push(&session->first_location, session->locations.count) < 0)
+                return -ENOMEM;
+
+        if (session->counts.functions.count != function.id)
+                return 0;
+        return vector_push(&session->counts.functions, not_counted);
+}
+
+static int add_pseudo_frames(struct session *session)
+{
+        struct module module = {
+                .label = scheduler.name,
+                .binary = &scheduler,
+                .binary_count = 1,
+        };
         struct binary_row binary = scheduler;
 
         binary.id = session->binaries.count;
-        int r = vector_push(&session->binaries, binary);
-        r = r ?: vector_push(&session->module_of_binary, session->modules.count);
-        r = r ?: vector_push(&session->modules, (struct module){ scheduler.name, &scheduler, 1 });
+        if (vector_push(&session->binaries, binary) < 0 ||
+            vector_push(&session->module_of_binary, session->modules.count) < 0 ||
+            vector_push(&session->modules, module) < 0)
+                return -ENOMEM;
 
-        for (size_t i = 0; i < STAND_IN_COUNT && r == 0; i++) {
-                uint32_t function_id = session->functions.count, frame_id = session->frames.count;
-
-                r = vector_push(&session->functions,
-                                (struct function_row){ function_id, binary.id, stand_in_names[i],
-                                                       .is_named = true });
-                r = r
-                            ?: vector_push(&session->frames,
-                                           (struct frame_row){ frame_id, binary.id, i });
-                r = r
-                            ?: vector_push(&session->locations,
-                                           (struct location_row){ frame_id,
-                                                                  .function_id = function_id });
-                r = r ?: vector_push(&session->first_location, session->locations.count);
-                if (session->counts.functions.count == function_id)
-                        r = r
-                                    ?: vector_push(&session->counts.functions,
-                                                   (struct function_count){ NOT_MEASURED,
-                                                                            NOT_MEASURED });
+        for (enum pseudo_frame which = 0; which < PSEUDO_FRAME_COUNT; which++) {
+                int r = add_pseudo_frame(session, binary.id, which);
+                if (r < 0)
+                        return r;
         }
-        return r;
+        return 0;
 }
 
 /* Buckets are of a round size, and long enough to hold several samples. */
 static void replace_events(struct session *session, enum time_kind kind, uint32_t event_id)
 {
-        struct event_row event = { EVENT_ID, time_kind_title(kind),
-                                   NS_PER_S / MIN(MAX(session->row.frequency, 1), NS_PER_S),
-                                   .lost = session->events.items[event_id].lost,
-                                   .exact_total = NOT_MEASURED };
+        struct event_row event = {
+                .id = EVENT_ID,
+                .name = time_kind_title(kind),
+                .period = NS_PER_S / MIN(MAX(session->row.frequency, 1), NS_PER_S),
+                .lost = session->events.items[event_id].lost,
+                .exact_total = NOT_MEASURED,
+        };
         uint64_t bucket_ns = 10 * NS_PER_MS;
 
         for (int step = 0; bucket_ns < session->row.duration_ns / MOST_BUCKETS; step++)
@@ -154,20 +177,25 @@ static void replace_events(struct session *session, enum time_kind kind, uint32_
         session->events.count = EVENT_ID + 1;
 }
 
-/* Returns the node of a stand-in under a stack, or 0 if memory ran out. */
-static uint32_t stand_in_node(struct converter *converter, uint32_t parent_id, enum stand_in which)
+/* Returns the node of a pseudo-frame under a stack, or 0 if memory ran out. */
+static uint32_t pseudo_node(struct converter *converter, uint32_t parent_id,
+                            enum pseudo_frame which)
 {
         struct session *session = &converter->wall->session;
         uint64_t key = hashmap_pair(parent_id, which);
-        uint32_t id = hashmap_get(&converter->stand_in_nodes, key) ?: session->nodes.count;
+        uint32_t known_id = hashmap_get(&converter->pseudo_nodes, key);
+        if (known_id)
+                return known_id;
 
-        if (id == session->nodes.count &&
-            (vector_push(&session->nodes,
-                         (struct node_row){ id, parent_id, converter->first_stand_in + which }) <
-                     0 ||
-             hashmap_put(&converter->stand_in_nodes, key, id) < 0))
+        struct node_row node = {
+                .id = session->nodes.count,
+                .parent_id = parent_id,
+                .frame_id = converter->first_pseudo_frame + which,
+        };
+        if (vector_push(&session->nodes, node) < 0 ||
+            hashmap_put(&converter->pseudo_nodes, key, node.id) < 0)
                 return 0;
-        return id;
+        return node.id;
 }
 
 /* The waits of a thread at one stack in one bucket make one sample, however many they are. */
@@ -184,10 +212,15 @@ static int add_time(struct converter *converter, uint32_t thread_id, uint32_t no
 
         if (!position ||
             wall->samples.items[position - 1].time_ns / bucket_ns != time_ns / bucket_ns) {
+                struct sample_row empty = {
+                        .time_ns = time_ns,
+                        .thread_id = thread_id,
+                        .event_id = EVENT_ID,
+                        .node_id = node_id,
+                };
+
                 position = wall->samples.count + 1;
-                if (vector_push(&wall->samples,
-                                (struct sample_row){ time_ns, thread_id, .event_id = EVENT_ID,
-                                                     node_id }) < 0 ||
+                if (vector_push(&wall->samples, empty) < 0 ||
                     hashmap_put(&converter->newest_samples, key, position) < 0)
                         return -ENOMEM;
         }
@@ -202,17 +235,19 @@ static int add_span(struct converter *converter, struct life *life, struct span 
                     uint32_t node_id)
 {
         uint64_t bucket_ns = converter->wall->session.row.bucket_ns;
-        int r = 0;
 
         span = span_within(span, life->span);
         life->off_cpu_ns += span_ns(span);
-        while (r == 0 && span_ns(span) > 0) {
+        while (span_ns(span) > 0) {
                 uint64_t ns = MIN(span_ns(span), bucket_ns - span.from_ns % bucket_ns);
 
-                r = add_time(converter, life->thread_id, node_id, span.from_ns, ns);
+                int r = add_time(converter, life->thread_id, node_id, span.from_ns, ns);
+                if (r < 0)
+                        return r;
+
                 span.from_ns += ns;
         }
-        return r;
+        return 0;
 }
 
 static int take_lifetime(void *context, const void *scanned)
@@ -220,10 +255,11 @@ static int take_lifetime(void *context, const void *scanned)
         struct converter *converter = context;
         const struct lifetime_row *row = scanned;
 
+        struct span span =
+                span_within((struct span){ row->start_ns, row->end_ns }, converter->range);
+
         return vector_push(&converter->lives,
-                           (struct life){ span_within((struct span){ row->start_ns, row->end_ns },
-                                                      converter->range),
-                                          row->thread_id });
+                           (struct life){ .span = span, .thread_id = row->thread_id });
 }
 
 static int take_wait(void *context, const void *scanned)
@@ -231,19 +267,24 @@ static int take_wait(void *context, const void *scanned)
         struct converter *converter = context;
         const struct wait_row *wait = scanned;
         struct life *life = &converter->lives.items[wait->lifetime_id];
-        int r = 0;
+        uint32_t node_id = wait->node_id;
 
-        if (wait->kind != WAIT_UNKNOWN)
-                r = add_span(converter, life, wait_blocked(wait),
-                             wait->node_id ?: stand_in_node(converter, 0, NO_STACK));
-        else if (converter->is_wall)
-                r = add_span(converter, life, wait_blocked(wait),
-                             stand_in_node(converter, 0, NOT_RECORDED));
+        if (wait->kind == WAIT_UNKNOWN && !converter->is_wall)
+                return 0;
 
-        if (r == 0 && converter->is_wall)
-                r = add_span(converter, life, wait_runnable(wait),
-                             stand_in_node(converter, wait->node_id, RUNNABLE));
-        return r;
+        if (wait->kind == WAIT_UNKNOWN)
+                node_id = pseudo_node(converter, /* parent_id= */ 0, NOT_RECORDED);
+        else if (!node_id)
+                node_id = pseudo_node(converter, /* parent_id= */ 0, NO_STACK);
+
+        int r = add_span(converter, life, wait_blocked(wait), node_id);
+        if (r < 0)
+                return r;
+
+        if (!converter->is_wall)
+                return 0;
+        return add_span(converter, life, wait_runnable(wait),
+                        pseudo_node(converter, wait->node_id, RUNNABLE));
 }
 
 /* A thread may have several rows, and several lifetimes. */
@@ -294,16 +335,22 @@ static int take_sample(void *context, const void *scanned)
         return vector_push(&converter->wall->samples, sample);
 }
 
-/* The scheduler tells how long each thread ran, and the samples only where. */
+/* The scheduler gives a thread's time on a CPU exactly. Its samples only decide how that time is
+ * divided among functions. */
 static int add_running(struct converter *converter, struct error *err)
 {
         struct wall_time *wall = converter->wall;
         size_t first = wall->samples.count;
 
-        int r = sum_running(converter)
-                        ?: session_reader_scan(wall->session.reader, TABLE_SAMPLES, take_sample,
-                                               converter, err);
-        for (size_t i = first; i < wall->samples.count && r == 0; i++) {
+        int r = sum_running(converter);
+        if (r < 0)
+                return r;
+
+        r = session_reader_scan(wall->session.reader, TABLE_SAMPLES, take_sample, converter, err);
+        if (r < 0)
+                return r;
+
+        for (size_t i = first; i < wall->samples.count; i++) {
                 struct sample_row *sample = &wall->samples.items[i];
                 struct running *left = running_of(converter, sample->thread_id);
                 uint64_t ns = sample->weight < left->weight
@@ -315,12 +362,18 @@ static int add_running(struct converter *converter, struct error *err)
                 sample->weight = ns;
         }
 
-        vector_foreach(left, &converter->running)
-                if (r == 0 && left->ns)
-                        r = add_time(converter, left->first->thread_id,
-                                     stand_in_node(converter, 0, NOT_SAMPLED),
-                                     left->first->span.from_ns, left->ns);
-        return r;
+        /* Time is left over only in threads that have no samples. */
+        vector_foreach(left, &converter->running) {
+                if (!left->ns)
+                        continue;
+
+                uint32_t node_id = pseudo_node(converter, /* parent_id= */ 0, NOT_SAMPLED);
+                r = add_time(converter, left->first->thread_id, node_id, left->first->span.from_ns,
+                             left->ns);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }
 
 int wall_time_new(const struct session *recorded, const struct filter *filter, uint32_t event_id,
@@ -340,21 +393,27 @@ int wall_time_new(const struct session *recorded, const struct filter *filter, u
                 .is_wall = filter->time_kind == TIME_WALL,
                 .sampled_event_id =
                         event_measures_time(recorded->events.items[event_id].name) ? event_id : 0,
-                .first_stand_in = recorded->frames.count,
+                .first_pseudo_frame = recorded->frames.count,
         };
         if (!wall || copy_session(recorded, &wall->session) < 0 ||
-            add_stand_ins(&wall->session) < 0 || vector_extend_to(&converter.lives, 1) < 0)
+            add_pseudo_frames(&wall->session) < 0 || vector_extend_to(&converter.lives, 1) < 0)
                 return error_no_memory(err);
         replace_events(&wall->session, filter->time_kind, event_id);
 
         int r = session_reader_scan(recorded->reader, TABLE_LIFETIMES, take_lifetime, &converter,
                                     err);
-        if (r == 0)
-                r = session_reader_scan(recorded->reader, TABLE_WAITS, take_wait, &converter, err);
-        if (r == 0 && converter.is_wall)
-                r = add_running(&converter, err);
         if (r < 0)
                 return r;
+
+        r = session_reader_scan(recorded->reader, TABLE_WAITS, take_wait, &converter, err);
+        if (r < 0)
+                return r;
+
+        if (converter.is_wall) {
+                r = add_running(&converter, err);
+                if (r < 0)
+                        return r;
+        }
 
         *out = take_pointer(wall);
         return 0;

@@ -1,5 +1,4 @@
-/* A session that was recorded with --threads, as if its threads had been sampled off the CPU too.
- */
+/* A session recorded with --threads, as if its threads had been sampled off the CPU too. */
 #pragma once
 
 #include "query/profile/filter.h"

@@ -9,7 +9,7 @@ struct weaving {
         const struct profile *profile;
         struct call_graph *graph;
         struct stack_costs costs;
-        struct walk walk;
+        struct call_walk walk;
         struct hashmap edge_positions;
 
         u32_vector path;        /* the edge to each call that has a caller */
@@ -20,7 +20,7 @@ struct weaving {
 static void weaving_free(struct weaving *weaving)
 {
         stack_costs_free(&weaving->costs);
-        walk_free(&weaving->walk);
+        call_walk_free(&weaving->walk);
         hashmap_free(&weaving->edge_positions);
         vector_free(&weaving->path);
         vector_free(&weaving->node_depths);
@@ -317,12 +317,12 @@ static int build(const struct profile *profile, bool with_counts, struct call_gr
         _cleanup_(weaving_free) struct weaving weaving = { profile, out, .walk.profile = profile };
         size_t function_count = profile->session->functions.count;
 
-        if (profile_sum_stacks(profile, 0, &weaving.costs) < 0 ||
+        if (stack_costs_build(profile, /* by= */ 0, &weaving.costs) < 0 ||
             vector_extend_to(&out->nodes, function_count) < 0 ||
             vector_extend_to(&out->node_of_function, function_count) < 0 ||
             vector_extend_to(&weaving.node_depths, function_count) < 0 ||
-            walk_stacks(&weaving.walk, weaving.costs.stacks.items, weaving.costs.stacks.count,
-                        &(struct walk_visitor){ enter, leave, &weaving }) < 0)
+            call_walk_stacks(&weaving.walk, weaving.costs.stacks.items, weaving.costs.stacks.count,
+                             &(struct call_walk_visitor){ enter, leave, &weaving }) < 0)
                 return -ENOMEM;
 
         if (with_counts && counted_applies(profile) && add_counts(&weaving) < 0)

@@ -3,6 +3,8 @@
  * that it makes. Bottom-up it is a stack, which leads to itself one caller further out. */
 #include "query/views/call_tree.h"
 
+#include "query/profile/stack_costs.h"
+
 struct strand {
         uint64_t weight;
         uint32_t next; /* in the same list, or 0 */
@@ -260,7 +262,7 @@ int call_tree_build(const struct profile *profile, const struct call_tree_shape 
         _cleanup_(growth_free) struct growth growth = { profile, shape, out };
         size_t function_count = profile->session->functions.count;
 
-        if (profile_sum_stacks(profile, 0, &growth.costs) < 0 ||
+        if (stack_costs_build(profile, /* by= */ 0, &growth.costs) < 0 ||
             vector_extend_to(&out->nodes, 1) < 0 ||
             vector_extend_to(&growth.first_strands, 1) < 0 ||
             vector_reserve(&growth.branches, function_count) < 0 ||

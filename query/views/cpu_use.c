@@ -91,7 +91,7 @@ static void find_peak(struct cpu_use *use)
         use->peak_cpus = cpu_use_mean(use, first, end);
 }
 
-int cpu_use_measure(const struct profile *profile, struct cpu_use *use, struct error *err)
+int cpu_use_build(const struct profile *profile, struct cpu_use *use, struct error *err)
 {
         const struct session *session = profile->session;
         const struct session_row *row = &session->row;

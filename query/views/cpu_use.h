@@ -21,7 +21,7 @@ struct cpu_use {
 };
 
 /* `use` starts zeroed. Without filters, a merged session needs only NEEDS_TIME_SUMS. */
-int cpu_use_measure(const struct profile *profile, struct cpu_use *use, struct error *err);
+int cpu_use_build(const struct profile *profile, struct cpu_use *use, struct error *err);
 void cpu_use_free(struct cpu_use *use);
 
 /* The mean from step `first` up to step `end`, or NAN if nothing was recorded then. */

@@ -278,7 +278,7 @@ static double chance_of(const struct diff *diff, const struct diff_row *row)
         double grains[SIDE_COUNT]; /* the amount that one sample stands for */
 
         if (diff->unit == DIFF_SECONDS &&
-            profile_change_is_plain(diff->profiles[AFTER], row == &diff->total,
+            profile_change_is_clear(diff->profiles[AFTER], row == &diff->total,
                                     row->amounts[BEFORE], row->amounts[AFTER]))
                 return 0;
 

@@ -2,7 +2,7 @@
  * programs may have been rebuilt, moved or renamed in between. */
 #pragma once
 
-#include "query/profile/profile.h"
+#include "query/profile/stack_costs.h"
 
 enum side {
         BEFORE,

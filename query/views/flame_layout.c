@@ -19,7 +19,7 @@ static void merging_free(struct merging *merging)
         hashmap_free(&merging->box_of_step);
 }
 
-static double value_of(const struct flame *flame, size_t side, const struct cost *cost)
+static double value_of(const struct flame_layout *flame, size_t side, const struct cost *cost)
 {
         if (flame->unit == FLAME_EVENTS || cost->weight == 0)
                 return (double)cost->weight;
@@ -28,8 +28,9 @@ static double value_of(const struct flame *flame, size_t side, const struct cost
 }
 
 /* Ids mean nothing in another session, and a rebuilt binary may have another name. */
-static int find_box(struct flame *flame, struct merging *merging, const struct session *session,
-                    const struct call_tree_node *node, uint32_t parent, uint32_t *out)
+static int find_box(struct flame_layout *flame, struct merging *merging,
+                    const struct session *session, const struct call_tree_node *node,
+                    uint32_t parent, uint32_t *out)
 {
         struct flame_box box = { "[truncated]", .kind = CODE_OTHER, node->is_inlined, parent,
                                  node->level };
@@ -54,7 +55,7 @@ static int find_box(struct flame *flame, struct merging *merging, const struct s
                        ?: hashmap_put(&merging->box_of_step, hashmap_pair(parent, function), *out);
 }
 
-static int add_side(struct flame *flame, struct merging *merging, size_t number)
+static int add_side(struct flame_layout *flame, struct merging *merging, size_t number)
 {
         const struct profile *profile = flame->profiles[number];
         _cleanup_(call_tree_free) struct call_tree tree = { 0 };
@@ -93,7 +94,7 @@ static int compare_widths(const void *left, const void *right)
 }
 
 /* A box is never wider than its parent, so the widest ones make a tree. */
-static int keep_widest(struct flame *flame)
+static int keep_widest(struct flame_layout *flame)
 {
         _cleanup_vector_ VECTOR(double) widths = { 0 };
         _cleanup_vector_ u32_vector new_index = { 0 };
@@ -132,7 +133,7 @@ static int compare_places(const void *left, const void *right)
         return COMPARE(a->parent, b->parent) ?: COMPARE(b->width, a->width) ?: strcmp(a->name, b->name) ?: COMPARE(a, b);
 }
 
-static int lay_out(struct flame *flame)
+static int lay_out(struct flame_layout *flame)
 {
         _cleanup_vector_ VECTOR(struct flame_box *) order = { 0 };
         double all = flame->boxes.items[0].width;
@@ -159,7 +160,7 @@ static int lay_out(struct flame *flame)
         return 0;
 }
 
-int flame_build(struct flame *flame)
+int flame_layout_build(struct flame_layout *flame)
 {
         _cleanup_(merging_free) struct merging merging = { 0 };
 
@@ -170,12 +171,12 @@ int flame_build(struct flame *flame)
         return r ?: keep_widest(flame) ?: lay_out(flame);
 }
 
-void flame_free(struct flame *flame)
+void flame_layout_free(struct flame_layout *flame)
 {
         vector_free(&flame->boxes);
 }
 
-double flame_change(const struct flame *flame, const struct flame_box *box)
+double flame_layout_change(const struct flame_layout *flame, const struct flame_box *box)
 {
         double values[FLAME_MOST_SIDES], per_sample[FLAME_MOST_SIDES];
 
@@ -195,7 +196,7 @@ double flame_change(const struct flame *flame, const struct flame_box *box)
         double deviation =
                 sqrt((before + after) / 2 * (per_sample[FLAME_BEFORE] + per_sample[FLAME_AFTER]));
         bool is_plain = flame->unit == FLAME_SECONDS &&
-                        profile_change_is_plain(flame->profiles[FLAME_AFTER],
+                        profile_change_is_clear(flame->profiles[FLAME_AFTER],
                                                 box == flame->boxes.items, before, after);
         return is_plain || fabs(after - before) > NOISE_DEVIATIONS * deviation
                        ? (after - before) / MAX(before, after)

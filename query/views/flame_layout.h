@@ -41,7 +41,7 @@ struct flame_box {
 };
 
 /* Box 0 is the root. Callees lie hottest first, and the number of boxes is bounded. */
-struct flame {
+struct flame_layout {
         const struct profile *profiles[FLAME_MOST_SIDES];
         size_t side_count;
         enum flame_unit unit;
@@ -51,8 +51,8 @@ struct flame {
 };
 
 /* `flame` has its profiles and its unit, and is otherwise zeroed. Returns 0 or -ENOMEM. */
-int flame_build(struct flame *flame);
-void flame_free(struct flame *flame);
+int flame_layout_build(struct flame_layout *flame);
+void flame_layout_free(struct flame_layout *flame);
 
 /* From -1, for a cost that is gone, to 1, for one that is new. It is 0 within sampling noise. */
-double flame_change(const struct flame *flame, const struct flame_box *box);
+double flame_layout_change(const struct flame_layout *flame, const struct flame_box *box);

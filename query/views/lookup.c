@@ -5,6 +5,7 @@
 #include "lib/base/interner.h"
 #include "lib/base/text.h"
 #include "query/profile/counted.h"
+#include "query/profile/stack_costs.h"
 
 enum {
         MOST_NEAREST = 5,
@@ -29,7 +30,7 @@ static int rank_functions(const struct profile *profile, ranking *out)
 {
         _cleanup_(stack_costs_free) struct stack_costs costs = { 0 };
         _cleanup_vector_ byte_vector is_seen = { 0 };
-        if (profile_sum_stacks(profile, 0, &costs) < 0 ||
+        if (stack_costs_build(profile, /* by= */ 0, &costs) < 0 ||
             vector_extend_to(&is_seen, profile->calls.count) < 0 ||
             vector_extend_to(out, profile->session->functions.count) < 0)
                 return -ENOMEM;

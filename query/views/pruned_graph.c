@@ -1,5 +1,7 @@
 #include "query/views/pruned_graph.h"
 
+#include "query/profile/stack_costs.h"
+
 /* The time that Graphviz takes grows much faster than the graph. */
 enum {
         FEWEST_NODES = 10,
@@ -125,7 +127,7 @@ int pruned_graph_build(const struct profile *profile, struct pruned_graph *out)
         _cleanup_vector_ VECTOR(struct link) links = { 0 };
 
         if (call_graph_build(profile, &out->whole) < 0 || choose_nodes(profile, out) < 0 ||
-            profile_sum_stacks(profile, 0, &costs) < 0 ||
+            stack_costs_build(profile, /* by= */ 0, &costs) < 0 ||
             vector_extend_to(&places, profile->session->functions.count) < 0 ||
             vector_extend_to(&links, MOST_NODES * MOST_NODES) < 0)
                 return -ENOMEM;

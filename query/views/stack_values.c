@@ -4,15 +4,16 @@
 #include "lib/base/hashmap.h"
 #include "lib/base/text.h"
 
-static int add_event(struct measures *measures, const struct event_row *event,
+static int add_event(struct stack_values *values, const struct event_row *event,
                      u32_vector *column_of_event)
 {
-        column_of_event->items[event->id] = measures->columns.count;
-        return vector_push(&measures->columns,
-                           (struct measure){ event->name, text_equal(event->name, "cpu-clock") });
+        column_of_event->items[event->id] = values->columns.count;
+        return vector_push(
+                &values->columns,
+                (struct stack_column){ event->name, text_equal(event->name, "cpu-clock") });
 }
 
-static int choose_columns(const struct profile *profile, struct measures *measures,
+static int choose_columns(const struct profile *profile, struct stack_values *values,
                           u32_vector *column_of_event)
 {
         const struct session *session = profile->session;
@@ -21,30 +22,29 @@ static int choose_columns(const struct profile *profile, struct measures *measur
 
         int r = vector_extend_to(column_of_event, session->events.count);
         if (r == 0)
-                r = vector_push(&measures->columns, (struct measure){ "samples" });
+                r = vector_push(&values->columns, (struct stack_column){ "samples" });
         if (r == 0 && has_time)
-                r = vector_push(&measures->columns,
-                                (struct measure){ time_kind_name(profile->time_kind), true });
+                r = vector_push(&values->columns,
+                                (struct stack_column){ time_kind_name(profile->time_kind), true });
         /* The clock would only repeat the time. */
         if (r == 0 && profile->time_kind == TIME_CPU && !text_equal(own->name, "cpu-clock"))
-                r = add_event(measures, own, column_of_event);
+                r = add_event(values, own, column_of_event);
         for (size_t id = 1; id < session->events.count && r == 0; id++)
                 if (id != profile->event_id)
-                        r = add_event(measures, &session->events.items[id], column_of_event);
+                        r = add_event(values, &session->events.items[id], column_of_event);
         return r;
 }
 
-int measures_build(const struct profile *profile, bool by_thread, struct measures *out)
+int stack_values_build(const struct profile *profile, bool by_thread, struct stack_values *out)
 {
         _cleanup_vector_ u32_vector column_of_event = { 0 };
         _cleanup_(hashmap_free) struct hashmap positions = { 0 };
         if (choose_columns(profile, out, &column_of_event) < 0)
                 return -ENOMEM;
 
-        bool has_time = out->columns.items[MEASURE_MAIN].is_time;
+        bool has_time = out->columns.items[STACK_COLUMN_MAIN].is_time;
         vector_foreach(sample, &profile->samples) {
-                struct measured_stack stack = { sample->node_id,
-                                                by_thread ? sample->thread_id : 0 };
+                struct stack_key stack = { sample->node_id, by_thread ? sample->thread_id : 0 };
                 uint64_t key = hashmap_pair(stack.thread_id, stack.leaf);
                 size_t position = hashmap_get(&positions, key);
 
@@ -56,26 +56,26 @@ int measures_build(const struct profile *profile, bool by_thread, struct measure
                                 return -ENOMEM;
                 }
 
-                uint64_t *values = measures_of_stack(out, position - 1);
+                uint64_t *values = stack_values_of(out, position - 1);
                 if (column_of_event.items[sample->event_id])
                         values[column_of_event.items[sample->event_id]] += sample->weight;
                 if (sample->event_id == profile->event_id) {
-                        values[MEASURE_SAMPLES] += sample->count;
-                        values[MEASURE_MAIN] += has_time ? sample->weight : 0;
+                        values[STACK_COLUMN_SAMPLES] += sample->count;
+                        values[STACK_COLUMN_MAIN] += has_time ? sample->weight : 0;
                 }
         }
 
         for (size_t i = 0; has_time && i < out->stacks.count; i++) {
-                uint64_t *time = &measures_of_stack(out, i)[MEASURE_MAIN];
+                uint64_t *time = &stack_values_of(out, i)[STACK_COLUMN_MAIN];
                 *time = llround(profile_seconds(profile, &(struct cost){ .weight = *time }) *
                                 NS_PER_S);
         }
         return 0;
 }
 
-void measures_free(struct measures *measures)
+void stack_values_free(struct stack_values *values)
 {
-        vector_free(&measures->columns);
-        vector_free(&measures->stacks);
-        vector_free(&measures->values);
+        vector_free(&values->columns);
+        vector_free(&values->stacks);
+        vector_free(&values->values);
 }

@@ -3,35 +3,35 @@
 
 #include "query/profile/profile.h"
 
-struct measure {
+struct stack_column {
         const char *name; /* samples, cpu, wait, wall, or that of an event */
         bool is_time;     /* in nanoseconds; the others are counts */
 };
 
-struct measured_stack {
+struct stack_key {
         uint32_t leaf;      /* a call */
         uint32_t thread_id; /* 0 unless threads were asked for */
 };
 
 enum {
-        MEASURE_SAMPLES,
-        MEASURE_MAIN
+        STACK_COLUMN_SAMPLES,
+        STACK_COLUMN_MAIN
 };
 
-/* MEASURE_SAMPLES counts the samples of the profile's event. MEASURE_MAIN is what shares come from:
- * CPU time where that event measures it, or else the event. The other events follow. */
-struct measures {
-        VECTOR(struct measure) columns;
-        VECTOR(struct measured_stack) stacks;
+/* STACK_COLUMN_SAMPLES counts the samples of the profile's event. STACK_COLUMN_MAIN is what shares
+ * come from: CPU time where that event measures it, or else the event. The other events follow. */
+struct stack_values {
+        VECTOR(struct stack_column) columns;
+        VECTOR(struct stack_key) stacks;
         u64_vector values;
 };
 
-/* `out` starts zeroed, and needs measures_free() in any case. Returns 0 or -ENOMEM. */
-int measures_build(const struct profile *profile, bool by_thread, struct measures *out);
-void measures_free(struct measures *measures);
+/* `out` starts zeroed, and needs stack_values_free() in any case. Returns 0 or -ENOMEM. */
+int stack_values_build(const struct profile *profile, bool by_thread, struct stack_values *out);
+void stack_values_free(struct stack_values *values);
 
 /* One value for each column. */
-static inline uint64_t *measures_of_stack(const struct measures *measures, size_t stack)
+static inline uint64_t *stack_values_of(const struct stack_values *values, size_t stack)
 {
-        return &measures->values.items[stack * measures->columns.count];
+        return &values->values.items[stack * values->columns.count];
 }

@@ -42,10 +42,10 @@ struct writer {
         const struct profile *profile;
         const struct session *session;
         FILE *file;
-        struct measures measures;
+        struct stack_values stack_values;
 
         struct interner entries;
-        u64_vector values;         /* for each entry, one for each measure */
+        u64_vector values;         /* for each entry, one for each column */
         u64_vector totals;         /* the same for each call, of the stacks that pass through it */
         VECTOR(struct link) links; /* by call */
         VECTOR(struct entry_counts) counts; /* by entry, as far as the last that has any */
@@ -56,7 +56,7 @@ struct writer {
 
 static void writer_free(struct writer *writer)
 {
-        measures_free(&writer->measures);
+        stack_values_free(&writer->stack_values);
         interner_free(&writer->entries);
         vector_free(&writer->values);
         vector_free(&writer->totals);
@@ -75,7 +75,7 @@ static int intern_entry(struct writer *writer, struct entry entry, uint32_t *ind
         if (r <= 0)
                 return r;
 
-        r = vector_append(&writer->values, /* from= */ NULL, writer->measures.columns.count);
+        r = vector_append(&writer->values, /* from= */ NULL, writer->stack_values.columns.count);
         if (r < 0)
                 return r;
 
@@ -209,20 +209,20 @@ static void write_counts(const struct writer *writer, struct entry_counts counts
 
 static uint64_t *row_of(const struct writer *writer, const u64_vector *rows, uint32_t index)
 {
-        return &rows->items[index * writer->measures.columns.count];
+        return &rows->items[index * writer->stack_values.columns.count];
 }
 
 static void add_row(const struct writer *writer, uint64_t *sum, const uint64_t *part)
 {
-        for (size_t i = 0; i < writer->measures.columns.count; i++)
+        for (size_t i = 0; i < writer->stack_values.columns.count; i++)
                 sum[i] += part[i];
 }
 
 static int add_own_costs(struct writer *writer)
 {
-        for (size_t i = 0; i < writer->measures.stacks.count; i++) {
-                const uint64_t *cost = measures_of_stack(&writer->measures, i);
-                uint32_t leaf = writer->measures.stacks.items[i].leaf, index;
+        for (size_t i = 0; i < writer->stack_values.stacks.count; i++) {
+                const uint64_t *cost = stack_values_of(&writer->stack_values, i);
+                uint32_t leaf = writer->stack_values.stacks.items[i].leaf, index;
 
                 int r = find_entry(writer, leaf, /* callee_id= */ 0, &index);
                 if (r < 0)
@@ -292,11 +292,11 @@ static int add_entries(struct writer *writer)
 {
         size_t count = writer->profile->calls.count;
 
-        int r = measures_build(writer->profile, /* by_thread= */ false, &writer->measures);
+        int r = stack_values_build(writer->profile, /* by_thread= */ false, &writer->stack_values);
         if (r < 0)
                 return r;
 
-        if (vector_extend_to(&writer->totals, count * writer->measures.columns.count) < 0 ||
+        if (vector_extend_to(&writer->totals, count * writer->stack_values.columns.count) < 0 ||
             vector_extend_to(&writer->links, count) < 0)
                 return -ENOMEM;
 
@@ -436,7 +436,7 @@ static int write_entry(struct writer *writer, uint32_t index)
         }
 
         fprintf(writer->file, "%u", entry->line);
-        for (size_t i = 0; i < writer->measures.columns.count; i++)
+        for (size_t i = 0; i < writer->stack_values.columns.count; i++)
                 fprintf(writer->file, " %" PRIu64, row_of(writer, &writer->values, index)[i]);
         if (!entry->callee_id)
                 write_counts(writer, counts_at(writer, index));
@@ -483,7 +483,7 @@ static int write_entries(struct writer *writer)
 
 static int write_head(struct writer *writer)
 {
-        const struct measures *measures = &writer->measures;
+        const struct stack_values *stack_values = &writer->stack_values;
         FILE *file = writer->file;
         _cleanup_(caption_free) struct caption caption = { 0 };
         _cleanup_free_ char *target = text_printable(writer->session->row.target);
@@ -498,7 +498,7 @@ static int write_head(struct writer *writer)
         fprintf(file, "desc: hotline: %s is given as one call\npositions: line\nevents:",
                 writer->counted_calls.count ? "a call site that was not counted"
                                             : "calls were not counted, and each call site");
-        vector_foreach(column, &measures->columns) {
+        vector_foreach(column, &stack_values->columns) {
                 fputc(' ', file);
                 for (const char *p = column->name; *p; p++)
                         fputc(isalnum((unsigned char)*p) ? *p : '_', file);
@@ -506,7 +506,7 @@ static int write_head(struct writer *writer)
         }
 
         fputs(writer->has_counts ? " calls executions\nsummary:" : "\nsummary:", file);
-        for (size_t i = 0; i < measures->columns.count; i++) {
+        for (size_t i = 0; i < stack_values->columns.count; i++) {
                 fprintf(file, " %" PRIu64,
                         row_of(writer, &writer->totals, CALL_ROOT)[i] +
                                 row_of(writer, &writer->totals, CALL_TRUNCATED)[i]);

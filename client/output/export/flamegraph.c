@@ -64,12 +64,12 @@ static struct colour colour_of_change(double change)
                    change == 0 ? 0 : faintest + (1 - faintest) * fabs(change));
 }
 
-static struct colour colour_of_box(const struct flame *flame, const struct flame_box *box)
+static struct colour colour_of_box(const struct flame_layout *flame, const struct flame_box *box)
 {
         uint32_t hash = 0;
 
         if (flame->side_count > 1)
-                return colour_of_change(flame_change(flame, box));
+                return colour_of_change(flame_layout_change(flame, box));
         for (const char *p = box->name; *p; p++)
                 hash = (hash + (uint8_t)*p) * 2654435761U;
         return mix(kinds[box->kind].from, kinds[box->kind].to, (double)hash / UINT32_MAX);
@@ -80,12 +80,12 @@ static void write_fill(FILE *file, struct colour colour)
         fprintf(file, " fill=\"#%02x%02x%02x\"/>", colour.red, colour.green, colour.blue);
 }
 
-static double share_of(const struct flame *flame, size_t side, const struct cost *cost)
+static double share_of(const struct flame_layout *flame, size_t side, const struct cost *cost)
 {
         return cost->weight ? profile_percent(flame->profiles[side], cost) : 0;
 }
 
-static void write_cost(FILE *file, const struct flame *flame, const struct flame_box *box,
+static void write_cost(FILE *file, const struct flame_layout *flame, const struct flame_box *box,
                        size_t number)
 {
         const struct flame_side *side = &box->sides[number];
@@ -108,7 +108,7 @@ static void write_cost(FILE *file, const struct flame *flame, const struct flame
 }
 
 /* The box's tooltip. The script takes its first line for the function's name. */
-static int write_title(FILE *file, const struct flame *flame, const struct flame_box *box)
+static int write_title(FILE *file, const struct flame_layout *flame, const struct flame_box *box)
 {
         const struct flame_side *before = &box->sides[FLAME_BEFORE],
                                 *after = &box->sides[FLAME_AFTER];
@@ -122,7 +122,7 @@ static int write_title(FILE *file, const struct flame *flame, const struct flame
         if (flame->side_count > 1) {
                 fputs("\nafter: ", file);
                 write_cost(file, flame, box, FLAME_AFTER);
-                if (flame_change(flame, box) == 0)
+                if (flame_layout_change(flame, box) == 0)
                         fputs("\nwithin sampling noise", file);
                 else if (before->value > 0 && after->value > 0)
                         fprintf(file, "\n%+.1f%%", 100 * (after->value / before->value - 1));
@@ -139,7 +139,7 @@ static int write_title(FILE *file, const struct flame *flame, const struct flame
         return 0;
 }
 
-static int write_box(FILE *file, const struct flame *flame, const struct flame_box *box)
+static int write_box(FILE *file, const struct flame_layout *flame, const struct flame_box *box)
 {
         const double thinnest_pixels = 0.5;
         double pixels = box->width * INNER_WIDTH;
@@ -173,7 +173,7 @@ static void write_key(FILE *file, int *x, struct colour colour, const char *text
         *x += 32 + (int)strlen(text) * COLUMN_WIDTH;
 }
 
-static void write_legend(FILE *file, const struct flame *flame)
+static void write_legend(FILE *file, const struct flame_layout *flame)
 {
         bool is_present[CODE_KIND_COUNT] = { 0 };
         int x = MARGIN;
@@ -194,14 +194,15 @@ static void write_legend(FILE *file, const struct flame *flame)
                         write_key(file, &x, mix(kinds[i].from, kinds[i].to, 0.5), kinds[i].name);
 }
 
-static const char *side_label(const struct flame *flame, size_t side)
+static const char *side_label(const struct flame_layout *flame, size_t side)
 {
         if (flame->side_count == 1)
                 return "";
         return side == FLAME_BEFORE ? "before, " : "after, ";
 }
 
-static int write_captions(FILE *file, const struct flame *flame, const struct caption *captions)
+static int write_captions(FILE *file, const struct flame_layout *flame,
+                          const struct caption *captions)
 {
         int y = MARGIN - 4;
 
@@ -220,7 +221,8 @@ static int write_captions(FILE *file, const struct flame *flame, const struct ca
         return 0;
 }
 
-static int write_picture(FILE *file, const struct flame *flame, const struct caption *captions)
+static int write_picture(FILE *file, const struct flame_layout *flame,
+                         const struct caption *captions)
 {
         size_t top =
                 MARGIN + (captions[FLAME_BEFORE].lines.count + captions[FLAME_AFTER].lines.count) *
@@ -260,13 +262,13 @@ static void captions_free(struct caption (*captions)[FLAME_MOST_SIDES])
                 caption_free(&(*captions)[side]);
 }
 
-static int draw(struct flame *flame, FILE *file, struct error *err)
+static int draw(struct flame_layout *flame, FILE *file, struct error *err)
 {
         _cleanup_(captions_free) struct caption captions[FLAME_MOST_SIDES] = { 0 };
 
         assert(flame->side_count >= 1 && flame->side_count <= FLAME_MOST_SIDES);
 
-        int r = flame_build(flame);
+        int r = flame_layout_build(flame);
         if (r < 0)
                 return error_no_memory(err);
 
@@ -285,7 +287,7 @@ static int draw(struct flame *flame, FILE *file, struct error *err)
 
 int export_flamegraph(const struct profile *profile, FILE *file, struct error *err)
 {
-        _cleanup_(flame_free) struct flame flame = {
+        _cleanup_(flame_layout_free) struct flame_layout flame = {
                 .profiles = { profile },
                 .side_count = 1,
                 .unit = isnan(profile->seconds_per_weight) ? FLAME_EVENTS : FLAME_SECONDS,
@@ -303,7 +305,7 @@ int export_differential_flamegraph(const struct profile *before, const struct pr
                                    bool normalize, FILE *file, struct error *err)
 {
         bool has_time = !isnan(before->seconds_per_weight) && !isnan(after->seconds_per_weight);
-        _cleanup_(flame_free) struct flame flame = {
+        _cleanup_(flame_layout_free) struct flame_layout flame = {
                 .profiles = { before, after },
                 .side_count = 2,
                 .unit = has_time ? FLAME_SECONDS : FLAME_EVENTS,

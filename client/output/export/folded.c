@@ -5,6 +5,7 @@
 #include "client/output/export/export.h"
 #include "lib/base/interner.h"
 #include "lib/base/text.h"
+#include "query/profile/stack_costs.h"
 
 struct folded_stack {
         const uint32_t *labels;
@@ -138,7 +139,7 @@ int export_folded(const struct profile *profile, FILE *file, struct error *err)
         _cleanup_(stack_costs_free) struct stack_costs costs = { 0 };
 
         if (vector_extend_to(&folding.label_of_function, session->functions.count) < 0 ||
-            profile_sum_stacks(profile, BY_PROCESS, &costs) < 0)
+            stack_costs_build(profile, BY_PROCESS, &costs) < 0)
                 return error_no_memory(err);
 
         vector_foreach(stack, &costs.stacks) {

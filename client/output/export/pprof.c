@@ -42,7 +42,7 @@ struct encoder {
         const struct session *session;
         struct pprof_excerpt *excerpt; /* or NULL */
         uint32_t program_id;           /* a module, or 0 */
-        struct measures measures;
+        struct stack_values values;
         struct gzip gzip;
         bool is_out_of_memory; /* stays set, so that filling in a field needs no check of its own */
 
@@ -58,7 +58,7 @@ struct encoder {
 
 static void encoder_free(struct encoder *encoder)
 {
-        measures_free(&encoder->measures);
+        stack_values_free(&encoder->values);
         gzip_free(&encoder->gzip);
         interner_free(&encoder->strings);
         interner_free(&encoder->functions);
@@ -300,10 +300,10 @@ static int write_samples(struct encoder *encoder)
         Pprof__Sample sample = PPROF__SAMPLE__INIT;
 
         sample.labels = pointers;
-        sample.n_values = encoder->measures.columns.count;
+        sample.n_values = encoder->values.columns.count;
 
-        for (size_t i = 0; i < encoder->measures.stacks.count; i++) {
-                const struct measured_stack *stack = &encoder->measures.stacks.items[i];
+        for (size_t i = 0; i < encoder->values.stacks.count; i++) {
+                const struct stack_key *stack = &encoder->values.stacks.items[i];
                 const uint32_t *position = &encoder->labels_of_thread.items[stack->thread_id];
 
                 int r = trace_path(encoder, stack->leaf);
@@ -321,7 +321,7 @@ static int write_samples(struct encoder *encoder)
                         pointers[sample.n_labels] = &labels->items[sample.n_labels];
                 sample.n_location_ids = encoder->path.count;
                 sample.location_ids = encoder->path.items;
-                sample.values = (int64_t *)measures_of_stack(&encoder->measures, i);
+                sample.values = (int64_t *)stack_values_of(&encoder->values, i);
                 write_item(encoder, samples, &sample);
         }
         return 0;
@@ -376,7 +376,7 @@ static uint32_t find_program(const struct profile *profile)
         return best;
 }
 
-static Pprof__Measure describe_measure(struct encoder *encoder, const struct measure *column)
+static Pprof__Measure describe_measure(struct encoder *encoder, const struct stack_column *column)
 {
         Pprof__Measure measure = PPROF__MEASURE__INIT;
         char name[128];
@@ -404,12 +404,12 @@ static int write_head(struct encoder *encoder)
         string_index(encoder, "");
         vector_foreach(line, &caption.lines)
                 write_item(encoder, comments, string_index(encoder, *line));
-        vector_foreach(column, &encoder->measures.columns) {
+        vector_foreach(column, &encoder->values.columns) {
                 Pprof__Measure measure = describe_measure(encoder, column);
                 write_item(encoder, measures, &measure);
         }
 
-        const struct measure *column = &encoder->measures.columns.items[MEASURE_MAIN];
+        const struct stack_column *column = &encoder->values.columns.items[STACK_COLUMN_MAIN];
         Pprof__Measure measure = describe_measure(encoder, column);
         Pprof__Profile head = PPROF__PROFILE__INIT;
         struct cost period = { .weight = event->period == NOT_MEASURED ? 0 : event->period };
@@ -435,7 +435,7 @@ static int encode(struct encoder *encoder, byte_vector *out)
             vector_extend_to(&encoder->labels_of_thread, session->threads.count) < 0)
                 return -ENOMEM;
 
-        int r = measures_build(encoder->profile, /* by_thread= */ true, &encoder->measures);
+        int r = stack_values_build(encoder->profile, /* by_thread= */ true, &encoder->values);
         if (r < 0)
                 return r;
 
@@ -477,7 +477,7 @@ int export_pprof_excerpt(const struct profile *profile, struct pprof_excerpt *ex
                 return error_no_memory(err);
 
         if (excerpt) {
-                excerpt->stack_count = encoder.measures.stacks.count;
+                excerpt->stack_count = encoder.values.stacks.count;
                 excerpt->plain_size = encoder.gzip.stream.total_in;
         }
         return 0;

@@ -14,12 +14,12 @@ enum {
         PATH_PID = 1 << 22, /* the first that Linux cannot give out */
 };
 
-struct track {
+struct lane {
         uint32_t pid;
         uint32_t tid;
 };
 
-static const struct track path_track = { PATH_PID, PATH_PID };
+static const struct lane path_lane = { PATH_PID, PATH_PID };
 
 struct tracer {
         const struct timeline *timeline;
@@ -29,9 +29,9 @@ struct tracer {
         bool is_out_of_memory;
 };
 
-static struct track track_of(const struct strand *strand)
+static struct lane lane_of(const struct thread_track *track)
 {
-        return (struct track){ strand->process->pid, strand->thread->tid };
+        return (struct lane){ track->process->pid, track->thread->tid };
 }
 
 /* Writes the inside of a string. */
@@ -76,17 +76,16 @@ static void put_stack(struct tracer *tracer, const char *lines)
         }
 }
 
-static void begin_event(struct tracer *tracer, char phase, struct track track, uint64_t time_ns)
+static void begin_event(struct tracer *tracer, char phase, struct lane lane, uint64_t time_ns)
 {
         fprintf(tracer->file, "%s\n{\"ph\":\"%c\",\"pid\":%u,\"tid\":%u",
-                tracer->event_count++ ? "," : "", phase, track.pid, track.tid);
+                tracer->event_count++ ? "," : "", phase, lane.pid, lane.tid);
         put_microseconds(tracer, "ts", time_ns);
 }
 
-static void write_name(struct tracer *tracer, struct track track, const char *what,
-                       const char *name)
+static void write_name(struct tracer *tracer, struct lane lane, const char *what, const char *name)
 {
-        begin_event(tracer, 'M', track, 0);
+        begin_event(tracer, 'M', lane, 0);
         fprintf(tracer->file, ",\"name\":\"%s\",\"args\":{\"name\":\"", what);
         write_text(tracer, name);
         fputs("\"}}", tracer->file);
@@ -120,28 +119,28 @@ static void write_title(struct tracer *tracer, const struct slice *slice)
         }
 }
 
-static void write_slice(struct tracer *tracer, struct track track, const struct slice *slice)
+static void write_slice(struct tracer *tracer, struct lane lane, const struct slice *slice)
 {
         static const char *const keys[STATE_COUNT] = { "active_us", "spin_us", "runnable_us",
                                                        "wait_us", "unknown_us" };
-        const struct strand *strands = tracer->timeline->strands.items,
-                            *strand = &strands[slice->strand_id];
+        const struct thread_track *tracks = tracer->timeline->tracks.items,
+                                  *track = &tracks[slice->track_id];
         const struct wait_story *story = &tracer->slices->stories.items[slice->story_id];
 
         /* Readers round the start and the length separately, and drop a slice that then overlaps
          * the next. So each is written 1 ns short. */
-        begin_event(tracer, 'X', track, slice->span.from_ns);
+        begin_event(tracer, 'X', lane, slice->span.from_ns);
         put_microseconds(tracer, "dur", span_ns(slice->span) - 1);
         fprintf(tracer->file, ",\"cat\":\"%s\",\"name\":\"", state_name(slice));
-        if (track.pid == PATH_PID && slice->strand_id) {
-                write_text(tracer, strand->is_selected ? strand->label : "another thread");
+        if (lane.pid == PATH_PID && slice->track_id) {
+                write_text(tracer, track->is_selected ? track->label : "another thread");
                 fputs(": ", tracer->file);
         }
         write_title(tracer, slice);
 
         fprintf(tracer->file, "\",\"args\":{\"state\":\"%s\"", state_name(slice));
-        if (track.pid == PATH_PID && strand->is_selected)
-                fprintf(tracer->file, ",\"tid\":%u", strand->thread->tid);
+        if (lane.pid == PATH_PID && track->is_selected)
+                fprintf(tracer->file, ",\"tid\":%u", track->thread->tid);
         for (int state = 0; slice->state == STATE_MIXED && state < STATE_COUNT; state++)
                 if (slice->times.ns[state])
                         put_microseconds(tracer, keys[state], slice->times.ns[state]);
@@ -153,8 +152,7 @@ static void write_slice(struct tracer *tracer, struct track track, const struct 
         }
         if (slice->state == STATE_WAITING || slice->wake_up) {
                 put_text(tracer, "waker",
-                         slice->wake_up ? strands[slice->wake_up->waker_id].label
-                                        : story->outsider);
+                         slice->wake_up ? tracks[slice->wake_up->waker_id].label : story->outsider);
                 put_text(tracer, "waker_line", story->waker_site);
         }
         fputs("}}", tracer->file);
@@ -162,13 +160,12 @@ static void write_slice(struct tracer *tracer, struct track track, const struct 
 
 /* An end of an arrow belongs to the slice around it, so it must lie within its thread's life. */
 static void write_arrow_end(struct tracer *tracer, char phase, const struct wait_row *wait,
-                            uint32_t strand_id, uint64_t time_ns)
+                            uint32_t track_id, uint64_t time_ns)
 {
-        const struct strand *strand = &tracer->timeline->strands.items[strand_id];
-        uint64_t last_ns = strand->life.until_ns - MIN(span_ns(strand->life), 2);
+        const struct thread_track *track = &tracer->timeline->tracks.items[track_id];
+        uint64_t last_ns = track->life.until_ns - MIN(span_ns(track->life), 2);
 
-        begin_event(tracer, phase, track_of(strand),
-                    MAX(MIN(time_ns, last_ns), strand->life.from_ns));
+        begin_event(tracer, phase, lane_of(track), MAX(MIN(time_ns, last_ns), track->life.from_ns));
         fprintf(tracer->file, ",\"cat\":\"wake-up\",\"name\":\"wake-up\",\"id\":%u%s}", wait->id,
                 phase == 'f' ? ",\"bp\":\"e\"" : "");
 }
@@ -178,12 +175,13 @@ static void write_threads(struct tracer *tracer)
         const struct timeline *timeline = tracer->timeline;
 
         for (size_t i = 0; i < timeline->order.count; i++) {
-                const struct strand *strand = &timeline->strands.items[timeline->order.items[i]];
+                const struct thread_track *track =
+                        &timeline->tracks.items[timeline->order.items[i]];
 
-                write_name(tracer, track_of(strand), "process_name", strand->process->name);
-                write_name(tracer, track_of(strand), "thread_name", strand->label);
+                write_name(tracer, lane_of(track), "process_name", track->process->name);
+                write_name(tracer, lane_of(track), "thread_name", track->label);
                 vector_foreach(slice, &tracer->slices->rows.items[i])
-                        write_slice(tracer, track_of(strand), slice);
+                        write_slice(tracer, lane_of(track), slice);
         }
 
         vector_foreach(row, &tracer->slices->rows)
@@ -202,7 +200,7 @@ static void write_threads(struct tracer *tracer)
 /* Perfetto shows nothing of a file but its events, so findings and notes become instant events. */
 static void write_remark(struct tracer *tracer, const char *category, const char *text)
 {
-        begin_event(tracer, 'i', (struct track){ PATH_PID, PATH_PID + 1 },
+        begin_event(tracer, 'i', (struct lane){ PATH_PID, PATH_PID + 1 },
                     tracer->timeline->range.from_ns);
         put_text(tracer, "cat", category);
         put_text(tracer, "name", text);
@@ -212,12 +210,12 @@ static void write_remark(struct tracer *tracer, const char *category, const char
 static void write_summary(struct tracer *tracer, const struct threads *threads,
                           const struct caption *caption)
 {
-        write_name(tracer, path_track, "process_name", "hotline");
-        write_name(tracer, path_track, "thread_name", "critical path");
-        write_name(tracer, (struct track){ PATH_PID, PATH_PID + 1 }, "thread_name",
+        write_name(tracer, path_lane, "process_name", "hotline");
+        write_name(tracer, path_lane, "thread_name", "critical path");
+        write_name(tracer, (struct lane){ PATH_PID, PATH_PID + 1 }, "thread_name",
                    "findings and notes");
         vector_foreach(slice, &tracer->slices->path)
-                write_slice(tracer, path_track, slice);
+                write_slice(tracer, path_lane, slice);
 
         vector_foreach(finding, &threads->findings)
                 write_remark(tracer, "finding", finding->text);

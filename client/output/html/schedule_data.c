@@ -13,14 +13,14 @@ enum {
 struct packer {
         const struct threads *threads;
         const struct slices *slices;
-        u32_vector row_of_strand; /* from 1; 0 for a thread that the filter leaves out */
+        u32_vector row_of_track; /* from 1; 0 for a thread that the filter leaves out */
         u32_vector name_of_function;
         json_t *names;
 };
 
 static void packer_free(struct packer *packer)
 {
-        vector_free(&packer->row_of_strand);
+        vector_free(&packer->row_of_track);
         vector_free(&packer->name_of_function);
         json_decref(packer->names);
 }
@@ -64,12 +64,12 @@ static json_t *pack_slices(struct packer *packer)
                         packed_add_step(&starts, slice->span.from_ns);
                         packed_add(&lengths, span_ns(slice->span));
                         packed_add(&states, slice->state);
-                        packed_add(&rows, packer->row_of_strand.items[slice->strand_id]);
+                        packed_add(&rows, packer->row_of_track.items[slice->track_id]);
                         packed_add(&names, name_of(packer, slice->function_id));
                         packed_add(&stories, slice->story_id);
                         packed_add(&wakers,
                                    slice->wake_up
-                                           ? packer->row_of_strand.items[slice->wake_up->waker_id]
+                                           ? packer->row_of_track.items[slice->wake_up->waker_id]
                                            : 0);
                         for (int state = 0; slice->state == STATE_MIXED && state < STATE_COUNT;
                              state++, mix_count++)
@@ -95,13 +95,14 @@ static json_t *describe_rows(const struct packer *packer)
                                  times_to_json(&packer->threads->path.times));
 
         for (size_t i = 0; i < timeline->order.count; i++) {
-                const struct strand *strand = &timeline->strands.items[timeline->order.items[i]];
+                const struct thread_track *track =
+                        &timeline->tracks.items[timeline->order.items[i]];
 
                 json_array_append_new(
-                        rows, json_pack("{so sI sI so}", "label", text_to_json(strand->label),
-                                        "tid", (json_int_t)strand->thread->tid, "count",
+                        rows, json_pack("{so sI sI so}", "label", text_to_json(track->label), "tid",
+                                        (json_int_t)track->thread->tid, "count",
                                         (json_int_t)packer->slices->rows.items[i].count, "times",
-                                        times_to_json(&strand->times)));
+                                        times_to_json(&track->times)));
         }
         return rows;
 }
@@ -134,10 +135,10 @@ static json_t *describe_share(struct packer *packer, const struct path_share *su
                 if (share->function_id != sum->function_id)
                         continue;
                 longest = longest == sum ? share : longest;
-                is_shared |= share->strand_id != longest->strand_id;
+                is_shared |= share->track_id != longest->track_id;
         }
 
-        uint32_t row = packer->row_of_strand.items[longest->strand_id];
+        uint32_t row = packer->row_of_track.items[longest->track_id];
         return json_pack("{si sb si si sf}", "row", row, "isShared", is_shared, "name",
                          row ? name_of(packer, sum->function_id) : 0, "state", longest->state, "ns",
                          (double)sum->ns);
@@ -194,12 +195,12 @@ int schedule_data_add(const struct profile *profile, json_t *data, struct error 
         if (r < 0)
                 return r;
         if (slices_cut(&threads, MOST_SLICES, &slices) < 0 ||
-            vector_extend_to(&packer.row_of_strand, timeline->strands.count) < 0 ||
+            vector_extend_to(&packer.row_of_track, timeline->tracks.count) < 0 ||
             vector_extend_to(&packer.name_of_function, profile->session->functions.count) < 0)
                 return error_no_memory(err);
 
         for (size_t i = 0; i < timeline->order.count; i++)
-                packer.row_of_strand.items[timeline->order.items[i]] = i + 1;
+                packer.row_of_track.items[timeline->order.items[i]] = i + 1;
 
         json_t *summary = describe_summary(&packer);
         const struct json_member members[] = {

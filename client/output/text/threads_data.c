@@ -28,30 +28,30 @@ static void put_times(struct table_data *table, const struct state_times *times)
                 table_put(table, COLUMN(keys[state]), seconds(times->ns[state]));
 }
 
-static void add_strand(struct table_data *table, const struct strand *strand)
+static void add_track(struct table_data *table, const struct thread_track *track)
 {
         table_add_row(table);
-        table_put(table, COLUMN("tid"), cell_integer(strand->thread->tid));
-        table_put(table, COLUMN("name"), cell_text(strand->thread->name));
-        table_put(table, COLUMN("label"), cell_text(strand->label));
-        table_put(table, COLUMN("pid"), cell_integer(strand->process->pid));
-        table_put(table, COLUMN("process"), cell_text(strand->process->name));
+        table_put(table, COLUMN("tid"), cell_integer(track->thread->tid));
+        table_put(table, COLUMN("name"), cell_text(track->thread->name));
+        table_put(table, COLUMN("label"), cell_text(track->label));
+        table_put(table, COLUMN("pid"), cell_integer(track->process->pid));
+        table_put(table, COLUMN("process"), cell_text(track->process->name));
 }
 
 static void fill_threads(struct table_data *table, const struct timeline *timeline)
 {
-        const struct strand nobody = { .thread = &(struct thread_row){ 0 },
-                                       .process = &(struct process_row){ 0 } };
+        const struct thread_track nobody = { .thread = &(struct thread_row){ 0 },
+                                             .process = &(struct process_row){ 0 } };
 
         for (size_t i = 0; i < MAX(timeline->order.count, 1); i++) {
-                const struct strand *strand =
-                        timeline->order.count ? &timeline->strands.items[timeline->order.items[i]]
+                const struct thread_track *track =
+                        timeline->order.count ? &timeline->tracks.items[timeline->order.items[i]]
                                               : &nobody;
 
-                add_strand(table, strand);
-                table_put(table, COLUMN("start_s"), seconds(strand->life.from_ns));
-                table_put(table, COLUMN("lifetime_s"), seconds(span_ns(strand->life)));
-                put_times(table, &strand->times);
+                add_track(table, track);
+                table_put(table, COLUMN("start_s"), seconds(track->life.from_ns));
+                table_put(table, COLUMN("lifetime_s"), seconds(span_ns(track->life)));
+                put_times(table, &track->times);
         }
         if (timeline->order.count == 0)
                 table_clear_rows(table);
@@ -83,7 +83,7 @@ static json_t *tids_to_json(const struct timeline *timeline, const u32_vector *i
         json_t *tids = json_array();
 
         vector_foreach(id, ids)
-                json_array_append_new(tids, json_integer(timeline->strands.items[*id].thread->tid));
+                json_array_append_new(tids, json_integer(timeline->tracks.items[*id].thread->tid));
         return tids;
 }
 
@@ -132,18 +132,18 @@ static json_t *path_to_json(const struct threads *threads)
 {
         const struct critical_path *path = &threads->path;
         const struct session *session = threads->timeline.profile->session;
-        _cleanup_(table_free) struct table_data strands = { 0 };
+        _cleanup_(table_free) struct table_data tracks = { 0 };
         _cleanup_(table_free) struct table_data functions = { 0 };
         _cleanup_(table_free) struct table_data states = { 0 };
 
-        for (uint32_t id = 1; id < path->by_strand.count; id++) {
-                uint64_t ns = state_times_sum(&path->by_strand.items[id]);
+        for (uint32_t id = 1; id < path->by_track.count; id++) {
+                uint64_t ns = state_times_sum(&path->by_track.items[id]);
                 if (ns == 0)
                         continue;
 
-                add_strand(&strands, &threads->timeline.strands.items[id]);
-                table_put(&strands, COLUMN("seconds"), seconds(ns));
-                put_times(&strands, &path->by_strand.items[id]);
+                add_track(&tracks, &threads->timeline.tracks.items[id]);
+                table_put(&tracks, COLUMN("seconds"), seconds(ns));
+                put_times(&tracks, &path->by_track.items[id]);
         }
 
         vector_foreach(share, &path->by_function)
@@ -167,7 +167,7 @@ static json_t *path_to_json(const struct threads *threads)
         return json_pack("{so sb so so sO}", "seconds", cell_to_json(seconds(path->total_ns)),
                          "uncertain",
                          path->times.ns[STATE_SPINNING] || path->times.ns[STATE_UNKNOWN],
-                         "functions", table_to_json(&functions), "threads", table_to_json(&strands),
+                         "functions", table_to_json(&functions), "threads", table_to_json(&tracks),
                          "states", json_array_get(state_rows, 0));
 }
 

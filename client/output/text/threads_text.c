@@ -30,12 +30,12 @@ static struct cell share(uint64_t part_ns, uint64_t whole_ns)
 }
 
 static struct cell group_label(struct table_data *table, const struct timeline *timeline,
-                               const struct strand_group *group)
+                               const struct track_group *group)
 {
-        const struct strand *first = &timeline->strands.items[group->strand_ids.items[0]];
-        return group->strand_ids.count == 1
+        const struct thread_track *first = &timeline->tracks.items[group->track_ids.items[0]];
+        return group->track_ids.count == 1
                        ? cell_text(first->label)
-                       : table_format(table, "%s ×%zu", first->family, group->strand_ids.count);
+                       : table_format(table, "%s ×%zu", first->family, group->track_ids.count);
 }
 
 static int write_table(const struct page *page, const struct table_data *table, size_t all_rows)
@@ -72,7 +72,7 @@ static const char *glyph_of(const struct state_times *times, uint64_t column_ns)
 }
 
 static struct cell draw_group(struct table_data *table, const struct timeline *timeline,
-                              const struct strand_group *group, size_t columns)
+                              const struct track_group *group, size_t columns)
 {
         _cleanup_vector_ VECTOR(struct state_times) times = { 0 };
         char *text = arena_alloc(&table->arena, columns * strlen("█") + 1), *end = text;
@@ -83,14 +83,14 @@ static struct cell draw_group(struct table_data *table, const struct timeline *t
         if (table->has_failed)
                 return CELL_NONE;
 
-        vector_foreach(id, &group->strand_ids) {
-                const struct strand *strand = &timeline->strands.items[*id];
+        vector_foreach(id, &group->track_ids) {
+                const struct thread_track *track = &timeline->tracks.items[*id];
 
-                for (size_t i = (strand->life.from_ns - from_ns) / column_ns;
-                     i < columns && from_ns + i * column_ns < strand->life.until_ns; i++) {
-                        struct state_times part = strand_times(
-                                strand, (struct span){ from_ns + i * column_ns,
-                                                       from_ns + (i + 1) * column_ns });
+                for (size_t i = (track->life.from_ns - from_ns) / column_ns;
+                     i < columns && from_ns + i * column_ns < track->life.until_ns; i++) {
+                        struct state_times part = thread_track_times(
+                                track, (struct span){ from_ns + i * column_ns,
+                                                      from_ns + (i + 1) * column_ns });
                         state_times_add(&times.items[i], &part);
                 }
         }
@@ -129,17 +129,17 @@ static int write_timeline(const struct page *page)
 }
 
 static struct cell list_names(struct table_data *table, const struct timeline *timeline,
-                              const u32_vector *strand_ids, const u32_vector *outsider_ids)
+                              const u32_vector *track_ids, const u32_vector *outsider_ids)
 {
-        size_t count = strand_ids->count + outsider_ids->count;
+        size_t count = track_ids->count + outsider_ids->count;
         struct cell cell = CELL_NONE;
 
         for (size_t i = 0; i < MIN(count, MOST_NAMED); i++) {
                 const char *name =
-                        i < strand_ids->count
-                                ? timeline->strands.items[strand_ids->items[i]].label
+                        i < track_ids->count
+                                ? timeline->tracks.items[track_ids->items[i]].label
                                 : timeline->outsiders
-                                          .items[outsider_ids->items[i - strand_ids->count]]
+                                          .items[outsider_ids->items[i - track_ids->count]]
                                           .name;
                 cell = table_format(table, "%s%s%s", cell.text ?: "", i ? ", " : "", name);
         }
@@ -154,23 +154,23 @@ static int write_threads(const struct page *page)
         _cleanup_(table_free) struct table_data table = { .hides_zeroes = true };
 
         for (size_t i = 0; i < MIN(threads->groups.count, page->limit); i++) {
-                const struct strand_group *group = &threads->groups.items[i];
-                uint32_t first = group->strand_ids.items[0],
-                         cause = threads->causes.main_of_strand.items[first];
+                const struct track_group *group = &threads->groups.items[i];
+                uint32_t first = group->track_ids.items[0],
+                         cause = threads->causes.main_of_track.items[first];
                 uint64_t life_ns = state_times_sum(&group->times), path_ns = 0;
 
-                vector_foreach(id, &group->strand_ids)
-                        path_ns += state_times_sum(&threads->path.by_strand.items[*id]);
+                vector_foreach(id, &group->track_ids)
+                        path_ns += state_times_sum(&threads->path.by_track.items[*id]);
 
                 table_add_row(&table);
                 table_put(&table, COLUMN(NULL, "thread", SHOW_NAME),
                           group_label(&table, page->timeline, group));
                 table_put(&table, COLUMN(NULL, "TID", SHOW_NUMBER),
-                          group->strand_ids.count == 1
-                                  ? cell_integer(page->timeline->strands.items[first].thread->tid)
+                          group->track_ids.count == 1
+                                  ? cell_integer(page->timeline->tracks.items[first].thread->tid)
                                   : CELL_NONE);
                 table_put(&table, COLUMN(NULL, "life", SHOW_SECONDS),
-                          cell_real(seconds(life_ns / group->strand_ids.count)));
+                          cell_real(seconds(life_ns / group->track_ids.count)));
                 for (int state = 0; state < STATE_COUNT; state++)
                         table_put(&table, COLUMN(NULL, thread_state_name(state), SHOW_PERCENT),
                                   threads->times.ns[state] ? share(group->times.ns[state], life_ns)
@@ -265,12 +265,12 @@ static int sum_path_by_group(const struct threads *threads, path_rows *rows)
         _cleanup_(hashmap_free) struct hashmap positions = { 0 };
 
         for (size_t i = 0; i < threads->groups.count; i++)
-                vector_foreach(id, &threads->groups.items[i].strand_ids)
+                vector_foreach(id, &threads->groups.items[i].track_ids)
                         if (hashmap_put(&group_of, *id, i + 1) < 0)
                                 return -ENOMEM;
 
         vector_foreach(part, &threads->path.shares) {
-                struct path_row row = { hashmap_get(&group_of, part->strand_id), part->function_id,
+                struct path_row row = { hashmap_get(&group_of, part->track_id), part->function_id,
                                         part->state };
                 uint64_t key = hashmap_pair(row.group * STATE_COUNT + row.state, row.function_id);
                 size_t position = hashmap_get(&positions, key) ?: rows->count + 1;

@@ -7,6 +7,7 @@
 #include "client/output/text/report_table.h"
 #include "client/output/tui/keys.h"
 #include "lib/base/text.h"
+#include "query/profile/stack_costs.h"
 #include "query/views/annotation.h"
 #include "query/views/call_graph.h"
 

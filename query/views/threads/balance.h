@@ -6,7 +6,7 @@
 
 struct team {
         uint32_t function_id;
-        u32_vector strand_ids;
+        u32_vector track_ids;
         uint32_t rounds;       /* in which several took part */
         uint64_t longest_ns;   /* the sum over those rounds of the largest share of work */
         uint64_t excess_ns;    /* the same for how far it was above the mean */
@@ -19,7 +19,7 @@ struct teamwork {
 
         /* Time in which one thread worked alone, other than to finish its share of a round. */
         uint64_t serial_ns;
-        uint32_t serial_strand_id; /* with most of it, and in which function */
+        uint32_t serial_track_id; /* with most of it, and in which function */
         uint32_t serial_function_id;
 };
 

@@ -27,7 +27,7 @@ void causes_free(struct causes *causes)
                 vector_free(&cause->outsider_ids);
         }
         vector_free(&causes->list);
-        vector_free(&causes->main_of_strand);
+        vector_free(&causes->main_of_track);
         arena_free(&causes->arena);
 }
 
@@ -39,12 +39,12 @@ static const char *futex_kind_name(const struct timeline *timeline, const struct
         const struct session *session = timeline->profile->session;
         const struct object_row *object = &timeline->objects.items[wait->object_id];
 
-        const char *kind = site_synchronisation(session, wait->node_id)
-                                   ?: site_synchronisation(session, wait->waker_node_id);
+        const char *kind = wait_site_synchronisation(session, wait->node_id)
+                                   ?: wait_site_synchronisation(session, wait->waker_node_id);
         if (kind)
                 return kind;
         if (wait->waker_id &&
-            object->futex_value == timeline->strands.items[wait->waker_id].thread->tid)
+            object->futex_value == timeline->tracks.items[wait->waker_id].thread->tid)
                 return "join";
         return object->futex_operation == FUTEX_WAIT_PRIVATE && object->futex_value == contended
                        ? "lock"
@@ -66,7 +66,7 @@ const char *wait_kind_name(const struct timeline *timeline, const struct wait_ro
 
 const char *site_text(const struct session *session, uint32_t node_id, struct arena *arena)
 {
-        const struct location_row *site = site_of_node(session, node_id);
+        const struct location_row *site = wait_site_of_node(session, node_id);
 
         if (site && site->file_id)
                 return arena_printf(arena, "%s:%u",
@@ -80,9 +80,9 @@ static int bundle_waits(const struct timeline *timeline, bundle_vector *bundles)
         _cleanup_(interner_free) struct interner keys = { 0 };
 
         vector_foreach(id, &timeline->order)
-                vector_foreach(wait, &timeline->strands.items[*id].waits) {
+                vector_foreach(wait, &timeline->tracks.items[*id].waits) {
                         uint64_t wait_ns = span_ns(
-                                span_within(wait_blocked(wait), timeline->strands.items[*id].life));
+                                span_within(wait_blocked(wait), timeline->tracks.items[*id].life));
                         if (wait->kind <= WAIT_START ||
                             (!wait_ns && (wait->start_ns < timeline->range.from_ns ||
                                           wait->start_ns >= timeline->range.until_ns)))
@@ -179,7 +179,7 @@ static int gather(const struct timeline *timeline, bundle_vector *bundles, struc
                 const struct wait_row *wait = bundle->first;
                 const char *kind = wait_kind_name(timeline, wait);
                 const struct location_row *site =
-                        has_identity(wait, kind) ? NULL : site_of_node(session, wait->node_id);
+                        has_identity(wait, kind) ? NULL : wait_site_of_node(session, wait->node_id);
                 uint64_t key[] = { hashmap_pair(wait->kind, kind[0]), site ? site->function_id : 0,
                                    site ? site->line : 0 };
                 if (has_identity(wait, kind))
@@ -214,8 +214,8 @@ static int rank(const struct timeline *timeline, const bundle_vector *bundles, s
         _cleanup_(hashmap_free) struct hashmap sums = { 0 };
         _cleanup_vector_ u32_vector positions = { 0 };
         _cleanup_vector_ u64_vector most = { 0 };
-        if (vector_extend_to(&most, timeline->strands.count) < 0 ||
-            vector_extend_to(&out->main_of_strand, most.count) < 0 ||
+        if (vector_extend_to(&most, timeline->tracks.count) < 0 ||
+            vector_extend_to(&out->main_of_track, most.count) < 0 ||
             vector_extend_to(&positions, out->list.count) < 0)
                 return -ENOMEM;
 
@@ -232,7 +232,7 @@ static int rank(const struct timeline *timeline, const bundle_vector *bundles, s
                         return -ENOMEM;
                 if (sum > most.items[id]) {
                         most.items[id] = sum;
-                        out->main_of_strand.items[id] = positions.items[bundle->cause];
+                        out->main_of_track.items[id] = positions.items[bundle->cause];
                 }
         }
         return 0;

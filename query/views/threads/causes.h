@@ -25,7 +25,7 @@ struct cause {
 
 struct causes {
         VECTOR(struct cause) list; /* longest first */
-        u32_vector main_of_strand; /* by lifetime: the index of what it waited for most, plus one */
+        u32_vector main_of_track;  /* by lifetime: the index of what it waited for most, plus one */
         struct arena arena;
 };
 

@@ -21,18 +21,19 @@ void concurrency_free(struct concurrency *concurrency)
 }
 
 /* Lists what is left of a thread's life between its waits, or between their blocked parts. */
-static int list_between_waits(const struct strand *strand, bool with_runnable, span_vector *spans)
+static int list_between_waits(const struct thread_track *track, bool with_runnable,
+                              span_vector *spans)
 {
-        uint64_t from_ns = strand->life.from_ns;
+        uint64_t from_ns = track->life.from_ns;
 
-        for (size_t i = 0; i <= strand->waits.count; i++) {
+        for (size_t i = 0; i <= track->waits.count; i++) {
                 const struct wait_row *wait =
-                        i < strand->waits.count ? &strand->waits.items[i] : NULL;
+                        i < track->waits.count ? &track->waits.items[i] : NULL;
                 if (wait && with_runnable && wait->waiting_ns == 0)
                         continue;
 
                 struct span span = span_within(
-                        (struct span){ from_ns, wait ? wait->start_ns : UINT64_MAX }, strand->life);
+                        (struct span){ from_ns, wait ? wait->start_ns : UINT64_MAX }, track->life);
                 if (span_ns(span) > 0 && vector_push(spans, span) < 0)
                         return -ENOMEM;
                 if (wait)
@@ -42,15 +43,15 @@ static int list_between_waits(const struct strand *strand, bool with_runnable, s
         return 0;
 }
 
-int strand_list_ready(const struct strand *strand, span_vector *spans)
+int track_list_ready(const struct thread_track *track, span_vector *spans)
 {
-        return list_between_waits(strand, true, spans);
+        return list_between_waits(track, true, spans);
 }
 
-static int add_edges(const struct strand *strand, bool with_runnable, u64_vector *edges)
+static int add_edges(const struct thread_track *track, bool with_runnable, u64_vector *edges)
 {
         _cleanup_vector_ span_vector spans = { 0 };
-        if (list_between_waits(strand, with_runnable, &spans) < 0 ||
+        if (list_between_waits(track, with_runnable, &spans) < 0 ||
             vector_reserve(edges, 2 * spans.count) < 0)
                 return -ENOMEM;
 
@@ -63,10 +64,10 @@ static int add_edges(const struct strand *strand, bool with_runnable, u64_vector
         return 0;
 }
 
-static int add_unknown_edges(const struct strand *strand, u64_vector *edges)
+static int add_unknown_edges(const struct thread_track *track, u64_vector *edges)
 {
-        vector_foreach(wait, &strand->waits) {
-                struct span span = span_within(wait_blocked(wait), strand->life);
+        vector_foreach(wait, &track->waits) {
+                struct span span = span_within(wait_blocked(wait), track->life);
                 uint64_t pair[] = { span.from_ns << EDGE_BITS | EDGE_IS_LOST,
                                     span.until_ns << EDGE_BITS | EDGE_IS_FOUND };
 
@@ -98,9 +99,9 @@ int concurrency_find(const struct timeline *timeline, struct concurrency *out)
         _cleanup_vector_ u64_vector edges = { 0 };
 
         vector_foreach(id, &timeline->order)
-                if (add_edges(&timeline->strands.items[*id], true, &edges) < 0 ||
-                    add_edges(&timeline->strands.items[*id], false, &edges) < 0 ||
-                    add_unknown_edges(&timeline->strands.items[*id], &edges) < 0)
+                if (add_edges(&timeline->tracks.items[*id], true, &edges) < 0 ||
+                    add_edges(&timeline->tracks.items[*id], false, &edges) < 0 ||
+                    add_unknown_edges(&timeline->tracks.items[*id], &edges) < 0)
                         return -ENOMEM;
         vector_sort(&edges, compare_edges);
 

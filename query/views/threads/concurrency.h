@@ -19,4 +19,4 @@ int concurrency_find(const struct timeline *timeline, struct concurrency *out);
 void concurrency_free(struct concurrency *concurrency);
 
 /* Appends the stretches in which the thread was on a CPU or runnable, in order. */
-int strand_list_ready(const struct strand *strand, span_vector *spans);
+int track_list_ready(const struct thread_track *track, span_vector *spans);

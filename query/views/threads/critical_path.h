@@ -6,7 +6,7 @@
 
 struct path_segment {
         struct span span;
-        uint32_t strand_id;
+        uint32_t track_id;
         enum thread_state state; /* STATE_ACTIVE stands for any time on a CPU */
         uint32_t node_id;        /* where it waited, or where its time on the CPU ended; may be 0 */
 };
@@ -14,7 +14,7 @@ struct path_segment {
 /* Time on the path that one thread spent in one function: running, or in a wait that no thread of
  * the target ended. Time spent waiting for a CPU is in no function. */
 struct path_share {
-        uint32_t strand_id;
+        uint32_t track_id;
         uint32_t function_id; /* 0 where nothing is known */
         enum thread_state state;
         uint64_t ns;
@@ -24,7 +24,7 @@ struct critical_path {
         VECTOR(struct path_segment) segments;  /* from the start */
         VECTOR(struct path_share) shares;      /* longest first */
         VECTOR(struct path_share) by_function; /* the same, summed over threads and states */
-        VECTOR(struct state_times) by_strand;
+        VECTOR(struct state_times) by_track;
         struct state_times times;
         uint64_t total_ns;
 };

@@ -46,14 +46,14 @@ static int judge_balance(struct threads *threads, const struct team *team)
 {
         uint64_t on_path_ns = 0;
 
-        vector_foreach(id, &team->strand_ids)
-                on_path_ns += state_times_on_cpu(&threads->path.by_strand.items[*id]);
+        vector_foreach(id, &team->track_ids)
+                on_path_ns += state_times_on_cpu(&threads->path.by_track.items[*id]);
         if (team->excess_ns < team->longest_ns * 15 / 100 ||
             percent_of_wall(threads, team->excess_ns) < 3 || on_path_ns < team->excess_ns ||
             !team->rounds)
                 return 0;
 
-        const char *straggler = threads->timeline.strands.items[team->straggler_id].label,
+        const char *straggler = threads->timeline.tracks.items[team->straggler_id].label,
                    *function = function_name(threads, team->function_id);
         double ratio = (double)team->longest_ns / (double)(team->longest_ns - team->excess_ns);
         char rounds[256] = "";
@@ -93,23 +93,23 @@ static int judge_churn(struct threads *threads)
         uint64_t count = 0, life_ns = 0, delay_ns = 0, samples = 0, own_samples = 0;
 
         vector_foreach(id, &timeline->order) {
-                const struct strand *strand = &timeline->strands.items[*id];
-                bool came_and_went = strand->waits.count &&
-                                     strand->waits.items[0].kind == WAIT_START &&
-                                     strand->row.end_ns <= timeline->range.until_ns;
-                if (!came_and_went || strand->thread->tid == strand->process->pid ||
-                    percent_of_wall(threads, span_ns(strand->life)) > 20)
+                const struct thread_track *track = &timeline->tracks.items[*id];
+                bool came_and_went = track->waits.count &&
+                                     track->waits.items[0].kind == WAIT_START &&
+                                     track->row.end_ns <= timeline->range.until_ns;
+                if (!came_and_went || track->thread->tid == track->process->pid ||
+                    percent_of_wall(threads, span_ns(track->life)) > 20)
                         continue;
 
                 count++;
-                life_ns += span_ns(strand->life);
-                delay_ns += strand->waits.items[0].runnable_ns;
+                life_ns += span_ns(track->life);
+                delay_ns += track->waits.items[0].runnable_ns;
         }
         if (count < FEWEST_SHORT_THREADS)
                 return 0;
 
         vector_foreach(id, &timeline->order)
-                vector_foreach(moment, &timeline->strands.items[*id].moments) {
+                vector_foreach(moment, &timeline->tracks.items[*id].samples) {
                         samples += moment->count;
                         own_samples += starts_or_ends_thread(timeline->profile, moment->call)
                                                ? moment->count
@@ -148,12 +148,12 @@ static int judge_spinning(struct threads *threads)
 {
         uint64_t spin_ns = threads->times.ns[STATE_SPINNING],
                  cpu_ns = state_times_on_cpu(&threads->times);
-        const struct strand *most = NULL;
+        const struct thread_track *most = NULL;
 
         vector_foreach(id, &threads->timeline.order)
-                if (!most || threads->timeline.strands.items[*id].times.ns[STATE_SPINNING] >
+                if (!most || threads->timeline.tracks.items[*id].times.ns[STATE_SPINNING] >
                                      most->times.ns[STATE_SPINNING])
-                        most = &threads->timeline.strands.items[*id];
+                        most = &threads->timeline.tracks.items[*id];
         if (!most || spin_ns <= cpu_ns / 10 || percent_of_wall(threads, spin_ns) < 5)
                 return 0;
 
@@ -201,7 +201,7 @@ static int judge_serial_phases(struct threads *threads)
                    "serial phases: one thread worked alone for %.2f s, or %.0f%% of the time, most "
                    "of all %s in %s",
                    seconds(teamwork->serial_ns), percent_of_wall(threads, teamwork->serial_ns),
-                   threads->timeline.strands.items[teamwork->serial_strand_id].label,
+                   threads->timeline.tracks.items[teamwork->serial_track_id].label,
                    function_name(threads, teamwork->serial_function_id));
 }
 

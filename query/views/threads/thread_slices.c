@@ -47,7 +47,7 @@ static int add_slice(struct cutter *cutter, struct slice slice)
             span_ns(last->span) < (last->state == STATE_MIXED ? GRAINS_IN_A_MIX : 1) * grain_ns) {
                 *last = (struct slice){ { last->span.from_ns, slice.span.until_ns },
                                         STATE_MIXED,
-                                        last->strand_id == slice.strand_id ? slice.strand_id : 0,
+                                        last->track_id == slice.track_id ? slice.track_id : 0,
                                         .times = last->times };
                 last->times.ns[slice.state] += ns;
                 return 0;
@@ -58,15 +58,15 @@ static int add_slice(struct cutter *cutter, struct slice slice)
 }
 
 /* It changes between active and spinning halfway between two samples that differ. */
-static int add_running(struct cutter *cutter, const struct strand *strand, struct span span)
+static int add_running(struct cutter *cutter, const struct thread_track *track, struct span span)
 {
-        const struct moment *moments = strand->moments.items;
-        size_t first = strand_first_moment(strand, span.from_ns);
-        struct slice slice = { span, STATE_ACTIVE, strand->row.id };
+        const struct track_sample *moments = track->samples.items;
+        size_t first = thread_track_first_sample(track, span.from_ns);
+        struct slice slice = { span, STATE_ACTIVE, track->row.id };
         int r = 0;
 
         for (size_t i = first;
-             r == 0 && i < strand->moments.count && moments[i].time_ns < span.until_ns; i++) {
+             r == 0 && i < track->samples.count && moments[i].time_ns < span.until_ns; i++) {
                 enum thread_state state = moments[i].is_spinning ? STATE_SPINNING : STATE_ACTIVE;
 
                 if (i > first && state != slice.state) {
@@ -80,37 +80,37 @@ static int add_running(struct cutter *cutter, const struct strand *strand, struc
         return r ?: add_slice(cutter, slice);
 }
 
-static int cut_strand(struct cutter *cutter, const struct strand *strand)
+static int cut_track(struct cutter *cutter, const struct thread_track *track)
 {
-        struct span rest = strand->life;
+        struct span rest = track->life;
         int r = 0;
 
-        for (size_t i = 0; i < strand->waits.count && r == 0; i++) {
-                const struct wait_row *wait = &strand->waits.items[i];
+        for (size_t i = 0; i < track->waits.count && r == 0; i++) {
+                const struct wait_row *wait = &track->waits.items[i];
                 struct span blocked = span_within(wait_blocked(wait), rest),
                             runnable = span_within(wait_runnable(wait), rest);
                 uint64_t woken_ns = wait_blocked(wait).until_ns;
-                bool shows_waker = cutter->timeline->strands.items[wait->waker_id].is_selected &&
+                bool shows_waker = cutter->timeline->tracks.items[wait->waker_id].is_selected &&
                                    woken_ns >= rest.from_ns && woken_ns < rest.until_ns;
 
-                r = add_running(cutter, strand,
+                r = add_running(cutter, track,
                                 span_within((struct span){ 0, wait->start_ns }, rest));
                 r = r
                             ?: add_slice(cutter,
                                          (struct slice){ blocked,
                                                          wait->kind == WAIT_UNKNOWN ? STATE_UNKNOWN
                                                                                     : STATE_WAITING,
-                                                         strand->row.id,
+                                                         track->row.id,
                                                          .wake_up = shows_waker ? wait : NULL });
                 r = r
                             ?: add_slice(cutter,
-                                         (struct slice){ runnable, STATE_RUNNABLE, strand->row.id,
+                                         (struct slice){ runnable, STATE_RUNNABLE, track->row.id,
                                                          .wake_up = shows_waker && !span_ns(blocked)
                                                                             ? wait
                                                                             : NULL });
                 rest.from_ns = MAX(rest.from_ns, wait_runnable(wait).until_ns);
         }
-        return r ?: add_running(cutter, strand, rest);
+        return r ?: add_running(cutter, track, rest);
 }
 
 static int cut_all(struct cutter *cutter, const struct critical_path *path)
@@ -121,7 +121,7 @@ static int cut_all(struct cutter *cutter, const struct critical_path *path)
         for (size_t i = 0; i < timeline->order.count && r == 0; i++) {
                 cutter->row = &cutter->slices->rows.items[i];
                 cutter->row->count = 0;
-                r = cut_strand(cutter, &timeline->strands.items[timeline->order.items[i]]);
+                r = cut_track(cutter, &timeline->tracks.items[timeline->order.items[i]]);
         }
 
         cutter->row = &cutter->slices->path;
@@ -130,30 +130,30 @@ static int cut_all(struct cutter *cutter, const struct critical_path *path)
                 const struct path_segment *segment = &path->segments.items[i];
 
                 r = segment->state == STATE_ACTIVE
-                            ? add_running(cutter, &timeline->strands.items[segment->strand_id],
+                            ? add_running(cutter, &timeline->tracks.items[segment->track_id],
                                           segment->span)
                             : add_slice(cutter, (struct slice){ segment->span, segment->state,
-                                                                segment->strand_id });
+                                                                segment->track_id });
         }
         return r;
 }
 
-static uint32_t hottest_function(struct cutter *cutter, const struct strand *strand,
+static uint32_t hottest_function(struct cutter *cutter, const struct thread_track *track,
                                  struct span span)
 {
         const struct profile *profile = cutter->timeline->profile;
-        size_t first = strand_first_moment(strand, span.from_ns),
-               end = strand_first_moment(strand, span.until_ns);
+        size_t first = thread_track_first_sample(track, span.from_ns),
+               end = thread_track_first_sample(track, span.until_ns);
         uint32_t *samples = cutter->samples_of_function.items, hottest = 0;
 
         for (size_t i = first; i < end; i++) {
-                uint32_t id = profile_location(profile, strand->moments.items[i].call)->function_id;
+                uint32_t id = profile_location(profile, track->samples.items[i].call)->function_id;
 
-                samples[id] += strand->moments.items[i].count;
+                samples[id] += track->samples.items[i].count;
                 hottest = samples[id] > samples[hottest] ? id : hottest;
         }
         for (size_t i = first; i < end; i++)
-                samples[profile_location(profile, strand->moments.items[i].call)->function_id] = 0;
+                samples[profile_location(profile, track->samples.items[i].call)->function_id] = 0;
         return hottest;
 }
 
@@ -214,7 +214,7 @@ static int tell_story(struct cutter *cutter, const struct wait_row *wait, uint32
                         .site = site_text(session, wait->node_id, arena),
                         .stack = stack_text(session, wait->node_id, arena),
                         .outsider = timeline->outsiders.items[wait->outsider_id].name,
-                        .waker_site = timeline->strands.items[wait->waker_id].is_selected
+                        .waker_site = timeline->tracks.items[wait->waker_id].is_selected
                                               ? site_text(session, wait->waker_node_id, arena)
                                               : NULL,
                 });
@@ -224,15 +224,15 @@ static int tell_story(struct cutter *cutter, const struct wait_row *wait, uint32
 static int describe_row(struct cutter *cutter, slice_vector *row)
 {
         vector_foreach(slice, row) {
-                const struct strand *strand = &cutter->timeline->strands.items[slice->strand_id];
-                size_t begun = vector_count_up_to(&strand->waits, start_ns, slice->span.from_ns);
+                const struct thread_track *track = &cutter->timeline->tracks.items[slice->track_id];
+                size_t begun = vector_count_up_to(&track->waits, start_ns, slice->span.from_ns);
 
-                if (!strand->is_selected)
+                if (!track->is_selected)
                         continue;
                 if (state_times_on_cpu(&slice->times))
-                        slice->function_id = hottest_function(cutter, strand, slice->span);
+                        slice->function_id = hottest_function(cutter, track, slice->span);
                 else if (slice->state != STATE_MIXED && begun &&
-                         tell_story(cutter, &strand->waits.items[begun - 1], &slice->story_id) < 0)
+                         tell_story(cutter, &track->waits.items[begun - 1], &slice->story_id) < 0)
                         return -ENOMEM;
         }
         return 0;

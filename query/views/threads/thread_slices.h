@@ -19,7 +19,7 @@ struct wait_story {
 struct slice {
         struct span span;
         enum thread_state state;
-        uint32_t strand_id;   /* 0 where a mixed slice is of several threads */
+        uint32_t track_id;    /* 0 where a mixed slice is of several threads */
         uint32_t function_id; /* on a CPU, the one with most samples; may be 0 */
         uint32_t story_id;    /* off the CPU; may be 0 */
         const struct wait_row

@@ -17,7 +17,7 @@ void threads_free(struct threads *threads)
         concurrency_free(&threads->concurrency);
         teamwork_free(&threads->teamwork);
         vector_foreach(group, &threads->groups)
-                vector_free(&group->strand_ids);
+                vector_free(&group->track_ids);
         vector_free(&threads->groups);
         vector_free(&threads->findings);
         vector_free(&threads->notes);
@@ -25,18 +25,19 @@ void threads_free(struct threads *threads)
 }
 
 /* worker-1 and worker-12 are of one family. */
-static int intern_family(struct interner *families, const struct strand *strand, uint32_t *index)
+static int intern_family(struct interner *families, const struct thread_track *track,
+                         uint32_t *index)
 {
-        size_t length = strlen(strand->family);
+        size_t length = strlen(track->family);
 
-        while (length > 1 && strchr("0123456789", strand->family[length - 1]))
+        while (length > 1 && strchr("0123456789", track->family[length - 1]))
                 length--;
-        return interner_add(families, strand->family, length, index);
+        return interner_add(families, track->family, length, index);
 }
 
 /* In a large family, those that worked in the same third of their time have one row, and so have
  * all that were short-lived. */
-static int group_strands(struct threads *threads)
+static int group_tracks(struct threads *threads)
 {
         const struct timeline *timeline = &threads->timeline;
         _cleanup_(interner_free) struct interner families = { 0 };
@@ -45,31 +46,31 @@ static int group_strands(struct threads *threads)
         uint32_t family;
 
         vector_foreach(id, &timeline->order) {
-                if (intern_family(&families, &timeline->strands.items[*id], &family) < 0 ||
+                if (intern_family(&families, &timeline->tracks.items[*id], &family) < 0 ||
                     vector_extend_to(&sizes, family + 1) < 0)
                         return -ENOMEM;
                 sizes.items[family]++;
         }
 
         vector_foreach(id, &timeline->order) {
-                const struct strand *strand = &timeline->strands.items[*id];
-                bool is_short = span_ns(strand->life) < span_ns(timeline->range) / 4;
+                const struct thread_track *track = &timeline->tracks.items[*id];
+                bool is_short = span_ns(track->life) < span_ns(timeline->range) / 4;
                 uint32_t likeness = is_short ? 0
-                                             : 1 + 3 * strand->times.ns[STATE_ACTIVE] /
-                                                               (span_ns(strand->life) + 1);
+                                             : 1 + 3 * track->times.ns[STATE_ACTIVE] /
+                                                               (span_ns(track->life) + 1);
 
-                intern_family(&families, strand, &family);
+                intern_family(&families, track, &family);
                 uint64_t key = sizes.items[family] < SMALLEST_GROUP
                                        ? *id
                                        : hashmap_pair(family + 1, likeness);
                 size_t position = hashmap_get(&positions, key) ?: threads->groups.count + 1;
                 if (hashmap_put(&positions, key, position) < 0 ||
                     vector_extend_to(&threads->groups, position) < 0 ||
-                    vector_push(&threads->groups.items[position - 1].strand_ids, *id) < 0)
+                    vector_push(&threads->groups.items[position - 1].track_ids, *id) < 0)
                         return -ENOMEM;
 
-                state_times_add(&threads->groups.items[position - 1].times, &strand->times);
-                state_times_add(&threads->times, &strand->times);
+                state_times_add(&threads->groups.items[position - 1].times, &track->times);
+                state_times_add(&threads->times, &track->times);
         }
         return 0;
 }
@@ -96,7 +97,7 @@ static const char *list_unknown_spans(struct threads *threads)
         const char *text = "";
 
         vector_foreach(id, &threads->timeline.order)
-                vector_foreach(wait, &threads->timeline.strands.items[*id].waits) {
+                vector_foreach(wait, &threads->timeline.tracks.items[*id].waits) {
                         struct span span = span_within(wait_blocked(wait), threads->timeline.range);
                         if (wait->kind == WAIT_UNKNOWN && span_ns(span) > 0 &&
                             vector_push(&spans, span) < 0)
@@ -167,5 +168,5 @@ int threads_analyse(const struct profile *profile, const regex_t *spin, struct t
                 r = concurrency_find(timeline, &out->concurrency);
         if (r == 0)
                 r = teamwork_find(timeline, &out->concurrency, &out->teamwork);
-        return r ?: group_strands(out) ?: add_notes(out) ?: threads_add_findings(out);
+        return r ?: group_tracks(out) ?: add_notes(out) ?: threads_add_findings(out);
 }

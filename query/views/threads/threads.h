@@ -21,8 +21,8 @@ struct finding {
 };
 
 /* Threads that have one row in a table. */
-struct strand_group {
-        u32_vector strand_ids;
+struct track_group {
+        u32_vector track_ids;
         struct state_times times;
 };
 
@@ -34,7 +34,7 @@ struct threads {
         struct teamwork teamwork;
 
         struct state_times times; /* of all that are selected */
-        VECTOR(struct strand_group) groups;
+        VECTOR(struct track_group) groups;
         VECTOR(struct finding) findings;
         string_vector notes; /* on what is uncertain */
         struct arena arena;

@@ -1,0 +1,177 @@
+#include "query/profile/calls.h"
+
+#include <assert.h>
+
+struct builder {
+        const struct session *session;
+        const struct filter *filter;
+        call_vector calls;            /* in the order of the nodes that they came from */
+        byte_vector location_matches; /* a bit for each frame filter */
+        byte_vector kept_modules;
+};
+
+static void builder_free(struct builder *builder)
+{
+        vector_free(&builder->calls);
+        vector_free(&builder->location_matches);
+        vector_free(&builder->kept_modules);
+}
+
+static bool has_match(uint8_t matches, enum frame_filter which)
+{
+        return matches & (1 << which);
+}
+
+static uint8_t match_text(const struct filter *filter, const char *text)
+{
+        uint8_t matches = 0;
+
+        for (int i = 0; i < FRAME_FILTER_COUNT; i++)
+                if (filter->patterns[i] && pattern_matches(filter->patterns[i], text))
+                        matches |= 1 << i;
+        return matches;
+}
+
+/* A pattern matches a location by its function, its file or its module. */
+static int match_locations(struct builder *builder)
+{
+        const struct session *session = builder->session;
+        const struct filter *filter = builder->filter;
+        _cleanup_vector_ byte_vector modules = { 0 };
+        _cleanup_vector_ byte_vector functions = { 0 };
+        _cleanup_vector_ byte_vector files = { 0 };
+
+        if (vector_extend_to(&modules, session->modules.count) < 0 ||
+            vector_extend_to(&functions, session->functions.count) < 0 ||
+            vector_extend_to(&files, session->files.count) < 0 ||
+            vector_extend_to(&builder->location_matches, session->locations.count) < 0)
+                return -ENOMEM;
+
+        for (size_t id = 1; id < modules.count; id++)
+                modules.items[id] = match_text(filter, session->modules.items[id].label) |
+                                    match_text(filter, session->modules.items[id].binary->path);
+        for (size_t id = 1; id < functions.count; id++)
+                functions.items[id] = match_text(filter, session->functions.items[id].name) |
+                                      modules.items[session_module_id(session, id)];
+        for (size_t id = 1; id < files.count; id++)
+                files.items[id] = match_text(filter, session->files.items[id].path);
+
+        for (size_t i = 0; i < session->locations.count; i++)
+                builder->location_matches.items[i] =
+                        functions.items[session->locations.items[i].function_id] |
+                        files.items[session->locations.items[i].file_id];
+        return 0;
+}
+
+static bool is_hidden(const struct filter *filter, uint8_t matches)
+{
+        return has_match(matches, FILTER_HIDE) ||
+               (filter->patterns[FILTER_SHOW] && !has_match(matches, FILTER_SHOW));
+}
+
+/* Extends `stack` by a frame, with a call for each of its locations that is not hidden. */
+static int add_frame(struct builder *builder, uint32_t frame_id, struct filtered_node *stack)
+{
+        const struct session *session = builder->session;
+        const struct filter *filter = builder->filter;
+        uint32_t end = session->first_location.items[frame_id + 1];
+        uint32_t innermost =
+                filter->without_inlines ? end - 1 : session->first_location.items[frame_id];
+        uint32_t module_id =
+                session->module_of_binary.items[session->frames.items[frame_id].binary_id];
+
+        stack->is_in_kept_module = !filter->modules || builder->kept_modules.items[module_id];
+
+        for (uint32_t location = end; location-- > innermost;) {
+                uint8_t matches = builder->location_matches.items[location];
+
+                stack->matches |= matches;
+                if (is_hidden(filter, matches))
+                        continue;
+                if (vector_push(&builder->calls, (struct call){ stack->call, location }) < 0)
+                        return -ENOMEM;
+                stack->call = builder->calls.count - 1;
+        }
+        return 0;
+}
+
+struct renumbering {
+        uint32_t descendants;
+        uint32_t number;
+        uint32_t next_free; /* the number for its next callee */
+};
+
+/* In depth-first order, a view that walks the calls also reads memory in order. */
+static int order_depth_first(const call_vector *calls, call_vector *ordered,
+                             filtered_node_vector *nodes)
+{
+        _cleanup_vector_ VECTOR(struct renumbering) numbers = { 0 };
+
+        if (vector_extend_to(&numbers, calls->count) < 0 ||
+            vector_extend_to(ordered, calls->count) < 0)
+                return -ENOMEM;
+
+        for (size_t call = calls->count - 1; call > CALL_ROOT; call--)
+                numbers.items[calls->items[call].caller].descendants +=
+                        numbers.items[call].descendants + 1;
+
+        numbers.items[CALL_ROOT].next_free = 1;
+        for (size_t call = 1; call < calls->count; call++) {
+                struct renumbering *own = &numbers.items[call];
+                struct renumbering *caller = &numbers.items[calls->items[call].caller];
+
+                own->number = caller->next_free;
+                own->next_free = own->number + 1;
+                caller->next_free += own->descendants + 1;
+                ordered->items[own->number] =
+                        (struct call){ caller->number, calls->items[call].location };
+        }
+
+        vector_foreach(node, nodes)
+                node->call = numbers.items[node->call].number;
+        return 0;
+}
+
+/* CALL_TRUNCATED is a callee of the root, and keeps its number because it comes first. The calls
+ * below it follow it, and so are steps. */
+int calls_build(const struct session *session, const struct filter *filter, call_vector *calls,
+                filtered_node_vector *nodes)
+{
+        _cleanup_(builder_free) struct builder builder = { .session = session, .filter = filter };
+
+        assert(calls->count == 0 && nodes->count == 0);
+
+        if (match_locations(&builder) < 0 ||
+            vector_extend_to(&builder.calls, CALL_TRUNCATED + 1) < 0 ||
+            vector_extend_to(&builder.kept_modules, session->modules.count) < 0 ||
+            vector_extend_to(nodes, session->nodes.count) < 0)
+                return -ENOMEM;
+
+        for (uint32_t id = 1; id < session->modules.count; id++)
+                builder.kept_modules.items[id] =
+                        filter_keeps_module(filter, &session->modules.items[id]);
+
+        for (uint32_t id = 1; id < session->nodes.count; id++) {
+                const struct node_row *node = &session->nodes.items[id];
+                struct filtered_node *stack = &nodes->items[id];
+
+                if (node->parent_id) {
+                        *stack = nodes->items[node->parent_id];
+                } else {
+                        stack->call = node->truncation_id ? CALL_TRUNCATED : CALL_ROOT;
+                        stack->truncation_id = node->truncation_id;
+                }
+
+                int r = add_frame(&builder, node->frame_id, stack);
+                if (r < 0)
+                        return r;
+        }
+        return order_depth_first(&builder.calls, calls, nodes);
+}
+
+bool filtered_node_is_shown(const struct filtered_node *node, const struct filter *filter)
+{
+        if (filter->patterns[FILTER_FOCUS] && !has_match(node->matches, FILTER_FOCUS))
+                return false;
+        return !has_match(node->matches, FILTER_IGNORE) && call_is_step(node->call);
+}

@@ -1,0 +1,43 @@
+/* A session's stacks as the frame filters leave them: inlined functions become steps of their own,
+ * and hidden functions are gone. */
+#pragma once
+
+#include "query/profile/filter.h"
+
+/* A step of a stack. A stack is read from its leaf, by following `caller` for as long as
+ * call_is_step() holds. Equal stacks need not share their calls. */
+struct call {
+        uint32_t caller;   /* always lower than the call's own index */
+        uint32_t location; /* an index into the session's locations */
+};
+
+typedef VECTOR(struct call) call_vector;
+
+/* Where a stack ends. */
+enum {
+        CALL_ROOT,
+        CALL_TRUNCATED
+};
+
+static inline bool call_is_step(uint32_t call)
+{
+        return call > CALL_TRUNCATED;
+}
+
+/* What the filter makes of the stack that ends at one of the session's nodes. */
+struct filtered_node {
+        uint32_t call;               /* its leaf; not a step if every frame is hidden */
+        uint32_t truncation_id : 24; /* why the stack lacks its root, or 0 */
+        uint32_t matches : 7; /* a bit for each frame filter that matches any of its frames */
+        uint32_t is_in_kept_module : 1; /* its innermost frame is */
+};
+
+typedef VECTOR(struct filtered_node) filtered_node_vector;
+
+/* Fills two empty vectors: the calls, in depth-first order, and an entry for each node id.
+ * Returns 0 or -ENOMEM. */
+int calls_build(const struct session *session, const struct filter *filter, call_vector *calls,
+                filtered_node_vector *nodes);
+
+/* Whether --focus, --ignore, --hide and --show leave anything of the stack. */
+bool filtered_node_is_shown(const struct filtered_node *node, const struct filter *filter);

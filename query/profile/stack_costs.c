@@ -1,0 +1,152 @@
+#include "query/profile/stack_costs.h"
+
+#include <assert.h>
+
+#include "lib/base/interner.h"
+#include "lib/base/text.h"
+
+static struct context context_of(const struct session *session, enum dimension by,
+                                 const struct sample_row *sample)
+{
+        const struct thread_row *thread = &session->threads.items[sample->thread_id];
+
+        return (struct context){
+                .process_id = by & (BY_PROCESS | BY_THREAD) ? thread->process_id : 0,
+                .thread_id = by & BY_THREAD ? thread->id : 0,
+                .cpu = by & BY_CPU ? sample->cpu : 0,
+                .member_id = by & (BY_UNIT | BY_CONTAINER | BY_HOST) ? thread->id : 0,
+        };
+}
+
+/* Gives the index of a sample's context, which is added if it is new. A thread may have several
+ * rows, so its key is its process and its TID. */
+static int find_context(const struct session *session, enum dimension by,
+                        const struct sample_row *sample, struct interner *keys,
+                        struct stack_costs *costs, uint32_t *index)
+{
+        const struct thread_row *thread = &session->threads.items[sample->thread_id];
+        const struct cgroup_row *cgroup = session_cgroup(session, thread->id);
+        struct context context = context_of(session, by, sample);
+        uint32_t tid = by & BY_THREAD ? thread->tid : 0;
+        const char *unit = (by & BY_UNIT) && cgroup->unit ? cgroup->unit : "";
+        const char *container = (by & BY_CONTAINER) && cgroup->container ? cgroup->container : "";
+        const char *host = by & BY_HOST ? session_host(session, thread->id) : "";
+
+        _cleanup_free_ char *key =
+                text_format("%u %u %u %zu %zu %s%s%s", context.process_id, tid, context.cpu,
+                            strlen(unit), strlen(container), unit, container, host);
+        if (!key)
+                return -ENOMEM;
+
+        int r = interner_add_string(keys, key, index);
+        if (r <= 0)
+                return r;
+
+        return vector_push(&costs->contexts, context);
+}
+
+/* Gives the index of each sample's context. */
+static int find_contexts(const struct profile *profile, enum dimension by,
+                         struct stack_costs *costs, u32_vector *out)
+{
+        _cleanup_(interner_free) struct interner keys = { 0 };
+        _cleanup_(hashmap_free) struct hashmap known = { 0 }; /* indexes plus one */
+
+        vector_foreach(sample, &profile->samples) {
+                uint64_t key = hashmap_pair(sample->thread_id, by & BY_CPU ? sample->cpu : 0);
+                uint32_t position = hashmap_get(&known, key);
+
+                if (!position) {
+                        uint32_t index;
+
+                        int r = find_context(profile->session, by, sample, &keys, costs, &index);
+                        if (r < 0)
+                                return r;
+
+                        position = index + 1;
+                        if (hashmap_put(&known, key, position) < 0)
+                                return -ENOMEM;
+                }
+                if (vector_push(out, position - 1) < 0)
+                        return -ENOMEM;
+        }
+        return 0;
+}
+
+static int sum_by_context(const struct profile *profile, const u32_vector *contexts,
+                          struct stack_costs *out)
+{
+        _cleanup_(hashmap_free) struct hashmap positions = { 0 }; /* in `stacks`, plus one */
+
+        for (size_t i = 0; i < profile->samples.count; i++) {
+                const struct sample_row *sample = &profile->samples.items[i];
+                uint64_t key = hashmap_pair(contexts->items[i], sample->node_id);
+                size_t position = hashmap_get(&positions, key);
+
+                if (!position) {
+                        struct stack_cost stack = { .leaf = sample->node_id,
+                                                    .context = contexts->items[i] };
+
+                        position = out->stacks.count + 1;
+                        if (vector_push(&out->stacks, stack) < 0 ||
+                            hashmap_put(&positions, key, position) < 0)
+                                return -ENOMEM;
+                }
+                profile_add_sample(profile, &out->stacks.items[position - 1].cost, sample);
+        }
+        return 0;
+}
+
+/* Stacks come out in the order of their calls, which keeps those with common callers together. */
+static int sum_by_stack_alone(const struct profile *profile, struct stack_costs *out)
+{
+        _cleanup_vector_ byte_vector is_leaf = { 0 };
+        _cleanup_vector_ u32_vector stack_of_call = { 0 };
+        size_t context_count = profile->samples.count > 0 ? 1 : 0;
+
+        if (vector_extend_to(&is_leaf, profile->calls.count) < 0 ||
+            vector_extend_to(&stack_of_call, profile->calls.count) < 0 ||
+            vector_extend_to(&out->contexts, context_count) < 0)
+                return -ENOMEM;
+
+        vector_foreach(sample, &profile->samples)
+                is_leaf.items[sample->node_id] = true;
+
+        for (uint32_t call = 0; call < profile->calls.count; call++) {
+                if (!is_leaf.items[call])
+                        continue;
+
+                stack_of_call.items[call] = out->stacks.count;
+                if (vector_push(&out->stacks, (struct stack_cost){ .leaf = call }) < 0)
+                        return -ENOMEM;
+        }
+
+        vector_foreach(sample, &profile->samples) {
+                struct stack_cost *stack = &out->stacks.items[stack_of_call.items[sample->node_id]];
+
+                profile_add_sample(profile, &stack->cost, sample);
+        }
+        return 0;
+}
+
+int stack_costs_build(const struct profile *profile, enum dimension by, struct stack_costs *out)
+{
+        _cleanup_vector_ u32_vector contexts = { 0 };
+
+        assert(out->stacks.count == 0 && out->contexts.count == 0);
+
+        if (!(by & ~BY_CODE))
+                return sum_by_stack_alone(profile, out);
+
+        int r = find_contexts(profile, by, out, &contexts);
+        if (r < 0)
+                return r;
+
+        return sum_by_context(profile, &contexts, out);
+}
+
+void stack_costs_free(struct stack_costs *costs)
+{
+        vector_free(&costs->stacks);
+        vector_free(&costs->contexts);
+}
