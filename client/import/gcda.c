@@ -7,6 +7,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/cursor.h"
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 
 enum {
@@ -41,13 +42,13 @@ struct gcov_run {
         int status;
         char *output;
         size_t output_size;
-        char *complaints;
+        char *messages; /* its stderr */
 };
 
 static void gcov_run_free(struct gcov_run *run)
 {
         free(run->output);
-        free(run->complaints);
+        free(run->messages);
 }
 
 static int run_gcov(const char *program, const char *path, struct gcov_run *run)
@@ -56,52 +57,59 @@ static int run_gcov(const char *program, const char *path, struct gcov_run *run)
                 program, "--json-format", "--stdout", "--branch-probabilities", "--", path, NULL
         };
         _cleanup_close_ int output = memfd_create("gcov", MFD_CLOEXEC);
-        _cleanup_close_ int complaints = memfd_create("gcov", MFD_CLOEXEC);
+        _cleanup_close_ int messages = memfd_create("gcov", MFD_CLOEXEC);
         posix_spawn_file_actions_t actions;
         pid_t pid;
-        if (output < 0 || complaints < 0)
+        if (output < 0 || messages < 0)
                 return negative_errno();
 
-        /* Its complaints are told apart by their words. */
-        setenv("LC_ALL", "C", true);
+        /* check_run() recognises gcov's messages by their English words. */
+        setenv("LC_ALL", "C", /* overwrite= */ true);
         posix_spawn_file_actions_init(&actions);
         posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-        posix_spawn_file_actions_adddup2(&actions, complaints, STDERR_FILENO);
-        int r = -posix_spawnp(&pid, program, &actions, NULL, (char *const *)argv, environ);
+        posix_spawn_file_actions_adddup2(&actions, messages, STDERR_FILENO);
+        int r = -posix_spawnp(&pid, program, &actions, /* attrp= */ NULL, (char *const *)argv,
+                              environ);
         posix_spawn_file_actions_destroy(&actions);
         if (r < 0)
                 return r;
 
-        TEMP_FAILURE_RETRY(waitpid(pid, &run->status, 0));
-        lseek(output, 0, SEEK_SET);
-        lseek(complaints, 0, SEEK_SET);
-        return file_read_fd(output, LARGEST_OUTPUT, &run->output, &run->output_size)
-                       ?: file_read_fd(complaints, LARGEST_OUTPUT, &run->complaints, NULL);
+        if (TEMP_FAILURE_RETRY(waitpid(pid, &run->status, 0)) < 0)
+                log_ignored(negative_errno(), /* err= */ NULL, "waiting for %s", program);
+        if (lseek(output, 0, SEEK_SET) < 0 || lseek(messages, 0, SEEK_SET) < 0)
+                return negative_errno();
+
+        r = file_read_fd(output, LARGEST_OUTPUT, &run->output, &run->output_size);
+        if (r < 0)
+                return r;
+
+        return file_read_fd(messages, LARGEST_OUTPUT, &run->messages, /* size= */ NULL);
 }
 
-static int judge(const char *path, struct gcov_run *run, struct error *err)
+/* gcov exits with 0 after several kinds of failure, so its messages are checked too. */
+static int check_run(const char *path, struct gcov_run *run, struct error *err)
 {
         const char *rebuild = "Delete it, and run the --coverage build again.";
 
-        if (strstr(run->complaints, "prefer")) {
+        if (strstr(run->messages, "prefer")) {
                 error_format(err, 0, "%s was made by another compiler than this gcov's", path);
                 return error_remedy(err, -EBADMSG,
                                     "Name the gcov of that release of GCC, as in GCOV=gcov-13.");
         }
-        if (strstr(run->complaints, "mismatch") || strstr(run->complaints, "unknown function")) {
+        if (strstr(run->messages, "mismatch") || strstr(run->messages, "unknown function")) {
                 error_format(err, 0,
                              "%s does not match its .gcno file: they are of different builds",
                              path);
                 return error_remedy(err, -EBADMSG, "%s", rebuild);
         }
-        if (run->status == 0 && run->output_size > 0 && !strstr(run->complaints, "corrupt") &&
-            !strstr(run->complaints, "not a gcov") && !strstr(run->complaints, "unsolvable") &&
-            !strstr(run->complaints, "no functions found"))
+        if (run->status == 0 && run->output_size > 0 && !strstr(run->messages, "corrupt") &&
+            !strstr(run->messages, "not a gcov") && !strstr(run->messages, "unsolvable") &&
+            !strstr(run->messages, "no functions found"))
                 return 0;
 
-        run->complaints[strcspn(run->complaints, "\n")] = '\0';
+        run->messages[strcspn(run->messages, "\n")] = '\0';
         error_format(err, 0, "gcov cannot read %s or its .gcno file: %.200s", path,
-                     run->complaints[0] ? run->complaints : "it crashed");
+                     run->messages[0] ? run->messages : "it crashed");
         return error_remedy(err, -EBADMSG, "Build and run the program again.");
 }
 
@@ -132,7 +140,11 @@ int gcda_import(const char *path, struct imported *out, struct error *err)
                                     "Install GCC's gcov, name it in GCOV, or import the output of "
                                     "`gcov -b --json-format`.");
         }
-        return judge(path, &run, err)
-                       ?: gcov_import_json(path, run.output, run.output_size,
-                                           timespec_ns(status.st_mtim), out, err);
+
+        r = check_run(path, &run, err);
+        if (r < 0)
+                return r;
+
+        return gcov_import_json(path, run.output, run.output_size, timespec_ns(status.st_mtim), out,
+                                err);
 }

@@ -31,7 +31,8 @@ static bool number_at(const json_t *object, const char *key, uint64_t highest, u
         return json_is_integer(value) && *out <= highest;
 }
 
-/* "int ns::f<int>(int) const" is ns::f<int> in a session. */
+/* Cuts a demangled name down to the form that a session has: "int ns::f<int>(int) const" becomes
+ * "ns::f<int>". */
 static void shorten(char *name)
 {
         char *end = strrchr(name, ')'), *start = name;
@@ -69,9 +70,15 @@ static int take_function(struct document *document, uint32_t file, const json_t 
         function.name = name;
         function.line = line;
 
-        int r = imported_add_function(document->out, function, &index)
-                        ?: interner_add_string(&document->symbols, function.symbol, &number);
-        return r <= 0 ? r : vector_push(&document->functions, index);
+        int r = imported_add_function(document->out, function, &index);
+        if (r < 0)
+                return r;
+
+        r = interner_add_string(&document->symbols, function.symbol, &number);
+        if (r <= 0)
+                return r;
+
+        return vector_push(&document->functions, index);
 }
 
 /* A conditional branch is two arcs, of which one falls through. A switch has more, and a call that
@@ -93,17 +100,22 @@ static int take_branches(struct document *document, struct imported_key key, con
                 }
                 if (falls[0] == falls[1])
                         return 0;
-                if (!throws && imported_add_count(document->out, (struct imported_count){
-                                                                         key, counts[0] + counts[1],
-                                                                         counts[falls[0]] }) < 0)
-                        return -ENOMEM;
+                if (throws)
+                        continue;
+
+                struct imported_count count = { .key = key,
+                                                .count = counts[0] + counts[1],
+                                                .taken = falls[0] ? counts[1] : counts[0] };
+                int r = imported_add_count(document->out, count);
+                if (r < 0)
+                        return r;
         }
         return 0;
 }
 
 static int take_line(struct document *document, uint32_t file, const json_t *object)
 {
-        struct imported_count count = { { IMPORTED_LINE, .file = file } };
+        struct imported_count count = { .key = { .kind = IMPORTED_LINE, .file = file } };
         const char *symbol = string_at(object, "function_name");
         uint64_t line;
         uint32_t number;
@@ -117,27 +129,35 @@ static int take_line(struct document *document, uint32_t file, const json_t *obj
 
         count.key.function = document->functions.items[number];
         count.key.line = line;
-        return imported_add_count(document->out, count)
-                       ?: take_branches(document, count.key, json_object_get(object, "branches"));
+        int r = imported_add_count(document->out, count);
+        if (r < 0)
+                return r;
+
+        return take_branches(document, count.key, json_object_get(object, "branches"));
 }
 
 static int take_list(struct document *document, const json_t *files, const char *key,
                      int (*take)(struct document *document, uint32_t file, const json_t *object))
 {
-        int r = 0;
-
-        for (size_t i = 0; i < json_array_size(files) && r == 0; i++) {
+        for (size_t i = 0; i < json_array_size(files); i++) {
                 const json_t *entry = json_array_get(files, i), *list = json_object_get(entry, key);
                 uint32_t file;
 
-                r = imported_add_file(document->out, document->folder, string_at(entry, "file"),
-                                      document->built_ns, &file);
-                if (r == 0 && (!file || !json_is_array(list)))
-                        r = -EBADMSG;
-                for (size_t k = 0; k < json_array_size(list) && r == 0; k++)
+                int r = imported_add_file(document->out, document->folder, string_at(entry, "file"),
+                                          document->built_ns, &file);
+                if (r < 0)
+                        return r;
+
+                if (!file || !json_is_array(list))
+                        return -EBADMSG;
+
+                for (size_t k = 0; k < json_array_size(list); k++) {
                         r = take(document, file, json_array_get(list, k));
+                        if (r < 0)
+                                return r;
+                }
         }
-        return r;
+        return 0;
 }
 
 /* Writes the lines' counts, and folds those of their branches into `*branches`. */
@@ -152,15 +172,17 @@ static void identify_lines(const json_t *lines, FILE *stream, uint64_t *branches
                 fprintf(stream, " %lld:%lld",
                         json_integer_value(json_object_get(line, "line_number")),
                         json_integer_value(json_object_get(line, "count")));
-                for (size_t k = 0; k < json_array_size(arcs); k++)
-                        *branches = *branches * multiplier + 1 +
-                                    json_integer_value(
-                                            json_object_get(json_array_get(arcs, k), "count"));
+                for (size_t k = 0; k < json_array_size(arcs); k++) {
+                        const json_t *count = json_object_get(json_array_get(arcs, k), "count");
+
+                        *branches = *branches * multiplier + 1 + json_integer_value(count);
+                }
         }
 }
 
-/* One run of an object file may come as its .gcda and as its JSON, with and without branches. */
-static int claim(const char *name, const json_t *root, struct imported *out)
+/* Returns 1 if the document is new, and 0 if it repeats an earlier one. The counts of one run may
+ * be given twice: as a .gcda file and as gcov's JSON, with or without branches. */
+static int register_document(const char *name, const json_t *root, struct imported *out)
 {
         const json_t *files = json_object_get(root, "files");
         _cleanup_free_ char *identity = NULL;
@@ -180,14 +202,34 @@ static int claim(const char *name, const json_t *root, struct imported *out)
                 json_dumpf(json_object_get(file, "functions"), stream, JSON_SORT_KEYS);
                 identify_lines(json_object_get(file, "lines"), stream, &branches);
         }
-        return fclose(stream) == 0 ? imported_claim(out, name, identity, size, branches) : -ENOMEM;
+        if (fclose(stream) != 0)
+                return -ENOMEM;
+
+        return imported_register_input(out, name, identity, size, branches);
+}
+
+static int take_counts(struct document *document, const char *name, const json_t *root)
+{
+        const json_t *files = json_object_get(root, "files");
+
+        int r = register_document(name, root, document->out);
+        if (r <= 0)
+                return r;
+
+        r = take_list(document, files, "functions", take_function);
+        if (r < 0)
+                return r;
+
+        return take_list(document, files, "lines", take_line);
 }
 
 static int take_document(const char *name, const json_t *root, uint64_t built_ns,
                          struct imported *out, struct error *err)
 {
         _cleanup_(document_free) struct document document = {
-                out, string_at(root, "current_working_directory"), built_ns
+                .out = out,
+                .folder = string_at(root, "current_working_directory"),
+                .built_ns = built_ns,
         };
         const json_t *files = json_object_get(root, "files");
 
@@ -196,10 +238,7 @@ static int take_document(const char *name, const json_t *root, uint64_t built_ns
                 return error_remedy(err, -EBADMSG, "Make it with `gcov -b --json-format`.");
         }
 
-        int r = claim(name, root, out);
-        if (r > 0)
-                r = take_list(&document, files, "functions", take_function)
-                            ?: take_list(&document, files, "lines", take_line);
+        int r = take_counts(&document, name, root);
         if (r == -EBADMSG) {
                 error_format(err, 0,
                              "%s is damaged: it has a function or line without a valid count",

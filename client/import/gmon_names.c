@@ -1,9 +1,12 @@
 /* Gives the addresses of a gmon.out their names, with a worker. */
 
+#include <assert.h>
+
 #include "client/import/gmon.h"
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "lib/worker/probe_plan.h"
 #include "lib/worker/reply.h"
@@ -20,9 +23,9 @@ struct naming {
         struct worker *worker;
         struct worker_subject subject;
         uint64_t built_ns;
-        struct binary_facts facts;         /* but for its strings */
+        struct binary_facts facts;         /* its strings are not valid */
         struct hashmap has_inlined_copies; /* by file offset */
-        uint64_t mcount;
+        uint64_t mcount;                   /* where the first arc's call leads, or 0 */
         struct address_names names;
 };
 
@@ -38,22 +41,38 @@ static int open_secondary(_unused_ const void *context, const char *path, uint32
         return rejected ? -ENOENT : file_open_regular(path);
 }
 
+static int exchange(struct naming *naming, enum message_kind kind, const uint64_t *numbers,
+                    size_t count, struct cursor *reply, struct error *err)
+{
+        int r = worker_send(naming->worker, kind, &naming->subject, numbers, count, err);
+        if (r < 0)
+                return r;
+
+        r = worker_receive(naming->worker, /* wait= */ true, reply, err);
+        if (r < 0)
+                return r;
+
+        if (kind == WORKER_NAMES && !reply_read_facts(reply, &naming->facts))
+                return -EBADMSG;
+
+        return 0;
+}
+
 static int ask(struct naming *naming, enum message_kind kind, const uint64_t *numbers, size_t count,
                struct cursor *reply, struct error *err)
 {
         struct error failure = { 0 };
 
-        int r = worker_send(naming->worker, kind, &naming->subject, numbers, count, &failure)
-                        ?: worker_receive(naming->worker, true, reply, &failure);
-        if (r >= 0 && kind == WORKER_NAMES && !reply_read_facts(reply, &naming->facts))
-                r = -EBADMSG;
-        return r < 0 ? error_set(err, r, "cannot read %s: %.200s", naming->subject.path,
-                                 error_message(&failure, r))
-                     : 0;
+        int r = exchange(naming, kind, numbers, count, reply, &failure);
+        if (r < 0)
+                return error_set(err, r, "cannot read %s: %.200s", naming->subject.path,
+                                 error_message(&failure, r));
+
+        return 0;
 }
 
-/* An optimised build counts only the calls that it still makes. A program for another machine
- * cannot be asked. */
+/* Finds the functions that also have inlined copies, whose calls gmon.out does not count. The
+ * worker cannot tell for a program of another architecture, and the import then goes on without. */
 static int find_inlined(struct naming *naming)
 {
         _cleanup_(probe_plan_free) struct probe_plan plan = { 0 };
@@ -65,11 +84,20 @@ static int find_inlined(struct naming *naming)
                 uint64_t words[2];
         } request = { .head = { UINT64_MAX }, .patterns = "." };
         struct cursor reply;
+        struct error ignored = { 0 };
 
-        if (ask(naming, WORKER_PROBES, request.words, ARRAY_SIZE(request.words), &reply,
-                &(struct error){ 0 }) < 0 ||
-            probe_plan_read(&plan, &reply) < 0)
+        int r = ask(naming, WORKER_PROBES, request.words, ARRAY_SIZE(request.words), &reply,
+                    &ignored);
+        if (r < 0) {
+                log_ignored(r, &ignored, "looking for inlined functions");
                 return 0;
+        }
+
+        r = probe_plan_read(&plan, &reply);
+        if (r < 0) {
+                log_ignored(r, /* err= */ NULL, "reading the list of inlined functions");
+                return 0;
+        }
 
         vector_foreach(function, &plan.functions)
                 if (function->flags & PLANNED_OMITS_INLINED &&
@@ -100,13 +128,19 @@ static uint64_t call_target(int fd, uint64_t end)
                 return 0;
 
         memcpy(&last, bytes + 2, sizeof(last));
-        if (end % 4 == 0 && (uint32_t)last >> 26 == 0x25)
+
+        bool is_arm64_bl = end % 4 == 0 && (uint32_t)last >> 26 == 0x25;
+        if (is_arm64_bl)
                 return end + (int64_t)((int32_t)((uint32_t)last << 6) >> 4);
-        return bytes[1] == 0xe8 || (bytes[0] == 0xff && bytes[1] == 0x15) ? end + last : 0;
+
+        /* call rel32, or call *rel32(%rip). */
+        bool is_x86_call = bytes[1] == 0xe8 || (bytes[0] == 0xff && bytes[1] == 0x15);
+        return is_x86_call ? end + last : 0;
 }
 
-/* The file has no build id. But each arc ends just after a call to mcount, and in another build
- * it would not. */
+/* Finds the file offsets of an arc's callee and caller. Returns false if the arc is of another
+ * build: gmon.out has no build id, but in the right build every arc ends just after a call to
+ * mcount. */
 static bool place_arc(struct naming *naming, const struct gmon_arc *arc, uint64_t offsets[2])
 {
         if (!find_offset(naming, arc->to, &offsets[0]))
@@ -119,7 +153,8 @@ static bool place_arc(struct naming *naming, const struct gmon_arc *arc, uint64_
         return target && target == naming->mcount;
 }
 
-/* Returns 0 for code without a name, and 1 with its function. */
+/* Reads the next answer in `reply`. Returns 1 with the function's index, or 0 for code without a
+ * name. */
 static int read_function(struct naming *naming, struct cursor *reply, uint64_t calls,
                          uint32_t *index, struct imported_key *place)
 {
@@ -139,26 +174,34 @@ static int read_function(struct naming *naming, struct cursor *reply, uint64_t c
                 .calls = calls,
                 .omits_inlined = hashmap_get(&naming->has_inlined_copies, names->code_offset)
         };
-        int r = imported_add_file(naming->out, NULL, location->function_file, naming->built_ns,
-                                  &function.file)
-                        ?: imported_add_function(naming->out, function, index);
+        int r = imported_add_file(naming->out, /* folder= */ NULL, location->function_file,
+                                  naming->built_ns, &function.file);
+        if (r < 0)
+                return r;
+
+        r = imported_add_function(naming->out, function, index);
+        if (r < 0)
+                return r;
 
         /* The caller's address is rounded, so its line is not known. */
         place->file = function.file;
         place->line = function.line;
-        return r < 0 ? r : 1;
+        return 1;
 }
 
 static int take_arc(struct naming *naming, const struct gmon_arc *arc, struct cursor *reply)
 {
-        struct imported_count edge = { { IMPORTED_EDGE }, arc->calls };
+        struct imported_count edge = { .key.kind = IMPORTED_EDGE, .count = arc->calls };
 
         int has_callee = read_function(naming, reply, arc->calls, &edge.key.function, &edge.key);
-        int has_caller = has_callee < 0 ? has_callee
-                                        : read_function(naming, reply, NOT_MEASURED,
-                                                        &edge.key.other, &edge.key);
-        return has_callee > 0 && has_caller > 0 ? imported_add_count(naming->out, edge)
-                                                : MIN(has_caller, 0);
+        if (has_callee < 0)
+                return has_callee;
+
+        int has_caller = read_function(naming, reply, NOT_MEASURED, &edge.key.other, &edge.key);
+        if (has_caller < 0)
+                return has_caller;
+
+        return has_callee && has_caller ? imported_add_count(naming->out, edge) : 0;
 }
 
 static int refuse_other_build(const struct naming *naming, struct error *err)
@@ -176,22 +219,31 @@ static int take_batch(struct naming *naming, const struct gmon_arc *arcs, size_t
         uint64_t offsets[2 * ARCS_IN_BATCH];
         struct cursor reply;
 
+        assert(count <= ARCS_IN_BATCH);
+
         for (size_t i = 0; i < count; i++)
                 if (!place_arc(naming, &arcs[i], &offsets[2 * i]))
                         return refuse_other_build(naming, err);
 
         int r = ask(naming, WORKER_NAMES, offsets, 2 * count, &reply, err);
-        for (size_t i = 0; i < count && r == 0; i++)
+        if (r < 0)
+                return r;
+
+        for (size_t i = 0; i < count; i++) {
                 r = take_arc(naming, &arcs[i], &reply);
-        return r;
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }
 
 int gmon_import(const struct gmon *gmon, const char *name, const char *binary_path,
                 struct imported *out, struct error *err)
 {
-        _cleanup_free_ char *path = realpath(binary_path, NULL);
+        _cleanup_free_ char *path = realpath(binary_path, /* resolved_path= */ NULL);
         _cleanup_(naming_free) struct naming naming = {
-                name, out,
+                .name = name,
+                .out = out,
                 .subject = { .key = 1,
                              .fd = file_open_regular(binary_path),
                              .path = path,
@@ -201,14 +253,17 @@ int gmon_import(const struct gmon *gmon, const char *name, const char *binary_pa
         struct cursor reply;
         uint64_t offset;
 
-        if (naming.subject.fd < 0 || !path || fstat(naming.subject.fd, &status) < 0)
-                return error_system(err,
-                                    naming.subject.fd < 0 ? naming.subject.fd : negative_errno(),
-                                    "cannot open %s", binary_path);
+        if (naming.subject.fd < 0)
+                return error_system(err, naming.subject.fd, "cannot open %s", binary_path);
+        if (!path || fstat(naming.subject.fd, &status) < 0)
+                return error_errno(err, "cannot open %s", binary_path);
         naming.built_ns = timespec_ns(status.st_mtim);
 
-        int r = worker_new(TIME_LIMIT_S * NS_PER_S, &naming.worker, err)
-                        ?: ask(&naming, WORKER_NAMES, NULL, 0, &reply, err);
+        int r = worker_new(TIME_LIMIT_S * NS_PER_S, &naming.worker, err);
+        if (r < 0)
+                return r;
+
+        r = ask(&naming, WORKER_NAMES, /* numbers= */ NULL, /* count= */ 0, &reply, err);
         if (r < 0)
                 return r;
         if (naming.facts.detail < DETAIL_SYMBOLS) {
@@ -217,14 +272,21 @@ int gmon_import(const struct gmon *gmon, const char *name, const char *binary_pa
                                     "Give --binary the -pg build before it is stripped.");
         }
 
-        /* The end is rounded up to a word. */
+        /* glibc rounds the end of the code up to a word. */
         if (gmon->end_of_code &&
             !find_offset(&naming, gmon->end_of_code - sizeof(uint64_t), &offset))
                 return refuse_other_build(&naming, err);
 
         r = find_inlined(&naming);
-        for (size_t done = 0; done < gmon->arcs.count && r == 0; done += ARCS_IN_BATCH)
-                r = take_batch(&naming, gmon->arcs.items + done,
-                               MIN(gmon->arcs.count - done, ARCS_IN_BATCH), err);
-        return r;
+        if (r < 0)
+                return r;
+
+        for (size_t done = 0; done < gmon->arcs.count; done += ARCS_IN_BATCH) {
+                size_t count = MIN(gmon->arcs.count - done, ARCS_IN_BATCH);
+
+                r = take_batch(&naming, gmon->arcs.items + done, count, err);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }

@@ -2,10 +2,12 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "query/session/counts.h"
 
 #define XXH_INLINE_ALL
+#include <assert.h>
 #include <xxhash.h>
 
 enum {
@@ -28,8 +30,8 @@ void imported_free(struct imported *imported)
         arena_free(&imported->strings);
 }
 
-int imported_claim(struct imported *imported, const char *name, const void *identity, size_t size,
-                   uint64_t detail)
+int imported_register_input(struct imported *imported, const char *name, const void *identity,
+                            size_t size, uint64_t detail)
 {
         struct {
                 XXH128_hash_t hash;
@@ -49,13 +51,19 @@ int imported_claim(struct imported *imported, const char *name, const void *iden
                 r = interner_add(&imported->identities, &key, sizeof(key), &index);
         }
 
-        if (r > 0)
-                imported->inputs.items[imported->inputs.count++] =
-                        (struct imported_input){ name, detail };
-        if (r == 0)
+        if (r < 0)
+                return r;
+
+        if (r == 0) {
                 imported->skipped.items[imported->skipped.count++] =
-                        (struct skipped_input){ name, imported->inputs.items[index].name };
-        return r;
+                        (struct skipped_input){ .name = name,
+                                                .same_as = imported->inputs.items[index].name };
+                return 0;
+        }
+
+        imported->inputs.items[imported->inputs.count++] =
+                (struct imported_input){ .name = name, .detail = detail };
+        return 1;
 }
 
 int imported_add_file(struct imported *imported, const char *folder, const char *path,
@@ -86,14 +94,22 @@ int imported_add_file(struct imported *imported, const char *folder, const char 
         return 0;
 }
 
+static char *copy_string(struct imported *imported, const char *text)
+{
+        return text ? arena_strdup(&imported->strings, text) : NULL;
+}
+
 int imported_add_function(struct imported *imported, struct imported_function function,
                           uint32_t *index)
 {
         _cleanup_free_ char *key = text_format("%u %u %s\n%s", function.file, function.line,
                                                function.symbol, function.module ?: "");
-        int r = key && vector_reserve(&imported->functions, 1) == 0
-                        ? interner_add_string(&imported->function_keys, key, index)
-                        : -ENOMEM;
+        if (!key || vector_reserve(&imported->functions, 1) < 0)
+                return -ENOMEM;
+
+        assert(function.file <= imported->files.count);
+
+        int r = interner_add_string(&imported->function_keys, key, index);
         if (r < 0)
                 return r;
 
@@ -101,15 +117,13 @@ int imported_add_function(struct imported *imported, struct imported_function fu
         if (r > 0) {
                 imported->functions.count++;
                 *known = (struct imported_function){
-                        arena_strdup(&imported->strings, function.name),
-                        arena_strdup(&imported->strings, function.symbol),
-                        function.module ? arena_strdup(&imported->strings, function.module) : NULL,
-                        function.file,
-                        function.line,
-                        NOT_MEASURED,
-                        .build_id = function.build_id
-                                            ? arena_strdup(&imported->strings, function.build_id)
-                                            : NULL
+                        .name = copy_string(imported, function.name),
+                        .symbol = copy_string(imported, function.symbol),
+                        .module = copy_string(imported, function.module),
+                        .file = function.file,
+                        .line = function.line,
+                        .calls = NOT_MEASURED,
+                        .build_id = copy_string(imported, function.build_id),
                 };
         }
 
@@ -122,9 +136,15 @@ int imported_add_function(struct imported *imported, struct imported_function fu
 int imported_add_count(struct imported *imported, struct imported_count count)
 {
         uint32_t index = 0;
-        int r = vector_reserve(&imported->counts, 1)
-                        ?: interner_add(&imported->count_keys, &count.key, sizeof(count.key),
-                                        &index);
+
+        assert(count.key.function < imported->functions.count);
+        assert(count.key.file <= imported->files.count);
+
+        int r = vector_reserve(&imported->counts, 1);
+        if (r < 0)
+                return r;
+
+        r = interner_add(&imported->count_keys, &count.key, sizeof(count.key), &index);
         if (r < 0)
                 return r;
         if (r > 0)
@@ -139,36 +159,63 @@ int imported_add_count(struct imported *imported, struct imported_count count)
 int imported_add_text(struct imported *imported, uint32_t file, uint32_t line, const char *text)
 {
         _cleanup_free_ char *utf8 = text_utf8(text);
-        char *kept = utf8 ? arena_strdup(&imported->strings, utf8) : NULL;
-        return kept ? hashmap_put_pointer(&imported->text, hashmap_pair(file, line), kept)
-                    : -ENOMEM;
+        char *kept = copy_string(imported, utf8);
+        if (!kept)
+                return -ENOMEM;
+
+        return hashmap_put_pointer(&imported->text, hashmap_pair(file, line), kept);
+}
+
+/* A line ends with LF, CR or both. */
+static int add_lines(struct imported *imported, uint32_t file, char *rest)
+{
+        const char *byte_order_mark = "\xef\xbb\xbf";
+
+        if (text_after(rest, byte_order_mark))
+                rest += strlen(byte_order_mark);
+
+        for (uint32_t number = 1; *rest; number++) {
+                char *line = rest, *end = line + strcspn(line, "\r\n");
+
+                rest = end + (text_after(end, "\r\n") ? 2 : *end != '\0');
+                line[MIN(end - line, LONGEST_LINE)] = '\0';
+
+                int r = imported_add_text(imported, file, number, line);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }
 
 int imported_load_text(struct imported *imported, uint32_t file)
 {
+        assert(file >= 1 && file <= imported->files.count);
+
         struct imported_file *known = &imported->files.items[file - 1];
-        _cleanup_close_ int fd = known->built_ns ? file_open_regular(known->path) : -1;
         _cleanup_free_ char *contents = NULL;
         struct stat status;
-        if (fd < 0 || fstat(fd, &status) < 0 || status.st_size == 0)
+        if (!known->built_ns)
+                return 0;
+
+        _cleanup_close_ int fd = file_open_regular(known->path);
+        if (fd < 0 || fstat(fd, &status) < 0) {
+                log_ignored(fd < 0 ? fd : negative_errno(), /* err= */ NULL, "opening %s",
+                            known->path);
+                return 0;
+        }
+        if (status.st_size == 0)
                 return 0;
 
         known->is_newer = timespec_ns(status.st_mtim) > known->built_ns;
-        if (known->is_newer || file_read_fd(fd, LARGEST_SOURCE, &contents, NULL) < 0)
+        if (known->is_newer)
                 return 0;
 
-        const char *byte_order_mark = "\xef\xbb\xbf";
-        char *rest =
-                contents + (text_after(contents, byte_order_mark) ? strlen(byte_order_mark) : 0);
-        int r = 0;
-        for (uint32_t number = 1; *rest && r == 0; number++) {
-                char *line = rest, *end = line + strcspn(line, "\r\n");
-
-                rest = end + (text_after(end, "\r\n") ? 2 : *end ? 1 : 0);
-                line[MIN(end - line, LONGEST_LINE)] = '\0';
-                r = imported_add_text(imported, file, number, line);
+        int r = file_read_fd(fd, LARGEST_SOURCE, &contents, /* size= */ NULL);
+        if (r < 0) {
+                log_ignored(r, /* err= */ NULL, "reading %s", known->path);
+                return 0;
         }
-        return r;
+        return add_lines(imported, file, contents);
 }
 
 uint64_t imported_digest(const struct imported *imported)

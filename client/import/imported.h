@@ -8,9 +8,9 @@
 
 struct imported_file {
         const char *path;
-        uint64_t
-                built_ns; /* when the counted build was made; 0 if the text comes with the counts */
-        bool is_newer;    /* than that, so its text says nothing of the build */
+        /* When the counted build was made; 0 if the text comes with the counts. */
+        uint64_t built_ns;
+        bool is_newer; /* it has changed since then, so its text says nothing of the build */
 };
 
 struct imported_function {
@@ -31,7 +31,7 @@ enum imported_kind {
         IMPORTED_BRANCH
 };
 
-/* Of a function: an edge to it, a line, or a branch. */
+/* A count that belongs to a function: of the calls from one caller, of a line, or of a branch. */
 struct imported_count {
         struct imported_key {
                 uint32_t kind;
@@ -74,12 +74,12 @@ struct imported {
 
 void imported_free(struct imported *imported);
 
-/* Returns 1 for an input that is new. One that came before with this identity gets 0, and is listed
- * as skipped. `detail` tells two apart only if both have one; 0 is none. */
-int imported_claim(struct imported *imported, const char *name, const void *identity, size_t size,
-                   uint64_t detail);
+/* Returns 1 for an input that is new. If an earlier one had the same identity, it returns 0 and
+ * lists this one as skipped. Two inputs also differ if their `detail` does, unless either is 0. */
+int imported_register_input(struct imported *imported, const char *name, const void *identity,
+                            size_t size, uint64_t detail);
 
-/* How many inputs were added to the first. */
+/* The number of inputs that were summed, other than the first. */
 static inline size_t imported_further_inputs(const struct imported *imported)
 {
         return imported->input_count - MIN(imported->skipped.count + 1, imported->input_count);
@@ -95,7 +95,8 @@ int imported_add_function(struct imported *imported, struct imported_function fu
 int imported_add_count(struct imported *imported, struct imported_count count);
 int imported_add_text(struct imported *imported, uint32_t file, uint32_t line, const char *text);
 
-/* Reads the text of a file from its path, unless it came with the counts or cannot be believed. */
+/* Reads the text of a file from its path, unless it came with the counts or has changed since the
+ * build. A file that cannot be read is no error. */
 int imported_load_text(struct imported *imported, uint32_t file);
 
 static inline const char *imported_text(const struct imported *imported, uint32_t file,

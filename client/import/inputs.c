@@ -71,7 +71,10 @@ static int read_contents(const char *path, byte_vector *out, struct error *err)
                 return error_set(err, -EBADMSG, "%s is %s", path,
                                  code == Z_BUF_ERROR ? "truncated"
                                                      : "damaged: it cannot be decompressed");
-        return out->count ? 0 : error_set(err, -ENODATA, "%s is empty", path);
+        if (out->count == 0)
+                return error_set(err, -ENODATA, "%s is empty", path);
+
+        return 0;
 }
 
 static int read_session(struct inputs *inputs, const char *name, struct error *err)
@@ -83,8 +86,13 @@ static int read_session(struct inputs *inputs, const char *name, struct error *e
                 return r;
 
         struct imported *out = begin_input(inputs, INPUT_SESSION, name);
-        r = imported_claim(out, name, &other->row.started_ns, sizeof(other->row.started_ns), 0);
-        return r <= 0 ? r : other_session_import(other, out, err);
+        r = imported_register_input(out, name, &other->row.started_ns,
+                                    sizeof(other->row.started_ns),
+                                    /* detail= */ 0);
+        if (r <= 0)
+                return r;
+
+        return other_session_import(other, out, err);
 }
 
 static int read_gmon(struct inputs *inputs, const char *path, const byte_vector *contents,
@@ -102,8 +110,11 @@ static int read_gmon(struct inputs *inputs, const char *path, const byte_vector 
         }
 
         struct imported *out = begin_input(inputs, INPUT_GMON, path);
-        r = imported_claim(out, path, contents->items, contents->count, 0);
-        return r <= 0 ? r : gmon_import(&gmon, path, inputs->binary, out, err);
+        r = imported_register_input(out, path, contents->items, contents->count, /* detail= */ 0);
+        if (r <= 0)
+                return r;
+
+        return gmon_import(&gmon, path, inputs->binary, out, err);
 }
 
 static int read_file(struct inputs *inputs, const char *path, const struct stat *status,
@@ -118,7 +129,10 @@ static int read_file(struct inputs *inputs, const char *path, const struct stat 
         if (is_session(&contents)) {
                 _cleanup_free_ char *as_path =
                         text_format("%s%s", strchr(path, '/') ? "" : "./", path);
-                return as_path ? read_session(inputs, as_path, err) : error_no_memory(err);
+                if (!as_path)
+                        return error_no_memory(err);
+
+                return read_session(inputs, as_path, err);
         }
         if (gmon_is(contents.items, contents.count))
                 return read_gmon(inputs, path, &contents, err);
@@ -151,7 +165,7 @@ static int read_folder(struct inputs *inputs, const char *path, struct error *er
         _cleanup_(fts_closep) FTS *tree =
                 fts_open((char *const[]){ (char *)path, NULL },
                          FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, compare_entries);
-        int r = -ENOENT;
+        bool has_found = false;
         if (!tree)
                 return error_errno(err, "cannot open %s", path);
 
@@ -159,15 +173,20 @@ static int read_folder(struct inputs *inputs, const char *path, struct error *er
                 if (entry->fts_info == FTS_DNR)
                         return error_system(err, -entry->fts_errno, "cannot open %s",
                                             entry->fts_path);
-                if (entry->fts_info == FTS_F && text_ends_with(entry->fts_name, ".gcda") &&
-                    (r = read_file(inputs, entry->fts_path, entry->fts_statp, err)) < 0)
+                if (entry->fts_info != FTS_F || !text_ends_with(entry->fts_name, ".gcda"))
+                        continue;
+
+                int r = read_file(inputs, entry->fts_path, entry->fts_statp, err);
+                if (r < 0)
                         return r;
+
+                has_found = true;
         }
-        if (r == 0)
+        if (has_found)
                 return 0;
 
         error_format(err, 0, "there are no .gcda files in %s", path);
-        return error_remedy(err, r,
+        return error_remedy(err, -ENOENT,
                             "A --coverage build writes them as it exits, beside its object files.");
 }
 
@@ -180,10 +199,12 @@ int inputs_read(struct inputs *inputs, const char *operand, struct error *err)
                                                : read_file(inputs, operand, &status, err);
 
         int code = negative_errno();
-        int r = code == -ENOENT && !strchr(operand, '/') ? read_session(inputs, operand, err)
-                                                         : -ENOENT;
-        if (r != -ENOENT)
-                return r;
+        bool may_be_session = code == -ENOENT && !strchr(operand, '/');
+        if (may_be_session) {
+                int r = read_session(inputs, operand, err);
+                if (r != -ENOENT)
+                        return r;
+        }
 
         *err = (struct error){ 0 };
         return error_system(err, code, "cannot open %s", operand);

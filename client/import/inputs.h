@@ -3,7 +3,8 @@
 
 #include "client/import/imported.h"
 
-/* In the order in which they are stored: gcov's calls are the surest, and so have the last word. */
+/* In the order in which they are stored. A later source overrides an earlier one, and gcov's counts
+ * are the most reliable. */
 enum input_kind {
         INPUT_GMON,
         INPUT_SESSION,
@@ -13,7 +14,7 @@ enum input_kind {
 
 /* Zero it, and set the first field if there is one. */
 struct inputs {
-        const char *binary; /* that wrote any gmon.out */
+        const char *binary; /* the program that wrote any gmon.out, or NULL */
         struct imported by_kind[INPUT_KIND_COUNT];
 };
 

@@ -1,3 +1,5 @@
+#include <assert.h>
+
 #include "client/import/matching.h"
 
 #include "lib/base/text.h"
@@ -11,12 +13,15 @@ struct search {
         const struct session *session;
         const struct imported *imported;
         struct matching *out;
-        u32_vector file_of;       /* the imported file, by the session's id */
-        u32_vector changed;       /* the first line that differs, by the same */
-        byte_vector was_compared; /* some of its text, by the same */
+        /* These three are indexed by the session's file id. */
+        u32_vector file_of;       /* the imported file that it is paired with, or 0 */
+        u32_vector changed;       /* the first line that differs, or 0 */
+        byte_vector was_compared; /* both sides have the text of some line */
+
+        /* For each name, a linked list of entries; see index_functions(). */
         struct interner names;
-        u32_vector first_named; /* by name: a list of the session's functions */
-        u32_vector next_named;
+        u32_vector first_named; /* by name */
+        u32_vector next_named;  /* by entry */
 };
 
 static void search_free(struct search *search)
@@ -35,7 +40,8 @@ void matching_free(struct matching *matching)
         vector_free(&matching->function_ids);
 }
 
-/* How long an ending two paths share; 0 unless they have one last name. */
+/* The length of the longest common ending of two paths, plus one if they are equal. It is 0 if
+ * their base names differ. */
 static size_t likeness(const char *a, const char *b)
 {
         size_t a_length = strlen(a), b_length = strlen(b), length = 0;
@@ -48,7 +54,8 @@ static size_t likeness(const char *a, const char *b)
         return length + (a_length == b_length && length == a_length);
 }
 
-/* Each must be the most like the other, for a project may have several util.c. */
+/* Two files are paired only if each is the other's best match, since a project may have several
+ * files called util.c. */
 static int pair_files(struct search *search)
 {
         const struct session *session = search->session;
@@ -76,9 +83,11 @@ static int pair_files(struct search *search)
         return 0;
 }
 
-/* How much of a paired file's path the other build does not share. */
+/* The length of the leading folders of a paired file's path that its counterpart does not have. */
 static size_t unshared_length(const struct search *search, uint32_t id)
 {
+        assert(search->file_of.items[id] != 0);
+
         const char *own = search->session->files.items[id].path;
         size_t length = strlen(own);
         size_t shared =
@@ -88,8 +97,9 @@ static size_t unshared_length(const struct search *search, uint32_t id)
         return rest ? (size_t)(rest - own) : length;
 }
 
-/* Each build may know only one of a/util.c and b/util.c. The file of main shows where the two trees
- * begin, and files that differ in a folder below that are one only if their text says so. */
+/* One build may know only a/util.c, and the other only b/util.c. The file that holds main shows
+ * where the two source trees begin. Files whose paths differ below that stay paired only if their
+ * text was compared, and agrees. */
 static void unpair_namesakes(struct search *search)
 {
         size_t file_count = search->session->files.count, root_length = SIZE_MAX;
@@ -161,29 +171,37 @@ static int index_name(struct search *search, const char *name, uint32_t entry)
         return 0;
 }
 
-/* An entry is twice a function's id for its name, and one more for its symbol. Only the functions
- * that a location has are in use. */
+/* Indexes the session's functions. A function's entry is twice its id for its name, and one more
+ * for its symbol. Those that no location refers to are duplicates, and left out. */
 static int index_functions(struct search *search)
 {
         const struct session *session = search->session;
         _cleanup_vector_ byte_vector is_used = { 0 };
 
-        int r = vector_extend_to(&is_used, session->functions.count)
-                        ?: vector_extend_to(&search->next_named, 2 * session->functions.count);
-        if (r < 0)
-                return r;
+        if (vector_extend_to(&is_used, session->functions.count) < 0 ||
+            vector_extend_to(&search->next_named, 2 * session->functions.count) < 0)
+                return -ENOMEM;
+
         vector_foreach(location, &session->locations)
                 is_used.items[location->function_id] = true;
 
-        for (uint32_t id = 1; id < session->functions.count && r == 0; id++) {
+        for (uint32_t id = 1; id < session->functions.count; id++) {
                 const struct function_row *row = &session->functions.items[id];
-                if (is_used.items[id] && row->name[0] != '[' &&
-                    !text_ends_with(row->name, "@plt") && !session_module(session, id)->is_kernel)
-                        r = index_name(search, row->name, 2 * id)
-                                    ?: row->symbol ? index_name(search, row->symbol, 2 * id + 1)
-                                                   : 0;
+                if (!is_used.items[id] || row->name[0] == '[' ||
+                    text_ends_with(row->name, "@plt") || session_module(session, id)->is_kernel)
+                        continue;
+
+                int r = index_name(search, row->name, 2 * id);
+                if (r < 0)
+                        return r;
+
+                if (row->symbol) {
+                        r = index_name(search, row->symbol, 2 * id + 1);
+                        if (r < 0)
+                                return r;
+                }
         }
-        return r;
+        return 0;
 }
 
 static bool is_system_library(const char *name)
@@ -197,7 +215,8 @@ static bool is_by_name(const struct imported_function *function, const struct fu
         return !function->file || !row->file_id;
 }
 
-/* Returns how well it fits, or 0. Sets `*has_moved` if it would but for its line. */
+/* Scores how well the session's function `id` fits an imported one; 0 is not at all. A match by
+ * source position beats any match by name. Sets `*has_moved` if only the line differs. */
 static int fit(const struct search *search, const struct imported_function *function, uint32_t id,
                bool *has_moved)
 {
@@ -206,9 +225,11 @@ static int fit(const struct search *search, const struct imported_function *func
         bool has_symbol = text_equal(function->symbol, row->symbol ?: row->name),
              is_in_module = function->module && text_equal(function->module, module);
 
-        if (is_by_name(function, row))
-                return has_symbol && (is_in_module || !is_system_library(module)) ? 1 + is_in_module
-                                                                                  : 0;
+        if (is_by_name(function, row)) {
+                if (!has_symbol || (!is_in_module && is_system_library(module)))
+                        return 0;
+                return 1 + is_in_module;
+        }
         if (search->file_of.items[row->file_id] != function->file ||
             search->changed.items[row->file_id] ||
             symbol_is_deleting_destructor(function->symbol) !=
@@ -217,7 +238,7 @@ static int fit(const struct search *search, const struct imported_function *func
         if (function->line == row->line)
                 return 3 + 2 * has_symbol + is_in_module;
 
-        /* The compiler's own functions are put where it pleases. */
+        /* The lines of functions that the compiler generates may differ between builds. */
         *has_moved |= has_symbol && function->line && row->line && !strpbrk(function->name, ".{") &&
                       function->name[0] != '_';
         return 0;
@@ -240,11 +261,15 @@ static int match_function(struct search *search, size_t index, struct error *err
                         bool has_moved = false;
                         int score = fit(search, function, entry / 2, &has_moved);
 
-                        moved_id = has_moved ? entry / 2 : moved_id;
-                        is_tied = score == best ? is_tied || entry / 2 != *found
-                                                : is_tied && score < best;
-                        *found = score > best ? entry / 2 : *found;
-                        best = MAX(best, score);
+                        if (has_moved)
+                                moved_id = entry / 2;
+                        if (score > best) {
+                                best = score;
+                                *found = entry / 2;
+                                is_tied = false;
+                        } else if (score == best && entry / 2 != *found) {
+                                is_tied = true;
+                        }
                 }
         }
 
@@ -315,7 +340,8 @@ static bool has_own_function(const struct session *session, uint32_t binary_id, 
         return false;
 }
 
-/* A name proves nothing, unless both sides are of one build. Every program has a main. */
+/* A match by name alone proves nothing, unless both sides have the same build id. If main is the
+ * only match, it counts for nothing, since every program has one. */
 static int weigh_names(struct search *search, struct error *err)
 {
         const struct session *session = search->session;
@@ -341,13 +367,13 @@ static int weigh_names(struct search *search, struct error *err)
                         others++;
         }
 
-        return main_id && !others &&
-                               has_own_function(session,
-                                                session->functions.items[main_id].binary_id,
-                                                main_id)
-                       ? refuse_other_program(search, "they have no function in common but main",
-                                              err)
-                       : 0;
+        if (!main_id || others > 0)
+                return 0;
+        if (has_own_function(session, session->functions.items[main_id].binary_id, main_id))
+                return refuse_other_program(search, "they have no function in common but main",
+                                            err);
+
+        return 0;
 }
 
 static uint32_t find_program(const struct session *session)
@@ -368,8 +394,9 @@ static void offer_home(const struct search *search, uint32_t binary_id)
                 search->out->home_id = binary_id;
 }
 
-/* Any two programs have the C library in common. One that was too quick to be sampled has nothing
- * to match, and nothing to contradict. */
+/* Chooses the binary that unmatched functions are put in. It is never a system library, which any
+ * two programs have in common. If nothing else matched, the counts are refused, unless the program
+ * ended too soon to have samples in its own code. */
 static int find_home(const struct search *search, struct error *err)
 {
         const struct session *session = search->session;
@@ -388,15 +415,20 @@ static int find_home(const struct search *search, struct error *err)
                                    !is_system_library(function->module ?: "");
 
         out->home_id = find_program(session);
-        return counts_own_code && has_own_function(session, out->home_id, 0)
-                       ? refuse_other_program(search, "they have no function in common", err)
-                       : 0;
+        if (counts_own_code && has_own_function(session, out->home_id, /* except_id= */ 0))
+                return refuse_other_program(search, "they have no function in common", err);
+
+        return 0;
 }
 
 int matching_find(const struct session *session, const struct source *source,
                   const struct imported *imported, struct matching *out, struct error *err)
 {
-        _cleanup_(search_free) struct search search = { session, imported, out };
+        _cleanup_(search_free) struct search search = { .session = session,
+                                                        .imported = imported,
+                                                        .out = out };
+
+        assert(out->file_ids.count == 0 && out->function_ids.count == 0);
 
         if (vector_extend_to(&search.file_of, session->files.count) < 0 ||
             vector_extend_to(&search.changed, session->files.count) < 0 ||
@@ -407,7 +439,22 @@ int matching_find(const struct session *session, const struct source *source,
                 return error_no_memory(err);
 
         int r = compare_text(&search, source, err);
-        for (size_t i = 0; i < imported->functions.count && r == 0; i++)
+        if (r < 0)
+                return r;
+
+        for (size_t i = 0; i < imported->functions.count; i++) {
                 r = match_function(&search, i, err);
-        return r ?: drop_ambiguous(&search, err) ?: weigh_names(&search, err) ?: find_home(&search, err);
+                if (r < 0)
+                        return r;
+        }
+
+        r = drop_ambiguous(&search, err);
+        if (r < 0)
+                return r;
+
+        r = weigh_names(&search, err);
+        if (r < 0)
+                return r;
+
+        return find_home(&search, err);
 }

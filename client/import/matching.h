@@ -8,7 +8,7 @@
 struct matching {
         u32_vector file_ids;     /* by imported file, from 1; 0 where the session lacks it */
         u32_vector function_ids; /* by imported function */
-        uint32_t home_id;        /* the binary for the rest, or 0 if the session has none */
+        uint32_t home_id;        /* the binary for unmatched functions, or 0 if there is none */
         size_t matched;
         uint32_t unproven_id; /* a function that was matched by nothing but its name, or 0 */
 };

@@ -6,15 +6,25 @@ struct copying {
         u32_vector files; /* by id; 0 for one that no count is in */
 };
 
-static int copy_file(struct copying *copying, uint32_t id, uint32_t *file)
+static void copying_free(struct copying *copying)
 {
-        int r = imported_add_file(copying->out, NULL, copying->other->files.items[id].path, 0,
-                                  file);
-        copying->files.items[id] = *file;
-        return r;
+        vector_free(&copying->files);
 }
 
-/* Probes are exact for the time of their own recording, which is all that its views speak of. */
+static int copy_file(struct copying *copying, uint32_t id, uint32_t *file)
+{
+        const char *path = copying->other->files.items[id].path;
+
+        int r = imported_add_file(copying->out, /* folder= */ NULL, path, /* built_ns= */ 0, file);
+        if (r < 0)
+                return r;
+
+        copying->files.items[id] = *file;
+        return 0;
+}
+
+/* Probes that were on for only a part of a run are exact in their own session, but a lower bound in
+ * any other. */
 static bool is_of_part_of_run(const struct counts *counts, const struct function_count *count)
 {
         return counts->shortfall && (counts_source_is(counts, count->calls_source, "probes") ||
@@ -37,40 +47,66 @@ static int copy_function(struct copying *copying, uint32_t id, bool with_calls, 
                 .omits_inlined = count->omits_inlined
         };
 
-        return copy_file(copying, row->file_id, &function.file)
-                       ?: imported_add_function(copying->out, function, index);
+        int r = copy_file(copying, row->file_id, &function.file);
+        if (r < 0)
+                return r;
+
+        return imported_add_function(copying->out, function, index);
 }
 
 static int copy_edge(struct copying *copying, const struct edge_count *edge)
 {
         const struct location_row *call = &copying->other->locations.items[edge->caller_location];
-        struct imported_count count = { { IMPORTED_EDGE, .line = call->line }, edge->calls };
+        struct imported_count count = { .key = { .kind = IMPORTED_EDGE, .line = call->line },
+                                        .count = edge->calls };
 
-        int r = copy_function(copying, edge->callee_id, false, &count.key.function)
-                        ?: copy_function(copying, call->function_id, false, &count.key.other);
-        if (r == 0)
-                r = copy_file(copying, call->file_id, &count.key.file);
-        return r ?: imported_add_count(copying->out, count);
+        int r = copy_function(copying, edge->callee_id, /* with_calls= */ false,
+                              &count.key.function);
+        if (r < 0)
+                return r;
+
+        r = copy_function(copying, call->function_id, /* with_calls= */ false, &count.key.other);
+        if (r < 0)
+                return r;
+
+        r = copy_file(copying, call->file_id, &count.key.file);
+        if (r < 0)
+                return r;
+
+        return imported_add_count(copying->out, count);
 }
 
 static int copy_line(struct copying *copying, const struct line_count *line)
 {
-        struct imported_key key = { IMPORTED_LINE, .line = line->line };
+        struct imported_count count = { .key = { .kind = IMPORTED_LINE, .line = line->line },
+                                        .count = line->executions };
 
-        int r = copy_function(copying, line->function_id, false, &key.function)
-                        ?: copy_file(copying, line->file_id, &key.file);
-        if (r == 0)
-                r = imported_add_count(copying->out,
-                                       (struct imported_count){ key, line->executions });
+        int r = copy_function(copying, line->function_id, /* with_calls= */ false,
+                              &count.key.function);
+        if (r < 0)
+                return r;
 
-        for (key.kind = IMPORTED_BRANCH; key.other < line->branch_count && r == 0; key.other++) {
+        r = copy_file(copying, line->file_id, &count.key.file);
+        if (r < 0)
+                return r;
+
+        r = imported_add_count(copying->out, count);
+        if (r < 0)
+                return r;
+
+        count.key.kind = IMPORTED_BRANCH;
+        for (uint32_t i = 0; i < line->branch_count; i++) {
                 const struct branch_count *branch =
-                        &copying->other->counts.branches.items[line->first_branch + key.other];
-                r = imported_add_count(
-                        copying->out,
-                        (struct imported_count){ key, branch->executions, branch->taken });
+                        &copying->other->counts.branches.items[line->first_branch + i];
+
+                count.key.other = i;
+                count.count = branch->executions;
+                count.taken = branch->taken;
+                r = imported_add_count(copying->out, count);
+                if (r < 0)
+                        return r;
         }
-        return r;
+        return 0;
 }
 
 static int copy_text(void *context, const void *scanned)
@@ -79,36 +115,54 @@ static int copy_text(void *context, const void *scanned)
         const struct source_line_row *row = scanned;
         uint32_t file = copying->files.items[row->file_id];
 
-        return file && !copying->other->files.items[row->file_id].is_newer
-                       ? imported_add_text(copying->out, file, row->line, row->text)
-                       : 0;
+        if (!file || copying->other->files.items[row->file_id].is_newer)
+                return 0;
+
+        return imported_add_text(copying->out, file, row->line, row->text);
+}
+
+static int copy_counts(struct copying *copying)
+{
+        const struct counts *counts = &copying->other->counts;
+
+        int r = vector_extend_to(&copying->files, copying->other->files.count);
+        if (r < 0)
+                return r;
+
+        for (uint32_t id = 1; id < counts->functions.count; id++) {
+                if (!counts->functions.items[id].calls_source)
+                        continue;
+
+                r = copy_function(copying, id, /* with_calls= */ true, &(uint32_t){ 0 });
+                if (r < 0)
+                        return r;
+        }
+        vector_foreach(edge, &counts->edges) {
+                r = copy_edge(copying, edge);
+                if (r < 0)
+                        return r;
+        }
+        vector_foreach(line, &counts->lines) {
+                r = copy_line(copying, line);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }
 
 int other_session_import(const struct session *other, struct imported *out, struct error *err)
 {
         const struct counts *counts = &other->counts;
-        struct copying copying = { other, out };
-        uint32_t index;
+        _cleanup_(copying_free) struct copying copying = { .other = other, .out = out };
 
         if (!counts->has_calls && counts->lines.count == 0) {
                 error_format(err, 0, "session %u has no counts", other->row.number);
                 return error_remedy(err, -ENODATA, "Record it with --count or --count-lines.");
         }
 
-        int r = vector_extend_to(&copying.files, other->files.count);
-        for (uint32_t id = 1; id < counts->functions.count && r == 0; id++)
-                if (counts->functions.items[id].calls_source)
-                        r = copy_function(&copying, id, true, &index);
-        vector_foreach(edge, &counts->edges)
-                if (r == 0)
-                        r = copy_edge(&copying, edge);
-        vector_foreach(line, &counts->lines)
-                if (r == 0)
-                        r = copy_line(&copying, line);
+        int r = copy_counts(&copying);
+        if (r < 0)
+                return error_no_memory(err);
 
-        r = r < 0 ? error_no_memory(err)
-                  : session_reader_scan(other->reader, TABLE_SOURCE_LINES, copy_text, &copying,
-                                        err);
-        vector_free(&copying.files);
-        return r;
+        return session_reader_scan(other->reader, TABLE_SOURCE_LINES, copy_text, &copying, err);
 }

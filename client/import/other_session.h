@@ -1,3 +1,4 @@
+/* Another session as a source of counts. */
 #pragma once
 
 #include "client/import/imported.h"
