@@ -1,5 +1,6 @@
 #include "client/push/credentials.h"
 
+#include <assert.h>
 #include <strings.h>
 
 #include "lib/base/file.h"
@@ -86,7 +87,10 @@ static int parse_line(char *line, struct credentials *out)
                 out->secret = strdup(token);
                 out->authorization = text_format("%s %s", basic ? "Basic" : "Bearer", token);
         }
-        return !out->secret || !out->authorization ? -ENOMEM : out->secret[0] ? 0 : -EINVAL;
+        if (!out->secret || !out->authorization)
+                return -ENOMEM;
+
+        return out->secret[0] ? 0 : -EINVAL;
 }
 
 static int refuse(const char *path, const char *problem, struct error *err)
@@ -103,14 +107,17 @@ int credentials_read(const char *path, struct credentials *credentials, struct e
         char *found = NULL;
         size_t size = 0;
 
-        /* What was given for a path may be the secret itself. */
+        /* The path is not quoted, since the user may have given the secret itself in its place. */
         if (fd < 0 && errno == ENOENT) {
                 error_format(err, 0, "the file that --credentials names does not exist");
                 return error_remedy(
                         err, -ENOENT,
                         "It takes the path of a file, and not the credentials themselves.");
         }
-        int r = fd < 0 ? negative_errno() : file_read_fd(fd, LONGEST_FILE, &text, &size);
+        if (fd < 0)
+                return error_errno(err, "cannot read %s", path);
+
+        int r = file_read_fd(fd, LONGEST_FILE, &text, &size);
         if (r < 0)
                 return error_system(err, r, "cannot read %s", path);
         if (strlen(text) != size)
@@ -129,9 +136,10 @@ int credentials_read(const char *path, struct credentials *credentials, struct e
                 return refuse(path, "has no credentials in it", err);
 
         r = parse_line(found, &fresh);
+        if (r == -ENOMEM)
+                return error_no_memory(err);
         if (r < 0)
-                return r == -ENOMEM ? error_no_memory(err)
-                                    : refuse(path, "holds neither a password nor a token", err);
+                return refuse(path, "holds neither a password nor a token", err);
 
         credentials_free(credentials);
         *credentials = (struct credentials){ take_pointer(fresh.authorization),
@@ -147,6 +155,8 @@ void credentials_free(struct credentials *credentials)
 
 static void hide(char *text, const char *secret)
 {
+        assert(secret[0]);
+
         for (size_t length = strlen(secret); (text = strstr(text, secret)); text += length)
                 memset(text, '*', length);
 }

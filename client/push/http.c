@@ -51,7 +51,8 @@ static size_t keep_text(char *data, _unused_ size_t one, size_t size, void *cont
         return size;
 }
 
-/* A request that is cut off may have been accepted all the same, and would then be repeated. */
+/* After a stop, a request still has a few seconds to finish. If it is cut off, the server may have
+ * accepted it all the same, and the next run would send it again. */
 static int should_abort(void *context, _unused_ curl_off_t to_receive, _unused_ curl_off_t received,
                         _unused_ curl_off_t to_send, _unused_ curl_off_t sent)
 {

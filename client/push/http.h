@@ -25,8 +25,8 @@ struct http_reply {
         bool is_untrusted; /* and that was because of a certificate */
         bool is_web_page;
         uint64_t retry_after_ns;
-        char text[32 << 10]; /* where a redirect leads, how the body begins, or why no answer came
-                              */
+        /* Where a redirect leads, how the body begins, or why no answer came. */
+        char text[32 << 10];
 };
 
 /* `headers` ends with NULL. Once a stop is asked for, the answer has a few more seconds to come.

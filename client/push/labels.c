@@ -22,7 +22,7 @@ int given_labels_set_service(struct given_labels *labels, const char *text, stru
         return 0;
 }
 
-/* The syntax of `name` has no escapes. */
+/* Pyroscope's `name` parameter has no escapes, so a value cannot hold its punctuation. */
 static bool is_plain_value(const char *text)
 {
         _cleanup_free_ char *printable = text_printable(text);
@@ -67,7 +67,10 @@ int given_labels_add(struct given_labels *labels, const char *pair, struct error
                 }
         if (labels->pairs.count == MOST_PAIRS)
                 return error_set(err, -EUSAGE, "there can be at most %d labels", MOST_PAIRS);
-        return vector_push(&labels->pairs, pair) < 0 ? error_no_memory(err) : 0;
+        if (vector_push(&labels->pairs, pair) < 0)
+                return error_no_memory(err);
+
+        return 0;
 }
 
 /* A number, a UUID's part or a hash, perhaps after one letter as in run-u12. */
@@ -154,13 +157,20 @@ int session_labels_build(const struct session *session, const struct given_label
                 const struct pprof_labels *labels = &out->of_thread.items[id];
                 uint32_t set = 0;
 
-                int r = label_thread(session, given->host, id, out)
-                                ?: interner_add(&sets, labels, sizeof(*labels), &set);
-                if (r < 0 || (r > 0 && vector_push(&first_of_set, id) < 0))
+                int r = label_thread(session, given->host, id, out);
+                if (r < 0)
+                        return r;
+
+                r = interner_add(&sets, labels, sizeof(*labels), &set);
+                if (r < 0)
+                        return r;
+
+                if (r > 0 && vector_push(&first_of_set, id) < 0)
                         return -ENOMEM;
                 out->first_alike.items[id] = first_of_set.items[set];
 
-                /* A label in the name overrides those of the samples. */
+                /* A label in the name overrides those of the samples, so the host goes there only
+                 * if every thread has the same. */
                 only_host = id == 1 || only_host == labels->values[PPROF_HOST]
                                     ? labels->values[PPROF_HOST]
                                     : NULL;

@@ -1,5 +1,6 @@
 #include "client/push/push_cursor.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <sys/file.h>
 #define XXH_INLINE_ALL
@@ -31,7 +32,7 @@ int push_cursor_default_folder(char **out, struct error *err)
         return *out ? 0 : error_no_memory(err);
 }
 
-/* Takes a line of `word` and then `count` numbers, of which the first is a part. */
+/* Consumes a line of `word` and then `count` numbers. The first is a part's, and has 32 bits. */
 static bool take_line(char **text, const char *word, uint64_t numbers[], size_t count)
 {
         char *end = text_after(*text, word) ? strchr(*text, '\n') : NULL;
@@ -60,20 +61,35 @@ static int parse(struct push_cursor *cursor, char *text)
         cursor->newest_part = numbers[0];
         cursor->reached_ns = numbers[1];
 
-        while (take_line(&text, "sent ", numbers, 3))
-                if (push_cursor_add(cursor,
-                                    (struct sent_rows){ numbers[0], numbers[1], numbers[2] }) < 0)
-                        return -ENOMEM;
+        while (take_line(&text, "sent ", numbers, 3)) {
+                struct sent_rows rows = { .part = numbers[0],
+                                          .first = numbers[1],
+                                          .end = numbers[2] };
+
+                int r = push_cursor_add(cursor, rows);
+                if (r < 0)
+                        return r;
+        }
         return text_equal(text, LAST_LINE) ? 0 : -EINVAL;
+}
+
+static int open_lock(struct push_cursor *cursor, const char *folder, const char *path)
+{
+        int r = file_make_folders(folder, 0700);
+        if (r < 0)
+                return r;
+
+        cursor->lock = fopen(path, "ae");
+        return cursor->lock ? 0 : negative_errno();
 }
 
 static int take_lock(struct push_cursor *cursor, const char *folder, struct error *err)
 {
         _cleanup_free_ char *path = text_format("%s.lock", cursor->path);
+        if (!path)
+                return error_no_memory(err);
 
-        int r = path ? file_make_folders(folder, 0700) : -ENOMEM;
-        if (r == 0 && !(cursor->lock = fopen(path, "ae")))
-                r = negative_errno();
+        int r = open_lock(cursor, folder, path);
         if (r < 0) {
                 error_format(err, r, "cannot note what has been sent in %s", folder);
                 return error_remedy(err, r, "Name another folder with --state.");
@@ -81,11 +97,12 @@ static int take_lock(struct push_cursor *cursor, const char *folder, struct erro
 
         if (flock(fileno(cursor->lock), LOCK_EX | LOCK_NB) == 0)
                 return 0;
-        return errno == EWOULDBLOCK ? error_set(err, -EBUSY,
-                                                "another hotline push is sending the same to this "
-                                                "server, and holds %s",
-                                                path)
-                                    : error_errno(err, "cannot lock %s", path);
+        if (errno != EWOULDBLOCK)
+                return error_errno(err, "cannot lock %s", path);
+
+        return error_set(err, -EBUSY,
+                         "another hotline push is sending the same to this server, and holds %s",
+                         path);
 }
 
 int push_cursor_open(struct push_cursor *cursor, const char *folder, const char *key, bool is_fresh,
@@ -93,15 +110,25 @@ int push_cursor_open(struct push_cursor *cursor, const char *folder, const char 
 {
         _cleanup_free_ char *text = NULL;
 
+        assert(!cursor->path);
+
         cursor->path =
                 text_format("%s/push-%016" PRIx64, folder, (uint64_t)XXH3_64bits(key, strlen(key)));
-        int r = cursor->path ? take_lock(cursor, folder, err) : error_no_memory(err);
-        if (r < 0 || is_fresh)
+        if (!cursor->path)
+                return error_no_memory(err);
+
+        int r = take_lock(cursor, folder, err);
+        if (r < 0)
                 return r;
 
-        r = file_read(&text, NULL, "%s", cursor->path);
+        if (is_fresh)
+                return 0;
+
+        r = file_read(&text, /* size= */ NULL, "%s", cursor->path);
+        if (r == -ENOENT)
+                return 0;
         if (r < 0)
-                return r == -ENOENT ? 0 : error_system(err, r, "cannot read %s", cursor->path);
+                return error_system(err, r, "cannot read %s", cursor->path);
 
         r = parse(cursor, text);
         if (r != -EINVAL)
@@ -122,6 +149,8 @@ void push_cursor_close(struct push_cursor *cursor)
 int push_cursor_save(const struct push_cursor *cursor, struct error *err)
 {
         _cleanup_(output_file_close) struct output_file output = { 0 };
+
+        assert(cursor->lock);
 
         int r = output_file_open(&output, cursor->path, err);
         if (r < 0)

@@ -1,5 +1,5 @@
-/* The cursor: what one server has accepted of one series or session. It counts a part's sample rows
- * in order of time, so it holds whatever the slices and ranges of later runs. */
+/* The cursor: what one server has accepted of one series or session. It numbers each part's sample
+ * rows in order of time, so it stays valid when a later push has other slices or another range. */
 #pragma once
 
 #include "lib/base/error.h"
@@ -18,8 +18,8 @@ struct push_cursor {
         char *path;
         FILE *lock;
         VECTOR(struct sent_rows) sent; /* in order, and no two touch */
-        uint32_t newest_part;          /* that has been begun, or 0 */
-        uint64_t reached_ns;           /* how far, since 1970 */
+        uint32_t newest_part;          /* the newest whose sending has begun, or 0 */
+        uint64_t reached_ns;           /* the time up to which it has been sent, since 1970 */
 };
 
 /* The folder for cursors, to be freed: systemd's StateDirectory, or the user's XDG_STATE_HOME. */

@@ -1,3 +1,5 @@
+#include <assert.h>
+
 #include "client/push/push_series.h"
 
 #include "client/push/stop.h"
@@ -22,9 +24,10 @@ void push_series_close(struct push_series *series)
 static const struct seen_part *find_part(const struct push_series *series, uint32_t part)
 {
         size_t count = vector_count_up_to(&series->parts, part, part);
-        return count && series->parts.items[count - 1].part == part
-                       ? &series->parts.items[count - 1]
-                       : NULL;
+        if (count == 0 || series->parts.items[count - 1].part != part)
+                return NULL;
+
+        return &series->parts.items[count - 1];
 }
 
 static int list_parts(struct push_series *series, struct error *err)
@@ -32,10 +35,11 @@ static int list_parts(struct push_series *series, struct error *err)
         _cleanup_vector_ u32_vector numbers = { 0 };
         __typeof__(series->parts) parts = { 0 };
 
-        int r = store_list_parts(&series->folder, &numbers)
-                        ?: vector_reserve(&parts, numbers.count);
+        int r = store_list_parts(&series->folder, &numbers);
         if (r < 0)
                 return error_system(err, r, "cannot list %s", series->folder.text);
+        if (vector_reserve(&parts, numbers.count) < 0)
+                return error_no_memory(err);
 
         vector_foreach(number, &numbers) {
                 const struct seen_part *known = find_part(series, *number);
@@ -49,8 +53,8 @@ static int list_parts(struct push_series *series, struct error *err)
         return 0;
 }
 
-/* The oldest go first. So while the last part that was begun is there, a gap after it is only a
- * time in which nothing was recorded. */
+/* Retention removes the oldest parts first. So while the newest part that was begun still exists, a
+ * gap after it is only a time in which nothing was recorded. */
 static void tell_of_dropped(const struct push_series *series, const struct pusher *pusher,
                             const struct session_row *next)
 {
@@ -62,8 +66,7 @@ static void tell_of_dropped(const struct push_series *series, const struct pushe
             access(store_part(&series->folder, cursor->newest_part).text, F_OK) < 0)
                 fprintf(stderr,
                         "hotline: whatever was recorded from %s to %s was dropped before it could "
-                        "be "
-                        "sent\n",
+                        "be sent\n",
                         format_date(from_ns).text, format_date(until_ns).text);
 }
 
@@ -79,11 +82,18 @@ static int pass_over(struct push_series *series, struct pusher *pusher, uint32_t
                 error_print(err, code);
                 pusher->counts.unreadable_parts++;
         } else if (!series->cursor.newest_part) {
-                /* The next part tells of the gap. */
+                /* Retention has removed the part. tell_of_dropped() reports the gap before the
+                 * next. */
                 series->cursor.newest_part = part;
                 series->cursor.reached_ns = part * NS_PER_S;
         }
         return 0;
+}
+
+static bool is_outside_range(const struct session_row *row, struct time_range range)
+{
+        return row->started_ns >= time_range_end(range) ||
+               row->started_ns + row->duration_ns <= range.since_ns;
 }
 
 static int send_part(struct push_series *series, struct pusher *pusher, uint32_t part,
@@ -92,17 +102,19 @@ static int send_part(struct push_series *series, struct pusher *pusher, uint32_t
         _cleanup_(session_freep) struct session *head = NULL, *session = NULL;
         struct store_path path = store_part(&series->folder, part);
 
+        /* A part that cannot be read is no problem if all of it has been sent. */
         int r = session_open(path.text, SESSION_HEAD, &head, err);
-        if (r == 0 && (head->row.started_ns >= time_range_end(pusher->range) ||
-                       head->row.started_ns + head->row.duration_ns <= pusher->range.since_ns))
+        if (r >= 0 && is_outside_range(&head->row, pusher->range))
                 return 0;
         if (!push_cursor_find_unsent(&series->cursor, part, &(uint64_t){ 0 },
                                      &(uint64_t){ ALL_ROWS })) {
                 pusher->counts.has_repeats = true;
                 return 0;
         }
-        if (r == 0)
-                r = session_open(path.text, SESSION_WHOLE, &session, err);
+        if (r < 0)
+                return pass_over(series, pusher, part, r, err);
+
+        r = session_open(path.text, SESSION_WHOLE, &session, err);
         if (r < 0)
                 return pass_over(series, pusher, part, r, err);
 
@@ -119,23 +131,32 @@ static struct seen_part *first_due(const struct push_series *series)
         return NULL;
 }
 
-int push_series_catch_up(struct push_series *series, struct pusher *pusher, bool may_return,
+int push_series_catch_up(struct push_series *series, struct pusher *pusher, bool retries_refused,
                          struct error *err)
 {
-        int r = list_parts(series, err);
+        assert(push_series_is_open(series));
 
-        for (struct seen_part *due; r == 0 && (due = first_due(series));) {
+        int r = list_parts(series, err);
+        if (r < 0)
+                return r;
+
+        for (struct seen_part *due; (due = first_due(series));) {
                 struct push_counts before = pusher->counts;
 
-                r = stop_is_asked() ? -EINTR : send_part(series, pusher, due->part, err);
+                if (stop_is_asked())
+                        return -EINTR;
+
+                r = send_part(series, pusher, due->part, err);
+                if (r < 0)
+                        return r;
 
                 bool has_refusals = pusher->counts.refused_profiles > before.refused_profiles;
                 due->state = has_refusals && due->state == PART_DUE ? PART_SET_ASIDE : PART_DONE;
-                if (!may_return || has_refusals || pusher->counts.profiles == before.profiles)
+                if (!retries_refused || has_refusals || pusher->counts.profiles == before.profiles)
                         continue;
                 vector_foreach(seen, &series->parts)
                         if (seen->state == PART_SET_ASIDE)
                                 seen->state = PART_DUE_AGAIN;
         }
-        return r;
+        return 0;
 }

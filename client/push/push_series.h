@@ -30,8 +30,8 @@ static inline bool push_series_is_open(const struct push_series *series)
         return series->cursor.path;
 }
 
-/* Sends every part that has appeared since the last call, oldest first. With `may_return`, one with
- * refusals gets one more try after a later part has gone through whole: the fault may have been the
- * server's. */
-int push_series_catch_up(struct push_series *series, struct pusher *pusher, bool may_return,
+/* Sends every part that has appeared since the last call, oldest first. With `retries_refused`, one
+ * with refusals gets one more try after a later part has gone through whole: the fault may have
+ * been the server's. */
+int push_series_catch_up(struct push_series *series, struct pusher *pusher, bool retries_refused,
                          struct error *err);

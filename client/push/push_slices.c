@@ -1,3 +1,5 @@
+#include <assert.h>
+
 #include "client/push/push_slices.h"
 
 /* Pyroscope's default limit on the stacks of one profile. */
@@ -5,16 +7,27 @@ enum {
         MOST_STACKS = 16000
 };
 
-/* A total order, as the cursor counts on it. */
+/* The order is total, because the cursor refers to rows by their position in it. */
 static int compare_samples(const void *left, const void *right)
 {
         const struct sample_row *a = left, *b = right;
-        return COMPARE(a->time_ns, b->time_ns) ?: COMPARE(a->thread_id, b->thread_id) ?: COMPARE(a->node_id, b->node_id) ?: COMPARE(a->cpu, b->cpu) ?: COMPARE(a->event_id, b->event_id) ?: COMPARE(a->weight, b->weight);
+
+        if (a->time_ns != b->time_ns)
+                return COMPARE(a->time_ns, b->time_ns);
+        if (a->thread_id != b->thread_id)
+                return COMPARE(a->thread_id, b->thread_id);
+        if (a->node_id != b->node_id)
+                return COMPARE(a->node_id, b->node_id);
+        if (a->cpu != b->cpu)
+                return COMPARE(a->cpu, b->cpu);
+        return COMPARE(a->event_id, b->event_id) ?: COMPARE(a->weight, b->weight);
 }
 
 int push_slices_build(struct push_slices *slices, const struct session *session,
                       const struct given_labels *labels, uint64_t length_ns, struct error *err)
 {
+        assert(length_ns > 0);
+
         int r = profile_new(session, &slices->everything, &slices->profile, err);
         if (r < 0)
                 return r;
@@ -34,12 +47,18 @@ void push_slices_free(struct push_slices *slices)
         session_labels_free(&slices->labels);
 }
 
+void push_slice_free(struct push_slice *slice)
+{
+        vector_free(&slice->upload.body);
+}
+
 uint64_t push_slices_rows_before(const struct push_slices *slices, uint64_t time_ns)
 {
         uint64_t started_ns = slices->profile->session->row.started_ns;
-        return time_ns > started_ns ? vector_count_up_to(&slices->profile->samples, time_ns,
-                                                         time_ns - started_ns - 1)
-                                    : 0;
+        if (time_ns <= started_ns)
+                return 0;
+
+        return vector_count_up_to(&slices->profile->samples, time_ns, time_ns - started_ns - 1);
 }
 
 /* Pyroscope may take profiles with the same labels and the same millisecond for copies of one. So
@@ -75,6 +94,8 @@ int push_slices_cut(const struct push_slices *slices, uint64_t first, uint64_t e
         struct upload *upload = &out->upload;
         struct profile view = *slices->profile;
 
+        assert(first < end && end <= view.samples.count);
+
         upload->name = slices->labels.name;
         find_span(slices, first, out);
         view.samples.items += first;
@@ -85,8 +106,11 @@ int push_slices_cut(const struct push_slices *slices, uint64_t first, uint64_t e
                 upload->until_ns = MAX(upload->until_ns, upload->from_ns + 1);
                 upload->body.count = 0;
 
-                struct pprof_excerpt excerpt = { slices->labels.of_thread.items, upload->from_ns,
-                                                 upload->until_ns };
+                struct pprof_excerpt excerpt = {
+                        .labels_of_thread = slices->labels.of_thread.items,
+                        .from_ns = upload->from_ns,
+                        .until_ns = upload->until_ns,
+                };
                 int r = export_pprof_excerpt(&view, &excerpt, &upload->body, err);
                 if (r < 0)
                         return r;
@@ -97,7 +121,8 @@ int push_slices_cut(const struct push_slices *slices, uint64_t first, uint64_t e
                 if (excess <= 1 || view.samples.count == 1)
                         break;
 
-                /* Half the rows need more than half the names. */
+                /* The size falls more slowly than the number of rows, since rows share names. So it
+                 * aims somewhat lower. */
                 view.samples.count = MAX((size_t)((double)view.samples.count / excess * 0.8), 1);
         }
 

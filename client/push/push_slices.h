@@ -21,13 +21,14 @@ void push_slices_free(struct push_slices *slices);
 uint64_t push_slices_rows_before(const struct push_slices *slices, uint64_t time_ns);
 
 struct push_slice {
-        struct upload upload; /* its body is the caller's to free */
-        uint64_t end;         /* the first row that is not in it */
+        struct upload upload;
+        uint64_t end; /* the first row that is not in it */
         uint64_t samples;
         size_t plain_size; /* before gzip */
 };
 
 /* Takes rows from `first`, as far as `end`, the end of their slice of time or `most_bytes` before
- * gzip allow, but at least one. `out` starts zeroed. */
+ * gzip allow, but at least one. `out` starts zeroed, and needs push_slice_free() in any case. */
 int push_slices_cut(const struct push_slices *slices, uint64_t first, uint64_t end,
                     size_t most_bytes, struct push_slice *out, struct error *err);
+void push_slice_free(struct push_slice *slice);

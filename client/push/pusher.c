@@ -9,7 +9,8 @@
 enum {
         /* Before gzip. By default, Pyroscope's rate limit never lets more than 2 MiB through. */
         MOST_BYTES = 1 << 20,
-        /* A server that finds this too large would not be content with less. */
+        /* A profile of this size is not split further; a server that finds it too large has refused
+         * it. */
         FEWEST_BYTES = 16 << 10,
 };
 
@@ -25,9 +26,10 @@ int pusher_open_cursor(const struct pusher *pusher, const char *source, struct p
 {
         _cleanup_free_ char *key = text_format("%s\n%s\n%s", pusher->server.address,
                                                pusher->server.options.tenant ?: "", source);
+        if (!key)
+                return error_no_memory(err);
 
-        return key ? push_cursor_open(cursor, pusher->state_folder, key, pusher->sends_again, err)
-                   : error_no_memory(err);
+        return push_cursor_open(cursor, pusher->state_folder, key, pusher->sends_again, err);
 }
 
 static void reach(struct push_cursor *cursor, uint32_t part, uint64_t time_ns)
@@ -36,7 +38,7 @@ static void reach(struct push_cursor *cursor, uint32_t part, uint64_t time_ns)
         cursor->reached_ns = MAX(cursor->reached_ns, time_ns);
 }
 
-/* The first of a part's refusals speaks for all. */
+/* The refusals of one part are reported together, with the reason for the first. */
 struct refusals {
         uint64_t count;
         uint64_t first_ns;
@@ -61,14 +63,17 @@ static int send_next(struct pusher *pusher, struct push_cursor *cursor,
                      const struct push_slices *slices, struct sent_rows *rows,
                      struct refusals *refusals, struct error *err)
 {
-        struct push_slice slice = { 0 };
+        _cleanup_(push_slice_free) struct push_slice slice = { 0 };
 
-        int r = stop_is_asked() ? -EINTR
-                                : push_slices_cut(slices, rows->first, rows->end,
-                                                  pusher->most_bytes ?: MOST_BYTES, &slice, err);
-        if (r == 0)
-                r = server_deliver(&pusher->server, &slice.upload, err);
-        vector_free(&slice.upload.body);
+        if (stop_is_asked())
+                return -EINTR;
+
+        int r = push_slices_cut(slices, rows->first, rows->end, pusher->most_bytes ?: MOST_BYTES,
+                                &slice, err);
+        if (r < 0)
+                return r;
+
+        r = server_deliver(&pusher->server, &slice.upload, err);
         if (r < 0)
                 return r;
 
@@ -78,11 +83,12 @@ static int send_next(struct pusher *pusher, struct push_cursor *cursor,
                 return 0;
         }
 
-        struct sent_rows done = { rows->part, rows->first, slice.end };
+        struct sent_rows done = { .part = rows->part, .first = rows->first, .end = slice.end };
         rows->first = slice.end;
         if (r != DELIVERY_ACCEPTED) {
                 if (!refusals->count)
-                        *refusals = (struct refusals){ 0, slice.upload.from_ns, *err };
+                        *refusals = (struct refusals){ .first_ns = slice.upload.from_ns,
+                                                       .reason = *err };
                 refusals->count++;
                 pusher->counts.refused_profiles++;
                 pusher->counts.refused_samples += slice.samples;
@@ -92,8 +98,11 @@ static int send_next(struct pusher *pusher, struct push_cursor *cursor,
         pusher->counts.profiles++;
         pusher->counts.samples += slice.samples;
         reach(cursor, done.part, slice.upload.until_ns);
-        return push_cursor_add(cursor, done) < 0 ? error_no_memory(err)
-                                                 : push_cursor_save(cursor, err);
+        r = push_cursor_add(cursor, done);
+        if (r < 0)
+                return error_no_memory(err);
+
+        return push_cursor_save(cursor, err);
 }
 
 static int send_rows(struct pusher *pusher, struct push_cursor *cursor, uint32_t part,
@@ -126,13 +135,23 @@ int pusher_send_part(struct pusher *pusher, struct push_cursor *cursor, uint32_t
         int r = push_slices_build(&slices, session, &pusher->labels, pusher->slice_ns, err);
         if (r < 0)
                 return r == -ENOMEM ? r : -EBADMSG;
-        if (push_cursor_add(cursor, (struct sent_rows){ part, slices.profile->samples.count,
-                                                        ALL_ROWS }) < 0)
+
+        /* Marks the end of the part, so that a later push knows without reading it when all is
+         * sent. */
+        struct sent_rows past_end = { .part = part,
+                                      .first = slices.profile->samples.count,
+                                      .end = ALL_ROWS };
+        r = push_cursor_add(cursor, past_end);
+        if (r < 0)
                 return error_no_memory(err);
 
-        /* Nothing is sent until it is clear that it can be noted. */
+        /* The cursor is saved first, so that nothing is sent if it cannot be written. */
         reach(cursor, part, session->row.started_ns);
-        r = push_cursor_save(cursor, err) ?: send_rows(pusher, cursor, part, &slices, err);
+        r = push_cursor_save(cursor, err);
+        if (r < 0)
+                return r;
+
+        r = send_rows(pusher, cursor, part, &slices, err);
         if (r < 0)
                 return r;
 
@@ -160,6 +179,10 @@ int pusher_send_session(struct pusher *pusher, const struct session *session, st
                             row->started_ns, row->duration_ns, session->events.items[1].samples);
         if (!source)
                 return error_no_memory(err);
-        return pusher_open_cursor(pusher, source, &cursor, err)
-                       ?: pusher_send_part(pusher, &cursor, 0, session, err);
+
+        int r = pusher_open_cursor(pusher, source, &cursor, err);
+        if (r < 0)
+                return r;
+
+        return pusher_send_part(pusher, &cursor, /* part= */ 0, session, err);
 }

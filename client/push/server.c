@@ -8,6 +8,7 @@
 #include "client/push/stop.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 
 #define FIRST_PAUSE_NS (500 * NS_PER_MS)
@@ -34,12 +35,18 @@ int server_open(struct server *server, const struct server_options *options, str
                                  tenant);
 
         int r = http_new(options->ca_file, options->timeout_ns, &server->http, err);
-        if (r == 0)
-                r = http_check_address(server->http, options->address, &server->address, err);
-        if (r == 0 && options->credentials_path)
-                r = credentials_read(options->credentials_path, &server->credentials, err);
         if (r < 0)
                 return r;
+
+        r = http_check_address(server->http, options->address, &server->address, err);
+        if (r < 0)
+                return r;
+
+        if (options->credentials_path) {
+                r = credentials_read(options->credentials_path, &server->credentials, err);
+                if (r < 0)
+                        return r;
+        }
 
         if (text_ends_with(server->address, "/ingest") &&
             !text_ends_with(server->address, "://ingest"))
@@ -85,9 +92,10 @@ static int post(struct server *server, const struct upload *upload, struct http_
         _cleanup_free_ char *whose = text_format("X-Scope-OrgID: %s", tenant ?: "");
         const char *headers[] = { "Content-Type: application/octet-stream", "Expect:", who, whose,
                                   NULL };
+        if (!url || !who || !whose)
+                return -ENOMEM;
 
-        return url && who && whose ? http_post(server->http, url, headers, &upload->body, reply)
-                                   : -ENOMEM;
+        return http_post(server->http, url, headers, &upload->body, reply);
 }
 
 /* Pyroscope answers 422 to whatever fails behind /ingest, be it a bad profile, its rate limit or an
@@ -172,7 +180,7 @@ static void describe(const struct server *server, struct http_reply *reply, stru
                                          "-validation.reject-older-than is raised.");
 }
 
-/* From a half to the whole, so that a fleet does not come back all at once. */
+/* A random time from half the pause to all of it, so that many machines do not retry together. */
 static uint64_t jitter(uint64_t pause_ns)
 {
         uint64_t noise;
@@ -181,14 +189,19 @@ static uint64_t jitter(uint64_t pause_ns)
         return pause_ns - noise % (pause_ns / 2);
 }
 
-/* They may have been renewed. A file that is half written, or a pipe, leaves the old ones. */
+/* The credentials may have been renewed. If their file is half written, or is a pipe, the old ones
+ * stay. */
 static void reread_credentials(struct server *server)
 {
         const char *path = server->options.credentials_path;
+        struct error ignored = { 0 };
         struct stat status;
 
-        if (path && stat(path, &status) == 0 && S_ISREG(status.st_mode))
-                credentials_read(path, &server->credentials, &(struct error){ 0 });
+        if (!path || stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+                return;
+
+        int r = credentials_read(path, &server->credentials, &ignored);
+        log_ignored(r, &ignored, "reading the credentials again");
 }
 
 int server_deliver(struct server *server, const struct upload *upload, struct error *err)

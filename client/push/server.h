@@ -12,7 +12,9 @@ struct server_options {
         const char *credentials_path;
         const char *ca_file;
         uint64_t timeout_ns;
-        uint64_t retry_ns; /* for one profile. For ever also outwaits a refusal of every profile. */
+        /* How long to keep trying one profile. With RETRY_FOR_EVER, it also keeps trying when the
+         * server refuses every profile. */
+        uint64_t retry_ns;
 };
 
 struct server {

@@ -36,7 +36,7 @@ bool stop_sleep(uint64_t duration_ns)
                 struct timespec left = { (time_t)((end - now) / NS_PER_S),
                                          (long)((end - now) % NS_PER_S) };
 
-                /* The signal stays pending, as the record that it came. */
+                /* The signal is raised again, because stop_is_asked() looks for a pending one. */
                 if (sigtimedwait(&set, NULL, &left) > 0) {
                         raise(SIGTERM);
                         break;

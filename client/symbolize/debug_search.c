@@ -1,10 +1,12 @@
 #include "client/symbolize/debug_search.h"
 
+#include <assert.h>
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 
 #define DEBUG_FOLDER "/usr/lib/debug"
@@ -29,6 +31,8 @@ int debug_search_add_folder(struct debug_search *search, const char *folder, str
 
 int debug_search_add_debuginfod(struct debug_search *search, struct error *err)
 {
+        assert(!search->debuginfod);
+
         const char *servers = getenv("DEBUGINFOD_URLS");
         if (!servers || !servers[0]) {
                 error_format(err, 0, "--debuginfod has no server to ask");
@@ -47,11 +51,16 @@ int debug_search_add_debuginfod(struct debug_search *search, struct error *err)
         search->debuginfod = malloc(sizeof(*search->debuginfod));
         if (!search->debuginfod)
                 return error_no_memory(err);
-        *search->debuginfod = (struct debuginfod){ begin(), dlsym(library, "debuginfod_end"),
-                                                   dlsym(library, "debuginfod_find_debuginfo"),
-                                                   dlsym(library, "debuginfod_find_source") };
-        return search->debuginfod->client ? 0
-                                          : error_set(err, -EIO, "libdebuginfod does not start");
+        *search->debuginfod = (struct debuginfod){
+                .client = begin(),
+                .end = dlsym(library, "debuginfod_end"),
+                .find_debuginfo = dlsym(library, "debuginfod_find_debuginfo"),
+                .find_source = dlsym(library, "debuginfod_find_source"),
+        };
+        if (!search->debuginfod->client)
+                return error_set(err, -EIO, "libdebuginfod does not start");
+
+        return 0;
 }
 
 void debug_search_free(struct debug_search *search)
@@ -72,10 +81,10 @@ int debug_search_check(const struct debug_search *search, struct error *err)
                             "Check DEBUGINFOD_URLS; DEBUGINFOD_VERBOSE=1 shows each request.");
 }
 
-/* The files that may stand for one path, in order. */
+/* Picks one of the files that may stand for a path, as they are offered in order. */
 struct candidates {
-        uint32_t rejected; /* those still to pass over */
-        int fd;
+        uint32_t rejected; /* how many more to skip, because the worker has turned them down */
+        int fd;            /* the one that was picked, or negative */
 };
 
 static void offer(struct candidates *candidates, int fd)
@@ -138,13 +147,18 @@ static int download(struct debuginfod *debuginfod, const struct binary_row *bina
 
         /* A length of zero says that the build id is in hexadecimal. */
         if (build_id[0])
-                fd = debuginfod->find_debuginfo(debuginfod->client, build_id, 0, NULL);
+                fd = debuginfod->find_debuginfo(debuginfod->client, build_id, 0, /* path= */ NULL);
         else if (may_be_source)
                 fd = backdate(debuginfod->find_source(debuginfod->client, binary->build_id, 0, path,
-                                                      NULL));
+                                                      /* path= */ NULL));
 
-        if (fd < 0 && fd != -ENOENT && build_id[0])
+        if (fd >= 0 || fd == -ENOENT)
+                return fd;
+
+        if (build_id[0])
                 debuginfod->failure = fd;
+        else
+                log_ignored(fd, /* err= */ NULL, "downloading the source file %s", path);
         return fd;
 }
 

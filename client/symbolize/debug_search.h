@@ -15,7 +15,7 @@ int debug_search_add_folder(struct debug_search *search, const char *folder, str
 int debug_search_add_debuginfod(struct debug_search *search, struct error *err);
 void debug_search_free(struct debug_search *search);
 
-/* As a file_opener. The worker checks that a debug file is the right one. */
+/* The file_opener for `binary`. The worker checks that a debug file is the right one. */
 int debug_search_open(const struct debug_search *search, const struct binary_row *binary,
                       const char *path, uint32_t rejected);
 

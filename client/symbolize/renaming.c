@@ -1,3 +1,5 @@
+#include <assert.h>
+
 #include "client/symbolize/renaming.h"
 
 #include "lib/base/clock.h"
@@ -32,16 +34,15 @@ static int mark_leaf(void *context, const void *row)
         struct work *work = context;
         const struct session *session = work->session;
 
-        /* The recorder stores text for the last frame before the kernel's. */
+        /* As in the recorder, a sample's leaves are its frames in the kernel and its innermost one
+         * in user space. Source text and code are stored for those. */
         for (uint32_t id = ((const struct sample_row *)row)->node_id; id;
              id = session->nodes.items[id].parent_id) {
                 uint32_t frame_id = session->nodes.items[id].frame_id;
+                uint32_t binary_id = session->frames.items[frame_id].binary_id;
 
                 work->is_leaf.items[frame_id] = true;
-                if (!session->modules
-                             .items[session->module_of_binary
-                                            .items[session->frames.items[frame_id].binary_id]]
-                             .is_kernel)
+                if (!session->modules.items[session->module_of_binary.items[binary_id]].is_kernel)
                         break;
         }
         return 0;
@@ -71,11 +72,27 @@ static int open_unchanged(const struct binary_row *binary)
         return is_same ? take_fd(fd) : -1;
 }
 
+static int copy_segments(const struct session *session, struct namer_binary *binary)
+{
+        vector_foreach(row, &session->segments) {
+                if (row->binary_id != binary->row.id ||
+                    binary->subject.segments.count >= SEGMENT_LIMIT)
+                        continue;
+
+                struct segment segment = { .file_offset = row->file_offset,
+                                           .address = row->address,
+                                           .size = row->size };
+                int r = vector_push(&binary->subject.segments, segment);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
+}
+
 static int rename_binary(struct work *work, struct namer_binary *binary)
 {
         const struct session *session = work->session;
         _cleanup_close_ int fd = open_unchanged(&binary->row);
-        int r = 0;
         if (fd < 0 && !binary->row.build_id)
                 return 0;
 
@@ -85,19 +102,23 @@ static int rename_binary(struct work *work, struct namer_binary *binary)
                                                    .path = binary->row.path,
                                                    .opener = { open_secondary, work },
                                                    .build_id = binary->row.build_id };
-        vector_foreach(segment, &session->segments)
-                if (r == 0 && segment->binary_id == binary->row.id &&
-                    binary->subject.segments.count < SEGMENT_LIMIT)
-                        r = vector_push(&binary->subject.segments,
-                                        (struct segment){ segment->file_offset, segment->address,
-                                                          segment->size });
 
-        vector_foreach(frame, &session->frames)
-                if (r == 0 && frame->binary_id == binary->row.id)
-                        r = namer_want(work->namer, binary,
-                                       (struct wanted_frame){ frame->file_offset, frame->id,
-                                                              work->is_leaf.items[frame->id] });
-        return r ?: namer_work(work->namer, true);
+        int r = copy_segments(session, binary);
+        if (r < 0)
+                return r;
+
+        vector_foreach(frame, &session->frames) {
+                if (frame->binary_id != binary->row.id)
+                        continue;
+
+                struct wanted_frame wanted = { .file_offset = frame->file_offset,
+                                               .frame_id = frame->id,
+                                               .has_self_cost = work->is_leaf.items[frame->id] };
+                r = namer_want(work->namer, binary, wanted);
+                if (r < 0)
+                        return r;
+        }
+        return namer_work(work->namer, /* wait= */ true);
 }
 
 int renaming_run(struct renaming *renaming, const struct session *session,
@@ -105,9 +126,12 @@ int renaming_run(struct renaming *renaming, const struct session *session,
                  struct error *err)
 {
         _cleanup_(work_free) struct work work = {
-                session, search,
-                .catalog = { .writer = writer, .stores_source = session->row.stores_source }
+                .session = session,
+                .search = search,
+                .catalog = { .writer = writer, .stores_source = session->row.stores_source },
         };
+
+        assert(renaming->binaries.count == 0);
 
         for (size_t id = 1; id < session->binaries.count; id++) {
                 const struct binary_row *row = &session->binaries.items[id];
@@ -118,17 +142,27 @@ int renaming_run(struct renaming *renaming, const struct session *session,
         }
 
         int r = vector_extend_to(&work.is_leaf, session->frames.count);
-        if (r == 0)
-                r = session_reader_scan(session->reader, TABLE_SAMPLES, mark_leaf, &work, err);
-        if (r == 0)
-                r = session_reader_scan(session->reader, TABLE_CODE, remember_code, &work.catalog,
-                                        err);
-        if (r == 0)
-                r = namer_new(&work.catalog, NAMER_IMPROVE, &work.namer, err);
+        if (r < 0)
+                return r;
 
-        for (size_t i = 0; i < renaming->binaries.count && r == 0; i++) {
-                r = rename_binary(&work, &renaming->binaries.items[i]);
-                renaming->improved += renaming->binaries.items[i].is_described;
+        r = session_reader_scan(session->reader, TABLE_SAMPLES, mark_leaf, &work, err);
+        if (r < 0)
+                return r;
+
+        r = session_reader_scan(session->reader, TABLE_CODE, remember_code, &work.catalog, err);
+        if (r < 0)
+                return r;
+
+        r = namer_new(&work.catalog, NAMER_IMPROVE, &work.namer, err);
+        if (r < 0)
+                return r;
+
+        vector_foreach(binary, &renaming->binaries) {
+                r = rename_binary(&work, binary);
+                if (r < 0)
+                        return r;
+
+                renaming->improved += binary->is_described;
         }
-        return r;
+        return 0;
 }

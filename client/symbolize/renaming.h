@@ -1,4 +1,4 @@
-/* Names a finished session's frames again, for each binary of which more is known by now. */
+/* Names a finished session's frames again, wherever better debug files are found. */
 #pragma once
 
 #include "client/symbolize/debug_search.h"
@@ -6,7 +6,7 @@
 #include "query/session/session.h"
 
 struct renaming {
-        /* Those that lacked something. The ones that gained are `is_described`. */
+        /* Those that lacked lines or had a problem. Any that improved is `is_described`. */
         VECTOR(struct namer_binary) binaries;
         size_t improved;
 };
