@@ -88,8 +88,7 @@ static int add_entry(struct writer *writer, struct entry entry, uint32_t *index)
         if (r <= 0)
                 return r;
 
-        /* callgrind_annotate shows a line's calls only if the line has a self cost, even one of 0.
-         */
+        /* callgrind_annotate shows a line's calls only if it has a self cost, even of 0. */
         entry.callee_id = 0;
         r = intern_entry(writer, entry, &(uint32_t){ 0 });
         if (r < 0)
@@ -114,9 +113,8 @@ static int find_entry(struct writer *writer, uint32_t call, uint32_t callee_id, 
         if (call_is_step(call))
                 entry = entry_at(profile_location(writer->profile, call), callee_id);
 
-        /* The format gives every call site at least one call, so a site that was only sampled would
-         * inflate an exact count. Its cost goes to a counted site with the same caller and callee.
-         */
+        /* Every call site has at least one call, so one that was only sampled would inflate an
+         * exact count. Its cost goes to a counted site of the same two functions. */
         uint32_t counted = 0;
         if (callee_id)
                 counted = hashmap_get(&writer->counted_calls,

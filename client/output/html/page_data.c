@@ -8,8 +8,7 @@
 #include "lib/base/text.h"
 #include "query/profile/counted.h"
 
-/* New ids for the rows of one table that the page needs, from 1 up in the order of their first use.
- */
+/* New ids for the rows of a table that the page needs, from 1 up in order of first use. */
 struct numbering {
         u32_vector new_ids; /* by old id */
         u32_vector old_ids; /* by new id, less one */

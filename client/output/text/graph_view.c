@@ -13,8 +13,7 @@ enum role {
         ROLE_CALLEE
 };
 
-/* A line of an entry: the function itself, or a neighbour with the cost of the calls between them.
- */
+/* A line of an entry: the function, or a neighbour with the cost of the calls between them. */
 struct line {
         uint32_t entry;
         enum role role;

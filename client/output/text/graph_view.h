@@ -1,5 +1,4 @@
-/* A call graph as gprof lays it out: an entry for each function, between its callers and callees.
- */
+/* A call graph as gprof lays it out: each function between its callers and its callees. */
 #pragma once
 
 #include "client/output/text/table.h"

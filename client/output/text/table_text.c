@@ -187,8 +187,7 @@ static void fit(struct layout *layout, size_t limit)
 }
 
 /* How likely a word of a command line is to be the file that the command works on: 2 for a source
- * file, 1 for any other name with an extension, and else 0. gcc's temporary files are not source.
- */
+ * file other than gcc's temporary ones, 1 for any other name with an extension, or 0. */
 static int file_likeness(const char *word, size_t length)
 {
         static const char sources[] =

@@ -48,9 +48,8 @@ uint32_t topic_find_function(const struct topic *topic, const struct session *se
 {
         uint32_t found = 0;
 
-        /* Only functions that a location refers to are considered, because the others are
-         * duplicates of those. The topic's id is tried first, since two functions may share a key.
-         */
+        /* A function that no location refers to is a duplicate, and is passed over. The topic's id
+         * is tried first, since two functions may share a key. */
         vector_foreach(location, &session->locations)
                 if (location->function_id == topic->function_id) {
                         if (key_of_function(session, topic->function_id) == topic->function)
