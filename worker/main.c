@@ -126,13 +126,13 @@ static int answer(binary_cache *cache, struct message *message, byte_vector *rep
         if (message->kind == WORKER_VARIABLE)
                 return variable_at(binary, &request.numbers, reply);
         if (message->kind == WORKER_ROWS)
-                r = rows_of_page(binary, cursor_value(&request.numbers, uint64_t), reply, err);
+                r = page_rows_answer(binary, cursor_value(&request.numbers, uint64_t), reply, err);
         else if (message->kind == WORKER_PROBES)
                 r = probe_plans_answer(binary, &request.numbers, reply, err);
         else
                 r = names_of_offsets(binary, &request.numbers, reply);
 
-        if (++binary->requests % REQUESTS_PER_RELEASE == 0 || message->kind != WORKER_ROWS) {
+        if (++binary->request_count % REQUESTS_PER_RELEASE == 0 || message->kind != WORKER_ROWS) {
                 elf_file_release_pages(binary->file);
                 elf_file_release_pages(binary->debug_file);
         }

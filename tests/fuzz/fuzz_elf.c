@@ -17,7 +17,7 @@ static void ask_for_rows(struct loaded_binary *binary, uint64_t page)
 {
         _cleanup_vector_ byte_vector reply = { 0 };
         struct error err = { 0 };
-        if (rows_of_page(binary, page, &reply, &err) < 0)
+        if (page_rows_answer(binary, page, &reply, &err) < 0)
                 return;
 
         struct cursor rows = cursor_over(reply.items, reply.count);

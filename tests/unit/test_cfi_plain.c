@@ -13,16 +13,16 @@ struct tally {
         size_t plain;
 };
 
-static void compare_function(struct canvas *canvas, Dwarf_CFI *cfi)
+static void compare_function(struct page_rules *page, Dwarf_CFI *cfi)
 {
-        for (Dwarf_Addr address = canvas->start, end; address < canvas->end; address = end) {
+        for (Dwarf_Addr address = page->start, end; address < page->end; address = end) {
                 _cleanup_free_ Dwarf_Frame *frame = NULL;
                 assert_int_equal(dwarf_cfi_addrframe(cfi, address, &frame), 0);
-                dwarf_frame_info(frame, NULL, &end, NULL);
+                dwarf_frame_info(frame, /* start= */ NULL, &end, /* signalp= */ NULL);
 
                 struct unwind_rule expected = cfi_rule_of(frame);
-                for (uint64_t at = address; at < MIN(end, canvas->end); at++)
-                        assert_memory_equal(canvas_rule_at(canvas, at - canvas->start), &expected,
+                for (uint64_t at = address; at < MIN(end, page->end); at++)
+                        assert_memory_equal(page_rules_at(page, at - page->start), &expected,
                                             sizeof(expected));
         }
 }
@@ -31,24 +31,26 @@ static int compare_library(struct dl_phdr_info *library, _unused_ size_t size, v
 {
         _cleanup_(elf_file_freep) struct elf_file *file = NULL;
         _cleanup_(frame_index_free) struct frame_index index = { 0 };
-        _cleanup_(canvas_freep) struct canvas *canvas = canvas_new();
+        _cleanup_(page_rules_freep) struct page_rules *page = page_rules_new();
         struct tally *tally = context;
 
-        if (elf_file_open(
-                    open(library->dlpi_name[0] ? library->dlpi_name : "/proc/self/exe", O_RDONLY),
-                    &file, &(struct error){ 0 }) < 0)
+        /* The vDSO has no file. */
+        const char *path = library->dlpi_name[0] ? library->dlpi_name : "/proc/self/exe";
+        if (elf_file_open(open(path, O_RDONLY), &file, &(struct error){ 0 }) < 0)
                 return 0;
         assert_int_equal(frame_index_build(&index, file), 0);
 
         Dwarf_CFI *cfi = dwarf_getcfi_elf(file->elf);
         vector_foreach(range, &index.sorted) {
-                /* Every other canvas begins inside its function, as a page can. */
-                canvas->start = range->start + (tally->functions++ % 2 ? range->size / 2 : 0);
-                canvas->end = MIN(range->start + range->size, canvas->start + UNWIND_PAGE_SIZE);
-                canvas_paint(canvas, canvas->start, canvas->end,
-                             (struct unwind_rule){ .kind = UNWIND_NO_INFORMATION });
-                if (cfi_plain_paint(canvas, &index, range)) {
-                        compare_function(canvas, cfi);
+                /* Every other selection begins inside its function, as a page can. */
+                uint64_t start = range->start + (tally->functions++ % 2 ? range->size / 2 : 0);
+                uint64_t end = MIN(range->start + range->size, start + UNWIND_PAGE_SIZE);
+
+                page_rules_select(page, start, end, /* start_in_page= */ 0);
+                page_rules_set(page, start, end,
+                               (struct unwind_rule){ .kind = UNWIND_NO_INFORMATION });
+                if (cfi_plain_add_rules(page, &index, range)) {
+                        compare_function(page, cfi);
                         tally->plain++;
                 }
         }

@@ -9,11 +9,12 @@
 /* For a binary that is no longer at `path` as it was: a copy of that build, or its debug file. */
 struct elf_file *debug_file_in_place_of(const char *path, const char *build_id);
 
-/* By build id, and then by .gnu_debuglink from the folder of `path`. */
+/* The separate debug file of a binary. It is looked for by build id, and then by .gnu_debuglink
+ * from the folder of `path`. */
 struct elf_file *debug_file_of(const struct elf_file *binary, const char *path);
 
 /* The file that dwz moved the shared parts of `dwarf` to. */
 struct elf_file *debug_file_shared_by(Dwarf *dwarf, const char *path);
 
-/* The symbol table that is packed into .gnu_debugdata. */
+/* The MiniDebugInfo of a binary: an ELF file with a symbol table, compressed in .gnu_debugdata. */
 struct elf_file *debug_file_embedded_in(const struct elf_file *binary);

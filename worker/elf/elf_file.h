@@ -1,4 +1,4 @@
-/* One ELF file, and the few things that everything else asks of it. */
+/* An open ELF file: its sections, segments, bytes and build id. */
 #pragma once
 
 #include <gelf.h>
@@ -15,21 +15,29 @@ struct elf_file {
         int fd;
         void *image; /* for a file that exists only in memory */
         GElf_Ehdr header;
-        GElf_Shdr plts[4]; /* the sections with stubs, which are looked in for every unnamed address
-                            */
+        /* The PLT sections. They are kept because every address without a symbol is looked for in
+         * them. */
+        GElf_Shdr plts[4];
         size_t plt_count;
         char build_id[BUILD_ID_TEXT_SIZE]; /* hexadecimal, or empty */
 };
 
-/* Each takes over what it is given, also on failure. */
+/* These take over `fd` and `image`, even if they fail. */
 int elf_file_open(int fd, struct elf_file **out, struct error *err);
 int elf_file_from_memory(void *image, size_t size, struct elf_file **out, struct error *err);
 
 void elf_file_free(struct elf_file *file);
 DEFINE_CLEANUP(struct elf_file *, elf_file_free)
 
-/* Returns the section if it has contents in this file, else NULL. `header` may be NULL. */
+/* Returns the section if it has contents in this file, else NULL. `file` may be NULL. */
 Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Shdr *header);
+bool elf_file_has_section(const struct elf_file *file, const char *name);
+
+/* The contents of a section, or NULL. `section` may be NULL. */
+static inline Elf_Data *elf_section_data(Elf_Scn *section)
+{
+        return elf_getdata(section, /* previous= */ NULL);
+}
 
 /* Returns `size` bytes at a file offset, or NULL. */
 const uint8_t *elf_file_bytes(const struct elf_file *file, uint64_t offset, uint64_t size);
@@ -38,6 +46,7 @@ const uint8_t *elf_file_bytes(const struct elf_file *file, uint64_t offset, uint
  * from the page cache when they are next needed. */
 void elf_file_release_pages(const struct elf_file *file);
 
+/* Appends the executable segments, until the vector has SEGMENT_LIMIT. */
 int elf_file_code_segments(const struct elf_file *file, segment_vector *segments);
 
 /* Writes a build id as text. One that is too long comes out empty. */

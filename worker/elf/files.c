@@ -11,13 +11,15 @@ int files_request(const char *path, uint32_t rejected)
 {
         _cleanup_(message_free) struct message message = MESSAGE_EMPTY;
 
-        int r = vector_append(&message.body, &rejected, sizeof(rejected));
-        if (r == 0)
-                r = message_add_string(&message.body, path);
-        if (r == 0)
-                r = message_send(SPAWN_CHANNEL_FD, WORKER_FILE, &message.body, -1);
-        if (r == 0)
-                r = message_receive(SPAWN_CHANNEL_FD, &message);
+        if (vector_append(&message.body, &rejected, sizeof(rejected)) < 0 ||
+            message_add_string(&message.body, path) < 0)
+                return -ENOMEM;
+
+        int r = message_send(SPAWN_CHANNEL_FD, WORKER_FILE, &message.body, /* fd= */ -1);
+        if (r < 0)
+                return r;
+
+        r = message_receive(SPAWN_CHANNEL_FD, &message);
         if (r < 0)
                 return r;
 
@@ -30,7 +32,7 @@ __attribute__((visibility("default"))) int open(const char *path, int flags, ...
 
 int open(const char *path, _unused_ int flags, ...)
 {
-        int fd = files_request(path, 0);
+        int fd = files_request(path, /* rejected= */ 0);
         if (fd >= 0)
                 return fd;
 

@@ -1,7 +1,8 @@
+/* The worker cannot open files, so it asks the program that started it. */
 #pragma once
 
 #include <stdint.h>
 
-/* Asks the worker's caller to open a file. It may know of several for one path: `rejected` says how
- * many were of no use. Returns the descriptor or a negative errno. */
+/* Asks for a file. There may be several candidates for one path, and the first `rejected` of them
+ * are skipped. Returns the descriptor or a negative errno. */
 int files_request(const char *path, uint32_t rejected);

@@ -1,13 +1,21 @@
 #include "worker/elf/frame_index.h"
 
+#include <assert.h>
 #include <dwarf.h>
 
+#include "lib/base/log.h"
 #include "lib/base/radix_sort.h"
+
+/* The two halves of a DW_EH_PE encoding. */
+enum {
+        ENCODING_FORMAT = 0x0f,
+        ENCODING_BASE = 0x70, /* what the number is relative to */
+};
 
 /* Reads a number in a DW_EH_PE format. Compilers use only those of a fixed size for addresses. */
 static uint64_t read_encoded(struct cursor *cursor, uint8_t encoding, const unsigned char *identity)
 {
-        switch (encoding & 0x0f) {
+        switch (encoding & ENCODING_FORMAT) {
         case DW_EH_PE_absptr:
                 return identity[EI_CLASS] == ELFCLASS32 ? cursor_value(cursor, uint32_t)
                                                         : cursor_value(cursor, uint64_t);
@@ -33,7 +41,7 @@ static bool read_entry(const struct frame_section *section, Dwarf_Off offset, bo
                dwarf_cfi_cie_p(entry) == is_cie;
 }
 
-/* How the entries of a CIE write their addresses. */
+/* The DW_EH_PE encoding of the addresses in the FDEs that refer to a CIE. */
 static uint8_t address_encoding(const struct frame_section *section, const Dwarf_CIE *cie)
 {
         struct cursor data = cursor_over(cie->augmentation_data, cie->augmentation_data_size);
@@ -48,10 +56,44 @@ static uint8_t address_encoding(const struct frame_section *section, const Dwarf
         return DW_EH_PE_absptr;
 }
 
+static uint8_t address_encoding_at(const struct frame_section *section, Dwarf_Off cie_offset)
+{
+        Dwarf_CFI_Entry entry;
+        if (!read_entry(section, cie_offset, /* is_cie= */ true, &entry))
+                return DW_EH_PE_omit;
+
+        return address_encoding(section, &entry.cie);
+}
+
+/* Adds the FDE at `offset`, unless it is malformed or covers no code. */
+static int add_fde(struct frame_index *index, const struct frame_section *section, Dwarf_Off offset,
+                   const Dwarf_FDE *fde, uint8_t encoding)
+{
+        struct cursor cursor = cursor_over(fde->start, MAX(fde->end - fde->start, 0));
+        uint64_t start = read_encoded(&cursor, encoding, section->identity);
+        uint64_t size = read_encoded(&cursor, encoding, section->identity);
+
+        /* The entries of functions that the linker dropped start at 0. */
+        if (cursor.failed || start == 0 || size == 0 || size > UINT32_MAX || offset > INT32_MAX)
+                return 0;
+        if ((encoding & ENCODING_BASE) == DW_EH_PE_pcrel)
+                start += section->address + (fde->start - (const uint8_t *)section->data.d_buf);
+
+        struct frame_range range = {
+                .start = start,
+                .size = size,
+                .entry = offset,
+                .is_debug_frame = section->is_debug_frame,
+        };
+        return vector_push(&index->sorted, range);
+}
+
 static int add_section(struct frame_index *index, const struct frame_section *section)
 {
-        Dwarf_Off cie = -1;
+        Dwarf_Off cie_offset = -1;
         uint8_t encoding = DW_EH_PE_omit;
+
+        index->sections[section->is_debug_frame] = *section;
 
         for (Dwarf_Off offset = 0, next = 0;; offset = next) {
                 Dwarf_CFI_Entry entry;
@@ -62,31 +104,14 @@ static int add_section(struct frame_index *index, const struct frame_section *se
                 if (result < 0 || dwarf_cfi_cie_p(&entry))
                         continue;
 
-                if (entry.fde.CIE_pointer != cie) {
-                        Dwarf_CFI_Entry common;
-                        cie = entry.fde.CIE_pointer;
-                        encoding = read_entry(section, cie, true, &common)
-                                           ? address_encoding(section, &common.cie)
-                                           : DW_EH_PE_omit;
+                if (entry.fde.CIE_pointer != cie_offset) {
+                        cie_offset = entry.fde.CIE_pointer;
+                        encoding = address_encoding_at(section, cie_offset);
                 }
 
-                struct cursor cursor =
-                        cursor_over(entry.fde.start, MAX(entry.fde.end - entry.fde.start, 0));
-                uint64_t start = read_encoded(&cursor, encoding, section->identity);
-                uint64_t size = read_encoded(&cursor, encoding, section->identity);
-
-                /* The entries of functions that the linker dropped start at 0. */
-                if (cursor.failed || start == 0 || size == 0 || size > UINT32_MAX ||
-                    offset > INT32_MAX)
-                        continue;
-                if ((encoding & 0x70) == DW_EH_PE_pcrel)
-                        start += section->address +
-                                 (entry.fde.start - (const uint8_t *)section->data.d_buf);
-
-                if (vector_push(&index->sorted, (struct frame_range){ start, size, offset,
-                                                                      section->is_debug_frame }) <
-                    0)
-                        return -ENOMEM;
+                int r = add_fde(index, section, offset, &entry.fde, encoding);
+                if (r < 0)
+                        return r;
         }
 }
 
@@ -95,8 +120,8 @@ bool frame_index_read(const struct frame_index *index, const struct frame_range 
 {
         const struct frame_section *section = &index->sections[range->is_debug_frame];
         Dwarf_CFI_Entry own, common;
-        if (!read_entry(section, range->entry, false, &own) ||
-            !read_entry(section, own.fde.CIE_pointer, true, &common) ||
+        if (!read_entry(section, range->entry, /* is_cie= */ false, &own) ||
+            !read_entry(section, own.fde.CIE_pointer, /* is_cie= */ true, &common) ||
             common.cie.initial_instructions > common.cie.initial_instructions_end)
                 return false;
 
@@ -107,17 +132,25 @@ bool frame_index_read(const struct frame_index *index, const struct frame_range 
         read_encoded(instructions, encoding, section->identity);
         if (cie->augmentation[0] == 'z')
                 cursor_take(instructions, cursor_uleb128(instructions));
-        return !instructions->failed && strchr("z", cie->augmentation[0]);
+        else if (cie->augmentation[0] != '\0')
+                return false; /* the length of its data is unknown */
+        return !instructions->failed;
 }
 
 static bool find_by_name(const struct elf_file *file, const char *name, struct frame_section *out)
 {
         GElf_Shdr header;
         Elf_Scn *section = elf_file_section(file, name, &header);
-        if (!section || (header.sh_flags & SHF_COMPRESSED && elf_compress(section, 0, 0) < 0))
+        if (!section)
                 return false;
 
-        const Elf_Data *data = elf_getdata(section, NULL);
+        if (header.sh_flags & SHF_COMPRESSED &&
+            elf_compress(section, /* type= */ 0, /* flags= */ 0) < 0) {
+                log_ignored(-EBADMSG, /* err= */ NULL, "inflating %s (%s)", name, elf_errmsg(-1));
+                return false;
+        }
+
+        const Elf_Data *data = elf_section_data(section);
         if (!data || !data->d_buf)
                 return false;
 
@@ -134,9 +167,12 @@ static bool find_by_segment(const struct elf_file *file, struct frame_section *o
         uint64_t address = 0;
 
         for (int i = 0; gelf_getphdr(file->elf, i, &header); i++) {
-                const uint8_t *table = header.p_type == PT_GNU_EH_FRAME
-                                               ? elf_file_bytes(file, header.p_offset, 8)
-                                               : NULL;
+                if (header.p_type != PT_GNU_EH_FRAME)
+                        continue;
+
+                /* .eh_frame_hdr has the encoding of a pointer to .eh_frame in byte 1, and the
+                 * pointer from byte 4. */
+                const uint8_t *table = elf_file_bytes(file, header.p_offset, 8);
                 if (!table || table[1] != (DW_EH_PE_pcrel | DW_EH_PE_sdata4))
                         continue;
 
@@ -163,7 +199,8 @@ static uint64_t start_of(const void *range)
         return ((const struct frame_range *)range)->start;
 }
 
-/* Of two for one function the search finds the later, which should be .eh_frame's. */
+/* If both sections describe a function, .eh_frame should win. A search finds the last of the ranges
+ * that start at one address. */
 static int compare_ties(const void *left, const void *right)
 {
         const struct frame_range *a = left, *b = right;
@@ -172,30 +209,36 @@ static int compare_ties(const void *left, const void *right)
 
 int frame_index_add_debug_frame(struct frame_index *index, const struct elf_file *file)
 {
-        struct frame_section section = { file->elf, file->header.e_ident, .is_debug_frame = true };
+        assert(!index->sections[DEBUG_FRAME].elf);
+
+        struct frame_section section = {
+                .elf = file->elf,
+                .identity = file->header.e_ident,
+                .is_debug_frame = true,
+        };
         int r = 0;
-
-        if (find_by_name(file, ".debug_frame", &section)) {
-                index->sections[true] = section;
+        if (find_by_name(file, ".debug_frame", &section))
                 r = add_section(index, &section);
-        }
-        if (radix_sort(&index->sorted, start_of, compare_ties) == 0)
-                return r;
 
-        frame_index_free(index);
-        return -ENOMEM;
+        /* Sorted even after a failure, because it will still be searched. */
+        if (radix_sort(&index->sorted, start_of, compare_ties) < 0) {
+                frame_index_free(index);
+                return -ENOMEM;
+        }
+        return r;
 }
 
 int frame_index_build(struct frame_index *index, const struct elf_file *file)
 {
-        struct frame_section section = { file->elf, file->header.e_ident };
-        int r = 0;
+        assert(index->sorted.count == 0);
 
+        struct frame_section section = { .elf = file->elf, .identity = file->header.e_ident };
         if (find_by_name(file, ".eh_frame", &section) || find_by_segment(file, &section)) {
-                index->sections[false] = section;
-                r = add_section(index, &section);
+                int r = add_section(index, &section);
+                if (r < 0)
+                        return r;
         }
-        return r ?: frame_index_add_debug_frame(index, file);
+        return frame_index_add_debug_frame(index, file);
 }
 
 void frame_index_free(struct frame_index *index)

@@ -1,5 +1,5 @@
-/* Which code has call-frame information. The bounds of its entries are also the bounds of functions
- * that have lost their symbols. */
+/* An index by address of a binary's call-frame information. A range in it is one frame description
+ * entry (FDE), and so also gives the bounds of a function that has lost its symbol. */
 #pragma once
 
 #include <elfutils/libdw.h>
@@ -8,8 +8,8 @@
 #include "worker/elf/elf_file.h"
 
 struct frame_section {
-        Elf *elf; /* NULL if there is no such section */
-        const unsigned char *identity;
+        Elf *elf;                      /* NULL if there is no such section */
+        const unsigned char *identity; /* the e_ident of the ELF header */
         Elf_Data data;
         uint64_t address;
         bool is_debug_frame;
@@ -18,27 +18,35 @@ struct frame_section {
 struct frame_range {
         uint64_t start;
         uint32_t size;
-        uint32_t entry : 31;         /* its offset in the section */
+        uint32_t entry : 31;         /* the offset of the FDE in its section */
         uint32_t is_debug_frame : 1; /* else it is in .eh_frame */
+};
+
+/* The indexes of `sections`, which are also the values of `is_debug_frame`. */
+enum {
+        EH_FRAME,
+        DEBUG_FRAME,
 };
 
 struct frame_index {
         VECTOR(struct frame_range) sorted;
-        struct frame_section sections[2]; /* by `is_debug_frame` */
+        struct frame_section sections[2];
 };
 
+/* Fills a zeroed index from the .eh_frame and .debug_frame of `file`, which must outlive it. */
 int frame_index_build(struct frame_index *index, const struct elf_file *file);
 
-/* For an index that has no .debug_frame yet. Adds that of `file`, if there is one. An index that
- * cannot be sorted, for want of memory, is left empty. */
+/* Adds the .debug_frame of `file`, if it has one, to an index that has none yet. If there is no
+ * memory to sort the index, it is left empty. */
 int frame_index_add_debug_frame(struct frame_index *index, const struct elf_file *file);
 void frame_index_free(struct frame_index *index);
 
-/* Finds the instructions of a range, and the CIE that they follow on from. */
+/* Finds the instructions of a range, and its CIE, whose initial instructions run before them.
+ * Returns false if they are malformed. */
 bool frame_index_read(const struct frame_index *index, const struct frame_range *range,
                       Dwarf_CIE *cie, struct cursor *instructions);
 
-/* The last range that starts at or below `address`, or NULL. It may end below it too. */
+/* The last range that starts at or below `address`, or NULL. It need not reach `address`. */
 const struct frame_range *frame_index_preceding(const struct frame_index *index, uint64_t address);
 
 /* The range that holds `address`, or NULL. */

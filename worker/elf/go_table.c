@@ -58,10 +58,11 @@ static bool read_header(const struct elf_file *file, struct cursor bytes, struct
             header.names < sizeof(header) || header.names > 2 * sizeof(header))
                 return false;
 
-        /* Where the linker left the start out, it is known only if no C code comes before Go's. */
+        /* The linker may leave the start of Go's code out. It is then the start of .text, unless
+         * C code, which comes with .eh_frame, may be in front of it. */
         GElf_Shdr text;
         if (header.text_start == 0) {
-                if (elf_file_section(file, ".eh_frame", NULL) ||
+                if (elf_file_has_section(file, ".eh_frame") ||
                     !elf_file_section(file, ".text", &text))
                         return false;
                 header.text_start = text.sh_addr;
@@ -87,13 +88,14 @@ bool go_table_open(const struct elf_file *file, struct go_table *out)
 
         for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
                 GElf_Shdr header;
-                const uint8_t *bytes =
-                        elf_file_section(file, sections[i], &header)
-                                ? elf_file_bytes(file, header.sh_offset, header.sh_size)
-                                : NULL;
+                if (!elf_file_section(file, sections[i], &header))
+                        continue;
 
-                for (uint64_t offset = 0; bytes && offset < header.sh_size;
-                     offset += sizeof(uint64_t))
+                const uint8_t *bytes = elf_file_bytes(file, header.sh_offset, header.sh_size);
+                if (!bytes)
+                        continue;
+
+                for (uint64_t offset = 0; offset < header.sh_size; offset += sizeof(uint64_t))
                         if (read_header(file, cursor_over(bytes + offset, header.sh_size - offset),
                                         out))
                                 return true;
@@ -126,7 +128,9 @@ bool go_table_function(const struct go_table *table, size_t index, struct go_fun
 
         struct cursor fields = from_offset(table->functions, entry.record_offset);
         struct function_record record = cursor_value(&fields, struct function_record);
-        cursor_take(&fields, (table->has_start_lines ? sizeof(uint32_t) : 0) + 1); /* and an id */
+        if (table->has_start_lines)
+                cursor_take(&fields, sizeof(uint32_t));
+        cursor_take(&fields, sizeof(uint8_t)); /* the id of a special function */
         uint8_t flags = cursor_value(&fields, uint8_t);
 
         struct cursor name = from_offset(table->names, record.name);
@@ -135,9 +139,10 @@ bool go_table_function(const struct go_table *table, size_t index, struct go_fun
                 .end = table->text_start + end_offset,
                 .name = cursor_string(&name),
                 .writes_sp = flags & FLAG_WRITES_SP,
-                .frame_sizes = record.frame_sizes ? from_offset(table->values, record.frame_sizes)
-                                                  : cursor_over(NULL, 0),
         };
+        if (record.frame_sizes)
+                out->frame_sizes = from_offset(table->values, record.frame_sizes);
+
         return index < table->function_count && !entries.failed && !fields.failed && !name.failed &&
                record.text_offset == entry.text_offset;
 }

@@ -1,5 +1,5 @@
-/* The table of functions that Go's runtime walks its own stacks with, and that stripping therefore
- * leaves: .gopclntab, as Go 1.18 and later write it. */
+/* Reads .gopclntab, as Go 1.18 and later write it. Go's runtime unwinds its own stacks with this
+ * table of functions, so even a stripped program has it. */
 #pragma once
 
 #include "lib/base/cursor.h"
@@ -8,8 +8,8 @@
 struct go_table {
         uint64_t text_start;
         size_t function_count;
-        uint8_t instruction_unit;
-        bool has_start_lines;
+        uint8_t instruction_unit; /* lengths of code are in units of so many bytes */
+        bool has_start_lines;     /* Go 1.20 added this field to the record of a function */
         struct cursor names;
         struct cursor values;
         struct cursor functions;
@@ -19,8 +19,8 @@ struct go_function {
         uint64_t start;
         uint64_t end; /* where the next one starts */
         const char *name;
-        bool writes_sp; /* other than by a constant: it switches stacks, or aligns one */
-        struct cursor frame_sizes;
+        bool writes_sp; /* it switches or aligns stacks, so its frame has no fixed size */
+        struct cursor frame_sizes; /* its pcsp table, for go_function_next_run() */
 };
 
 /* A run of instructions over which the stack pointer is `size` bytes below its value on entry. */

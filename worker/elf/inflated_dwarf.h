@@ -4,5 +4,6 @@
 
 #include "worker/elf/elf_file.h"
 
-/* An ELF file in memory with those sections of `file`, or NULL where libdw had better see to it. */
+/* Returns an ELF file in memory that has those sections of `file`, inflated. Returns NULL if that
+ * fails or would gain nothing; libdw is then given `file` itself. */
 struct elf_file *inflated_dwarf_of(const struct elf_file *file);

@@ -1,34 +1,57 @@
 #include "worker/elf/loaded_binary.h"
 
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "worker/elf/debug_files.h"
+
+/* Takes over `fd`. */
+static int open_build(int fd, const char *path, const char *build_id, struct elf_file **out,
+                      struct error *err)
+{
+        if (!build_id[0])
+                return elf_file_open(fd, out, err);
+
+        _cleanup_(elf_file_freep) struct elf_file *file = NULL;
+        struct error open_error = { 0 };
+        int r = elf_file_open(fd, &file, &open_error);
+        if (r >= 0 && text_equal(file->build_id, build_id)) {
+                *out = take_pointer(file);
+                return 0;
+        }
+        if (fd >= 0)
+                log_ignored(r, &open_error, "opening %s", path);
+
+        *out = debug_file_in_place_of(path, build_id);
+        if (!*out)
+                return error_set(err, -ENOENT, "neither this build nor its debug file was found");
+        return 0;
+}
 
 int loaded_binary_open(int fd, const char *path, const char *build_id,
                        const segment_vector *segments, struct loaded_binary **out,
                        struct error *err)
 {
         _cleanup_(elf_file_freep) struct elf_file *file = NULL;
-        int r = elf_file_open(fd, &file, err);
-
-        if (build_id[0] && (r < 0 || !text_equal(file->build_id, build_id))) {
-                elf_file_free(file);
-                file = debug_file_in_place_of(path, build_id);
-                if (!file)
-                        return error_set(err, -ENOENT,
-                                         "neither this build nor its debug file was found");
-        } else if (r < 0) {
+        int r = open_build(fd, path, build_id, &file, err);
+        if (r < 0)
                 return r;
-        }
 
         _cleanup_(loaded_binary_freep) struct loaded_binary *binary = calloc(1, sizeof(*binary));
-        if (!binary || !(binary->path = strdup(path)))
+        if (!binary)
                 return error_no_memory(err);
-        binary->file = take_pointer(file);
-        binary->is_go = elf_file_section(binary->file, ".go.buildinfo", NULL) ||
-                        elf_file_section(binary->file, ".note.go.buildid", NULL);
 
-        r = segments->count ? vector_append(&binary->segments, segments->items, segments->count)
-                            : elf_file_code_segments(binary->file, &binary->segments);
+        binary->path = strdup(path);
+        if (!binary->path)
+                return error_no_memory(err);
+
+        binary->file = take_pointer(file);
+        binary->is_go = elf_file_has_section(binary->file, ".go.buildinfo") ||
+                        elf_file_has_section(binary->file, ".note.go.buildid");
+
+        if (segments->count > 0)
+                r = vector_append(&binary->segments, segments->items, segments->count);
+        else
+                r = elf_file_code_segments(binary->file, &binary->segments);
         if (r < 0)
                 return error_no_memory(err);
 
@@ -58,8 +81,8 @@ void loaded_binary_free(struct loaded_binary *binary)
 
 static bool has_dwarf(const struct elf_file *file)
 {
-        return elf_file_section(file, ".debug_info", NULL) ||
-               elf_file_section(file, ".zdebug_info", NULL);
+        return elf_file_has_section(file, ".debug_info") ||
+               elf_file_has_section(file, ".zdebug_info");
 }
 
 static void find_debug_file(struct loaded_binary *binary)
@@ -69,7 +92,8 @@ static void find_debug_file(struct loaded_binary *binary)
         binary->has_sought_debug_file = true;
 }
 
-/* Looking for a debug file holds up the walk, so it is done only where much is to be gained. */
+/* Whether it is worth looking for .debug_frame in a debug file. The search delays unwinding, so it
+ * is made only if over a quarter of the code has no call-frame information. */
 static bool lacks_frames(const struct loaded_binary *binary)
 {
         uint64_t code = 0, described = 0;
@@ -78,7 +102,7 @@ static bool lacks_frames(const struct loaded_binary *binary)
                 code += segment->size;
         vector_foreach(range, &binary->frame_index.sorted)
                 described += range->size;
-        return !binary->is_go && !binary->frame_index.sections[true].elf &&
+        return !binary->is_go && !binary->frame_index.sections[DEBUG_FRAME].elf &&
                described < code / 4 * 3;
 }
 
@@ -93,9 +117,26 @@ int loaded_binary_load_frame_index(struct loaded_binary *binary)
                 return r;
 
         find_debug_file(binary);
-        return binary->debug_file
-                       ? frame_index_add_debug_frame(&binary->frame_index, binary->debug_file)
-                       : 0;
+        if (!binary->debug_file)
+                return 0;
+
+        return frame_index_add_debug_frame(&binary->frame_index, binary->debug_file);
+}
+
+static int add_symbols(struct loaded_binary *binary)
+{
+        int r = symbols_add(&binary->symbols, binary->file);
+        if (r < 0)
+                return r;
+
+        r = symbols_add(&binary->symbols, binary->debug_file);
+        if (r < 0)
+                return r;
+        if (binary->symbols.has_locals)
+                return 0;
+
+        binary->embedded_file = debug_file_embedded_in(binary->file);
+        return symbols_add(&binary->symbols, binary->embedded_file);
 }
 
 int loaded_binary_load_symbols(struct loaded_binary *binary)
@@ -105,16 +146,12 @@ int loaded_binary_load_symbols(struct loaded_binary *binary)
         binary->has_symbols = true;
 
         find_debug_file(binary);
+        int r = add_symbols(binary);
 
-        int r = symbols_add(&binary->symbols, binary->file);
-        if (r == 0)
-                r = symbols_add(&binary->symbols, binary->debug_file);
-        if (r == 0 && !binary->symbols.has_locals) {
-                binary->embedded_file = debug_file_embedded_in(binary->file);
-                r = symbols_add(&binary->symbols, binary->embedded_file);
-        }
-
-        return symbols_sort(&binary->symbols) ?: r;
+        /* Sorted even after a failure, because later requests will search them. */
+        if (symbols_sort(&binary->symbols) < 0)
+                return -ENOMEM;
+        return r;
 }
 
 int loaded_binary_load_debug_info(struct loaded_binary *binary)
@@ -125,8 +162,10 @@ int loaded_binary_load_debug_info(struct loaded_binary *binary)
         binary->has_debug_info = true;
 
         const struct elf_file *file = binary->debug_file ?: binary->file;
-        r = has_dwarf(file)
-                    ? debug_info_open(file, binary->path, &binary->debug_info, &binary->problem)
-                    : 0;
+        if (!has_dwarf(file))
+                return 0;
+
+        /* Any other failure leaves the symbols usable, and reaches the user as `problem`. */
+        r = debug_info_open(file, binary->path, &binary->debug_info, &binary->problem);
         return r == -ENOMEM ? r : 0;
 }

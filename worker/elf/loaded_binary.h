@@ -11,7 +11,7 @@ struct loaded_binary {
         struct elf_file *file; /* its debug file, if the binary itself has gone */
         segment_vector segments;
         bool is_go;
-        unsigned requests;
+        unsigned request_count;
 
         bool has_frame_index;
         struct frame_index frame_index;
@@ -22,7 +22,7 @@ struct loaded_binary {
         struct elf_file *debug_file;
 
         bool has_symbols;
-        struct elf_file *embedded_file;
+        struct elf_file *embedded_file; /* from .gnu_debugdata */
         struct symbols symbols;
 
         bool has_debug_info;
@@ -40,6 +40,8 @@ int loaded_binary_open(int fd, const char *path, const char *build_id,
 void loaded_binary_free(struct loaded_binary *binary);
 DEFINE_CLEANUP(struct loaded_binary *, loaded_binary_free)
 
+/* Each loads its part the first time, and does nothing after that. They fail only for want of
+ * memory. Loading the debug information loads the symbols too. */
 int loaded_binary_load_frame_index(struct loaded_binary *binary);
 int loaded_binary_load_symbols(struct loaded_binary *binary);
 int loaded_binary_load_debug_info(struct loaded_binary *binary);

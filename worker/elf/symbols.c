@@ -3,6 +3,8 @@
 #include "lib/base/radix_sort.h"
 #include "lib/base/text.h"
 
+/* In order of weight, an alias is better if it has a size, is of the default version, has fewer
+ * leading underscores, is global, and is shorter. */
 static uint32_t rank_of(const char *name, const GElf_Sym *symbol)
 {
         const char *version = strchr(name, '@');
@@ -39,7 +41,8 @@ static int add_table(struct symbols *symbols, Elf *elf, Elf_Data *table, size_t 
                 const char *name = elf_strptr(elf, strings, symbol.st_name);
                 GElf_Shdr section;
 
-                unit += GELF_ST_TYPE(symbol.st_info) == STT_FILE;
+                if (GELF_ST_TYPE(symbol.st_info) == STT_FILE)
+                        unit++;
                 if (!is_code(elf, &symbol, name, &section))
                         continue;
 
@@ -59,18 +62,22 @@ static int add_table(struct symbols *symbols, Elf *elf, Elf_Data *table, size_t 
 
 int symbols_add(struct symbols *symbols, const struct elf_file *file)
 {
-        for (Elf_Scn *section = NULL; file && (section = elf_nextscn(file->elf, section));) {
+        if (!file)
+                return 0;
+
+        for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
                 GElf_Shdr header;
                 if (!gelf_getshdr(section, &header) ||
                     (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM))
                         continue;
 
                 size_t before = symbols->sorted.count;
-                int r = add_table(symbols, file->elf, elf_getdata(section, NULL), header.sh_link);
+                int r = add_table(symbols, file->elf, elf_section_data(section), header.sh_link);
                 if (r < 0)
                         return r;
-                symbols->has_locals |=
-                        header.sh_type == SHT_SYMTAB && symbols->sorted.count > before;
+
+                if (header.sh_type == SHT_SYMTAB && symbols->sorted.count > before)
+                        symbols->has_locals = true;
         }
         return 0;
 }
@@ -87,7 +94,7 @@ static bool is_better_alias(const struct symbol *a, const struct symbol *b)
 
 int symbols_sort(struct symbols *symbols)
 {
-        if (radix_sort(&symbols->sorted, address_of, NULL) < 0) {
+        if (radix_sort(&symbols->sorted, address_of, /* compare_ties= */ NULL) < 0) {
                 symbols_free(symbols);
                 return -ENOMEM;
         }
@@ -103,9 +110,12 @@ int symbols_sort(struct symbols *symbols)
         symbols->sorted.count = count;
 
         uint64_t reach = 0;
-        vector_foreach(symbol, &symbols->sorted)
-                symbol->reach = reach = MAX(
-                        reach, symbol->address + MIN(symbol->size, UINT64_MAX - symbol->address));
+        vector_foreach(symbol, &symbols->sorted) {
+                uint64_t end = symbol->address + MIN(symbol->size, UINT64_MAX - symbol->address);
+
+                reach = MAX(reach, end);
+                symbol->reach = reach;
+        }
         return 0;
 }
 

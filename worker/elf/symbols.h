@@ -9,7 +9,7 @@ struct symbol {
         uint64_t reach; /* the furthest end of this symbol and those before it */
         uint64_t section_end;
         const char *name; /* belongs to the ELF file */
-        uint32_t unit;    /* numbers the source file of a local symbol from 1; else 0 */
+        uint32_t unit;    /* a local symbol's compilation unit, from 1; 0 for a global symbol */
         uint32_t rank;    /* among aliases, the lowest is the name that a person would write */
 };
 
@@ -21,7 +21,8 @@ struct symbols {
 /* Adds the tables of `file`, which may be NULL and must outlive the symbols. */
 int symbols_add(struct symbols *symbols, const struct elf_file *file);
 
-/* Call once, after the last symbols_add(). -ENOMEM leaves the table empty, and so searchable. */
+/* Sorts the symbols and keeps the best alias at each address. Call it once, after the last
+ * symbols_add() and before any search. -ENOMEM leaves the table empty, so it is safe to search. */
 int symbols_sort(struct symbols *symbols);
 
 void symbols_free(struct symbols *symbols);

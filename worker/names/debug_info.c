@@ -103,8 +103,9 @@ static int index_units(struct debug_info *info)
 
 static int explain_failure(const struct elf_file *file, struct error *err)
 {
+        GElf_Shdr header;
         GElf_Chdr compression;
-        Elf_Scn *section = elf_file_section(file, ".debug_info", NULL);
+        Elf_Scn *section = elf_file_section(file, ".debug_info", &header);
 
         if (section && gelf_getchdr(section, &compression) &&
             compression.ch_type == COMPRESSED_WITH_ZSTD)
@@ -127,7 +128,7 @@ int debug_info_open(const struct elf_file *file, const char *path, struct debug_
                 return explain_failure(file, err);
 
         /* Left to itself, libdw would take any file at the link's path, whatever its build id. */
-        if (elf_file_section(file, ".gnu_debugaltlink", NULL)) {
+        if (elf_file_has_section(file, ".gnu_debugaltlink")) {
                 info->shared_file = debug_file_shared_by(info->dwarf, path);
                 info->shared_dwarf = info->shared_file ? dwarf_begin_elf(info->shared_file->elf,
                                                                          DWARF_C_READ, NULL)

@@ -5,8 +5,8 @@
 #include "worker/unwind/cfi_rule.h"
 
 enum {
-        MOST_REMEMBERED = 4,
-        OPERAND_MASK = 0x3f, /* of the three instructions that hold an operand in their code */
+        MOST_REMEMBERED_ROWS = 4,
+        OPERAND_MASK = 0x3f, /* three instructions have an operand in these bits of their opcode */
 };
 
 #ifdef UNWIND_X86_64
@@ -19,29 +19,37 @@ enum {
 };
 #endif
 
-/* A row, as the rule that it will be. `clobbered` has a bit for each callee-saved register on the
- * stack. */
+/* A row of DWARF's call-frame table, kept in the form of the rule that it will become.
+ * `rule.clobbered` has a bit for each callee-saved register that is on the stack. */
 struct row {
         struct unwind_rule rule;
-        bool is_root;
+        bool is_root; /* the return address is undefined */
 };
 
-struct machine {
+struct interpreter {
         const Dwarf_CIE *cie;
-        struct canvas *canvas; /* NULL while the CIE's instructions run */
+        struct page_rules *page; /* NULL while the CIE's instructions run */
         uint64_t address;
         uint64_t end;
-        struct row row, initial;
-        struct row remembered[MOST_REMEMBERED];
+        struct row row;
+        struct row initial; /* what the CIE's instructions left, for DW_CFA_restore */
+        struct row remembered[MOST_REMEMBERED_ROWS];
         size_t remembered_count;
 };
 
+/* Returns NULL for a register that a rule has no place for. */
 static struct unwind_place *place_in(struct row *row, uint64_t reg)
 {
-        return reg == REGISTER_RETURN ? &row->rule.return_address
-               : reg == REGISTER_FP   ? &row->rule.fp
-               : reg == REGISTER_BASE ? &row->rule.base
-                                      : NULL;
+        switch (reg) {
+        case REGISTER_RETURN:
+                return &row->rule.return_address;
+        case REGISTER_FP:
+                return &row->rule.fp;
+        case REGISTER_BASE:
+                return &row->rule.base;
+        default:
+                return NULL;
+        }
 }
 
 static uint32_t bit_of(uint64_t reg)
@@ -49,36 +57,42 @@ static uint32_t bit_of(uint64_t reg)
         return reg < REGISTER_COUNT ? (uint32_t)REGISTERS_CALLEE_SAVED & 1U << reg : 0;
 }
 
+/* From here on, a function returns false where the instructions need libdw or are malformed. */
+
 static bool set_register(struct row *row, uint64_t reg, enum unwind_how how, int64_t offset)
 {
         struct unwind_place *place = place_in(row, reg);
 
         if (place)
-                *place = (struct unwind_place){ (int32_t)offset, how };
+                *place = (struct unwind_place){ .offset = (int32_t)offset, .how = how };
         if (reg == REGISTER_RETURN)
                 row->is_root = false;
-        row->rule.clobbered = how == PLACE_UNCHANGED ? row->rule.clobbered & ~bit_of(reg)
-                                                     : row->rule.clobbered | bit_of(reg);
+        if (how == PLACE_UNCHANGED)
+                row->rule.clobbered &= ~bit_of(reg);
+        else
+                row->rule.clobbered |= bit_of(reg);
         return reg != REGISTER_SP && offset == (int32_t)offset;
 }
 
-static bool save_register(struct machine *machine, uint64_t reg, uint64_t factored_offset)
+static bool save_register(struct interpreter *interpreter, uint64_t reg, uint64_t factored_offset)
 {
-        return set_register(&machine->row, reg, PLACE_AT_CFA,
-                            (int64_t)(factored_offset * machine->cie->data_alignment_factor));
+        return set_register(&interpreter->row, reg, PLACE_AT_CFA,
+                            (int64_t)(factored_offset * interpreter->cie->data_alignment_factor));
 }
 
-static bool restore_register(struct machine *machine, uint64_t reg)
+static bool restore_register(struct interpreter *interpreter, uint64_t reg)
 {
-        return machine->canvas && !machine->initial.is_root &&
-               (place_in(&machine->initial, reg)
-                        ? set_register(&machine->row, reg, place_in(&machine->initial, reg)->how,
-                                       place_in(&machine->initial, reg)->offset)
-                        : set_register(&machine->row, reg,
-                                       machine->initial.rule.clobbered & bit_of(reg)
-                                               ? PLACE_AT_CFA
-                                               : PLACE_UNCHANGED,
-                                       0));
+        struct row *initial = &interpreter->initial;
+        if (!interpreter->page || initial->is_root)
+                return false;
+
+        const struct unwind_place *place = place_in(initial, reg);
+        if (place)
+                return set_register(&interpreter->row, reg, place->how, place->offset);
+
+        enum unwind_how how =
+                initial->rule.clobbered & bit_of(reg) ? PLACE_AT_CFA : PLACE_UNCHANGED;
+        return set_register(&interpreter->row, reg, how, /* offset= */ 0);
 }
 
 static bool set_cfa(struct row *row, uint64_t reg, uint64_t offset)
@@ -89,41 +103,44 @@ static bool set_cfa(struct row *row, uint64_t reg, uint64_t offset)
         return reg < REGISTER_COUNT && offset <= INT32_MAX;
 }
 
-/* Ends the row `distance` bytes on. */
-static bool advance(struct machine *machine, uint64_t distance)
+/* Sets the current row's rule for the next `distance` bytes, and moves past them. */
+static bool advance(struct interpreter *interpreter, uint64_t distance)
 {
-        struct unwind_rule rule = machine->row.rule;
-        uint64_t start = machine->address;
-        if (!machine->canvas || rule.kind != UNWIND_REGISTER)
+        struct unwind_rule rule = interpreter->row.rule;
+        uint64_t start = interpreter->address;
+        if (!interpreter->page || rule.kind != UNWIND_REGISTER)
                 return false;
 
-        machine->address += MIN(distance, machine->end - start);
-        if (machine->address <= machine->canvas->start)
+        interpreter->address += MIN(distance, interpreter->end - start);
+        if (interpreter->address <= interpreter->page->start)
                 return true;
 
-        if (machine->row.is_root)
+        if (interpreter->row.is_root)
                 rule = (struct unwind_rule){ .kind = UNWIND_ROOT };
         else if (!cfi_rule_complete(&rule, REGISTER_RETURN))
                 return false;
-        canvas_paint(machine->canvas, start, machine->address, rule);
+        page_rules_set(interpreter->page, start, interpreter->address, rule);
         return true;
 }
 
-static bool step(struct machine *machine, struct cursor *code)
+static bool step(struct interpreter *interpreter, struct cursor *code)
 {
-        uint64_t unit = machine->cie->code_alignment_factor, reg;
-        uint8_t instruction = cursor_value(code, uint8_t), operand = instruction & OPERAND_MASK;
-        struct row *row = &machine->row;
+        uint64_t unit = interpreter->cie->code_alignment_factor;
+        uint8_t instruction = cursor_value(code, uint8_t);
+        uint8_t operand = instruction & OPERAND_MASK;
+        uint8_t opcode = instruction > OPERAND_MASK ? instruction & ~OPERAND_MASK : instruction;
+        struct row *row = &interpreter->row;
+        uint64_t reg;
 
-        switch (instruction & ~OPERAND_MASK ?: instruction) {
+        switch (opcode) {
         case DW_CFA_advance_loc:
-                return advance(machine, operand * unit);
+                return advance(interpreter, operand * unit);
         case DW_CFA_advance_loc1:
-                return advance(machine, cursor_value(code, uint8_t) * unit);
+                return advance(interpreter, cursor_value(code, uint8_t) * unit);
         case DW_CFA_advance_loc2:
-                return advance(machine, cursor_value(code, uint16_t) * unit);
+                return advance(interpreter, cursor_value(code, uint16_t) * unit);
         case DW_CFA_advance_loc4:
-                return advance(machine, cursor_value(code, uint32_t) * unit);
+                return advance(interpreter, cursor_value(code, uint32_t) * unit);
         case DW_CFA_def_cfa:
                 reg = cursor_uleb128(code);
                 return set_cfa(row, reg, cursor_uleb128(code));
@@ -132,31 +149,32 @@ static bool step(struct machine *machine, struct cursor *code)
         case DW_CFA_def_cfa_offset:
                 return row->rule.kind && set_cfa(row, row->rule.cfa_register, cursor_uleb128(code));
         case DW_CFA_offset:
-                return save_register(machine, operand, cursor_uleb128(code));
+                return save_register(interpreter, operand, cursor_uleb128(code));
         case DW_CFA_offset_extended:
                 reg = cursor_uleb128(code);
-                return save_register(machine, reg, cursor_uleb128(code));
+                return save_register(interpreter, reg, cursor_uleb128(code));
         case DW_CFA_restore:
-                return restore_register(machine, operand);
+                return restore_register(interpreter, operand);
         case DW_CFA_restore_extended:
-                return restore_register(machine, cursor_uleb128(code));
+                return restore_register(interpreter, cursor_uleb128(code));
         case DW_CFA_undefined:
-                return row->is_root = cursor_uleb128(code) == REGISTER_RETURN;
+                row->is_root = cursor_uleb128(code) == REGISTER_RETURN;
+                return row->is_root;
         case DW_CFA_remember_state:
-                if (machine->remembered_count == MOST_REMEMBERED)
+                if (interpreter->remembered_count == MOST_REMEMBERED_ROWS)
                         return false;
-                machine->remembered[machine->remembered_count++] = *row;
+                interpreter->remembered[interpreter->remembered_count++] = *row;
                 return true;
         case DW_CFA_restore_state:
-                if (machine->remembered_count == 0)
+                if (interpreter->remembered_count == 0)
                         return false;
-                *row = machine->remembered[--machine->remembered_count];
+                *row = interpreter->remembered[--interpreter->remembered_count];
                 return true;
         case DW_CFA_GNU_args_size:
                 cursor_uleb128(code);
                 return true;
 #ifdef UNWIND_ARM64
-        case DW_CFA_AARCH64_negate_ra_state: /* every return address has its signature taken off */
+        case DW_CFA_AARCH64_negate_ra_state: /* the unwinder strips every return address anyway */
 #endif
         case DW_CFA_nop:
                 return true;
@@ -165,16 +183,16 @@ static bool step(struct machine *machine, struct cursor *code)
         }
 }
 
-static bool run(struct machine *machine, struct cursor code, uint64_t until)
+static bool run(struct interpreter *interpreter, struct cursor code, uint64_t until)
 {
-        while (cursor_has_more(&code) && machine->address < until)
-                if (!step(machine, &code))
+        while (cursor_has_more(&code) && interpreter->address < until)
+                if (!step(interpreter, &code))
                         return false;
         return !code.failed;
 }
 
-bool cfi_plain_paint(struct canvas *canvas, const struct frame_index *index,
-                     const struct frame_range *range)
+bool cfi_plain_add_rules(struct page_rules *page, const struct frame_index *index,
+                         const struct frame_range *range)
 {
         Dwarf_CIE cie;
         struct cursor code;
@@ -182,15 +200,21 @@ bool cfi_plain_paint(struct canvas *canvas, const struct frame_index *index,
             cie.return_address_register != REGISTER_RETURN)
                 return false;
 
-        struct machine machine = { &cie, .address = range->start,
-                                   .end = range->start + range->size };
-        if (!run(&machine,
-                 cursor_over(cie.initial_instructions,
-                             cie.initial_instructions_end - cie.initial_instructions),
-                 UINT64_MAX))
+        struct interpreter interpreter = {
+                .cie = &cie,
+                .address = range->start,
+                .end = range->start + range->size,
+        };
+        struct cursor initial_code = cursor_over(
+                cie.initial_instructions, cie.initial_instructions_end - cie.initial_instructions);
+        if (!run(&interpreter, initial_code, /* until= */ UINT64_MAX))
                 return false;
 
-        machine.initial = machine.row;
-        machine.canvas = canvas;
-        return run(&machine, code, MIN(machine.end, canvas->end)) && advance(&machine, UINT64_MAX);
+        interpreter.initial = interpreter.row;
+        interpreter.page = page;
+        if (!run(&interpreter, code, MIN(interpreter.end, page->end)))
+                return false;
+
+        /* The last row holds to the end of the function. */
+        return advance(&interpreter, UINT64_MAX);
 }

@@ -6,7 +6,7 @@
 #include "worker/elf/frame_index.h"
 #include "worker/unwind/page_rules.h"
 
-/* Paints the rules that cfi_rule_of() would give. Returns false, perhaps after painting some, where
- * the function needs more than offsets from the CFA. */
-bool cfi_plain_paint(struct canvas *canvas, const struct frame_index *index,
-                     const struct frame_range *range);
+/* Sets the rules that cfi_rule_of() would give for a function. Returns false, perhaps after setting
+ * some, if the function needs more than offsets from the CFA. */
+bool cfi_plain_add_rules(struct page_rules *page, const struct frame_index *index,
+                         const struct frame_range *range);

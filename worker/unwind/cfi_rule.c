@@ -26,6 +26,7 @@ static const Dwarf_Op *take(struct expression *expression, uint8_t code)
         return take_between(expression, code, code);
 }
 
+/* Returns false if the number does not fit. */
 static bool narrow(Dwarf_Word number, int32_t *out)
 {
         *out = (int32_t)number;
@@ -35,16 +36,18 @@ static bool narrow(Dwarf_Word number, int32_t *out)
 /* Matches "register + offset". */
 static bool take_register(struct expression *expression, uint16_t *reg, int32_t *offset)
 {
-        const Dwarf_Op *op = take_between(expression, DW_OP_breg0, DW_OP_breg31)
-                                     ?: take(expression, DW_OP_bregx);
+        const Dwarf_Op *op = take_between(expression, DW_OP_breg0, DW_OP_breg31);
+        if (op) {
+                *reg = op->atom - DW_OP_breg0;
+                return *reg < REGISTER_COUNT && narrow(op->number, offset);
+        }
+
+        op = take(expression, DW_OP_bregx);
         if (!op)
                 return false;
 
-        Dwarf_Word number =
-                op->atom == DW_OP_bregx ? op->number : (Dwarf_Word)op->atom - DW_OP_breg0;
-        *reg = number;
-        return number < REGISTER_COUNT &&
-               narrow(op->atom == DW_OP_bregx ? op->number2 : op->number, offset);
+        *reg = op->number;
+        return op->number < REGISTER_COUNT && narrow(op->number2, offset);
 }
 
 /* Matches "+ constant", or nothing. */
@@ -170,7 +173,8 @@ struct unwind_rule cfi_rule_of(Dwarf_Frame *frame)
         struct unwind_rule rule = { 0 };
         bool is_signal, is_undefined;
 
-        int return_register = dwarf_frame_info(frame, NULL, NULL, &is_signal);
+        int return_register =
+                dwarf_frame_info(frame, /* start= */ NULL, /* end= */ NULL, &is_signal);
         if (return_register < 0)
                 return unsupported;
         if (is_signal)
@@ -186,7 +190,7 @@ struct unwind_rule cfi_rule_of(Dwarf_Frame *frame)
                 return unsupported;
         rule.kind = match_cfa((struct expression){ ops, count }, &rule);
 
-        /* In longjmp() and its kin, the caller's stack pointer is not the CFA. */
+        /* In functions such as longjmp(), the caller's stack pointer is not the CFA. */
         enum unwind_how sp = place_of(frame, REGISTER_SP, &is_undefined).how;
         if (rule.kind == UNWIND_UNSUPPORTED || (sp != PLACE_UNCHANGED && sp != PLACE_UNKNOWN))
                 return unsupported;

@@ -1,3 +1,4 @@
+/* Turns libdw's rows of call-frame information into the rules that the unwinder steps with. */
 #pragma once
 
 #include <stdbool.h>
@@ -10,6 +11,6 @@
  * gives UNWIND_UNSUPPORTED. */
 struct unwind_rule cfi_rule_of(Dwarf_Frame *frame);
 
-/* The last step of that, for a rule that has its CFA and its places. Returns false if the return
- * address cannot be found by it. */
+/* Finishes a rule that has its CFA and its places, as cfi_rule_of() does. Returns false if the rule
+ * cannot find the return address. */
 bool cfi_rule_complete(struct unwind_rule *rule, int return_register);

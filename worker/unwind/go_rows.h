@@ -5,6 +5,7 @@
 #include "worker/elf/loaded_binary.h"
 #include "worker/unwind/page_rules.h"
 
-/* The canvas is set to a part of `segment`. Returns false if the binary has no table. */
-bool go_rows_paint(struct canvas *canvas, const struct loaded_binary *binary,
-                   const struct segment *segment);
+/* Sets the rules of the page's selection, which must lie in `segment`. Returns false if the binary
+ * has no table. */
+bool go_rows_add_rules(struct page_rules *page, const struct loaded_binary *binary,
+                       const struct segment *segment);

@@ -1,5 +1,8 @@
 #include "worker/unwind/page_rows.h"
 
+#include <inttypes.h>
+
+#include "lib/base/log.h"
 #include "worker/unwind/cfi_plain.h"
 #include "worker/unwind/cfi_rule.h"
 #include "worker/unwind/go_rows.h"
@@ -13,77 +16,88 @@
 
 static Dwarf_CFI *cfi_of(struct loaded_binary *binary, const struct frame_range *range)
 {
-        if (!range->is_debug_frame)
-                return binary->eh_frame = binary->eh_frame ?: dwarf_getcfi_elf(binary->file->elf);
+        if (!range->is_debug_frame) {
+                if (!binary->eh_frame)
+                        binary->eh_frame = dwarf_getcfi_elf(binary->file->elf);
+                return binary->eh_frame;
+        }
 
-        binary->debug_frame = binary->debug_frame
-                                      ?: dwarf_begin_elf(binary->frame_index.sections[true].elf,
-                                                         DWARF_C_READ, NULL);
+        if (!binary->debug_frame)
+                binary->debug_frame = dwarf_begin_elf(binary->frame_index.sections[DEBUG_FRAME].elf,
+                                                      DWARF_C_READ, /* scngrp= */ NULL);
         return dwarf_getcfi(binary->debug_frame);
 }
 
-static void paint_function(struct canvas *canvas, struct loaded_binary *binary,
-                           const struct frame_range *range)
+static void add_function(struct page_rules *page, struct loaded_binary *binary,
+                         const struct frame_range *range)
 {
-        uint64_t limit = MIN(range->start + range->size, canvas->end);
-        if (limit <= canvas->start || cfi_plain_paint(canvas, &binary->frame_index, range))
+        uint64_t limit = MIN(range->start + range->size, page->end);
+        if (limit <= page->start || cfi_plain_add_rules(page, &binary->frame_index, range))
                 return;
 
-        /* Only a row's end can be relied on: after DW_CFA_restore_state its start is an earlier
-         * row's. */
-        for (Dwarf_Addr address = MAX(range->start, canvas->start), end; address < limit;
+        /* Only the end of libdw's row can be relied on. After DW_CFA_restore_state, it gives the
+         * start of an earlier row. */
+        for (Dwarf_Addr address = MAX(range->start, page->start), end; address < limit;
              address = end) {
                 _cleanup_free_ Dwarf_Frame *frame = NULL;
                 if (dwarf_cfi_addrframe(cfi_of(binary, range), address, &frame) != 0 ||
-                    dwarf_frame_info(frame, NULL, &end, NULL) < 0 || end <= address) {
-                        canvas_paint(canvas, address, limit,
-                                     (struct unwind_rule){ .kind = UNWIND_UNSUPPORTED });
+                    dwarf_frame_info(frame, /* start= */ NULL, &end, /* signalp= */ NULL) < 0 ||
+                    end <= address) {
+                        log_ignored(-EBADMSG, /* err= */ NULL,
+                                    "the call-frame information at 0x%" PRIx64 " of %s", address,
+                                    binary->path);
+                        page_rules_set(page, address, limit,
+                                       (struct unwind_rule){ .kind = UNWIND_UNSUPPORTED });
                         return;
                 }
-                canvas_paint(canvas, address, MIN(end, limit), cfi_rule_of(frame));
+                page_rules_set(page, address, MIN(end, limit), cfi_rule_of(frame));
         }
 }
 
-static void paint_functions(struct canvas *canvas, struct loaded_binary *binary,
-                            bool with_debug_frame)
+static void add_functions(struct page_rules *page, struct loaded_binary *binary,
+                          bool with_debug_frame)
 {
         const struct frame_index *index = &binary->frame_index;
-        size_t before = vector_count_up_to(&index->sorted, start, canvas->start);
+        size_t before = vector_count_up_to(&index->sorted, start, page->start);
 
         for (size_t i = before ? before - 1 : 0;
-             i < index->sorted.count && index->sorted.items[i].start < canvas->end; i++)
+             i < index->sorted.count && index->sorted.items[i].start < page->end; i++)
                 if (with_debug_frame || !index->sorted.items[i].is_debug_frame)
-                        paint_function(canvas, binary, &index->sorted.items[i]);
+                        add_function(page, binary, &index->sorted.items[i]);
 }
 
-static void paint_segment(struct canvas *canvas, struct loaded_binary *binary,
-                          const struct segment *segment, uint64_t page_offset)
+static void add_segment(struct page_rules *page, struct loaded_binary *binary,
+                        const struct segment *segment, uint64_t page_offset)
 {
         uint64_t first = MAX(segment->file_offset, page_offset);
         uint64_t last = MIN(segment->file_offset + segment->size, page_offset + UNWIND_PAGE_SIZE);
         if (first >= last || segment->address + segment->size < segment->address)
                 return;
 
-        canvas->start = segment->address + (first - segment->file_offset);
-        canvas->end = canvas->start + (last - first);
-        canvas->start_in_page = first - page_offset;
+        uint64_t start = segment->address + (first - segment->file_offset);
+        page_rules_select(page, start, start + (last - first), first - page_offset);
 
-        /* To read .debug_frame, libdw inflates all of the DWARF, and the recorder would wait. */
-        bool has_go_table = go_rows_paint(canvas, binary, segment);
-        paint_functions(canvas, binary, !has_go_table);
-        known_code_paint(canvas, binary, segment);
+        /* Go's table makes its .debug_frame needless. To read that, libdw would inflate all of the
+         * DWARF while the recorder waits. */
+        bool has_go_table = go_rows_add_rules(page, binary, segment);
+        add_functions(page, binary, /* with_debug_frame= */ !has_go_table);
+        known_code_add_rules(page, binary, segment);
 }
 
-int rows_of_page(struct loaded_binary *binary, uint64_t page, byte_vector *reply, struct error *err)
+int page_rows_answer(struct loaded_binary *binary, uint64_t page_number, byte_vector *reply,
+                     struct error *err)
 {
         if (binary->file->header.e_machine != OWN_MACHINE)
                 return error_set(err, -ENOEXEC, "it is for another processor");
 
-        _cleanup_(canvas_freep) struct canvas *canvas = canvas_new();
-        if (!canvas || loaded_binary_load_frame_index(binary) < 0)
+        _cleanup_(page_rules_freep) struct page_rules *page = page_rules_new();
+        if (!page || loaded_binary_load_frame_index(binary) < 0)
                 return error_no_memory(err);
 
         vector_foreach(segment, &binary->segments)
-                paint_segment(canvas, binary, segment, page << UNWIND_PAGE_SHIFT);
-        return canvas_write_rows(canvas, reply) < 0 ? error_no_memory(err) : 0;
+                add_segment(page, binary, segment, page_number << UNWIND_PAGE_SHIFT);
+
+        if (page_rules_write_rows(page, reply) < 0)
+                return error_no_memory(err);
+        return 0;
 }
