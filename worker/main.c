@@ -1,11 +1,13 @@
 /* hotline-worker reads the binaries of the programs that are profiled, which nobody vouches for.
  * Descriptors come in and flat tables go out; see lib/worker/worker_protocol.h. */
 
+#include <assert.h>
 #include <malloc.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include "lib/base/log.h"
 #include "lib/base/spawn.h"
 #include "worker/names/names.h"
 #include "worker/names/perf_map.h"
@@ -17,28 +19,33 @@
 enum {
         MOST_OPEN_BINARIES = 128,
         MEMORY_TO_KEEP = 48 << 20,
-        REQUESTS_PER_RELEASE = 16, /* for rows, each of which touches little */
+        /* A request for rows reads little of a file, so its pages are released only this often. */
+        REQUESTS_PER_RELEASE = 16,
 };
 
-struct open_binary {
+struct cache_entry {
         uint64_t key;
         struct loaded_binary *binary;
 };
 
 /* The least recently used comes first. */
-typedef VECTOR(struct open_binary) binary_cache;
+typedef VECTOR(struct cache_entry) binary_cache;
 
+/* The strings and `rest` point into the message. */
 struct request {
         struct request_head head;
         const char *path;
         const char *build_id;
-        segment_vector segments;
-        struct cursor numbers;
+        struct segment segments[SEGMENT_LIMIT];
+        size_t segment_count;
+        struct cursor rest; /* what follows the common part */
 };
 
-static struct open_binary cache_take(binary_cache *cache, size_t index)
+static struct cache_entry cache_take(binary_cache *cache, size_t index)
 {
-        struct open_binary taken = cache->items[index];
+        assert(index < cache->count);
+
+        struct cache_entry taken = cache->items[index];
 
         cache->count--;
         memmove(cache->items + index, cache->items + index + 1,
@@ -57,10 +64,11 @@ static void cache_trim(binary_cache *cache)
         }
 }
 
-static int cache_get(binary_cache *cache, const struct request *request, int *fd,
+/* Finds the binary of a request, or else opens it and takes over `*fd`. */
+static int cache_get(binary_cache *cache, struct request *request, int *fd,
                      struct loaded_binary **out, struct error *err)
 {
-        struct open_binary entry = { .key = request->head.key };
+        struct cache_entry entry = { .key = request->head.key };
         if (vector_reserve(cache, 1) < 0)
                 return error_no_memory(err);
 
@@ -70,8 +78,11 @@ static int cache_get(binary_cache *cache, const struct request *request, int *fd
 
         if (!entry.binary) {
                 cache_trim(cache);
+
+                segment_vector segments = { .items = request->segments,
+                                            .count = request->segment_count };
                 int r = loaded_binary_open(take_fd(*fd), request->path, request->build_id,
-                                           &request->segments, &entry.binary, err);
+                                           &segments, &entry.binary, err);
                 if (r < 0)
                         return r;
         }
@@ -88,7 +99,7 @@ static int answer_from_perf_map(int fd, struct cursor *addresses, byte_vector *r
         if (fstat(fd, &status) < 0)
                 return error_errno(err, "cannot read its perf map");
         if (status.st_size == 0)
-                return perf_map_names(NULL, 0, addresses, reply);
+                return perf_map_names(/* map= */ NULL, /* size= */ 0, addresses, reply);
 
         void *map = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
         if (map == MAP_FAILED)
@@ -99,51 +110,90 @@ static int answer_from_perf_map(int fd, struct cursor *addresses, byte_vector *r
         return r;
 }
 
+static int read_request(const struct message *message, struct request *out)
+{
+        struct cursor body = cursor_over(message->body.items, message->body.count);
+
+        out->head = cursor_value(&body, struct request_head);
+        out->path = cursor_string(&body);
+        out->build_id = cursor_string(&body);
+        out->segment_count = MIN(out->head.segment_count, SEGMENT_LIMIT);
+        if (!cursor_read(&body, out->segments, out->segment_count * sizeof(struct segment)))
+                return -EBADMSG;
+
+        out->rest = body;
+        return 0;
+}
+
+static int answer_from_elf(struct loaded_binary *binary, uint32_t kind, struct cursor *request,
+                           byte_vector *reply, struct error *err)
+{
+        switch (kind) {
+        case WORKER_VARIABLE:
+                return variables_answer(binary, request, reply);
+        case WORKER_ROWS:
+                return page_rows_answer(binary, cursor_value(request, uint64_t), reply, err);
+        case WORKER_PROBES:
+                return probe_plans_answer(binary, request, reply, err);
+        default:
+                return names_answer(binary, request, reply);
+        }
+}
+
+static void release_pages(struct loaded_binary *binary, uint32_t kind)
+{
+        if (kind == WORKER_VARIABLE)
+                return;
+
+        binary->request_count++;
+        if (kind == WORKER_ROWS && binary->request_count % REQUESTS_PER_RELEASE != 0)
+                return;
+
+        elf_file_release_pages(binary->file);
+        elf_file_release_pages(binary->debug_file);
+}
+
 static int answer(binary_cache *cache, struct message *message, byte_vector *reply,
                   struct error *err)
 {
-        struct request request = { .numbers =
-                                           cursor_over(message->body.items, message->body.count) };
-        struct segment segments[SEGMENT_LIMIT];
-
-        cursor_read(&request.numbers, &request.head, sizeof(request.head));
-        request.path = cursor_string(&request.numbers);
-        request.build_id = cursor_string(&request.numbers);
-        request.segments =
-                (segment_vector){ .items = segments,
-                                  .count = MIN(request.head.segment_count, SEGMENT_LIMIT) };
-        if (!cursor_read(&request.numbers, segments, request.segments.count * sizeof(*segments)))
-                return -EBADMSG;
-
-        if (request.head.format == FORMAT_PERF_MAP)
-                return answer_from_perf_map(message->fd, &request.numbers, reply, err);
-
-        struct loaded_binary *binary;
-        int r = cache_get(cache, &request, &message->fd, &binary, err);
+        struct request request;
+        int r = read_request(message, &request);
         if (r < 0)
                 return r;
 
-        if (message->kind == WORKER_VARIABLE)
-                return variable_at(binary, &request.numbers, reply);
-        if (message->kind == WORKER_ROWS)
-                r = page_rows_answer(binary, cursor_value(&request.numbers, uint64_t), reply, err);
-        else if (message->kind == WORKER_PROBES)
-                r = probe_plans_answer(binary, &request.numbers, reply, err);
-        else
-                r = names_of_offsets(binary, &request.numbers, reply);
+        if (request.head.format == FORMAT_PERF_MAP)
+                return answer_from_perf_map(message->fd, &request.rest, reply, err);
 
-        if (++binary->request_count % REQUESTS_PER_RELEASE == 0 || message->kind != WORKER_ROWS) {
-                elf_file_release_pages(binary->file);
-                elf_file_release_pages(binary->debug_file);
-        }
+        struct loaded_binary *binary;
+        r = cache_get(cache, &request, &message->fd, &binary, err);
+        if (r < 0)
+                return r;
+
+        r = answer_from_elf(binary, message->kind, &request.rest, reply, err);
+        release_pages(binary, message->kind);
         return r;
+}
+
+static int send_failure(const char *reason)
+{
+        _cleanup_vector_ byte_vector body = { 0 };
+
+        int r = message_add_string(&body, reason);
+        log_ignored(r, /* err= */ NULL, "giving the reason \"%s\"", reason);
+        return message_send(SPAWN_CHANNEL_FD, WORKER_FAILURE, &body, /* fd= */ -1);
+}
+
+static bool has_channel(void)
+{
+        int type;
+        socklen_t size = sizeof(type);
+
+        return getsockopt(SPAWN_CHANNEL_FD, SOL_SOCKET, SO_TYPE, &type, &size) == 0;
 }
 
 int main(void)
 {
-        int type;
-        if (getsockopt(SPAWN_CHANNEL_FD, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){ sizeof(type) }) <
-            0) {
+        if (!has_channel()) {
                 fputs("hotline-worker: this program is started by hotline and hotlined, and not by "
                       "hand\n",
                       stderr);
@@ -163,13 +213,14 @@ int main(void)
 
                 reply.count = 0;
                 int r = sandbox < 0 ? sandbox : answer(&cache, &message, &reply, &err);
+                if (r < 0)
+                        r = send_failure(error_message(&err, r));
+                else
+                        r = message_send(SPAWN_CHANNEL_FD, message.kind, &reply, /* fd= */ -1);
                 if (r < 0) {
-                        reply.count = 0;
-                        message_add_string(&reply, error_message(&err, r));
-                }
-                if (message_send(SPAWN_CHANNEL_FD, r < 0 ? WORKER_FAILURE : message.kind, &reply,
-                                 -1) < 0)
+                        log_ignored(r, /* err= */ NULL, "sending a reply");
                         break;
+                }
         }
 
         /* Exit handlers would only run into the sandbox. */

@@ -65,7 +65,8 @@ static int set_limits(void)
         return 0;
 }
 
-/* This happens here and not before exec, because nobody may be unable to reach the program. */
+/* This happens here and not before exec, because the user `nobody` may have no access to the folder
+ * that the program is in. */
 static int drop_identity(void)
 {
         if (geteuid() == 0 && (setgroups(0, NULL) < 0 || setresgid(NOBODY, NOBODY, NOBODY) < 0 ||
@@ -100,37 +101,56 @@ static int add_rules(scmp_filter_ctx filter)
                 { SCMP_SYS(mprotect), SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0) },
         };
 
-        int r = 0;
-        for (size_t i = 0; i < ARRAY_SIZE(allowed) && r == 0; i++)
-                r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed[i], 0);
-        for (size_t i = 0; i < ARRAY_SIZE(restricted) && r == 0; i++)
-                r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, restricted[i].call, 1,
-                                     restricted[i].condition);
-        return r;
+        for (size_t i = 0; i < ARRAY_SIZE(allowed); i++) {
+                int r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed[i], /* arg_cnt= */ 0);
+                if (r < 0)
+                        return r;
+        }
+        for (size_t i = 0; i < ARRAY_SIZE(restricted); i++) {
+                int r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, restricted[i].call,
+                                         /* arg_cnt= */ 1, restricted[i].condition);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }
+
+DEFINE_CLEANUP(scmp_filter_ctx, seccomp_release)
 
 static int filter_system_calls(void)
 {
-        /* A refusal and not death: the libraries try things that they can do without. */
-        scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
+        /* Other calls fail and do not kill, as the libraries try some that they can do without. */
+        _cleanup_(seccomp_releasep) scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
         if (!filter)
                 return -ENOMEM;
 
         int r = add_rules(filter);
-        if (r == 0)
-                r = seccomp_load(filter);
-        seccomp_release(filter);
-        return r;
+        if (r < 0)
+                return r;
+
+        return seccomp_load(filter);
+}
+
+static int confine(void)
+{
+        int r = drop_identity();
+        if (r < 0)
+                return r;
+
+        r = set_limits();
+        if (r < 0)
+                return r;
+
+        return filter_system_calls();
 }
 
 int sandbox_enter(struct error *err)
 {
         prepare_sanitizers();
 
-        int r = drop_identity();
-        if (r == 0)
-                r = set_limits();
-        if (r == 0)
-                r = filter_system_calls();
-        return r < 0 ? error_system(err, r, "the worker cannot enter its sandbox") : 0;
+        int r = confine();
+        if (r < 0)
+                return error_system(err, r, "the worker cannot enter its sandbox");
+
+        return 0;
 }

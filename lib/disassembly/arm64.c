@@ -1,6 +1,7 @@
 /* Capstone gives the text. Branches have few encodings, and are read from the bits, so that the
  * flow of control is right even where Capstone is older than the instruction. */
 
+#include <assert.h>
 #include <capstone.h>
 #include <endian.h>
 #include <inttypes.h>
@@ -44,8 +45,8 @@ static void read_flow(uint32_t word, struct instruction *out)
                 out->kind = encodings[i].kind;
                 out->has_target = encodings[i].bits > 0;
                 if (out->has_target) {
-                        uint64_t sign = UINT64_C(1) << (encodings[i].bits - 1),
-                                 field = word >> encodings[i].shift & (2 * sign - 1);
+                        uint64_t sign = UINT64_C(1) << (encodings[i].bits - 1);
+                        uint64_t field = word >> encodings[i].shift & (2 * sign - 1);
                         out->target = out->address + ((field ^ sign) - sign) * WORD_SIZE;
                 }
         }
@@ -59,6 +60,7 @@ static struct instruction decode(struct disassembler *disassembler, const uint8_
         struct instruction out = { .address = address, .kind = INSTRUCTION_UNKNOWN, .length = 1 };
         uint32_t word;
 
+        assert(size > 0);
         if (size < WORD_SIZE) {
                 if (text)
                         snprintf(text, INSTRUCTION_TEXT_SIZE, ".byte 0x%02x", bytes[0]);
@@ -105,7 +107,9 @@ int disassembler_new_arm64(struct disassembler **out, struct error *err)
         if (result != CS_ERR_OK)
                 return error_set(err, -EOPNOTSUPP, "Capstone cannot decode arm64: %s",
                                  cs_strerror(result));
-        if (!(capstone->decoded = cs_malloc(capstone->handle)))
+
+        capstone->decoded = cs_malloc(capstone->handle);
+        if (!capstone->decoded)
                 return error_no_memory(err);
 
         *out = take_pointer(made);

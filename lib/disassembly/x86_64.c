@@ -1,6 +1,8 @@
-/* Zydis, in Intel's syntax. Capstone 4 rejects much of AVX-512. */
+/* Decodes x86-64 with Zydis, because Capstone 4 rejects much of AVX-512. Text is in Intel's syntax.
+ */
 
 #include <Zydis/Zydis.h>
+#include <assert.h>
 
 #include "lib/base/text.h"
 #include "lib/disassembly/disassembler.h"
@@ -42,27 +44,66 @@ static enum instruction_kind kind_of(const ZydisDecodedInstruction *decoded)
         }
 }
 
-/* Zydis spells some conditions as no compiler or debugger does: jnbe for ja. None grows. */
-static void respell_condition(char *text, ZydisMnemonic mnemonic)
+/* The condition at the end of a mnemonic such as jnz, setnz or cmovnz, or NULL. */
+static const char *condition_of(const char *name)
 {
         static const char *const stems[] = { "j", "set", "cmov" };
-        static const char *const conditions[][2] = {
+
+        for (size_t i = 0; i < ARRAY_SIZE(stems); i++) {
+                const char *condition = text_after(name, stems[i]);
+                if (condition)
+                        return condition;
+        }
+        return NULL;
+}
+
+/* Zydis spells some conditions as no compiler or debugger does: jnbe for ja. Returns the usual
+ * spelling, which is never longer, or NULL if Zydis has that already. */
+static const char *usual_spelling(const char *condition)
+{
+        static const char *const spellings[][2] = {
                 { "z", "e" },   { "nz", "ne" }, { "nb", "ae" },
                 { "nbe", "a" }, { "nl", "ge" }, { "nle", "g" }
         };
-        const char *name = ZydisMnemonicGetString(mnemonic), *condition = NULL;
 
-        for (size_t i = 0; i < ARRAY_SIZE(stems) && !condition; i++)
-                condition = text_after(name, stems[i]);
-        char *found = condition ? strstr(text, name) : NULL;
+        for (size_t i = 0; i < ARRAY_SIZE(spellings); i++)
+                if (text_equal(condition, spellings[i][0]))
+                        return spellings[i][1];
+        return NULL;
+}
 
-        for (size_t i = 0; found && i < ARRAY_SIZE(conditions); i++)
-                if (text_equal(condition, conditions[i][0])) {
-                        const char *rest = found + strlen(name);
-                        memmove(mempcpy(found + (condition - name), conditions[i][1],
-                                        strlen(conditions[i][1])),
-                                rest, strlen(rest) + 1);
-                }
+static void respell_condition(char *text, const char *mnemonic)
+{
+        const char *condition = condition_of(mnemonic);
+        const char *usual = condition ? usual_spelling(condition) : NULL;
+        char *found = usual ? strstr(text, mnemonic) : NULL;
+        if (!found)
+                return;
+
+        assert(strlen(usual) <= strlen(condition));
+
+        const char *operands = found + strlen(mnemonic);
+        char *end = mempcpy(found + (condition - mnemonic), usual, strlen(usual));
+        memmove(end, operands, strlen(operands) + 1);
+}
+
+/* Writes just the mnemonic if Zydis cannot format the operands. */
+static void format(const struct zydis *zydis, const ZydisDecoderContext *context,
+                   const ZydisDecodedInstruction *decoded, uint64_t address, char *text)
+{
+        const char *mnemonic = ZydisMnemonicGetString(decoded->mnemonic);
+        ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+
+        ZyanStatus status = ZydisDecoderDecodeOperands(&zydis->decoder, context, decoded, operands,
+                                                       ARRAY_SIZE(operands));
+        if (ZYAN_SUCCESS(status))
+                status = ZydisFormatterFormatInstruction(
+                        &zydis->formatter, decoded, operands, decoded->operand_count_visible, text,
+                        INSTRUCTION_TEXT_SIZE, address, /* user_data= */ NULL);
+        if (ZYAN_FAILED(status))
+                text_copy(text, INSTRUCTION_TEXT_SIZE, mnemonic);
+
+        respell_condition(text, mnemonic);
 }
 
 static struct instruction decode(struct disassembler *disassembler, const uint8_t *bytes,
@@ -70,10 +111,10 @@ static struct instruction decode(struct disassembler *disassembler, const uint8_
 {
         const struct zydis *zydis = (const struct zydis *)disassembler;
         struct instruction out = { .address = address, .kind = INSTRUCTION_UNKNOWN, .length = 1 };
-        ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
         ZydisDecodedInstruction decoded;
         ZydisDecoderContext context;
 
+        assert(size > 0);
         if (ZYAN_FAILED(ZydisDecoderDecodeInstruction(&zydis->decoder, &context, bytes, size,
                                                       &decoded))) {
                 if (text)
@@ -87,15 +128,8 @@ static struct instruction decode(struct disassembler *disassembler, const uint8_
         if (out.has_target)
                 out.target = address + decoded.length + decoded.raw.imm[0].value.u;
 
-        if (text && (ZYAN_FAILED(ZydisDecoderDecodeOperands(&zydis->decoder, &context, &decoded,
-                                                            operands, ARRAY_SIZE(operands))) ||
-                     ZYAN_FAILED(ZydisFormatterFormatInstruction(
-                             &zydis->formatter, &decoded, operands, decoded.operand_count_visible,
-                             text, INSTRUCTION_TEXT_SIZE, address, NULL))))
-                snprintf(text, INSTRUCTION_TEXT_SIZE, "%s",
-                         ZydisMnemonicGetString(decoded.mnemonic));
         if (text)
-                respell_condition(text, decoded.mnemonic);
+                format(zydis, &context, &decoded, address, text);
         return out;
 }
 
@@ -118,7 +152,7 @@ int disassembler_new_x86_64(struct disassembler **out, struct error *err)
         ZydisDecoderInit(&zydis->decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
         ZydisFormatterInit(&zydis->formatter, ZYDIS_FORMATTER_STYLE_INTEL);
         for (size_t i = 0; i < ARRAY_SIZE(turned_off); i++)
-                ZydisFormatterSetProperty(&zydis->formatter, turned_off[i], 0);
+                ZydisFormatterSetProperty(&zydis->formatter, turned_off[i], /* value= */ 0);
 
         zydis->interface = (struct disassembler){ decode, zydis_free };
         *out = &zydis->interface;

@@ -34,15 +34,15 @@ static void ask_for_names(struct loaded_binary *binary, const struct segment *se
                 offsets[i] = segment->file_offset + segment->size / ARRAY_SIZE(offsets) * i;
 
         struct cursor request = cursor_over(offsets, sizeof(offsets));
-        names_of_offsets(binary, &request, &reply);
+        names_answer(binary, &request, &reply);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
         _cleanup_(loaded_binary_freep) struct loaded_binary *binary = NULL;
         struct error err = { 0 };
-        if (loaded_binary_open(fuzz_file(data, size).fd, "/input", "", &(segment_vector){ 0 },
-                               &binary, &err) < 0)
+        if (loaded_binary_open(fuzz_file(data, size).fd, "/input", /* build_id= */ "",
+                               &(segment_vector){ 0 }, &binary, &err) < 0)
                 return 0;
 
         for (size_t i = 0; i < MIN(binary->segments.count, 2); i++) {

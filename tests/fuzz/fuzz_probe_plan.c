@@ -29,16 +29,21 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         const struct {
                 struct probe_request head;
                 char patterns[8];
-        } request = { { 100 }, "\0." };
+        } request = {
+                .head.most_functions = 100,
+                .patterns = "\0." /* none for calls, "." for lines */,
+        };
         _cleanup_(loaded_binary_freep) struct loaded_binary *binary = NULL;
         _cleanup_vector_ byte_vector reply = { 0 };
         struct cursor cursor = cursor_over(&request, sizeof(request));
         struct error err = { 0 };
 
         read_plan(cursor_over(data, size));
-        if (loaded_binary_open(fuzz_file(data, size).fd, "/input", "", &(segment_vector){ 0 },
-                               &binary, &err) == 0 &&
-            probe_plans_answer(binary, &cursor, &reply, &err) == 0 && reply.count > 0)
+        if (loaded_binary_open(fuzz_file(data, size).fd, "/input", /* build_id= */ "",
+                               &(segment_vector){ 0 }, &binary, &err) < 0)
+                return 0;
+
+        if (probe_plans_answer(binary, &cursor, &reply, &err) == 0 && reply.count > 0)
                 read_plan(cursor_over(reply.items, reply.count));
         return 0;
 }

@@ -85,10 +85,10 @@ TEST(any_bytes_decode_alike_with_and_without_text)
                 for (size_t at = 0; at < sizeof(bytes);) {
                         char text[INSTRUCTION_TEXT_SIZE] = "";
                         size_t left = sizeof(bytes) - at;
-                        struct instruction full = disassembler->decode(disassembler, bytes + at,
-                                                                       left, at, text),
-                                           quick = disassembler->decode(disassembler, bytes + at,
-                                                                        left, at, NULL);
+                        struct instruction full =
+                                disassembler->decode(disassembler, bytes + at, left, at, text);
+                        struct instruction quick = disassembler->decode(disassembler, bytes + at,
+                                                                        left, at, /* text= */ NULL);
 
                         assert_in_range(full.length, 1, left);
                         assert_true(text[0]);

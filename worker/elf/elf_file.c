@@ -102,6 +102,19 @@ bool elf_file_has_section(const struct elf_file *file, const char *name)
         return elf_file_section(file, name, &header);
 }
 
+Elf_Scn *elf_file_next_symbol_table(const struct elf_file *file, Elf_Scn *previous,
+                                    GElf_Shdr *header)
+{
+        if (!file)
+                return NULL;
+
+        for (Elf_Scn *section = previous; (section = elf_nextscn(file->elf, section));)
+                if (gelf_getshdr(section, header) &&
+                    (header->sh_type == SHT_SYMTAB || header->sh_type == SHT_DYNSYM))
+                        return section;
+        return NULL;
+}
+
 const uint8_t *elf_file_bytes(const struct elf_file *file, uint64_t offset, uint64_t size)
 {
         size_t file_size = 0;

@@ -33,6 +33,11 @@ DEFINE_CLEANUP(struct elf_file *, elf_file_free)
 Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Shdr *header);
 bool elf_file_has_section(const struct elf_file *file, const char *name);
 
+/* Returns the next .symtab or .dynsym after `previous`, which is NULL for the first. Returns NULL
+ * after the last, or if `file` is NULL. */
+Elf_Scn *elf_file_next_symbol_table(const struct elf_file *file, Elf_Scn *previous,
+                                    GElf_Shdr *header);
+
 /* The contents of a section, or NULL. `section` may be NULL. */
 static inline Elf_Data *elf_section_data(Elf_Scn *section)
 {

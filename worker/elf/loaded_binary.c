@@ -169,3 +169,20 @@ int loaded_binary_load_debug_info(struct loaded_binary *binary)
         r = debug_info_open(file, binary->path, &binary->debug_info, &binary->problem);
         return r == -ENOMEM ? r : 0;
 }
+
+bool loaded_binary_address_of(const struct loaded_binary *binary, uint64_t file_offset,
+                              uint64_t *address)
+{
+        return segments_translate(binary->segments.items, binary->segments.count, file_offset,
+                                  address);
+}
+
+int loaded_binary_find_scopes(struct loaded_binary *binary, uint64_t address,
+                              struct debug_scopes *out)
+{
+        if (binary->debug_info)
+                return debug_info_find(binary->debug_info, address, out);
+
+        debug_scopes_clear(out);
+        return 0;
+}

@@ -45,3 +45,11 @@ DEFINE_CLEANUP(struct loaded_binary *, loaded_binary_free)
 int loaded_binary_load_frame_index(struct loaded_binary *binary);
 int loaded_binary_load_symbols(struct loaded_binary *binary);
 int loaded_binary_load_debug_info(struct loaded_binary *binary);
+
+/* The address of a file offset. Returns false if it is in no executable segment. */
+bool loaded_binary_address_of(const struct loaded_binary *binary, uint64_t file_offset,
+                              uint64_t *address);
+
+/* As debug_info_find(). It finds nothing unless debug information has been loaded. */
+int loaded_binary_find_scopes(struct loaded_binary *binary, uint64_t address,
+                              struct debug_scopes *out);

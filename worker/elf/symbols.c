@@ -62,15 +62,10 @@ static int add_table(struct symbols *symbols, Elf *elf, Elf_Data *table, size_t 
 
 int symbols_add(struct symbols *symbols, const struct elf_file *file)
 {
-        if (!file)
-                return 0;
+        Elf_Scn *section = NULL;
+        GElf_Shdr header;
 
-        for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
-                GElf_Shdr header;
-                if (!gelf_getshdr(section, &header) ||
-                    (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM))
-                        continue;
-
+        while ((section = elf_file_next_symbol_table(file, section, &header))) {
                 size_t before = symbols->sorted.count;
                 int r = add_table(symbols, file->elf, elf_section_data(section), header.sh_link);
                 if (r < 0)

@@ -20,13 +20,14 @@ struct source_position {
         uint32_t line;
 };
 
+/* What DWARF says about one address. */
 struct debug_scopes {
         struct source_position position; /* of the address itself */
         size_t count;
-        Dwarf_Die functions[INLINE_DEPTH_LIMIT]; /* the real function, then each one inlined into
-                                                    the last */
+        /* The function that the code is in, and then each one that is inlined into the last. */
+        Dwarf_Die functions[INLINE_DEPTH_LIMIT];
         struct source_position call_sites[INLINE_DEPTH_LIMIT]; /* of the inlined ones */
-        bool lacks_split_file;
+        bool lacks_split_file; /* the .dwo file of the unit was not found */
 };
 
 static inline void debug_scopes_clear(struct debug_scopes *scopes)
@@ -36,7 +37,8 @@ static inline void debug_scopes_clear(struct debug_scopes *scopes)
         scopes->lacks_split_file = false;
 }
 
-/* Code from an assembler has a position and no functions. */
+/* Replaces what `out` holds. An address that DWARF does not cover is no failure. Code from an
+ * assembler has a position and no functions. */
 int debug_info_find(struct debug_info *info, uint64_t address, struct debug_scopes *out);
 
 /* Where a function is declared. */

@@ -1,5 +1,6 @@
 #include "worker/names/demangle.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <libiberty/demangle.h>
 #include <setjmp.h>
@@ -32,9 +33,12 @@ struct output {
         jmp_buf full;
 };
 
+/* Returns false if the text was cut short. */
 static bool append(struct output *output, const char *text, size_t size)
 {
         const char ellipsis[] = "...";
+        assert(output->used <= DEMANGLED_SIZE - sizeof(ellipsis));
+
         size_t room = DEMANGLED_SIZE - sizeof(ellipsis) - output->used;
 
         memcpy(output->text + output->used, text, MIN(size, room));
@@ -57,16 +61,34 @@ static bool demangle_with_libiberty(const char *symbol, struct output *output)
                 return true;
 
         /* Rust's older symbols are valid C++ too, so Rust goes first. */
-        if (rust_demangle_callback(symbol, 0, receive, output))
+        if (rust_demangle_callback(symbol, /* options= */ 0, receive, output))
                 return true;
         output->used = 0;
         if (!cplus_demangle_v3_callback(symbol, DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, receive, output))
                 return false;
 
-        /* Suffixes go with the parameters, but an OpenMP body is not the function around it. */
+        /* The demangler drops suffixes along with the parameters. That of an OpenMP body is put
+         * back, because the body is a function of its own. */
         const char *body = strstr(symbol, "._omp_fn.") ?: strstr(symbol, ".omp_outlined");
         if (body)
                 receive(body, symbol_base_length(body), output);
+        return true;
+}
+
+/* gfortran calls a module's procedure __module_MOD_procedure. */
+static bool demangle_gfortran(const char *symbol, struct output *output)
+{
+        const char *module = text_after(symbol, "__");
+        if (!module || !islower((unsigned char)*module))
+                return false;
+
+        const char *separator = strstr(module, "_MOD_");
+        if (!separator)
+                return false;
+
+        const char *procedure = separator + strlen("_MOD_");
+        if (append(output, module, separator - module) && append(output, "::", 2))
+                append(output, procedure, strlen(procedure));
         return true;
 }
 
@@ -81,15 +103,8 @@ bool demangle(const char *symbol, char name[DEMANGLED_SIZE])
                 return true;
         output.used = 0;
 
-        const char *module = text_after(symbol, "__");
-        const char *separator =
-                module && islower((unsigned char)*module) ? strstr(module, "_MOD_") : NULL;
-        if (separator) {
-                const char *procedure = separator + strlen("_MOD_");
-                if (append(&output, module, separator - module) && append(&output, "::", 2))
-                        append(&output, procedure, strlen(procedure));
+        if (demangle_gfortran(symbol, &output))
                 return true;
-        }
 
         append(&output, symbol, strlen(symbol));
         return false;

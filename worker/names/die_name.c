@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include "lib/base/text.h"
+#include "worker/elf/dwarf_units.h"
 
 enum {
         LONGEST_CHAIN = 32
@@ -11,20 +12,25 @@ enum {
 const char *die_symbol(Dwarf_Die *function)
 {
         Dwarf_Attribute attribute;
-        return dwarf_formstring(
-                dwarf_attr_integrate(function, DW_AT_linkage_name, &attribute)
-                        ?: dwarf_attr_integrate(function, DW_AT_MIPS_linkage_name, &attribute));
+
+        if (!dwarf_attr_integrate(function, DW_AT_linkage_name, &attribute) &&
+            !dwarf_attr_integrate(function, DW_AT_MIPS_linkage_name, &attribute))
+                return NULL;
+        return dwarf_formstring(&attribute);
 }
 
-/* Instances and definitions stand anywhere. The declaration is inside the function's scopes. */
+/* Only a function's declaration is nested in its namespaces and classes. Its definition and its
+ * inlined instances can be anywhere, and refer to that. */
 static Dwarf_Die declaration_of(Dwarf_Die die)
 {
         for (int step = 0; step < LONGEST_CHAIN; step++) {
                 Dwarf_Attribute attribute;
+                if (!dwarf_attr(&die, DW_AT_abstract_origin, &attribute) &&
+                    !dwarf_attr(&die, DW_AT_specification, &attribute))
+                        break;
+
                 Dwarf_Die referred;
-                if (!dwarf_formref_die(dwarf_attr(&die, DW_AT_abstract_origin, &attribute)
-                                               ?: dwarf_attr(&die, DW_AT_specification, &attribute),
-                                       &referred))
+                if (!dwarf_formref_die(&attribute, &referred))
                         break;
                 die = referred;
         }
@@ -33,8 +39,10 @@ static Dwarf_Die declaration_of(Dwarf_Die die)
 
 static int language_of(Dwarf_Die *function)
 {
-        Dwarf_Die declaration = declaration_of(*function), unit;
-        return dwarf_diecu(&declaration, &unit, NULL, NULL) ? dwarf_srclang(&unit) : -1;
+        Dwarf_Die declaration = declaration_of(*function);
+        Dwarf_Die unit;
+
+        return unit_of_die(&declaration, &unit) ? dwarf_srclang(&unit) : -1;
 }
 
 bool die_is_fortran(Dwarf_Die *function)
@@ -81,6 +89,26 @@ static const char *scope_name(Dwarf_Die *scope)
         }
 }
 
+/* Writes the scopes around a function, as in "outer::inner::", and returns their length. */
+static size_t write_scopes(Dwarf_Die *function, char name[DEMANGLED_SIZE])
+{
+        Dwarf_Die declaration = declaration_of(*function);
+        Dwarf_Die scope;
+        if (!has_scopes(function) || !unit_of_die(&declaration, &scope))
+                return 0;
+
+        size_t used = 0;
+        for (int depth = 0; depth < LONGEST_CHAIN; depth++) {
+                if (!step_towards(&scope, &declaration) || scope.addr == declaration.addr)
+                        break;
+
+                const char *part = scope_name(&scope);
+                if (part && used + strlen(part) < DEMANGLED_SIZE / 2)
+                        used += sprintf(name + used, "%s::", part);
+        }
+        return used;
+}
+
 bool die_name(Dwarf_Die *function, char name[DEMANGLED_SIZE])
 {
         const char *symbol = die_symbol(function);
@@ -92,17 +120,7 @@ bool die_name(Dwarf_Die *function, char name[DEMANGLED_SIZE])
                 return false;
 
         /* gcc gives no mangled name to what is local to a file. */
-        Dwarf_Die declaration = declaration_of(*function), scope;
-        size_t used = 0;
-        if (has_scopes(function) && dwarf_diecu(&declaration, &scope, NULL, NULL))
-                for (int depth = 0; depth < LONGEST_CHAIN && step_towards(&scope, &declaration) &&
-                                    scope.addr != declaration.addr;
-                     depth++) {
-                        const char *part = scope_name(&scope);
-                        if (part && used + strlen(part) < DEMANGLED_SIZE / 2)
-                                used += sprintf(name + used, "%s::", part);
-                }
-
+        size_t used = write_scopes(function, name);
         text_copy(name + used, DEMANGLED_SIZE - used, own);
         return true;
 }

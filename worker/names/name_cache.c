@@ -3,6 +3,7 @@
 #include <dwarf.h>
 #include <limits.h>
 
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "worker/names/die_name.h"
 
@@ -14,6 +15,16 @@ void name_cache_free(struct name_cache *cache)
         arena_free(&cache->arena);
 }
 
+void name_cache_remember(struct name_cache *cache, struct hashmap *map, uint64_t key,
+                         const void *value, size_t size)
+{
+        void *copy = arena_copy(&cache->arena, value, size);
+
+        if (!copy || hashmap_put_pointer(map, key, copy) < 0)
+                log_ignored(-ENOMEM, /* err= */ NULL, "caching a name");
+}
+
+/* Works on the text alone, as the worker cannot look at the file system. */
 static const char *path_of(struct source_position position, char path[PATH_MAX])
 {
         bool is_relative = position.path[0] != '/' && position.folder && position.folder[0] == '/';
@@ -21,7 +32,10 @@ static const char *path_of(struct source_position position, char path[PATH_MAX])
         snprintf(joined, sizeof(joined), "%s%s%s", is_relative ? position.folder : "",
                  is_relative ? "/" : "", position.path);
 
-        size_t root = joined[0] == '/', used = root, removable = 0;
+        size_t root = joined[0] == '/' ? 1 : 0;
+        size_t used = root;
+        size_t removable = 0; /* the parts written that a ".." can cancel */
+
         path[0] = '/';
         for (char *rest = joined, *part; (part = strsep(&rest, "/"));) {
                 bool is_parent = text_equal(part, "..");
@@ -58,13 +72,12 @@ const char *name_cache_path(struct name_cache *cache, struct source_position pos
         char path[PATH_MAX];
         struct known_path fresh = { position.folder,
                                     arena_strdup(&cache->arena, path_of(position, path)) };
-        known = arena_copy(&cache->arena, &fresh, sizeof(fresh));
-        if (known)
-                hashmap_put_pointer(&cache->paths, (uintptr_t)position.path, known);
+        name_cache_remember(cache, &cache->paths, (uintptr_t)position.path, &fresh, sizeof(fresh));
         return fresh.path;
 }
 
-/* Every inlined copy of a function refers to one DIE for all that it does not say itself. */
+/* The inlined copies of a function share the entry of their abstract origin, unless one has a name
+ * or a declaration of its own. */
 static uintptr_t key_of(Dwarf_Die *function)
 {
         static const unsigned own[] = { DW_AT_name, DW_AT_linkage_name, DW_AT_decl_file,
@@ -75,10 +88,26 @@ static uintptr_t key_of(Dwarf_Die *function)
         for (size_t i = 0; i < ARRAY_SIZE(own); i++)
                 if (dwarf_hasattr(function, own[i]))
                         return (uintptr_t)function->addr;
-        return (uintptr_t)(dwarf_formref_die(
-                                   dwarf_attr(function, DW_AT_abstract_origin, &attribute), &origin)
-                                   ?: function)
-                ->addr;
+
+        if (dwarf_formref_die(dwarf_attr(function, DW_AT_abstract_origin, &attribute), &origin))
+                return (uintptr_t)origin.addr;
+        return (uintptr_t)function->addr;
+}
+
+/* Returns NULL if memory ran out. */
+static struct declared_function *read_declaration(struct name_cache *cache, Dwarf_Die *function)
+{
+        struct source_position position = debug_info_declaration(function);
+        struct declared_function declared = {
+                .symbol = die_symbol(function),
+                .file = name_cache_path(cache, position),
+                .line = position.line,
+        };
+
+        char name[DEMANGLED_SIZE];
+        if (die_name(function, name))
+                declared.name = arena_strdup(&cache->arena, name);
+        return arena_copy(&cache->arena, &declared, sizeof(declared));
 }
 
 const struct declared_function *name_cache_function(struct name_cache *cache, Dwarf_Die *function)
@@ -90,18 +119,13 @@ const struct declared_function *name_cache_function(struct name_cache *cache, Dw
 
         uintptr_t key = key_of(function);
         known = hashmap_get_pointer(&cache->functions, key);
-        if (!known) {
-                struct source_position declaration = debug_info_declaration(function);
-                char name[DEMANGLED_SIZE];
-                struct declared_function fresh = {
-                        die_name(function, name) ? arena_strdup(&cache->arena, name) : NULL,
-                        die_symbol(function), name_cache_path(cache, declaration), declaration.line
-                };
-                known = arena_copy(&cache->arena, &fresh, sizeof(fresh));
-        }
-        return known && hashmap_put_pointer(&cache->functions, key, known) == 0 &&
-                               hashmap_put_pointer(&cache->functions, (uintptr_t)function->addr,
-                                                   known) == 0
-                       ? known
-                       : NULL;
+        if (!known)
+                known = read_declaration(cache, function);
+        if (!known)
+                return NULL;
+
+        if (hashmap_put_pointer(&cache->functions, key, known) < 0 ||
+            hashmap_put_pointer(&cache->functions, (uintptr_t)function->addr, known) < 0)
+                return NULL;
+        return known;
 }

@@ -10,11 +10,15 @@
 struct name_cache {
         struct hashmap functions; /* by their DIE */
         struct hashmap paths;     /* by libdw's string */
-        struct hashmap symbols;   /* for names.c */
+        struct hashmap symbols;   /* by address; names.c fills it */
         struct arena arena;
 };
 
 void name_cache_free(struct name_cache *cache);
+
+/* Keeps a copy of `value` in one of the cache's maps. If memory runs out, it is just not kept. */
+void name_cache_remember(struct name_cache *cache, struct hashmap *map, uint64_t key,
+                         const void *value, size_t size);
 
 struct declared_function {
         const char *name; /* each string may be NULL */
@@ -26,5 +30,6 @@ struct declared_function {
 /* Returns NULL if memory ran out. */
 const struct declared_function *name_cache_function(struct name_cache *cache, Dwarf_Die *function);
 
-/* The one name of a source file: whole, and without "." and "..". NULL if it has none. */
+/* The path of a position's source file, joined to its folder and with "." and ".." resolved, so
+ * that a file has one spelling. NULL if the position has no file. */
 const char *name_cache_path(struct name_cache *cache, struct source_position position);

@@ -1,5 +1,7 @@
 #include "worker/names/names.h"
 
+#include <assert.h>
+
 #include "lib/base/text.h"
 #include "lib/naming/destructors.h"
 #include "worker/elf/go_table.h"
@@ -11,14 +13,14 @@
 /* The machine-level function around an address. */
 struct function {
         uint64_t address;
-        uint64_t size; /* 0 if it is unknown */
-        uint64_t distinction;
+        uint64_t size;        /* 0 if it is unknown */
+        uint64_t distinction; /* as in struct location_head */
         char symbol[DEMANGLED_SIZE * 8];
         char name[DEMANGLED_SIZE]; /* empty if it has none */
 };
 
-static void name_after(const struct loaded_binary *binary, const char *symbol,
-                       struct function *function)
+static void set_name(const struct loaded_binary *binary, const char *symbol,
+                     struct function *function)
 {
         /* In Go a dot is just part of the name. */
         size_t length = binary->is_go ? strlen(symbol) : symbol_base_length(symbol);
@@ -34,8 +36,21 @@ struct named_symbol {
         uint64_t distinction;
 };
 
-static void take_symbol(struct loaded_binary *binary, const struct symbol *symbol, uint64_t size,
-                        struct function *function)
+/* A function and its parts, such as f.cold, are one row of a report. Overloads, and the static
+ * functions of different files, are not. So they are told apart by the address of the whole. */
+static uint64_t distinction_of(const struct symbols *symbols, const struct symbol *symbol,
+                               size_t base_length)
+{
+        if (symbol->name[base_length] != '.')
+                return symbol->address;
+
+        const struct symbol *whole =
+                symbols_named(symbols, symbol->name, base_length, symbol->unit);
+        return whole ? whole->address : symbol->address;
+}
+
+static void use_symbol(struct loaded_binary *binary, const struct symbol *symbol, uint64_t size,
+                       struct function *function)
 {
         struct name_cache *cache = &binary->names;
         struct named_symbol *known = hashmap_get_pointer(&cache->symbols, symbol->address);
@@ -48,28 +63,24 @@ static void take_symbol(struct loaded_binary *binary, const struct symbol *symbo
                 function->distinction = known->distinction;
                 return;
         }
-        name_after(binary, symbol->name, function);
 
-        /* A function and its parts are one row; overloads, and statics of different files, are not.
-         */
+        set_name(binary, symbol->name, function);
         size_t length = strlen(function->symbol);
-        const struct symbol *whole =
-                symbol->name[length] == '.'
-                        ? symbols_named(&binary->symbols, symbol->name, length, symbol->unit)
-                        : NULL;
-        function->distinction = (whole ?: symbol)->address;
+        function->distinction = distinction_of(&binary->symbols, symbol, length);
 
-        struct named_symbol fresh = { arena_strdup(&cache->arena, function->name), length,
-                                      function->distinction };
-        known = fresh.name ? arena_copy(&cache->arena, &fresh, sizeof(fresh)) : NULL;
-        if (known)
-                hashmap_put_pointer(&cache->symbols, symbol->address, known);
+        struct named_symbol fresh = {
+                .name = arena_strdup(&cache->arena, function->name),
+                .symbol_length = length,
+                .distinction = function->distinction,
+        };
+        if (fresh.name)
+                name_cache_remember(cache, &cache->symbols, symbol->address, &fresh, sizeof(fresh));
 }
 
 /* Assembly often leaves out a symbol's size. It then runs to whatever comes next, if we can be sure
  * that nothing in between has been stripped. */
-static void take_sizeless_symbol(struct loaded_binary *binary, const struct symbol *symbol,
-                                 uint64_t address, struct function *function)
+static void use_sizeless_symbol(struct loaded_binary *binary, const struct symbol *symbol,
+                                uint64_t address, struct function *function)
 {
         const struct frame_range *last_range = frame_index_preceding(&binary->frame_index, address);
         if (symbol->size > 0 || !binary->symbols.has_locals || address >= symbol->section_end ||
@@ -79,11 +90,11 @@ static void take_sizeless_symbol(struct loaded_binary *binary, const struct symb
         uint64_t end = symbol->section_end;
         if (symbol != vector_last(&binary->symbols.sorted))
                 end = MIN(end, symbol[1].address);
-        take_symbol(binary, symbol, end - symbol->address, function);
+        use_symbol(binary, symbol, end - symbol->address, function);
 }
 
-/* Stripping leaves Go the table that its runtime needs. */
-static bool take_go_function(const struct loaded_binary *binary, uint64_t address,
+/* A stripped Go program still has the table of functions that its runtime needs. */
+static bool find_go_function(const struct loaded_binary *binary, uint64_t address,
                              struct function *function)
 {
         struct go_table table;
@@ -96,10 +107,44 @@ static bool take_go_function(const struct loaded_binary *binary, uint64_t addres
 
         function->address = function->distinction = found.start;
         function->size = found.end - found.start;
-        name_after(binary, found.name, function);
+        set_name(binary, found.name, function);
         return true;
 }
 
+static bool find_plt_stub(const struct loaded_binary *binary, uint64_t address,
+                          struct function *function)
+{
+        struct plt_entry stub;
+        if (!plt_find(binary->file, &binary->symbols, address, &stub))
+                return false;
+
+        function->address = stub.address;
+        function->size = stub.size;
+        set_name(binary, stub.target ?: "[resolver]", function);
+
+        size_t length = MIN(strlen(function->name), sizeof(function->name) - sizeof("@plt"));
+        text_copy(function->name + length, sizeof("@plt"), "@plt");
+        return true;
+}
+
+/* Takes the bounds from call-frame information, and the name from a symbol at their start. */
+static void use_frame_range(struct loaded_binary *binary, const struct frame_range *range,
+                            struct function *function)
+{
+        /* The range of a signal's trampoline starts a byte early, as if a call led there. */
+        uint64_t latest_start = range->size > 1 ? range->start + 1 : range->start;
+        const struct symbol *symbol = symbols_preceding(&binary->symbols, latest_start);
+
+        if (symbol && symbol->address >= range->start)
+                use_symbol(binary, symbol, range->size, function);
+        else
+                function->distinction = range->start;
+
+        function->address = range->start;
+        function->size = range->size;
+}
+
+/* Leaves the size 0 if nothing bounds a function around the address. */
 static int find_function(struct loaded_binary *binary, uint64_t address, struct function *function)
 {
         function->size = function->distinction = 0;
@@ -107,41 +152,27 @@ static int find_function(struct loaded_binary *binary, uint64_t address, struct 
 
         const struct symbol *symbol = symbols_covering(&binary->symbols, address);
         if (symbol) {
-                take_symbol(binary, symbol, symbol->size, function);
+                use_symbol(binary, symbol, symbol->size, function);
                 return 0;
         }
 
-        if (take_go_function(binary, address, function))
+        if (find_go_function(binary, address, function) || find_plt_stub(binary, address, function))
                 return 0;
-
-        struct plt_entry stub;
-        if (plt_find(binary->file, &binary->symbols, address, &stub)) {
-                function->address = stub.address;
-                function->size = stub.size;
-                name_after(binary, stub.target ?: "[resolver]", function);
-
-                size_t length =
-                        MIN(strlen(function->name), sizeof(function->name) - sizeof("@plt"));
-                text_copy(function->name + length, sizeof("@plt"), "@plt");
-                return 0;
-        }
 
         int r = loaded_binary_load_frame_index(binary);
-        const struct frame_range *range = frame_index_find(&binary->frame_index, address);
-        /* The range of a signal's trampoline starts a byte early, as if a call led there. */
-        symbol = symbols_preceding(&binary->symbols,
-                                   range ? range->start + (range->size > 1) : address);
+        if (r < 0)
+                return r;
 
-        if (range && symbol && symbol->address >= range->start) {
-                take_symbol(binary, symbol, range->size, function);
-                function->address = range->start;
-        } else if (range) {
-                function->address = function->distinction = range->start;
-                function->size = range->size;
-        } else if (symbol) {
-                take_sizeless_symbol(binary, symbol, address, function);
+        const struct frame_range *range = frame_index_find(&binary->frame_index, address);
+        if (range) {
+                use_frame_range(binary, range, function);
+                return 0;
         }
-        return r;
+
+        symbol = symbols_preceding(&binary->symbols, address);
+        if (symbol)
+                use_sizeless_symbol(binary, symbol, address, function);
+        return 0;
 }
 
 /* The symbol is the better name, as in malloc for __libc_malloc, except where it is only what a
@@ -161,6 +192,38 @@ static bool symbol_is_better(const struct loaded_binary *binary, const struct fu
         return !is_decorated && !text_equal(function->symbol, "MAIN__");
 }
 
+/* Fills in the function of a location. `die` is NULL for code that has none in DWARF. */
+static int name_location(struct loaded_binary *binary, const struct function *function,
+                         Dwarf_Die *die, bool is_inlined, struct source_location *location)
+{
+        static const struct declared_function undeclared = { 0 };
+        const struct declared_function *declared =
+                die ? name_cache_function(&binary->names, die) : &undeclared;
+        if (!declared)
+                return -ENOMEM;
+
+        location->function_file = declared->file;
+        location->function_line = declared->line;
+
+        if (declared->name && (is_inlined || !symbol_is_better(binary, function, die))) {
+                location->name = declared->name;
+                if (declared->symbol && strlen(declared->symbol) < sizeof(function->symbol))
+                        location->symbol = declared->symbol;
+        } else if (is_inlined) {
+                location->name = "[unnamed inlined function]";
+        } else {
+                location->name = function->name;
+                location->symbol = function->symbol;
+                if (!declared->file || !function->name[0])
+                        location->distinction = function->distinction;
+        }
+
+        if (!location->distinction && location->symbol)
+                location->distinction = symbol_is_deleting_destructor(location->symbol);
+        return 0;
+}
+
+/* Adds the innermost location first. Each of the others is at the call site of the one before. */
 static int add_locations(struct loaded_binary *binary, const struct function *function,
                          struct debug_scopes *scopes, byte_vector *reply)
 {
@@ -168,47 +231,27 @@ static int add_locations(struct loaded_binary *binary, const struct function *fu
 
         for (size_t i = MAX(scopes->count, 1); i-- > 0;) {
                 Dwarf_Die *die = scopes->count ? &scopes->functions[i] : NULL;
-                const struct declared_function *declared =
-                        die ? name_cache_function(&binary->names, die)
-                            : &(struct declared_function){ 0 };
-                if (!declared)
-                        return -ENOMEM;
-
+                bool is_inlined = i > 0;
                 struct source_location location = {
-                        .function_file = declared->file,
-                        .function_line = declared->line,
                         .file = name_cache_path(&binary->names, position),
                         .line = position.line,
                 };
 
-                if (declared->name && (i > 0 || !symbol_is_better(binary, function, die))) {
-                        location.name = declared->name;
-                        location.symbol = declared->symbol && strlen(declared->symbol) <
-                                                                      sizeof(function->symbol)
-                                                  ? declared->symbol
-                                                  : NULL;
-                } else if (i > 0) {
-                        location.name = "[unnamed inlined function]";
-                } else {
-                        location.name = function->name;
-                        location.symbol = function->symbol;
-                        location.distinction =
-                                declared->file && function->name[0] ? 0 : function->distinction;
-                }
-
-                if (!location.distinction && location.symbol)
-                        location.distinction = symbol_is_deleting_destructor(location.symbol);
-
-                int r = names_reply_add_location(reply, &location);
+                int r = name_location(binary, function, die, is_inlined, &location);
                 if (r < 0)
                         return r;
-                if (i > 0)
+
+                r = names_reply_add_location(reply, &location);
+                if (r < 0)
+                        return r;
+
+                if (is_inlined)
                         position = scopes->call_sites[i];
         }
         return 0;
 }
 
-/* Where a function is in the file, if that is known. */
+/* Notes in `head` where the function is in the file, if its bounds are known. */
 static void place_code(const struct function *function, uint64_t address, uint64_t file_offset,
                        struct address_head *head)
 {
@@ -225,44 +268,45 @@ static int add_outline(struct loaded_binary *binary, uint64_t file_offset, byte_
         struct address_head head = { 0 };
         uint64_t address = 0;
 
-        int r = segments_translate(binary->segments.items, binary->segments.count, file_offset,
-                                   &address)
-                        ? find_function(binary, address, &function)
-                        : 0;
-        if (r < 0)
-                return r;
+        if (loaded_binary_address_of(binary, file_offset, &address)) {
+                int r = find_function(binary, address, &function);
+                if (r < 0)
+                        return r;
+        }
 
         place_code(&function, address, file_offset, &head);
         return names_outline_add(binary, function.address, &head, reply);
 }
 
-static int add_offset(struct loaded_binary *binary, uint64_t file_offset, byte_vector *reply)
+static int add_names(struct loaded_binary *binary, uint64_t file_offset, byte_vector *reply)
 {
-        struct function function;
-        struct debug_scopes scopes;
         uint64_t address;
-
-        debug_scopes_clear(&scopes);
-
-        if (!segments_translate(binary->segments.items, binary->segments.count, file_offset,
-                                &address))
+        if (!loaded_binary_address_of(binary, file_offset, &address))
                 return names_reply_add_address(reply, (struct address_head){ 0 });
 
+        struct function function;
         int r = find_function(binary, address, &function);
-        if (r == 0 && binary->debug_info)
-                r = debug_info_find(binary->debug_info, address, &scopes);
+        if (r < 0)
+                return r;
+
+        struct debug_scopes scopes;
+        r = loaded_binary_find_scopes(binary, address, &scopes);
         if (r < 0)
                 return r;
         if (scopes.lacks_split_file)
-                error_format(&binary->problem, 0,
+                error_format(&binary->problem, /* code= */ 0,
                              "its .dwo files were not found, so inlined functions are not shown");
 
         struct address_head head = { .location_count = MAX(scopes.count, function.size > 0) };
         place_code(&function, address, file_offset, &head);
 
         r = names_reply_add_address(reply, head);
-        return r < 0 || head.location_count == 0 ? r
-                                                 : add_locations(binary, &function, &scopes, reply);
+        if (r < 0)
+                return r;
+        if (head.location_count == 0)
+                return 0;
+
+        return add_locations(binary, &function, &scopes, reply);
 }
 
 static enum binary_detail detail_of(const struct loaded_binary *binary)
@@ -274,26 +318,40 @@ static enum binary_detail detail_of(const struct loaded_binary *binary)
         return binary->symbols.sorted.count ? DETAIL_EXPORTS : DETAIL_NOTHING;
 }
 
-int names_of_offsets(struct loaded_binary *binary, struct cursor *offsets, byte_vector *reply)
+static int add_facts(const struct loaded_binary *binary, byte_vector *reply)
 {
-        _cleanup_vector_ byte_vector addresses = { 0 };
-
-        int r = loaded_binary_load_debug_info(binary);
-        while (r == 0 && cursor_has_more(offsets)) {
-                uint64_t offset = cursor_value(offsets, uint64_t);
-                r = offset & ASKS_FOR_OUTLINE
-                            ? add_outline(binary, offset & ~ASKS_FOR_OUTLINE, &addresses)
-                            : add_offset(binary, offset, &addresses);
-        }
-        if (r < 0)
-                return r;
+        assert(binary->segments.count <= SEGMENT_LIMIT);
 
         struct binary_facts facts = { .detail = detail_of(binary),
                                       .build_id = binary->file->build_id,
                                       .problem = binary->problem.message };
         vector_foreach(segment, &binary->segments)
                 facts.segments[facts.segment_count++] = *segment;
+        return names_reply_add_facts(reply, &facts);
+}
 
-        r = names_reply_add_facts(reply, &facts);
-        return r < 0 ? r : vector_append(reply, addresses.items, addresses.count);
+int names_answer(struct loaded_binary *binary, struct cursor *offsets, byte_vector *reply)
+{
+        int r = loaded_binary_load_debug_info(binary);
+        if (r < 0)
+                return r;
+
+        /* The facts come first in the reply, but naming an address can reveal their problem. */
+        _cleanup_vector_ byte_vector addresses = { 0 };
+        while (cursor_has_more(offsets)) {
+                uint64_t offset = cursor_value(offsets, uint64_t);
+
+                if (offset & ASKS_FOR_OUTLINE)
+                        r = add_outline(binary, offset & ~ASKS_FOR_OUTLINE, &addresses);
+                else
+                        r = add_names(binary, offset, &addresses);
+                if (r < 0)
+                        return r;
+        }
+
+        r = add_facts(binary, reply);
+        if (r < 0)
+                return r;
+
+        return vector_append(reply, addresses.items, addresses.count);
 }

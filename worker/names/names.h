@@ -6,4 +6,4 @@
 #include "worker/elf/loaded_binary.h"
 
 /* Appends the body of a WORKER_NAMES reply for the file offsets in `offsets`. */
-int names_of_offsets(struct loaded_binary *binary, struct cursor *offsets, byte_vector *reply);
+int names_answer(struct loaded_binary *binary, struct cursor *offsets, byte_vector *reply);

@@ -18,8 +18,11 @@ int names_reply_add_address(byte_vector *reply, struct address_head head)
 
 int names_reply_add_location(byte_vector *reply, const struct source_location *location)
 {
-        struct location_head head = { location->distinction, location->function_line,
-                                      location->line };
+        struct location_head head = {
+                .distinction = location->distinction,
+                .function_line = location->function_line,
+                .line = location->line,
+        };
         bool failed = vector_append(reply, &head, sizeof(head)) < 0 ||
                       message_add_string(reply, location->name) < 0 ||
                       message_add_string(reply, location->symbol) < 0 ||

@@ -6,6 +6,7 @@
 #include "worker/names/demangle.h"
 #include "worker/names/names_reply.h"
 
+/* An address that was asked for, and the name of the last entry so far that covers it. */
 struct query {
         uint64_t address;
         size_t position; /* in the request */
@@ -73,33 +74,54 @@ static int add_answer(const struct query *query, byte_vector *reply)
 
         int r = names_reply_add_address(reply,
                                         (struct address_head){ .location_count = name[0] != '\0' });
-        return r < 0 || !name[0]
-                       ? r
-                       : names_reply_add_location(reply, &(struct source_location){ .name = name });
+        if (r < 0)
+                return r;
+        if (!name[0])
+                return 0;
+
+        return names_reply_add_location(reply, &(struct source_location){ .name = name });
+}
+
+/* The queries must be sorted by address. */
+static void apply_map(const char *map, size_t size, query_vector *queries)
+{
+        static const char byte_order_mark[] = { '\xef', '\xbb', '\xbf' };
+        struct cursor text = cursor_over(map, size);
+
+        if (size >= sizeof(byte_order_mark) &&
+            memcmp(map, byte_order_mark, sizeof(byte_order_mark)) == 0)
+                cursor_take(&text, sizeof(byte_order_mark));
+
+        while (cursor_has_more(&text)) {
+                const uint8_t *end = memchr(text.position, '\n', text.remaining);
+                size_t length = end ? (size_t)(end - text.position) + 1 : text.remaining;
+                apply_line(cursor_over(cursor_take(&text, length), length), queries);
+        }
 }
 
 int perf_map_names(const char *map, size_t size, struct cursor *addresses, byte_vector *reply)
 {
         _cleanup_vector_ query_vector queries = { 0 };
-        while (cursor_has_more(addresses))
-                if (vector_push(&queries,
-                                (struct query){ .address = cursor_value(addresses, uint64_t),
-                                                .position = queries.count }) < 0)
-                        return -ENOMEM;
-        vector_sort(&queries, compare_addresses);
 
-        struct cursor text = cursor_over(map, size);
-        if (size >= 3 && memcmp(map, "\xef\xbb\xbf", 3) == 0)
-                cursor_take(&text, 3);
-        while (cursor_has_more(&text)) {
-                const uint8_t *end = memchr(text.position, '\n', text.remaining);
-                size_t length = end ? (size_t)(end - text.position) + 1 : text.remaining;
-                apply_line(cursor_over(cursor_take(&text, length), length), &queries);
+        while (cursor_has_more(addresses)) {
+                struct query query = { .address = cursor_value(addresses, uint64_t),
+                                       .position = queries.count };
+                if (vector_push(&queries, query) < 0)
+                        return -ENOMEM;
         }
+
+        vector_sort(&queries, compare_addresses);
+        apply_map(map, size, &queries);
         vector_sort(&queries, compare_positions);
 
         int r = names_reply_add_facts(reply, &(struct binary_facts){ .detail = DETAIL_SYMBOLS });
-        for (size_t i = 0; i < queries.count && r == 0; i++)
-                r = add_answer(&queries.items[i], reply);
-        return r;
+        if (r < 0)
+                return r;
+
+        vector_foreach(query, &queries) {
+                r = add_answer(query, reply);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }

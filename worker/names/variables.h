@@ -5,4 +5,4 @@
 #include "worker/elf/loaded_binary.h"
 
 /* Appends the body of a WORKER_VARIABLE reply. */
-int variable_at(struct loaded_binary *binary, struct cursor *request, byte_vector *reply);
+int variables_answer(struct loaded_binary *binary, struct cursor *request, byte_vector *reply);

@@ -1,8 +1,10 @@
 #include "worker/probes/probe_flow.h"
 
+#include <assert.h>
 #include <dwarf.h>
 
 #include "lib/base/interner.h"
+#include "worker/elf/dwarf_units.h"
 
 enum {
         LARGEST_FUNCTION = 1 << 20
@@ -10,26 +12,33 @@ enum {
 
 /* What is known of each byte. */
 enum {
-        BYTE_STARTS = 1 << 0,
-        BYTE_CONTINUES = 1 << 1,
-        BYTE_LEADS = 1 << 2,
-        BYTE_HAS_ROW = 1 << 3, /* in the line table */
+        BYTE_STARTS = 1 << 0,    /* an instruction starts here */
+        BYTE_CONTINUES = 1 << 1, /* it is a later byte of an instruction */
+        BYTE_LEADS = 1 << 2,     /* a basic block starts here */
+        BYTE_HAS_ROW = 1 << 3,   /* the line table has a row for it */
 };
 
+/* The indexes of a function's parts. */
+enum {
+        HOT,
+        COLD,
+};
+
+/* A contiguous part of the function. */
 struct part {
         struct code_range range;
         uint64_t file_offset;
         const uint8_t *bytes;
-        byte_vector marks;
+        byte_vector marks; /* BYTE_ flags, for each byte */
 };
 
 struct search {
         struct loaded_binary *binary;
         struct disassembler *disassembler;
-        struct flow *flow;
+        struct probe_flow *flow;
         struct part parts[2];
-        u64_vector pending;
-        struct interner lines;
+        u64_vector pending;    /* addresses in the parts that are yet to be decoded */
+        struct interner lines; /* by line number and path */
         bool has_indirect_jump;
         struct debug_scopes scopes;
 };
@@ -42,9 +51,9 @@ static void search_free(struct search *search)
         interner_free(&search->lines);
 }
 
-void flow_free(struct flow *flow)
+void probe_flow_free(struct probe_flow *flow)
 {
-        vector_free(&flow->steps);
+        vector_free(&flow->insns);
         vector_free(&flow->blocks);
 }
 
@@ -60,6 +69,7 @@ bool code_file_offset(const struct loaded_binary *binary, struct code_range rang
         return false;
 }
 
+/* Leaves the part empty if the range is too large, or is not code in the file. */
 static int open_part(const struct loaded_binary *binary, struct code_range range, struct part *part)
 {
         if (!range.size || range.size > LARGEST_FUNCTION ||
@@ -85,7 +95,8 @@ static uint8_t *mark_at(struct search *search, uint64_t address)
         return part ? &part->marks.items[address - part->range.address] : NULL;
 }
 
-static int lead_to(struct search *search, uint64_t address)
+/* Does nothing for an address outside the function. */
+static int start_block_at(struct search *search, uint64_t address)
 {
         uint8_t *mark = mark_at(search, address);
         if (!mark)
@@ -95,21 +106,22 @@ static int lead_to(struct search *search, uint64_t address)
         return vector_push(&search->pending, address);
 }
 
-static struct flow_step decode(const struct search *search, const struct part *part,
+static struct flow_insn decode(const struct search *search, const struct part *part,
                                uint64_t offset)
 {
-        struct flow_step step = { .bytes = part->bytes + offset,
+        struct flow_insn insn = { .bytes = part->bytes + offset,
                                   .file_offset = part->file_offset + offset };
         char text[INSTRUCTION_TEXT_SIZE];
 
-        step.instruction = search->disassembler->decode(search->disassembler, step.bytes,
-                                                        part->range.size - offset,
-                                                        part->range.address + offset, text);
-        if (step.instruction.kind != INSTRUCTION_UNKNOWN || step.instruction.length > 1)
-                step.traits = probe_traits_of(&step.instruction, step.bytes, text);
-        return step;
+        insn.decoded = search->disassembler->decode(search->disassembler, insn.bytes,
+                                                    part->range.size - offset,
+                                                    part->range.address + offset, text);
+        if (insn.decoded.kind != INSTRUCTION_UNKNOWN || insn.decoded.length > 1)
+                insn.traits = probe_traits_of(&insn.decoded, insn.bytes, text);
+        return insn;
 }
 
+/* Queues the addresses that can run after an instruction. */
 static int follow(struct search *search, const struct instruction *instruction)
 {
         uint64_t next = instruction->address + instruction->length;
@@ -118,50 +130,70 @@ static int follow(struct search *search, const struct instruction *instruction)
 
         search->has_indirect_jump |= jumps && !instruction->has_target;
         if (instruction->kind == INSTRUCTION_CALL && instruction->has_target &&
-            instruction->target != search->parts[0].range.address &&
+            instruction->target != search->parts[HOT].range.address &&
             part_at(search, instruction->target))
                 search->flow->is_uncertain = true;
 
-        int r = jumps && instruction->has_target ? lead_to(search, instruction->target) : 0;
-        if (r < 0 || !instruction_falls_through(instruction) ||
+        if (jumps && instruction->has_target) {
+                int r = start_block_at(search, instruction->target);
+                if (r < 0)
+                        return r;
+        }
+
+        if (!instruction_falls_through(instruction) ||
             part_at(search, next) != part_at(search, instruction->address))
-                return r;
-        return jumps || instruction->kind == INSTRUCTION_CALL ? lead_to(search, next)
-                                                              : vector_push(&search->pending, next);
+                return 0;
+        if (jumps || instruction->kind == INSTRUCTION_CALL)
+                return start_block_at(search, next);
+        return vector_push(&search->pending, next);
 }
 
 static int visit(struct search *search, uint64_t address)
 {
         struct part *part = part_at(search, address);
-        uint8_t *marks = mark_at(search, address);
+        assert(part);
 
+        uint8_t *marks = mark_at(search, address);
         if (*marks & BYTE_CONTINUES)
                 search->flow->is_uncertain = true;
         if (*marks & (BYTE_STARTS | BYTE_CONTINUES))
                 return 0;
 
-        /* Where every instruction has one length, an unknown one is no danger. */
-        struct flow_step step = decode(search, part, address - part->range.address);
-        if (step.instruction.kind == INSTRUCTION_UNKNOWN && step.instruction.length == 1) {
+        /* On x86 there is no telling where the instruction after an unknown one starts. On arm64
+         * an unknown one has the length of any other. */
+        struct flow_insn insn = decode(search, part, address - part->range.address);
+        if (insn.decoded.kind == INSTRUCTION_UNKNOWN && insn.decoded.length == 1) {
                 search->flow->is_uncertain = true;
                 return 0;
         }
 
         marks[0] |= BYTE_STARTS;
-        for (size_t i = 1; i < step.instruction.length; i++) {
+        for (size_t i = 1; i < insn.decoded.length; i++) {
                 if (marks[i])
                         search->flow->is_uncertain = true;
                 marks[i] |= BYTE_CONTINUES;
         }
-        return vector_push(&search->flow->steps, step) ?: follow(search, &step.instruction);
+
+        int r = vector_push(&search->flow->insns, insn);
+        if (r < 0)
+                return r;
+
+        return follow(search, &insn.decoded);
 }
 
+/* Decodes all that can be reached from `root`. */
 static int explore(struct search *search, uint64_t root)
 {
-        int r = lead_to(search, root);
-        while (r == 0 && search->pending.count > 0)
+        int r = start_block_at(search, root);
+        if (r < 0)
+                return r;
+
+        while (search->pending.count > 0) {
                 r = visit(search, search->pending.items[--search->pending.count]);
-        return r;
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }
 
 static uint64_t row_address(Dwarf_Lines *rows, size_t index)
@@ -171,56 +203,73 @@ static uint64_t row_address(Dwarf_Lines *rows, size_t index)
         return address;
 }
 
-static int explore_rows(struct search *search, const struct part *part, Dwarf_Lines *rows,
-                        size_t count)
+/* The index of the first row at or above `address`. */
+static size_t find_row(Dwarf_Lines *rows, size_t count, uint64_t address)
 {
         size_t low = 0, high = count;
+
         while (low < high) {
                 size_t middle = low + (high - low) / 2;
-                if (row_address(rows, middle) < part->range.address)
+                if (row_address(rows, middle) < address)
                         low = middle + 1;
                 else
                         high = middle;
         }
+        return low;
+}
 
-        int r = 0;
-        for (; low < count && r == 0 && part_at(search, row_address(rows, low)) == part; low++) {
+static int explore_rows(struct search *search, const struct part *part, Dwarf_Lines *rows,
+                        size_t count)
+{
+        for (size_t i = find_row(rows, count, part->range.address); i < count; i++) {
+                uint64_t address = row_address(rows, i);
+                if (part_at(search, address) != part)
+                        break;
+
                 bool ends_sequence = false;
-                dwarf_lineendsequence(dwarf_onesrcline(rows, low), &ends_sequence);
+                dwarf_lineendsequence(dwarf_onesrcline(rows, i), &ends_sequence);
                 if (ends_sequence)
                         continue;
 
-                uint8_t *mark = mark_at(search, row_address(rows, low));
-                if (!(*mark & BYTE_STARTS))
-                        r = explore(search, row_address(rows, low));
+                uint8_t *mark = mark_at(search, address);
+                if (!(*mark & BYTE_STARTS)) {
+                        int r = explore(search, address);
+                        if (r < 0)
+                                return r;
+                }
                 *mark |= BYTE_HAS_ROW;
         }
-        return r;
+        return 0;
 }
 
 static int explore_line_table(struct search *search)
 {
-        Dwarf_Lines *rows;
-        Dwarf_Die unit;
-        size_t count;
-
-        int r = search->binary->debug_info
-                        ? debug_info_find(search->binary->debug_info,
-                                          search->parts[0].range.address, &search->scopes)
-                        : 0;
-        if (r < 0 || search->scopes.count == 0 ||
-            !dwarf_diecu(&search->scopes.functions[0], &unit, NULL, NULL) ||
-            dwarf_srclang(&unit) == DW_LANG_Mips_Assembler ||
-            dwarf_getsrclines(&unit, &rows, &count) != 0)
+        int r = loaded_binary_find_scopes(search->binary, search->parts[HOT].range.address,
+                                          &search->scopes);
+        if (r < 0)
                 return r;
 
+        /* Assemblers give their units this language, whatever the processor. */
+        Dwarf_Die unit;
+        if (search->scopes.count == 0 || !unit_of_die(&search->scopes.functions[0], &unit) ||
+            dwarf_srclang(&unit) == DW_LANG_Mips_Assembler)
+                return 0;
+
+        Dwarf_Lines *rows;
+        size_t count;
+        if (dwarf_getsrclines(&unit, &rows, &count) != 0)
+                return 0;
+
         search->flow->is_compiled = true;
-        return explore_rows(search, &search->parts[0], rows, count)
-                       ?: explore_rows(search, &search->parts[1], rows, count);
+        r = explore_rows(search, &search->parts[HOT], rows, count);
+        if (r < 0)
+                return r;
+
+        return explore_rows(search, &search->parts[COLD], rows, count);
 }
 
-/* Whether anything but padding was never reached. It may be code, with jumps that we do not know.
- */
+/* Whether any bytes other than padding were never reached. They may be code, whose jumps are then
+ * missing from the graph. */
 static bool has_gaps(const struct search *search, const struct part *part)
 {
         for (uint64_t offset = 0; offset < part->range.size;) {
@@ -229,89 +278,107 @@ static bool has_gaps(const struct search *search, const struct part *part)
                         continue;
                 }
 
-                struct flow_step step = decode(search, part, offset);
-                if (!step.traits.is_padding && step.instruction.kind != INSTRUCTION_TRAP)
+                struct flow_insn insn = decode(search, part, offset);
+                if (!insn.traits.is_padding && insn.decoded.kind != INSTRUCTION_TRAP)
                         return true;
-                offset += step.instruction.length;
+                offset += insn.decoded.length;
         }
         return false;
 }
 
-/* Inlined code belongs to the line that calls it. */
-static int number_line(struct search *search, struct flow_step *step)
+/* Gives an instruction the number of its line. Inlined code belongs to the line that calls it. */
+static int number_line(struct search *search, struct flow_insn *insn)
 {
         struct debug_scopes *scopes = &search->scopes;
-        int r = debug_info_find(search->binary->debug_info, step->instruction.address, scopes);
-        struct source_position position =
-                scopes->count > 1 ? scopes->call_sites[1] : scopes->position;
-        if (r < 0 || !position.path || !position.line || flow_step_is_filler(step))
+        int r = debug_info_find(search->binary->debug_info, insn->decoded.address, scopes);
+        if (r < 0)
                 return r;
 
-        _cleanup_vector_ byte_vector spelled = { 0 };
+        struct source_position position =
+                scopes->count > 1 ? scopes->call_sites[1] : scopes->position;
+        if (!position.path || !position.line || flow_insn_is_filler(insn))
+                return 0;
+
+        _cleanup_vector_ byte_vector key = { 0 };
         uint32_t index;
-        if (vector_append(&spelled, &position.line, sizeof(position.line)) < 0 ||
-            vector_append(&spelled, position.path, strlen(position.path)) < 0 ||
-            interner_add(&search->lines, spelled.items, spelled.count, &index) < 0)
+        if (vector_append(&key, &position.line, sizeof(position.line)) < 0 ||
+            vector_append(&key, position.path, strlen(position.path)) < 0 ||
+            interner_add(&search->lines, key.items, key.count, &index) < 0)
                 return -ENOMEM;
 
-        step->line = index + 1;
+        insn->line = index + 1;
         search->flow->has_inlined_code |= scopes->count > 1;
         search->flow->line_count = search->lines.keys.count;
         return 0;
 }
 
-static int compare_steps(const void *left, const void *right)
+static int number_lines(struct search *search)
 {
-        const struct flow_step *a = left, *b = right;
-        return COMPARE(a->instruction.address, b->instruction.address);
-}
-
-static int cut_blocks(struct search *search)
-{
-        struct flow *flow = search->flow;
-        uint32_t line = 0;
-
-        for (uint32_t i = 0; i < flow->steps.count; i++) {
-                struct flow_step *step = &flow->steps.items[i];
-                const struct instruction *before = i ? &step[-1].instruction : NULL;
-                bool follows = before && instruction_falls_through(before) &&
-                               before->address + before->length == step->instruction.address &&
-                               part_at(search, before->address) ==
-                                       part_at(search, step->instruction.address);
-
-                /* A table of jumps can lead to the start of any line. */
-                bool may_be_case =
-                        search->has_indirect_jump && step->line && line && step->line != line;
-                if (!follows || may_be_case ||
-                    *mark_at(search, step->instruction.address) & BYTE_LEADS) {
-                        if (follows)
-                                vector_last(&flow->blocks)->continues = true;
-                        if (vector_push(&flow->blocks,
-                                        (struct flow_block){ .first = i,
-                                                             .target = NO_BLOCK,
-                                                             .first_jumper = NO_BLOCK }) < 0)
-                                return -ENOMEM;
-                        line = 0;
-                }
-
-                line = step->line ?: line;
-                step->block = flow->blocks.count - 1;
-                flow->blocks.items[step->block].last = i;
+        vector_foreach(insn, &search->flow->insns) {
+                int r = number_line(search, insn);
+                if (r < 0)
+                        return r;
         }
         return 0;
 }
 
-static uint32_t block_at(const struct flow *flow, uint64_t address)
+static int compare_insns(const void *left, const void *right)
 {
-        size_t count = vector_count_up_to(&flow->steps, instruction.address, address);
-        const struct flow_step *step = count ? &flow->steps.items[count - 1] : NULL;
-        return step && step->instruction.address == address ? step->block : NO_BLOCK;
+        const struct flow_insn *a = left, *b = right;
+        return COMPARE(a->decoded.address, b->decoded.address);
 }
 
-static void link_blocks(struct flow *flow)
+static bool falls_into(struct search *search, const struct instruction *from,
+                       const struct instruction *to)
+{
+        return instruction_falls_through(from) && from->address + from->length == to->address &&
+               part_at(search, from->address) == part_at(search, to->address);
+}
+
+static int cut_blocks(struct search *search)
+{
+        struct probe_flow *flow = search->flow;
+        uint32_t line = 0; /* the last one so far in the current block */
+
+        for (uint32_t i = 0; i < flow->insns.count; i++) {
+                struct flow_insn *insn = &flow->insns.items[i];
+                bool follows = i > 0 && falls_into(search, &insn[-1].decoded, &insn->decoded);
+                bool is_leader = *mark_at(search, insn->decoded.address) & BYTE_LEADS;
+
+                /* A jump table can lead to the start of any line. */
+                bool may_be_case =
+                        search->has_indirect_jump && insn->line && line && insn->line != line;
+
+                if (!follows || is_leader || may_be_case) {
+                        if (follows)
+                                vector_last(&flow->blocks)->continues = true;
+
+                        struct flow_block block = { .first = i,
+                                                    .target = NO_BLOCK,
+                                                    .first_jumper = NO_BLOCK };
+                        if (vector_push(&flow->blocks, block) < 0)
+                                return -ENOMEM;
+                        line = 0;
+                }
+
+                line = insn->line ?: line;
+                insn->block = flow->blocks.count - 1;
+                flow->blocks.items[insn->block].last = i;
+        }
+        return 0;
+}
+
+static uint32_t block_at(const struct probe_flow *flow, uint64_t address)
+{
+        size_t count = vector_count_up_to(&flow->insns, decoded.address, address);
+        const struct flow_insn *insn = count ? &flow->insns.items[count - 1] : NULL;
+        return insn && insn->decoded.address == address ? insn->block : NO_BLOCK;
+}
+
+static void link_blocks(struct probe_flow *flow)
 {
         for (uint32_t i = 0; i < flow->blocks.count; i++) {
-                const struct instruction *last = &flow_last_step(flow, i)->instruction;
+                const struct instruction *last = &probe_flow_last_insn(flow, i)->decoded;
                 struct flow_block *block = &flow->blocks.items[i];
 
                 if (last->has_target && last->kind != INSTRUCTION_CALL)
@@ -323,50 +390,76 @@ static void link_blocks(struct flow *flow)
         }
 }
 
-/* GCC sends all of a function's computed gotos through one jump. That has no row of its own, and
- * would pass for a part of whichever line lies before it. */
-static void disown_shared_jumps(struct search *search)
+/* GCC sends all of a function's computed gotos through one jump. That jump has no row in the line
+ * table, so it would count as a part of whichever line lies before it. This gives it no line. */
+static void clear_lines_of_shared_jumps(struct search *search)
 {
-        struct flow *flow = search->flow;
+        struct probe_flow *flow = search->flow;
 
         for (uint32_t i = 0; i < flow->blocks.count; i++) {
                 const struct flow_block *block = &flow->blocks.items[i];
-                struct flow_step *step = &flow->steps.items[block->first];
-                if (block->first != block->last || !flow_jumps_indirectly(flow, i) ||
-                    *mark_at(search, step->instruction.address) & BYTE_HAS_ROW)
+                struct flow_insn *insn = &flow->insns.items[block->first];
+                if (block->first != block->last || !probe_flow_jumps_indirectly(flow, i) ||
+                    *mark_at(search, insn->decoded.address) & BYTE_HAS_ROW)
                         continue;
 
                 for (uint32_t from = block->first_jumper; from != NO_BLOCK;
                      from = flow->blocks.items[from].next_jumper)
-                        if (flow_last_step(flow, from)->line != step->line)
-                                step->line = 0;
+                        if (probe_flow_last_insn(flow, from)->line != insn->line)
+                                insn->line = 0;
         }
 }
 
-int flow_build(struct loaded_binary *binary, struct disassembler *disassembler,
-               struct code_range hot, struct code_range cold, bool with_lines, struct flow *out)
+/* Finds the instructions, in no particular order. */
+static int find_instructions(struct search *search, struct code_range hot, struct code_range cold)
 {
-        _cleanup_(search_free) struct search search = { binary, disassembler, out };
+        int r = open_part(search->binary, hot, &search->parts[HOT]);
+        if (r < 0)
+                return r;
+
+        r = open_part(search->binary, cold, &search->parts[COLD]);
+        if (r < 0)
+                return r;
+
+        r = explore(search, hot.address);
+        if (r < 0)
+                return r;
+
+        return explore_line_table(search);
+}
+
+int probe_flow_build(struct loaded_binary *binary, struct disassembler *disassembler,
+                     struct code_range hot, struct code_range cold, bool with_lines,
+                     struct probe_flow *out)
+{
+        assert(out->insns.count == 0 && out->blocks.count == 0);
+
+        _cleanup_(search_free) struct search search = {
+                .binary = binary,
+                .disassembler = disassembler,
+                .flow = out,
+        };
 
         out->entry = NO_BLOCK;
-        int r = open_part(binary, hot, &search.parts[0])
-                        ?: open_part(binary, cold, &search.parts[1]);
-        if (r == 0)
-                r = explore(&search, hot.address) ?: explore_line_table(&search);
+        int r = find_instructions(&search, hot, cold);
+        if (r < 0)
+                return r;
 
-        vector_sort(&out->steps, compare_steps);
-        vector_foreach(step, &out->steps)
-                if (r == 0 && with_lines && out->is_compiled)
-                        r = number_line(&search, step);
-        if (r == 0)
-                r = cut_blocks(&search);
+        vector_sort(&out->insns, compare_insns);
+        if (with_lines && out->is_compiled) {
+                r = number_lines(&search);
+                if (r < 0)
+                        return r;
+        }
+
+        r = cut_blocks(&search);
         if (r < 0)
                 return r;
 
         link_blocks(out);
-        disown_shared_jumps(&search);
+        clear_lines_of_shared_jumps(&search);
         out->entry = block_at(out, hot.address);
-        out->has_hidden_edges = search.has_indirect_jump || has_gaps(&search, &search.parts[0]) ||
-                                has_gaps(&search, &search.parts[1]);
+        out->has_hidden_edges = search.has_indirect_jump || has_gaps(&search, &search.parts[HOT]) ||
+                                has_gaps(&search, &search.parts[COLD]);
         return 0;
 }

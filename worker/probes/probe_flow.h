@@ -13,8 +13,9 @@ struct code_range {
         uint64_t size;
 };
 
-struct flow_step {
-        struct instruction instruction;
+/* One instruction of the function. */
+struct flow_insn {
+        struct instruction decoded;
         struct probe_traits traits;
         const uint8_t *bytes;
         uint64_t file_offset;
@@ -22,50 +23,57 @@ struct flow_step {
         uint32_t block;
 };
 
-/* A block ends at every call too, since a call need not return. */
+/* A basic block. It ends at every call too, since a call need not return. */
 struct flow_block {
-        uint32_t first; /* its steps */
+        uint32_t first; /* the indexes of its first and last instructions */
         uint32_t last;
-        uint32_t target;       /* where its last step jumps, or NO_BLOCK */
-        bool continues;        /* into the next block */
-        uint32_t first_jumper; /* a list of the blocks whose target it is */
+        uint32_t target; /* the block that its last instruction jumps to, or NO_BLOCK */
+        bool continues;  /* it can fall through into the next block */
+
+        /* The blocks that jump to this one form a list, which ends in NO_BLOCK. It starts at this
+         * block's `first_jumper`, and goes on through the `next_jumper` of each of them. */
+        uint32_t first_jumper;
         uint32_t next_jumper;
 };
 
-struct flow {
-        VECTOR(struct flow_step) steps; /* by address */
+/* The control-flow graph. */
+struct probe_flow {
+        VECTOR(struct flow_insn) insns; /* by address */
         VECTOR(struct flow_block) blocks;
         uint32_t entry; /* a block, or NO_BLOCK */
         uint32_t line_count;
 
         bool has_inlined_code;
-        bool is_compiled;      /* so no other function jumps into the middle of it */
+        bool is_compiled;      /* not assembly, so no other function jumps into the middle of it */
         bool has_hidden_edges; /* blocks may be entered in ways that are not listed */
         bool is_uncertain; /* instructions overlap or are unknown: only the first can be believed */
 };
 
 /* `cold` is the part that the compiler moved away, or empty. `out` starts zeroed, and needs
- * flow_free() in any case. */
-int flow_build(struct loaded_binary *binary, struct disassembler *disassembler,
-               struct code_range hot, struct code_range cold, bool with_lines, struct flow *out);
-void flow_free(struct flow *flow);
+ * probe_flow_free() even after a failure. */
+int probe_flow_build(struct loaded_binary *binary, struct disassembler *disassembler,
+                     struct code_range hot, struct code_range cold, bool with_lines,
+                     struct probe_flow *out);
+void probe_flow_free(struct probe_flow *flow);
 
-/* Returns false unless the whole range is code that is in the file. */
+/* Finds the file offset of a range. Returns false unless all of it is code that is in the file. */
 bool code_file_offset(const struct loaded_binary *binary, struct code_range range, uint64_t *out);
 
-/* A short nop is more than that: without optimisation, it may be all that a line has. */
-static inline bool flow_step_is_filler(const struct flow_step *step)
+/* Whether it is a nop that only aligns code. A nop that can be probed does not count, because
+ * without optimisation it may be the only instruction of a line. */
+static inline bool flow_insn_is_filler(const struct flow_insn *insn)
 {
-        return step->traits.is_padding && step->traits.cost == COST_REFUSED;
+        return insn->traits.is_padding && insn->traits.cost == COST_REFUSED;
 }
 
-static inline const struct flow_step *flow_last_step(const struct flow *flow, uint32_t block)
+static inline const struct flow_insn *probe_flow_last_insn(const struct probe_flow *flow,
+                                                           uint32_t block)
 {
-        return &flow->steps.items[flow->blocks.items[block].last];
+        return &flow->insns.items[flow->blocks.items[block].last];
 }
 
-static inline bool flow_jumps_indirectly(const struct flow *flow, uint32_t block)
+static inline bool probe_flow_jumps_indirectly(const struct probe_flow *flow, uint32_t block)
 {
-        const struct instruction *last = &flow_last_step(flow, block)->instruction;
+        const struct instruction *last = &probe_flow_last_insn(flow, block)->decoded;
         return last->kind == INSTRUCTION_JUMP && !last->has_target;
 }

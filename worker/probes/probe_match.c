@@ -1,15 +1,18 @@
 #include "worker/probes/probe_match.h"
 
+#include <assert.h>
 #include <dwarf.h>
 
+#include "lib/base/log.h"
 #include "lib/base/text.h"
+#include "worker/elf/dwarf_units.h"
 #include "worker/names/die_name.h"
 
 enum {
         DEEPEST_NESTING = 256
 };
 
-void matches_free(struct matches *matches)
+void probe_matches_free(struct probe_matches *matches)
 {
         vector_free(&matches->functions);
         interner_free(&matches->inlined_names);
@@ -21,111 +24,140 @@ static bool accepts(const regex_t *pattern, const char *name)
         return pattern && pattern_matches(pattern, name);
 }
 
-/* Returns where the suffixes of `spelling` begin. */
-static const char *spell_name(const struct loaded_binary *binary, const char *spelling,
-                              char name[DEMANGLED_SIZE])
+/* Also tries a name without its last underscore, because Fortran's solve has the symbol solve_. */
+static bool accepts_symbol(const regex_t *pattern, const char *name)
+{
+        if (accepts(pattern, name))
+                return true;
+        if (!text_ends_with(name, "_"))
+                return false;
+
+        char undecorated[DEMANGLED_SIZE];
+        text_copy(undecorated, strlen(name), name);
+        return accepts(pattern, undecorated);
+}
+
+/* Writes the demangled name without suffixes, and returns where those begin in `symbol_name`. */
+static const char *name_of_symbol(const struct loaded_binary *binary, const char *symbol_name,
+                                  char name[DEMANGLED_SIZE])
 {
         char base[DEMANGLED_SIZE * 8];
-        size_t length = binary->is_go ? strlen(spelling) : symbol_base_length(spelling);
+        size_t length = binary->is_go ? strlen(symbol_name) : symbol_base_length(symbol_name);
 
-        text_copy(base, MIN(length + 1, sizeof(base)), spelling);
+        text_copy(base, MIN(length + 1, sizeof(base)), symbol_name);
         demangle(base, name);
-        return spelling + length;
+        return symbol_name + length;
 }
 
-/* A mangled symbol is not tried: it would match by the types of its parameters. */
-static int consider(struct matches *matches, const struct loaded_binary *binary,
-                    const GElf_Sym *symbol, const char *spelling)
+/* Patterns are tried on the demangled name only. A mangled one would match by the types of its
+ * parameters. */
+static int consider(struct probe_matches *matches, const struct loaded_binary *binary,
+                    const GElf_Sym *symbol, const char *symbol_name)
 {
-        char name[DEMANGLED_SIZE], undecorated[DEMANGLED_SIZE];
-        if (strstr(spell_name(binary, spelling, name), ".cold"))
+        char name[DEMANGLED_SIZE];
+        const char *suffixes = name_of_symbol(binary, symbol_name, name);
+        if (strstr(suffixes, ".cold"))
                 return 0;
 
-        /* Fortran's solve is solve_. */
-        text_copy(undecorated, strlen(name) + (name[0] && text_ends_with(name, "_") ? 0 : 1), name);
-        bool is_decorated = !text_equal(undecorated, name);
-        bool wants_lines = accepts(matches->lines, name) ||
-                           (is_decorated && accepts(matches->lines, undecorated));
-        if (!wants_lines && !accepts(matches->calls, name) &&
-            !(is_decorated && accepts(matches->calls, undecorated)))
+        bool wants_lines = accepts_symbol(matches->lines, name);
+        if (!wants_lines && !accepts_symbol(matches->calls, name))
                 return 0;
 
-        struct match match = { { symbol->st_value, symbol->st_size },
-                               spelling,
-                               arena_strdup(&matches->strings, name),
-                               wants_lines,
-                               GELF_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC };
-        return match.name ? vector_push(&matches->functions, match) : -ENOMEM;
+        struct probe_match match = {
+                .range = { symbol->st_value, symbol->st_size },
+                .symbol = symbol_name,
+                .name = arena_strdup(&matches->strings, name),
+                .wants_lines = wants_lines,
+                .is_ifunc = GELF_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC,
+        };
+        if (!match.name)
+                return -ENOMEM;
+
+        return vector_push(&matches->functions, match);
 }
 
-/* Compilers and linkers fold functions that come out the same. A name that begins with an
- * underscore is only a library's own alias, as __libc_malloc is. */
-static int consider_twin(struct matches *matches, const struct loaded_binary *binary,
-                         const GElf_Sym *symbol, const char *spelling)
+/* Notes a second name at the address of a match: compilers and linkers fold functions whose code is
+ * identical. A name that begins with an underscore is only an alias, as __libc_malloc is. */
+static int consider_folded(struct probe_matches *matches, const struct loaded_binary *binary,
+                           const GElf_Sym *symbol, const char *symbol_name)
 {
         size_t count = vector_count_up_to(&matches->functions, range.address, symbol->st_value);
-        struct match *match = count ? &matches->functions.items[count - 1] : NULL;
+        struct probe_match *match = count ? &matches->functions.items[count - 1] : NULL;
         char name[DEMANGLED_SIZE];
-        if (!match || match->range.address != symbol->st_value || match->is_ifunc || match->twin)
+        if (!match || match->range.address != symbol->st_value || match->is_ifunc ||
+            match->folded_with)
                 return 0;
 
-        spell_name(binary, spelling, name);
+        name_of_symbol(binary, symbol_name, name);
         if (name[0] == '_' || text_equal(name, match->name))
                 return 0;
 
-        match->twin = arena_strdup(&matches->strings, name);
-        return match->twin ? 0 : -ENOMEM;
+        match->folded_with = arena_strdup(&matches->strings, name);
+        return match->folded_with ? 0 : -ENOMEM;
 }
 
-typedef int symbol_visitor(struct matches *matches, const struct loaded_binary *binary,
-                           const GElf_Sym *symbol, const char *spelling);
+typedef int symbol_visitor(struct probe_matches *matches, const struct loaded_binary *binary,
+                           const GElf_Sym *symbol, const char *symbol_name);
 
-static int search_file(struct matches *matches, const struct loaded_binary *binary,
+static int search_file(struct probe_matches *matches, const struct loaded_binary *binary,
                        const struct elf_file *file, symbol_visitor *visit)
 {
-        for (Elf_Scn *section = NULL; file && (section = elf_nextscn(file->elf, section));) {
-                GElf_Shdr header;
-                GElf_Sym symbol;
-                if (!gelf_getshdr(section, &header) ||
-                    (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM))
-                        continue;
+        Elf_Scn *section = NULL;
+        GElf_Shdr header;
 
-                Elf_Data *table = elf_getdata(section, NULL);
+        while ((section = elf_file_next_symbol_table(file, section, &header))) {
+                Elf_Data *table = elf_section_data(section);
+                GElf_Sym symbol;
+
                 for (int i = 0; gelf_getsym(table, i, &symbol); i++) {
                         const char *name = elf_strptr(file->elf, header.sh_link, symbol.st_name);
                         int type = GELF_ST_TYPE(symbol.st_info);
-                        bool is_function = name && name[0] && symbol.st_shndx != SHN_UNDEF &&
-                                           (type == STT_FUNC || type == STT_GNU_IFUNC);
+                        if (!name || !name[0] || symbol.st_shndx == SHN_UNDEF ||
+                            (type != STT_FUNC && type != STT_GNU_IFUNC))
+                                continue;
 
-                        if (is_function && visit(matches, binary, &symbol, name) < 0)
-                                return -ENOMEM;
+                        int r = visit(matches, binary, &symbol, name);
+                        if (r < 0)
+                                return r;
                 }
         }
         return 0;
 }
 
-static int search_tables(struct matches *matches, const struct loaded_binary *binary,
+static int search_tables(struct probe_matches *matches, const struct loaded_binary *binary,
                          symbol_visitor *visit)
 {
-        return search_file(matches, binary, binary->file, visit)
-                       ?: search_file(matches, binary, binary->debug_file, visit)
-                                  ?: search_file(matches, binary, binary->embedded_file, visit);
+        const struct elf_file *files[] = { binary->file, binary->debug_file,
+                                           binary->embedded_file };
+
+        for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+                int r = search_file(matches, binary, files[i], visit);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }
 
+/* By address. Among aliases, an IFUNC comes first, and then the shortest name. */
 static int compare_matches(const void *left, const void *right)
 {
-        const struct match *a = left, *b = right;
-        return COMPARE(a->range.address, b->range.address) ?: COMPARE(b->is_ifunc, a->is_ifunc) ?: COMPARE(strlen(a->name), strlen(b->name)) ?: strcmp(a->symbol, b->symbol);
+        const struct probe_match *a = left, *b = right;
+
+        if (a->range.address != b->range.address)
+                return COMPARE(a->range.address, b->range.address);
+        if (a->is_ifunc != b->is_ifunc)
+                return COMPARE(b->is_ifunc, a->is_ifunc);
+        return COMPARE(strlen(a->name), strlen(b->name)) ?: strcmp(a->symbol, b->symbol);
 }
 
-int matches_find(struct matches *matches, struct loaded_binary *binary)
+/* Sorts the matches, and keeps one for each address. */
+static void merge_aliases(struct probe_matches *matches)
 {
-        int r = loaded_binary_load_symbols(binary) ?: search_tables(matches, binary, consider);
         vector_sort(&matches->functions, compare_matches);
 
         size_t kept = 0;
         vector_foreach(match, &matches->functions) {
-                struct match *last = kept ? &matches->functions.items[kept - 1] : NULL;
+                struct probe_match *last = kept ? &matches->functions.items[kept - 1] : NULL;
                 if (last && last->range.address == match->range.address) {
                         last->wants_lines |= match->wants_lines;
                         last->range.size = MAX(last->range.size, match->range.size);
@@ -134,10 +166,27 @@ int matches_find(struct matches *matches, struct loaded_binary *binary)
                 }
         }
         matches->functions.count = kept;
-        return r < 0 || kept == 0 ? r : search_tables(matches, binary, consider_twin);
 }
 
-static int consider_inlined(struct matches *matches, struct hashmap *seen, Dwarf_Die *copy)
+int probe_matches_find(struct probe_matches *matches, struct loaded_binary *binary)
+{
+        assert(matches->functions.count == 0);
+
+        int r = loaded_binary_load_symbols(binary);
+        if (r < 0)
+                return r;
+
+        r = search_tables(matches, binary, consider);
+        if (r < 0)
+                return r;
+        if (matches->functions.count == 0)
+                return 0;
+
+        merge_aliases(matches);
+        return search_tables(matches, binary, consider_folded);
+}
+
+static int consider_inlined(struct probe_matches *matches, struct hashmap *seen, Dwarf_Die *copy)
 {
         char name[DEMANGLED_SIZE];
         Dwarf_Attribute attribute;
@@ -151,10 +200,16 @@ static int consider_inlined(struct matches *matches, struct hashmap *seen, Dwarf
             (accepts(matches->calls, name) || accepts(matches->lines, name)) &&
             interner_add_string(&matches->inlined_names, name, &index) < 0)
                 return -ENOMEM;
-        return hashmap_put(seen, (uintptr_t)origin.addr, true);
+        return hashmap_put(seen, (uintptr_t)origin.addr, /* value= */ true);
 }
 
-static int search_scope(struct matches *matches, struct hashmap *seen, Dwarf_Die *scope,
+static bool may_hold_inlined_code(int tag)
+{
+        return tag == DW_TAG_inlined_subroutine || tag == DW_TAG_subprogram ||
+               tag == DW_TAG_lexical_block || tag == DW_TAG_namespace || tag == DW_TAG_module;
+}
+
+static int search_scope(struct probe_matches *matches, struct hashmap *seen, Dwarf_Die *scope,
                         int nesting)
 {
         Dwarf_Die die;
@@ -163,20 +218,19 @@ static int search_scope(struct matches *matches, struct hashmap *seen, Dwarf_Die
 
         do {
                 int tag = dwarf_tag(&die);
-                int r = tag == DW_TAG_inlined_subroutine ? consider_inlined(matches, seen, &die)
-                                                         : 0;
+                if (!may_hold_inlined_code(tag))
+                        continue;
+                if (tag == DW_TAG_inlined_subroutine && consider_inlined(matches, seen, &die) < 0)
+                        return -ENOMEM;
 
-                if (r == 0 && (tag == DW_TAG_inlined_subroutine || tag == DW_TAG_subprogram ||
-                               tag == DW_TAG_lexical_block || tag == DW_TAG_namespace ||
-                               tag == DW_TAG_module))
-                        r = search_scope(matches, seen, &die, nesting + 1);
+                int r = search_scope(matches, seen, &die, nesting + 1);
                 if (r < 0)
                         return r;
         } while (dwarf_siblingof(&die, &die) == 0);
         return 0;
 }
 
-/* Any function that DWARF knows leads to all of it. */
+/* Gets libdw's handle for all of the DWARF from the first symbol that has a DIE. */
 static Dwarf *find_dwarf(const struct loaded_binary *binary)
 {
         struct debug_scopes scopes;
@@ -184,30 +238,36 @@ static Dwarf *find_dwarf(const struct loaded_binary *binary)
         uint8_t type;
 
         vector_foreach(symbol, &binary->symbols.sorted) {
-                if (debug_info_find(binary->debug_info, symbol->address, &scopes) < 0 ||
-                    !scopes.count)
+                int r = debug_info_find(binary->debug_info, symbol->address, &scopes);
+                log_ignored(r, /* err= */ NULL, "finding the DWARF of %s", symbol->name);
+                if (r < 0 || scopes.count == 0)
                         continue;
 
                 Dwarf_CU *cu = scopes.functions[0].cu;
-                bool is_split =
-                        dwarf_cu_info(cu, NULL, &type, NULL, &skeleton, NULL, NULL, NULL) == 0 &&
-                        type == DW_UT_split_compile && skeleton.addr;
+                bool is_split = unit_type(cu, &type, &skeleton) && type == DW_UT_split_compile &&
+                                skeleton.addr;
                 return dwarf_cu_getdwarf(is_split ? skeleton.cu : cu);
         }
         return NULL;
 }
 
-int matches_find_inlined(struct matches *matches, struct loaded_binary *binary)
+int probe_matches_find_inlined(struct probe_matches *matches, struct loaded_binary *binary)
 {
-        _cleanup_(hashmap_free) struct hashmap seen = { 0 };
         Dwarf *dwarf = binary->debug_info ? find_dwarf(binary) : NULL;
+        if (!dwarf)
+                return 0;
+
+        _cleanup_(hashmap_free) struct hashmap seen = { 0 };
+        Dwarf_CU *cu = NULL;
         Dwarf_Die unit, split;
         uint8_t type;
-        int r = 0;
 
-        for (Dwarf_CU *cu = NULL;
-             r == 0 && dwarf && dwarf_get_units(dwarf, cu, &cu, NULL, &type, &unit, &split) == 0;)
-                r = search_scope(matches, &seen,
-                                 type == DW_UT_skeleton && split.addr ? &split : &unit, 0);
-        return r;
+        while (dwarf_get_units(dwarf, cu, &cu, /* version= */ NULL, &type, &unit, &split) == 0) {
+                Dwarf_Die *root = type == DW_UT_skeleton && split.addr ? &split : &unit;
+
+                int r = search_scope(matches, &seen, root, /* nesting= */ 0);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }

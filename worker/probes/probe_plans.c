@@ -1,5 +1,6 @@
 #include "worker/probes/probe_plans.h"
 
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "worker/names/die_name.h"
 #include "worker/probes/probe_match.h"
@@ -10,21 +11,22 @@ enum {
         LONGEST_INSTRUCTION = 15
 };
 
-struct work {
+/* The state of one request. */
+struct planning {
         struct loaded_binary *binary;
         byte_vector *reply;
         struct disassembler *disassembler;
-        struct matches matches;
-        struct hashmap planned; /* by address */
+        struct probe_matches matches;
+        struct hashmap planned; /* the set of the addresses of the functions in the reply */
         struct interner planned_names;
 };
 
-static void work_free(struct work *work)
+static void planning_free(struct planning *planning)
 {
-        disassembler_free(work->disassembler);
-        matches_free(&work->matches);
-        hashmap_free(&work->planned);
-        interner_free(&work->planned_names);
+        disassembler_free(planning->disassembler);
+        probe_matches_free(&planning->matches);
+        hashmap_free(&planning->planned);
+        interner_free(&planning->planned_names);
 }
 
 /* The size of the function that starts just there, or 0. */
@@ -34,198 +36,332 @@ static uint64_t function_size(struct loaded_binary *binary, uint64_t address)
         if (symbol && symbol->address == address && symbol->size)
                 return symbol->size;
 
-        const struct frame_range *range = loaded_binary_load_frame_index(binary) == 0
-                                                  ? frame_index_find(&binary->frame_index, address)
-                                                  : NULL;
+        int r = loaded_binary_load_frame_index(binary);
+        if (r < 0) {
+                log_ignored(r, /* err= */ NULL, "indexing the frames of %s", binary->path);
+                return 0;
+        }
+
+        const struct frame_range *range = frame_index_find(&binary->frame_index, address);
         return range && range->start == address ? range->size : 0;
 }
 
-static struct code_range cold_part(const struct loaded_binary *binary, const struct match *match)
+static const struct symbol *find_cold_symbol(const struct loaded_binary *binary,
+                                             const struct symbol *hot)
 {
-        const struct symbol *hot = symbols_preceding(&binary->symbols, match->range.address);
         char name[DEMANGLED_SIZE * 8];
+        snprintf(name, sizeof(name), "%s.cold", hot->name);
 
-        snprintf(name, sizeof(name), "%s.cold", hot ? hot->name : "");
-        const struct symbol *cold = hot && !binary->is_go ? symbols_named(&binary->symbols, name,
-                                                                          strlen(name), hot->unit)
-                                                          : NULL;
+        if (!binary->is_go) {
+                const struct symbol *cold =
+                        symbols_named(&binary->symbols, name, strlen(name), hot->unit);
+                if (cold)
+                        return cold;
+        }
 
         /* The cold part of a global function is a local symbol, of a unit that we do not know. */
-        for (size_t i = 0; !cold && hot && hot->unit == 0 && i < binary->symbols.sorted.count; i++)
-                if (text_equal(binary->symbols.sorted.items[i].name, name))
-                        cold = &binary->symbols.sorted.items[i];
+        if (hot->unit == 0)
+                vector_foreach(symbol, &binary->symbols.sorted)
+                        if (text_equal(symbol->name, name))
+                                return symbol;
+        return NULL;
+}
+
+/* The part of the function at `address` that the compiler moved away, or an empty range. */
+static struct code_range cold_part(const struct loaded_binary *binary, uint64_t address)
+{
+        const struct symbol *hot = symbols_preceding(&binary->symbols, address);
+        const struct symbol *cold = hot ? find_cold_symbol(binary, hot) : NULL;
+
         return cold ? (struct code_range){ cold->address, cold->size } : (struct code_range){ 0 };
 }
 
-/* Returns 1 if the function has inlined copies. */
-static int note_name(struct work *work, const struct match *match)
+/* Adds the function's name to `planned_names`. Returns 1 if it also has inlined copies, else 0. */
+static int note_name(struct planning *planning, const struct probe_match *match)
 {
-        struct debug_scopes scopes = { 0 };
-        char name[DEMANGLED_SIZE];
-        uint32_t index;
+        struct debug_scopes scopes;
+        int r = loaded_binary_find_scopes(planning->binary, match->range.address, &scopes);
+        if (r < 0)
+                return r;
 
-        int r = work->binary->debug_info
-                        ? debug_info_find(work->binary->debug_info, match->range.address, &scopes)
-                        : 0;
-        if (!scopes.count || !die_name(&scopes.functions[0], name))
+        char name[DEMANGLED_SIZE];
+        if (scopes.count == 0 || !die_name(&scopes.functions[0], name))
                 text_copy(name, sizeof(name), match->name);
-        if (r < 0 || interner_add_string(&work->planned_names, name, &index) < 0)
-                return -ENOMEM;
-        return interner_find(&work->matches.inlined_names, name, strlen(name), &index);
+
+        uint32_t index;
+        r = interner_add_string(&planning->planned_names, name, &index);
+        if (r < 0)
+                return r;
+
+        return interner_find(&planning->matches.inlined_names, name, strlen(name), &index);
 }
 
-static int plan_function(struct work *work, const struct match *match, enum planned_flags flags)
+/* `range` has a size of 0 if that is unknown. Only the first instruction can then be probed. */
+static int plan_sites(struct planning *planning, struct code_range range, bool with_lines,
+                      struct planned_function *function)
 {
-        _cleanup_(planned_function_free) struct planned_function function = { .name = match->name,
-                                                                              .flags = flags };
-        _cleanup_(flow_free) struct flow flow = { 0 };
-        struct code_range range = match->range;
+        _cleanup_(probe_flow_free) struct probe_flow flow = { 0 };
+        struct code_range hot = { range.address, range.size ?: LONGEST_INSTRUCTION };
+        struct code_range cold = cold_part(planning->binary, range.address);
 
-        range.size = range.size ?: function_size(work->binary, range.address);
-        if (hashmap_get(&work->planned, range.address) ||
-            !code_file_offset(work->binary, (struct code_range){ range.address, 1 },
-                              &function.file_offset))
+        int r = probe_flow_build(planning->binary, planning->disassembler, hot, cold, with_lines,
+                                 &flow);
+        if (r < 0)
+                return r;
+
+        if (range.size == 0)
+                flow.is_uncertain = true;
+        return probe_sites_plan(&flow, with_lines, function);
+}
+
+static int plan_function(struct planning *planning, const struct probe_match *match,
+                         enum planned_flags flags)
+{
+        _cleanup_(planned_function_free) struct planned_function function = {
+                .name = match->name,
+                .flags = flags,
+        };
+        struct code_range range = match->range;
+        if (range.size == 0)
+                range.size = function_size(planning->binary, range.address);
+
+        struct code_range first_byte = { range.address, 1 };
+        if (hashmap_get(&planning->planned, range.address) ||
+            !code_file_offset(planning->binary, first_byte, &function.file_offset))
                 return 0;
 
         /* GCC splits a function after its first tests, so the first half has all the calls. */
-        bool is_second_half = !work->binary->is_go && strstr(match->symbol, ".part.");
+        bool is_second_half = !planning->binary->is_go && strstr(match->symbol, ".part.");
         if (is_second_half && !match->wants_lines)
                 return 0;
 
-        int r = hashmap_put(&work->planned, range.address, true)
-                        ?: is_second_half ? 1
-                                          : note_name(work, match);
+        int r = hashmap_put(&planning->planned, range.address, /* value= */ true);
         if (r < 0)
                 return r;
-        function.flags |= (is_second_half ? 0 : PLANNED_CALLS) | (r ? PLANNED_OMITS_INLINED : 0);
 
-        r = flow_build(work->binary, work->disassembler,
-                       (struct code_range){ range.address, range.size ?: LONGEST_INSTRUCTION },
-                       cold_part(work->binary, match), match->wants_lines, &flow);
-        flow.is_uncertain |= range.size == 0;
-        if (r == 0)
-                r = probe_sites_plan(&flow, match->wants_lines, &function);
-        return r ?: planned_function_append(&function, work->reply);
+        if (is_second_half) {
+                function.flags |= PLANNED_OMITS_INLINED;
+        } else {
+                r = note_name(planning, match);
+                if (r < 0)
+                        return r;
+
+                function.flags |= PLANNED_CALLS | (r > 0 ? PLANNED_OMITS_INLINED : 0);
+        }
+
+        r = plan_sites(planning, range, match->wants_lines, &function);
+        if (r < 0)
+                return r;
+
+        return planned_function_append(&function, planning->reply);
 }
 
-static int add_remark(struct work *work, const char *name, const char *problem)
+/* Adds a function that has only a name and a problem, which may be NULL. */
+static int add_remark(struct planning *planning, const char *name, const char *problem)
 {
         return planned_function_append(
-                &(struct planned_function){ .name = name, .problem = problem }, work->reply);
+                &(struct planned_function){ .name = name, .problem = problem }, planning->reply);
 }
 
-/* Gathers the functions whose addresses a resolver takes, itself or in what it calls. */
-static int find_versions(struct work *work, uint64_t address, int depth, u64_vector *versions)
+/* Gathers the versions of an IFUNC: the functions whose addresses are loaded by its resolver, or by
+ * a function that the resolver calls. */
+static int find_versions(struct planning *planning, uint64_t address, int depth,
+                         u64_vector *versions)
 {
-        _cleanup_(flow_free) struct flow flow = { 0 };
+        _cleanup_(probe_flow_free) struct probe_flow flow = { 0 };
         struct address_loads loads = { 0 };
-        struct code_range range = { address, function_size(work->binary, address) };
+        struct code_range range = { address, function_size(planning->binary, address) };
 
-        int r = flow_build(work->binary, work->disassembler, range, (struct code_range){ 0 }, false,
-                           &flow);
-        for (size_t i = 0; i < flow.steps.count && r == 0; i++) {
-                const struct flow_step *step = &flow.steps.items[i];
-                uint64_t loaded = address_loads_next(&loads, &step->instruction, step->bytes);
+        int r = probe_flow_build(planning->binary, planning->disassembler, range,
+                                 /* cold= */ (struct code_range){ 0 }, /* with_lines= */ false,
+                                 &flow);
+        if (r < 0)
+                return r;
 
-                if (loaded && function_size(work->binary, loaded))
+        vector_foreach(insn, &flow.insns) {
+                uint64_t loaded = address_loads_next(&loads, &insn->decoded, insn->bytes);
+
+                if (loaded && function_size(planning->binary, loaded))
                         r = vector_push(versions, loaded);
-                else if (depth == 0 && step->instruction.has_target &&
-                         step->instruction.target - address >= range.size)
-                        r = find_versions(work, step->instruction.target, depth + 1, versions);
+                else if (depth == 0 && insn->decoded.has_target &&
+                         insn->decoded.target - address >= range.size)
+                        r = find_versions(planning, insn->decoded.target, depth + 1, versions);
+                if (r < 0)
+                        return r;
         }
-        return r;
+        return 0;
 }
 
 /* Which version will run is decided as the program starts, so all are probed. */
-static int plan_ifunc(struct work *work, const struct match *match)
+static int plan_ifunc(struct planning *planning, const struct probe_match *match)
 {
         _cleanup_vector_ u64_vector versions = { 0 };
 
-        int r = find_versions(work, match->range.address, 0, &versions);
-        if (r == 0 && versions.count == 0)
-                return add_remark(work, match->name,
+        int r = find_versions(planning, match->range.address, /* depth= */ 0, &versions);
+        if (r < 0)
+                return r;
+        if (versions.count == 0)
+                return add_remark(planning, match->name,
                                   "it is not counted: the versions that its resolver chooses from "
                                   "were not found");
 
-        vector_foreach(address, &versions)
-                if (r == 0)
-                        r = plan_function(
-                                work,
-                                &(struct match){
-                                        { *address }, "", match->name, match->wants_lines },
-                                PLANNED_VERSION);
-        return r;
+        vector_foreach(address, &versions) {
+                struct probe_match version = {
+                        .range.address = *address,
+                        .symbol = "",
+                        .name = match->name,
+                        .wants_lines = match->wants_lines,
+                };
+
+                r = plan_function(planning, &version, PLANNED_VERSION);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }
 
-static int remark_on_twin(struct work *work, const struct match *match)
+static int remark_on_folding(struct planning *planning, const struct probe_match *match)
 {
         char text[200];
 
         snprintf(text, sizeof(text),
                  "it shares its code with %.100s, so their calls are counted together, under one "
                  "name",
-                 match->twin);
-        return add_remark(work, match->name, text);
+                 match->folded_with);
+        return add_remark(planning, match->name, text);
 }
 
-static int plan_all(struct work *work)
+static int find_inlined(struct planning *planning)
 {
-        struct matches *matches = &work->matches;
-        uint32_t index;
+        /* A system library's separate debug file is large, and is read only if a symbol matched. */
+        if (planning->matches.functions.count == 0 && planning->binary->debug_file)
+                return 0;
 
-        /* A library of the system is not read through for the sake of a pattern that it lacks. */
-        int r = matches->functions.count || !work->binary->debug_file
-                        ? loaded_binary_load_debug_info(work->binary)
-                                  ?: matches_find_inlined(matches, work->binary)
-                        : 0;
+        int r = loaded_binary_load_debug_info(planning->binary);
+        if (r < 0)
+                return r;
 
-        vector_foreach(match, &matches->functions)
-                if (r == 0 && match->is_ifunc)
-                        r = plan_ifunc(work, match);
-        vector_foreach(match, &matches->functions)
-                if (r == 0 && !match->is_ifunc)
-                        r = plan_function(work, match, 0);
-        vector_foreach(match, &matches->functions)
-                if (r == 0 && match->twin)
-                        r = remark_on_twin(work, match);
+        return probe_matches_find_inlined(&planning->matches, planning->binary);
+}
 
-        vector_foreach(name, &matches->inlined_names.keys)
-                if (r == 0 && !interner_find(&work->planned_names, name->data, name->size, &index))
-                        r = planned_function_append(
-                                &(struct planned_function){ name->data,
-                                                            .flags = PLANNED_ONLY_INLINED },
-                                work->reply);
-        return r;
+/* IFUNCs go first, so that a version which also matches by its own name is planned as a version. */
+static int plan_matches(struct planning *planning)
+{
+        vector_foreach(match, &planning->matches.functions) {
+                if (!match->is_ifunc)
+                        continue;
+
+                int r = plan_ifunc(planning, match);
+                if (r < 0)
+                        return r;
+        }
+
+        vector_foreach(match, &planning->matches.functions) {
+                if (match->is_ifunc)
+                        continue;
+
+                int r = plan_function(planning, match, /* flags= */ 0);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
+}
+
+/* Reports the functions that share their code, and those that have only inlined copies. */
+static int add_caveats(struct planning *planning)
+{
+        vector_foreach(match, &planning->matches.functions) {
+                if (!match->folded_with)
+                        continue;
+
+                int r = remark_on_folding(planning, match);
+                if (r < 0)
+                        return r;
+        }
+
+        vector_foreach(name, &planning->matches.inlined_names.keys) {
+                uint32_t index;
+                if (interner_find(&planning->planned_names, name->data, name->size, &index))
+                        continue;
+
+                struct planned_function function = { .name = name->data,
+                                                     .flags = PLANNED_ONLY_INLINED };
+                int r = planned_function_append(&function, planning->reply);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
+}
+
+static int plan_all(struct planning *planning)
+{
+        int r = find_inlined(planning);
+        if (r < 0)
+                return r;
+
+        r = plan_matches(planning);
+        if (r < 0)
+                return r;
+
+        return add_caveats(planning);
+}
+
+/* For patterns that match too much, so that the user can see what they matched. */
+static int list_names(struct planning *planning)
+{
+        for (size_t i = 0; i < MIN(planning->matches.functions.count, MOST_NAMES_LISTED); i++) {
+                int r = add_remark(planning, planning->matches.functions.items[i].name,
+                                   /* problem= */ NULL);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
+}
+
+/* Leaves `*out` alone for an empty pattern. */
+static int read_pattern(struct cursor *request, regex_t **out, struct error *err)
+{
+        const char *text = cursor_string(request);
+
+        return text[0] ? pattern_compile(text, out, err) : 0;
 }
 
 int probe_plans_answer(struct loaded_binary *binary, struct cursor *request, byte_vector *reply,
                        struct error *err)
 {
-        _cleanup_(pattern_freep) regex_t *calls = NULL;
-        _cleanup_(pattern_freep) regex_t *lines = NULL;
-        _cleanup_(work_free) struct work work = { binary, reply };
-
-        struct probe_request head = cursor_value(request, struct probe_request);
-        const char *calls_text = cursor_string(request);
-        const char *lines_text = cursor_string(request);
         if (!probe_traits_apply_to(binary->file))
                 return error_set(err, -ENOEXEC, "it is not 64-bit code for this machine");
 
-        int r = calls_text[0] ? pattern_compile(calls_text, &calls, err) : 0;
-        if (r == 0 && lines_text[0])
-                r = pattern_compile(lines_text, &lines, err);
-        work.matches = (struct matches){ calls, lines };
-        if (r == 0)
-                r = probe_traits_disassembler(&work.disassembler, err)
-                            ?: matches_find(&work.matches, binary);
+        struct probe_request limits = cursor_value(request, struct probe_request);
+        _cleanup_(pattern_freep) regex_t *calls = NULL;
+        int r = read_pattern(request, &calls, err);
+        if (r < 0)
+                return r;
 
-        size_t count = work.matches.functions.count;
-        if (r == 0)
-                r = vector_append(reply, &(struct plan_head){ count }, sizeof(struct plan_head));
-        if (r < 0 || count <= head.most_functions)
-                return r ?: plan_all(&work);
+        _cleanup_(pattern_freep) regex_t *lines = NULL;
+        r = read_pattern(request, &lines, err);
+        if (r < 0)
+                return r;
 
-        for (size_t i = 0; i < MIN(count, MOST_NAMES_LISTED) && r == 0; i++)
-                r = add_remark(&work, work.matches.functions.items[i].name, NULL);
-        return r;
+        _cleanup_(planning_free) struct planning planning = {
+                .binary = binary,
+                .reply = reply,
+                .matches = { .calls = calls, .lines = lines },
+        };
+        r = probe_traits_disassembler(&planning.disassembler, err);
+        if (r < 0)
+                return r;
+
+        r = probe_matches_find(&planning.matches, binary);
+        if (r < 0)
+                return r;
+
+        struct plan_head head = { .match_count = planning.matches.functions.count };
+        r = vector_append(reply, &head, sizeof(head));
+        if (r < 0)
+                return r;
+
+        if (head.match_count > limits.most_functions)
+                return list_names(&planning);
+        return plan_all(&planning);
 }

@@ -1,3 +1,4 @@
+/* Plans the probes for all the functions of a binary that match the patterns of a request. */
 #pragma once
 
 #include "lib/base/cursor.h"

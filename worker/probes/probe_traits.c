@@ -17,6 +17,7 @@ int probe_traits_disassembler(struct disassembler **out, struct error *err)
         return disassembler_new_x86_64(out, err);
 }
 
+/* The truth table of a condition code, over the five flags that conditions depend on. */
 static struct probe_action test_of_condition(uint8_t code)
 {
         struct probe_action action = { .test = PROBE_TEST_FLAGS };
@@ -46,8 +47,9 @@ static bool is_among(uint8_t byte, const char *set)
 static enum probe_cost cost_of(const struct instruction *instruction, const uint8_t *bytes,
                                const uint8_t *opcode)
 {
-        /* Segment and lock prefixes, input and output, and interrupts. Some kernels take an AVX
-         * instruction for the jump that has its opcode, and others turn a long nop into a call. */
+        /* The kernel refuses segment and lock prefixes, input and output, and interrupts. AVX and
+         * long nops are avoided too: some kernels mistake an AVX instruction for the jump that has
+         * its opcode, and others turn a long nop into a call. */
         const char *refused = "\x26\x2e\x36\x3e\xf0\x62\xc4\xc5\x8e\x8f\xd5\x6c\x6d\x6e\x6f\x9c\x9d"
                               "\xcc\xcd\xcf\xe4\xe5\xe6\xe7\xec\xed\xee\xef\xf1\xf4\xfa\xfb";
         if (is_among(opcode[0], refused) ||
@@ -61,9 +63,39 @@ static enum probe_cost cost_of(const struct instruction *instruction, const uint
         return is_push || bytes[0] == 0x90 ? COST_EMULATED : COST_STEPPED;
 }
 
+/* How far a push of a register, or a subtraction of a constant, moves the stack pointer. Returns
+ * false for any other instruction. */
+static bool find_stack_growth(const char *text, uint32_t *out)
+{
+        if (text_after(text, "push r")) {
+                *out = sizeof(uint64_t);
+                return true;
+        }
+        if (!text_after(text, "sub rsp, 0x"))
+                return false;
+
+        uint64_t size = strtoull(text + strlen("sub rsp, "), /* endptr= */ NULL, 16);
+        if (size > INT32_MAX)
+                return false;
+
+        *out = size;
+        return true;
+}
+
+static bool may_move_stack_pointer(const char *text)
+{
+        static const char *const mnemonics[] = { "push", "pop", "leave", "enter", "xchg" };
+
+        for (size_t i = 0; i < ARRAY_SIZE(mnemonics); i++)
+                if (text_after(text, mnemonics[i]))
+                        return true;
+        return (strstr(text, " rsp,") || strstr(text, " esp,")) && !text_after(text, "cmp ");
+}
+
 struct probe_traits probe_traits_of(const struct instruction *instruction, const uint8_t *bytes,
                                     const char *text)
 {
+        /* Skips the prefixes that do not matter to a probe: REX, fs, gs, sizes and repeats. */
         const uint8_t *opcode = bytes;
         while (opcode + 1 < bytes + instruction->length &&
                ((*opcode & 0xf0) == 0x40 || is_among(*opcode, "\x64\x65\x66\x67\xf2\xf3")))
@@ -73,25 +105,17 @@ struct probe_traits probe_traits_of(const struct instruction *instruction, const
                                        .is_padding = text_after(text, "nop"),
                                        .is_landing_mark = text_equal(text, "endbr64") };
 
-        if (instruction->kind == INSTRUCTION_CONDITIONAL && (opcode[0] & 0xf0) == 0x70)
-                traits.test = test_of_condition(opcode[0] & 15);
-        else if (instruction->kind == INSTRUCTION_CONDITIONAL && opcode[0] == 0x0f)
-                traits.test = test_of_condition(opcode[1] & 15);
-        else if (instruction->kind == INSTRUCTION_CONDITIONAL)
-                traits.cost = COST_REFUSED;
+        if (instruction->kind == INSTRUCTION_CONDITIONAL) {
+                if ((opcode[0] & 0xf0) == 0x70)
+                        traits.test = test_of_condition(opcode[0] & 15);
+                else if (opcode[0] == 0x0f)
+                        traits.test = test_of_condition(opcode[1] & 15);
+                else /* loop, jrcxz or xbegin, which the flags do not decide */
+                        traits.cost = COST_REFUSED;
+        }
 
-        bool reserves = text_after(text, "sub rsp, 0x");
-        uint64_t reserved = reserves ? strtoull(text + strlen("sub rsp, "), NULL, 16) : 0;
-        if (text_after(text, "push r"))
-                traits.stack_growth = sizeof(uint64_t);
-        else if (reserves && reserved <= INT32_MAX)
-                traits.stack_growth = reserved;
-        else
-                traits.hides_return = text_after(text, "push") || text_after(text, "pop") ||
-                                      text_after(text, "leave") || text_after(text, "enter") ||
-                                      text_after(text, "xchg") ||
-                                      ((strstr(text, " rsp,") || strstr(text, " esp,")) &&
-                                       !text_after(text, "cmp "));
+        if (!find_stack_growth(text, &traits.stack_growth))
+                traits.hides_return = may_move_stack_pointer(text);
         return traits;
 }
 
@@ -106,8 +130,9 @@ uint64_t address_loads_next(_unused_ struct address_loads *loads,
         if (instruction->length == 7 && (bytes[0] & 0xf8) == 0x48 && bytes[1] == 0x8d &&
             (bytes[2] & 0xc7) == 0x05) /* lea r, [rip+number] */
                 return instruction->address + instruction->length + number;
-        return instruction->length == 5 && (bytes[0] & 0xf8) == 0xb8 ? (uint32_t)number
-                                                                     : 0; /* mov */
+        if (instruction->length == 5 && (bytes[0] & 0xf8) == 0xb8) /* mov r, number */
+                return (uint32_t)number;
+        return 0;
 }
 
 #else
@@ -129,6 +154,7 @@ static uint32_t word_of(const struct instruction *instruction, const uint8_t *by
         return word;
 }
 
+/* The truth table of a condition code, over the flags N, Z, C and V. */
 static struct probe_action test_of_condition(uint32_t code)
 {
         struct probe_action action = { .test = PROBE_TEST_FLAGS };
@@ -148,31 +174,47 @@ static struct probe_action test_of_condition(uint32_t code)
         return action;
 }
 
+/* The bits of its register that a cbz, cbnz, tbz or tbnz looks at. */
+static uint64_t tested_bits(uint32_t word)
+{
+        const uint32_t zero_register = 31;
+        bool tests_one_bit = word >> 25 & 1;
+        bool is_wide = word >> 31;
+
+        if ((word & 31) == zero_register)
+                return 0;
+        if (tests_one_bit)
+                return UINT64_C(1) << (is_wide << 5 | (word >> 19 & 31));
+        return is_wide ? UINT64_MAX : UINT32_MAX;
+}
+
 static struct probe_action test_of(uint32_t word)
 {
-        if (word >> 24 == 0x54)
+        if (word >> 24 == 0x54) /* b.cond */
                 return test_of_condition(word & 15);
 
-        bool tests_one_bit = word >> 25 & 1, is_wide = word >> 31;
-        uint64_t mask = tests_one_bit ? UINT64_C(1) << (is_wide << 5 | (word >> 19 & 31))
-                        : is_wide     ? UINT64_MAX
-                                      : UINT32_MAX;
+        bool jumps_unless_zero = word >> 24 & 1;
         return (struct probe_action){ .test = PROBE_TEST_REGISTER,
                                       .register_number = word & 31,
-                                      .mask = (word & 31) == 31 ? 0 : mask,
-                                      .truth = word >> 24 & 1 ? 2 : 1 };
+                                      .mask = tested_bits(word),
+                                      .truth = jumps_unless_zero ? 2 : 1 };
 }
 
 static enum probe_cost cost_of(const struct instruction *instruction, uint32_t word)
 {
-        bool is_hint = (word & 0xfffff01f) == 0xd503201f, is_system = word >> 25 == 0x6a;
+        bool is_hint = (word & 0xfffff01f) == 0xd503201f;
+        if (is_hint) {
+                /* Hint 0 is nop, and those from 0x18 include the signing of pointers and bti. */
+                uint32_t hint = word >> 5 & 0x7f;
+                return hint == 0 || hint >= 0x18 ? COST_STEPPED : COST_REFUSED;
+        }
+
+        bool is_system = word >> 25 == 0x6a;
         bool is_authenticated = word >> 25 == 0x6b && (word & 0x01000800);
         bool is_bc = (word & 0xff000010) == 0x54000010;
-        if (is_hint)
-                return (word >> 5 & 0x7f) == 0 || (word >> 5 & 0x7f) >= 0x18 ? COST_STEPPED
-                                                                             : COST_REFUSED;
-        if (is_system || is_authenticated || is_bc || instruction->kind == INSTRUCTION_TRAP ||
-            (word & 0x3b000000) == 0x18000000)
+        bool is_literal_load = (word & 0x3b000000) == 0x18000000;
+        if (is_system || is_authenticated || is_bc || is_literal_load ||
+            instruction->kind == INSTRUCTION_TRAP)
                 return COST_REFUSED;
 
         bool is_adr = (word & 0x1f000000) == 0x10000000;
@@ -184,20 +226,20 @@ struct probe_traits probe_traits_of(const struct instruction *instruction, const
 {
         uint32_t word = word_of(instruction, bytes);
         bool is_exclusive = (word & 0x3f800000) == 0x08000000;
+        bool is_unsafe = is_exclusive || instruction->kind == INSTRUCTION_UNKNOWN;
+        bool may_write_link_register =
+                (strstr(text, "x30") || strstr(text, "w30")) && !text_after(text, "st");
 
-        return (struct probe_traits){
-                .cost = is_exclusive || instruction->kind == INSTRUCTION_UNKNOWN
-                                ? COST_REFUSED
-                                : cost_of(instruction, word),
-                .test = instruction->kind == INSTRUCTION_CONDITIONAL ? test_of(word)
-                                                                     : (struct probe_action){ 0 },
+        struct probe_traits traits = {
+                .cost = is_unsafe ? COST_REFUSED : cost_of(instruction, word),
                 .is_padding = word == 0xd503201f,
                 .is_landing_mark = (word & 0xffffff3f) == 0xd503241f,
                 .is_exclusive = is_exclusive,
-                .hides_return =
-                        is_exclusive || instruction->kind == INSTRUCTION_UNKNOWN ||
-                        ((strstr(text, "x30") || strstr(text, "w30")) && !text_after(text, "st")),
+                .hides_return = is_unsafe || may_write_link_register,
         };
+        if (instruction->kind == INSTRUCTION_CONDITIONAL)
+                traits.test = test_of(word);
+        return traits;
 }
 
 uint64_t address_loads_next(struct address_loads *loads, const struct instruction *instruction,
@@ -214,8 +256,9 @@ uint64_t address_loads_next(struct address_loads *loads, const struct instructio
                         (instruction->address & ~UINT64_C(0xfff)) + (uint64_t)distance * 4096 + 1;
 
         uint64_t page = loads->pages[word >> 5 & 31];
-        return (word & 0xffc00000) == 0x91000000 && page ? page - 1 + (word >> 10 & 0xfff)
-                                                         : 0; /* add */
+        if ((word & 0xffc00000) == 0x91000000 && page) /* add */
+                return page - 1 + (word >> 10 & 0xfff);
+        return 0;
 }
 
 #endif
