@@ -63,7 +63,7 @@ static void write_sessions(FILE *file)
                 _cleanup_free_ char *name = text_printable(row->name ?: "");
 
                 fprintf(file, "%u\t%s\n", row->id, target ?: "");
-                if (name && name[0] && text_equal(name, row->name))
+                if (row->name && name && text_equal(name, row->name))
                         write_candidate(name, target, file);
         }
 }

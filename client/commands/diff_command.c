@@ -168,8 +168,8 @@ static int check_sides(const struct arguments *arguments, struct error *err)
                 return 0;
 
         error_format(err, 0,
-                     "-s is the session of which two ranges are compared, and neither operand is a "
-                     "range");
+                     "-s is the session of which two ranges are compared, "
+                     "and neither operand is a range");
         return error_remedy(err, -EUSAGE,
                             "Write them as in `hotline diff -s 7 02:00..02:10 03:15..03:25`.");
 }

@@ -304,21 +304,23 @@ static int follow(struct pusher *pusher, const char *reference, struct error *er
 }
 
 /* Turns the result of push_once() into that of the command. */
-static int conclude(const struct pusher *pusher, int r, struct error *err)
+static int conclude(const struct pusher *pusher, int result, struct error *err)
 {
         const struct push_counts *counts = &pusher->counts;
+        bool is_finished = result == 0 && !counts->refused_profiles && !counts->unreadable_parts;
 
-        write_summary(pusher, r == 0 && !counts->refused_profiles && !counts->unreadable_parts);
-        if (r == -EINTR)
+        write_summary(pusher, is_finished);
+        if (is_finished || (result < 0 && result != -EINTR))
+                return result;
+
+        if (result == -EINTR)
                 error_format(err, 0, "stopped before everything was sent");
-        else if (r == 0 && counts->refused_profiles)
+        else if (counts->refused_profiles)
                 error_format(err, 0, "%s of the samples could not be sent",
                              format_integer(counts->refused_samples).text);
-        else if (r == 0 && counts->unreadable_parts)
+        else
                 error_format(err, 0, "%s of the parts could not be read",
                              format_integer(counts->unreadable_parts).text);
-        else
-                return r;
         return error_remedy(err, -EIO, "The same command sends only what is missing.");
 }
 
@@ -340,25 +342,15 @@ static int run_push(const struct arguments *arguments, struct error *err)
         return conclude(&pusher, r, err);
 }
 
-static const struct option_spec source_options[] = {
-        { .name = "session",
-          .letter = 's',
-          .kind = VALUE_SESSION,
-          .help = "an id, a name or a file (your newest); several go in turn" },
-        { .name = "since",
-          .kind = VALUE_TIME,
-          .help = "from this time on: 10m (ago), 03:15, '2026-12-25 03:15'" },
-        { .name = "until",
-          .kind = VALUE_TIME,
-          .help = "up to this time; with either, -s is your newest series" },
-        { 0 },
-};
-
 static const struct option_spec options[] = {
         { .name = "to",
           .kind = VALUE_TEXT,
           .value_name = "URL",
           .help = "Pyroscope's address; there is no default" },
+        { .name = "session",
+          .letter = 's',
+          .kind = VALUE_SESSION,
+          .help = "an id, a name or a file (your newest); several go in turn" },
         { .name = "follow", .help = "keep sending each part of a series as it is finished" },
         { .name = "service",
           .kind = VALUE_TEXT,
@@ -407,6 +399,6 @@ const struct command push_command = {
                 "  hotline push --to http://localhost:4040\n"
                 "  hotline push --to http://localhost:4040 -s always-on --since 10m\n"
                 "  hotline push --to https://profiles.example.com --credentials token --follow\n",
-        .options = { options, connection_options, source_options },
+        .options = { options, selection_options, connection_options },
         .run = run_push,
 };

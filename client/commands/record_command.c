@@ -46,7 +46,7 @@ static int on_progress(sd_bus_message *signal, void *context, _unused_ sd_bus_er
         uint64_t elapsed_ns, samples, lost;
 
         if (!foreground->has_finished &&
-            sd_bus_message_read(signal, "uttt", NULL, &elapsed_ns, &samples, &lost) > 0)
+            sd_bus_message_read(signal, "uttt", /* id= */ NULL, &elapsed_ns, &samples, &lost) > 0)
                 progress_show(&foreground->progress, elapsed_ns, samples, lost);
         return 0;
 }
@@ -77,7 +77,7 @@ static int on_finished(sd_bus_message *signal, void *context, _unused_ sd_bus_er
 {
         struct foreground *foreground = context;
         const char *path, *problem;
-        if (sd_bus_message_read(signal, "uss", NULL, &path, &problem) <= 0)
+        if (sd_bus_message_read(signal, "uss", /* id= */ NULL, &path, &problem) <= 0)
                 return 0;
 
         progress_clear(&foreground->progress);
@@ -288,9 +288,9 @@ const struct command record_command = {
         .operand_kind = VALUE_COMMAND_LINE,
         .summary = "Profile a command, running processes or the whole machine",
         .details =
-                "A command is followed with its threads and children, and hotline exits as "
-                "it did.\n"
-                "Ctrl-C always leaves a finished session. With -d, a command runs on to its end.\n"
+                "A command is followed with its threads and children, and hotline exits as it\n"
+                "did. Ctrl-C always leaves a finished session. With -d, a command runs on to its\n"
+                "end.\n"
                 "\n"
                 "Examples:\n"
                 "  sudo hotline record -- ./render scene.txt\n"

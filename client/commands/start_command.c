@@ -21,7 +21,8 @@ static int deliver_when_finished(struct recording_options *options, sd_bus *bus,
                         return r;
 
                 if (message && sd_bus_message_is_signal(message, CONTROL_INTERFACE, "Finished") &&
-                    sd_bus_message_read(message, "uss", NULL, &path, NULL) > 0)
+                    sd_bus_message_read(message, "uss", /* id= */ NULL, &path,
+                                        /* problem= */ NULL) > 0)
                         return path[0] ? recording_options_deliver(options, bus, id, path, err) : 0;
         }
 }

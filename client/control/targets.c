@@ -145,8 +145,8 @@ static int add_named(struct targets *targets, const char *name, struct error *er
 
         error_format(err, 0, "no process is named '%s'", name);
         return error_remedy(err, -ESRCH,
-                            "`ps ax` lists the processes; to start a program, use `hotline record "
-                            "-- COMMAND`.");
+                            "`ps ax` lists the processes; "
+                            "to start a program, use `hotline record -- COMMAND`.");
 }
 
 int targets_add_processes(struct targets *targets, const char *list, struct error *err)
