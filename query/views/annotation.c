@@ -1,5 +1,7 @@
 #include "query/views/annotation.h"
 
+#include <assert.h>
+
 #include "lib/base/interner.h"
 #include "query/profile/counted.h"
 
@@ -32,20 +34,25 @@ static int find_costs(const struct profile *profile, uint32_t function_id, uint3
                                              : location->file_id == file_id;
                 uint32_t key[] = { location->file_id, location->line }, index = 0;
 
-                if ((is_wanted && interner_add(&keys, key, sizeof(key), &index) < 0) ||
-                    vector_push(&places, is_wanted ? index + 1 : 0) < 0)
+                if (is_wanted && interner_add(&keys, key, sizeof(key), &index) < 0)
+                        return -ENOMEM;
+                if (vector_push(&places, is_wanted ? index + 1 : 0) < 0)
                         return -ENOMEM;
         }
 
-        if (tally(profile, &places, 0, &rows) < 0)
+        if (tally(profile, &places, /* by= */ 0, &rows) < 0)
                 return -ENOMEM;
         vector_foreach(row, &rows) {
                 const struct location_row *location = &session->locations.items[row->location];
+                struct annotated_line line = {
+                        .file_id = location->file_id,
+                        .line = location->line,
+                        .self = row->self,
+                        .total = row->total,
+                };
 
                 cost_add(&out->self, &row->self);
-                if (vector_push(&out->lines,
-                                (struct annotated_line){ location->file_id, location->line, NULL,
-                                                         row->self, row->total }) < 0)
+                if (vector_push(&out->lines, line) < 0)
                         return -ENOMEM;
         }
         return 0;
@@ -66,11 +73,14 @@ static int add_counts(const struct profile *profile, uint32_t function_id, uint3
                 uint64_t key = hashmap_pair(count->file_id, count->line);
                 if (function_id ? count->function_id != function_id : count->file_id != file_id)
                         continue;
-                if (!hashmap_get(&positions, key) &&
-                    (vector_push(&out->lines,
-                                 (struct annotated_line){ count->file_id, count->line }) < 0 ||
-                     hashmap_put(&positions, key, out->lines.count) < 0))
-                        return -ENOMEM;
+                if (!hashmap_get(&positions, key)) {
+                        struct annotated_line unsampled = { .file_id = count->file_id,
+                                                            .line = count->line };
+
+                        if (vector_push(&out->lines, unsampled) < 0 ||
+                            hashmap_put(&positions, key, out->lines.count) < 0)
+                                return -ENOMEM;
+                }
 
                 struct annotated_line *line = &out->lines.items[hashmap_get(&positions, key) - 1];
                 if (!line->count || count->executions > line->count->executions)
@@ -107,8 +117,11 @@ static int add_text(struct annotation *out, const struct source *source, uint32_
 {
         for (uint64_t line = first; line < end; line++) {
                 const char *text = source_line(source, file_id, line);
-                if (text &&
-                    vector_push(&out->lines, (struct annotated_line){ file_id, line, text }) < 0)
+                if (!text)
+                        continue;
+
+                struct annotated_line added = { .file_id = file_id, .line = line, .text = text };
+                if (vector_push(&out->lines, added) < 0)
                         return -ENOMEM;
         }
         return 0;
@@ -120,39 +133,69 @@ static int fill_gap(struct annotation *out, const struct source *source, uint32_
 {
         if (before - after <= LONGEST_FILLED_GAP)
                 return add_text(out, source, file_id, after + 1, before);
-        return add_text(out, source, file_id, after + 1, after + 1 + LINES_AROUND)
-                       ?: add_text(out, source, file_id, before - LINES_AROUND, before);
+
+        int r = add_text(out, source, file_id, after + 1, after + 1 + LINES_AROUND);
+        if (r < 0)
+                return r;
+
+        return add_text(out, source, file_id, before - LINES_AROUND, before);
 }
 
-int annotation_build(const struct profile *profile, const struct source *source,
-                     uint32_t function_id, uint32_t file_id, struct annotation *out)
+/* Gives the sorted lines their text, and appends the lines around them. */
+static int add_source(struct annotation *out, const struct source *source,
+                      const struct function_row *function, bool is_function)
 {
-        const struct function_row *function = &profile->session->functions.items[function_id];
+        size_t count = out->lines.count;
+        uint32_t lines_below = is_function ? LINES_AROUND : LONGEST_FILLED_GAP;
 
-        int r = find_costs(profile, function_id, file_id, out);
-        if (r == 0 && counted_applies(profile))
-                r = add_counts(profile, function_id, file_id, out);
-        vector_sort(&out->lines, compare_lines);
-
-        size_t costed = out->lines.count;
-        for (size_t i = 0; i < costed && r == 0; i++) {
+        for (size_t i = 0; i < count; i++) {
                 uint32_t file = out->lines.items[i].file_id, line = out->lines.items[i].line;
                 out->lines.items[i].text = source_line(source, file, line);
 
                 /* A function is shown from its heading, and a file from its top. */
-                uint32_t after = function_id ? line - MIN(line, LINES_AROUND + 1) : 0;
+                uint32_t after = is_function ? line - MIN(line, LINES_AROUND + 1) : 0;
                 if (i > 0 && out->lines.items[i - 1].file_id == file)
                         after = out->lines.items[i - 1].line;
                 else if (function->file_id == file && function->line && function->line <= line)
                         after = function->line - 1;
 
-                r = fill_gap(out, source, file, after, line);
-                if (r == 0 && (i + 1 == costed || out->lines.items[i + 1].file_id != file))
-                        r = add_text(out, source, file, (uint64_t)line + 1,
-                                     (uint64_t)line + 1 +
-                                             (function_id ? LINES_AROUND : LONGEST_FILLED_GAP));
+                int r = fill_gap(out, source, file, after, line);
+                if (r < 0)
+                        return r;
+
+                if (i + 1 < count && out->lines.items[i + 1].file_id == file)
+                        continue;
+
+                uint64_t next = (uint64_t)line + 1;
+                r = add_text(out, source, file, next, next + lines_below);
+                if (r < 0)
+                        return r;
         }
+        return 0;
+}
+
+int annotation_build(const struct profile *profile, const struct source *source,
+                     uint32_t function_id, uint32_t file_id, struct annotation *out)
+{
+        assert(!function_id || !file_id);
+        assert(out->lines.count == 0);
+
+        int r = find_costs(profile, function_id, file_id, out);
+        if (r < 0)
+                return r;
+
+        if (counted_applies(profile)) {
+                r = add_counts(profile, function_id, file_id, out);
+                if (r < 0)
+                        return r;
+        }
+        vector_sort(&out->lines, compare_lines);
+
+        r = add_source(out, source, &profile->session->functions.items[function_id],
+                       /* is_function= */ function_id != 0);
+        if (r < 0)
+                return r;
 
         vector_sort(&out->lines, compare_lines);
-        return r;
+        return 0;
 }

@@ -1,5 +1,6 @@
 #include "query/views/assembly.h"
 
+#include <assert.h>
 #include <zlib.h>
 
 #include "lib/base/hashmap.h"
@@ -94,11 +95,13 @@ static int gather_frames(struct builder *builder)
         _cleanup_vector_ u32_vector places = { 0 };
         _cleanup_vector_ tally_vector rows = { 0 };
 
-        vector_foreach(location, &session->locations)
-                if (vector_push(&places, is_subject(builder, location) ? location->frame_id : 0) <
-                    0)
+        vector_foreach(location, &session->locations) {
+                uint32_t place = is_subject(builder, location) ? location->frame_id : 0;
+
+                if (vector_push(&places, place) < 0)
                         return -ENOMEM;
-        if (tally(builder->profile, &places, 0, &rows) < 0 ||
+        }
+        if (tally(builder->profile, &places, /* by= */ 0, &rows) < 0 ||
             vector_extend_to(&all, session->frames.count) < 0)
                 return -ENOMEM;
 
@@ -108,11 +111,13 @@ static int gather_frames(struct builder *builder)
                 all.items[node->frame_id].is_on_stack = true;
 
         for (uint32_t id = 1; id < all.count; id++) {
+                const struct frame_row *frame = &session->frames.items[id];
+                if (session->module_of_binary.items[frame->binary_id] != builder->module_id)
+                        continue;
+
                 all.items[id].id = id;
-                all.items[id].file_offset = session->frames.items[id].file_offset;
-                if (session->module_of_binary.items[session->frames.items[id].binary_id] ==
-                            builder->module_id &&
-                    vector_push(&builder->frames, all.items[id]) < 0)
+                all.items[id].file_offset = frame->file_offset;
+                if (vector_push(&builder->frames, all.items[id]) < 0)
                         return -ENOMEM;
         }
         vector_sort(&builder->frames, compare_frames);
@@ -122,6 +127,23 @@ static int gather_frames(struct builder *builder)
 static size_t count_frames_before(const struct builder *builder, uint64_t file_offset)
 {
         return file_offset ? vector_count_up_to(&builder->frames, file_offset, file_offset - 1) : 0;
+}
+
+static int open_disassembler(struct builder *builder)
+{
+        const char *architecture = builder->session->row.architecture;
+
+        if (builder->disassembler)
+                return 0;
+
+        if (text_equal(architecture, MIXED)) {
+                error_format(builder->err, 0,
+                             "sessions of several architectures are merged here, so their code "
+                             "cannot be decoded");
+                return error_remedy(builder->err, -ENOEXEC,
+                                    "Give the sessions of one architecture at a time.");
+        }
+        return disassembler_new(architecture, &builder->disassembler, builder->err);
 }
 
 static int decode(struct builder *builder, const struct code_row *code)
@@ -139,33 +161,28 @@ static int decode(struct builder *builder, const struct code_row *code)
                                  "%s is damaged: row %u of code does not hold its bytes",
                                  builder->session->path, code->id);
 
-        if (text_equal(builder->session->row.architecture, MIXED)) {
-                error_format(builder->err, 0,
-                             "sessions of several architectures are merged here, so their code "
-                             "cannot be decoded");
-                return error_remedy(builder->err, -ENOEXEC,
-                                    "Give the sessions of one architecture at a time.");
-        }
+        int r = open_disassembler(builder);
+        if (r < 0)
+                return r;
 
-        int r = builder->disassembler ? 0
-                                      : disassembler_new(builder->session->row.architecture,
-                                                         &builder->disassembler, builder->err);
-        for (size_t at = 0; at < size && r == 0;) {
+        struct disassembler *disassembler = builder->disassembler;
+        for (size_t at = 0; at < size;) {
                 char text[INSTRUCTION_TEXT_SIZE];
-                struct assembly_row row = { builder->disassembler->decode(builder->disassembler,
-                                                                          bytes + at, size - at,
-                                                                          address + at, text),
-                                            bytes + at };
+                struct assembly_row row = { .bytes = bytes + at };
 
+                row.instruction = disassembler->decode(disassembler, bytes + at, size - at,
+                                                       address + at, text);
                 row.text = arena_strdup(&out->arena, text);
-                r = row.text ? vector_push(&out->rows, row) : -ENOMEM;
+                if (!row.text || vector_push(&out->rows, row) < 0)
+                        return -ENOMEM;
                 at += row.instruction.length;
         }
-        return r;
+        return 0;
 }
 
-/* The recorder outlines a function with a frame wherever its line changes, and lastly one at its
- * last byte. None of those is on a stack. A frame for a return address lies inside its call. */
+/* Gives each row the frame that has its source line. For a function with all its lines, the
+ * recorder stores an outline: a frame wherever the line changes, and one at the last byte. Those
+ * frames are on no stack. The frame of a return address lies inside its call instruction. */
 static void attach_frames(struct builder *builder, struct assembly_part *part,
                           const struct code_row *code)
 {
@@ -216,13 +233,11 @@ static int take_code(void *context, const void *scanned)
         while (wanted < end &&
                (!builder->frames.items[wanted].is_wanted || builder->frames.items[wanted].row))
                 wanted++;
-        struct assembly_part part = {
-                .function_id =
-                        outermost(session, builder->frames.items[wanted < end ? wanted : first].id)
-                                ->function_id,
-                .first_row = builder->out->rows.count,
-                .has_code = true
-        };
+
+        uint32_t frame_id = builder->frames.items[wanted < end ? wanted : first].id;
+        struct assembly_part part = { .function_id = outermost(session, frame_id)->function_id,
+                                      .first_row = builder->out->rows.count,
+                                      .has_code = true };
 
         int r = hashmap_put(&builder->starts, code->file_offset, part.function_id);
         if (r < 0 || wanted == end)
@@ -236,7 +251,8 @@ static int take_code(void *context, const void *scanned)
         return vector_push(&builder->out->parts, part);
 }
 
-/* The kernel, generated code, --no-source, and functions that only called others. */
+/* Adds a row for each sampled address whose code was not stored. That is so for the kernel, for
+ * generated code, with --no-source, and for functions that only called others. */
 static int add_bare_addresses(struct builder *builder)
 {
         const struct session *session = builder->session;
@@ -251,18 +267,23 @@ static int add_bare_addresses(struct builder *builder)
                 uint64_t address = session_address(
                         session, session->frames.items[frame->id].binary_id, frame->file_offset);
                 if (!part || part->function_id != function_id) {
-                        if (vector_push(&out->parts,
-                                        (struct assembly_part){ function_id, out->rows.count,
-                                                                out->rows.count }) < 0)
+                        struct assembly_part added = {
+                                .function_id = function_id,
+                                .first_row = out->rows.count,
+                                .end_row = out->rows.count,
+                        };
+
+                        if (vector_push(&out->parts, added) < 0)
                                 return -ENOMEM;
                         part = vector_last(&out->parts);
                 }
 
-                if ((part->first_row == part->end_row ||
-                     vector_last(&out->rows)->instruction.address != address) &&
-                    vector_push(&out->rows, (struct assembly_row){ .instruction.address = address,
-                                                                   .frame_id = frame->id,
-                                                                   .is_subject = true }) < 0)
+                struct assembly_row row = { .instruction.address = address,
+                                            .frame_id = frame->id,
+                                            .is_subject = true };
+                bool is_new = part->first_row == part->end_row ||
+                              vector_last(&out->rows)->instruction.address != address;
+                if (is_new && vector_push(&out->rows, row) < 0)
                         return -ENOMEM;
                 frame->row = part->end_row = out->rows.count;
         }
@@ -288,8 +309,10 @@ static uint32_t function_at(const struct builder *builder, uint64_t address)
 
 static void resolve_targets(struct builder *builder, const struct assembly_part *part)
 {
-        const VECTOR(struct assembly_row) rows = { builder->out->rows.items + part->first_row,
-                                                   part->end_row - part->first_row };
+        const VECTOR(struct assembly_row) rows = {
+                .items = builder->out->rows.items + part->first_row,
+                .count = part->end_row - part->first_row,
+        };
 
         vector_foreach(row, &rows) {
                 if (!row->instruction.has_target)
@@ -317,7 +340,7 @@ static int add_costs(struct builder *builder)
                 for (uint32_t i = session->first_location.items[frame->id];
                      i < session->first_location.items[frame->id + 1]; i++)
                         places.items[i] = frame->row;
-        if (tally(builder->profile, &places, 0, &costs) < 0)
+        if (tally(builder->profile, &places, /* by= */ 0, &costs) < 0)
                 return -ENOMEM;
 
         vector_foreach(cost, &costs) {
@@ -351,20 +374,44 @@ int assembly_build(const struct profile *profile, uint32_t function_id, uint32_t
         uint32_t binary_id = function_id ? session->functions.items[function_id].binary_id
                                          : session->files.items[file_id].binary_id;
         _cleanup_(builder_free) struct builder builder = {
-                profile, session, function_id, file_id, session->module_of_binary.items[binary_id],
-                out,     err
+                .profile = profile,
+                .session = session,
+                .function_id = function_id,
+                .file_id = file_id,
+                .module_id = session->module_of_binary.items[binary_id],
+                .out = out,
+                .err = err,
         };
 
-        int r = vector_extend_to(&out->loops, 1) ?: gather_frames(&builder);
-        if (r == 0)
-                r = session_reader_scan(session->reader, TABLE_CODE, take_code, &builder, err);
-        for (size_t i = 0; i < out->parts.count && r == 0; i++) {
-                resolve_targets(&builder, &out->parts.items[i]);
-                r = assembly_find_loops(out, &out->parts.items[i], session);
+        assert(!function_id || !file_id);
+        assert(out->loops.count == 0);
+
+        if (vector_extend_to(&out->loops, 1) < 0)
+                return -ENOMEM;
+
+        int r = gather_frames(&builder);
+        if (r < 0)
+                return r;
+
+        r = session_reader_scan(session->reader, TABLE_CODE, take_code, &builder, err);
+        if (r < 0)
+                return r;
+
+        vector_foreach(part, &out->parts) {
+                resolve_targets(&builder, part);
+                r = assembly_find_loops(out, part, session);
+                if (r < 0)
+                        return r;
         }
-        if (r == 0)
-                r = add_bare_addresses(&builder) ?: add_costs(&builder);
+
+        r = add_bare_addresses(&builder);
+        if (r < 0)
+                return r;
+
+        r = add_costs(&builder);
+        if (r < 0)
+                return r;
 
         vector_sort(&out->parts, compare_parts);
-        return r;
+        return 0;
 }

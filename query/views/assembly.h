@@ -5,16 +5,17 @@
 #include "lib/disassembly/disassembler.h"
 #include "query/profile/tally.h"
 
+/* The "subject" is the function or the file that was asked for. */
 struct assembly_row {
         struct instruction instruction; /* only the address, where the code was not stored */
-        const uint8_t *bytes;           /* or NULL; so is the next */
-        const char *text;
+        const uint8_t *bytes;           /* or NULL */
+        const char *text;               /* or NULL */
 
         uint32_t frame_id;           /* one that has this instruction's lines, or 0 */
         uint32_t target_function_id; /* for a target outside the part, or 0 */
         uint32_t target_row;         /* an index plus one, for a target inside the part */
         uint32_t loop;               /* the innermost, or 0 */
-        bool is_subject;             /* and not just code around an inlined subject */
+        bool is_subject;             /* false in the code around an inlined subject */
 
         struct cost self;
         struct cost total;

@@ -1,5 +1,7 @@
 #include "query/views/assembly_loops.h"
 
+#include <assert.h>
+
 #include "lib/base/text.h"
 
 enum {
@@ -11,8 +13,8 @@ struct vertex {
         uint32_t successors[2];
         uint32_t first_jumper; /* those that jump here form a list */
         uint32_t next_jumper;
-        uint32_t entered; /* when the search came here, and the last number below it */
-        uint32_t left;
+        uint32_t entered; /* its number in the depth-first search, from 1 */
+        uint32_t left;    /* the highest such number among its descendants */
         uint32_t loop;
 };
 
@@ -97,7 +99,7 @@ static void search_depth_first(struct flow *flow, uint32_t root)
         }
 }
 
-static void claim(struct flow *flow, const struct vertex *head, uint32_t at, uint32_t loop)
+static void add_to_loop(struct flow *flow, const struct vertex *head, uint32_t at, uint32_t loop)
 {
         struct vertex *vertex = &flow->vertices.items[at];
 
@@ -108,18 +110,18 @@ static void claim(struct flow *flow, const struct vertex *head, uint32_t at, uin
         }
 }
 
-/* A loop is all that lies below its head in the search, and leads back to it. Returns false if
- * nothing does. */
-static bool flood(struct flow *flow, uint32_t start, uint32_t loop)
+/* A loop is those descendants of its head, in the depth-first search, that lead back to the head.
+ * Returns false if there are none. */
+static bool mark_loop(struct flow *flow, uint32_t start, uint32_t loop)
 {
         const struct vertex *vertices = flow->vertices.items, *head = &vertices[start];
 
         for (uint32_t at = start;; at = flow->pending.items[--flow->pending.count]) {
                 if (vertices[at - 1].successors[0])
-                        claim(flow, head, at - 1, loop);
+                        add_to_loop(flow, head, at - 1, loop);
                 for (uint32_t from = vertices[at].first_jumper; from;
                      from = vertices[from].next_jumper)
-                        claim(flow, head, from, loop);
+                        add_to_loop(flow, head, from, loop);
                 if (flow->pending.count == 0)
                         return head->loop == loop;
         }
@@ -130,6 +132,8 @@ int assembly_find_loops(struct assembly *assembly, const struct assembly_part *p
 {
         _cleanup_(flow_free) struct flow flow = { 0 };
         size_t count = part->end_row - part->first_row;
+
+        assert(assembly->loops.count > 0);
 
         if (vector_extend_to(&flow.vertices, count + 1) < 0 ||
             vector_reserve(&flow.order, count) < 0 || vector_reserve(&flow.pending, count) < 0)
@@ -145,9 +149,15 @@ int assembly_find_loops(struct assembly *assembly, const struct assembly_part *p
                 uint32_t parent = flow.vertices.items[*at].loop,
                          depth = assembly->loops.items[parent].depth + 1;
 
-                if (depth <= DEEPEST_LOOP && flood(&flow, *at, assembly->loops.count) &&
-                    vector_push(&assembly->loops, (struct assembly_loop){ part->first_row + *at - 1,
-                                                                          parent, depth }) < 0)
+                if (depth > DEEPEST_LOOP || !mark_loop(&flow, *at, assembly->loops.count))
+                        continue;
+
+                struct assembly_loop loop = {
+                        .head = part->first_row + *at - 1,
+                        .parent = parent,
+                        .depth = depth,
+                };
+                if (vector_push(&assembly->loops, loop) < 0)
                         return -ENOMEM;
         }
 

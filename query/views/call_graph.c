@@ -1,11 +1,13 @@
 #include "query/views/call_graph.h"
 
+#include <assert.h>
+
 #include "lib/base/hashmap.h"
 #include "query/profile/call_walk.h"
 #include "query/profile/counted.h"
 
 /* Until they are sorted, nodes are indexed by function id, and so are the ends of edges. */
-struct weaving {
+struct builder {
         const struct profile *profile;
         struct call_graph *graph;
         struct stack_costs costs;
@@ -17,60 +19,65 @@ struct weaving {
         u32_vector edge_depths;
 };
 
-static void weaving_free(struct weaving *weaving)
+static void builder_free(struct builder *builder)
 {
-        stack_costs_free(&weaving->costs);
-        call_walk_free(&weaving->walk);
-        hashmap_free(&weaving->edge_positions);
-        vector_free(&weaving->path);
-        vector_free(&weaving->node_depths);
-        vector_free(&weaving->edge_depths);
+        stack_costs_free(&builder->costs);
+        call_walk_free(&builder->walk);
+        hashmap_free(&builder->edge_positions);
+        vector_free(&builder->path);
+        vector_free(&builder->node_depths);
+        vector_free(&builder->edge_depths);
 }
 
-static const struct location_row *location_at(const struct profile *profile, uint32_t call)
+static int enter_edge(struct builder *builder, uint32_t caller, uint32_t callee)
 {
-        static const struct location_row nowhere;
-        return call_is_step(call) ? profile_location(profile, call) : &nowhere;
-}
-
-static int enter_edge(struct weaving *weaving, uint32_t caller, uint32_t callee)
-{
-        struct call_graph *graph = weaving->graph;
-        size_t position = hashmap_get(&weaving->edge_positions, hashmap_pair(caller, callee));
+        struct call_graph *graph = builder->graph;
+        uint64_t ends = hashmap_pair(caller, callee);
+        size_t position = hashmap_get(&builder->edge_positions, ends);
 
         if (!position) {
+                struct call_graph_edge edge = {
+                        .caller = caller,
+                        .callee = callee,
+                        .is_inlined = true,
+                        .calls = NOT_MEASURED,
+                };
+
                 position = graph->edges.count + 1;
-                if (vector_push(&graph->edges,
-                                (struct call_graph_edge){ caller, callee, .is_inlined = true,
-                                                          .calls = NOT_MEASURED }) < 0 ||
-                    vector_extend_to(&weaving->edge_depths, position) < 0 ||
-                    hashmap_put(&weaving->edge_positions, hashmap_pair(caller, callee), position) <
-                            0)
+                if (vector_push(&graph->edges, edge) < 0 ||
+                    vector_extend_to(&builder->edge_depths, position) < 0 ||
+                    hashmap_put(&builder->edge_positions, ends, position) < 0)
                         return -ENOMEM;
         }
-        weaving->edge_depths.items[position - 1]++;
-        return vector_push(&weaving->path, position - 1);
+        builder->edge_depths.items[position - 1]++;
+        return vector_push(&builder->path, position - 1);
 }
 
 static int enter(void *context, uint32_t call)
 {
-        struct weaving *weaving = context;
-        const struct call *step = &weaving->profile->calls.items[call];
-        uint32_t id = location_at(weaving->profile, call)->function_id;
-        struct call_graph_node *node = &weaving->graph->nodes.items[id];
+        struct builder *builder = context;
+        const struct call *step = &builder->profile->calls.items[call];
+        uint32_t id = profile_location_or_none(builder->profile, call)->function_id;
+        struct call_graph_node *node = &builder->graph->nodes.items[id];
 
-        if (weaving->node_depths.items[id]++ == 0 && cost_is_zero(&node->total))
-                *node = (struct call_graph_node){ id, step->location, .is_inlined = true };
+        if (builder->node_depths.items[id]++ == 0 && cost_is_zero(&node->total))
+                *node = (struct call_graph_node){
+                        .function_id = id,
+                        .location = step->location,
+                        .is_inlined = true,
+                };
         if (step->caller == CALL_ROOT)
                 return 0;
-        return enter_edge(weaving, location_at(weaving->profile, step->caller)->function_id, id);
+
+        uint32_t caller_id = profile_location_or_none(builder->profile, step->caller)->function_id;
+        return enter_edge(builder, caller_id, id);
 }
 
 static int leave(void *context, uint32_t call, const struct cost *self, const struct cost *total)
 {
-        struct weaving *weaving = context;
-        const struct location_row *location = location_at(weaving->profile, call);
-        struct call_graph_node *node = &weaving->graph->nodes.items[location->function_id];
+        struct builder *builder = context;
+        const struct location_row *location = profile_location_or_none(builder->profile, call);
+        struct call_graph_node *node = &builder->graph->nodes.items[location->function_id];
 
         if (!cost_is_zero(self))
                 node->is_inlined =
@@ -78,16 +85,16 @@ static int leave(void *context, uint32_t call, const struct cost *self, const st
         else if (cost_is_zero(&node->self))
                 node->is_inlined &= location->is_inlined != 0;
         cost_add(&node->self, self);
-        if (--weaving->node_depths.items[location->function_id] == 0)
+        if (--builder->node_depths.items[location->function_id] == 0)
                 cost_add(&node->total, total);
-        if (weaving->path.count == 0)
+        if (builder->path.count == 0)
                 return 0;
 
-        uint32_t index = weaving->path.items[--weaving->path.count];
-        struct call_graph_edge *edge = &weaving->graph->edges.items[index];
+        uint32_t index = builder->path.items[--builder->path.count];
+        struct call_graph_edge *edge = &builder->graph->edges.items[index];
         edge->is_inlined &= location->is_inlined != 0;
         cost_add(&edge->self, self);
-        if (--weaving->edge_depths.items[index] == 0)
+        if (--builder->edge_depths.items[index] == 0)
                 cost_add(&edge->total, total);
         return 0;
 }
@@ -97,15 +104,16 @@ static void keep_counted(struct call_graph *graph, uint32_t function_id, uint32_
         struct call_graph_node *node = &graph->nodes.items[function_id];
 
         if (cost_is_zero(&node->total))
-                *node = (struct call_graph_node){ function_id, location };
+                *node = (struct call_graph_node){ .function_id = function_id,
+                                                  .location = location };
         node->is_counted = true;
 }
 
-static int add_counts(struct weaving *weaving)
+static int add_counts(struct builder *builder)
 {
-        const struct profile *profile = weaving->profile;
+        const struct profile *profile = builder->profile;
         const struct session *session = profile->session;
-        struct call_graph *graph = weaving->graph;
+        struct call_graph *graph = builder->graph;
 
         for (uint32_t id = 1; id < session->functions.count; id++)
                 if (counted_is_listed(profile, id))
@@ -115,17 +123,16 @@ static int add_counts(struct weaving *weaving)
                 const struct location_row *site = counted_call_site(profile, counted);
                 uint64_t ends = hashmap_pair(site->function_id, counted->callee_id);
 
-                if (!hashmap_get(&weaving->edge_positions, ends)) {
+                if (!hashmap_get(&builder->edge_positions, ends)) {
                         if (!counted_is_listed(profile, counted->callee_id))
                                 continue;
-                        if (enter_edge(weaving, site->function_id, counted->callee_id) < 0)
+                        if (enter_edge(builder, site->function_id, counted->callee_id) < 0)
                                 return -ENOMEM;
                         vector_last(&graph->edges)->is_inlined = false;
                         keep_counted(graph, site->function_id, site - session->locations.items);
                 }
-                count_add(
-                        &graph->edges.items[hashmap_get(&weaving->edge_positions, ends) - 1].calls,
-                        counted->calls);
+                size_t position = hashmap_get(&builder->edge_positions, ends);
+                count_add(&graph->edges.items[position - 1].calls, counted->calls);
         }
         return 0;
 }
@@ -134,19 +141,22 @@ static int add_counts(struct weaving *weaving)
 static int compare_nodes(const void *left, const void *right)
 {
         const struct call_graph_node *a = left, *b = right;
-        int order = COMPARE(b->total.weight, a->total.weight)
-                            ?: COMPARE(a->self.weight, b->self.weight);
-        return order ?: COMPARE(a->function_id, b->function_id);
+
+        if (a->total.weight != b->total.weight)
+                return COMPARE(b->total.weight, a->total.weight);
+        return COMPARE(a->self.weight, b->self.weight) ?: COMPARE(a->function_id, b->function_id);
 }
 
 static int compare_edges(const void *left, const void *right)
 {
         const struct call_graph_edge *a = left, *b = right;
-        int order =
-                COMPARE(b->total.weight, a->total.weight) ?: COMPARE(b->calls + 1, a->calls + 1);
-        return order
-                       ?: COMPARE(hashmap_pair(a->caller, a->callee),
-                                  hashmap_pair(b->caller, b->callee));
+
+        if (a->total.weight != b->total.weight)
+                return COMPARE(b->total.weight, a->total.weight);
+        /* Adding one wraps NOT_MEASURED to 0, which puts it last. */
+        if (a->calls != b->calls)
+                return COMPARE(b->calls + 1, a->calls + 1);
+        return COMPARE(a->caller, b->caller) ?: COMPARE(a->callee, b->callee);
 }
 
 static void sort_graph(struct call_graph *graph)
@@ -168,7 +178,7 @@ static void sort_graph(struct call_graph *graph)
         vector_sort(&graph->edges, compare_edges);
 }
 
-static void make_room(struct call_graph *graph, struct edge_list *list)
+static void allot_list(struct call_graph *graph, struct edge_list *list)
 {
         list->items = graph->listed_edges.items + graph->listed_edges.count;
         graph->listed_edges.count += list->count;
@@ -192,8 +202,8 @@ static int list_edges(struct call_graph *graph)
                 nodes[edge->caller].calls_itself |= edge->caller == edge->callee;
         }
         vector_foreach(node, &graph->nodes) {
-                make_room(graph, &node->callers);
-                make_room(graph, &node->callees);
+                allot_list(graph, &node->callers);
+                allot_list(graph, &node->callees);
         }
         for (uint32_t i = 0; i < graph->edges.count; i++) {
                 append_edge(graph, &nodes[graph->edges.items[i].caller].callees, i);
@@ -204,8 +214,8 @@ static int list_edges(struct call_graph *graph)
 
 /* Tarjan's strongly connected components, without recursion because a path can be very long. */
 struct visit {
-        uint32_t
-                order; /* from 1; 0 until it is visited, and UINT32_MAX once it has its component */
+        /* From 1. It is 0 until the node is visited, and UINT32_MAX once it has its component. */
+        uint32_t order;
         uint32_t lowest;    /* the lowest order that it leads back to */
         uint32_t came_from; /* plus one */
         uint32_t below;     /* the node under it among those that await their component */
@@ -225,14 +235,15 @@ static int close_component(struct call_graph *graph, struct visit *visits, uint3
                 graph->nodes.items[member].cycle = is_cycle ? graph->cycles.count + 1 : 0;
                 size++;
         } while (member != head);
-        return is_cycle ? vector_push(&graph->cycles, (struct call_graph_cycle){ size }) : 0;
+        return is_cycle ? vector_push(&graph->cycles, (struct call_graph_cycle){ .size = size })
+                        : 0;
 }
 
 static int find_cycles_from(struct call_graph *graph, struct visit *visits, uint32_t start)
 {
         uint32_t order = 1, top = start;
 
-        visits[start] = (struct visit){ order, order };
+        visits[start] = (struct visit){ .order = order, .lowest = order };
         for (uint32_t position = start + 1; position;) {
                 const struct edge_list *callees = &graph->nodes.items[position - 1].callees;
                 struct visit *visit = &visits[position - 1];
@@ -241,7 +252,8 @@ static int find_cycles_from(struct call_graph *graph, struct visit *visits, uint
                         if (visit->lowest == visit->order &&
                             close_component(graph, visits, position - 1, &top) < 0)
                                 return -ENOMEM;
-                        if ((position = visit->came_from))
+                        position = visit->came_from;
+                        if (position)
                                 visits[position - 1].lowest =
                                         MIN(visits[position - 1].lowest, visit->lowest);
                         continue;
@@ -252,7 +264,12 @@ static int find_cycles_from(struct call_graph *graph, struct visit *visits, uint
                         visit->lowest = MIN(visit->lowest, visits[callee].order);
                 } else {
                         order++;
-                        visits[callee] = (struct visit){ order, order, position, top };
+                        visits[callee] = (struct visit){
+                                .order = order,
+                                .lowest = order,
+                                .came_from = position,
+                                .below = top,
+                        };
                         top = callee;
                         position = callee + 1;
                 }
@@ -301,12 +318,17 @@ static int find_cycles(struct call_graph *graph)
 {
         _cleanup_vector_ VECTOR(struct visit) visits = { 0 };
 
-        int r = vector_extend_to(&visits, graph->nodes.count);
-        for (uint32_t i = 0; r == 0 && i < visits.count; i++)
-                if (!visits.items[i].order)
-                        r = find_cycles_from(graph, visits.items, i);
-        if (r < 0)
-                return r;
+        if (vector_extend_to(&visits, graph->nodes.count) < 0)
+                return -ENOMEM;
+
+        for (uint32_t i = 0; i < visits.count; i++) {
+                if (visits.items[i].order)
+                        continue;
+
+                int r = find_cycles_from(graph, visits.items, i);
+                if (r < 0)
+                        return r;
+        }
 
         add_cycle_costs(graph);
         return number_cycles(graph);
@@ -314,32 +336,49 @@ static int find_cycles(struct call_graph *graph)
 
 static int build(const struct profile *profile, bool with_counts, struct call_graph *out)
 {
-        _cleanup_(weaving_free) struct weaving weaving = { profile, out, .walk.profile = profile };
+        _cleanup_(builder_free) struct builder builder = { .profile = profile,
+                                                           .graph = out,
+                                                           .walk.profile = profile };
         size_t function_count = profile->session->functions.count;
 
-        if (stack_costs_build(profile, /* by= */ 0, &weaving.costs) < 0 ||
+        assert(out->nodes.count == 0);
+
+        if (stack_costs_build(profile, /* by= */ 0, &builder.costs) < 0 ||
             vector_extend_to(&out->nodes, function_count) < 0 ||
             vector_extend_to(&out->node_of_function, function_count) < 0 ||
-            vector_extend_to(&weaving.node_depths, function_count) < 0 ||
-            call_walk_stacks(&weaving.walk, weaving.costs.stacks.items, weaving.costs.stacks.count,
-                             &(struct call_walk_visitor){ enter, leave, &weaving }) < 0)
+            vector_extend_to(&builder.node_depths, function_count) < 0)
                 return -ENOMEM;
 
-        if (with_counts && counted_applies(profile) && add_counts(&weaving) < 0)
-                return -ENOMEM;
+        const struct call_walk_visitor visitor = { .enter = enter,
+                                                   .leave = leave,
+                                                   .context = &builder };
+        int r = call_walk_stacks(&builder.walk, builder.costs.stacks.items,
+                                 builder.costs.stacks.count, &visitor);
+        if (r < 0)
+                return r;
+
+        if (with_counts && counted_applies(profile)) {
+                r = add_counts(&builder);
+                if (r < 0)
+                        return r;
+        }
 
         sort_graph(out);
-        return list_edges(out) < 0 ? -ENOMEM : find_cycles(out);
+        r = list_edges(out);
+        if (r < 0)
+                return r;
+
+        return find_cycles(out);
 }
 
 int call_graph_build(const struct profile *profile, struct call_graph *out)
 {
-        return build(profile, false, out);
+        return build(profile, /* with_counts= */ false, out);
 }
 
 int call_graph_build_counted(const struct profile *profile, struct call_graph *out)
 {
-        return build(profile, true, out);
+        return build(profile, /* with_counts= */ true, out);
 }
 
 void call_graph_free(struct call_graph *graph)

@@ -10,13 +10,12 @@ struct edge_list {
 };
 
 struct call_graph_node {
-        uint32_t function_id; /* 0 for `[truncated]`, which calls the first function of each short
-                                 stack */
-        uint32_t location;    /* any one of the function's */
-        bool is_inlined;      /* as in a report's row */
+        /* 0 for `[truncated]`, which calls the first function of each truncated stack. */
+        uint32_t function_id;
+        uint32_t location; /* any one of the function's */
+        bool is_inlined;   /* as in a report's row */
         bool calls_itself;
-        bool is_counted; /* it is there for its counts, or those of a callee, even without samples
-                          */
+        bool is_counted; /* listed for its own or a callee's counts, even without samples */
         uint32_t cycle;  /* an index into `cycles` plus one, or 0 */
         struct cost self;
         struct cost total;

@@ -32,8 +32,7 @@ struct call_tree_node {
         uint32_t level;       /* 0 in the root */
         uint32_t first_child; /* children are adjacent, hottest first */
         uint32_t child_count;
-        uint32_t omitted_count; /* of children that the shape leaves out; their cost stays in
-                                   `total` */
+        uint32_t omitted_count; /* children left out by the shape; `total` has their cost */
 
         /* `total` is the cost of every stack that passes this way. Top-down, `self` is the part
          * spent in this node's function. Bottom-up, it is the part spent in the function on the

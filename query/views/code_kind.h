@@ -23,8 +23,8 @@ static inline enum code_kind code_kind_of(const struct module *module)
                 return CODE_GENERATED;
         if (text_equal(binary->kind, "unknown"))
                 return CODE_OTHER;
-        return text_equal(binary->kind, "vdso") || text_ends_with(binary->name, ".so") ||
-                               strstr(binary->name, ".so.")
-                       ? CODE_LIBRARY
-                       : CODE_PROGRAM;
+        if (text_equal(binary->kind, "vdso") || text_ends_with(binary->name, ".so") ||
+            strstr(binary->name, ".so."))
+                return CODE_LIBRARY;
+        return CODE_PROGRAM;
 }

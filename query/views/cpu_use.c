@@ -1,5 +1,7 @@
 #include "query/views/cpu_use.h"
 
+#include <assert.h>
+
 #include "lib/base/clock.h"
 
 enum {
@@ -8,41 +10,42 @@ enum {
         LONGEST_BY_OFFSET_S = 600,
 };
 
-struct meter {
+struct builder {
         struct cpu_use *use;
         const struct profile *profile;
         bool has_sums;
 };
 
-static void add_weight(const struct meter *meter, uint64_t time_ns, uint32_t event_id,
+static void add_weight(const struct builder *builder, uint64_t time_ns, uint32_t event_id,
                        uint64_t weight)
 {
-        struct cpu_use *use = meter->use;
-        uint64_t wall_ns = MAX(meter->profile->session->row.started_ns + time_ns, use->start_ns);
+        struct cpu_use *use = builder->use;
+        uint64_t wall_ns = MAX(builder->profile->session->row.started_ns + time_ns, use->start_ns);
 
-        if (event_id == meter->profile->event_id)
-                use->steps
-                        .items[MIN((wall_ns - use->start_ns) / use->step_ns, use->steps.count - 1)]
-                        .busy_s += (double)weight * meter->profile->seconds_per_weight;
+        if (event_id != builder->profile->event_id)
+                return;
+
+        size_t step = MIN((wall_ns - use->start_ns) / use->step_ns, use->steps.count - 1);
+        use->steps.items[step].busy_s += (double)weight * builder->profile->seconds_per_weight;
 }
 
 static int take_time_sum(void *context, const void *row)
 {
-        struct meter *meter = context;
+        struct builder *builder = context;
         const struct time_sum_row *sum = row;
 
-        meter->has_sums = true;
-        add_weight(meter, sum->time_ns, sum->event_id, sum->weight);
+        builder->has_sums = true;
+        add_weight(builder, sum->time_ns, sum->event_id, sum->weight);
         return 0;
 }
 
-static void cover(struct cpu_use *use, struct time_range span, struct time_range within)
+static void add_covered(struct cpu_use *use, struct time_range span, struct time_range within)
 {
         uint64_t until_ns = MIN(span.until_ns, within.until_ns);
 
         for (uint64_t time_ns = MAX(span.since_ns, within.since_ns); time_ns < until_ns;) {
-                uint64_t offset_ns = time_ns - use->start_ns,
-                         ns = MIN(use->step_ns - offset_ns % use->step_ns, until_ns - time_ns);
+                uint64_t offset_ns = time_ns - use->start_ns;
+                uint64_t ns = MIN(use->step_ns - offset_ns % use->step_ns, until_ns - time_ns);
 
                 use->steps.items[offset_ns / use->step_ns].covered_s += (double)ns / NS_PER_S;
                 time_ns += ns;
@@ -96,7 +99,9 @@ int cpu_use_build(const struct profile *profile, struct cpu_use *use, struct err
         const struct session *session = profile->session;
         const struct session_row *row = &session->row;
         struct time_range span = profile_span(profile);
-        struct meter meter = { use, profile };
+        struct builder builder = { .use = use, .profile = profile };
+
+        assert(use->steps.count == 0);
 
         if (!profile->shown.samples || isnan(profile->seconds_per_weight) ||
             span.until_ns == span.since_ns)
@@ -110,21 +115,24 @@ int cpu_use_build(const struct profile *profile, struct cpu_use *use, struct err
                                           (span.until_ns - span.since_ns) / MOST_STEPS));
         use->start_ns = span.since_ns -
                         (span.since_ns - (use->is_by_clock ? 0 : row->started_ns)) % use->step_ns;
-        if (vector_extend_to(&use->steps, (span.until_ns - 1 - use->start_ns) / use->step_ns + 1) <
-            0)
+        size_t step_count = (span.until_ns - 1 - use->start_ns) / use->step_ns + 1;
+        if (vector_extend_to(&use->steps, step_count) < 0)
                 return error_no_memory(err);
 
         vector_foreach(covered, &session->covered)
-                cover(use, *covered, span);
+                add_covered(use, *covered, span);
 
-        int r = session->origin.inputs ? session_reader_scan(session->reader, TABLE_TIME_SUMS,
-                                                             take_time_sum, &meter, err)
-                                       : 0;
-        if (!meter.has_sums)
+        if (session->origin.inputs) {
+                int r = session_reader_scan(session->reader, TABLE_TIME_SUMS, take_time_sum,
+                                            &builder, err);
+                if (r < 0)
+                        return r;
+        }
+        if (!builder.has_sums)
                 vector_foreach(sample, &profile->samples)
-                        add_weight(&meter, sample->time_ns, sample->event_id, sample->weight);
+                        add_weight(&builder, sample->time_ns, sample->event_id, sample->weight);
         find_peak(use);
-        return r;
+        return 0;
 }
 
 void cpu_use_free(struct cpu_use *use)

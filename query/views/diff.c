@@ -1,5 +1,7 @@
 #include "query/views/diff.h"
 
+#include <assert.h>
+
 #include "lib/base/clock.h"
 #include "lib/base/interner.h"
 #include "lib/base/text.h"
@@ -8,7 +10,7 @@
 #include "query/views/path_diff.h"
 
 /* A location with self cost. */
-struct spot {
+struct entry {
         enum side side;
         const struct location_row *location;
         struct cost cost;
@@ -20,9 +22,9 @@ struct comparison {
         struct diff *diff;
         struct module_pairs modules;
         struct source sources[SIDE_COUNT];
-        VECTOR(struct spot) spots;
+        VECTOR(struct entry) entries;
         struct interner functions;
-        byte_vector lacks_text; /* by the number of a function: some line of it on some side does */
+        byte_vector lacks_text; /* by function: the text of a line is missing on either side */
         struct interner lines;
         struct interner notes;
 };
@@ -32,7 +34,7 @@ static void comparison_free(struct comparison *comparison)
         module_pairs_free(&comparison->modules);
         source_free(&comparison->sources[BEFORE]);
         source_free(&comparison->sources[AFTER]);
-        vector_free(&comparison->spots);
+        vector_free(&comparison->entries);
         interner_free(&comparison->functions);
         vector_free(&comparison->lacks_text);
         interner_free(&comparison->lines);
@@ -40,18 +42,19 @@ static void comparison_free(struct comparison *comparison)
 }
 
 static const struct session *session_of(const struct comparison *comparison,
-                                        const struct spot *spot)
+                                        const struct entry *entry)
 {
-        return comparison->diff->profiles[spot->side]->session;
+        return comparison->diff->profiles[entry->side]->session;
 }
 
 static const struct module_match *module_of(const struct comparison *comparison,
-                                            const struct spot *spot)
+                                            const struct entry *entry)
 {
-        return &comparison->modules.sides[spot->side].items[session_module_id(
-                session_of(comparison, spot), spot->location->function_id)];
+        return &comparison->modules.sides[entry->side].items[session_module_id(
+                session_of(comparison, entry), entry->location->function_id)];
 }
 
+/* Frees `formatted`, which is NULL if there was no memory for it. So does add_note(). */
 static int intern_key(struct interner *keys, char *formatted, uint32_t *index)
 {
         _cleanup_free_ char *key = formatted;
@@ -71,49 +74,51 @@ static int add_note(struct comparison *comparison, char *formatted)
         return note ? vector_push(&diff->notes, note) : -ENOMEM;
 }
 
-static int identify_function(struct comparison *comparison, struct spot *spot)
+static int identify_function(struct comparison *comparison, struct entry *entry)
 {
-        const struct session *session = session_of(comparison, spot);
+        const struct session *session = session_of(comparison, entry);
         const struct function_row *function =
-                &session->functions.items[spot->location->function_id];
+                &session->functions.items[entry->location->function_id];
         const struct binary_row *binary = session_module(session, function->id)->binary;
-        const struct module_match *module = module_of(comparison, spot);
+        const struct module_match *module = module_of(comparison, entry);
         const char *offset = function->is_named ? NULL : strrchr(function->name, '+');
 
-        spot->name = function->name;
-        if (!text_equal(module->name, binary->name) &&
-            add_note(comparison,
-                     text_format("%s is compared with %s", binary->name, module->name)) < 0)
-                return -ENOMEM;
+        entry->name = function->name;
+        if (!text_equal(module->name, binary->name)) {
+                int r = add_note(comparison,
+                                 text_format("%s is compared with %s", binary->name, module->name));
+                if (r < 0)
+                        return r;
+        }
         if (offset && module->has_same_build)
                 return intern_key(
                         &comparison->functions,
                         text_format("%u/%s%s", module->family, binary->build_id ?: "", offset),
-                        &spot->function);
+                        &entry->function);
 
         /* In another build, the same offset may be any other function. */
         if (offset && module->is_on_both_sides) {
-                spot->name =
+                entry->name =
                         arena_printf(&comparison->diff->arena, "[unnamed in %s]", module->name);
-                if (!spot->name ||
+                if (!entry->name ||
                     add_note(comparison, text_format("%s was rebuilt, so its functions without "
                                                      "names are compared as one",
                                                      module->name)) < 0)
                         return -ENOMEM;
         }
-        return intern_key(&comparison->functions, text_format("%u %s", module->family, spot->name),
-                          &spot->function);
+        return intern_key(&comparison->functions, text_format("%u %s", module->family, entry->name),
+                          &entry->function);
 }
 
-static const char *text_at(const struct comparison *comparison, const struct spot *spot,
+static const char *text_at(const struct comparison *comparison, const struct entry *entry,
                            uint32_t line)
 {
         const char *text =
-                source_line(&comparison->sources[spot->side], spot->location->file_id, line);
+                source_line(&comparison->sources[entry->side], entry->location->file_id, line);
         return text ? text + strspn(text, " \t") : NULL;
 }
 
-static int add_spots(struct comparison *comparison, enum side side)
+static int add_entries(struct comparison *comparison, enum side side)
 {
         const struct profile *profile = comparison->diff->profiles[side];
         const struct session *session = profile->session;
@@ -127,15 +132,19 @@ static int add_spots(struct comparison *comparison, enum side side)
                                    sample);
 
         for (size_t i = 0; i < costs.count; i++) {
-                struct spot spot = { side, &session->locations.items[i], costs.items[i] };
-                if (!spot.cost.samples)
+                struct entry entry = {
+                        .side = side,
+                        .location = &session->locations.items[i],
+                        .cost = costs.items[i],
+                };
+                if (!entry.cost.samples)
                         continue;
-                if (identify_function(comparison, &spot) < 0 ||
-                    vector_extend_to(&comparison->lacks_text, spot.function + 1) < 0 ||
-                    vector_push(&comparison->spots, spot) < 0)
+                if (identify_function(comparison, &entry) < 0 ||
+                    vector_extend_to(&comparison->lacks_text, entry.function + 1) < 0 ||
+                    vector_push(&comparison->entries, entry) < 0)
                         return -ENOMEM;
-                if (spot.location->line && !text_at(comparison, &spot, spot.location->line))
-                        comparison->lacks_text.items[spot.function] = true;
+                if (entry.location->line && !text_at(comparison, &entry, entry.location->line))
+                        comparison->lacks_text.items[entry.function] = true;
         }
         return 0;
 }
@@ -143,11 +152,11 @@ static int add_spots(struct comparison *comparison, enum side side)
 /* A line is known by its text, and by how many lines above it in its function read the same.
  * Without text, it is known by its distance from the function's first line. Both survive edits
  * elsewhere. */
-static int identify_line(struct comparison *comparison, const struct spot *spot, uint32_t *index)
+static int identify_line(struct comparison *comparison, const struct entry *entry, uint32_t *index)
 {
-        const uint32_t farthest_twin = 10000;
-        const struct session *session = session_of(comparison, spot);
-        const struct location_row *location = spot->location;
+        const uint32_t farthest_repeat = 10000;
+        const struct session *session = session_of(comparison, entry);
+        const struct location_row *location = entry->location;
         const struct function_row *function = &session->functions.items[location->function_id];
         const char *file = text_basename(session->files.items[location->file_id].path ?: "");
         uint32_t first =
@@ -156,46 +165,48 @@ static int identify_line(struct comparison *comparison, const struct spot *spot,
                         : 0;
 
         if (!location->line)
-                return intern_key(&comparison->lines, text_format("%u", spot->function), index);
-        if (comparison->lacks_text.items[spot->function])
+                return intern_key(&comparison->lines, text_format("%u", entry->function), index);
+        if (comparison->lacks_text.items[entry->function])
                 return intern_key(
                         &comparison->lines,
-                        text_format("%u %s/%u", spot->function, file, location->line - first),
+                        text_format("%u %s/%u", entry->function, file, location->line - first),
                         index);
 
-        const char *text = text_at(comparison, spot, location->line);
-        uint32_t twins = 0;
+        const char *text = text_at(comparison, entry, location->line);
+        uint32_t repeats = 0;
         for (uint32_t line = location->line - 1;
-             line >= MAX(first, 1) && location->line - line < farthest_twin; line--) {
-                const char *above = text_at(comparison, spot, line);
+             line >= MAX(first, 1) && location->line - line < farthest_repeat; line--) {
+                const char *above = text_at(comparison, entry, line);
                 if (!above)
                         break;
-                twins += text_equal(above, text);
+                repeats += text_equal(above, text);
         }
         return intern_key(&comparison->lines,
-                          text_format("%u %s/%u %s", spot->function, file, twins, text), index);
+                          text_format("%u %s/%u %s", entry->function, file, repeats, text), index);
 }
 
-static int add_to_row(struct comparison *comparison, const struct spot *spot)
+static int add_to_row(struct comparison *comparison, const struct entry *entry)
 {
         struct diff *diff = comparison->diff;
-        uint32_t index = spot->function;
+        uint32_t index = entry->function;
 
-        if ((diff->by == BY_LINE && identify_line(comparison, spot, &index) < 0) ||
+        if ((diff->by == BY_LINE && identify_line(comparison, entry, &index) < 0) ||
             vector_extend_to(&diff->rows, index + 1) < 0)
                 return -ENOMEM;
 
         struct diff_row *row = &diff->rows.items[index];
-        const char *text = text_at(comparison, spot, spot->location->line);
-        if (text && !row->locations[spot->side] &&
-            !(row->source = arena_strdup(&diff->arena, text)))
-                return -ENOMEM;
+        const char *text = text_at(comparison, entry, entry->location->line);
+        if (text && !row->locations[entry->side]) {
+                row->source = arena_strdup(&diff->arena, text);
+                if (!row->source)
+                        return -ENOMEM;
+        }
 
-        row->is_inlined = (row->is_inlined || !row->function) && spot->location->is_inlined;
-        row->function = spot->name;
-        row->module = module_of(comparison, spot)->name;
-        row->locations[spot->side] = spot->location;
-        cost_add(&row->costs[spot->side], &spot->cost);
+        row->is_inlined = (row->is_inlined || !row->function) && entry->location->is_inlined;
+        row->function = entry->name;
+        row->module = module_of(comparison, entry)->name;
+        row->locations[entry->side] = entry->location;
+        cost_add(&row->costs[entry->side], &entry->cost);
         return 0;
 }
 
@@ -209,12 +220,15 @@ static int choose_unit(struct diff *diff, struct error *err)
         const struct profile *before = diff->profiles[BEFORE], *after = diff->profiles[AFTER];
         bool is_timed = true;
 
-        /* A session without samples has no rate of exchange, and needs none. */
+        /* A session without samples has no seconds for a weight, but is 0 in any unit. */
         for (enum side side = BEFORE; side < SIDE_COUNT; side++)
                 is_timed &= !isnan(diff->profiles[side]->seconds_per_weight) ||
                             !diff->profiles[side]->trust.samples;
 
-        diff->unit = diff->is_normalized ? DIFF_PERCENT : is_timed ? DIFF_SECONDS : DIFF_EVENTS;
+        if (diff->is_normalized)
+                diff->unit = DIFF_PERCENT;
+        else
+                diff->unit = is_timed ? DIFF_SECONDS : DIFF_EVENTS;
         if (diff->unit != DIFF_EVENTS || text_equal(event_name(before), event_name(after)))
                 return 0;
 
@@ -266,16 +280,18 @@ static double amount_of(const struct diff *diff, enum side side, const struct co
                 return 0;
         if (diff->unit == DIFF_PERCENT)
                 return profile_percent(diff->profiles[side], cost);
-        return (side == BEFORE ? diff->before_scale : 1) *
-               (diff->unit == DIFF_EVENTS ? (double)cost->weight
-                                          : profile_seconds(diff->profiles[side], cost));
+
+        double scale = side == BEFORE ? diff->before_scale : 1;
+        if (diff->unit == DIFF_EVENTS)
+                return scale * (double)cost->weight;
+        return scale * profile_seconds(diff->profiles[side], cost);
 }
 
 /* The chance that two runs of one program would differ this much. If nothing changed, each count of
  * samples is Poisson about one true amount, or binomial where shares are compared. */
-static double chance_of(const struct diff *diff, const struct diff_row *row)
+static double p_value(const struct diff *diff, const struct diff_row *row)
 {
-        double grains[SIDE_COUNT]; /* the amount that one sample stands for */
+        double per_sample[SIDE_COUNT]; /* the amount that one sample stands for */
 
         if (diff->unit == DIFF_SECONDS &&
             profile_change_is_clear(diff->profiles[AFTER], row == &diff->total,
@@ -285,23 +301,25 @@ static double chance_of(const struct diff *diff, const struct diff_row *row)
         for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
                 const struct cost *basis =
                         row->costs[side].samples ? &row->costs[side] : &diff->profiles[side]->whole;
-                grains[side] =
+                per_sample[side] =
                         basis->samples ? amount_of(diff, side, basis) / (double)basis->samples : 0;
         }
 
-        double early = grains[BEFORE] ?: grains[AFTER], late = grains[AFTER] ?: grains[BEFORE];
+        double early = per_sample[BEFORE] ?: per_sample[AFTER],
+               late = per_sample[AFTER] ?: per_sample[BEFORE];
         double pooled =
                 (row->amounts[BEFORE] * late + row->amounts[AFTER] * early) / (early + late);
         double variance =
                 pooled * (early + late) * (diff->unit == DIFF_PERCENT ? 1 - pooled / 100 : 1);
 
-        /* Counts are whole numbers, which matters where they are small. */
+        /* A continuity correction: counts are whole numbers, which matters where they are small. */
         double distance = fabs(diff_change(row)) - (early + late) / 2;
         return distance > 0 && variance > 0 ? erfc(distance / sqrt(2 * variance)) : 1;
 }
 
-/* The risk of a false alarm is shared out among the rows and the total. */
-static void judge(const struct diff *diff, struct diff_row *row)
+/* With Bonferroni's correction: the risk of a false alarm is divided among the rows and the total.
+ */
+static void test_row(const struct diff *diff, struct diff_row *row)
 {
         const double false_alarm_risk = 0.01, least_share = 0.01;
 
@@ -310,45 +328,87 @@ static void judge(const struct diff *diff, struct diff_row *row)
         row->is_significant =
                 fabs(diff_change(row)) >= least_share * MAX(diff->total.amounts[BEFORE],
                                                             diff->total.amounts[AFTER]) &&
-                chance_of(diff, row) * (double)(diff->rows.count + 1) < false_alarm_risk;
+                p_value(diff, row) * (double)(diff->rows.count + 1) < false_alarm_risk;
 }
 
 static int compare_rows(const void *left, const void *right)
 {
         const struct diff_row *a = left, *b = right;
-        int order = COMPARE(b->is_significant, a->is_significant)
-                            ?: COMPARE(fabs(diff_change(b)), fabs(diff_change(a)));
 
-        order = order ?: COMPARE(b->amounts[AFTER], a->amounts[AFTER]);
-        return order ?: strcmp(a->function, b->function);
+        if (a->is_significant != b->is_significant)
+                return COMPARE(b->is_significant, a->is_significant);
+
+        int order = COMPARE(fabs(diff_change(b)), fabs(diff_change(a)));
+        if (order)
+                return order;
+        return COMPARE(b->amounts[AFTER], a->amounts[AFTER]) ?: strcmp(a->function, b->function);
+}
+
+static int build_rows(struct comparison *comparison, struct error *err)
+{
+        struct diff *diff = comparison->diff;
+
+        int r = module_pairs_find(diff->profiles[BEFORE]->session, diff->profiles[AFTER]->session,
+                                  &comparison->modules);
+        if (r < 0)
+                return r;
+
+        for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
+                diff->total.costs[side] = diff->profiles[side]->shown;
+                if (diff->by == BY_LINE) {
+                        r = source_load(&comparison->sources[side], diff->profiles[side]->session,
+                                        err);
+                        if (r < 0)
+                                return r;
+                }
+
+                r = add_entries(comparison, side);
+                if (r < 0)
+                        return r;
+        }
+
+        vector_foreach(entry, &comparison->entries) {
+                r = add_to_row(comparison, entry);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }
 
 int diff_build(struct diff *diff, struct error *err)
 {
-        _cleanup_(comparison_free) struct comparison comparison = { diff };
+        _cleanup_(comparison_free) struct comparison comparison = { .diff = diff };
 
-        int r = choose_unit(diff, err) ?: check_ranges(diff, err) ?: choose_scale(&comparison)
-                        ?: module_pairs_find(diff->profiles[BEFORE]->session,
-                                             diff->profiles[AFTER]->session, &comparison.modules);
-        for (enum side side = BEFORE; side < SIDE_COUNT && r == 0; side++) {
-                diff->total.costs[side] = diff->profiles[side]->shown;
-                if (diff->by == BY_LINE)
-                        r = source_load(&comparison.sources[side], diff->profiles[side]->session,
-                                        err);
-                r = r ?: add_spots(&comparison, side);
-        }
-        for (size_t i = 0; i < comparison.spots.count && r == 0; i++)
-                r = add_to_row(&comparison, &comparison.spots.items[i]);
+        assert(diff->by == BY_FUNCTION || diff->by == BY_LINE);
+        assert(diff->rows.count == 0);
+
+        int r = choose_unit(diff, err);
         if (r < 0)
                 return r;
 
-        judge(diff, &diff->total);
+        r = check_ranges(diff, err);
+        if (r < 0)
+                return r;
+
+        r = choose_scale(&comparison);
+        if (r < 0)
+                return r;
+
+        r = build_rows(&comparison, err);
+        if (r < 0)
+                return r;
+
+        test_row(diff, &diff->total);
         vector_foreach(row, &diff->rows) {
-                judge(diff, row);
+                test_row(diff, row);
                 diff->significant_count += row->is_significant;
         }
         vector_sort(&diff->rows, compare_rows);
-        return diff->before_scale == 1 ? path_diff_new(diff->profiles, &diff->path, err) : 0;
+
+        /* Critical paths of ranges of different lengths cannot be compared. */
+        if (diff->before_scale != 1)
+                return 0;
+        return path_diff_new(diff->profiles, &diff->path, err);
 }
 
 void diff_free(struct diff *diff)

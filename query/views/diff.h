@@ -35,13 +35,13 @@ struct diff {
         const struct profile *profiles[SIDE_COUNT];
         enum dimension by; /* BY_FUNCTION or BY_LINE */
         bool is_normalized;
-        bool is_of_ranges; /* so that the earlier is scaled to the length of the later */
+        bool is_of_ranges; /* of time: the earlier is scaled to the length of the later */
 
         /* diff_build() fills in the rest, which starts zeroed. */
         enum diff_unit unit;
         double before_scale;
-        VECTOR(struct diff_row)
-        rows; /* the significant ones first, then by the size of the change */
+        /* The significant rows first, and then by the size of the change. */
+        VECTOR(struct diff_row) rows;
         size_t significant_count;
         struct diff_row total;  /* has no names */
         string_vector notes;    /* on what could not be matched exactly */

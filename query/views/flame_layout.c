@@ -1,5 +1,7 @@
 #include "query/views/flame_layout.h"
 
+#include <assert.h>
+
 #include "lib/base/interner.h"
 #include "query/views/call_tree.h"
 
@@ -8,32 +10,39 @@ enum {
         NOISE_DEVIATIONS = 3
 };
 
-struct merging {
+struct box_index {
         struct interner names;
         struct hashmap box_of_step; /* by parent and function */
 };
 
-static void merging_free(struct merging *merging)
+static void box_index_free(struct box_index *box_index)
 {
-        interner_free(&merging->names);
-        hashmap_free(&merging->box_of_step);
+        interner_free(&box_index->names);
+        hashmap_free(&box_index->box_of_step);
 }
 
 static double value_of(const struct flame_layout *flame, size_t side, const struct cost *cost)
 {
         if (flame->unit == FLAME_EVENTS || cost->weight == 0)
                 return (double)cost->weight;
-        return (flame->unit == FLAME_SECONDS ? profile_seconds
-                                             : profile_percent)(flame->profiles[side], cost);
+        if (flame->unit == FLAME_SECONDS)
+                return profile_seconds(flame->profiles[side], cost);
+        return profile_percent(flame->profiles[side], cost);
 }
 
-/* Ids mean nothing in another session, and a rebuilt binary may have another name. */
-static int find_box(struct flame_layout *flame, struct merging *merging,
+/* Two sides are matched by function name alone, since ids mean nothing in another session and a
+ * rebuilt binary may have another name. */
+static int find_box(struct flame_layout *flame, struct box_index *box_index,
                     const struct session *session, const struct call_tree_node *node,
                     uint32_t parent, uint32_t *out)
 {
-        struct flame_box box = { "[truncated]", .kind = CODE_OTHER, node->is_inlined, parent,
-                                 node->level };
+        struct flame_box box = {
+                .name = "[truncated]",
+                .kind = CODE_OTHER,
+                .is_inlined = node->is_inlined,
+                .parent = parent,
+                .level = node->level,
+        };
         uint32_t function = node->function_id;
 
         if (function) {
@@ -41,21 +50,23 @@ static int find_box(struct flame_layout *flame, struct merging *merging,
                 box.module = session_module(session, function)->label;
                 box.kind = code_kind_of(session_module(session, function));
         }
-        if (flame->side_count > 1 && interner_add_string(&merging->names, box.name, &function) < 0)
+        if (flame->side_count > 1 &&
+            interner_add_string(&box_index->names, box.name, &function) < 0)
                 return -ENOMEM;
 
-        *out = hashmap_get(&merging->box_of_step, hashmap_pair(parent, function));
+        *out = hashmap_get(&box_index->box_of_step, hashmap_pair(parent, function));
         if (*out) {
                 flame->boxes.items[*out].module = box.module;
                 flame->boxes.items[*out].is_inlined &= box.is_inlined;
                 return 0;
         }
         *out = flame->boxes.count;
-        return vector_push(&flame->boxes, box)
-                       ?: hashmap_put(&merging->box_of_step, hashmap_pair(parent, function), *out);
+        if (vector_push(&flame->boxes, box) < 0)
+                return -ENOMEM;
+        return hashmap_put(&box_index->box_of_step, hashmap_pair(parent, function), *out);
 }
 
-static int add_side(struct flame_layout *flame, struct merging *merging, size_t number)
+static int add_side(struct flame_layout *flame, struct box_index *box_index, size_t number)
 {
         const struct profile *profile = flame->profiles[number];
         _cleanup_(call_tree_free) struct call_tree tree = { 0 };
@@ -71,7 +82,7 @@ static int add_side(struct flame_layout *flame, struct merging *merging, size_t 
 
         for (size_t i = 0; i < tree.nodes.count; i++) {
                 const struct call_tree_node *node = &tree.nodes.items[i];
-                if (i > 0 && find_box(flame, merging, profile->session, node,
+                if (i > 0 && find_box(flame, box_index, profile->session, node,
                                       box_of_node.items[node->parent], &box_of_node.items[i]) < 0)
                         return -ENOMEM;
 
@@ -127,10 +138,14 @@ static int keep_widest(struct flame_layout *flame)
 
 static int compare_places(const void *left, const void *right)
 {
-        const struct flame_box *a = *(struct flame_box *const *)left,
-                               *b = *(struct flame_box *const *)right;
+        const struct flame_box *a = *(struct flame_box *const *)left;
+        const struct flame_box *b = *(struct flame_box *const *)right;
 
-        return COMPARE(a->parent, b->parent) ?: COMPARE(b->width, a->width) ?: strcmp(a->name, b->name) ?: COMPARE(a, b);
+        if (a->parent != b->parent)
+                return COMPARE(a->parent, b->parent);
+
+        int order = COMPARE(b->width, a->width) ?: strcmp(a->name, b->name);
+        return order ?: COMPARE(a, b);
 }
 
 static int lay_out(struct flame_layout *flame)
@@ -162,13 +177,26 @@ static int lay_out(struct flame_layout *flame)
 
 int flame_layout_build(struct flame_layout *flame)
 {
-        _cleanup_(merging_free) struct merging merging = { 0 };
+        _cleanup_(box_index_free) struct box_index box_index = { 0 };
+
+        assert(flame->side_count <= FLAME_MOST_SIDES);
+        assert(flame->boxes.count == 0);
 
         flame->level_count = 1;
-        int r = vector_push(&flame->boxes, (struct flame_box){ "all", .kind = CODE_OTHER });
-        for (size_t side = 0; side < flame->side_count && r == 0; side++)
-                r = add_side(flame, &merging, side);
-        return r ?: keep_widest(flame) ?: lay_out(flame);
+        if (vector_push(&flame->boxes, (struct flame_box){ .name = "all", .kind = CODE_OTHER }) < 0)
+                return -ENOMEM;
+
+        for (size_t side = 0; side < flame->side_count; side++) {
+                int r = add_side(flame, &box_index, side);
+                if (r < 0)
+                        return r;
+        }
+
+        int r = keep_widest(flame);
+        if (r < 0)
+                return r;
+
+        return lay_out(flame);
 }
 
 void flame_layout_free(struct flame_layout *flame)
@@ -181,8 +209,8 @@ double flame_layout_change(const struct flame_layout *flame, const struct flame_
         double values[FLAME_MOST_SIDES], per_sample[FLAME_MOST_SIDES];
 
         for (size_t i = 0; i < FLAME_MOST_SIDES; i++) {
-                const struct flame_side *all = &flame->boxes.items[0].sides[i],
-                                        *side = &box->sides[i];
+                const struct flame_side *all = &flame->boxes.items[0].sides[i];
+                const struct flame_side *side = &box->sides[i];
 
                 /* A cost that was too small to keep is taken to be the most that it could be. */
                 values[i] = side->total.weight || side->is_complete
@@ -191,14 +219,14 @@ double flame_layout_change(const struct flame_layout *flame, const struct flame_
                 per_sample[i] = all->total.samples ? all->value / (double)all->total.samples : 0;
         }
 
-        /* Had nothing changed, both counts would scatter about one mean, as Poisson's do. */
+        /* Had nothing changed, both counts of samples would be Poisson with one mean. */
         double before = values[FLAME_BEFORE], after = values[FLAME_AFTER];
         double deviation =
                 sqrt((before + after) / 2 * (per_sample[FLAME_BEFORE] + per_sample[FLAME_AFTER]));
-        bool is_plain = flame->unit == FLAME_SECONDS &&
+        bool is_clear = flame->unit == FLAME_SECONDS &&
                         profile_change_is_clear(flame->profiles[FLAME_AFTER],
                                                 box == flame->boxes.items, before, after);
-        return is_plain || fabs(after - before) > NOISE_DEVIATIONS * deviation
-                       ? (after - before) / MAX(before, after)
-                       : 0;
+        if (is_clear || fabs(after - before) > NOISE_DEVIATIONS * deviation)
+                return (after - before) / MAX(before, after);
+        return 0;
 }

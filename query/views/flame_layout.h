@@ -1,5 +1,4 @@
-/* The boxes of a flame graph: the call tree of one profile, or those of two laid over each other.
- */
+/* The boxes of a flame graph: the call tree of one profile, or of two laid over each other. */
 #pragma once
 
 #include "query/profile/profile.h"
@@ -24,8 +23,7 @@ struct flame_side {
         struct cost total;
         struct cost self;
         double value;     /* the total, in the flame's unit */
-        bool is_complete; /* no callee was too small to keep; if so, one that is absent cost nothing
-                           */
+        bool is_complete; /* no callee was left out, so an absent one cost nothing */
 };
 
 struct flame_box {

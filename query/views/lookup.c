@@ -1,5 +1,6 @@
 #include "query/views/lookup.h"
 
+#include <assert.h>
 #include <ctype.h>
 
 #include "lib/base/interner.h"
@@ -75,6 +76,16 @@ static bool is_exact(const struct function_row *function, const void *query)
                (function->symbol && text_equal(function->symbol, query));
 }
 
+/* Whether a name ends before `rest`, but for its arguments, template arguments or ABI tag. */
+static bool ends_name(const char *rest)
+{
+        if (!rest[0] || rest[0] == '(')
+                return true;
+
+        /* In solve<int>::step, `solve` is a class. */
+        return strchr("<[ ", rest[0]) && !strstr(strrchr(rest, '>') ?: rest, "::");
+}
+
 /* `solve` is in ns::solve, pkg.solve, ns::solve<int> and solve(double), but not in f<ns::solve>. */
 static bool is_short_form(const struct function_row *function, const void *query)
 {
@@ -82,15 +93,15 @@ static bool is_short_form(const struct function_row *function, const void *query
         int nesting = 0;
 
         for (const char *p = name; *p; p++) {
-                const char *rest = nesting == 0 && (p == name || strchr(":. *~", p[-1]))
-                                           ? text_after(p, query)
-                                           : NULL;
-                if (rest &&
-                    (!rest[0] ||
-                     (strchr("(<[ ", rest[0]) && !strstr(strrchr(rest, '>') ?: rest, "::")) ||
-                     rest[0] == '('))
+                bool starts_name = nesting == 0 && (p == name || strchr(":. *~", p[-1]));
+                const char *rest = starts_name ? text_after(p, query) : NULL;
+                if (rest && ends_name(rest))
                         return true;
-                nesting += (*p == '<' || *p == '(') - (nesting > 0 && (*p == '>' || *p == ')'));
+
+                if (*p == '<' || *p == '(')
+                        nesting++;
+                else if (nesting > 0 && (*p == '>' || *p == ')'))
+                        nesting--;
         }
         return false;
 }
@@ -104,7 +115,10 @@ static int add_candidate(struct lookup *lookup, struct interner *seen, const cha
 {
         uint32_t index;
         int r = interner_add_string(seen, name, &index);
-        return r > 0 ? vector_push(&lookup->candidates, name) : r;
+        if (r <= 0)
+                return r;
+
+        return vector_push(&lookup->candidates, name);
 }
 
 static int find_functions(const struct session *session, const ranking *rows,
@@ -146,8 +160,9 @@ static int find_files(const struct session *session, const char *query, struct l
 /* The fewest edits that make `query` a part of `name`. */
 static size_t edits_into(const char *query, const char *name)
 {
-        size_t length = strnlen(query, LONGEST_COMPARED), column[LONGEST_COMPARED + 1],
-               fewest = length;
+        size_t length = strnlen(query, LONGEST_COMPARED);
+        size_t column[LONGEST_COMPARED + 1];
+        size_t fewest = length;
 
         for (size_t i = 0; i <= length; i++)
                 column[i] = i;
@@ -184,8 +199,13 @@ static int find_nearest(const struct session *session, const ranking *rows, cons
 
         vector_foreach(row, rows) {
                 const char *name = session->functions.items[row->function_id].name;
-                if (vector_push(&neighbours, (struct neighbour){ name, edits_into(query, name),
-                                                                 neighbours.count }) < 0)
+                struct neighbour neighbour = {
+                        .name = name,
+                        .edits = edits_into(query, name),
+                        .rank = neighbours.count,
+                };
+
+                if (vector_push(&neighbours, neighbour) < 0)
                         return -ENOMEM;
         }
 
@@ -197,22 +217,46 @@ static int find_nearest(const struct session *session, const ranking *rows, cons
         return 0;
 }
 
+/* Stops at the first way of matching that finds anything. */
+static int find_matches(const struct session *session, const ranking *rows, const char *query,
+                        enum lookup_scope scope, struct lookup *lookup, struct error *err)
+{
+        _cleanup_(pattern_freep) regex_t *pattern = NULL;
+
+        int r = find_functions(session, rows, is_exact, query, lookup);
+        if (r < 0 || lookup->candidates.count)
+                return r;
+
+        r = find_functions(session, rows, is_short_form, query, lookup);
+        if (r < 0 || lookup->candidates.count)
+                return r;
+
+        if (scope == LOOKUP_FUNCTIONS_AND_FILES) {
+                r = find_files(session, query, lookup);
+                if (r < 0 || lookup->candidates.count)
+                        return r;
+        }
+
+        r = pattern_compile(query, &pattern, err);
+        if (r < 0)
+                return r;
+
+        return find_functions(session, rows, matches_pattern, pattern, lookup);
+}
+
 int lookup_find(const struct profile *profile, const char *query, enum lookup_scope scope,
                 struct lookup *out, struct error *err)
 {
         const struct session *session = profile->session;
         _cleanup_vector_ ranking rows = { 0 };
-        _cleanup_(pattern_freep) regex_t *pattern = NULL;
+
+        assert(out->candidates.count == 0);
 
         int r = rank_functions(profile, &rows);
-        if (r == 0)
-                r = find_functions(session, &rows, is_exact, query, out);
-        if (r == 0 && !out->candidates.count)
-                r = find_functions(session, &rows, is_short_form, query, out);
-        if (r == 0 && !out->candidates.count && scope == LOOKUP_FUNCTIONS_AND_FILES)
-                r = find_files(session, query, out);
-        if (r == 0 && !out->candidates.count && (r = pattern_compile(query, &pattern, err)) == 0)
-                r = find_functions(session, &rows, matches_pattern, pattern, out);
+        if (r < 0)
+                return r;
+
+        r = find_matches(session, &rows, query, scope, out, err);
         if (r < 0 || out->candidates.count == 1)
                 return r;
 

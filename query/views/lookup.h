@@ -9,8 +9,7 @@ enum lookup_scope {
 };
 
 struct lookup {
-        /* All have one name or path, hottest first: there may be several builds or overloads of it.
-         */
+        /* Hottest first. All have one name or path, of which there may be builds or overloads. */
         u32_vector function_ids;
         u32_vector file_ids;
 

@@ -46,8 +46,8 @@ static void mark_families(struct pairing *pairing)
 
         for (uint32_t early = 1; early < pairs->sides[BEFORE].count; early++)
                 for (uint32_t late = 1; late < pairs->sides[AFTER].count; late++) {
-                        struct module_match *a = &pairs->sides[BEFORE].items[early],
-                                            *b = &pairs->sides[AFTER].items[late];
+                        struct module_match *a = &pairs->sides[BEFORE].items[early];
+                        struct module_match *b = &pairs->sides[AFTER].items[late];
                         if (a->family != b->family)
                                 continue;
 
@@ -116,6 +116,22 @@ static void pair_renamed(struct pairing *pairing, const struct interner *early_n
         }
 }
 
+static int pair_by_functions(struct pairing *pairing, struct interner *early_names,
+                             struct interner *late_names)
+{
+        int r = gather_names(pairing, BEFORE, early_names);
+        if (r < 0)
+                return r;
+
+        r = gather_names(pairing, AFTER, late_names);
+        if (r < 0)
+                return r;
+
+        pair_renamed(pairing, early_names, late_names);
+        mark_families(pairing);
+        return 0;
+}
+
 int module_pairs_find(const struct session *before, const struct session *after,
                       struct module_pairs *out)
 {
@@ -127,12 +143,7 @@ int module_pairs_find(const struct session *before, const struct session *after,
         mark_families(&pairing);
 
         struct interner *late_names = names.items + before->modules.count;
-        int r = gather_names(&pairing, BEFORE, names.items)
-                        ?: gather_names(&pairing, AFTER, late_names);
-        if (r == 0) {
-                pair_renamed(&pairing, names.items, late_names);
-                mark_families(&pairing);
-        }
+        int r = pair_by_functions(&pairing, names.items, late_names);
         vector_foreach(interner, &names)
                 interner_free(interner);
         return r;

@@ -22,22 +22,29 @@ static int add_share(struct path_diff *diff, enum side side, const struct path_s
 {
         const struct session *session = diff->sides[side].timeline.profile->session;
         const struct function_row *function = &session->functions.items[share->function_id];
-        struct module_match module =
-                share->function_id
-                        ? modules->sides[side].items[session_module_id(session, share->function_id)]
-                        : (struct module_match){ 0 };
-        const char *name = !share->function_id                           ? "[not sampled]"
-                           : function->is_named || module.has_same_build ? function->name
-                                                                         : "[unnamed]";
-        _cleanup_free_ char *key = text_format("%u %s", module.family, name);
+        struct module_match module = { 0 };
+        const char *name = "[not sampled]";
         uint32_t index;
 
-        int r = key ? interner_add_string(keys, key, &index) : -ENOMEM;
-        if (r > 0)
-                r = vector_push(&diff->functions, (struct path_change){ name, module.name });
-        if (r == 0)
-                diff->functions.items[index].ns[side] += share->ns;
-        return r;
+        if (share->function_id) {
+                module = modules->sides[side].items[session_module_id(session, share->function_id)];
+                name = function->is_named || module.has_same_build ? function->name : "[unnamed]";
+        }
+
+        _cleanup_free_ char *key = text_format("%u %s", module.family, name);
+        if (!key)
+                return -ENOMEM;
+
+        int r = interner_add_string(keys, key, &index);
+        if (r < 0)
+                return r;
+        if (r > 0 &&
+            vector_push(&diff->functions,
+                        (struct path_change){ .function = name, .module = module.name }) < 0)
+                return -ENOMEM;
+
+        diff->functions.items[index].ns[side] += share->ns;
+        return 0;
 }
 
 static uint64_t distance(const struct path_change *change)
@@ -71,13 +78,21 @@ int path_diff_new(const struct profile *const profiles[SIDE_COUNT], struct path_
                 return error_no_memory(err);
 
         int r = module_pairs_find(before->session, after->session, &modules);
-        for (enum side side = BEFORE; side < SIDE_COUNT && r == 0; side++) {
-                r = threads_analyse(profiles[side]->on_cpu, NULL, &diff->sides[side], err);
-                vector_foreach(share, &diff->sides[side].path.by_function)
-                        r = r ?: add_share(diff, side, share, &modules, &keys);
-        }
         if (r < 0)
                 return r;
+
+        for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
+                r = threads_analyse(profiles[side]->on_cpu, /* spin= */ NULL, &diff->sides[side],
+                                    err);
+                if (r < 0)
+                        return r;
+
+                vector_foreach(share, &diff->sides[side].path.by_function) {
+                        r = add_share(diff, side, share, &modules, &keys);
+                        if (r < 0)
+                                return r;
+                }
+        }
 
         vector_sort(&diff->functions, compare_changes);
         *out = take_pointer(diff);

@@ -1,5 +1,7 @@
 #include "query/views/pruned_graph.h"
 
+#include <assert.h>
+
 #include "query/profile/stack_costs.h"
 
 /* The time that Graphviz takes grows much faster than the graph. */
@@ -9,7 +11,7 @@ enum {
         MOST_EDGES = 160
 };
 
-/* Of what the filters left. */
+/* The smallest share that is drawn, of what the filters left. */
 static const double least_share = 0.005;
 
 struct link {
@@ -17,6 +19,7 @@ struct link {
         const struct stack_cost *last_stack;
 };
 
+/* The whole graph's nodes lie in order of falling total, so their addresses have that order too. */
 static int compare_totals(const void *left, const void *right)
 {
         return COMPARE(*(const struct call_graph_node *const *)left,
@@ -25,8 +28,8 @@ static int compare_totals(const void *left, const void *right)
 
 static int compare_selves(const void *left, const void *right)
 {
-        const struct call_graph_node *a = *(const struct call_graph_node *const *)left,
-                                     *b = *(const struct call_graph_node *const *)right;
+        const struct call_graph_node *a = *(const struct call_graph_node *const *)left;
+        const struct call_graph_node *b = *(const struct call_graph_node *const *)right;
 
         return COMPARE(b->self.weight, a->self.weight) ?: COMPARE(a, b);
 }
@@ -68,9 +71,7 @@ static void link_stack(const struct profile *profile, const struct stack_cost *s
 
         for (uint32_t call = stack->leaf; call != CALL_ROOT;
              call = profile->calls.items[call].caller) {
-                const struct location_row *location = call_is_step(call)
-                                                              ? profile_location(profile, call)
-                                                              : &(struct location_row){ 0 };
+                const struct location_row *location = profile_location_or_none(profile, call);
                 uint32_t caller = places[location->function_id];
 
                 if (!caller) {
@@ -81,7 +82,11 @@ static void link_stack(const struct profile *profile, const struct stack_cost *s
                         struct link *link = &links[(caller - 1) * MOST_NODES + callee - 1];
 
                         if (!link->last_stack)
-                                link->edge = (struct pruned_edge){ caller - 1, callee - 1, true };
+                                link->edge = (struct pruned_edge){
+                                        .caller = caller - 1,
+                                        .callee = callee - 1,
+                                        .is_inlined = true,
+                                };
                         if (link->last_stack != stack)
                                 cost_add(&link->edge.total, &stack->cost);
                         link->last_stack = stack;
@@ -98,7 +103,9 @@ static int compare_edges(const void *left, const void *right)
 {
         const struct pruned_edge *a = left, *b = right;
 
-        return COMPARE(b->total.weight, a->total.weight) ?: COMPARE(a->caller, b->caller) ?: COMPARE(a->callee, b->callee);
+        if (a->total.weight != b->total.weight)
+                return COMPARE(b->total.weight, a->total.weight);
+        return COMPARE(a->caller, b->caller) ?: COMPARE(a->callee, b->callee);
 }
 
 /* Every function keeps its hottest caller, so that none seems to be a root. */
@@ -132,6 +139,7 @@ int pruned_graph_build(const struct profile *profile, struct pruned_graph *out)
             vector_extend_to(&links, MOST_NODES * MOST_NODES) < 0)
                 return -ENOMEM;
 
+        assert(out->nodes.count <= MOST_NODES);
         for (size_t i = 0; i < out->nodes.count; i++)
                 places.items[out->nodes.items[i]->function_id] = i + 1;
         vector_foreach(stack, &costs.stacks)

@@ -1,5 +1,7 @@
 #include "query/views/report.h"
 
+#include <assert.h>
+
 #include "lib/base/interner.h"
 #include "query/profile/counted.h"
 
@@ -52,12 +54,24 @@ static int add_unsampled_processes(const struct profile *profile, tally_vector *
         return 0;
 }
 
+static int compare_contexts(const struct context *a, const struct context *b)
+{
+        if (a->process_id != b->process_id)
+                return COMPARE(a->process_id, b->process_id);
+        if (a->thread_id != b->thread_id)
+                return COMPARE(a->thread_id, b->thread_id);
+        return COMPARE(a->cpu, b->cpu) ?: COMPARE(a->member_id, b->member_id);
+}
+
 static int compare_by_self(const void *left, const void *right)
 {
         const struct tally_row *a = left, *b = right;
 
-        return COMPARE(b->self.weight, a->self.weight) ?: COMPARE(b->total.weight, a->total.weight) ?: COMPARE(a->place, b->place) ?:
-  COMPARE(a->context.process_id, b->context.process_id) ?: COMPARE(a->context.thread_id, b->context.thread_id) ?: COMPARE(a->context.cpu, b->context.cpu) ?: COMPARE(a->context.member_id, b->context.member_id);
+        if (a->self.weight != b->self.weight)
+                return COMPARE(b->self.weight, a->self.weight);
+        if (a->total.weight != b->total.weight)
+                return COMPARE(b->total.weight, a->total.weight);
+        return COMPARE(a->place, b->place) ?: compare_contexts(&a->context, &b->context);
 }
 
 static int compare_by_total(const void *left, const void *right)
@@ -79,10 +93,11 @@ static int compare_by_calls(const void *left, const void *right, void *context)
         const struct session *session = context;
         const struct tally_row *a = left, *b = right;
         const struct function_count *counts = session->counts.functions.items;
+        uint64_t a_calls = counts[report_function_of(session, BY_FUNCTION, a)].calls;
+        uint64_t b_calls = counts[report_function_of(session, BY_FUNCTION, b)].calls;
 
-        return COMPARE(counts[report_function_of(session, BY_FUNCTION, b)].calls + 1,
-                       counts[report_function_of(session, BY_FUNCTION, a)].calls + 1)
-                       ?: COMPARE(a->place, b->place);
+        /* Adding one wraps NOT_MEASURED to 0, which puts it last. */
+        return COMPARE(b_calls + 1, a_calls + 1) ?: COMPARE(a->place, b->place);
 }
 
 static int add_counted_functions(const struct profile *profile, const u32_vector *places,
@@ -98,10 +113,12 @@ static int add_counted_functions(const struct profile *profile, const u32_vector
                 has_row.items[report_function_of(session, BY_FUNCTION, row)] = true;
         for (uint32_t id = 1; id < session->functions.count; id++) {
                 uint32_t location = counted_function(profile, id)->location;
-                if (!has_row.items[id] && location < places->count &&
-                    counted_is_listed(profile, id) &&
-                    vector_push(rows, (struct tally_row){ places->items[location],
-                                                          .location = location }) < 0)
+                if (has_row.items[id] || location >= places->count ||
+                    !counted_is_listed(profile, id))
+                        continue;
+
+                struct tally_row row = { .place = places->items[location], .location = location };
+                if (vector_push(rows, row) < 0)
                         return -ENOMEM;
         }
 
@@ -117,9 +134,8 @@ size_t report_shorten(const struct profile *profile, enum dimension by, size_t m
         size_t kept = 0, wanted = 0;
 
         vector_foreach(row, rows) {
-                bool is_counted =
-                        counted_function(profile, report_function_of(profile->session, by, row))
-                                ->calls != NOT_MEASURED;
+                uint32_t function_id = report_function_of(profile->session, by, row);
+                bool is_counted = counted_function(profile, function_id)->calls != NOT_MEASURED;
                 if (!is_counted && cost_is_zero(&row->self))
                         continue;
 
@@ -136,19 +152,29 @@ int report_build(const struct profile *profile, enum dimension by, enum report_o
         const struct filter *filter = profile->filter;
         _cleanup_vector_ u32_vector places = { 0 };
 
+        assert(rows->count == 0);
+
         int r = number_places(profile->session, by, &places);
-        if (r == 0)
-                r = tally(profile, &places, by, rows);
+        if (r < 0)
+                return r;
+
+        r = tally(profile, &places, by, rows);
+        if (r < 0)
+                return r;
 
         bool is_narrowed = filter->threads || filter_selects_groups(filter) || filter->modules ||
                            filter->cpus.count || filter->until_ns ||
                            profile->shown.samples < profile->whole.samples;
-        if (r == 0 && by == BY_PROCESS && !is_narrowed)
+        if (by == BY_PROCESS && !is_narrowed) {
                 r = add_unsampled_processes(profile, rows);
+                if (r < 0)
+                        return r;
+        }
 
         vector_sort(rows, order == ORDER_BY_SELF ? compare_by_self : compare_by_total);
-        if (r == 0 && (by & ~BY_MODULE) == BY_FUNCTION &&
-            profile->session->counts.sources.count > 1)
-                r = add_counted_functions(profile, &places, rows);
-        return r;
+
+        bool has_counts = profile->session->counts.sources.count > 1;
+        if (has_counts && (by & ~BY_MODULE) == BY_FUNCTION)
+                return add_counted_functions(profile, &places, rows);
+        return 0;
 }

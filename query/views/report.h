@@ -17,8 +17,7 @@ int report_build(const struct profile *profile, enum dimension by, enum report_o
 uint32_t report_function_of(const struct session *session, enum dimension by,
                             const struct tally_row *row);
 
-/* For a short list by self cost, where code that only called others is of no interest: keeps the
- * first `most_hot` rows, and then counted functions up to `most`. Returns how many more there were.
- */
+/* Shortens a list by self cost. It drops code that only called others, and keeps the first
+ * `most_hot` rows and then counted functions up to `most`. Returns how many more there were. */
 size_t report_shorten(const struct profile *profile, enum dimension by, size_t most_hot,
                       size_t most, tally_vector *rows);

@@ -1,5 +1,7 @@
 #include "query/views/stack_values.h"
 
+#include <assert.h>
+
 #include "lib/base/clock.h"
 #include "lib/base/hashmap.h"
 #include "lib/base/text.h"
@@ -20,25 +22,36 @@ static int choose_columns(const struct profile *profile, struct stack_values *va
         const struct event_row *own = &session->events.items[profile->event_id];
         bool has_time = !isnan(profile->seconds_per_weight);
 
-        int r = vector_extend_to(column_of_event, session->events.count);
-        if (r == 0)
-                r = vector_push(&values->columns, (struct stack_column){ "samples" });
-        if (r == 0 && has_time)
-                r = vector_push(&values->columns,
-                                (struct stack_column){ time_kind_name(profile->time_kind), true });
-        /* The clock would only repeat the time. */
-        if (r == 0 && profile->time_kind == TIME_CPU && !text_equal(own->name, "cpu-clock"))
-                r = add_event(values, own, column_of_event);
-        for (size_t id = 1; id < session->events.count && r == 0; id++)
-                if (id != profile->event_id)
-                        r = add_event(values, &session->events.items[id], column_of_event);
-        return r;
+        struct stack_column samples = { .name = "samples" };
+        struct stack_column time = { .name = time_kind_name(profile->time_kind), .is_time = true };
+
+        if (vector_extend_to(column_of_event, session->events.count) < 0 ||
+            vector_push(&values->columns, samples) < 0)
+                return -ENOMEM;
+        if (has_time && vector_push(&values->columns, time) < 0)
+                return -ENOMEM;
+
+        /* A column for cpu-clock would only repeat the time. */
+        bool has_own_column = profile->time_kind == TIME_CPU && !text_equal(own->name, "cpu-clock");
+        if (has_own_column && add_event(values, own, column_of_event) < 0)
+                return -ENOMEM;
+
+        for (size_t id = 1; id < session->events.count; id++) {
+                if (id == profile->event_id)
+                        continue;
+                if (add_event(values, &session->events.items[id], column_of_event) < 0)
+                        return -ENOMEM;
+        }
+        return 0;
 }
 
 int stack_values_build(const struct profile *profile, bool by_thread, struct stack_values *out)
 {
         _cleanup_vector_ u32_vector column_of_event = { 0 };
         _cleanup_(hashmap_free) struct hashmap positions = { 0 };
+
+        assert(out->columns.count == 0);
+
         if (choose_columns(profile, out, &column_of_event) < 0)
                 return -ENOMEM;
 
