@@ -39,8 +39,10 @@ ssize_t socket_receive(int socket, void *data, size_t size, int *fd)
                                  .msg_controllen = CMSG_LEN(sizeof(int)) };
 
         ssize_t n = TEMP_FAILURE_RETRY(recvmsg(socket, &header, MSG_CMSG_CLOEXEC | MSG_WAITALL));
-        if (n <= 0)
-                return n < 0 ? negative_errno() : -ECONNRESET;
+        if (n < 0)
+                return negative_errno();
+        if (n == 0)
+                return -ECONNRESET;
 
         const struct cmsghdr *control = CMSG_FIRSTHDR(&header);
         if (control && control->cmsg_type == SCM_RIGHTS &&

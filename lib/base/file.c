@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <sys/syscall.h>
 
+#include "lib/base/log.h"
 #include "lib/base/parse.h"
 #include "lib/base/text.h"
 
@@ -55,7 +56,7 @@ int file_read(char **text, size_t *size, const char *format, ...)
 int file_read_number(const char *path, long *out)
 {
         _cleanup_free_ char *text = NULL;
-        int r = file_read(&text, NULL, "%s", path);
+        int r = file_read(&text, /* size= */ NULL, "%s", path);
         if (r < 0)
                 return r;
 
@@ -155,15 +156,18 @@ int file_open_regular(const char *path)
         return path_fd < 0 ? negative_errno() : file_reopen_regular(path_fd);
 }
 
+DEFINE_CLEANUP(FILE *, endmntent)
+
 char *file_find_mount(const char *type)
 {
-        FILE *mounts = setmntent("/proc/self/mounts", "re");
-        char *folder = NULL;
+        _cleanup_(endmntentp) FILE *mounts = setmntent("/proc/self/mounts", "re");
+        if (!mounts) {
+                log_ignored(negative_errno(), /* err= */ NULL, "reading /proc/self/mounts");
+                return NULL;
+        }
 
-        for (const struct mntent *mount; mounts && !folder && (mount = getmntent(mounts));)
-                if (strcmp(mount->mnt_type, type) == 0)
-                        folder = strdup(mount->mnt_dir);
-        if (mounts)
-                endmntent(mounts);
-        return folder;
+        for (const struct mntent *mount; (mount = getmntent(mounts));)
+                if (text_equal(mount->mnt_type, type))
+                        return strdup(mount->mnt_dir);
+        return NULL;
 }

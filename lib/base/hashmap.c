@@ -1,5 +1,6 @@
 #include "lib/base/hashmap.h"
 
+/* Open addressing with linear probing. A key's search starts at its home slot. */
 static size_t home_slot(const struct hashmap *map, uint64_t key)
 {
         /* Keys are often small or share their low bits, so every bit has to reach the index. */

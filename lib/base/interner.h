@@ -3,6 +3,8 @@
  * A zeroed interner is empty and ready to use. */
 #pragma once
 
+#include <assert.h>
+
 #include "lib/base/arena.h"
 #include "lib/base/hashmap.h"
 #include "lib/base/vector.h"
@@ -31,5 +33,7 @@ static inline int interner_add_string(struct interner *interner, const char *tex
 
 static inline const void *interner_key(const struct interner *interner, uint32_t index)
 {
+        assert(index < interner->keys.count);
+
         return interner->keys.items[index].data;
 }

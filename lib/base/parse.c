@@ -112,6 +112,7 @@ int parse_duration(const char *text, uint64_t *out_ns, struct error *err)
         return 0;
 }
 
+/* Returns false unless the whole text is a list of CPUs. */
 static bool mark_cpus(const char *text, bool listed[CPU_NUMBER_LIMIT])
 {
         for (;;) {

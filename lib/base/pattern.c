@@ -16,7 +16,8 @@ int pattern_compile(const char *text, regex_t **out, struct error *err)
         if (!pattern || vector_reserve(&spelled, strlen(text) * strlen("[0-9]") + 1) < 0)
                 return error_no_memory(err);
 
-        /* People bring \d from pprof and Perl, and to regcomp() it is a plain d. */
+        /* People bring \d from pprof and Perl, and to regcomp() it is a plain d. There is room for
+         * the longest result, so appending cannot fail. */
         for (const char *p = text; *p; p++) {
                 size_t length = p[0] == '\\' && p[1] ? 2 : 1;
                 if (length == 2 && p[1] == 'd')

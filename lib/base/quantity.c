@@ -41,7 +41,7 @@ int quantity_parse(const char *text, const struct quantity *quantity, uint64_t *
                 return 0;
         }
 
-        /* 10.000 is ten to some and ten thousand to others. */
+        /* Three decimals are refused, because 10.000 is ten to some and ten thousand to others. */
         size_t whole = strspn(text, "0123456789");
         size_t decimals = text[whole] == '.' ? strspn(text + whole + 1, "0123456789") : 0;
         const char *suffix = text + whole + (decimals ? decimals + 1 : 0);

@@ -22,10 +22,12 @@ extern const struct quantity quantity_count, quantity_rate, quantity_size, quant
 /* Returns -EINVAL unless the whole text is one. */
 int quantity_parse(const char *text, const struct quantity *quantity, uint64_t *out);
 
-/* In the largest unit that it is a whole number of. */
+/* Writes the value in the largest unit of which it is a whole number. */
 void quantity_write(uint64_t value, const struct quantity *quantity, FILE *file);
 
-/* To four digits: "1.5G". It lasts until the end of the statement. */
 struct size_text {
         char text[32];
-} quantity_format_size(uint64_t bytes);
+};
+
+/* To four digits: "1.5G". The text lasts until the end of the statement. */
+struct size_text quantity_format_size(uint64_t bytes);

@@ -5,13 +5,13 @@ enum {
         DIGIT_COUNT = 1 << DIGIT_BITS
 };
 
-/* These are sorted in the place of the items, which then move once. */
-struct ticket {
+/* An item's key and index. These are sorted instead of the items, so that each item moves once. */
+struct sort_key {
         uint64_t key;
         size_t index;
 };
 
-static void sort_by_digit(const struct ticket *from, struct ticket *to, size_t count,
+static void sort_by_digit(const struct sort_key *from, struct sort_key *to, size_t count,
                           unsigned shift)
 {
         size_t places[DIGIT_COUNT + 1] = { 0 };
@@ -25,23 +25,23 @@ static void sort_by_digit(const struct ticket *from, struct ticket *to, size_t c
 }
 
 /* Returns whichever of the two arrays ends up sorted. */
-static struct ticket *sort_tickets(struct ticket *tickets, struct ticket *spare, size_t count)
+static struct sort_key *sort_keys(struct sort_key *keys, struct sort_key *spare, size_t count)
 {
         uint64_t varying_bits = 0;
 
         for (size_t i = 0; i < count; i++)
-                varying_bits |= tickets[i].key ^ tickets[0].key;
+                varying_bits |= keys[i].key ^ keys[0].key;
 
         for (unsigned shift = 0; shift < 64; shift += DIGIT_BITS) {
                 if ((varying_bits >> shift) % DIGIT_COUNT == 0)
                         continue;
 
-                struct ticket *sorted = spare;
-                sort_by_digit(tickets, sorted, count, shift);
-                spare = tickets;
-                tickets = sorted;
+                struct sort_key *sorted = spare;
+                sort_by_digit(keys, sorted, count, shift);
+                spare = keys;
+                keys = sorted;
         }
-        return tickets;
+        return keys;
 }
 
 int radix_sort_sized(void *vector, size_t item_size, uint64_t (*key_of)(const void *item),
@@ -52,14 +52,14 @@ int radix_sort_sized(void *vector, size_t item_size, uint64_t (*key_of)(const vo
         if (count < 2)
                 return 0;
 
-        _cleanup_free_ struct ticket *tickets = calloc(count, 2 * sizeof(*tickets));
+        _cleanup_free_ struct sort_key *keys = calloc(count, 2 * sizeof(*keys));
         _cleanup_free_ char *items = malloc(count * item_size);
-        if (!tickets || !items)
+        if (!keys || !items)
                 return -ENOMEM;
 
         for (size_t i = 0; i < count; i++)
-                tickets[i] = (struct ticket){ key_of(v->items + i * item_size), i };
-        const struct ticket *sorted = sort_tickets(tickets, tickets + count, count);
+                keys[i] = (struct sort_key){ key_of(v->items + i * item_size), i };
+        const struct sort_key *sorted = sort_keys(keys, keys + count, count);
         for (size_t i = 0; i < count; i++)
                 memcpy(items + i * item_size, v->items + sorted[i].index * item_size, item_size);
 
@@ -71,6 +71,6 @@ int radix_sort_sized(void *vector, size_t item_size, uint64_t (*key_of)(const vo
         }
 
         free(v->items);
-        *v = (struct any_vector){ take_pointer(items), count, count };
+        *v = (struct any_vector){ .items = take_pointer(items), .count = count, .capacity = count };
         return 0;
 }

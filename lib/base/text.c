@@ -1,9 +1,12 @@
 #include "lib/base/text.h"
 
+#include <assert.h>
 #include <stdarg.h>
 
 void text_copy(char *out, size_t size, const char *text)
 {
+        assert(size > 0);
+
         size_t length = strnlen(text, size - 1);
         memmove(out, text, length);
         out[length] = '\0';
@@ -24,10 +27,11 @@ uint32_t text_next_character(const char **text)
         static const uint32_t smallest[] = { 0, 0, 0x80, 0x800, 0x10000 };
         const uint8_t *bytes = (const uint8_t *)(*text)++;
 
-        size_t length = bytes[0] >= 0xf0 ? 4 : bytes[0] >= 0xe0 ? 3 : 2;
         if (bytes[0] < 0xc0 || bytes[0] > 0xf4)
                 return bytes[0];
 
+        /* The first byte has as many leading ones as the character has bytes. */
+        size_t length = 2 + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
         uint32_t character = bytes[0] & (0x7f >> length);
         for (size_t i = 1; i < length; i++) {
                 if ((bytes[i] & 0xc0) != 0x80)
@@ -76,12 +80,32 @@ static char *recode(const char *text, bool spell_controls)
 
 char *text_utf8(const char *text)
 {
-        return recode(text, false);
+        return recode(text, /* spell_controls= */ false);
 }
 
 char *text_printable(const char *text)
 {
-        return recode(text, true);
+        return recode(text, /* spell_controls= */ true);
+}
+
+/* Writes one argument, in quotes if a shell would need them. Returns the new end of `out`. */
+static char *append_argument(char *out, const char *argument, size_t length)
+{
+        bool needs_quotes = length == 0;
+
+        for (size_t i = 0; i < length; i++)
+                needs_quotes |= strchr(" \t\n'\"\\$&|;<>()*?", argument[i]) != NULL;
+        if (!needs_quotes)
+                return mempcpy(out, argument, length);
+
+        *out++ = '\'';
+        for (size_t i = 0; i < length; i++)
+                if (argument[i] == '\'')
+                        out = stpcpy(out, "'\\''");
+                else
+                        *out++ = argument[i];
+        *out++ = '\'';
+        return out;
 }
 
 char *text_command_line(const char *arguments, size_t size)
@@ -97,18 +121,10 @@ char *text_command_line(const char *arguments, size_t size)
 
         char *out = result;
         for (size_t start = 0, length; start < size; start += length + 1) {
-                const char *argument = arguments + start;
-                length = strnlen(argument, size - start);
-
-                bool needs_quotes = length == 0;
-                for (size_t i = 0; i < length; i++)
-                        needs_quotes |= strchr(" \t\n'\"\\$&|;<>()*?", argument[i]) != NULL;
-
-                out = stpcpy(stpcpy(out, start ? " " : ""), needs_quotes ? "'" : "");
-                for (size_t i = 0; i < length; i++)
-                        out = argument[i] == '\'' ? stpcpy(out, "'\\''")
-                                                  : mempcpy(out, &argument[i], 1);
-                out = stpcpy(out, needs_quotes ? "'" : "");
+                length = strnlen(arguments + start, size - start);
+                if (start > 0)
+                        *out++ = ' ';
+                out = append_argument(out, arguments + start, length);
         }
         *out = '\0';
         return result;

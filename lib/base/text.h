@@ -29,7 +29,7 @@ static inline const char *text_basename(const char *path)
         return slash ? slash + 1 : path;
 }
 
-/* Copies as much as fits, always with a NUL. */
+/* Copies as much as fits, always with a NUL, so `size` is at least 1. */
 void text_copy(char *out, size_t size, const char *text);
 
 /* Returns a string to free, or NULL if memory ran out. So do the three functions below. */
@@ -38,7 +38,7 @@ char *text_format(const char *format, ...) _printf_(1, 2);
 /* Valid UTF-8: any other byte is read as Latin-1. */
 char *text_utf8(const char *text);
 
-/* Valid UTF-8 that cannot steer a terminal or break a line: controls are spelled as \xNN. */
+/* Valid UTF-8 that cannot control a terminal or break a line: controls are spelled as \xNN. */
 char *text_printable(const char *text);
 
 /* Turns arguments that each end in a NUL into a line as a shell would take it. */

@@ -24,7 +24,7 @@ struct __attribute__((may_alias)) any_vector {
         size_t capacity;
 };
 
-/* The functions behind the macros. `vector` points to any VECTOR(). */
+/* The functions behind the macros. `vector` points to any VECTOR(). NULL `items` appends zeroes. */
 int vector_reserve_sized(void *vector, size_t extra, size_t item_size);
 int vector_append_sized(void *vector, const void *items, size_t count, size_t item_size);
 void vector_free(void *vector);

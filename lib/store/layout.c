@@ -5,7 +5,7 @@
 
 #include "lib/base/file.h"
 
-/* SQLite's own limit is 512, and names are added to the root. */
+/* SQLite takes paths of up to 512 bytes. This leaves room for the names below the root. */
 enum {
         LONGEST_ROOT = 440
 };

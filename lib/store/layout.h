@@ -37,16 +37,17 @@ struct store_path store_file(const struct store_path *root, enum store_area area
 struct store_path store_series(const struct store_path *root, enum store_area area, uid_t owner,
                                uint32_t id);
 
-/* Root's file in the live folder, which is there for as long as the series is to be resumed. */
+/* The file with a series' settings. It is root's, in the live folder, and exists for as long as the
+ * series is to be resumed after a restart. */
 struct store_path store_series_request(const struct store_path *root, uid_t owner, uint32_t id);
 
-/* An empty file beside it, which is there while the series is paused. */
+/* An empty file beside the request, which exists while the series is paused. */
 struct store_path store_series_pause(const struct store_path *root, uid_t owner, uint32_t id);
 
-/* `series` is the folder of one. */
+/* The file of a part. `series` is either folder of a series. */
 struct store_path store_part(const struct store_path *series, uint32_t part);
 
-/* Fills an empty vector with the numbers of the parts in a series' folder, oldest first. */
+/* Adds the numbers of the parts in a series' folder to `parts`, and sorts it, oldest first. */
 int store_list_parts(const struct store_path *series, u32_vector *parts);
 
 /* Whether a recorder holds this live session. It must not be open in SQLite in this process:

@@ -1,5 +1,7 @@
 #include "lib/store/reader.h"
 
+#include <assert.h>
+
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/base/vector.h"
@@ -10,7 +12,7 @@ struct session_reader {
         char *path;
         int64_t row_counts[TABLE_COUNT]; /* -1 until it is needed */
         struct scan *scan;               /* the one in progress */
-        struct session_rows rows;        /* in the place of `db` */
+        struct session_rows rows;        /* only where `db` is NULL */
 };
 
 struct scan {
@@ -20,7 +22,7 @@ struct scan {
         void *context;
         char *row;
         int64_t position; /* counts rows from 1 */
-        int result;
+        int result;       /* of the last row's checks and visitor */
         struct error *err;
 };
 
@@ -31,11 +33,19 @@ static int damaged(const struct session_reader *reader, const char *how, struct 
         return error_set(err, -EBADMSG, "%s is damaged: %s", reader->path, how);
 }
 
+static int not_a_session(const struct session_reader *reader, struct error *err)
+{
+        error_format(err, 0, "%s is not a hotline session", reader->path);
+        return error_remedy(
+                err, -EINVAL,
+                "`hotline list` shows your sessions; `hotline record -o FILE` makes such a file.");
+}
+
 static int failure(const struct session_reader *reader, struct error *err)
 {
         int result = sqlite3_errcode(reader->db);
         if (result == SQLITE_NOTADB)
-                return error_set(err, -EINVAL, "%s is not a hotline session", reader->path);
+                return not_a_session(reader, err);
         if (result == SQLITE_CORRUPT || result == SQLITE_ERROR)
                 return damaged(reader, sqlite3_errmsg(reader->db), err);
 
@@ -61,14 +71,12 @@ static int check_format(struct session_reader *reader, struct error *err)
         int64_t application_id = 0, version = 0;
 
         int r = query_number(reader, "PRAGMA application_id", &application_id, err);
-        if (r == 0 && application_id != SESSION_APPLICATION_ID)
-                r = error_set(err, -EINVAL, "%s is not a hotline session", reader->path);
-        if (r == -EINVAL)
-                return error_remedy(err, r,
-                                    "`hotline list` shows your sessions; `hotline record -o FILE` "
-                                    "makes such a file.");
-        if (r == 0)
-                r = query_number(reader, "PRAGMA user_version", &version, err);
+        if (r < 0)
+                return r;
+        if (application_id != SESSION_APPLICATION_ID)
+                return not_a_session(reader, err);
+
+        r = query_number(reader, "PRAGMA user_version", &version, err);
         if (r < 0)
                 return r;
 
@@ -82,6 +90,8 @@ static int check_format(struct session_reader *reader, struct error *err)
         return version < 1 ? damaged(reader, "it has no format version", err) : 0;
 }
 
+/* Guards the connection against a hostile file, and opens the transaction that every read shares.
+ */
 static int begin(struct session_reader *reader, struct error *err)
 {
         memset(reader->row_counts, -1, sizeof(reader->row_counts));
@@ -111,9 +121,11 @@ int session_reader_adopt(sqlite3 *db, const char *name, struct session_reader **
 
         reader->db = take_pointer(owned);
         int r = begin(reader, err);
-        if (r == 0)
-                *out = take_pointer(reader);
-        return r;
+        if (r < 0)
+                return r;
+
+        *out = take_pointer(reader);
+        return 0;
 }
 
 int session_reader_of_rows(struct session_rows *rows, struct session_reader **out,
@@ -141,6 +153,7 @@ int session_reader_open(const char *path, struct session_reader **out, struct er
         _cleanup_(session_reader_freep) struct session_reader *reader = calloc(1, sizeof(*reader));
         if (!reader || !(reader->path = strdup(path)))
                 return error_no_memory(err);
+
         /* SQLite gives names such as "file:x" and ":memory:" meanings of their own. */
         _cleanup_free_ char *plain = text_format("%s%s", path[0] == '/' ? "" : "./", path);
         if (!plain)
@@ -179,6 +192,8 @@ static int count_rows(struct session_reader *reader, enum table table, struct er
         return query_number(reader, sql, &reader->row_counts[table], err);
 }
 
+/* This function and the next two fill a row's field, and return false if its value is impossible.
+ */
 static bool read_null(const struct column_schema *column, void *field)
 {
         if (column->type == COLUMN_U64)
@@ -190,7 +205,6 @@ static bool read_null(const struct column_schema *column, void *field)
         return column->may_be_null;
 }
 
-/* Returns false if the value cannot be right. So does the next. */
 static inline bool read_number(const struct scan *scan, const struct column_schema *column,
                                int64_t number, void *field)
 {
@@ -204,9 +218,11 @@ static inline bool read_number(const struct scan *scan, const struct column_sche
                 return number == scan->position;
         if (column->type == COLUMN_U32)
                 return number >= 0 && number <= UINT32_MAX;
-        return number >= 1 && number <= (column->refers_to == scan->table
-                                                 ? scan->position - 1
-                                                 : scan->reader->row_counts[column->refers_to]);
+
+        /* Within one table a row refers only to an earlier one, which rules out cycles. */
+        if (column->refers_to == scan->table)
+                return number >= 1 && number < scan->position;
+        return number >= 1 && number <= scan->reader->row_counts[column->refers_to];
 }
 
 static bool read_column(const struct scan *scan, const struct column_schema *column,
@@ -252,9 +268,14 @@ static void take_row(sqlite3_context *call, _unused_ int count, sqlite3_value **
 {
         const struct session_reader *reader = sqlite3_user_data(call);
 
-        if (!reader->scan)
+        /* A statement that a person wrote runs outside any scan. */
+        if (!reader->scan) {
                 sqlite3_result_error(call, "no such function: take_row", -1);
-        else if ((reader->scan->result = read_row(reader->scan, values)) < 0)
+                return;
+        }
+
+        reader->scan->result = read_row(reader->scan, values);
+        if (reader->scan->result < 0)
                 sqlite3_result_error_code(call, SQLITE_ABORT);
 }
 
@@ -266,7 +287,7 @@ static void end_rows(_unused_ sqlite3_context *call)
 static int define_take_row(struct session_reader *reader)
 {
         return sqlite3_create_function(reader->db, "take_row", -1, SQLITE_UTF8 | SQLITE_DIRECTONLY,
-                                       reader, NULL, take_row, end_rows);
+                                       reader, /* xFunc= */ NULL, take_row, end_rows);
 }
 
 static int scan_with_sql(struct session_reader *reader, struct scan *scan)
@@ -277,7 +298,7 @@ static int scan_with_sql(struct session_reader *reader, struct scan *scan)
         sqlite3_str *text = sqlite3_str_new(reader->db);
         sqlite3_str_appendall(text, "SELECT take_row(");
         schema_append_columns(text, table);
-        /* A table lies in the order of its ids, and read_column() checks that. */
+        /* A table with ids is stored in their order, and read_number() checks that. */
         if (table->order && !text_equal(table->order, "id"))
                 sqlite3_str_appendf(text, ") FROM (SELECT * FROM %s ORDER BY %s)", table->name,
                                     table->order);
@@ -290,6 +311,7 @@ static int scan_with_sql(struct session_reader *reader, struct scan *scan)
         if (sqlite3_prepare_v2(reader->db, sql, -1, &statement, NULL) != SQLITE_OK)
                 return failure(reader, scan->err);
 
+        /* A visitor may scan another table. */
         struct scan *outer = reader->scan;
         reader->scan = scan;
         int result = sqlite3_step(statement);
@@ -299,28 +321,31 @@ static int scan_with_sql(struct session_reader *reader, struct scan *scan)
         return result == SQLITE_ROW ? 0 : failure(reader, scan->err);
 }
 
-static int scan_rows(const struct session_rows *rows, enum table table, row_visitor visit,
-                     void *context)
+static int scan_in_memory(const struct session_rows *rows, enum table table, row_visitor visit,
+                          void *context)
 {
-        int r = 0;
-
-        for (size_t i = 0; i < rows->tables[table].count && r >= 0; i++)
-                r = visit(context, rows->tables[table].items + i * table_schemas[table].row_size);
-        return MIN(r, 0);
+        for (size_t i = 0; i < rows->tables[table].count; i++) {
+                int r = visit(context,
+                              rows->tables[table].items + i * table_schemas[table].row_size);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }
 
 int session_reader_scan(struct session_reader *reader, enum table which, row_visitor visit,
                         void *context, struct error *err)
 {
         if (!reader->db)
-                return scan_rows(&reader->rows, which, visit, context);
+                return scan_in_memory(&reader->rows, which, visit, context);
 
         const struct table_schema *table = &table_schemas[which];
         for (size_t i = 0; i < table->column_count; i++) {
                 const struct column_schema *column = &table->columns[i];
-                int r = column->type == COLUMN_REFERENCE && column->refers_to != which
-                                ? count_rows(reader, column->refers_to, err)
-                                : 0;
+                if (column->type != COLUMN_REFERENCE || column->refers_to == which)
+                        continue;
+
+                int r = count_rows(reader, column->refers_to, err);
                 if (r < 0)
                         return r;
         }
@@ -329,7 +354,14 @@ int session_reader_scan(struct session_reader *reader, enum table which, row_vis
         if (!row)
                 return error_no_memory(err);
 
-        struct scan scan = { reader, which, visit, context, row, .err = err };
+        struct scan scan = {
+                .reader = reader,
+                .table = which,
+                .visit = visit,
+                .context = context,
+                .row = row,
+                .err = err,
+        };
         int r = scan_with_sql(reader, &scan);
         if (r < 0)
                 return r;
@@ -359,23 +391,27 @@ static int keep_row(void *context, const void *row)
         const struct loading *loading = context;
         const byte_vector *rows = loading->vector;
 
-        return keep_numbers(context, row)
-                       ?: row_keep_strings(loading->table,
-                                           rows->items + (rows->count - 1) * loading->row_size,
-                                           loading->arena);
+        int r = keep_numbers(context, row);
+        if (r < 0)
+                return r;
+
+        void *kept = rows->items + (rows->count - 1) * loading->row_size;
+        return row_keep_strings(loading->table, kept, loading->arena);
 }
 
 int session_reader_load(struct session_reader *reader, enum table which, void *vector,
                         struct arena *arena, struct error *err)
 {
         const struct table_schema *table = &table_schemas[which];
-        struct loading loading = { which, table->row_size, vector };
+        struct loading loading = { .table = which, .row_size = table->row_size, .vector = vector };
+
+        assert(((const struct any_vector *)vector)->count == 0);
 
         for (size_t i = 0; i < table->column_count; i++)
                 if (table->columns[i].type == COLUMN_TEXT || table->columns[i].type == COLUMN_BLOB)
                         loading.arena = arena;
         if (table->columns[0].type == COLUMN_ID &&
-            vector_append_sized(vector, NULL, 1, table->row_size) < 0)
+            vector_append_sized(vector, /* items= */ NULL, 1, table->row_size) < 0)
                 return error_no_memory(err);
         return session_reader_scan(reader, which, loading.arena ? keep_row : keep_numbers, &loading,
                                    err);
@@ -383,21 +419,31 @@ int session_reader_load(struct session_reader *reader, enum table which, void *v
 
 static struct sql_value sql_value_of(sqlite3_value *value)
 {
+        struct sql_value out = { .type = SQL_NULL };
+
         switch (sqlite3_value_type(value)) {
         case SQLITE_INTEGER:
-                return (struct sql_value){ SQL_INTEGER, .integer = sqlite3_value_int64(value) };
+                out.type = SQL_INTEGER;
+                out.integer = sqlite3_value_int64(value);
+                break;
         case SQLITE_FLOAT:
-                return (struct sql_value){ SQL_REAL, .real = sqlite3_value_double(value) };
+                out.type = SQL_REAL;
+                out.real = sqlite3_value_double(value);
+                break;
         case SQLITE_TEXT:
-                return (struct sql_value){ SQL_TEXT, .bytes = { sqlite3_value_text(value)
-                                                                        ?: (const uint8_t *)"",
-                                                                sqlite3_value_bytes(value) } };
+                out.type = SQL_TEXT;
+                out.bytes.data = sqlite3_value_text(value) ?: (const uint8_t *)"";
+                out.bytes.size = sqlite3_value_bytes(value);
+                break;
         case SQLITE_BLOB:
-                return (struct sql_value){ SQL_BLOB, .bytes = { sqlite3_value_blob(value),
-                                                                sqlite3_value_bytes(value) } };
+                out.type = SQL_BLOB;
+                out.bytes.data = sqlite3_value_blob(value);
+                out.bytes.size = sqlite3_value_bytes(value);
+                break;
         default:
-                return (struct sql_value){ .type = SQL_NULL };
+                break;
         }
+        return out;
 }
 
 static int query_failure(const struct session_reader *reader, struct error *err)
@@ -435,22 +481,28 @@ int session_reader_query(struct session_reader *reader, const char *sql,
                          const struct sql_visitor *visitor, struct error *err)
 {
         _cleanup_(sqlite3_finalizep) sqlite3_stmt *statement = NULL;
+
+        assert(reader->db);
+
         int r = prepare_query(reader, sql, &statement, err);
         if (r < 0)
                 return r;
 
         int columns = sqlite3_column_count(statement);
-        for (int i = 0; i < columns && r >= 0; i++)
+        for (int i = 0; i < columns; i++) {
                 r = visitor->column(visitor->context, sqlite3_column_name(statement, i) ?: "");
+                if (r < 0)
+                        return r;
+        }
 
-        int result = SQLITE_DONE;
-        while (r >= 0 && (result = sqlite3_step(statement)) == SQLITE_ROW)
-                for (int i = 0; i < columns && r >= 0; i++) {
+        int result;
+        while ((result = sqlite3_step(statement)) == SQLITE_ROW)
+                for (int i = 0; i < columns; i++) {
                         struct sql_value value = sql_value_of(sqlite3_column_value(statement, i));
-                        r = visitor->value(visitor->context, &value);
-                }
 
-        if (r < 0)
-                return r;
+                        r = visitor->value(visitor->context, &value);
+                        if (r < 0)
+                                return r;
+                }
         return result == SQLITE_DONE ? 0 : query_failure(reader, err);
 }

@@ -54,6 +54,7 @@ struct sql_visitor {
         void *context;
 };
 
-/* Runs one statement that a person wrote. It can change nothing, and open no other file. */
+/* Runs one statement that a person wrote. It can change nothing, and open no other file. The reader
+ * must not be from session_reader_of_rows(). */
 int session_reader_query(struct session_reader *reader, const char *sql,
                          const struct sql_visitor *visitor, struct error *err);

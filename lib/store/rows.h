@@ -11,7 +11,7 @@ enum {
 /* NULL in a column of 64-bit numbers. */
 #define NOT_MEASURED UINT64_MAX
 
-/* In an order where each refers only to itself and to those before it. */
+/* Each table refers only to itself and to those before it. */
 enum table {
         TABLE_SESSION,
         TABLE_EVENTS,
@@ -256,8 +256,7 @@ struct outsider_row {
 
 /* These numbers are stored. */
 enum wait_kind {
-        WAIT_UNKNOWN, /* events were lost, or the recording was paused: the thread may even have run
-                       */
+        WAIT_UNKNOWN,   /* events were lost, or it was paused; the thread may have run */
         WAIT_PREEMPTED, /* only runnable */
         WAIT_START,     /* from fork or exec to its first run; the waker is its creator */
         WAIT_FUTEX,
@@ -292,9 +291,9 @@ struct wait_row {
 /* The offset of a frame that an import made: it has a location, and no place in its binary. */
 #define NO_FILE_OFFSET ((uint64_t)INT64_MAX)
 
-/* The recording's own probes, or one import. In the rows below, a frame stands for its outermost
- * location. Rows of one source add up; those of a later source replace a function's earlier ones.
- */
+/* A source of exact counts: the recording's own probes, or one import. In the rows below, a frame
+ * stands for its outermost location. Rows of one source add up, and those of a later source replace
+ * a function's earlier ones. */
 struct count_source_row {
         uint32_t id;
         const char *kind;   /* probes, gmon, gcov or session */

@@ -3,12 +3,13 @@
 #include <string.h>
 
 /* clang-format off */
-#define COLUMN(field, ...)  { #field, offsetof(struct ROW, field), __VA_ARGS__ }
+#define COLUMN(field, ...)  { .name = #field, .offset = offsetof(struct ROW, field), __VA_ARGS__ }
 #define ID                  COLUMN(id, .type = COLUMN_ID)
 #define REQUIRED(of, field) COLUMN(field, .type = COLUMN_##of)
 #define OPTIONAL(of, field) COLUMN(field, .type = COLUMN_##of, .may_be_null = true)
-#define REFERS(to, field)   COLUMN(field, COLUMN_REFERENCE, .refers_to = TABLE_##to)
-#define MAY_REFER(to, field) COLUMN(field, COLUMN_REFERENCE, true, TABLE_##to)
+#define REFERS(to, field)   COLUMN(field, .type = COLUMN_REFERENCE, .refers_to = TABLE_##to)
+#define MAY_REFER(to, field) \
+        COLUMN(field, .type = COLUMN_REFERENCE, .may_be_null = true, .refers_to = TABLE_##to)
 
 #define ROW session_row
 static const struct column_schema session[] = {
@@ -208,7 +209,9 @@ static const struct column_schema branch_counts[] = {
 };
 #undef ROW
 
-#define TABLE(table, row, order) { #table, order, sizeof(struct row), table, ARRAY_SIZE(table) }
+#define TABLE(table, row, order_by) \
+        { .name = #table, .order = (order_by), .row_size = sizeof(struct row), \
+          .columns = (table), .column_count = ARRAY_SIZE(table) }
 /* clang-format on */
 
 const struct table_schema table_schemas[TABLE_COUNT] = {

@@ -11,12 +11,15 @@ int row_keep_strings(enum table which, void *row, struct arena *arena)
                 const char **text = field;
                 struct blob *blob = field;
 
-                if (table->columns[i].type == COLUMN_TEXT && *text &&
-                    !(*text = arena_strdup(arena, *text)))
-                        return -ENOMEM;
-                if (table->columns[i].type == COLUMN_BLOB &&
-                    !(blob->data = arena_copy(arena, blob->data, blob->size)))
-                        return -ENOMEM;
+                if (table->columns[i].type == COLUMN_TEXT && *text) {
+                        *text = arena_strdup(arena, *text);
+                        if (!*text)
+                                return -ENOMEM;
+                } else if (table->columns[i].type == COLUMN_BLOB) {
+                        blob->data = arena_copy(arena, blob->data, blob->size);
+                        if (!blob->data)
+                                return -ENOMEM;
+                }
         }
         return 0;
 }

@@ -1,5 +1,6 @@
 #include "lib/store/writer.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <stdarg.h>
 
@@ -7,14 +8,12 @@
 #include "lib/store/schema.h"
 #include "schema_sql.h"
 
-/* Rows of numbers alone wait until there are enough for one statement, which costs half as much a
- * row. */
 enum {
-        BATCH_ROWS = 32
-};
+        /* Rows without strings are inserted this many at a time, which halves the cost of each. */
+        BATCH_ROWS = 32,
 
-enum {
-        MOST_NODES_OF_SMALL = 100000
+        /* A session with fewer nodes is sealed with smaller SQLite pages. */
+        MOST_NODES_OF_SMALL = 100000,
 };
 
 struct batch {
@@ -28,20 +27,25 @@ struct session_writer {
         struct batch batches[TABLE_COUNT];
         sqlite3_stmt *clear_locations;
         uint32_t last_ids[TABLE_COUNT];
-        int failure;
+        int failure; /* the first, as a negative errno, or 0 */
         struct error reason;
 };
 
+/* Takes the result of a call to SQLite, and keeps the first failure. Returns false if there is one,
+ * whether from this call or from an earlier one. */
 static bool check(struct session_writer *writer, int result)
 {
-        if (result != SQLITE_OK && result != SQLITE_DONE && result != SQLITE_ROW &&
-            !writer->failure) {
-                writer->failure = result == SQLITE_NOMEM
-                                          ? error_no_memory(&writer->reason)
-                                          : sqlite_failure(writer->db, "cannot write the session",
-                                                           &writer->reason);
-        }
-        return !writer->failure;
+        if (writer->failure)
+                return false;
+        if (result == SQLITE_OK || result == SQLITE_DONE || result == SQLITE_ROW)
+                return true;
+
+        if (result == SQLITE_NOMEM)
+                writer->failure = error_no_memory(&writer->reason);
+        else
+                writer->failure =
+                        sqlite_failure(writer->db, "cannot write the session", &writer->reason);
+        return false;
 }
 
 static int outcome(const struct session_writer *writer, struct error *err)
@@ -51,6 +55,7 @@ static int outcome(const struct session_writer *writer, struct error *err)
         return writer->failure;
 }
 
+/* Here and in prepare(), `sql` is NULL if memory ran out while it was built. */
 static void execute(struct session_writer *writer, const char *sql)
 {
         if (!writer->failure)
@@ -69,9 +74,11 @@ static void execute_format(struct session_writer *writer, const char *format, ..
 
 static bool prepare(struct session_writer *writer, const char *sql, sqlite3_stmt **statement)
 {
-        return !writer->failure &&
-               check(writer,
-                     sql ? sqlite3_prepare_v2(writer->db, sql, -1, statement, NULL) : SQLITE_NOMEM);
+        if (writer->failure)
+                return false;
+        if (!sql)
+                return check(writer, SQLITE_NOMEM);
+        return check(writer, sqlite3_prepare_v2(writer->db, sql, -1, statement, NULL));
 }
 
 static void run(struct session_writer *writer, sqlite3_stmt *statement)
@@ -88,11 +95,13 @@ static bool prepare_insert(struct session_writer *writer, const struct table_sch
         sqlite3_str_appendf(text, "INSERT OR %s INTO %s (", rows > 1 ? "FAIL" : "REPLACE",
                             table->name);
         schema_append_columns(text, table);
-        for (size_t i = 0; i < rows * table->column_count; i++)
-                sqlite3_str_appendall(text, i == 0                    ? ") VALUES (?"
-                                            : i % table->column_count ? ", ?"
-                                                                      : "), (?");
-        sqlite3_str_appendall(text, ")");
+        sqlite3_str_appendall(text, ") VALUES ");
+        for (size_t row = 0; row < rows; row++) {
+                sqlite3_str_appendall(text, row ? ", (?" : "(?");
+                for (size_t i = 1; i < table->column_count; i++)
+                        sqlite3_str_appendall(text, ", ?");
+                sqlite3_str_appendall(text, ")");
+        }
 
         _cleanup_(sqlite3_freep) char *insert = sqlite3_str_finish(text);
         return prepare(writer, insert, statement);
@@ -183,9 +192,11 @@ int session_writer_create_unnamed(int *fd, struct session_writer **out, struct e
 
         int r = open_writer(path, "OFF", out, err);
         unlink(path);
-        if (r == 0)
-                *fd = take_fd(file);
-        return r;
+        if (r < 0)
+                return r;
+
+        *fd = take_fd(file);
+        return 0;
 }
 
 sqlite3 *session_writer_release(struct session_writer *writer)
@@ -201,7 +212,7 @@ sqlite3 *session_writer_release(struct session_writer *writer)
 
 int session_writer_open(const char *path, struct session_writer **out, struct error *err)
 {
-        return open_writer(path, NULL, out, err);
+        return open_writer(path, /* journal= */ NULL, out, err);
 }
 
 void session_writer_keep_log(struct session_writer *writer)
@@ -274,8 +285,9 @@ static void flush_batches(struct session_writer *writer)
                 flush_batch(writer, table);
 }
 
-/* Whether the row has only numbers, and cannot be in the place of another. */
-static bool may_wait(enum table table, bool is_new)
+/* A row may wait in a batch if it has no strings, which the caller could free, and replaces no row.
+ */
+static bool may_batch(enum table table, bool is_new)
 {
         return table == TABLE_SAMPLES || table == TABLE_LOCATIONS ||
                (is_new && (table == TABLE_NODES || table == TABLE_FRAMES || table == TABLE_WAITS));
@@ -288,10 +300,12 @@ uint32_t session_writer_put(struct session_writer *writer, enum table which, voi
         uint32_t *id = table->columns[0].type == COLUMN_ID ? row : NULL;
         bool is_new = id && *id == 0;
 
+        assert(writer->db); /* it has not been released */
+
         if (is_new)
                 *id = ++writer->last_ids[which];
 
-        if (!may_wait(which, is_new) || vector_append(waiting, row, table->row_size) < 0) {
+        if (!may_batch(which, is_new) || vector_append(waiting, row, table->row_size) < 0) {
                 flush_batch(writer, which);
                 insert(writer, table, writer->inserts[which], row, 1);
         } else if (waiting->count == BATCH_ROWS * table->row_size) {
@@ -302,11 +316,13 @@ uint32_t session_writer_put(struct session_writer *writer, enum table which, voi
 
 void session_writer_put_rows(struct session_writer *writer, const struct session_rows *rows)
 {
-        for (enum table table = 0; table < TABLE_COUNT; table++)
-                for (size_t i = 0; i < rows->tables[table].count; i++)
+        for (enum table table = 0; table < TABLE_COUNT; table++) {
+                const byte_vector *stored = &rows->tables[table];
+
+                for (size_t i = 0; i < stored->count; i++)
                         session_writer_put(writer, table,
-                                           rows->tables[table].items +
-                                                   i * table_schemas[table].row_size);
+                                           stored->items + i * table_schemas[table].row_size);
+        }
 }
 
 void session_writer_note(struct session_writer *writer, const char *format, ...)
@@ -330,12 +346,14 @@ void session_writer_clear_locations(struct session_writer *writer, uint32_t fram
 
 int session_writer_commit(struct session_writer *writer, struct error *err)
 {
+        assert(writer->db);
+
         flush_batches(writer);
         execute(writer, "COMMIT; BEGIN");
         return outcome(writer, err);
 }
 
-static void conclude(struct session_writer *writer)
+static void prepare_to_seal(struct session_writer *writer)
 {
         flush_batches(writer);
         execute(writer,
@@ -346,7 +364,7 @@ static void conclude(struct session_writer *writer)
 
 int session_writer_seal(struct session_writer *writer, const char *path, struct error *err)
 {
-        conclude(writer);
+        prepare_to_seal(writer);
         /* Smaller pages waste less at their ends, and make a large session slower to read. */
         execute_format(writer, "COMMIT; PRAGMA page_size = %d; VACUUM INTO %Q; BEGIN",
                        writer->last_ids[TABLE_NODES] < MOST_NODES_OF_SMALL ? 1024 : 2048, path);
@@ -355,7 +373,7 @@ int session_writer_seal(struct session_writer *writer, const char *path, struct 
 
 int session_writer_seal_in_place(struct session_writer *writer, struct error *err)
 {
-        conclude(writer);
+        prepare_to_seal(writer);
         execute(writer, "COMMIT; PRAGMA journal_mode = MEMORY; BEGIN");
         return outcome(writer, err);
 }

@@ -28,9 +28,9 @@ void session_writer_keep_log(struct session_writer *writer);
 void session_writer_free(struct session_writer *writer);
 DEFINE_CLEANUP(struct session_writer *, session_writer_free)
 
-/* Stores `row`, which is the table's struct. A row with id 0 is given the next id; any other
- * replaces the row that has its key, but for a location, which has to be cleared first. Returns the
- * id, if the table has ids. */
+/* Stores `row`, which is the table's struct. A row with id 0 is given the next id. Any other
+ * replaces the row that has its key, except that a frame's locations must be cleared before they
+ * are put again. Returns the id, or 0 in a table without ids. */
 uint32_t session_writer_put(struct session_writer *writer, enum table table, void *row);
 
 void session_writer_put_rows(struct session_writer *writer, const struct session_rows *rows);
@@ -47,6 +47,6 @@ int session_writer_commit(struct session_writer *writer, struct error *err);
  * still in the state `recording` or `paused` becomes `interrupted`. */
 int session_writer_seal(struct session_writer *writer, const char *path, struct error *err);
 
-/* The same for the file itself, which takes little room and leaves it less compact. It fails while
- * anyone is reading the file. */
+/* As session_writer_seal(), but it changes the file itself. That needs little free space, and
+ * leaves the file less compact. It fails while anyone is reading the file. */
 int session_writer_seal_in_place(struct session_writer *writer, struct error *err);

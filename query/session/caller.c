@@ -1,5 +1,6 @@
 #include "query/session/caller.h"
 
+#include "lib/base/log.h"
 #include "lib/base/parse.h"
 
 struct caller caller_get(void)
@@ -9,7 +10,9 @@ struct caller caller_get(void)
 
         if (geteuid() != 0 || !uid_text || parse_unsigned(uid_text, UINT32_MAX - 1, &uid) < 0)
                 return (struct caller){ geteuid(), getegid() };
-        if (gid_text)
-                parse_unsigned(gid_text, UINT32_MAX - 1, &gid);
+        if (gid_text) {
+                int r = parse_unsigned(gid_text, UINT32_MAX - 1, &gid);
+                log_ignored(r, /* err= */ NULL, "reading SUDO_GID");
+        }
         return (struct caller){ uid, gid };
 }

@@ -1,18 +1,19 @@
 #include "query/session/counts.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "lib/base/text.h"
 #include "query/session/session.h"
 
-struct rows {
+struct count_rows {
         VECTOR(struct function_count_row) functions;
         VECTOR(struct call_count_row) calls;
         VECTOR(struct line_count_row) lines;
         VECTOR(struct branch_count_row) branches;
 };
 
-static void rows_free(struct rows *rows)
+static void count_rows_free(struct count_rows *rows)
 {
         vector_free(&rows->functions);
         vector_free(&rows->calls);
@@ -29,8 +30,11 @@ void counts_free(struct counts *counts)
         vector_free(&counts->branches);
 }
 
+/* The index of a frame's outermost location. */
 static uint32_t outermost(const struct session *session, uint32_t frame_id)
 {
+        assert(frame_id > 0 && frame_id + 1 < session->first_location.count);
+
         return session->first_location.items[frame_id + 1] - 1;
 }
 
@@ -49,8 +53,8 @@ bool counts_source_is(const struct counts *counts, uint32_t source_id, const cha
         return source_id && text_equal(counts->sources.items[source_id].kind, kind);
 }
 
-/* Rows come in the order of their sources. */
-static void sum_functions(struct session *session, const struct rows *rows)
+/* Rows come in the order of their sources, so the first loops leave each function's latest. */
+static void sum_functions(struct session *session, const struct count_rows *rows)
 {
         vector_foreach(count, &session->counts.functions)
                 count->calls = count->recursive_calls = NOT_MEASURED;
@@ -87,8 +91,10 @@ static void sum_functions(struct session *session, const struct rows *rows)
         }
 }
 
-/* gcov knows no callers. Those of an earlier source still hold if they add up to its count. */
-static int keep_edges(struct session *session, const struct rows *rows)
+/* Keeps the calls between functions from the latest source that has any for the callee. gcov counts
+ * calls but not callers, so an earlier source's are kept if they add up to the count that is used.
+ */
+static int keep_edges(struct session *session, const struct count_rows *rows)
 {
         struct counts *counts = &session->counts;
         _cleanup_vector_ VECTOR(struct {
@@ -115,14 +121,15 @@ static int keep_edges(struct session *session, const struct rows *rows)
                      latest.items[callee_id].calls != callee->calls))
                         continue;
 
-                count_add(&callee->recursive_calls,
-                          counts_function_of(session, row->caller_frame_id) == callee_id
-                                  ? row->calls
-                                  : 0);
+                bool is_recursive = counts_function_of(session, row->caller_frame_id) == callee_id;
+                count_add(&callee->recursive_calls, is_recursive ? row->calls : 0);
                 callee->recursive_calls = MIN(callee->recursive_calls, callee->calls);
-                struct edge_count edge = { callee_id,
-                                           session->first_location.items[row->caller_frame_id],
-                                           MIN(row->calls, INT64_MAX) };
+
+                struct edge_count edge = {
+                        .callee_id = callee_id,
+                        .caller_location = session->first_location.items[row->caller_frame_id],
+                        .calls = MIN(row->calls, INT64_MAX),
+                };
                 if (edge.calls && vector_push(&counts->edges, edge) < 0)
                         return -ENOMEM;
         }
@@ -132,19 +139,23 @@ static int keep_edges(struct session *session, const struct rows *rows)
 static int compare_lines(const void *left, const void *right)
 {
         const struct line_count *a = left, *b = right;
-        return COMPARE(a->function_id, b->function_id) ?: COMPARE(a->file_id, b->file_id) ?: COMPARE(a->line, b->line);
+
+        if (a->function_id != b->function_id)
+                return COMPARE(a->function_id, b->function_id);
+        return COMPARE(a->file_id, b->file_id) ?: COMPARE(a->line, b->line);
 }
 
 const struct line_count *counts_find_line(const struct counts *counts, uint32_t function_id,
                                           uint32_t file_id, uint32_t line)
 {
-        return counts->lines.count ? bsearch(&(struct line_count){ function_id, file_id, line },
-                                             counts->lines.items, counts->lines.count,
-                                             sizeof(struct line_count), compare_lines)
-                                   : NULL;
+        struct line_count key = { .function_id = function_id, .file_id = file_id, .line = line };
+
+        if (counts->lines.count == 0)
+                return NULL;
+        return bsearch(&key, counts->lines.items, counts->lines.count, sizeof(key), compare_lines);
 }
 
-static int sum_lines(struct session *session, const struct rows *rows)
+static int sum_lines(struct session *session, const struct count_rows *rows)
 {
         struct counts *counts = &session->counts;
 
@@ -152,10 +163,17 @@ static int sum_lines(struct session *session, const struct rows *rows)
                 uint32_t index = outermost(session, row->frame_id);
                 const struct location_row *at = &session->locations.items[index];
 
-                if (at->line && row->source_id == count_of(session, row->frame_id)->lines_source &&
-                    vector_push(&counts->lines,
-                                (struct line_count){ at->function_id, at->file_id, at->line, index,
-                                                     MIN(row->executions, INT64_MAX) }) < 0)
+                if (!at->line || row->source_id != count_of(session, row->frame_id)->lines_source)
+                        continue;
+
+                struct line_count line = {
+                        .function_id = at->function_id,
+                        .file_id = at->file_id,
+                        .line = at->line,
+                        .location = index,
+                        .executions = MIN(row->executions, INT64_MAX),
+                };
+                if (vector_push(&counts->lines, line) < 0)
                         return -ENOMEM;
         }
 
@@ -180,10 +198,13 @@ struct placed_branch {
 static int compare_branches(const void *left, const void *right)
 {
         const struct placed_branch *a = left, *b = right;
-        return COMPARE(a->line, b->line) ?: COMPARE(a->file_offset, b->file_offset) ?: COMPARE(a->row, b->row);
+
+        if (a->line != b->line)
+                return COMPARE(a->line, b->line);
+        return COMPARE(a->file_offset, b->file_offset) ?: COMPARE(a->row, b->row);
 }
 
-static int place_branches(struct session *session, const struct rows *rows)
+static int place_branches(struct session *session, const struct count_rows *rows)
 {
         struct counts *counts = &session->counts;
         _cleanup_vector_ VECTOR(struct placed_branch) placed = { 0 };
@@ -194,11 +215,15 @@ static int place_branches(struct session *session, const struct rows *rows)
                 const struct line_count *line =
                         counts_find_line(counts, at->function_id, at->file_id, at->line);
 
-                if (line && row->source_id == count_of(session, row->frame_id)->lines_source &&
-                    vector_push(&placed, (struct placed_branch){
-                                                 line - counts->lines.items,
-                                                 session->frames.items[row->frame_id].file_offset,
-                                                 row }) < 0)
+                if (!line || row->source_id != count_of(session, row->frame_id)->lines_source)
+                        continue;
+
+                struct placed_branch branch = {
+                        .line = line - counts->lines.items,
+                        .file_offset = session->frames.items[row->frame_id].file_offset,
+                        .row = row,
+                };
+                if (vector_push(&placed, branch) < 0)
                         return -ENOMEM;
         }
 
@@ -217,8 +242,9 @@ static int place_branches(struct session *session, const struct rows *rows)
         return 0;
 }
 
-/* What is left for the program is a small difference of two measurements, so it has a floor. */
-static void weigh_probes(struct session *session)
+/* The program's own share of the CPU time is what the probes leave. Where that is small it is
+ * mostly an error of measurement, so it is taken to be at least a tenth. */
+static void estimate_slowdown(struct session *session)
 {
         const double least_share = 0.1;
         struct counts *counts = &session->counts;
@@ -254,7 +280,7 @@ static const char *find_shortfall(const struct session *session)
 
 int counts_load(struct session *session, struct error *err)
 {
-        _cleanup_(rows_free) struct rows rows = { 0 };
+        _cleanup_(count_rows_free) struct count_rows rows = { 0 };
         struct counts *counts = &session->counts;
         const struct {
                 enum table table;
@@ -278,10 +304,10 @@ int counts_load(struct session *session, struct error *err)
 
         counts->slowdown = NAN;
         counts->shortfall = find_shortfall(session);
-        weigh_probes(session);
+        estimate_slowdown(session);
         sum_functions(session, &rows);
-        return keep_edges(session, &rows) < 0 || sum_lines(session, &rows) < 0 ||
-                               place_branches(session, &rows) < 0
-                       ? error_no_memory(err)
-                       : 0;
+        if (keep_edges(session, &rows) < 0 || sum_lines(session, &rows) < 0 ||
+            place_branches(session, &rows) < 0)
+                return error_no_memory(err);
+        return 0;
 }

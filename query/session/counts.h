@@ -1,5 +1,5 @@
-/* A session's exact counts, from its probes and its imports. Where several sources counted one
- * function, the latest has the say, for its calls and for its lines apart. They are of the whole
+/* A session's exact counts, from its probes and its imports. Where several sources counted a
+ * function's calls, the latest is used, and likewise for its lines. Counts are of the whole
  * recording, and cannot be split by time, thread or process. */
 #pragma once
 
@@ -16,7 +16,7 @@ struct function_count {
         uint32_t lines_source;
         bool is_partial;
         bool omits_inlined;
-        bool exceeds_samples; /* its calls are of another run, and the samples of part of a run */
+        bool exceeds_samples; /* its calls were imported from a whole run, but less was sampled */
 };
 
 struct edge_count {
@@ -51,7 +51,7 @@ struct counts {
         const char *shortfall;
 
         uint64_t probe_hits;
-        /* At least how many times as much CPU time the run took for its probes; NAN if unknown. */
+        /* A lower bound on the factor by which probes raised the CPU time; NAN if unknown. */
         double slowdown;
 };
 

@@ -29,9 +29,11 @@ uint64_t session_covered_ns(const struct session *session, struct time_range ran
 
 double event_seconds_per_weight(const struct session_row *row, const struct event_row *event)
 {
-        double all_weight = event->samples ? (double)event->weight / (double)event->samples *
-                                                     ((double)event->samples + (double)event->lost)
-                                           : 0;
+        double all_weight = 0;
+
+        if (event->samples)
+                all_weight = (double)event->weight / (double)event->samples *
+                             ((double)event->samples + (double)event->lost);
 
         if (event_measures_time(event->name) && row->cpu_time_ns != NOT_MEASURED && all_weight > 0)
                 return (double)row->cpu_time_ns / NS_PER_S / all_weight;
@@ -59,9 +61,15 @@ static int load_coverage(struct session *session, struct error *err)
         uint64_t reached_ns = 0;
 
         int r = session_reader_load(session->reader, TABLE_GAPS, &gaps, &session->arena, err);
-        for (size_t id = 1; id < gaps.count && r == 0; id++)
+        if (r < 0)
+                return r;
+
+        for (size_t id = 1; id < gaps.count; id++) {
                 r = cover_up_to(session, gaps.items[id], &reached_ns);
-        return r ?: cover_up_to(session, (struct gap_row){ .start_ns = UINT64_MAX }, &reached_ns);
+                if (r < 0)
+                        return r;
+        }
+        return cover_up_to(session, (struct gap_row){ .start_ns = UINT64_MAX }, &reached_ns);
 }
 
 static int load_head(struct session *session, struct error *err)
@@ -69,11 +77,15 @@ static int load_head(struct session *session, struct error *err)
         _cleanup_vector_ VECTOR(struct session_row) rows = { 0 };
 
         int r = session_reader_load(session->reader, TABLE_SESSION, &rows, &session->arena, err);
-        if (r == 0)
-                r = session_reader_load(session->reader, TABLE_EVENTS, &session->events,
-                                        &session->arena, err);
         if (r < 0)
                 return r;
+
+        r = session_reader_load(session->reader, TABLE_EVENTS, &session->events, &session->arena,
+                                err);
+        if (r < 0)
+                return r;
+
+        /* Both counts include the unused row 0. */
         if (rows.count != 2 || session->events.count < 2)
                 return error_set(err, -EBADMSG, "%s is damaged: it describes no recording",
                                  session->path);
@@ -102,39 +114,44 @@ int session_load_rows(struct session *session, struct error *err)
                 { TABLE_NODES, &session->nodes },
         };
 
-        int r = 0;
-        for (size_t i = 0; i < ARRAY_SIZE(tables) && r == 0; i++)
-                r = session_reader_load(session->reader, tables[i].table, tables[i].vector,
-                                        &session->arena, err);
-        return r;
+        for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
+                int r = session_reader_load(session->reader, tables[i].table, tables[i].vector,
+                                            &session->arena, err);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }
 
+/* Numbers the labels of modules that share a name. */
 static int label_modules(struct session *session)
 {
         _cleanup_(interner_free) struct interner names = { 0 };
         _cleanup_vector_ VECTOR(struct {
                 uint32_t all;
                 uint32_t labelled;
-        }) counts = { 0 };
+        }) uses = { 0 };
         uint32_t index;
 
-        for (struct module *module = session->modules.items + 1;
-             module <= vector_last(&session->modules); module++) {
-                if (interner_add_string(&names, module->label, &index) < 0 ||
-                    vector_extend_to(&counts, index + 1) < 0)
+        for (size_t id = 1; id < session->modules.count; id++) {
+                if (interner_add_string(&names, session->modules.items[id].label, &index) < 0 ||
+                    vector_extend_to(&uses, index + 1) < 0)
                         return -ENOMEM;
-                counts.items[index].all++;
+                uses.items[index].all++;
         }
 
-        for (struct module *module = session->modules.items + 1;
-             module <= vector_last(&session->modules); module++)
-                if (interner_add_string(&names, module->label, &index) == 0 &&
-                    counts.items[index].all > 1) {
-                        module->label = arena_printf(&session->arena, "%s #%u", module->label,
-                                                     ++counts.items[index].labelled);
-                        if (!module->label)
-                                return -ENOMEM;
-                }
+        for (size_t id = 1; id < session->modules.count; id++) {
+                struct module *module = &session->modules.items[id];
+
+                if (!interner_find(&names, module->label, strlen(module->label), &index) ||
+                    uses.items[index].all == 1)
+                        continue;
+
+                module->label = arena_printf(&session->arena, "%s #%u", module->label,
+                                             ++uses.items[index].labelled);
+                if (!module->label)
+                        return -ENOMEM;
+        }
         return 0;
 }
 
@@ -153,14 +170,17 @@ static int group_modules(struct session *session)
                         binary->detail && binary->build_id ? binary->detail : "", binary->name);
                 uint32_t index;
 
-                int r = key ? interner_add_string(&keys, key, &index) : -ENOMEM;
-                if (r > 0)
-                        r = vector_push(
-                                &session->modules,
-                                (struct module){ binary->name, binary,
-                                                 .is_kernel = text_equal(binary->kind, "kernel") });
-                if (r < 0)
-                        return r;
+                int is_new = key ? interner_add_string(&keys, key, &index) : -ENOMEM;
+                if (is_new < 0)
+                        return is_new;
+
+                struct module module = {
+                        .label = binary->name,
+                        .binary = binary,
+                        .is_kernel = text_equal(binary->kind, "kernel"),
+                };
+                if (is_new && vector_push(&session->modules, module) < 0)
+                        return -ENOMEM;
 
                 session->module_of_binary.items[id] = index + 1;
                 session->modules.items[index + 1].binary_count++;
@@ -168,6 +188,7 @@ static int group_modules(struct session *session)
         return label_modules(session);
 }
 
+/* Where several binaries of a module have a function, makes all locations refer to the first. */
 static int merge_functions(struct session *session)
 {
         _cleanup_(interner_free) struct interner keys = { 0 };
@@ -187,11 +208,9 @@ static int merge_functions(struct session *session)
                                     function->line, function->name, function->symbol ?: "",
                                     session->files.items[function->file_id].path ?: "");
                 uint32_t index;
-                int r = key ? interner_add_string(&keys, key, &index) : -ENOMEM;
-                if (r > 0)
-                        r = vector_push(&first_ids, id);
-                if (r < 0)
-                        return r;
+                int is_new = key ? interner_add_string(&keys, key, &index) : -ENOMEM;
+                if (is_new < 0 || (is_new && vector_push(&first_ids, id) < 0))
+                        return -ENOMEM;
                 merged.items[id] = first_ids.items[index];
         }
 
@@ -200,7 +219,27 @@ static int merge_functions(struct session *session)
         return 0;
 }
 
-/* A live or interrupted session has frames that were still waiting for their names. */
+/* The id of a binary's function "[unknown]", which is added on first use. 0 if memory ran out. */
+static uint32_t unknown_function(struct session *session, struct hashmap *by_binary,
+                                 uint32_t binary_id)
+{
+        uint32_t id = hashmap_get(by_binary, binary_id);
+        if (id)
+                return id;
+
+        struct function_row row = {
+                .id = session->functions.count,
+                .binary_id = binary_id,
+                .name = "[unknown]",
+        };
+        if (hashmap_put(by_binary, binary_id, row.id) < 0 ||
+            vector_push(&session->functions, row) < 0)
+                return 0;
+        return row.id;
+}
+
+/* Fills `first_location`, and gives a location to each frame that has none. A live or interrupted
+ * session has such frames, which were still waiting for their names. */
 static int index_locations(struct session *session)
 {
         _cleanup_vector_ __typeof__(session->locations) stored = session->locations;
@@ -218,14 +257,11 @@ static int index_locations(struct session *session)
                 while (next < stored.count && stored.items[next].frame_id == id)
                         session->locations.items[session->locations.count++] = stored.items[next++];
                 if (session->locations.count == session->first_location.items[id]) {
-                        uint32_t function_id = hashmap_get(&unknown_of_binary, binary_id)
-                                                       ?: session->functions.count;
-                        if (function_id == session->functions.count &&
-                            (hashmap_put(&unknown_of_binary, binary_id, function_id) < 0 ||
-                             vector_push(&session->functions,
-                                         (struct function_row){ function_id, binary_id,
-                                                                .name = "[unknown]" }) < 0))
+                        uint32_t function_id =
+                                unknown_function(session, &unknown_of_binary, binary_id);
+                        if (!function_id)
                                 return -ENOMEM;
+
                         session->locations.items[session->locations.count++] =
                                 (struct location_row){ .frame_id = id, .function_id = function_id };
                 }
@@ -239,11 +275,33 @@ int session_open(const char *path, enum session_part part, struct session **out,
         bool has_recorder = store_is_being_recorded(path);
         struct session_reader *reader;
 
-        int r = session_reader_open(path, &reader, err)
-                        ?: session_of_reader(reader, path, part, out, err);
-        if (r == 0 && session_is_live(*out) && !has_recorder)
+        int r = session_reader_open(path, &reader, err);
+        if (r < 0)
+                return r;
+
+        r = session_of_reader(reader, path, part, out, err);
+        if (r < 0)
+                return r;
+
+        if (session_is_live(*out) && !has_recorder)
                 (*out)->row.state = "interrupted";
-        return r;
+        return 0;
+}
+
+static int load_whole(struct session *session, struct error *err)
+{
+        int r = session_load_rows(session, err);
+        if (r < 0)
+                return r;
+
+        if (group_modules(session) < 0 || index_locations(session) < 0 ||
+            merge_functions(session) < 0)
+                return error_no_memory(err);
+
+        vector_foreach(process, &session->processes)
+                session->has_other_hosts |= process->host != NULL;
+
+        return counts_load(session, err);
 }
 
 int session_of_reader(struct session_reader *reader, const char *path, enum session_part part,
@@ -256,21 +314,14 @@ int session_of_reader(struct session_reader *reader, const char *path, enum sess
 
         session->reader = take_pointer(owned);
         int r = load_head(session, err);
-        if (r == 0 && part == SESSION_WHOLE)
-                r = session_load_rows(session, err);
         if (r < 0)
                 return r;
 
-        if (part == SESSION_WHOLE && (group_modules(session) < 0 || index_locations(session) < 0 ||
-                                      merge_functions(session) < 0))
-                return error_no_memory(err);
-
-        vector_foreach(process, &session->processes)
-                session->has_other_hosts |= process->host != NULL;
-
-        r = part == SESSION_WHOLE ? counts_load(session, err) : 0;
-        if (r < 0)
-                return r;
+        if (part == SESSION_WHOLE) {
+                r = load_whole(session, err);
+                if (r < 0)
+                        return r;
+        }
 
         *out = take_pointer(session);
         return 0;

@@ -1,5 +1,5 @@
-/* A session's rows in memory, but for its samples, text and code. In every vector an id is an
- * index. */
+/* A session's rows in memory, except its samples, source text and code, which are read on demand.
+ * In every vector an id is an index, and row 0 is unused. */
 #pragma once
 
 #include "query/session/counts.h"
@@ -20,7 +20,7 @@ struct module {
 struct session_origin {
         uint32_t inputs;     /* sessions and series */
         uint32_t parts;      /* of series */
-        bool lacks_stacks;   /* and threads and samples; it has only their totals */
+        bool lacks_stacks;   /* it has only totals: no stacks, threads or samples */
         string_vector paths; /* of every file */
 };
 
@@ -47,13 +47,13 @@ struct session {
         VECTOR(struct truncation_row) truncations;
         VECTOR(struct node_row) nodes;
 
-        /* A frame's locations, innermost first, run from first_location[id] up to first_location[id
-         * + 1]. There is at least one, and a function that several binaries of a module have has
-         * one id. */
+        /* The locations of frame `id`, innermost first, are those from first_location[id] up to
+         * first_location[id + 1]. Every frame has at least one. Where a module has several
+         * binaries, their copies of a function all have one function_id here. */
         VECTOR(struct location_row) locations;
         u32_vector first_location;
 
-        bool has_other_hosts; /* than that of its own row */
+        bool has_other_hosts; /* some process ran on another host than `row.host` */
         VECTOR(struct module) modules;
         u32_vector module_of_binary;
         struct counts counts;
@@ -73,7 +73,8 @@ DEFINE_CLEANUP(struct session *, session_free)
 int session_of_reader(struct session_reader *reader, const char *path, enum session_part part,
                       struct session **out, struct error *err);
 
-/* Adds the rows to a head as they are stored, with nothing worked out from them. */
+/* Loads the tables into a session that was opened with SESSION_HEAD, just as they are stored.
+ * Unlike SESSION_WHOLE, it derives no modules, index of locations or counts. */
 int session_load_rows(struct session *session, struct error *err);
 
 /* Whether it is being recorded, though perhaps paused. */
@@ -89,8 +90,8 @@ static inline struct time_range session_span(const struct session *session)
 /* How much of a range was recorded. */
 uint64_t session_covered_ns(const struct session *session, struct time_range range);
 
-/* Seconds are a share of the measured CPU time, of which lost samples keep theirs. NAN unless the
- * event measures time. */
+/* The CPU time that one unit of an event's weight stands for: the measured CPU time, divided among
+ * all samples, lost ones included. NAN unless the event measures time. */
 double event_seconds_per_weight(const struct session_row *row, const struct event_row *event);
 
 static inline uint32_t session_module_id(const struct session *session, uint32_t function_id)

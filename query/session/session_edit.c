@@ -1,5 +1,6 @@
 #include "query/session/session_edit.h"
 
+#include <assert.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/sendfile.h>
@@ -38,35 +39,45 @@ static void remove_drafts(const struct session_edit *edit)
 }
 
 /* SQLite's files must have names, and they are large. A child removes them if we are killed. */
-static int start_sweeper(struct session_edit *edit)
+static int start_cleanup_process(struct session_edit *edit)
 {
         _cleanup_close_ int self = process_fd_open(getpid());
-        pid_t pid = self < 0 ? -1 : fork();
+        if (self < 0)
+                return negative_errno();
+
+        pid_t pid = fork();
         if (pid < 0)
                 return negative_errno();
 
         if (pid == 0) {
                 dup2(self, SPAWN_CHANNEL_FD);
                 spawn_detach_self(SPAWN_CHANNEL_FD + 1);
-                TEMP_FAILURE_RETRY(poll(&(struct pollfd){ SPAWN_CHANNEL_FD, POLLIN }, 1, -1));
+
+                /* The parent's pidfd becomes readable when it ends. */
+                struct pollfd parent = { .fd = SPAWN_CHANNEL_FD, .events = POLLIN };
+                TEMP_FAILURE_RETRY(poll(&parent, 1, /* timeout= */ -1));
                 remove_drafts(edit);
                 _exit(EXIT_SUCCESS);
         }
-        edit->sweeper = pid;
+        edit->cleanup_pid = pid;
         return 0;
 }
 
 static int make_draft(struct session_edit *edit)
 {
         _cleanup_close_ int original = open(edit->path, O_RDONLY | O_CLOEXEC);
-        _cleanup_close_ int draft = original < 0 || access(edit->path, W_OK) < 0
-                                            ? negative_errno()
-                                            : make_sibling(edit->path, &edit->draft);
+        if (original < 0 || access(edit->path, W_OK) < 0)
+                return negative_errno();
+
+        _cleanup_close_ int draft = make_sibling(edit->path, &edit->draft);
         if (draft < 0)
                 return draft;
 
         _cleanup_close_ int sealed = make_sibling(edit->path, &edit->sealed);
-        int r = sealed < 0 ? sealed : start_sweeper(edit);
+        if (sealed < 0)
+                return sealed;
+
+        int r = start_cleanup_process(edit);
         if (r < 0)
                 return r;
 
@@ -78,8 +89,9 @@ static int make_draft(struct session_edit *edit)
 
 int session_edit_begin(struct session_edit *edit, const struct session *session, struct error *err)
 {
-        _cleanup_free_ char *log = text_format("%s-wal", session->path);
+        assert(!edit->path);
 
+        _cleanup_free_ char *log = text_format("%s-wal", session->path);
         if (session_is_live(session) || (log && access(log, F_OK) == 0)) {
                 error_format(err, 0, "session %u is not finished", session->row.number);
                 return error_remedy(err, -EBUSY,
@@ -99,9 +111,14 @@ int session_edit_begin(struct session_edit *edit, const struct session *session,
 
 int session_edit_commit(struct session_edit *edit, struct error *err)
 {
+        /* The edit has begun, and has not been committed. */
+        assert(edit->writer && edit->sealed);
+
         _cleanup_close_ int fd = open(edit->sealed, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
-        int r = fd < 0 ? error_errno(err, "cannot change %s", edit->path)
-                       : session_writer_seal(edit->writer, edit->sealed, err);
+        if (fd < 0)
+                return error_errno(err, "cannot change %s", edit->path);
+
+        int r = session_writer_seal(edit->writer, edit->sealed, err);
         if (r < 0)
                 return r;
 
@@ -119,9 +136,9 @@ void session_edit_close(struct session_edit *edit)
 {
         session_writer_free(edit->writer);
         remove_drafts(edit);
-        if (edit->sweeper) {
-                kill(edit->sweeper, SIGKILL);
-                TEMP_FAILURE_RETRY(waitpid(edit->sweeper, NULL, 0));
+        if (edit->cleanup_pid) {
+                kill(edit->cleanup_pid, SIGKILL);
+                TEMP_FAILURE_RETRY(waitpid(edit->cleanup_pid, NULL, 0));
         }
         free(edit->path);
         free(edit->draft);

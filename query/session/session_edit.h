@@ -6,10 +6,10 @@
 
 struct session_edit {
         struct session_writer *writer;
-        char *path;
-        char *draft;
-        char *sealed;
-        pid_t sweeper;
+        char *path;        /* of the session, with links resolved */
+        char *draft;       /* the copy that the writer changes */
+        char *sealed;      /* the compacted draft, which is renamed to `path` */
+        pid_t cleanup_pid; /* a child that removes both copies if this process is killed */
 };
 
 int session_edit_begin(struct session_edit *edit, const struct session *session, struct error *err);

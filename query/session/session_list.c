@@ -1,33 +1,66 @@
 #include "query/session/session_list.h"
 
+#include <assert.h>
+
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/parse.h"
 #include "lib/base/text.h"
 #include "query/session/caller.h"
 
-static int add_area(struct session_list *list, uid_t owner, enum store_area area, struct error *err)
+/* Adds an entry like `entry` for each session or series in its owner's folder of its area. */
+static int add_entries(struct session_list *list, struct listed_session entry, struct error *err)
 {
-        struct store_path folder = store_folder(&list->root, area, owner);
-        for (int is_series = 0; is_series <= 1; is_series++) {
-                _cleanup_vector_ u32_vector ids = { 0 };
+        struct store_path folder = store_folder(&list->root, entry.area, entry.owner);
+        _cleanup_vector_ u32_vector ids = { 0 };
 
-                int r = file_list_numbers(folder.text, is_series ? SERIES_SUFFIX : SESSION_SUFFIX,
-                                          &ids);
-                if (r < 0 && !(r == -EACCES && area == STORE_LIVE))
-                        return error_system(err, r, "cannot list %s", folder.text);
+        int r = file_list_numbers(folder.text, entry.is_series ? SERIES_SUFFIX : SESSION_SUFFIX,
+                                  &ids);
+        if (r == -EACCES && entry.area == STORE_LIVE)
+                log_ignored(r, /* err= */ NULL, "listing %s", folder.text);
+        else if (r < 0)
+                return error_system(err, r, "cannot list %s", folder.text);
 
-                vector_foreach(id, &ids)
-                        if (vector_push(&list->entries,
-                                        (struct listed_session){ *id, owner, area, is_series }) < 0)
-                                return error_no_memory(err);
+        vector_foreach(id, &ids) {
+                entry.id = *id;
+                if (vector_push(&list->entries, entry) < 0)
+                        return error_no_memory(err);
         }
         return 0;
 }
 
+static int add_owner(struct session_list *list, uid_t owner, struct error *err)
+{
+        /* Sealing moves a session from the live area to the finished one. In this order, one that
+         * moves during the listing is seen twice, and is never missed. */
+        const struct listed_session kinds[] = {
+                { .owner = owner, .area = STORE_LIVE },
+                { .owner = owner, .area = STORE_LIVE, .is_series = true },
+                { .owner = owner, .area = STORE_FINISHED },
+                { .owner = owner, .area = STORE_FINISHED, .is_series = true },
+        };
+
+        for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+                int r = add_entries(list, kinds[i], err);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
+}
+
+/* Of the entries with one id and owner, the one to keep comes first. A series that is in both areas
+ * is live, and a session that is in both has been sealed. */
 static int compare_entries(const void *left, const void *right)
 {
         const struct listed_session *a = left, *b = right;
-        return COMPARE(a->id, b->id) ?: COMPARE(a->owner, b->owner) ?: COMPARE(b->is_series, a->is_series) ?: (a->is_series ? COMPARE(b->area, a->area) : COMPARE(a->area, b->area));
+
+        if (a->id != b->id)
+                return COMPARE(a->id, b->id);
+        if (a->owner != b->owner)
+                return COMPARE(a->owner, b->owner);
+        if (a->is_series != b->is_series)
+                return a->is_series ? -1 : 1;
+        return a->is_series ? COMPARE(b->area, a->area) : COMPARE(a->area, b->area);
 }
 
 /* A user can put anything into their own folder, but only the daemon makes a series live. */
@@ -36,10 +69,30 @@ static bool is_machines_series(const struct listed_session *entry)
         return entry->is_series && (entry->owner == 0 || entry->area == STORE_LIVE);
 }
 
+/* Sorts the entries, and drops duplicates and those that are not the caller's to see. */
+static void keep_visible(struct session_list *list, uid_t caller)
+{
+        size_t kept = 0;
+
+        vector_sort(&list->entries, compare_entries);
+        vector_foreach(entry, &list->entries) {
+                const struct listed_session *last = kept ? &list->entries.items[kept - 1] : NULL;
+                bool is_duplicate = last && entry->id == last->id && entry->owner == last->owner;
+                bool is_visible = caller == 0 || list->is_everyones || entry->owner == caller ||
+                                  is_machines_series(entry);
+
+                if (is_visible && !is_duplicate)
+                        list->entries.items[kept++] = *entry;
+        }
+        list->entries.count = kept;
+}
+
 int session_list_read(struct session_list *list, struct error *err)
 {
         _cleanup_vector_ u32_vector owners = { 0 };
         uid_t caller = caller_get().uid;
+
+        assert(list->entries.count == 0);
 
         int r = store_root(&list->root, err);
         if (r < 0)
@@ -50,22 +103,14 @@ int session_list_read(struct session_list *list, struct error *err)
         if (r < 0)
                 return error_system(err, r, "cannot list %s", list->root.text);
 
-        /* In the order in which a session moves, so that one that does so meanwhile is not missed.
-         */
-        for (size_t i = 0; i < owners.count && r == 0; i++)
-                r = add_area(list, owners.items[i], STORE_LIVE, err)
-                            ?: add_area(list, owners.items[i], STORE_FINISHED, err);
+        vector_foreach(owner, &owners) {
+                r = add_owner(list, *owner, err);
+                if (r < 0)
+                        return r;
+        }
 
-        size_t kept = 0;
-        vector_sort(&list->entries, compare_entries);
-        vector_foreach(entry, &list->entries)
-                if ((caller == 0 || list->is_everyones || entry->owner == caller ||
-                     is_machines_series(entry)) &&
-                    (kept == 0 || entry->id != list->entries.items[kept - 1].id ||
-                     entry->owner != list->entries.items[kept - 1].owner))
-                        list->entries.items[kept++] = *entry;
-        list->entries.count = kept;
-        return r;
+        keep_visible(list, caller);
+        return 0;
 }
 
 void session_list_free(struct session_list *list)
@@ -77,25 +122,33 @@ struct session_place session_list_place(const struct session_list *list,
                                         const struct listed_session *entry)
 {
         __typeof__(store_file) *locate = entry->is_series ? store_series : store_file;
-        struct session_place place = { locate(&list->root, STORE_FINISHED, entry->owner, entry->id),
-                                       .is_series = entry->is_series, .is_in_store = true };
+        struct session_place place = {
+                .path = locate(&list->root, STORE_FINISHED, entry->owner, entry->id),
+                .is_series = entry->is_series,
+                .is_in_store = true,
+        };
 
         if (entry->area == STORE_LIVE)
                 place.live = locate(&list->root, STORE_LIVE, entry->owner, entry->id);
         return place;
 }
 
-/* The head of a session, or of the newest part of a series that can be read. */
-static struct session *peek(const struct session_list *list, const struct listed_session *entry)
+/* The head of a session, or of the newest part of a series that can be read. NULL if none can. */
+static struct session *open_head(const struct session_list *list,
+                                 const struct listed_session *entry)
 {
         struct session_place place = session_list_place(list, entry);
         _cleanup_vector_ u32_vector parts = { 0 };
         struct session *head = NULL;
-        struct error ignored;
+        struct error err = { 0 };
 
-        session_place_list_parts(&place, &parts, &ignored);
-        for (size_t i = parts.count; i-- > 0 && !head;)
-                session_place_open(&place, parts.items[i], &head, &ignored);
+        int r = session_place_list_parts(&place, &parts, &err);
+        log_ignored(r, &err, "listing the parts of session %u", entry->id);
+
+        for (size_t i = parts.count; i-- > 0 && !head;) {
+                r = session_place_open(&place, parts.items[i], &head, &err);
+                log_ignored(r, &err, "opening session %u", entry->id);
+        }
         return head;
 }
 
@@ -126,11 +179,11 @@ static bool is_ready(const struct session_list *list, const struct listed_sessio
         if (entry->area == STORE_FINISHED && !entry->is_series)
                 return true;
 
-        _cleanup_(session_freep) struct session *session = peek(list, entry);
+        _cleanup_(session_freep) struct session *session = open_head(list, entry);
         return session;
 }
 
-struct wish {
+struct criteria {
         bool (*fits)(const struct listed_session *entry);
         const char *name; /* or NULL for any */
         bool is_live;
@@ -139,17 +192,18 @@ struct wish {
 static bool has_name(const struct session_list *list, const struct listed_session *entry,
                      const char *name)
 {
-        _cleanup_(session_freep) struct session *session = peek(list, entry);
+        _cleanup_(session_freep) struct session *session = open_head(list, entry);
         return session && session->row.name && text_equal(session->row.name, name);
 }
 
-static const struct listed_session *find_newest(const struct session_list *list, struct wish wish)
+static const struct listed_session *find_newest(const struct session_list *list,
+                                                struct criteria criteria)
 {
         for (size_t i = list->entries.count; i-- > 0;) {
                 const struct listed_session *entry = &list->entries.items[i];
 
-                if (wish.fits(entry) && (!wish.is_live || is_being_recorded(list, entry)) &&
-                    (wish.name ? has_name(list, entry, wish.name) : is_ready(list, entry)))
+                if (criteria.fits(entry) && (!criteria.is_live || is_being_recorded(list, entry)) &&
+                    (criteria.name ? has_name(list, entry, criteria.name) : is_ready(list, entry)))
                         return entry;
         }
         return NULL;
@@ -158,26 +212,33 @@ static const struct listed_session *find_newest(const struct session_list *list,
 const struct listed_session *session_list_find_name(const struct session_list *list,
                                                     const char *name)
 {
-        return find_newest(list, (struct wish){ is_own, name });
+        return find_newest(list, (struct criteria){ .fits = is_own, .name = name });
 }
 
 /* One that is being recorded comes first, since a newer one that has stopped lacks the present. */
 static const struct listed_session *find_series(const struct session_list *list, const char *name)
 {
-        return find_newest(list, (struct wish){ is_own_or_machines_series, name, .is_live = true })
-                       ?: find_newest(list, (struct wish){ is_own_or_machines_series, name });
+        struct criteria live = { .fits = is_own_or_machines_series, .name = name, .is_live = true };
+        struct criteria any = { .fits = is_own_or_machines_series, .name = name };
+
+        return find_newest(list, live) ?: find_newest(list, any);
 }
 
 static const struct listed_session *find_name(const struct session_list *list, const char *name)
 {
         const struct listed_session *own = session_list_find_name(list, name);
+        if (own && !own->is_series)
+                return own;
 
-        return own && !own->is_series
-                       ? own
-                       : find_series(list, name) ?: find_newest(list, (struct wish){ is_anyones, name });
+        const struct listed_session *series = find_series(list, name);
+        if (series)
+                return series;
+
+        return find_newest(list, (struct criteria){ .fits = is_anyones, .name = name });
 }
 
-/* A user can give a file of theirs any id, but cannot make it live, or the caller's. */
+/* Any user can put a file with any id into their own folder. They cannot make it live, or put it
+ * into the caller's folder, so those two are preferred. */
 static const struct listed_session *find_id(const struct session_list *list, uint32_t id)
 {
         const struct listed_session *found = NULL;
@@ -199,9 +260,11 @@ static const struct listed_session *find_entry(const struct session_list *list,
         uint64_t id = 0;
 
         if (!reference)
-                return find_newest(list, (struct wish){ is_own }) ?: find_series(list, NULL);
-        return parse_unsigned(reference, UINT32_MAX, &id) < 0 ? find_name(list, reference)
-                                                              : find_id(list, id);
+                return find_newest(list, (struct criteria){ .fits = is_own })
+                               ?: find_series(list, /* name= */ NULL);
+        if (parse_unsigned(reference, UINT32_MAX, &id) < 0)
+                return find_name(list, reference);
+        return find_id(list, id);
 }
 
 int session_find_place(const char *reference, struct session_place *out, struct error *err)
@@ -209,15 +272,22 @@ int session_find_place(const char *reference, struct session_place *out, struct 
         _cleanup_(session_list_free) struct session_list list = {
                 .is_everyones = reference && !reference[strspn(reference, "0123456789")]
         };
-        bool is_path = reference && strchr(reference, '/');
 
-        int r = is_path ? 0 : session_list_read(&list, err);
-        const struct listed_session *entry = is_path || r < 0 ? NULL : find_entry(&list, reference);
+        if (reference && strchr(reference, '/')) {
+                session_place_of_path(reference, out);
+                return 0;
+        }
+
+        int r = session_list_read(&list, err);
+        const struct listed_session *entry = r < 0 ? NULL : find_entry(&list, reference);
         if (entry) {
                 *out = session_list_place(&list, entry);
                 return 0;
         }
-        if (is_path || (reference && access(reference, F_OK) == 0)) {
+
+        /* A file in the working folder can be read even if the store cannot. */
+        if (reference && access(reference, F_OK) == 0) {
+                log_ignored(r, err, "looking for '%s' in the store", reference);
                 session_place_of_path(reference, out);
                 return 0;
         }
@@ -242,9 +312,9 @@ int session_find_series(struct session_place *out, struct error *err)
         if (r < 0)
                 return r;
 
-        const struct listed_session *entry = find_series(&list, NULL);
+        const struct listed_session *entry = find_series(&list, /* name= */ NULL);
         if (!entry)
-                return session_find_place(NULL, out, err);
+                return session_find_place(/* reference= */ NULL, out, err);
 
         *out = session_list_place(&list, entry);
         return 0;
@@ -255,23 +325,29 @@ int session_open_place(const struct session_place *place, enum session_part part
 {
         struct session_place copy = *place;
         struct selection selection = {
-                { &copy, 1 }, .needs = NEEDS_CPUS | NEEDS_TIMES | NEEDS_SOURCE | NEEDS_CODE
+                .places = { .items = &copy, .count = 1 },
+                .needs = NEEDS_CPUS | NEEDS_TIMES | NEEDS_SOURCE | NEEDS_CODE,
         };
         if (place->is_series)
                 return merge_open(&selection, part, out, err);
 
-        /* A live session may be sealed in between. */
         const char *path = session_place_path(place);
         int r = session_open(path, part, out, err);
-        return r < 0 && path != session_place_path(place)
-                       ? session_open(place->path.text, part, out, err)
-                       : r;
+
+        /* A live session may have been sealed, and so moved, since its path was chosen. */
+        if (r < 0 && path != session_place_path(place))
+                return session_open(place->path.text, part, out, err);
+        return r;
 }
 
 int session_find(const char *reference, enum session_part part, struct session **out,
                  struct error *err)
 {
         struct session_place place;
-        return session_find_place(reference, &place, err)
-                       ?: session_open_place(&place, part, out, err);
+
+        int r = session_find_place(reference, &place, err);
+        if (r < 0)
+                return r;
+
+        return session_open_place(&place, part, out, err);
 }

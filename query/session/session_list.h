@@ -12,12 +12,12 @@ struct listed_session {
 };
 
 struct session_list {
-        bool is_everyones; /* for root, also under sudo */
+        bool is_everyones; /* list every user's sessions under sudo too */
         struct store_path root;
         VECTOR(struct listed_session) entries; /* oldest first */
 };
 
-/* `list` starts zeroed, but for its first field. */
+/* `list` starts zeroed, except for `is_everyones`. */
 int session_list_read(struct session_list *list, struct error *err);
 void session_list_free(struct session_list *list);
 
@@ -32,8 +32,8 @@ const struct listed_session *session_list_find_name(const struct session_list *l
  * may not be a session at all. NULL stands for the caller's newest session. */
 int session_find_place(const char *reference, struct session_place *out, struct error *err);
 
-/* The newest series that is being recorded, or else the newest series, or else the newest session.
- */
+/* Finds the newest series that is being recorded. Without one it finds the newest series, and
+ * without that the newest session. */
 int session_find_series(struct session_place *out, struct error *err);
 
 /* Opens what session_find_place() finds. A series is opened as one session. */

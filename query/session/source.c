@@ -6,9 +6,9 @@ static int keep_line(void *context, const void *scanned)
         const struct source_line_row *row = scanned;
         char *text = arena_strdup(&source->arena, row->text);
 
-        return text ? hashmap_put_pointer(&source->lines, hashmap_pair(row->file_id, row->line),
-                                          text)
-                    : -ENOMEM;
+        if (!text)
+                return -ENOMEM;
+        return hashmap_put_pointer(&source->lines, hashmap_pair(row->file_id, row->line), text);
 }
 
 int source_load(struct source *source, const struct session *session, struct error *err)

@@ -27,10 +27,11 @@ struct calendar_time {
 
 static bool take(const char **text, const char *word)
 {
-        bool is_there = strncasecmp(*text, word, strlen(word)) == 0;
+        if (strncasecmp(*text, word, strlen(word)) != 0)
+                return false;
 
-        *text += is_there ? strlen(word) : 0;
-        return is_there;
+        *text += strlen(word);
+        return true;
 }
 
 static bool take_number(const char **text, int fewest_digits, int most_digits, int highest,
@@ -49,13 +50,14 @@ static void skip_fraction(const char **text)
                 *text += 1 + strspn(*text + 1, DIGITS);
 }
 
+/* timegm() carries the days over into the month and the year. */
 static void add_days(struct tm *parts, int days)
 {
         parts->tm_mday += days;
         timegm(parts);
 }
 
-/* `parts` holds today. */
+/* `parts` holds today's date on entry. */
 static bool take_date(const char **text, struct tm *parts)
 {
         const char *rest = *text;
@@ -67,7 +69,8 @@ static bool take_date(const char **text, struct tm *parts)
                 add_days(parts, -1);
                 return true;
         }
-        /* Eight digits alone could be anything. */
+
+        /* A date without dashes is taken only before a T, since eight digits could be anything. */
         bool is_compact = strspn(rest, DIGITS) == 8 && toupper((unsigned char)rest[8]) == 'T';
         if (!take_number(&rest, 4, 4, LAST_YEAR, &year) || !(is_compact || take(&rest, "-")) ||
             !take_number(&rest, 1, 2, 12, &month) || !(is_compact || take(&rest, "-")) ||
@@ -129,7 +132,7 @@ static bool take_zone(const char **text, long *zone_s)
 /* A date that is not written is that of `day`. */
 static bool read_calendar(const char *text, time_t day, struct calendar_time *out)
 {
-        *out = (struct calendar_time){ text };
+        *out = (struct calendar_time){ .text = text };
         localtime_r(&day, &out->parts);
         out->parts.tm_hour = out->parts.tm_min = out->parts.tm_sec = 0;
 
@@ -141,9 +144,10 @@ static bool read_calendar(const char *text, time_t day, struct calendar_time *ou
                 return false;
 
         text += strspn(text, " ");
-        out->has_clock = is_iso && text[strspn(text, DIGITS)] != ':'
-                                 ? take_compact_clock(&text, &out->parts)
-                                 : take_clock(&text, &out->parts);
+        if (is_iso && text[strspn(text, DIGITS)] != ':')
+                out->has_clock = take_compact_clock(&text, &out->parts);
+        else
+                out->has_clock = take_clock(&text, &out->parts);
         if (!out->has_clock)
                 return false;
 
@@ -181,14 +185,22 @@ static struct instants find_instants(const struct calendar_time *time)
         struct tm parts = time->parts;
         time_t shown = timegm(&parts);
         if (time->has_zone)
-                return (struct instants){ shown - time->zone_s, shown - time->zone_s };
+                return (struct instants){ .first = shown - time->zone_s,
+                                          .last = shown - time->zone_s };
 
-        time_t by_old = shown - zone_at(shown - DAY_S), by_new = shown - zone_at(shown + DAY_S);
-        bool is_old = by_old + zone_at(by_old) == shown, is_new = by_new + zone_at(by_new) == shown;
+        /* Try the offsets from UTC of the day before and of the day after. */
+        time_t by_old = shown - zone_at(shown - DAY_S);
+        time_t by_new = shown - zone_at(shown + DAY_S);
+        bool is_old = by_old + zone_at(by_old) == shown;
+        bool is_new = by_new + zone_at(by_new) == shown;
 
         if (is_old != is_new)
                 by_old = by_new = is_old ? by_old : by_new;
-        return (struct instants){ MIN(by_old, by_new), MAX(by_old, by_new), !is_old && !is_new };
+        return (struct instants){
+                .first = MIN(by_old, by_new),
+                .last = MAX(by_old, by_new),
+                .is_skipped = !is_old && !is_new,
+        };
 }
 
 static int resolve(const struct calendar_time *time, time_t present, time_t *out, struct error *err)
@@ -298,8 +310,9 @@ int time_parse(const char *text, uint64_t present_ns, uint64_t *out_ns, struct e
 static int parse_until(const char *since, const char *until, uint64_t present_ns,
                        struct time_range *range, struct error *err)
 {
-        time_t start = (time_t)(range->since_ns / NS_PER_S),
-               present = (time_t)(present_ns / NS_PER_S), end;
+        time_t start = (time_t)(range->since_ns / NS_PER_S);
+        time_t present = (time_t)(present_ns / NS_PER_S);
+        time_t end;
         struct calendar_time written;
 
         if (!since || !read_calendar(since, present, &written) ||
@@ -313,8 +326,11 @@ static int parse_until(const char *since, const char *until, uint64_t present_ns
                 find_instants(&written).last <= start && find_instants(&next).first <= present;
 
         int r = resolve(is_overnight ? &next : &written, present, &end, err);
+        if (r < 0)
+                return r;
+
         range->until_ns = to_ns(end);
-        return r;
+        return 0;
 }
 
 int time_range_parse(const char *since, const char *until, uint64_t present_ns,
@@ -322,11 +338,16 @@ int time_range_parse(const char *since, const char *until, uint64_t present_ns,
 {
         struct time_range range = { 0 };
 
-        int r = since ? time_parse(since, present_ns, &range.since_ns, err) : 0;
-        if (r == 0 && until)
-                r = parse_until(since, until, present_ns, &range, err);
-        if (r < 0)
-                return r;
+        if (since) {
+                int r = time_parse(since, present_ns, &range.since_ns, err);
+                if (r < 0)
+                        return r;
+        }
+        if (until) {
+                int r = parse_until(since, until, present_ns, &range, err);
+                if (r < 0)
+                        return r;
+        }
 
         if (range.since_ns >= time_range_end(range)) {
                 error_format(err, 0, "the range is empty: it begins at %s and ends at %s",
@@ -357,13 +378,13 @@ int time_range_parse_pair(const char *text, uint64_t present_ns, struct time_ran
 struct range_text time_range_describe(struct time_range range)
 {
         const size_t date_length = strlen("2026-12-25 ");
-        struct number_text since = format_date(range.since_ns),
-                           until = format_date(range.until_ns + NS_PER_S - 1);
+        struct number_text since = format_date(range.since_ns);
+        struct number_text until = format_date(range.until_ns + NS_PER_S - 1);
+        bool is_same_day = strncmp(since.text, until.text, date_length) == 0;
         struct range_text out;
 
         snprintf(out.text, sizeof(out.text), "%s to %s", since.text,
-                 until.text +
-                         (strncmp(since.text, until.text, date_length) == 0 ? date_length : 0));
+                 is_same_day ? until.text + date_length : until.text);
         return out;
 }
 

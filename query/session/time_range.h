@@ -26,7 +26,7 @@ static inline struct time_range time_range_overlap(struct time_range a, struct t
                                     MIN(time_range_end(a), time_range_end(b)) };
 }
 
-/* Of a range with an end. */
+/* The range must have an end. One that ends before it starts has the length 0. */
 static inline uint64_t time_range_length(struct time_range range)
 {
         return range.until_ns - MIN(range.since_ns, range.until_ns);
@@ -46,15 +46,16 @@ int time_range_parse(const char *since, const char *until, uint64_t present_ns,
 int time_range_parse_pair(const char *text, uint64_t present_ns, struct time_range *out,
                           struct error *err);
 
-/* "2026-12-25 03:15:00 to 03:25:00", for a range with both ends. The end is rounded up. */
 struct range_text {
         char text[96];
 };
+
+/* "2026-12-25 03:15:00 to 03:25:00", for a range with both ends. The end is rounded up. */
 struct range_text time_range_describe(struct time_range range);
 
-/* The shortest round length of time that is at least `ns`: 10 ms... 30 s, a minute... whole days.
- */
+/* The shortest round length of time that is at least `ns`, from 10 ms up to whole days. */
 uint64_t time_step_from(uint64_t ns);
 
-/* The shortest word that time_parse() will always read as this second. */
+/* A time as a word that time_parse() reads back: in local time, with the zone only where the clocks
+ * showed that time twice. */
 struct range_text time_spell(uint64_t time_ns);

@@ -9,50 +9,86 @@ enum {
 };
 
 /* A walk through the times that one input covers. */
-struct survey {
+struct coverage {
         struct merge_plan *plan;
         const char *label;
-        uint64_t reached_ns; /* 0 before the first */
+        uint64_t reached_ns; /* the end of what is covered so far, or 0 at the start */
         size_t gaps;
-        uint64_t unlisted_ns;
+        uint64_t unlisted_ns; /* the length of the gaps that got no note of their own */
 };
 
-static int note_gap(struct survey *survey, struct time_range gap)
+static int note_gap(struct coverage *coverage, struct time_range gap)
 {
         if (time_range_length(gap) < NS_PER_S)
                 return 0;
-        if (survey->gaps++ < MOST_GAPS_NOTED)
-                return merge_plan_note(survey->plan, "%s has nothing from %s", survey->label,
+        if (coverage->gaps++ < MOST_GAPS_NOTED)
+                return merge_plan_note(coverage->plan, "%s has nothing from %s", coverage->label,
                                        time_range_describe(gap).text);
-        survey->unlisted_ns += time_range_length(gap);
+        coverage->unlisted_ns += time_range_length(gap);
         return 0;
 }
 
-static int note_missing_end(const struct survey *survey, const char *side, uint64_t time_ns)
+static int note_missing_end(const struct coverage *coverage, const char *side, uint64_t time_ns)
 {
-        return merge_plan_note(survey->plan,
+        return merge_plan_note(coverage->plan,
                                "the range is only partly covered: %s has nothing in it %s %s",
-                               survey->label, side, format_date(time_ns).text);
+                               coverage->label, side, format_date(time_ns).text);
 }
 
-static int advance(struct survey *survey, struct time_range covered)
+static int advance(struct coverage *coverage, struct time_range covered)
 {
-        uint64_t since_ns = survey->plan->selection->range.since_ns,
-                 reached_ns = survey->reached_ns;
+        uint64_t since_ns = coverage->plan->selection->range.since_ns;
+        uint64_t reached_ns = coverage->reached_ns;
 
-        survey->reached_ns = MAX(reached_ns, covered.until_ns);
+        coverage->reached_ns = MAX(reached_ns, covered.until_ns);
         if (reached_ns)
-                return note_gap(survey, (struct time_range){ reached_ns, covered.since_ns });
-        return since_ns && covered.since_ns >= since_ns + NS_PER_S
-                       ? note_missing_end(survey, "before", covered.since_ns)
-                       : 0;
+                return note_gap(coverage, (struct time_range){ reached_ns, covered.since_ns });
+        if (since_ns && covered.since_ns >= since_ns + NS_PER_S)
+                return note_missing_end(coverage, "before", covered.since_ns);
+        return 0;
+}
+
+static int advance_over_file(struct coverage *coverage, const struct planned_file *file)
+{
+        int r;
+
+        if (file->is_dropped) {
+                r = merge_plan_note(coverage->plan,
+                                    "the part of %s from %s was dropped before it could be read",
+                                    coverage->label, time_range_describe(file->span).text);
+                if (r < 0)
+                        return r;
+        }
+
+        for (size_t i = 0; i < file->covered_count; i++) {
+                r = advance(coverage, file->covered[i]);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
+}
+
+/* Notes what is missing after the last time that the input covers. */
+static int note_end(struct coverage *coverage, const struct planned_file *last)
+{
+        struct time_range range = coverage->plan->selection->range;
+        uint64_t slack_ns = (session_state_is_live(last->row.state) ? LIVE_DELAY_S : 1) * NS_PER_S;
+        uint64_t wanted_ns = range.until_ns;
+
+        /* In a series, a range such as --since 10m reaches up to the present. */
+        if (!wanted_ns && range.since_ns && last->row.keep_s)
+                wanted_ns = clock_ns(CLOCK_REALTIME);
+
+        if (wanted_ns >= coverage->reached_ns + slack_ns)
+                return note_missing_end(coverage, "after", coverage->reached_ns);
+        return note_gap(coverage, (struct time_range){ coverage->reached_ns, last->span.until_ns });
 }
 
 static int note_input(struct merge_plan *plan, uint32_t input)
 {
-        struct survey survey = { plan, plan->labels.items[input] };
+        struct coverage coverage = { .plan = plan, .label = plan->labels.items[input] };
         const struct planned_file *last = NULL;
-        int r = 0;
+        int r;
 
         vector_foreach(file, &plan->files) {
                 if (file->input != input)
@@ -60,35 +96,25 @@ static int note_input(struct merge_plan *plan, uint32_t input)
 
                 /* A pause at the very start is a gap too. */
                 if (!last && !plan->selection->range.since_ns)
-                        survey.reached_ns = file->span.since_ns;
-                if (r == 0 && file->is_dropped)
-                        r = merge_plan_note(
-                                plan, "the part of %s from %s was dropped before it could be read",
-                                survey.label, time_range_describe(file->span).text);
-                for (size_t i = 0; i < file->covered_count && r == 0; i++)
-                        r = advance(&survey, file->covered[i]);
+                        coverage.reached_ns = file->span.since_ns;
+
+                r = advance_over_file(&coverage, file);
+                if (r < 0)
+                        return r;
                 last = file;
         }
-        if (r < 0 || !last || !survey.reached_ns)
-                return r ?: merge_plan_note(plan, "%s has nothing in this range", survey.label);
+        if (!last || !coverage.reached_ns)
+                return merge_plan_note(plan, "%s has nothing in this range", coverage.label);
 
-        /* The last ten minutes of a series reach up to now. */
-        struct time_range range = plan->selection->range;
-        uint64_t wanted_ns = range.until_ns
-                                     ?: range.since_ns && last->row.keep_s
-                                        ? clock_ns(CLOCK_REALTIME)
-                                        : 0,
-                 slack_ns = (session_state_is_live(last->row.state) ? LIVE_DELAY_S : 1) * NS_PER_S;
-        r = wanted_ns >= survey.reached_ns + slack_ns
-                    ? note_missing_end(&survey, "after", survey.reached_ns)
-                    : note_gap(&survey,
-                               (struct time_range){ survey.reached_ns, last->span.until_ns });
+        r = note_end(&coverage, last);
+        if (r < 0)
+                return r;
 
-        if (r == 0 && survey.gaps > MOST_GAPS_NOTED)
-                r = merge_plan_note(plan, "%s has %zu more gaps, of %s in all", survey.label,
-                                    survey.gaps - MOST_GAPS_NOTED,
-                                    format_duration(survey.unlisted_ns).text);
-        return r;
+        if (coverage.gaps <= MOST_GAPS_NOTED)
+                return 0;
+        return merge_plan_note(plan, "%s has %zu more gaps, of %s in all", coverage.label,
+                               coverage.gaps - MOST_GAPS_NOTED,
+                               format_duration(coverage.unlisted_ns).text);
 }
 
 static int compare_starts(const void *left, const void *right)
@@ -115,8 +141,10 @@ static int find_gaps(struct merge_plan *plan)
         if (vector_push(&covered, (struct time_range){ end_ns, end_ns }) < 0)
                 return -ENOMEM;
         vector_foreach(span, &covered) {
-                struct gap_row gap = { 0, MIN(reached_ns - start_ns, INT64_MAX),
-                                       MIN(span->since_ns - start_ns, INT64_MAX) };
+                struct gap_row gap = {
+                        .start_ns = MIN(reached_ns - start_ns, INT64_MAX),
+                        .end_ns = MIN(span->since_ns - start_ns, INT64_MAX),
+                };
 
                 if (span->since_ns > reached_ns && vector_push(&plan->gaps, gap) < 0)
                         return -ENOMEM;
@@ -128,8 +156,13 @@ static int find_gaps(struct merge_plan *plan)
 int coverage_conclude(struct merge_plan *plan)
 {
         int r = find_gaps(plan);
+        if (r < 0)
+                return r;
 
-        for (uint32_t input = 0; input < plan->labels.count && r == 0; input++)
+        for (uint32_t input = 0; input < plan->labels.count; input++) {
                 r = note_input(plan, input);
-        return r;
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }

@@ -1,11 +1,13 @@
 #include "query/session/merge/loaded_file.h"
 
+#include <assert.h>
+
 struct loader {
         struct loaded_file *loaded;
         const struct merge_plan *plan;
 };
 
-/* Returns false for a time outside the range. */
+/* Turns a time in the file into one in the merge. Returns false if it is outside the range. */
 static bool move_time(const struct loader *loader, uint64_t *time_ns)
 {
         const struct session_row *row = &loader->loaded->session->row;
@@ -21,15 +23,23 @@ static int take_sample(void *context, const void *row)
         const struct loader *loader = context;
         struct sample_row sample = *(const struct sample_row *)row;
 
-        return move_time(loader, &sample.time_ns) ? vector_push(&loader->loaded->samples, sample)
-                                                  : 0;
+        if (!move_time(loader, &sample.time_ns))
+                return 0;
+        return vector_push(&loader->loaded->samples, sample);
 }
 
 static int take_stack_sum(void *context, const void *row)
 {
         const struct stack_sum_row *sum = row;
-        return take_sample(context, &(struct sample_row){ 0, sum->thread_id, 0, sum->event_id,
-                                                          sum->node_id, sum->count, sum->weight });
+        struct sample_row sample = {
+                .thread_id = sum->thread_id,
+                .event_id = sum->event_id,
+                .node_id = sum->node_id,
+                .count = sum->count,
+                .weight = sum->weight,
+        };
+
+        return take_sample(context, &sample);
 }
 
 static int take_time_sum(void *context, const void *row)
@@ -37,29 +47,42 @@ static int take_time_sum(void *context, const void *row)
         const struct loader *loader = context;
         struct time_sum_row sum = *(const struct time_sum_row *)row;
 
-        return move_time(loader, &sum.time_ns) ? vector_push(&loader->loaded->time_sums, sum) : 0;
+        if (!move_time(loader, &sum.time_ns))
+                return 0;
+        return vector_push(&loader->loaded->time_sums, sum);
 }
 
 static int take_time_sum_as_sample(void *context, const void *row)
 {
         const struct time_sum_row *sum = row;
-        return take_sample(context,
-                           &(struct sample_row){ sum->time_ns, .event_id = sum->event_id,
-                                                 .count = sum->count, .weight = sum->weight });
+        struct sample_row sample = {
+                .time_ns = sum->time_ns,
+                .event_id = sum->event_id,
+                .count = sum->count,
+                .weight = sum->weight,
+        };
+
+        return take_sample(context, &sample);
 }
 
+/* For a merge that skips stacks. A part that is still live has no sums, and gives its samples. */
 static int load_totals(struct loader *loader, struct error *err)
 {
         struct session *session = loader->loaded->session;
 
         int r = session_reader_load(session->reader, TABLE_NOTES, &session->notes, &session->arena,
-                                    err)
-                        ?: session_reader_scan(session->reader, TABLE_TIME_SUMS,
-                                               take_time_sum_as_sample, loader, err);
-        return r < 0 || loader->loaded->samples.count
-                       ? r
-                       : session_reader_scan(session->reader, TABLE_SAMPLES, take_sample, loader,
-                                             err);
+                                    err);
+        if (r < 0)
+                return r;
+
+        r = session_reader_scan(session->reader, TABLE_TIME_SUMS, take_time_sum_as_sample, loader,
+                                err);
+        if (r < 0)
+                return r;
+
+        if (loader->loaded->samples.count > 0)
+                return 0;
+        return session_reader_scan(session->reader, TABLE_SAMPLES, take_sample, loader, err);
 }
 
 static int take_count_source(void *context, const void *row)
@@ -82,27 +105,42 @@ static void drop_callers(struct session *session)
                 }
 }
 
-static int load_samples(struct loader *loader, const struct time_grain *grain, struct error *err)
+/* Sums have no times or CPUs, so they serve only where all of a file falls into one step of time.
+ */
+static bool may_use_sums(const struct loader *loader, const struct time_grain *grain)
 {
-        struct loaded_file *loaded = loader->loaded;
-        struct session_reader *reader = loaded->session->reader;
-        enum merge_needs needs = loader->plan->selection->needs;
         uint64_t first_ns = 0, last_ns = UINT64_MAX;
+
+        if (!loader->loaded->is_whole ||
+            loader->plan->selection->needs & (NEEDS_CPUS | NEEDS_DATABASE))
+                return false;
 
         move_time(loader, &first_ns);
         move_time(loader, &last_ns);
-        if (loaded->is_whole && !(needs & (NEEDS_CPUS | NEEDS_DATABASE)) &&
-            time_grain_round(grain, first_ns) == time_grain_round(grain, last_ns)) {
-                int r = session_reader_scan(reader, TABLE_STACK_SUMS, take_stack_sum, loader, err);
+        return time_grain_round(grain, first_ns) == time_grain_round(grain, last_ns);
+}
 
-                loaded->is_summed = loaded->samples.count > 0;
-                if (r == 0 && loaded->is_summed && needs & NEEDS_TIME_SUMS)
-                        r = session_reader_scan(reader, TABLE_TIME_SUMS, take_time_sum, loader,
-                                                err);
-                if (r < 0 || loaded->is_summed)
+static int load_stacks(struct loader *loader, const struct time_grain *grain, struct error *err)
+{
+        struct loaded_file *loaded = loader->loaded;
+        struct session_reader *reader = loaded->session->reader;
+
+        int r = session_load_rows(loaded->session, err);
+        if (r < 0)
+                return r;
+
+        if (may_use_sums(loader, grain)) {
+                r = session_reader_scan(reader, TABLE_STACK_SUMS, take_stack_sum, loader, err);
+                if (r < 0)
                         return r;
+                loaded->is_summed = loaded->samples.count > 0;
         }
-        return session_reader_scan(reader, TABLE_SAMPLES, take_sample, loader, err);
+
+        if (!loaded->is_summed)
+                return session_reader_scan(reader, TABLE_SAMPLES, take_sample, loader, err);
+        if (loader->plan->selection->needs & NEEDS_TIME_SUMS)
+                return session_reader_scan(reader, TABLE_TIME_SUMS, take_time_sum, loader, err);
+        return 0;
 }
 
 int loaded_file_read(struct loaded_file *loaded, const struct merge_plan *plan,
@@ -110,6 +148,8 @@ int loaded_file_read(struct loaded_file *loaded, const struct merge_plan *plan,
                      struct error *err)
 {
         enum merge_needs needs = plan->selection->needs;
+
+        assert(!loaded->session);
 
         int r = session_place_open(&plan->selection->places.items[file->input], file->part,
                                    &loaded->session, err);
@@ -123,22 +163,32 @@ int loaded_file_read(struct loaded_file *loaded, const struct merge_plan *plan,
                 loaded->span.until_ns == session->row.started_ns + session->row.duration_ns;
 
         struct loader loader = { loaded, plan };
-        r = plan->skips_stacks ? load_totals(&loader, err) : session_load_rows(session, err) ?: load_samples(&loader, grain, err);
-        if (r == 0)
-                r = session_reader_scan(session->reader, TABLE_COUNT_SOURCES, take_count_source,
-                                        loaded, err);
-        if (r == 0 && needs & (NEEDS_SOURCE | NEEDS_DATABASE))
+        r = plan->skips_stacks ? load_totals(&loader, err) : load_stacks(&loader, grain, err);
+        if (r < 0)
+                return r;
+
+        r = session_reader_scan(session->reader, TABLE_COUNT_SOURCES, take_count_source, loaded,
+                                err);
+        if (r < 0)
+                return r;
+
+        if (needs & (NEEDS_SOURCE | NEEDS_DATABASE)) {
                 r = session_reader_load(session->reader, TABLE_SOURCE_LINES, &loaded->source_lines,
                                         &session->arena, err);
-        if (r == 0 && needs & (NEEDS_CODE | NEEDS_DATABASE))
+                if (r < 0)
+                        return r;
+        }
+        if (needs & (NEEDS_CODE | NEEDS_DATABASE)) {
                 r = session_reader_load(session->reader, TABLE_CODE, &loaded->code, &session->arena,
                                         err);
-
-        if (r == 0 && needs & NEEDS_NO_CALLERS)
+                if (r < 0)
+                        return r;
+        }
+        if (needs & NEEDS_NO_CALLERS)
                 drop_callers(session);
 
         session_reader_free(take_pointer(session->reader));
-        return r;
+        return 0;
 }
 
 void loaded_file_free(struct loaded_file *loaded)

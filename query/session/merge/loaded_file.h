@@ -5,7 +5,7 @@
 #include "query/session/merge/merge_plan.h"
 
 struct loaded_file {
-        /* Only its plain rows are filled in. It has no reader left. */
+        /* It has the rows of session_load_rows(), and no reader. */
         struct session *session;
         struct time_range span;
         bool is_whole; /* the range cuts nothing off */
@@ -14,8 +14,8 @@ struct loaded_file {
 
         /* Those in the range, with times from the start of the merge. */
         VECTOR(struct sample_row) samples;
-        VECTOR(struct time_sum_row) time_sums; /* if `samples` are sums, and have no times */
-        bool is_summed;
+        bool is_summed; /* `samples` are from stack_sums, and so have no times or CPUs */
+        VECTOR(struct time_sum_row) time_sums; /* only if `is_summed` */
 
         VECTOR(struct source_line_row) source_lines;
         VECTOR(struct code_row) code;
@@ -28,12 +28,13 @@ struct time_grain {
         const uint64_t *boundaries_ns; /* two, as in the selection */
 };
 
+/* Rounds down to the start of a step, but not across a boundary. */
 static inline uint64_t time_grain_round(const struct time_grain *grain, uint64_t time_ns)
 {
-        uint64_t rounded_ns =
-                grain->step_ns
-                        ? time_ns - MIN(time_ns, (time_ns + grain->phase_ns) % grain->step_ns)
-                        : time_ns;
+        uint64_t rounded_ns = time_ns;
+
+        if (grain->step_ns)
+                rounded_ns -= MIN(time_ns, (time_ns + grain->phase_ns) % grain->step_ns);
 
         for (size_t i = 0; i < 2; i++)
                 if (time_ns >= grain->boundaries_ns[i])
@@ -41,7 +42,7 @@ static inline uint64_t time_grain_round(const struct time_grain *grain, uint64_t
         return rounded_ns;
 }
 
-/* `file` starts zeroed. -ENOENT if the file has gone. */
+/* `loaded` starts zeroed. -ENOENT if the file has gone. */
 int loaded_file_read(struct loaded_file *loaded, const struct merge_plan *plan,
                      const struct planned_file *file, const struct time_grain *grain,
                      struct error *err);

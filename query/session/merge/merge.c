@@ -1,8 +1,6 @@
 #include "query/session/merge/merge.h"
 
-#include <sys/stat.h>
-
-#include "lib/base/text.h"
+#include "lib/base/log.h"
 #include "query/session/merge/coverage.h"
 #include "query/session/merge/merged_samples.h"
 #include "query/session/merge/merged_stacks.h"
@@ -45,23 +43,28 @@ static int add_notes(struct merge *merge, const struct planned_file *file,
         struct merge_plan *plan = &merge->plan;
         const char *label = plan->labels.items[file->input];
         bool is_labelled = plan->labels.count > 1;
-        int r = 0;
 
-        for (size_t id = 1; id < loaded->session->notes.count && r >= 0; id++) {
+        for (size_t id = 1; id < loaded->session->notes.count; id++) {
                 const char *text = loaded->session->notes.items[id].text;
                 uint32_t index;
 
-                r = interner_add_string(&merge->recorded_notes, text, &index);
-                if (r > 0 && index < MOST_RECORDED_NOTES)
-                        r = merge_plan_note(plan, "%s%s%s", is_labelled ? label : "",
-                                            is_labelled ? ": " : "", text);
+                int r = interner_add_string(&merge->recorded_notes, text, &index);
+                if (r < 0)
+                        return r;
+                if (r == 0 || index >= MOST_RECORDED_NOTES)
+                        continue;
+
+                r = merge_plan_note(plan, "%s%s%s", is_labelled ? label : "",
+                                    is_labelled ? ": " : "", text);
+                if (r < 0)
+                        return r;
         }
-        if (r >= 0 && loaded->has_counts)
-                r = merge_plan_note(
-                        plan,
-                        "the exact counts of %s are left out, because they are of its whole run%s",
-                        label, loaded->has_probes ? "; its probes distort the times" : "");
-        return MIN(r, 0);
+
+        if (!loaded->has_counts)
+                return 0;
+        return merge_plan_note(
+                plan, "the exact counts of %s are left out, because they are of its whole run%s",
+                label, loaded->has_probes ? "; its probes distort the times" : "");
 }
 
 static int add_file(struct merge *merge, struct read_ahead *ahead, struct planned_file *file,
@@ -71,6 +74,7 @@ static int add_file(struct merge *merge, struct read_ahead *ahead, struct planne
 
         int r = read_ahead_next(ahead, &loaded, err);
         if (r == -ENOENT && merge->plan.selection->places.items[file->input].is_series) {
+                log_ignored(r, err, "reading %s, which was dropped from its series", file->path);
                 file->is_dropped = true;
                 *err = (struct error){ 0 };
                 return 0;
@@ -80,11 +84,24 @@ static int add_file(struct merge *merge, struct read_ahead *ahead, struct planne
 
         /* A live file has grown since it was planned. */
         r = merge_plan_update_file(&merge->plan, file, loaded.session);
-        if (r == 0 && !merge->plan.skips_stacks)
-                r = merged_tasks_add(&merge->tasks, &merge->pool, &merge->plan, file, &loaded, err)
-                            ?: merged_stacks_add(&merge->stacks, &merge->pool, &merge->plan,
-                                                 &loaded);
-        return r ?: merged_samples_add(&merge->samples, &loaded) ?: add_notes(merge, file, &loaded);
+        if (r < 0)
+                return r;
+
+        if (!merge->plan.skips_stacks) {
+                r = merged_tasks_add(&merge->tasks, &merge->pool, &merge->plan, file, &loaded, err);
+                if (r < 0)
+                        return r;
+
+                r = merged_stacks_add(&merge->stacks, &merge->pool, &merge->plan, &loaded);
+                if (r < 0)
+                        return r;
+        }
+
+        r = merged_samples_add(&merge->samples, &loaded);
+        if (r < 0)
+                return r;
+
+        return add_notes(merge, file, &loaded);
 }
 
 static int add_head(struct merge *merge)
@@ -94,10 +111,16 @@ static int add_head(struct merge *merge)
 
         merged_samples_conclude(&merge->samples);
         int r = coverage_conclude(plan);
-        if (r == 0 && notes > MOST_RECORDED_NOTES)
+        if (r < 0)
+                return r;
+
+        if (notes > MOST_RECORDED_NOTES) {
                 r = merge_plan_note(plan,
                                     "%zu more notes are left out; a shorter range shows its own",
                                     notes - MOST_RECORDED_NOTES);
+                if (r < 0)
+                        return r;
+        }
 
         row_pool_add(&merge->pool, TABLE_SESSION, &plan->row);
         for (size_t id = 1; id < plan->events.count; id++)
@@ -106,29 +129,37 @@ static int add_head(struct merge *merge)
                 row_pool_add(&merge->pool, TABLE_GAPS, gap);
         vector_foreach(note, &plan->notes.keys)
                 row_pool_add(&merge->pool, TABLE_NOTES, &(struct note_row){ .text = note->data });
-        return r < 0 || merge->pool.has_failed ? -ENOMEM : 0;
+        return merge->pool.has_failed ? -ENOMEM : 0;
 }
 
-/* The plan is made already. */
+/* Carries out the plan. The result is in the pool, and also in the writer if there is one. */
 static int run(struct merge *merge, enum session_part part, struct error *err)
 {
-        _cleanup_(read_ahead_close) struct read_ahead ahead = { &merge->plan,
-                                                                &merge->samples.grain };
-        int r = 0;
+        _cleanup_(read_ahead_close) struct read_ahead ahead = {
+                .plan = &merge->plan,
+                .grain = &merge->samples.grain,
+        };
+        int r;
 
-        merge->samples = (struct merged_samples){ &merge->plan, &merge->pool, merge->writer };
-        merged_samples_begin(&merge->samples);
-        for (size_t i = 0; i < merge->plan.files.count && r == 0; i++)
-                if (part == SESSION_HEAD)
-                        merged_samples_add_totals(&merge->samples, &merge->plan.files.items[i]);
-                else
-                        r = add_file(merge, &ahead, &merge->plan.files.items[i], err);
+        merged_samples_begin(&merge->samples, &merge->plan, &merge->pool, merge->writer);
+        vector_foreach(file, &merge->plan.files) {
+                if (part == SESSION_HEAD) {
+                        merged_samples_add_totals(&merge->samples, file);
+                        continue;
+                }
 
+                r = add_file(merge, &ahead, file, err);
+                if (r < 0)
+                        return r;
+        }
         merged_stacks_conclude(&merge->pool);
-        r = r ?: add_head(merge);
-        if (r < 0 || !merge->writer)
+
+        r = add_head(merge);
+        if (r < 0)
                 return r;
 
+        if (!merge->writer)
+                return 0;
         session_writer_put_rows(merge->writer, &merge->pool.rows);
         return session_writer_commit(merge->writer, err);
 }
@@ -160,13 +191,20 @@ static int open_result(struct merge *merge, enum session_part part, struct sessi
                                    : "the merged session";
         _cleanup_(session_freep) struct session *session = NULL;
         struct session_reader *reader;
+        int r;
 
-        int r = merge->writer ? session_reader_adopt(session_writer_release(merge->writer), path,
-                                                     &reader, err)
-                              : session_reader_of_rows(&merge->pool.rows, &reader, err);
-        if (r == 0)
-                r = session_of_reader(reader, path, part, &session, err)
-                            ?: describe_origin(merge, session);
+        if (merge->writer)
+                r = session_reader_adopt(session_writer_release(merge->writer), path, &reader, err);
+        else
+                r = session_reader_of_rows(&merge->pool.rows, &reader, err);
+        if (r < 0)
+                return r;
+
+        r = session_of_reader(reader, path, part, &session, err);
+        if (r < 0)
+                return r;
+
+        r = describe_origin(merge, session);
         if (r < 0)
                 return r;
 
@@ -181,12 +219,23 @@ int merge_open(const struct selection *selection, enum session_part part, struct
         _cleanup_close_ int fd = -1;
 
         int r = merge_plan_make(&merge.plan, selection, err);
-        if (r == 0 && selection->needs & NEEDS_DATABASE)
+        if (r < 0)
+                return r;
+
+        if (selection->needs & NEEDS_DATABASE) {
                 r = session_writer_create_unnamed(&fd, &merge.writer, err);
-        return r ?: run(&merge, part, err) ?: open_result(&merge, part, out, err);
+                if (r < 0)
+                        return r;
+        }
+
+        r = run(&merge, part, err);
+        if (r < 0)
+                return r;
+
+        return open_result(&merge, part, out, err);
 }
 
-static int copy(int fd, FILE *file, struct error *err)
+static int copy_to_stream(int fd, FILE *file, struct error *err)
 {
         char block[1 << 16];
         ssize_t size;
@@ -205,13 +254,26 @@ int merge_save(const struct selection *selection, FILE *file, struct session **s
         struct selection everything = *selection;
 
         everything.needs = NEEDS_DATABASE;
-        int r = merge_plan_make(&merge.plan, &everything, err)
-                        ?: session_writer_create_unnamed(&fd, &merge.writer, err);
+        int r = merge_plan_make(&merge.plan, &everything, err);
         if (r < 0)
                 return r;
 
+        r = session_writer_create_unnamed(&fd, &merge.writer, err);
+        if (r < 0)
+                return r;
+
+        /* The file is a finished session of its own, and no part of a series. */
         merge.plan.row.keep_s = 0;
         if (session_state_is_live(merge.plan.row.state))
                 merge.plan.row.state = "complete";
-        return run(&merge, SESSION_WHOLE, err) ?: copy(fd, file, err) ?: open_result(&merge, SESSION_HEAD, summary, err);
+
+        r = run(&merge, SESSION_WHOLE, err);
+        if (r < 0)
+                return r;
+
+        r = copy_to_stream(fd, file, err);
+        if (r < 0)
+                return r;
+
+        return open_result(&merge, SESSION_HEAD, summary, err);
 }

@@ -8,26 +8,28 @@
 
 /* What a view needs beyond the cost of each stack in each thread. The less, the quicker. */
 enum merge_needs {
-
         NEEDS_CPUS = 1 << 0,
         NEEDS_TIMES = 1 << 1, /* in longer steps where there are millions of samples */
         NEEDS_TIME_SUMS = 1 << 2,
         NEEDS_SOURCE = 1 << 3,
         NEEDS_CODE = 1 << 4,
-        NEEDS_WAITS = 1 << 5,    /* these cannot be merged, so it is refused */
+        NEEDS_WAITS = 1 << 5,    /* these cannot be merged, so the merge is refused */
         NEEDS_DATABASE = 1 << 6, /* every row as it was, in SQLite */
-        NEEDS_NO_CALLERS =
-                1 << 7,       /* less than the stacks: their leaves, and whether they were whole */
-        NEEDS_HASTE = 1 << 8, /* of a very long series, only the totals and the sums by time */
+
+        /* The two below ask for less than the stacks. */
+        NEEDS_NO_CALLERS = 1 << 7, /* only each stack's leaf, and whether the stack was whole */
+        NEEDS_HASTE = 1 << 8,      /* of a very long series, only the totals and the sums by time */
 };
 
+/* What to merge: which sessions, which time in them, and in how much detail. */
 struct selection {
         VECTOR(struct session_place) places;
         struct time_range range;
         uint64_t last_ns; /* in the place of a range: this much before the end */
         enum merge_needs needs;
 
-        /* Times from the start of the result. No sample is moved across one. */
+        /* The ends of a --time filter, from the start of the result. Rounding a sample's time never
+         * moves it across either. */
         uint64_t boundaries_ns[2];
 };
 

@@ -1,8 +1,10 @@
 #include "query/session/merge/merge_plan.h"
 
+#include <assert.h>
 #include <stdarg.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/log.h"
 #include "lib/base/numbers.h"
 #include "lib/base/text.h"
 #include "query/session/merge/merged_events.h"
@@ -88,8 +90,13 @@ struct time_range planned_files_overlap(const struct planned_file *a, const stru
 static int add_file(struct merge_plan *plan, uint32_t input, uint32_t part,
                     const struct session *head)
 {
-        struct planned_file file = { input, part, arena_strdup(&plan->arena, head->path), head->row,
-                                     .event_count = head->events.count };
+        struct planned_file file = {
+                .input = input,
+                .part = part,
+                .path = arena_strdup(&plan->arena, head->path),
+                .row = head->row,
+                .event_count = head->events.count,
+        };
         struct event_row *events =
                 arena_copy(&plan->arena, head->events.items, head->events.count * sizeof(*events));
         if (!file.path || !events || row_keep_strings(TABLE_SESSION, &file.row, &plan->arena) < 0)
@@ -99,10 +106,15 @@ static int add_file(struct merge_plan *plan, uint32_t input, uint32_t part,
                 if (row_keep_strings(TABLE_EVENTS, &events[id], &plan->arena) < 0)
                         return -ENOMEM;
         file.events = events;
-        return merge_plan_update_file(plan, &file, head) ?: vector_push(&plan->files, file);
+
+        int r = merge_plan_update_file(plan, &file, head);
+        if (r < 0)
+                return r;
+
+        return vector_push(&plan->files, file);
 }
 
-/* One bad part must not cost the reader the rest of the day. */
+/* A part of a series that cannot be opened is left out, so that the others can still be read. */
 static int read_head(struct merge_plan *plan, uint32_t input, uint32_t part, struct error *err)
 {
         const struct session_place *place = &plan->selection->places.items[input];
@@ -114,9 +126,13 @@ static int read_head(struct merge_plan *plan, uint32_t input, uint32_t part, str
         if (!place->is_series || r == -ENOMEM)
                 return r;
 
-        r = r == -ENOENT || r == -EAGAIN
-                    ? 0
-                    : merge_plan_note(plan, "a part is left out: %s", err->message);
+        /* These two mean that the part was just dropped, or has only just begun. */
+        if (r == -ENOENT || r == -EAGAIN) {
+                log_ignored(r, err, "opening part %u of %s", part, session_place_path(place));
+                r = 0;
+        } else {
+                r = merge_plan_note(plan, "a part is left out: %s", err->message);
+        }
         *err = (struct error){ 0 };
         return r;
 }
@@ -133,13 +149,18 @@ static int read_heads(struct merge_plan *plan, uint32_t input, struct error *err
                 size_t known = plan->files.count;
 
                 int r = session_place_list_parts(place, &parts, err);
-                for (size_t i = 0; i < parts.count && r == 0; i++)
-                        if (parts.items[i] >= next_part) {
-                                r = read_head(plan, input, parts.items[i], err);
-                                next_part = (uint64_t)parts.items[i] + 1;
-                        }
                 if (r < 0)
                         return r;
+
+                vector_foreach(part, &parts) {
+                        if (*part < next_part)
+                                continue;
+
+                        r = read_head(plan, input, *part, err);
+                        if (r < 0)
+                                return r;
+                        next_part = (uint64_t)*part + 1;
+                }
 
                 may_have_more = plan->files.count > known &&
                                 !session_state_is_live(vector_last(&plan->files)->row.state);
@@ -153,10 +174,10 @@ static int read_heads(struct merge_plan *plan, uint32_t input, struct error *err
                 return error_set(err, -ENOENT, "the series %s has no parts",
                                  session_place_path(place));
 
-        const char *label = place->is_in_store || plan->selection->places.count == 1
-                                    ? arena_printf(&plan->arena, "session %u",
-                                                   plan->files.items[first].row.number)
-                                    : session_place_path(place);
+        const char *label = session_place_path(place);
+        if (place->is_in_store || plan->selection->places.count == 1)
+                label = arena_printf(&plan->arena, "session %u",
+                                     plan->files.items[first].row.number);
         return label ? vector_push(&plan->labels, label) : -ENOMEM;
 }
 
@@ -175,24 +196,29 @@ static int refuse_range(const struct merge_plan *plan, struct time_range all, st
 {
         struct time_range range = plan->range;
         bool is_one = plan->labels.count == 1;
+        bool is_in_gap = time_range_length(time_range_overlap(all, range)) > 0;
+        char when[128];
 
-        error_format(err, 0, "nothing was recorded %s %s: %s %s %s%s",
-                     !range.until_ns  ? "since"
-                     : range.since_ns ? "from"
-                                      : "before",
-                     range.since_ns && range.until_ns
-                             ? time_range_describe(range).text
-                             : format_date(range.since_ns ?: range.until_ns).text,
+        if (!range.until_ns)
+                snprintf(when, sizeof(when), "since %s", format_date(range.since_ns).text);
+        else if (!range.since_ns)
+                snprintf(when, sizeof(when), "before %s", format_date(range.until_ns).text);
+        else
+                snprintf(when, sizeof(when), "from %s", time_range_describe(range).text);
+
+        error_format(err, 0, "nothing was recorded %s: %s %s %s%s", when,
                      is_one ? plan->labels.items[0] : "the sessions", is_one ? "covers" : "cover",
-                     time_range_describe(all).text,
-                     time_range_length(time_range_overlap(all, range)) ? ", with a gap there" : "");
+                     time_range_describe(all).text, is_in_gap ? ", with a gap there" : "");
         return error_remedy(err, -ENODATA, "`hotline list` shows what your other sessions cover.");
 }
 
 static int compare_files(const void *left, const void *right)
 {
         const struct planned_file *a = left, *b = right;
-        return COMPARE(a->span.since_ns, b->span.since_ns) ?: COMPARE(a->input, b->input) ?: COMPARE(a->part, b->part);
+
+        if (a->span.since_ns != b->span.since_ns)
+                return COMPARE(a->span.since_ns, b->span.since_ns);
+        return COMPARE(a->input, b->input) ?: COMPARE(a->part, b->part);
 }
 
 static int choose_files(struct merge_plan *plan, struct error *err)
@@ -204,8 +230,9 @@ static int choose_files(struct merge_plan *plan, struct error *err)
 
         plan->range = plan->selection->range;
         if (last_ns)
-                plan->range = (struct time_range){ (end_ns - MIN(end_ns, last_ns)) / NS_PER_S *
-                                                   NS_PER_S };
+                plan->range = (struct time_range){
+                        .since_ns = (end_ns - MIN(end_ns, last_ns)) / NS_PER_S * NS_PER_S,
+                };
 
         vector_foreach(file, &plan->files) {
                 file->span = merge_plan_clip(plan, &file->row);
@@ -228,7 +255,8 @@ static int choose_files(struct merge_plan *plan, struct error *err)
         return 0;
 }
 
-static void agree(const char **common, const char *value, const char *otherwise)
+/* Keeps `*common` if `value` is the same, and otherwise replaces it for good. */
+static void keep_if_equal(const char **common, const char *value, const char *otherwise)
 {
         if (!*common || !value || !text_equal(*common, value))
                 *common = otherwise;
@@ -243,20 +271,44 @@ static int describe_machines(struct merge_plan *plan)
         vector_foreach(file, &plan->files) {
                 if (interner_add_string(&hosts, file->row.host, &index) < 0)
                         return -ENOMEM;
-                agree(&row->cpus, file->row.cpus, MIXED);
-                agree(&row->kernel, file->row.kernel, MIXED);
-                agree(&row->architecture, file->row.architecture, MIXED);
-                agree(&row->cpu_model, file->row.cpu_model, NULL);
+                keep_if_equal(&row->cpus, file->row.cpus, MIXED);
+                keep_if_equal(&row->kernel, file->row.kernel, MIXED);
+                keep_if_equal(&row->architecture, file->row.architecture, MIXED);
+                keep_if_equal(&row->cpu_model, file->row.cpu_model, /* otherwise= */ NULL);
         }
         if (hosts.keys.count > 1)
                 row->host = arena_printf(&plan->arena, "%zu hosts", hosts.keys.count);
         return row->host ? 0 : -ENOMEM;
 }
 
+/* Notes what the merged session lacks of a file, or refuses a view that needs it. */
+static int note_omissions(struct merge_plan *plan, const struct planned_file *file,
+                          struct error *err)
+{
+        const char *label = plan->labels.items[file->input];
+        bool has_waits = file->row.lost_switches != NOT_MEASURED;
+
+        if (has_waits && plan->selection->needs & NEEDS_WAITS) {
+                error_format(err, 0, "the waits of threads cannot be merged");
+                return error_remedy(err, -EINVAL, "Give one session at a time.");
+        }
+        if (has_waits) {
+                int r = merge_plan_note(
+                        plan, "the waits of %s are left out: they cannot be cut or merged", label);
+                if (r < 0)
+                        return r;
+        }
+
+        if (!text_equal(file->row.unwind, "none") || text_equal(plan->row.unwind, "none"))
+                return 0;
+        return merge_plan_note(plan, "%s has no stacks, so its samples add to no caller's total",
+                               label);
+}
+
 static int describe_recording(struct merge_plan *plan, struct error *err)
 {
         struct session_row *row = &plan->row;
-        int r = 0;
+        int r;
 
         *row = vector_last(&plan->files)->row;
         row->started_ns = plan->files.items[0].span.since_ns;
@@ -268,50 +320,53 @@ static int describe_recording(struct merge_plan *plan, struct error *err)
         }
 
         vector_foreach(file, &plan->files) {
-                bool has_waits = file->row.lost_switches != NOT_MEASURED;
-                const char *label = plan->labels.items[file->input];
-
-                if (has_waits && plan->selection->needs & NEEDS_WAITS) {
-                        error_format(err, 0, "the waits of threads cannot be merged");
-                        return error_remedy(err, -EINVAL, "Give one session at a time.");
-                }
-                if (has_waits)
-                        r = r
-                                    ?: merge_plan_note(
-                                               plan,
-                                               "the waits of %s are left out: they cannot be cut "
-                                               "or merged",
-                                               label);
-                if (text_equal(file->row.unwind, "none") && !text_equal(row->unwind, "none"))
-                        r = r
-                                    ?: merge_plan_note(plan,
-                                                       "%s has no stacks, so its samples add to no "
-                                                       "caller's total",
-                                                       label);
+                r = note_omissions(plan, file, err);
+                if (r < 0)
+                        return r;
 
                 if (session_state_is_live(file->row.state))
                         row->state = file->row.state;
                 row->bucket_ns = MAX(row->bucket_ns, file->row.bucket_ns);
                 row->stores_source = row->stores_source || file->row.stores_source;
-                agree(&row->target, file->row.target, "several targets");
-                agree(&row->version, file->row.version, MIXED);
+                keep_if_equal(&row->target, file->row.target, "several targets");
+                keep_if_equal(&row->version, file->row.version, MIXED);
                 plan->samples += file->events[1].samples;
         }
+
         plan->skips_stacks = plan->selection->needs & NEEDS_HASTE && plan->labels.count == 1 &&
                              plan->files.count > 1 && plan->samples > MOST_SAMPLES_IN_HASTE;
-        if (r == 0 && plan->skips_stacks)
+        if (plan->skips_stacks) {
                 r = merge_plan_note(
                         plan,
                         "a shorter range, or `hotline report`, shows how far to trust the stacks");
-        return r ?: describe_machines(plan);
+                if (r < 0)
+                        return r;
+        }
+
+        return describe_machines(plan);
 }
 
 int merge_plan_make(struct merge_plan *plan, const struct selection *selection, struct error *err)
 {
-        int r = 0;
+        int r;
+
+        assert(!plan->selection);
+        assert(selection->places.count > 0);
 
         plan->selection = selection;
-        for (uint32_t input = 0; input < selection->places.count && r == 0; input++)
+        for (uint32_t input = 0; input < selection->places.count; input++) {
                 r = read_heads(plan, input, err);
-        return r ?: choose_files(plan, err) ?: describe_recording(plan, err) ?: merged_events_plan(plan, err);
+                if (r < 0)
+                        return r;
+        }
+
+        r = choose_files(plan, err);
+        if (r < 0)
+                return r;
+
+        r = describe_recording(plan, err);
+        if (r < 0)
+                return r;
+
+        return merged_events_plan(plan, err);
 }

@@ -11,11 +11,11 @@ struct planned_file {
         const char *path;
         struct session_row row;
         const struct event_row *events; /* an id is an index */
-        size_t event_count;             /* with the unused first */
-        struct time_range span;         /* what the range leaves of it */
-        struct time_range *covered;     /* that, less its gaps */
+        size_t event_count;             /* including the unused row 0 */
+        struct time_range span;         /* the part of its time that is in the range */
+        struct time_range *covered;     /* the span without its gaps, in order */
         size_t covered_count;
-        bool is_dropped; /* since it was planned */
+        bool is_dropped; /* its series removed it after the plan was made */
 };
 
 struct merge_plan {
@@ -24,13 +24,15 @@ struct merge_plan {
         VECTOR(struct planned_file) files; /* those in the range, earliest first */
         string_vector labels;              /* what messages call each input */
 
-        struct session_row row;          /* but for its duration and its CPU time */
+        struct session_row row;          /* its duration and CPU time are set after the merge */
         VECTOR(struct event_row) events; /* without totals; an id is an index */
 
-        /* The first event stands for each file's own first, weighed in nanoseconds of CPU time. */
+        /* The files' first events have no period in common, so the merged first event is CPU time:
+         * each file's own first event, weighed in nanoseconds. */
         bool is_by_time;
-        uint64_t samples;  /* at most */
-        bool skips_stacks; /* and threads: samples only add to the totals */
+
+        uint64_t samples;  /* of the first event in all files, before the range cuts any */
+        bool skips_stacks; /* samples add only to totals; stacks and threads are not read */
 
         VECTOR(struct gap_row) gaps;
         struct interner notes;

@@ -35,37 +35,57 @@ static bool all_have(const struct merge_plan *plan, const char *name)
 
 static int add_event(struct merge_plan *plan, const char *name)
 {
-        return vector_push(&plan->events, (struct event_row){ plan->events.count, name });
+        return vector_push(&plan->events,
+                           (struct event_row){ .id = plan->events.count, .name = name });
 }
 
-static int add_shared_events(struct merge_plan *plan)
+/* Adds those of a file's events that every file has, and notes the others. */
+static int add_shared_events(struct merge_plan *plan, const struct planned_file *file)
 {
-        int r = 0;
+        for (size_t id = 1; id < MIN(file->event_count, MOST_EVENTS_MERGED + 1); id++) {
+                const char *name = file->events[id].name;
+                int r = 0;
 
-        vector_foreach(file, &plan->files)
-                for (size_t id = 1; id < MIN(file->event_count, MOST_EVENTS_MERGED + 1) && r == 0;
-                     id++) {
-                        const char *name = file->events[id].name;
+                if (merged_events_find(plan, name) ||
+                    (plan->is_by_time && text_equal(name, "cpu-clock")))
+                        continue;
 
-                        if (merged_events_find(plan, name) ||
-                            (plan->is_by_time && text_equal(name, "cpu-clock")))
-                                continue;
-                        if (all_have(plan, name))
-                                r = add_event(plan, name);
-                        else if (id > 1)
-                                r = merge_plan_note(
-                                        plan,
-                                        "the samples of %s are left out, because not every "
-                                        "session has them",
-                                        name);
-                }
-        return r;
+                if (all_have(plan, name))
+                        r = add_event(plan, name);
+                else if (id > 1)
+                        r = merge_plan_note(plan,
+                                            "the samples of %s are left out, because not every "
+                                            "session has them",
+                                            name);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
+}
+
+/* Says what the merged first event is, unless that is obvious. `other` is a file whose first event
+ * differs from the first file's, or NULL. */
+static int note_first_event(struct merge_plan *plan, const struct planned_file *other)
+{
+        const char *name = plan->files.items[0].events[1].name;
+
+        if (other)
+                return merge_plan_note(
+                        plan,
+                        "samples of %s and of %s are merged by the CPU time that they stand for",
+                        name, other->events[1].name);
+        if (plan->is_by_time && !text_equal(name, "cpu-clock"))
+                return merge_plan_note(plan,
+                                       "cpu-clock here is the CPU time that each session's samples "
+                                       "of %s stand for",
+                                       name);
+        return 0;
 }
 
 int merged_events_plan(struct merge_plan *plan, struct error *err)
 {
-        const struct planned_file *first = &plan->files.items[0], *other_event = NULL,
-                                  *other_rate = NULL;
+        const struct planned_file *first = &plan->files.items[0];
+        const struct planned_file *other_event = NULL, *other_rate = NULL;
         bool is_timed = true, is_measured_alike = true;
 
         vector_foreach(file, &plan->files) {
@@ -90,25 +110,28 @@ int merged_events_plan(struct merge_plan *plan, struct error *err)
         plan->is_by_time = is_timed && plan->samples &&
                            (other_event || plan->labels.count > 1 || !is_measured_alike);
 
-        int r = vector_extend_to(&plan->events, 1)
-                        ?: add_event(plan, plan->is_by_time ? "cpu-clock" : first->events[1].name);
-        if (r == 0 && other_event)
-                r = merge_plan_note(
-                        plan,
-                        "samples of %s and of %s are merged by the CPU time that they stand for",
-                        first->events[1].name, other_event->events[1].name);
-        else if (r == 0 && plan->is_by_time && !text_equal(first->events[1].name, "cpu-clock"))
-                r = merge_plan_note(
-                        plan,
-                        "cpu-clock here is the CPU time that each session's samples of %s "
-                        "stand for",
-                        first->events[1].name);
-        if (r == 0 && other_rate)
-                r = merge_plan_note(
-                        plan,
-                        "samples at %u Hz and at %u Hz are merged by %s, so shares do not "
-                        "follow their counts",
-                        first->row.frequency, other_rate->row.frequency,
-                        is_timed ? "CPU time" : "their periods");
-        return r ?: add_shared_events(plan);
+        if (vector_extend_to(&plan->events, 1) < 0 ||
+            add_event(plan, plan->is_by_time ? "cpu-clock" : first->events[1].name) < 0)
+                return -ENOMEM;
+
+        int r = note_first_event(plan, other_event);
+        if (r < 0)
+                return r;
+
+        if (other_rate) {
+                r = merge_plan_note(plan,
+                                    "samples at %u Hz and at %u Hz are merged by %s, so shares do "
+                                    "not follow their counts",
+                                    first->row.frequency, other_rate->row.frequency,
+                                    is_timed ? "CPU time" : "their periods");
+                if (r < 0)
+                        return r;
+        }
+
+        vector_foreach(file, &plan->files) {
+                r = add_shared_events(plan, file);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }

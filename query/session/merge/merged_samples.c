@@ -1,8 +1,10 @@
 #include "query/session/merge/merged_samples.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/text.h"
 #include "query/session/merge/merged_events.h"
 
 enum {
@@ -12,17 +14,19 @@ enum {
 };
 
 /* One of a file's events. */
-struct share {
+struct file_event {
         uint32_t merged_id; /* or 0 */
         uint64_t samples;   /* of those in the range */
         uint64_t weight;
 };
 
-void merged_samples_begin(struct merged_samples *samples)
+void merged_samples_begin(struct merged_samples *samples, struct merge_plan *plan,
+                          struct row_pool *pool, struct session_writer *writer)
 {
-        struct merge_plan *plan = samples->plan;
         enum merge_needs needs = plan->selection->needs;
         uint64_t length_ns = 0;
+
+        *samples = (struct merged_samples){ .plan = plan, .pool = pool, .writer = writer };
 
         vector_foreach(file, &plan->files)
                 length_ns = MAX(length_ns, file->span.until_ns - plan->row.started_ns);
@@ -66,22 +70,31 @@ static int add_to_sum(struct merged_samples *samples, struct sample_row sample)
 
 static int add_sample(struct merged_samples *samples, struct sample_row sample)
 {
-        struct event_row *event = &samples->plan->events.items[sample.event_id];
+        assert(sample.event_id > 0 && sample.event_id < samples->plan->events.count);
 
+        struct event_row *event = &samples->plan->events.items[sample.event_id];
         event->samples += sample.count;
         event->weight += sample.weight;
         if (samples->plan->skips_stacks)
                 return 0;
-        if (samples->writer)
-                return (int)session_writer_put(samples->writer, TABLE_SAMPLES, &sample);
+        if (samples->writer) {
+                session_writer_put(samples->writer, TABLE_SAMPLES, &sample);
+                return 0;
+        }
         if (!samples->grain.step_ns)
                 return row_pool_add(samples->pool, TABLE_SAMPLES, &sample) ? 0 : -ENOMEM;
 
         return add_to_sum(samples, sample);
 }
 
-static int add_time_sum(struct merged_samples *samples, struct time_sum_row sum)
+/* Only the first event has sums by time. `scale` turns the file's weights into the merge's. */
+static int add_time_sum(struct merged_samples *samples, struct time_sum_row sum, double scale)
 {
+        if (sum.event_id != 1)
+                return 0;
+
+        sum.weight = merged_events_round((double)sum.weight * scale);
+
         uint64_t step =
                 (samples->plan->row.started_ns + sum.time_ns) / (TIME_SUM_STEP_MS * NS_PER_MS);
         uint64_t position = hashmap_get(&samples->time_sums, step);
@@ -90,35 +103,38 @@ static int add_time_sum(struct merged_samples *samples, struct time_sum_row sum)
                 position = row_pool_add(samples->pool, TABLE_TIME_SUMS, &sum);
                 return position ? hashmap_put(&samples->time_sums, step, position) : -ENOMEM;
         }
-        row_pool_row(samples->pool, TABLE_TIME_SUMS, time_sum_row, position)->count += sum.count;
-        row_pool_row(samples->pool, TABLE_TIME_SUMS, time_sum_row, position)->weight += sum.weight;
+
+        struct time_sum_row *total =
+                row_pool_row(samples->pool, TABLE_TIME_SUMS, time_sum_row, position);
+        total->count += sum.count;
+        total->weight += sum.weight;
         return 0;
 }
 
-/* Only the first event has these. */
 static int add_time_sums(struct merged_samples *samples, const struct loaded_file *loaded,
                          double scale)
 {
-        int r = 0;
+        vector_foreach(sum, &loaded->time_sums) {
+                int r = add_time_sum(samples, *sum, scale);
+                if (r < 0)
+                        return r;
+        }
+        if (loaded->is_summed)
+                return 0;
 
-        for (size_t i = 0; i < loaded->time_sums.count && r == 0; i++) {
-                const struct time_sum_row *sum = &loaded->time_sums.items[i];
-                if (sum->event_id == 1)
-                        r = add_time_sum(samples, (struct time_sum_row){
-                                                          sum->time_ns, 1, sum->count,
-                                                          merged_events_round((double)sum->weight *
-                                                                              scale) });
+        vector_foreach(sample, &loaded->samples) {
+                struct time_sum_row sum = {
+                        .time_ns = sample->time_ns,
+                        .event_id = sample->event_id,
+                        .count = sample->count,
+                        .weight = sample->weight,
+                };
+
+                int r = add_time_sum(samples, sum, scale);
+                if (r < 0)
+                        return r;
         }
-        for (size_t i = 0; !loaded->is_summed && i < loaded->samples.count && r == 0; i++) {
-                const struct sample_row *sample = &loaded->samples.items[i];
-                if (sample->event_id == 1)
-                        r = add_time_sum(
-                                samples,
-                                (struct time_sum_row){
-                                        sample->time_ns, 1, sample->count,
-                                        merged_events_round((double)sample->weight * scale) });
-        }
-        return r;
+        return 0;
 }
 
 static double fraction(uint64_t part, uint64_t whole, double otherwise)
@@ -126,13 +142,16 @@ static double fraction(uint64_t part, uint64_t whole, double otherwise)
         return whole ? (double)part / (double)whole : otherwise;
 }
 
-/* Losses have no time, so a range gets as many as its share of the samples. */
+/* Lost samples have no times, so a file that the range cuts gives `share` of them. */
 static void add_event_totals(const struct merged_samples *samples, struct event_row *total,
                              const struct event_row *event, bool is_whole, double share)
 {
         total->lost += merged_events_round((double)event->lost * share);
-        total->period = samples->file_count == 0 || total->period == event->period ? event->period
-                                                                                   : NOT_MEASURED;
+        if (samples->file_count == 0)
+                total->period = event->period;
+        else if (total->period != event->period)
+                total->period = NOT_MEASURED;
+
         if (!is_whole || event->exact_total == NOT_MEASURED)
                 total->exact_total = NOT_MEASURED;
         else if (total->exact_total != NOT_MEASURED)
@@ -148,68 +167,89 @@ static void add_cpu_time(struct merged_samples *samples, const struct session_ro
 }
 
 static void add_totals(struct merged_samples *samples, const struct loaded_file *loaded,
-                       const struct share *shares)
+                       const struct file_event *file_events)
 {
         const struct session *session = loaded->session;
         struct event_row *totals = samples->plan->events.items;
+        bool is_whole = loaded->is_whole;
         double of_time = fraction(loaded->span.until_ns - loaded->span.since_ns,
                                   session->row.duration_ns, 1);
 
         for (size_t id = 1; id < session->events.count; id++) {
                 struct event_row event = session->events.items[id];
+                uint32_t merged_id = file_events[id].merged_id;
                 double share =
-                        loaded->is_whole ? 1 : fraction(shares[id].samples, event.samples, of_time);
+                        is_whole ? 1 : fraction(file_events[id].samples, event.samples, of_time);
 
-                if (shares[id].merged_id)
-                        add_event_totals(samples, &totals[shares[id].merged_id], &event,
-                                         loaded->is_whole, share);
+                if (merged_id)
+                        add_event_totals(samples, &totals[merged_id], &event, is_whole, share);
                 if (id > 1 || !samples->plan->is_by_time)
                         continue;
-                if (strcmp(event.name, totals[1].name) != 0)
+
+                /* The file's first event also counts towards the merged CPU time. */
+                if (!text_equal(event.name, totals[1].name))
                         event.period = event.exact_total = NOT_MEASURED;
-                add_event_totals(samples, &totals[1], &event, loaded->is_whole, share);
+                add_event_totals(samples, &totals[1], &event, is_whole, share);
         }
-        add_cpu_time(samples, &session->row,
-                     loaded->is_whole ? 1
-                                      : fraction(shares[1].weight, session->events.items[1].weight,
-                                                 of_time));
+
+        double of_weight =
+                fraction(file_events[1].weight, session->events.items[1].weight, of_time);
+        add_cpu_time(samples, &session->row, is_whole ? 1 : of_weight);
+}
+
+/* In a merge by time, a sample of the file's first event is added twice: as CPU time, and under its
+ * own event if every file has that. */
+static int add_file_sample(struct merged_samples *samples, struct sample_row sample,
+                           struct file_event *event, double scale)
+{
+        event->samples += sample.count;
+        event->weight += sample.weight;
+
+        if (samples->plan->is_by_time && sample.event_id == 1) {
+                struct sample_row timed = sample;
+
+                timed.weight = merged_events_round((double)sample.weight * scale);
+                int r = add_sample(samples, timed);
+                if (r < 0)
+                        return r;
+        }
+
+        sample.event_id = event->merged_id;
+        return sample.event_id ? add_sample(samples, sample) : 0;
 }
 
 int merged_samples_add(struct merged_samples *samples, const struct loaded_file *loaded)
 {
         const struct session *session = loaded->session;
         const struct merge_plan *plan = samples->plan;
-        _cleanup_free_ struct share *shares = calloc(session->events.count, sizeof(*shares));
-        if (!shares)
+        _cleanup_free_ struct file_event *file_events =
+                calloc(session->events.count, sizeof(*file_events));
+        if (!file_events)
                 return -ENOMEM;
 
         for (size_t id = 1; id < session->events.count; id++)
-                shares[id].merged_id = merged_events_find(plan, session->events.items[id].name);
+                file_events[id].merged_id =
+                        merged_events_find(plan, session->events.items[id].name);
 
-        double scale = plan->is_by_time ? event_seconds_per_weight(&session->row,
-                                                                   &session->events.items[1]) *
-                                                  NS_PER_S
-                                        : 1;
-        int r = plan->selection->needs & NEEDS_TIME_SUMS ? add_time_sums(samples, loaded, scale)
-                                                         : 0;
+        double scale = 1;
+        if (plan->is_by_time)
+                scale = event_seconds_per_weight(&session->row, &session->events.items[1]) *
+                        NS_PER_S;
 
-        for (size_t i = 0; i < loaded->samples.count && r == 0; i++) {
-                struct sample_row sample = loaded->samples.items[i], timed = sample;
-                struct share *share = &shares[sample.event_id];
-
-                share->samples += sample.count;
-                share->weight += sample.weight;
-                if (plan->is_by_time && sample.event_id == 1) {
-                        timed.weight = merged_events_round((double)sample.weight * scale);
-                        r = add_sample(samples, timed);
-                }
-                sample.event_id = share->merged_id;
-                if (r == 0 && sample.event_id)
-                        r = add_sample(samples, sample);
+        if (plan->selection->needs & NEEDS_TIME_SUMS) {
+                int r = add_time_sums(samples, loaded, scale);
+                if (r < 0)
+                        return r;
         }
 
-        add_totals(samples, loaded, shares);
-        return r;
+        vector_foreach(sample, &loaded->samples) {
+                int r = add_file_sample(samples, *sample, &file_events[sample->event_id], scale);
+                if (r < 0)
+                        return r;
+        }
+
+        add_totals(samples, loaded, file_events);
+        return 0;
 }
 
 void merged_samples_add_totals(struct merged_samples *samples, const struct planned_file *file)
@@ -218,8 +258,8 @@ void merged_samples_add_totals(struct merged_samples *samples, const struct plan
 
         total->samples += file->events[1].samples;
         total->weight += file->events[1].weight;
-        add_event_totals(samples, total, &file->events[1], true, 1);
-        add_cpu_time(samples, &file->row, 1);
+        add_event_totals(samples, total, &file->events[1], /* is_whole= */ true, /* share= */ 1);
+        add_cpu_time(samples, &file->row, /* share= */ 1);
 }
 
 void merged_samples_conclude(struct merged_samples *samples)
@@ -227,7 +267,9 @@ void merged_samples_conclude(struct merged_samples *samples)
         struct merge_plan *plan = samples->plan;
         const struct event_row *first = &plan->events.items[1];
 
-        /* Readers give lost samples their share of this, and must then find each weight's time. */
+        /* Readers divide the CPU time among all samples, lost ones included. Weights are
+         * nanoseconds already, so it is set to the value at which that division leaves them
+         * unchanged. */
         if (plan->is_by_time && first->samples)
                 samples->cpu_time_ns =
                         (double)first->weight * (1 + fraction(first->lost, first->samples, 0));

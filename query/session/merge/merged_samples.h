@@ -10,7 +10,7 @@ struct merged_samples {
         struct session_writer *writer; /* if there is one, samples go there as they are */
         struct time_grain grain;
 
-        struct interner contexts; /* all that tells samples apart, but for their node */
+        struct interner contexts; /* each combination of time, thread, CPU and event */
         struct hashmap positions; /* in the pool, by context and node */
         struct hashmap time_sums; /* positions in the pool, by time */
 
@@ -18,8 +18,9 @@ struct merged_samples {
         double cpu_time_ns; /* NAN unless every file measured it */
 };
 
-/* `samples` starts zeroed, but for its first three fields. */
-void merged_samples_begin(struct merged_samples *samples);
+/* `samples` starts zeroed, and `writer` may be NULL. This chooses how finely times are kept. */
+void merged_samples_begin(struct merged_samples *samples, struct merge_plan *plan,
+                          struct row_pool *pool, struct session_writer *writer);
 
 /* The file's samples have their merged threads and nodes already. */
 int merged_samples_add(struct merged_samples *samples, const struct loaded_file *loaded);

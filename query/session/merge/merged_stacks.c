@@ -1,5 +1,6 @@
 #include "query/session/merge/merged_stacks.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #include "lib/base/text.h"
@@ -9,7 +10,7 @@ enum frame_use {
         FRAME_SAMPLED = 1 << 1
 };
 
-/* Each vector has merged ids by the file's own, and 0 for a row that is not needed so far. */
+/* Each vector gives the merged id for an id in the file, or 0 if the row is not needed so far. */
 struct mapping {
         struct merged_stacks *stacks;
         struct row_pool *pool;
@@ -51,7 +52,8 @@ static int mapping_begin(struct mapping *mapping)
         return 0;
 }
 
-/* Returns NULL if memory ran out. */
+/* Where the id is kept of the latest merged binary that was this file on this host. The id is 0 at
+ * first. Returns NULL if memory ran out. */
 static uint32_t *find_on_disk(struct mapping *mapping, const struct binary_row *row)
 {
         struct merged_stacks *stacks = mapping->stacks;
@@ -72,15 +74,13 @@ static uint32_t *find_on_disk(struct mapping *mapping, const struct binary_row *
 static uint32_t intern_binary(struct mapping *mapping, const struct binary_row *row, uint32_t twin)
 {
         const struct session_row *head = &mapping->session->row;
-        const char *texts[] = { row->kind,
-                                row->name,
-                                row->path,
-                                row->build_id,
-                                row->detail,
-                                head->architecture,
-                                row->build_id                     ? NULL
-                                : text_equal(row->kind, "kernel") ? head->kernel
-                                                                  : head->host };
+        const char *machine = NULL;
+
+        if (!row->build_id)
+                machine = text_equal(row->kind, "kernel") ? head->kernel : head->host;
+
+        const char *texts[] = { row->kind,   row->name,          row->path, row->build_id,
+                                row->detail, head->architecture, machine };
 
         row_pool_key_numbers(mapping->pool, row->size, row->modified_ns, twin);
         for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
@@ -95,17 +95,20 @@ static uint32_t add_binary(struct mapping *mapping, struct binary_row row)
         size_t known = row_pool_count(pool, TABLE_BINARIES);
         uint32_t id, twin = 0;
 
-        /* A live part has binaries that the worker has yet to look into. */
+        /* A live part has binaries that the worker has not read yet. They have no build id, and are
+         * recognised by their file. */
         uint32_t *on_disk = row.path ? find_on_disk(mapping, &row) : NULL;
         if (on_disk && *on_disk && !row.detail && !row.build_id &&
             !hashmap_get(&mapping->taken, *on_disk))
                 return *on_disk;
 
-        /* Another session's build did not replace this one's. */
-        row.loaded_ns =
-                mapping->plan->labels.count > 1
-                        ? 0
-                        : MIN(loaded_ns - MIN(loaded_ns, mapping->plan->row.started_ns), INT64_MAX);
+        /* Readers take a build that was loaded later for the replacement of an earlier one. That is
+         * true only within one session. */
+        uint64_t start_ns = mapping->plan->row.started_ns;
+        row.loaded_ns = 0;
+        if (mapping->plan->labels.count == 1 && loaded_ns > start_ns)
+                row.loaded_ns = MIN(loaded_ns - start_ns, INT64_MAX);
+
         do
                 id = intern_binary(mapping, &row, twin++);
         while (id && !row.build_id && hashmap_get(&mapping->taken, id));
@@ -162,26 +165,27 @@ static uint32_t map_function(struct mapping *mapping, uint32_t id)
         return mapping->functions.items[id] = row_pool_intern(mapping->pool, TABLE_FUNCTIONS, &row);
 }
 
-/* An offset alone does not say what a frame is, in the kernel or in generated code. An outline's
- * frames stay apart from those of stacks, which is how readers know them. */
+/* A frame's key includes its locations, because in the kernel and in generated code an offset alone
+ * does not identify it. The frames that outline stored code are kept apart from those of stacks:
+ * readers recognise them by being on no stack. */
 static uint32_t add_frame(struct mapping *mapping, uint32_t id, bool is_outline)
 {
         struct row_pool *pool = mapping->pool;
         struct frame_row row = mapping->session->frames.items[id];
         struct location_row *locations = mapping->loaded->session->locations.items;
-        uint32_t first = mapping->first_location.items[id],
-                 end = mapping->first_location.items[id + 1];
+        uint32_t first = mapping->first_location.items[id];
+        uint32_t end = mapping->first_location.items[id + 1];
         size_t known = row_pool_count(pool, TABLE_FRAMES);
 
         row.binary_id = map_binary(mapping, row.binary_id);
-        for (uint32_t i = first; i < end; i++)
-                locations[i] =
-                        (struct location_row){ 0,
-                                               i - first,
-                                               locations[i].is_inlined,
-                                               map_function(mapping, locations[i].function_id),
-                                               map_file(mapping, locations[i].file_id),
-                                               locations[i].line };
+        for (uint32_t i = first; i < end; i++) {
+                struct location_row *location = &locations[i];
+
+                location->frame_id = 0;
+                location->depth = i - first;
+                location->function_id = map_function(mapping, location->function_id);
+                location->file_id = map_file(mapping, location->file_id);
+        }
 
         row_pool_key_numbers(pool, hashmap_pair(row.binary_id, is_outline), row.file_offset);
         if (end > first)
@@ -241,18 +245,21 @@ static int map_nodes(struct mapping *mapping)
         const struct session *session = mapping->session;
         uint32_t *nodes = mapping->nodes.items, *frames = mapping->frames.items;
 
-        /* Both vectors first mark what is needed. */
+        /* Before they hold ids, both vectors mark what is needed: the sampled nodes, their
+         * ancestors, and the frames of those. */
         vector_foreach(sample, &mapping->loaded->samples)
                 nodes[sample->node_id] = true;
-        for (size_t id = session->nodes.count; --id > 0;)
+        for (size_t id = session->nodes.count - 1; id > 0; id--) {
+                const struct node_row *node = &session->nodes.items[id];
+
                 if (nodes[id])
-                        nodes[session->nodes.items[id].parent_id] =
-                                frames[session->nodes.items[id].frame_id] = true;
+                        nodes[node->parent_id] = frames[node->frame_id] = true;
+        }
         nodes[0] = 0;
 
         for (uint32_t id = 1; id < session->frames.count; id++)
                 if (frames[id])
-                        frames[id] = add_frame(mapping, id, false);
+                        frames[id] = add_frame(mapping, id, /* is_outline= */ false);
         return add_nodes(mapping);
 }
 
@@ -267,10 +274,11 @@ static int compare_frame_with_code(const void *left, const void *right)
         const struct frame_row *frame = left;
         const struct code_row *code = right;
 
-        return COMPARE(frame->binary_id, code->binary_id)
-                       ?: frame->file_offset < code->file_offset
-                          ? -1
-                          : frame->file_offset - code->file_offset >= code->size;
+        if (frame->binary_id != code->binary_id)
+                return COMPARE(frame->binary_id, code->binary_id);
+        if (frame->file_offset < code->file_offset)
+                return -1;
+        return frame->file_offset - code->file_offset >= code->size;
 }
 
 static struct code_row *find_code(const struct loaded_file *loaded, size_t frame_id)
@@ -314,10 +322,11 @@ static int add_code(struct mapping *mapping)
                 if (uses.items[id] || !mapping->binaries.items[frame->binary_id])
                         continue;
 
-                /* Where other code begins, or outside all, it may name the target of a call. */
+                /* A frame at the start of code that is not taken, or outside all stored code, is
+                 * kept too, because it may name the target of a call. */
                 const struct code_row *code = find_code(loaded, id);
                 if (!code || is_taken.items[code->id] || code->file_offset == frame->file_offset)
-                        add_frame(mapping, id, true);
+                        add_frame(mapping, id, /* is_outline= */ true);
         }
         return 0;
 }
@@ -340,15 +349,22 @@ static int add_source(struct mapping *mapping)
 int merged_stacks_add(struct merged_stacks *stacks, struct row_pool *pool,
                       const struct merge_plan *plan, struct loaded_file *loaded)
 {
-        _cleanup_(mapping_free) struct mapping mapping = { stacks, pool, plan, loaded,
-                                                           loaded->session };
+        _cleanup_(mapping_free) struct mapping mapping = {
+                .stacks = stacks,
+                .pool = pool,
+                .plan = plan,
+                .loaded = loaded,
+                .session = loaded->session,
+        };
 
-        int r = mapping_begin(&mapping) ?: map_nodes(&mapping);
-        if (r == 0 && loaded->code.count > 1)
-                r = add_code(&mapping);
-        if (r == 0)
-                r = add_source(&mapping);
-        if (r < 0 || pool->has_failed)
+        /* The file's rows are loaded, and so each table has its unused row 0. */
+        assert(loaded->session->nodes.count > 0);
+
+        if (mapping_begin(&mapping) < 0 || map_nodes(&mapping) < 0)
+                return -ENOMEM;
+        if (loaded->code.count > 1 && add_code(&mapping) < 0)
+                return -ENOMEM;
+        if (add_source(&mapping) < 0 || pool->has_failed)
                 return -ENOMEM;
 
         vector_foreach(sample, &loaded->samples)

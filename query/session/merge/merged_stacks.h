@@ -5,8 +5,8 @@
 #include "query/session/merge/row_pool.h"
 
 struct merged_stacks {
-        struct hashmap nodes;        /* by parent and frame */
-        struct hashmap source_lines; /* by file and line */
+        struct hashmap nodes;        /* ids, by parent and frame */
+        struct hashmap source_lines; /* those in the pool, by file and line */
         struct interner disk_keys;   /* binaries by host, path, size and time */
         u32_vector on_disk;          /* the latest binary for each of those */
 };

@@ -19,16 +19,16 @@ static void mapping_free(struct mapping *mapping)
         vector_free(&mapping->threads);
 }
 
-/* NOT_MEASURED for a time outside the range. */
+/* Turns a time in the file into one in the merge, or into NOT_MEASURED outside the range. */
 static uint64_t move_time(const struct mapping *mapping, uint64_t time_ns)
 {
-        uint64_t wall_ns = mapping->session->row.started_ns + time_ns,
-                 start_ns = mapping->plan->row.started_ns;
+        uint64_t wall_ns = mapping->session->row.started_ns + time_ns;
+        uint64_t start_ns = mapping->plan->row.started_ns;
 
-        return time_ns == NOT_MEASURED || wall_ns < start_ns ||
-                               wall_ns > time_range_end(mapping->plan->range)
-                       ? NOT_MEASURED
-                       : MIN(wall_ns - start_ns, INT64_MAX);
+        if (time_ns == NOT_MEASURED || wall_ns < start_ns ||
+            wall_ns > time_range_end(mapping->plan->range))
+                return NOT_MEASURED;
+        return MIN(wall_ns - start_ns, INT64_MAX);
 }
 
 static int check_is_counted_once(const struct mapping *mapping, const struct planned_file *other,
@@ -62,12 +62,15 @@ static int map_process(struct mapping *mapping, uint32_t id)
         _cleanup_free_ char *key =
                 text_format("%u %zu %s%s", row.pid, strlen(row.host), row.host, row.name);
         if (!key || interner_add_string(&tasks->keys, key, &index) < 0 ||
-            vector_extend_to(&tasks->namesakes, index + 1) < 0)
+            vector_extend_to(&tasks->known, index + 1) < 0)
                 return -ENOMEM;
 
-        struct namesake *namesake = &tasks->namesakes.items[index];
-        int r = check_is_counted_once(mapping, namesake->file, &row)
-                        ?: check_is_counted_once(mapping, namesake->last_to_end, &row);
+        struct known_process *known = &tasks->known.items[index];
+        int r = check_is_counted_once(mapping, known->file, &row);
+        if (r < 0)
+                return r;
+
+        r = check_is_counted_once(mapping, known->last_to_end, &row);
         if (r < 0)
                 return r;
 
@@ -76,22 +79,23 @@ static int map_process(struct mapping *mapping, uint32_t id)
         if (text_equal(row.host, mapping->plan->row.host))
                 row.host = NULL;
 
-        struct process_row *known = namesake->process_id
-                                            ? row_pool_row(mapping->pool, TABLE_PROCESSES,
-                                                           process_row, namesake->process_id)
-                                            : NULL;
-        if (known && was_running && known->end_ns == NOT_MEASURED &&
-            namesake->file != mapping->file)
-                known->end_ns = row.end_ns;
-        else
-                namesake->process_id = row_pool_add(mapping->pool, TABLE_PROCESSES, &row);
+        struct process_row *merged = NULL;
+        if (known->process_id)
+                merged = row_pool_row(mapping->pool, TABLE_PROCESSES, process_row,
+                                      known->process_id);
 
-        namesake->file = mapping->file;
-        if (!namesake->last_to_end ||
-            namesake->last_to_end->span.until_ns < mapping->file->span.until_ns)
-                namesake->last_to_end = mapping->file;
-        mapping->processes.items[id] = namesake->process_id;
-        return namesake->process_id ? 0 : -ENOMEM;
+        /* A process that outlived an earlier file, and was running when this one began, is the
+         * same. */
+        if (merged && was_running && merged->end_ns == NOT_MEASURED && known->file != mapping->file)
+                merged->end_ns = row.end_ns;
+        else
+                known->process_id = row_pool_add(mapping->pool, TABLE_PROCESSES, &row);
+
+        known->file = mapping->file;
+        if (!known->last_to_end || known->last_to_end->span.until_ns < mapping->file->span.until_ns)
+                known->last_to_end = mapping->file;
+        mapping->processes.items[id] = known->process_id;
+        return known->process_id ? 0 : -ENOMEM;
 }
 
 static uint32_t map_cgroup(struct row_pool *pool, const struct cgroup_row *row)
@@ -121,8 +125,14 @@ int merged_tasks_add(struct merged_tasks *tasks, struct row_pool *pool,
                      struct loaded_file *loaded, struct error *err)
 {
         const struct session *session = loaded->session;
-        _cleanup_(mapping_free) struct mapping mapping = { tasks, pool,    plan,
-                                                           file,  session, .err = err };
+        _cleanup_(mapping_free) struct mapping mapping = {
+                .tasks = tasks,
+                .pool = pool,
+                .plan = plan,
+                .file = file,
+                .session = session,
+                .err = err,
+        };
         if (vector_extend_to(&mapping.processes, session->processes.count + 1) < 0 ||
             vector_extend_to(&mapping.threads, session->threads.count) < 0)
                 return -ENOMEM;
@@ -136,7 +146,10 @@ int merged_tasks_add(struct merged_tasks *tasks, struct row_pool *pool,
                         mapping.threads.items[id];
 
         for (uint32_t id = 1; id < session->processes.count; id++) {
-                int r = mapping.processes.items[id] ? map_process(&mapping, id) : 0;
+                if (!mapping.processes.items[id])
+                        continue;
+
+                int r = map_process(&mapping, id);
                 if (r < 0)
                         return r;
         }
@@ -152,5 +165,5 @@ int merged_tasks_add(struct merged_tasks *tasks, struct row_pool *pool,
 void merged_tasks_free(struct merged_tasks *tasks)
 {
         interner_free(&tasks->keys);
-        vector_free(&tasks->namesakes);
+        vector_free(&tasks->known);
 }

@@ -6,15 +6,17 @@
 #include "query/session/merge/row_pool.h"
 
 /* The latest process that had some host, PID and name. */
-struct namesake {
+struct known_process {
         uint32_t process_id;
-        const struct planned_file *file;        /* the last that had it */
-        const struct planned_file *last_to_end; /* of those; the others may lie in its gaps */
+        const struct planned_file *file; /* the last file that had it */
+
+        /* Of the files that had it, the one that ends last. Later ones may lie in its gaps. */
+        const struct planned_file *last_to_end;
 };
 
 struct merged_tasks {
-        struct interner keys;
-        VECTOR(struct namesake) namesakes;
+        struct interner keys;               /* host, PID and name */
+        VECTOR(struct known_process) known; /* by the index of the key */
 };
 
 /* Gives the file's samples the ids of merged threads. Files must come earliest first. Refuses

@@ -15,7 +15,7 @@ struct read_ahead {
 
         /* The rest starts zeroed. */
         size_t started, taken; /* files */
-        struct load {
+        struct read_ahead_job {
                 const struct read_ahead *owner;
                 const struct planned_file *file;
                 pthread_t thread;
@@ -23,7 +23,7 @@ struct read_ahead {
                 struct loaded_file loaded;
                 struct error err;
                 int result;
-        } loads[MOST_READ_AHEAD];
+        } jobs[MOST_READ_AHEAD];
 };
 
 /* As loaded_file_read(), for each of the plan's files in turn. */

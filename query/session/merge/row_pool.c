@@ -1,5 +1,7 @@
 #include "query/session/merge/row_pool.h"
 
+#include <assert.h>
+
 void row_pool_free(struct row_pool *pool)
 {
         session_rows_free(&pool->rows);
@@ -22,18 +24,29 @@ void row_pool_key_text(struct row_pool *pool, const char *text)
 
 uint32_t row_pool_add(struct row_pool *pool, enum table table, const void *row)
 {
-        pool->has_failed = pool->has_failed || session_rows_add(&pool->rows, table, row) < 0;
-        return pool->has_failed ? 0 : row_pool_count(pool, table);
+        if (pool->has_failed || session_rows_add(&pool->rows, table, row) < 0) {
+                pool->has_failed = true;
+                return 0;
+        }
+        return row_pool_count(pool, table);
 }
 
 uint32_t row_pool_intern(struct row_pool *pool, enum table table, const void *row)
 {
-        uint32_t index = 0;
-        int r = pool->has_failed ? -ENOMEM
-                                 : interner_add(&pool->keys[table], pool->key.items,
-                                                pool->key.count, &index);
+        size_t key_size = pool->key.count;
+        uint32_t index;
 
         pool->key.count = 0;
-        pool->has_failed = r < 0;
+        if (pool->has_failed)
+                return 0;
+
+        /* A key's index gives the id of its row. */
+        assert(pool->keys[table].keys.count == row_pool_count(pool, table));
+
+        int r = interner_add(&pool->keys[table], pool->key.items, key_size, &index);
+        if (r < 0) {
+                pool->has_failed = true;
+                return 0;
+        }
         return r == 0 ? index + 1 : row_pool_add(pool, table, row);
 }

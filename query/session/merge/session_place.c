@@ -1,7 +1,9 @@
 #include "query/session/merge/session_place.h"
 
+#include <assert.h>
 #include <sys/stat.h>
 
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 
 static bool is_folder(const char *path)
@@ -15,11 +17,16 @@ static bool holds_parts(const struct store_path *folder)
 {
         _cleanup_vector_ u32_vector parts = { 0 };
         _cleanup_(session_freep) struct session *head = NULL;
+        struct error err = { 0 };
 
-        return store_list_parts(folder, &parts) == 0 && parts.count &&
-               session_open(store_part(folder, *vector_last(&parts)).text, SESSION_HEAD, &head,
-                            &(struct error){ 0 }) == 0 &&
-               head->row.keep_s;
+        int r = store_list_parts(folder, &parts);
+        log_ignored(r, /* err= */ NULL, "listing %s", folder->text);
+        if (r < 0 || parts.count == 0)
+                return false;
+
+        r = session_open(store_part(folder, *vector_last(&parts)).text, SESSION_HEAD, &head, &err);
+        log_ignored(r, &err, "finding out whether %s is a series", folder->text);
+        return r >= 0 && head->row.keep_s;
 }
 
 /* Cuts off the last name of a path, and returns it. */
@@ -32,7 +39,8 @@ static const char *take_name(char *path)
         return slash + 1;
 }
 
-static bool find_twin_folders(const char *path, struct session_place *out)
+/* Recognises ROOT/UID/N.series and ROOT/live/UID/N.series. */
+static bool find_series_in_store(const char *path, struct session_place *out)
 {
         struct store_path root;
         if (!realpath(path, root.text))
@@ -47,18 +55,18 @@ static bool find_twin_folders(const char *path, struct session_place *out)
 
         if (text_ends_with(root.text, "/live"))
                 take_name(root.text);
-        struct store_path sealed = store_series(&root, STORE_FINISHED, owner, id),
-                          live = store_series(&root, STORE_LIVE, owner, id);
+        struct store_path sealed = store_series(&root, STORE_FINISHED, owner, id);
+        struct store_path live = store_series(&root, STORE_LIVE, owner, id);
         if (!is_folder(sealed.text) && !is_folder(live.text))
                 return false;
 
-        *out = (struct session_place){ sealed, live, .is_series = true };
+        *out = (struct session_place){ .path = sealed, .live = live, .is_series = true };
         return true;
 }
 
 void session_place_of_path(const char *path, struct session_place *out)
 {
-        if (find_twin_folders(path, out))
+        if (find_series_in_store(path, out))
                 return;
 
         *out = (struct session_place){ 0 };
@@ -68,21 +76,27 @@ void session_place_of_path(const char *path, struct session_place *out)
 
 const char *session_place_path(const struct session_place *place)
 {
-        return access(place->path.text, F_OK) < 0 && access(place->live.text, F_OK) == 0
-                       ? place->live.text
-                       : place->path.text;
+        if (access(place->path.text, F_OK) < 0 && access(place->live.text, F_OK) == 0)
+                return place->live.text;
+        return place->path.text;
 }
 
 int session_place_list_parts(const struct session_place *place, u32_vector *parts,
                              struct error *err)
 {
+        assert(parts->count == 0);
+
         if (!place->is_series)
                 return vector_push(parts, 0);
 
-        /* In the order in which a part moves, so that one that does so meanwhile is not missed. */
+        /* Sealing moves a part from the first folder to the second. In this order, one that moves
+         * during the listing is seen twice, and is never missed. */
         const struct store_path *folders[] = { &place->live, &place->path };
         for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
-                int r = folders[i]->text[0] ? store_list_parts(folders[i], parts) : 0;
+                if (!folders[i]->text[0])
+                        continue;
+
+                int r = store_list_parts(folders[i], parts);
                 if (r < 0)
                         return error_system(err, r, "cannot list %s", folders[i]->text);
         }
@@ -111,7 +125,8 @@ int session_place_open(const struct session_place *place, uint32_t part, struct 
                 int r = session_open(file_in(place, &place->live, part).text, SESSION_HEAD, &head,
                                      err);
 
-                /* If it was sealed meanwhile, it may have lost its log before we looked. */
+                /* If the part was sealed meanwhile, its log may have been removed before the open,
+                 * and only the sealed file can be trusted. */
                 if (access(sealed.text, F_OK) < 0) {
                         if (r == 0)
                                 *out = take_pointer(head);
@@ -120,7 +135,9 @@ int session_place_open(const struct session_place *place, uint32_t part, struct 
         }
 
         int r = session_open(sealed.text, SESSION_HEAD, out, err);
-        return r < 0 && access(sealed.text, F_OK) < 0 && errno == ENOENT ? -ENOENT : r;
+        if (r < 0 && access(sealed.text, F_OK) < 0 && errno == ENOENT)
+                return -ENOENT;
+        return r;
 }
 
 bool session_place_is_being_recorded(const struct session_place *place)
@@ -132,7 +149,9 @@ bool session_place_is_being_recorded(const struct session_place *place)
         /* A second look finds the part that took over during the first. */
         for (int look = 0; look < 2 && place->live.text[0]; look++) {
                 parts.count = 0;
-                store_list_parts(&place->live, &parts);
+                int r = store_list_parts(&place->live, &parts);
+                log_ignored(r, /* err= */ NULL, "listing %s", place->live.text);
+
                 vector_foreach(part, &parts)
                         if (store_is_being_recorded(store_part(&place->live, *part).text))
                                 return true;

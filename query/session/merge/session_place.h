@@ -12,7 +12,8 @@ struct session_place {
         bool is_in_store;
 };
 
-/* For a path that a person gave. Either folder of a series in a store stands for both. */
+/* For a path that a person gave. A series in a store has a live folder and a finished one, and the
+ * path of either stands for both. */
 void session_place_of_path(const char *path, struct session_place *out);
 
 /* Whichever of its two paths exists. */
