@@ -34,6 +34,11 @@ client_sources = files(
   'control/first_files.c',
   'control/launch.c',
   'control/targets.c',
+  'doctor/checkup.c',
+  'doctor/observation.c',
+  'doctor/setup_checks.c',
+  'doctor/verify.c',
+  'doctor/work_recording.c',
   'import/gcda.c',
   'import/gcov.c',
   'import/gmon.c',
@@ -99,6 +104,7 @@ client_sources = files(
 )
 
 # These add generated sources and libraries of their own.
+subdir('doctor')
 subdir('output/export')
 subdir('output/html')
 subdir('push')

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes a C header that holds text files as strings: schema/tables.sql becomes tables_sql."""
+"""Writes a C header that holds files as strings: schema/tables.sql becomes tables_sql."""
 
 import re
 import sys

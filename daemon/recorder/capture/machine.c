@@ -150,12 +150,23 @@ int machine_cpu_times(const u32_vector *cpus, struct cpu_times *out)
 char *machine_cpu_model(void)
 {
         _cleanup_(fclosep) FILE *file = fopen("/proc/cpuinfo", "re");
+        unsigned long implementer = 0;
         char line[256];
 
+        /* arm64 has no name, but the numbers that `lscpu` looks one up by. */
         while (file && fgets(line, sizeof(line), file) && line[0] != '\n') {
                 const char *value = strstr(line, ": ");
-                if (value && text_after(line, "model name"))
-                        return strndup(value + 2, strcspn(value + 2, "\n"));
+                if (!value)
+                        continue;
+
+                value += strlen(": ");
+                if (text_after(line, "model name"))
+                        return strndup(value, strcspn(value, "\n"));
+                if (text_after(line, "CPU implementer"))
+                        implementer = strtoul(value, NULL, 16);
+                if (text_after(line, "CPU part"))
+                        return text_format("Arm implementer %#lx, part %#lx", implementer,
+                                           strtoul(value, NULL, 16));
         }
         return NULL;
 }

@@ -1,0 +1,126 @@
+#include "client/doctor/work_recording.h"
+
+#include <signal.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include "client/doctor/known_work_image.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+
+/* Files in memory. The program's is inherited, so that it can be run by its descriptor. */
+struct work_files {
+        int program;
+        int answers;
+        int messages;
+};
+
+static void work_files_close(struct work_files *files)
+{
+        closep(&files->program);
+        closep(&files->answers);
+        closep(&files->messages);
+}
+
+static int work_files_open(struct work_files *files)
+{
+        _cleanup_close_ int image = memfd_create("known-work", MFD_CLOEXEC);
+
+        files->answers = memfd_create("answers", MFD_CLOEXEC);
+        files->messages = memfd_create("messages", MFD_CLOEXEC);
+        if (image < 0 || files->answers < 0 || files->messages < 0)
+                return negative_errno();
+
+        int r = file_write_all(image, known_work, sizeof(known_work) - 1);
+        if (r < 0)
+                return r;
+
+        /* A file that is open for writing cannot be run. */
+        _cleanup_free_ char *path = text_format("/proc/self/fd/%d", image);
+        files->program = path ? open(path, O_RDONLY) : -1;
+        return files->program < 0 ? negative_errno() : 0;
+}
+
+/* Returns the status of `hotline record`, as waitpid() gives it. */
+static int run_record(const struct work_files *files, const char *output)
+{
+        _cleanup_free_ char *program = text_format("/proc/self/fd/%d", files->program);
+        const char *argv[] = { "hotline", "record", "-o", output, "--", program, NULL };
+        posix_spawn_file_actions_t actions;
+        pid_t pid;
+        int status;
+        if (!program)
+                return -ENOMEM;
+
+        signal(SIGCHLD, SIG_DFL);
+        posix_spawn_file_actions_init(&actions);
+        posix_spawn_file_actions_adddup2(&actions, files->answers, STDOUT_FILENO);
+        posix_spawn_file_actions_adddup2(&actions, files->messages, STDERR_FILENO);
+        int r = -posix_spawn(&pid, "/proc/self/exe", &actions, NULL, (char **)argv, environ);
+        posix_spawn_file_actions_destroy(&actions);
+        if (r < 0)
+                return r;
+
+        /* Ctrl-C ends the recording, and leaves us to remove it. */
+        sighandler_t on_interrupt = signal(SIGINT, SIG_IGN);
+        r = TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0 ? negative_errno() : status;
+        signal(SIGINT, on_interrupt);
+        return r;
+}
+
+/* The cause is the last thing that `hotline record` said under its own name. */
+static int explain_failure(const struct work_files *files, int status, struct error *err)
+{
+        static const char prefix[] = "hotline: ";
+        _cleanup_free_ char *messages = NULL;
+        const char *last = NULL;
+
+        log_ignored(file_read(&messages, NULL, "/proc/self/fd/%d", files->messages), NULL,
+                    "reading the messages of hotline record");
+        for (const char *line = messages; line && (line = strstr(line, prefix));)
+                last = line += strlen(prefix);
+
+        if (last && !text_after(last, "recording "))
+                return error_set(err, -EIO, "%.*s", (int)strcspn(last, "\n"), last);
+        return error_set(err, -EIO, "the work did not finish: `hotline record` ended with %d",
+                         WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+}
+
+static int record_to(const char *path, struct known_answers *answers, struct session **session,
+                     struct error *err)
+{
+        _cleanup_(work_files_close) struct work_files files = { -1, -1, -1 };
+
+        int r = work_files_open(&files);
+        if (r < 0)
+                return error_system(err, r, "cannot unpack the work");
+
+        int status = run_record(&files, path);
+        if (status < 0)
+                return error_system(err, status, "cannot run hotline record");
+        if (status != 0 || pread(files.answers, answers, sizeof(*answers), 0) != sizeof(*answers))
+                return explain_failure(&files, status, err);
+
+        return session_open(path, SESSION_WHOLE, session, err);
+}
+
+int work_recording_make(struct known_answers *answers, struct session **session, struct error *err)
+{
+        const char *parent = getenv("TMPDIR") ?: "/tmp";
+        _cleanup_free_ char *folder = text_format("%s/hotline-verify-XXXXXX", parent);
+        if (!folder)
+                return error_no_memory(err);
+        if (!mkdtemp(folder))
+                return error_errno(err, "cannot make a folder in %s", parent);
+
+        _cleanup_free_ char *path = text_format("%s/work.hotline", folder);
+        int r = path ? record_to(path, answers, session, err) : error_no_memory(err);
+
+        if (path)
+                unlink(path);
+        if (rmdir(folder) < 0)
+                log_ignored(negative_errno(), NULL, "removing %s", folder);
+        return r;
+}
