@@ -2,7 +2,7 @@ project(
   'hotline', 'c',
   version: '0.1.0',
   license: 'GPL-2.0-or-later',
-  meson_version: '>= 0.61',
+  meson_version: '>= 1.0',
   default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
 )
 
@@ -23,12 +23,34 @@ configure_file(output: 'config.h', configuration: {
 
 root = include_directories('.')
 embed = find_program('scripts/embed.py')
-deflate = cc.find_library('deflate', has_headers: 'libdeflate.h')
+
+# The least version of each is the oldest that is tested, which is Debian 12's. libbpf comes first,
+# since it is what an older release most surely lacks.
+libbpf = dependency('libbpf', version: '>= 1.1')
+acl = dependency('libacl', version: '>= 2.3')
+capstone = dependency('capstone', version: '>= 4.0', include_type: 'system')
+curl = dependency('libcurl', version: '>= 7.88')
+deflate = dependency('libdeflate', version: '>= 1.14')
+inih = dependency('inih', version: '>= 55')
+jansson = dependency('jansson', version: '>= 2.14')
+libdw = dependency('libdw', version: '>= 0.188')
+libelf = dependency('libelf', version: '>= 0.188')
+lzma = dependency('liblzma', version: '>= 5.4')
+ncurses = dependency('ncursesw', version: '>= 6.4')
+protobuf = dependency('libprotobuf-c', version: '>= 1.4')
+seccomp = dependency('libseccomp', version: '>= 2.5')
+sqlite = dependency('sqlite3', version: '>= 3.40')
+systemd = dependency('libsystemd', version: '>= 252')
+xxhash = dependency('libxxhash', version: '>= 0.8').partial_dependency(compile_args: true)
+zlib = dependency('zlib', version: '>= 1.2.13')
+
+# These have no pkg-config file, and libiberty has no version at all.
 libm = cc.find_library('m')
-sqlite = dependency('sqlite3', version: '>= 3.37')
-systemd = dependency('libsystemd')
-xxhash = dependency('libxxhash').partial_dependency(compile_args: true)
-zlib = dependency('zlib')
+iberty = cc.find_library('iberty', has_headers: 'libiberty/demangle.h')
+zydis = cc.find_library('Zydis', has_headers: 'Zydis/Zydis.h')
+if not cc.has_header_symbol('Zydis/Zydis.h', 'ZydisDecoderDecodeFull')
+  error('need Zydis >= 4.0, and found an older one')
+endif
 
 # Each folder gives the logic of its program as a library, which the unit tests link too.
 subdir('schema')
@@ -62,7 +84,7 @@ if get_option('tests')
   endforeach
 
   # The benchmarks' own programs.
-  executable('floor', 'bench/floor.c', dependencies: dependency('libbpf'))
+  executable('floor', 'bench/floor.c', dependencies: libbpf)
   executable('replay', 'bench/replay.c', dependencies: daemon_dep)
   # Static, because perf 6.1 unwinds a forked child with the libraries that it had before its exec.
   executable('stopwatch', 'bench/stopwatch.c', link_args: '-static',

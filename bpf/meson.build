@@ -1,4 +1,4 @@
-clang = find_program('clang', native: true)
+clang = find_program('clang', version: '>= 14', native: true)
 bpftool = find_program('bpftool', '/usr/sbin/bpftool', native: true)
 
 architectures = {

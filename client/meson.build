@@ -1,4 +1,4 @@
-client_dependencies = [query_dep, dependency('jansson'), libm, zlib]
+client_dependencies = [query_dep, jansson, libm, zlib]
 
 client_sources = files(
   'cli/arguments.c',

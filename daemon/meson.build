@@ -1,5 +1,4 @@
-daemon_dependencies = [common_dep, dependency('inih'), dependency('libacl'), dependency('libbpf'),
-                       libm]
+daemon_dependencies = [common_dep, acl, inih, libbpf, libm]
 
 daemon_dep = declare_dependency(
   dependencies: daemon_dependencies,

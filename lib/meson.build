@@ -24,7 +24,7 @@ base_dep = declare_dependency(
 )
 
 # With --as-needed, only a program that decodes instructions loads these.
-decoders = [cc.find_library('Zydis'), dependency('capstone', include_type: 'system')]
+decoders = [zydis, capstone]
 
 common_dependencies = [base_dep, decoders, deflate, sqlite, systemd, xxhash, zlib]
 common_dep = declare_dependency(

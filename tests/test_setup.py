@@ -37,3 +37,14 @@ def test_bpftool_comes_from_the_package_that_apt_offers(tmp_path, candidate, pac
     command = ["bash", "-c", INSTALL, ROOT / "scripts/lib/setup.sh"]
     subprocess.run(command, cwd=tmp_path, env=env, check=True)
     assert (tmp_path / "asked").read_text().split()[-1] == package
+
+
+def test_an_old_library_gets_one_clear_line(tmp_path):
+    (tmp_path / "libbpf.pc").write_text("Name: libbpf\nDescription: old\nVersion: 0.5.0\n")
+    script = 'set -eu; . "$root/scripts/lib/setup.sh"; build build'
+    env = {**os.environ, "root": str(ROOT), "PKG_CONFIG_PATH": str(tmp_path)}
+    command = ["bash", "-c", script]
+    result = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+
+    _, cause, _ = result.stderr.splitlines()
+    assert result.returncode == 1 and all(word in cause for word in ("libbpf", "1.1", "0.5.0"))

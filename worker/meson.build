@@ -1,11 +1,4 @@
-worker_dependencies = [
-  common_dep,
-  cc.find_library('iberty'),
-  dependency('libdw'),
-  dependency('libelf'),
-  dependency('liblzma'),
-  dependency('libseccomp'),
-]
+worker_dependencies = [common_dep, iberty, libdw, libelf, lzma, seccomp]
 
 worker_sources = files(
   'elf/debug_files.c',

@@ -77,7 +77,11 @@ build() {
 
   # The folder goes to whoever has the checkout, so that they can build there without sudo.
   [ "$(id -u)" != 0 ] || [ ! -e "$folder" ] || chown -R --reference="$root" "$folder"
-  [ "$status" = 0 ] || { tail -n 40 "$log" >&2 && die "the build failed"; }
+  if [ "$status" != 0 ]; then
+    # meson says in one line what is missing or too old.
+    grep 'meson.build.* ERROR: ' "$log" >&2 || tail -n 40 "$log" >&2
+    die "the build failed"
+  fi
   rm "$log"
 }
 

@@ -1,6 +1,6 @@
 protoc = find_program('protoc-c', native: true)
 
-client_dependencies += dependency('libprotobuf-c')
+client_dependencies += protobuf
 client_sources += custom_target(
   input: 'pprof.proto',
   output: ['pprof.pb-c.c', 'pprof.pb-c.h'],

@@ -1,2 +1,2 @@
 # Its compiler flags only ask for features that _GNU_SOURCE has.
-client_dependencies += dependency('ncursesw').partial_dependency(link_args: true, links: true)
+client_dependencies += ncurses.partial_dependency(link_args: true, links: true)
