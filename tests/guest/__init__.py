@@ -1,4 +1,4 @@
-"""Runs shell scripts in throw-away QEMU guests, on Debian 12's Linux 6.1.
+"""Runs shell scripts in throw-away QEMU guests, on Debian 12's Linux 6.1 or 6.12.
 
     guest = Arm64Guest()
     guest.compile([Path("spin.c")], Path("spin"), ["-O2"])

@@ -15,24 +15,36 @@ from .result import Result
 
 QEMU = "qemu-system-x86_64"
 SHARE_USR = "local,path=/usr,mount_tag=usr,readonly=on,security_model=none,multidevs=remap"
-RECIPE = Recipe(
-    architecture="amd64",
-    kernel_metapackage="linux-image-amd64",
-    modules=(
-        *("virtio_ring", "virtio", "virtio_pci_modern_dev", "virtio_pci_legacy_dev", "virtio_pci"),
-        *("virtio_blk", "netfs", "fscache", "9pnet", "9pnet_virtio", "9p"),
+RECIPES = {
+    "6.1": Recipe(
+        architecture="amd64",
+        kernel_metapackage="linux-image-amd64",
+        modules=(
+            *("virtio_ring", "virtio", "virtio_pci_modern_dev", "virtio_pci_legacy_dev"),
+            *("virtio_pci", "virtio_blk", "netfs", "fscache", "9pnet", "9pnet_virtio", "9p"),
+        ),
     ),
-)
+    # QEMU emulates AMD's virtualization, so this one can be a KVM host.
+    "6.12": Recipe(
+        architecture="amd64",
+        kernel_metapackage="linux-image-6.12-amd64",
+        modules=(
+            *("virtio_blk", "netfs", "9pnet", "9pnet_virtio", "9p"),
+            *("irqbypass", "kvm", "ccp", "kvm-amd"),
+        ),
+        linux="6.12",
+    ),
+}
 
 
 class Amd64Guest:
     """Making one fetches its pieces, or raises GuestUnavailable. Each run() boots afresh."""
 
-    def __init__(self) -> None:
+    def __init__(self, linux: str = "6.1") -> None:
         if platform.machine() != "x86_64" or not Path("/lib64").is_symlink():
             raise GuestUnavailable("the amd64 guest needs an x86-64 host with a merged /usr")
         require(QEMU)
-        self._pieces = fetch(RECIPE)
+        self._pieces = fetch(RECIPES[linux])
 
     def run(
         self,

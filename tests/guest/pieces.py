@@ -20,6 +20,7 @@ class Recipe:
     kernel_metapackage: str
     modules: tuple[str, ...]  # in loading order
     sysroot_packages: tuple[str, ...] = ()
+    linux: str = "6.1"
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def fetch(recipe: Recipe) -> Pieces:
     )
     return Pieces(
         kernel=next(folder.glob("boot/vmlinuz-*")),
-        modules=tuple(next(folder.glob(f"lib/modules/**/{name}.ko")) for name in recipe.modules),
+        modules=tuple(next(folder.glob(f"lib/modules/**/{name}.ko*")) for name in recipe.modules),
         busybox=folder / "bin/busybox",
         sysroot=folder / "sysroot",
     )
@@ -45,11 +46,11 @@ def fetch(recipe: Recipe) -> Pieces:
 
 def _fill(folder: Path, recipe: Recipe) -> None:
     require("apt-get", "apt-cache", "dpkg-deb", "tar")
-    kernel_files = ["./boot/vmlinuz-*", *(f"*/{name}.ko" for name in recipe.modules)]
+    kernel_files = ["./boot/vmlinuz-*", *(f"*/{name}.ko*" for name in recipe.modules)]
     try:
         with tempfile.TemporaryDirectory(prefix="hotline-apt-") as state:
             apt = Apt(recipe.architecture, Path(state))
-            apt.unpack([_kernel_package(apt, recipe.kernel_metapackage)], folder, kernel_files)
+            apt.unpack([_kernel_package(apt, recipe)], folder, kernel_files)
             apt.unpack(["busybox-static"], folder, ["./bin/busybox"])
             if recipe.sysroot_packages:
                 _make_sysroot(apt, recipe.sysroot_packages, folder / "sysroot")
@@ -60,11 +61,11 @@ def _fill(folder: Path, recipe: Recipe) -> None:
         ) from error
 
 
-def _kernel_package(apt: Apt, metapackage: str) -> str:
-    for package in apt.dependencies(metapackage):
-        if package.startswith("linux-image-6.1."):
+def _kernel_package(apt: Apt, recipe: Recipe) -> str:
+    for package in apt.dependencies(recipe.kernel_metapackage):
+        if package.startswith(f"linux-image-{recipe.linux}."):
             return package
-    raise GuestError(f"they have no {metapackage} that is Linux 6.1")
+    raise GuestError(f"they have no {recipe.kernel_metapackage} that is Linux {recipe.linux}")
 
 
 def _make_sysroot(apt: Apt, packages: tuple[str, ...], root: Path) -> None:

@@ -85,6 +85,11 @@ def test_the_hardening_leaves_source_and_kernel_names_within_reach(steps):
     assert float(re.search(r"exposure level.*: ([\d.]+)", steps.output("exposure"))[1]) < 4.5
 
 
+def test_roots_recorder_may_raise_its_priority(steps):
+    steps.output("urgent")
+    assert "priority" not in steps.files["urgent.errors"]
+
+
 def test_what_is_someone_elses_is_refused(steps):
     assert "you may not record process" in steps.refusal("process")
     assert "only root and the group hotline" in steps.refusal("machine")

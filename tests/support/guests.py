@@ -23,8 +23,8 @@ class GuestWithHotline:
         return result
 
 
-def amd64(build):
-    return GuestWithHotline(Amd64Guest(), build)
+def amd64(build, linux="6.1"):
+    return GuestWithHotline(Amd64Guest(linux), build)
 
 
 def arm64():

@@ -11,9 +11,12 @@ unit_tests = {
   'test_options': client_dep,
   'test_page_rules': worker_dep,
   'test_parse': common_dep,
+  'test_periods': daemon_dep,
   'test_pipeline': daemon_dep,
   'test_radix_sort': common_dep,
+  'test_saved_registers': common_dep,
   'test_session_files': daemon_dep,
   'test_time_range': query_dep,
   'test_unwind_step': common_dep,
+  'test_verify': client_dep,
 }

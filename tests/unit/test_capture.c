@@ -1,5 +1,7 @@
 /* The arithmetic of capture, for hardware that the tests do not have. */
 
+#include <sys/syscall.h>
+
 #include "daemon/recorder/capture/duty.h"
 #include "daemon/recorder/summary.h"
 #include "lib/base/clock.h"
@@ -89,7 +91,7 @@ TEST(periods_give_the_rate_and_differ_between_events)
                     event_type_find("instructions", &instructions));
 
         uint64_t period = plan_period(&cycles, 1000, 3e9);
-        assert_in_range(period, 2999900, 3000000);
+        assert_int_equal(period, 3000000);
         assert_true(plan_period(&instructions, 1000, 3e9) % period != 0);
         assert_int_equal(plan_default_frequency(8), 997);
         assert_in_range(plan_default_frequency(256), 97, 130);
@@ -154,6 +156,29 @@ TEST(early_builds_of_linux_6_1_may_not_read_user_stacks)
         assert_true(kernel_can_read_user_stacks(&(struct utsname){ .release = "6.12.3" }));
 }
 
+/* Stands in for the kernel with Apple's PMU, which gets the descriptor 99. */
+long syscall(long number, ...)
+{
+        va_list arguments;
+        va_start(arguments, number);
+        const struct perf_event_attr *attributes = va_arg(arguments, struct perf_event_attr *);
+        va_end(arguments);
+
+        assert_int_equal(number, SYS_perf_event_open);
+        errno = EOPNOTSUPP;
+        return attributes->exclude_guest ? 99 : -1;
+}
+
+TEST(a_pmu_that_cannot_count_in_guests_is_asked_not_to)
+{
+        struct event_type cycles;
+        assert_true(event_type_find("cycles", &cycles));
+
+        struct perf_event_attr attributes = event_attributes(&cycles, /* pmu= */ NULL);
+        assert_false(attributes.exclude_guest);
+        assert_int_equal(event_open(&attributes, -1, 0), 99);
+}
+
 int main(void)
 {
         const struct CMUnitTest tests[] = {
@@ -164,6 +189,7 @@ int main(void)
                 cmocka_unit_test(samples_that_the_counter_calls_for_are_counted_as_lost),
                 cmocka_unit_test(stolen_time_explains_a_shortfall_only_as_far_as_both_go),
                 cmocka_unit_test(early_builds_of_linux_6_1_may_not_read_user_stacks),
+                cmocka_unit_test(a_pmu_that_cannot_count_in_guests_is_asked_not_to),
         };
         return cmocka_run_group_tests(tests, NULL, NULL);
 }

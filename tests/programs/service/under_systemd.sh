@@ -41,6 +41,7 @@ step path bob hotline report -s /var/lib/hotline/1000/1.hotline
 step member member sh -c 'hotline record -a -d 1 && hotline report --no-inline --format json'
 step unit member hotline record -u guest -d 1
 step by-hand hotlined
+step urgent hotline record -- true
 
 step start alice hotline start -p $target --name crashed
 sleep 3
