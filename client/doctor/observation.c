@@ -84,7 +84,7 @@ int observation_make(const struct profile *profile, const struct known_answers *
 {
         _cleanup_(stack_costs_free) struct stack_costs costs = { 0 };
 
-        int r = profile_sum_stacks(profile, BY_FUNCTION, &costs);
+        int r = stack_costs_build(profile, BY_FUNCTION, &costs);
         if (r < 0)
                 return r;
 

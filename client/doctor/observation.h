@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/doctor/known_work.h"
-#include "query/profile/profile.h"
+#include "query/profile/stack_costs.h"
 
 struct observation {
         uint64_t samples;

@@ -1,4 +1,4 @@
-"""Linux 6.12 in one boot: samples in NMIs, a KVM host, a falling limit on the rate, and lockdown."""
+"""Linux 6.12 in one boot: NMIs, a KVM host, a falling limit on the rate, and lockdown."""
 
 import json
 from collections import Counter
