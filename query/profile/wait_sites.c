@@ -130,3 +130,14 @@ const char *wait_site_synchronisation(const struct session *session, uint32_t no
         }
         return kind;
 }
+
+const char *wait_site_text(const struct session *session, uint32_t node_id, struct arena *arena)
+{
+        const struct location_row *site = wait_site_of_node(session, node_id);
+
+        if (site && site->file_id)
+                return arena_printf(arena, "%s:%u",
+                                    text_basename(session->files.items[site->file_id].path),
+                                    site->line);
+        return site ? session->functions.items[site->function_id].name : NULL;
+}

@@ -23,7 +23,7 @@ static const struct lane path_lane = { PATH_PID, PATH_PID };
 
 struct tracer {
         const struct timeline *timeline;
-        const struct slices *slices;
+        const struct thread_slices *slices;
         FILE *file;
         size_t event_count;
         bool is_out_of_memory;
@@ -99,10 +99,11 @@ static const char *state_name(const struct slice *slice)
 /* "sum_rows", "spin: next_round" or "wait: semaphore work_done". */
 static void write_title(struct tracer *tracer, const struct slice *slice)
 {
-        const struct wait_story *story = &tracer->slices->stories.items[slice->story_id];
+        const struct wait_description *wait =
+                &tracer->slices->descriptions.items[slice->description_id];
         const char *function =
                 tracer->timeline->profile->session->functions.items[slice->function_id].name;
-        bool has_kind = slice->state == STATE_WAITING && story->kind;
+        bool has_kind = slice->state == STATE_WAITING && wait->kind;
 
         if (slice->state != STATE_ACTIVE || !function)
                 fprintf(tracer->file, "%s%s", state_name(slice), function || has_kind ? ": " : "");
@@ -111,11 +112,11 @@ static void write_title(struct tracer *tracer, const struct slice *slice)
         if (!has_kind)
                 return;
 
-        bool has_name = story->object && !text_after(story->object, "0x");
-        fputs(story->kind, tracer->file);
-        if (has_name || story->site) {
+        bool has_name = wait->object && !text_after(wait->object, "0x");
+        fputs(wait->kind, tracer->file);
+        if (has_name || wait->site) {
                 fputs(has_name ? " " : " at ", tracer->file);
-                write_text(tracer, has_name ? story->object : story->site);
+                write_text(tracer, has_name ? wait->object : wait->site);
         }
 }
 
@@ -125,7 +126,8 @@ static void write_slice(struct tracer *tracer, struct lane lane, const struct sl
                                                        "wait_us", "unknown_us" };
         const struct thread_track *tracks = tracer->timeline->tracks.items,
                                   *track = &tracks[slice->track_id];
-        const struct wait_story *story = &tracer->slices->stories.items[slice->story_id];
+        const struct wait_description *wait =
+                &tracer->slices->descriptions.items[slice->description_id];
 
         /* Readers round the start and the length separately, and drop a slice that then overlaps
          * the next. So each is written 1 ns short. */
@@ -144,16 +146,16 @@ static void write_slice(struct tracer *tracer, struct lane lane, const struct sl
         for (int state = 0; slice->state == STATE_MIXED && state < STATE_COUNT; state++)
                 if (slice->times.ns[state])
                         put_microseconds(tracer, keys[state], slice->times.ns[state]);
-        put_text(tracer, "kind", story->kind);
+        put_text(tracer, "kind", wait->kind);
         if (slice->state == STATE_WAITING) {
-                put_text(tracer, "object", story->object);
-                put_text(tracer, "line", story->site);
-                put_stack(tracer, story->stack);
+                put_text(tracer, "object", wait->object);
+                put_text(tracer, "line", wait->site);
+                put_stack(tracer, wait->stack);
         }
         if (slice->state == STATE_WAITING || slice->wake_up) {
                 put_text(tracer, "waker",
-                         slice->wake_up ? tracks[slice->wake_up->waker_id].label : story->outsider);
-                put_text(tracer, "waker_line", story->waker_site);
+                         slice->wake_up ? tracks[slice->wake_up->waker_id].label : wait->outsider);
+                put_text(tracer, "waker_line", wait->waker_site);
         }
         fputs("}}", tracer->file);
 }
@@ -228,14 +230,14 @@ static void write_summary(struct tracer *tracer, const struct threads *threads,
 int export_trace(const struct profile *profile, FILE *file, struct error *err)
 {
         _cleanup_(threads_free) struct threads threads = { 0 };
-        _cleanup_(slices_free) struct slices slices = { 0 };
+        _cleanup_(thread_slices_free) struct thread_slices slices = { 0 };
         _cleanup_(caption_free) struct caption caption = { 0 };
         struct tracer tracer = { .timeline = &threads.timeline, .slices = &slices, .file = file };
 
         int r = threads_analyse(profile->on_cpu, NULL, &threads, err);
         if (r < 0)
                 return r;
-        if (slices_cut(&threads, MOST_SLICES, &slices) < 0 ||
+        if (thread_slices_build(&threads, MOST_SLICES, &slices) < 0 ||
             caption_build(profile->on_cpu, &caption) < 0)
                 return error_no_memory(err);
 

@@ -12,7 +12,7 @@ enum {
 
 struct packer {
         const struct threads *threads;
-        const struct slices *slices;
+        const struct thread_slices *slices;
         u32_vector row_of_track; /* from 1; 0 for a thread that the filter leaves out */
         u32_vector name_of_function;
         json_t *names;
@@ -54,7 +54,7 @@ static uint32_t name_of(struct packer *packer, uint32_t function_id)
 /* The path comes first, and then each thread. */
 static json_t *pack_slices(struct packer *packer)
 {
-        const struct slices *slices = packer->slices;
+        const struct thread_slices *slices = packer->slices;
         struct packed starts = { 0 }, lengths = { 0 }, states = { 0 }, rows = { 0 }, names = { 0 },
                       stories = { 0 }, wakers = { 0 }, mixes = { 0 };
         json_int_t count = 0, mix_count = 0;
@@ -66,7 +66,7 @@ static json_t *pack_slices(struct packer *packer)
                         packed_add(&states, slice->state);
                         packed_add(&rows, packer->row_of_track.items[slice->track_id]);
                         packed_add(&names, name_of(packer, slice->function_id));
-                        packed_add(&stories, slice->story_id);
+                        packed_add(&stories, slice->description_id);
                         packed_add(&wakers,
                                    slice->wake_up
                                            ? packer->row_of_track.items[slice->wake_up->waker_id]
@@ -107,18 +107,18 @@ static json_t *describe_rows(const struct packer *packer)
         return rows;
 }
 
-static json_t *describe_stories(const struct slices *slices)
+static json_t *describe_stories(const struct thread_slices *slices)
 {
         json_t *stories = json_array();
 
-        vector_foreach(story, &slices->stories) {
+        vector_foreach(wait, &slices->descriptions) {
                 const struct json_member members[] = {
-                        { "kind", text_to_json(story->kind) },
-                        { "object", text_to_json(story->object) },
-                        { "site", text_to_json(story->site) },
-                        { "stack", text_to_json(story->stack) },
-                        { "outsider", text_to_json(story->outsider) },
-                        { "wakerSite", text_to_json(story->waker_site) },
+                        { "kind", text_to_json(wait->kind) },
+                        { "object", text_to_json(wait->object) },
+                        { "site", text_to_json(wait->site) },
+                        { "stack", text_to_json(wait->stack) },
+                        { "outsider", text_to_json(wait->outsider) },
+                        { "wakerSite", text_to_json(wait->waker_site) },
                 };
                 json_array_append_new(stories, json_from_members(members, ARRAY_SIZE(members)));
         }
@@ -182,7 +182,7 @@ static int set_schedule(json_t *data, json_t *schedule, struct error *err)
 int schedule_data_add(const struct profile *profile, json_t *data, struct error *err)
 {
         _cleanup_(threads_free) struct threads threads = { 0 };
-        _cleanup_(slices_free) struct slices slices = { 0 };
+        _cleanup_(thread_slices_free) struct thread_slices slices = { 0 };
         _cleanup_(packer_free) struct packer packer = { .threads = &threads,
                                                         .slices = &slices,
                                                         .names = json_array() };
@@ -194,7 +194,7 @@ int schedule_data_add(const struct profile *profile, json_t *data, struct error 
         int r = threads_analyse(profile->on_cpu, NULL, &threads, err);
         if (r < 0)
                 return r;
-        if (slices_cut(&threads, MOST_SLICES, &slices) < 0 ||
+        if (thread_slices_build(&threads, MOST_SLICES, &slices) < 0 ||
             vector_extend_to(&packer.row_of_track, timeline->tracks.count) < 0 ||
             vector_extend_to(&packer.name_of_function, profile->session->functions.count) < 0)
                 return error_no_memory(err);

@@ -27,16 +27,16 @@ static uint64_t wall_ns(const struct path_diff *diff, enum side side)
 static void add_row(struct table_data *table, uint64_t before_ns, uint64_t after_ns)
 {
         double change = seconds(after_ns) - seconds(before_ns);
+        const char *sign = "";
+
+        if (after_ns != before_ns)
+                sign = after_ns > before_ns ? "+" : "-";
 
         table_add_row(table);
         table_put(table, COLUMN("before_s", "before", SHOW_SECONDS), cell_real(seconds(before_ns)));
         table_put(table, COLUMN("after_s", "after", SHOW_SECONDS), cell_real(seconds(after_ns)));
         table_put(table, COLUMN(NULL, "change", SHOW_NUMBER),
-                  table_format(table, "%s%s",
-                               change > 0   ? "+"
-                               : change < 0 ? "-"
-                                            : "",
-                               format_seconds(fabs(change)).text));
+                  table_format(table, "%s%s", sign, format_seconds(fabs(change)).text));
         table_put(table, COLUMN("change_pct"), cell_real(change_percent(before_ns, after_ns)));
 }
 
@@ -51,10 +51,11 @@ static void add_function(struct table_data *table, const struct path_change *cha
 static struct path_change change_of_state(const struct path_diff *diff, enum thread_state state,
                                           const char *name)
 {
-        return (struct path_change){ name,
-                                     NULL,
-                                     { diff->sides[BEFORE].path.times.ns[state],
-                                       diff->sides[AFTER].path.times.ns[state] } };
+        return (struct path_change){
+                .function = name,
+                .ns[BEFORE] = diff->sides[BEFORE].path.times.ns[state],
+                .ns[AFTER] = diff->sides[AFTER].path.times.ns[state],
+        };
 }
 
 static void add_if_notable(struct table_data *table, const struct path_diff *diff,
@@ -77,6 +78,7 @@ static void write_total(const struct terminal *terminal, const char *title, uint
                       format_seconds(seconds(after_ns)).text, growth);
 }
 
+/* A finding that both sides have is shown once, so it has no verdict on the earlier side. */
 static const char *verdict(const struct path_diff *diff, enum side side,
                            const struct finding *finding)
 {
@@ -126,8 +128,8 @@ static json_t *pair_to_json(uint64_t before_ns, uint64_t after_ns)
 
 static json_t *path_to_json(const struct path_diff *diff)
 {
-        const struct critical_path *before = &diff->sides[BEFORE].path,
-                                   *after = &diff->sides[AFTER].path;
+        const struct critical_path *before = &diff->sides[BEFORE].path;
+        const struct critical_path *after = &diff->sides[AFTER].path;
         _cleanup_(table_free) struct table_data functions = { 0 };
         json_t *path = pair_to_json(before->total_ns, after->total_ns), *states = json_object();
         struct state_times both = before->times;
@@ -151,12 +153,15 @@ static json_t *findings_to_json(const struct path_diff *diff)
         json_t *list = json_array();
 
         for (enum side side = BEFORE; side < SIDE_COUNT; side++)
-                vector_foreach(finding, &diff->sides[side].findings)
-                        if (verdict(diff, side, finding))
-                                json_array_append_new(
-                                        list,
-                                        json_pack("{ss so}", "change", verdict(diff, side, finding),
-                                                  "text", cell_to_json(cell_text(finding->text))));
+                vector_foreach(finding, &diff->sides[side].findings) {
+                        const char *change = verdict(diff, side, finding);
+                        if (!change)
+                                continue;
+
+                        json_t *text = cell_to_json(cell_text(finding->text));
+                        json_array_append_new(list,
+                                              json_pack("{ss so}", "change", change, "text", text));
+                }
         return list;
 }
 

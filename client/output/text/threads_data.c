@@ -40,6 +40,8 @@ static void add_track(struct table_data *table, const struct thread_track *track
 
 static void fill_threads(struct table_data *table, const struct timeline *timeline)
 {
+        /* A table learns its columns from its rows, so without threads it gets one to clear again.
+         */
         const struct thread_track nobody = { .thread = &(struct thread_row){ 0 },
                                              .process = &(struct process_row){ 0 } };
 
@@ -66,12 +68,13 @@ static json_t *stack_to_json(const struct session *session, uint32_t node_id)
                 uint32_t frame_id = session->nodes.items[node_id].frame_id;
 
                 for (uint32_t i = session->first_location.items[frame_id];
-                     i < session->first_location.items[frame_id + 1]; i++)
+                     i < session->first_location.items[frame_id + 1]; i++) {
+                        uint32_t function_id = session->locations.items[i].function_id;
+
                         json_array_insert_new(
                                 frames, 0,
-                                text_to_json(session->functions
-                                                     .items[session->locations.items[i].function_id]
-                                                     .name));
+                                text_to_json(session->functions.items[function_id].name));
+                }
                 if (session->nodes.items[node_id].truncation_id)
                         json_array_insert_new(frames, 0, json_string("[truncated]"));
         }
@@ -102,19 +105,20 @@ static json_t *causes_to_json(const struct threads *threads)
                                               text_to_json(timeline->outsiders.items[*id].name));
                 json_array_append_new(
                         list,
-                        json_pack("{so ss so sI so so so so so so so so}", "name",
-                                  text_to_json(cause->name), "kind", cause->kind, "wait_s",
-                                  cell_to_json(seconds(cause->wait_ns)), "waits",
-                                  (json_int_t)cause->waits, "longest_s",
-                                  cell_to_json(seconds(cause->longest_ns)), "waiters",
-                                  tids_to_json(timeline, &cause->waiter_ids), "wakers",
-                                  tids_to_json(timeline, &cause->waker_ids), "outside_wakers",
-                                  outsiders, "site",
-                                  text_to_json(site_text(session, cause->node_id, &arena)),
-                                  "waker_site",
-                                  text_to_json(site_text(session, cause->waker_node_id, &arena)),
-                                  "stack", stack_to_json(session, cause->node_id), "waker_stack",
-                                  stack_to_json(session, cause->waker_node_id)));
+                        json_pack(
+                                "{so ss so sI so so so so so so so so}", "name",
+                                text_to_json(cause->name), "kind", cause->kind, "wait_s",
+                                cell_to_json(seconds(cause->wait_ns)), "waits",
+                                (json_int_t)cause->waits, "longest_s",
+                                cell_to_json(seconds(cause->longest_ns)), "waiters",
+                                tids_to_json(timeline, &cause->waiter_ids), "wakers",
+                                tids_to_json(timeline, &cause->waker_ids), "outside_wakers",
+                                outsiders, "site",
+                                text_to_json(wait_site_text(session, cause->node_id, &arena)),
+                                "waker_site",
+                                text_to_json(wait_site_text(session, cause->waker_node_id, &arena)),
+                                "stack", stack_to_json(session, cause->node_id), "waker_stack",
+                                stack_to_json(session, cause->waker_node_id)));
         }
         return list;
 }
@@ -159,7 +163,8 @@ static json_t *path_to_json(const struct threads *threads)
         };
         for (int state = 0; state < STATE_COUNT; state++)
                 if (rest[state] && path->times.ns[state])
-                        add_function(&functions, rest[state], NULL, path->times.ns[state]);
+                        add_function(&functions, rest[state], /* module= */ NULL,
+                                     path->times.ns[state]);
 
         table_add_row(&states);
         put_times(&states, &path->times);

@@ -12,7 +12,7 @@ enum {
         MOST_HISTOGRAM_ROWS = 9
 };
 
-struct page {
+struct view {
         const struct threads *threads;
         const struct timeline *timeline;
         const struct terminal *terminal;
@@ -38,20 +38,20 @@ static struct cell group_label(struct table_data *table, const struct timeline *
                        : table_format(table, "%s ×%zu", first->family, group->track_ids.count);
 }
 
-static int write_table(const struct page *page, const struct table_data *table, size_t all_rows)
+static int write_table(const struct view *view, const struct table_data *table, size_t all_rows)
 {
         if (table->row_count == 0)
                 return 0;
 
-        int r = table_write_text(table, page->terminal);
+        int r = table_write_text(table, view->terminal);
         if (all_rows > table->row_count)
-                terminal_line(page->terminal, STYLE_DIM, "%zu more; --limit 0 shows all",
+                terminal_line(view->terminal, STYLE_DIM, "%zu more; --limit 0 shows all",
                               all_rows - table->row_count);
-        fputc('\n', page->terminal->file);
+        fputc('\n', view->terminal->file);
         return r;
 }
 
-/* Any work shows, even where most of a group waits. */
+/* Waiting counts last, so that one busy thread shows even if the rest of its group waits. */
 static const char *glyph_of(const struct state_times *times, uint64_t column_ns)
 {
         static const char *const glyphs[STATE_COUNT] = { "█", "~", "r", "·", "?" };
@@ -66,9 +66,9 @@ static const char *glyph_of(const struct state_times *times, uint64_t column_ns)
         uint64_t busy_ns = state_times_sum(times) - times->ns[STATE_WAITING];
         if (busy_ns >= MIN(column_ns, state_times_sum(times)) * 2 / 3)
                 return glyphs[most];
-        return most == STATE_ACTIVE && busy_ns > column_ns / 8
-                       ? "▄"
-                       : glyphs[busy_ns >= column_ns / 2 ? most : STATE_WAITING];
+        if (most == STATE_ACTIVE && busy_ns > column_ns / 8)
+                return "▄";
+        return glyphs[busy_ns >= column_ns / 2 ? most : STATE_WAITING];
 }
 
 static struct cell draw_group(struct table_data *table, const struct timeline *timeline,
@@ -76,8 +76,8 @@ static struct cell draw_group(struct table_data *table, const struct timeline *t
 {
         _cleanup_vector_ VECTOR(struct state_times) times = { 0 };
         char *text = arena_alloc(&table->arena, columns * strlen("█") + 1), *end = text;
-        uint64_t from_ns = timeline->range.from_ns,
-                 column_ns = span_ns(timeline->range) / columns + 1;
+        uint64_t from_ns = timeline->range.from_ns;
+        uint64_t column_ns = span_ns(timeline->range) / columns + 1;
 
         table->has_failed |= !text || vector_extend_to(&times, columns) < 0;
         if (table->has_failed)
@@ -100,32 +100,31 @@ static struct cell draw_group(struct table_data *table, const struct timeline *t
         return cell_text(text);
 }
 
-static int write_timeline(const struct page *page)
+static int write_timeline(const struct view *view)
 {
         const size_t narrowest = 20;
-        const struct threads *threads = page->threads;
+        const struct threads *threads = view->threads;
         _cleanup_(table_free) struct table_data table = { 0 };
-        size_t columns = MAX(MIN(page->terminal->width ?: USUAL_WIDTH, 2 * USUAL_WIDTH),
+        size_t columns = MAX(MIN(view->terminal->width ?: USUAL_WIDTH, 2 * USUAL_WIDTH),
                              LABEL_WIDTH + narrowest) -
                          LABEL_WIDTH;
 
-        struct number_text from = format_seconds(seconds(page->timeline->range.from_ns)),
-                           until = format_seconds(seconds(page->timeline->range.until_ns));
-        const char *axis = table_format(&table, "%s%*s", from.text,
-                                        (int)(columns - strlen(from.text)), until.text)
-                                   .text;
+        struct number_text from = format_seconds(seconds(view->timeline->range.from_ns));
+        struct number_text until = format_seconds(seconds(view->timeline->range.until_ns));
+        int until_width = (int)(columns - strlen(from.text));
+        const char *axis = table_format(&table, "%s%*s", from.text, until_width, until.text).text;
 
-        for (size_t i = 0; i < MIN(threads->groups.count, page->limit); i++) {
+        for (size_t i = 0; i < MIN(threads->groups.count, view->limit); i++) {
                 table_add_row(&table);
                 table_put(&table, COLUMN(NULL, "", SHOW_NAME),
-                          group_label(&table, page->timeline, &threads->groups.items[i]));
+                          group_label(&table, view->timeline, &threads->groups.items[i]));
                 table_put(&table, COLUMN(NULL, axis, SHOW_TEXT),
-                          draw_group(&table, page->timeline, &threads->groups.items[i], columns));
+                          draw_group(&table, view->timeline, &threads->groups.items[i], columns));
         }
 
-        terminal_line(page->terminal, STYLE_DIM, "█ active  ▄ partly  ~ spin  r runnable  · wait%s",
+        terminal_line(view->terminal, STYLE_DIM, "█ active  ▄ partly  ~ spin  r runnable  · wait%s",
                       threads->times.ns[STATE_UNKNOWN] ? "  ? unknown" : "");
-        return write_table(page, &table, 0);
+        return write_table(view, &table, /* all_rows= */ 0);
 }
 
 static struct cell list_names(struct table_data *table, const struct timeline *timeline,
@@ -135,12 +134,15 @@ static struct cell list_names(struct table_data *table, const struct timeline *t
         struct cell cell = CELL_NONE;
 
         for (size_t i = 0; i < MIN(count, MOST_NAMED); i++) {
-                const char *name =
-                        i < track_ids->count
-                                ? timeline->tracks.items[track_ids->items[i]].label
-                                : timeline->outsiders
-                                          .items[outsider_ids->items[i - track_ids->count]]
-                                          .name;
+                const char *name;
+
+                if (i < track_ids->count) {
+                        name = timeline->tracks.items[track_ids->items[i]].label;
+                } else {
+                        uint32_t outsider_id = outsider_ids->items[i - track_ids->count];
+
+                        name = timeline->outsiders.items[outsider_id].name;
+                }
                 cell = table_format(table, "%s%s%s", cell.text ?: "", i ? ", " : "", name);
         }
         return count > MOST_NAMED
@@ -148,15 +150,15 @@ static struct cell list_names(struct table_data *table, const struct timeline *t
                        : cell;
 }
 
-static int write_threads(const struct page *page)
+static int write_threads(const struct view *view)
 {
-        const struct threads *threads = page->threads;
+        const struct threads *threads = view->threads;
         _cleanup_(table_free) struct table_data table = { .hides_zeroes = true };
 
-        for (size_t i = 0; i < MIN(threads->groups.count, page->limit); i++) {
+        for (size_t i = 0; i < MIN(threads->groups.count, view->limit); i++) {
                 const struct track_group *group = &threads->groups.items[i];
-                uint32_t first = group->track_ids.items[0],
-                         cause = threads->causes.main_of_track.items[first];
+                uint32_t first = group->track_ids.items[0];
+                uint32_t cause = threads->causes.main_of_track.items[first];
                 uint64_t life_ns = state_times_sum(&group->times), path_ns = 0;
 
                 vector_foreach(id, &group->track_ids)
@@ -164,10 +166,10 @@ static int write_threads(const struct page *page)
 
                 table_add_row(&table);
                 table_put(&table, COLUMN(NULL, "thread", SHOW_NAME),
-                          group_label(&table, page->timeline, group));
+                          group_label(&table, view->timeline, group));
                 table_put(&table, COLUMN(NULL, "TID", SHOW_NUMBER),
                           group->track_ids.count == 1
-                                  ? cell_integer(page->timeline->tracks.items[first].thread->tid)
+                                  ? cell_integer(view->timeline->tracks.items[first].thread->tid)
                                   : CELL_NONE);
                 table_put(&table, COLUMN(NULL, "life", SHOW_SECONDS),
                           cell_real(seconds(life_ns / group->track_ids.count)));
@@ -180,23 +182,23 @@ static int write_threads(const struct page *page)
                 table_put(&table, COLUMN(NULL, "waits most on", SHOW_NAME),
                           cell_text(cause ? threads->causes.list.items[cause - 1].name : NULL));
         }
-        return write_table(page, &table, threads->groups.count);
+        return write_table(view, &table, threads->groups.count);
 }
 
 static struct cell with_site(struct table_data *table, const struct session *session,
                              struct cell who, uint32_t node_id)
 {
-        const char *site = site_text(session, node_id, &table->arena);
+        const char *site = wait_site_text(session, node_id, &table->arena);
         return site && who.text ? table_format(table, "%s at %s", who.text, site) : who;
 }
 
-static int write_causes(const struct page *page)
+static int write_causes(const struct view *view)
 {
-        const struct session *session = page->timeline->profile->session;
-        const struct causes *causes = &page->threads->causes;
+        const struct session *session = view->timeline->profile->session;
+        const struct causes *causes = &view->threads->causes;
         _cleanup_(table_free) struct table_data table = { 0 };
 
-        for (size_t i = 0; i < MIN(causes->list.count, page->limit); i++) {
+        for (size_t i = 0; i < MIN(causes->list.count, view->limit); i++) {
                 const struct cause *cause = &causes->list.items[i];
 
                 table_add_row(&table);
@@ -209,21 +211,21 @@ static int write_causes(const struct page *page)
                           cell_real(seconds(cause->longest_ns)));
                 table_put(&table, COLUMN(NULL, "by", SHOW_NAME),
                           with_site(&table, session,
-                                    list_names(&table, page->timeline, &cause->waiter_ids,
+                                    list_names(&table, view->timeline, &cause->waiter_ids,
                                                &(u32_vector){ 0 }),
                                     cause->node_id));
                 table_put(&table, COLUMN(NULL, "woken by", SHOW_NAME),
                           with_site(&table, session,
-                                    list_names(&table, page->timeline, &cause->waker_ids,
+                                    list_names(&table, view->timeline, &cause->waker_ids,
                                                &cause->outsider_ids),
                                     cause->waker_node_id));
         }
-        return write_table(page, &table, causes->list.count);
+        return write_table(view, &table, causes->list.count);
 }
 
-static int write_concurrency(const struct page *page)
+static int write_concurrency(const struct view *view)
 {
-        const u64_vector *running_ns = &page->threads->concurrency.running_ns;
+        const u64_vector *running_ns = &view->threads->concurrency.running_ns;
         _cleanup_(table_free) struct table_data table = { 0 };
         size_t step = MAX(howmany(running_ns->count, MOST_HISTOGRAM_ROWS), 1);
 
@@ -238,11 +240,11 @@ static int write_concurrency(const struct page *page)
                           last > first ? table_format(&table, "%zu-%zu", first, last)
                                        : cell_integer(first));
                 table_put(&table, COLUMN(NULL, "time", SHOW_PERCENT),
-                          share(ns, page->threads->concurrency.known_ns));
+                          share(ns, view->threads->concurrency.known_ns));
                 table_put(&table, COLUMN(NULL, "", SHOW_BAR),
-                          share(ns, page->threads->concurrency.known_ns));
+                          share(ns, view->threads->concurrency.known_ns));
         }
-        return write_table(page, &table, 0);
+        return write_table(view, &table, /* all_rows= */ 0);
 }
 
 struct path_row {
@@ -270,8 +272,11 @@ static int sum_path_by_group(const struct threads *threads, path_rows *rows)
                                 return -ENOMEM;
 
         vector_foreach(part, &threads->path.shares) {
-                struct path_row row = { hashmap_get(&group_of, part->track_id), part->function_id,
-                                        part->state };
+                struct path_row row = {
+                        .group = hashmap_get(&group_of, part->track_id),
+                        .function_id = part->function_id,
+                        .state = part->state,
+                };
                 uint64_t key = hashmap_pair(row.group * STATE_COUNT + row.state, row.function_id);
                 size_t position = hashmap_get(&positions, key) ?: rows->count + 1;
 
@@ -285,31 +290,45 @@ static int sum_path_by_group(const struct threads *threads, path_rows *rows)
         return 0;
 }
 
-static int write_path(const struct page *page)
+static void write_path_heading(const struct view *view)
 {
-        const struct critical_path *path = &page->threads->path;
+        const struct critical_path *path = &view->threads->path;
+        char states[256] = "";
+        int used = 0;
+
+        for (int state = 0; state < STATE_COUNT; state++) {
+                if (!path->times.ns[state])
+                        continue;
+
+                const char *name =
+                        state == STATE_RUNNABLE ? "waiting for a CPU" : thread_state_name(state);
+                double percent = share(path->times.ns[state], path->total_ns).real;
+                used += snprintf(states + used, sizeof(states) - used, "%s%s %s", used ? ", " : "",
+                                 name, format_percent(percent).text);
+        }
+        terminal_line(view->terminal, STYLE_BOLD, "critical path %s: %s",
+                      format_seconds(seconds(path->total_ns)).text, states);
+}
+
+static int write_path(const struct view *view)
+{
+        const struct critical_path *path = &view->threads->path;
         _cleanup_(table_free) struct table_data table = { 0 };
         _cleanup_vector_ path_rows rows = { 0 };
-        char states[256] = "";
-        if (sum_path_by_group(page->threads, &rows) < 0)
-                return -ENOMEM;
+        const struct session *session = view->timeline->profile->session;
 
-        for (int state = 0, used = 0; state < STATE_COUNT; state++)
-                if (path->times.ns[state])
-                        used += snprintf(
-                                states + used, sizeof(states) - used, "%s%s %s", used ? ", " : "",
-                                state == STATE_RUNNABLE ? "waiting for a CPU"
-                                                        : thread_state_name(state),
-                                format_percent(share(path->times.ns[state], path->total_ns).real)
-                                        .text);
-        terminal_line(page->terminal, STYLE_BOLD, "critical path %s: %s",
-                      format_seconds(seconds(path->total_ns)).text, states);
+        int r = sum_path_by_group(view->threads, &rows);
+        if (r < 0)
+                return r;
 
-        for (size_t i = 0;
-             i < rows.count && (page->limit == SIZE_MAX ||
-                                (i < MOST_PATH_ROWS && rows.items[i].ns >= path->total_ns / 500));
-             i++) {
+        write_path_heading(view);
+        for (size_t i = 0; i < rows.count; i++) {
                 const struct path_row *row = &rows.items[i];
+                const char *function = session->functions.items[row->function_id].name;
+                bool is_minor = i >= MOST_PATH_ROWS || row->ns < path->total_ns / 500;
+
+                if (is_minor && view->limit != SIZE_MAX)
+                        break;
 
                 table_add_row(&table);
                 table_put(&table, COLUMN(NULL, "share", SHOW_PERCENT),
@@ -317,27 +336,50 @@ static int write_path(const struct page *page)
                 table_put(&table, COLUMN(NULL, "", SHOW_BAR), share(row->ns, path->total_ns));
                 table_put(&table, COLUMN(NULL, "time", SHOW_SECONDS), cell_real(seconds(row->ns)));
                 table_put(&table, COLUMN(NULL, "thread", SHOW_NAME),
-                          row->group ? group_label(&table, page->timeline,
-                                                   &page->threads->groups.items[row->group - 1])
+                          row->group ? group_label(&table, view->timeline,
+                                                   &view->threads->groups.items[row->group - 1])
                                      : cell_text("[not selected]"));
                 table_put(&table, COLUMN(NULL, "state", SHOW_TEXT),
                           cell_text(thread_state_name(row->state)));
                 table_put(&table, COLUMN(NULL, "function", SHOW_NAME),
-                          cell_text(page->timeline->profile->session->functions
-                                                    .items[row->function_id]
-                                                    .name
-                                            ?: "[not sampled]"));
+                          cell_text(function ?: "[not sampled]"));
         }
-        return write_table(page, &table, 0);
+        return write_table(view, &table, /* all_rows= */ 0);
+}
+
+static int write_tables(const struct view *view)
+{
+        int r = write_timeline(view);
+        if (r < 0)
+                return r;
+
+        r = write_threads(view);
+        if (r < 0)
+                return r;
+
+        r = write_causes(view);
+        if (r < 0)
+                return r;
+
+        r = write_concurrency(view);
+        if (r < 0)
+                return r;
+
+        return write_path(view);
 }
 
 int threads_view_write_text(const struct threads *threads, size_t limit,
                             const struct terminal *terminal)
 {
         const struct timeline *timeline = &threads->timeline;
-        const struct page page = { threads, timeline, terminal, limit ?: SIZE_MAX };
-        double wall_s = seconds(span_ns(timeline->range)),
-               cpu_s = seconds(state_times_on_cpu(&threads->times));
+        const struct view view = {
+                .threads = threads,
+                .timeline = timeline,
+                .terminal = terminal,
+                .limit = limit ?: SIZE_MAX,
+        };
+        double wall_s = seconds(span_ns(timeline->range));
+        double cpu_s = seconds(state_times_on_cpu(&threads->times));
 
         heading_write(timeline->profile, terminal);
         if (timeline->order.count == 0) {
@@ -349,7 +391,9 @@ int threads_view_write_text(const struct threads *threads, size_t limit,
                       format_seconds(wall_s).text, format_seconds(cpu_s).text,
                       cpu_s / seconds(MAX(threads->concurrency.known_ns, 1)), timeline->cpu_count,
                       timeline->order.count, timeline->order.count > 1 ? "s" : "");
-        int r = write_timeline(&page) ?: write_threads(&page) ?: write_causes(&page) ?: write_concurrency(&page) ?: write_path(&page);
+        int r = write_tables(&view);
+        if (r < 0)
+                return r;
 
         vector_foreach(note, &threads->notes)
                 terminal_line(terminal, STYLE_WARM, "note: %s", *note);
@@ -358,5 +402,5 @@ int threads_view_write_text(const struct threads *threads, size_t limit,
         if (threads->findings.count == 0)
                 terminal_line(terminal, STYLE_PLAIN,
                               "nothing stands out in how the threads work together");
-        return r;
+        return 0;
 }

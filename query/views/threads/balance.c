@@ -1,76 +1,78 @@
 #include "query/views/threads/balance.h"
 
+#include <assert.h>
+
 #include "lib/base/clock.h"
 
 #define SEVERAL UINT64_MAX
 
 /* A stretch in which one thread was ready, and the work that it did for its team in it. */
-struct stint {
+struct ready_span {
         struct span span;
         uint32_t track_id;
         uint64_t work_ns;
 };
 
-typedef VECTOR(struct stint) stint_vector;
+typedef VECTOR(struct ready_span) ready_span_vector;
 
-struct study {
+struct builder {
         const struct timeline *timeline;
         const struct concurrency *concurrency;
-        struct teamwork *out;
+        struct balance *out;
         struct hashmap team_positions; /* by process and function */
-        struct hashmap users;          /* by the same: the one track that ran it, or SEVERAL */
+        struct hashmap runners;        /* by process and function: the track, or SEVERAL */
         struct hashmap serial_ns;      /* by track and function */
         uint64_t most_serial_ns;
-        u64_vector round_ns; /* by track */
-        u32_vector times_last;
+        u64_vector round_ns;   /* by track */
+        u32_vector times_last; /* by track: the rounds in which it had the largest share */
 };
 
-static void study_free(struct study *study)
+static void builder_free(struct builder *builder)
 {
-        hashmap_free(&study->team_positions);
-        hashmap_free(&study->users);
-        hashmap_free(&study->serial_ns);
-        vector_free(&study->round_ns);
-        vector_free(&study->times_last);
+        hashmap_free(&builder->team_positions);
+        hashmap_free(&builder->runners);
+        hashmap_free(&builder->serial_ns);
+        vector_free(&builder->round_ns);
+        vector_free(&builder->times_last);
 }
 
-void teamwork_free(struct teamwork *teamwork)
+void balance_free(struct balance *balance)
 {
-        vector_foreach(team, &teamwork->teams)
+        vector_foreach(team, &balance->teams)
                 vector_free(&team->track_ids);
-        vector_free(&teamwork->teams);
+        vector_free(&balance->teams);
 }
 
-/* The machine-level function, since which of its inlined parts is hottest is a matter of chance. */
-static uint32_t function_of(const struct profile *profile, const struct track_sample *moment)
+/* The innermost function outside the kernel. Inlined functions count as the one that holds them,
+ * since which of them is hottest is a matter of chance. */
+static uint32_t function_of(const struct profile *profile, const struct track_sample *sample)
 {
         const struct session *session = profile->session;
-        uint32_t call = moment->call;
+        uint32_t call = sample->call;
 
         while (call_is_step(profile->calls.items[call].caller) &&
                session_module(session, profile_location(profile, call)->function_id)->is_kernel)
                 call = profile->calls.items[call].caller;
-        return session->locations
-                .items[session->first_location
-                               .items[profile_location(profile, call)->frame_id + 1] -
-                       1]
+
+        uint32_t frame_id = profile_location(profile, call)->frame_id;
+        return session->locations.items[session->first_location.items[frame_id + 1] - 1]
                 .function_id;
 }
 
-static int join_team(struct study *study, const struct thread_track *track)
+static int join_team(struct builder *builder, const struct thread_track *track)
 {
         _cleanup_(hashmap_free) struct hashmap samples = { 0 };
         uint32_t hottest = 0;
 
-        vector_foreach(moment, &track->samples) {
-                uint32_t id = function_of(study->timeline->profile, moment);
-                if (moment->is_spinning || moment->count == 0)
+        vector_foreach(sample, &track->samples) {
+                uint32_t id = function_of(builder->timeline->profile, sample);
+                if (sample->is_spinning || sample->count == 0)
                         continue;
-                uint64_t key = hashmap_pair(track->process->id, id),
-                         user = hashmap_get(&study->users, key);
-                if (hashmap_put(&study->users, key,
-                                user && user != track->row.id ? SEVERAL : track->row.id) < 0 ||
-                    hashmap_put(&samples, id, hashmap_get(&samples, id) + moment->count) < 0)
+                uint64_t key = hashmap_pair(track->process->id, id);
+                uint64_t runner = hashmap_get(&builder->runners, key);
+                if (hashmap_put(&builder->runners, key,
+                                runner && runner != track->row.id ? SEVERAL : track->row.id) < 0 ||
+                    hashmap_put(&samples, id, hashmap_get(&samples, id) + sample->count) < 0)
                         return -ENOMEM;
                 if (hashmap_get(&samples, id) > hashmap_get(&samples, hottest))
                         hottest = id;
@@ -79,146 +81,169 @@ static int join_team(struct study *study, const struct thread_track *track)
                 return 0;
 
         uint64_t key = hashmap_pair(track->process->id, hottest);
-        size_t position = hashmap_get(&study->team_positions, key) ?: study->out->teams.count + 1;
-        if (vector_extend_to(&study->out->teams, position) < 0 ||
-            hashmap_put(&study->team_positions, key, position) < 0)
+        size_t position =
+                hashmap_get(&builder->team_positions, key) ?: builder->out->teams.count + 1;
+        if (vector_extend_to(&builder->out->teams, position) < 0 ||
+            hashmap_put(&builder->team_positions, key, position) < 0)
                 return -ENOMEM;
 
-        study->out->teams.items[position - 1].function_id = hottest;
-        return vector_push(&study->out->teams.items[position - 1].track_ids, track->row.id);
+        builder->out->teams.items[position - 1].function_id = hottest;
+        return vector_push(&builder->out->teams.items[position - 1].track_ids, track->row.id);
 }
 
-/* A thread that is alone because the others have finished, and is still at their common task, is
- * late and not serial. One that took over from them is serial whatever it does. */
-static bool is_serial(const struct study *study, const struct thread_track *track,
-                      struct span stint, const struct track_sample *moment, uint32_t function_id)
+/* A thread that runs alone is in a serial phase if it began when the others stopped, or if it is in
+ * a function that only it runs. Otherwise it is merely late with its share of their common task. */
+static bool is_serial(const struct builder *builder, const struct thread_track *track,
+                      struct span ready, const struct track_sample *sample, uint32_t function_id)
 {
         const uint64_t hand_over_ns = 2 * NS_PER_MS;
-        size_t count = vector_count_up_to(&study->concurrency->alone, from_ns, moment->time_ns);
-        if (count == 0 || moment->time_ns >= study->concurrency->alone.items[count - 1].until_ns)
+        size_t count = vector_count_up_to(&builder->concurrency->alone, from_ns, sample->time_ns);
+        if (count == 0)
                 return false;
-        if (stint.from_ns + hand_over_ns >= study->concurrency->alone.items[count - 1].from_ns)
+
+        struct span alone = builder->concurrency->alone.items[count - 1];
+        if (sample->time_ns >= alone.until_ns)
+                return false;
+        if (ready.from_ns + hand_over_ns >= alone.from_ns)
                 return true;
 
-        uint64_t user = hashmap_get(&study->users, hashmap_pair(track->process->id, function_id));
-        return user == track->row.id;
+        uint64_t runner =
+                hashmap_get(&builder->runners, hashmap_pair(track->process->id, function_id));
+        return runner == track->row.id;
 }
 
-static int add_serial(struct study *study, uint32_t track_id, uint32_t function_id, uint64_t ns)
+static int add_serial(struct builder *builder, uint32_t track_id, uint32_t function_id, uint64_t ns)
 {
-        uint64_t sum = hashmap_get(&study->serial_ns, hashmap_pair(track_id, function_id)) + ns + 1;
+        uint64_t sum =
+                hashmap_get(&builder->serial_ns, hashmap_pair(track_id, function_id)) + ns + 1;
 
-        study->out->serial_ns += ns;
-        if (sum > study->most_serial_ns) {
-                study->most_serial_ns = sum;
-                study->out->serial_track_id = track_id;
-                study->out->serial_function_id = function_id;
+        builder->out->serial_ns += ns;
+        if (sum > builder->most_serial_ns) {
+                builder->most_serial_ns = sum;
+                builder->out->serial_track_id = track_id;
+                builder->out->serial_function_id = function_id;
         }
-        return hashmap_put(&study->serial_ns, hashmap_pair(track_id, function_id), sum);
+        return hashmap_put(&builder->serial_ns, hashmap_pair(track_id, function_id), sum);
 }
 
-static int add_stint(struct study *study, const struct thread_track *track, struct span span,
-                     stint_vector *stints)
+static int add_ready_span(struct builder *builder, const struct thread_track *track,
+                          struct span span, ready_span_vector *ready_spans)
 {
         struct state_times times = thread_track_times(track, span);
-        size_t first = thread_track_first_sample(track, span.from_ns),
-               end = thread_track_first_sample(track, span.until_ns);
-        uint64_t work_ns = times.ns[STATE_ACTIVE],
-                 ns_per_moment = end > first ? state_times_on_cpu(&times) / (end - first) : 0;
+        size_t first = thread_track_first_sample(track, span.from_ns);
+        size_t end = thread_track_first_sample(track, span.until_ns);
+        uint64_t work_ns = times.ns[STATE_ACTIVE];
+        uint64_t ns_per_sample = end > first ? state_times_on_cpu(&times) / (end - first) : 0;
 
-        for (const struct track_sample *moment = track->samples.items + first; first < end;
-             first++, moment++) {
-                uint32_t function_id = function_of(study->timeline->profile, moment);
-                if (moment->is_spinning || !is_serial(study, track, span, moment, function_id))
+        for (size_t i = first; i < end; i++) {
+                const struct track_sample *sample = &track->samples.items[i];
+                uint32_t function_id = function_of(builder->timeline->profile, sample);
+                if (sample->is_spinning || !is_serial(builder, track, span, sample, function_id))
                         continue;
 
-                work_ns -= MIN(ns_per_moment, work_ns);
-                if (add_serial(study, track->row.id, function_id, ns_per_moment) < 0)
+                work_ns -= MIN(ns_per_sample, work_ns);
+                if (add_serial(builder, track->row.id, function_id, ns_per_sample) < 0)
                         return -ENOMEM;
         }
-        return vector_push(stints, (struct stint){ span, track->row.id, work_ns });
+        return vector_push(
+                ready_spans,
+                (struct ready_span){ .span = span, .track_id = track->row.id, .work_ns = work_ns });
 }
 
-static void judge_round(struct study *study, struct team *team, const struct stint *first,
-                        const struct stint *end)
+static void add_round(struct builder *builder, struct team *team, const struct ready_span *first,
+                      const struct ready_span *end)
 {
-        uint64_t *round_ns = study->round_ns.items, sum_ns = 0, members = 0;
+        uint64_t *round_ns = builder->round_ns.items, sum_ns = 0, members = 0;
         uint32_t last = first->track_id;
 
-        for (const struct stint *stint = first; stint < end; stint++) {
-                round_ns[stint->track_id] += stint->work_ns;
-                if (round_ns[stint->track_id] > round_ns[last])
-                        last = stint->track_id;
+        for (const struct ready_span *ready_span = first; ready_span < end; ready_span++) {
+                round_ns[ready_span->track_id] += ready_span->work_ns;
+                if (round_ns[ready_span->track_id] > round_ns[last])
+                        last = ready_span->track_id;
         }
 
         /* A thread that only hands out the work takes no part. */
         uint64_t longest_ns = round_ns[last];
-        for (const struct stint *stint = first; stint < end; stint++) {
-                bool takes_part = round_ns[stint->track_id] > longest_ns / 50;
+        for (const struct ready_span *ready_span = first; ready_span < end; ready_span++) {
+                bool takes_part = round_ns[ready_span->track_id] > longest_ns / 50;
 
                 members += takes_part;
-                sum_ns += takes_part ? round_ns[stint->track_id] : 0;
-                round_ns[stint->track_id] = 0;
+                sum_ns += takes_part ? round_ns[ready_span->track_id] : 0;
+                round_ns[ready_span->track_id] = 0;
         }
         if (members < 2)
                 return;
 
         /* With more threads than CPUs, even shares would not be any shorter than this. */
-        uint64_t even_ns = sum_ns / MIN(members, study->timeline->cpu_count);
+        uint64_t even_ns = sum_ns / MIN(members, builder->timeline->cpu_count);
         team->rounds++;
         team->longest_ns += longest_ns;
         team->excess_ns += longest_ns - MIN(even_ns, longest_ns);
-        if (++study->times_last.items[last] > team->straggler_rounds) {
-                team->straggler_rounds = study->times_last.items[last];
+        if (++builder->times_last.items[last] > team->straggler_rounds) {
+                team->straggler_rounds = builder->times_last.items[last];
                 team->straggler_id = last;
         }
 }
 
-static int compare_stints(const void *left, const void *right)
+static int compare_starts(const void *left, const void *right)
 {
-        return COMPARE(((const struct stint *)left)->span.from_ns,
-                       ((const struct stint *)right)->span.from_ns);
+        return COMPARE(((const struct ready_span *)left)->span.from_ns,
+                       ((const struct ready_span *)right)->span.from_ns);
 }
 
-static int judge_team(struct study *study, struct team *team)
+static int add_rounds(struct builder *builder, struct team *team)
 {
-        _cleanup_vector_ stint_vector stints = { 0 };
+        _cleanup_vector_ ready_span_vector ready_spans = { 0 };
 
         vector_foreach(id, &team->track_ids) {
-                const struct thread_track *track = &study->timeline->tracks.items[*id];
+                const struct thread_track *track = &builder->timeline->tracks.items[*id];
                 _cleanup_vector_ span_vector spans = { 0 };
 
-                if (track_list_ready(track, &spans) < 0)
+                if (concurrency_list_ready(track, &spans) < 0)
                         return -ENOMEM;
                 vector_foreach(span, &spans)
-                        if (add_stint(study, track, *span, &stints) < 0)
+                        if (add_ready_span(builder, track, *span, &ready_spans) < 0)
                                 return -ENOMEM;
         }
         if (team->track_ids.count < 2)
                 return 0;
 
-        vector_sort(&stints, compare_stints);
-        for (size_t first = 0, end; first < stints.count; first = end) {
-                uint64_t until_ns = stints.items[first].span.until_ns;
+        vector_sort(&ready_spans, compare_starts);
+        for (size_t first = 0, end; first < ready_spans.count; first = end) {
+                uint64_t until_ns = ready_spans.items[first].span.until_ns;
 
                 for (end = first + 1;
-                     end < stints.count && stints.items[end].span.from_ns < until_ns; end++)
-                        until_ns = MAX(until_ns, stints.items[end].span.until_ns);
-                judge_round(study, team, stints.items + first, stints.items + end);
+                     end < ready_spans.count && ready_spans.items[end].span.from_ns < until_ns;
+                     end++)
+                        until_ns = MAX(until_ns, ready_spans.items[end].span.until_ns);
+                add_round(builder, team, ready_spans.items + first, ready_spans.items + end);
         }
         return 0;
 }
 
-int teamwork_find(const struct timeline *timeline, const struct concurrency *concurrency,
-                  struct teamwork *out)
+int balance_find(const struct timeline *timeline, const struct concurrency *concurrency,
+                 struct balance *out)
 {
-        _cleanup_(study_free) struct study study = { timeline, concurrency, out };
+        _cleanup_(builder_free) struct builder builder = { .timeline = timeline,
+                                                           .concurrency = concurrency,
+                                                           .out = out };
 
-        int r = vector_extend_to(&study.round_ns, timeline->tracks.count)
-                        ?: vector_extend_to(&study.times_last, timeline->tracks.count);
-        for (size_t i = 0; i < timeline->order.count && r == 0; i++)
-                r = join_team(&study, &timeline->tracks.items[timeline->order.items[i]]);
-        for (size_t i = 0; i < out->teams.count && r == 0; i++)
-                r = judge_team(&study, &out->teams.items[i]);
-        return r;
+        assert(out->teams.count == 0);
+
+        if (vector_extend_to(&builder.round_ns, timeline->tracks.count) < 0 ||
+            vector_extend_to(&builder.times_last, timeline->tracks.count) < 0)
+                return -ENOMEM;
+
+        vector_foreach(id, &timeline->order) {
+                int r = join_team(&builder, &timeline->tracks.items[*id]);
+                if (r < 0)
+                        return r;
+        }
+
+        vector_foreach(team, &out->teams) {
+                int r = add_rounds(&builder, team);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }

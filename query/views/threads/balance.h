@@ -9,21 +9,21 @@ struct team {
         u32_vector track_ids;
         uint32_t rounds;       /* in which several took part */
         uint64_t longest_ns;   /* the sum over those rounds of the largest share of work */
-        uint64_t excess_ns;    /* the same for how far it was above the mean */
+        uint64_t excess_ns;    /* the sum of how far that share was above an even one */
         uint32_t straggler_id; /* the thread that most often had the largest share */
         uint32_t straggler_rounds;
 };
 
-struct teamwork {
+struct balance {
         VECTOR(struct team) teams;
 
         /* Time in which one thread worked alone, other than to finish its share of a round. */
         uint64_t serial_ns;
-        uint32_t serial_track_id; /* with most of it, and in which function */
+        uint32_t serial_track_id; /* the thread and the function with most of that time */
         uint32_t serial_function_id;
 };
 
-/* `out` starts zeroed, and needs teamwork_free() in any case. */
-int teamwork_find(const struct timeline *timeline, const struct concurrency *concurrency,
-                  struct teamwork *out);
-void teamwork_free(struct teamwork *teamwork);
+/* `out` starts zeroed, and needs balance_free() in any case. */
+int balance_find(const struct timeline *timeline, const struct concurrency *concurrency,
+                 struct balance *out);
+void balance_free(struct balance *balance);

@@ -1,15 +1,15 @@
 #include "query/views/threads/causes.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <linux/futex.h>
 #include <pthread.h>
 
 #include "lib/base/interner.h"
 #include "lib/base/text.h"
-#include "query/profile/wait_sites.h"
 
 /* The waits of one thread that are alike in all but their times. */
-struct bundle {
+struct group {
         const struct wait_row *first;
         uint64_t wait_ns;
         uint64_t waits;
@@ -17,7 +17,7 @@ struct bundle {
         uint32_t cause;
 };
 
-typedef VECTOR(struct bundle) bundle_vector;
+typedef VECTOR(struct group) group_vector;
 
 void causes_free(struct causes *causes)
 {
@@ -31,8 +31,8 @@ void causes_free(struct causes *causes)
         arena_free(&causes->arena);
 }
 
-/* In a stripped C library the waiting function may have no name, and then the waker's tells, or the
- * value that glibc waits on. */
+/* In a stripped C library the waiting function may have no name. The kind then comes from the
+ * waker's stack, or from the value waited on: glibc uses a TID for a join, and 2 for a lock. */
 static const char *futex_kind_name(const struct timeline *timeline, const struct wait_row *wait)
 {
         const uint64_t contended = 2;
@@ -61,54 +61,53 @@ const char *wait_kind_name(const struct timeline *timeline, const struct wait_ro
                 [WAIT_CHILD] = "join",      [WAIT_SIGNAL] = "signal",
                 [WAIT_OTHER] = "other",     [WAIT_TEARDOWN] = "teardown",
         };
+
+        assert(wait->kind < WAIT_KIND_COUNT);
         return names[wait->kind] ?: futex_kind_name(timeline, wait);
 }
 
-const char *site_text(const struct session *session, uint32_t node_id, struct arena *arena)
+static int add_wait(const struct timeline *timeline, uint32_t track_id, const struct wait_row *wait,
+                    struct interner *keys, group_vector *groups)
 {
-        const struct location_row *site = wait_site_of_node(session, node_id);
+        uint64_t wait_ns =
+                span_ns(span_within(wait_blocked(wait), timeline->tracks.items[track_id].life));
+        bool starts_in_range = wait->start_ns >= timeline->range.from_ns &&
+                               wait->start_ns < timeline->range.until_ns;
+        if (wait->kind <= WAIT_START || (!wait_ns && !starts_in_range))
+                return 0;
 
-        if (site && site->file_id)
-                return arena_printf(arena, "%s:%u",
-                                    text_basename(session->files.items[site->file_id].path),
-                                    site->line);
-        return site ? session->functions.items[site->function_id].name : NULL;
+        uint32_t key[] = { track_id,       wait->kind,          wait->object_id,  wait->node_id,
+                           wait->waker_id, wait->waker_node_id, wait->outsider_id };
+        uint32_t index;
+
+        int r = interner_add(keys, key, sizeof(key), &index);
+        if (r < 0)
+                return r;
+        if (r > 0 && vector_push(groups, (struct group){ .first = wait }) < 0)
+                return -ENOMEM;
+
+        struct group *group = &groups->items[index];
+        group->wait_ns += wait_ns;
+        group->waits++;
+        group->longest_ns = MAX(group->longest_ns, wait_ns);
+        return 0;
 }
 
-static int bundle_waits(const struct timeline *timeline, bundle_vector *bundles)
+static int group_waits(const struct timeline *timeline, group_vector *groups)
 {
         _cleanup_(interner_free) struct interner keys = { 0 };
 
         vector_foreach(id, &timeline->order)
                 vector_foreach(wait, &timeline->tracks.items[*id].waits) {
-                        uint64_t wait_ns = span_ns(
-                                span_within(wait_blocked(wait), timeline->tracks.items[*id].life));
-                        if (wait->kind <= WAIT_START ||
-                            (!wait_ns && (wait->start_ns < timeline->range.from_ns ||
-                                          wait->start_ns >= timeline->range.until_ns)))
-                                continue;
-
-                        uint32_t key[] = { *id,
-                                           wait->kind,
-                                           wait->object_id,
-                                           wait->node_id,
-                                           wait->waker_id,
-                                           wait->waker_node_id,
-                                           wait->outsider_id },
-                                 index;
-                        int r = interner_add(&keys, key, sizeof(key), &index);
-                        if (r < 0 || (r > 0 && vector_push(bundles, (struct bundle){ wait }) < 0))
-                                return -ENOMEM;
-
-                        bundles->items[index].wait_ns += wait_ns;
-                        bundles->items[index].waits++;
-                        bundles->items[index].longest_ns =
-                                MAX(bundles->items[index].longest_ns, wait_ns);
+                        int r = add_wait(timeline, *id, wait, &keys, groups);
+                        if (r < 0)
+                                return r;
                 }
         return 0;
 }
 
-/* Each thread that is joined has a futex of its own, which means nothing to anyone. */
+/* Whether the cause is the object that was waited on, and not the line that waited. Each thread
+ * that is joined has a futex of its own, so joins go by their line. */
 static bool has_identity(const struct wait_row *wait, const char *kind)
 {
         return wait->object_id && !text_equal(kind, "join");
@@ -123,7 +122,8 @@ static void identify(const struct object_row *object, const char *kind, uint64_t
                  (text_equal(kind, "condition") ? object->address & ~UINT64_C(7) : object->address);
 }
 
-/* Where in a condition variable its futexes lie is the C library's business. */
+/* Drops the offset from "work_done+40": only the C library cares where in a condition variable its
+ * futexes lie. */
 static const char *name_variable(const char *name, const char *kind, struct arena *arena)
 {
         const char *plus = strrchr(name, '+');
@@ -137,7 +137,7 @@ static const char *name_cause(const struct timeline *timeline, const struct wait
                               const char *kind, struct arena *arena)
 {
         const struct object_row *object = &timeline->objects.items[wait->object_id];
-        const char *site = site_text(timeline->profile->session, wait->node_id, arena);
+        const char *site = wait_site_text(timeline->profile->session, wait->node_id, arena);
 
         if (!has_identity(wait, kind))
                 return site ? arena_printf(arena, "%s at %s", kind, site) : kind;
@@ -148,9 +148,9 @@ static const char *name_cause(const struct timeline *timeline, const struct wait
         return arena_printf(arena, "0x%" PRIx64 " (%s)", object->address, site ?: "no stack");
 }
 
-static int compare_bundles(const void *left, const void *right)
+static int compare_groups(const void *left, const void *right)
 {
-        const struct bundle *a = left, *b = right;
+        const struct group *a = left, *b = right;
         return COMPARE(b->wait_ns, a->wait_ns) ?: COMPARE(a->first->id, b->first->id);
 }
 
@@ -160,23 +160,35 @@ static int compare_causes(const void *left, const void *right)
         return COMPARE(b->wait_ns, a->wait_ns) ?: strcmp(a->name, b->name);
 }
 
+enum id_list {
+        WAITERS,
+        WAKERS,
+        OUTSIDERS
+};
+
 /* `seen` has what is in the lists of every cause, so that this takes no search. */
-static int add_once(struct interner *seen, uint32_t cause, uint32_t side, u32_vector *ids,
+static int add_once(struct interner *seen, uint32_t cause, enum id_list list, u32_vector *ids,
                     uint32_t id)
 {
-        uint32_t key[] = { cause, side, id }, index;
-        int r = id ? interner_add(seen, key, sizeof(key), &index) : 0;
-        return r > 0 ? vector_push(ids, id) : r;
+        uint32_t key[] = { cause, list, id }, index;
+        if (!id)
+                return 0;
+
+        int r = interner_add(seen, key, sizeof(key), &index);
+        if (r <= 0)
+                return r;
+
+        return vector_push(ids, id);
 }
 
-static int gather(const struct timeline *timeline, bundle_vector *bundles, struct causes *out)
+static int add_causes(const struct timeline *timeline, group_vector *groups, struct causes *out)
 {
         const struct session *session = timeline->profile->session;
         _cleanup_(interner_free) struct interner keys = { 0 };
         _cleanup_(interner_free) struct interner seen = { 0 };
 
-        vector_foreach(bundle, bundles) {
-                const struct wait_row *wait = bundle->first;
+        vector_foreach(group, groups) {
+                const struct wait_row *wait = group->first;
                 const char *kind = wait_kind_name(timeline, wait);
                 const struct location_row *site =
                         has_identity(wait, kind) ? NULL : wait_site_of_node(session, wait->node_id);
@@ -185,31 +197,38 @@ static int gather(const struct timeline *timeline, bundle_vector *bundles, struc
                 if (has_identity(wait, kind))
                         identify(&timeline->objects.items[wait->object_id], kind, key + 1);
 
-                int r = interner_add(&keys, key, sizeof(key), &bundle->cause);
-                if (r > 0)
-                        r = vector_push(
-                                &out->list,
-                                (struct cause){ name_cause(timeline, wait, kind, &out->arena), kind,
-                                                .node_id = wait->node_id,
-                                                .waker_node_id = wait->waker_node_id,
-                                                .number = bundle->cause });
-                if (r < 0 || !vector_last(&out->list)->name)
-                        return -ENOMEM;
+                int r = interner_add(&keys, key, sizeof(key), &group->cause);
+                if (r < 0)
+                        return r;
+                if (r > 0) {
+                        struct cause added = {
+                                .name = name_cause(timeline, wait, kind, &out->arena),
+                                .kind = kind,
+                                .node_id = wait->node_id,
+                                .waker_node_id = wait->waker_node_id,
+                                .number = group->cause,
+                        };
 
-                struct cause *cause = &out->list.items[bundle->cause];
-                cause->wait_ns += bundle->wait_ns;
-                cause->waits += bundle->waits;
-                cause->longest_ns = MAX(cause->longest_ns, bundle->longest_ns);
-                if (add_once(&seen, bundle->cause, 0, &cause->waiter_ids, wait->lifetime_id) < 0 ||
-                    add_once(&seen, bundle->cause, 1, &cause->waker_ids, wait->waker_id) < 0 ||
-                    add_once(&seen, bundle->cause, 2, &cause->outsider_ids, wait->outsider_id) < 0)
+                        if (!added.name || vector_push(&out->list, added) < 0)
+                                return -ENOMEM;
+                }
+
+                struct cause *cause = &out->list.items[group->cause];
+                cause->wait_ns += group->wait_ns;
+                cause->waits += group->waits;
+                cause->longest_ns = MAX(cause->longest_ns, group->longest_ns);
+                if (add_once(&seen, group->cause, WAITERS, &cause->waiter_ids, wait->lifetime_id) <
+                            0 ||
+                    add_once(&seen, group->cause, WAKERS, &cause->waker_ids, wait->waker_id) < 0 ||
+                    add_once(&seen, group->cause, OUTSIDERS, &cause->outsider_ids,
+                             wait->outsider_id) < 0)
                         return -ENOMEM;
         }
         return 0;
 }
 
 /* Sorts the causes, and finds the one that each thread waited for most. */
-static int rank(const struct timeline *timeline, const bundle_vector *bundles, struct causes *out)
+static int rank(const struct timeline *timeline, const group_vector *groups, struct causes *out)
 {
         _cleanup_(hashmap_free) struct hashmap sums = { 0 };
         _cleanup_vector_ u32_vector positions = { 0 };
@@ -223,16 +242,16 @@ static int rank(const struct timeline *timeline, const bundle_vector *bundles, s
         for (size_t i = 0; i < out->list.count; i++)
                 positions.items[out->list.items[i].number] = i + 1;
 
-        vector_foreach(bundle, bundles) {
-                uint32_t id = bundle->first->lifetime_id;
+        vector_foreach(group, groups) {
+                uint32_t id = group->first->lifetime_id;
                 uint64_t sum =
-                        hashmap_get(&sums, hashmap_pair(id, bundle->cause)) + bundle->wait_ns + 1;
+                        hashmap_get(&sums, hashmap_pair(id, group->cause)) + group->wait_ns + 1;
 
-                if (hashmap_put(&sums, hashmap_pair(id, bundle->cause), sum) < 0)
+                if (hashmap_put(&sums, hashmap_pair(id, group->cause), sum) < 0)
                         return -ENOMEM;
                 if (sum > most.items[id]) {
                         most.items[id] = sum;
-                        out->main_of_track.items[id] = positions.items[bundle->cause];
+                        out->main_of_track.items[id] = positions.items[group->cause];
                 }
         }
         return 0;
@@ -240,9 +259,18 @@ static int rank(const struct timeline *timeline, const bundle_vector *bundles, s
 
 int causes_find(const struct timeline *timeline, struct causes *out)
 {
-        _cleanup_vector_ bundle_vector bundles = { 0 };
+        _cleanup_vector_ group_vector groups = { 0 };
 
-        int r = bundle_waits(timeline, &bundles);
-        vector_sort(&bundles, compare_bundles);
-        return r ?: gather(timeline, &bundles, out) ?: rank(timeline, &bundles, out);
+        assert(out->list.count == 0);
+
+        int r = group_waits(timeline, &groups);
+        if (r < 0)
+                return r;
+
+        vector_sort(&groups, compare_groups);
+        r = add_causes(timeline, &groups, out);
+        if (r < 0)
+                return r;
+
+        return rank(timeline, &groups, out);
 }

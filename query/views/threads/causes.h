@@ -2,11 +2,11 @@
 #pragma once
 
 #include "query/profile/timeline.h"
+#include "query/profile/wait_sites.h"
 
 struct cause {
         const char *name; /* work_done, "0x5612e0 (pool.c:83)", "sleep at poll.c:9" */
-        const char
-                *kind; /* lock, condition, semaphore, barrier, join, futex, sleep, disk, pipe... */
+        const char *kind; /* as wait_kind_name() gives it */
         uint64_t wait_ns;
         uint64_t waits;
         uint64_t longest_ns;
@@ -33,7 +33,5 @@ struct causes {
 int causes_find(const struct timeline *timeline, struct causes *out);
 void causes_free(struct causes *causes);
 
+/* "lock", "condition", "semaphore", "barrier", "join", "futex", "sleep", "disk", "pipe"... */
 const char *wait_kind_name(const struct timeline *timeline, const struct wait_row *wait);
-
-/* "pairs.c:83", or the function where there is no line. NULL for node 0, or if memory ran out. */
-const char *site_text(const struct session *session, uint32_t node_id, struct arena *arena);

@@ -1,13 +1,16 @@
 #include "query/views/threads/concurrency.h"
 
+#include <assert.h>
+
 #include "lib/base/clock.h"
 
-/* An edge is its time with one of these in the low bits. At one time, falls sort before rises. */
+/* An edge is a change of a thread's state: its time, with one of these in the low bits. Of edges
+ * at the same time, those that lower a count sort first. */
 enum {
         EDGE_LEAVES_CPU,
         EDGE_BLOCKS,
-        EDGE_IS_FOUND,
-        EDGE_IS_LOST,
+        EDGE_UNKNOWN_ENDS,
+        EDGE_UNKNOWN_BEGINS,
         EDGE_IS_READY,
         EDGE_GETS_CPU,
         EDGE_BITS = 3
@@ -43,9 +46,9 @@ static int list_between_waits(const struct thread_track *track, bool with_runnab
         return 0;
 }
 
-int track_list_ready(const struct thread_track *track, span_vector *spans)
+int concurrency_list_ready(const struct thread_track *track, span_vector *spans)
 {
-        return list_between_waits(track, true, spans);
+        return list_between_waits(track, /* with_runnable= */ true, spans);
 }
 
 static int add_edges(const struct thread_track *track, bool with_runnable, u64_vector *edges)
@@ -68,8 +71,8 @@ static int add_unknown_edges(const struct thread_track *track, u64_vector *edges
 {
         vector_foreach(wait, &track->waits) {
                 struct span span = span_within(wait_blocked(wait), track->life);
-                uint64_t pair[] = { span.from_ns << EDGE_BITS | EDGE_IS_LOST,
-                                    span.until_ns << EDGE_BITS | EDGE_IS_FOUND };
+                uint64_t pair[] = { span.from_ns << EDGE_BITS | EDGE_UNKNOWN_BEGINS,
+                                    span.until_ns << EDGE_BITS | EDGE_UNKNOWN_ENDS };
 
                 if (wait->kind == WAIT_UNKNOWN && span_ns(span) > 0 &&
                     vector_append(edges, pair, 2) < 0)
@@ -98,9 +101,13 @@ int concurrency_find(const struct timeline *timeline, struct concurrency *out)
 {
         _cleanup_vector_ u64_vector edges = { 0 };
 
+        assert(out->running_ns.count == 0);
+
         vector_foreach(id, &timeline->order)
-                if (add_edges(&timeline->tracks.items[*id], true, &edges) < 0 ||
-                    add_edges(&timeline->tracks.items[*id], false, &edges) < 0 ||
+                if (add_edges(&timeline->tracks.items[*id], /* with_runnable= */ true, &edges) <
+                            0 ||
+                    add_edges(&timeline->tracks.items[*id], /* with_runnable= */ false, &edges) <
+                            0 ||
                     add_unknown_edges(&timeline->tracks.items[*id], &edges) < 0)
                         return -ENOMEM;
         vector_sort(&edges, compare_edges);
@@ -118,7 +125,7 @@ int concurrency_find(const struct timeline *timeline, struct concurrency *out)
                         return -ENOMEM;
                 time_ns = edge_ns;
 
-                unknown += (kind == EDGE_IS_LOST) - (kind == EDGE_IS_FOUND);
+                unknown += (kind == EDGE_UNKNOWN_BEGINS) - (kind == EDGE_UNKNOWN_ENDS);
                 running += (kind == EDGE_GETS_CPU) - (kind == EDGE_LEAVES_CPU);
                 if (kind != EDGE_IS_READY && kind != EDGE_BLOCKS)
                         continue;
@@ -128,6 +135,10 @@ int concurrency_find(const struct timeline *timeline, struct concurrency *out)
                 ready += kind == EDGE_IS_READY ? 1 : -1;
                 ready_since_ns = time_ns;
         }
-        return add_time(&out->running_ns, 0, timeline->range.until_ns - time_ns)
-                       ?: add_time(&out->ready_ns, 0, timeline->range.until_ns - time_ns);
+
+        uint64_t idle_ns = timeline->range.until_ns - time_ns;
+        if (add_time(&out->running_ns, /* count= */ 0, idle_ns) < 0 ||
+            add_time(&out->ready_ns, /* count= */ 0, idle_ns) < 0)
+                return -ENOMEM;
+        return 0;
 }

@@ -8,10 +8,11 @@ typedef VECTOR(struct span) span_vector;
 struct concurrency {
         u64_vector running_ns; /* by the number of threads on a CPU */
         u64_vector ready_ns;   /* by the number that were on a CPU, or runnable */
-        uint64_t known_ns; /* what they add up to: all but the time in which none was known to be
-                              busy, and some were unknown */
-        span_vector
-                alone; /* the stretches of a millisecond or more with just one of those, in order */
+        /* What each of those adds up to. It leaves out the time in which some thread's state was
+         * unknown, and no other thread was ready. */
+        uint64_t known_ns;
+        /* The stretches of a millisecond or more in which just one thread was ready, in order. */
+        span_vector alone;
 };
 
 /* `out` starts zeroed, and needs concurrency_free() in any case. */
@@ -19,4 +20,4 @@ int concurrency_find(const struct timeline *timeline, struct concurrency *out);
 void concurrency_free(struct concurrency *concurrency);
 
 /* Appends the stretches in which the thread was on a CPU or runnable, in order. */
-int track_list_ready(const struct thread_track *track, span_vector *spans);
+int concurrency_list_ready(const struct thread_track *track, span_vector *spans);

@@ -1,5 +1,5 @@
-/* A finding needs a good share of the wall time to be at stake, so that a healthy program has none.
- */
+/* Findings about threads. Each needs a good share of the wall time to be at stake, so that a
+ * healthy program has none. */
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -9,7 +9,7 @@
 #include "query/views/threads/threads.h"
 
 enum {
-        SHORTEST_JUDGED_MS = 20,
+        SHORTEST_RANGE_MS = 20,
         FEWEST_SHORT_THREADS = 20
 };
 
@@ -34,7 +34,11 @@ static _printf_(4, 5) int add(struct threads *threads, enum finding_kind kind, u
         va_end(arguments);
 
         const char *kept = arena_strdup(&threads->arena, text);
-        return kept ? vector_push(&threads->findings, (struct finding){ kind, kept, ns }) : -ENOMEM;
+        if (!kept)
+                return -ENOMEM;
+
+        return vector_push(&threads->findings,
+                           (struct finding){ .kind = kind, .text = kept, .ns = ns });
 }
 
 static const char *function_name(const struct threads *threads, uint32_t id)
@@ -42,7 +46,7 @@ static const char *function_name(const struct threads *threads, uint32_t id)
         return threads->timeline.profile->session->functions.items[id].name;
 }
 
-static int judge_balance(struct threads *threads, const struct team *team)
+static int check_balance(struct threads *threads, const struct team *team)
 {
         uint64_t on_path_ns = 0;
 
@@ -53,8 +57,8 @@ static int judge_balance(struct threads *threads, const struct team *team)
             !team->rounds)
                 return 0;
 
-        const char *straggler = threads->timeline.tracks.items[team->straggler_id].label,
-                   *function = function_name(threads, team->function_id);
+        const char *straggler = threads->timeline.tracks.items[team->straggler_id].label;
+        const char *function = function_name(threads, team->function_id);
         double ratio = (double)team->longest_ns / (double)(team->longest_ns - team->excess_ns);
         char rounds[256] = "";
 
@@ -77,9 +81,8 @@ static int judge_balance(struct threads *threads, const struct team *team)
 static bool starts_or_ends_thread(const struct profile *profile, uint32_t call)
 {
         for (; call_is_step(call); call = profile->calls.items[call].caller) {
-                const char *name = profile->session->functions
-                                           .items[profile_location(profile, call)->function_id]
-                                           .name;
+                uint32_t function_id = profile_location(profile, call)->function_id;
+                const char *name = profile->session->functions.items[function_id].name;
                 if (strstr(name, "pthread_create") || text_equal(name, "do_exit") ||
                     text_equal(name, "ret_from_fork") || text_equal(name, "advise_stack_range"))
                         return true;
@@ -87,7 +90,7 @@ static bool starts_or_ends_thread(const struct profile *profile, uint32_t call)
         return false;
 }
 
-static int judge_churn(struct threads *threads)
+static int check_churn(struct threads *threads)
 {
         const struct timeline *timeline = &threads->timeline;
         uint64_t count = 0, life_ns = 0, delay_ns = 0, samples = 0, own_samples = 0;
@@ -109,11 +112,10 @@ static int judge_churn(struct threads *threads)
                 return 0;
 
         vector_foreach(id, &timeline->order)
-                vector_foreach(moment, &timeline->tracks.items[*id].samples) {
-                        samples += moment->count;
-                        own_samples += starts_or_ends_thread(timeline->profile, moment->call)
-                                               ? moment->count
-                                               : 0;
+                vector_foreach(sample, &timeline->tracks.items[*id].samples) {
+                        samples += sample->count;
+                        if (starts_or_ends_thread(timeline->profile, sample->call))
+                                own_samples += sample->count;
                 }
 
         uint64_t cpu_ns = samples ? (uint64_t)((double)state_times_on_cpu(&threads->times) *
@@ -127,15 +129,15 @@ static int judge_churn(struct threads *threads)
                    1000 * seconds(delay_ns));
 }
 
-static int judge_lock(struct threads *threads, const struct cause *cause)
+static int check_lock(struct threads *threads, const struct cause *cause)
 {
         const struct session *session = threads->timeline.profile->session;
         if (!text_equal(cause->kind, "lock") || cause->waits < 2 ||
             percent_of_wall(threads, cause->wait_ns) < 20)
                 return 0;
 
-        const char *taken = site_text(session, cause->node_id, &threads->arena),
-                   *released = site_text(session, cause->waker_node_id, &threads->arena);
+        const char *taken = wait_site_text(session, cause->node_id, &threads->arena);
+        const char *released = wait_site_text(session, cause->waker_node_id, &threads->arena);
         return add(threads, FINDING_CONTENTION, cause->wait_ns,
                    "lock contention on %s: %zu thread%s waited %" PRIu64
                    " times, %.2f s in all%s%s%s%s",
@@ -144,16 +146,18 @@ static int judge_lock(struct threads *threads, const struct cause *cause)
                    released ? ", for a release at " : "", released ?: "");
 }
 
-static int judge_spinning(struct threads *threads)
+static int check_spinning(struct threads *threads)
 {
-        uint64_t spin_ns = threads->times.ns[STATE_SPINNING],
-                 cpu_ns = state_times_on_cpu(&threads->times);
+        uint64_t spin_ns = threads->times.ns[STATE_SPINNING];
+        uint64_t cpu_ns = state_times_on_cpu(&threads->times);
         const struct thread_track *most = NULL;
 
-        vector_foreach(id, &threads->timeline.order)
-                if (!most || threads->timeline.tracks.items[*id].times.ns[STATE_SPINNING] >
-                                     most->times.ns[STATE_SPINNING])
-                        most = &threads->timeline.tracks.items[*id];
+        vector_foreach(id, &threads->timeline.order) {
+                const struct thread_track *track = &threads->timeline.tracks.items[*id];
+
+                if (!most || track->times.ns[STATE_SPINNING] > most->times.ns[STATE_SPINNING])
+                        most = track;
+        }
         if (!most || spin_ns <= cpu_ns / 10 || percent_of_wall(threads, spin_ns) < 5)
                 return 0;
 
@@ -164,7 +168,7 @@ static int judge_spinning(struct threads *threads)
 }
 
 /* The CPUs that were used stand for those that the target may use. */
-static int judge_crowding(struct threads *threads)
+static int check_oversubscription(struct threads *threads)
 {
         const u64_vector *ready_ns = &threads->concurrency.ready_ns;
         size_t cpus = threads->timeline.used_cpu_count;
@@ -186,23 +190,23 @@ static int judge_crowding(struct threads *threads)
 }
 
 /* A program that is never parallel has no serial phase to speak of. */
-static int judge_serial_phases(struct threads *threads)
+static int check_serial_phases(struct threads *threads)
 {
-        const struct teamwork *teamwork = &threads->teamwork;
+        const struct balance *balance = &threads->balance;
         uint64_t parallel_ns = 0, cpu_ns = state_times_on_cpu(&threads->path.times);
 
-        vector_foreach(team, &teamwork->teams)
+        vector_foreach(team, &balance->teams)
                 parallel_ns += team->longest_ns;
-        if (parallel_ns < cpu_ns * 3 / 100 || !parallel_ns || teamwork->serial_ns < cpu_ns / 4 ||
-            percent_of_wall(threads, teamwork->serial_ns) < 5)
+        if (parallel_ns < cpu_ns * 3 / 100 || !parallel_ns || balance->serial_ns < cpu_ns / 4 ||
+            percent_of_wall(threads, balance->serial_ns) < 5)
                 return 0;
 
-        return add(threads, FINDING_SERIAL, teamwork->serial_ns,
+        return add(threads, FINDING_SERIAL, balance->serial_ns,
                    "serial phases: one thread worked alone for %.2f s, or %.0f%% of the time, most "
                    "of all %s in %s",
-                   seconds(teamwork->serial_ns), percent_of_wall(threads, teamwork->serial_ns),
-                   threads->timeline.tracks.items[teamwork->serial_track_id].label,
-                   function_name(threads, teamwork->serial_function_id));
+                   seconds(balance->serial_ns), percent_of_wall(threads, balance->serial_ns),
+                   threads->timeline.tracks.items[balance->serial_track_id].label,
+                   function_name(threads, balance->serial_function_id));
 }
 
 static int compare_findings(const void *left, const void *right)
@@ -212,16 +216,39 @@ static int compare_findings(const void *left, const void *right)
 
 int threads_add_findings(struct threads *threads)
 {
-        int r = 0;
-        if (threads->concurrency.known_ns < SHORTEST_JUDGED_MS * NS_PER_MS)
+        int r;
+
+        if (threads->concurrency.known_ns < SHORTEST_RANGE_MS * NS_PER_MS)
                 return 0;
 
-        vector_foreach(team, &threads->teamwork.teams)
-                r = r ?: judge_balance(threads, team);
-        vector_foreach(cause, &threads->causes.list)
-                r = r ?: judge_lock(threads, cause);
-        r = r ?: judge_churn(threads) ?: judge_spinning(threads) ?: judge_crowding(threads) ?: judge_serial_phases(threads);
+        vector_foreach(team, &threads->balance.teams) {
+                r = check_balance(threads, team);
+                if (r < 0)
+                        return r;
+        }
+
+        vector_foreach(cause, &threads->causes.list) {
+                r = check_lock(threads, cause);
+                if (r < 0)
+                        return r;
+        }
+
+        r = check_churn(threads);
+        if (r < 0)
+                return r;
+
+        r = check_spinning(threads);
+        if (r < 0)
+                return r;
+
+        r = check_oversubscription(threads);
+        if (r < 0)
+                return r;
+
+        r = check_serial_phases(threads);
+        if (r < 0)
+                return r;
 
         vector_sort(&threads->findings, compare_findings);
-        return r;
+        return 0;
 }

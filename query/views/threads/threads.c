@@ -15,7 +15,7 @@ void threads_free(struct threads *threads)
         causes_free(&threads->causes);
         critical_path_free(&threads->path);
         concurrency_free(&threads->concurrency);
-        teamwork_free(&threads->teamwork);
+        balance_free(&threads->balance);
         vector_foreach(group, &threads->groups)
                 vector_free(&group->track_ids);
         vector_free(&threads->groups);
@@ -35,8 +35,8 @@ static int intern_family(struct interner *families, const struct thread_track *t
         return interner_add(families, track->family, length, index);
 }
 
-/* In a large family, those that worked in the same third of their time have one row, and so have
- * all that were short-lived. */
+/* A large family is split into groups: the short-lived threads, and the others by whether they
+ * were active for up to a third of their lives, up to two thirds, or more. */
 static int group_tracks(struct threads *threads)
 {
         const struct timeline *timeline = &threads->timeline;
@@ -59,7 +59,9 @@ static int group_tracks(struct threads *threads)
                                              : 1 + 3 * track->times.ns[STATE_ACTIVE] /
                                                                (span_ns(track->life) + 1);
 
-                intern_family(&families, track, &family);
+                if (intern_family(&families, track, &family) < 0)
+                        return -ENOMEM;
+
                 uint64_t key = sizes.items[family] < SMALLEST_GROUP
                                        ? *id
                                        : hashmap_pair(family + 1, likeness);
@@ -119,39 +121,54 @@ static const char *list_unknown_spans(struct threads *threads)
         return text;
 }
 
+static int note_unknown_time(struct threads *threads)
+{
+        uint64_t lost = threads->timeline.profile->session->row.lost_switches;
+        uint64_t unknown_ns = threads->times.ns[STATE_UNKNOWN];
+        const char *cause = "the recording was paused, or the kernel left out a switch";
+
+        if (!lost && !unknown_ns)
+                return 0;
+
+        const char *spans = list_unknown_spans(threads);
+        if (lost)
+                cause = arena_printf(&threads->arena, "%llu events of the scheduler were lost",
+                                     (unsigned long long)lost);
+        if (!spans || !cause)
+                return -ENOMEM;
+
+        const char *text =
+                arena_printf(&threads->arena, "%s; %.3f s of the threads' time is unknown%s%s",
+                             cause, seconds(unknown_ns), spans[0] ? ", at " : "", spans);
+        return add_note(threads, text);
+}
+
 static int add_notes(struct threads *threads)
 {
-        const struct profile *profile = threads->timeline.profile;
-        uint64_t lost = profile->session->row.lost_switches;
         const struct state_times *path = &threads->path.times;
-        int r = 0;
 
-        if (lost || threads->times.ns[STATE_UNKNOWN]) {
-                const char *spans = list_unknown_spans(threads);
-                const char *cause =
-                        lost ? arena_printf(&threads->arena,
-                                            "%llu events of the scheduler were lost",
-                                            (unsigned long long)lost)
-                             : "the recording was paused, or the kernel left out a switch";
-                r = add_note(
-                        threads,
-                        spans && cause
-                                ? arena_printf(&threads->arena,
-                                               "%s; %.3f s of the threads' time is unknown%s%s",
-                                               cause, seconds(threads->times.ns[STATE_UNKNOWN]),
-                                               spans[0] ? ", at " : "", spans)
-                                : NULL);
-        }
-        if (r == 0 && threads->timeline.own_profile)
+        int r = note_unknown_time(threads);
+        if (r < 0)
+                return r;
+
+        if (threads->timeline.own_profile) {
                 r = add_note(threads,
                              "the threads' times are shown without the filters by code or by CPU");
-        if (r == 0 && path->ns[STATE_UNKNOWN])
+                if (r < 0)
+                        return r;
+        }
+
+        if (path->ns[STATE_UNKNOWN]) {
                 r = add_note(threads, "the critical path crosses time that is unknown, so it is "
                                       "uncertain before that");
-        if (r == 0 && path->ns[STATE_SPINNING])
-                r = add_note(threads, "the critical path is uncertain: a thread on it spins, and a "
-                                      "hand-over by spinning makes no wake-up to follow");
-        return r;
+                if (r < 0)
+                        return r;
+        }
+
+        if (!path->ns[STATE_SPINNING])
+                return 0;
+        return add_note(threads, "the critical path is uncertain: a thread on it spins, and a "
+                                 "hand-over by spinning makes no wake-up to follow");
 }
 
 int threads_analyse(const struct profile *profile, const regex_t *spin, struct threads *out,
@@ -160,13 +177,32 @@ int threads_analyse(const struct profile *profile, const regex_t *spin, struct t
         const struct timeline *timeline = &out->timeline;
 
         int r = timeline_load(profile, spin, &out->timeline, err);
-        if (r == 0)
-                r = causes_find(timeline, &out->causes);
-        if (r == 0)
-                r = critical_path_find(timeline, &out->path);
-        if (r == 0)
-                r = concurrency_find(timeline, &out->concurrency);
-        if (r == 0)
-                r = teamwork_find(timeline, &out->concurrency, &out->teamwork);
-        return r ?: group_tracks(out) ?: add_notes(out) ?: threads_add_findings(out);
+        if (r < 0)
+                return r;
+
+        r = causes_find(timeline, &out->causes);
+        if (r < 0)
+                return r;
+
+        r = critical_path_find(timeline, &out->path);
+        if (r < 0)
+                return r;
+
+        r = concurrency_find(timeline, &out->concurrency);
+        if (r < 0)
+                return r;
+
+        r = balance_find(timeline, &out->concurrency, &out->balance);
+        if (r < 0)
+                return r;
+
+        r = group_tracks(out);
+        if (r < 0)
+                return r;
+
+        r = add_notes(out);
+        if (r < 0)
+                return r;
+
+        return threads_add_findings(out);
 }

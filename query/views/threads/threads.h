@@ -31,7 +31,7 @@ struct threads {
         struct causes causes;
         struct critical_path path;
         struct concurrency concurrency;
-        struct teamwork teamwork;
+        struct balance balance;
 
         struct state_times times; /* of all that are selected */
         VECTOR(struct track_group) groups;
