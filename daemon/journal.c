@@ -9,7 +9,7 @@
 
 #include "lib/base/text.h"
 
-/* The variable alone may have been inherited by a daemon whose stderr goes elsewhere. */
+/* That JOURNAL_STREAM is set is not enough: a daemon whose stderr goes elsewhere may inherit it. */
 static bool is_stderr_the_journal(void)
 {
         struct stat status;
@@ -55,14 +55,17 @@ void journal_write(const struct journal_entry *entry, const char *format, ...)
         vsnprintf(text, sizeof(text), format, arguments);
         va_end(arguments);
 
-        /* Parts of it come from clients. */
+        /* Parts of the text come from clients, and could forge a line or control a terminal. */
         _cleanup_free_ char *message = text_printable(text);
-        if (message && !(is_stderr_the_journal() && send_fields(entry, message) >= 0))
+        if (!message)
+                return;
+
+        if (!is_stderr_the_journal() || send_fields(entry, message) < 0)
                 fprintf(stderr, "hotlined: %s\n", message);
 }
 
 void journal_failure(const struct error *err, int code)
 {
-        journal_write(&(struct journal_entry){ LOG_ERR, "failure" }, "%s",
+        journal_write(&(struct journal_entry){ .priority = LOG_ERR, .event = "failure" }, "%s",
                       error_message(err, code));
 }

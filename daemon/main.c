@@ -12,6 +12,7 @@
 #include "daemon/spool/retention.h"
 #include "daemon/spool/session_files.h"
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/parse.h"
 #include "lib/base/spawn.h"
 #include "lib/base/text.h"
@@ -27,18 +28,41 @@ static const char usage[] =
         "  HOTLINE_CONFIG   the configuration (" HOTLINE_SYSCONFDIR "/hotline/hotlined.conf)\n"
         "  HOTLINE_DIR      the store of sessions (/var/lib/hotline)\n"
         "  HOTLINE_SOCKET   the socket to listen on (/run/hotline/socket)\n"
-        "  HOTLINE_DEBUG    if set, print what libbpf and the verifier say\n";
+        "  HOTLINE_DEBUG    if set, print what libbpf and the verifier say\n"
+        "  HOTLINE_LOG      if `debug`, print each failure that is ignored\n";
 
-/* Our own processes inherit these paths, and do not keep the working folder. */
+/* Changes to the root folder. The paths in the environment are made absolute first, because the
+ * processes that we start inherit them. */
 static int leave_working_folder(const struct store_path *store)
 {
         _cleanup_free_ char *here = settings_path()[0] == '/' ? NULL : getcwd(NULL, 0);
         _cleanup_free_ char *settings = here ? text_format("%s/%s", here, settings_path()) : NULL;
 
-        return (settings && setenv("HOTLINE_CONFIG", settings, true) < 0) ||
-                               setenv("HOTLINE_DIR", store->text, true) < 0 || chdir("/") < 0
-                       ? negative_errno()
-                       : 0;
+        if (settings && setenv("HOTLINE_CONFIG", settings, /* replace= */ true) < 0)
+                return negative_errno();
+        if (setenv("HOTLINE_DIR", store->text, /* replace= */ true) < 0 || chdir("/") < 0)
+                return negative_errno();
+        return 0;
+}
+
+static int start_listening(const struct store_path *store, bool is_on_demand, struct manager **out,
+                           struct error *err)
+{
+        int r = manager_new(store, is_on_demand, out, err);
+        if (r < 0)
+                return r;
+
+        return leave_working_folder(store);
+}
+
+/* The client that started a daemon on demand waits for the pipe to close, and reads from it why the
+ * daemon failed. That another daemon has the socket is no failure for the client. */
+static void report_to_client(int result, const struct error *err)
+{
+        if (result < 0 && result != -EADDRINUSE)
+                log_ignored(file_write_all(SPAWN_CHANNEL_FD, err, sizeof(*err)), /* err= */ NULL,
+                            "telling the client of a failure");
+        close(SPAWN_CHANNEL_FD);
 }
 
 static int serve(const struct store_path *store, bool is_on_demand, struct error *err)
@@ -50,25 +74,23 @@ static int serve(const struct store_path *store, bool is_on_demand, struct error
                 return error_remedy(err, -EPERM, "Run it with sudo.");
         }
 
-        int r = manager_new(store, is_on_demand, &manager, err) ?: leave_working_folder(store);
+        int r = start_listening(store, is_on_demand, &manager, err);
+        if (is_on_demand)
+                report_to_client(r, err);
+        if (r < 0)
+                return r;
 
-        /* The client that started us waits for the pipe to close, and reads why if we failed. */
-        if (is_on_demand) {
-                if (r < 0 && r != -EADDRINUSE)
-                        file_write_all(SPAWN_CHANNEL_FD, err, sizeof(*err));
-                close(SPAWN_CHANNEL_FD);
-        }
-        return r < 0 ? r : manager_run(manager);
+        return manager_run(manager);
 }
 
 static int run_service(const struct store_path *store, struct error *err)
 {
-        return serve(store, false, err);
+        return serve(store, /* is_on_demand= */ false, err);
 }
 
 static int run_on_demand(const struct store_path *store, struct error *err)
 {
-        return serve(store, true, err);
+        return serve(store, /* is_on_demand= */ true, err);
 }
 
 /* The settings are those that the daemon last loaded, and not what their file holds by now. */
@@ -88,24 +110,37 @@ static int check_settings(_unused_ const struct store_path *store, struct error 
         struct settings settings;
 
         int r = settings_load(&settings, err);
-        if (r == 0)
-                settings_write(&settings, stdout);
-        return r;
+        if (r < 0)
+                return r;
+
+        settings_write(&settings, stdout);
+        return 0;
 }
 
 /* Those after the first two are for hotline's own programs to start. */
 static const struct role {
         const char *option;
         int (*run)(const struct store_path *store, struct error *err);
-        bool is_maintenance;
+        bool is_maintenance; /* its failure goes to the journal */
 } roles[] = {
-        { "", run_service },
-        { "--check-config", check_settings },
-        { "--on-demand", run_on_demand },
-        { "--recorder", recorder_bus_run },
-        { "--recover", live_sessions_recover, .is_maintenance = true },
-        { "--expire", run_retention, .is_maintenance = true },
+        { .option = "", .run = run_service },
+        { .option = "--check-config", .run = check_settings },
+        { .option = "--on-demand", .run = run_on_demand },
+        { .option = "--recorder", .run = recorder_bus_run },
+        { .option = "--recover", .run = live_sessions_recover, .is_maintenance = true },
+        { .option = "--expire", .run = run_retention, .is_maintenance = true },
 };
+
+static int run_role(const struct role *role, struct error *err)
+{
+        struct store_path store;
+
+        int r = store_root(&store, err);
+        if (r < 0)
+                return r;
+
+        return role->run(&store, err);
+}
 
 /* A descriptor is held for each client, each binary, and each thread's counters. */
 static void raise_descriptor_limit(void)
@@ -115,7 +150,8 @@ static void raise_descriptor_limit(void)
                 return;
 
         limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
+        if (setrlimit(RLIMIT_NOFILE, &limit) < 0)
+                log_ignored(negative_errno(), /* err= */ NULL, "raising the limit on open files");
 }
 
 int main(int argc, char *argv[])
@@ -143,8 +179,7 @@ int main(int argc, char *argv[])
         raise_descriptor_limit();
 
         struct error err = { 0 };
-        struct store_path store;
-        int r = store_root(&store, &err) ?: role->run(&store, &err);
+        int r = run_role(role, &err);
         if (r < 0 && role->is_maintenance)
                 journal_failure(&err, r);
         else if (r < 0)

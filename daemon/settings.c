@@ -20,13 +20,15 @@ static const struct settings defaults = {
                     .frequency = 10000,
                     .probes = 4096,
                     .disk_bytes = UINT64_C(10) << 30 },
-        .retention = { UNLIMITED, UNLIMITED },
+        .retention = { .age_s = UNLIMITED, .size_bytes = UNLIMITED },
         .always_on = { .size_bytes = SERIES_DEFAULT_BYTES,
                        .frequency = SERIES_DEFAULT_FREQUENCY,
                        .owner = "root" },
 };
 
-#define FIELD(name) offsetof(struct settings, name), sizeof(defaults.name)
+#define KEY(section_, name_, field)                                                                \
+        .section = (section_), .name = (name_), .offset = offsetof(struct settings, field),        \
+        .size = sizeof(defaults.field)
 
 static const struct key {
         const char *section;
@@ -37,30 +39,30 @@ static const struct key {
         const char *zero;                /* the word for 0, where that is allowed */
         uint64_t lowest;
         uint64_t highest; /* or 0 */
-
 } keys[] = {
-        { "access", "group", FIELD(group) },
-        { "limits", "connections", FIELD(limits.connections), &quantity_count },
-        { "limits", "recordings", FIELD(limits.recordings), &quantity_count },
-        { "limits", "frequency", FIELD(limits.frequency), &quantity_rate },
-        { "limits", "probes", FIELD(limits.probes), &quantity_count },
-        { "limits", "disk", FIELD(limits.disk_bytes), &quantity_size },
-        { "retention", "age", FIELD(retention.age_s), &quantity_age },
-        { "retention", "size", FIELD(retention.size_bytes), &quantity_size },
-        { "always-on", "keep", FIELD(always_on.keep_s), &quantity_age, "off" },
-        { "always-on", "size", FIELD(always_on.size_bytes), &quantity_size,
+        { KEY("access", "group", group) },
+        { KEY("limits", "connections", limits.connections), .quantity = &quantity_count },
+        { KEY("limits", "recordings", limits.recordings), .quantity = &quantity_count },
+        { KEY("limits", "frequency", limits.frequency), .quantity = &quantity_rate },
+        { KEY("limits", "probes", limits.probes), .quantity = &quantity_count },
+        { KEY("limits", "disk", limits.disk_bytes), .quantity = &quantity_size },
+        { KEY("retention", "age", retention.age_s), .quantity = &quantity_age },
+        { KEY("retention", "size", retention.size_bytes), .quantity = &quantity_size },
+        { KEY("always-on", "keep", always_on.keep_s), .quantity = &quantity_age, .zero = "off" },
+        { KEY("always-on", "size", always_on.size_bytes), .quantity = &quantity_size,
           .lowest = SERIES_SMALLEST_BYTES },
-        { "always-on", "frequency", FIELD(always_on.frequency), &quantity_rate,
+        { KEY("always-on", "frequency", always_on.frequency), .quantity = &quantity_rate,
           .highest = HIGHEST_FREQUENCY },
-        { "always-on", "rotate", FIELD(always_on.rotate_s), &quantity_age, "auto" },
-        { "always-on", "owner", FIELD(always_on.owner) },
+        { KEY("always-on", "rotate", always_on.rotate_s), .quantity = &quantity_age,
+          .zero = "auto" },
+        { KEY("always-on", "owner", always_on.owner) },
 };
 
 struct parser {
         struct settings settings;
         char *rest;
         int line;
-        int key_lines[ARRAY_SIZE(keys)];
+        int key_lines[ARRAY_SIZE(keys)]; /* where each was set, or 0 */
         int failed_line;
         struct error failure;
 };
@@ -107,9 +109,9 @@ static int set_number(uint64_t *field, const struct key *key, const char *value,
 
         if (key->zero)
                 return error_remedy(err, -EINVAL, "The default is: %s = %s", key->name, key->zero);
-        return key->highest ? -EINVAL
-                            : error_remedy(err, -EINVAL, "For no limit, write: %s = unlimited",
-                                           key->name);
+        if (!key->highest)
+                return error_remedy(err, -EINVAL, "For no limit, write: %s = unlimited", key->name);
+        return -EINVAL;
 }
 
 static int set_value(struct settings *settings, const struct key *key, const char *value,
@@ -125,13 +127,14 @@ static int set_value(struct settings *settings, const struct key *key, const cha
         return 0;
 }
 
-/* Also "always_on" and "Always On". */
+/* "always-on" may also be written "always_on" or "Always On". */
 static bool is_section(const char *written, const char *section)
 {
-        for (; *section; written++, section++)
-                if (*section == '-' ? !*written || !strchr("-_ ", *written)
-                                    : tolower((unsigned char)*written) != *section)
+        for (; *section; written++, section++) {
+                bool is_separator = *written == '_' || *written == ' ';
+                if ((is_separator ? '-' : tolower((unsigned char)*written)) != *section)
                         return false;
+        }
         return !*written;
 }
 
@@ -161,15 +164,18 @@ static int set_key(struct parser *parser, const char *section, const char *name,
         return error_remedy(err, -EINVAL, "`man hotlined.conf` lists the settings.");
 }
 
+/* inih's handler, which returns 0 for a failure. */
 static int on_pair(void *context, const char *section, const char *name, const char *value)
 {
         struct parser *parser = context;
         _cleanup_free_ char *own_section = strdup(section);
         _cleanup_free_ char *own_value = strdup(value);
 
-        int r = own_section && own_value ? set_key(parser, trim(own_section), name,
-                                                   unquote(own_value), &parser->failure)
-                                         : error_no_memory(&parser->failure);
+        int r;
+        if (own_section && own_value)
+                r = set_key(parser, trim(own_section), name, unquote(own_value), &parser->failure);
+        else
+                r = error_no_memory(&parser->failure);
         if (r < 0)
                 parser->failed_line = parser->line;
         return r == 0;
@@ -213,6 +219,15 @@ static void normalise(char *text)
         *text = '\0';
 }
 
+/* The line that set the field of struct settings at `offset`. */
+static int line_of_field(const struct parser *parser, size_t offset)
+{
+        for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+                if (keys[i].offset == offset)
+                        return parser->key_lines[i];
+        return 0;
+}
+
 /* The default group need not exist. One that was asked for must. */
 static void find_group(struct parser *parser)
 {
@@ -220,12 +235,12 @@ static void find_group(struct parser *parser)
         const struct group *group = getgrnam(settings->group);
         uint64_t id = NO_GROUP;
 
-        if (group)
+        if (group) {
                 id = group->gr_gid;
-        else if (parse_unsigned(settings->group, NO_GROUP - 1, &id) < 0 && settings->group[0] &&
-                 !text_equal(settings->group, defaults.group)) {
+        } else if (parse_unsigned(settings->group, NO_GROUP - 1, &id) < 0 && settings->group[0] &&
+                   !text_equal(settings->group, defaults.group)) {
                 error_format(&parser->failure, 0, "there is no group '%s'", settings->group);
-                parser->failed_line = parser->key_lines[0];
+                parser->failed_line = line_of_field(parser, offsetof(struct settings, group));
         }
         settings->group_id = id;
 }
@@ -241,7 +256,8 @@ static void find_owner(struct parser *parser)
         const struct passwd *user = is_number ? getpwuid(id) : getpwnam(settings->owner);
         if (!user && !is_number) {
                 error_format(&parser->failure, 0, "there is no user '%s'", settings->owner);
-                parser->failed_line = parser->key_lines[ARRAY_SIZE(keys) - 1];
+                parser->failed_line =
+                        line_of_field(parser, offsetof(struct settings, always_on.owner));
         }
         settings->owner_id = user ? user->pw_uid : id;
         settings->owner_group = user ? user->pw_gid : id;

@@ -4,6 +4,7 @@
 
 #include "lib/base/error.h"
 #include "lib/base/quantity.h"
+
 #define NO_GROUP ((gid_t)-1)
 
 struct always_on_settings {

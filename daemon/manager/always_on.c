@@ -9,46 +9,73 @@
 #define SHORTEST_DELAY_US UINT64_C(500000)
 #define LONGEST_DELAY_US UINT64_C(300000000)
 
+/* One pass over the saved series. */
 struct round {
         struct manager *manager;
         bool has_configured;
         bool has_foreign; /* the recorder of another daemon, such as a killed one, holds a series */
 };
 
-/* Its recorder may not have taken the lock yet. `id` is 0 for the configured one. */
+/* Our own recording of series `id`, or with 0 of the configured series. The series' lock cannot
+ * tell whether there is one, because its recorder may not have taken the lock yet. */
 static struct recording *find_recording(const struct manager *manager, uint32_t id)
 {
-        vector_foreach(recording, &manager->recordings)
-                if (id ? (*recording)->id == id || (*recording)->resumed_id == id
-                       : (*recording)->is_configured)
-                        return *recording;
+        vector_foreach(entry, &manager->recordings) {
+                struct recording *recording = *entry;
+
+                if (id == 0 && recording->is_configured)
+                        return recording;
+                if (id != 0 && (recording->id == id || recording->resumed_id == id))
+                        return recording;
+        }
         return NULL;
 }
 
-/* The one who asked may have lost the right since. */
-static void start(struct manager *manager, struct record_request *request)
+/* The policy is applied afresh, because whoever asked for the series may have lost the right. */
+static int check_and_resume(struct manager *manager, struct record_request *request,
+                            struct error *err)
 {
         _cleanup_(peer_free) struct peer peer = { 0 };
+
+        int r = peer_of_user(request->requester, request->owner_group, &peer);
+        if (r < 0)
+                return r;
+
+        r = record_request_check(request, err);
+        if (r < 0)
+                return r;
+
+        /* The policy clears these two, which a client must not choose. */
         uint32_t id = request->series_id;
         bool is_configured = request->is_configured;
-        struct error err = { 0 };
-
-        int r = peer_of_user(request->requester, request->owner_group, &peer) ?: record_request_check(request, &err)
-                ?: policy_check_start(&manager->settings, &peer, request, &err);
+        r = policy_check_start(&manager->settings, &peer, request, err);
         request->series_id = id;
         request->is_configured = is_configured;
-        if (r == 0)
-                r = recording_resume(manager, request, &err);
         if (r < 0)
-                journal_write(
-                        &(struct journal_entry){ LOG_WARNING, "refuse", &request->requester, id },
-                        "an always-on recording cannot start: %s", error_message(&err, r));
+                return r;
+
+        return recording_resume(manager, request, err);
+}
+
+static void start(struct manager *manager, struct record_request *request)
+{
+        struct error err = { 0 };
+
+        int r = check_and_resume(manager, request, &err);
+        if (r >= 0)
+                return;
+
+        struct journal_entry entry = { .priority = LOG_WARNING,
+                                       .event = "refuse",
+                                       .user = &request->requester,
+                                       .session = request->series_id };
+        journal_write(&entry, "an always-on recording cannot start: %s", error_message(&err, r));
 }
 
 static bool wants_configured(const struct manager *manager)
 {
         return manager->settings.always_on.keep_s && !manager->always_on.skips_configured &&
-               !find_recording(manager, 0);
+               !find_recording(manager, /* id= */ 0);
 }
 
 static void start_configured(struct manager *manager, uint32_t id)
@@ -89,17 +116,17 @@ static void resume(void *context, struct record_request *request, bool is_being_
 static int on_time(_unused_ sd_event_source *timer, uint64_t time_us, void *context)
 {
         struct manager *manager = context;
-        struct round round = { manager };
+        struct round round = { .manager = manager };
 
-        /* An interrupted part is sealed first, so that parts appear in order. We are called again.
-         */
+        /* An interrupted part is sealed first, so that parts appear in order. The end of the
+         * recovery calls always_on_check() again. */
         if (manager->is_stopping || maintenance_is_running(&manager->recovery))
                 return 0;
 
         manager->always_on.last_try_us = time_us;
         series_visit_saved(&manager->store, resume, &round);
         if (!round.has_configured && wants_configured(manager))
-                start_configured(manager, 0);
+                start_configured(manager, /* id= */ 0);
         if (round.has_foreign)
                 always_on_check(manager);
         return 0;
@@ -122,8 +149,11 @@ void always_on_check(struct manager *manager)
                 return;
 
         bool is_repeat = state->last_try_us && now_us - state->last_try_us < LONGEST_DELAY_US;
-        state->delay_us =
-                is_repeat ? MIN(MAX(2 * state->delay_us, SHORTEST_DELAY_US), LONGEST_DELAY_US) : 0;
+        if (is_repeat)
+                state->delay_us =
+                        MIN(MAX(2 * state->delay_us, SHORTEST_DELAY_US), LONGEST_DELAY_US);
+        else
+                state->delay_us = 0;
         sd_event_source_set_time(state->timer, now_us + state->delay_us);
         sd_event_source_set_enabled(state->timer, SD_EVENT_ONESHOT);
 }
@@ -141,16 +171,20 @@ static void find_waiting(void *context, struct record_request *request, bool is_
         struct search *search = context;
         const struct manager *manager = search->manager;
 
-        if (!is_being_recorded && (!search->id || search->id == request->series_id) &&
-            (!request->is_configured ||
-             (wants_configured(manager) && request->owner == manager->settings.always_on.owner_id)))
-                *search = (struct search){ manager, search->id, true, request->is_configured,
-                                           request->owner };
+        if (is_being_recorded || (search->id && search->id != request->series_id))
+                return;
+        if (request->is_configured &&
+            (!wants_configured(manager) || request->owner != manager->settings.always_on.owner_id))
+                return;
+
+        search->is_found = true;
+        search->is_configured = request->is_configured;
+        search->owner = request->owner;
 }
 
 bool always_on_is_waiting(struct manager *manager)
 {
-        struct search search = { manager };
+        struct search search = { .manager = manager };
 
         if (sd_event_source_get_enabled(manager->always_on.timer, NULL) > 0)
                 series_visit_saved(&manager->store, find_waiting, &search);
@@ -161,7 +195,7 @@ void always_on_end(struct manager *manager, uid_t owner, uint32_t id, bool is_co
 {
         if (is_configured) {
                 manager->always_on.skips_configured = true;
-                series_set_paused(&manager->store, owner, id, false);
+                series_set_paused(&manager->store, owner, id, /* paused= */ false);
         } else {
                 series_forget(&manager->store, owner, id);
         }
@@ -170,7 +204,7 @@ void always_on_end(struct manager *manager, uid_t owner, uint32_t id, bool is_co
 bool always_on_end_waiting(struct manager *manager, const struct peer *peer, uint32_t id,
                            struct store_path *path)
 {
-        struct search search = { manager, id };
+        struct search search = { .manager = manager, .id = id };
 
         if (id)
                 series_visit_saved(&manager->store, find_waiting, &search);
@@ -178,17 +212,20 @@ bool always_on_end_waiting(struct manager *manager, const struct peer *peer, uin
                 return false;
 
         always_on_end(manager, search.owner, id, search.is_configured);
-        journal_write(&(struct journal_entry){ LOG_INFO, "finish", &peer->uid, id },
-                      "session %u is stopped", id);
+        struct journal_entry entry = {
+                .priority = LOG_INFO, .event = "finish", .user = &peer->uid, .session = id
+        };
+        journal_write(&entry, "session %u is stopped", id);
         *path = store_series(&manager->store, STORE_FINISHED, search.owner, id);
         return true;
 }
 
 void always_on_reload(struct manager *manager, bool has_changed)
 {
-        struct recording *configured = find_recording(manager, 0);
+        struct recording *configured = find_recording(manager, /* id= */ 0);
 
-        manager->always_on.skips_configured = manager->idle_timer;
+        /* Only a daemon on demand has an idle timer. */
+        manager->always_on.skips_configured = manager->idle_timer != NULL;
         manager->always_on.last_try_us = 0;
         sd_event_source_set_enabled(manager->always_on.timer, SD_EVENT_OFF);
         if (configured && has_changed)

@@ -18,8 +18,8 @@ struct always_on {
 
 int always_on_begin(struct manager *manager, bool is_on_demand);
 
-/* Has every series resumed that is not being recorded: at once, or later if that keeps happening.
- */
+/* Resumes every series that is not being recorded. The first try is at once, and tries that follow
+ * each other closely back off, up to five minutes. */
 void always_on_check(struct manager *manager);
 
 /* Whether a series that somebody started is waiting for its next try. */

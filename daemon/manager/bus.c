@@ -6,6 +6,11 @@
 #include "daemon/manager/recording.h"
 #include "lib/base/text.h"
 
+/* What a method returns when the recording has taken its call, to answer now or later. */
+enum {
+        CALL_HANDLED = 1
+};
+
 static int method_hello(sd_bus_message *call, void *context, _unused_ sd_bus_error *error)
 {
         const struct connection *connection = context;
@@ -34,7 +39,8 @@ static int method_hello(sd_bus_message *call, void *context, _unused_ sd_bus_err
         return sd_bus_reply_method_return(call, "ss", HOTLINE_VERSION, own_store);
 }
 
-/* The client has looked at the store. This settles a race between two. */
+/* The client has checked that the store has no session of this name. This catches two clients that
+ * ask for the same name at once. */
 static int check_name_is_free(const struct manager *manager, const struct record_request *request,
                               struct error *err)
 {
@@ -63,36 +69,60 @@ static int check_room(const struct connection *connection, struct error *err)
         return policy_check_recordings(&manager->settings, &connection->peer, count, err);
 }
 
+static int check_and_start(struct connection *connection, sd_bus_message *call, struct error *err)
+{
+        const struct manager *manager = connection->manager;
+        _cleanup_(record_request_free) struct record_request request = RECORD_REQUEST_DEFAULTS;
+
+        int r = record_request_read(&request, call, err);
+        if (r < 0)
+                return r;
+
+        r = policy_check_start(&manager->settings, &connection->peer, &request, err);
+        if (r < 0)
+                return r;
+
+        r = check_room(connection, err);
+        if (r < 0)
+                return r;
+
+        r = check_name_is_free(manager, &request, err);
+        if (r < 0)
+                return r;
+
+        return recording_start(connection, call, &request, err);
+}
+
 static int method_start(sd_bus_message *call, void *context, sd_bus_error *error)
 {
         struct connection *connection = context;
         const struct peer *peer = &connection->peer;
-        _cleanup_(record_request_free) struct record_request request = RECORD_REQUEST_DEFAULTS;
         struct error err = { 0 };
 
-        int r = record_request_read(&request, call, &err);
-        if (r == 0)
-                r = policy_check_start(&connection->manager->settings, peer, &request, &err);
-        if (r == 0)
-                r = check_room(connection, &err);
-        if (r == 0)
-                r = check_name_is_free(connection->manager, &request, &err);
-        if (r == 0)
-                r = recording_start(connection, call, &request, &err);
-        if (r == 0)
-                return 1;
-
-        journal_write(&(struct journal_entry){ LOG_NOTICE, "refuse", &peer->uid },
-                      "user %u was refused: %s", peer->uid, error_message(&err, r));
-        return control_error_to_bus(&err, r, error);
+        int r = check_and_start(connection, call, &err);
+        if (r < 0) {
+                struct journal_entry entry = { .priority = LOG_NOTICE,
+                                               .event = "refuse",
+                                               .user = &peer->uid };
+                journal_write(&entry, "user %u was refused: %s", peer->uid, error_message(&err, r));
+                return control_error_to_bus(&err, r, error);
+        }
+        return CALL_HANDLED;
 }
 
 static int method_probe(sd_bus_message *call, void *context, sd_bus_error *error)
 {
         struct error err = { 0 };
 
-        int r = check_room(context, &err) ?: recording_start(context, call, NULL, &err);
-        return r < 0 ? control_error_to_bus(&err, r, error) : 1;
+        int r = check_room(context, &err);
+        if (r < 0)
+                return control_error_to_bus(&err, r, error);
+
+        r = recording_start(context, call, /* request= */ NULL, &err);
+        if (r < 0)
+                return control_error_to_bus(&err, r, error);
+
+        return CALL_HANDLED;
 }
 
 /* Fails as a recording of the whole machine would. */
@@ -102,7 +132,10 @@ static int method_check_machine(sd_bus_message *call, void *context, sd_bus_erro
         struct error err = { 0 };
 
         int r = policy_check_machine(&connection->manager->settings, &connection->peer, &err);
-        return r < 0 ? control_error_to_bus(&err, r, error) : sd_bus_reply_method_return(call, "");
+        if (r < 0)
+                return control_error_to_bus(&err, r, error);
+
+        return sd_bus_reply_method_return(call, "");
 }
 
 /* Reads an id. Someone else's recording looks like one that does not exist. */
@@ -113,7 +146,7 @@ static struct recording *read_recording(const struct connection *connection, sd_
         sd_bus_message_read(call, "u", &id);
 
         vector_foreach(recording, &connection->manager->recordings)
-                if (id && ((*recording)->id ?: (*recording)->resumed_id) == id &&
+                if (id && recording_session_id(*recording) == id &&
                     policy_may_control(&connection->peer, (*recording)->owner))
                         return *recording;
 
@@ -124,20 +157,32 @@ static struct recording *read_recording(const struct connection *connection, sd_
 static int method_pause_or_resume(sd_bus_message *call, void *context, sd_bus_error *error)
 {
         struct recording *recording = read_recording(context, call, error);
-        int r = recording ? recording_pass_call(recording, call) : -ESRCH;
-        return r < 0 ? r : 1;
+        if (!recording)
+                return -ESRCH;
+
+        int r = recording_forward_call(recording, call);
+        if (r < 0)
+                return r;
+
+        return CALL_HANDLED;
 }
 
 static int method_stop_or_discard(sd_bus_message *call, void *context, sd_bus_error *error)
 {
         const struct connection *connection = context;
         struct recording *recording = read_recording(connection, call, error);
-        if (recording)
-                return MIN(recording_end(recording, call), 0) ?: 1;
+        if (recording) {
+                int r = recording_end(recording, call);
+                if (r < 0)
+                        return r;
 
+                return CALL_HANDLED;
+        }
+
+        /* It may be a series that is waiting for its next recorder. */
         struct store_path path;
         uint32_t id = 0;
-        sd_bus_message_rewind(call, true);
+        sd_bus_message_rewind(call, /* complete= */ true);
         sd_bus_message_read(call, "u", &id);
         if (!always_on_end_waiting(connection->manager, &connection->peer, id, &path))
                 return -ESRCH;
@@ -149,9 +194,11 @@ static int method_stop_or_discard(sd_bus_message *call, void *context, sd_bus_er
 static int method_release(sd_bus_message *call, void *context, sd_bus_error *error)
 {
         struct recording *recording = read_recording(context, call, error);
-        const char *path, *problem;
+        if (!recording)
+                return -ESRCH;
 
-        int r = recording ? sd_bus_message_read(call, "ss", &path, &problem) : -ESRCH;
+        const char *path, *problem;
+        int r = sd_bus_message_read(call, "ss", &path, &problem);
         if (r < 0)
                 return r;
 
@@ -178,6 +225,6 @@ static const sd_bus_vtable vtable[] = {
 
 int bus_serve(struct connection *connection)
 {
-        return sd_bus_add_object_vtable(connection->bus, NULL, CONTROL_OBJECT, CONTROL_INTERFACE,
-                                        vtable, connection);
+        return sd_bus_add_object_vtable(connection->bus, /* slot= */ NULL, CONTROL_OBJECT,
+                                        CONTROL_INTERFACE, vtable, connection);
 }

@@ -10,7 +10,7 @@ struct connection {
         struct peer peer;
         sd_bus *bus;
         sd_event_source *source;
-        uint64_t messages; /* that have come whole */
+        uint64_t messages; /* how many have been read to their end */
 
         /* If the client is past its limit: the answer to every call. */
         int refusal;

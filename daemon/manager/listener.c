@@ -1,5 +1,6 @@
 #include "daemon/manager/listener.h"
 
+#include <assert.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <systemd/sd-daemon.h>
@@ -11,7 +12,8 @@ static int adopt_socket(struct listener *listener, int count, struct error *err)
 {
         const int fd = SD_LISTEN_FDS_START;
 
-        if (count != 1 || sd_is_socket_unix(fd, SOCK_STREAM, true, NULL, 0) <= 0)
+        if (count != 1 ||
+            sd_is_socket_unix(fd, SOCK_STREAM, /* listening= */ true, /* path= */ NULL, 0) <= 0)
                 return error_set(err, -EINVAL,
                                  "systemd must pass one listening Unix stream socket");
         if (fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
@@ -27,8 +29,10 @@ static int make_socket(struct listener *listener, mode_t mode)
         const char *path = listener->path.text;
         _cleanup_free_ char *folder = strndup(path, text_basename(path) - path);
         _cleanup_free_ char *lock = text_format("%s.lock", path);
+        if (!folder || !lock)
+                return -ENOMEM;
 
-        int r = folder && lock ? file_make_folders(folder, 0755) : -ENOMEM;
+        int r = file_make_folders(folder, 0755);
         if (r < 0)
                 return r;
 
@@ -40,7 +44,7 @@ static int make_socket(struct listener *listener, mode_t mode)
         if (lstat(path, &status) == 0 && !S_ISSOCK(status.st_mode))
                 return -EEXIST;
 
-        /* systemd listens without the lock. */
+        /* systemd may be listening there for the service, and takes no lock. */
         _cleanup_close_ int other = socket_connect(&listener->path);
         if (other >= 0)
                 return -EADDRINUSE;
@@ -58,11 +62,13 @@ static int make_socket(struct listener *listener, mode_t mode)
 int listener_open(struct listener *listener, const struct store_path *store, bool is_on_demand,
                   struct error *err)
 {
+        assert(listener->fd < 0 && listener->lock_fd < 0);
+
         int r = socket_path_of_service(&listener->path, err);
         if (r < 0)
                 return r;
 
-        int passed = is_on_demand ? 0 : sd_listen_fds(true);
+        int passed = is_on_demand ? 0 : sd_listen_fds(/* unset_environment= */ true);
         if (passed != 0)
                 return adopt_socket(listener, passed, err);
         if (is_on_demand)

@@ -9,11 +9,11 @@
 struct maintenance {
         const char *option;
         sd_event *event;
-        void (*done)(void *context); /* no run is under way or owed; may be NULL */
+        void (*done)(void *context); /* called when no run is under way or pending; may be NULL */
         void *context;
 
         sd_event_source *process;
-        bool is_owed;
+        bool is_pending; /* another run is to follow the one that is under way */
 };
 
 /* Sees to it that a whole run begins after this call. Returns false if none can be started. */

@@ -1,5 +1,6 @@
 #include "daemon/manager/manager.h"
 
+#include <assert.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <systemd/sd-daemon.h>
@@ -8,9 +9,10 @@
 #include "daemon/manager/policy.h"
 #include "daemon/manager/recording.h"
 #include "daemon/spool/retention.h"
+#include "lib/base/log.h"
 
 #define IDLE_EXIT_US UINT64_C(10000000)
-#define ACCEPT_REST_US UINT64_C(1000000)
+#define ACCEPT_RETRY_US UINT64_C(1000000)
 #define RETENTION_INTERVAL_US UINT64_C(600000000)
 
 /* Connections past a user's limit stay for a while, so that they can be told why. */
@@ -30,9 +32,12 @@ static void update_idleness(struct manager *manager)
 
         if (manager->is_stopping && !has_work)
                 sd_event_exit(manager->event, 0);
-        if (manager->idle_timer && (has_work || manager->connections.count > 0))
+        if (!manager->idle_timer)
+                return;
+
+        if (has_work || manager->connections.count > 0)
                 sd_event_source_set_enabled(manager->idle_timer, SD_EVENT_OFF);
-        else if (manager->idle_timer)
+        else
                 set_timer(manager->idle_timer, IDLE_EXIT_US);
 }
 
@@ -49,21 +54,24 @@ static void update_status(struct manager *manager)
         update_idleness(manager);
 }
 
-static int pass_on(const char *variable, uint64_t value)
+static int set_variable(const char *variable, uint64_t value)
 {
         char text[24];
 
         snprintf(text, sizeof(text), "%llu", (unsigned long long)value);
-        return setenv(variable, text, true);
+        return setenv(variable, text, /* replace= */ true);
 }
 
 static void request_retention(struct manager *manager)
 {
         const struct settings *settings = &manager->settings;
 
-        if (pass_on(RETENTION_AGE_VARIABLE, settings->retention.age_s) < 0 ||
-            pass_on(RETENTION_SIZE_VARIABLE, settings->retention.size_bytes) < 0)
+        if (set_variable(RETENTION_AGE_VARIABLE, settings->retention.age_s) < 0 ||
+            set_variable(RETENTION_SIZE_VARIABLE, settings->retention.size_bytes) < 0) {
+                log_ignored(negative_errno(), /* err= */ NULL,
+                            "passing on the settings of retention");
                 return;
+        }
         if (settings->retention.age_s == UNLIMITED && settings->retention.size_bytes == UNLIMITED)
                 return;
         if (!manager->is_stopping)
@@ -99,6 +107,8 @@ int manager_add_recording(struct manager *manager, struct recording *recording)
 
 void manager_remove_recording(struct manager *manager, struct recording *recording)
 {
+        assert(!recording->bus && !recording->process);
+
         if (recording->is_series)
                 always_on_check(manager);
         vector_remove_value(&manager->recordings, recording);
@@ -138,10 +148,13 @@ static void apply_connection_limit(struct manager *manager, struct connection *c
                 manager_remove_connection(manager, oldest_refused);
 }
 
-static int add_connection(struct manager *manager, int fd)
+static int accept_connection(struct manager *manager, int listen_fd)
 {
-        _cleanup_(connection_freep) struct connection *connection = NULL;
+        int fd = accept4(listen_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        if (fd < 0)
+                return negative_errno();
 
+        _cleanup_(connection_freep) struct connection *connection = NULL;
         int r = connection_new(manager, fd, &connection);
         if (r < 0)
                 return r;
@@ -161,24 +174,27 @@ static int on_connection(sd_event_source *source, int listen_fd, _unused_ uint32
         struct manager *manager = context;
         struct error err = { 0 };
 
-        int fd = accept4(listen_fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-        int r = fd < 0 ? negative_errno() : add_connection(manager, fd);
-
-        /* Any other failure is that of one client, such as one that has already gone. */
+        int r = accept_connection(manager, listen_fd);
         if (r == -EMFILE || r == -ENFILE || r == -ENOMEM || r == -ENOBUFS) {
+                /* The socket stays readable, so the loop would spin until the shortage ends. */
                 journal_failure(&err, error_system(&err, r, "cannot take a connection"));
                 sd_event_source_set_enabled(source, SD_EVENT_OFF);
-                set_timer(manager->accepting_rest, ACCEPT_REST_US);
+                set_timer(manager->accept_retry_timer, ACCEPT_RETRY_US);
+        } else {
+                /* Any other failure is that of one client, such as one that has already gone. */
+                log_ignored(r, /* err= */ NULL, "taking a connection");
         }
         return 0;
 }
 
-static int on_accepting_rested(_unused_ sd_event_source *timer, _unused_ uint64_t time_us,
-                               void *context)
+static int on_accept_retry(_unused_ sd_event_source *timer, _unused_ uint64_t time_us,
+                           void *context)
 {
         const struct manager *manager = context;
-        return manager->accepting ? sd_event_source_set_enabled(manager->accepting, SD_EVENT_ON)
-                                  : 0;
+        if (!manager->accepting)
+                return 0;
+
+        return sd_event_source_set_enabled(manager->accepting, SD_EVENT_ON);
 }
 
 static void stop_listening(struct manager *manager)
@@ -208,8 +224,8 @@ static void reload(struct manager *manager)
                 journal_failure(&err, error_set(&err, r, "%s; the old settings stay", err.message));
                 return;
         }
-        journal_write(&(struct journal_entry){ LOG_INFO, "reload" }, "%s was read again",
-                      settings_path());
+        journal_write(&(struct journal_entry){ .priority = LOG_INFO, .event = "reload" },
+                      "%s was read again", settings_path());
         request_retention(manager);
         always_on_reload(manager,
                          memcmp(&before, &manager->settings.always_on, sizeof(before)) != 0);
@@ -220,7 +236,7 @@ static int on_signal(_unused_ sd_event_source *source, const struct signalfd_sig
 {
         struct manager *manager = context;
 
-        /* A second signal does not wait for a recorder that hangs. */
+        /* A second SIGTERM or SIGINT ends the daemon without waiting for a recorder that hangs. */
         if (info->ssi_signo == SIGHUP)
                 reload(manager);
         else if (manager->is_stopping)
@@ -242,27 +258,39 @@ static int on_idle(sd_event_source *timer, _unused_ uint64_t time_us, void *cont
 static int add_timer(struct manager *manager, sd_event_source **timer,
                      sd_event_time_handler_t handler)
 {
-        return sd_event_add_time(manager->event, timer, CLOCK_MONOTONIC, UINT64_MAX, 0, handler,
-                                 manager);
+        return sd_event_add_time(manager->event, timer, CLOCK_MONOTONIC, UINT64_MAX,
+                                 /* accuracy= */ 0, handler, manager);
 }
 
 static int make_event_loop(struct manager *manager, bool is_on_demand)
 {
         int r = control_new_event_loop(on_signal, manager, &manager->event);
-        if (r >= 0)
-                r = add_timer(manager, &manager->accepting_rest, on_accepting_rested);
-        if (r >= 0)
-                r = add_timer(manager, &manager->retention_timer, on_retention_time);
-        if (r >= 0)
-                r = always_on_begin(manager, is_on_demand);
-        if (r >= 0)
-                r = is_on_demand ? add_timer(manager, &manager->idle_timer, on_idle)
-                                 : sd_event_set_watchdog(manager->event, true);
+        if (r < 0)
+                return r;
 
-        manager->recovery =
-                (struct maintenance){ "--recover", manager->event, on_recovery_done, manager };
-        manager->retention = (struct maintenance){ "--expire", manager->event };
-        return r;
+        manager->recovery = (struct maintenance){
+                .option = "--recover",
+                .event = manager->event,
+                .done = on_recovery_done,
+                .context = manager,
+        };
+        manager->retention = (struct maintenance){ .option = "--expire", .event = manager->event };
+
+        r = add_timer(manager, &manager->accept_retry_timer, on_accept_retry);
+        if (r < 0)
+                return r;
+
+        r = add_timer(manager, &manager->retention_timer, on_retention_time);
+        if (r < 0)
+                return r;
+
+        r = always_on_begin(manager, is_on_demand);
+        if (r < 0)
+                return r;
+
+        if (is_on_demand)
+                return add_timer(manager, &manager->idle_timer, on_idle);
+        return sd_event_set_watchdog(manager->event, true);
 }
 
 int manager_new(const struct store_path *store, bool is_on_demand, struct manager **out,
@@ -273,7 +301,8 @@ int manager_new(const struct store_path *store, bool is_on_demand, struct manage
                 return error_no_memory(err);
         *manager = (struct manager){ .store = *store, .listener = LISTENER_EMPTY };
 
-        /* A client that runs as a service must not have its manager take us for it. */
+        /* The client that started us may be a service, and systemd would take our notifications for
+         * that service's. */
         if (is_on_demand)
                 unsetenv("NOTIFY_SOCKET");
 
@@ -321,7 +350,7 @@ void manager_free(struct manager *manager)
         vector_foreach(connection, &manager->connections)
                 connection_free(*connection);
         vector_free(&manager->connections);
-        sd_event_source_unref(manager->accepting_rest);
+        sd_event_source_unref(manager->accept_retry_timer);
         sd_event_source_unref(manager->idle_timer);
         sd_event_source_unref(manager->retention_timer);
         sd_event_source_unref(manager->always_on.timer);

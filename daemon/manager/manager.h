@@ -16,8 +16,8 @@ struct manager {
 
         struct listener listener;
         sd_event_source *accepting;
-        sd_event_source *accepting_rest;
-        sd_event_source *idle_timer; /* of a daemon on demand */
+        sd_event_source *accept_retry_timer; /* turns `accepting` on again after a shortage */
+        sd_event_source *idle_timer;         /* of a daemon on demand */
         sd_event_source *retention_timer;
         struct maintenance recovery;
         struct maintenance retention;

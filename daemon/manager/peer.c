@@ -25,7 +25,7 @@ int peer_read(int socket, struct peer *out)
                         return -ENOMEM;
         }
 
-        *out = (struct peer){ credentials.uid, credentials.gid, groups };
+        *out = (struct peer){ .uid = credentials.uid, .gid = credentials.gid, .groups = groups };
         groups = (u32_vector){ 0 };
         return 0;
 }
@@ -35,7 +35,7 @@ int peer_of_user(uid_t uid, gid_t group, struct peer *out)
         const struct passwd *user = uid == 0 ? NULL : getpwuid(uid);
         int count = NGROUPS_MAX;
 
-        *out = (struct peer){ uid, user ? user->pw_gid : group };
+        *out = (struct peer){ .uid = uid, .gid = user ? user->pw_gid : group };
         if (!user)
                 return 0;
         if (vector_reserve(&out->groups, count) < 0)
@@ -56,8 +56,8 @@ bool peer_is_in_group(const struct peer *peer, gid_t group)
         return peer->gid == group || u32_vector_has(&peer->groups, group);
 }
 
-/* The rule guards a thread's `exe` link. A thread that has exited has no such link, and no memory
- * to be dumpable or not, so it is passed over. */
+/* The kernel applies PTRACE_MODE_READ to whoever reads a thread's `exe` link. A thread that has
+ * exited has no such link, and no memory that could be dumpable or not, so it is passed over. */
 static int read_program_link(pid_t pid)
 {
         char path[NAME_MAX + 8], target;
@@ -88,8 +88,12 @@ int peer_may_inspect(const struct peer *peer, pid_t pid)
          * the peer can neither signal nor trace us meanwhile. */
         if (prctl(PR_GET_SECUREBITS) & SECBIT_NO_SETUID_FIXUP)
                 return -EOPNOTSUPP;
-        int r = setegid(peer->gid) < 0 || seteuid(peer->uid) < 0 ? negative_errno()
-                                                                 : read_program_link(pid);
+
+        int r;
+        if (setegid(peer->gid) < 0 || seteuid(peer->uid) < 0)
+                r = negative_errno();
+        else
+                r = read_program_link(pid);
 
         if (seteuid(0) < 0 || setegid(own_group) < 0)
                 abort();

@@ -10,6 +10,7 @@ struct peer {
 };
 
 int peer_read(int socket, struct peer *out);
+
 /* A user who is not connected, with the groups that they would have on logging in. `group` stands
  * for those of a user whom the system does not know by name. */
 int peer_of_user(uid_t uid, gid_t group, struct peer *out);

@@ -9,7 +9,8 @@
 #include "daemon/recorder/capture/plan.h"
 #include "lib/base/spawn.h"
 
-/* A message carries no more descriptors, though it can name each many times. */
+/* The kernel passes at most this many descriptors with a message. A request could still have more
+ * targets, by naming a descriptor several times. */
 enum {
         MOST_TARGETS = 253
 };
@@ -88,19 +89,24 @@ static int check_process(const struct peer *peer, int fd, struct error *err)
         if (is_root(peer))
                 return 0;
 
-        /* The second look shows that the PID was not given to another process in between. */
+        /* The pidfd is asked again afterwards, to be sure that the PID was not given to another
+         * process during the check. */
         pid_t pid = process_fd_pid(fd);
         int r = pid < 0 ? pid : peer_may_inspect(peer, pid);
         if (process_fd_pid(fd) == -ESRCH)
                 return error_set(err, -ESRCH, "the target has exited, or hotlined cannot see it");
         if (r == -ESRCH)
                 return error_set(err, r, "process %d has exited", pid);
-        if (r != -EACCES)
-                return r < 0 ? error_system(err, r, "cannot check the right to the target") : 0;
-
-        error_format(err, 0, "you may not record process %d: it is not yours, or is not dumpable",
-                     pid);
-        return error_remedy(err, -EPERM, "Run it with sudo; the session will still be yours.");
+        if (r == -EACCES) {
+                error_format(err, 0,
+                             "you may not record process %d: it is not yours, or is not dumpable",
+                             pid);
+                return error_remedy(err, -EPERM,
+                                    "Run it with sudo; the session will still be yours.");
+        }
+        if (r < 0)
+                return error_system(err, r, "cannot check the right to the target");
+        return 0;
 }
 
 static int check_targets(const struct settings *settings, const struct peer *peer,
@@ -110,18 +116,25 @@ static int check_targets(const struct settings *settings, const struct peer *pee
 
         if (mode == RECORD_SYSTEM)
                 return policy_check_machine(settings, peer, err);
-        if (mode == RECORD_CGROUP)
-                return policy_check_machine(settings, peer, err) ?: check_cgroup(request, err);
+        if (mode == RECORD_CGROUP) {
+                int r = policy_check_machine(settings, peer, err);
+                if (r < 0)
+                        return r;
+
+                return check_cgroup(request, err);
+        }
         if (request->target_fds.count > MOST_TARGETS)
                 return error_set(err, -E2BIG, "a recording has at most %d targets", MOST_TARGETS);
 
-        int r = 0;
-        for (size_t i = 0; i < request->target_fds.count && r == 0; i++)
-                r = check_process(peer, request->target_fds.items[i], err);
-        return r;
+        vector_foreach(fd, &request->target_fds) {
+                int r = check_process(peer, *fd, err);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }
 
-/* Only a rate that was asked for is refused. The default gives way. */
+/* Refuses a frequency above the limit if it was asked for, and lowers it if it is the default. */
 static int limit_frequency(uint64_t limit, struct record_request *request, struct error *err)
 {
         if (request->frequency == 0 && plan_default_frequency(1) > limit)
@@ -135,7 +148,7 @@ static int limit_frequency(uint64_t limit, struct record_request *request, struc
         return settings_refer_to_limit("frequency", -EDQUOT, err);
 }
 
-/* The same holds for the size of a series. */
+/* Refuses a series' size above the limit. The default size is lowered to half of the limit. */
 static int limit_series(uint64_t limit, struct record_request *request, struct error *err)
 {
         if (request->keep_s && !request->keep_bytes)
@@ -176,8 +189,12 @@ int policy_check_start(const struct settings *settings, const struct peer *peer,
         request->owner_group = peer->gid;
         request->most_probes = MIN(settings->limits.probes, UINT32_MAX);
         request->most_bytes = disk_bytes == UNLIMITED ? 0 : disk_bytes;
-        return limit_frequency(settings->limits.frequency, request, err)
-                       ?: limit_series(disk_bytes, request, err);
+
+        r = limit_frequency(settings->limits.frequency, request, err);
+        if (r < 0)
+                return r;
+
+        return limit_series(disk_bytes, request, err);
 }
 
 bool policy_may_control(const struct peer *peer, uid_t owner)

@@ -1,21 +1,23 @@
 #include "daemon/manager/recording.h"
 
+#include <assert.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "daemon/journal.h"
 #include "daemon/spool/series.h"
+#include "lib/base/log.h"
 #include "lib/base/spawn.h"
 #include "lib/base/text.h"
 
-/* A recorder that hangs would let them pile up. */
+/* Without a limit, calls would pile up behind a recorder that hangs. */
 enum {
         MOST_WAITING_CALLS = 64
 };
 
 enum {
-        MOVE_PATIENCE_US = 5 * 1000 * 1000
+        MOVE_TIMEOUT_US = 5 * 1000 * 1000
 };
 
 DEFINE_CLEANUP(struct recording *, recording_free)
@@ -25,12 +27,12 @@ void recording_free(struct recording *recording)
         vector_foreach(call, &recording->stop_calls)
                 sd_bus_message_unref(*call);
         vector_free(&recording->stop_calls);
-        vector_foreach(call, &recording->passed_calls)
+        vector_foreach(call, &recording->forwarded_calls)
                 sd_bus_message_unref(*call);
-        vector_free(&recording->passed_calls);
+        vector_free(&recording->forwarded_calls);
         sd_bus_message_unref(recording->first_call);
         sd_event_source_disable_unref(recording->process);
-        sd_event_source_disable_unref(recording->patience);
+        sd_event_source_disable_unref(recording->move_timer);
         sd_bus_close_unref(recording->bus);
         free(recording->name);
         free(recording->mode);
@@ -41,18 +43,29 @@ void recording_free(struct recording *recording)
         free(recording);
 }
 
-static void tell_recorder(const struct recording *recording, const char *verb)
+/* Calls a method without arguments. `on_answer` may be NULL. */
+static int call_recorder(struct recording *recording, const char *method,
+                         sd_bus_message_handler_t on_answer)
 {
-        if (recording->bus && !recording->has_finished)
-                sd_bus_call_method_async(recording->bus, NULL, NULL, CONTROL_OBJECT,
-                                         CONTROL_INTERFACE, verb, NULL, NULL, "");
+        return sd_bus_call_method_async(recording->bus, /* slot= */ NULL, /* destination= */ NULL,
+                                        CONTROL_OBJECT, CONTROL_INTERFACE, method, on_answer,
+                                        recording, "");
+}
+
+static void tell_recorder(struct recording *recording, const char *method)
+{
+        if (!recording->bus || recording->has_finished)
+                return;
+
+        int r = call_recorder(recording, method, /* on_answer= */ NULL);
+        log_ignored(r, /* err= */ NULL, "sending %s to a recorder", method);
 }
 
 static void settle(struct recording *recording);
 
 /* The client that was to move the file may be stopped, and must not hold anyone up. */
-static int on_patience_over(_unused_ sd_event_source *timer, _unused_ uint64_t time_us,
-                            void *context)
+static int on_move_timeout(_unused_ sd_event_source *timer, _unused_ uint64_t time_us,
+                           void *context)
 {
         struct recording *recording = context;
 
@@ -61,14 +74,21 @@ static int on_patience_over(_unused_ sd_event_source *timer, _unused_ uint64_t t
         return 0;
 }
 
-/* Answers whoever waits, and lets the recording go once nothing more can happen to it. */
+static void start_move_timer(struct recording *recording)
+{
+        int r = sd_event_add_time_relative(recording->manager->event, &recording->move_timer,
+                                           CLOCK_MONOTONIC, MOVE_TIMEOUT_US, /* accuracy= */ 0,
+                                           on_move_timeout, recording);
+        log_ignored(r, /* err= */ NULL, "timing the move of session %u", recording->id);
+}
+
+/* Follows every change of state. Once the recording is over it answers the calls of Stop, and once
+ * the recorder has gone too it frees the recording. */
 static void settle(struct recording *recording)
 {
         if (!recording_is_over(recording)) {
-                if (recording->has_finished && !recording->patience)
-                        sd_event_add_time_relative(recording->manager->event, &recording->patience,
-                                                   CLOCK_MONOTONIC, MOVE_PATIENCE_US, 0,
-                                                   on_patience_over, recording);
+                if (recording->has_finished && !recording->move_timer)
+                        start_move_timer(recording);
                 return;
         }
 
@@ -86,8 +106,29 @@ static void settle(struct recording *recording)
 static struct journal_entry journal_entry_of(const struct recording *recording, int priority,
                                              const char *event)
 {
-        return (struct journal_entry){ priority,      event,           &recording->requester,
-                                       recording->id, recording->mode, recording->targets };
+        return (struct journal_entry){
+                .priority = priority,
+                .event = event,
+                .user = &recording->requester,
+                .session = recording->id,
+                .mode = recording->mode,
+                .targets = recording->targets,
+        };
+}
+
+static void journal_finish(const struct recording *recording, const char *path, const char *problem)
+{
+        struct journal_entry entry =
+                journal_entry_of(recording, problem[0] ? LOG_WARNING : LOG_INFO, "finish");
+
+        if (problem[0])
+                journal_write(&entry, "session %u ended early: %s", recording->id, problem);
+        else if (!path[0])
+                journal_write(&entry, "session %u was discarded", recording->id);
+        else if (recording->is_series)
+                journal_write(&entry, "session %u is stopped", recording->id);
+        else
+                journal_write(&entry, "session %u is complete", recording->id);
 }
 
 static void finish(struct recording *recording, const char *path, const char *problem)
@@ -99,16 +140,14 @@ static void finish(struct recording *recording, const char *path, const char *pr
         if (!recording->id)
                 return;
 
-        struct journal_entry entry =
-                journal_entry_of(recording, problem[0] ? LOG_WARNING : LOG_INFO, "finish");
-        journal_write(&entry, "session %u %s%s", recording->id,
-                      problem[0] ? "ended early: "
-                      : path[0]  ? (recording->is_series ? "is stopped" : "is complete")
-                                 : "was discarded",
-                      problem);
-        if (recording->client)
-                sd_bus_emit_signal(recording->client->bus, CONTROL_OBJECT, CONTROL_INTERFACE,
+        journal_finish(recording, path, problem);
+        if (!recording->client)
+                return;
+
+        int r = sd_bus_emit_signal(recording->client->bus, CONTROL_OBJECT, CONTROL_INTERFACE,
                                    "Finished", "uss", recording->id, path, problem);
+        log_ignored(r, /* err= */ NULL, "telling the client that session %u has finished",
+                    recording->id);
 }
 
 void recording_after_recovery(struct recording *recording)
@@ -130,8 +169,10 @@ void recording_after_recovery(struct recording *recording)
 }
 
 /* The recorder has exited and all that it sent has been read. */
-static void bury(struct recording *recording)
+static void on_recorder_gone(struct recording *recording)
 {
+        assert(!recording->bus && !recording->process);
+
         recording->awaits_recovery = !recording->has_finished;
         if (!recording->awaits_recovery)
                 settle(recording);
@@ -146,7 +187,7 @@ static int on_recorder_exit(_unused_ sd_event_source *source, _unused_ const sig
 
         recording->process = sd_event_source_unref(recording->process);
         if (!recording->bus)
-                bury(recording);
+                on_recorder_gone(recording);
         return 0;
 }
 
@@ -157,7 +198,7 @@ static int on_recorder_hangup(_unused_ sd_bus_message *message, void *context,
 
         recording->bus = sd_bus_close_unref(recording->bus);
         if (!recording->process)
-                bury(recording);
+                on_recorder_gone(recording);
         return 0;
 }
 
@@ -173,7 +214,7 @@ static int on_progress(sd_bus_message *signal, void *context, _unused_ sd_bus_er
                 return 0;
         if (sd_bus_message_new_signal(recording->client->bus, &copy, CONTROL_OBJECT,
                                       CONTROL_INTERFACE, "Progress") >= 0 &&
-            sd_bus_message_copy(copy, signal, true) >= 0)
+            sd_bus_message_copy(copy, signal, /* all= */ true) >= 0)
                 sd_bus_send(NULL, copy, NULL);
         return 0;
 }
@@ -189,19 +230,37 @@ static int on_finished(sd_bus_message *signal, void *context, _unused_ sd_bus_er
         return 0;
 }
 
-/* Gives a client's call the answer that the recorder gave to ours. */
-static void pass_answer(sd_bus_message *call, sd_bus_message *answer)
+static int reply_with_copy(sd_bus_message *call, sd_bus_message *answer)
 {
         _cleanup_(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
 
+        int r = sd_bus_message_new_method_return(call, &reply);
+        if (r < 0)
+                return r;
+
+        r = sd_bus_message_rewind(answer, /* complete= */ true);
+        if (r < 0)
+                return r;
+
+        r = sd_bus_message_copy(reply, answer, /* all= */ true);
+        if (r < 0)
+                return r;
+
+        return sd_bus_send(NULL, reply, NULL);
+}
+
+/* Gives a client's call the answer that the recorder gave to ours. */
+static void forward_answer(sd_bus_message *call, sd_bus_message *answer)
+{
+        int r;
+
         if (sd_bus_message_is_method_error(answer, SD_BUS_ERROR_NO_REPLY))
-                sd_bus_reply_method_errnof(call, ECONNRESET, "the recorder has ended");
-        else if (sd_bus_message_is_method_error(answer, NULL))
-                sd_bus_reply_method_error(call, sd_bus_message_get_error(answer));
-        else if (sd_bus_message_new_method_return(call, &reply) >= 0 &&
-                 sd_bus_message_rewind(answer, true) >= 0 &&
-                 sd_bus_message_copy(reply, answer, true) >= 0)
-                sd_bus_send(NULL, reply, NULL);
+                r = sd_bus_reply_method_errnof(call, ECONNRESET, "the recorder has ended");
+        else if (sd_bus_message_is_method_error(answer, /* name= */ NULL))
+                r = sd_bus_reply_method_error(call, sd_bus_message_get_error(answer));
+        else
+                r = reply_with_copy(call, answer);
+        log_ignored(r, /* err= */ NULL, "answering a call of %s", sd_bus_message_get_member(call));
 }
 
 static int on_first_answer(sd_bus_message *answer, void *context, _unused_ sd_bus_error *error)
@@ -215,16 +274,20 @@ static int on_first_answer(sd_bus_message *answer, void *context, _unused_ sd_bu
                 journal_write(&entry, "user %u records %s as session %u", recording->requester,
                               recording->description, recording->id);
         } else if (!sd_bus_message_is_method_error(answer, SD_BUS_ERROR_NO_REPLY)) {
-                finish(recording, "", "");
+                /* A refusal, or the answer to Probe: there is no session to recover. */
+                finish(recording, /* path= */ "", /* problem= */ "");
         }
 
-        if (recording->first_call)
-                pass_answer(recording->first_call, answer);
-        else if (!recording->id)
-                journal_write(&(struct journal_entry){ LOG_WARNING, "refuse", &recording->requester,
-                                                       recording->resumed_id },
-                              "an always-on recording cannot start: %s",
+        if (recording->first_call) {
+                forward_answer(recording->first_call, answer);
+        } else if (!recording->id) {
+                struct journal_entry entry = { .priority = LOG_WARNING,
+                                               .event = "refuse",
+                                               .user = &recording->requester,
+                                               .session = recording->resumed_id };
+                journal_write(&entry, "an always-on recording cannot start: %s",
                               sd_bus_message_get_error(answer)->message);
+        }
         recording->first_call = sd_bus_message_unref(recording->first_call);
         return 0;
 }
@@ -240,21 +303,32 @@ static int start_recorder(struct recording *recording, struct error *err)
 
         /* This very build, even if its file has been replaced since. */
         const char *const argv[] = { "hotlined", "--recorder", NULL };
-        pid_t pid = spawn("/proc/self/exe", argv, theirs, 0, err);
+        pid_t pid = spawn("/proc/self/exe", argv, theirs, /* flags= */ 0, err);
         if (pid < 0)
                 return pid;
 
         int r = sd_event_add_child(event, &recording->process, pid, WEXITED, on_recorder_exit,
                                    recording);
-        if (r >= 0)
-                r = control_open_bus(take_fd(ours), CONTROL_CLIENT, event, &recording->bus);
-        if (r >= 0)
-                r = sd_bus_set_method_call_timeout(recording->bus, CONTROL_NO_TIMEOUT);
-        if (r >= 0)
-                r = control_watch_disconnect(recording->bus, on_recorder_hangup, recording);
-        if (r >= 0)
-                r = control_watch_signal(recording->bus, "Progress", on_progress, recording);
-        return r < 0 ? r : control_watch_signal(recording->bus, "Finished", on_finished, recording);
+        if (r < 0)
+                return r;
+
+        r = control_open_bus(take_fd(ours), CONTROL_CLIENT, event, &recording->bus);
+        if (r < 0)
+                return r;
+
+        r = sd_bus_set_method_call_timeout(recording->bus, CONTROL_NO_TIMEOUT);
+        if (r < 0)
+                return r;
+
+        r = control_watch_disconnect(recording->bus, on_recorder_hangup, recording);
+        if (r < 0)
+                return r;
+
+        r = control_watch_signal(recording->bus, "Progress", on_progress, recording);
+        if (r < 0)
+                return r;
+
+        return control_watch_signal(recording->bus, "Finished", on_finished, recording);
 }
 
 /* PIDs, or the path of a cgroup. Returns a string to free, or NULL. */
@@ -290,37 +364,56 @@ static int take_request(struct recording *recording, const struct record_request
         recording->mode = strdup(request->mode);
         recording->targets = list_targets(request);
         recording->description = strndup(request->target, longest_description);
-        return (recording->name || !request->name) && recording->mode && recording->targets &&
-                               recording->description
-                       ? 0
-                       : -ENOMEM;
+        if ((request->name && !recording->name) || !recording->mode || !recording->targets ||
+            !recording->description)
+                return -ENOMEM;
+        return 0;
 }
 
-static int start(struct recording blank, const struct record_request *request, struct error *err)
+/* Starts the recorder, and sends it Start with `request`, or Probe if that is NULL. */
+static int launch(struct recording *recording, const struct record_request *request,
+                  struct error *err)
+{
+        _cleanup_(sd_bus_message_unrefp) sd_bus_message *message = NULL;
+
+        int r = start_recorder(recording, err);
+        if (r < 0)
+                return r;
+
+        r = sd_bus_message_new_method_call(recording->bus, &message, /* destination= */ NULL,
+                                           CONTROL_OBJECT, CONTROL_INTERFACE,
+                                           request ? "Start" : "Probe");
+        if (r < 0)
+                return r;
+
+        if (request) {
+                r = record_request_append(request, message);
+                if (r < 0)
+                        return r;
+        }
+
+        r = sd_bus_call_async(recording->bus, /* slot= */ NULL, message, on_first_answer, recording,
+                              CONTROL_NO_TIMEOUT);
+        if (r < 0)
+                return r;
+
+        return manager_add_recording(recording->manager, recording);
+}
+
+static int start(struct recording initial, const struct record_request *request, struct error *err)
 {
         _cleanup_(recording_freep) struct recording *recording = malloc(sizeof(*recording));
         if (!recording)
                 return error_no_memory(err);
-        *recording = blank;
+        *recording = initial;
         sd_bus_message_ref(recording->first_call);
 
         if (request && take_request(recording, request) < 0)
                 return error_no_memory(err);
 
-        _cleanup_(sd_bus_message_unrefp) sd_bus_message *message = NULL;
-        int r = start_recorder(recording, err);
-        if (r >= 0)
-                r = sd_bus_message_new_method_call(recording->bus, &message, NULL, CONTROL_OBJECT,
-                                                   CONTROL_INTERFACE, request ? "Start" : "Probe");
-        if (r >= 0 && request)
-                r = record_request_append(request, message);
-        if (r >= 0)
-                r = sd_bus_call_async(recording->bus, NULL, message, on_first_answer, recording,
-                                      CONTROL_NO_TIMEOUT);
-        if (r >= 0)
-                r = manager_add_recording(recording->manager, recording);
+        int r = launch(recording, request, err);
         if (r < 0) {
-                /* It is then killed and reaped with its source. */
+                /* sd-event then kills and reaps the recorder as its source is freed. */
                 if (recording->process)
                         sd_event_source_set_child_process_own(recording->process, true);
                 return error_system(err, r, "cannot start a recorder");
@@ -348,50 +441,49 @@ int recording_resume(struct manager *manager, const struct record_request *reque
                      request, err);
 }
 
-static int on_passed_answer(sd_bus_message *answer, void *context, _unused_ sd_bus_error *error)
+static int on_forwarded_answer(sd_bus_message *answer, void *context, _unused_ sd_bus_error *error)
 {
         struct recording *recording = context;
-        _cleanup_(sd_bus_message_unrefp) sd_bus_message *call = recording->passed_calls.items[0];
+        _cleanup_(sd_bus_message_unrefp) sd_bus_message *call = recording->forwarded_calls.items[0];
 
         /* The recorder answers in order, and a bus that closes fails the rest alike. */
-        vector_remove_value(&recording->passed_calls, call);
-        pass_answer(call, answer);
+        vector_remove_value(&recording->forwarded_calls, call);
+        forward_answer(call, answer);
         return 0;
 }
 
-static int refuse_crowd(const struct recording *recording, sd_bus_message *call)
+static int refuse_as_busy(const struct recording *recording, sd_bus_message *call)
 {
         return sd_bus_reply_method_errnof(
                 call, EBUSY, "too many clients are waiting for session %u", recording->id);
 }
 
-int recording_pass_call(struct recording *recording, sd_bus_message *call)
+int recording_forward_call(struct recording *recording, sd_bus_message *call)
 {
         if (recording->has_finished || !recording->bus)
                 return sd_bus_reply_method_errnof(call, ESRCH, "session %u has just ended",
                                                   recording->id);
-        if (recording->passed_calls.count == MOST_WAITING_CALLS)
-                return refuse_crowd(recording, call);
+        if (recording->forwarded_calls.count == MOST_WAITING_CALLS)
+                return refuse_as_busy(recording, call);
 
-        int r = vector_reserve(&recording->passed_calls, 1);
-        if (r >= 0)
-                r = sd_bus_call_method_async(recording->bus, NULL, NULL, CONTROL_OBJECT,
-                                             CONTROL_INTERFACE, sd_bus_message_get_member(call),
-                                             on_passed_answer, recording, "");
+        if (vector_reserve(&recording->forwarded_calls, 1) < 0)
+                return -ENOMEM;
+
+        const char *method = sd_bus_message_get_member(call);
+        int r = call_recorder(recording, method, on_forwarded_answer);
         if (r < 0)
                 return r;
 
         if (recording->is_series)
                 series_set_paused(&recording->manager->store, recording->owner,
-                                  recording->id ?: recording->resumed_id,
-                                  text_equal(sd_bus_message_get_member(call), "Pause"));
-        return vector_push(&recording->passed_calls, sd_bus_message_ref(call));
+                                  recording_session_id(recording), text_equal(method, "Pause"));
+        return vector_push(&recording->forwarded_calls, sd_bus_message_ref(call));
 }
 
 int recording_end(struct recording *recording, sd_bus_message *call)
 {
         if (recording->stop_calls.count == MOST_WAITING_CALLS)
-                return refuse_crowd(recording, call);
+                return refuse_as_busy(recording, call);
         if (vector_push(&recording->stop_calls, call) < 0)
                 return -ENOMEM;
         sd_bus_message_ref(call);
@@ -401,8 +493,8 @@ int recording_end(struct recording *recording, sd_bus_message *call)
                 recording->client_moves_file = false;
 
         if (recording->is_series)
-                always_on_end(recording->manager, recording->owner,
-                              recording->id ?: recording->resumed_id, recording->is_configured);
+                always_on_end(recording->manager, recording->owner, recording_session_id(recording),
+                              recording->is_configured);
 
         tell_recorder(recording, sd_bus_message_get_member(call));
         settle(recording);
@@ -411,6 +503,8 @@ int recording_end(struct recording *recording, sd_bus_message *call)
 
 void recording_release(struct recording *recording, const char *path, const char *problem)
 {
+        assert(recording->has_finished);
+
         if (problem[0]) {
                 free(recording->problem);
                 recording->problem = strdup(problem);

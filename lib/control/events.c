@@ -5,8 +5,10 @@
 
 #include "lib/base/text.h"
 
-#define HARDWARE(config, rate) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##config, .per_cycle = (rate)
-#define SOFTWARE(config, rate) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##config, .per_second = (rate)
+#define HARDWARE(config, rate)                                                                     \
+        .perf_type = PERF_TYPE_HARDWARE, .perf_config = PERF_COUNT_HW_##config, .per_cycle = (rate)
+#define SOFTWARE(config, rate)                                                                     \
+        .perf_type = PERF_TYPE_SOFTWARE, .perf_config = PERF_COUNT_SW_##config, .per_second = (rate)
 
 /* The rates only choose periods. They differ, so that no two events overflow in step. */
 static const struct event_type known[] = {
@@ -66,6 +68,14 @@ const char *event_type_name(size_t index)
         return index < ARRAY_SIZE(known) ? known[index].name : NULL;
 }
 
+static bool list_has(const struct event_list *list, const char *name)
+{
+        for (size_t i = 0; i < list->count; i++)
+                if (text_equal(list->items[i].name, name))
+                        return true;
+        return false;
+}
+
 int event_list_parse(const char *text, struct event_list *out, struct error *err)
 {
         _cleanup_free_ char *copy = strdup(text);
@@ -85,14 +95,12 @@ int event_list_parse(const char *text, struct event_list *out, struct error *err
                                 "page-faults or a raw rNNNN; `hotline record --help` lists all.");
                 }
 
-                size_t i = 0;
-                while (i < list.count && !text_equal(list.items[i].name, type.name))
-                        i++;
-                if (i == MOST_EVENTS)
+                if (list_has(&list, type.name))
+                        continue;
+                if (list.count == MOST_EVENTS)
                         return error_set(err, -E2BIG, "at most %d events can be sampled at once",
                                          MOST_EVENTS);
-                if (i == list.count)
-                        list.items[list.count++] = type;
+                list.items[list.count++] = type;
         }
         if (list.count == 0)
                 return error_set(err, -EINVAL, "the list of events is empty");

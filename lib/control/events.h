@@ -12,8 +12,8 @@ struct event_type {
         uint32_t perf_type;
         uint64_t perf_config;
 
-        /* About how often it happens on a busy CPU. At most one is set; for a raw event, neither.
-         */
+        /* About how often it happens on a busy CPU. A hardware event has the first, a software
+         * event the second, and a raw event neither. */
         double per_cycle;
         double per_second;
 };

@@ -2,33 +2,51 @@
 
 #include "lib/base/text.h"
 
+static int make_server(sd_bus *bus)
+{
+        sd_id128_t id;
+
+        int r = sd_id128_randomize(&id);
+        if (r < 0)
+                return r;
+
+        r = sd_bus_set_server(bus, true, id);
+        if (r < 0)
+                return r;
+
+        /* sd-bus checks no privilege. Our own policy decides, from the socket's credentials. */
+        return sd_bus_set_trusted(bus, true);
+}
+
 int control_open_bus(int socket, enum control_role role, sd_event *event, sd_bus **out)
 {
         _cleanup_close_ int owned = socket;
         _cleanup_(sd_bus_close_unrefp) sd_bus *bus = NULL;
 
         int r = sd_bus_new(&bus);
-        if (r >= 0)
-                r = sd_bus_set_fd(bus, owned, owned);
+        if (r < 0)
+                return r;
+
+        r = sd_bus_set_fd(bus, owned, owned);
         if (r < 0)
                 return r;
         owned = -1;
 
-        sd_id128_t id;
         if (role == CONTROL_SERVER) {
-                r = sd_id128_randomize(&id);
-                if (r >= 0)
-                        r = sd_bus_set_server(bus, true, id);
-                /* Our own policy decides, from the socket's credentials. */
-                if (r >= 0)
-                        r = sd_bus_set_trusted(bus, true);
+                r = make_server(bus);
+                if (r < 0)
+                        return r;
         }
-        if (r >= 0)
-                r = sd_bus_start(bus);
-        if (r >= 0 && event)
-                r = sd_bus_attach_event(bus, event, SD_EVENT_PRIORITY_NORMAL);
+
+        r = sd_bus_start(bus);
         if (r < 0)
                 return r;
+
+        if (event) {
+                r = sd_bus_attach_event(bus, event, SD_EVENT_PRIORITY_NORMAL);
+                if (r < 0)
+                        return r;
+        }
 
         *out = take_pointer(bus);
         return 0;
@@ -37,33 +55,38 @@ int control_open_bus(int socket, enum control_role role, sd_event *event, sd_bus
 int control_watch_signal(sd_bus *bus, const char *name, sd_bus_message_handler_t handler,
                          void *context)
 {
-        return sd_bus_match_signal(bus, NULL, NULL, CONTROL_OBJECT, CONTROL_INTERFACE, name,
-                                   handler, context);
+        return sd_bus_match_signal(bus, /* slot= */ NULL, /* sender= */ NULL, CONTROL_OBJECT,
+                                   CONTROL_INTERFACE, name, handler, context);
 }
 
 int control_watch_disconnect(sd_bus *bus, sd_bus_message_handler_t handler, void *context)
 {
-        return sd_bus_match_signal(bus, NULL, "org.freedesktop.DBus.Local", NULL,
-                                   "org.freedesktop.DBus.Local", "Disconnected", handler, context);
+        return sd_bus_match_signal(bus, /* slot= */ NULL, "org.freedesktop.DBus.Local",
+                                   /* path= */ NULL, "org.freedesktop.DBus.Local", "Disconnected",
+                                   handler, context);
 }
 
 int control_new_event_loop(sd_event_signal_handler_t on_signal, void *context, sd_event **out)
 {
-        static const int endings[] = { SIGTERM, SIGINT, SIGHUP };
+        static const int signals[] = { SIGTERM, SIGINT, SIGHUP };
         _cleanup_(sd_event_unrefp) sd_event *event = NULL;
         sigset_t blocked;
 
         sigemptyset(&blocked);
         sigaddset(&blocked, SIGCHLD);
-        for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
-                sigaddset(&blocked, endings[i]);
+        for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
+                sigaddset(&blocked, signals[i]);
         sigprocmask(SIG_BLOCK, &blocked, NULL);
 
         int r = sd_event_new(&event);
-        for (size_t i = 0; i < ARRAY_SIZE(endings) && r >= 0; i++)
-                r = sd_event_add_signal(event, NULL, endings[i], on_signal, context);
         if (r < 0)
                 return r;
+
+        for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
+                r = sd_event_add_signal(event, /* source= */ NULL, signals[i], on_signal, context);
+                if (r < 0)
+                        return r;
+        }
 
         *out = take_pointer(event);
         return 0;

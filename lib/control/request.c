@@ -1,5 +1,6 @@
 #include "lib/control/request.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #include "lib/base/parse.h"
@@ -11,14 +12,14 @@ enum {
 };
 
 #define TARGETS_KEY "target_fds"
-#define FIELD(name, type)                                                                          \
+#define FIELD(name, signature)                                                                     \
         {                                                                                          \
-#name, type, offsetof(struct record_request, name)                                 \
+                .key = #name, .type = (signature), .offset = offsetof(struct record_request, name) \
         }
 
 static const struct field {
         const char *key;
-        const char *type;
+        const char *type; /* D-Bus's: "s" for a string, "t" uint64_t, "u" uint32_t and "b" int */
         size_t offset;
 } fields[] = {
         FIELD(mode, "s"),
@@ -74,6 +75,8 @@ enum unwind_method record_request_unwind(const struct record_request *request)
 
 const char *unwind_method_name(enum unwind_method method)
 {
+        assert(method <= UNWIND_NONE);
+
         return unwind_names[method];
 }
 
@@ -101,10 +104,11 @@ static int check_name(const char *name, struct error *err)
 
 static int check_series(const struct record_request *request, struct error *err)
 {
-        if (!request->keep_s)
-                return request->rotate_s || request->keep_bytes
-                               ? error_set(err, -EINVAL, "--keep-size and --rotate need --keep")
-                               : 0;
+        if (!request->keep_s) {
+                if (request->rotate_s || request->keep_bytes)
+                        return error_set(err, -EINVAL, "--keep-size and --rotate need --keep");
+                return 0;
+        }
 
         if (record_request_mode(request) != RECORD_SYSTEM) {
                 error_format(err, 0, "only the whole machine can be recorded with --keep");
@@ -122,11 +126,23 @@ static int check_series(const struct record_request *request, struct error *err)
         return 0;
 }
 
-int record_request_check(const struct record_request *request, struct error *err)
+static int check_events(const struct record_request *request, struct error *err)
 {
-        _cleanup_vector_ u32_vector cpus = { 0 };
         struct event_list events;
 
+        int r = event_list_parse(request->events, &events, err);
+        if (r < 0)
+                return r;
+
+        if (request->follows_threads && !event_measures_time(events.items[0].name)) {
+                error_format(err, 0, "to follow threads, the first event must measure time");
+                return error_remedy(err, -EINVAL, "Put cycles or cpu-clock first.");
+        }
+        return 0;
+}
+
+int record_request_check(const struct record_request *request, struct error *err)
+{
         if (index_of(mode_names, request->mode) < 0)
                 return error_set(err, -EINVAL, "the request has no valid mode");
         if (index_of(unwind_names, request->unwind) < 0) {
@@ -150,114 +166,193 @@ int record_request_check(const struct record_request *request, struct error *err
                                  HIGHEST_FREQUENCY);
 
         int r = check_series(request, err);
-        if (r == 0 && request->name)
+        if (r < 0)
+                return r;
+
+        if (request->name) {
                 r = check_name(request->name, err);
-        if (r == 0 && request->events)
-                r = event_list_parse(request->events, &events, err);
-        if (r == 0 && request->events && request->follows_threads &&
-            !event_measures_time(events.items[0].name)) {
-                error_format(err, 0, "to follow threads, the first event must measure time");
-                return error_remedy(err, -EINVAL, "Put cycles or cpu-clock first.");
+                if (r < 0)
+                        return r;
         }
-        if (r == 0 && request->cpus)
-                r = parse_cpu_list(request->cpus, &cpus, err);
-        return r;
+        if (request->events) {
+                r = check_events(request, err);
+                if (r < 0)
+                        return r;
+        }
+        if (request->cpus) {
+                _cleanup_vector_ u32_vector cpus = { 0 };
+                return parse_cpu_list(request->cpus, &cpus, err);
+        }
+        return 0;
+}
+
+/* The field's value as sd-bus takes it: a string itself, or a pointer to a number. NULL for a
+ * string that is not set. */
+static const void *field_value(const struct field *field, const struct record_request *request)
+{
+        const void *address = (const char *)request + field->offset;
+
+        return field->type[0] == 's' ? *(const char *const *)address : address;
+}
+
+/* Returns "key=value" to free, or NULL. */
+static char *format_field(const struct field *field, const void *value)
+{
+        switch (field->type[0]) {
+        case 's':
+                return text_format("%s=%s", field->key, (const char *)value);
+        case 't':
+                return text_format("%s=%" PRIu64, field->key, *(const uint64_t *)value);
+        default:
+                return text_format("%s=%" PRIu32, field->key, *(const uint32_t *)value);
+        }
 }
 
 /* Each field is "key=value" and a NUL. */
 int record_request_save(const struct record_request *request, byte_vector *text)
 {
-        for (const struct field *field = fields; field < fields + ARRAY_SIZE(fields); field++) {
-                const void *value = (const char *)request + field->offset;
-                if (field->type[0] == 's' && !*(const char *const *)value)
+        for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
+                const void *value = field_value(&fields[i], request);
+                if (!value)
                         continue;
 
-                _cleanup_free_ char *entry =
-                        field->type[0] == 's'
-                                ? text_format("%s=%s", field->key, *(const char *const *)value)
-                                : text_format("%s=%" PRIu64, field->key,
-                                              field->type[0] == 't' ? *(const uint64_t *)value
-                                                                    : *(const uint32_t *)value);
+                _cleanup_free_ char *entry = format_field(&fields[i], value);
                 if (!entry || vector_append(text, entry, strlen(entry) + 1) < 0)
                         return -ENOMEM;
         }
         return 0;
 }
 
+/* An entry with an unknown key is passed over. */
+static void load_entry(struct record_request *request, const char *entry)
+{
+        for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
+                const char *rest = text_after(entry, fields[i].key);
+                if (!rest || rest[0] != '=')
+                        continue;
+
+                const char *text = rest + 1;
+                void *value = (char *)request + fields[i].offset;
+                if (fields[i].type[0] == 's')
+                        *(const char **)value = text;
+                else if (fields[i].type[0] == 't')
+                        *(uint64_t *)value = strtoull(text, NULL, 10);
+                else
+                        *(uint32_t *)value = strtoul(text, NULL, 10);
+        }
+}
+
 int record_request_load(struct record_request *request, const char *text, size_t size)
 {
         for (const char *entry = text; entry < text + size; entry += strlen(entry) + 1)
-                for (const struct field *field = fields; field < fields + ARRAY_SIZE(fields);
-                     field++) {
-                        const char *rest = text_after(entry, field->key);
-                        void *value = (char *)request + field->offset;
-
-                        if (!rest || *rest++ != '=')
-                                continue;
-                        if (field->type[0] == 's')
-                                *(const char **)value = rest;
-                        else if (field->type[0] == 't')
-                                *(uint64_t *)value = strtoull(rest, NULL, 10);
-                        else
-                                *(uint32_t *)value = strtoul(rest, NULL, 10);
-                }
+                load_entry(request, entry);
         return request->mode ? 0 : -EBADMSG;
 }
 
+/* Opens an entry of the dictionary, and the variant in it. */
 static int open_entry(sd_bus_message *message, const char *key, const char *type)
 {
         int r = sd_bus_message_open_container(message, 'e', "sv");
-        if (r >= 0)
-                r = sd_bus_message_append(message, "s", key);
-        return r < 0 ? r : sd_bus_message_open_container(message, 'v', type);
+        if (r < 0)
+                return r;
+
+        r = sd_bus_message_append(message, "s", key);
+        if (r < 0)
+                return r;
+
+        return sd_bus_message_open_container(message, 'v', type);
 }
 
-static int close_containers(sd_bus_message *message, int count)
+static int close_entry(sd_bus_message *message)
 {
-        int r = 0;
-        while (r >= 0 && count-- > 0)
-                r = sd_bus_message_close_container(message);
-        return r;
+        int r = sd_bus_message_close_container(message);
+        if (r < 0)
+                return r;
+
+        return sd_bus_message_close_container(message);
+}
+
+static int append_field(sd_bus_message *message, const struct field *field, const void *value)
+{
+        int r = open_entry(message, field->key, field->type);
+        if (r < 0)
+                return r;
+
+        r = sd_bus_message_append_basic(message, field->type[0], value);
+        if (r < 0)
+                return r;
+
+        return close_entry(message);
+}
+
+static int append_targets(sd_bus_message *message, const struct record_request *request)
+{
+        int r = open_entry(message, TARGETS_KEY, "ah");
+        if (r < 0)
+                return r;
+
+        r = sd_bus_message_open_container(message, 'a', "h");
+        if (r < 0)
+                return r;
+
+        vector_foreach(fd, &request->target_fds) {
+                r = sd_bus_message_append(message, "h", *fd);
+                if (r < 0)
+                        return r;
+        }
+
+        r = sd_bus_message_close_container(message);
+        if (r < 0)
+                return r;
+
+        return close_entry(message);
 }
 
 int record_request_append(const struct record_request *request, sd_bus_message *message)
 {
         int r = sd_bus_message_open_container(message, 'a', "{sv}");
+        if (r < 0)
+                return r;
 
-        for (size_t i = 0; i < ARRAY_SIZE(fields) && r >= 0; i++) {
-                const void *value = (const char *)request + fields[i].offset;
-                if (fields[i].type[0] == 's' && !(value = *(const char *const *)value))
+        for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
+                const void *value = field_value(&fields[i], request);
+                if (!value)
                         continue;
 
-                r = open_entry(message, fields[i].key, fields[i].type);
-                if (r >= 0)
-                        r = sd_bus_message_append_basic(message, fields[i].type[0], value);
-                if (r >= 0)
-                        r = close_containers(message, 2);
+                r = append_field(message, &fields[i], value);
+                if (r < 0)
+                        return r;
         }
 
-        if (r >= 0)
-                r = open_entry(message, TARGETS_KEY, "ah");
-        if (r >= 0)
-                r = sd_bus_message_open_container(message, 'a', "h");
-        for (size_t i = 0; i < request->target_fds.count && r >= 0; i++)
-                r = sd_bus_message_append(message, "h", request->target_fds.items[i]);
-        return r < 0 ? r : close_containers(message, 4);
+        r = append_targets(message, request);
+        if (r < 0)
+                return r;
+
+        return sd_bus_message_close_container(message);
 }
 
 static int read_targets(struct record_request *request, sd_bus_message *message)
 {
         int r = sd_bus_message_enter_container(message, 'v', "ah");
-        if (r >= 0)
-                r = sd_bus_message_enter_container(message, 'a', "h");
+        if (r < 0)
+                return r;
 
-        for (int fd; r > 0 && (r = sd_bus_message_read(message, "h", &fd)) > 0;)
+        r = sd_bus_message_enter_container(message, 'a', "h");
+        if (r < 0)
+                return r;
+
+        int fd;
+        while ((r = sd_bus_message_read(message, "h", &fd)) > 0)
                 if (vector_push(&request->target_fds, fd) < 0)
                         return -ENOMEM;
+        if (r < 0)
+                return r;
 
-        if (r >= 0)
-                r = sd_bus_message_exit_container(message);
-        return r < 0 ? r : sd_bus_message_exit_container(message);
+        r = sd_bus_message_exit_container(message);
+        if (r < 0)
+                return r;
+
+        return sd_bus_message_exit_container(message);
 }
 
 static int read_entry(struct record_request *request, sd_bus_message *message, struct error *err)
@@ -278,22 +373,37 @@ static int read_entry(struct record_request *request, sd_bus_message *message, s
         return error_set(err, -EOPNOTSUPP, "this daemon does not know the option '%s'", key);
 }
 
-int record_request_read(struct record_request *request, sd_bus_message *message, struct error *err)
+static int read_entries(struct record_request *request, sd_bus_message *message, struct error *err)
 {
         int r = sd_bus_message_enter_container(message, 'a', "{sv}");
+        if (r < 0)
+                return r;
 
-        while (r > 0 && (r = sd_bus_message_enter_container(message, 'e', "sv")) > 0) {
+        while ((r = sd_bus_message_enter_container(message, 'e', "sv")) > 0) {
                 r = read_entry(request, message, err);
-                if (r >= 0)
-                        r = sd_bus_message_exit_container(message);
-        }
-        if (r >= 0)
+                if (r < 0)
+                        return r;
+
                 r = sd_bus_message_exit_container(message);
+                if (r < 0)
+                        return r;
+        }
+        if (r < 0)
+                return r;
+
+        return sd_bus_message_exit_container(message);
+}
+
+int record_request_read(struct record_request *request, sd_bus_message *message, struct error *err)
+{
+        int r = read_entries(request, message, err);
         if (r < 0)
                 return err->message[0] ? r : error_system(err, r, "the request is malformed");
 
-        if ((request->target_fds.count == 0) !=
-            (index_of(mode_names, request->mode) == RECORD_SYSTEM))
+        bool has_targets = request->target_fds.count > 0;
+        bool needs_targets = index_of(mode_names, request->mode) != RECORD_SYSTEM;
+        if (has_targets != needs_targets)
                 return error_set(err, -EINVAL, "the request's targets do not suit its mode");
+
         return record_request_check(request, err);
 }

@@ -24,7 +24,7 @@ enum {
 };
 
 #define SERIES_DEFAULT_BYTES (UINT64_C(2) << 30)
-/* A part gets an eighth of it, and its log alone can take 2M. */
+/* A part gets an eighth of its series' size, and its write-ahead log alone can take 2M. */
 #define SERIES_SMALLEST_BYTES (UINT64_C(32) << 20)
 
 /* Owns only the vector. Strings and descriptors belong to whoever filled it in. */
@@ -53,9 +53,10 @@ struct record_request {
         int is_temporary;      /* with ends_with_client: it is then discarded, and not kept */
         int client_moves_file; /* Stop waits until the client has said where the session went */
 
-        /* The daemon's main process sets these for its recorder, whatever a client sent. */
-        int is_privileged; /* else only what the owner could trace is sampled, and read with their
-                              rights */
+        /* The daemon's main process sets the rest for its recorder, whatever a client sent. Without
+         * `is_privileged`, only what the owner could trace is sampled, and files are read with the
+         * owner's rights. */
+        int is_privileged;
         uint32_t most_probes;
         uint64_t most_bytes; /* of the session, or 0 for no limit */
         uint32_t requester;

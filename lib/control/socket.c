@@ -43,7 +43,8 @@ struct socket_path socket_path_on_demand(const struct socket_path *service,
         return path;
 }
 
-/* Reaches the socket through a descriptor of its folder, which keeps the address short. */
+/* Binds or connects. A path that is too long for sockaddr_un is reached through a descriptor of its
+ * folder. */
 static int open_socket(const struct socket_path *path, bool is_server)
 {
         const char *name = text_basename(path->text);
@@ -54,12 +55,15 @@ static int open_socket(const struct socket_path *path, bool is_server)
         _cleanup_close_ int folder_fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
         if (folder_fd < 0)
                 return negative_errno();
+
         _cleanup_close_ int fd =
                 socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | (is_server ? SOCK_NONBLOCK : 0), 0);
+        if (fd < 0)
+                return negative_errno();
 
         /* A client waits this long for a place in a busy daemon's queue. */
-        const struct timeval patience = { .tv_sec = 20 };
-        if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) < 0)
+        const struct timeval timeout = { .tv_sec = 20 };
+        if (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) < 0)
                 return negative_errno();
 
         struct sockaddr_un address = { .sun_family = AF_UNIX };
@@ -71,21 +75,25 @@ static int open_socket(const struct socket_path *path, bool is_server)
 
         int r = is_server ? bind(fd, (struct sockaddr *)&address, sizeof(address))
                           : connect(fd, (struct sockaddr *)&address, sizeof(address));
-        return r < 0 ? negative_errno() : take_fd(fd);
+        if (r < 0)
+                return negative_errno();
+        return take_fd(fd);
 }
 
 int socket_connect(const struct socket_path *path)
 {
-        return open_socket(path, false);
+        return open_socket(path, /* is_server= */ false);
 }
 
 int socket_listen(const struct socket_path *path, mode_t mode)
 {
         mode_t saved = umask(~mode & 0777);
-        _cleanup_close_ int fd = open_socket(path, true);
+        _cleanup_close_ int fd = open_socket(path, /* is_server= */ true);
         umask(saved);
 
         if (fd < 0)
                 return fd;
-        return listen(fd, SOMAXCONN) < 0 ? negative_errno() : take_fd(fd);
+        if (listen(fd, SOMAXCONN) < 0)
+                return negative_errno();
+        return take_fd(fd);
 }
