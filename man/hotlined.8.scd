@@ -55,6 +55,9 @@ most its last two seconds.
 *HOTLINE_DEBUG*
 	If set, print what libbpf and the verifier say.
 
+*HOTLINE_LOG*
+	If *debug*, print each failure that is ignored.
+
 # EXAMPLES
 
 Let a user record the whole machine, from their next login:

@@ -45,8 +45,7 @@ int recording_resume(struct manager *manager, const struct record_request *reque
 
 void recording_free(struct recording *recording);
 
-/* The id that clients know it by. A series that is being resumed has one before sampling is live.
- */
+/* The id that clients know it by. A resumed series has one even before sampling is live. */
 static inline uint32_t recording_session_id(const struct recording *recording)
 {
         return recording->id ?: recording->resumed_id;

@@ -10,11 +10,12 @@
 #include "daemon/settings.h"
 #include "daemon/spool/retention.h"
 #include "lib/base/clock.h"
+#include "lib/base/log.h"
 #include "lib/base/spawn.h"
 #include "lib/base/text.h"
 
 enum {
-        HANG_UP_PATIENCE_MS = 5000
+        HANG_UP_TIMEOUT_MS = 5000
 };
 
 struct service {
@@ -31,23 +32,25 @@ struct service {
 
 static void service_free(struct service *service)
 {
-        /* The daemon need not wait for BPF to be taken down. But a call that it could not write
-         * would make it drop the bus with our last words unread, so it is the one to hang up. */
+        /* Our side is shut down first, so that the daemon need not wait for BPF to be taken down.
+         * The socket is closed only after the daemon has hung up: if one of its calls failed to be
+         * written, it would drop the bus without reading our Finished signal. */
         sd_bus_flush_close_unref(service->bus);
         shutdown(service->channel_fd, SHUT_WR);
         recorder_free(service->recorder);
         if (service->channel_fd >= 0)
-                poll(&(struct pollfd){ service->channel_fd, POLLRDHUP }, 1, HANG_UP_PATIENCE_MS);
+                poll(&(struct pollfd){ .fd = service->channel_fd, .events = POLLRDHUP }, 1,
+                     HANG_UP_TIMEOUT_MS);
         closep(&service->channel_fd);
         record_request_free(&service->request);
         sd_bus_message_unref(service->start);
         sd_event_unref(service->event);
 }
 
-/* Leaves the recording what its owner's other sessions do not take. The main process does not add
- * those up, since it must not wait for a folder that a user can fill. Returns false if that is
- * nothing. */
-static bool share_disk(struct service *service)
+/* Limits the recording to what the owner's other sessions leave of their disk limit. Returns false
+ * if they leave nothing. The recorder adds them up because the main process must not wait for a
+ * folder that a user can fill. */
+static bool update_disk_budget(struct service *service)
 {
         uint64_t start_ns = now_ns();
         if (!service->disk_limit || start_ns < service->next_disk_check_ns)
@@ -56,6 +59,8 @@ static bool share_disk(struct service *service)
         uint64_t used = store_usage(service->store, service->request.owner,
                                     service->recorder ? recorder_session_id(service->recorder) : 0);
         service->request.most_bytes = used < service->disk_limit ? service->disk_limit - used : 1;
+
+        /* However many files there are, adding them up takes at most a tenth of the time. */
         service->next_disk_check_ns = start_ns + NS_PER_S + 10 * (now_ns() - start_ns);
         return used < service->disk_limit;
 }
@@ -63,7 +68,7 @@ static bool share_disk(struct service *service)
 static int check_disk(struct service *service, struct error *err)
 {
         service->disk_limit = service->request.most_bytes;
-        if (share_disk(service))
+        if (update_disk_budget(service))
                 return 0;
 
         error_format(err, 0, "your sessions have reached the limit on disk, which is %s",
@@ -78,7 +83,7 @@ static void send_progress(void *context, const struct recorder_progress *progres
         struct service *service = context;
         uint64_t queued = 0;
 
-        share_disk(service);
+        update_disk_budget(service);
 
         if (sd_bus_get_n_queued_write(service->bus, &queued) >= 0 && queued == 0)
                 sd_bus_emit_signal(service->bus, CONTROL_OBJECT, CONTROL_INTERFACE, "Progress",
@@ -91,9 +96,28 @@ static void send_finished(void *context, const char *path, const char *problem)
         const struct service *service = context;
         _cleanup_free_ char *printable = text_printable(problem);
 
-        sd_bus_emit_signal(service->bus, CONTROL_OBJECT, CONTROL_INTERFACE, "Finished", "uss",
-                           recorder_session_id(service->recorder), path, printable ?: "");
+        int r = sd_bus_emit_signal(service->bus, CONTROL_OBJECT, CONTROL_INTERFACE, "Finished",
+                                   "uss", recorder_session_id(service->recorder), path,
+                                   printable ?: "");
+        log_ignored(r, /* err= */ NULL, "telling the daemon that the session has finished");
         sd_event_exit(service->event, 0);
+}
+
+static int start_recording(struct service *service, struct error *err)
+{
+        int r = record_request_read(&service->request, service->start, err);
+        if (r < 0)
+                return r;
+
+        r = check_disk(service, err);
+        if (r < 0)
+                return r;
+
+        struct recorder_observer observer = { .progress = send_progress,
+                                              .finished = send_finished,
+                                              .context = service };
+        return recorder_start(service->event, service->store, &service->request, observer,
+                              &service->recorder, err);
 }
 
 static int method_start(sd_bus_message *call, void *context, _unused_ sd_bus_error *error)
@@ -104,21 +128,45 @@ static int method_start(sd_bus_message *call, void *context, _unused_ sd_bus_err
                 return -EBUSY;
 
         service->start = sd_bus_message_ref(call);
-        int r = record_request_read(&service->request, call, &err) ?: check_disk(service, &err);
-        if (r == 0)
-                r = recorder_start(
-                        service->event, service->store, &service->request,
-                        (struct recorder_observer){ send_progress, send_finished, service },
-                        &service->recorder, &err);
-        if (r == 0)
-                return sd_bus_reply_method_return(call, "u",
-                                                  recorder_session_id(service->recorder));
-
-        sd_event_exit(service->event, 0);
-        return control_reply_error(call, &err, r);
+        int r = start_recording(service, &err);
+        if (r < 0) {
+                sd_event_exit(service->event, 0);
+                return control_reply_error(call, &err, r);
+        }
+        return sd_bus_reply_method_return(call, "u", recorder_session_id(service->recorder));
 }
 
-/* Goes through the motions of a recording, as far as the kernel has a say. */
+/* Appends a NULL to the plan's notes. */
+static int reply_with_plan(sd_bus_message *call, struct plan *plan)
+{
+        const char *events[MOST_EVENTS + 1] = { 0 };
+        for (size_t i = 0; i < plan->events.count; i++)
+                events[i] = plan->events.items[i].name;
+        if (vector_push(&plan->notes.lines, NULL) < 0)
+                return -ENOMEM;
+
+        _cleanup_(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
+        int r = sd_bus_message_new_method_return(call, &reply);
+        if (r < 0)
+                return r;
+
+        r = sd_bus_message_append(reply, "su", unwind_method_name(plan->unwind), plan->frequency);
+        if (r < 0)
+                return r;
+
+        r = sd_bus_message_append_strv(reply, (char **)events);
+        if (r < 0)
+                return r;
+
+        r = sd_bus_message_append_strv(reply, (char **)plan->notes.lines.items);
+        if (r < 0)
+                return r;
+
+        return sd_bus_send(NULL, reply, NULL);
+}
+
+/* Sets up all that a recording needs of the machine, without sampling, and replies with the plan
+ * that results. */
 static int method_probe(sd_bus_message *call, void *context, _unused_ sd_bus_error *error)
 {
         struct service *service = context;
@@ -131,29 +179,18 @@ static int method_probe(sd_bus_message *call, void *context, _unused_ sd_bus_err
         sd_event_exit(service->event, 0);
         request.mode = "attach";
         int r = plan_make(&plan, &request, &err);
-        if (r == 0)
-                r = capture_open(&plan, &request, &capture, &err);
-        if (r == 0)
-                r = worker_new(0, &worker, &err);
         if (r < 0)
                 return control_reply_error(call, &err, r);
 
-        const char *events[MOST_EVENTS + 1] = { 0 };
-        for (size_t i = 0; i < plan.events.count; i++)
-                events[i] = plan.events.items[i].name;
-        if (vector_push(&plan.notes.lines, NULL) < 0)
-                return -ENOMEM;
+        r = capture_open(&plan, &request, &capture, &err);
+        if (r < 0)
+                return control_reply_error(call, &err, r);
 
-        _cleanup_(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
-        r = sd_bus_message_new_method_return(call, &reply);
-        if (r >= 0)
-                r = sd_bus_message_append(reply, "su", unwind_method_name(plan.unwind),
-                                          plan.frequency);
-        if (r >= 0)
-                r = sd_bus_message_append_strv(reply, (char **)events);
-        if (r >= 0)
-                r = sd_bus_message_append_strv(reply, (char **)plan.notes.lines.items);
-        return r < 0 ? r : sd_bus_send(NULL, reply, NULL);
+        r = worker_new(/* time_limit_ns= */ 0, &worker, &err);
+        if (r < 0)
+                return control_reply_error(call, &err, r);
+
+        return reply_with_plan(call, &plan);
 }
 
 static void end(struct service *service, enum recording_end how)
@@ -164,15 +201,21 @@ static void end(struct service *service, enum recording_end how)
                 sd_event_exit(service->event, 0);
 }
 
-static int method_steer(sd_bus_message *call, void *context, _unused_ sd_bus_error *error)
+static int method_stop_or_discard(sd_bus_message *call, void *context, _unused_ sd_bus_error *error)
+{
+        bool is_stop = text_equal(sd_bus_message_get_member(call), "Stop");
+
+        end(context, is_stop ? END_COMPLETE : END_DISCARDED);
+        return sd_bus_reply_method_return(call, "");
+}
+
+static int method_pause_or_resume(sd_bus_message *call, void *context, _unused_ sd_bus_error *error)
 {
         struct service *service = context;
-        const char *verb = sd_bus_message_get_member(call);
 
-        if (text_equal(verb, "Stop") || text_equal(verb, "Discard"))
-                end(service, text_equal(verb, "Stop") ? END_COMPLETE : END_DISCARDED);
-        else if (service->recorder)
-                recorder_pause(service->recorder, text_equal(verb, "Pause"));
+        if (service->recorder)
+                recorder_pause(service->recorder,
+                               text_equal(sd_bus_message_get_member(call), "Pause"));
         return sd_bus_reply_method_return(call, "");
 }
 
@@ -180,10 +223,10 @@ static const sd_bus_vtable vtable[] = {
         SD_BUS_VTABLE_START(0),
         SD_BUS_METHOD("Start", "a{sv}", "u", method_start, 0),
         SD_BUS_METHOD("Probe", "", "suasas", method_probe, 0),
-        SD_BUS_METHOD("Pause", "", "", method_steer, 0),
-        SD_BUS_METHOD("Resume", "", "", method_steer, 0),
-        SD_BUS_METHOD("Stop", "", "", method_steer, 0),
-        SD_BUS_METHOD("Discard", "", "", method_steer, 0),
+        SD_BUS_METHOD("Pause", "", "", method_pause_or_resume, 0),
+        SD_BUS_METHOD("Resume", "", "", method_pause_or_resume, 0),
+        SD_BUS_METHOD("Stop", "", "", method_stop_or_discard, 0),
+        SD_BUS_METHOD("Discard", "", "", method_stop_or_discard, 0),
         SD_BUS_VTABLE_END,
 };
 
@@ -202,22 +245,38 @@ static int on_signal(_unused_ sd_event_source *source, _unused_ const struct sig
         return 0;
 }
 
+static int serve(struct service *service)
+{
+        int r = control_new_event_loop(on_signal, service, &service->event);
+        if (r < 0)
+                return r;
+
+        r = control_open_bus(SPAWN_CHANNEL_FD, CONTROL_SERVER, service->event, &service->bus);
+        if (r < 0)
+                return r;
+
+        r = sd_bus_add_object_vtable(service->bus, /* slot= */ NULL, CONTROL_OBJECT,
+                                     CONTROL_INTERFACE, vtable, service);
+        if (r < 0)
+                return r;
+
+        r = control_watch_disconnect(service->bus, on_daemon_gone, service);
+        if (r < 0)
+                return r;
+
+        return sd_event_loop(service->event);
+}
+
 int recorder_bus_run(const struct store_path *store, struct error *err)
 {
-        _cleanup_(service_free) struct service service = { .store = store,
-                                                           .channel_fd = fcntl(SPAWN_CHANNEL_FD,
-                                                                               F_DUPFD_CLOEXEC, 0),
-                                                           .request = RECORD_REQUEST_DEFAULTS };
+        _cleanup_(service_free) struct service service = {
+                .store = store,
+                .channel_fd = fcntl(SPAWN_CHANNEL_FD, F_DUPFD_CLOEXEC, 0),
+                .request = RECORD_REQUEST_DEFAULTS,
+        };
 
-        int r = control_new_event_loop(on_signal, &service, &service.event);
-        if (r >= 0)
-                r = control_open_bus(SPAWN_CHANNEL_FD, CONTROL_SERVER, service.event, &service.bus);
-        if (r >= 0)
-                r = sd_bus_add_object_vtable(service.bus, NULL, CONTROL_OBJECT, CONTROL_INTERFACE,
-                                             vtable, &service);
-        if (r >= 0)
-                r = control_watch_disconnect(service.bus, on_daemon_gone, &service);
-        if (r >= 0)
-                r = sd_event_loop(service.event);
-        return r < 0 ? error_system(err, r, "the recorder cannot talk to the daemon") : 0;
+        int r = serve(&service);
+        if (r < 0)
+                return error_system(err, r, "the recorder cannot talk to the daemon");
+        return 0;
 }

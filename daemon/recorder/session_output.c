@@ -1,10 +1,11 @@
 #include "daemon/recorder/session_output.h"
 
+#include <assert.h>
 #include <malloc.h>
 
 #include "lib/base/clock.h"
 
-/* A part of a series may have a smaller one in it. */
+/* A larger step of the wall clock ends the current part of a series. */
 #define LARGEST_CLOCK_STEP_NS (100 * (int64_t)NS_PER_MS)
 
 int session_output_open(struct session_output *output, const struct store_path *store,
@@ -14,10 +15,14 @@ int session_output_open(struct session_output *output, const struct store_path *
         output->plan = plan;
         output->is_paused =
                 request->series_id && series_is_paused(store, request->owner, request->series_id);
-        if (request->keep_s)
-                return series_open(&output->series, store, request, err)
-                               ?: series_add_part(&output->series, clock_ns(CLOCK_REALTIME),
-                                                  &output->session, err);
+        if (request->keep_s) {
+                int r = series_open(&output->series, store, request, err);
+                if (r < 0)
+                        return r;
+
+                return series_add_part(&output->series, clock_ns(CLOCK_REALTIME), &output->session,
+                                       err);
+        }
 
         output->session = (struct live_session){ .root = *store,
                                                  .owner = request->owner,
@@ -26,7 +31,7 @@ int session_output_open(struct session_output *output, const struct store_path *
         return live_session_create(&output->session, err);
 }
 
-/* A pause that lasts is stored as far as it has come. */
+/* Stores a pause that is still going on as far as `time_ns`. Its row is replaced each time. */
 static void extend_pause(struct session_output *output, uint64_t time_ns)
 {
         struct gap_row *pause = &output->pause;
@@ -42,8 +47,9 @@ void session_output_pause(struct session_output *output, bool paused, uint64_t t
 {
         extend_pause(output, time_ns);
         output->is_paused = paused;
-        output->pause =
-                (struct gap_row){ 0, time_ns - output->start_ns, time_ns - output->start_ns };
+
+        uint64_t elapsed_ns = time_ns - output->start_ns;
+        output->pause = (struct gap_row){ .start_ns = elapsed_ns, .end_ns = elapsed_ns };
 }
 
 static void store_summary(struct session_output *output, const char *state, uint64_t time_ns)
@@ -62,13 +68,18 @@ int session_output_commit(struct session_output *output, const char *state, uint
         return session_writer_commit(output->session.writer, err);
 }
 
+static int commit_live(struct session_output *output, uint64_t time_ns, struct error *err)
+{
+        return session_output_commit(output, session_output_live_state(output), time_ns, err);
+}
+
 /* A time since 1970, on the clock as it stood when the session began. */
 static uint64_t session_clock_ns(const struct session_output *output, uint64_t time_ns)
 {
         return output->summary.session.started_ns + (time_ns - output->start_ns);
 }
 
-/* It was set, or the machine slept. */
+/* Whether the wall clock was set, or the machine slept, since the session began. */
 static bool has_clock_stepped(const struct session_output *output, uint64_t time_ns)
 {
         return llabs((int64_t)(wall_time_ns(time_ns) - session_clock_ns(output, time_ns))) >
@@ -87,15 +98,37 @@ static void align_buckets(struct session_output *output)
 int session_output_begin(struct session_output *output, struct capture *capture,
                          struct pipeline *pipeline, uint64_t start_ns)
 {
+        assert(output->session.writer && !output->capture);
+
         output->capture = capture;
         output->pipeline = pipeline;
         output->start_ns = start_ns;
 
         int r = summary_begin(&output->summary, output->plan, output->request, output->session.id,
                               wall_time_ns(start_ns));
-        if (r == 0 && output->session.is_of_series)
+        if (r < 0)
+                return r;
+
+        if (output->session.is_of_series)
                 align_buckets(output);
-        return r;
+        return 0;
+}
+
+/* Has the recording go on in `part`, whatever the result. */
+static int begin_part(struct session_output *output, const struct live_session *part,
+                      uint64_t started_ns, uint64_t time_ns, struct error *err)
+{
+        output->session = *part;
+        output->start_ns = time_ns;
+        output->pause = (struct gap_row){ 0 };
+        plan_forget_events(output->plan);
+        summary_begin_again(&output->summary, started_ns, &output->totals);
+
+        int r = pipeline_begin_again(output->pipeline, part->writer, time_ns);
+        if (r < 0)
+                return r;
+
+        return commit_live(output, time_ns, err);
 }
 
 /* Ends a part of a series at `time_ns`, up to which it has every sample, and begins the next there.
@@ -107,12 +140,15 @@ static int rotate(struct session_output *output, uint64_t time_ns, struct error 
                                       : session_clock_ns(output, time_ns);
         struct live_session ended = output->session, next = LIVE_SESSION_EMPTY;
 
-        int r = pipeline_finish(output->pipeline, time_ns)
-                        ?: series_add_part(&output->series, started_ns, &next, err);
+        int r = pipeline_finish(output->pipeline, time_ns);
         if (r < 0)
                 return r;
 
-        r = session_output_commit(output, session_output_live_state(output), time_ns, err);
+        r = series_add_part(&output->series, started_ns, &next, err);
+        if (r < 0)
+                return r;
+
+        r = commit_live(output, time_ns, err);
         if (r < 0) {
                 live_session_discard(&next);
                 return r;
@@ -122,20 +158,14 @@ static int rotate(struct session_output *output, uint64_t time_ns, struct error 
          * would take the series for ended. */
         store_summary(output, "complete", time_ns);
 
-        output->session = next;
-        output->start_ns = time_ns;
-        output->pause = (struct gap_row){ 0 };
-        plan_forget_events(output->plan);
-        summary_begin_again(&output->summary, started_ns, &output->totals);
-        r = pipeline_begin_again(output->pipeline, next.writer, time_ns)
-                    ?: session_output_commit(output, session_output_live_state(output), time_ns,
-                                             err);
+        r = begin_part(output, &next, started_ns, time_ns, err);
         align_buckets(output);
 
+        /* The part that has ended is sealed even if the next one could not begin. */
         int sealed = live_session_seal(&ended, err);
         series_trim(&output->series);
         malloc_trim(0);
-        return r ?: sealed;
+        return r < 0 ? r : sealed;
 }
 
 static bool is_time_to_rotate(const struct session_output *output, uint64_t time_ns)
@@ -151,18 +181,19 @@ static int check_size(const struct session_output *output, struct error *err)
 {
         uint64_t limit = output->request->most_bytes;
 
-        return limit && live_session_bytes(&output->session) > limit
-                       ? error_set(err, -EDQUOT, "the session reached the limit on your disk use")
-                       : 0;
+        if (limit && live_session_bytes(&output->session) > limit)
+                return error_set(err, -EDQUOT, "the session reached the limit on your disk use");
+        return 0;
 }
 
 int session_output_save(struct session_output *output, uint64_t time_ns, struct error *err)
 {
-        int r = is_time_to_rotate(output, time_ns)
-                        ? rotate(output, time_ns, err)
-                        : session_output_commit(output, session_output_live_state(output), time_ns,
-                                                err);
-        return r ?: check_size(output, err);
+        int r = is_time_to_rotate(output, time_ns) ? rotate(output, time_ns, err)
+                                                   : commit_live(output, time_ns, err);
+        if (r < 0)
+                return r;
+
+        return check_size(output, err);
 }
 
 int session_output_seal(struct session_output *output, struct store_path *path, struct error *err)

@@ -24,8 +24,8 @@ struct session_output {
                 .series = SERIES_EMPTY, .session = LIVE_SESSION_EMPTY                              \
         }
 
-/* Makes the file. All that is given to these two must outlive the output. A series that was paused
- * is taken up paused. */
+/* Makes the file. A series that was paused is taken up paused. The arguments of this function and
+ * of the next must outlive the output. */
 int session_output_open(struct session_output *output, const struct store_path *store,
                         const struct record_request *request, struct plan *plan, struct error *err);
 

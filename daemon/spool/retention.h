@@ -7,8 +7,7 @@
 #define RETENTION_AGE_VARIABLE "HOTLINE_RETENTION_AGE_S"
 #define RETENTION_SIZE_VARIABLE "HOTLINE_RETENTION_BYTES"
 
-/* The bytes that a user's sessions take, finished and live, leaving out the live one `except_id`.
- */
+/* The bytes that a user's finished and live sessions take, without the live one `except_id`. */
 uint64_t store_usage(const struct store_path *root, uid_t owner, uint32_t except_id);
 
 /* Removes every user's finished sessions that are older than `age_s`, and then their oldest ones

@@ -20,8 +20,8 @@ struct series {
 int series_open(struct series *series, const struct store_path *root,
                 const struct record_request *request, struct error *err);
 
-/* A series that is not to be resumed leaves no live folder, and one without parts leaves nothing.
- */
+/* Releases the series, and removes those of its folders that are empty. So one that is not to be
+ * resumed leaves no live folder, and one without parts leaves nothing. */
 void series_close(struct series *series);
 
 /* Makes the live file of the part that starts at `started_ns`, since 1970. */

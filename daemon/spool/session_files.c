@@ -1,12 +1,14 @@
 #include "daemon/spool/session_files.h"
 
 #include <acl/libacl.h>
+#include <assert.h>
 #include <sys/file.h>
 #include <sys/fsuid.h>
 #include <sys/statvfs.h>
 
 #include "daemon/journal.h"
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 
 #define SEALING_SUFFIX "-sealed"
@@ -17,6 +19,7 @@ enum {
         RESERVE_BYTES = 4 << 20
 };
 
+/* The suffixes of the files that may lie beside a live session's own. */
 static const char *const companions[] = {
         "-wal", "-shm", "-journal", SEALING_SUFFIX, (SEALING_SUFFIX "-journal"), RESERVE_SUFFIX
 };
@@ -45,7 +48,7 @@ static struct store_path live_path(const struct live_session *session, const cha
         return path;
 }
 
-/* A link in a user's folder could lead to a file system that never answers. */
+/* Follows no link: one in a user's folder could lead to a file system that never answers. */
 static bool exists(const char *path)
 {
         struct stat status;
@@ -83,8 +86,9 @@ static int lock_store(const struct store_path *root)
                 return -ENOMEM;
 
         _cleanup_close_ int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
-        return fd < 0 || TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0 ? negative_errno()
-                                                                    : take_fd(fd);
+        if (fd < 0 || TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0)
+                return negative_errno();
+        return take_fd(fd);
 }
 
 static bool is_id_taken(const struct live_session *session)
@@ -102,39 +106,53 @@ static int take_next_id(struct live_session *session, int last_id_fd)
         if (pread(last_id_fd, text, sizeof(text) - 1, 0) < 0)
                 return negative_errno();
 
-        /* The count may have been lost, and an id must not be given twice. */
+        /* last-id may have been lost, and an id must not be given twice. */
         session->id = strtoul(text, NULL, 10) + 1;
         while (is_id_taken(session))
                 session->id++;
 
         int length = snprintf(text, sizeof(text), "%u\n", session->id);
-        return pwrite(last_id_fd, text, length, 0) == length ? 0 : negative_errno();
+        if (pwrite(last_id_fd, text, length, 0) != length)
+                return negative_errno();
+        return 0;
 }
 
 /* Where the file system has no ACLs, a session cannot be read by its owner until it is finished. */
-static int make_live_folder(const struct live_session *session)
+static int let_owner_read(const char *folder, uid_t owner)
 {
-        struct store_path folder = store_folder(&session->root, STORE_LIVE, session->owner),
-                          parent = folder;
-        parent.text[text_basename(parent.text) - parent.text] = '\0';
-
-        int r = file_make_folders(parent.text, 0755);
-        if (r == 0)
-                r = file_make_folders(folder.text, 0700);
-        if (r < 0 || session->owner == geteuid())
-                return r;
-
         char text[64];
-        snprintf(text, sizeof(text), "u::rwx,u:%u:r-x,g::---,m::r-x,o::---", session->owner);
+
+        snprintf(text, sizeof(text), "u::rwx,u:%u:r-x,g::---,m::r-x,o::---", owner);
         acl_t acl = acl_from_text(text);
         if (!acl)
                 return negative_errno();
 
-        r = acl_set_file(folder.text, ACL_TYPE_ACCESS, acl) < 0 && errno != ENOTSUP
-                    ? negative_errno()
-                    : 0;
+        int r = acl_set_file(folder, ACL_TYPE_ACCESS, acl) < 0 ? negative_errno() : 0;
         acl_free(acl);
-        return r;
+        if (r != -ENOTSUP)
+                return r;
+
+        log_ignored(r, /* err= */ NULL, "setting the ACL of %s", folder);
+        return 0;
+}
+
+static int make_live_folder(const struct live_session *session)
+{
+        struct store_path folder = store_folder(&session->root, STORE_LIVE, session->owner);
+        struct store_path parent = folder;
+        parent.text[text_basename(parent.text) - parent.text] = '\0';
+
+        int r = file_make_folders(parent.text, 0755);
+        if (r < 0)
+                return r;
+
+        r = file_make_folders(folder.text, 0700);
+        if (r < 0)
+                return r;
+
+        if (session->owner == geteuid())
+                return 0;
+        return let_owner_read(folder.text, session->owner);
 }
 
 /* Returns a descriptor of the owner's folder. It is never written to by its path. */
@@ -144,17 +162,31 @@ static int open_finished_folder(const struct live_session *session)
         if (mkdir(folder.text, 0700) < 0 && errno != EEXIST)
                 return negative_errno();
 
-        /* Whoever made it may have died before giving it away. */
         struct stat status;
         _cleanup_close_ int fd = open(folder.text, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-        if (fd < 0 || fstat(fd, &status) < 0 ||
-            (status.st_uid != session->owner &&
-             (fchmod(fd, 0700) < 0 || fchown(fd, session->owner, session->owner_group) < 0)))
+        if (fd < 0 || fstat(fd, &status) < 0)
+                return negative_errno();
+        if (status.st_uid == session->owner)
+                return take_fd(fd);
+
+        /* It is new, or whoever made it died before giving it to the owner. */
+        if (fchmod(fd, 0700) < 0 || fchown(fd, session->owner, session->owner_group) < 0)
                 return negative_errno();
         return take_fd(fd);
 }
 
-/* That of a series lies in one that the user controls, so it is made with their rights. */
+/* A series' folder lies in one that the user controls, so it is made with their rights. */
+static int make_folder_as_owner(const struct live_session *session, int parent_fd, const char *name)
+{
+        int own_group = setfsgid(session->owner_group);
+        int own_user = setfsuid(session->owner);
+        int r = mkdirat(parent_fd, name, 0700) < 0 ? negative_errno() : 0;
+
+        setfsuid(own_user);
+        setfsgid(own_group);
+        return r == -EEXIST ? 0 : r;
+}
+
 int live_session_open_destination(const struct live_session *session)
 {
         _cleanup_close_ int parent_fd = open_finished_folder(session);
@@ -162,40 +194,59 @@ int live_session_open_destination(const struct live_session *session)
                 return take_fd(parent_fd);
 
         struct store_path folder = folder_of(session, STORE_FINISHED);
-        struct stat status;
-        int own_group = setfsgid(session->owner_group), own_user = setfsuid(session->owner);
-        int r = mkdirat(parent_fd, text_basename(folder.text), 0700) < 0 && errno != EEXIST
-                        ? negative_errno()
-                        : 0;
-        setfsuid(own_user);
-        setfsgid(own_group);
+        const char *name = text_basename(folder.text);
+        int r = make_folder_as_owner(session, parent_fd, name);
         if (r < 0)
                 return r;
 
-        _cleanup_close_ int fd = openat(parent_fd, text_basename(folder.text),
-                                        O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        struct stat status;
+        _cleanup_close_ int fd =
+                openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
         if (fd < 0 || fstat(fd, &status) < 0)
                 return negative_errno();
-        return status.st_uid == session->owner ? take_fd(fd) : -EPERM;
+        if (status.st_uid != session->owner)
+                return -EPERM;
+        return take_fd(fd);
 }
 
-/* Returns the descriptor of the store's lock. */
+/* Makes the session's folders, and gives it an id if it has none. Returns the descriptor that holds
+ * the store's lock. */
 static int make_place(struct live_session *session)
 {
         int r = make_live_folder(session);
-        _cleanup_close_ int finished_fd = r < 0 ? r : open_finished_folder(session);
-        _cleanup_close_ int store_fd = finished_fd < 0 ? finished_fd : lock_store(&session->root);
+        if (r < 0)
+                return r;
 
-        r = store_fd < 0 ? store_fd : session->id ? 0 : take_next_id(session, store_fd);
-        if (r == 0 && session->is_of_series)
+        _cleanup_close_ int finished_fd = open_finished_folder(session);
+        if (finished_fd < 0)
+                return finished_fd;
+
+        _cleanup_close_ int store_fd = lock_store(&session->root);
+        if (store_fd < 0)
+                return store_fd;
+
+        if (!session->id) {
+                r = take_next_id(session, store_fd);
+                if (r < 0)
+                        return r;
+        }
+        if (session->is_of_series) {
                 r = file_make_folders(folder_of(session, STORE_LIVE).text, 0755);
-        return r ?: take_fd(store_fd);
+                if (r < 0)
+                        return r;
+        }
+        return take_fd(store_fd);
 }
 
 int live_session_make_series(struct live_session *series)
 {
+        assert(series->is_of_series);
+
         _cleanup_close_ int store_fd = make_place(series);
-        _cleanup_close_ int fd = store_fd < 0 ? store_fd : live_session_open_destination(series);
+        if (store_fd < 0)
+                return store_fd;
+
+        _cleanup_close_ int fd = live_session_open_destination(series);
         return MIN(fd, 0);
 }
 
@@ -205,39 +256,48 @@ static int make_live_file(struct live_session *session)
         if (store_fd < 0)
                 return store_fd;
 
-        /* The owner can open it only once it is locked, or could hold us and the store's lock up.
-         * The folder keeps others out. */
+        /* The file becomes readable only once it is locked. An owner who locked it first would
+         * block us while we hold the store's lock. The folder keeps other users out. */
         session->lock_fd =
                 open(live_path(session, "").text, O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-        return session->lock_fd < 0 || flock(session->lock_fd, LOCK_EX) < 0 ||
-                               fchmod(session->lock_fd, 0644) < 0
-                       ? negative_errno()
-                       : 0;
+        if (session->lock_fd < 0 || flock(session->lock_fd, LOCK_EX) < 0 ||
+            fchmod(session->lock_fd, 0644) < 0)
+                return negative_errno();
+        return 0;
 }
 
 /* Sets room aside, so that the session can be finished on a disk that has filled up. */
-static void reserve_room(const struct live_session *session)
+static int reserve_room(const struct live_session *session)
 {
         _cleanup_close_ int fd =
                 open(live_path(session, RESERVE_SUFFIX).text, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
         struct statvfs disk;
+        if (fd < 0 || fstatvfs(fd, &disk) < 0)
+                return negative_errno();
 
-        if (fd >= 0 && fstatvfs(fd, &disk) == 0)
-                fallocate(fd, 0, 0, (off_t)MIN(disk.f_bavail * disk.f_frsize / 2, RESERVE_BYTES));
+        if (fallocate(fd, 0, 0, (off_t)MIN(disk.f_bavail * disk.f_frsize / 2, RESERVE_BYTES)) < 0)
+                return negative_errno();
+        return 0;
 }
 
 int live_session_create(struct live_session *session, struct error *err)
 {
+        assert(session->lock_fd < 0 && !session->writer);
+
         int r = make_live_file(session);
-        r = r < 0 ? store_explain_failure(&session->root, r, err)
-                  : session_writer_create(live_path(session, "").text, &session->writer, err);
+        if (r < 0) {
+                live_session_discard(session);
+                return store_explain_failure(&session->root, r, err);
+        }
+
+        r = session_writer_create(live_path(session, "").text, &session->writer, err);
         if (r < 0) {
                 live_session_discard(session);
                 return r;
         }
 
         session_writer_keep_log(session->writer);
-        reserve_room(session);
+        log_ignored(reserve_room(session), /* err= */ NULL, "reserving room to finish the session");
         return 0;
 }
 
@@ -270,12 +330,17 @@ static int hand_over(const struct live_session *session, const char *path)
                 return folder_fd;
 
         _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC);
-        bool failed = fd < 0 || fchmod(fd, 0644) < 0 || fsync(fd) < 0 ||
-                      renameat(AT_FDCWD, path, folder_fd,
-                               text_basename(finished_path(session).text)) < 0 ||
-                      fchown(fd, session->owner, session->owner_group) < 0 ||
-                      fchmod(fd, 0600) < 0 || (fsync(folder_fd) < 0 && errno != EINVAL);
-        return failed ? negative_errno() : 0;
+        if (fd < 0 || fchmod(fd, 0644) < 0 || fsync(fd) < 0)
+                return negative_errno();
+        if (renameat(AT_FDCWD, path, folder_fd, text_basename(finished_path(session).text)) < 0)
+                return negative_errno();
+        if (fchown(fd, session->owner, session->owner_group) < 0 || fchmod(fd, 0600) < 0)
+                return negative_errno();
+
+        /* Some file systems cannot sync a folder. */
+        if (fsync(folder_fd) < 0 && errno != EINVAL)
+                return negative_errno();
+        return 0;
 }
 
 /* Goes back to the last commit. `problem` is why the rest was lost, or NULL. */
@@ -292,24 +357,44 @@ static int reopen(struct live_session *session, const char *problem, struct erro
         return 0;
 }
 
+/* Writes a compact, sealed copy of the session. `problem` is as for reopen(). */
+static int seal_copy(struct live_session *session, const char *path, const char *problem,
+                     struct error *err)
+{
+        if (problem) {
+                int r = reopen(session, problem, err);
+                if (r < 0)
+                        return r;
+        }
+        return session_writer_seal(session->writer, path, err);
+}
+
+static int seal_in_place(struct live_session *session, const char *problem, struct error *err)
+{
+        int r = reopen(session, problem, err);
+        if (r < 0)
+                return r;
+
+        return session_writer_seal_in_place(session->writer, err);
+}
+
 static int seal(struct live_session *session, struct error *err)
 {
         struct store_path copy = live_path(session, SEALING_SUFFIX);
-        struct error lost = { 0 };
+        struct error commit_error = { 0 }, copy_error = { 0 };
 
-        int committed = session_writer_commit(session->writer, &lost);
-        const char *problem = committed < 0 ? error_message(&lost, committed) : NULL;
+        int r = session_writer_commit(session->writer, &commit_error);
+        const char *problem = r < 0 ? error_message(&commit_error, r) : NULL;
         unlink(live_path(session, RESERVE_SUFFIX).text);
         unlink(copy.text);
         unlink(live_path(session, SEALING_SUFFIX "-journal").text);
 
-        int r = problem ? reopen(session, problem, err) : 0;
-        bool is_copied = r == 0 &&
-                         session_writer_seal(session->writer, copy.text, &(struct error){ 0 }) == 0;
+        r = seal_copy(session, copy.text, problem, &copy_error);
+        bool is_copied = r >= 0;
         if (!is_copied) {
+                log_ignored(r, &copy_error, "making a compact copy of session %u", session->id);
                 unlink(copy.text);
-                r = reopen(session, problem, err)
-                            ?: session_writer_seal_in_place(session->writer, err);
+                r = seal_in_place(session, problem, err);
                 if (r < 0)
                         return r;
         }
@@ -317,7 +402,9 @@ static int seal(struct live_session *session, struct error *err)
         session_writer_free(take_pointer(session->writer));
         r = hand_over(session, is_copied ? copy.text : live_path(session, "").text);
         unlink(copy.text);
-        return r < 0 ? store_explain_failure(&session->root, r, err) : 0;
+        if (r < 0)
+                return store_explain_failure(&session->root, r, err);
+        return 0;
 }
 
 int live_session_seal(struct live_session *session, struct error *err)
@@ -334,58 +421,88 @@ int live_session_seal(struct live_session *session, struct error *err)
 static bool claim_abandoned(struct live_session *session)
 {
         _cleanup_close_ int store_fd = lock_store(&session->root);
-        _cleanup_close_ int fd =
-                store_fd < 0 ? -1 : open(live_path(session, "").text, O_RDONLY | O_CLOEXEC);
+        if (store_fd < 0) {
+                log_ignored(store_fd, /* err= */ NULL, "locking the store for recovery");
+                return false;
+        }
+
+        _cleanup_close_ int fd = open(live_path(session, "").text, O_RDONLY | O_CLOEXEC);
         if (fd < 0 || flock(fd, LOCK_SH | LOCK_NB) < 0)
                 return false;
 
-        for (int tries = 0; tries < 100 && session->lock_fd < 0; tries++) {
-                if (flock(fd, LOCK_EX | LOCK_NB) == 0)
+        for (int tries = 0; tries < 100; tries++) {
+                if (flock(fd, LOCK_EX | LOCK_NB) == 0) {
                         session->lock_fd = take_fd(fd);
-                else
-                        usleep(1000);
+                        return true;
+                }
+                usleep(1000);
         }
-        return session->lock_fd >= 0;
+        log_ignored(-EBUSY, /* err= */ NULL, "locking session %u for recovery", session->id);
+        return false;
+}
+
+/* The request, which named the group, has gone with the recorder. */
+static gid_t group_of_owners_folder(const struct live_session *session)
+{
+        struct store_path folder = store_folder(&session->root, STORE_FINISHED, session->owner);
+        struct stat status;
+
+        return stat(folder.text, &status) == 0 ? status.st_gid : 0;
 }
 
 static int recover(struct live_session *session, struct error *err)
 {
         if (!claim_abandoned(session))
                 return 0;
-
-        struct stat folder;
-        session->owner_group =
-                stat(store_folder(&session->root, STORE_FINISHED, session->owner).text, &folder) ==
-                                0
-                        ? folder.st_gid
-                        : 0;
+        session->owner_group = group_of_owners_folder(session);
 
         /* Its recorder may have died just after the seal, or before the first commit. */
-        int r = exists(finished_path(session).text) ? -ENODATA : reopen(session, NULL, err);
+        int r = exists(finished_path(session).text) ? -ENODATA
+                                                    : reopen(session, /* problem= */ NULL, err);
         if (r == -ENODATA) {
                 live_session_discard(session);
                 return 0;
         }
-        if (r == 0)
-                r = live_session_seal(session, err);
-        if (r == 0)
-                journal_write(&(struct journal_entry){ LOG_NOTICE, "recover", &session->owner,
-                                                       session->id },
-                              "session %u of user %u was recovered", session->id, session->owner);
+        if (r < 0) {
+                live_session_close(session);
+                return r;
+        }
 
-        live_session_close(session);
-        return r;
+        r = live_session_seal(session, err);
+        if (r < 0)
+                return r;
+
+        struct journal_entry entry = { .priority = LOG_NOTICE,
+                                       .event = "recover",
+                                       .user = &session->owner,
+                                       .session = session->id };
+        journal_write(&entry, "session %u of user %u was recovered", session->id, session->owner);
+        return 0;
 }
 
+/* The session with this number in an owner's folder, or the part with it in a series. */
 static struct live_session numbered(const struct live_session *place, uint32_t number)
 {
         struct live_session session = *place;
 
-        *(place->is_of_series ? &session.part : &session.id) = number;
+        if (place->is_of_series)
+                session.part = number;
+        else
+                session.id = number;
         return session;
 }
 
-/* A session's own file is made first and removed first, so these can be nobody's. */
+static void list_live_files(const struct live_session *place, const char *suffix,
+                            u32_vector *numbers)
+{
+        struct store_path folder = folder_of(place, STORE_LIVE);
+
+        log_ignored(file_list_numbers(folder.text, suffix, numbers), /* err= */ NULL, "listing %s",
+                    folder.text);
+}
+
+/* Removes the companions that have no session beside them. A session's own file is made before its
+ * companions, so no recorder can be using these. */
 static void remove_orphans(const struct live_session *place)
 {
         _cleanup_vector_ u32_vector numbers = { 0 };
@@ -393,7 +510,7 @@ static void remove_orphans(const struct live_session *place)
         for (size_t i = 0; i < ARRAY_SIZE(companions); i++) {
                 char suffix[32];
                 snprintf(suffix, sizeof(suffix), SESSION_SUFFIX "%s", companions[i]);
-                file_list_numbers(folder_of(place, STORE_LIVE).text, suffix, &numbers);
+                list_live_files(place, suffix, &numbers);
         }
         vector_foreach(number, &numbers) {
                 struct live_session session = numbered(place, *number);
@@ -409,13 +526,15 @@ static void recover_folder(const struct live_session *place, int *failure, struc
         struct store_path folder = folder_of(place, STORE_LIVE);
 
         remove_orphans(place);
-        store_list_parts(&folder, &numbers);
+        log_ignored(store_list_parts(&folder, &numbers), /* err= */ NULL, "listing %s",
+                    folder.text);
         vector_foreach(number, &numbers) {
                 struct live_session session = numbered(place, *number);
                 struct error reason = { 0 };
 
                 int r = recover(&session, &reason);
                 if (r < 0) {
+                        log_ignored(*failure, err, "recovering an earlier session");
                         *failure = r;
                         *err = reason;
                 }
@@ -425,8 +544,11 @@ static void recover_folder(const struct live_session *place, int *failure, struc
 int live_sessions_recover(const struct store_path *root, struct error *err)
 {
         _cleanup_free_ char *live = text_format("%s/live", root->text);
+        if (!live)
+                return store_explain_failure(root, -ENOMEM, err);
+
         _cleanup_vector_ u32_vector owners = { 0 };
-        int failure = live ? file_list_numbers(live, "", &owners) : -ENOMEM;
+        int failure = file_list_numbers(live, /* suffix= */ "", &owners);
         if (failure < 0)
                 return store_explain_failure(root, failure, err);
 
@@ -435,7 +557,7 @@ int live_sessions_recover(const struct store_path *root, struct error *err)
                 _cleanup_vector_ u32_vector series = { 0 };
 
                 recover_folder(&place, &failure, err);
-                file_list_numbers(folder_of(&place, STORE_LIVE).text, SERIES_SUFFIX, &series);
+                list_live_files(&place, SERIES_SUFFIX, &series);
                 place.is_of_series = true;
                 vector_foreach(id, &series) {
                         place.id = *id;

@@ -47,6 +47,6 @@ int live_session_seal(struct live_session *session, struct error *err);
 void live_session_discard(struct live_session *session);
 void live_session_close(struct live_session *session);
 
-/* Seals every live session whose recorder has gone. Goes on past a failure, and reports the last.
- */
+/* Seals every live session whose recorder has gone. It goes on past a failure, and returns the last
+ * one. */
 int live_sessions_recover(const struct store_path *root, struct error *err);

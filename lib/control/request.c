@@ -75,7 +75,7 @@ enum unwind_method record_request_unwind(const struct record_request *request)
 
 const char *unwind_method_name(enum unwind_method method)
 {
-        assert(method <= UNWIND_NONE);
+        assert(method < ARRAY_SIZE(unwind_names));
 
         return unwind_names[method];
 }

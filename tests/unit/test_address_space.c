@@ -16,7 +16,9 @@ TEST(remembers_what_was_mapped_at_every_time)
         for (uint64_t time = 1; time < STEPS; time++) {
                 uint64_t start = rand_r(&seed) % ADDRESSES, size = 1 + rand_r(&seed) % 16;
                 uint64_t shift = 1000 * (1 + rand_r(&seed) % 3);
-                struct mapping mapping = { start, MIN(start + size, ADDRESSES), start + shift,
+                struct mapping mapping = { .start = start,
+                                           .end = MIN(start + size, ADDRESSES),
+                                           .file_offset = start + shift,
                                            .from_ns = time };
                 bool hides_code = false;
 

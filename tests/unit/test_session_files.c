@@ -68,7 +68,8 @@ static int install_faults(_unused_ void **state)
         return 0;
 }
 
-/* Goes as a recorder does. Returns the number of commits that were said to have succeeded. */
+/* Writes a session as a recorder does. Returns the number of commits that were said to have
+ * succeeded. */
 static int record(const struct store_path *root)
 {
         struct session_row head = { .number = 1,
@@ -141,7 +142,9 @@ static long fail_each_call(enum fault_kind kind, bool persists, long stride)
                 struct error err = { 0 };
                 assert_non_null(mkdtemp(root.text));
 
-                fault = (__typeof__(fault)){ kind, call, persists };
+                fault = (__typeof__(fault)){ .kind = kind,
+                                             .calls_left = call,
+                                             .persists = persists };
                 int commits = record(&root);
                 fault.kind = FAULT_NONE;
 
@@ -160,12 +163,12 @@ static long fail_each_call(enum fault_kind kind, bool persists, long stride)
 
 TEST(any_one_write_may_fail)
 {
-        assert_true(fail_each_call(FAULT_WRITE, false, 1) > 50);
+        assert_true(fail_each_call(FAULT_WRITE, /* persists= */ false, /* stride= */ 1) > 50);
 }
 
 TEST(every_write_may_fail_from_any_one_on)
 {
-        assert_true(fail_each_call(FAULT_WRITE, true, 1) > 50);
+        assert_true(fail_each_call(FAULT_WRITE, /* persists= */ true, /* stride= */ 1) > 50);
 }
 
 TEST(any_one_allocation_may_fail)
@@ -173,7 +176,7 @@ TEST(any_one_allocation_may_fail)
         /* Most are SQLite's, as it parses the schema, and to fail every one takes over a minute. */
         long stride = getenv("HOTLINE_TEST_EXHAUSTIVE") ? 1 : 13;
 
-        assert_true(fail_each_call(FAULT_ALLOCATION, false, stride) > 1000);
+        assert_true(fail_each_call(FAULT_ALLOCATION, /* persists= */ false, stride) > 1000);
 }
 
 int main(void)

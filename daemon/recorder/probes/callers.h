@@ -8,10 +8,11 @@
 struct caller_edge {
         struct call_count_row row; /* as it was stored */
         int64_t settled;           /* the calls of processes that have ended */
-        int64_t running;
+        int64_t running;           /* those of the others, while BPF's map is being read */
 };
 
-/* An address means what it did when it was first seen, and the tracker soon forgets that. */
+/* The edge of each key in BPF's map. A return address is resolved once, against the mappings at its
+ * first call, because the tracker soon forgets those. */
 struct known_keys {
         struct interner keys;
         u32_vector edges;

@@ -1,10 +1,13 @@
 #include "daemon/recorder/probes/counting.h"
 
+#include <assert.h>
+
 #include "daemon/recorder/probes/callers.h"
 #include "daemon/recorder/probes/hit_cost.h"
 #include "daemon/recorder/probes/planning.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 
 enum {
         DEFAULT_MOST_PROBES = 4096,
@@ -12,13 +15,14 @@ enum {
         TIME_LIMIT_S = 60
 };
 
-/* Probes follow a main thread through exec. */
+/* The probes of one PID. They stay on its main thread through an exec. */
 struct probed_process {
         uint64_t since_ns;
         struct hashmap binaries; /* those that are attached or wanted */
         link_vector links;
 };
 
+/* A binary that is to be probed in a process, as soon as it has been planned. */
 struct wanted_probes {
         struct probed_binary *binary;
         uint32_t pid;
@@ -33,16 +37,18 @@ struct counting {
         struct callers callers;
 
         struct hashmap processes;     /* by PID */
-        struct hashmap seen_versions; /* of address spaces, plus one */
+        struct hashmap seen_versions; /* of each process's address space, plus one */
         VECTOR(struct wanted_probes) wanted;
-        link_vector spent_links;
-        bool has_begun; /* so what is probed from now on may have run already */
+        link_vector spent_links; /* to be detached together */
+        bool has_begun;          /* so what is probed from now on may have run already */
         bool has_stopped;
 };
 
 static void drop_process(struct counting *counting, uint32_t pid)
 {
         struct probed_process *process = hashmap_get_pointer(&counting->processes, pid);
+
+        assert(process);
 
         if (vector_append(&counting->spent_links, process->links.items, process->links.count) < 0)
                 uprobes_detach(counting->uprobes, &process->links);
@@ -59,7 +65,7 @@ static void drop_process(struct counting *counting, uint32_t pid)
 }
 
 /* An ordinary user must not even slow a process once it has gained privilege. */
-static bool is_owners(const struct counting *counting, const struct process *process)
+static bool may_count_in(const struct counting *counting, const struct process *process)
 {
         const struct record_request *request = counting->planning.request;
         struct stat status;
@@ -76,8 +82,9 @@ static bool is_owners(const struct counting *counting, const struct process *pro
 static const struct process *running_process(const struct counting *counting, uint32_t pid)
 {
         const struct process *process = hashmap_get_pointer(&counting->tracker->by_pid, pid);
-        return process && process->end_ns == STILL_RUNNING && is_owners(counting, process) ? process
-                                                                                           : NULL;
+        if (!process || process->end_ns != STILL_RUNNING || !may_count_in(counting, process))
+                return NULL;
+        return process;
 }
 
 static void drop_processes(struct counting *counting, bool all)
@@ -99,7 +106,7 @@ void counting_free(struct counting *counting)
                 return;
 
         if (counting->uprobes)
-                drop_processes(counting, true);
+                drop_processes(counting, /* all= */ true);
         uprobes_free(counting->uprobes);
         planning_free(&counting->planning);
         callers_free(&counting->callers);
@@ -113,10 +120,13 @@ static int find_process(struct counting *counting, const struct process *process
                         struct probed_process **out)
 {
         *out = hashmap_get_pointer(&counting->processes, process->pid);
-        if (*out && !(process->is_plain_fork && process->start_ns > (*out)->since_ns))
-                return 0;
-        if (*out)
+        if (*out) {
+                bool is_pid_reused = process->is_plain_fork && process->start_ns > (*out)->since_ns;
+                if (!is_pid_reused)
+                        return 0;
+
                 drop_process(counting, process->pid);
+        }
 
         _cleanup_free_ struct probed_process *added = calloc(1, sizeof(*added));
         if (!added || hashmap_put_pointer(&counting->processes, process->pid, added) < 0)
@@ -127,33 +137,45 @@ static int find_process(struct counting *counting, const struct process *process
         return 0;
 }
 
+/* Queues a binary to be planned, and then probed in the process. `binary` is NULL for generated
+ * code. */
 static int want(struct counting *counting, const struct process *process, struct binary *binary)
 {
-        struct probed_process *probed_process;
+        if (!binary)
+                return 0;
+
         struct probed_binary *probed;
-
-        int r = binary ? planning_want(&counting->planning, binary, &probed) : 0;
-        if (r < 0 || !binary || !probed || (probed->is_planned && probed->offsets.count == 0))
+        int r = planning_want(&counting->planning, binary, &probed);
+        if (r < 0)
                 return r;
+        if (!probed || (probed->is_planned && probed->offsets.count == 0))
+                return 0;
 
+        struct probed_process *probed_process;
         r = find_process(counting, process, &probed_process);
-        if (r < 0 || hashmap_get(&probed_process->binaries, (uintptr_t)probed))
+        if (r < 0)
                 return r;
+        if (hashmap_get(&probed_process->binaries, (uintptr_t)probed))
+                return 0;
 
         probed->is_partial |= counting->has_begun;
-        return hashmap_put_pointer(&probed_process->binaries, (uintptr_t)probed, probed)
-                       ?: vector_push(&counting->wanted,
-                                      (struct wanted_probes){ probed, process->pid });
+        r = hashmap_put_pointer(&probed_process->binaries, (uintptr_t)probed, probed);
+        if (r < 0)
+                return r;
+
+        struct wanted_probes wanted = { .binary = probed, .pid = process->pid };
+        return vector_push(&counting->wanted, wanted);
 }
 
 /* Another thread that calls exec ends the main one, and goes on under its id. */
 static bool has_new_main_thread(const struct process *process)
 {
-        const struct process *before = process->is_plain_fork ? NULL : process->previous;
-        const struct thread *leader = before ? process_find_thread(before, before->pid) : NULL;
+        const struct process *before = process->previous;
+        if (process->is_plain_fork || !before || before->running_threads == 0)
+                return false;
 
-        return before && before->running_threads > 0 &&
-               (!leader || leader->end_ns != STILL_RUNNING);
+        const struct thread *leader = process_find_thread(before, before->pid);
+        return !leader || leader->end_ns != STILL_RUNNING;
 }
 
 static void drop_probes_of_old_main_thread(struct counting *counting, const struct process *process)
@@ -169,45 +191,53 @@ static void drop_probes_of_old_main_thread(struct counting *counting, const stru
 static int want_mapped(struct counting *counting, const struct process *process)
 {
         const mapping_vector *lists[] = { &process->space.current, &process->space.past };
-        int r = 0;
-        if (process->is_held || !is_owners(counting, process))
+        if (process->is_held || !may_count_in(counting, process))
                 return 0;
 
         drop_probes_of_old_main_thread(counting, process);
-        for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
-                vector_foreach(mapping, lists[i])
-                        if (r == 0)
-                                r = want(counting, process, mapping->binary);
-        return r;
+        for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+                vector_foreach(mapping, lists[i]) {
+                        int r = want(counting, process, mapping->binary);
+                        if (r < 0)
+                                return r;
+                }
+        }
+        return 0;
 }
 
+/* Looks at each process whose mappings have changed since the last call. */
 static int want_what_is_new(struct counting *counting)
 {
-        struct hashmap versions = { 0 };
-        int r = 0;
+        /* The map is built afresh, so that processes that have gone drop out of it. */
+        _cleanup_(hashmap_free) struct hashmap seen_before = counting->seen_versions;
+        counting->seen_versions = (struct hashmap){ 0 };
 
         vector_foreach(entry, &counting->tracker->all) {
                 const struct process *process = *entry;
                 uint64_t key = process->start_ns ^ (uint64_t)process->pid << 42;
+                uint64_t version = process->space.version + 1;
 
-                if (r == 0 &&
-                    hashmap_get(&counting->seen_versions, key) != process->space.version + 1)
-                        r = want_mapped(counting, process);
-                if (r == 0)
-                        r = hashmap_put(&versions, key, process->space.version + 1);
+                if (hashmap_get(&seen_before, key) != version) {
+                        int r = want_mapped(counting, process);
+                        if (r < 0)
+                                return r;
+                }
+                if (hashmap_put(&counting->seen_versions, key, version) < 0)
+                        return -ENOMEM;
         }
-
-        hashmap_free(&counting->seen_versions);
-        counting->seen_versions = versions;
-        return r;
+        return 0;
 }
 
-/* The tracker knows the file by its identity, and will know it again when it is mapped. */
+/* Wants a file that a held process has yet to map. The tracker knows a file by its identity, so it
+ * will find the same binary when the file is mapped. */
 static int want_file(struct counting *counting, struct process *process, const char *path)
 {
-        _cleanup_close_ int fd =
-                process->view && path[0] == '/' ? file_view_open(&process->view->view, path) : -1;
-        struct binary *binary;
+        if (!process->view || path[0] != '/')
+                return 0;
+
+        _cleanup_close_ int fd = file_view_open(&process->view->view, path);
+        log_ignored(fd, /* err= */ NULL, "opening %s to probe it", path);
+
         struct stat status;
         if (fd < 0 || fstat(fd, &status) < 0)
                 return 0;
@@ -218,20 +248,31 @@ static int want_file(struct counting *counting, struct process *process, const c
                               .tid = process->pid,
                               .range = { .device = status.st_dev, .inode = status.st_ino },
                               .text = path };
-        return binaries_find(&counting->tracker->binaries, &map, &process->view, &binary)
-                       ?: want(counting, process, binary);
+        struct binary *binary;
+        int r = binaries_find(&counting->tracker->binaries, &map, &process->view, &binary);
+        if (r < 0)
+                return r;
+
+        return want(counting, process, binary);
 }
 
 static int want_first_files(struct counting *counting, const char *paths)
 {
         _cleanup_free_ char *copy = strdup(paths);
-        int r = copy ? 0 : -ENOMEM;
+        if (!copy)
+                return -ENOMEM;
 
-        for (char *rest = copy, *path; r == 0 && (path = strsep(&rest, "\n"));)
-                vector_foreach(process, &counting->tracker->all)
-                        if (r == 0 && (*process)->is_held)
-                                r = want_file(counting, *process, path);
-        return r;
+        for (char *rest = copy, *path; (path = strsep(&rest, "\n"));) {
+                vector_foreach(process, &counting->tracker->all) {
+                        if (!(*process)->is_held)
+                                continue;
+
+                        int r = want_file(counting, *process, path);
+                        if (r < 0)
+                                return r;
+                }
+        }
+        return 0;
 }
 
 /* The kernel finds a process's memory through its main thread. */
@@ -257,14 +298,20 @@ static int attach(struct counting *counting, struct wanted_probes wanted, struct
 
         int r = uprobes_attach(counting->uprobes, binary->fd, wanted.pid, &binary->offsets,
                                binary->first_probe, &probed->links);
-        binary->was_attached |= r == 0;
-        binary->is_partial |= r < 0;
-        return r == 0 || r == -ESRCH ? 0
-                                     : error_system(err, r, "cannot put probes on %s",
-                                                    binary->binary->named.row.name);
+        if (r < 0) {
+                binary->is_partial = true;
+                if (r == -ESRCH)
+                        return 0;
+                return error_system(err, r, "cannot put probes on %s",
+                                    binary->binary->named.row.name);
+        }
+
+        binary->was_attached = true;
+        return 0;
 }
 
-/* Once the recording has begun, what cannot be counted is no reason to end it. */
+/* Once the recording has begun, what cannot be counted is no reason to end it. Returns 1 if the
+ * failure has become a note in the session, and otherwise `result`. */
 static int tolerate(struct counting *counting, int result, struct error *err)
 {
         if (result == 0 || result == -ENOMEM || !counting->has_begun)
@@ -274,15 +321,25 @@ static int tolerate(struct counting *counting, int result, struct error *err)
         return 1;
 }
 
-static int plan_and_attach(struct counting *counting, struct error *err)
+/* Waits for the worker only before the recording has begun. */
+static int take_plans(struct counting *counting, struct error *err)
 {
-        int r;
-        do
-                r = tolerate(counting,
-                             planning_work(&counting->planning, !counting->has_begun, err), err);
-        while (r > 0);
+        for (;;) {
+                int r = planning_work(&counting->planning, /* wait= */ !counting->has_begun, err);
 
+                r = tolerate(counting, r, err);
+                if (r <= 0)
+                        return r;
+        }
+}
+
+/* Attaches what is wanted and planned, and takes it off the list. */
+static int attach_planned(struct counting *counting, struct error *err)
+{
         size_t kept = 0;
+        int r = 0;
+
+        /* A failure does not end the loop, which has to leave the list whole. */
         vector_foreach(wanted, &counting->wanted) {
                 if (!wanted->binary->is_planned)
                         counting->wanted.items[kept++] = *wanted;
@@ -291,6 +348,28 @@ static int plan_and_attach(struct counting *counting, struct error *err)
         }
         counting->wanted.count = kept;
         return MIN(r, 0);
+}
+
+static int plan_and_attach(struct counting *counting, struct error *err)
+{
+        int r = take_plans(counting, err);
+        if (r < 0)
+                return r;
+
+        return attach_planned(counting, err);
+}
+
+static int prepare_probes(struct counting *counting)
+{
+        int r = hit_cost_measure(counting->uprobes, &counting->spent_links, &counting->cost);
+        if (r < 0)
+                return r;
+
+        r = want_what_is_new(counting);
+        if (r < 0)
+                return r;
+
+        return want_first_files(counting, counting->planning.request->first_files ?: "");
 }
 
 int counting_new(const struct record_request *request, struct pipeline *pipeline,
@@ -303,25 +382,30 @@ int counting_new(const struct record_request *request, struct pipeline *pipeline
 
         struct planning *planning = &counting->planning;
         counting->tracker = pipeline_tracker(pipeline);
-        counting->sink = (struct count_sink){ writer, pipeline_frames(pipeline) };
-        *planning =
-                (struct planning){ request, writer,
-                                   .most_probes = MIN(request->most_probes ?: DEFAULT_MOST_PROBES,
-                                                      HIGHEST_MOST_PROBES),
-                                   .next_probe = HIT_COST_PROBES };
+        counting->sink =
+                (struct count_sink){ .writer = writer, .frames = pipeline_frames(pipeline) };
+        *planning = (struct planning){
+                .request = request,
+                .writer = writer,
+                .most_probes =
+                        MIN(request->most_probes ?: DEFAULT_MOST_PROBES, HIGHEST_MOST_PROBES),
+                .next_probe = HIT_COST_PROBES,
+        };
 
-        int r = worker_new(TIME_LIMIT_S * NS_PER_S, &planning->worker, err)
-                        ?: uprobes_load(filter, HIT_COST_PROBES + planning->most_probes,
-                                        &counting->uprobes, err);
+        int r = worker_new(TIME_LIMIT_S * NS_PER_S, &planning->worker, err);
+        if (r < 0)
+                return r;
+
+        r = uprobes_load(filter, HIT_COST_PROBES + planning->most_probes, &counting->uprobes, err);
         if (r < 0)
                 return r;
         planning->states = uprobes_states(counting->uprobes);
 
-        r = hit_cost_measure(counting->uprobes, &counting->spent_links, &counting->cost);
-        if (r == 0)
-                r = want_what_is_new(counting)
-                            ?: want_first_files(counting, request->first_files ?: "");
-        r = r < 0 ? error_system(err, r, "cannot set up probes") : plan_and_attach(counting, err);
+        r = prepare_probes(counting);
+        if (r < 0)
+                return error_system(err, r, "cannot set up probes");
+
+        r = plan_and_attach(counting, err);
         if (r < 0)
                 return r;
 
@@ -338,8 +422,16 @@ void counting_enable(struct counting *counting, bool enabled)
 
 int counting_follow(struct counting *counting)
 {
+        if (!counting || counting->has_stopped)
+                return 0;
+
+        int r = want_what_is_new(counting);
+        if (r < 0)
+                return r;
+
+        /* Every failure but a lack of memory becomes a note, so the message is not needed. */
         struct error err = { 0 };
-        return !counting || counting->has_stopped ? 0 : want_what_is_new(counting) ?: plan_and_attach(counting, &err);
+        return plan_and_attach(counting, &err);
 }
 
 int counting_poll_fd(const struct counting *counting)
@@ -347,28 +439,30 @@ int counting_poll_fd(const struct counting *counting)
         return counting ? worker_poll_fd(counting->planning.worker) : -1;
 }
 
+/* Without uprobe_multi, the counts of a process whose main thread has exited are partial. */
 static void mark_lost_probes(struct counting *counting)
 {
+        if (uprobes_outlive_main_thread(counting->uprobes))
+                return;
+
         hashmap_foreach(entry, &counting->processes) {
                 const struct process *process = running_process(counting, entry->key);
                 const struct probed_process *probed = hashmap_pointer(entry);
+                if (!process || !has_lost_main_thread(process))
+                        continue;
 
-                if (process && !uprobes_outlive_main_thread(counting->uprobes) &&
-                    has_lost_main_thread(process))
-                        hashmap_foreach(binary, &probed->binaries)
-                                ((struct probed_binary *)hashmap_pointer(binary))->is_partial =
-                                        true;
+                hashmap_foreach(binary_entry, &probed->binaries) {
+                        struct probed_binary *binary = hashmap_pointer(binary_entry);
+                        binary->is_partial = true;
+                }
         }
 }
 
-static int store(struct counting *counting, bool is_last)
+/* Stores the number of hits so far, and what they cost the targets. */
+static void store_source(struct counting *counting)
 {
         const struct planning *planning = &counting->planning;
-        struct count_source_row source = { counting->sink.source_id, "probes" };
-
-        int r = want_what_is_new(counting);
-        mark_lost_probes(counting);
-        drop_processes(counting, is_last);
+        struct count_source_row source = { .id = counting->sink.source_id, .kind = "probes" };
 
         for (uint32_t i = HIT_COST_PROBES; i < planning->next_probe; i++) {
                 const struct probe_state *state = &planning->states[i];
@@ -379,21 +473,42 @@ static int store(struct counting *counting, bool is_last)
         }
         counting->sink.source_id =
                 session_writer_put(counting->sink.writer, TABLE_COUNT_SOURCES, &source);
+}
 
-        vector_foreach(binary, &planning->binaries)
-                if (r == 0)
-                        r = probed_binary_store(*binary, planning->states, &counting->sink);
-        return r
-                       ?: callers_store(
-                                  &counting->callers,
-                                  &(struct caller_context){ counting->uprobes, counting->tracker,
-                                                            &counting->sink, &planning->by_probe,
-                                                            &counting->processes });
+static int store(struct counting *counting, bool is_last)
+{
+        const struct planning *planning = &counting->planning;
+
+        /* Probes are removed even if this fails. */
+        int r = want_what_is_new(counting);
+        mark_lost_probes(counting);
+        drop_processes(counting, /* all= */ is_last);
+        store_source(counting);
+        if (r < 0)
+                return r;
+
+        vector_foreach(binary, &planning->binaries) {
+                r = probed_binary_store(*binary, planning->states, &counting->sink);
+                if (r < 0)
+                        return r;
+        }
+
+        struct caller_context context = {
+                .uprobes = counting->uprobes,
+                .tracker = counting->tracker,
+                .sink = &counting->sink,
+                .binary_of_probe = &planning->by_probe,
+                .probed_pids = &counting->processes,
+        };
+        return callers_store(&counting->callers, &context);
 }
 
 int counting_store(struct counting *counting)
 {
-        return counting && !counting->has_stopped ? store(counting, false) : 0;
+        if (!counting || counting->has_stopped)
+                return 0;
+
+        return store(counting, /* is_last= */ false);
 }
 
 static void note_too_brief(struct session_writer *writer, const char *name)
@@ -435,12 +550,15 @@ int counting_stop(struct counting *counting, bool is_early)
         if (!counting || counting->has_stopped)
                 return 0;
 
-        counting_enable(counting, false);
+        counting_enable(counting, /* enabled= */ false);
         counting->has_stopped = true;
         vector_foreach(binary, &counting->planning.binaries)
                 (*binary)->is_partial |= is_early;
 
-        int r = store(counting, true);
+        int r = store(counting, /* is_last= */ true);
         note_what_is_missing(counting);
-        return r ?: planning_note_inlined(&counting->planning);
+        if (r < 0)
+                return r;
+
+        return planning_note_inlined(&counting->planning);
 }

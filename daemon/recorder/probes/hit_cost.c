@@ -24,7 +24,8 @@ __asm__(".pushsection .text\n"
         "1: ret\n"
         ".popsection");
 
-/* The program itself comes first. */
+/* Turns the address in `context` into an offset in our own file. The program is the first object
+ * that dl_iterate_phdr() visits, so this stops it there. */
 static int find_own_offset(struct dl_phdr_info *program, _unused_ size_t size, void *context)
 {
         uint64_t *address = context;
@@ -73,12 +74,15 @@ int hit_cost_measure(struct uprobes *uprobes, link_vector *links, struct hit_cos
                 dl_iterate_phdr(find_own_offset, &offsets[i]);
 
         _cleanup_close_ int fd = file_open_regular("/proc/self/exe");
-        int r = fd < 0 ? fd
-                       : uprobes_attach(uprobes, fd, getpid(),
-                                        &(u64_vector){ offsets, HIT_COST_PROBES }, 0, links);
+        if (fd < 0)
+                return fd;
+
+        const u64_vector sites = { .items = offsets, .count = HIT_COST_PROBES };
+        int r = uprobes_attach(uprobes, fd, getpid(), &sites, /* first= */ 0, links);
         if (r < 0)
                 return r;
 
-        *out = (struct hit_cost){ time_calls(hit_cost_emulated), time_calls(hit_cost_stepped) };
+        *out = (struct hit_cost){ .emulated_ns = time_calls(hit_cost_emulated),
+                                  .stepped_ns = time_calls(hit_cost_stepped) };
         return 0;
 }

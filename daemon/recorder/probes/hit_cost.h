@@ -3,14 +3,14 @@
 
 #include "daemon/recorder/probes/uprobes.h"
 
-/* It takes the probes with the lowest numbers. */
+/* The measurement uses this many probes, numbered from 0. */
 enum {
         HIT_COST_PROBES = 2
 };
 
 struct hit_cost {
-        uint64_t emulated_ns;
-        uint64_t stepped_ns;
+        uint64_t emulated_ns; /* where the kernel emulates the probed instruction */
+        uint64_t stepped_ns;  /* where it has to single-step it */
 };
 
 /* Appends to `links`. */

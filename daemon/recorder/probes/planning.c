@@ -1,5 +1,6 @@
 #include "daemon/recorder/probes/planning.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #include "lib/base/file.h"
@@ -36,10 +37,10 @@ static bool may_probe(const struct record_request *request, const struct binary 
 
         if (status.st_uid == request->owner || status.st_mode & S_IROTH)
                 return true;
+        if (!binary->named.row.path)
+                return false;
 
-        _cleanup_close_ int readable =
-                binary->named.row.path ? file_view_open(&binary->view->view, binary->named.row.path)
-                                       : -1;
+        _cleanup_close_ int readable = file_view_open(&binary->view->view, binary->named.row.path);
         struct stat by_path;
         return readable >= 0 && fstat(readable, &by_path) == 0 && by_path.st_ino == status.st_ino &&
                by_path.st_dev == status.st_dev;
@@ -60,7 +61,7 @@ int planning_want(struct planning *planning, struct binary *binary, struct probe
             hashmap_put_pointer(&planning->by_binary, (uintptr_t)binary, probed) < 0)
                 return -ENOMEM;
 
-        *probed = (struct probed_binary){ binary, take_fd(fd) };
+        *probed = (struct probed_binary){ .binary = binary, .fd = take_fd(fd) };
         *out = planning->binaries.items[planning->binaries.count++] = take_pointer(probed);
         return 0;
 }
@@ -73,14 +74,16 @@ static int open_secondary(const void *context, const char *path, uint32_t reject
 
 static int ask(struct planning *planning, const struct probed_binary *probed, struct error *err)
 {
-        struct probe_request head = { MOST_FUNCTIONS - planning->function_count };
+        struct probe_request head = { .most_functions = MOST_FUNCTIONS - planning->function_count };
         struct worker_subject subject = probed->binary->named.subject;
         _cleanup_vector_ byte_vector body = { 0 };
 
-        /* The binary's view may be let go of before the worker asks for a file. */
+        /* The tracker may close the binary's file and release its view while the worker is busy. So
+         * the worker gets our own descriptor, and an opener that looks the view up each time. */
         subject.fd = probed->fd;
         subject.opener = (struct file_opener){ open_secondary, probed->binary };
 
+        /* The zeros at the end pad the request to a whole number of words. */
         if (vector_append(&body, &head, sizeof(head)) < 0 ||
             message_add_string(&body, planning->request->count_calls) < 0 ||
             message_add_string(&body, planning->request->count_lines) < 0 ||
@@ -133,6 +136,10 @@ static int accept_plan(struct planning *planning, struct probed_binary *probed, 
 {
         const struct probe_plan *plan = &probed->plan;
 
+        /* Or the subtractions below would wrap, and let a plan overrun `states`. */
+        assert(planning->function_count <= MOST_FUNCTIONS);
+        assert(planning->probe_count <= planning->most_probes);
+
         planning->has_found_names |= plan->functions.count > 0;
         if (plan->match_count > MOST_FUNCTIONS - planning->function_count)
                 return refuse(probed, planning->function_count + plan->match_count,
@@ -146,12 +153,41 @@ static int accept_plan(struct planning *planning, struct probed_binary *probed, 
                     !(function->flags & PLANNED_VERSION && function->flags & PLANNED_CALLS))
                         remark(planning, function->name, function->problem);
 
-        int r = probed_binary_number(probed, planning->states, planning->next_probe);
-        for (size_t i = 0; i < plan->site_count && r == 0; i++)
-                r = hashmap_put_pointer(&planning->by_probe, planning->next_probe++, probed);
         planning->function_count += plan->match_count;
         planning->probe_count += plan->site_count;
-        return r;
+
+        int r = probed_binary_number(probed, planning->states, planning->next_probe);
+        if (r < 0)
+                return r;
+
+        for (size_t i = 0; i < plan->site_count; i++) {
+                r = hashmap_put_pointer(&planning->by_probe, planning->next_probe++, probed);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
+}
+
+/* Returns 1 with the binary's plan, or 0 if the worker is still busy. */
+static int receive_plan(struct planning *planning, struct probed_binary *probed, bool wait,
+                        struct error *err)
+{
+        if (!planning->is_asking) {
+                int r = ask(planning, probed, err);
+                if (r < 0)
+                        return r;
+        }
+
+        struct cursor reply;
+        int r = worker_receive(planning->worker, wait, &reply, err);
+        if (r <= 0)
+                return r;
+
+        r = probe_plan_read(&probed->plan, &reply);
+        if (r < 0)
+                return r;
+
+        return 1;
 }
 
 int planning_work(struct planning *planning, bool wait, struct error *err)
@@ -159,19 +195,14 @@ int planning_work(struct planning *planning, bool wait, struct error *err)
         while (planning->planned_count < planning->binaries.count) {
                 struct probed_binary *probed = planning->binaries.items[planning->planned_count];
                 struct error failure = { 0 };
-                struct cursor reply;
 
-                int r = planning->is_asking ? 0 : ask(planning, probed, &failure);
-                if (r == 0)
-                        r = worker_receive(planning->worker, wait, &reply, &failure);
+                int r = receive_plan(planning, probed, wait, &failure);
                 if (r == 0)
                         return 0;
 
                 planning->is_asking = false;
                 planning->planned_count++;
                 probed->is_planned = true;
-                if (r > 0)
-                        r = probe_plan_read(&probed->plan, &reply);
 
                 if (r < 0)
                         session_writer_note(planning->writer, "nothing in %s is counted: %s",
@@ -187,7 +218,8 @@ int planning_work(struct planning *planning, bool wait, struct error *err)
         return 0;
 }
 
-/* The loader has inlined copies of malloc(), but they are not what anyone means by it. */
+/* A name that is counted in one binary gets no note for being inlined in another. The dynamic
+ * loader has inlined copies of malloc(), for example, which are not what anyone means by it. */
 int planning_note_inlined(struct planning *planning)
 {
         _cleanup_(interner_free) struct interner counted = { 0 };

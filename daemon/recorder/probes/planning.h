@@ -1,5 +1,5 @@
-/* Has a worker plan the probes of each binary once, and keeps them within the recording's limits.
- */
+/* Asks a worker, once for each binary, where its probes go, and keeps the total within the
+ * recording's limits. */
 #pragma once
 
 #include "daemon/recorder/probes/probed_binary.h"
@@ -16,7 +16,7 @@ struct planning {
 
         VECTOR(struct probed_binary *) binaries; /* those that are planned come first */
         size_t planned_count;
-        bool is_asking;
+        bool is_asking; /* the worker has the request for the first binary that is not planned */
         struct hashmap by_binary;
         struct hashmap by_probe;
         uint64_t function_count;

@@ -1,5 +1,7 @@
 #include "daemon/recorder/probes/probed_binary.h"
 
+#include <assert.h>
+
 #include "lib/base/text.h"
 
 void probed_binary_free(struct probed_binary *probed)
@@ -13,6 +15,8 @@ void probed_binary_free(struct probed_binary *probed)
 int probed_binary_number(struct probed_binary *probed, struct probe_state *states,
                          uint32_t first_probe)
 {
+        assert(probed->offsets.count == 0);
+
         if (vector_reserve(&probed->offsets, probed->plan.site_count) < 0)
                 return -ENOMEM;
         probed->first_probe = first_probe;
@@ -105,8 +109,10 @@ static int store_function(const struct probed_binary *probed,
         session_writer_put(sink->writer, TABLE_FUNCTION_COUNTS, &row);
 
         vector_foreach(line, &function->lines) {
-                struct line_count_row counted = { sink->source_id, 0,
-                                                  count_executions(function, line, states) };
+                struct line_count_row counted = {
+                        .source_id = sink->source_id,
+                        .executions = count_executions(function, line, states),
+                };
                 r = frames_at_offset(sink->frames, probed->binary, line->file_offset,
                                      &counted.frame_id);
                 if (r < 0)
@@ -143,12 +149,15 @@ int probed_binary_store(struct probed_binary *probed, const struct probe_state *
         probed->is_stored_as_partial = probed->is_partial;
 
         vector_foreach(function, &probed->plan.functions) {
+                /* Of the versions of an IFUNC, only those that ran are stored. */
                 bool is_shown = function->flags & PLANNED_VERSION
                                         ? sum_hits(states, function->sites.count) > 0
                                         : function->sites.count > 0;
-                int r = is_shown ? store_function(probed, function, states, sink) : 0;
-                if (r < 0)
-                        return r;
+                if (is_shown) {
+                        int r = store_function(probed, function, states, sink);
+                        if (r < 0)
+                                return r;
+                }
                 states += function->sites.count;
         }
         return 0;

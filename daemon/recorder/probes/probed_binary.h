@@ -15,7 +15,7 @@ struct probed_binary {
         bool was_attached;
         bool is_partial;
         bool is_stored_as_partial;
-        uint64_t stored_hits; /* plus one */
+        uint64_t stored_hits; /* their sum plus one when they were last stored, or 0 */
 };
 
 void probed_binary_free(struct probed_binary *probed);
@@ -24,6 +24,7 @@ void probed_binary_free(struct probed_binary *probed);
 int probed_binary_number(struct probed_binary *probed, struct probe_state *states,
                          uint32_t first_probe);
 
+/* Where counts are written. */
 struct count_sink {
         struct session_writer *writer;
         struct frames *frames;

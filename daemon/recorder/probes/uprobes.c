@@ -1,5 +1,6 @@
 #include "daemon/recorder/probes/uprobes.h"
 
+#include <assert.h>
 #include <bpf/bpf.h>
 #include <linux/perf_event.h>
 #include <sys/mman.h>
@@ -7,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/priority.h"
 #include "probes.skel.h"
 
@@ -27,8 +29,8 @@ struct uprobes {
         struct probes_bpf *bpf;
         struct probe_state *states;
         size_t states_size;
-        long event_type; /* for perf_event_open(), or 0 where there is uprobe_multi */
-        VECTOR(pid_t) closers;
+        long event_type;       /* for perf_event_open(), or 0 where there is uprobe_multi */
+        VECTOR(pid_t) closers; /* the children of uprobes_detach() that are not yet reaped */
 };
 
 static int link_many(int program_fd, const char *path, const uint64_t *offsets,
@@ -46,8 +48,9 @@ static int link_many(int program_fd, const char *path, const uint64_t *offsets,
         return fd < 0 ? negative_errno() : fd;
 }
 
-/* A kernel that has it objects that a folder is no file. Until 6.10 its filter missed all threads
- * but the first, and the same fix made it refuse a negative PID before it looks at the path. */
+/* Whether the kernel has uprobe_multi with a PID filter that works. One that has uprobe_multi at
+ * all answers a link to a folder with EBADF. Until Linux 6.10 the filter missed every thread but
+ * the first, and the fix for that also made it answer a negative PID with EINVAL. */
 static bool has_uprobe_multi(void)
 {
         const struct bpf_insn nothing[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K },
@@ -56,13 +59,20 @@ static bool has_uprobe_multi(void)
                     .expected_attach_type = (enum bpf_attach_type)ATTACH_UPROBE_MULTI);
         const uint64_t offset = 0;
 
-        _cleanup_close_ int fd = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", nothing,
-                                               ARRAY_SIZE(nothing), &options);
-        return fd >= 0 && link_many(fd, "/", &offset, NULL, 1, 0) == -EBADF &&
-               link_many(fd, "/", &offset, NULL, 1, UINT32_MAX) == -EINVAL;
+        _cleanup_close_ int fd = bpf_prog_load(BPF_PROG_TYPE_KPROBE, /* prog_name= */ NULL, "GPL",
+                                               nothing, ARRAY_SIZE(nothing), &options);
+        if (fd < 0) {
+                log_ignored(fd, /* err= */ NULL, "loading a program for uprobe_multi");
+                return false;
+        }
+
+        return link_many(fd, "/", &offset, /* cookies= */ NULL, 1, /* pid= */ 0) == -EBADF &&
+               link_many(fd, "/", &offset, /* cookies= */ NULL, 1, /* pid= */ UINT32_MAX) ==
+                       -EINVAL;
 }
 
-/* The object has the sampler's programs and maps too, for the sake of the functions beside them. */
+/* The BPF object shares source with the sampler's, and so has its programs and maps too. Only those
+ * that counting needs are loaded. */
 static int load(struct uprobes *uprobes, struct target_filter filter, uint32_t capacity)
 {
         struct probes_bpf *bpf = uprobes->bpf;
@@ -83,7 +93,11 @@ static int load(struct uprobes *uprobes, struct target_filter filter, uint32_t c
                 bpf_program__set_expected_attach_type(bpf->progs.on_probe,
                                                       (enum bpf_attach_type)ATTACH_UPROBE_MULTI);
 
-        int r = bpf_map__reuse_fd(bpf->maps.marks, filter.marks_fd) ?: bpf_object__load(bpf->obj);
+        int r = bpf_map__reuse_fd(bpf->maps.marks, filter.marks_fd);
+        if (r < 0)
+                return r;
+
+        r = bpf_object__load(bpf->obj);
         if (r < 0)
                 return r;
 
@@ -101,7 +115,11 @@ int uprobes_load(struct target_filter filter, uint32_t capacity, struct uprobes 
                  struct error *err)
 {
         _cleanup_(uprobes_freep) struct uprobes *uprobes = calloc(1, sizeof(*uprobes));
-        if (!uprobes || !(uprobes->bpf = probes_bpf__open()))
+        if (!uprobes)
+                return error_no_memory(err);
+
+        uprobes->bpf = probes_bpf__open();
+        if (!uprobes->bpf)
                 return error_no_memory(err);
 
         if (!has_uprobe_multi() && file_read_number("/sys/bus/event_source/devices/uprobe/type",
@@ -120,7 +138,7 @@ int uprobes_load(struct target_filter filter, uint32_t capacity, struct uprobes 
         return 0;
 }
 
-static void bury_closers(struct uprobes *uprobes)
+static void reap_closers(struct uprobes *uprobes)
 {
         vector_foreach(pid, &uprobes->closers)
                 if (waitpid(*pid, NULL, WNOHANG) != 0)
@@ -133,7 +151,7 @@ void uprobes_free(struct uprobes *uprobes)
         if (!uprobes)
                 return;
 
-        bury_closers(uprobes);
+        reap_closers(uprobes);
         vector_free(&uprobes->closers);
         if (uprobes->states)
                 munmap(uprobes->states, uprobes->states_size);
@@ -148,8 +166,9 @@ struct probe_state *uprobes_states(struct uprobes *uprobes)
 
 void uprobes_enable(struct uprobes *uprobes, bool enabled)
 {
-        bpf_map_update_elem(bpf_map__fd(uprobes->bpf->maps.data), &(uint32_t){ 0 },
-                            &(struct probes_bpf__data){ .is_counting = enabled }, BPF_ANY);
+        int r = bpf_map_update_elem(bpf_map__fd(uprobes->bpf->maps.data), &(uint32_t){ 0 },
+                                    &(struct probes_bpf__data){ .is_counting = enabled }, BPF_ANY);
+        log_ignored(r, /* err= */ NULL, "turning the probes %s", enabled ? "on" : "off");
 }
 
 bool uprobes_outlive_main_thread(const struct uprobes *uprobes)
@@ -169,9 +188,11 @@ static int link_one(const struct uprobes *uprobes, const char *path, uint64_t of
 
         _cleanup_close_ int event =
                 (int)syscall(SYS_perf_event_open, &attributes, pid, -1, -1, PERF_FLAG_FD_CLOEXEC);
-        return event < 0 ? negative_errno()
-                         : bpf_link_create(bpf_program__fd(uprobes->bpf->progs.on_probe), event,
-                                           BPF_PERF_EVENT, &options);
+        if (event < 0)
+                return negative_errno();
+
+        return bpf_link_create(bpf_program__fd(uprobes->bpf->progs.on_probe), event, BPF_PERF_EVENT,
+                               &options);
 }
 
 int uprobes_attach(struct uprobes *uprobes, int fd, uint32_t pid, const u64_vector *offsets,
@@ -180,6 +201,8 @@ int uprobes_attach(struct uprobes *uprobes, int fd, uint32_t pid, const u64_vect
         _cleanup_vector_ u64_vector cookies = { 0 };
         size_t link_count = uprobes->event_type ? offsets->count : 1;
         char path[32];
+
+        assert((first + offsets->count) * sizeof(struct probe_state) <= uprobes->states_size);
 
         snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
         if (vector_reserve(links, link_count) < 0 || vector_extend_to(&cookies, offsets->count) < 0)
@@ -205,7 +228,9 @@ static int compare_fds(const void *left, const void *right)
         return COMPARE(*(const int *)left, *(const int *)right);
 }
 
-/* It must not keep the session's lock or a socket, and must be the last to let go of the links. */
+/* The child of uprobes_detach(). It closes everything but the links, so that it keeps neither the
+ * session's lock nor a socket. It exits once the parent has closed its own links and then the pipe
+ * `go_fd`, so the slow last close of each link is the child's. */
 static _Noreturn void hold_and_close(link_vector *links, int go_fd)
 {
         unsigned next = 0;
@@ -228,7 +253,7 @@ void uprobes_detach(struct uprobes *uprobes, link_vector *links)
 {
         int ends[2] = { -1, -1 };
 
-        bury_closers(uprobes);
+        reap_closers(uprobes);
         if (links->count > 0 && vector_reserve(links, 1) == 0 &&
             vector_reserve(&uprobes->closers, 1) == 0 && pipe2(ends, O_CLOEXEC) == 0) {
                 pid_t pid = fork();

@@ -31,8 +31,9 @@ int uprobes_attach(struct uprobes *uprobes, int fd, uint32_t pid, const u64_vect
 /* Empties `links`. The kernel can take 0.25 s to remove a probe, so a child waits for that. */
 void uprobes_detach(struct uprobes *uprobes, link_vector *links);
 
-/* For the links of a main thread that has been replaced. Closes at once those that would count
- * again when new ones put the breakpoints back, and leaves the others. */
+/* For the links of a main thread that an exec has replaced. With uprobe_multi they would count
+ * again once new links put the breakpoints back, so they are closed at once. Others stay in
+ * `links`. */
 void uprobes_retire(const struct uprobes *uprobes, link_vector *links);
 
 /* A positive result from `visit` removes the entry, which no thread must be able to reach. */

@@ -84,8 +84,7 @@ static _Noreturn void run_spawner(int socket)
                 if (socket_receive(socket, &pid, sizeof(pid), &opener_socket) < 0)
                         _exit(EXIT_SUCCESS);
 
-                /* As fork(), but the new process is the recorder's child, for it to kill and reap.
-                 */
+                /* As fork(), but the child is the recorder's, for it to kill and reap. */
                 pid = (pid_t)syscall(SYS_clone, CLONE_PARENT | SIGCHLD, NULL, NULL, NULL, NULL);
                 if (pid == 0) {
                         close(socket);

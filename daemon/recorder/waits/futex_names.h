@@ -1,5 +1,5 @@
-/* Names the variables that threads wait on. Zero it to begin; its worker starts when first needed.
- */
+/* Names a futex after the global variable that holds it. Zero it to begin: its worker starts when
+ * it is first needed. */
 #pragma once
 
 #include "daemon/recorder/track/process.h"

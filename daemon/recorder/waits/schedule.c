@@ -4,7 +4,8 @@
 
 #include "daemon/recorder/waits/wait_kind.h"
 
-/* Past this, a wait on a new object has none: a server may go through millions of sockets. */
+/* Past this many, waits on new objects are stored without one. A server may go through millions of
+ * sockets. */
 enum {
         MOST_OBJECTS = 100000
 };
@@ -17,10 +18,11 @@ struct waking {
         bool has_happened;
 };
 
+/* A thread that has not ended. "On" and "off" are short for on and off a CPU. */
 struct followed {
         struct lifetime_row lifetime;
-        uint64_t known_until_ns;
-        uint64_t runtime_ns; /* when it last went off */
+        uint64_t known_until_ns; /* its state is accounted for up to this time */
+        uint64_t runtime_ns;     /* its total CPU time when it last went off */
         bool is_exiting;
         bool is_off;
         struct wait_row wait; /* while it is off */
@@ -48,8 +50,9 @@ static void store_wait(struct schedule *schedule, struct followed *thread, uint6
 {
         struct wait_row *wait = &thread->wait;
         const struct waking *waking = &thread->waking;
-        uint64_t woken_ns = end_ns = MAX(end_ns, wait->start_ns);
 
+        end_ns = MAX(end_ns, wait->start_ns);
+        uint64_t woken_ns = end_ns;
         if (wait->kind == WAIT_PREEMPTED) {
                 woken_ns = wait->start_ns;
         } else if (wait->kind != WAIT_UNKNOWN && waking->has_happened) {
@@ -73,7 +76,8 @@ static void end_wait(struct schedule *schedule, struct followed *thread, uint64_
         thread->is_off = thread->waking.has_happened = false;
 }
 
-/* All that is known of a wait that was open is that it lasted until now. */
+/* Events were lost. An open wait ends at the last time that is accounted for, and what follows is a
+ * wait of unknown kind. */
 static void lose_track(struct schedule *schedule, struct followed *thread)
 {
         if (thread->is_off && thread->wait.kind == WAIT_UNKNOWN)
@@ -94,12 +98,14 @@ static void begin_lifetime(struct schedule *schedule, struct followed *thread, u
                            uint64_t time_ns)
 {
         *thread = (struct followed){
-                { .thread_id = thread_id, .start_ns = time_ns, .end_ns = NOT_MEASURED }, time_ns
+                .lifetime = { .thread_id = thread_id, .start_ns = time_ns, .end_ns = NOT_MEASURED },
+                .known_until_ns = time_ns,
         };
         session_writer_put(schedule->writer, TABLE_LIFETIMES, &thread->lifetime);
 }
 
-/* After exec it is a thread of another process, which the old one hands over to. */
+/* After exec the thread belongs to another process, so it begins a new lifetime. The old lifetime
+ * is stored as its waker, which links the two. */
 static void follow_exec(struct schedule *schedule, struct followed *thread,
                         const struct thread_reference *now)
 {
@@ -114,7 +120,9 @@ static void follow_exec(struct schedule *schedule, struct followed *thread,
                                                .waker_id = before });
 }
 
-/* Returns 1 for a thread that is new. Unless it starts now, it has been there all along. */
+/* Finds or adds a thread, and returns 1 if it is new. `start_ns` is given for a thread that has
+ * just been created. Any other new thread is taken to be as old as its process, or the last
+ * resumption. */
 static int find_thread(struct schedule *schedule, const struct thread_reference *reference,
                        const uint64_t *start_ns, struct followed **out)
 {
@@ -130,10 +138,13 @@ static int find_thread(struct schedule *schedule, const struct thread_reference 
         if (thread) {
                 /* Its TID has been reused, so its end was lost. */
                 end_lifetime(schedule, thread, thread->known_until_ns);
-        } else if (!(thread = malloc(sizeof(*thread))) ||
-                   hashmap_put_pointer(&schedule->threads, reference->tid, thread) < 0) {
-                free(thread);
-                return -ENOMEM;
+        } else {
+                thread = malloc(sizeof(*thread));
+                if (!thread ||
+                    hashmap_put_pointer(&schedule->threads, reference->tid, thread) < 0) {
+                        free(thread);
+                        return -ENOMEM;
+                }
         }
 
         begin_lifetime(schedule, thread, reference->thread_id,
@@ -160,35 +171,43 @@ static int find_outsider(struct schedule *schedule, const struct step *step, uin
         }
 
         int r = interner_add(&schedule->outsider_keys, &key, sizeof(key), &index);
+        if (r < 0)
+                return r;
+
         if (r > 0)
                 session_writer_put(schedule->writer, TABLE_OUTSIDERS,
-                                   &(struct outsider_row){ 0, key.pid, key.name });
+                                   &(struct outsider_row){ .pid = key.pid, .name = key.name });
         *id = index + 1;
-        return MIN(r, 0);
+        return 0;
 }
 
-/* Others hear of a process's end from whichever of its threads is the last to go, but have been
- * waiting for the one that ended it. */
+/* The lifetime to store as the waker. Another process is woken by whichever thread of an exiting
+ * process is the last to go, but what it waited for was the thread that ended that process. */
 static uint32_t cause_of_waking(const struct followed *waker, const struct step *step)
 {
-        bool tells_of_end = waker->is_exiting && step->waker.process_id != step->thread.process_id;
+        bool reports_exit = waker->is_exiting && step->waker.process_id != step->thread.process_id;
 
-        return (tells_of_end ? *step->waker.ender_id : 0) ?: waker->lifetime.id;
+        if (reports_exit && *step->waker.ender_id)
+                return *step->waker.ender_id;
+        return waker->lifetime.id;
 }
 
 static int note_waking(struct schedule *schedule, struct followed *thread, const struct step *step)
 {
         struct waking waking = { .time_ns = step->time_ns, .has_happened = true };
-        struct followed *waker;
 
-        int r = step->event->waker == WAKER_TARGET
-                        ? find_thread(schedule, &step->waker, NULL, &waker)
-                        : find_outsider(schedule, step, &waking.outsider_id);
-        if (r < 0)
-                return r;
         if (step->event->waker == WAKER_TARGET) {
+                struct followed *waker;
+                int r = find_thread(schedule, &step->waker, /* start_ns= */ NULL, &waker);
+                if (r < 0)
+                        return r;
+
                 waking.waker_id = cause_of_waking(waker, step);
                 waking.node_id = step->node_id;
+        } else {
+                int r = find_outsider(schedule, step, &waking.outsider_id);
+                if (r < 0)
+                        return r;
         }
 
         thread->waking = waking;
@@ -204,13 +223,11 @@ static int find_object(struct schedule *schedule, const struct step *step, struc
                                   .futex_value = NOT_MEASURED };
 
         if (wait->kind == WAIT_FUTEX && event->system_call == SYS_futex)
-                row = (struct object_row){ 0,
-                                           "futex",
-                                           step->thread.process_id,
-                                           event->arguments[0],
-                                           NULL,
-                                           (uint32_t)event->arguments[1],
-                                           (uint32_t)event->arguments[2] };
+                row = (struct object_row){ .kind = "futex",
+                                           .process_id = step->thread.process_id,
+                                           .address = event->arguments[0],
+                                           .futex_operation = (uint32_t)event->arguments[1],
+                                           .futex_value = (uint32_t)event->arguments[2] };
         else if (wait->kind != WAIT_PIPE && wait->kind != WAIT_SOCKET)
                 return 0;
 
@@ -225,9 +242,8 @@ static int find_object(struct schedule *schedule, const struct step *step, struc
                 if (interner_add(&schedule->object_keys, key, sizeof(key), &index) < 0)
                         return -ENOMEM;
 
-                row.name = wait->kind == WAIT_FUTEX
-                                   ? schedule->name_futex(schedule->context, row.address)
-                                   : NULL;
+                if (wait->kind == WAIT_FUTEX)
+                        row.name = schedule->name_futex(schedule->context, row.address);
                 session_writer_put(schedule->writer, TABLE_OBJECTS, &row);
         }
         wait->object_id = index + 1;
@@ -244,7 +260,8 @@ static int go_off(struct schedule *schedule, struct followed *thread, const stru
         return find_object(schedule, step, &thread->wait);
 }
 
-/* A snapshot is older than any step that has come in the meantime. */
+/* A snapshot tells the state of a thread that we know nothing of. For any other thread it is out of
+ * date, because a step has come since it was taken. */
 static int take_snapshot(struct schedule *schedule, struct followed *thread, bool is_new,
                          const struct step *step)
 {
@@ -277,8 +294,8 @@ static void infer_coming_on(struct schedule *schedule, struct followed *thread,
         end_wait(schedule, thread, thread->known_until_ns);
 }
 
-/* A signal from outside ends every thread. The main one stands for them, as the kernel wakes it to
- * take the signal. */
+/* Notes which thread ended the process. A fatal signal from outside ends all threads at once, and
+ * then the main thread is chosen, because the kernel wakes it to take the signal. */
 static void begin_exit(struct schedule *schedule, struct followed *thread, const struct step *step)
 {
         const struct schedule_event *event = step->event;

@@ -11,9 +11,11 @@ struct thread_reference {
         uint32_t thread_id;
         uint32_t process_id;
         uint64_t process_start_ns; /* or of the recording, if that is later */
-        uint32_t *ender_id; /* where its process keeps the lifetime that ended it, or else 0 */
+        /* Points into its process: the lifetime of the thread that ended the process, or 0. */
+        uint32_t *ender_id;
 };
 
+/* One event of the scheduler, with the session's ids for what it refers to. */
 struct step {
         const struct schedule_event *event;
         uint64_t time_ns;
@@ -39,8 +41,8 @@ struct schedule {
 
 int schedule_apply(struct schedule *schedule, const struct step *step);
 
-/* Stores the waits that are still open as they are at `time_ns`. They are replaced as they go on.
- */
+/* Stores the waits that are still open as if they ended at `time_ns`. Their rows are replaced by
+ * the next flush, or when they do end. */
 void schedule_flush(struct schedule *schedule, uint64_t time_ns);
 
 /* Nothing is known of any thread from a pause until its first step after the resumption. */

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+/* In `kinds`: the kind of wait depends on the type of the file that the call was given. */
 enum {
         ON_DESCRIPTOR = WAIT_KIND_COUNT
 };
@@ -35,12 +36,14 @@ static const uint8_t kinds[] = {
 };
 /* clang-format on */
 
-/* With no descriptors to watch, these only sleep. */
+/* A poll() or select() whose number of descriptors is 0 only sleeps. */
 static bool polls_nothing(const struct schedule_event *off)
 {
 #ifdef __x86_64__
-        if (off->system_call == SYS_poll || off->system_call == SYS_select)
-                return off->arguments[off->system_call == SYS_poll] == 0;
+        if (off->system_call == SYS_poll)
+                return off->arguments[1] == 0;
+        if (off->system_call == SYS_select)
+                return off->arguments[0] == 0;
 #endif
         return (off->system_call == SYS_ppoll && off->arguments[1] == 0) ||
                (off->system_call == SYS_pselect6 && off->arguments[0] == 0);
