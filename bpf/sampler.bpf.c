@@ -5,7 +5,7 @@
 #include "bpf/schedule.bpf.h"
 #include "bpf/stacks.bpf.h"
 #include "bpf/tasks.bpf.h"
-#include "bpf/weights.bpf.h"
+#include "bpf/weights.h"
 
 char LICENSE[] SEC("license") = "GPL";
 
@@ -125,6 +125,17 @@ static __always_inline bool take_sample(struct bpf_perf_event_data *context, str
         return send_sample(context, walk, has_kernel_stack);
 }
 
+static __always_inline __u64 weigh(struct bpf_perf_event_data *context, const struct cpu_state *cpu,
+                                   struct event_state *event, __u64 now_ns)
+{
+        struct bpf_perf_event_value reading;
+
+        event->overflows++;
+        if (!event->period || bpf_perf_prog_read_value(context, &reading, sizeof(reading)) < 0)
+                return context->sample_period;
+        return weigh_overflow(event, reading.counter, cpu->blind_spells, now_ns);
+}
+
 /* Run by the recorder, for each address in the kernel that it has not met before. */
 SEC("syscall")
 int describe_address(void *context)
@@ -144,7 +155,9 @@ int on_sample(struct bpf_perf_event_data *context)
                 return 0;
 
         __u64 now_ns = bpf_ktime_get_ns();
-        __u64 weight = weigh_overflow(context, state, &state->events[event], now_ns);
+        __u64 weight = weigh(context, state, &state->events[event], now_ns);
+        if (weight == 0)
+                return 0;
 
         struct task_struct *task = bpf_get_current_task_btf();
         struct task_mark *mark = process_mark(task);

@@ -67,7 +67,11 @@ struct task_mark {
 struct event_state {
         __u64 period; /* set by the recorder; 0 if the kernel adjusts it to the frequency */
 
-        /* As of the last overflow. */
+        /* Set by the recorder as it changes the period of a software event other than cpu-clock.
+         * The kernel then overflows at the very next occurrence. */
+        __u64 next_overflow_is_forced;
+
+        /* As of the last overflow that was weighed. */
         __u64 last_overflow_ns;
         __u64 last_period;
         __u64 last_count;

@@ -44,17 +44,31 @@ def loaded_program(hotline, name):
     raise AssertionError(f"the recorder has no program {name}")
 
 
+def stack_maps_of(program):
+    maps = [json.loads(bpftool("-j", "map", "show", "id", number)) for number in program["map_ids"]]
+    return [map for map in maps if map["type"] == "stack_trace"]
+
+
 def test_samples_are_counted_through_a_stack_map(hotline, processes):
     target = processes.start(*READ_RANDOM)
     hotline.start(processes, "-p", target.pid)
 
     program, instructions = loaded_program(hotline, "on_sample")
-    maps = [json.loads(bpftool("-j", "map", "show", "id", number)) for number in program["map_ids"]]
-    stack_maps = [map["id"] for map in maps if map["type"] == "stack_trace"]
+    stack_maps = [map["id"] for map in stack_maps_of(program)]
 
     assert "bpf_get_stackid" in instructions and len(stack_maps) == 2
     for number in stack_maps:
         wait_for(lambda: "next key" in bpftool("map", "getnext", "id", number))
+
+
+def test_the_stack_map_can_be_made_small(client, processes):
+    """Or the next test would have no collisions."""
+    client.env["HOTLINE_STACK_MAP_SIZE"] = "2"
+    client.start_daemon()
+    client.start(processes, "-p", processes.start(*READ_RANDOM).pid)
+
+    program, _ = loaded_program(client, "on_sample")
+    assert [map["max_entries"] for map in stack_maps_of(program)] == [2, 2]
 
 
 @pytest.mark.parametrize("unwind", ["auto", "fp"])

@@ -22,6 +22,15 @@ def test_work_that_follows_the_clock_gets_its_true_share(hotline, hz, period_ns)
     assert_percent(totals.get("short_part", 0), true_pct, report["session"]["samples"])
 
 
+def test_a_page_fault_that_follows_a_pause_gets_no_more_than_its_share(hotline):
+    program = compile_program("recording/fault_bursts.c")
+    hotline.run("record", "-e", "page-faults", "-F", 100, program, 3000)
+
+    report = hotline.json("report")
+    totals = {row["function"]: row["total_pct"] for row in report["rows"]}
+    assert_percent(totals["after_pause"], 1, report["session"]["samples"])
+
+
 @pytest.mark.parametrize("hz", [100, DEFAULT_HZ, 5000])
 def test_periods_vary_and_still_add_up_to_the_time_and_the_rate(hotline, hz):
     spin = compile_program("recording/spin.c")

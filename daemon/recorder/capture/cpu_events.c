@@ -10,6 +10,11 @@
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 
+/* The kernel takes a shorter period of cpu-clock for this one, and does not say so. */
+enum {
+        SHORTEST_CLOCK_PERIOD_NS = 10000
+};
+
 struct sampling_event {
         int fd;
         int link_fd;
@@ -58,20 +63,21 @@ static int open_sampling_event(struct cpu_events *events, uint32_t number, size_
 {
         const struct plan *plan = events->plan;
         struct cpu *cpu = &events->cpus.items[number];
-        struct perf_event_attr attributes =
-                event_attributes(&plan->events.items[index], pmu_of_cpu(&plan->pmus, number));
+        const struct event_type *type = &plan->events.items[index];
+        struct perf_event_attr attributes = event_attributes(type, pmu_of_cpu(&plan->pmus, number));
 
         struct sampling_event *event = &cpu->events[cpu->event_count++];
         *event = (struct sampling_event){
                 .link_fd = -1,
                 .periods = { .mean = plan->periods[index],
+                             .shortest = event_is_clock(type) ? SHORTEST_CLOCK_PERIOD_NS : 0,
                              .frequency = plan->frequency,
                              .position = drand48() },
         };
 
         volatile struct event_state *state = event_state(events, number, index);
         state->period = plan->periods[index] ? period_next(&event->periods) : 0;
-        state->last_period = state->last_count = 0;
+        state->last_period = state->last_count = state->next_overflow_is_forced = 0;
 
         attributes.freq = state->period == 0;
         attributes.sample_period = state->period ?: plan->frequency;
@@ -217,28 +223,37 @@ int cpu_events_emit_changes(struct cpu_events *events, const struct stream_sink 
                              &(struct sideband_sink){ pass_change, take_throttling, events });
 }
 
+static void vary_period(struct cpu_events *events, size_t number, size_t index)
+{
+        const struct event_type *type = &events->plan->events.items[index];
+        struct sampling_event *event = &events->cpus.items[number].events[index];
+        volatile struct event_state *state = event_state(events, number, index);
+
+        /* This is read before the clock, or it could be the later of the two. */
+        uint64_t overflow_ns = state->last_overflow_ns;
+        if (!state->period || !period_may_change(events->plan->frequency, now_ns() - overflow_ns))
+                return;
+
+        uint64_t period = period_next(&event->periods);
+        if (period == state->period)
+                return;
+
+        /* A forced overflow can come before the call returns. Any other is a whole period away,
+         * which leaves time to tell BPF of the new period afterwards. */
+        state->next_overflow_is_forced = !event_is_hardware(type) && !event_is_clock(type);
+        if (ioctl(event->fd, PERF_EVENT_IOC_PERIOD, &period) < 0) {
+                log_ignored(negative_errno(), NULL, "changing the period of %s", type->name);
+                state->next_overflow_is_forced = false;
+                return;
+        }
+        state->period = period;
+}
+
 void cpu_events_vary_periods(struct cpu_events *events)
 {
         for (size_t number = 0; number < events->cpus.count; number++)
-                for (size_t i = 0; i < events->cpus.items[number].event_count; i++) {
-                        struct sampling_event *event = &events->cpus.items[number].events[i];
-                        volatile struct event_state *state = event_state(events, number, i);
-                        uint64_t overflow_ns = state->last_overflow_ns;
-
-                        if (!state->period ||
-                            !period_may_change(events->plan->frequency, now_ns() - overflow_ns))
-                                continue;
-
-                        uint64_t period = period_next(&event->periods);
-                        if (period == state->period)
-                                continue;
-
-                        /* BPF is told last: the call starts a whole period, in which to do so. */
-                        if (ioctl(event->fd, PERF_EVENT_IOC_PERIOD, &period) == 0)
-                                state->period = period;
-                        else
-                                log_ignored(negative_errno(), NULL, "changing a period");
-                }
+                for (size_t i = 0; i < events->cpus.items[number].event_count; i++)
+                        vary_period(events, number, i);
 }
 
 /* A hypervisor can drop a PMU's interrupt, and only the interrupt sets up the next. Setting the

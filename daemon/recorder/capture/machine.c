@@ -56,6 +56,11 @@ bool event_is_hardware(const struct event_type *event)
         return event->perf_type != PERF_TYPE_SOFTWARE;
 }
 
+bool event_is_clock(const struct event_type *event)
+{
+        return !event_is_hardware(event) && event->perf_config == PERF_COUNT_SW_CPU_CLOCK;
+}
+
 struct perf_event_attr event_attributes(const struct event_type *event, const struct core_pmu *pmu)
 {
         struct perf_event_attr attributes = {

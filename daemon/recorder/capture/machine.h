@@ -26,6 +26,7 @@ void pmu_vector_free(pmu_vector *pmus);
 const struct core_pmu *pmu_of_cpu(const pmu_vector *pmus, uint32_t cpu);
 
 bool event_is_hardware(const struct event_type *event);
+bool event_is_clock(const struct event_type *event);
 
 /* A disabled event on `pmu`, which may be NULL, with the clock and read format that we use. */
 struct perf_event_attr event_attributes(const struct event_type *event, const struct core_pmu *pmu);

@@ -23,7 +23,9 @@ uint64_t period_next(struct period_sequence *sequence)
 
         /* A change cuts a period short, which costs half a sample on average. */
         speed *= 1 + 0.5 / (mean_hold_s(sequence->frequency) * sequence->frequency);
-        return MAX(llround((double)sequence->mean / speed), 1);
+
+        uint64_t period = llround((double)sequence->mean / speed);
+        return MAX(period, sequence->shortest ?: 1);
 }
 
 uint64_t period_hold_ns(uint32_t frequency, double chance)

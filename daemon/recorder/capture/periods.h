@@ -7,6 +7,7 @@
 /* The periods of one event on one CPU. */
 struct period_sequence {
         uint64_t mean;      /* the period that gives the frequency */
+        uint64_t shortest;  /* that the kernel keeps to, or 0 */
         uint32_t frequency; /* in samples a second on a busy CPU */
         double position;    /* from 0 to 1. Any start will do, and each should have its own */
 };

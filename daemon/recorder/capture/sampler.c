@@ -234,7 +234,8 @@ void sampler_free(struct sampler *sampler)
         free(sampler);
 }
 
-/* Follows each system call on a map while sampling is on. */
+/* Follows each lookup, update or deletion in a map, during which the kernel runs no BPF program on
+ * our CPU. */
 static void note_blind_spell(const struct sampler *sampler)
 {
         int cpu = sched_getcpu();
@@ -248,6 +249,7 @@ int sampler_mark(struct sampler *sampler, int pidfd, bool waits_for_exec)
         struct task_mark mark = { .generation_ns = now_ns(), .waits_for_exec = waits_for_exec };
         int r = bpf_map_update_elem(bpf_map__fd(sampler->bpf->maps.marks), &pidfd, &mark,
                                     BPF_NOEXIST);
+        note_blind_spell(sampler);
         return r == -EEXIST ? 0 : r;
 }
 
