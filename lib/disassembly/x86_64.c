@@ -1,5 +1,4 @@
-/* Decodes x86-64 with Zydis, because Capstone 4 rejects much of AVX-512. Text is in Intel's syntax.
- */
+/* Decodes x86-64 to Intel's syntax with Zydis, because Capstone 4 rejects much of AVX-512. */
 
 #include <Zydis/Zydis.h>
 #include <assert.h>

@@ -377,8 +377,7 @@ static int find_functions(struct unit *unit, uint64_t address, struct debug_scop
                 if (r < 0)
                         return r;
 
-                /* Deeper functions are left out, so their code counts as the line that calls them.
-                 */
+                /* Deeper functions are left out, and count as the line that calls them. */
                 const struct scope *scope = &unit->scopes.items[index];
                 if (scope->is_inlined && out->count == INLINE_DEPTH_LIMIT) {
                         out->position = scope->call_site;

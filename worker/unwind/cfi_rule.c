@@ -140,8 +140,8 @@ static struct unwind_place place_of(Dwarf_Frame *frame, int reg, bool *is_undefi
 }
 
 /* On arm64 the PLT pushes 16 bytes before it enters the resolver of lazy binding. glibc's rows
- * leave them out of the frame, which puts the return address above the CFA and repeats the caller.
- */
+ * leave them out of the frame, which puts the return address above the CFA and makes the caller
+ * appear twice. */
 static void correct_resolver(_unused_ struct unwind_rule *rule)
 {
 #ifdef UNWIND_ARM64
