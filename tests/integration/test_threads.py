@@ -30,8 +30,13 @@ def scripted(folder):
     return compile_program("recording/scripted.c", "-D_GNU_SOURCE")
 
 
-def analyse(hotline, *command, env=None):
-    output = hotline.run("record", "--threads", *command, env=env).stdout
+def go_first():
+    """A finding needs a share of the wall time, so other load must not starve its program."""
+    os.nice(-10)
+
+
+def analyse(hotline, *command, **options):
+    output = hotline.run("record", "--threads", *command, **options).stdout
     view = hotline.json("threads")
     for thread in view["threads"]:
         assert sum(thread[state] for state in STATES) == approx(thread["lifetime_s"], abs=0.001)
@@ -57,7 +62,8 @@ def line_of(text):
 
 def pairs(hotline, mode):
     """Returns the view, and the CPU time that each worker's own clock gave its useful work."""
-    view, output = analyse(hotline, compile_program(WORKLOADS / "pairs/pairs.c"), mode)
+    program = compile_program(WORKLOADS / "pairs/pairs.c")
+    view, output = analyse(hotline, program, mode, preexec_fn=go_first)
     return view, [float(s) for s in re.search(r"useful CPU (\S+) \+ (\S+)", output).groups()]
 
 
@@ -135,25 +141,16 @@ def test_fair_shares_get_no_finding(hotline):
 def test_openmp_shows_static_against_dynamic_scheduling(hotline):
     ray = compile_program(WORKLOADS / "ray/ray.c", "-fopenmp")
 
-    def run(**settings):
-        return analyse(hotline, ray, 2000, env={"OMP_NUM_THREADS": "2", **settings})[0]
+    def run(*before, **settings):
+        env = {"OMP_NUM_THREADS": "2", **settings}
+        return analyse(hotline, *before, ray, 2000, env=env, preexec_fn=go_first)[0]
 
     assert "imbalance" in findings(run(OMP_SCHEDULE="static"))
 
     # Dynamic shares follow the CPU time that each thread gets, so the test gives both the same.
-    allowed = os.sched_getaffinity(0)
-    dynamic = analyse(
-        hotline,
-        "taskset",
-        "-c",
-        min(allowed),
-        ray,
-        2000,
-        env={"OMP_NUM_THREADS": "2", "OMP_SCHEDULE": "dynamic"},
-    )[0]
-    assert "imbalance" not in findings(dynamic)
+    assert "imbalance" not in findings(run(*ON_ONE_CPU, OMP_SCHEDULE="dynamic"))
 
-    if len(allowed) > 1:
+    if len(os.sched_getaffinity(0)) > 1:
         view = run(OMP_SCHEDULE="static", OMP_WAIT_POLICY="active")
         assert_above(sum(thread["spin_s"] for thread in view["threads"]), 0.1 * view["cpu_s"])
 
@@ -314,7 +311,7 @@ def test_a_pipelines_path_runs_through_its_slowest_stage(hotline):
     ],
 )
 def test_findings(hotline, scripted, script, expected):
-    found = findings(analyse(hotline, scripted, script)[0])
+    found = findings(analyse(hotline, scripted, script, preexec_fn=go_first)[0])
 
     assert expected in found if expected else not found
     if script == "contention":
