@@ -80,7 +80,8 @@ if get_option('tests')
   foreach name, logic : unit_tests
     program = executable(name, 'tests/unit' / name + '.c',
                          dependencies: [logic, dependency('cmocka')])
-    test(name, program, depends: worker, timeout: 600)
+    test(name, program, depends: worker, timeout: 600,
+         suite: name in unit_tests_for_root ? 'root' : [])
   endforeach
 
   # The benchmarks' own programs.

@@ -8,6 +8,13 @@ from support.programs import ROOT
 
 pytestmark = pytest.mark.unit
 
+NAMES = sorted(path.stem for path in ROOT.glob("tests/unit/test_*.c"))
+LOADS_BPF = {"test_kernel_symbols"}
+
+
+def with_marks(name):
+    return pytest.param(name, marks=[pytest.mark.root] * (name in LOADS_BPF))
+
 
 def run(client, name, **env):
     # From the top of the build folder, where it finds hotline-worker.
@@ -16,7 +23,7 @@ def run(client, name, **env):
     assert result.returncode == 0, (result.stdout + result.stderr).decode(errors="replace")
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("tests/unit/test_*.c")))
+@pytest.mark.parametrize("name", [with_marks(name) for name in NAMES])
 def test_unit(client, name):
     run(client, name)
 

@@ -133,6 +133,7 @@ def test_a_file_in_utf16_is_refused(check):
     assert "Save it as UTF-8" in check("[limits]\n".encode("utf-16")).stderr
 
 
+@pytest.mark.root
 def test_no_daemon_starts_with_a_mistake_or_a_missing_file(check, client):
     assert "hotlined.conf:1:" in check("disk = 1G", "").stderr
     for path, message in (("hotlined.conf", "hotlined.conf:1:"), ("gone", "cannot read gone")):

@@ -23,6 +23,7 @@ pytestmark = pytest.mark.series
 
 START = 1_798_164_000  # 2026-12-25 02:00:00 UTC
 SECOND = 10**9
+SERIES = f"{os.getuid()}/7.series"
 
 
 @pytest.fixture
@@ -31,7 +32,7 @@ def series(client):
 
     `steady` keeps a tenth of a CPU busy, and `spike` two CPUs from 02:19 to 02:21."""
     client.env["TZ"] = "UTC"
-    folder = client.store / "0/7.series"
+    folder = client.store / SERIES
     for start in (0, 600, 1200, 2400, 3000):
         with made_up_part(folder, START + start, 600, name="nights") as part:
             part.insert("notes", text="the same in every part")
@@ -58,7 +59,7 @@ def seconds(client, *arguments, key="function"):
 
 
 def test_a_pause_is_not_taken_for_idle_time(client):
-    with made_up_part(client.store / "0/7.series", START, 40) as part:
+    with made_up_part(client.store / SERIES, START, 40) as part:
         part.insert("gaps", start_ns=25 * SECOND, end_ns=35 * SECOND)
         for second in {*range(40)} - {*range(25, 35)}:
             part.add(["main", "steady"], 1000, time=second)
@@ -139,6 +140,7 @@ def test_what_a_range_lacks_is_said(client, series):
     assert "--time" in client.run("report", "--since", "1d", "--time", "1s..", status=2).stderr
 
 
+@pytest.mark.root
 def test_a_range_prefers_the_series_and_under_sudo_roots(client, series):
     (client.store / "1000").mkdir()
     for owner in 0, 1000:
@@ -248,6 +250,7 @@ def test_info_draws_a_short_session_by_its_own_time(client):
     assert peak["cpus"] == approx(1)
 
 
+@pytest.mark.root
 def test_a_saved_range_stands_alone_with_only_its_own_rows(client, series):
     cut = between("02:05", "02:15")
     expected = client.stacks(*cut)
@@ -297,7 +300,7 @@ def test_a_part_that_is_dropped_during_the_reading_is_noted(client, processes, s
 
 
 def test_a_part_that_is_sealed_during_the_reading_counts_once(client, processes, series):
-    live = client.store / "live/0/7.series"
+    live = client.store / "live" / SERIES
     live.mkdir(parents=True)
     moving = (series / f"{START + 2400}.hotline").rename(live / f"{START + 2400}.hotline")
     shutil.copy(series / f"{START + 1200}.hotline", live)

@@ -316,7 +316,7 @@ def test_what_cannot_be_done_is_said(client, arguments, status, message):
 
 def test_a_range_of_a_series_is_browsed(client, terminal):
     for start, unit in (1_700_000_000, "early"), (1_700_000_010, "late"):
-        with made_up_part(client.store / "0/1.series", start, 10) as part:
+        with made_up_part(client.store / f"{os.getuid()}/1.series", start, 10) as part:
             part.add(["main"], 10, process=f"{unit}-server", unit=f"{unit}.service")
             part.add(["main"], 10, process="outsider", pid=200)
 

@@ -20,3 +20,6 @@ unit_tests = {
   'test_unwind_step': common_dep,
   'test_verify': client_dep,
 }
+
+# These load BPF.
+unit_tests_for_root = ['test_kernel_symbols']
