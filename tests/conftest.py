@@ -1,6 +1,7 @@
 """Fixtures for every test. A test that uses a build runs once for each --build."""
 
 import fcntl
+import signal
 import tempfile
 from pathlib import Path
 
@@ -22,6 +23,13 @@ LONG_FILES = """
 def pytest_addoption(parser):
     parser.addoption("--build", action="append", type=Path, help="a build folder to test")
     parser.addoption("--changed", action="store_true", help="lint only the files that have changed")
+
+
+def pytest_configure():
+    """`&` in a script and nohup ignore these, and the programs under test would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 def builds(config):
