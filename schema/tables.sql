@@ -25,6 +25,14 @@ CREATE TABLE session (
   keep_s INTEGER
 ) STRICT;
 
+CREATE TABLE measures (
+  id INTEGER PRIMARY KEY,
+  title TEXT NOT NULL,
+  unit TEXT NOT NULL,
+  combination TEXT NOT NULL,
+  noise TEXT NOT NULL
+) STRICT;
+
 CREATE TABLE events (
   id INTEGER PRIMARY KEY,
   name TEXT NOT NULL,
@@ -32,7 +40,8 @@ CREATE TABLE events (
   samples INTEGER NOT NULL,
   weight INTEGER NOT NULL,
   lost INTEGER NOT NULL,
-  exact_total INTEGER
+  exact_total INTEGER,
+  measure_id INTEGER DEFAULT NULL REFERENCES measures
 ) STRICT;
 
 CREATE TABLE gaps (

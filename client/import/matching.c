@@ -188,7 +188,8 @@ static int index_functions(struct search *search)
         for (uint32_t id = 1; id < session->functions.count; id++) {
                 const struct function_row *row = &session->functions.items[id];
                 if (!is_used.items[id] || row->name[0] == '[' ||
-                    text_ends_with(row->name, "@plt") || session_module(session, id)->is_kernel)
+                    text_ends_with(row->name, "@plt") ||
+                    session_module(session, id)->traits->is_kernel)
                         continue;
 
                 int r = index_name(search, row->name, 2 * id);

@@ -54,7 +54,7 @@ static uint32_t binary_named(struct storing *storing, const char *name)
         if (r < 0)
                 return 0;
         if (r > 0) {
-                struct binary_row row = { .kind = "unknown",
+                struct binary_row row = { .kind = BINARY_UNKNOWN,
                                           .name = name,
                                           .size = NOT_MEASURED,
                                           .modified_ns = NOT_MEASURED };

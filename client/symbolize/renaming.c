@@ -42,7 +42,8 @@ static int mark_leaf(void *context, const void *row)
                 uint32_t binary_id = session->frames.items[frame_id].binary_id;
 
                 work->is_leaf.items[frame_id] = true;
-                if (!session->modules.items[session->module_of_binary.items[binary_id]].is_kernel)
+                if (!session->modules.items[session->module_of_binary.items[binary_id]]
+                             .traits->is_kernel)
                         break;
         }
         return 0;
@@ -135,7 +136,7 @@ int renaming_run(struct renaming *renaming, const struct session *session,
 
         for (size_t id = 1; id < session->binaries.count; id++) {
                 const struct binary_row *row = &session->binaries.items[id];
-                if (text_equal(row->kind, "elf") &&
+                if (binary_traits(row->kind)->is_file &&
                     (binary_detail_from_name(row->detail) < DETAIL_LINES || row->problem) &&
                     vector_push(&renaming->binaries, (struct namer_binary){ .row = *row }) < 0)
                         return error_no_memory(err);

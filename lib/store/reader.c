@@ -10,6 +10,7 @@
 struct session_reader {
         sqlite3 *db;
         char *path;
+        int format;
         int64_t row_counts[TABLE_COUNT]; /* -1 until it is needed */
         struct scan *scan;               /* the one in progress */
         struct session_rows rows;        /* only where `db` is NULL */
@@ -87,7 +88,14 @@ static int check_format(struct session_reader *reader, struct error *err)
                              reader->path, (long long)version, SESSION_FORMAT_VERSION);
                 return error_remedy(err, -EPROTONOSUPPORT, "Upgrade hotline to read it.");
         }
-        return version < 1 ? damaged(reader, "it has no format version", err) : 0;
+        if (version < 1)
+                return damaged(reader, "it has no format version", err);
+
+        reader->format = (int)version;
+        for (enum table table = 0; table < TABLE_COUNT; table++)
+                if (table_schemas[table].since_format > reader->format)
+                        reader->row_counts[table] = 0;
+        return 0;
 }
 
 /* Guards the connection against a hostile file, and opens the transaction that every read shares.
@@ -192,7 +200,7 @@ static int count_rows(struct session_reader *reader, enum table table, struct er
         return query_number(reader, sql, &reader->row_counts[table], err);
 }
 
-/* This function and the next two fill a row's field, and return false if its value is impossible.
+/* This function and the next three fill a row's field, and return false if its value is impossible.
  */
 static bool read_null(const struct column_schema *column, void *field)
 {
@@ -225,6 +233,14 @@ static inline bool read_number(const struct scan *scan, const struct column_sche
         return number >= 1 && number <= scan->reader->row_counts[column->refers_to];
 }
 
+static bool read_enum(const struct column_schema *column, const char *name, uint32_t *field)
+{
+        for (*field = 0; name && column->name_of(*field); ++*field)
+                if (text_equal(name, column->name_of(*field)))
+                        return true;
+        return false;
+}
+
 static bool read_column(const struct scan *scan, const struct column_schema *column,
                         sqlite3_value *value, void *field)
 {
@@ -236,6 +252,8 @@ static bool read_column(const struct scan *scan, const struct column_schema *col
                 *(const char **)field = (const char *)sqlite3_value_text(value);
                 return *(const char **)field;
         }
+        if (column->type == COLUMN_ENUM)
+                return read_enum(column, (const char *)sqlite3_value_text(value), field);
         if (column->type == COLUMN_BLOB) {
                 *(struct blob *)field =
                         (struct blob){ sqlite3_value_blob(value), sqlite3_value_bytes(value) };
@@ -297,7 +315,7 @@ static int scan_with_sql(struct session_reader *reader, struct scan *scan)
 
         sqlite3_str *text = sqlite3_str_new(reader->db);
         sqlite3_str_appendall(text, "SELECT take_row(");
-        schema_append_columns(text, table);
+        schema_append_columns(text, table, reader->format);
         /* A table with ids is stored in their order, and read_number() checks that. */
         if (table->order && !text_equal(table->order, "id"))
                 sqlite3_str_appendf(text, ") FROM (SELECT * FROM %s ORDER BY %s)", table->name,
@@ -340,6 +358,9 @@ int session_reader_scan(struct session_reader *reader, enum table which, row_vis
                 return scan_in_memory(&reader->rows, which, visit, context);
 
         const struct table_schema *table = &table_schemas[which];
+        if (table->since_format > reader->format)
+                return 0;
+
         for (size_t i = 0; i < table->column_count; i++) {
                 const struct column_schema *column = &table->columns[i];
                 if (column->type != COLUMN_REFERENCE || column->refers_to == which)

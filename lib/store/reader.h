@@ -1,6 +1,6 @@
 /* Reads a session, finished or live, as of one moment. The file is untrusted: every row that comes
  * out has its required fields, and refers only to rows that exist. A node's parent has a lower id
- * than the node, so there are no cycles. */
+ * than the node, so there are no cycles. A file of an older format reads as a present one. */
 #pragma once
 
 #include "lib/base/arena.h"

@@ -1,11 +1,12 @@
 /* One struct for each table of schema/tables.sql. In an id or a line, 0 stands for NULL. */
 #pragma once
 
-#include "lib/base/cleanup.h"
+#include "lib/base/amount.h"
+#include "lib/store/binary_kind.h"
 
 enum {
         SESSION_APPLICATION_ID = 0x486f744c, /* "HotL" */
-        SESSION_FORMAT_VERSION = 1,
+        SESSION_FORMAT_VERSION = 2,
 };
 
 /* NULL in a column of 64-bit numbers. */
@@ -14,6 +15,7 @@ enum {
 /* Each table refers only to itself and to those before it. */
 enum table {
         TABLE_SESSION,
+        TABLE_MEASURES,
         TABLE_EVENTS,
         TABLE_GAPS,
         TABLE_NOTES,
@@ -74,6 +76,26 @@ struct session_row {
         uint32_t keep_s;        /* 0 unless it is a part of a series */
 };
 
+/* How the amounts of different times make one. */
+enum combination {
+        COMBINE_FLOW,  /* they add up, as CPU time and allocated bytes do */
+        COMBINE_LEVEL, /* each is all that there is at its moment, as with bytes held */
+};
+
+enum noise {
+        NOISE_SAMPLED,
+        NOISE_EXACT,
+};
+
+/* What the weights of an event mean, where they are not the periods of a perf event. */
+struct measure_row {
+        uint32_t id;
+        const char *title;     /* as in a sentence: "allocated memory" */
+        enum amount_unit unit; /* for seconds, the weights are nanoseconds */
+        enum combination combination;
+        enum noise noise;
+};
+
 struct event_row {
         uint32_t id;
         const char *name;
@@ -82,6 +104,7 @@ struct event_row {
         uint64_t weight;
         uint64_t lost;
         uint64_t exact_total;
+        uint32_t measure_id; /* 0 for a perf event */
 };
 
 /* A time in which nothing was recorded. */
@@ -124,7 +147,7 @@ struct thread_row {
 
 struct binary_row {
         uint32_t id;
-        const char *kind; /* elf, vdso, jit, kernel or unknown */
+        enum binary_kind kind;
         const char *name;
         const char *path;
         const char *build_id;

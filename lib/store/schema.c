@@ -2,14 +2,32 @@
 
 #include <string.h>
 
+static const char *combination_name(uint32_t value)
+{
+        static const char *const names[] = { [COMBINE_FLOW] = "flow", [COMBINE_LEVEL] = "level" };
+
+        return value < ARRAY_SIZE(names) ? names[value] : NULL;
+}
+
+static const char *noise_name(uint32_t value)
+{
+        static const char *const names[] = { [NOISE_SAMPLED] = "sampled", [NOISE_EXACT] = "exact" };
+
+        return value < ARRAY_SIZE(names) ? names[value] : NULL;
+}
+
 /* clang-format off */
 #define COLUMN(field, ...)  { .name = #field, .offset = offsetof(struct ROW, field), __VA_ARGS__ }
 #define ID                  COLUMN(id, .type = COLUMN_ID)
-#define REQUIRED(of, field) COLUMN(field, .type = COLUMN_##of)
-#define OPTIONAL(of, field) COLUMN(field, .type = COLUMN_##of, .may_be_null = true)
+#define REQUIRED(of, field, ...) COLUMN(field, .type = COLUMN_##of, __VA_ARGS__)
+#define OPTIONAL(of, field, ...) \
+        COLUMN(field, .type = COLUMN_##of, .may_be_null = true, __VA_ARGS__)
 #define REFERS(to, field)   COLUMN(field, .type = COLUMN_REFERENCE, .refers_to = TABLE_##to)
-#define MAY_REFER(to, field) \
-        COLUMN(field, .type = COLUMN_REFERENCE, .may_be_null = true, .refers_to = TABLE_##to)
+#define MAY_REFER(to, field, ...) \
+        COLUMN(field, .type = COLUMN_REFERENCE, .may_be_null = true, .refers_to = TABLE_##to, \
+               __VA_ARGS__)
+#define NAMED(names, field) COLUMN(field, .type = COLUMN_ENUM, .name_of = (names))
+#define SINCE(format, sql)  .since_format = (format), .default_sql = (sql)
 
 #define ROW session_row
 static const struct column_schema session[] = {
@@ -23,10 +41,18 @@ static const struct column_schema session[] = {
 };
 #undef ROW
 
+#define ROW measure_row
+static const struct column_schema measures[] = {
+        ID, REQUIRED(TEXT, title), NAMED(amount_unit_name, unit),
+        NAMED(combination_name, combination), NAMED(noise_name, noise),
+};
+#undef ROW
+
 #define ROW event_row
 static const struct column_schema events[] = {
         ID, REQUIRED(TEXT, name), OPTIONAL(U64, period), REQUIRED(U64, samples),
         REQUIRED(U64, weight), REQUIRED(U64, lost), OPTIONAL(U64, exact_total),
+        MAY_REFER(MEASURES, measure_id, SINCE(2, "NULL")),
 };
 #undef ROW
 
@@ -61,7 +87,7 @@ static const struct column_schema threads[] = {
 
 #define ROW binary_row
 static const struct column_schema binaries[] = {
-        ID, REQUIRED(TEXT, kind), REQUIRED(TEXT, name), OPTIONAL(TEXT, path),
+        ID, NAMED(binary_kind_name, kind), REQUIRED(TEXT, name), OPTIONAL(TEXT, path),
         OPTIONAL(TEXT, build_id), OPTIONAL(U64, size), OPTIONAL(U64, modified_ns),
         REQUIRED(U64, loaded_ns), OPTIONAL(TEXT, detail), OPTIONAL(TEXT, problem),
 };
@@ -209,13 +235,14 @@ static const struct column_schema branch_counts[] = {
 };
 #undef ROW
 
-#define TABLE(table, row, order_by) \
+#define TABLE(table, row, order_by, ...) \
         { .name = #table, .order = (order_by), .row_size = sizeof(struct row), \
-          .columns = (table), .column_count = ARRAY_SIZE(table) }
+          .columns = (table), .column_count = ARRAY_SIZE(table), __VA_ARGS__ }
 /* clang-format on */
 
 const struct table_schema table_schemas[TABLE_COUNT] = {
         [TABLE_SESSION] = TABLE(session, session_row, "id"),
+        [TABLE_MEASURES] = TABLE(measures, measure_row, "id", .since_format = 2),
         [TABLE_EVENTS] = TABLE(events, event_row, "id"),
         [TABLE_GAPS] = TABLE(gaps, gap_row, "id"),
         [TABLE_NOTES] = TABLE(notes, note_row, "id"),
@@ -248,10 +275,15 @@ const struct table_schema table_schemas[TABLE_COUNT] = {
                 TABLE(branch_counts, branch_count_row, "source_id, frame_id, number"),
 };
 
-void schema_append_columns(sqlite3_str *sql, const struct table_schema *table)
+void schema_append_columns(sqlite3_str *sql, const struct table_schema *table, int format)
 {
-        for (size_t i = 0; i < table->column_count; i++)
-                sqlite3_str_appendf(sql, "%s%s", i ? ", " : "", table->columns[i].name);
+        for (size_t i = 0; i < table->column_count; i++) {
+                const struct column_schema *column = &table->columns[i];
+
+                sqlite3_str_appendf(sql, "%s%s", i ? ", " : "",
+                                    column->since_format > format ? column->default_sql
+                                                                  : column->name);
+        }
 }
 
 int sqlite_failure(sqlite3 *db, const char *doing, struct error *err)

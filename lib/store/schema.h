@@ -13,6 +13,7 @@ enum column_type {
         COLUMN_U32,
         COLUMN_U64,
         COLUMN_TEXT,
+        COLUMN_ENUM, /* a number in the row, and its name in the file */
         COLUMN_BLOB,
 };
 
@@ -22,6 +23,12 @@ struct column_schema {
         enum column_type type;
         bool may_be_null;
         enum table refers_to;
+        const char *(*name_of)(uint32_t value); /* for an enum; NULL beyond its last value */
+
+        /* For a column that came after format 1: the format that brought it, and an SQL constant
+         * for its value in older files. */
+        int since_format;
+        const char *default_sql;
 };
 
 struct table_schema {
@@ -30,12 +37,13 @@ struct table_schema {
         size_t row_size;
         const struct column_schema *columns;
         size_t column_count;
+        int since_format; /* if it came after format 1. In older files it counts as empty */
 };
 
 extern const struct table_schema table_schemas[TABLE_COUNT];
 
-/* Appends "a, b, c". */
-void schema_append_columns(sqlite3_str *sql, const struct table_schema *table);
+/* Appends "a, b, c", with the default in place of each column that `format` lacks. */
+void schema_append_columns(sqlite3_str *sql, const struct table_schema *table, int format);
 
 /* Describes the connection's last failure after the words in `doing`, and returns an errno. */
 int sqlite_failure(sqlite3 *db, const char *doing, struct error *err);

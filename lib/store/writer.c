@@ -6,6 +6,7 @@
 
 #include "lib/base/text.h"
 #include "lib/store/schema.h"
+#include "lib/store/upgrade.h"
 #include "schema_sql.h"
 
 enum {
@@ -94,7 +95,7 @@ static bool prepare_insert(struct session_writer *writer, const struct table_sch
         sqlite3_str *text = sqlite3_str_new(writer->db);
         sqlite3_str_appendf(text, "INSERT OR %s INTO %s (", rows > 1 ? "FAIL" : "REPLACE",
                             table->name);
-        schema_append_columns(text, table);
+        schema_append_columns(text, table, SESSION_FORMAT_VERSION);
         sqlite3_str_appendall(text, ") VALUES ");
         for (size_t row = 0; row < rows; row++) {
                 sqlite3_str_appendall(text, row ? ", (?" : "(?");
@@ -156,6 +157,8 @@ static int open_writer(const char *path, const char *journal, struct session_wri
                 execute(writer, "BEGIN");
                 if (is_blank(writer))
                         return error_set(err, -ENODATA, "%s is empty", path);
+                if (!writer->failure)
+                        writer->failure = upgrade_session(writer->db, &writer->reason);
         }
 
         for (enum table table = 0; table < TABLE_COUNT; table++)
@@ -235,6 +238,10 @@ static int bind_column(sqlite3_stmt *statement, int index, const struct column_s
         switch (column->type) {
         case COLUMN_TEXT:
                 return sqlite3_bind_text(statement, index, *(const char *const *)field, -1,
+                                         SQLITE_STATIC);
+        case COLUMN_ENUM:
+                return sqlite3_bind_text(statement, index,
+                                         column->name_of(*(const uint32_t *)field), -1,
                                          SQLITE_STATIC);
         case COLUMN_BLOB: {
                 const struct blob *blob = field;

@@ -17,7 +17,8 @@ int session_writer_create_unnamed(int *fd, struct session_writer **out, struct e
 /* Hands over the database, for session_reader_adopt(). The writer can then only be freed. */
 struct sqlite3 *session_writer_release(struct session_writer *writer);
 
-/* Opens a session that no other process is writing. -ENODATA if nothing was ever committed. */
+/* Opens a session that no other process is writing, and upgrades one of an older format. -ENODATA
+ * if nothing was ever committed. */
 int session_writer_open(const char *path, struct session_writer **out, struct error *err);
 
 /* Leaves the log in place on closing. Without one, a WAL database cannot be read by someone who

@@ -154,7 +154,7 @@ bool filter_keeps_module(const struct filter *filter, const struct module *modul
         if (!list || list_has(list, module->label) || list_has(list, module->binary->name) ||
             list_has(list, module->binary->path))
                 return true;
-        if (module->is_kernel)
+        if (module->traits->is_kernel)
                 return list_has(list, "kernel");
 
         /* libc.so.6 also goes by libc.so and libc. */

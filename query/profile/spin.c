@@ -165,7 +165,7 @@ int spin_find(const struct profile *profile, const regex_t *more, byte_vector *i
         for (size_t id = 1; id < spinners.count; id++) {
                 const char *name = session->functions.items[id].name;
                 spinners.items[id] =
-                        !session_module(session, id)->is_kernel &&
+                        !session_module(session, id)->traits->is_kernel &&
                         (pattern_matches(known, name) || (more && pattern_matches(more, name)));
         }
 

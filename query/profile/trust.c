@@ -58,14 +58,13 @@ static int note_module(struct trust *trust, const struct module *module, double 
                 return 0;
 
         const char *text;
-        if (text_equal(binary->kind, "jit") && !binary->detail)
+        if (module->traits->is_generated && !binary->detail)
                 text = arena_printf(
                         &trust->arena,
                         "generated code (%.0f%% of the samples) has no names; have the "
                         "runtime write /tmp/perf-PID.map, as `node --perf-basic-prof` does",
                         share);
-        else if (text_equal(binary->kind, "elf") && binary->detail &&
-                 !text_equal(binary->detail, "lines"))
+        else if (module->traits->is_file && binary->detail && !text_equal(binary->detail, "lines"))
                 text = arena_printf(
                         &trust->arena,
                         "%s (%.0f%% of the samples) has no debug information; install its "

@@ -26,7 +26,7 @@ static const char *const pseudo_frame_names[PSEUDO_FRAME_COUNT] = {
         [NOT_RECORDED] = "[not recorded]",
 };
 
-static const struct binary_row scheduler = { .kind = "unknown", .name = "[scheduler]" };
+static const struct binary_row scheduler = { .kind = BINARY_UNKNOWN, .name = "[scheduler]" };
 
 struct life {
         struct span span; /* within the range */
@@ -140,6 +140,7 @@ static int add_pseudo_frames(struct session *session)
         struct module module = {
                 .label = scheduler.name,
                 .binary = &scheduler,
+                .traits = binary_traits(BINARY_UNKNOWN),
                 .binary_count = 1,
         };
         struct binary_row binary = scheduler;

@@ -80,6 +80,11 @@ static int load_head(struct session *session, struct error *err)
         if (r < 0)
                 return r;
 
+        r = session_reader_load(session->reader, TABLE_MEASURES, &session->measures,
+                                &session->arena, err);
+        if (r < 0)
+                return r;
+
         r = session_reader_load(session->reader, TABLE_EVENTS, &session->events, &session->arena,
                                 err);
         if (r < 0)
@@ -158,13 +163,15 @@ static int label_modules(struct session *session)
 static int group_modules(struct session *session)
 {
         _cleanup_(interner_free) struct interner keys = { 0 };
-        if (vector_extend_to(&session->modules, 1) < 0 ||
+        const struct module none = { .traits = binary_traits(BINARY_UNKNOWN) };
+
+        if (vector_push(&session->modules, none) < 0 ||
             vector_extend_to(&session->module_of_binary, session->binaries.count) < 0)
                 return -ENOMEM;
 
         for (uint32_t id = 1; id < session->binaries.count; id++) {
                 const struct binary_row *binary = &session->binaries.items[id];
-                bool is_unique = text_equal(binary->kind, "elf") && !binary->build_id;
+                bool is_unique = binary_traits(binary->kind)->is_file && !binary->build_id;
                 _cleanup_free_ char *key = text_format(
                         "%u %s %s %s", is_unique ? id : 0, binary->build_id ?: "",
                         binary->detail && binary->build_id ? binary->detail : "", binary->name);
@@ -177,7 +184,7 @@ static int group_modules(struct session *session)
                 struct module module = {
                         .label = binary->name,
                         .binary = binary,
-                        .is_kernel = text_equal(binary->kind, "kernel"),
+                        .traits = binary_traits(binary->kind),
                 };
                 if (is_new && vector_push(&session->modules, module) < 0)
                         return -ENOMEM;
@@ -339,6 +346,7 @@ void session_free(struct session *session)
                 &session->truncations,    &session->nodes,        &session->locations,
                 &session->first_location, &session->modules,      &session->module_of_binary,
                 &session->cgroups,        &session->origin.paths, &session->covered,
+                &session->measures,
         };
         for (size_t i = 0; i < ARRAY_SIZE(vectors); i++)
                 vector_free(vectors[i]);

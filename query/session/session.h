@@ -12,8 +12,8 @@
 struct module {
         const char *label;               /* the name, with " #2" where several modules have it */
         const struct binary_row *binary; /* the first */
+        const struct binary_traits *traits;
         uint32_t binary_count;
-        bool is_kernel;
 };
 
 /* What a session was made from. It is all zero for a file that is read as it is. */
@@ -34,6 +34,7 @@ struct session {
         VECTOR(struct time_range) covered;
         uint64_t covered_ns;
 
+        VECTOR(struct measure_row) measures;
         VECTOR(struct event_row) events;
         VECTOR(struct note_row) notes;
         VECTOR(struct process_row) processes;

@@ -15,16 +15,16 @@ enum code_kind {
 
 static inline enum code_kind code_kind_of(const struct module *module)
 {
-        const struct binary_row *binary = module->binary;
+        const struct binary_traits *traits = module->traits;
+        const char *name = module->binary->name;
 
-        if (module->is_kernel)
+        if (traits->is_kernel)
                 return CODE_KERNEL;
-        if (text_equal(binary->kind, "jit"))
+        if (traits->is_generated)
                 return CODE_GENERATED;
-        if (text_equal(binary->kind, "unknown"))
+        if (!traits->is_code)
                 return CODE_OTHER;
-        if (text_equal(binary->kind, "vdso") || text_ends_with(binary->name, ".so") ||
-            strstr(binary->name, ".so."))
+        if (traits->is_library || text_ends_with(name, ".so") || strstr(name, ".so."))
                 return CODE_LIBRARY;
         return CODE_PROGRAM;
 }

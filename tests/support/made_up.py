@@ -24,7 +24,7 @@ class Frame(NamedTuple):
 class MadeUpSession:
     def __init__(self, path, events=("cpu-clock",), **session):
         self.db = sqlite3.connect(path)
-        self.db.executescript(f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = 1")
+        self.db.executescript(f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = 2")
         for name in ("tables", "views"):
             self.db.executescript((ROOT / f"schema/{name}.sql").read_text())
 

@@ -58,7 +58,7 @@ static int push_function(struct folding *folding, uint32_t id)
                 return vector_push(&folding->path, *known - 1);
 
         int r = push_label(folding, session->functions.items[id].name,
-                           session_module(session, id)->is_kernel ? "_[k]" : "");
+                           session_module(session, id)->traits->is_kernel ? "_[k]" : "");
         if (r < 0)
                 return r;
 

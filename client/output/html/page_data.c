@@ -273,7 +273,7 @@ static json_t *describe_module(struct packing *packing, uint32_t id)
         const struct module *module = &packing->session->modules.items[id];
 
         return json_pack("{so so sb}", "name", printable(module->label), "path",
-                         printable(module->binary->path), "isKernel", module->is_kernel);
+                         printable(module->binary->path), "isKernel", module->traits->is_kernel);
 }
 
 static json_t *describe_file(struct packing *packing, uint32_t id)

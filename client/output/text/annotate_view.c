@@ -46,11 +46,11 @@ static void write_caption(const struct profile *profile, const struct annotated_
         const struct file_row *file = &session->files.items[first->file_id];
 
         if (!first->file_id) {
-                bool is_elf = text_equal(code->module->binary->kind, "elf");
+                bool is_file = code->module->traits->is_file;
                 terminal_line(
                         terminal, STYLE_DIM, "code without line information%s",
-                        is_elf ? "; add debug files with `hotline symbolize`, or build it with -g"
-                               : "");
+                        is_file ? "; add debug files with `hotline symbolize`, or build it with -g"
+                                : "");
                 return;
         }
 

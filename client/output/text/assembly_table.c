@@ -26,7 +26,8 @@ static const char *name_of(const struct assembly_view *view, uint32_t function_i
 static struct cell address_cell(struct table_data *table, const struct assembly_view *view,
                                 const struct assembly_part *part, uint64_t address)
 {
-        bool is_kernel = session_module(view->profile->session, part->function_id)->is_kernel;
+        bool is_kernel =
+                session_module(view->profile->session, part->function_id)->traits->is_kernel;
 
         return table_format(table, "%s0x%" PRIx64, is_kernel ? "+" : "", address);
 }
@@ -330,13 +331,13 @@ static const char *why_no_code(const struct session *session, const struct assem
 {
         const struct module *module = session_module(session, part->function_id);
 
-        if (module->is_kernel)
+        if (module->traits->is_kernel)
                 return "a session holds none of the kernel's code; these are the offsets in the "
                        "function that were sampled";
         if (!session->row.stores_source)
                 return "the session holds no code (--no-source); these are the addresses that were "
                        "sampled";
-        if (text_equal(module->binary->kind, "jit"))
+        if (module->traits->is_generated)
                 return "a session holds no generated code; these are the addresses that were "
                        "sampled";
         if (cost_is_zero(&part->self))

@@ -132,8 +132,9 @@ static int fill_modules(struct table_data *table, const struct profile *profile,
 
                 add_share(table, &shares.items[i]);
                 table_put(table, COLUMN("module", "module", SHOW_NAME), cell_text(module->label));
-                table_put(table, COLUMN("detail", "names from", SHOW_TEXT),
-                          cell_text(module->is_kernel ? "kallsyms" : module->binary->detail));
+                table_put(
+                        table, COLUMN("detail", "names from", SHOW_TEXT),
+                        cell_text(module->traits->is_kernel ? "kallsyms" : module->binary->detail));
                 table_put(table, COLUMN("path", "path", SHOW_NAME),
                           cell_text(module->binary->path));
                 table_put(table, COLUMN("build_id"), cell_text(module->binary->build_id));

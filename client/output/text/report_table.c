@@ -98,7 +98,7 @@ static struct cell address_cell(struct table_data *table, const struct session *
                 return CELL_NONE;
 
         /* A session never holds the kernel's addresses. */
-        if (session_module(session, location->function_id)->is_kernel)
+        if (session_module(session, location->function_id)->traits->is_kernel)
                 return table_format(table, "+0x%" PRIx64, frame->file_offset);
         return table_format(table, "0x%" PRIx64,
                             session_address(session, frame->binary_id, frame->file_offset));

@@ -27,7 +27,7 @@ static bool may_probe(const struct record_request *request, const struct binary 
 {
         struct stat status;
 
-        if (!text_equal(binary->named.row.kind, "elf") ||
+        if (!binary_traits(binary->named.row.kind)->is_file ||
             fstat(binary->named.subject.fd, &status) < 0)
                 return false;
         if (request->is_privileged)

@@ -1,20 +1,27 @@
-/* The code that one process generates as it runs, which it may name in /tmp/perf-PID.map. */
+/* The code that processes generate as they run. All of one process's is a binary, whose names come
+ * from its runtime. A record of it outlives the process until its last names are in. */
 #pragma once
 
 #include "daemon/recorder/track/process.h"
+#include "lib/naming/namer.h"
 
+/* Set `writer`, `access` and `namer`, and zero the rest. */
 struct jit_code {
-        struct binary *binary;
-        struct shared_view *view;
-        uint32_t inner_pid;  /* 0 if the process had gone before it could be read */
-        uint64_t started_ns; /* since 1970 */
-        bool has_ended;
+        struct session_writer *writer;
+        struct file_access *access;
+        struct namer *namer;
+        VECTOR(struct jit_process *) all;
+        struct hashmap running; /* those whose process has not left, by that process's address */
 };
 
-/* Returns NULL if memory ran out. */
-struct jit_code *jit_code_new(const struct process *process, uint32_t tid,
-                              struct file_access *access);
-void jit_code_free(struct jit_code *jit);
+/* Gives the binary of a process's generated code, which `sample` is in. */
+int jit_code_find(struct jit_code *code, const struct process *process, const struct sample *sample,
+                  struct binary **out);
 
-/* Gives the binary its newest perf map, if the process has written one by now. */
-bool jit_code_open_map(struct jit_code *jit);
+/* Has the process's frames named again, since a runtime may name code late, or only as it ends. */
+int jit_code_leave_process(struct jit_code *code, const struct process *process);
+
+/* Forgets the processes that have left, and whose frames all have their names. */
+void jit_code_prune(struct jit_code *code);
+
+void jit_code_free(struct jit_code *code);

@@ -183,7 +183,7 @@ static enum stack_end guess_caller(struct walk *walk)
 /* The same as BPF does, so that a stack does not depend on who walked it. */
 static enum stack_end leave_generated_code(struct walk *walk)
 {
-        if (walk->process->jit_omits_frame_pointer ||
+        if (walk->process->runtime.unwinding.code != UNWIND_CODE_WITH_FRAME_POINTERS ||
             !unwind_frame_pointer_is_plausible(&walk->state))
                 return STACK_NO_INFORMATION;
 

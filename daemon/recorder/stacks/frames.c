@@ -10,7 +10,6 @@
 struct frames {
         struct catalog catalog;
         struct namer *namer;
-        struct file_access *access;
         uint64_t start_ns;
 
         struct kernel_port kernel;
@@ -18,7 +17,7 @@ struct frames {
         VECTOR(struct binary_row) kernel_modules;
         struct hashmap kernel_frames; /* by address */
 
-        VECTOR(struct jit_code *) jits;
+        struct jit_code jit_code;
         uint32_t unknown_id;
         uint32_t guest_id;
 };
@@ -30,12 +29,13 @@ int frames_new(struct session_writer *writer, struct file_access *access, bool s
         if (!frames)
                 return error_no_memory(err);
         frames->catalog = (struct catalog){ .writer = writer, .stores_source = stores_source };
-        frames->access = access;
 
         int r = namer_new(&frames->catalog, NAMER_NAME_ALL, &frames->namer, err);
         if (r < 0)
                 return r;
 
+        frames->jit_code =
+                (struct jit_code){ .writer = writer, .access = access, .namer = frames->namer };
         *out = take_pointer(frames);
         return 0;
 }
@@ -47,9 +47,7 @@ void frames_free(struct frames *frames)
 
         namer_free(frames->namer);
         catalog_free(&frames->catalog);
-        vector_foreach(jit, &frames->jits)
-                jit_code_free(*jit);
-        vector_free(&frames->jits);
+        jit_code_free(&frames->jit_code);
         interner_free(&frames->kernel_module_names);
         vector_free(&frames->kernel_modules);
         hashmap_free(&frames->kernel_frames);
@@ -65,7 +63,7 @@ void frames_start(struct frames *frames, struct kernel_port kernel, uint64_t sta
 void frames_begin_again(struct frames *frames, struct session_writer *writer, uint64_t start_ns)
 {
         catalog_free(&frames->catalog);
-        frames->catalog.writer = writer;
+        frames->catalog.writer = frames->jit_code.writer = writer;
         namer_begin_again(frames->namer);
         vector_free(&frames->kernel_modules);
         hashmap_free(&frames->kernel_frames);
@@ -81,44 +79,44 @@ static uint32_t store_frame(struct frames *frames, struct binary_row *binary, ui
                                   &(struct frame_row){ 0, binary->id, offset });
 }
 
-static struct binary_row binary_without_file(const char *kind, const char *name)
+static struct binary_row binary_without_file(enum binary_kind kind, const char *name)
 {
         return (struct binary_row){
                 .kind = kind, .name = name, .size = NOT_MEASURED, .modified_ns = NOT_MEASURED
         };
 }
 
-static int add_unknown(struct frames *frames, u32_vector *ids)
+/* A frame that stands for all of some code, and is stored when it is first needed. Without a
+ * `function`, it counts as not named. */
+static int add_stand_in(struct frames *frames, uint32_t *id, struct binary_row binary,
+                        const char *function, u32_vector *ids)
 {
-        if (!frames->unknown_id) {
-                struct binary_row binary = binary_without_file("unknown", "[unknown]");
-                frames->unknown_id = store_frame(frames, &binary, 0);
+        if (!*id) {
+                *id = store_frame(frames, &binary, /* offset= */ 0);
 
-                int r = catalog_label_frame(&frames->catalog, &binary, frames->unknown_id, NULL, 0);
+                int r = catalog_label_frame(&frames->catalog, &binary, *id, function, 0);
                 if (r < 0)
                         return r;
         }
-        return vector_push(ids, frames->unknown_id);
+        return vector_push(ids, *id);
+}
+
+static int add_unknown(struct frames *frames, u32_vector *ids)
+{
+        return add_stand_in(frames, &frames->unknown_id,
+                            binary_without_file(BINARY_UNKNOWN, "[unknown]"), /* function= */ NULL,
+                            ids);
 }
 
 /* What a virtual machine runs is not known, so all of it is one frame. */
 static int add_guest(struct frames *frames, u32_vector *ids)
 {
-        if (!frames->guest_id) {
-                struct binary_row binary = binary_without_file("kernel", "[guest]");
-                frames->guest_id = store_frame(frames, &binary, 0);
-
-                int r = catalog_label_frame(&frames->catalog, &binary, frames->guest_id, "[guest]",
-                                            0);
-                if (r < 0)
-                        return r;
-        }
-        return vector_push(ids, frames->guest_id);
+        return add_stand_in(frames, &frames->guest_id,
+                            binary_without_file(BINARY_KERNEL, "[guest]"), "[guest]", ids);
 }
 
 static int add_kernel_frame(struct frames *frames, uint64_t address, u32_vector *ids)
 {
-
         uint32_t id = hashmap_get(&frames->kernel_frames, address);
         if (id)
                 return vector_push(ids, id);
@@ -136,7 +134,7 @@ static int add_kernel_frame(struct frames *frames, uint64_t address, u32_vector 
 
         struct binary_row *binary = &frames->kernel_modules.items[module];
         if (!binary->id)
-                *binary = binary_without_file("kernel",
+                *binary = binary_without_file(BINARY_KERNEL,
                                               interner_key(&frames->kernel_module_names, module));
         id = store_frame(frames, binary, symbol.offset);
 
@@ -148,36 +146,26 @@ static int add_kernel_frame(struct frames *frames, uint64_t address, u32_vector 
         }
 
         int r = catalog_label_frame(&frames->catalog, binary, id, name, 0);
-        if (r == 0)
-                r = hashmap_put(&frames->kernel_frames, address, id);
-        return r < 0 ? r : vector_push(ids, id);
-}
+        if (r < 0)
+                return r;
 
-static int add_kernel_frames(struct frames *frames, struct addresses addresses, u32_vector *ids)
-{
-        if (!frames->kernel.describe)
-                return addresses.count ? add_kernel_frame(frames, 0, ids) : 0;
-
-        int r = 0;
-        for (size_t i = 0; i < addresses.count && r == 0; i++)
-                r = add_kernel_frame(frames, addresses.items[i], ids);
-        return r;
-}
-
-static int begin_generated_code(struct frames *frames, struct process *process,
-                                const struct sample *sample)
-{
-        if (vector_reserve(&frames->jits, 1) < 0 ||
-            !(process->jit = jit_code_new(process, sample->tid, frames->access)))
+        if (hashmap_put(&frames->kernel_frames, address, id) < 0)
                 return -ENOMEM;
+        return vector_push(ids, id);
+}
 
-        frames->jits.items[frames->jits.count++] = process->jit;
-        process->jit->binary->first_mapped_ns = sample->first_ns;
-        jit_code_open_map(process->jit);
-        if (process->jit_omits_frame_pointer)
-                session_writer_note(frames->catalog.writer,
-                                    "stacks end in Java code unless the JVM runs with "
-                                    "-XX:+PreserveFramePointer");
+static int add_kernel_frames(struct frames *frames, const struct sample *sample, u32_vector *ids)
+{
+        if (sample->is_in_guest)
+                return add_guest(frames, ids);
+        if (!frames->kernel.describe)
+                return sample->kernel.count ? add_kernel_frame(frames, /* address= */ 0, ids) : 0;
+
+        for (size_t i = 0; i < sample->kernel.count; i++) {
+                int r = add_kernel_frame(frames, sample->kernel.items[i], ids);
+                if (r < 0)
+                        return r;
+        }
         return 0;
 }
 
@@ -197,20 +185,28 @@ static int add_user_frame(struct frames *frames, struct binary *binary, uint64_t
                 id = store_frame(frames, &named->row, offset);
 
         int r = namer_want(frames->namer, named,
-                           (struct wanted_frame){ offset, id, is_leaf, .was_wanted = known != 0 });
-        if (r == 0)
-                r = hashmap_put(&binary->frames, offset, id | (is_leaf ? WAS_LEAF : 0));
-        return r < 0 ? r : vector_push(ids, id);
+                           (struct wanted_frame){ .file_offset = offset,
+                                                  .frame_id = id,
+                                                  .has_self_cost = is_leaf,
+                                                  .was_wanted = known != 0 });
+        if (r < 0)
+                return r;
+
+        if (hashmap_put(&binary->frames, offset, id | (is_leaf ? WAS_LEAF : 0)) < 0)
+                return -ENOMEM;
+        return vector_push(ids, id);
 }
 
 int frames_at_offset(struct frames *frames, struct binary *binary, uint64_t offset, uint32_t *id)
 {
         _cleanup_vector_ u32_vector ids = { 0 };
 
-        int r = add_user_frame(frames, binary, offset, true, &ids);
-        if (r == 0)
-                *id = ids.items[0];
-        return r;
+        int r = add_user_frame(frames, binary, offset, /* is_leaf= */ true, &ids);
+        if (r < 0)
+                return r;
+
+        *id = ids.items[0];
+        return 0;
 }
 
 /* A count sums samples from a stretch of time. Code that was replaced within it has no one name. */
@@ -226,85 +222,69 @@ static const struct mapping *find_mapping(const struct process *process,
         return last && mappings_agree(first, last) ? first : NULL;
 }
 
-static int add_user_frames(struct frames *frames, struct process *process,
+static int add_mapped_frame(struct frames *frames, const struct process *process,
+                            const struct sample *sample, const struct mapping *mapping,
+                            size_t depth, u32_vector *ids)
+{
+        struct binary *binary = mapping->binary;
+
+        if (!binary) {
+                int r = jit_code_find(&frames->jit_code, process, sample, &binary);
+                if (r < 0)
+                        return r;
+        }
+        return add_user_frame(frames, binary,
+                              mapping_file_offset(mapping, sample->user.items[depth]),
+                              /* is_leaf= */ depth == 0 || sample->step, ids);
+}
+
+static int add_user_frames(struct frames *frames, const struct process *process,
                            const struct sample *sample, u32_vector *ids)
 {
         const struct mapping *mapping = NULL;
-        int r = 0;
 
-        for (size_t i = 0; i < sample->user.count && r == 0; i++) {
-                uint64_t address = sample->user.items[i];
+        for (size_t depth = 0; depth < sample->user.count; depth++) {
+                uint64_t address = sample->user.items[depth];
                 if (!mapping || address < mapping->start || address >= mapping->end ||
                     process->space.past.count > 0)
                         mapping = find_mapping(process, sample, address);
 
                 /* Without frame pointers, the register holds anything at all. */
-                if (!mapping && i > 0 && sample->end == STACK_FRAME_POINTERS)
+                if (!mapping && depth > 0 && sample->end == STACK_FRAME_POINTERS)
                         break;
-                if (!mapping) {
-                        r = add_unknown(frames, ids);
-                        continue;
-                }
 
-                if (!mapping->binary && !process->jit)
-                        r = begin_generated_code(frames, process, sample);
-                if (r == 0)
-                        r = add_user_frame(frames, mapping->binary ?: process->jit->binary,
-                                           mapping_file_offset(mapping, address),
-                                           i == 0 || sample->step, ids);
-        }
-        return r;
-}
-
-int frames_of_sample(struct frames *frames, struct process *process, const struct sample *sample,
-                     u32_vector *ids)
-{
-        int r = sample->is_in_guest ? add_guest(frames, ids)
-                                    : add_kernel_frames(frames, sample->kernel, ids);
-        if (r == 0)
-                r = add_user_frames(frames, process, sample, ids);
-        return r == 0 && ids->count == 0 ? add_unknown(frames, ids) : r;
-}
-
-/* A map is written as the program goes, or only at its end, and its later entries win. */
-static int rename_generated_code(struct frames *frames, struct jit_code *jit)
-{
-        if (!jit_code_open_map(jit))
-                return 0;
-
-        hashmap_foreach(entry, &jit->binary->frames) {
-                int r = namer_want(frames->namer, &jit->binary->named,
-                                   (struct wanted_frame){ .file_offset = entry->key,
-                                                          .frame_id = entry->value,
-                                                          .was_wanted = true });
+                int r = mapping ? add_mapped_frame(frames, process, sample, mapping, depth, ids)
+                                : add_unknown(frames, ids);
                 if (r < 0)
                         return r;
         }
         return 0;
 }
 
+int frames_of_sample(struct frames *frames, struct process *process, const struct sample *sample,
+                     u32_vector *ids)
+{
+        int r = add_kernel_frames(frames, sample, ids);
+        if (r < 0)
+                return r;
+
+        r = add_user_frames(frames, process, sample, ids);
+        if (r < 0)
+                return r;
+
+        return ids->count == 0 ? add_unknown(frames, ids) : 0;
+}
+
 int frames_leave_process(struct frames *frames, struct process *process)
 {
-        struct jit_code *jit = take_pointer(process->jit);
-        if (!jit)
-                return 0;
-
-        jit->has_ended = true;
-        return rename_generated_code(frames, jit);
+        return jit_code_leave_process(&frames->jit_code, process);
 }
 
 int frames_name(struct frames *frames, bool wait)
 {
         int r = namer_work(frames->namer, wait);
-        size_t kept = 0;
 
-        vector_foreach(jit, &frames->jits) {
-                if ((*jit)->has_ended && !(*jit)->binary->named.is_queued)
-                        jit_code_free(*jit);
-                else
-                        frames->jits.items[kept++] = *jit;
-        }
-        frames->jits.count = kept;
+        jit_code_prune(&frames->jit_code);
         return r;
 }
 

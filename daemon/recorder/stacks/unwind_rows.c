@@ -183,8 +183,7 @@ static struct unwind_mapping describe_mapping(struct unwind_rows *rows,
                                             .code = UNWIND_CODE_OPAQUE };
 
         if (!mapping->binary) {
-                described.code = process->jit_omits_frame_pointer ? UNWIND_CODE_DEAD_END
-                                                                  : UNWIND_CODE_WITH_FRAME_POINTERS;
+                described.code = process->runtime.unwinding.code;
         } else if (place_binary(rows, mapping)) {
                 described.code = UNWIND_CODE_WITH_ROWS;
                 described.first_page = mapping->binary->first_page;

@@ -21,7 +21,7 @@ struct file_identity {
         uint64_t modified_ns;
 };
 
-struct binary *binary_new(const char *kind, const char *name, const char *path)
+struct binary *binary_new(enum binary_kind kind, const char *name, const char *path)
 {
         struct binary *binary = calloc(1, sizeof(*binary));
         if (!binary)
@@ -81,7 +81,7 @@ void binary_attach(struct binary *binary, int fd, struct shared_view *view)
 
 /* Finds the binary that has this key, or adds one that is named after `map`. Returns 1 if it is
  * new. */
-static int intern(struct binaries *binaries, const void *key, size_t size, const char *kind,
+static int intern(struct binaries *binaries, const void *key, size_t size, enum binary_kind kind,
                   const struct change *map, struct binary **out)
 {
         uint32_t index;
@@ -115,7 +115,7 @@ static int find_unreadable(struct binaries *binaries, const struct change *map, 
         if (!key)
                 return -ENOMEM;
 
-        int r = intern(binaries, key, strlen(key), "unknown", map, out);
+        int r = intern(binaries, key, strlen(key), BINARY_UNKNOWN, map, out);
         if (r <= 0)
                 return r;
 
@@ -146,7 +146,7 @@ static int find_vdso(struct binaries *binaries, const struct change *map, struct
         if (!image || map->range.start <= UINT32_MAX)
                 return find_unreadable(binaries, map, /* problem= */ NULL, out);
 
-        int r = intern(binaries, "vdso", strlen("vdso"), "vdso", map, out);
+        int r = intern(binaries, "vdso", strlen("vdso"), BINARY_VDSO, map, out);
         if (r < 0)
                 return r;
         if ((*out)->named.subject.fd >= 0)
@@ -294,7 +294,7 @@ static int intern_file(struct binaries *binaries, const struct change *map,
                 .size = status.st_size,
                 .modified_ns = timespec_ns(status.st_mtim),
         };
-        int r = intern(binaries, &identity, sizeof(identity), "elf", map, out);
+        int r = intern(binaries, &identity, sizeof(identity), BINARY_ELF, map, out);
         if (r < 0)
                 return r;
 

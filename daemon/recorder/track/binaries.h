@@ -23,7 +23,7 @@ struct binary {
 };
 
 /* `path` may be NULL. Returns NULL if memory ran out. */
-struct binary *binary_new(const char *kind, const char *name, const char *path);
+struct binary *binary_new(enum binary_kind kind, const char *name, const char *path);
 void binary_free(struct binary *binary);
 
 /* Gives the binary its file, which it then owns, and the view through which its debug files and

@@ -10,9 +10,11 @@ struct process *process_new(uint32_t pid, uint32_t parent_pid, const char *name,
         if (!process)
                 return NULL;
 
-        *process = (struct process){
-                .pid = pid, .parent_pid = parent_pid, .start_ns = start_ns, .end_ns = STILL_RUNNING
-        };
+        *process = (struct process){ .pid = pid,
+                                     .parent_pid = parent_pid,
+                                     .start_ns = start_ns,
+                                     .end_ns = STILL_RUNNING,
+                                     .runtime = runtime_choose_default() };
         text_copy(process->name, sizeof(process->name), name);
         return process;
 }

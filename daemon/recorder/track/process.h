@@ -1,6 +1,7 @@
 /* One process between two execs. With its PID and start time, that is its identity. */
 #pragma once
 
+#include "daemon/recorder/runtimes/runtime.h"
 #include "daemon/recorder/track/address_space.h"
 #include "daemon/recorder/track/binaries.h"
 
@@ -35,13 +36,12 @@ struct process {
         bool is_plain_fork;   /* it began with a fork, and not with an exec */
         bool is_held;         /* a launched command that has not begun */
         bool has_lost_pid;    /* to a process that we do not follow */
-        bool jit_omits_frame_pointer;
+        struct runtime_choice runtime;
 
         /* For the rest of the recorder. */
         uint32_t row_id;
         bool is_stored;
-        uint32_t ender_id; /* under --threads, the lifetime of the thread that ended it */
-        struct jit_code *jit;
+        uint32_t ender_id;          /* under --threads, the lifetime of the thread that ended it */
         uint64_t published_version; /* of its space, or 0 if the kernel has none */
         struct unwind_process published;
         uint64_t replaced_ns;  /* when code last took the place of other code */

@@ -61,10 +61,7 @@ static int apply_map(struct tracker *tracker, struct process *process, const str
                 return r;
         mapping.file_offset = mapping.binary ? map->range.file_offset : mapping.start;
 
-        /* Its compiled code leaves the register alone, and to follow that would skip callers. */
-        if (text_ends_with(map->text, "/libjvm.so"))
-                process->jit_omits_frame_pointer =
-                        !procfs_was_started_with(map->tid, "+PreserveFramePointer");
+        runtime_notice_binary(&process->runtime, map->text, map->tid);
 
         r = address_space_apply(&process->space, mapping);
         if (r <= 0)
@@ -204,7 +201,7 @@ static struct process *begin_child(struct tracker *tracker, const struct process
                 return NULL;
 
         child->is_plain_fork = true;
-        child->jit_omits_frame_pointer = parent->jit_omits_frame_pointer;
+        child->runtime = parent->runtime;
         child->view = shared_view_hold(parent->view);
         child->arguments = parent->arguments ? strdup(parent->arguments) : NULL;
         return child;

@@ -77,10 +77,12 @@ static uint32_t intern_binary(struct mapping *mapping, const struct binary_row *
         const char *machine = NULL;
 
         if (!row->build_id)
-                machine = text_equal(row->kind, "kernel") ? head->kernel : head->host;
+                machine = binary_traits(row->kind)->is_kernel ? head->kernel : head->host;
 
-        const char *texts[] = { row->kind,   row->name,          row->path, row->build_id,
-                                row->detail, head->architecture, machine };
+        const char *texts[] = {
+                binary_kind_name(row->kind), row->name, row->path, row->build_id, row->detail,
+                head->architecture,          machine
+        };
 
         row_pool_key_numbers(mapping->pool, row->size, row->modified_ns, twin);
         for (size_t i = 0; i < ARRAY_SIZE(texts); i++)

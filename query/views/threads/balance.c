@@ -51,7 +51,8 @@ static uint32_t function_of(const struct profile *profile, const struct track_sa
         uint32_t call = sample->call;
 
         while (call_is_step(profile->calls.items[call].caller) &&
-               session_module(session, profile_location(profile, call)->function_id)->is_kernel)
+               session_module(session, profile_location(profile, call)->function_id)
+                       ->traits->is_kernel)
                 call = profile->calls.items[call].caller;
 
         uint32_t frame_id = profile_location(profile, call)->frame_id;
