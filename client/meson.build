@@ -66,6 +66,7 @@ client_sources = files(
   'output/output_file.c',
   'output/text/annotate_view.c',
   'output/text/assembly_table.c',
+  'output/text/cost_row.c',
   'output/text/count_cells.c',
   'output/text/cpu_chart.c',
   'output/text/diff_view.c',

@@ -1,6 +1,7 @@
 #include "client/cli/reading.h"
 
 #include <assert.h>
+#include <strings.h>
 #include <sys/stat.h>
 
 #include "lib/base/clock.h"
@@ -10,16 +11,30 @@
 #include "query/profile/timeline.h"
 #include "query/session/session_list.h"
 
-static struct choice get_time_kind(size_t index)
-{
-        if (index == TIME_KIND_COUNT)
-                return (struct choice){ 0 };
-        return (struct choice){ .name = time_kind_name(index), .value = (int)index };
-}
+static const struct choice time_kind_choices[] = {
+        { .name = "cpu", .value = 0 },
+        { .name = "wait", .value = 1 },
+        { .name = "wall", .value = 2 },
+        { 0 },
+};
 
 static const struct choice_set time_kinds = {
-        .get = get_time_kind,
+        .items = time_kind_choices,
         .refusal = "unknown kind of time",
+};
+
+static const struct choice measure_choices[] = {
+        { .name = "cpu", .help = "time on a CPU; the default" },
+        { .name = "wait", .help = "time that threads were blocked; needs record --threads" },
+        { .name = "wall", .help = "all of the threads' time; needs record --threads" },
+        { 0 },
+};
+
+static const struct choice_set measures = {
+        .items = measure_choices,
+        .heading = "Measures",
+        .refusal = "unknown measure",
+        .others = "the name of any of the session's events",
 };
 
 static const struct choice output_format_choices[] = {
@@ -87,12 +102,17 @@ const struct option_spec filter_options[] = {
           .kind = VALUE_TEXT,
           .value_name = "RANGE",
           .help = "only this part of the recording, as in 2s..5s" },
+        { .name = "measure",
+          .kind = VALUE_CHOICE,
+          .value_name = "NAME",
+          .choices = &measures,
+          .help = "what to count" },
         { .name = "time-kind",
           .kind = VALUE_CHOICE,
           .value_name = "KIND",
           .choices = &time_kinds,
-          .help = "the last two need record --threads" },
-        { .name = "event", .kind = VALUE_TEXT, .help = "count this event and not the first" },
+          .help = "another spelling of --measure" },
+        { .name = "event", .kind = VALUE_TEXT, .help = "the same, for an event" },
         { .name = "no-inline", .help = "give inlined code to the function that holds it" },
         { .name = "focus",
           .kind = VALUE_PATTERN,
@@ -115,18 +135,30 @@ const struct option_spec format_options[] = {
         { 0 },
 };
 
-static int read_time_kind(const struct arguments *arguments, struct filter *filter,
-                          struct error *err)
+static int read_measure(const struct arguments *arguments, struct filter *filter, struct error *err)
 {
-        enum time_kind kind = arguments_get_choice(arguments, "time-kind", TIME_CPU);
+        const char *name = arguments_get(arguments, "measure");
+        const char *event = arguments_get(arguments, "event");
+        int kind = arguments_get_choice(arguments, "time-kind", 0);
         enum dimension by = arguments_get_choice(arguments, "by", BY_FUNCTION);
 
-        if (kind != TIME_CPU && (filter->cpus.count || (by & BY_CPU)))
+        if (name && arguments_get(arguments, "time-kind"))
+                return error_set(err, -EUSAGE, "give --measure or --time-kind, and not both");
+
+        /* `--time-kind cpu` is the default measure, whatever that is. */
+        if (kind)
+                name = time_kind_choices[kind].name;
+
+        const struct measure *of_threads = measure_of_threads(name);
+        if (name && event && !of_threads && strcasecmp(name, "cpu") != 0)
+                return error_set(err, -EUSAGE, "give --measure %s or --event %s, and not both",
+                                 name, event);
+        if (of_threads && (filter->cpus.count || (by & BY_CPU)))
                 return error_set(err, -EUSAGE,
                                  "%s cannot be split by CPU: a thread that waits is on none",
-                                 time_kind_title(kind));
+                                 of_threads->title);
 
-        filter->time_kind = kind;
+        filter->measure = (struct measure_request){ .name = name, .event = event };
         return 0;
 }
 
@@ -165,7 +197,6 @@ int arguments_get_filter(const struct arguments *arguments, struct filter *filte
         filter->units = arguments_get(arguments, "unit");
         filter->containers = arguments_get(arguments, "container");
         filter->hosts = arguments_get(arguments, "host");
-        filter->event = arguments_get(arguments, "event");
         filter->without_inlines = arguments_get(arguments, "no-inline");
 
         if (cpus) {
@@ -174,7 +205,7 @@ int arguments_get_filter(const struct arguments *arguments, struct filter *filte
                         return as_usage(r);
         }
 
-        r = read_time_kind(arguments, filter, err);
+        r = read_measure(arguments, filter, err);
         if (r < 0)
                 return r;
 
@@ -325,7 +356,7 @@ int selection_open(struct selection *selection, struct filter *filter, struct se
                 return session_open_place(&selection->places.items[0], SESSION_WHOLE, out, err);
 
         selection->needs |= (filter->cpus.count ? NEEDS_CPUS : 0) |
-                            (filter->time_kind != TIME_CPU ? NEEDS_WAITS : 0);
+                            (measure_of_threads(filter->measure.name) ? NEEDS_WAITS : 0);
         for (size_t i = 0; i < FRAME_FILTER_COUNT; i++)
                 if (filter->patterns[i])
                         selection->needs &= ~NEEDS_NO_CALLERS;

@@ -125,13 +125,14 @@ static int apply_gate(const struct diff *diff, double allowed_percent, struct er
                         is_filtered ? " that match the filters" : "");
         }
         if (gate.verdict == DIFF_GATE_REGRESSED)
-                return error_set(err, -ERANGE,
-                                 "%.300s grew from %s to %s, by %.1f%% of the earlier total; "
-                                 "--fail-above allows %g%%",
-                                 gate.row->function ?: "the total",
-                                 diff_format_amount(diff, gate.row->amounts[BEFORE]).text,
-                                 diff_format_amount(diff, gate.row->amounts[AFTER]).text,
-                                 gate.growth_percent, allowed_percent);
+                return error_set(
+                        err, -ERANGE,
+                        "%.300s grew from %s to %s, by %.1f%% of the earlier total; "
+                        "--fail-above allows %g%%",
+                        gate.row->function ?: "the total",
+                        comparison_format(&diff->comparison, gate.row->amounts[BEFORE]).text,
+                        comparison_format(&diff->comparison, gate.row->amounts[AFTER]).text,
+                        gate.growth_percent, allowed_percent);
         return 0;
 }
 

@@ -91,7 +91,8 @@ int observation_make(const struct profile *profile, const struct known_answers *
         *out = (struct observation){
                 .samples = profile->trust.samples,
                 .lost = profile->trust.lost,
-                .has_cycles_and_instructions = profile->cycles_id && profile->instructions_id,
+                .has_cycles_and_instructions =
+                        profile->term_ids[NUMERATOR] && profile->term_ids[DENOMINATOR],
         };
         vector_foreach(stack, &costs.stacks) {
                 enum work_part part = part_of(profile, answers, stack->leaf);

@@ -96,15 +96,15 @@ static double true_instructions(const struct known_answers *answers, enum work_p
 static void check_instructions(struct checkup *checkup, const struct known_answers *answers,
                                const struct observation *seen)
 {
-        const struct cost *loop = &seen->parts[PART_ADDITIONS];
+        const struct sample_sum *loop = &seen->parts[PART_ADDITIONS].terms[DENOMINATOR];
         double truth = true_instructions(answers, PART_ADDITIONS);
-        bool is_right = loop->instruction_samples >= FEWEST_SAMPLES &&
-                        fabs((double)loop->instructions / truth - 1) <=
-                                0.03 + 2 / sqrt((double)loop->instruction_samples);
+        bool is_right =
+                loop->samples >= FEWEST_SAMPLES &&
+                fabs((double)loop->weight / truth - 1) <= 0.03 + 2 / sqrt((double)loop->samples);
 
         checkup_add(checkup, "instructions", pass_if(is_right),
                     "found %.0f million in a loop that ran %.0f million",
-                    (double)loop->instructions / 1e6, truth / 1e6);
+                    (double)loop->weight / 1e6, truth / 1e6);
 }
 
 static double seconds_an_instruction(const struct known_answers *answers, enum work_part part)
@@ -112,10 +112,12 @@ static double seconds_an_instruction(const struct known_answers *answers, enum w
         return answers->seconds[part] / true_instructions(answers, part);
 }
 
-/* Without cost_cpi()'s demand for many samples: slow code retires few instructions. */
+/* Without cost_ratio()'s demand for many samples: slow code retires few instructions. */
 static double rough_cpi(const struct cost *cost)
 {
-        return cost->instructions ? (double)cost->cycles / (double)cost->instructions : NAN;
+        return cost->terms[DENOMINATOR].weight ? (double)cost->terms[NUMERATOR].weight /
+                                                         (double)cost->terms[DENOMINATOR].weight
+                                               : NAN;
 }
 
 static void check_cpi(struct checkup *checkup, const struct known_answers *answers,

@@ -128,6 +128,6 @@ int push_slices_cut(const struct push_slices *slices, uint64_t first, uint64_t e
 
         out->end = first + view.samples.count;
         vector_foreach(sample, &view.samples)
-                out->samples += sample->event_id == view.event_id ? sample->count : 0;
+                out->samples += sample->event_id == view.measure.event_id ? sample->count : 0;
         return 0;
 }

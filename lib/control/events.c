@@ -12,9 +12,9 @@
 
 /* The rates only choose periods. They differ, so that no two events overflow in step. */
 static const struct event_type known[] = {
-        { "cycles", HARDWARE(CPU_CYCLES, 1) },
+        { "cycles", HARDWARE(CPU_CYCLES, 1), .measures_time = true },
         { "instructions", HARDWARE(INSTRUCTIONS, 1.236) },
-        { "ref-cycles", HARDWARE(REF_CPU_CYCLES, 0.91) },
+        { "ref-cycles", HARDWARE(REF_CPU_CYCLES, 0.91), .measures_time = true },
         { "bus-cycles", HARDWARE(BUS_CYCLES, 0.031) },
         { "branches", HARDWARE(BRANCH_INSTRUCTIONS, 0.23) },
         { "branch-misses", HARDWARE(BRANCH_MISSES, 0.0041) },
@@ -22,7 +22,8 @@ static const struct event_type known[] = {
         { "cache-misses", HARDWARE(CACHE_MISSES, 0.0023) },
         { "stalled-cycles-frontend", HARDWARE(STALLED_CYCLES_FRONTEND, 0.29) },
         { "stalled-cycles-backend", HARDWARE(STALLED_CYCLES_BACKEND, 0.37) },
-        { "cpu-clock", SOFTWARE(CPU_CLOCK, 1e9) },
+        { "cpu-clock", SOFTWARE(CPU_CLOCK, 1e9), .measures_time = true,
+          .counts_nanoseconds = true },
         { "page-faults", SOFTWARE(PAGE_FAULTS, 37e3) },
         { "minor-faults", SOFTWARE(PAGE_FAULTS_MIN, 31e3) },
         { "major-faults", SOFTWARE(PAGE_FAULTS_MAJ, 1e3) },
@@ -111,6 +112,14 @@ int event_list_parse(const char *text, struct event_list *out, struct error *err
 
 bool event_measures_time(const char *name)
 {
-        return text_equal(name, "cpu-clock") || text_equal(name, "cycles") ||
-               text_equal(name, "ref-cycles");
+        struct event_type type;
+
+        return event_type_find(name, &type) && type.measures_time;
+}
+
+bool event_counts_nanoseconds(const char *name)
+{
+        struct event_type type;
+
+        return event_type_find(name, &type) && type.counts_nanoseconds;
 }

@@ -16,6 +16,9 @@ struct event_type {
          * event the second, and a raw event neither. */
         double per_cycle;
         double per_second;
+
+        bool measures_time;      /* its shares are shares of CPU time */
+        bool counts_nanoseconds; /* and its weights are that time itself */
 };
 
 struct event_list {
@@ -32,5 +35,6 @@ bool event_type_find(const char *name, struct event_type *out);
 /* The names of the known events, without aliases. NULL after the last. */
 const char *event_type_name(size_t index);
 
-/* Whether shares of this event are shares of CPU time. */
+/* Those two traits, by an event's name. */
 bool event_measures_time(const char *name);
+bool event_counts_nanoseconds(const char *name);

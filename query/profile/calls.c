@@ -134,8 +134,8 @@ static int order_depth_first(const call_vector *calls, call_vector *ordered,
 
 /* CALL_TRUNCATED is a callee of the root, and keeps its number because it comes first. The calls
  * below it follow it, and so are steps. */
-int calls_build(const struct session *session, const struct filter *filter, call_vector *calls,
-                filtered_node_vector *nodes)
+int calls_build(const struct session *session, const node_vector *more_nodes,
+                const struct filter *filter, call_vector *calls, filtered_node_vector *nodes)
 {
         _cleanup_(builder_free) struct builder builder = { .session = session, .filter = filter };
 
@@ -144,15 +144,15 @@ int calls_build(const struct session *session, const struct filter *filter, call
         if (match_locations(&builder) < 0 ||
             vector_extend_to(&builder.calls, CALL_TRUNCATED + 1) < 0 ||
             vector_extend_to(&builder.kept_modules, session->modules.count) < 0 ||
-            vector_extend_to(nodes, session->nodes.count) < 0)
+            vector_extend_to(nodes, session->nodes.count + more_nodes->count) < 0)
                 return -ENOMEM;
 
         for (uint32_t id = 1; id < session->modules.count; id++)
                 builder.kept_modules.items[id] =
                         filter_keeps_module(filter, &session->modules.items[id]);
 
-        for (uint32_t id = 1; id < session->nodes.count; id++) {
-                const struct node_row *node = &session->nodes.items[id];
+        for (uint32_t id = 1; id < nodes->count; id++) {
+                const struct node_row *node = calls_node(session, more_nodes, id);
                 struct filtered_node *stack = &nodes->items[id];
 
                 if (node->parent_id) {

@@ -34,10 +34,17 @@ struct filtered_node {
 
 typedef VECTOR(struct filtered_node) filtered_node_vector;
 
-/* Fills two empty vectors: the calls, in depth-first order, and an entry for each node id.
- * Returns 0 or -ENOMEM. */
-int calls_build(const struct session *session, const struct filter *filter, call_vector *calls,
-                filtered_node_vector *nodes);
+/* Fills two empty vectors: the calls, in depth-first order, and an entry for each node id. The
+ * nodes are the session's, and then `more_nodes`. Returns 0 or -ENOMEM. */
+int calls_build(const struct session *session, const node_vector *more_nodes,
+                const struct filter *filter, call_vector *calls, filtered_node_vector *nodes);
+
+static inline const struct node_row *calls_node(const struct session *session,
+                                                const node_vector *more_nodes, uint32_t id)
+{
+        return id < session->nodes.count ? &session->nodes.items[id]
+                                         : &more_nodes->items[id - session->nodes.count];
+}
 
 /* Whether --focus, --ignore, --hide and --show leave anything of the stack. */
 bool filtered_node_is_shown(const struct filtered_node *node, const struct filter *filter);

@@ -1,26 +1,7 @@
 #include "query/profile/filter.h"
 
-#include <assert.h>
-
 #include "lib/base/parse.h"
 #include "lib/base/text.h"
-
-const char *time_kind_name(enum time_kind kind)
-{
-        static const char *const names[TIME_KIND_COUNT] = { "cpu", "wait", "wall" };
-
-        assert(kind < TIME_KIND_COUNT);
-        return names[kind];
-}
-
-const char *time_kind_title(enum time_kind kind)
-{
-        static const char *const titles[TIME_KIND_COUNT] = { "CPU time", "waiting time",
-                                                             "wall time" };
-
-        assert(kind < TIME_KIND_COUNT);
-        return titles[kind];
-}
 
 void filter_free(struct filter *filter)
 {

@@ -3,7 +3,7 @@
 
 #include "lib/base/hashmap.h"
 #include "lib/base/pattern.h"
-#include "query/session/session.h"
+#include "query/profile/measure.h"
 
 enum frame_filter {
         FILTER_FOCUS,
@@ -13,21 +13,8 @@ enum frame_filter {
         FRAME_FILTER_COUNT
 };
 
-/* Which of the threads' time is counted. */
-enum time_kind {
-        TIME_CPU,
-        TIME_WAIT, /* blocked, and not merely waiting for a CPU */
-        TIME_WALL,
-        TIME_KIND_COUNT
-};
-
-/* "cpu", "wait" or "wall"; and "CPU time", "waiting time" or "wall time". */
-const char *time_kind_name(enum time_kind kind);
-const char *time_kind_title(enum time_kind kind);
-
 struct filter {
-        /* These choose the samples that make up 100%. Each string but the event is a list with
-         * commas. */
+        /* These choose the samples that make up 100%. Each string is a list with commas. */
         const char *processes;        /* PIDs or names */
         const char *threads;          /* TIDs or names */
         struct hashmap labelled_tids; /* of the threads that `threads` calls by a label */
@@ -39,8 +26,7 @@ struct filter {
         uint64_t from_ns;
         uint64_t until_ns; /* 0 for the end */
         bool is_by_clock;  /* the range was given as times of day */
-        const char *event;
-        enum time_kind time_kind;
+        struct measure_request measure;
 
         /* These leave the percentages alone, as in pprof. */
         bool without_inlines;

@@ -1,53 +1,23 @@
 #include "query/profile/profile.h"
 
-#include "lib/base/clock.h"
-#include "lib/base/text.h"
-#include "lib/control/events.h"
+#include "lib/base/numbers.h"
 #include "query/profile/wall_time.h"
 
 struct builder {
         struct profile *profile;
+        struct wall_time wall; /* empty unless the measure comes from the scheduler */
         filtered_node_vector nodes;
-        u64_vector node_samples; /* of the profile's event, whatever the filters */
+        u64_vector node_samples; /* of the profile's measure, whatever the filters */
+        uint64_t level_ns;       /* for a level: the one moment whose samples count */
         byte_vector kept_threads;
 };
 
 static void builder_free(struct builder *builder)
 {
+        wall_time_free(&builder->wall);
         vector_free(&builder->nodes);
         vector_free(&builder->node_samples);
         vector_free(&builder->kept_threads);
-}
-
-static uint32_t find_event(const struct session *session, const char *name)
-{
-        for (uint32_t id = 1; id < session->events.count; id++)
-                if (text_equal(session->events.items[id].name, name))
-                        return id;
-        return 0;
-}
-
-static int choose_events(struct profile *profile, struct error *err)
-{
-        const struct session *session = profile->session;
-        const char *asked = profile->filter->event;
-        struct event_type type;
-
-        profile->event_id = 1;
-        if (asked)
-                profile->event_id =
-                        find_event(session, event_type_find(asked, &type) ? type.name : asked);
-        if (!profile->event_id) {
-                error_format(err, 0, "this session has no samples of '%s'", asked);
-                return error_remedy(err, -ENOENT, "`hotline info` lists its events, such as %s.",
-                                    session->events.items[1].name);
-        }
-        profile->cycles_id = find_event(session, "cycles");
-        profile->instructions_id = find_event(session, "instructions");
-
-        profile->seconds_per_weight =
-                event_seconds_per_weight(&session->row, &session->events.items[profile->event_id]);
-        return 0;
 }
 
 static int builder_begin(struct builder *builder)
@@ -55,11 +25,12 @@ static int builder_begin(struct builder *builder)
         struct profile *profile = builder->profile;
         const struct session *session = profile->session;
 
-        int r = calls_build(session, profile->filter, &profile->calls, &builder->nodes);
+        int r = calls_build(session, &builder->wall.nodes, profile->filter, &profile->calls,
+                            &builder->nodes);
         if (r < 0)
                 return r;
 
-        if (vector_extend_to(&builder->node_samples, session->nodes.count) < 0 ||
+        if (vector_extend_to(&builder->node_samples, builder->nodes.count) < 0 ||
             vector_extend_to(&builder->kept_threads, session->threads.count) < 0)
                 return -ENOMEM;
 
@@ -72,18 +43,28 @@ static int builder_begin(struct builder *builder)
 void profile_add_sample(const struct profile *profile, struct cost *cost,
                         const struct sample_row *sample)
 {
-        if (sample->event_id == profile->event_id) {
+        if (sample->event_id == profile->measure.event_id) {
                 cost->samples += sample->count;
                 cost->weight += sample->weight;
         }
-        if (sample->event_id == profile->cycles_id) {
-                cost->cycle_samples += sample->count;
-                cost->cycles += sample->weight;
-        }
-        if (sample->event_id == profile->instructions_id) {
-                cost->instruction_samples += sample->count;
-                cost->instructions += sample->weight;
-        }
+        for (enum ratio_term term = 0; term < TERM_COUNT; term++)
+                if (sample->event_id == profile->term_ids[term]) {
+                        cost->terms[term].samples += sample->count;
+                        cost->terms[term].weight += sample->weight;
+                }
+}
+
+/* A level does not add up over time. A range of time stands for its last moment. */
+static int find_level_time(void *context, const void *row)
+{
+        struct builder *builder = context;
+        const struct filter *filter = builder->profile->filter;
+        const struct sample_row *sample = row;
+
+        if (sample->event_id == builder->profile->measure.event_id &&
+            sample->time_ns < (filter->until_ns ?: UINT64_MAX))
+                builder->level_ns = MAX(builder->level_ns, sample->time_ns);
+        return 0;
 }
 
 static int take_sample(void *context, const void *row)
@@ -93,7 +74,15 @@ static int take_sample(void *context, const void *row)
         struct sample_row sample = *(const struct sample_row *)row;
         const struct filtered_node *node = &builder->nodes.items[sample.node_id];
 
-        if (sample.event_id == profile->event_id)
+        bool is_own = sample.event_id == profile->measure.event_id;
+        if (is_own && profile->measure.combination == COMBINE_LEVEL) {
+                if (sample.time_ns != builder->level_ns)
+                        return 0;
+
+                /* It holds until the next moment, which may be after the start of the range. */
+                sample.time_ns = MAX(sample.time_ns, profile->filter->from_ns);
+        }
+        if (is_own)
                 builder->node_samples.items[sample.node_id] += sample.count;
 
         if (!builder->kept_threads.items[sample.thread_id] || !node->is_in_kept_module ||
@@ -114,20 +103,21 @@ static int builder_finish(struct builder *builder)
         struct profile *profile = builder->profile;
         const struct session *session = profile->session;
 
-        for (size_t id = 1; id < session->nodes.count; id++) {
+        for (size_t id = 1; id < builder->nodes.count; id++) {
                 uint64_t samples = builder->node_samples.items[id];
 
                 if (samples)
-                        trust_count(&profile->trust, session, session->nodes.items[id].frame_id,
+                        trust_count(&profile->trust, session,
+                                    calls_node(session, &builder->wall.nodes, id)->frame_id,
                                     builder->nodes.items[id].truncation_id, samples);
         }
 
-        int r = trust_conclude(&profile->trust, session, profile->event_id);
+        int r = trust_conclude(&profile->trust, session, profile->measure.event_id);
         if (r < 0)
                 return r;
 
         if (session->origin.lacks_stacks) {
-                const struct event_row *event = &session->events.items[profile->event_id];
+                const struct event_row *event = &session->events.items[profile->measure.event_id];
 
                 profile->whole =
                         (struct cost){ .samples = event->samples, .weight = event->weight };
@@ -137,30 +127,93 @@ static int builder_finish(struct builder *builder)
         return 0;
 }
 
-static int profile_of_samples(const struct session *session, const struct filter *filter,
-                              struct profile **out, struct error *err)
+static int read_samples(struct builder *builder, struct error *err)
+{
+        struct profile *profile = builder->profile;
+        const struct session *session = profile->session;
+
+        profile->bucket_ns = session->row.bucket_ns;
+        for (enum ratio_term term = 0; term < TERM_COUNT; term++)
+                profile->term_ids[term] =
+                        session_find_event(session, profile->ratio->terms[term].event);
+
+        int r = builder_begin(builder);
+        if (r < 0)
+                return r;
+
+        if (profile->measure.combination == COMBINE_LEVEL) {
+                r = session_reader_scan(session->reader, TABLE_SAMPLES, find_level_time, builder,
+                                        err);
+                if (r < 0)
+                        return r;
+        }
+
+        r = session_reader_scan(session->reader, TABLE_SAMPLES, take_sample, builder, err);
+        if (r < 0)
+                return r;
+
+        return builder_finish(builder);
+}
+
+static int note_lost_switches(struct profile *profile)
+{
+        uint64_t lost = profile->session->row.lost_switches;
+        if (!lost)
+                return 0;
+
+        const char *note = arena_printf(&profile->trust.arena,
+                                        "%s events of the scheduler were lost; wall time has their "
+                                        "spans as [not recorded]",
+                                        format_integer(lost).text);
+        return note ? vector_push(&profile->trust.notes, note) : -ENOMEM;
+}
+
+static int read_time_of_threads(struct builder *builder, struct error *err)
+{
+        struct profile *profile = builder->profile;
+
+        int r = wall_time_build(profile->session, profile->filter, &profile->measure,
+                                &builder->wall, err);
+        if (r < 0)
+                return r;
+
+        profile->bucket_ns = builder->wall.bucket_ns;
+        r = builder_begin(builder);
+        if (r < 0)
+                return r;
+
+        vector_foreach(sample, &builder->wall.samples) {
+                r = take_sample(builder, sample);
+                if (r < 0)
+                        return r;
+        }
+
+        r = builder_finish(builder);
+        if (r < 0)
+                return r;
+
+        return note_lost_switches(profile);
+}
+
+static int build(const struct session *session, const struct filter *filter,
+                 struct measure_request request, struct profile **out, struct error *err)
 {
         _cleanup_(profile_freep) struct profile *profile = calloc(1, sizeof(*profile));
         _cleanup_(builder_free) struct builder builder = { .profile = profile };
         if (!profile)
                 return error_no_memory(err);
+
         profile->session = session;
         profile->filter = filter;
+        profile->ratio = &cpi_ratio;
         profile->on_cpu = profile;
 
-        int r = choose_events(profile, err);
+        int r = measure_find(session, request, &profile->measure, err);
         if (r < 0)
                 return r;
 
-        r = builder_begin(&builder);
-        if (r < 0)
-                return r;
-
-        r = session_reader_scan(session->reader, TABLE_SAMPLES, take_sample, &builder, err);
-        if (r < 0)
-                return r;
-
-        r = builder_finish(&builder);
+        r = profile->measure.source == SOURCE_SAMPLES ? read_samples(&builder, err)
+                                                      : read_time_of_threads(&builder, err);
         if (r < 0)
                 return r;
 
@@ -168,52 +221,22 @@ static int profile_of_samples(const struct session *session, const struct filter
         return 0;
 }
 
-static int take_wall_time(struct profile *profile)
-{
-        _cleanup_(builder_free) struct builder builder = { .profile = profile };
-        _cleanup_vector_ __typeof__(profile->wall_time->samples) samples =
-                profile->wall_time->samples;
-
-        profile->wall_time->samples = (__typeof__(samples)){ 0 };
-        profile->session = &profile->wall_time->session;
-        profile->event_id = 1;
-        profile->seconds_per_weight = 1.0 / NS_PER_S;
-
-        int r = builder_begin(&builder);
-        if (r < 0)
-                return r;
-
-        vector_foreach(sample, &samples) {
-                r = take_sample(&builder, sample);
-                if (r < 0)
-                        return r;
-        }
-        return builder_finish(&builder);
-}
-
 int profile_new(const struct session *session, const struct filter *filter, struct profile **out,
                 struct error *err)
 {
-        if (filter->time_kind == TIME_CPU)
-                return profile_of_samples(session, filter, out, err);
+        _cleanup_(profile_freep) struct profile *profile = NULL;
 
-        _cleanup_(profile_freep) struct profile *profile = calloc(1, sizeof(*profile));
-        if (!profile)
-                return error_no_memory(err);
-        profile->filter = filter;
-        profile->time_kind = filter->time_kind;
-
-        int r = profile_of_samples(session, filter, &profile->on_cpu, err);
+        int r = build(session, filter, filter->measure, &profile, err);
         if (r < 0)
                 return r;
 
-        r = wall_time_new(session, filter, profile->on_cpu->event_id, &profile->wall_time, err);
-        if (r < 0)
-                return r;
-
-        r = take_wall_time(profile);
-        if (r < 0)
-                return r;
+        if (profile->measure.source != SOURCE_SAMPLES) {
+                r = build(session, filter,
+                          (struct measure_request){ .event = filter->measure.event },
+                          &profile->on_cpu, err);
+                if (r < 0)
+                        return r;
+        }
 
         *out = take_pointer(profile);
         return 0;
@@ -227,7 +250,6 @@ void profile_free(struct profile *profile)
         vector_free(&profile->calls);
         vector_free(&profile->samples);
         trust_free(&profile->trust);
-        wall_time_free(profile->wall_time);
         if (profile->on_cpu != profile)
                 profile_free(profile->on_cpu);
         free(profile);
@@ -246,8 +268,8 @@ uint64_t profile_length_ns(const struct profile *profile)
 {
         struct time_range span = profile_span(profile);
 
-        return profile->time_kind == TIME_WALL ? time_range_length(span)
-                                               : session_covered_ns(profile->session, span);
+        return measure_spans_pauses(&profile->measure) ? time_range_length(span)
+                                                       : session_covered_ns(profile->session, span);
 }
 
 double profile_percent(const struct profile *profile, const struct cost *cost)
@@ -258,19 +280,14 @@ double profile_percent(const struct profile *profile, const struct cost *cost)
 
 double profile_seconds(const struct profile *profile, const struct cost *cost)
 {
-        return (double)cost->weight * profile->seconds_per_weight;
+        return (double)cost->weight * profile->measure.seconds_per_weight;
 }
 
-bool profile_change_is_clear(const struct profile *profile, bool is_total, double before_s,
-                             double after_s)
+const char *profile_event_name(const struct profile *profile)
 {
-        const double least_share = 0.1, least_s = 0.01;
+        const struct measure *measure = &profile->measure;
 
-        /* The scheduler gives a thread's waits and its total wall time exactly. Samples decide how
-         * its time on a CPU is divided among functions, so a part of the wall time is not exact. */
-        bool is_exact =
-                profile->time_kind == TIME_WAIT || (profile->time_kind == TIME_WALL && is_total &&
-                                                    !filter_selects_code(profile->filter));
-        return is_exact &&
-               fabs(after_s - before_s) > MAX(least_share * MAX(before_s, after_s), least_s);
+        if (measure->source != SOURCE_SAMPLES)
+                return measure->title;
+        return profile->session->events.items[measure->event_id].name;
 }

@@ -10,21 +10,22 @@ struct profile {
         const struct session *session;
         const struct filter *filter;
         call_vector calls;
-        VECTOR(struct sample_row) samples; /* of every event; `node_id` is the call of the leaf */
 
-        uint32_t event_id;  /* of `samples` and `weight` in a cost */
-        uint32_t cycles_id; /* 0 where the event was not sampled */
-        uint32_t instructions_id;
-        double seconds_per_weight; /* NAN unless the event measures time */
+        /* The measure's weighted stacks, and the samples of the session's other events if it has
+         * them from an event too. `node_id` is the call of the leaf. */
+        VECTOR(struct sample_row) samples;
+        uint64_t bucket_ns; /* the step of their times */
+
+        struct measure measure;
+        const struct ratio *ratio;
+        uint32_t term_ids[TERM_COUNT]; /* the events of the ratio; 0 for one that is not here */
 
         struct cost whole; /* 100% */
         struct cost shown; /* the part of it that the frame filters leave */
         struct trust trust;
 
-        /* For any time but TIME_CPU, `session` is that of `wall_time`, and `on_cpu` is the profile
-         * of the recorded samples. Otherwise `on_cpu` is this profile. */
-        enum time_kind time_kind;
-        struct wall_time *wall_time;
+        /* The profile of the recorded samples, which is this one unless its measure comes from the
+         * scheduler. */
         struct profile *on_cpu;
 };
 
@@ -63,7 +64,11 @@ uint64_t profile_length_ns(const struct profile *profile);
 double profile_percent(const struct profile *profile, const struct cost *cost);
 double profile_seconds(const struct profile *profile, const struct cost *cost);
 
-/* Whether a time that the scheduler gives exactly changed by more than runs usually differ. It is
- * false for a time that comes from samples, which needs a test against sampling noise instead. */
-bool profile_change_is_clear(const struct profile *profile, bool is_total, double before_s,
-                             double after_s);
+/* What people are shown of a cost. */
+static inline struct amount profile_amount(const struct profile *profile, const struct cost *cost)
+{
+        return measure_amount(&profile->measure, cost->weight);
+}
+
+/* What its samples are samples of. */
+const char *profile_event_name(const struct profile *profile);

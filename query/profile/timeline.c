@@ -162,7 +162,7 @@ static int add_samples(struct timeline *timeline, const byte_vector *is_spinning
         }
 
         vector_foreach(sample, &profile->samples) {
-                if (sample->event_id != profile->event_id)
+                if (sample->event_id != profile->measure.event_id)
                         continue;
 
                 uint32_t id = hashmap_get(&newest, sample->thread_id);
@@ -293,7 +293,7 @@ static int choose_profile(struct timeline *timeline, const struct profile *given
                 return 0;
 
         *filter = *given->filter;
-        filter->time_kind = TIME_CPU;
+        filter->measure = (struct measure_request){ .event = profile_event_name(given) };
         filter->modules = NULL;
         filter->cpus = (u32_vector){ 0 };
         memset(filter->patterns, 0, sizeof(filter->patterns));
@@ -324,16 +324,16 @@ int timeline_load(const struct profile *profile, const regex_t *spin, struct tim
 
         assert(out->tracks.count == 0);
 
-        if (session->row.lost_switches == NOT_MEASURED) {
+        if (!session_has_threads(session)) {
                 error_format(err, 0, "session %u has no record of its threads' waits",
                              session->row.number);
                 return error_remedy(err, -ENODATA, "Record again with --threads.");
         }
 
-        if (!event_measures_time(session->events.items[profile->event_id].name))
+        if (!event_measures_time(session->events.items[profile->measure.event_id].name))
                 return error_set(err, -EINVAL,
                                  "samples of %s do not tell where a thread's time went",
-                                 session->events.items[profile->event_id].name);
+                                 session->events.items[profile->measure.event_id].name);
 
         out->cpu_count = count_cpus(session);
 
@@ -363,8 +363,7 @@ int timeline_resolve_labels(const struct session *session, struct filter *filter
         _cleanup_(timeline_free) struct timeline timeline = { 0 };
         const struct filter everything = { 0 };
 
-        if (session->row.lost_switches == NOT_MEASURED || !list ||
-            !list[strspn(list, "0123456789, ")])
+        if (!session_has_threads(session) || !list || !list[strspn(list, "0123456789, ")])
                 return 0;
 
         int r = profile_new(session, &everything, &profile, err);

@@ -1,32 +1,16 @@
 #include "query/profile/wall_time.h"
 
+#include <assert.h>
+
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/control/events.h"
 #include "query/profile/timeline.h"
+#include "query/session/scheduler_frames.h"
 
 enum {
-        MOST_BUCKETS = 240,
-        EVENT_ID = 1
+        MOST_BUCKETS = 240
 };
-
-/* Frames for the time that no code accounts for. */
-enum pseudo_frame {
-        RUNNABLE,
-        NOT_SAMPLED,
-        NO_STACK,
-        NOT_RECORDED,
-        PSEUDO_FRAME_COUNT
-};
-
-static const char *const pseudo_frame_names[PSEUDO_FRAME_COUNT] = {
-        [RUNNABLE] = "[runnable]",
-        [NOT_SAMPLED] = "[on a CPU, not sampled]",
-        [NO_STACK] = "[waiting, no stack]",
-        [NOT_RECORDED] = "[not recorded]",
-};
-
-static const struct binary_row scheduler = { .kind = BINARY_UNKNOWN, .name = "[scheduler]" };
 
 struct life {
         struct span span; /* within the range */
@@ -42,15 +26,15 @@ struct running {
 };
 
 struct converter {
+        const struct session *session;
+        const struct measure *measure;
         struct wall_time *wall;
         struct span range;
         bool is_wall;
-        uint32_t sampled_event_id;
-        uint32_t first_pseudo_frame; /* a frame */
         VECTOR(struct life) lives;
         VECTOR(struct running) running;
         struct hashmap running_of_thread; /* positions, by thread_key() */
-        struct hashmap pseudo_nodes;      /* by parent and frame */
+        struct hashmap scheduler_nodes;   /* by parent and frame */
         struct hashmap newest_samples;    /* positions, by thread and node */
 };
 
@@ -59,142 +43,42 @@ static void converter_free(struct converter *converter)
         vector_free(&converter->lives);
         vector_free(&converter->running);
         hashmap_free(&converter->running_of_thread);
-        hashmap_free(&converter->pseudo_nodes);
+        hashmap_free(&converter->scheduler_nodes);
         hashmap_free(&converter->newest_samples);
 }
 
-/* The copy of a session shares all else with it. */
-#define OWN_VECTORS(X)                                                                             \
-        X(events);                                                                                 \
-        X(binaries);                                                                               \
-        X(functions);                                                                              \
-        X(frames);                                                                                 \
-        X(nodes);                                                                                  \
-        X(locations);                                                                              \
-        X(first_location);                                                                         \
-        X(modules);                                                                                \
-        X(module_of_binary);                                                                       \
-        X(counts.functions)
-
 void wall_time_free(struct wall_time *wall)
 {
-        if (!wall)
-                return;
-
-#define FREE(name) vector_free(&wall->session.name)
-        OWN_VECTORS(FREE);
+        vector_free(&wall->nodes);
         vector_free(&wall->samples);
-        free(wall);
-}
-
-/* Gives a VECTOR() items of its own, or none if memory ran out. */
-static int own_items(void *vector, size_t item_size)
-{
-        byte_vector shared;
-
-        memcpy(&shared, vector, sizeof(shared));
-        memset(vector, 0, sizeof(shared));
-        return vector_append_sized(vector, shared.items, shared.count, item_size);
-}
-
-static int copy_session(const struct session *recorded, struct session *copy)
-{
-        bool has_failed = false;
-
-        *copy = *recorded;
-#define COPY(name) (has_failed |= own_items(&copy->name, sizeof(*copy->name.items)) < 0)
-        OWN_VECTORS(COPY);
-        return has_failed ? -ENOMEM : 0;
-}
-
-static int add_pseudo_frame(struct session *session, uint32_t binary_id, enum pseudo_frame which)
-{
-        struct function_row function = {
-                .id = session->functions.count,
-                .binary_id = binary_id,
-                .name = pseudo_frame_names[which],
-                .is_named = true,
-        };
-        struct frame_row frame = {
-                .id = session->frames.count,
-                .binary_id = binary_id,
-                .file_offset = which,
-        };
-        struct location_row location = { .frame_id = frame.id, .function_id = function.id };
-        struct function_count not_counted = { .calls = NOT_MEASURED,
-                                              .recursive_calls = NOT_MEASURED };
-
-        if (vector_push(&session->functions, function) < 0 ||
-            vector_push(&session->frames, frame) < 0 ||
-            vector_push(&session->locations, location) < 0 ||
-            vector_push(&session->first_location, session->locations.count) < 0)
-                return -ENOMEM;
-
-        if (session->counts.functions.count != function.id)
-                return 0;
-        return vector_push(&session->counts.functions, not_counted);
-}
-
-static int add_pseudo_frames(struct session *session)
-{
-        struct module module = {
-                .label = scheduler.name,
-                .binary = &scheduler,
-                .traits = binary_traits(BINARY_UNKNOWN),
-                .binary_count = 1,
-        };
-        struct binary_row binary = scheduler;
-
-        binary.id = session->binaries.count;
-        if (vector_push(&session->binaries, binary) < 0 ||
-            vector_push(&session->module_of_binary, session->modules.count) < 0 ||
-            vector_push(&session->modules, module) < 0)
-                return -ENOMEM;
-
-        for (enum pseudo_frame which = 0; which < PSEUDO_FRAME_COUNT; which++) {
-                int r = add_pseudo_frame(session, binary.id, which);
-                if (r < 0)
-                        return r;
-        }
-        return 0;
 }
 
 /* Buckets are of a round size, and long enough to hold several samples. */
-static void replace_events(struct session *session, enum time_kind kind, uint32_t event_id)
+static uint64_t choose_bucket_ns(uint64_t duration_ns)
 {
-        struct event_row event = {
-                .id = EVENT_ID,
-                .name = time_kind_title(kind),
-                .period = NS_PER_S / MIN(MAX(session->row.frequency, 1), NS_PER_S),
-                .lost = session->events.items[event_id].lost,
-                .exact_total = NOT_MEASURED,
-        };
         uint64_t bucket_ns = 10 * NS_PER_MS;
 
-        for (int step = 0; bucket_ns < session->row.duration_ns / MOST_BUCKETS; step++)
+        for (int step = 0; bucket_ns < duration_ns / MOST_BUCKETS; step++)
                 bucket_ns = step % 3 == 1 ? bucket_ns / 2 * 5 : bucket_ns * 2;
-        session->row.bucket_ns = bucket_ns;
-        session->events.items[EVENT_ID] = event;
-        session->events.count = EVENT_ID + 1;
+        return bucket_ns;
 }
 
-/* Returns the node of a pseudo-frame under a stack, or 0 if memory ran out. */
-static uint32_t pseudo_node(struct converter *converter, uint32_t parent_id,
-                            enum pseudo_frame which)
+/* Returns the node of one of the scheduler's frames under a stack, or 0 if memory ran out. */
+static uint32_t scheduler_node(struct converter *converter, uint32_t parent_id,
+                               enum scheduler_frame which)
 {
-        struct session *session = &converter->wall->session;
         uint64_t key = hashmap_pair(parent_id, which);
-        uint32_t known_id = hashmap_get(&converter->pseudo_nodes, key);
+        uint32_t known_id = hashmap_get(&converter->scheduler_nodes, key);
         if (known_id)
                 return known_id;
 
         struct node_row node = {
-                .id = session->nodes.count,
+                .id = converter->session->nodes.count + converter->wall->nodes.count,
                 .parent_id = parent_id,
-                .frame_id = converter->first_pseudo_frame + which,
+                .frame_id = scheduler_frame_id(converter->session, which),
         };
-        if (vector_push(&session->nodes, node) < 0 ||
-            hashmap_put(&converter->pseudo_nodes, key, node.id) < 0)
+        if (vector_push(&converter->wall->nodes, node) < 0 ||
+            hashmap_put(&converter->scheduler_nodes, key, node.id) < 0)
                 return 0;
         return node.id;
 }
@@ -204,8 +88,7 @@ static int add_time(struct converter *converter, uint32_t thread_id, uint32_t no
                     uint64_t time_ns, uint64_t ns)
 {
         struct wall_time *wall = converter->wall;
-        uint64_t bucket_ns = wall->session.row.bucket_ns,
-                 period_ns = wall->session.events.items[EVENT_ID].period;
+        uint64_t bucket_ns = wall->bucket_ns, period_ns = converter->measure->period;
         uint64_t key = hashmap_pair(thread_id, node_id);
         size_t position = hashmap_get(&converter->newest_samples, key);
         if (!node_id)
@@ -216,7 +99,7 @@ static int add_time(struct converter *converter, uint32_t thread_id, uint32_t no
                 struct sample_row empty = {
                         .time_ns = time_ns,
                         .thread_id = thread_id,
-                        .event_id = EVENT_ID,
+                        .event_id = converter->measure->event_id,
                         .node_id = node_id,
                 };
 
@@ -235,7 +118,7 @@ static int add_time(struct converter *converter, uint32_t thread_id, uint32_t no
 static int add_span(struct converter *converter, struct life *life, struct span span,
                     uint32_t node_id)
 {
-        uint64_t bucket_ns = converter->wall->session.row.bucket_ns;
+        uint64_t bucket_ns = converter->wall->bucket_ns;
 
         span = span_within(span, life->span);
         life->off_cpu_ns += span_ns(span);
@@ -274,9 +157,9 @@ static int take_wait(void *context, const void *scanned)
                 return 0;
 
         if (wait->kind == WAIT_UNKNOWN)
-                node_id = pseudo_node(converter, /* parent_id= */ 0, NOT_RECORDED);
+                node_id = scheduler_node(converter, /* parent_id= */ 0, FRAME_NOT_RECORDED);
         else if (!node_id)
-                node_id = pseudo_node(converter, /* parent_id= */ 0, NO_STACK);
+                node_id = scheduler_node(converter, /* parent_id= */ 0, FRAME_NO_STACK);
 
         int r = add_span(converter, life, wait_blocked(wait), node_id);
         if (r < 0)
@@ -285,13 +168,13 @@ static int take_wait(void *context, const void *scanned)
         if (!converter->is_wall)
                 return 0;
         return add_span(converter, life, wait_runnable(wait),
-                        pseudo_node(converter, wait->node_id, RUNNABLE));
+                        scheduler_node(converter, wait->node_id, FRAME_RUNNABLE));
 }
 
 /* A thread may have several rows, and several lifetimes. */
 static uint64_t thread_key(const struct converter *converter, uint32_t thread_id)
 {
-        const struct thread_row *thread = &converter->wall->session.threads.items[thread_id];
+        const struct thread_row *thread = &converter->session->threads.items[thread_id];
         return hashmap_pair(thread->process_id, thread->tid);
 }
 
@@ -326,13 +209,12 @@ static int take_sample(void *context, const void *scanned)
         struct sample_row sample = *(const struct sample_row *)scanned;
         struct running *running = running_of(converter, sample.thread_id);
 
-        if (!running || !sample.weight || sample.event_id != converter->sampled_event_id ||
+        if (!running || !sample.weight || sample.event_id != converter->measure->event_id ||
             sample.time_ns < converter->range.from_ns ||
             sample.time_ns >= converter->range.until_ns)
                 return 0;
 
         running->weight += sample.weight;
-        sample.event_id = EVENT_ID;
         return vector_push(&converter->wall->samples, sample);
 }
 
@@ -347,9 +229,13 @@ static int add_running(struct converter *converter, struct error *err)
         if (r < 0)
                 return r;
 
-        r = session_reader_scan(wall->session.reader, TABLE_SAMPLES, take_sample, converter, err);
-        if (r < 0)
-                return r;
+        if (event_measures_time(
+                    converter->session->events.items[converter->measure->event_id].name)) {
+                r = session_reader_scan(converter->session->reader, TABLE_SAMPLES, take_sample,
+                                        converter, err);
+                if (r < 0)
+                        return r;
+        }
 
         for (size_t i = first; i < wall->samples.count; i++) {
                 struct sample_row *sample = &wall->samples.items[i];
@@ -368,7 +254,7 @@ static int add_running(struct converter *converter, struct error *err)
                 if (!left->ns)
                         continue;
 
-                uint32_t node_id = pseudo_node(converter, /* parent_id= */ 0, NOT_SAMPLED);
+                uint32_t node_id = scheduler_node(converter, /* parent_id= */ 0, FRAME_NOT_SAMPLED);
                 r = add_time(converter, left->first->thread_id, node_id, left->first->span.from_ns,
                              left->ns);
                 if (r < 0)
@@ -377,47 +263,34 @@ static int add_running(struct converter *converter, struct error *err)
         return 0;
 }
 
-int wall_time_new(const struct session *recorded, const struct filter *filter, uint32_t event_id,
-                  struct wall_time **out, struct error *err)
+int wall_time_build(const struct session *session, const struct filter *filter,
+                    const struct measure *measure, struct wall_time *out, struct error *err)
 {
-        if (recorded->row.lost_switches == NOT_MEASURED) {
-                error_format(err, 0, "session %u has no %s: it holds only what ran on a CPU",
-                             recorded->row.number, time_kind_title(filter->time_kind));
-                return error_remedy(err, -ENODATA, "Record again with --threads.");
-        }
-
-        _cleanup_(wall_time_freep) struct wall_time *wall = calloc(1, sizeof(*wall));
         _cleanup_(converter_free) struct converter converter = {
-                .wall = wall,
+                .session = session,
+                .measure = measure,
+                .wall = out,
                 .range = { filter->from_ns,
-                           MIN(filter->until_ns ?: UINT64_MAX, recorded->row.duration_ns) },
-                .is_wall = filter->time_kind == TIME_WALL,
-                .sampled_event_id =
-                        event_measures_time(recorded->events.items[event_id].name) ? event_id : 0,
-                .first_pseudo_frame = recorded->frames.count,
+                           MIN(filter->until_ns ?: UINT64_MAX, session->row.duration_ns) },
+                .is_wall = measure->source == SOURCE_LIFETIMES,
         };
-        if (!wall || copy_session(recorded, &wall->session) < 0 ||
-            add_pseudo_frames(&wall->session) < 0 || vector_extend_to(&converter.lives, 1) < 0)
-                return error_no_memory(err);
-        replace_events(&wall->session, filter->time_kind, event_id);
 
-        int r = session_reader_scan(recorded->reader, TABLE_LIFETIMES, take_lifetime, &converter,
+        assert(session_has_threads(session) && measure->source != SOURCE_SAMPLES);
+
+        out->bucket_ns = choose_bucket_ns(session->row.duration_ns);
+        if (vector_extend_to(&converter.lives, 1) < 0)
+                return error_no_memory(err);
+
+        int r = session_reader_scan(session->reader, TABLE_LIFETIMES, take_lifetime, &converter,
                                     err);
         if (r < 0)
                 return r;
 
-        r = session_reader_scan(recorded->reader, TABLE_WAITS, take_wait, &converter, err);
+        r = session_reader_scan(session->reader, TABLE_WAITS, take_wait, &converter, err);
         if (r < 0)
                 return r;
 
-        if (converter.is_wall) {
-                r = add_running(&converter, err);
-                if (r < 0)
-                        return r;
-        }
-
-        *out = take_pointer(wall);
-        return 0;
+        return converter.is_wall ? add_running(&converter, err) : 0;
 }
 
 bool wall_time_is_unexplained(const struct session *session)

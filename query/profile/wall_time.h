@@ -1,24 +1,24 @@
-/* A session recorded with --threads, as if its threads had been sampled off the CPU too. */
+/* The weighted stacks of waiting time and of wall time, from a session recorded with --threads. */
 #pragma once
 
 #include "query/profile/filter.h"
 
+/* Zero it to begin. */
 struct wall_time {
-        /* The recorded one, with one event whose weights are nanoseconds, and with frames such as
-         * [runnable] for the time that no code accounts for. Other ids are the same in both. */
-        struct session session;
+        /* Stacks that end in one of the scheduler's frames. Their ids follow the session's. */
+        node_vector nodes;
 
         /* Cut to the filter's range of time, in which a thread's weights add up to its waiting time
-         * or to its lifetime. A wait is split among the session's buckets, and its count is that of
-         * the sampling periods that it lasted, but at least 1. */
+         * or to its lifetime, in nanoseconds. A wait is split among buckets, and its count is that
+         * of the sampling periods that it lasted, but at least 1. */
         VECTOR(struct sample_row) samples;
+        uint64_t bucket_ns;
 };
 
-/* Time on a CPU is split as the samples of `event_id` are. `recorded` must outlive the result. */
-int wall_time_new(const struct session *recorded, const struct filter *filter, uint32_t event_id,
-                  struct wall_time **out, struct error *err);
+/* `measure` is one of measure_of_threads(). */
+int wall_time_build(const struct session *session, const struct filter *filter,
+                    const struct measure *measure, struct wall_time *out, struct error *err);
 void wall_time_free(struct wall_time *wall);
-DEFINE_CLEANUP(struct wall_time *, wall_time_free)
 
 /* Whether a target spent so little of its time on a CPU that only --threads can explain it. */
 bool wall_time_is_unexplained(const struct session *session);

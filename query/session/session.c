@@ -7,6 +7,7 @@
 #include "lib/base/text.h"
 #include "lib/control/events.h"
 #include "lib/store/layout.h"
+#include "query/session/scheduler_frames.h"
 
 bool session_state_is_live(const char *state)
 {
@@ -16,6 +17,14 @@ bool session_state_is_live(const char *state)
 bool session_is_live(const struct session *session)
 {
         return session_state_is_live(session->row.state);
+}
+
+uint32_t session_find_event(const struct session *session, const char *name)
+{
+        for (uint32_t id = 1; id < session->events.count; id++)
+                if (text_equal(session->events.items[id].name, name))
+                        return id;
+        return 0;
 }
 
 uint64_t session_covered_ns(const struct session *session, struct time_range range)
@@ -29,15 +38,19 @@ uint64_t session_covered_ns(const struct session *session, struct time_range ran
 
 double event_seconds_per_weight(const struct session_row *row, const struct event_row *event)
 {
+        struct event_type type;
         double all_weight = 0;
+
+        if (event->measure_id || !event_type_find(event->name, &type) || !type.measures_time)
+                return NAN;
 
         if (event->samples)
                 all_weight = (double)event->weight / (double)event->samples *
                              ((double)event->samples + (double)event->lost);
 
-        if (event_measures_time(event->name) && row->cpu_time_ns != NOT_MEASURED && all_weight > 0)
+        if (row->cpu_time_ns != NOT_MEASURED && all_weight > 0)
                 return (double)row->cpu_time_ns / NS_PER_S / all_weight;
-        return text_equal(event->name, "cpu-clock") ? 1.0 / NS_PER_S : NAN;
+        return type.counts_nanoseconds ? 1.0 / NS_PER_S : NAN;
 }
 
 /* Takes what lies between `*reached_ns` and the gap as covered. */
@@ -301,6 +314,8 @@ static int load_whole(struct session *session, struct error *err)
         if (r < 0)
                 return r;
 
+        if (session_has_threads(session) && scheduler_frames_add(session) < 0)
+                return error_no_memory(err);
         if (group_modules(session) < 0 || index_locations(session) < 0 ||
             merge_functions(session) < 0)
                 return error_no_memory(err);

@@ -16,6 +16,8 @@ struct module {
         uint32_t binary_count;
 };
 
+typedef VECTOR(struct node_row) node_vector;
+
 /* What a session was made from. It is all zero for a file that is read as it is. */
 struct session_origin {
         uint32_t inputs;     /* sessions and series */
@@ -46,7 +48,7 @@ struct session {
         VECTOR(struct function_row) functions;
         VECTOR(struct frame_row) frames;
         VECTOR(struct truncation_row) truncations;
-        VECTOR(struct node_row) nodes;
+        node_vector nodes;
 
         /* The locations of frame `id`, innermost first, are those from first_location[id] up to
          * first_location[id + 1]. Every frame has at least one. Where a module has several
@@ -88,6 +90,15 @@ static inline struct time_range session_span(const struct session *session)
                                     session->row.started_ns + session->row.duration_ns };
 }
 
+/* Whether it was recorded with --threads. */
+static inline bool session_has_threads(const struct session *session)
+{
+        return session->row.lost_switches != NOT_MEASURED;
+}
+
+/* Returns the event's id, or 0. */
+uint32_t session_find_event(const struct session *session, const char *name);
+
 /* How much of a range was recorded. */
 uint64_t session_covered_ns(const struct session *session, struct time_range range);
 
@@ -110,6 +121,12 @@ static inline const struct module *session_module(const struct session *session,
 static inline const char *session_function_name(const struct session *session, uint32_t function_id)
 {
         return function_id ? session->functions.items[function_id].name : "[truncated]";
+}
+
+/* NULL for function 0. */
+static inline const char *session_language(const struct session *session, uint32_t function_id)
+{
+        return function_id ? session_module(session, function_id)->traits->language : NULL;
 }
 
 static inline const struct process_row *session_process(const struct session *session,

@@ -22,11 +22,12 @@ static void add_weight(const struct builder *builder, uint64_t time_ns, uint32_t
         struct cpu_use *use = builder->use;
         uint64_t wall_ns = MAX(builder->profile->session->row.started_ns + time_ns, use->start_ns);
 
-        if (event_id != builder->profile->event_id)
+        if (event_id != builder->profile->measure.event_id)
                 return;
 
         size_t step = MIN((wall_ns - use->start_ns) / use->step_ns, use->steps.count - 1);
-        use->steps.items[step].busy_s += (double)weight * builder->profile->seconds_per_weight;
+        use->steps.items[step].busy_s +=
+                (double)weight * builder->profile->measure.seconds_per_weight;
 }
 
 static int take_time_sum(void *context, const void *row)
@@ -103,8 +104,7 @@ int cpu_use_build(const struct profile *profile, struct cpu_use *use, struct err
 
         assert(use->steps.count == 0);
 
-        if (!profile->shown.samples || isnan(profile->seconds_per_weight) ||
-            span.until_ns == span.since_ns)
+        if (!profile->shown.samples || !profile->measure.rate || span.until_ns == span.since_ns)
                 return 0;
 
         use->is_by_clock = session->origin.inputs || profile->filter->is_by_clock || row->keep_s ||

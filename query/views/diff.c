@@ -18,7 +18,7 @@ struct entry {
         const char *name;
 };
 
-struct comparison {
+struct builder {
         struct diff *diff;
         struct module_pairs modules;
         struct source sources[SIDE_COUNT];
@@ -29,29 +29,28 @@ struct comparison {
         struct interner notes;
 };
 
-static void comparison_free(struct comparison *comparison)
+static void builder_free(struct builder *builder)
 {
-        module_pairs_free(&comparison->modules);
-        source_free(&comparison->sources[BEFORE]);
-        source_free(&comparison->sources[AFTER]);
-        vector_free(&comparison->entries);
-        interner_free(&comparison->functions);
-        vector_free(&comparison->lacks_text);
-        interner_free(&comparison->lines);
-        interner_free(&comparison->notes);
+        module_pairs_free(&builder->modules);
+        source_free(&builder->sources[BEFORE]);
+        source_free(&builder->sources[AFTER]);
+        vector_free(&builder->entries);
+        interner_free(&builder->functions);
+        vector_free(&builder->lacks_text);
+        interner_free(&builder->lines);
+        interner_free(&builder->notes);
 }
 
-static const struct session *session_of(const struct comparison *comparison,
-                                        const struct entry *entry)
+static const struct session *session_of(const struct builder *builder, const struct entry *entry)
 {
-        return comparison->diff->profiles[entry->side]->session;
+        return builder->diff->profiles[entry->side]->session;
 }
 
-static const struct module_match *module_of(const struct comparison *comparison,
+static const struct module_match *module_of(const struct builder *builder,
                                             const struct entry *entry)
 {
-        return &comparison->modules.sides[entry->side].items[session_module_id(
-                session_of(comparison, entry), entry->location->function_id)];
+        return &builder->modules.sides[entry->side].items[session_module_id(
+                session_of(builder, entry), entry->location->function_id)];
 }
 
 /* Frees `formatted`, which is NULL if there was no memory for it. So does add_note(). */
@@ -61,66 +60,64 @@ static int intern_key(struct interner *keys, char *formatted, uint32_t *index)
         return key ? interner_add_string(keys, key, index) : -ENOMEM;
 }
 
-static int add_note(struct comparison *comparison, char *formatted)
+static int add_note(struct builder *builder, char *formatted)
 {
-        struct diff *diff = comparison->diff;
+        struct diff *diff = builder->diff;
         uint32_t index;
 
-        int r = intern_key(&comparison->notes, formatted, &index);
+        int r = intern_key(&builder->notes, formatted, &index);
         if (r <= 0)
                 return r;
 
-        const char *note = arena_strdup(&diff->arena, interner_key(&comparison->notes, index));
+        const char *note = arena_strdup(&diff->arena, interner_key(&builder->notes, index));
         return note ? vector_push(&diff->notes, note) : -ENOMEM;
 }
 
-static int identify_function(struct comparison *comparison, struct entry *entry)
+static int identify_function(struct builder *builder, struct entry *entry)
 {
-        const struct session *session = session_of(comparison, entry);
+        const struct session *session = session_of(builder, entry);
         const struct function_row *function =
                 &session->functions.items[entry->location->function_id];
         const struct binary_row *binary = session_module(session, function->id)->binary;
-        const struct module_match *module = module_of(comparison, entry);
+        const struct module_match *module = module_of(builder, entry);
         const char *offset = function->is_named ? NULL : strrchr(function->name, '+');
 
         entry->name = function->name;
         if (!text_equal(module->name, binary->name)) {
-                int r = add_note(comparison,
+                int r = add_note(builder,
                                  text_format("%s is compared with %s", binary->name, module->name));
                 if (r < 0)
                         return r;
         }
         if (offset && module->has_same_build)
                 return intern_key(
-                        &comparison->functions,
+                        &builder->functions,
                         text_format("%u/%s%s", module->family, binary->build_id ?: "", offset),
                         &entry->function);
 
         /* In another build, the same offset may be any other function. */
         if (offset && module->is_on_both_sides) {
-                entry->name =
-                        arena_printf(&comparison->diff->arena, "[unnamed in %s]", module->name);
+                entry->name = arena_printf(&builder->diff->arena, "[unnamed in %s]", module->name);
                 if (!entry->name ||
-                    add_note(comparison, text_format("%s was rebuilt, so its functions without "
-                                                     "names are compared as one",
-                                                     module->name)) < 0)
+                    add_note(builder, text_format("%s was rebuilt, so its functions without "
+                                                  "names are compared as one",
+                                                  module->name)) < 0)
                         return -ENOMEM;
         }
-        return intern_key(&comparison->functions, text_format("%u %s", module->family, entry->name),
+        return intern_key(&builder->functions, text_format("%u %s", module->family, entry->name),
                           &entry->function);
 }
 
-static const char *text_at(const struct comparison *comparison, const struct entry *entry,
-                           uint32_t line)
+static const char *text_at(const struct builder *builder, const struct entry *entry, uint32_t line)
 {
         const char *text =
-                source_line(&comparison->sources[entry->side], entry->location->file_id, line);
+                source_line(&builder->sources[entry->side], entry->location->file_id, line);
         return text ? text + strspn(text, " \t") : NULL;
 }
 
-static int add_entries(struct comparison *comparison, enum side side)
+static int add_entries(struct builder *builder, enum side side)
 {
-        const struct profile *profile = comparison->diff->profiles[side];
+        const struct profile *profile = builder->diff->profiles[side];
         const struct session *session = profile->session;
         _cleanup_vector_ VECTOR(struct cost) costs = { 0 };
         if (vector_extend_to(&costs, session->locations.count) < 0)
@@ -139,12 +136,12 @@ static int add_entries(struct comparison *comparison, enum side side)
                 };
                 if (!entry.cost.samples)
                         continue;
-                if (identify_function(comparison, &entry) < 0 ||
-                    vector_extend_to(&comparison->lacks_text, entry.function + 1) < 0 ||
-                    vector_push(&comparison->entries, entry) < 0)
+                if (identify_function(builder, &entry) < 0 ||
+                    vector_extend_to(&builder->lacks_text, entry.function + 1) < 0 ||
+                    vector_push(&builder->entries, entry) < 0)
                         return -ENOMEM;
-                if (entry.location->line && !text_at(comparison, &entry, entry.location->line))
-                        comparison->lacks_text.items[entry.function] = true;
+                if (entry.location->line && !text_at(builder, &entry, entry.location->line))
+                        builder->lacks_text.items[entry.function] = true;
         }
         return 0;
 }
@@ -152,10 +149,10 @@ static int add_entries(struct comparison *comparison, enum side side)
 /* A line is known by its text, and by how many lines above it in its function read the same.
  * Without text, it is known by its distance from the function's first line. Both survive edits
  * elsewhere. */
-static int identify_line(struct comparison *comparison, const struct entry *entry, uint32_t *index)
+static int identify_line(struct builder *builder, const struct entry *entry, uint32_t *index)
 {
         const uint32_t farthest_repeat = 10000;
-        const struct session *session = session_of(comparison, entry);
+        const struct session *session = session_of(builder, entry);
         const struct location_row *location = entry->location;
         const struct function_row *function = &session->functions.items[location->function_id];
         const char *file = text_basename(session->files.items[location->file_id].path ?: "");
@@ -165,37 +162,37 @@ static int identify_line(struct comparison *comparison, const struct entry *entr
                         : 0;
 
         if (!location->line)
-                return intern_key(&comparison->lines, text_format("%u", entry->function), index);
-        if (comparison->lacks_text.items[entry->function])
+                return intern_key(&builder->lines, text_format("%u", entry->function), index);
+        if (builder->lacks_text.items[entry->function])
                 return intern_key(
-                        &comparison->lines,
+                        &builder->lines,
                         text_format("%u %s/%u", entry->function, file, location->line - first),
                         index);
 
-        const char *text = text_at(comparison, entry, location->line);
+        const char *text = text_at(builder, entry, location->line);
         uint32_t repeats = 0;
         for (uint32_t line = location->line - 1;
              line >= MAX(first, 1) && location->line - line < farthest_repeat; line--) {
-                const char *above = text_at(comparison, entry, line);
+                const char *above = text_at(builder, entry, line);
                 if (!above)
                         break;
                 repeats += text_equal(above, text);
         }
-        return intern_key(&comparison->lines,
+        return intern_key(&builder->lines,
                           text_format("%u %s/%u %s", entry->function, file, repeats, text), index);
 }
 
-static int add_to_row(struct comparison *comparison, const struct entry *entry)
+static int add_to_row(struct builder *builder, const struct entry *entry)
 {
-        struct diff *diff = comparison->diff;
+        struct diff *diff = builder->diff;
         uint32_t index = entry->function;
 
-        if ((diff->by == BY_LINE && identify_line(comparison, entry, &index) < 0) ||
+        if ((diff->by == BY_LINE && identify_line(builder, entry, &index) < 0) ||
             vector_extend_to(&diff->rows, index + 1) < 0)
                 return -ENOMEM;
 
         struct diff_row *row = &diff->rows.items[index];
-        const char *text = text_at(comparison, entry, entry->location->line);
+        const char *text = text_at(builder, entry, entry->location->line);
         if (text && !row->locations[entry->side]) {
                 row->source = arena_strdup(&diff->arena, text);
                 if (!row->source)
@@ -204,39 +201,11 @@ static int add_to_row(struct comparison *comparison, const struct entry *entry)
 
         row->is_inlined = (row->is_inlined || !row->function) && entry->location->is_inlined;
         row->function = entry->name;
-        row->module = module_of(comparison, entry)->name;
+        row->language = session_language(session_of(builder, entry), entry->location->function_id);
+        row->module = module_of(builder, entry)->name;
         row->locations[entry->side] = entry->location;
         cost_add(&row->costs[entry->side], &entry->cost);
         return 0;
-}
-
-static const char *event_name(const struct profile *profile)
-{
-        return profile->session->events.items[profile->event_id].name;
-}
-
-static int choose_unit(struct diff *diff, struct error *err)
-{
-        const struct profile *before = diff->profiles[BEFORE], *after = diff->profiles[AFTER];
-        bool is_timed = true;
-
-        /* A session without samples has no seconds for a weight, but is 0 in any unit. */
-        for (enum side side = BEFORE; side < SIDE_COUNT; side++)
-                is_timed &= !isnan(diff->profiles[side]->seconds_per_weight) ||
-                            !diff->profiles[side]->trust.samples;
-
-        if (diff->is_normalized)
-                diff->unit = DIFF_PERCENT;
-        else
-                diff->unit = is_timed ? DIFF_SECONDS : DIFF_EVENTS;
-        if (diff->unit != DIFF_EVENTS || text_equal(event_name(before), event_name(after)))
-                return 0;
-
-        error_format(err, 0, "one session counts %s and the other %s", event_name(before),
-                     event_name(after));
-        return error_remedy(
-                err, -EINVAL,
-                "Choose an event that both have with --event, or compare shares with --normalize.");
 }
 
 static int check_ranges(const struct diff *diff, struct error *err)
@@ -256,65 +225,22 @@ static int check_ranges(const struct diff *diff, struct error *err)
         return 0;
 }
 
-static int choose_scale(struct comparison *comparison)
+static int choose_scale(struct builder *builder)
 {
         const double least_difference = 0.001;
-        struct diff *diff = comparison->diff;
+        struct diff *diff = builder->diff;
         double before_s = (double)profile_length_ns(diff->profiles[BEFORE]) / NS_PER_S,
                after_s = (double)profile_length_ns(diff->profiles[AFTER]) / NS_PER_S;
 
-        diff->before_scale = 1;
-        if (!diff->is_of_ranges || diff->is_normalized || !(before_s > 0) ||
+        if (!diff->is_of_ranges || diff->is_normalized ||
+            diff->profiles[AFTER]->measure.combination == COMBINE_LEVEL || !(before_s > 0) ||
             fabs(after_s / before_s - 1) < least_difference)
                 return 0;
 
-        diff->before_scale = after_s / before_s;
-        return add_note(comparison, text_format("the ranges hold %.1f s and %.1f s of recording, "
-                                                "so the amounts before are multiplied by %.3g",
-                                                before_s, after_s, diff->before_scale));
-}
-
-static double amount_of(const struct diff *diff, enum side side, const struct cost *cost)
-{
-        if (!cost->weight)
-                return 0;
-        if (diff->unit == DIFF_PERCENT)
-                return profile_percent(diff->profiles[side], cost);
-
-        double scale = side == BEFORE ? diff->before_scale : 1;
-        if (diff->unit == DIFF_EVENTS)
-                return scale * (double)cost->weight;
-        return scale * profile_seconds(diff->profiles[side], cost);
-}
-
-/* The chance that two runs of one program would differ this much. If nothing changed, each count of
- * samples is Poisson about one true amount, or binomial where shares are compared. */
-static double p_value(const struct diff *diff, const struct diff_row *row)
-{
-        double per_sample[SIDE_COUNT]; /* the amount that one sample stands for */
-
-        if (diff->unit == DIFF_SECONDS &&
-            profile_change_is_clear(diff->profiles[AFTER], row == &diff->total,
-                                    row->amounts[BEFORE], row->amounts[AFTER]))
-                return 0;
-
-        for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
-                const struct cost *basis =
-                        row->costs[side].samples ? &row->costs[side] : &diff->profiles[side]->whole;
-                per_sample[side] =
-                        basis->samples ? amount_of(diff, side, basis) / (double)basis->samples : 0;
-        }
-
-        double early = per_sample[BEFORE] ?: per_sample[AFTER],
-               late = per_sample[AFTER] ?: per_sample[BEFORE];
-        double pooled =
-                (row->amounts[BEFORE] * late + row->amounts[AFTER] * early) / (early + late);
-        double variance =
-                pooled * (early + late) * (diff->unit == DIFF_PERCENT ? 1 - pooled / 100 : 1);
-
-        /* A continuity correction: counts are whole numbers, which matters where they are small. */
-        double distance = fabs(diff_change(row)) - (early + late) / 2;
-        return distance > 0 && variance > 0 ? erfc(distance / sqrt(2 * variance)) : 1;
+        diff->comparison.before_scale = after_s / before_s;
+        return add_note(builder, text_format("the ranges hold %.1f s and %.1f s of recording, "
+                                             "so the amounts before are multiplied by %.3g",
+                                             before_s, after_s, diff->comparison.before_scale));
 }
 
 /* With Bonferroni's correction: the risk of a false alarm is divided among the rows and the total.
@@ -323,12 +249,18 @@ static void test_row(const struct diff *diff, struct diff_row *row)
 {
         const double false_alarm_risk = 0.01, least_share = 0.01;
 
-        for (enum side side = BEFORE; side < SIDE_COUNT; side++)
-                row->amounts[side] = amount_of(diff, side, &row->costs[side]);
+        struct compared_cost change = { .is_total = row == &diff->total };
+
+        for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
+                change.costs[side] = &row->costs[side];
+                change.amounts[side] = row->amounts[side] =
+                        comparison_amount(&diff->comparison, side, &row->costs[side]);
+        }
         row->is_significant =
                 fabs(diff_change(row)) >= least_share * MAX(diff->total.amounts[BEFORE],
                                                             diff->total.amounts[AFTER]) &&
-                p_value(diff, row) * (double)(diff->rows.count + 1) < false_alarm_risk;
+                comparison_p_value(&diff->comparison, &change) * (double)(diff->rows.count + 1) <
+                        false_alarm_risk;
 }
 
 static int compare_rows(const void *left, const void *right)
@@ -344,31 +276,31 @@ static int compare_rows(const void *left, const void *right)
         return COMPARE(b->amounts[AFTER], a->amounts[AFTER]) ?: strcmp(a->function, b->function);
 }
 
-static int build_rows(struct comparison *comparison, struct error *err)
+static int build_rows(struct builder *builder, struct error *err)
 {
-        struct diff *diff = comparison->diff;
+        struct diff *diff = builder->diff;
 
         int r = module_pairs_find(diff->profiles[BEFORE]->session, diff->profiles[AFTER]->session,
-                                  &comparison->modules);
+                                  &builder->modules);
         if (r < 0)
                 return r;
 
         for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
                 diff->total.costs[side] = diff->profiles[side]->shown;
                 if (diff->by == BY_LINE) {
-                        r = source_load(&comparison->sources[side], diff->profiles[side]->session,
+                        r = source_load(&builder->sources[side], diff->profiles[side]->session,
                                         err);
                         if (r < 0)
                                 return r;
                 }
 
-                r = add_entries(comparison, side);
+                r = add_entries(builder, side);
                 if (r < 0)
                         return r;
         }
 
-        vector_foreach(entry, &comparison->entries) {
-                r = add_to_row(comparison, entry);
+        vector_foreach(entry, &builder->entries) {
+                r = add_to_row(builder, entry);
                 if (r < 0)
                         return r;
         }
@@ -377,12 +309,13 @@ static int build_rows(struct comparison *comparison, struct error *err)
 
 int diff_build(struct diff *diff, struct error *err)
 {
-        _cleanup_(comparison_free) struct comparison comparison = { .diff = diff };
+        _cleanup_(builder_free) struct builder builder = { .diff = diff };
 
         assert(diff->by == BY_FUNCTION || diff->by == BY_LINE);
         assert(diff->rows.count == 0);
 
-        int r = choose_unit(diff, err);
+        int r = comparison_begin(&diff->comparison, diff->profiles[BEFORE], diff->profiles[AFTER],
+                                 diff->is_normalized, err);
         if (r < 0)
                 return r;
 
@@ -390,11 +323,11 @@ int diff_build(struct diff *diff, struct error *err)
         if (r < 0)
                 return r;
 
-        r = choose_scale(&comparison);
+        r = choose_scale(&builder);
         if (r < 0)
                 return r;
 
-        r = build_rows(&comparison, err);
+        r = build_rows(&builder, err);
         if (r < 0)
                 return r;
 
@@ -406,7 +339,7 @@ int diff_build(struct diff *diff, struct error *err)
         vector_sort(&diff->rows, compare_rows);
 
         /* Critical paths of ranges of different lengths cannot be compared. */
-        if (diff->before_scale != 1)
+        if (diff->comparison.before_scale != 1)
                 return 0;
         return path_diff_new(diff->profiles, &diff->path, err);
 }

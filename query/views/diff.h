@@ -3,23 +3,12 @@
 #pragma once
 
 #include "query/profile/stack_costs.h"
-
-enum side {
-        BEFORE,
-        AFTER,
-        SIDE_COUNT
-};
-
-/* What a diff's amounts are. */
-enum diff_unit {
-        DIFF_SECONDS,
-        DIFF_EVENTS,
-        DIFF_PERCENT, /* of each side's whole profile */
-};
+#include "query/views/comparison.h"
 
 struct diff_row {
         const char *function;
         const char *module; /* as it is called afterwards, if it is there */
+        const char *language;
         const struct location_row *locations[SIDE_COUNT]; /* NULL on a side where it has no cost */
         const char *source;                               /* by line, where it is known */
         bool is_inlined;
@@ -38,8 +27,7 @@ struct diff {
         bool is_of_ranges; /* of time: the earlier is scaled to the length of the later */
 
         /* diff_build() fills in the rest, which starts zeroed. */
-        enum diff_unit unit;
-        double before_scale;
+        struct comparison comparison;
         /* The significant rows first, and then by the size of the change. */
         VECTOR(struct diff_row) rows;
         size_t significant_count;

@@ -6,8 +6,7 @@
 #include "query/views/call_tree.h"
 
 enum {
-        MOST_BOXES = 20000,
-        NOISE_DEVIATIONS = 3
+        MOST_BOXES = 20000
 };
 
 struct box_index {
@@ -19,15 +18,6 @@ static void box_index_free(struct box_index *box_index)
 {
         interner_free(&box_index->names);
         hashmap_free(&box_index->box_of_step);
-}
-
-static double value_of(const struct flame_layout *flame, size_t side, const struct cost *cost)
-{
-        if (flame->unit == FLAME_EVENTS || cost->weight == 0)
-                return (double)cost->weight;
-        if (flame->unit == FLAME_SECONDS)
-                return profile_seconds(flame->profiles[side], cost);
-        return profile_percent(flame->profiles[side], cost);
 }
 
 /* Two sides are matched by function name alone, since ids mean nothing in another session and a
@@ -68,7 +58,7 @@ static int find_box(struct flame_layout *flame, struct box_index *box_index,
 
 static int add_side(struct flame_layout *flame, struct box_index *box_index, size_t number)
 {
-        const struct profile *profile = flame->profiles[number];
+        const struct profile *profile = flame->comparison.profiles[number];
         _cleanup_(call_tree_free) struct call_tree tree = { 0 };
         _cleanup_vector_ u32_vector box_of_node = { 0 };
         struct call_tree_shape shape = { 0 };
@@ -92,8 +82,8 @@ static int add_side(struct flame_layout *flame, struct box_index *box_index, siz
                         !node->omitted_count && (side->is_complete || !side->total.weight);
                 cost_add(&side->total, &node->total);
                 cost_add(&side->self, &node->self);
-                side->value = value_of(flame, number, &side->total);
-                box->width = box->sides[FLAME_BEFORE].value + box->sides[FLAME_AFTER].value;
+                side->value = comparison_amount(&flame->comparison, number, &side->total);
+                box->width = box->sides[BEFORE].value + box->sides[AFTER].value;
                 flame->omits_boxes |= node->omitted_count > 0;
         }
         return 0;
@@ -179,7 +169,7 @@ int flame_layout_build(struct flame_layout *flame)
 {
         _cleanup_(box_index_free) struct box_index box_index = { 0 };
 
-        assert(flame->side_count <= FLAME_MOST_SIDES);
+        assert(flame->side_count <= SIDE_COUNT);
         assert(flame->boxes.count == 0);
 
         flame->level_count = 1;
@@ -206,27 +196,23 @@ void flame_layout_free(struct flame_layout *flame)
 
 double flame_layout_change(const struct flame_layout *flame, const struct flame_box *box)
 {
-        double values[FLAME_MOST_SIDES], per_sample[FLAME_MOST_SIDES];
+        /* Three standard deviations. A colour only draws the eye, so each box is judged alone. */
+        const double false_alarm_risk = 0.0027;
+        struct compared_cost change = { .is_total = box == flame->boxes.items };
 
-        for (size_t i = 0; i < FLAME_MOST_SIDES; i++) {
+        for (enum side i = BEFORE; i < SIDE_COUNT; i++) {
                 const struct flame_side *all = &flame->boxes.items[0].sides[i];
                 const struct flame_side *side = &box->sides[i];
 
                 /* A cost that was too small to keep is taken to be the most that it could be. */
-                values[i] = side->total.weight || side->is_complete
-                                    ? side->value
-                                    : all->value * FLAME_LEAST_PERCENT / 100;
-                per_sample[i] = all->total.samples ? all->value / (double)all->total.samples : 0;
+                change.amounts[i] = side->total.weight || side->is_complete
+                                            ? side->value
+                                            : all->value * FLAME_LEAST_PERCENT / 100;
+                change.costs[i] = &side->total;
         }
 
-        /* Had nothing changed, both counts of samples would be Poisson with one mean. */
-        double before = values[FLAME_BEFORE], after = values[FLAME_AFTER];
-        double deviation =
-                sqrt((before + after) / 2 * (per_sample[FLAME_BEFORE] + per_sample[FLAME_AFTER]));
-        bool is_clear = flame->unit == FLAME_SECONDS &&
-                        profile_change_is_clear(flame->profiles[FLAME_AFTER],
-                                                box == flame->boxes.items, before, after);
-        if (is_clear || fabs(after - before) > NOISE_DEVIATIONS * deviation)
+        double before = change.amounts[BEFORE], after = change.amounts[AFTER];
+        if (comparison_p_value(&flame->comparison, &change) < false_alarm_risk)
                 return (after - before) / MAX(before, after);
         return 0;
 }

@@ -1,28 +1,16 @@
 /* The boxes of a flame graph: the call tree of one profile, or of two laid over each other. */
 #pragma once
 
-#include "query/profile/profile.h"
 #include "query/views/code_kind.h"
-
-enum {
-        FLAME_BEFORE,
-        FLAME_AFTER,
-        FLAME_MOST_SIDES
-};
+#include "query/views/comparison.h"
 
 /* No box is made for a smaller share of what the filters left. */
 #define FLAME_LEAST_PERCENT 0.01
 
-enum flame_unit {
-        FLAME_SECONDS,
-        FLAME_EVENTS,
-        FLAME_PERCENT
-};
-
 struct flame_side {
         struct cost total;
         struct cost self;
-        double value;     /* the total, in the flame's unit */
+        double value;     /* the total, in the comparison's unit */
         bool is_complete; /* no callee was left out, so an absent one cost nothing */
 };
 
@@ -35,20 +23,20 @@ struct flame_box {
         uint32_t level;
         double left;  /* these two are fractions of the root */
         double width; /* of all sides together, so that what came or went has a box too */
-        struct flame_side sides[FLAME_MOST_SIDES];
+        struct flame_side sides[SIDE_COUNT];
 };
 
 /* Box 0 is the root. Callees lie hottest first, and the number of boxes is bounded. */
 struct flame_layout {
-        const struct profile *profiles[FLAME_MOST_SIDES];
+        struct comparison comparison; /* of a profile with itself, where there is one side */
         size_t side_count;
-        enum flame_unit unit;
         VECTOR(struct flame_box) boxes;
         uint32_t level_count;
         bool omits_boxes;
 };
 
-/* `flame` has its profiles and its unit, and is otherwise zeroed. Returns 0 or -ENOMEM. */
+/* `flame` has its comparison and its number of sides, and is otherwise zeroed. Returns 0 or
+ * -ENOMEM. */
 int flame_layout_build(struct flame_layout *flame);
 void flame_layout_free(struct flame_layout *flame);
 

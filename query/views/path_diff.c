@@ -38,9 +38,11 @@ static int add_share(struct path_diff *diff, enum side side, const struct path_s
         int r = interner_add_string(keys, key, &index);
         if (r < 0)
                 return r;
-        if (r > 0 &&
-            vector_push(&diff->functions,
-                        (struct path_change){ .function = name, .module = module.name }) < 0)
+        if (r > 0 && vector_push(&diff->functions,
+                                 (struct path_change){ .function = name,
+                                                       .module = module.name,
+                                                       .language = session_language(
+                                                               session, share->function_id) }) < 0)
                 return -ENOMEM;
 
         diff->functions.items[index].ns[side] += share->ns;
@@ -65,8 +67,7 @@ int path_diff_new(const struct profile *const profiles[SIDE_COUNT], struct path_
                   struct error *err)
 {
         const struct profile *before = profiles[BEFORE]->on_cpu, *after = profiles[AFTER]->on_cpu;
-        if (before->session->row.lost_switches == NOT_MEASURED ||
-            after->session->row.lost_switches == NOT_MEASURED) {
+        if (!session_has_threads(before->session) || !session_has_threads(after->session)) {
                 *out = NULL;
                 return 0;
         }

@@ -6,7 +6,8 @@
 
 struct path_change {
         const char *function;
-        const char *module; /* may be NULL */
+        const char *module; /* may be NULL, and then so is the language */
+        const char *language;
         uint64_t ns[SIDE_COUNT];
 };
 

@@ -4,44 +4,58 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/hashmap.h"
-#include "lib/base/text.h"
+#include "lib/control/events.h"
 
-static int add_event(struct stack_values *values, const struct event_row *event,
+static int add_event(struct stack_values *values, const struct session *session, uint32_t event_id,
                      u32_vector *column_of_event)
 {
-        column_of_event->items[event->id] = values->columns.count;
-        return vector_push(
-                &values->columns,
-                (struct stack_column){ event->name, text_equal(event->name, "cpu-clock") });
+        const struct event_row *event = &session->events.items[event_id];
+        struct stack_column column = { .name = event->name, .unit = UNIT_COUNT };
+
+        if (event->measure_id)
+                column.unit = session->measures.items[event->measure_id].unit;
+        else if (event_counts_nanoseconds(event->name))
+                column.unit = UNIT_SECONDS;
+
+        column_of_event->items[event_id] = values->columns.count;
+        return vector_push(&values->columns, column);
+}
+
+/* A profile holds a level at one moment only if that level is its own measure. */
+static bool is_level(const struct session *session, uint32_t event_id)
+{
+        uint32_t measure_id = session->events.items[event_id].measure_id;
+
+        return measure_id && session->measures.items[measure_id].combination == COMBINE_LEVEL;
 }
 
 static int choose_columns(const struct profile *profile, struct stack_values *values,
                           u32_vector *column_of_event)
 {
         const struct session *session = profile->session;
-        const struct event_row *own = &session->events.items[profile->event_id];
-        bool has_time = !isnan(profile->seconds_per_weight);
-
-        struct stack_column samples = { .name = "samples" };
-        struct stack_column time = { .name = time_kind_name(profile->time_kind), .is_time = true };
+        const struct measure *measure = &profile->measure;
+        bool is_cpu_time =
+                measure->is_told_in_samples && measure_shown_unit(measure) == UNIT_SECONDS;
+        struct stack_column main = { .name = is_cpu_time ? "cpu" : measure->name,
+                                     .unit = measure_shown_unit(measure) };
 
         if (vector_extend_to(column_of_event, session->events.count) < 0 ||
-            vector_push(&values->columns, samples) < 0)
+            vector_push(&values->columns, (struct stack_column){ .name = "samples" }) < 0 ||
+            vector_push(&values->columns, main) < 0)
                 return -ENOMEM;
-        if (has_time && vector_push(&values->columns, time) < 0)
+        if (profile->on_cpu != profile)
+                return 0;
+
+        /* The event that CPU time comes from has a column too, unless that would repeat the time.
+         */
+        if (is_cpu_time && !event_counts_nanoseconds(profile_event_name(profile)) &&
+            add_event(values, session, measure->event_id, column_of_event) < 0)
                 return -ENOMEM;
 
-        /* A column for cpu-clock would only repeat the time. */
-        bool has_own_column = profile->time_kind == TIME_CPU && !text_equal(own->name, "cpu-clock");
-        if (has_own_column && add_event(values, own, column_of_event) < 0)
-                return -ENOMEM;
-
-        for (size_t id = 1; id < session->events.count; id++) {
-                if (id == profile->event_id)
-                        continue;
-                if (add_event(values, &session->events.items[id], column_of_event) < 0)
+        for (uint32_t id = 1; id < session->events.count; id++)
+                if (id != measure->event_id && !is_level(session, id) &&
+                    add_event(values, session, id, column_of_event) < 0)
                         return -ENOMEM;
-        }
         return 0;
 }
 
@@ -55,7 +69,7 @@ int stack_values_build(const struct profile *profile, bool by_thread, struct sta
         if (choose_columns(profile, out, &column_of_event) < 0)
                 return -ENOMEM;
 
-        bool has_time = out->columns.items[STACK_COLUMN_MAIN].is_time;
+        bool has_time = out->columns.items[STACK_COLUMN_MAIN].unit == UNIT_SECONDS;
         vector_foreach(sample, &profile->samples) {
                 struct stack_key stack = { sample->node_id, by_thread ? sample->thread_id : 0 };
                 uint64_t key = hashmap_pair(stack.thread_id, stack.leaf);
@@ -72,9 +86,9 @@ int stack_values_build(const struct profile *profile, bool by_thread, struct sta
                 uint64_t *values = stack_values_of(out, position - 1);
                 if (column_of_event.items[sample->event_id])
                         values[column_of_event.items[sample->event_id]] += sample->weight;
-                if (sample->event_id == profile->event_id) {
+                if (sample->event_id == profile->measure.event_id) {
                         values[STACK_COLUMN_SAMPLES] += sample->count;
-                        values[STACK_COLUMN_MAIN] += has_time ? sample->weight : 0;
+                        values[STACK_COLUMN_MAIN] += sample->weight;
                 }
         }
 

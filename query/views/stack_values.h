@@ -4,8 +4,8 @@
 #include "query/profile/profile.h"
 
 struct stack_column {
-        const char *name; /* samples, cpu, wait, wall, or that of an event */
-        bool is_time;     /* in nanoseconds; the others are counts */
+        const char *name;      /* `samples`, or a measure's */
+        enum amount_unit unit; /* the values of a time are nanoseconds */
 };
 
 struct stack_key {
@@ -18,8 +18,9 @@ enum {
         STACK_COLUMN_MAIN
 };
 
-/* STACK_COLUMN_SAMPLES counts the samples of the profile's event. STACK_COLUMN_MAIN is what shares
- * come from: CPU time where that event measures it, or else the event. The other events follow. */
+/* STACK_COLUMN_SAMPLES counts the samples of the profile's measure. STACK_COLUMN_MAIN is what
+ * shares come from: time where the measure stands for that, or else the measure. Other events
+ * follow. */
 struct stack_values {
         VECTOR(struct stack_column) columns;
         VECTOR(struct stack_key) stacks;

@@ -22,12 +22,12 @@ static struct observation right_observation(void)
                 uint64_t cycles = (uint64_t)(answers.seconds[part] * 3e9);
                 uint64_t instructions = answers.calls[part] * WORK_LOOP_INSTRUCTIONS;
 
-                seen.parts[part] = (struct cost){ .samples = cycles / 3000000,
-                                                  .weight = cycles,
-                                                  .cycles = cycles,
-                                                  .cycle_samples = cycles / 3000000,
-                                                  .instructions = instructions,
-                                                  .instruction_samples = instructions / 3700000 };
+                seen.parts[part] = (struct cost){
+                        .samples = cycles / 3000000,
+                        .weight = cycles,
+                        .terms = { [NUMERATOR] = { cycles / 3000000, cycles },
+                                   [DENOMINATOR] = { instructions / 3700000, instructions } }
+                };
         }
         return seen;
 }
@@ -66,8 +66,8 @@ TEST(each_wrong_result_fails_its_own_check)
         ASSERT_FAILS("whole stacks", seen.right_stacks = 1500);
         ASSERT_FAILS("lines", seen.parts[PART_FIRST_LINE].weight *= 2);
         ASSERT_FAILS("system calls", seen.misplaced_system_calls = 1);
-        ASSERT_FAILS("instructions", seen.parts[PART_ADDITIONS].instructions *= 0.85);
-        ASSERT_FAILS("CPI", seen.parts[PART_DIVISIONS].instructions *= 28);
+        ASSERT_FAILS("instructions", seen.parts[PART_ADDITIONS].terms[DENOMINATOR].weight *= 0.85);
+        ASSERT_FAILS("CPI", seen.parts[PART_DIVISIONS].terms[DENOMINATOR].weight *= 28);
 }
 
 TEST(no_check_passes_for_want_of_samples)
@@ -77,8 +77,8 @@ TEST(no_check_passes_for_want_of_samples)
         ASSERT_FAILS("lines", seen.parts[PART_FIRST_LINE] = seen.parts[PART_SECOND_LINE] =
                                       (struct cost){ 0 });
         ASSERT_FAILS("system calls", seen.system_calls = 0);
-        ASSERT_FAILS("instructions", seen.parts[PART_ADDITIONS].instruction_samples = 1);
-        ASSERT_FAILS("CPI", seen.parts[PART_DIVISIONS].instructions = 0);
+        ASSERT_FAILS("instructions", seen.parts[PART_ADDITIONS].terms[DENOMINATOR].samples = 1);
+        ASSERT_FAILS("CPI", seen.parts[PART_DIVISIONS].terms[DENOMINATOR].weight = 0);
 }
 
 int main(void)

@@ -500,7 +500,8 @@ static int write_head(struct writer *writer)
                 fputc(' ', file);
                 for (const char *p = column->name; *p; p++)
                         fputc(isalnum((unsigned char)*p) ? *p : '_', file);
-                fputs(column->is_time ? "_ns" : "", file);
+                if (column->unit != UNIT_COUNT)
+                        fputs(column->unit == UNIT_SECONDS ? "_ns" : "_bytes", file);
         }
 
         fputs(writer->has_counts ? " calls executions\nsummary:" : "\nsummary:", file);

@@ -28,11 +28,8 @@ static void write_colour(FILE *file, const char *attribute, double heat, double 
 
 static void write_cost(FILE *file, const struct profile *profile, const struct cost *cost)
 {
-        double seconds = profile_seconds(profile, cost);
-
         fprintf(file, "%s (%s)", format_percent(profile_percent(profile, cost)).text,
-                isnan(seconds) ? format_scaled((double)cost->weight, "").text
-                               : format_seconds(seconds).text);
+                amount_format(profile_amount(profile, cost)).text);
 }
 
 static int write_node(FILE *file, const struct profile *profile, const struct call_graph_node *node,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "query/profile/profile.h"
+#include "query/views/comparison.h"
 
 /* In each of these, a failed write shows when the file is closed. */
 int export_folded(const struct profile *profile, FILE *file, struct error *err);
@@ -17,10 +18,9 @@ int export_dot(const struct profile *profile, FILE *file, struct error *err);
 int export_svg(const struct profile *profile, FILE *file, struct error *err);
 int export_pdf(const struct profile *profile, FILE *file, struct error *err);
 
-/* Both profiles in one flame graph, with stacks matched by their functions' names and coloured by
- * their change. It compares absolute costs, or with `normalize` shares. */
-int export_differential_flamegraph(const struct profile *before, const struct profile *after,
-                                   bool normalize, FILE *file, struct error *err);
+/* Both sides in one picture, coloured by what changed. */
+int export_differential_flamegraph(const struct comparison *comparison, FILE *file,
+                                   struct error *err);
 
 enum pprof_label {
         PPROF_HOST,

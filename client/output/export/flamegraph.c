@@ -82,7 +82,7 @@ static void write_fill(FILE *file, struct colour colour)
 
 static double share_of(const struct flame_layout *flame, size_t side, const struct cost *cost)
 {
-        return cost->weight ? profile_percent(flame->profiles[side], cost) : 0;
+        return cost->weight ? profile_percent(flame->comparison.profiles[side], cost) : 0;
 }
 
 static void write_cost(FILE *file, const struct flame_layout *flame, const struct flame_box *box,
@@ -97,12 +97,10 @@ static void write_cost(FILE *file, const struct flame_layout *flame, const struc
                         fprintf(file, "under %g%%", FLAME_LEAST_PERCENT);
                 return;
         }
-        if (flame->unit != FLAME_PERCENT)
-                fprintf(file, "%s, ",
-                        flame->unit == FLAME_SECONDS ? format_seconds(side->value).text
-                                                     : format_scaled(side->value, "").text);
+        if (!flame->comparison.is_of_shares)
+                fprintf(file, "%s, ", comparison_format(&flame->comparison, side->value).text);
         fputs(format_percent(share_of(flame, number, &side->total)).text, file);
-        if (flame->profiles[number]->time_kind == TIME_CPU)
+        if (flame->comparison.profiles[number]->measure.is_told_in_samples)
                 fprintf(file, ", %s sample%s", format_integer(side->total.samples).text,
                         side->total.samples == 1 ? "" : "s");
 }
@@ -110,18 +108,17 @@ static void write_cost(FILE *file, const struct flame_layout *flame, const struc
 /* The box's tooltip. The script takes its first line for the function's name. */
 static int write_title(FILE *file, const struct flame_layout *flame, const struct flame_box *box)
 {
-        const struct flame_side *before = &box->sides[FLAME_BEFORE],
-                                *after = &box->sides[FLAME_AFTER];
+        const struct flame_side *before = &box->sides[BEFORE], *after = &box->sides[AFTER];
 
         fputs("<title>", file);
         if (markup_write(file, MARKUP_XML, box->name, LONGEST_NAME) < 0)
                 return -ENOMEM;
 
         fputs(flame->side_count > 1 ? "\nbefore: " : "\n", file);
-        write_cost(file, flame, box, FLAME_BEFORE);
+        write_cost(file, flame, box, BEFORE);
         if (flame->side_count > 1) {
                 fputs("\nafter: ", file);
-                write_cost(file, flame, box, FLAME_AFTER);
+                write_cost(file, flame, box, AFTER);
                 if (flame_layout_change(flame, box) == 0)
                         fputs("\nwithin sampling noise", file);
                 else if (before->value > 0 && after->value > 0)
@@ -183,7 +180,7 @@ static void write_legend(FILE *file, const struct flame_layout *flame)
                 write_key(file, &x, colour_of_change(-1), "costs less");
                 write_key(file, &x, colour_of_change(0), "within noise");
                 fprintf(file, "<text x=\"%d\" y=\"24\">width: before and after together%s</text>\n",
-                        x, flame->unit == FLAME_PERCENT ? ", as shares" : "");
+                        x, flame->comparison.is_of_shares ? ", as shares" : "");
                 return;
         }
 
@@ -198,7 +195,7 @@ static const char *side_label(const struct flame_layout *flame, size_t side)
 {
         if (flame->side_count == 1)
                 return "";
-        return side == FLAME_BEFORE ? "before, " : "after, ";
+        return side == BEFORE ? "before, " : "after, ";
 }
 
 static int write_captions(FILE *file, const struct flame_layout *flame,
@@ -225,8 +222,7 @@ static int write_picture(FILE *file, const struct flame_layout *flame,
                          const struct caption *captions)
 {
         size_t top =
-                MARGIN + (captions[FLAME_BEFORE].lines.count + captions[FLAME_AFTER].lines.count) *
-                                 LINE_HEIGHT;
+                MARGIN + (captions[BEFORE].lines.count + captions[AFTER].lines.count) * LINE_HEIGHT;
 
         fprintf(file,
                 "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
@@ -256,24 +252,24 @@ static int write_picture(FILE *file, const struct flame_layout *flame,
         return 0;
 }
 
-static void captions_free(struct caption (*captions)[FLAME_MOST_SIDES])
+static void captions_free(struct caption (*captions)[SIDE_COUNT])
 {
-        for (size_t side = 0; side < FLAME_MOST_SIDES; side++)
+        for (size_t side = 0; side < SIDE_COUNT; side++)
                 caption_free(&(*captions)[side]);
 }
 
 static int draw(struct flame_layout *flame, FILE *file, struct error *err)
 {
-        _cleanup_(captions_free) struct caption captions[FLAME_MOST_SIDES] = { 0 };
+        _cleanup_(captions_free) struct caption captions[SIDE_COUNT] = { 0 };
 
-        assert(flame->side_count >= 1 && flame->side_count <= FLAME_MOST_SIDES);
+        assert(flame->side_count >= 1 && flame->side_count <= SIDE_COUNT);
 
         int r = flame_layout_build(flame);
         if (r < 0)
                 return error_no_memory(err);
 
         for (size_t side = 0; side < flame->side_count; side++) {
-                r = caption_build(flame->profiles[side], &captions[side]);
+                r = caption_build(flame->comparison.profiles[side], &captions[side]);
                 if (r < 0)
                         return error_no_memory(err);
         }
@@ -287,39 +283,21 @@ static int draw(struct flame_layout *flame, FILE *file, struct error *err)
 
 int export_flamegraph(const struct profile *profile, FILE *file, struct error *err)
 {
-        _cleanup_(flame_layout_free) struct flame_layout flame = {
-                .profiles = { profile },
-                .side_count = 1,
-                .unit = isnan(profile->seconds_per_weight) ? FLAME_EVENTS : FLAME_SECONDS,
-        };
+        _cleanup_(flame_layout_free) struct flame_layout flame = { .side_count = 1 };
+
+        int r = comparison_begin(&flame.comparison, profile, profile, /* is_of_shares= */ false,
+                                 err);
+        if (r < 0)
+                return r;
 
         return draw(&flame, file, err);
 }
 
-static const char *event_name(const struct profile *profile)
+int export_differential_flamegraph(const struct comparison *comparison, FILE *file,
+                                   struct error *err)
 {
-        return profile->session->events.items[profile->event_id].name;
-}
+        _cleanup_(flame_layout_free) struct flame_layout flame = { .comparison = *comparison,
+                                                                   .side_count = SIDE_COUNT };
 
-int export_differential_flamegraph(const struct profile *before, const struct profile *after,
-                                   bool normalize, FILE *file, struct error *err)
-{
-        bool has_time = !isnan(before->seconds_per_weight) && !isnan(after->seconds_per_weight);
-        _cleanup_(flame_layout_free) struct flame_layout flame = {
-                .profiles = { before, after },
-                .side_count = 2,
-                .unit = has_time ? FLAME_SECONDS : FLAME_EVENTS,
-        };
-
-        if (normalize)
-                flame.unit = FLAME_PERCENT;
-
-        if (flame.unit == FLAME_EVENTS && !text_equal(event_name(before), event_name(after))) {
-                error_format(err, 0, "%s cannot be compared with %s", event_name(before),
-                             event_name(after));
-                return error_remedy(err, -EINVAL,
-                                    "Choose an event that both have with --event, or compare "
-                                    "shares with --normalize.");
-        }
         return draw(&flame, file, err);
 }

@@ -123,13 +123,16 @@ static int compare_stacks(const void *left, const void *right, void *labels)
         return COMPARE(a->depth, b->depth);
 }
 
-/* Most waits are shorter than a sampling period, so their time is counted in microseconds. */
+/* Most waits are shorter than a sampling period, so time is counted in microseconds. */
 static uint64_t count_of(const struct profile *profile, const struct cost *cost)
 {
         const uint64_t ns_per_us = 1000;
 
-        return profile->time_kind == TIME_CPU ? cost->samples
-                                              : MAX((cost->weight + ns_per_us / 2) / ns_per_us, 1);
+        if (profile->measure.is_told_in_samples)
+                return cost->samples;
+        if (profile->measure.unit == UNIT_SECONDS)
+                return MAX((cost->weight + ns_per_us / 2) / ns_per_us, 1);
+        return cost->weight;
 }
 
 int export_folded(const struct profile *profile, FILE *file, struct error *err)

@@ -387,7 +387,9 @@ static Pprof__Measure describe_measure(struct encoder *encoder, const struct sta
                 *dash = '_';
 
         measure.name = string_index(encoder, name);
-        measure.unit = string_index(encoder, column->is_time ? "nanoseconds" : "count");
+        measure.unit = string_index(encoder, column->unit == UNIT_SECONDS
+                                                     ? "nanoseconds"
+                                                     : amount_unit_name(column->unit));
         return measure;
 }
 
@@ -395,7 +397,6 @@ static int write_head(struct encoder *encoder)
 {
         const struct profile *profile = encoder->profile;
         const struct session_row *row = &encoder->session->row;
-        const struct event_row *event = &encoder->session->events.items[profile->event_id];
         _cleanup_(caption_free) struct caption caption = { 0 };
         if (!encoder->excerpt && caption_build(profile, &caption) < 0)
                 return -ENOMEM;
@@ -412,7 +413,7 @@ static int write_head(struct encoder *encoder)
         const struct stack_column *column = &encoder->values.columns.items[STACK_COLUMN_MAIN];
         Pprof__Measure measure = describe_measure(encoder, column);
         Pprof__Profile head = PPROF__PROFILE__INIT;
-        struct cost period = { .weight = event->period == NOT_MEASURED ? 0 : event->period };
+        struct cost period = { .weight = profile->measure.period };
         uint64_t until_ns = MIN(profile->filter->until_ns ?: UINT64_MAX, row->duration_ns);
         uint64_t from_ns = MIN(profile->filter->from_ns, until_ns);
 
@@ -420,8 +421,9 @@ static int write_head(struct encoder *encoder)
         head.duration_ns = encoder->excerpt ? encoder->excerpt->until_ns - encoder->excerpt->from_ns
                                             : until_ns - from_ns;
         head.period_measure = &measure;
-        head.period = column->is_time ? llround(profile_seconds(profile, &period) * NS_PER_S)
-                                      : (int64_t)period.weight;
+        head.period = column->unit == UNIT_SECONDS
+                              ? llround(profile_seconds(profile, &period) * NS_PER_S)
+                              : (int64_t)period.weight;
         head.default_measure_name = measure.name;
         write_part(encoder, &head);
         return 0;

@@ -139,9 +139,9 @@ static json_t *pack_samples(struct packing *packing, const struct profile *profi
         json_int_t count = 0;
 
         vector_foreach(sample, &profile->samples) {
-                if (sample->event_id != profile->event_id &&
-                    sample->event_id != profile->cycles_id &&
-                    sample->event_id != profile->instructions_id)
+                if (sample->event_id != profile->measure.event_id &&
+                    sample->event_id != profile->term_ids[NUMERATOR] &&
+                    sample->event_id != profile->term_ids[DENOMINATOR])
                         continue;
                 packed_add_step(&times, sample->time_ns);
                 packed_add(&threads, renumber(&packing->threads, sample->thread_id));
@@ -175,7 +175,7 @@ static int pack_whole(struct packing *packing, json_t **out, struct error *err)
         }
 
         memset(filter.patterns, 0, sizeof(filter.patterns));
-        int r = profile_new(profile->on_cpu->session, &filter, &whole, err);
+        int r = profile_new(profile->session, &filter, &whole, err);
         if (r < 0)
                 return r;
 
@@ -346,7 +346,7 @@ static int add_source_line(void *context, const void *scanned)
 static json_t *describe_spans(const struct profile *profile)
 {
         const struct session *session = profile->session;
-        bool has_gaps = profile->time_kind != TIME_WALL;
+        bool has_gaps = !measure_spans_pauses(&profile->measure);
         json_t *spans = json_array();
 
         for (size_t i = 0; i < (has_gaps ? session->covered.count : 1); i++) {
@@ -376,23 +376,43 @@ static json_t *describe_recording(const struct profile *profile)
                 { "unwind", printable(row->unwind) },
                 { "version", printable(row->version) },
                 { "frequency", json_integer((json_int_t)row->frequency) },
-                { "bucketNs", json_real((double)row->bucket_ns) },
+                { "bucketNs", json_real((double)profile->bucket_ns) },
                 { "lengthNs", json_real((double)row->duration_ns) },
                 { "spans", describe_spans(profile) },
         };
         return json_from_members(members, ARRAY_SIZE(members));
 }
 
-static json_t *describe_events(const struct profile *profile)
+static json_t *describe_measure(const struct profile *profile)
 {
+        const struct measure *measure = &profile->measure;
+        const struct rate_words *rate = measure->rate;
         const struct json_member members[] = {
-                { "name", printable(profile->session->events.items[profile->event_id].name) },
-                { "main", json_integer(profile->event_id) },
-                { "cycles", json_integer(profile->cycles_id) },
-                { "instructions", json_integer(profile->instructions_id) },
-                { "secondsPerWeight", cell_to_json(cell_real(profile->seconds_per_weight)) },
+                { "name", printable(measure->name) },
+                { "event", json_integer(measure->event_id) },
+                { "eventName", printable(profile_event_name(profile)) },
+                { "totalTitle", printable(measure->total_title) },
+                { "unit", json_string(amount_unit_name(measure_shown_unit(measure))) },
+                { "amountPerWeight", json_real(measure_amount(measure, 1).value) },
+                { "isLevel", json_boolean(measure->combination == COMBINE_LEVEL) },
+                { "isToldInSamples", json_boolean(measure->is_told_in_samples) },
+                { "rate", rate ? json_pack("{ss ss ss}", "unit", rate->unit, "title", rate->title,
+                                           "chart", rate->chart)
+                               : json_null() },
         };
         return json_from_members(members, ARRAY_SIZE(members));
+}
+
+static json_t *describe_ratio(const struct profile *profile)
+{
+        const struct ratio *ratio = profile->ratio;
+        json_t *terms = json_array();
+
+        for (enum ratio_term term = 0; term < TERM_COUNT; term++)
+                terms = append(terms, json_pack("{ss si}", "name", ratio->terms[term].event,
+                                                "event", profile->term_ids[term]));
+        return json_pack("{ss ss so sf}", "name", ratio->name, "title", ratio->title, "terms",
+                         terms, "largestError", ratio->largest_error);
 }
 
 /* The rows of a table are numbered as other tables refer to them, so each table is made after all
@@ -410,7 +430,8 @@ static json_t *pack_tables(struct packing *packing, json_t *whole, json_t *sourc
         const struct json_member members[] = {
                 { "session", heading_to_json(profile) },
                 { "recording", describe_recording(profile) },
-                { "events", describe_events(profile) },
+                { "measure", describe_measure(profile) },
+                { "ratio", describe_ratio(profile) },
                 { "calls", calls },
                 { "samples", samples },
                 { "whole", json_incref(whole) },

@@ -188,7 +188,7 @@ int schedule_data_add(const struct profile *profile, json_t *data, struct error 
                                                         .names = json_array() };
         const struct timeline *timeline = &threads.timeline;
 
-        if (profile->session->row.lost_switches == NOT_MEASURED)
+        if (!session_has_threads(profile->session))
                 return set_schedule(data, json_null(), err);
 
         int r = threads_analyse(profile->on_cpu, NULL, &threads, err);

@@ -1,6 +1,7 @@
 #include "client/output/text/annotate_view.h"
 
 #include "client/output/text/assembly_table.h"
+#include "client/output/text/cost_row.h"
 #include "client/output/text/count_cells.h"
 #include "client/output/text/heading.h"
 #include "lib/base/numbers.h"
@@ -14,21 +15,17 @@ static void add_line(struct table_data *table, const struct profile *profile,
                      const struct annotated_code *code, const struct annotated_line *line)
 {
         const struct session *session = profile->session;
-        struct cell self = cell_real(profile_percent(profile, &line->self));
+        struct cost_row costs = { .profile = profile, .self = &line->self, .total = &line->total };
 
         table_add_row(table);
         table_put(table, COLUMN("function"),
                   cell_text(session->functions.items[code->function_id].name));
         table_put(table, COLUMN("module"), cell_text(code->module->label));
         table_put(table, COLUMN("file"), cell_text(session->files.items[line->file_id].path));
-        table_put(table, COLUMN("self_samples"), cell_integer(line->self.samples));
-        table_put(table, COLUMN("total_samples"), cell_integer(line->total.samples));
-        table_put(table, COLUMN("self_s"), cell_real(profile_seconds(profile, &line->self)));
-        table_put(table, COLUMN("self_pct", "self", SHOW_PERCENT), self);
-        table_put(table, COLUMN(NULL, "", SHOW_BAR), self);
-        table_put(table, COLUMN("total_pct", "total", SHOW_PERCENT),
-                  cell_real(profile_percent(profile, &line->total)));
-        table_put_counters(table, profile, &line->self);
+        cost_row_put_samples(table, &costs, COST_SELF, /* title= */ NULL);
+        cost_row_put_samples(table, &costs, COST_TOTAL, /* title= */ NULL);
+        cost_row_put_amount(table, &costs, COST_SELF, /* is_shown= */ false);
+        cost_row_put_listed(table, &costs);
         table_put_executions(table, line->count ? line->executions : NOT_MEASURED,
                              line->is_lower_bound);
         if (session->counts.lines.count)
@@ -36,6 +33,8 @@ static void add_line(struct table_data *table, const struct profile *profile,
         table_put(table, COLUMN("line", "line", SHOW_NUMBER),
                   line->line ? cell_integer(line->line) : CELL_NONE);
         table_put(table, COLUMN("source", "source", SHOW_SOURCE), cell_text(line->text));
+        cost_row_put_values(table, &costs);
+        table_put(table, COLUMN("language"), cell_text(code->module->traits->language));
 }
 
 static void write_caption(const struct profile *profile, const struct annotated_code *code,

@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <inttypes.h>
 
-#include "client/output/text/heading.h"
+#include "client/output/text/cost_row.h"
 #include "lib/base/numbers.h"
 #include "lib/base/text.h"
 
@@ -83,12 +83,19 @@ static void add_record(struct table_data *table, const struct assembly_view *vie
         table_put(table, COLUMN("line"), location.line ? cell_integer(location.line) : CELL_NONE);
         table_put(table, COLUMN("source"),
                   cell_text(source_line(view->source, location.file_id, location.line)));
-        table_put(table, COLUMN("self_samples"), cell_integer(row->self.samples));
-        table_put(table, COLUMN("total_samples"), cell_integer(row->total.samples));
-        table_put(table, COLUMN("self_s"), cell_real(profile_seconds(profile, &row->self)));
-        table_put(table, COLUMN("self_pct"), cell_real(profile_percent(profile, &row->self)));
-        table_put(table, COLUMN("total_pct"), cell_real(profile_percent(profile, &row->total)));
-        table_put_counters(table, profile, &row->self);
+
+        struct cost_row costs = { .profile = profile,
+                                  .self = &row->self,
+                                  .total = &row->total,
+                                  .function_id = part->function_id };
+        cost_row_put_samples(table, &costs, COST_SELF, /* title= */ NULL);
+        cost_row_put_samples(table, &costs, COST_TOTAL, /* title= */ NULL);
+        cost_row_put_amount(table, &costs, COST_SELF, /* is_shown= */ false);
+        cost_row_put_percent(table, &costs, COST_SELF, /* title= */ NULL);
+        cost_row_put_percent(table, &costs, COST_TOTAL, /* title= */ NULL);
+        cost_row_put_ratio(table, &costs, COST_SELF);
+        cost_row_put_values(table, &costs);
+        cost_row_put_language(table, &costs);
 }
 
 void assembly_table_add(struct table_data *table, const struct assembly_view *view)
@@ -140,17 +147,13 @@ static void add_line(struct listing *out, const struct assembly_view *view,
 {
         const struct assembly_row *row = shown.instruction ?: &(struct assembly_row){ 0 };
         struct table_data *table = &out->table;
-        struct cell self = cell_real(profile_percent(view->profile, &row->self));
+        struct cost_row costs = { .profile = view->profile,
+                                  .self = &row->self,
+                                  .total = &row->total };
 
         table->has_failed |= vector_push(&out->rows, shown) < 0;
         table_add_row(table);
-        table_put(table, TEXT_COLUMN("self", SHOW_PERCENT), self);
-        table_put(table, TEXT_COLUMN("", SHOW_BAR), self);
-        table_put(table, TEXT_COLUMN("total", SHOW_PERCENT),
-                  row->total.weight > row->self.weight
-                          ? cell_real(profile_percent(view->profile, &row->total))
-                          : CELL_NONE);
-        table_put_counters(table, view->profile, &row->self);
+        cost_row_put_listed(table, &costs);
         table_put(table, TEXT_COLUMN("address", SHOW_NUMBER), address);
         table_put(table, TEXT_COLUMN("", SHOW_TEXT),
                   gutter.text[0] ? table_format(table, "%s", gutter.text) : CELL_NONE);

@@ -6,13 +6,6 @@
 #include "client/output/text/path_diff_view.h"
 #include "lib/base/text.h"
 
-struct number_text diff_format_amount(const struct diff *diff, double amount)
-{
-        if (diff->unit == DIFF_EVENTS)
-                return format_scaled(amount, "");
-        return diff->unit == DIFF_SECONDS ? format_seconds(amount) : format_percent(amount);
-}
-
 static struct number_text format_change(const struct diff *diff, const struct diff_row *row)
 {
         double change = diff_change(row);
@@ -22,7 +15,7 @@ static struct number_text format_change(const struct diff *diff, const struct di
         if (change != 0)
                 sign = change > 0 ? "+" : "-";
         snprintf(out.text, sizeof(out.text), "%s%.32s", sign,
-                 diff_format_amount(diff, fabs(change)).text);
+                 comparison_format(&diff->comparison, fabs(change)).text);
         return out;
 }
 
@@ -64,12 +57,13 @@ static void put_side(struct table_data *table, const struct diff *diff, const st
         };
         const struct profile *profile = diff->profiles[side];
         const struct cost *cost = &row->costs[side];
+        bool is_timed = diff->comparison.unit == UNIT_SECONDS && !diff->is_normalized;
 
         table_put(table, TEXT_COLUMN(names[side].title, SHOW_NUMBER),
-                  table_format(table, "%s", diff_format_amount(diff, row->amounts[side]).text));
+                  table_format(table, "%s",
+                               comparison_format(&diff->comparison, row->amounts[side]).text));
         table_put(table, COLUMN(names[side].seconds),
-                  cell_real(diff->unit == DIFF_SECONDS ? row->amounts[side]
-                                                       : profile_seconds(profile, cost)));
+                  cell_real(is_timed ? row->amounts[side] : profile_seconds(profile, cost)));
         table_put(table, COLUMN(names[side].percent), cell_real(profile_percent(profile, cost)));
         table_put(table, COLUMN(names[side].samples), cell_integer(cost->samples));
         table_put(table, COLUMN(names[side].events), cell_integer(cost->weight));
@@ -86,6 +80,17 @@ static void put_amounts(struct table_data *table, const struct diff *diff,
                   table_format(table, "%s", format_growth(row).text));
         table_put(table, COLUMN("change_pct"), cell_real(change_percent(row)));
         table_put(table, COLUMN("significant"), cell_boolean(row->is_significant));
+}
+
+/* In the measure's own unit. */
+static void put_values(struct table_data *table, const struct diff *diff,
+                       const struct diff_row *row)
+{
+        double before = measure_value(&diff->profiles[BEFORE]->measure, row->costs[BEFORE].weight);
+        double after = measure_value(&diff->profiles[AFTER]->measure, row->costs[AFTER].weight);
+
+        table_put(table, COLUMN("before_value"), cell_real(before * diff->comparison.before_scale));
+        table_put(table, COLUMN("after_value"), cell_real(after));
 }
 
 static struct cell line_cell(const struct location_row *location)
@@ -140,20 +145,11 @@ static void fill_rows(struct table_data *table, const struct diff *diff, size_t 
                 table_put(table, COLUMN("module", "module", SHOW_NAME), cell_text(row->module));
                 if (diff->by == BY_LINE)
                         put_line(table, diff, row);
+                table_put(table, COLUMN("language"), cell_text(row->language));
+                put_values(table, diff, row);
         }
         if (count == 0)
                 table_clear_rows(table);
-}
-
-static const char *measure_of(const struct diff *diff)
-{
-        const struct profile *profile = diff->profiles[AFTER];
-
-        if (profile->time_kind == TIME_WALL)
-                return "time of all threads";
-        return isnan(profile->seconds_per_weight)
-                       ? profile->session->events.items[profile->event_id].name
-                       : time_kind_title(profile->time_kind);
 }
 
 static int write_text(const struct diff *diff, const struct table_data *table,
@@ -174,9 +170,10 @@ static int write_text(const struct diff *diff, const struct table_data *table,
 
         if (total->amounts[BEFORE] != total->amounts[AFTER] || !diff->is_normalized)
                 terminal_line(terminal, STYLE_BOLD, "total%s%s: %s before, %s after%s%s%s%s",
-                              diff->path ? " " : "", diff->path ? measure_of(diff) : "",
-                              diff_format_amount(diff, total->amounts[BEFORE]).text,
-                              diff_format_amount(diff, total->amounts[AFTER]).text,
+                              diff->path ? " " : "",
+                              diff->path ? diff->profiles[AFTER]->measure.total_title : "",
+                              comparison_format(&diff->comparison, total->amounts[BEFORE]).text,
+                              comparison_format(&diff->comparison, total->amounts[AFTER]).text,
                               diff_change(total) != 0 ? " (" : "", format_growth(total).text,
                               diff_change(total) != 0 ? ")" : "",
                               total->is_significant ? "" : ", within noise");
@@ -195,6 +192,7 @@ static int write_json(const struct diff *diff, const struct table_data *table, F
 
         table_add_row(&total);
         put_amounts(&total, diff, &diff->total);
+        put_values(&total, diff, &diff->total);
         vector_foreach(note, &diff->notes)
                 json_array_append_new(notes, cell_to_json(cell_text(*note)));
 
@@ -203,7 +201,7 @@ static int write_json(const struct diff *diff, const struct table_data *table, F
                 { "before", heading_to_json(diff->profiles[BEFORE]) },
                 { "after", heading_to_json(diff->profiles[AFTER]) },
                 { "normalized", json_boolean(diff->is_normalized) },
-                { "before_scale", json_real(diff->before_scale) },
+                { "before_scale", json_real(diff->comparison.before_scale) },
                 { "notes", notes },
                 { "total", json_incref(json_array_get(totals, 0)) },
                 { "rows", table_to_json(table) },

@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <inttypes.h>
 
+#include "client/output/text/cost_row.h"
 #include "client/output/text/count_cells.h"
 #include "client/output/text/heading.h"
 #include "lib/base/numbers.h"
@@ -84,17 +85,23 @@ static const char *function_name(const struct graph_view *view, uint32_t node)
                                      view->graph->nodes.items[node].function_id);
 }
 
+static struct cost_row costs_of(const struct profile *profile, struct line line)
+{
+        return (struct cost_row){ .profile = profile, .self = line.self, .total = line.total };
+}
+
 static void put_costs(struct table_data *table, const struct profile *profile, struct line line)
 {
+        struct cost_row costs = costs_of(profile, line);
         struct cost children = children_cost(line);
 
-        table_put(table, COLUMN("self_samples"), cell_integer(line.self->samples));
-        table_put(table, COLUMN("total_samples"), cell_integer(line.total->samples));
-        table_put(table, COLUMN("self_pct"), cell_real(profile_percent(profile, line.self)));
-        table_put(table, COLUMN("total_pct"), cell_real(profile_percent(profile, line.total)));
-        table_put(table, COLUMN("self_s"), cell_real(profile_seconds(profile, line.self)));
+        cost_row_put_samples(table, &costs, COST_SELF, /* title= */ NULL);
+        cost_row_put_samples(table, &costs, COST_TOTAL, /* title= */ NULL);
+        cost_row_put_percent(table, &costs, COST_SELF, /* title= */ NULL);
+        cost_row_put_percent(table, &costs, COST_TOTAL, /* title= */ NULL);
+        cost_row_put_amount(table, &costs, COST_SELF, /* is_shown= */ false);
         table_put(table, COLUMN("children_s"), cell_real(profile_seconds(profile, &children)));
-        table_put(table, COLUMN("total_s"), cell_real(profile_seconds(profile, line.total)));
+        cost_row_put_amount(table, &costs, COST_TOTAL, /* is_shown= */ false);
 }
 
 /* The exact counts of the line's function or, on a neighbour's line, of the edge's callee. */
@@ -136,6 +143,11 @@ static void put_values(struct table_data *table, const struct graph_view *view, 
                 table_put(table, COLUMN("recursive_calls"),
                           line.edge ? CELL_NONE
                                     : cell_integer(count_of(view, line)->recursive_calls));
+
+        struct cost_row costs = costs_of(view->profile, line);
+        costs.function_id = node->function_id;
+        cost_row_put_values(table, &costs);
+        cost_row_put_language(table, &costs);
 }
 
 static void add_csv_line(struct table_data *table, const struct graph_view *view, struct line line)
@@ -188,11 +200,14 @@ static json_t *cycles_to_json(const struct graph_view *view)
         _cleanup_(table_free) struct table_data table = { 0 };
 
         vector_foreach(cycle, &view->graph->cycles) {
+                struct line line = { .self = &cycle->self, .total = &cycle->total };
+                struct cost_row costs = costs_of(view->profile, line);
+
                 table_add_row(&table);
                 table_put(&table, COLUMN("cycle"), cell_integer(table.row_count));
                 table_put(&table, COLUMN("size"), cell_integer(cycle->size));
-                put_costs(&table, view->profile,
-                          (struct line){ .self = &cycle->self, .total = &cycle->total });
+                put_costs(&table, view->profile, line);
+                cost_row_put_values(&table, &costs);
         }
         return table_to_json(&table);
 }
@@ -231,7 +246,7 @@ struct text_row {
 static void add_text_row(struct table_data *table, const struct profile *profile, enum style style,
                          struct text_row row)
 {
-        enum column_look look = isnan(profile->seconds_per_weight) ? SHOW_PERCENT : SHOW_SECONDS;
+        enum column_look look = cost_row_amount_look(profile);
 
         table_add_row(table);
         table_style_row(table, style);
@@ -248,8 +263,6 @@ static void add_text_line(struct table_data *table, const struct graph_view *vie
 {
         const struct profile *profile = view->profile;
         const struct call_graph_node *node = &view->graph->nodes.items[line.node];
-        double (*amount)(const struct profile *, const struct cost *) =
-                isnan(profile->seconds_per_weight) ? profile_percent : profile_seconds;
         bool is_own = line.role == ROLE_FUNCTION;
         struct cost children = children_cost(line);
         char cycle[32] = "";
@@ -261,8 +274,8 @@ static void add_text_line(struct table_data *table, const struct graph_view *vie
                 (struct text_row){
                         .index = is_own ? table_format(table, "[%u]", line.node + 1) : CELL_NONE,
                         .total = cell_real(profile_percent(profile, line.total)),
-                        .self = cell_real(amount(profile, line.self)),
-                        .children = cell_real(amount(profile, &children)),
+                        .self = cost_row_amount_cell(profile, line.self),
+                        .children = cost_row_amount_cell(profile, &children),
                         .calls = calls_text(table, view, line),
                         .module = cell_text(module_label(view, line.node)),
                         .function = table_format(

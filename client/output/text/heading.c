@@ -49,7 +49,8 @@ static void describe_events(const struct profile *profile, char *text, size_t si
 
         text[0] = '\0';
         for (size_t i = 0, used = 0; i < count && used < size; i++) {
-                size_t id = i == 0 ? profile->event_id : i + (i >= profile->event_id);
+                size_t id =
+                        i == 0 ? profile->measure.event_id : i + (i >= profile->measure.event_id);
                 const char *separator = i + 1 == count ? " and " : ", ";
 
                 used += snprintf(text + used, size - used, "%s%s", i == 0 ? "" : separator,
@@ -106,18 +107,13 @@ static void write_session_line(const struct profile *profile, const char *label,
         terminal_line(terminal, STYLE_BOLD, "%s%s", line ?: "", is_cut ? "…" : "");
 }
 
-static void write_time_kind(const struct profile *profile, const struct terminal *terminal)
+static void write_sum(const struct profile *profile, const struct terminal *terminal)
 {
-        uint64_t lost = profile->session->row.lost_switches;
+        const struct measure *measure = &profile->measure;
 
-        if (lost)
-                terminal_line(terminal, STYLE_WARM,
-                              "note: %s events of the scheduler were lost; wall time has their "
-                              "spans as [not recorded]",
-                              format_integer(lost).text);
-        terminal_line(terminal, STYLE_PLAIN, "%s: %s, summed over %s",
-                      time_kind_title(profile->time_kind),
-                      format_seconds(profile_seconds(profile, &profile->whole)).text,
+        terminal_line(terminal, STYLE_PLAIN, "%s: %s%s, summed over %s", measure->title,
+                      amount_format(profile_amount(profile, &profile->whole)).text,
+                      measure->combination == COMBINE_LEVEL ? " at the end" : "",
                       filter_selects(profile->filter) ? "what is selected" : "all threads");
         if (profile->shown.weight < profile->whole.weight)
                 terminal_line(terminal, STYLE_PLAIN, "the stacks that match make up %s",
@@ -128,8 +124,7 @@ static void write_selection(const struct profile *profile, const struct terminal
 {
         const struct trust *trust = &profile->trust;
 
-        uint64_t bucket_ns = MAX(profile->session->row.bucket_ns, 1),
-                 until_ns = profile->filter->until_ns;
+        uint64_t bucket_ns = MAX(profile->bucket_ns, 1), until_ns = profile->filter->until_ns;
         if (!profile->filter->is_by_clock && (profile->filter->from_ns % bucket_ns ||
                                               (until_ns != UINT64_MAX && until_ns % bucket_ns)))
                 terminal_line(terminal, STYLE_PLAIN,
@@ -179,10 +174,10 @@ static void write_lines(const struct profile *profile, const char *label,
         if (profile->filter->is_by_clock)
                 terminal_line(terminal, STYLE_PLAIN, "range: %s",
                               time_range_describe(profile_span(profile)).text);
-        if (profile->time_kind == TIME_CPU)
+        if (profile->measure.is_told_in_samples)
                 write_selection(profile, terminal);
         else
-                write_time_kind(profile, terminal);
+                write_sum(profile, terminal);
 }
 
 void heading_write_labelled(const struct profile *profile, const char *label,
@@ -229,9 +224,27 @@ static json_t *notes_to_json(const struct trust *trust)
         return notes;
 }
 
+static json_t *measure_to_json(const struct measure *measure)
+{
+        return json_pack("{so ss}", "name", cell_to_json(cell_text(measure->name)), "unit",
+                         amount_unit_name(measure->unit));
+}
+
+static json_t *measures_to_json(const struct session *session)
+{
+        _cleanup_vector_ measure_vector measures = { 0 };
+        if (measure_list(session, &measures) < 0)
+                return NULL;
+
+        json_t *list = json_array();
+        vector_foreach(measure, &measures)
+                json_array_append_new(list, measure_to_json(measure));
+        return list;
+}
+
 json_t *heading_to_json(const struct profile *profile)
 {
-        const struct session *session = profile->on_cpu->session;
+        const struct session *session = profile->session;
         const struct session_row *row = &session->row;
         const struct trust *trust = &profile->trust;
         struct time_range span = profile_span(profile);
@@ -258,7 +271,10 @@ json_t *heading_to_json(const struct profile *profile)
                 { "slowdown",
                   cell_to_json(cell_real(trust->slowdown > 0 ? trust->slowdown : NAN)) },
                 { "notes", notes_to_json(trust) },
-                { "time_kind", json_string(time_kind_name(profile->time_kind)) },
+                { "time_kind",
+                  json_string(profile->on_cpu == profile ? "cpu" : profile->measure.name) },
+                { "measure", measure_to_json(&profile->measure) },
+                { "measures", measures_to_json(session) },
         };
         return json_from_members(members, ARRAY_SIZE(members));
 }
@@ -288,14 +304,4 @@ int view_write(const struct profile *profile, const struct table_data *table,
                 suggest_threads(profile->session, terminal);
         fputc('\n', terminal->file);
         return table_write_text(table, terminal);
-}
-
-void table_put_counters(struct table_data *table, const struct profile *profile,
-                        const struct cost *cost)
-{
-        table_put(table, COLUMN("cycles", "cycles", SHOW_SCALED),
-                  profile->cycles_id ? cell_integer(cost->cycles) : CELL_NONE);
-        table_put(table, COLUMN("instructions", "instr", SHOW_SCALED),
-                  profile->instructions_id ? cell_integer(cost->instructions) : CELL_NONE);
-        table_put(table, COLUMN("cpi", "CPI", SHOW_RATIO), cell_real(cost_cpi(cost)));
 }

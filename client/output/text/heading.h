@@ -23,7 +23,3 @@ json_t *heading_to_json(const struct profile *profile);
 /* A whole view that is one table, under the key `rows` in JSON. */
 int view_write(const struct profile *profile, const struct table_data *table,
                enum output_format format, const struct terminal *terminal);
-
-/* The columns cycles, instructions and CPI. */
-void table_put_counters(struct table_data *table, const struct profile *profile,
-                        const struct cost *cost);

@@ -202,11 +202,11 @@ int info_view_write(const struct info_view *view, enum output_format format,
         _cleanup_(sections_free) struct sections sections = { 0 };
         const struct profile *profile = view->profile;
 
-        fill_events(&sections.events, profile->on_cpu->session);
+        fill_events(&sections.events, profile->session);
         if (format == OUTPUT_CSV)
                 return table_write_csv(&sections.events, terminal->file);
 
-        fill_facts(&sections.facts, profile->on_cpu->session);
+        fill_facts(&sections.facts, profile->session);
         int r = fill_truncations(&sections.truncations, profile);
         if (r < 0)
                 return r;

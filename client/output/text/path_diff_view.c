@@ -46,6 +46,7 @@ static void add_function(struct table_data *table, const struct path_change *cha
         table_put(table, COLUMN("function", "on the critical path", SHOW_NAME),
                   cell_text(change->function));
         table_put(table, COLUMN("module", "module", SHOW_NAME), cell_text(change->module));
+        table_put(table, COLUMN("language"), cell_text(change->language));
 }
 
 static struct path_change change_of_state(const struct path_diff *diff, enum thread_state state,

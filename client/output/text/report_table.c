@@ -3,41 +3,30 @@
 #include <assert.h>
 #include <inttypes.h>
 
+#include "client/output/text/cost_row.h"
 #include "client/output/text/count_cells.h"
-#include "client/output/text/heading.h"
 #include "lib/base/text.h"
 
-static void put_costs(struct table_data *table, const struct profile *profile,
+static void put_costs(struct table_data *table, const struct cost_row *costs,
                       const struct report_layout *layout, const struct tally_row *row,
                       const struct cost *sum)
 {
+        const struct profile *profile = costs->profile;
         bool is_cumulative = layout->order == ORDER_BY_TOTAL;
-        bool has_stacks =
-                !text_equal(profile->session->row.unwind, "none") || !(layout->by & BY_CODE);
-        struct cell self = cell_real(profile_percent(profile, &row->self)),
-                    total = has_stacks ? cell_real(profile_percent(profile, &row->total))
-                                       : CELL_NONE;
 
-        table_put(table, COLUMN("self_pct", "self", SHOW_PERCENT), self);
-        table_put(table, TEXT_COLUMN(is_cumulative ? NULL : "", SHOW_BAR), self);
-        table_put(table, COLUMN("self_s", "time", SHOW_SECONDS),
-                  cell_real(profile_seconds(profile, &row->self)));
+        cost_row_put_percent(table, costs, COST_SELF, "self");
+        cost_row_put_bar(table, costs, COST_SELF, /* is_shown= */ !is_cumulative);
+        cost_row_put_amount(table, costs, COST_SELF, /* is_shown= */ true);
         table_put(table, COLUMN("sum_pct", is_cumulative ? "sum" : NULL, SHOW_PERCENT),
                   cell_real(profile_percent(profile, sum)));
-        table_put(table, COLUMN("total_pct", layout->by & BY_CODE ? "total" : NULL, SHOW_PERCENT),
-                  total);
-        table_put(table, TEXT_COLUMN(is_cumulative ? "" : NULL, SHOW_BAR), total);
-        table_put(table, COLUMN("total_s", is_cumulative ? "time" : NULL, SHOW_SECONDS),
-                  has_stacks ? cell_real(profile_seconds(profile, &row->total)) : CELL_NONE);
-        table_put(table,
-                  COLUMN("self_samples", isnan(profile->seconds_per_weight) ? "samples" : NULL,
-                         SHOW_COUNT),
-                  cell_integer(row->self.samples));
-        table_put(table, COLUMN("total_samples"),
-                  has_stacks ? cell_integer(row->total.samples) : CELL_NONE);
-        table_put_counters(table, profile, &row->self);
+        cost_row_put_percent(table, costs, COST_TOTAL, layout->by & BY_CODE ? "total" : NULL);
+        cost_row_put_bar(table, costs, COST_TOTAL, /* is_shown= */ is_cumulative);
+        cost_row_put_amount(table, costs, COST_TOTAL, /* is_shown= */ is_cumulative);
+        cost_row_put_samples(table, costs, COST_SELF, cost_row_samples_title(profile));
+        cost_row_put_samples(table, costs, COST_TOTAL, /* title= */ NULL);
+        cost_row_put_ratio(table, costs, COST_SELF);
         table_put_calls(table, profile, report_function_of(profile->session, layout->by, row),
-                        &row->self, has_stacks ? &row->total : NULL);
+                        costs->self, costs->total);
 
         if (layout->by & BY_LINE && !(layout->by & (BY_ADDRESS | ~BY_CODE)) &&
             profile->session->counts.lines.count) {
@@ -147,6 +136,8 @@ static void put_code(struct table_data *table, const struct session *session,
 void report_table_fill(struct table_data *table, const struct profile *profile,
                        const struct report_layout *layout, const tally_vector *rows, size_t count)
 {
+        const struct session *session = profile->session;
+        bool has_totals = !text_equal(session->row.unwind, "none") || !(layout->by & BY_CODE);
         struct cost sum = { 0 };
 
         assert(table->row_count == 0);
@@ -154,12 +145,23 @@ void report_table_fill(struct table_data *table, const struct profile *profile,
 
         for (size_t i = 0; i < MAX(count, 1); i++) {
                 const struct tally_row *row = count ? &rows->items[i] : &(struct tally_row){ 0 };
+                struct cost_row costs = {
+                        .profile = profile,
+                        .self = &row->self,
+                        .total = has_totals ? &row->total : NULL,
+                        .function_id = row->place
+                                               ? session->locations.items[row->location].function_id
+                                               : 0,
+                };
 
                 cost_add(&sum, &row->self);
                 table_add_row(table);
-                put_costs(table, profile, layout, row, &sum);
-                put_context(table, profile->session, layout->by, row->context);
-                put_code(table, profile->session, layout, row);
+                put_costs(table, &costs, layout, row, &sum);
+                put_context(table, session, layout->by, row->context);
+                put_code(table, session, layout, row);
+                cost_row_put_values(table, &costs);
+                if (layout->by & (BY_FUNCTION | BY_LINE | BY_ADDRESS))
+                        cost_row_put_language(table, &costs);
         }
         if (count == 0)
                 table_clear_rows(table);

@@ -123,13 +123,14 @@ static json_t *causes_to_json(const struct threads *threads)
         return list;
 }
 
-static void add_function(struct table_data *table, const char *name, const char *module,
+static void add_function(struct table_data *table, const char *name, const struct module *module,
                          uint64_t ns)
 {
         table_add_row(table);
         table_put(table, COLUMN("function"), cell_text(name));
-        table_put(table, COLUMN("module"), cell_text(module));
+        table_put(table, COLUMN("module"), cell_text(module ? module->label : NULL));
         table_put(table, COLUMN("seconds"), seconds(ns));
+        table_put(table, COLUMN("language"), cell_text(module ? module->traits->language : NULL));
 }
 
 static json_t *path_to_json(const struct threads *threads)
@@ -153,7 +154,7 @@ static json_t *path_to_json(const struct threads *threads)
         vector_foreach(share, &path->by_function)
                 add_function(&functions,
                              session->functions.items[share->function_id].name ?: "[not sampled]",
-                             share->function_id ? session_module(session, share->function_id)->label
+                             share->function_id ? session_module(session, share->function_id)
                                                 : NULL,
                              share->ns);
 

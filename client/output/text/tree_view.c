@@ -2,7 +2,7 @@
 
 #include "client/output/text/tree_view.h"
 
-#include "client/output/text/heading.h"
+#include "client/output/text/cost_row.h"
 
 enum {
         MOST_PLAIN_LEVELS = 16, /* in a deeper tree, an only child stays in its parent's column */
@@ -71,7 +71,10 @@ static void add_node(struct drawing *drawing, uint32_t index, bool is_text)
         const struct call_tree_node *node = &drawing->tree->nodes.items[index];
         bool is_all_self =
                 drawing->shape->direction == TREE_BOTTOM_UP && !drawing->shape->function_ids;
-        struct cell total = cell_real(profile_percent(profile, &node->total));
+        struct cost_row costs = { .profile = profile,
+                                  .self = &node->self,
+                                  .total = &node->total,
+                                  .function_id = node->function_id };
 
         table_add_row(table);
         table_put(table, COLUMN("id"), cell_integer(index));
@@ -80,24 +83,21 @@ static void add_node(struct drawing *drawing, uint32_t index, bool is_text)
         table_put(table, COLUMN("function"),
                   cell_text(session_function_name(profile->session, node->function_id)));
         table_put(table, COLUMN("inlined"), cell_boolean(node->is_inlined));
-        table_put(table, COLUMN("total_pct", is_all_self ? "self" : "total", SHOW_PERCENT), total);
-        table_put(table, TEXT_COLUMN("", SHOW_BAR), total);
-        table_put(table, COLUMN("total_s", "time", SHOW_SECONDS),
-                  cell_real(profile_seconds(profile, &node->total)));
-        table_put(table,
-                  COLUMN("total_samples", isnan(profile->seconds_per_weight) ? "samples" : NULL,
-                         SHOW_COUNT),
-                  cell_integer(node->total.samples));
-        table_put(table, COLUMN("self_pct", is_all_self ? NULL : "self", SHOW_PERCENT),
-                  cell_real(profile_percent(profile, &node->self)));
-        table_put(table, COLUMN("self_s"), cell_real(profile_seconds(profile, &node->self)));
-        table_put(table, COLUMN("self_samples"), cell_integer(node->self.samples));
-        table_put_counters(table, profile, &node->total);
+        cost_row_put_percent(table, &costs, COST_TOTAL, is_all_self ? "self" : "total");
+        cost_row_put_bar(table, &costs, COST_TOTAL, /* is_shown= */ true);
+        cost_row_put_amount(table, &costs, COST_TOTAL, /* is_shown= */ true);
+        cost_row_put_samples(table, &costs, COST_TOTAL, cost_row_samples_title(profile));
+        cost_row_put_percent(table, &costs, COST_SELF, is_all_self ? NULL : "self");
+        cost_row_put_amount(table, &costs, COST_SELF, /* is_shown= */ false);
+        cost_row_put_samples(table, &costs, COST_SELF, /* title= */ NULL);
+        cost_row_put_ratio(table, &costs, COST_TOTAL);
         table_put(table, COLUMN("omitted_children"), cell_integer(node->omitted_count));
         table_put(table, COLUMN("module", "module", SHOW_NAME),
                   cell_text(node->function_id
                                     ? session_module(profile->session, node->function_id)->label
                                     : NULL));
+        cost_row_put_values(table, &costs);
+        cost_row_put_language(table, &costs);
         if (is_text && index)
                 table_put(table,
                           TEXT_COLUMN(drawing->shape->direction == TREE_TOP_DOWN

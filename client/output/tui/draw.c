@@ -61,13 +61,15 @@ static void draw_heading(struct pen *pen, const struct browser *browser)
                cpus = profile_seconds(profile, &profile->whole) / seconds;
         char load[48] = "", matching[64] = "";
 
-        if (isfinite(cpus))
-                snprintf(load, sizeof(load), ", %.2f %s", cpus,
-                         profile->time_kind == TIME_CPU ? "CPUs" : "threads");
+        if (isfinite(cpus) && profile->measure.rate)
+                snprintf(load, sizeof(load), ", %.2f %s", cpus, profile->measure.rate->unit);
+        else if (!profile->measure.is_told_in_samples)
+                snprintf(load, sizeof(load), ", %s",
+                         amount_format(profile_amount(profile, &profile->whole)).text);
         put(pen, STYLE_BOLD, /* is_reversed= */ true, " %s: %s, %s %s, %s samples of %s%s",
             session->row.target, state_of(browser), extent_of(browser),
             format_seconds(seconds).text, format_integer(profile->whole.samples).text,
-            session->events.items[profile->event_id].name, load);
+            profile_event_name(profile), load);
 
         if (profile->shown.samples < profile->whole.samples)
                 snprintf(matching, sizeof(matching), "; the stacks that match make up %.8s",

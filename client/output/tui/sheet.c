@@ -3,7 +3,7 @@
 #include "client/output/tui/sheet.h"
 
 #include "client/output/text/assembly_table.h"
-#include "client/output/text/heading.h"
+#include "client/output/text/cost_row.h"
 #include "client/output/text/report_table.h"
 #include "client/output/tui/keys.h"
 #include "lib/base/text.h"
@@ -184,7 +184,9 @@ static void add_source_line(struct builder *builder, const struct annotated_line
                             enum style style)
 {
         struct table_data *table = &builder->out->table;
-        struct cell self = cell_real(profile_percent(&builder->profile, &line->self));
+        struct cost_row costs = { .profile = &builder->profile,
+                                  .self = &line->self,
+                                  .total = &line->total };
         struct sheet_row row = { .weight = rank_weight(&line->self, &line->total), .style = style };
 
         if (style == STYLE_PLAIN) {
@@ -196,11 +198,7 @@ static void add_source_line(struct builder *builder, const struct annotated_line
         add_row(builder, row);
 
         table_add_row(table);
-        table_put(table, TEXT_COLUMN("self", SHOW_PERCENT), self);
-        table_put(table, TEXT_COLUMN("", SHOW_BAR), self);
-        table_put(table, TEXT_COLUMN("total", SHOW_PERCENT),
-                  cell_real(profile_percent(&builder->profile, &line->total)));
-        table_put_counters(table, &builder->profile, &line->self);
+        cost_row_put_listed(table, &costs);
         table_put(table, TEXT_COLUMN("line", SHOW_NUMBER),
                   line->line ? cell_integer(line->line) : CELL_NONE);
         table_put(table, TEXT_COLUMN("source", SHOW_SOURCE),
@@ -317,7 +315,7 @@ static void add_relative(struct builder *builder, const struct call_graph_node *
         const char *name = node->function_id ? session->functions.items[node->function_id].name
                                              : "[truncated]";
         struct table_data *table = &builder->out->table;
-        struct cell total = cell_real(profile_percent(&builder->profile, cost));
+        struct cost_row costs = { .profile = &builder->profile, .total = cost };
         struct sheet_row row = { .weight = cost->weight,
                                  .name = name,
                                  .style = relation[0] ? STYLE_PLAIN : STYLE_BOLD };
@@ -330,8 +328,8 @@ static void add_relative(struct builder *builder, const struct call_graph_node *
         add_row(builder, row);
 
         table_add_row(table);
-        table_put(table, TEXT_COLUMN("total", SHOW_PERCENT), total);
-        table_put(table, TEXT_COLUMN("", SHOW_BAR), total);
+        cost_row_put_percent(table, &costs, COST_TOTAL, "total");
+        cost_row_put_bar(table, &costs, COST_TOTAL, /* is_shown= */ true);
         table_put(table, TEXT_COLUMN("", SHOW_TEXT), cell_text(relation));
         table_put(table, TEXT_COLUMN("function", SHOW_NAME),
                   table_format(table, "%s%s%s", relation[0] ? "  " : "", name,

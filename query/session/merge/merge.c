@@ -123,6 +123,8 @@ static int add_head(struct merge *merge)
         }
 
         row_pool_add(&merge->pool, TABLE_SESSION, &plan->row);
+        vector_foreach(measure, &plan->measures)
+                row_pool_add(&merge->pool, TABLE_MEASURES, measure);
         for (size_t id = 1; id < plan->events.count; id++)
                 row_pool_add(&merge->pool, TABLE_EVENTS, &plan->events.items[id]);
         vector_foreach(gap, &plan->gaps)

@@ -18,6 +18,7 @@ void merge_plan_free(struct merge_plan *plan)
         vector_free(&plan->files);
         vector_free(&plan->labels);
         vector_free(&plan->events);
+        vector_free(&plan->measures);
         vector_free(&plan->gaps);
         interner_free(&plan->notes);
         arena_free(&plan->arena);
@@ -87,6 +88,18 @@ struct time_range planned_files_overlap(const struct planned_file *a, const stru
         return (struct time_range){ 0 };
 }
 
+/* A copy of a table's rows, with row 0, that lasts as long as the plan. NULL if memory ran out. */
+static void *keep_rows(struct merge_plan *plan, enum table table, const void *rows, size_t count,
+                       size_t row_size)
+{
+        char *kept = arena_copy(&plan->arena, rows, count * row_size);
+
+        for (size_t id = 1; kept && id < count; id++)
+                if (row_keep_strings(table, kept + id * row_size, &plan->arena) < 0)
+                        return NULL;
+        return kept;
+}
+
 static int add_file(struct merge_plan *plan, uint32_t input, uint32_t part,
                     const struct session *head)
 {
@@ -95,17 +108,15 @@ static int add_file(struct merge_plan *plan, uint32_t input, uint32_t part,
                 .part = part,
                 .path = arena_strdup(&plan->arena, head->path),
                 .row = head->row,
+                .events = keep_rows(plan, TABLE_EVENTS, head->events.items, head->events.count,
+                                    sizeof(struct event_row)),
                 .event_count = head->events.count,
+                .measures = keep_rows(plan, TABLE_MEASURES, head->measures.items,
+                                      head->measures.count, sizeof(struct measure_row)),
         };
-        struct event_row *events =
-                arena_copy(&plan->arena, head->events.items, head->events.count * sizeof(*events));
-        if (!file.path || !events || row_keep_strings(TABLE_SESSION, &file.row, &plan->arena) < 0)
+        if (!file.path || !file.events || !file.measures ||
+            row_keep_strings(TABLE_SESSION, &file.row, &plan->arena) < 0)
                 return -ENOMEM;
-
-        for (size_t id = 1; id < file.event_count; id++)
-                if (row_keep_strings(TABLE_EVENTS, &events[id], &plan->arena) < 0)
-                        return -ENOMEM;
-        file.events = events;
 
         int r = merge_plan_update_file(plan, &file, head);
         if (r < 0)

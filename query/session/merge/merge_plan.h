@@ -10,10 +10,11 @@ struct planned_file {
         uint32_t part;
         const char *path;
         struct session_row row;
-        const struct event_row *events; /* an id is an index */
-        size_t event_count;             /* including the unused row 0 */
-        struct time_range span;         /* the part of its time that is in the range */
-        struct time_range *covered;     /* the span without its gaps, in order */
+        const struct event_row *events;     /* an id is an index */
+        size_t event_count;                 /* including the unused row 0 */
+        const struct measure_row *measures; /* of those events; an id is an index */
+        struct time_range span;             /* the part of its time that is in the range */
+        struct time_range *covered;         /* the span without its gaps, in order */
         size_t covered_count;
         bool is_dropped; /* its series removed it after the plan was made */
 };
@@ -24,8 +25,9 @@ struct merge_plan {
         VECTOR(struct planned_file) files; /* those in the range, earliest first */
         string_vector labels;              /* what messages call each input */
 
-        struct session_row row;          /* its duration and CPU time are set after the merge */
-        VECTOR(struct event_row) events; /* without totals; an id is an index */
+        struct session_row row;              /* its duration and CPU time are set after the merge */
+        VECTOR(struct event_row) events;     /* without totals; an id is an index */
+        VECTOR(struct measure_row) measures; /* of those events, from id 1 on */
 
         /* The files' first events have no period in common, so the merged first event is CPU time:
          * each file's own first event, weighed in nanoseconds. */

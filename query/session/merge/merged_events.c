@@ -21,11 +21,27 @@ uint32_t merged_events_find(const struct merge_plan *plan, const char *name)
         return 0;
 }
 
-static bool all_have(const struct merge_plan *plan, const char *name)
+/* Row 0, which is all zero, stands for a perf event: a sampled flow that is counted. */
+static const struct measure_row *measure_of(const struct planned_file *file, size_t event_id)
+{
+        return &file->measures[file->events[event_id].measure_id];
+}
+
+static bool is_same_event(const struct planned_file *a, size_t a_id, const struct planned_file *b,
+                          size_t b_id)
+{
+        const struct measure_row *left = measure_of(a, a_id), *right = measure_of(b, b_id);
+
+        return text_equal(a->events[a_id].name, b->events[b_id].name) &&
+               left->unit == right->unit && left->combination == right->combination;
+}
+
+static bool all_have(const struct merge_plan *plan, const struct planned_file *owner,
+                     size_t event_id)
 {
         vector_foreach(file, &plan->files) {
                 size_t id = 1;
-                while (id < file->event_count && !text_equal(file->events[id].name, name))
+                while (id < file->event_count && !is_same_event(file, id, owner, event_id))
                         id++;
                 if (id == file->event_count)
                         return false;
@@ -33,10 +49,35 @@ static bool all_have(const struct merge_plan *plan, const char *name)
         return true;
 }
 
-static int add_event(struct merge_plan *plan, const char *name)
+static int add_event(struct merge_plan *plan, const struct planned_file *file, size_t id)
 {
-        return vector_push(&plan->events,
-                           (struct event_row){ .id = plan->events.count, .name = name });
+        struct event_row event = { .id = plan->events.count, .name = file->events[id].name };
+
+        if (file->events[id].measure_id) {
+                struct measure_row measure = *measure_of(file, id);
+
+                /* It is exact only if it is so in every file. */
+                vector_foreach(other, &plan->files)
+                        for (size_t i = 1; i < other->event_count; i++)
+                                if (is_same_event(other, i, file, id) &&
+                                    measure_of(other, i)->noise == NOISE_SAMPLED)
+                                        measure.noise = NOISE_SAMPLED;
+
+                event.measure_id = measure.id = plan->measures.count + 1;
+                if (vector_push(&plan->measures, measure) < 0)
+                        return -ENOMEM;
+        }
+        return vector_push(&plan->events, event);
+}
+
+static int add_first_event(struct merge_plan *plan)
+{
+        if (vector_extend_to(&plan->events, 1) < 0)
+                return -ENOMEM;
+        if (plan->is_by_time)
+                return vector_push(&plan->events,
+                                   (struct event_row){ .id = 1, .name = "cpu-clock" });
+        return add_event(plan, &plan->files.items[0], 1);
 }
 
 /* Adds those of a file's events that every file has, and notes the others. */
@@ -50,8 +91,12 @@ static int add_shared_events(struct merge_plan *plan, const struct planned_file 
                     (plan->is_by_time && text_equal(name, "cpu-clock")))
                         continue;
 
-                if (all_have(plan, name))
-                        r = add_event(plan, name);
+                if (measure_of(file, id)->combination == COMBINE_LEVEL)
+                        r = merge_plan_note(
+                                plan, "%s is left out, because a level does not add up over time",
+                                name);
+                else if (all_have(plan, file, id))
+                        r = add_event(plan, file, id);
                 else if (id > 1)
                         r = merge_plan_note(plan,
                                             "the samples of %s are left out, because not every "
@@ -93,7 +138,12 @@ int merged_events_plan(struct merge_plan *plan, struct error *err)
                             !isnan(event_seconds_per_weight(&file->row, &file->events[1]));
                 is_measured_alike &= (file->row.cpu_time_ns == NOT_MEASURED) ==
                                      (first->row.cpu_time_ns == NOT_MEASURED);
-                if (!text_equal(file->events[1].name, first->events[1].name))
+                if (measure_of(file, 1)->combination == COMBINE_LEVEL)
+                        return error_set(
+                                err, -EINVAL,
+                                "%s cannot be merged: %s is a level, and does not add up over time",
+                                plan->labels.items[file->input], file->events[1].name);
+                if (!is_same_event(file, 1, first, 1))
                         other_event = file;
                 if (file->row.frequency != first->row.frequency)
                         other_rate = file;
@@ -110,8 +160,7 @@ int merged_events_plan(struct merge_plan *plan, struct error *err)
         plan->is_by_time = is_timed && plan->samples &&
                            (other_event || plan->labels.count > 1 || !is_measured_alike);
 
-        if (vector_extend_to(&plan->events, 1) < 0 ||
-            add_event(plan, plan->is_by_time ? "cpu-clock" : first->events[1].name) < 0)
+        if (add_first_event(plan) < 0)
                 return -ENOMEM;
 
         int r = note_first_event(plan, other_event);

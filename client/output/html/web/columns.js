@@ -2,11 +2,12 @@
 
 import { make } from "./dom.js";
 import {
+  capitalise,
+  formatAmount,
   formatFixed,
   formatInteger,
   formatPercent,
   formatScaled,
-  formatSeconds,
   spellControls,
 } from "./format.js";
 import { highlight } from "./highlight.js";
@@ -65,27 +66,42 @@ export function shareColumn(app, part, title = part === "self" ? "Self" : "Total
 }
 
 /**
- * What follows the shares: time, samples and the counters.
+ * What follows the shares: the amount, the samples, and the ratio with its terms.
  * @param {App} app
  * @param {"self" | "total"} part
  * @returns {Column<Costed>[]}
  */
 export function measureColumns(app, part) {
-  const { secondsPerWeight, cycles, instructions } = app.profile.events;
-  /** @type {[unknown, string, string, (cost: Cost) => number | null, (n: number) => string][]} */
-  const measures = [
-    [secondsPerWeight, `${part}_s`, "Time", (cost) => app.slice.seconds(cost), formatSeconds],
-    [true, `${part}_samples`, "Samples", (cost) => cost.samples, formatInteger],
-    [cycles, "cycles", "Cycles", (cost) => cost.cycles, formatScaled],
-    [instructions, "instructions", "Instr.", (cost) => cost.instructions, formatScaled],
-    [cycles && instructions, "cpi", "CPI", (cost) => cost.cpi, (cpi) => formatFixed(cpi, 2)],
-  ];
+  const { measure, ratio } = app.profile;
+  const isTime = measure.unit === "seconds";
+  const isTerm = !isTime && ratio.terms.some((term) => term.event === measure.event);
+  /** @type {(key: string, title: string, read: (cost: Cost) => number | null,
+   *   format: (value: number) => string) => Column<Costed>} */
+  const column = (key, title, read, format) =>
+    numberColumn(key, title, (row) => read(row[part]), format);
 
-  return measures
-    .filter(([isMeasured]) => isMeasured)
-    .map(([, key, title, read, format]) =>
-      numberColumn(key, title, (row) => read(row[part]), format)
-    );
+  const amount = column(
+    isTime ? `${part}_s` : `${part}_value`,
+    isTime ? "Time" : capitalise(measure.name),
+    (cost) => app.slice.amount(cost),
+    (value) => formatAmount(value, measure.unit)
+  );
+  const terms = ratio.terms.flatMap(({ name, event }, i) =>
+    event ? [column(name, capitalise(name), (cost) => cost.terms[i], formatScaled)] : []
+  );
+  const quotient = column(
+    ratio.name,
+    ratio.title,
+    (cost) => cost.ratio(ratio),
+    (value) => formatFixed(value, 2)
+  );
+
+  return [
+    ...(isTerm ? [] : [amount]),
+    column(`${part}_samples`, "Samples", (cost) => cost.samples, formatInteger),
+    ...terms,
+    ...(terms.length === ratio.terms.length ? [quotient] : []),
+  ];
 }
 
 /**

@@ -1,4 +1,4 @@
-// Exact counts, as in analysis/counted.c. They are of the whole recording, so a narrowed slice has
+// Exact counts, as in query/profile/counted.c. They are of the whole recording, so a narrowed slice has
 // none.
 
 import { Cost } from "./cost.js";

@@ -3,7 +3,7 @@
 import { Branch } from "./branch.js";
 import { fill, make, makeButton, onKeys, targetOf } from "./dom.js";
 import { layOutFlames } from "./flame_layout.js";
-import { formatCount, formatFixed, formatPercent, formatSeconds } from "./format.js";
+import { formatCount, formatFixed, formatPercent } from "./format.js";
 import { costThrough } from "./tally.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
 
@@ -151,11 +151,8 @@ class FlameView {
   /** @param {import("./cost.js").Cost} cost */
   costText(cost) {
     const { slice } = this.app;
-    const seconds = slice.seconds(cost);
-    const time = seconds === null ? [] : [formatSeconds(seconds)];
-    return [formatPercent(slice.percent(cost)), ...time, formatCount(cost.samples, "sample")].join(
-      " · "
-    );
+    const samples = formatCount(cost.samples, "sample");
+    return [formatPercent(slice.percent(cost)), slice.amountText(cost), samples].join(" · ");
   }
 
   /**

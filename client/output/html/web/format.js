@@ -1,4 +1,6 @@
-// Numbers as people read them, and as render/numbers.c writes them.
+// Numbers as people read them, and as lib/base/numbers.c writes them.
+
+/** @typedef {"count" | "seconds" | "bytes"} Unit */
 
 /**
  * As printf's %.*f, which rounds an exact half to even where toFixed() rounds it up.
@@ -16,14 +18,17 @@ export function formatInteger(value) {
   return String(value).replace(/\B(?=(\d{3})+$)/g, ",");
 }
 
-/** @param {number} value */
-export function formatScaled(value) {
-  const prefixes = ["", " k", " M", " G", " T", " P", " E"];
+/**
+ * @param {number} value
+ * @param {string} symbol
+ */
+export function formatScaled(value, symbol = "") {
+  const prefixes = ["", "k", "M", "G", "T", "P", "E"];
   let scale = 0;
 
   for (; value >= 999.5 && scale + 1 < prefixes.length; scale++) value /= 1000;
   const decimals = scale === 0 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2;
-  return formatFixed(value, decimals) + prefixes[scale];
+  return `${formatFixed(value, decimals)} ${prefixes[scale]}${symbol}`.trimEnd();
 }
 
 /**
@@ -40,6 +45,20 @@ export function formatSeconds(seconds) {
   if (seconds < 0.9995 && seconds !== 0)
     return `${formatFixed(seconds * 1000, seconds < 0.00995 ? 1 : 0)} ms`;
   return `${formatFixed(seconds, seconds < 9.995 ? 2 : 1)} s`;
+}
+
+/**
+ * @param {number} value
+ * @param {Unit} unit
+ */
+export function formatAmount(value, unit) {
+  if (unit === "seconds") return formatSeconds(value);
+  return formatScaled(value, unit === "bytes" ? "B" : "");
+}
+
+/** @param {string} text */
+export function capitalise(text) {
+  return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
 /**

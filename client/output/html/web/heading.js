@@ -10,16 +10,16 @@ import {
 } from "./format.js";
 
 /** @param {import("./profile.js").Profile} profile */
-export function drawHeading({ session, recording, events }) {
+export function drawHeading({ session, recording, measure }) {
   const doubtfulPct = 90;
   const target = spellControls(session.target);
   const name = session.name === null ? "" : ` (${spellControls(session.name)})`;
   const facts = [
     session.id === null ? "merged sessions" : `session ${session.id}${name}`,
     formatSeconds(session.duration_s),
-    session.time_kind === "cpu"
-      ? `${formatCount(session.samples, "sample")} of ${events.name}`
-      : events.name,
+    measure.isToldInSamples
+      ? `${formatCount(session.samples, "sample")} of ${measure.eventName}`
+      : measure.eventName,
     ...(session.state === "complete" ? [] : [session.state]),
   ];
   const isCut = session.complete_pct !== null && session.complete_pct < doubtfulPct;
@@ -65,8 +65,8 @@ export function drawSelectionLine(app) {
   const { whole, shown } = slice;
   const remarks = [];
 
-  if (whole.samples < profile.session.samples && profile.session.time_kind !== "cpu") {
-    remarks.push(`Percentages are of the ${formatSeconds(slice.seconds(whole) || 0)} selected.`);
+  if (whole.samples < profile.session.samples && !profile.measure.isToldInSamples) {
+    remarks.push(`Percentages are of the ${slice.amountText(whole)} selected.`);
   } else if (whole.samples < profile.session.samples) {
     const share = formatPercent((100 * whole.samples) / profile.session.samples);
     remarks.push(

@@ -51,13 +51,13 @@ export function divideTime({ recording, samples }) {
  * @param {number} groupCount
  */
 export function weighBins(profile, bins, scope, groupOfModule, groupCount) {
-  const { samples, calls, locations, functions, events } = profile;
+  const { samples, calls, locations, functions, measure } = profile;
   const isKept = threadsIn(profile, scope);
   const groups = Array.from({ length: groupCount }, () => new Float64Array(bins.count));
   const groupAt = locations.function.map((id) => groupOfModule[functions[id].module]);
 
   for (let row = 0; row < samples.count; row++) {
-    if (samples.event[row] !== events.main || !isKept[samples.thread[row]]) continue;
+    if (samples.event[row] !== measure.event || !isKept[samples.thread[row]]) continue;
     const weights = groups[groupAt[calls.location[samples.call[row]]]];
     weights[Math.floor(samples.timeNs[row] / bins.binNs)] += samples.weight[row];
   }

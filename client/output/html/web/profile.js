@@ -17,7 +17,6 @@ import { unpack, unpackIds, unpackSteps } from "./unpack.js";
  * @property {number | null} slowdown By probes.
  * @property {string[]} events
  * @property {string[]} notes
- * @property {"cpu" | "wait" | "wall"} time_kind
  *
  * @typedef {object} Recording
  * @property {string} trust The trust line.
@@ -33,12 +32,22 @@ import { unpack, unpackIds, unpackSteps } from "./unpack.js";
  * @property {number} lengthNs
  * @property {{fromNs: number, untilNs: number}[]} spans The times that the page has costs of.
  *
- * @typedef {object} Events Ids of events, or 0 for one that was not sampled.
- * @property {string} name Of the main one, from which every share comes.
- * @property {number} main
- * @property {number} cycles
- * @property {number} instructions
- * @property {number | null} secondsPerWeight
+ * @typedef {object} Measure What every share is a share of.
+ * @property {string} name
+ * @property {number} event The id that its samples have.
+ * @property {string} eventName
+ * @property {string} totalTitle
+ * @property {import("./format.js").Unit} unit Of an amount.
+ * @property {number} amountPerWeight
+ * @property {boolean} isLevel It does not add up over time.
+ * @property {boolean} isToldInSamples
+ * @property {{unit: string, title: string, chart: string} | null} rate Words for it, a second.
+ *
+ * @typedef {object} Ratio One event for each unit of another.
+ * @property {string} name
+ * @property {string} title
+ * @property {{name: string, event: number}[]} terms The id is 0 for one that was not sampled.
+ * @property {number} largestError
  *
  * @typedef {{name: string, module: number, file: number, line: number}} FunctionRow
  * @typedef {{name: string, path: string | null, isKernel: boolean}} ModuleRow
@@ -139,7 +148,8 @@ export async function loadProfile(json) {
   return {
     session: /** @type {Session} */ (data.session),
     recording: /** @type {Recording} */ (data.recording),
-    events: /** @type {Events} */ (data.events),
+    measure: /** @type {Measure} */ (data.measure),
+    ratio: /** @type {Ratio} */ (data.ratio),
     calls,
     locations,
     samples,

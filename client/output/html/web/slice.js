@@ -1,6 +1,7 @@
 // The samples that the reader has selected. Every view takes its numbers from here.
 
-import { Cost } from "./cost.js";
+import { Cost, MOST_FIELDS } from "./cost.js";
+import { formatAmount } from "./format.js";
 
 /**
  * @typedef {import("./profile.js").Profile} Profile
@@ -26,7 +27,7 @@ export class Slice {
    * @param {Scope | null} scope
    */
   constructor(profile, range, scope) {
-    const { events, calls, samples, whole } = profile;
+    const { measure, ratio, calls, samples, whole } = profile;
     const { fromNs, untilNs } = range || { fromNs: 0, untilNs: Infinity };
     const isKept = threadsIn(profile, scope);
 
@@ -39,8 +40,8 @@ export class Slice {
 
     // For each call, the fields of a Cost summed over all the calls before it. In preorder, both
     // the self and the total cost of a call are then a difference of two entries.
-    const measured = [events.main];
-    if (events.cycles || events.instructions) measured.push(events.cycles, events.instructions);
+    const terms = ratio.terms.map((term) => term.event);
+    const measured = terms.some(Boolean) ? [measure.event, ...terms] : [measure.event];
     const stride = (this.stride = 2 * measured.length);
     const sums = (this.sums = new Float64Array((calls.count + 1) * stride));
 
@@ -57,7 +58,7 @@ export class Slice {
       }
       let cost = this.threads.get(samples.thread[row]);
       if (!cost) this.threads.set(samples.thread[row], (cost = new Cost()));
-      cost.addSample(events, samples, row);
+      cost.addSample(profile, samples, row);
     }
     for (let i = stride; i < sums.length; i++) sums[i] += sums[i - stride];
 
@@ -68,7 +69,7 @@ export class Slice {
     /** 100%. */
     this.whole = whole ? new Cost() : this.shown;
     for (let row = 0; whole && row < whole.count; row++)
-      if (selects(whole, row)) this.whole.addSample(events, whole, row);
+      if (selects(whole, row)) this.whole.addSample(profile, whole, row);
   }
 
   /**
@@ -84,11 +85,11 @@ export class Slice {
 
     cost.samples += sums[high] - sums[low];
     cost.weight += sums[high + 1] - sums[low + 1];
-    if (stride === 2) return;
-    cost.cycleSamples += sums[high + 2] - sums[low + 2];
-    cost.cycles += sums[high + 3] - sums[low + 3];
-    cost.instructionSamples += sums[high + 4] - sums[low + 4];
-    cost.instructions += sums[high + 5] - sums[low + 5];
+    if (stride < MOST_FIELDS) return;
+    cost.aboveSamples += sums[high + 2] - sums[low + 2];
+    cost.above += sums[high + 3] - sums[low + 3];
+    cost.belowSamples += sums[high + 4] - sums[low + 4];
+    cost.below += sums[high + 5] - sums[low + 5];
   }
 
   /**
@@ -109,8 +110,17 @@ export class Slice {
   }
 
   /** @param {Cost} cost */
+  amount(cost) {
+    return cost.weight * this.profile.measure.amountPerWeight;
+  }
+
+  /** @param {Cost} cost */
+  amountText(cost) {
+    return formatAmount(this.amount(cost), this.profile.measure.unit);
+  }
+
+  /** @param {Cost} cost */
   seconds(cost) {
-    const { secondsPerWeight } = this.profile.events;
-    return secondsPerWeight === null ? null : cost.weight * secondsPerWeight;
+    return this.profile.measure.unit === "seconds" ? this.amount(cost) : null;
   }
 }

@@ -3,6 +3,7 @@
 import { functionColumn, lineName, sourceColumn } from "./columns.js";
 import { fill, make, makeButton } from "./dom.js";
 import {
+  capitalise,
   formatFixed,
   formatInteger,
   formatPercent,
@@ -20,25 +21,28 @@ import { functionTable, lineTable, moduleTable, processTable, threadTable } from
 
 /** @param {App} app */
 function makeTotals({ profile, slice, state }) {
-  const { events, session } = profile;
+  const { measure, ratio } = profile;
   const { shown } = slice;
   const wall = coveredNs(profile, state.range || { fromNs: 0, untilNs: Infinity }) / 1e9;
-  const cpu = slice.seconds(shown);
-  const [timeTerm, loadTerm] = {
-    cpu: ["CPU time", "CPUs busy"],
-    wait: ["Waiting time", "Threads waiting"],
-    wall: ["Time of all threads", "Threads alive"],
-  }[session.time_kind];
+  const quotient = shown.ratio(ratio);
+  const isTerm = measure.unit !== "seconds" && ratio.terms.some((t) => t.event === measure.event);
 
   /** @type {[string, string | false][]} */
+  const terms = ratio.terms.map(({ name, event }, i) => [
+    capitalise(name),
+    event > 0 && formatScaled(shown.terms[i]),
+  ]);
+  /** @type {[string, string | false][]} */
   const totals = [
-    [timeTerm, cpu !== null && formatSeconds(cpu)],
+    [capitalise(measure.totalTitle), !isTerm && slice.amountText(shown)],
     [state.range ? "Selected time" : "Wall time", formatSeconds(wall)],
-    [loadTerm, cpu !== null && wall > 0 && formatFixed(cpu / wall, 2)],
-    ["Samples", session.time_kind === "cpu" && formatInteger(shown.samples)],
-    ["Cycles", events.cycles > 0 && formatScaled(shown.cycles)],
-    ["Instructions", events.instructions > 0 && formatScaled(shown.instructions)],
-    ["CPI", shown.cpi !== null && formatFixed(shown.cpi, 2)],
+    [
+      measure.rate?.title ?? "",
+      measure.rate !== null && wall > 0 && formatFixed(slice.amount(shown) / wall, 2),
+    ],
+    ["Samples", measure.isToldInSamples && formatInteger(shown.samples)],
+    ...terms,
+    [ratio.title, quotient !== null && formatFixed(quotient, 2)],
     ["Processes", formatInteger(processTable.rows(slice).length)],
     ["Threads sampled", formatInteger(threadTable.rows(slice).length)],
   ];

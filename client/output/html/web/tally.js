@@ -1,4 +1,4 @@
-// Self and total cost by place, as in analysis/tally.c and analysis/report.c.
+// Self and total cost by place, as in query/profile/tally.c and query/views/report.c.
 
 import { Cost } from "./cost.js";
 import { ROOT_CALL } from "./profile.js";

@@ -2,7 +2,7 @@
 
 import { KERNEL_COLOUR, OTHER_COLOUR } from "./app.js";
 import { byId, clamp, fill, make, onKeys } from "./dom.js";
-import { formatFixed, formatMoment, formatScaled } from "./format.js";
+import { formatAmount, formatFixed, formatMoment } from "./format.js";
 import { coveredNs, divideTime, roundStep, weighBins } from "./history.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
 
@@ -103,9 +103,9 @@ export class Timeline {
 
   /** @param {number} rate */
   rateText(rate) {
-    if (this.app.profile.events.secondsPerWeight === null) return `${formatScaled(rate)}/s`;
-    const unit = this.app.profile.session.time_kind === "cpu" ? "CPUs" : "threads";
-    return `${formatFixed(rate, 2)} ${unit}`;
+    const { measure } = this.app.profile;
+    if (measure.rate) return `${formatFixed(rate, 2)} ${measure.rate.unit}`;
+    return formatAmount(rate, measure.unit) + (measure.isLevel ? "" : "/s");
   }
 
   /** @param {number} colour */
@@ -137,7 +137,7 @@ export class Timeline {
 
   drawBars() {
     const { profile, state, colours } = this.app;
-    const { secondsPerWeight, name } = profile.events;
+    const { measure } = profile;
     const { binNs, count } = this.bins;
     const weights = weighBins(profile, this.bins, state.scope, colours, OTHER_COLOUR + 1);
 
@@ -145,7 +145,8 @@ export class Timeline {
       // A sliver of a bin has too few samples to give a rate.
       const range = { fromNs: bin * binNs, untilNs: (bin + 1) * binNs };
       const seconds = Math.max(coveredNs(profile, range), binNs / 2) / 1e9;
-      return weights.map((group) => (group[bin] * (secondsPerWeight || 1)) / seconds);
+      const scale = measure.amountPerWeight / (measure.isLevel ? 1 : seconds);
+      return weights.map((group) => group[bin] * scale);
     });
     const sums = this.rates.map((rates) => rates.reduce((a, b) => a + b));
     const peak = Math.max(...sums);
@@ -174,12 +175,9 @@ export class Timeline {
         make("li", {}, make(`span.dot.colour-${colour}`), this.colourName(colour))
       );
 
-    const titles = { cpu: "CPU use", wait: "Threads waiting", wall: "Threads alive" };
-    const kind = profile.session.time_kind;
-
     fill(byId("bars"), [...gaps, ...bars]);
     fill(byId("legend"), legend);
-    byId("timeline-title").textContent = secondsPerWeight === null ? name : titles[kind];
+    byId("timeline-title").textContent = measure.rate?.chart ?? measure.totalTitle;
     byId("peak").textContent = peak ? `peak ${this.rateText(peak)}` : "";
   }
 
