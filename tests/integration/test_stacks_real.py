@@ -203,7 +203,9 @@ def test_every_process_of_a_build_is_listed_and_its_stacks_are_whole(hotline, un
     subprocess.run(["sh", WORKLOADS / "build/generate.sh", "objs"], check=True)
     hotline.run("record", "--unwind", unwind, "make", "-s", "-C", "objs")
 
-    rows = hotline.json("sql", "SELECT name, arguments FROM processes")["rows"]
+    # A child that happens to be sampled before its exec has a row with its parent's name too.
+    query = "SELECT name, arguments, max(id) FROM processes GROUP BY pid"
+    rows = hotline.json("sql", query)["rows"]
     assert Counter(row["name"] for row in rows) == {"make": 1, "cc": 60, "cc1": 60, "as": 60}
     for name in "cc", "cc1":
         units = {

@@ -70,7 +70,7 @@ def waiters(recorder):
 @pytest.mark.parametrize("kind", ["unstarted", "hung"])
 def test_every_recording_ends_with_its_samples_and_other_files(service, alice, processes, kind):
     target, bob = Target(processes, kind), service.user(BOB)
-    service.run("start", "-a", "-F", 997, "--name", "machine")
+    service.run("start", "-a", "-d", "1h", "-F", 997, "--name", "machine")
     alice.run("start", "-p", target.pid, "--name", "hers")
     target.work()
     bob.run("record", "--", "./busy", 200)
