@@ -51,9 +51,9 @@ class Target:
         assert self.server.wait() == 0
 
 
-def samples(client, *arguments):
+def seconds(client, *arguments):
     rows = client.rows("--no-inline", "--limit", 0, *arguments)
-    return sum(row["total_samples"] for row in rows if row["function"] == "open_work")
+    return sum(row["total_s"] for row in rows if row["function"] == "open_work")
 
 
 def has_stall_note(client):
@@ -80,9 +80,11 @@ def test_every_recording_ends_with_its_samples_and_other_files(service, alice, p
 
     assert has_stall_note(alice) and not has_stall_note(bob)
     assert "the hot line" in alice.run("annotate", "busy.c").stdout
-    assert_samples(samples(bob), 0.2)
-    assert_samples(samples(alice), 0.6)
-    assert_samples(samples(service, "--process", target.pid), 0.6)
+
+    # A recorder that waits leaves the period as it is, so the count of samples may be 20% off.
+    assert_seconds(seconds(bob), 0.2, service.stolen_s())
+    assert_seconds(seconds(alice), 0.6, service.stolen_s())
+    assert_seconds(seconds(service, "--process", target.pid), 0.6, service.stolen_s())
 
 
 def test_a_stalled_folder_is_waited_for_once(service, alice, processes):
