@@ -25,12 +25,13 @@ int main(int argc, char *argv[])
                                                       1000000000 / strtol(argv[1], NULL, 10) };
 
         /* The command inherits the descriptors, which keeps the events alive. */
-        for (int cpu = 0; cpu < sysconf(_SC_NPROCESSORS_ONLN); cpu++)
-                if (ioctl((int)syscall(SYS_perf_event_open, &attributes, -1, cpu, -1, 0),
-                          PERF_EVENT_IOC_SET_BPF, program) < 0) {
+        for (int cpu = 0; cpu < sysconf(_SC_NPROCESSORS_ONLN); cpu++) {
+                int fd = (int)syscall(SYS_perf_event_open, &attributes, -1, cpu, -1, 0);
+                if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_BPF, program) < 0) {
                         perror("floor");
                         return 1;
                 }
+        }
 
         execvp(argv[2], argv + 2);
         return 127;

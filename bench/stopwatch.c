@@ -25,13 +25,19 @@ int main(int argc, char *argv[])
         struct rusage usage;
         int status;
 
-        pid_t pid = argc > 2 ? fork() : -1;
+        if (argc < 3)
+                return 2;
+
+        pid_t pid = fork();
         if (pid == 0) {
                 execvp(argv[2], argv + 2);
                 _exit(127);
         }
 
-        FILE *file = pid > 0 && wait4(pid, &status, 0, &usage) == pid ? fopen(argv[1], "w") : NULL;
+        if (pid < 0 || wait4(pid, &status, 0, &usage) != pid)
+                return 1;
+
+        FILE *file = fopen(argv[1], "w");
         if (!file)
                 return 1;
         fprintf(file, "%f %f %f\n", start, now(),

@@ -4,9 +4,9 @@
 #include "bpf/ring.bpf.h"
 #include "bpf/walk.bpf.h"
 
-static long copy_chunk(__u32 index __attribute__((unused)), struct walk **context)
+static long copy_chunk(__u32 index __attribute__((unused)), struct live_walk **context)
 {
-        struct walk *walk = *context;
+        struct live_walk *walk = *context;
         const void *address = (const void *)walk->chunk_address;
         walk->chunk_address += SAMPLER_CHUNK_SIZE;
 
@@ -47,9 +47,9 @@ static __always_inline __u64 bytes_to_stack_top(struct task_struct *task, __u64 
 }
 
 /* The outermost signal frame is near the top of the alternate stack, and describes that stack. */
-static long search_signal_frame(__u32 index, struct walk **context)
+static long search_signal_frame(__u32 index, struct live_walk **context)
 {
-        struct walk *walk = *context;
+        struct live_walk *walk = *context;
         __u64 frame = walk->search_address, start, size;
         walk->search_address -= 16;
 
@@ -66,10 +66,10 @@ static long search_signal_frame(__u32 index, struct walk **context)
 
 /* Go runs some code on the thread's stack, with a frame pointer that leads back to the goroutine's.
  * Other code keeps anything in that register, so each record has to lead on to another. */
-static long search_frame_records(__u32 index, struct walk **context)
+static long search_frame_records(__u32 index, struct live_walk **context)
 {
         const __u64 largest_frame = 16384;
-        struct walk *walk = *context;
+        struct live_walk *walk = *context;
         __u64 record = walk->search_address, sp = walk->state.registers[REGISTER_SP];
 
         if (!unwind_read(&walk->memory, record, &walk->search_address))
@@ -90,7 +90,8 @@ static __always_inline __u64 start_of_copy(__u64 sp)
 }
 
 /* Returns how many bytes it covered: whole chunks, and at most `limit`. */
-static __always_inline __u64 copy_range(struct walk *walk, __u64 start, __u64 size, __u64 limit)
+static __always_inline __u64 copy_range(struct live_walk *walk, __u64 start, __u64 size,
+                                        __u64 limit)
 {
         __u64 chunks =
                 ((size < limit ? size : limit) + SAMPLER_CHUNK_SIZE - 1) / SAMPLER_CHUNK_SIZE;
@@ -100,9 +101,9 @@ static __always_inline __u64 copy_range(struct walk *walk, __u64 start, __u64 si
         return chunks * SAMPLER_CHUNK_SIZE;
 }
 
-/* Sends the current task's stack from where the walk stands, and any other stack that it leads to.
- */
-GLOBAL int copy_stack(struct walk *walk)
+/* Sends the current task's stack from where the walk stands, and any second stack that it leads
+ * to. */
+GLOBAL int copy_stack(struct live_walk *walk)
 {
         if (!walk)
                 return 0;

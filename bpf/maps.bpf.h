@@ -27,7 +27,8 @@ static __always_inline __u64 opaque(__u64 value)
         return value;
 }
 
-/* As a global, libbpf would copy its megabytes of zeroes into the kernel and out again. */
+/* This is a map because libbpf would copy a global's megabytes of zeroes into the kernel and out
+ * again. */
 struct {
         __uint(type, BPF_MAP_TYPE_ARRAY);
         __uint(map_flags, BPF_F_MMAPABLE);

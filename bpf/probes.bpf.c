@@ -124,9 +124,11 @@ int on_probe(struct saved_registers *registers)
         __s64 change = (action->roles & PROBE_COUNTS_CALL ? 1 : 0) -
                        (action->roles & PROBE_UNDOES_CALL && is_taken ? 1 : 0);
         if (change)
-                add_to_caller(&(struct call_key){ mark->generation_ns,
-                                                  return_address(registers, action), pid,
-                                                  action->entry },
-                              change);
+                add_to_caller(
+                        &(struct call_key){ .generation_ns = mark->generation_ns,
+                                            .return_address = return_address(registers, action),
+                                            .pid = pid,
+                                            .entry = action->entry },
+                        change);
         return 0;
 }

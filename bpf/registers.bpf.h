@@ -1,4 +1,4 @@
-/* Where a walk starts: the registers of user space, less what a uprobe has done to them. */
+/* Where a walk starts: the registers of user space, with the effects of a uprobe undone. */
 #pragma once
 
 #include "bpf/walk.bpf.h"
@@ -6,7 +6,7 @@
 /* For a sample that was taken in the kernel. If it needs the interrupted registers to make up the
  * user's, they are left in the walk. */
 static __always_inline enum user_registers find_user_registers(struct bpf_perf_event_data *context,
-                                                               struct walk *walk,
+                                                               struct live_walk *walk,
                                                                struct task_struct *task)
 {
 #ifdef UNWIND_X86_64
@@ -25,7 +25,7 @@ static __always_inline enum user_registers find_user_registers(struct bpf_perf_e
 }
 
 #ifdef UNWIND_X86_64
-GLOBAL int complete_saved_registers(struct walk *walk, enum user_registers where)
+GLOBAL int complete_saved_registers(struct live_walk *walk, enum user_registers where)
 {
         if (walk)
                 recover_user_registers(&walk->saved, walk->saved_address, &walk->interrupted,
@@ -35,7 +35,7 @@ GLOBAL int complete_saved_registers(struct walk *walk, enum user_registers where
 #endif
 
 /* Starts from the registers that the task left user space with. Returns false for 32-bit code. */
-static __always_inline bool walk_begin(struct walk *walk, struct task_struct *task,
+static __always_inline bool walk_begin(struct live_walk *walk, struct task_struct *task,
                                        enum user_registers where)
 {
         const struct saved_registers *saved = &walk->saved;
@@ -54,13 +54,23 @@ static __always_inline bool walk_begin(struct walk *walk, struct task_struct *ta
 
 #ifdef UNWIND_X86_64
         const __u16 compatibility_code_segment = 0x23;
-        registers[0] = saved->ax, registers[1] = saved->dx, registers[2] = saved->cx,
+
+        /* In the order of their DWARF numbers. */
+        registers[0] = saved->ax;
+        registers[1] = saved->dx;
+        registers[2] = saved->cx;
         registers[3] = saved->bx;
-        registers[4] = saved->si, registers[5] = saved->di, registers[6] = saved->bp,
+        registers[4] = saved->si;
+        registers[5] = saved->di;
+        registers[6] = saved->bp;
         registers[7] = saved->sp;
-        registers[8] = saved->r8, registers[9] = saved->r9, registers[10] = saved->r10,
+        registers[8] = saved->r8;
+        registers[9] = saved->r9;
+        registers[10] = saved->r10;
         registers[11] = saved->r11;
-        registers[12] = saved->r12, registers[13] = saved->r13, registers[14] = saved->r14,
+        registers[12] = saved->r12;
+        registers[13] = saved->r13;
+        registers[14] = saved->r14;
         registers[15] = saved->r15;
         return (__u16)saved->cs != compatibility_code_segment;
 #else
@@ -72,7 +82,7 @@ static __always_inline bool walk_begin(struct walk *walk, struct task_struct *ta
 
 /* The kernel steps through a copy of a probed instruction that it cannot emulate, in a page of its
  * own. Moves the walk from that copy to the original. Returns whether it did. */
-static __always_inline bool leave_stepped_copy(struct walk *walk, struct task_struct *task)
+static __always_inline bool leave_stepped_copy(struct live_walk *walk, struct task_struct *task)
 {
         const __u64 longest_instruction = 15;
         if (!bpf_core_field_exists(task->utask) || !task->utask)
@@ -88,7 +98,8 @@ static __always_inline bool leave_stepped_copy(struct walk *walk, struct task_st
         }
 
 #ifdef UNWIND_X86_64
-        /* An indirect call has left the copy, and would return to it. So it is taken back. */
+        /* A stepped indirect call has jumped, with a return address in the copy. The walk starts
+         * from the state before that call. */
         __u64 return_address;
         if (bpf_probe_read_user(&return_address, sizeof(return_address),
                                 (const void *)walk->saved.sp) == 0 &&
@@ -101,10 +112,10 @@ static __always_inline bool leave_stepped_copy(struct walk *walk, struct task_st
         return false;
 }
 
-/* For a task in the kernel. On x86 a probe's trap leaves the program counter one byte on, as it is
- * again once a one-byte instruction has been emulated. The recorder checks that the byte is not the
- * file's own. */
-static __always_inline bool follows_breakpoint(const struct walk *walk)
+/* For a task in the kernel. On x86 the program counter is one byte past a uprobe's breakpoint both
+ * right after the trap and after a one-byte instruction has been emulated. The recorder tells the
+ * two apart, and checks that the byte is a breakpoint and not part of the file's own code. */
+static __always_inline bool follows_breakpoint(const struct live_walk *walk)
 {
 #ifdef UNWIND_X86_64
         const __u8 breakpoint = 0xcc;

@@ -15,7 +15,8 @@ enum {
 
 /* Sends one sample with all of its frames, and with a copy of the stack if the recorder has to
  * finish the walk. Returns false if the ring was full. */
-static __always_inline bool send_sample(void *context, struct walk *walk, bool has_kernel_stack)
+static __always_inline bool send_sample(void *context, struct live_walk *walk,
+                                        bool has_kernel_stack)
 {
         struct sample_message *message = &walk->message;
 
@@ -96,14 +97,15 @@ GLOBAL int add_to_counts(struct sample_message *message)
 }
 
 /* Returns false if the sample is lost. */
-static __always_inline bool take_sample(struct bpf_perf_event_data *context, struct walk *walk,
+static __always_inline bool take_sample(struct bpf_perf_event_data *context, struct live_walk *walk,
                                         struct task_struct *task)
 {
         struct sample_key *key = &walk->message.key;
         __u64 pc = context->regs.pc;
         bool is_in_kernel = is_kernel_address(pc), has_kernel_stack = false;
 
-        /* A guest's interrupt is taken once the CPU is back in the host, where it says nothing. */
+        /* An interrupt in a virtual machine is handled once the CPU is back in the host, so the
+         * host's kernel stack says nothing about where the time went. */
         if (task->flags & PF_VCPU)
                 key->kernel_stack_id = KERNEL_STACK_GUEST;
         else
@@ -133,7 +135,7 @@ static __always_inline __u64 weigh(struct bpf_perf_event_data *context, const st
         event->overflows++;
         if (!event->period || bpf_perf_prog_read_value(context, &reading, sizeof(reading)) < 0)
                 return context->sample_period;
-        return weigh_overflow(event, reading.counter, cpu->blind_spells, now_ns);
+        return weigh_overflow(event, reading.counter, cpu->suspensions, now_ns);
 }
 
 /* Run by the recorder, for each address in the kernel that it has not met before. */
@@ -166,14 +168,14 @@ int on_sample(struct bpf_perf_event_data *context)
         if (settings.cgroup_only && bpf_current_task_under_cgroup(&cgroup, 0) != 1)
                 return 0;
         if (is_off_limits(mark, task)) {
-                /* Every exec passes through a moment of that. */
+                /* Every task is not dumpable for a moment during exec, which withholds nothing. */
                 state->withheld += !BPF_CORE_READ_BITFIELD_PROBED(task, in_execve);
                 return 0;
         }
 
         /* PID 0 is the idle task, or a process outside the recorder's namespace. */
         __u64 ids = task_ids(task);
-        struct walk *walk = bpf_map_lookup_elem(&walks, &cpu);
+        struct live_walk *walk = bpf_map_lookup_elem(&walks, &cpu);
         if (ids >> 32 == 0 || !walk)
                 return 0;
 

@@ -37,7 +37,7 @@ struct sampler_settings {
         __u32 count_bits; /* each CPU has 2^count_bits slots in each half of the counts */
 };
 
-/* The recorder's question to the kernel, and the answer. */
+/* The recorder sets the address and runs describe_address(), which fills in its symbol. */
 struct kernel_query {
         __u64 address;
         char text[KERNEL_TEXT_SIZE];
@@ -49,13 +49,14 @@ struct sampler_control {
         __u32 half; /* of the counts and the stack map; the recorder drains the other */
 };
 
-/* Hangs on every task of a target. But for the last fields, the one on the leader counts. */
+/* The task storage of every thread of a target. `ids` and `has_lost_step` are the thread's own. The
+ * other fields are about the process, and are used in the group leader's mark only. */
 struct task_mark {
         /* The generation of the address space, named by the time at which it was first seen. */
         __u64 generation_ns;
         __u64 executable_pages;
         __u32 waits_for_exec; /* a launched command is still a copy of the client */
-        __u32 is_off_limits;  /* when it last had memory to tell by */
+        __u32 is_off_limits;  /* not dumpable, when it last had an address space */
         __u32 last_signal;    /* that the process got, under --threads */
         __u32 last_signaller; /* the kernel's TID of its thread that caused that, or 0 */
 
@@ -75,10 +76,10 @@ struct event_state {
         __u64 last_overflow_ns;
         __u64 last_period;
         __u64 last_count;
-        __u64 last_blind_spells;
+        __u64 last_suspensions;
 
         __u64 overflows; /* in any task */
-        __u64 skipped;   /* overflows in blind spells */
+        __u64 skipped;   /* overflows while the program was suspended */
         __u64 taken;     /* overflows in targets, with the lost ones */
         __u64 lost;      /* those that the ring had no room for */
 };
@@ -87,18 +88,19 @@ struct cpu_state {
         __u64 busy;           /* non-zero while a sample is being taken */
         __u64 busy_switching; /* the same for the stack of a thread that waits or wakes */
         __u64 lost_steps;
-        __u64 withheld; /* overflows in a target that had gone out of its owner's sight */
+        __u64 withheld; /* overflows in a target that its owner may no longer trace */
 
-        /* The recorder adds one after each time in which the program could not run on this CPU.
-         * The kernel runs none during a system call on a map, and does not say what it skipped. */
-        __u64 blind_spells;
+        /* The recorder adds one after each time that the program was suspended on this CPU. The
+         * kernel runs no program during a system call on a map, and does not say what it skipped.
+         */
+        __u64 suspensions;
 
         struct event_state events[SAMPLER_MAX_EVENTS];
 } __attribute__((aligned(64)));
 
-/* The scheduler's tracepoints run with interrupts off, so they never nest. A sample can interrupt
- * them, and they can interrupt a snapshot, so each of the three has its own scratch space on a CPU.
- */
+/* The scheduler's tracepoints run with interrupts off, so they never nest. But a sample can
+ * interrupt them, and they can interrupt a snapshot. So samples, tracepoints and snapshots each
+ * have their own scratch space on a CPU. */
 enum {
         SCRATCH_TRACEPOINT,
         SCRATCH_SNAPSHOT,
@@ -159,7 +161,7 @@ enum message_type {
         MESSAGE_CHUNK,      /* chunk_message: part of a stack, ahead of its MESSAGE_UNFINISHED */
         MESSAGE_UNFINISHED, /* sample_message, and after its frames a struct unwind_state */
         MESSAGE_ARGUMENTS,  /* arguments_message */
-        MESSAGE_SCHEDULE, /* sample_message, a struct schedule_event, and if unfinished the state */
+        MESSAGE_SCHEDULE,   /* sample_message, a struct schedule_event, and any state */
 };
 
 enum {

@@ -5,7 +5,7 @@
 #include "bpf/tasks.bpf.h"
 
 struct schedule_scratch {
-        struct walk walk;
+        struct live_walk walk;
         struct schedule_event event;
         __u64 address; /* a pointer that is read back from here is a number to the verifier */
 };
@@ -56,8 +56,8 @@ begin_event(__u32 slot, const struct task_mark *thread, enum schedule_step step)
         return scratch;
 }
 
-/* Steps leave room in the ring for samples, and for those after which no other would tell of a
- * loss. */
+/* The last eighth of the ring is kept for samples, and for steps that may be a thread's last: no
+ * later step would report that such a one was lost. */
 GLOBAL int send_event(struct schedule_scratch *scratch, struct task_mark *thread)
 {
         if (!scratch || !thread)
@@ -68,7 +68,7 @@ GLOBAL int send_event(struct schedule_scratch *scratch, struct task_mark *thread
         if (used > UNWIND_MAX_FRAMES)
                 return false;
 
-        /* Waking a thread can race with its leaving the CPU, so only the latter clears the flag. */
+        /* A wake-up can race with the thread's leaving the CPU, so it does not clear the flag. */
         bool reports_loss = thread->has_lost_step && scratch->event.step != SCHEDULE_WAKE;
         scratch->event.flags |= reports_loss ? SCHEDULE_AFTER_LOSS : 0;
         __builtin_memcpy(&message->frames[used], &scratch->event, sizeof(scratch->event));
@@ -103,8 +103,8 @@ static __always_inline void set_ids(struct sample_key *key, __u64 ids)
         key->tid = ids;
 }
 
-static __always_inline void add_stack(void *context, struct walk *walk, struct task_struct *task,
-                                      struct task_mark *process)
+static __always_inline void add_stack(void *context, struct live_walk *walk,
+                                      struct task_struct *task, struct task_mark *process)
 {
         struct sample_key *key = &walk->message.key;
         struct cpu_state *state = bpf_map_lookup_elem(&cpu_states, &key->cpu);
@@ -125,7 +125,8 @@ static __always_inline void add_stack(void *context, struct walk *walk, struct t
                 copy_stack(walk);
 }
 
-/* The number is negative if the task came into the kernel in any other way. */
+/* Returns the number of the system call, with its first three arguments. The number is negative if
+ * the task entered the kernel in another way. */
 static __always_inline __s32 read_system_call(struct task_struct *task, __u64 *arguments)
 {
         const struct saved_registers *saved = (const void *)bpf_task_pt_regs(task);
@@ -134,7 +135,9 @@ static __always_inline __s32 read_system_call(struct task_struct *task, __u64 *a
                 __u64 dx, si, di, number;
         } call = { 0 };
         bpf_probe_read_kernel(&call, sizeof(call), &saved->dx);
-        arguments[0] = call.di, arguments[1] = call.si, arguments[2] = call.dx;
+        arguments[0] = call.di;
+        arguments[1] = call.si;
+        arguments[2] = call.dx;
 #else
         struct {
                 __u64 x0;
@@ -349,7 +352,8 @@ int BPF_PROG(on_signal, int signal, void *info, struct task_struct *task, int is
         return 0;
 }
 
-/* True of the thread that caused the signal, or of all threads if none did. */
+/* For a process that a signal ends: true of the thread that caused the signal, or of all threads if
+ * it came from outside. */
 static __always_inline bool ends_by_signal(struct task_struct *task)
 {
         const struct task_mark *process = process_mark(task);

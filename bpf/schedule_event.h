@@ -1,5 +1,5 @@
-/* What the scheduler did to a target's thread. BPF reports each step, and the recorder joins them.
- */
+/* What the scheduler did to a target's thread. BPF reports each step, and the recorder joins the
+ * steps into waits. */
 #pragma once
 
 #include <linux/types.h>

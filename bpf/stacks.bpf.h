@@ -24,7 +24,7 @@ static __always_inline __u32 append_stack(void *context, struct sample_message *
 
 /* Sets the key's kind of user stack and its end. Our own walk leaves its frames in the message,
  * but a chain of frame pointers is left for the caller to ask of the kernel. */
-static __always_inline void find_user_stack(struct walk *walk, struct task_struct *task,
+static __always_inline void find_user_stack(struct live_walk *walk, struct task_struct *task,
                                             bool is_in_kernel, enum user_registers where)
 {
         struct sample_key *key = &walk->message.key;

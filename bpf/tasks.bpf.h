@@ -27,7 +27,7 @@ static __always_inline __u64 task_ids(struct task_struct *task)
 
         __u64 pid = number_in_namespace((__u64)BPF_CORE_READ(task, group_leader, thread_pid));
         __u64 tid = number_in_namespace((__u64)BPF_CORE_READ(task, thread_pid));
-        /* A thread gives up its number shortly before it ends. */
+        /* The kernel frees a thread's TID shortly before the thread ends. */
         return pid << 32 | (tid ?: pid);
 }
 
@@ -48,7 +48,8 @@ static __always_inline bool is_dumpable(struct task_struct *task)
         return (task->mm->flags & mask) == for_owner;
 }
 
-/* An ordinary user loses sight of a task as ptrace would: when it gains privilege, or asks to. */
+/* As with ptrace, an ordinary user may not see a task that has gained privilege, or has made
+ * itself not dumpable. */
 static __always_inline bool is_off_limits(struct task_mark *mark, struct task_struct *task)
 {
         if (!settings.is_restricted)

@@ -14,12 +14,13 @@ struct cached_rule {
         struct brief_rule rule;
 };
 
-/* Lives in a map, where the verifier does not follow values from one frame to the next. After an
- * interrupt little is in the CPU's caches, so what every sample needs lies together. */
-struct walk {
+/* A walk of the current task's stack in its own memory. It is kept in a map, where the verifier
+ * does not track values from one frame to the next. After an interrupt little is in the CPU's
+ * caches, so the fields that every sample needs lie together. */
+struct live_walk {
         struct unwind_memory memory; /* first, since a copy between whole lines is quickest */
         struct cached_rule cache[1 << RULE_CACHE_BITS];
-        __u64 salt; /* makes an address a key that no other set of mappings has */
+        __u64 salt; /* added to an address, gives a cache key for this set of mappings */
         __u64 process_revision;
         __u32 process_pid;
         __u32 lacks_rows;              /* the recorder can supply what stopped the walk */
@@ -40,19 +41,19 @@ struct walk {
         __u64 search_end;
 } __attribute__((aligned(CACHE_LINE)));
 
-/* One for each CPU. Only an array that could be mapped is aligned. */
+/* One for each CPU. The kernel aligns an array's values to a page only with BPF_F_MMAPABLE. */
 struct {
         __uint(type, BPF_MAP_TYPE_ARRAY);
         __uint(map_flags, BPF_F_MMAPABLE);
         __type(key, __u32);
-        __type(value, struct walk);
+        __type(value, struct live_walk);
 } walks SEC(".maps");
 
 /* Not const: the verifier wants to be able to write whatever is passed to a global function. */
 static struct unwind_rule frame_pointer_rule = UNWIND_RULE_FRAME_POINTER;
 static struct unwind_rule no_rule = { .kind = UNWIND_NO_INFORMATION };
 
-GLOBAL int find_mapping(struct walk *walk, __u64 address)
+GLOBAL int find_mapping(struct live_walk *walk, __u64 address)
 {
         const struct unwind_tables *tables = find_tables();
         if (!walk || !tables)
@@ -84,7 +85,7 @@ GLOBAL int find_rule(__u32 first_page, __u64 file_offset)
         return page.row_count ? (int)unwind_find_rule(tables, page, file_offset) : -1;
 }
 
-GLOBAL int apply_rule(struct walk *walk, const struct unwind_rule *rule)
+GLOBAL int apply_rule(struct live_walk *walk, const struct unwind_rule *rule)
 {
         return walk && rule ? unwind_step(&walk->state, rule, &walk->memory) : STACK_UNSUPPORTED;
 }
@@ -100,12 +101,12 @@ static __always_inline __u64 mix(__u64 hash, __u64 value)
         return hash ^ hash >> 32;
 }
 
-static __always_inline struct cached_rule *cache_slot(struct walk *walk, __u64 key)
+static __always_inline struct cached_rule *cache_slot(struct live_walk *walk, __u64 key)
 {
         return &walk->cache[scramble(key) >> (64 - RULE_CACHE_BITS)];
 }
 
-static __always_inline void add_frame(struct walk *walk, __u64 address)
+static __always_inline void add_frame(struct live_walk *walk, __u64 address)
 {
         __u64 depth = opaque(walk->message.user_depth);
 
@@ -117,7 +118,7 @@ static __always_inline void add_frame(struct walk *walk, __u64 address)
 /* Puts the current frame's rule in the cache. If it is there already, or cannot be, adds the frame
  * and moves to its caller. Returns false when the walk is over, or has to go on in the recorder;
  * the key's `end` tells which. */
-GLOBAL int walk_frame(struct walk *walk)
+GLOBAL int walk_frame(struct live_walk *walk)
 {
         const struct unwind_tables *tables = find_tables();
         if (!walk || !tables)
@@ -158,10 +159,11 @@ GLOBAL int walk_frame(struct walk *walk)
         return end == STACK_CONTINUES;
 }
 
-/* The usual frame takes no call, because mitigations make every return expensive. */
-static long walk_callback(__u32 index, struct walk **context)
+/* A frame whose rule is cached is walked without a function call, because the kernel's
+ * mitigations make every return expensive. */
+static long walk_callback(__u32 index, struct live_walk **context)
 {
-        struct walk *walk = *context;
+        struct live_walk *walk = *context;
         struct stack_window *window = &walk->memory.window;
         __u64 wanted = 0;
 
@@ -192,9 +194,9 @@ static long walk_callback(__u32 index, struct walk **context)
         return true;
 }
 
-/* A CPU mostly samples one process many times in a row. One that is not published has no mappings.
- */
-static __always_inline void find_process(struct walk *walk, const struct unwind_tables *tables)
+/* A CPU mostly samples one process many times in a row, so the last lookup is kept. A process that
+ * the recorder has not published gets no mappings. */
+static __always_inline void find_process(struct live_walk *walk, const struct unwind_tables *tables)
 {
         __u32 pid = walk->message.key.pid;
         __u64 revision = *(const volatile __u64 *)&tables->process_revision;
@@ -213,7 +215,7 @@ static __always_inline void find_process(struct walk *walk, const struct unwind_
 }
 
 /* Leaves the key's `end` at STACK_CONTINUES if the recorder has to finish. */
-GLOBAL int walk_with_rows(struct walk *walk)
+GLOBAL int walk_with_rows(struct live_walk *walk)
 {
         const struct unwind_tables *tables = find_tables();
         if (!walk || !tables)

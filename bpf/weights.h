@@ -8,7 +8,7 @@
 /* Must see every overflow of the event on this CPU, whichever task it hits. `counter` is the
  * event's value at the overflow. Returns 0 for an overflow that is not to be a sample. */
 static inline __attribute__((always_inline)) __u64
-weigh_overflow(struct event_state *event, __u64 counter, __u64 blind_spells, __u64 now_ns)
+weigh_overflow(struct event_state *event, __u64 counter, __u64 suspensions, __u64 now_ns)
 {
         __u64 period = event->period;
 
@@ -27,12 +27,12 @@ weigh_overflow(struct event_state *event, __u64 counter, __u64 blind_spells, __u
                 weight = counted < most ? counted : most;
         }
 
-        if (blind_spells != event->last_blind_spells && counted > weight)
+        if (suspensions != event->last_suspensions && counted > weight)
                 event->skipped += (counted - weight + period / 2) / period;
 
         event->last_overflow_ns = now_ns;
         event->last_count = counter;
         event->last_period = period;
-        event->last_blind_spells = blind_spells;
+        event->last_suspensions = suspensions;
         return weight;
 }

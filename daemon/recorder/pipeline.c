@@ -1,10 +1,12 @@
 #include "daemon/recorder/pipeline.h"
 
+#include <assert.h>
+
+#include "daemon/recorder/sample_sums.h"
 #include "daemon/recorder/stacks/copy_walk.h"
 #include "daemon/recorder/stacks/frames.h"
 #include "daemon/recorder/stacks/stack_tree.h"
-#include "daemon/recorder/track/cgroups.h"
-#include "daemon/recorder/track/tracker.h"
+#include "daemon/recorder/task_rows.h"
 #include "daemon/recorder/waits/futex_names.h"
 #include "daemon/recorder/waits/schedule.h"
 #include "lib/base/clock.h"
@@ -16,31 +18,30 @@
 struct pipeline {
         struct pipeline_settings settings;
         struct session_writer *writer;
-        uint64_t start_ns;
         uint64_t origin_ns; /* of the buckets */
         uint32_t launched_pid;
 
         struct tracker tracker;
-        struct cgroups cgroups;
+        struct task_rows tasks;
         struct unwind_rows *rows; /* NULL unless stacks are walked with rows */
         struct frames *frames;
         struct stack_tree tree;
 
         struct schedule schedule;
         struct futex_names futex_names;
-        struct hashmap
-                step_nodes; /* threads wait at few places, so the stacks since the last flush */
-        const struct process *stepping; /* whose step is at hand */
+        const struct process *stepping; /* whose step the schedule is being given */
+        /* A cache of the nodes of the steps' stacks, since threads wait at few places. */
+        struct hashmap step_nodes;
 
-        /* Samples since the last flush, summed by everything but their count and weight. */
-        struct interner row_keys;
-        VECTOR(struct sample_row) sample_rows;
+        struct sample_sums sums;
         struct sample_total totals[MOST_EVENTS];
 
+        /* Scratch space for one stack. */
         u32_vector frame_ids;
         uint64_t addresses[UNWIND_MAX_FRAMES];
 };
 
+/* Forgets what is known of a process's code, here and in BPF. */
 static void withdraw(void *context, struct process *process)
 {
         struct pipeline *pipeline = context;
@@ -53,13 +54,15 @@ static void withdraw(void *context, struct process *process)
                 unwind_rows_withdraw(pipeline->rows, process);
 }
 
-/* A binary has the rights of the first process that mapped it, which may be someone else's. */
+/* The files that a binary names are opened with the rights of the first process that mapped it.
+ * That may be another user's, so an ordinary user's recording changes them to its owner's. */
 static void confine_to_owner(struct pipeline *pipeline)
 {
+        if (pipeline->settings.is_privileged)
+                return;
+
         vector_foreach(entry, &pipeline->tracker.binaries.all) {
                 struct binary *binary = *entry;
-                if (pipeline->settings.is_privileged)
-                        return;
                 if (!binary->view || binary->view->view.rights.uid == pipeline->settings.owner)
                         continue;
 
@@ -89,7 +92,12 @@ int pipeline_new(struct session_writer *writer, struct pipeline_settings setting
 
         pipeline->settings = settings;
         pipeline->writer = pipeline->tree.writer = writer;
-        pipeline->schedule = (struct schedule){ writer, name_futex, pipeline };
+        pipeline->schedule = (struct schedule){ .writer = writer,
+                                                .name_futex = name_futex,
+                                                .context = pipeline };
+        pipeline->tasks = (struct task_rows){ .writer = writer,
+                                              .is_privileged = settings.is_privileged,
+                                              .follows_threads = settings.follows_threads };
         pipeline->tracker = (struct tracker){ .follows_everyone = settings.mode == RECORD_SYSTEM ||
                                                                   settings.mode == RECORD_CGROUP,
                                               .closes_idle_files = settings.is_series,
@@ -102,10 +110,14 @@ int pipeline_new(struct session_writer *writer, struct pipeline_settings setting
                 return error_system(err, r, "cannot start a process to open files");
 
         r = frames_new(writer, access, settings.stores_source, &pipeline->frames, err);
-        if (r == 0 && (settings.unwind == UNWIND_AUTO || settings.unwind == UNWIND_COPY))
-                r = unwind_rows_new(&pipeline->rows, err);
         if (r < 0)
                 return r;
+
+        if (settings.unwind == UNWIND_AUTO || settings.unwind == UNWIND_COPY) {
+                r = unwind_rows_new(&pipeline->rows, err);
+                if (r < 0)
+                        return r;
+        }
 
         *out = take_pointer(pipeline);
         return 0;
@@ -119,13 +131,12 @@ void pipeline_free(struct pipeline *pipeline)
         frames_free(pipeline->frames);
         unwind_rows_free(pipeline->rows);
         tracker_free(&pipeline->tracker);
-        cgroups_free(&pipeline->cgroups);
+        task_rows_free(&pipeline->tasks);
         stack_tree_free(&pipeline->tree);
         schedule_free(&pipeline->schedule);
         futex_names_free(&pipeline->futex_names);
         hashmap_free(&pipeline->step_nodes);
-        interner_free(&pipeline->row_keys);
-        vector_free(&pipeline->sample_rows);
+        sample_sums_free(&pipeline->sums);
         vector_free(&pipeline->frame_ids);
         free(pipeline);
 }
@@ -134,17 +145,20 @@ int pipeline_add_process(struct pipeline *pipeline, uint32_t pid)
 {
         struct process *process;
         int r = tracker_add(&pipeline->tracker, pid, &process);
-        if (r == 0 && pipeline->settings.mode == RECORD_LAUNCH) {
+        if (r < 0)
+                return r;
+
+        if (pipeline->settings.mode == RECORD_LAUNCH) {
                 process->is_held = true;
                 pipeline->launched_pid = pid;
         }
-        return r;
+        return 0;
 }
 
 void pipeline_start(struct pipeline *pipeline, struct unwind_port port, struct kernel_port kernel,
                     uint64_t start_ns)
 {
-        pipeline->start_ns = pipeline->origin_ns = start_ns;
+        pipeline->tasks.start_ns = pipeline->origin_ns = start_ns;
         frames_start(pipeline->frames, kernel, start_ns);
         if (pipeline->rows)
                 unwind_rows_start(pipeline->rows, port);
@@ -152,118 +166,24 @@ void pipeline_start(struct pipeline *pipeline, struct unwind_port port, struct k
 
 void pipeline_align(struct pipeline *pipeline, uint64_t origin_ns)
 {
+        assert(origin_ns <= pipeline->tasks.start_ns);
+
         pipeline->origin_ns = origin_ns;
 }
 
 static uint64_t session_time(const struct pipeline *pipeline, uint64_t time_ns)
 {
-        return MAX(time_ns, pipeline->start_ns) - pipeline->start_ns;
-}
-
-static void store_process(struct pipeline *pipeline, struct process *process)
-{
-        if (process->is_stored)
-                return;
-
-        struct process_row row = {
-                .id = process->row_id,
-                .pid = process->pid,
-                .parent_pid = process->parent_pid,
-                .name = process->name,
-                .arguments = process->arguments,
-                .start_ns = process->start_ns >= pipeline->start_ns && process->start_ns
-                                    ? session_time(pipeline, process->start_ns)
-                                    : NOT_MEASURED,
-                .end_ns = process->end_ns == STILL_RUNNING
-                                  ? NOT_MEASURED
-                                  : session_time(pipeline, process->end_ns),
-        };
-        process->row_id = session_writer_put(pipeline->writer, TABLE_PROCESSES, &row);
-        process->is_stored = true;
-}
-
-static void store_thread(struct pipeline *pipeline, const struct process *process,
-                         struct thread *thread)
-{
-        if (thread->is_stored)
-                return;
-
-        thread->row_id = session_writer_put(pipeline->writer, TABLE_THREADS,
-                                            &(struct thread_row){ thread->row_id, process->row_id,
-                                                                  thread->tid, thread->name,
-                                                                  thread->cgroup_row_id });
-        thread->is_stored = true;
-}
-
-/* A chosen process is listed even if it was never sampled. BPF withholds the arguments of one that
- * the owner may not see. */
-static void update_process(struct pipeline *pipeline, struct process *process)
-{
-        bool is_chosen = !pipeline->tracker.follows_everyone &&
-                         (pipeline->settings.is_privileged ||
-                          (process->arguments && !process->is_plain_fork));
-        if (process->heir || (!process->row_id && !is_chosen))
-                return;
-
-        store_process(pipeline, process);
-        hashmap_foreach(entry, &process->threads) {
-                struct thread *thread = hashmap_pointer(entry);
-                if (thread->row_id)
-                        store_thread(pipeline, process, thread);
-        }
+        return task_rows_session_time(&pipeline->tasks, time_ns);
 }
 
 static int find_process(struct pipeline *pipeline, uint32_t pid, const struct sample *sample,
                         struct process **out)
 {
         int r = tracker_find(&pipeline->tracker, pid, sample->first_ns, out);
-        if (r == 0)
-                (*out)->last_sample_ns = MAX((*out)->last_sample_ns, sample->last_ns);
-        return r;
-}
+        if (r < 0)
+                return r;
 
-/* A thread that moves gets another row, so that its earlier samples stay where they were taken. One
- * whose waits are recorded has to keep the row of its lifetime. */
-static void place_in_cgroup(struct pipeline *pipeline, struct thread *thread, uint64_t cgroup_id)
-{
-        uint32_t row_id =
-                cgroups_find(&pipeline->cgroups, pipeline->writer, cgroup_id, thread->tid);
-        if (row_id == thread->cgroup_row_id)
-                return;
-
-        if (!pipeline->settings.follows_threads)
-                thread->row_id = 0;
-        thread->cgroup_row_id = row_id;
-        thread->is_stored = false;
-}
-
-/* `cgroup_id` is 0 where it is not known. */
-static int find_thread(struct pipeline *pipeline, struct process *process, uint32_t tid,
-                       uint64_t cgroup_id, uint64_t time_ns, struct thread_reference *out)
-{
-        while (process->heir)
-                process = process->heir;
-
-        struct thread *thread = process_find_thread(process, tid);
-        if (!thread) {
-                /* Its start was lost, or its end is long past. No report of its end can be counted
-                 * on. */
-                struct task_status status;
-                thread = process_add_thread(process, tid,
-                                            procfs_read_status(tid, &status) == 0 ? status.name
-                                                                                  : process->name);
-                if (!thread)
-                        return -ENOMEM;
-                process_end_thread(process, tid, time_ns);
-        }
-
-        if (cgroup_id)
-                place_in_cgroup(pipeline, thread, cgroup_id);
-        store_process(pipeline, process);
-        store_thread(pipeline, process, thread);
-        *out = (struct thread_reference){ tid, thread->row_id, process->row_id,
-                                          session_time(pipeline, process->start_ns),
-                                          &process->ender_id };
+        (*out)->last_sample_ns = MAX((*out)->last_sample_ns, sample->last_ns);
         return 0;
 }
 
@@ -272,15 +192,18 @@ static int find_node(struct pipeline *pipeline, struct process *process, struct 
 {
         unwind_rows_cut_stale(process, &sample);
         if (sample.end == STACK_CONTINUES) {
+                assert(pipeline->rows);
                 copy_walk_finish(pipeline->rows, process, &sample, pipeline->addresses);
                 if (pipeline->settings.unwind == UNWIND_AUTO)
                         unwind_rows_publish(pipeline->rows, process, &sample);
         }
 
         pipeline->frame_ids.count = 0;
-        return frames_of_sample(pipeline->frames, process, &sample, &pipeline->frame_ids)
-                       ?: stack_tree_add(&pipeline->tree, &pipeline->frame_ids, sample.end,
-                                         node_id);
+        int r = frames_of_sample(pipeline->frames, process, &sample, &pipeline->frame_ids);
+        if (r < 0)
+                return r;
+
+        return stack_tree_add(&pipeline->tree, &pipeline->frame_ids, sample.end, node_id);
 }
 
 static int find_step_node(struct pipeline *pipeline, struct process *process,
@@ -288,56 +211,69 @@ static int find_step_node(struct pipeline *pipeline, struct process *process,
 {
         if (sample->end != STACK_CONTINUES && sample->user.count == 0)
                 return 0;
+        if (!sample->stack_hash)
+                return find_node(pipeline, process, *sample, node_id);
 
         uint64_t key = sample->stack_hash ^ sample->generation_ns ^ hashmap_pair(sample->pid, 0);
-        *node_id = sample->stack_hash ? hashmap_get(&pipeline->step_nodes, key) : 0;
+        *node_id = hashmap_get(&pipeline->step_nodes, key);
         if (*node_id)
                 return 0;
 
-        return find_node(pipeline, process, *sample, node_id)
-                       ?: sample->stack_hash ? hashmap_put(&pipeline->step_nodes, key, *node_id)
-                                             : 0;
+        int r = find_node(pipeline, process, *sample, node_id);
+        if (r < 0)
+                return r;
+
+        return hashmap_put(&pipeline->step_nodes, key, *node_id);
 }
 
+/* Finds one of the two threads of a step: the one that it is about, or its waker. */
+static int find_step_thread(struct pipeline *pipeline, const struct sample *sample, uint32_t pid,
+                            uint32_t tid, struct process **process, struct thread_reference *thread)
+{
+        int r = find_process(pipeline, pid, sample, process);
+        if (r < 0)
+                return r;
+
+        return task_rows_find_thread(&pipeline->tasks, *process, tid, /* cgroup_id= */ 0,
+                                     sample->first_ns, thread);
+}
+
+/* The sample's ids and stack are those of the waker, if the step has one. */
 static int take_step(struct pipeline *pipeline, const struct sample *sample)
 {
         const struct schedule_event *event = sample->step;
-        struct step step = { event, session_time(pipeline, sample->first_ns) };
-        struct process *process, *stack_owner;
+        struct step step = { .event = event, .time_ns = session_time(pipeline, sample->first_ns) };
+        struct process *process;
 
-        int r = find_process(pipeline, event->pid, sample, &process)
-                        ?: find_thread(pipeline, process, event->tid, 0, sample->first_ns,
-                                       &step.thread);
+        int r = find_step_thread(pipeline, sample, event->pid, event->tid, &process, &step.thread);
         if (r < 0)
                 return r;
-        pipeline->stepping = stack_owner = process;
+        pipeline->stepping = process;
 
+        struct process *stack_owner = process;
         bool has_waker = event->step == SCHEDULE_START || event->step == SCHEDULE_WAKE;
-        if (has_waker && event->waker == WAKER_TARGET)
-                r = find_process(pipeline, sample->pid, sample, &stack_owner)
-                            ?: find_thread(pipeline, stack_owner, sample->tid, 0, sample->first_ns,
-                                           &step.waker);
-        else if (has_waker)
+        if (has_waker && event->waker == WAKER_TARGET) {
+                r = find_step_thread(pipeline, sample, sample->pid, sample->tid, &stack_owner,
+                                     &step.waker);
+                if (r < 0)
+                        return r;
+        } else if (has_waker) {
                 step.outsider_pid = sample->pid;
+        }
 
-        if (r == 0)
-                r = find_step_node(pipeline, stack_owner, sample, &step.node_id);
-        return r ?: schedule_apply(&pipeline->schedule, &step);
+        r = find_step_node(pipeline, stack_owner, sample, &step.node_id);
+        if (r < 0)
+                return r;
+
+        return schedule_apply(&pipeline->schedule, &step);
 }
 
-static int add_to_rows(struct pipeline *pipeline, const struct sample_row *row)
+/* The session's time at which the bucket with `time_ns` begins. */
+static uint64_t start_of_bucket(const struct pipeline *pipeline, uint64_t time_ns)
 {
-        uint32_t index;
-        if (vector_reserve(&pipeline->sample_rows, 1) < 0)
-                return -ENOMEM;
-
-        int r = interner_add(&pipeline->row_keys, row, offsetof(struct sample_row, count), &index);
-        if (r != 0)
-                return r < 0 ? r : vector_push(&pipeline->sample_rows, *row);
-
-        pipeline->sample_rows.items[index].count += row->count;
-        pipeline->sample_rows.items[index].weight += row->weight;
-        return 0;
+        time_ns = MAX(time_ns, pipeline->tasks.start_ns);
+        time_ns -= (time_ns - pipeline->origin_ns) % pipeline->settings.bucket_ns;
+        return session_time(pipeline, time_ns);
 }
 
 static int take_sample(void *context, const struct sample *sample)
@@ -346,9 +282,9 @@ static int take_sample(void *context, const struct sample *sample)
         if (sample->step)
                 return take_step(pipeline, sample);
 
-        uint64_t time_ns = MAX(sample->first_ns, pipeline->start_ns);
-        time_ns -= (time_ns - pipeline->origin_ns) % pipeline->settings.bucket_ns;
-        struct sample_row row = { .time_ns = session_time(pipeline, time_ns),
+        assert(sample->event < MOST_EVENTS);
+
+        struct sample_row row = { .time_ns = start_of_bucket(pipeline, sample->first_ns),
                                   .cpu = sample->cpu,
                                   .event_id = sample->event + 1,
                                   .count = sample->count,
@@ -357,18 +293,22 @@ static int take_sample(void *context, const struct sample *sample)
         struct process *process;
 
         int r = find_process(pipeline, sample->pid, sample, &process);
-        if (r == 0)
-                r = find_node(pipeline, process, *sample, &row.node_id);
-        if (r == 0)
-                r = find_thread(pipeline, process, sample->tid, sample->cgroup_id, sample->last_ns,
-                                &thread);
+        if (r < 0)
+                return r;
+
+        r = find_node(pipeline, process, *sample, &row.node_id);
+        if (r < 0)
+                return r;
+
+        r = task_rows_find_thread(&pipeline->tasks, process, sample->tid, sample->cgroup_id,
+                                  sample->last_ns, &thread);
         if (r < 0)
                 return r;
 
         row.thread_id = thread.thread_id;
         pipeline->totals[sample->event].count += sample->count;
         pipeline->totals[sample->event].weight += sample->weight;
-        return add_to_rows(pipeline, &row);
+        return sample_sums_add(&pipeline->sums, &row);
 }
 
 static int take_change(void *context, const struct change *change)
@@ -380,7 +320,7 @@ static int take_change(void *context, const struct change *change)
                                     "the kernel dropped some reports of processes and mappings; "
                                     "code that came and went meanwhile is unknown");
 
-        /* Its place in BPF's map must not outlast it. */
+        /* An exec ends the old program, whose entry in BPF's map of processes must go with it. */
         struct process *process =
                 change->type == CHANGE_EXEC
                         ? hashmap_get_pointer(&pipeline->tracker.by_pid, change->pid)
@@ -388,16 +328,21 @@ static int take_change(void *context, const struct change *change)
         if (process)
                 withdraw(pipeline, process);
 
-        /* A launched command is the first process of its session, whichever is sampled first. */
         int r = tracker_apply(&pipeline->tracker, change);
-        if (r == 0 && process && process->is_held && process->heir)
-                store_process(pipeline, process->heir);
-        return r;
+        if (r < 0)
+                return r;
+
+        /* A launched command is the first process of its session, whichever is sampled first. */
+        if (process && process->is_held && process->heir)
+                task_rows_store_process(&pipeline->tasks, process->heir);
+        return 0;
 }
 
 struct stream_sink pipeline_sink(struct pipeline *pipeline)
 {
-        return (struct stream_sink){ take_change, take_sample, pipeline };
+        return (struct stream_sink){ .change = take_change,
+                                     .sample = take_sample,
+                                     .context = pipeline };
 }
 
 static int name_frames(struct pipeline *pipeline, bool wait)
@@ -408,7 +353,7 @@ static int name_frames(struct pipeline *pipeline, bool wait)
 
 int pipeline_name(struct pipeline *pipeline)
 {
-        return name_frames(pipeline, false);
+        return name_frames(pipeline, /* wait= */ false);
 }
 
 int pipeline_poll_fd(const struct pipeline *pipeline)
@@ -420,13 +365,8 @@ static void store_rows(struct pipeline *pipeline, uint64_t time_ns)
 {
         schedule_flush(&pipeline->schedule, session_time(pipeline, time_ns));
         hashmap_free(&pipeline->step_nodes);
-        vector_foreach(process, &pipeline->tracker.all)
-                update_process(pipeline, *process);
-
-        vector_foreach(row, &pipeline->sample_rows)
-                session_writer_put(pipeline->writer, TABLE_SAMPLES, row);
-        pipeline->sample_rows.count = 0;
-        interner_free(&pipeline->row_keys);
+        task_rows_flush(&pipeline->tasks, &pipeline->tracker);
+        sample_sums_flush(&pipeline->sums, pipeline->writer);
 }
 
 static int leave_process(void *context, struct process *process)
@@ -443,7 +383,10 @@ int pipeline_flush(struct pipeline *pipeline, uint64_t time_ns)
 
         int r = tracker_retire(&pipeline->tracker, time_ns - MIN(time_ns, LINGER_NS),
                                leave_process);
-        return r < 0 ? r : pipeline_name(pipeline);
+        if (r < 0)
+                return r;
+
+        return pipeline_name(pipeline);
 }
 
 void pipeline_pause(struct pipeline *pipeline, bool paused, uint64_t time_ns)
@@ -451,6 +394,7 @@ void pipeline_pause(struct pipeline *pipeline, bool paused, uint64_t time_ns)
         schedule_pause(&pipeline->schedule, paused, session_time(pipeline, time_ns));
 }
 
+/* Notes the processes that are still running after the launched command has ended. */
 static void note_survivors(struct pipeline *pipeline)
 {
         const struct process *survivor = NULL;
@@ -481,19 +425,21 @@ int pipeline_finish(struct pipeline *pipeline, uint64_t time_ns)
                 if (r < 0)
                         return r;
         }
-        return name_frames(pipeline, true);
+        return name_frames(pipeline, /* wait= */ true);
 }
 
 int pipeline_begin_again(struct pipeline *pipeline, struct session_writer *writer,
                          uint64_t start_ns)
 {
-        stack_tree_free(&pipeline->tree);
-        pipeline->tree = (struct stack_tree){ writer };
-        pipeline->writer = pipeline->schedule.writer = writer;
-        pipeline->start_ns = pipeline->origin_ns = start_ns;
-        memset(pipeline->totals, 0, sizeof(pipeline->totals));
-        cgroups_free(&pipeline->cgroups);
+        assert(pipeline->sums.rows.count == 0);
 
+        stack_tree_free(&pipeline->tree);
+        pipeline->tree = (struct stack_tree){ .writer = writer };
+        pipeline->writer = pipeline->schedule.writer = writer;
+        pipeline->origin_ns = start_ns;
+        memset(pipeline->totals, 0, sizeof(pipeline->totals));
+
+        task_rows_begin_again(&pipeline->tasks, writer, start_ns);
         frames_begin_again(pipeline->frames, writer, start_ns);
         if (pipeline->rows)
                 unwind_rows_dismiss_worker(pipeline->rows);
@@ -502,6 +448,8 @@ int pipeline_begin_again(struct pipeline *pipeline, struct session_writer *write
 
 struct sample_total pipeline_total(const struct pipeline *pipeline, uint32_t event)
 {
+        assert(event < MOST_EVENTS);
+
         return pipeline->totals[event];
 }
 

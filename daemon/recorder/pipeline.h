@@ -9,8 +9,8 @@ struct pipeline_settings {
         enum unwind_method unwind;
         uint64_t bucket_ns;
         bool stores_source;
-        bool is_privileged; /* else secondary files are opened as `owner`, and not as whoever ran
-                               the code */
+        /* If not, secondary files are opened as `owner`, and not as whoever ran the code. */
+        bool is_privileged;
         uid_t owner;
         bool is_series;
         bool follows_threads;
@@ -50,14 +50,14 @@ void pipeline_pause(struct pipeline *pipeline, bool paused, uint64_t time_ns);
 /* Writes the rest, and waits for its names. */
 int pipeline_finish(struct pipeline *pipeline, uint64_t time_ns);
 
-/* After pipeline_finish(): goes on into the next part of a series, knowing the processes still. */
+/* After pipeline_finish(): goes on into the next part of a series, with the same processes. */
 int pipeline_begin_again(struct pipeline *pipeline, struct session_writer *writer,
                          uint64_t start_ns);
 
 /* Whether this session lacks a file because its mount did not answer. */
 bool pipeline_has_met_stall(const struct pipeline *pipeline);
 
-/* For what counts beside the samples. */
+/* For the probes, which share the samples' processes and frames. */
 struct tracker *pipeline_tracker(struct pipeline *pipeline);
 struct frames *pipeline_frames(struct pipeline *pipeline);
 

@@ -1,5 +1,6 @@
 #include "daemon/recorder/recorder.h"
 
+#include <assert.h>
 #include <sys/epoll.h>
 
 #include "daemon/recorder/capture/capture.h"
@@ -8,11 +9,12 @@
 #include "daemon/recorder/session_output.h"
 #include "daemon/recorder/track/kernel_symbols.h"
 #include "lib/base/clock.h"
+#include "lib/base/log.h"
 #include "lib/base/priority.h"
 
 enum {
         FIRST_DRAIN_NS = 50000000,
-        CHANGES_REST_US = 2000,
+        CHANGE_BATCH_US = 2000,
 };
 
 struct recorder {
@@ -29,7 +31,7 @@ struct recorder {
 
         VECTOR(sd_event_source *) sources;
         sd_event_source *changes;
-        sd_event_source *changes_rest;
+        sd_event_source *batch_timer; /* turns `changes` on again */
         size_t running_targets;
         unsigned drains;
         uint64_t start_ns;
@@ -69,29 +71,55 @@ static int save(struct recorder *recorder, struct error *err)
         uint64_t time_ns = now_ns();
 
         int r = capture_drain(recorder->capture, err);
-        if (r == 0)
-                r = counting_store(recorder->counting)
-                            ?: pipeline_flush(recorder->pipeline, time_ns);
-        return r ?: session_output_save(&recorder->output, time_ns, err);
+        if (r < 0)
+                return r;
+
+        r = counting_store(recorder->counting);
+        if (r < 0)
+                return r;
+
+        r = pipeline_flush(recorder->pipeline, time_ns);
+        if (r < 0)
+                return r;
+
+        return session_output_save(&recorder->output, time_ns, err);
 }
 
+/* A sample that was under way when sampling stopped may have gone to either half of the counts. */
+static int drain_both_halves(struct recorder *recorder, struct error *err)
+{
+        int r = capture_drain(recorder->capture, err);
+        if (r < 0)
+                return r;
+
+        return capture_drain(recorder->capture, err);
+}
+
+static int commit_last(struct recorder *recorder, bool is_complete, uint64_t end_ns,
+                       struct error *err)
+{
+        int r = counting_stop(recorder->counting, /* is_early= */ false);
+        if (r < 0)
+                return r;
+
+        r = pipeline_finish(recorder->pipeline, end_ns);
+        if (r < 0)
+                return r;
+
+        return session_output_commit(&recorder->output, is_complete ? "complete" : "interrupted",
+                                     end_ns, err);
+}
+
+/* What has been collected is committed even if the last drain fails. */
 static int save_the_rest(struct recorder *recorder, enum recording_end end, uint64_t end_ns,
                          struct error *err)
 {
-        /* A sample that was under way may have gone to either half of the counts. */
-        int drained = capture_drain(recorder->capture, err);
-        if (drained == 0)
-                drained = capture_drain(recorder->capture, err);
+        int drain_result = drain_both_halves(recorder, err);
 
         priority_make_normal();
-        int r = counting_stop(recorder->counting, false)
-                        ?: pipeline_finish(recorder->pipeline, end_ns);
-        if (r == 0)
-                r = session_output_commit(&recorder->output,
-                                          end == END_COMPLETE && drained == 0 ? "complete"
-                                                                              : "interrupted",
-                                          end_ns, err);
-        return drained < 0 ? drained : r;
+        int r = commit_last(recorder, /* is_complete= */ end == END_COMPLETE && drain_result >= 0,
+                            end_ns, err);
+        return drain_result < 0 ? drain_result : r;
 }
 
 /* `problem` is NULL unless that is why the recording ends. */
@@ -105,24 +133,31 @@ static void finish(struct recorder *recorder, enum recording_end end, const char
 
         recorder->has_finished = true;
         remove_sources(recorder);
-        int r = output->is_paused ? 0 : capture_snapshot(recorder->capture);
-        capture_enable(recorder->capture, false);
-        counting_enable(recorder->counting, false);
+
+        int snapshot_result = output->is_paused ? 0 : capture_snapshot(recorder->capture);
+        capture_enable(recorder->capture, /* enabled= */ false);
+        counting_enable(recorder->counting, /* enabled= */ false);
+
         uint64_t elapsed_ns = now_ns() - recorder->start_ns;
         uint64_t end_ns =
                 recorder->start_ns + MIN(elapsed_ns, recorder->request->duration_ns ?: UINT64_MAX);
         if (end == END_DISCARDED) {
                 session_output_discard(output);
-                recorder->observer.finished(recorder->observer.context, "", "");
+                recorder->observer.finished(recorder->observer.context, /* path= */ "",
+                                            /* problem= */ "");
                 return;
         }
 
         if (problem)
                 session_writer_note(output->session.writer, "the recording ended early: %s",
                                     problem);
-        r = save_the_rest(recorder, end, end_ns, &saving) ?: r;
+
+        /* The session is sealed whatever fails, and the first failure is the one to report. */
+        int r = save_the_rest(recorder, end, end_ns, &saving);
         if (r < 0 && !problem)
                 problem = error_message(&saving, r);
+        if (snapshot_result < 0 && !problem)
+                problem = error_message(&saving, snapshot_result);
 
         r = session_output_seal(output, &path, &sealing);
         if (r < 0 && !problem)
@@ -133,16 +168,36 @@ static void finish(struct recorder *recorder, enum recording_end end, const char
 
 void recorder_finish(struct recorder *recorder, enum recording_end end)
 {
-        finish(recorder, end, NULL);
+        finish(recorder, end, /* problem= */ NULL);
 }
 
-/* Ends the recording if a step failed. Returns what an event handler should. */
-static int check(struct recorder *recorder, int result, const struct error *err)
+/* Ends the recording if `result` is a failure that has no message of its own. Returns what an event
+ * handler should. */
+static int finish_on_error(struct recorder *recorder, int result)
 {
         if (result < 0)
-                finish(recorder, END_INTERRUPTED,
-                       error_message(err ?: &(struct error){ 0 }, result));
+                finish(recorder, END_INTERRUPTED, strerror(-result));
         return 0;
+}
+
+static int set_paused(struct recorder *recorder, bool paused, struct error *err)
+{
+        capture_enable(recorder->capture, !paused);
+        counting_enable(recorder->counting, !paused);
+        session_output_pause(&recorder->output, paused, now_ns());
+
+        /* The steps that came before a pause have to reach the pipeline before the pause does. */
+        int r = paused ? capture_urgent(recorder->capture) : 0;
+        pipeline_pause(recorder->pipeline, paused, now_ns());
+        if (r < 0)
+                return r;
+
+        if (!paused) {
+                r = capture_snapshot(recorder->capture);
+                if (r < 0)
+                        return r;
+        }
+        return save(recorder, err);
 }
 
 void recorder_pause(struct recorder *recorder, bool paused)
@@ -151,20 +206,40 @@ void recorder_pause(struct recorder *recorder, bool paused)
         if (recorder->has_finished || paused == recorder->output.is_paused)
                 return;
 
-        capture_enable(recorder->capture, !paused);
-        counting_enable(recorder->counting, !paused);
-        session_output_pause(&recorder->output, paused, now_ns());
-        int r = paused ? capture_urgent(recorder->capture) : 0;
-        pipeline_pause(recorder->pipeline, paused, now_ns());
-        if (r == 0 && !paused)
-                r = capture_snapshot(recorder->capture);
-        check(recorder, r ?: save(recorder, &err), &err);
+        int r = set_paused(recorder, paused, &err);
+        if (r < 0)
+                finish(recorder, END_INTERRUPTED, error_message(&err, r));
 }
 
 static int rearm(sd_event_source *timer, uint64_t delay_us)
 {
         int r = sd_event_source_set_time(timer, now_ns() / NS_PER_US + delay_us);
-        return r < 0 ? r : sd_event_source_set_enabled(timer, SD_EVENT_ONESHOT);
+        if (r < 0)
+                return r;
+
+        return sd_event_source_set_enabled(timer, SD_EVENT_ONESHOT);
+}
+
+/* Collects the samples, and once a second saves them. */
+static int drain_and_rearm(struct recorder *recorder, sd_event_source *timer, struct error *err)
+{
+        uint64_t interval_ns = recorder->plan.drain_interval_ns;
+
+        int r = rearm(timer, interval_ns / NS_PER_US);
+        if (r < 0)
+                return r;
+
+        recorder->drains++;
+        bool is_time_to_save = recorder->drains % (NS_PER_S / interval_ns) == 0;
+        r = is_time_to_save ? save(recorder, err) : capture_drain(recorder->capture, err);
+        if (r < 0)
+                return r;
+
+        r = counting_follow(recorder->counting);
+        if (r < 0)
+                return r;
+
+        return pipeline_name(recorder->pipeline);
 }
 
 static int on_drain_time(sd_event_source *timer, _unused_ uint64_t time_us, void *context)
@@ -172,21 +247,18 @@ static int on_drain_time(sd_event_source *timer, _unused_ uint64_t time_us, void
         struct recorder *recorder = context;
         struct error err = { 0 };
 
-        uint64_t interval_ns = recorder->plan.drain_interval_ns;
+        int r = drain_and_rearm(recorder, timer, &err);
 
-        int r = rearm(timer, interval_ns / NS_PER_US);
-        if (r >= 0)
-                r = ++recorder->drains % (NS_PER_S / interval_ns) == 0
-                            ? save(recorder, &err)
-                            : capture_drain(recorder->capture, &err);
-        if (r >= 0)
-                r = counting_follow(recorder->counting) ?: pipeline_name(recorder->pipeline);
-
-        struct recorder_progress progress = { now_ns() - recorder->start_ns,
-                                              pipeline_total(recorder->pipeline, 0).count,
-                                              recorder->output.summary.events[0].lost };
+        struct recorder_progress progress = {
+                .elapsed_ns = now_ns() - recorder->start_ns,
+                .samples = pipeline_total(recorder->pipeline, /* event= */ 0).count,
+                .lost = recorder->output.summary.events[0].lost,
+        };
         recorder->observer.progress(recorder->observer.context, &progress);
-        return check(recorder, r, &err);
+
+        if (r < 0)
+                finish(recorder, END_INTERRUPTED, error_message(&err, r));
+        return 0;
 }
 
 static uint64_t next_period_hold_ns(const struct recorder *recorder)
@@ -199,63 +271,78 @@ static int on_period_time(sd_event_source *timer, _unused_ uint64_t time_us, voi
         struct recorder *recorder = context;
 
         capture_vary_periods(recorder->capture);
-        return check(recorder, rearm(timer, next_period_hold_ns(recorder) / NS_PER_US), NULL);
+        return finish_on_error(recorder, rearm(timer, next_period_hold_ns(recorder) / NS_PER_US));
 }
 
 static int take_changes(struct recorder *recorder)
 {
-        return capture_changes(recorder->capture) ?: counting_follow(recorder->counting);
+        int r = capture_changes(recorder->capture);
+        if (r < 0)
+                return r;
+
+        return counting_follow(recorder->counting);
 }
 
-/* The first change after a quiet spell is taken at once, and a burst in batches. */
+/* The first change after a quiet time is taken at once. Those that follow it gather until the batch
+ * timer fires, so that a burst does not wake the recorder for each. */
 static int on_changes(sd_event_source *source, _unused_ int fd, _unused_ uint32_t events,
                       void *context)
 {
         struct recorder *recorder = context;
 
         int r = sd_event_source_set_enabled(source, SD_EVENT_OFF);
-        if (r >= 0)
-                r = rearm(recorder->changes_rest, CHANGES_REST_US);
-        return check(recorder, r < 0 ? r : take_changes(recorder), NULL);
+        if (r < 0)
+                return finish_on_error(recorder, r);
+
+        r = rearm(recorder->batch_timer, CHANGE_BATCH_US);
+        if (r < 0)
+                return finish_on_error(recorder, r);
+
+        return finish_on_error(recorder, take_changes(recorder));
 }
 
-static int on_changes_rested(_unused_ sd_event_source *timer, _unused_ uint64_t time_us,
-                             void *context)
+static int on_batch_end(_unused_ sd_event_source *timer, _unused_ uint64_t time_us, void *context)
 {
         struct recorder *recorder = context;
 
         int r = sd_event_source_set_enabled(recorder->changes, SD_EVENT_ON);
-        return check(recorder, r < 0 ? r : take_changes(recorder), NULL);
+        if (r < 0)
+                return finish_on_error(recorder, r);
+
+        return finish_on_error(recorder, take_changes(recorder));
 }
 
 static int on_urgent(_unused_ sd_event_source *source, _unused_ int fd, _unused_ uint32_t events,
                      void *context)
 {
         struct recorder *recorder = context;
-        return check(recorder, capture_urgent(recorder->capture), NULL);
+        return finish_on_error(recorder, capture_urgent(recorder->capture));
 }
 
 static int on_names(_unused_ sd_event_source *source, _unused_ int fd, _unused_ uint32_t events,
                     void *context)
 {
         struct recorder *recorder = context;
-        return check(recorder, pipeline_name(recorder->pipeline), NULL);
+        return finish_on_error(recorder, pipeline_name(recorder->pipeline));
 }
 
 static int on_probe_plan(_unused_ sd_event_source *source, _unused_ int fd,
                          _unused_ uint32_t events, void *context)
 {
         struct recorder *recorder = context;
-        return check(recorder, counting_follow(recorder->counting), NULL);
+        return finish_on_error(recorder, counting_follow(recorder->counting));
 }
 
 static int on_count_time_up(_unused_ sd_event_source *timer, _unused_ uint64_t time_us,
                             void *context)
 {
         struct recorder *recorder = context;
-        return check(recorder,
-                     capture_changes(recorder->capture) ?: counting_stop(recorder->counting, true),
-                     NULL);
+
+        int r = capture_changes(recorder->capture);
+        if (r < 0)
+                return finish_on_error(recorder, r);
+
+        return finish_on_error(recorder, counting_stop(recorder->counting, /* is_early= */ true));
 }
 
 static int on_target_exit(sd_event_source *source, _unused_ int fd, _unused_ uint32_t events,
@@ -263,15 +350,18 @@ static int on_target_exit(sd_event_source *source, _unused_ int fd, _unused_ uin
 {
         struct recorder *recorder = context;
 
-        sd_event_source_set_enabled(source, SD_EVENT_OFF);
+        assert(recorder->running_targets > 0);
+
+        log_ignored(sd_event_source_set_enabled(source, SD_EVENT_OFF), NULL,
+                    "ceasing to watch a target that has ended");
         if (--recorder->running_targets == 0)
-                finish(recorder, END_COMPLETE, NULL);
+                recorder_finish(recorder, END_COMPLETE);
         return 0;
 }
 
 static int on_time_up(_unused_ sd_event_source *timer, _unused_ uint64_t time_us, void *context)
 {
-        finish(context, END_COMPLETE, NULL);
+        recorder_finish(context, END_COMPLETE);
         return 0;
 }
 
@@ -292,66 +382,113 @@ static int set_timer(struct recorder *recorder, uint64_t time_ns, sd_event_time_
                                  time_ns / NS_PER_US, accuracy_us, handler, recorder);
 }
 
-static int add_sources(struct recorder *recorder)
+static int watch_capture(struct recorder *recorder)
 {
-        const struct record_request *request = recorder->request;
-
         int r = watch(recorder, capture_changes_fd(recorder->capture), EPOLLIN, on_changes);
         if (r < 0)
                 return r;
         recorder->changes = *vector_last(&recorder->sources);
 
-        r = set_timer(recorder, recorder->start_ns, on_changes_rested);
+        r = set_timer(recorder, recorder->start_ns, on_batch_end);
         if (r < 0)
                 return r;
-        recorder->changes_rest = *vector_last(&recorder->sources);
+        recorder->batch_timer = *vector_last(&recorder->sources);
 
-        /* The ring polls as readable whenever it holds anything, so only BPF's wake-ups may count.
-         */
+        /* The ring polls as readable whenever it holds anything. Edge triggering leaves only the
+         * wake-ups that BPF asks for. */
         r = watch(recorder, capture_urgent_fd(recorder->capture), EPOLLIN | EPOLLET, on_urgent);
-        if (r >= 0)
-                r = watch(recorder, pipeline_poll_fd(recorder->pipeline), EPOLLIN, on_names);
-        if (r >= 0)
-                r = set_timer(recorder, recorder->start_ns + FIRST_DRAIN_NS, on_drain_time);
-        if (r >= 0)
-                r = set_timer(recorder, recorder->start_ns + next_period_hold_ns(recorder),
-                              on_period_time);
-        if (r >= 0 && recorder->counting)
-                r = watch(recorder, counting_poll_fd(recorder->counting), EPOLLIN | EPOLLET,
-                          on_probe_plan);
-        if (r >= 0 && request->count_for_ns &&
-            request->count_for_ns < (request->duration_ns ?: UINT64_MAX))
-                r = set_timer(recorder, recorder->start_ns + request->count_for_ns,
-                              on_count_time_up);
-        if (r >= 0 && request->duration_ns) {
-                r = set_timer(recorder, recorder->start_ns + request->duration_ns, on_time_up);
-                if (r >= 0)
-                        r = sd_event_source_set_priority(*vector_last(&recorder->sources),
-                                                         SD_EVENT_PRIORITY_IMPORTANT);
+        if (r < 0)
+                return r;
+
+        r = set_timer(recorder, recorder->start_ns + FIRST_DRAIN_NS, on_drain_time);
+        if (r < 0)
+                return r;
+
+        return set_timer(recorder, recorder->start_ns + next_period_hold_ns(recorder),
+                         on_period_time);
+}
+
+static int watch_probes(struct recorder *recorder)
+{
+        const struct record_request *request = recorder->request;
+
+        if (recorder->counting) {
+                int r = watch(recorder, counting_poll_fd(recorder->counting), EPOLLIN | EPOLLET,
+                              on_probe_plan);
+                if (r < 0)
+                        return r;
+        }
+
+        if (!request->count_for_ns || request->count_for_ns >= (request->duration_ns ?: UINT64_MAX))
+                return 0;
+        return set_timer(recorder, recorder->start_ns + request->count_for_ns, on_count_time_up);
+}
+
+/* A recording ends when its time is up, or when the last of its target processes has ended. */
+static int watch_for_end(struct recorder *recorder)
+{
+        const struct record_request *request = recorder->request;
+
+        if (request->duration_ns) {
+                int r = set_timer(recorder, recorder->start_ns + request->duration_ns, on_time_up);
+                if (r < 0)
+                        return r;
+
+                r = sd_event_source_set_priority(*vector_last(&recorder->sources),
+                                                 SD_EVENT_PRIORITY_IMPORTANT);
+                if (r < 0)
+                        return r;
         }
 
         recorder->running_targets =
                 recorder->plan.mode == RECORD_CGROUP ? 0 : request->target_fds.count;
-        for (size_t i = 0; i < recorder->running_targets && r >= 0; i++)
-                r = watch(recorder, request->target_fds.items[i], EPOLLIN, on_target_exit);
-        return MIN(r, 0);
+        for (size_t i = 0; i < recorder->running_targets; i++) {
+                int r = watch(recorder, request->target_fds.items[i], EPOLLIN, on_target_exit);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }
 
-static int go_live(struct recorder *recorder, struct error *err)
+static int add_sources(struct recorder *recorder)
 {
-        const struct plan *plan = &recorder->plan;
-        struct pipeline_settings settings = { plan->mode,
-                                              plan->unwind,
-                                              plan->bucket_ns,
-                                              recorder->request->stores_source,
-                                              recorder->request->is_privileged,
-                                              plan->owner,
-                                              recorder->request->keep_s > 0,
-                                              plan->follows_threads };
+        int r = watch_capture(recorder);
+        if (r < 0)
+                return r;
 
-        int r = pipeline_new(recorder->output.session.writer, settings, &recorder->pipeline, err);
-        if (r == 0)
-                r = capture_open(&recorder->plan, recorder->request, &recorder->capture, err);
+        r = watch(recorder, pipeline_poll_fd(recorder->pipeline), EPOLLIN, on_names);
+        if (r < 0)
+                return r;
+
+        r = watch_probes(recorder);
+        if (r < 0)
+                return r;
+
+        return watch_for_end(recorder);
+}
+
+/* Makes the pipeline, the capture and the probes. Nothing is sampled or counted yet. */
+static int prepare(struct recorder *recorder, struct error *err)
+{
+        const struct record_request *request = recorder->request;
+        const struct plan *plan = &recorder->plan;
+        struct session_writer *writer = recorder->output.session.writer;
+        struct pipeline_settings settings = {
+                .mode = plan->mode,
+                .unwind = plan->unwind,
+                .bucket_ns = plan->bucket_ns,
+                .stores_source = request->stores_source,
+                .is_privileged = request->is_privileged,
+                .owner = plan->owner,
+                .is_series = request->keep_s > 0,
+                .follows_threads = plan->follows_threads,
+        };
+
+        int r = pipeline_new(writer, settings, &recorder->pipeline, err);
+        if (r < 0)
+                return r;
+
+        r = capture_open(&recorder->plan, request, &recorder->capture, err);
         if (r < 0)
                 return r;
 
@@ -361,35 +498,64 @@ static int go_live(struct recorder *recorder, struct error *err)
                         return error_system(err, r, "cannot read process %u", *pid);
         }
 
-        if (record_request_counts(recorder->request))
-                r = counting_new(
-                        recorder->request, recorder->pipeline, recorder->output.session.writer,
-                        capture_target_filter(recorder->capture), &recorder->counting, err);
+        if (!record_request_counts(request))
+                return 0;
+        return counting_new(request, recorder->pipeline, writer,
+                            capture_target_filter(recorder->capture), &recorder->counting, err);
+}
+
+static int start_sampling(struct recorder *recorder)
+{
+        counting_enable(recorder->counting, /* enabled= */ true);
+        recorder->start_ns = capture_start(recorder->capture, pipeline_sink(recorder->pipeline));
+        if (recorder->output.is_paused)
+                capture_enable(recorder->capture, /* enabled= */ false);
+
+        struct kernel_port kernel = { 0 };
+        if (!kernel_symbols_are_hidden())
+                kernel = capture_kernel_port(recorder->capture);
+        pipeline_start(recorder->pipeline, capture_unwind_port(recorder->capture), kernel,
+                       recorder->start_ns);
+
+        int r = session_output_begin(&recorder->output, recorder->capture, recorder->pipeline,
+                                     recorder->start_ns);
         if (r < 0)
                 return r;
 
-        counting_enable(recorder->counting, true);
-        recorder->start_ns = capture_start(recorder->capture, pipeline_sink(recorder->pipeline));
-        if (recorder->output.is_paused)
-                capture_enable(recorder->capture, false);
-        pipeline_start(recorder->pipeline, capture_unwind_port(recorder->capture),
-                       kernel_symbols_are_hidden() ? (struct kernel_port){ 0 }
-                                                   : capture_kernel_port(recorder->capture),
-                       recorder->start_ns);
+        r = capture_snapshot(recorder->capture);
+        if (r < 0)
+                return r;
 
-        r = session_output_begin(&recorder->output, recorder->capture, recorder->pipeline,
-                                 recorder->start_ns);
-        if (r == 0)
-                r = capture_snapshot(recorder->capture) ?: add_sources(recorder);
-        return r < 0 ? error_system(err, r, "cannot start the recording")
-                     : session_output_commit(&recorder->output,
-                                             session_output_live_state(&recorder->output),
-                                             recorder->start_ns, err);
+        return add_sources(recorder);
+}
+
+static int start(struct recorder *recorder, const struct store_path *store, struct error *err)
+{
+        struct session_output *output = &recorder->output;
+
+        int r = plan_make(&recorder->plan, recorder->request, err);
+        if (r < 0)
+                return r;
+
+        r = session_output_open(output, store, recorder->request, &recorder->plan, err);
+        if (r < 0)
+                return r;
+
+        r = prepare(recorder, err);
+        if (r < 0)
+                return r;
+
+        r = start_sampling(recorder);
+        if (r < 0)
+                return error_system(err, r, "cannot start the recording");
+
+        return session_output_commit(output, session_output_live_state(output), recorder->start_ns,
+                                     err);
 }
 
 /* Stacks are cut short while the recorder waits for a CPU, and the machines that people profile are
  * busy. An ordinary user's recording gets no more than their own programs would. */
-static void hurry(struct recorder *recorder)
+static void raise_priority(struct recorder *recorder)
 {
         int r = priority_make_urgent();
         if (r < 0)
@@ -413,13 +579,9 @@ int recorder_start(sd_event *event, const struct store_path *store,
 
         srand48((long)now_ns());
         if (request->is_privileged)
-                hurry(recorder);
+                raise_priority(recorder);
 
-        int r = plan_make(&recorder->plan, request, err);
-        if (r == 0)
-                r = session_output_open(&recorder->output, store, request, &recorder->plan, err);
-        if (r == 0)
-                r = go_live(recorder, err);
+        int r = start(recorder, store, err);
         if (r < 0) {
                 session_output_discard(&recorder->output);
                 return r;

@@ -1,5 +1,5 @@
-/* One recording from its start to its sealed file: joins capture to the pipeline, on an event loop.
- */
+/* One recording from its start to its sealed file. It joins the capture to the pipeline, and drives
+ * both from an event loop. */
 #pragma once
 
 #include "daemon/recorder/pipeline.h"
@@ -13,16 +13,14 @@ struct recorder_progress {
 
 struct recorder_observer {
         void (*progress)(void *context, const struct recorder_progress *progress);
-        /* Called once. `path` is "" if there is no session, and `problem` is "" if all went well.
-         */
+        /* Called once. `path` is "" if there is no session. `problem` is "" if all went well. */
         void (*finished)(void *context, const char *path, const char *problem);
         void *context;
 };
 
 struct recorder;
 
-/* Sampling is live on return. A failure leaves no session. The request must outlive the recorder.
- */
+/* Sampling is live on return, and a failure leaves no session. `request` must outlive `*out`. */
 int recorder_start(sd_event *event, const struct store_path *store,
                    const struct record_request *request, struct recorder_observer observer,
                    struct recorder **out, struct error *err);

@@ -121,7 +121,7 @@ static int begin_part(struct session_output *output, const struct live_session *
         output->session = *part;
         output->start_ns = time_ns;
         output->pause = (struct gap_row){ 0 };
-        plan_forget_events(output->plan);
+        plan_begin_again(output->plan);
         summary_begin_again(&output->summary, started_ns, &output->totals);
 
         int r = pipeline_begin_again(output->pipeline, part->writer, time_ns);

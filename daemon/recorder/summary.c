@@ -4,16 +4,17 @@
 
 #include "config.h"
 #include "lib/base/clock.h"
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 
-/* "0-3,8". */
+/* Returns a list such as "0-3,8", or NULL if memory ran out. */
 static const char *format_cpus(const u32_vector *cpus, struct arena *arena)
 {
         const char *text = "";
 
         for (size_t first = 0, last; first < cpus->count && text; first = last + 1) {
-                for (last = first;
-                     last + 1 < cpus->count && cpus->items[last + 1] == cpus->items[last] + 1;)
+                last = first;
+                while (last + 1 < cpus->count && cpus->items[last + 1] == cpus->items[last] + 1)
                         last++;
 
                 text = arena_printf(arena, "%s%s%u", text, first ? "," : "", cpus->items[first]);
@@ -21,6 +22,12 @@ static const char *format_cpus(const u32_vector *cpus, struct arena *arena)
                         text = arena_printf(arena, "%s-%u", text, cpus->items[last]);
         }
         return text;
+}
+
+static void read_times_before(struct summary *summary)
+{
+        log_ignored(machine_cpu_times(&summary->plan->cpus, &summary->times_before), NULL,
+                    "reading /proc/stat");
 }
 
 int summary_begin(struct summary *summary, const struct plan *plan,
@@ -33,7 +40,7 @@ int summary_begin(struct summary *summary, const struct plan *plan,
                 return negative_errno();
 
         summary->plan = plan;
-        machine_cpu_times(&plan->cpus, &summary->times_before);
+        read_times_before(summary);
         summary->session = (struct session_row){
                 .number = id,
                 .name = request->name,
@@ -51,7 +58,6 @@ int summary_begin(struct summary *summary, const struct plan *plan,
                 .cpu_model = cpu_model ? arena_strdup(strings, cpu_model) : NULL,
                 .version = HOTLINE_VERSION,
                 .keep_s = request->keep_s,
-
         };
         for (size_t i = 0; i < plan->events.count; i++)
                 summary->events[i] =
@@ -68,12 +74,12 @@ void summary_begin_again(struct summary *summary, uint64_t started_ns,
         summary->session.started_ns = started_ns;
         summary->before = *totals;
         summary->paused_ns = 0;
-        machine_cpu_times(&summary->plan->cpus, &summary->times_before);
+        read_times_before(summary);
         summary->stored_note_count = 0;
         notes_free(&summary->notes);
 }
 
-/* Totals fall only when they can no longer be told. */
+/* How much a running total has grown. */
 static uint64_t since(uint64_t before, uint64_t total)
 {
         return total == NOT_MEASURED || before == NOT_MEASURED ? NOT_MEASURED
@@ -91,8 +97,8 @@ enum agreement summary_reconcile(struct event_row *event, bool is_known_short)
         if (event->exact_total == NOT_MEASURED || event->period == NOT_MEASURED)
                 return TOTALS_AGREE;
 
-        /* In samples. Counters start and stop a little apart from sampling at every switch of task,
-         * and a target that shares its CPUs is hit by chance. */
+        /* These are in samples. The tolerance has a fixed share, because a counter and sampling see
+         * a context switch at slightly different times, and a share for chance. */
         double expected = (double)event->exact_total / (double)event->period;
         double seen = (double)event->weight / (double)event->period + (double)event->lost;
         double tolerance = expected / 10 + 5 * sqrt(expected + 1);
@@ -124,13 +130,18 @@ uint64_t summary_stolen_part_ns(const struct event_row *clock, struct cpu_times 
         return shortfall_ns > chance_ns && part_ns > total_ns / 25 ? (uint64_t)part_ns : 0;
 }
 
-/* Returns whether there was any. */
+/* Takes steal time off a cpu-clock event's total. Returns whether there was any. */
 static bool leave_out_stolen_time(struct summary *summary, struct event_row *event)
 {
         struct cpu_times times;
-        if (!text_equal(event->name, "cpu-clock") ||
-            machine_cpu_times(&summary->plan->cpus, &times) < 0)
+        if (!text_equal(event->name, "cpu-clock"))
                 return false;
+
+        int r = machine_cpu_times(&summary->plan->cpus, &times);
+        if (r < 0) {
+                log_ignored(r, NULL, "reading /proc/stat");
+                return false;
+        }
 
         times.busy_ns = since(summary->times_before.busy_ns, times.busy_ns);
         times.stolen_ns = since(summary->times_before.stolen_ns, times.stolen_ns);
@@ -138,7 +149,8 @@ static bool leave_out_stolen_time(struct summary *summary, struct event_row *eve
         if (part_ns == 0)
                 return false;
 
-        summary->session.cpu_time_ns = event->exact_total -= part_ns;
+        event->exact_total -= part_ns;
+        summary->session.cpu_time_ns = event->exact_total;
         notes_add(&summary->notes,
                   "the hypervisor kept the CPUs from the target at times (steal time); CPU time is "
                   "an estimate that leaves that out");
@@ -168,7 +180,8 @@ static void conclude(struct summary *summary)
                         summary->session.cpu_time_ns = NOT_MEASURED;
         }
 
-        /* Those of a series' parts would not add up. Its readers tell of each gap. */
+        /* A series gets no such note, since a reader could not add up those of its parts. Its
+         * readers report each gap instead. */
         if (summary->paused_ns && !summary->session.keep_s)
                 notes_add(&summary->notes, "sampling was paused for %.1f s",
                           (double)summary->paused_ns / NS_PER_S);

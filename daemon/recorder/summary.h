@@ -25,7 +25,7 @@ void summary_free(struct summary *summary);
 void summary_begin_again(struct summary *summary, uint64_t started_ns,
                          const struct capture_totals *totals);
 
-/* In a state that ends the recording, the samples are also held against the counters. */
+/* In a state that ends the recording, the samples are also checked against the counters. */
 void summary_update(struct summary *summary, const char *state, uint64_t duration_ns,
                     const struct pipeline *pipeline, const struct capture_totals *totals);
 
@@ -42,5 +42,6 @@ enum agreement {
  * tell. `machine` is how the sampled CPUs spent the same time. */
 uint64_t summary_stolen_part_ns(const struct event_row *clock, struct cpu_times machine);
 
-/* If samples are known to be missing, any shortfall counts, and not only one beyond chance. */
+/* Checks an event's samples against its counter. If samples are known to be missing, any shortfall
+ * counts, and not only one beyond chance. */
 enum agreement summary_reconcile(struct event_row *event, bool is_known_short);

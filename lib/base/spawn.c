@@ -32,11 +32,13 @@ int spawn_find_program(const char *name, char **path, struct error *err)
                             "Keep hotline, hotlined and hotline-worker together, or install them.");
 }
 
-static void silence_descriptors_up_to(int last_fd)
+static void redirect_to_null_up_to(int last_fd)
 {
         int null = open("/dev/null", O_RDWR);
-        if (null < 0)
+        if (null < 0) {
+                log_ignored(negative_errno(), NULL, "opening /dev/null");
                 return;
+        }
 
         for (int fd = 0; fd <= last_fd; fd++)
                 dup2(null, fd);
@@ -47,14 +49,14 @@ static void silence_descriptors_up_to(int last_fd)
 void spawn_detach_self(int first_closed_fd)
 {
         setsid();
-        silence_descriptors_up_to(STDERR_FILENO);
+        redirect_to_null_up_to(STDERR_FILENO);
         close_range(first_closed_fd, ~0U, 0);
         if (chdir("/") < 0)
                 _exit(EXIT_FAILURE);
 }
 
-static _Noreturn void become(const char *path, const char *const argv[], int channel_fd,
-                             enum spawn_flags flags)
+static _Noreturn void exec_in_child(const char *path, const char *const argv[], int channel_fd,
+                                    enum spawn_flags flags)
 {
         if (dup2(channel_fd, SPAWN_CHANNEL_FD) < 0 || fcntl(SPAWN_CHANNEL_FD, F_SETFD, 0) < 0)
                 _exit(EXIT_FAILURE);
@@ -66,7 +68,7 @@ static _Noreturn void become(const char *path, const char *const argv[], int cha
         } else {
                 /* Ctrl-C is for the parent, which ends its children in good order. */
                 setpgid(0, 0);
-                silence_descriptors_up_to(STDOUT_FILENO);
+                redirect_to_null_up_to(STDOUT_FILENO);
                 close_range(SPAWN_CHANNEL_FD + 1, ~0U, 0);
         }
 
@@ -90,10 +92,11 @@ pid_t spawn(const char *path, const char *const argv[], int channel_fd, enum spa
         if (pid < 0)
                 return error_errno(err, "cannot start %s", argv[0]);
         if (pid == 0)
-                become(path, argv, channel_fd, flags);
+                exec_in_child(path, argv, channel_fd, flags);
         if (!(flags & SPAWN_DETACHED))
                 return pid;
 
+        /* This is the child that forked the program, and then ended. */
         TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
         return 0;
 }
@@ -107,7 +110,7 @@ int process_fd_open(pid_t pid)
 pid_t process_fd_pid(int pidfd)
 {
         _cleanup_free_ char *info = NULL;
-        int r = file_read(&info, NULL, "/proc/self/fdinfo/%d", pidfd);
+        int r = file_read(&info, /* size= */ NULL, "/proc/self/fdinfo/%d", pidfd);
         if (r < 0)
                 return r;
 

@@ -1,6 +1,5 @@
-/* A short cut through unwind_step() for the sort of rule that compilers make for the body of nearly
- * every function. It takes a step only where that goes well, and leaves all else to the long way.
- */
+/* A fast path for unwind_step(), for the sort of rule that compilers make for the body of nearly
+ * every function. It takes only steps that succeed, and leaves all others to unwind_step(). */
 #pragma once
 
 #include <stdbool.h>
@@ -53,9 +52,14 @@ static inline bool unwind_abridge(const struct unwind_rule *rule, struct brief_r
 #ifdef UNWIND_ARM64
         lost |= 1U << REGISTER_LINK;
 #endif
-        struct brief_rule brief = { (__u32)rule->cfa_offset / 8, lost >> BRIEF_FIRST_LOST,
-                                    rule->cfa_register,          brief_place(&rule->return_address),
-                                    brief_place(&rule->fp),      brief_place(&rule->base) };
+        struct brief_rule brief = {
+                .cfa_words = (__u32)rule->cfa_offset / 8,
+                .lost = lost >> BRIEF_FIRST_LOST,
+                .cfa_register = rule->cfa_register,
+                .return_address = brief_place(&rule->return_address),
+                .fp = brief_place(&rule->fp),
+                .base = brief_place(&rule->base),
+        };
 
         if (rule->kind != UNWIND_REGISTER || brief.cfa_words * 8 != rule->cfa_offset ||
             (__u32)brief.lost << BRIEF_FIRST_LOST != lost || !brief.return_address ||

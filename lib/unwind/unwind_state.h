@@ -41,7 +41,7 @@ struct unwind_state {
         __u64 registers[REGISTER_COUNT];
         __u32 known;              /* a bit for each register that holds this frame's value */
         __u16 is_return_address;  /* else `pc` was interrupted, and is exact */
-        __u16 follows_breakpoint; /* and the instruction under that may or may not have run */
+        __u16 follows_breakpoint; /* `pc` is just past a uprobe, whose instruction may have run */
         struct second_stack second;
 };
 

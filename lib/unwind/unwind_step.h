@@ -165,8 +165,7 @@ UNWIND_INLINE enum stack_end unwind_step(struct unwind_state *state, const struc
         return STACK_CONTINUES;
 }
 
-/* Whether the frame pointer could belong to the current frame: it is just above the stack pointer.
- */
+/* Whether the frame pointer is just above the stack pointer, and so could be this frame's. */
 UNWIND_INLINE bool unwind_frame_pointer_is_plausible(const struct unwind_state *state)
 {
         const __u64 largest_frame = 16384;

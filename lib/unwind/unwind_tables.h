@@ -29,7 +29,7 @@ struct unwind_block {
         __u16 last;
 };
 
-/* A page takes one for each of its blocks, and then one for each row. */
+/* A page takes one slot for each of its blocks, and then one for each row. */
 union unwind_slot {
         struct unwind_block block;
         struct unwind_row row;
@@ -68,9 +68,8 @@ struct unwind_process {
 };
 
 struct unwind_tables {
-        __u64 edition; /* moves on when slots are reused, which voids every unwind_process */
-        __u64 process_revision; /* moves on after any unwind_process has been published or withdrawn
-                                 */
+        __u64 edition; /* goes up when slots are reused, which voids every unwind_process */
+        __u64 process_revision; /* goes up after an unwind_process is published or withdrawn */
         struct unwind_mapping mappings[UNWIND_MAPPING_SLOTS];
         union unwind_page pages[UNWIND_PAGE_SLOTS];
         union unwind_slot slots[UNWIND_ROW_SLOTS];

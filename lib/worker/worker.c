@@ -1,5 +1,6 @@
 #include "lib/worker/worker.h"
 
+#include <assert.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/epoll.h>
@@ -7,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/log.h"
 #include "lib/base/spawn.h"
 
 struct worker {
@@ -17,11 +19,11 @@ struct worker {
         pid_t pid;
         int socket;
 
-        /* The request in hand. */
+        /* The current request, which is kept in case it has to be sent to a second process. */
         enum message_kind kind;
         byte_vector request;
         int subject_fd;
-        bool is_repeat;
+        bool is_retry;
         struct file_opener opener;
         uint64_t deadline_ns;
         struct message message;
@@ -50,9 +52,9 @@ static int start(struct worker *worker, struct error *err)
         _cleanup_close_ int theirs = ends[1];
 
         /* Half a message must not hold us up for ever. */
-        struct timeval patience = { .tv_sec = 5 };
-        if (setsockopt(ours, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) < 0 ||
-            setsockopt(ours, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) < 0)
+        struct timeval timeout = { .tv_sec = 5 };
+        if (setsockopt(ours, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) < 0 ||
+            setsockopt(ours, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) < 0)
                 return error_errno(err, "cannot start hotline-worker");
 
         enum spawn_flags flags = worker->is_urgent ? 0 : SPAWN_NORMAL_PRIORITY;
@@ -83,8 +85,10 @@ static int create(uint64_t time_limit_ns, bool is_urgent, struct worker **out, s
                 return error_errno(err, "cannot start hotline-worker");
 
         int r = spawn_find_program("hotline-worker", &worker->program, err);
-        if (r == 0)
-                r = start(worker, err);
+        if (r < 0)
+                return r;
+
+        r = start(worker, err);
         if (r < 0)
                 return r;
 
@@ -120,7 +124,7 @@ void worker_dismiss(struct worker *worker)
         stop(worker);
 }
 
-static int give_up(struct worker *worker, int code, struct error *err)
+static int fail_request(struct worker *worker, int code, struct error *err)
 {
         int signal_number = stop(worker);
 
@@ -136,7 +140,9 @@ static int give_up(struct worker *worker, int code, struct error *err)
 static int compose(byte_vector *body, const struct worker_subject *subject, const uint64_t *numbers,
                    size_t count)
 {
-        struct request_head head = { subject->key, subject->format, subject->segments.count };
+        struct request_head head = { .key = subject->key,
+                                     .format = subject->format,
+                                     .segment_count = subject->segments.count };
         bool failed = vector_append(body, &head, sizeof(head)) < 0 ||
                       message_add_string(body, subject->path) < 0 ||
                       message_add_string(body, subject->build_id) < 0 ||
@@ -146,7 +152,7 @@ static int compose(byte_vector *body, const struct worker_subject *subject, cons
         return failed ? -ENOMEM : 0;
 }
 
-static int put_request(struct worker *worker, struct error *err)
+static int send_request(struct worker *worker, struct error *err)
 {
         /* A worker that died while idle is no fault of this binary. */
         if (worker->pid == 0 ||
@@ -159,12 +165,12 @@ static int put_request(struct worker *worker, struct error *err)
                 r = message_send(worker->socket, worker->kind, &worker->request,
                                  worker->subject_fd);
                 if (r < 0)
-                        return give_up(worker, r, err);
+                        return fail_request(worker, r, err);
         }
 
         if (epoll_ctl(worker->poll_fd, EPOLL_CTL_ADD, worker->socket,
                       &(struct epoll_event){ .events = EPOLLIN }) < 0)
-                return give_up(worker, negative_errno(), err);
+                return fail_request(worker, negative_errno(), err);
 
         worker->deadline_ns = now_ns() + worker->time_limit_ns;
         return 0;
@@ -179,23 +185,24 @@ int worker_send(struct worker *worker, enum message_kind kind, const struct work
 
         worker->kind = kind;
         worker->subject_fd = subject->fd;
-        worker->is_repeat = false;
+        worker->is_retry = false;
         worker->opener = subject->opener;
-        return put_request(worker, err);
+        return send_request(worker, err);
 }
 
-/* Returns 0 if the request is with another worker. */
-static int recover(struct worker *worker, int code, struct error *err)
+/* Sends the request to a new process if the first one died. Returns 0 if it did. */
+static int retry(struct worker *worker, int code, struct error *err)
 {
-        if (worker->is_repeat || (code != -ECONNRESET && code != -EPIPE))
-                return give_up(worker, code, err);
+        if (worker->is_retry || (code != -ECONNRESET && code != -EPIPE))
+                return fail_request(worker, code, err);
 
-        worker->is_repeat = true;
+        log_ignored(code, NULL, "the first worker for a request");
+        worker->is_retry = true;
         stop(worker);
-        return put_request(worker, err);
+        return send_request(worker, err);
 }
 
-/* Returns 1 once the worker has something to say. */
+/* Returns 1 once a message can be read, 0 if there is none and `wait` is false, or -ETIMEDOUT. */
 static int await_message(struct worker *worker, bool wait)
 {
         for (;;) {
@@ -220,10 +227,9 @@ static int supply_file(struct worker *worker, struct cursor *request)
         if (asked_ns > worker->deadline_ns)
                 return -ETIMEDOUT;
 
-        _cleanup_close_ int fd =
-                worker->opener.open && path[0] == '/'
-                        ? worker->opener.open(worker->opener.context, path, rejected)
-                        : -1;
+        _cleanup_close_ int fd = -1;
+        if (worker->opener.open && path[0] == '/')
+                fd = worker->opener.open(worker->opener.context, path, rejected);
 
         /* The time of a download, or of a stalled mount, is not the worker's. */
         if ((fd >= 0 || fd == -ETIMEDOUT) && now_ns() - asked_ns > NS_PER_S)
@@ -231,36 +237,57 @@ static int supply_file(struct worker *worker, struct cursor *request)
         return message_send(worker->socket, WORKER_FILE, &(byte_vector){ 0 }, fd);
 }
 
-int worker_receive(struct worker *worker, bool wait, struct cursor *reply, struct error *err)
+static struct cursor message_body(const struct worker *worker)
+{
+        return cursor_over(worker->message.body.items, worker->message.body.count);
+}
+
+/* Supplies the files that the worker asks for, until it sends something else. Returns 1 with that
+ * in `worker->message`, or 0 if `wait` is false and it has not come yet. */
+static int receive_reply(struct worker *worker, bool wait)
 {
         for (;;) {
                 int r = await_message(worker, wait);
-                if (r == 0)
-                        return 0;
-                if (r > 0)
-                        r = message_receive(worker->socket, &worker->message);
+                if (r <= 0)
+                        return r;
 
-                struct cursor body =
-                        cursor_over(worker->message.body.items, worker->message.body.count);
-                if (r < 0 || worker->message.kind == WORKER_FILE) {
-                        if (r == 0)
-                                r = supply_file(worker, &body);
-                        if (r < 0)
-                                r = recover(worker, r, err);
-                        if (r < 0)
-                                return r;
-                        continue;
-                }
+                r = message_receive(worker->socket, &worker->message);
+                if (r < 0)
+                        return r;
+                if (worker->message.kind != WORKER_FILE)
+                        return 1;
 
-                epoll_ctl(worker->poll_fd, EPOLL_CTL_DEL, worker->socket, NULL);
-                if (worker->message.kind == WORKER_FAILURE)
-                        return error_set(err, -ENOEXEC, "%.200s", cursor_string(&body));
-                if (worker->message.kind != worker->kind)
-                        return give_up(worker, -EPROTO, err);
-
-                *reply = body;
-                return 1;
+                struct cursor request = message_body(worker);
+                r = supply_file(worker, &request);
+                if (r < 0)
+                        return r;
         }
+}
+
+int worker_receive(struct worker *worker, bool wait, struct cursor *reply, struct error *err)
+{
+        assert(worker->request.count > 0);
+
+        int r;
+        while ((r = receive_reply(worker, wait)) < 0) {
+                r = retry(worker, r, err);
+                if (r < 0)
+                        return r;
+        }
+        if (r == 0)
+                return 0;
+
+        if (epoll_ctl(worker->poll_fd, EPOLL_CTL_DEL, worker->socket, /* event= */ NULL) < 0)
+                log_ignored(negative_errno(), NULL, "ceasing to watch the worker");
+
+        struct cursor body = message_body(worker);
+        if (worker->message.kind == WORKER_FAILURE)
+                return error_set(err, -ENOEXEC, "%.200s", cursor_string(&body));
+        if (worker->message.kind != worker->kind)
+                return fail_request(worker, -EPROTO, err);
+
+        *reply = body;
+        return 1;
 }
 
 int worker_poll_fd(const struct worker *worker)

@@ -1,5 +1,5 @@
-/* Runs one hotline-worker, with one request at a time. A worker that dies, stalls or talks
- * nonsense fails its request and is ended; the next request starts another. A death may be no
+/* Runs one hotline-worker, with one request at a time. A worker that dies, stalls or breaks
+ * the protocol fails its request and is ended; the next request starts another. A death may be no
  * fault of the binary's (the OOM killer, say), so it takes two to fail a request. */
 #pragma once
 

@@ -68,14 +68,14 @@ TEST(time_spent_throttled_is_made_up_for_even_across_a_reading)
 {
         struct duty duty = { 0 };
 
-        duty_throttle(&duty, true, 100 * NS_PER_MS);
+        duty_throttle(&duty, /* is_throttled= */ true, 100 * NS_PER_MS);
         duty_update(&duty,
                     &(struct event_reading){ .enabled_ns = 200 * NS_PER_MS,
                                              .running_ns = 200 * NS_PER_MS },
                     200 * NS_PER_MS);
         assert_int_equal(duty_scale(&duty, 1000), 2000);
 
-        duty_throttle(&duty, false, 350 * NS_PER_MS);
+        duty_throttle(&duty, /* is_throttled= */ false, 350 * NS_PER_MS);
         duty_update(&duty,
                     &(struct event_reading){ .enabled_ns = 400 * NS_PER_MS,
                                              .running_ns = 400 * NS_PER_MS },
@@ -107,13 +107,16 @@ TEST(samples_that_the_counter_calls_for_are_counted_as_lost)
                                            .weight = 20000000,
                                            .exact_total = 10000000 };
 
-        assert_int_equal(summary_reconcile(&agreeing, false), TOTALS_AGREE);
+        assert_int_equal(summary_reconcile(&agreeing, /* is_known_short= */ false), TOTALS_AGREE);
         assert_int_equal(agreeing.lost, 0);
-        assert_int_equal(summary_reconcile(&agreeing, true), TOTALS_SAMPLES_MISSING);
+        assert_int_equal(summary_reconcile(&agreeing, /* is_known_short= */ true),
+                         TOTALS_SAMPLES_MISSING);
         assert_int_equal(agreeing.lost, 200);
-        assert_int_equal(summary_reconcile(&short_of_samples, false), TOTALS_SAMPLES_MISSING);
+        assert_int_equal(summary_reconcile(&short_of_samples, /* is_known_short= */ false),
+                         TOTALS_SAMPLES_MISSING);
         assert_int_equal(short_of_samples.lost, 4000);
-        assert_int_equal(summary_reconcile(&short_counter, false), TOTALS_COUNTER_SHORT);
+        assert_int_equal(summary_reconcile(&short_counter, /* is_known_short= */ false),
+                         TOTALS_COUNTER_SHORT);
         assert_true(short_counter.exact_total == NOT_MEASURED);
 }
 

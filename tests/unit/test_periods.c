@@ -28,7 +28,7 @@ static struct recording simulate(uint32_t frequency, uint64_t work_period_ns, ui
 
                 for (ns += period; ns < MIN(change_ns, start_ns + length_ns); ns += period) {
                         double weight =
-                                (double)weigh_overflow(&event, ns, /* blind_spells= */ 0, ns);
+                                (double)weigh_overflow(&event, ns, /* suspensions= */ 0, ns);
 
                         recording.samples++;
                         recording.weight += weight;
@@ -82,18 +82,18 @@ TEST(a_forced_overflow_is_no_sample_and_its_count_goes_to_the_next)
         struct event_state event = { .period = 40, .last_period = 30, .last_count = 1000 };
 
         event.next_overflow_is_forced = true;
-        assert_int_equal(weigh_overflow(&event, 1012, /* blind_spells= */ 0, /* now_ns= */ 1), 0);
-        assert_int_equal(weigh_overflow(&event, 1041, /* blind_spells= */ 0, /* now_ns= */ 2), 41);
-        assert_int_equal(weigh_overflow(&event, 1081, /* blind_spells= */ 0, /* now_ns= */ 3), 40);
+        assert_int_equal(weigh_overflow(&event, 1012, /* suspensions= */ 0, /* now_ns= */ 1), 0);
+        assert_int_equal(weigh_overflow(&event, 1041, /* suspensions= */ 0, /* now_ns= */ 2), 41);
+        assert_int_equal(weigh_overflow(&event, 1081, /* suspensions= */ 0, /* now_ns= */ 3), 40);
 }
 
-TEST(missed_overflows_count_as_skipped_only_after_a_blind_spell)
+TEST(missed_overflows_count_as_skipped_only_after_a_suspension)
 {
         struct event_state event = { .period = 100, .last_period = 100 };
 
-        assert_int_equal(weigh_overflow(&event, 300, /* blind_spells= */ 0, /* now_ns= */ 1), 100);
+        assert_int_equal(weigh_overflow(&event, 300, /* suspensions= */ 0, /* now_ns= */ 1), 100);
         assert_int_equal(event.skipped, 0);
-        assert_int_equal(weigh_overflow(&event, 605, /* blind_spells= */ 1, /* now_ns= */ 2), 100);
+        assert_int_equal(weigh_overflow(&event, 605, /* suspensions= */ 1, /* now_ns= */ 2), 100);
         assert_int_equal(event.skipped, 2);
 }
 
@@ -126,7 +126,7 @@ int main(void)
                         periodic_work_has_no_bias_and_about_the_noise_of_independent_samples),
                 cmocka_unit_test(weights_add_up_to_the_counter_through_changes_of_period),
                 cmocka_unit_test(a_forced_overflow_is_no_sample_and_its_count_goes_to_the_next),
-                cmocka_unit_test(missed_overflows_count_as_skipped_only_after_a_blind_spell),
+                cmocka_unit_test(missed_overflows_count_as_skipped_only_after_a_suspension),
                 cmocka_unit_test(no_period_is_shorter_than_the_kernel_keeps_to),
                 cmocka_unit_test(a_period_of_one_stays_one),
                 cmocka_unit_test(the_period_of_a_counter_that_stands_still_is_left_alone),

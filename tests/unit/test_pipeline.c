@@ -34,7 +34,9 @@ static __attribute__((noinline)) int flies(int x)
 static int set_up(void **state)
 {
         struct rig *rig = *state = calloc(1, sizeof(*rig));
-        struct pipeline_settings settings = { RECORD_ATTACH, UNWIND_FP, NS_PER_S,
+        struct pipeline_settings settings = { .mode = RECORD_ATTACH,
+                                              .unwind = UNWIND_FP,
+                                              .bucket_ns = NS_PER_S,
                                               .is_privileged = true };
         struct error err = { 0 };
 
@@ -69,14 +71,13 @@ static void send_change(struct rig *rig, uint64_t ms, struct change change)
 static void send_samples(struct rig *rig, uint64_t first_ms, uint64_t last_ms, uint32_t pid,
                          uint32_t event, int (*function)(int), uint64_t count)
 {
-        struct sample sample = { pid,
-                                 pid,
-                                 0,
-                                 event,
-                                 rig->start_ns + first_ms * NS_PER_MS,
-                                 rig->start_ns + last_ms * NS_PER_MS,
-                                 count,
-                                 count * 1000,
+        struct sample sample = { .pid = pid,
+                                 .tid = pid,
+                                 .event = event,
+                                 .first_ns = rig->start_ns + first_ms * NS_PER_MS,
+                                 .last_ns = rig->start_ns + last_ms * NS_PER_MS,
+                                 .count = count,
+                                 .weight = count * 1000,
                                  .user = { &(uint64_t){ (uintptr_t)function }, 1 },
                                  .end = STACK_WHOLE };
         assert_int_equal(rig->sink.sample(rig->sink.context, &sample), 0);
@@ -101,12 +102,11 @@ static void assert_answer(struct rig *rig, const char *query, const char *expect
         char answer[256] = "";
 
         session_writer_put(rig->writer, TABLE_EVENTS,
-                           &(struct event_row){ 1, "cycles", .weight = 1 });
+                           &(struct event_row){ .id = 1, .name = "cycles", .weight = 1 });
         session_writer_put(rig->writer, TABLE_EVENTS,
-                           &(struct event_row){ 2, "instructions", .weight = 1 });
-        assert_int_equal(pipeline_finish(rig->pipeline, rig->start_ns)
-                                 ?: session_writer_commit(rig->writer, &err),
-                         0);
+                           &(struct event_row){ .id = 2, .name = "instructions", .weight = 1 });
+        assert_int_equal(pipeline_finish(rig->pipeline, rig->start_ns), 0);
+        assert_int_equal(session_writer_commit(rig->writer, &err), 0);
         assert_int_equal(session_reader_open("stream.hotline", &reader, &err), 0);
         assert_int_equal(
                 session_reader_query(reader, query,
@@ -128,10 +128,14 @@ static void each_function_has_its_own_cpi(void **state)
 
 static void a_reused_pid_is_another_process_even_for_late_samples(void **state)
 {
-        const struct change fork = { CHANGE_FORK, 0, CHILD, CHILD, getpid(), getpid() };
+        const struct change fork = { .type = CHANGE_FORK,
+                                     .pid = CHILD,
+                                     .tid = CHILD,
+                                     .parent_pid = getpid(),
+                                     .parent_tid = getpid() };
 
         send_change(*state, 10, fork);
-        send_change(*state, 20, (struct change){ CHANGE_EXIT, 0, CHILD, CHILD });
+        send_change(*state, 20, (struct change){ .type = CHANGE_EXIT, .pid = CHILD, .tid = CHILD });
         send_change(*state, 30, fork);
         send_samples(*state, 11, 19, CHILD, CYCLES, stalls, 3);
         send_samples(*state, 31, 39, CHILD, CYCLES, flies, 4);
@@ -149,8 +153,11 @@ static void a_count_that_spans_a_change_of_code_gets_no_name(void **state)
         uint64_t page = (uintptr_t)stalls & -UINT64_C(4096);
 
         send_change(*state, 50,
-                    (struct change){ CHANGE_MAP, 0, getpid(), getpid(),
-                                     .range = { page, page + 4096 }, .text = "//anon" });
+                    (struct change){ .type = CHANGE_MAP,
+                                     .pid = getpid(),
+                                     .tid = getpid(),
+                                     .range = { page, page + 4096 },
+                                     .text = "//anon" });
         send_samples(*state, 10, 40, getpid(), CYCLES, stalls, 7);
         send_samples(*state, 45, 55, getpid(), CYCLES, stalls, 2);
 

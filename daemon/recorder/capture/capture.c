@@ -1,9 +1,12 @@
 #include "daemon/recorder/capture/capture.h"
 
+#include <assert.h>
+
 #include "daemon/recorder/capture/cpu_events.h"
 #include "daemon/recorder/capture/drain.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/spawn.h"
 
 struct capture {
@@ -27,29 +30,40 @@ static bool has_chosen_processes(const struct capture *capture)
         return capture->plan->mode == RECORD_LAUNCH || capture->plan->mode == RECORD_ATTACH;
 }
 
+/* A thread that is older than the attach has no mark, and when it calls exec it becomes the group
+ * leader, whose mark stands for the process. */
+static void mark_again_after_exec(struct capture *capture, uint32_t pid)
+{
+        for (size_t i = 0; i < capture->pids.count; i++) {
+                if (capture->pids.items[i] != pid)
+                        continue;
+
+                int r = sampler_mark(capture->sampler, capture->request->target_fds.items[i],
+                                     /* waits_for_exec= */ false);
+                log_ignored(r, NULL, "marking process %u after its exec", pid);
+        }
+}
+
 static int take_sideband_change(void *context, const struct change *change)
 {
         struct capture *capture = context;
 
-        /* A thread from before the attach has no mark, and by exec it becomes the leader. */
-        for (size_t i = 0; i < capture->pids.count && change->type == CHANGE_EXEC &&
-                           capture->plan->mode == RECORD_ATTACH;
-             i++)
-                if (capture->pids.items[i] == change->pid)
-                        sampler_mark(capture->sampler, capture->request->target_fds.items[i],
-                                     false);
-
+        if (change->type == CHANGE_EXEC && capture->plan->mode == RECORD_ATTACH)
+                mark_again_after_exec(capture, change->pid);
         return capture->sink.change(capture->sink.context, change);
 }
 
 int capture_changes(struct capture *capture)
 {
+        assert(capture->sink.change);
+
         return cpu_events_emit_changes(
                 capture->events,
                 &(struct stream_sink){ .change = take_sideband_change, .context = capture },
                 &capture->changes_until_ns);
 }
 
+/* Makes sure that the sink has every change up to `time_ns`. */
 static int catch_up(struct capture *capture, uint64_t time_ns)
 {
         return time_ns > capture->changes_until_ns ? capture_changes(capture) : 0;
@@ -59,7 +73,10 @@ static int take_change(void *context, const struct change *change)
 {
         struct capture *capture = context;
         int r = catch_up(capture, change->time_ns);
-        return r < 0 ? r : capture->sink.change(capture->sink.context, change);
+        if (r < 0)
+                return r;
+
+        return capture->sink.change(capture->sink.context, change);
 }
 
 static int take_sample(void *context, struct sample *sample)
@@ -102,8 +119,11 @@ static int mark_everyone(struct capture *capture, struct error *err)
 
         vector_foreach(pid, &capture->pids) {
                 _cleanup_close_ int pidfd = process_fd_open((pid_t)*pid);
-                if (pidfd >= 0)
-                        sampler_mark(capture->sampler, pidfd, false);
+                if (pidfd < 0)
+                        continue;
+
+                r = sampler_mark(capture->sampler, pidfd, /* waits_for_exec= */ false);
+                log_ignored(r, NULL, "marking process %u", *pid);
         }
         return 0;
 }
@@ -119,20 +139,29 @@ int capture_open(struct plan *plan, const struct record_request *request, struct
 
         int cgroup_fd = plan->mode == RECORD_CGROUP ? request->target_fds.items[0] : -1;
         int r = sampler_load(plan, cgroup_fd, &capture->sampler, err);
-        if (r == 0)
-                r = cpu_events_open(plan, sampler_handles(capture->sampler), &capture->events, err);
-        if (r == 0)
-                r = has_chosen_processes(capture) ? mark_targets(capture, err)
-                                                  : mark_everyone(capture, err);
         if (r < 0)
                 return r;
 
-        r = drain_new(sampler_handles(capture->sampler).ring,
-                      (struct drain_sink){ take_change, take_sample, capture }, &capture->drain);
-        if (r == 0)
-                r = counters_open(
-                        plan, has_chosen_processes(capture) ? &capture->pids : &(u32_vector){ 0 },
-                        cgroup_fd, &capture->counters);
+        struct sampler_handles handles = sampler_handles(capture->sampler);
+        r = cpu_events_open(plan, handles, &capture->events, err);
+        if (r < 0)
+                return r;
+
+        r = has_chosen_processes(capture) ? mark_targets(capture, err)
+                                          : mark_everyone(capture, err);
+        if (r < 0)
+                return r;
+
+        struct drain_sink sink = { .change = take_change,
+                                   .sample = take_sample,
+                                   .context = capture };
+        r = drain_new(handles.ring, sink, &capture->drain);
+        if (r < 0)
+                return error_system(err, r, "cannot set up sampling");
+
+        const u32_vector no_pids = { 0 };
+        r = counters_open(plan, has_chosen_processes(capture) ? &capture->pids : &no_pids,
+                          cgroup_fd, &capture->counters);
         if (r < 0)
                 return error_system(err, r, "cannot set up sampling");
 
@@ -175,15 +204,17 @@ struct target_filter capture_target_filter(const struct capture *capture)
 
 uint64_t capture_start(struct capture *capture, struct stream_sink sink)
 {
+        assert(capture->start_ns == 0);
+
         capture->sink = sink;
-        cpu_events_enable(capture->events, true);
+        cpu_events_enable(capture->events, /* enabled= */ true);
         if (capture->plan->mode != RECORD_LAUNCH)
-                counters_enable(capture->counters, true);
+                counters_enable(capture->counters, /* enabled= */ true);
 
         capture->start_ns = now_ns();
         capture->next_hotplug_check_ns = capture->start_ns + NS_PER_S;
         sampler_set_origin(capture->sampler, capture->start_ns);
-        sampler_enable(capture->sampler, true);
+        sampler_enable(capture->sampler, /* enabled= */ true);
         return capture->start_ns;
 }
 
@@ -206,9 +237,14 @@ void capture_enable(struct capture *capture, bool enabled)
 
 int capture_snapshot(struct capture *capture)
 {
-        return capture->plan->follows_threads
-                       ? sampler_take_snapshot(capture->sampler) ?: drain_ring(capture->drain)
-                       : 0;
+        if (!capture->plan->follows_threads)
+                return 0;
+
+        int r = sampler_take_snapshot(capture->sampler);
+        if (r < 0)
+                return r;
+
+        return drain_ring(capture->drain);
 }
 
 int capture_changes_fd(const struct capture *capture)
@@ -261,6 +297,7 @@ int capture_drain(struct capture *capture, struct error *err)
         if (r <= 0)
                 return r;
 
+        /* A CPU came online, and had no ring for its changes until now. */
         return take_change(capture, &(struct change){ .type = CHANGE_GAP, .time_ns = now_ns() });
 }
 
@@ -271,7 +308,8 @@ void capture_read_totals(const struct capture *capture, struct capture_totals *o
         struct cpu_state seen = sampler_totals(capture->sampler);
         out->lost_steps = seen.lost_steps;
 
-        /* The counters go on past the end, and into what the owner may no longer see. */
+        /* The counters are no use if they ran past the end of sampling, or counted work that the
+         * owner may not see. All ones is NOT_MEASURED. */
         if (seen.withheld || capture->has_overrun)
                 memset(&out->exact, 0xff, sizeof(out->exact));
         if (seen.withheld) {
@@ -281,8 +319,8 @@ void capture_read_totals(const struct capture *capture, struct capture_totals *o
         }
         plan_check_rate_limit(capture->plan);
 
-        /* The samples of a blind spell were the recorder's own, and it is a target only when the
-         * whole machine is. */
+        /* The kernel skips samples while the recorder is in a system call on a map. They are the
+         * recorder's own, and it is a target only when the whole machine is. */
         for (uint32_t event = 0; event < capture->plan->events.count; event++) {
                 out->lost[event] = seen.events[event].lost;
                 out->skipped[event] =

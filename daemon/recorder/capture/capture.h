@@ -33,7 +33,8 @@ void capture_enable(struct capture *capture, bool enabled);
  * ends, for a thread that never left its CPU. */
 int capture_snapshot(struct capture *capture);
 
-/* When one of these is readable, call the function of the same name. */
+/* Call capture_changes() when the first descriptor is readable: processes or mappings have changed.
+ * Call capture_urgent() for the second: BPF's ring is filling, or a walk needs unwind rows. */
 int capture_changes_fd(const struct capture *capture);
 int capture_urgent_fd(const struct capture *capture);
 int capture_changes(struct capture *capture);

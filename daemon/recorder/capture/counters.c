@@ -1,10 +1,10 @@
 #include "daemon/recorder/capture/counters.h"
 
-#include <sys/ioctl.h>
 #include <sys/resource.h>
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 
 enum {
@@ -50,73 +50,118 @@ static int open_counter(struct counters *counters, uint32_t event, const struct 
                 return -ENOMEM;
 
         int fd = event_open(&attributes, tid, cpu);
-        if (fd >= 0)
-                counters->list.items[counters->list.count++] = (struct counter){ fd, event };
-        return fd >= 0 || fd == -ESRCH ? 0 : fd;
+        if (fd == -ESRCH)
+                return 0;
+        if (fd < 0)
+                return fd;
+
+        counters->list.items[counters->list.count++] = (struct counter){ fd, event };
+        return 0;
 }
 
 static bool is_cpu_clock(const struct plan *plan, size_t event)
 {
-        return text_equal(plan->events.items[event].name, "cpu-clock");
+        return event_is_clock(&plan->events.items[event]);
+}
+
+/* On a hybrid processor, a thread that may run on any CPU needs a counter on each PMU. */
+static int open_for_event(struct counters *counters, uint32_t event, pid_t tid, int cpu)
+{
+        const struct plan *plan = counters->plan;
+
+        if (cpu >= 0)
+                return open_counter(counters, event, pmu_of_cpu(&plan->pmus, cpu), tid, cpu);
+        if (plan->pmus.count == 0 || !event_is_hardware(&plan->events.items[event]))
+                return open_counter(counters, event, /* pmu= */ NULL, tid, cpu);
+
+        vector_foreach(pmu, &plan->pmus) {
+                int r = open_counter(counters, event, pmu, tid, cpu);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }
 
 /* `cpu` is -1 for all of them. */
-static int open_for_thread(struct counters *counters, pid_t tid, int cpu)
+static int open_on_cpu(struct counters *counters, pid_t tid, int cpu)
 {
         const struct plan *plan = counters->plan;
-        int r = open_counter(counters, CPU_TIME, NULL, tid, cpu);
 
-        for (size_t event = 0; event < plan->events.count && r == 0; event++) {
+        int r = open_counter(counters, CPU_TIME, /* pmu= */ NULL, tid, cpu);
+        if (r < 0)
+                return r;
+
+        for (size_t event = 0; event < plan->events.count; event++) {
                 if (is_cpu_clock(plan, event))
                         continue;
 
-                if (cpu >= 0 || plan->pmus.count == 0 ||
-                    !event_is_hardware(&plan->events.items[event]))
-                        r = open_counter(counters, event,
-                                         cpu >= 0 ? pmu_of_cpu(&plan->pmus, cpu) : NULL, tid, cpu);
-                else
-                        for (size_t i = 0; i < plan->pmus.count && r == 0; i++)
-                                r = open_counter(counters, event, &plan->pmus.items[i], tid, cpu);
+                r = open_for_event(counters, event, tid, cpu);
+                if (r < 0)
+                        return r;
         }
-        return r;
+        return 0;
+}
+
+static int open_for_thread(struct counters *counters, pid_t tid)
+{
+        const struct plan *plan = counters->plan;
+        if (!plan->is_limited_to_cpus)
+                return open_on_cpu(counters, tid, /* cpu= */ -1);
+
+        vector_foreach(cpu, &plan->cpus) {
+                int r = open_on_cpu(counters, tid, (int)*cpu);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }
 
 static int list_threads(const u32_vector *pids, u32_vector *tids)
 {
-        int r = 0;
-
-        for (size_t i = 0; i < pids->count && r == 0; i++) {
+        vector_foreach(pid, pids) {
                 char folder[32];
-                snprintf(folder, sizeof(folder), "/proc/%u/task", pids->items[i]);
-                r = file_list_numbers(folder, "", tids);
+                snprintf(folder, sizeof(folder), "/proc/%u/task", *pid);
+
+                int r = file_list_numbers(folder, "", tids);
+                if (r < 0)
+                        return r;
         }
-        return r;
+        return 0;
 }
 
 /* A thread that starts meanwhile may or may not have inherited counters, so that is -EAGAIN. */
 static int open_for_processes(struct counters *counters, const u32_vector *pids)
 {
-        const struct plan *plan = counters->plan;
         _cleanup_vector_ u32_vector before = { 0 };
         _cleanup_vector_ u32_vector after = { 0 };
 
         int r = list_threads(pids, &before);
-        vector_foreach(tid, &before)
-                for (size_t i = 0; i < (plan->is_limited_to_cpus ? plan->cpus.count : 1) && r == 0;
-                     i++)
-                        r = open_for_thread(counters, (pid_t)*tid,
-                                            plan->is_limited_to_cpus ? (int)plan->cpus.items[i]
-                                                                     : -1);
-
-        if (r == 0)
-                r = list_threads(pids, &after);
-        vector_foreach(tid, &after)
-                if (r == 0 && !u32_vector_has(&before, *tid))
-                        r = -EAGAIN;
-
         if (r < 0)
-                close_all(counters);
-        return r;
+                return r;
+
+        vector_foreach(tid, &before) {
+                r = open_for_thread(counters, (pid_t)*tid);
+                if (r < 0)
+                        return r;
+        }
+
+        r = list_threads(pids, &after);
+        if (r < 0)
+                return r;
+
+        vector_foreach(tid, &after)
+                if (!u32_vector_has(&before, *tid))
+                        return -EAGAIN;
+        return 0;
+}
+
+static const char *describe_failure(int code)
+{
+        if (code == -EAGAIN)
+                return "threads were starting too fast to give each a counter";
+        if (code == -EMFILE)
+                return "there were too few descriptors to give each thread a counter";
+        return "the kernel refused counting events";
 }
 
 int counters_open(struct plan *plan, const u32_vector *pids, int cgroup_fd, struct counters **out)
@@ -130,14 +175,15 @@ int counters_open(struct plan *plan, const u32_vector *pids, int cgroup_fd, stru
                                        .busy_when_enabled_ns = NOT_MEASURED };
 
         int r = -EAGAIN;
-        for (int tries = 0; tries < most_tries && r == -EAGAIN; tries++)
+        for (int tries = 0; tries < most_tries && r == -EAGAIN; tries++) {
                 r = open_for_processes(counters, pids);
+                if (r < 0)
+                        close_all(counters);
+                log_ignored(r, NULL, "opening counting events");
+        }
         if (r < 0)
                 notes_add(&plan->notes, "totals are estimates from the samples: %s",
-                          r == -EAGAIN ? "threads were starting too fast to give each a counter"
-                          : r == -EMFILE
-                                  ? "there were too few descriptors to give each thread a counter"
-                                  : "the kernel refused counting events");
+                          describe_failure(r));
 
         *out = counters;
         return 0;
@@ -156,9 +202,14 @@ void counters_free(struct counters *counters)
 static uint64_t cgroup_usage_ns(int cgroup_fd)
 {
         _cleanup_free_ char *text = NULL;
-        const char *usage = file_read(&text, NULL, "/proc/self/fd/%d/cpu.stat", cgroup_fd) == 0
-                                    ? text_after(text, "usage_usec ")
-                                    : NULL;
+
+        int r = file_read(&text, /* size= */ NULL, "/proc/self/fd/%d/cpu.stat", cgroup_fd);
+        if (r < 0) {
+                log_ignored(r, NULL, "reading the cgroup's cpu.stat");
+                return NOT_MEASURED;
+        }
+
+        const char *usage = text_after(text, "usage_usec ");
         return usage ? strtoull(usage, NULL, 10) * NS_PER_US : NOT_MEASURED;
 }
 
@@ -171,9 +222,9 @@ static uint64_t busy_now_ns(const struct counters *counters)
         if (plan->mode == RECORD_CGROUP && !plan->is_limited_to_cpus)
                 return cgroup_usage_ns(counters->cgroup_fd);
 
-        /* The kernel's account is itself made by sampling, and cpu-clock's samples are finer. */
+        /* /proc/stat is itself sampled, at each tick, so cpu-clock's samples are the finer. */
         if (plan->mode == RECORD_SYSTEM && !is_cpu_clock(plan, 0))
-                machine_cpu_times(&plan->cpus, &times);
+                log_ignored(machine_cpu_times(&plan->cpus, &times), NULL, "reading /proc/stat");
         return times.busy_ns;
 }
 
@@ -190,7 +241,8 @@ static uint64_t busy_so_far_ns(const struct counters *counters)
 void counters_enable(struct counters *counters, bool enabled)
 {
         vector_foreach(counter, &counters->list)
-                ioctl(counter->fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+                log_ignored(event_enable(counter->fd, enabled), NULL,
+                            "switching a counter on or off");
 
         counters->busy_ns = busy_so_far_ns(counters);
         counters->busy_when_enabled_ns = enabled ? busy_now_ns(counters) : NOT_MEASURED;

@@ -47,7 +47,7 @@ struct cpu_events {
 static volatile struct event_state *event_state(const struct cpu_events *events, size_t cpu,
                                                 size_t index)
 {
-        assert(cpu < events->states.count);
+        assert(cpu < events->states.count && index < SAMPLER_MAX_EVENTS);
         return &events->states.items[cpu].events[index];
 }
 
@@ -66,6 +66,7 @@ static int open_sampling_event(struct cpu_events *events, uint32_t number, size_
         const struct event_type *type = &plan->events.items[index];
         struct perf_event_attr attributes = event_attributes(type, pmu_of_cpu(&plan->pmus, number));
 
+        assert(index == cpu->event_count && index < MOST_EVENTS);
         struct sampling_event *event = &cpu->events[cpu->event_count++];
         *event = (struct sampling_event){
                 .link_fd = -1,
@@ -84,12 +85,12 @@ static int open_sampling_event(struct cpu_events *events, uint32_t number, size_
         attributes.sample_type = PERF_SAMPLE_TIME;
         attributes.sample_id_all = true;
 
-        event->fd = event_open(&attributes, -1, (int)number);
+        event->fd = event_open(&attributes, /* tid= */ -1, (int)number);
         if (event->fd < 0)
                 return event->fd;
 
-        /* The program keeps every sample out of the ring, which leaves the records of throttling.
-         */
+        /* The BPF program keeps every sample out of the side-band ring. Only the event's records of
+         * throttling go there. */
         if (ioctl(event->fd, PERF_EVENT_IOC_SET_OUTPUT, cpu->ring.fd) < 0 ||
             ioctl(event->fd, PERF_EVENT_IOC_ID, &event->id) < 0)
                 return negative_errno();
@@ -98,9 +99,8 @@ static int open_sampling_event(struct cpu_events *events, uint32_t number, size_
         event->link_fd = bpf_link_create(events->program_fd, event->fd, BPF_PERF_EVENT, &options);
         if (event->link_fd < 0)
                 return event->link_fd;
-        return events->is_enabled && ioctl(event->fd, PERF_EVENT_IOC_ENABLE, 0) < 0
-                       ? negative_errno()
-                       : 0;
+
+        return events->is_enabled ? event_enable(event->fd, /* enabled= */ true) : 0;
 }
 
 static int open_cpu(struct cpu_events *events, uint32_t number, struct error *err)
@@ -133,6 +133,17 @@ static int open_cpu(struct cpu_events *events, uint32_t number, struct error *er
         return 0;
 }
 
+/* The size of each CPU's side-band ring. */
+static size_t choose_ring_size(size_t cpu_count)
+{
+        const size_t smallest = 64 << 10, largest = 1 << 20, most_in_all = 8 << 20;
+        size_t size = largest;
+
+        while (size > smallest && size * cpu_count > most_in_all)
+                size /= 2;
+        return size;
+}
+
 int cpu_events_open(struct plan *plan, struct sampler_handles sampler, struct cpu_events **out,
                     struct error *err)
 {
@@ -142,20 +153,21 @@ int cpu_events_open(struct plan *plan, struct sampler_handles sampler, struct cp
         *events = (struct cpu_events){ .plan = plan,
                                        .program_fd = sampler.program,
                                        .states = sampler.cpu_states,
-                                       .poll_fd = epoll_create1(EPOLL_CLOEXEC),
-                                       .ring_size = 1 << 20 };
+                                       .poll_fd = epoll_create1(EPOLL_CLOEXEC) };
         if (events->poll_fd < 0)
                 return error_errno(err, "cannot watch the CPUs");
 
         _cleanup_vector_ u32_vector online = { 0 };
         int r = machine_online_cpus(&online, err);
-
-        while (events->ring_size > 64 << 10 && events->ring_size * online.count > 8 << 20)
-                events->ring_size /= 2;
-        for (size_t i = 0; i < online.count && r == 0; i++)
-                r = open_cpu(events, online.items[i], err);
         if (r < 0)
                 return r;
+
+        events->ring_size = choose_ring_size(online.count);
+        vector_foreach(number, &online) {
+                r = open_cpu(events, *number, err);
+                if (r < 0)
+                        return r;
+        }
 
         *out = take_pointer(events);
         return 0;
@@ -181,8 +193,8 @@ void cpu_events_enable(struct cpu_events *events, bool enabled)
         events->is_enabled = enabled;
         vector_foreach(cpu, &events->cpus)
                 for (size_t i = 0; i < cpu->event_count; i++)
-                        ioctl(cpu->events[i].fd,
-                              enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+                        log_ignored(event_enable(cpu->events[i].fd, enabled), NULL,
+                                    "switching a sampling event on or off");
 }
 
 int cpu_events_poll_fd(const struct cpu_events *events)
@@ -218,9 +230,11 @@ int cpu_events_emit_changes(struct cpu_events *events, const struct stream_sink 
                         return r;
         }
 
+        const struct sideband_sink own_sink = { .change = pass_change,
+                                                .throttling = take_throttling,
+                                                .context = events };
         events->sink = sink;
-        return sideband_emit(&events->sideband, *until_ns,
-                             &(struct sideband_sink){ pass_change, take_throttling, events });
+        return sideband_emit(&events->sideband, *until_ns, &own_sink);
 }
 
 static void vary_period(struct cpu_events *events, size_t number, size_t index)
@@ -241,8 +255,9 @@ static void vary_period(struct cpu_events *events, size_t number, size_t index)
         /* A forced overflow can come before the call returns. Any other is a whole period away,
          * which leaves time to tell BPF of the new period afterwards. */
         state->next_overflow_is_forced = !event_is_hardware(type) && !event_is_clock(type);
-        if (ioctl(event->fd, PERF_EVENT_IOC_PERIOD, &period) < 0) {
-                log_ignored(negative_errno(), NULL, "changing the period of %s", type->name);
+        int r = event_set_period(event->fd, period);
+        if (r < 0) {
+                log_ignored(r, NULL, "changing the period of %s", type->name);
                 state->next_overflow_is_forced = false;
                 return;
         }
@@ -256,8 +271,8 @@ void cpu_events_vary_periods(struct cpu_events *events)
                         vary_period(events, number, i);
 }
 
-/* A hypervisor can drop a PMU's interrupt, and only the interrupt sets up the next. Setting the
- * period does too. */
+/* A hypervisor can drop a PMU's interrupt. Sampling then stops, since the handler of each interrupt
+ * programs the next. Setting the period programs it too. */
 static void restart_if_stalled(struct cpu_events *events, struct cpu *cpu, size_t index,
                                const struct event_reading *reading)
 {
@@ -276,47 +291,64 @@ static void restart_if_stalled(struct cpu_events *events, struct cpu *cpu, size_
                 return;
 
         events->plan->has_stalled = true;
-        events->states.items[number].blind_spells++;
-        if (ioctl(event->fd, PERF_EVENT_IOC_PERIOD, &period) == 0)
-                notes_add(&events->plan->notes,
-                          "the PMU stopped interrupting and was restarted; "
-                          "up to %.1f s went unsampled each time",
-                          2.0 * (double)events->plan->drain_interval_ns / NS_PER_S);
+        events->states.items[number].suspensions++;
+
+        int r = event_set_period(event->fd, period);
+        if (r < 0) {
+                log_ignored(r, NULL, "restarting a stalled event on CPU %zu", number);
+                return;
+        }
+        notes_add(&events->plan->notes,
+                  "the PMU stopped interrupting and was restarted; "
+                  "up to %.1f s went unsampled each time",
+                  2.0 * (double)events->plan->drain_interval_ns / NS_PER_S);
+}
+
+static void measure_duty(struct cpu_events *events, struct cpu *cpu, size_t index)
+{
+        struct plan *plan = events->plan;
+        struct duty *duty = &cpu->events[index].duty;
+        bool is_hardware = event_is_hardware(&plan->events.items[index]);
+        struct event_reading reading;
+
+        /* A read interrupts the event's CPU. A software event is never multiplexed, so it is read
+         * only once it has been throttled. */
+        if (!is_hardware && !duty->was_throttled)
+                return;
+
+        int r = event_read(cpu->events[index].fd, &reading);
+        if (r < 0) {
+                log_ignored(r, NULL, "reading the event %s", plan->events.items[index].name);
+                return;
+        }
+
+        if (is_hardware)
+                restart_if_stalled(events, cpu, index, &reading);
+        duty_update(duty, &reading, now_ns());
+
+        if (duty->was_multiplexed)
+                notes_add(&plan->notes, "the events took turns on the PMU (multiplexing); their "
+                                        "weights are scaled to make up for it");
+        if (duty->was_throttled)
+                notes_add(&plan->notes, "the kernel throttled sampling; weights are scaled to "
+                                        "make up for it, and a lower -F avoids it");
 }
 
 void cpu_events_measure_duty(struct cpu_events *events)
 {
-        struct plan *plan = events->plan;
-
         vector_foreach(cpu, &events->cpus)
-                for (size_t i = 0; i < cpu->event_count; i++) {
-                        struct duty *duty = &cpu->events[i].duty;
-                        struct event_reading reading;
-
-                        /* A read interrupts the event's CPU, so it is left out where it can tell
-                         * nothing. */
-                        if (!event_is_hardware(&plan->events.items[i]) && !duty->was_throttled)
-                                continue;
-                        if (event_read(cpu->events[i].fd, &reading) < 0)
-                                continue;
-                        if (event_is_hardware(&plan->events.items[i]))
-                                restart_if_stalled(events, cpu, i, &reading);
-                        duty_update(duty, &reading, now_ns());
-
-                        if (duty->was_multiplexed)
-                                notes_add(&plan->notes,
-                                          "the events took turns on the PMU (multiplexing); their "
-                                          "weights are scaled to make up for it");
-                        if (duty->was_throttled)
-                                notes_add(&plan->notes,
-                                          "the kernel throttled sampling; weights are scaled to "
-                                          "make up for it, and a lower -F avoids it");
-                }
+                for (size_t i = 0; i < cpu->event_count; i++)
+                        measure_duty(events, cpu, i);
 }
 
 uint64_t cpu_events_scale(const struct cpu_events *events, uint32_t cpu, uint32_t event,
                           uint64_t weight)
 {
+        assert(event < MOST_EVENTS);
+
+        /* The scheduler's steps also come from a CPU that has only just come online. */
+        if (cpu >= events->cpus.count)
+                return weight;
         return duty_scale(&events->cpus.items[cpu].events[event].duty, weight);
 }
 
@@ -345,14 +377,19 @@ int cpu_events_follow_hotplug(struct cpu_events *events, struct error *err)
         if (r < 0)
                 return r;
 
+        bool has_opened_any = false;
         vector_foreach(number, &online) {
                 if (*number < events->cpus.count &&
                     is_alive(&events->cpus.items[*number],
                              event_state(events, *number, 0)->overflows))
                         continue;
 
-                /* It may be on its way out again. The next call will see. */
-                if (open_cpu(events, *number, &(struct error){ 0 }) < 0) {
+                /* The CPU may be going offline again. With its ring closed, the next call tries
+                 * once more. */
+                struct error refusal = { 0 };
+                r = open_cpu(events, *number, &refusal);
+                if (r < 0) {
+                        log_ignored(r, &refusal, "opening the events of CPU %u", *number);
                         if (*number < events->cpus.count)
                                 sideband_ring_close(&events->cpus.items[*number].ring);
                         continue;
@@ -361,7 +398,7 @@ int cpu_events_follow_hotplug(struct cpu_events *events, struct error *err)
                           "CPU %u came online during the recording; up to 3 s of its work may be "
                           "missing",
                           *number);
-                r = 1;
+                has_opened_any = true;
         }
-        return r;
+        return has_opened_any;
 }

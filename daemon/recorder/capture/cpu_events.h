@@ -15,7 +15,8 @@ DEFINE_CLEANUP(struct cpu_events *, cpu_events_free)
 
 void cpu_events_enable(struct cpu_events *events, bool enabled);
 
-/* Readable when a ring has news. Polling it clears that, so after a pause call the next anyway. */
+/* Readable when a ring has new records. Polling clears that, so a caller that stops watching it for
+ * a while must then call cpu_events_emit_changes() in any case. */
 int cpu_events_poll_fd(const struct cpu_events *events);
 
 /* Emits every change up to now, and returns that time in `*until_ns`. */

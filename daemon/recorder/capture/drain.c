@@ -9,6 +9,7 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 
+/* Stops ring_buffer__consume(), which goes on until its callback fails. */
 enum {
         CAUGHT_UP = -EALREADY
 };
@@ -27,12 +28,13 @@ struct drain {
 
         struct stack_table walked[2]; /* by hash, for each half of the counts */
         VECTOR(struct partial_copy) copies;
-        byte_vector resting;
+        byte_vector blocked_stack;
         uint64_t user_chain[SAMPLER_CHAIN_DEPTH];
         uint64_t kernel_chain[SAMPLER_CHAIN_DEPTH];
 };
 
-/* The kernel's walker gives return addresses as they are. */
+/* The kernel's walker gives return addresses as they are, and `struct addresses` has them less one.
+ */
 static struct addresses adjust_chain(struct addresses chain, uint64_t adjusted[SAMPLER_CHAIN_DEPTH])
 {
         size_t depth = 0;
@@ -75,15 +77,20 @@ static struct sample sample_of(const struct sample_key *key, const struct sample
                 .is_in_guest = key->kernel_stack_id == KERNEL_STACK_GUEST,
                 .end = key->end,
                 .generation_ns = key->generation_ns,
-                .stack_hash =
-                        key->user_stack_kind == USER_STACK_WALKED && key->end != STACK_CONTINUES
-                                ? key->user_stack
-                                : 0,
         };
 
-        if (key->user_stack_kind == USER_STACK_LEAF && !sample.is_in_guest)
-                *((int64_t)key->user_stack < 0 ? &sample.kernel : &sample.user) =
-                        (struct addresses){ (const uint64_t *)&key->user_stack, 1 };
+        if (key->user_stack_kind == USER_STACK_WALKED && key->end != STACK_CONTINUES)
+                sample.stack_hash = key->user_stack;
+
+        if (key->user_stack_kind == USER_STACK_LEAF && !sample.is_in_guest) {
+                struct addresses leaf = { (const uint64_t *)&key->user_stack, 1 };
+                bool is_in_kernel = (int64_t)key->user_stack < 0;
+
+                if (is_in_kernel)
+                        sample.kernel = leaf;
+                else
+                        sample.user = leaf;
+        }
         return sample;
 }
 
@@ -104,8 +111,10 @@ static int take_chunk(struct drain *drain, const struct chunk_message *chunk)
         return vector_append(&copy->bytes, chunk->bytes, sizeof(chunk->bytes));
 }
 
-/* BPF can read only the current task's memory. The stack of a thread that waits stays as it is. */
-static int copy_resting_stack(byte_vector *bytes, struct sample *sample)
+/* BPF can read only the current task's memory, so the stack of a thread that a snapshot found
+ * blocked is copied here. The copy is used only if the thread is still blocked at the same place.
+ */
+static int copy_blocked_stack(byte_vector *bytes, struct sample *sample)
 {
         uint64_t sp = sample->state.registers[REGISTER_SP], start = sp - sp % SAMPLER_CHUNK_SIZE;
         size_t size = roundup(sp - start + sample->step->stack_size, SAMPLER_CHUNK_SIZE);
@@ -115,23 +124,27 @@ static int copy_resting_stack(byte_vector *bytes, struct sample *sample)
         ssize_t copied = process_vm_readv((pid_t)sample->tid, &(struct iovec){ bytes->items, size },
                                           1, &(struct iovec){ (void *)start, size }, 1, 0);
 
-        /* The file ends with the stack pointer and the program counter of a thread that is not
-         * running. */
+        /* For a thread that is not running, /proc/TID/syscall ends with its stack pointer and its
+         * program counter. */
         _cleanup_free_ char *now = NULL;
         char before[48];
         snprintf(before, sizeof(before), " 0x%" PRIx64 " 0x%llx\n", sp, sample->state.pc);
         if (copied > 0 && file_read(&now, NULL, "/proc/%u/syscall", sample->tid) == 0 &&
             text_ends_with(now, before))
-                sample->copy = (struct stack_copy){ start, bytes->items,
-                                                    copied - copied % SAMPLER_CHUNK_SIZE };
+                sample->copy = (struct stack_copy){ .start = start,
+                                                    .bytes = bytes->items,
+                                                    .size = copied - copied % SAMPLER_CHUNK_SIZE };
         return 0;
 }
 
+/* A sample that came through the ring with its frames, or a step of the scheduler. */
 static int take_single(struct drain *drain, const struct sample_message *message)
 {
-        struct sample sample = sample_of(
-                &message->key,
-                &(struct sample_count){ 1, message->weight, message->time_ns, message->time_ns });
+        const struct sample_count one = { .samples = 1,
+                                          .weight = message->weight,
+                                          .first_ns = message->time_ns,
+                                          .last_ns = message->time_ns };
+        struct sample sample = sample_of(&message->key, &one);
         const __u64 *after_user = message->frames + message->user_depth;
 
         set_stacks(drain, &sample, &message->key, user_frames_of(message),
@@ -147,13 +160,45 @@ static int take_single(struct drain *drain, const struct sample_message *message
 
                 memcpy(&sample.state, after_user + message->kernel_depth, sizeof(sample.state));
                 if (copy && copy->time_ns == message->time_ns)
-                        sample.copy = (struct stack_copy){ copy->start, copy->bytes.items,
-                                                           copy->bytes.count };
+                        sample.copy = (struct stack_copy){ .start = copy->start,
+                                                           .bytes = copy->bytes.items,
+                                                           .size = copy->bytes.count };
                 if (sample.step && sample.step->flags & SCHEDULE_IS_SNAPSHOT &&
-                    copy_resting_stack(&drain->resting, &sample) < 0)
+                    copy_blocked_stack(&drain->blocked_stack, &sample) < 0)
                         return -ENOMEM;
         }
         return drain->sink.sample(drain->sink.context, &sample);
+}
+
+static int take_arguments(struct drain *drain, const struct arguments_message *message)
+{
+        const struct change change = { .type = CHANGE_ARGUMENTS,
+                                       .time_ns = message->time_ns,
+                                       .pid = message->pid,
+                                       .text = message->text,
+                                       .text_size = message->size };
+
+        return drain->sink.change(drain->sink.context, &change);
+}
+
+static int take_walked_stack(struct drain *drain, const struct sample_message *message)
+{
+        return stack_table_add(&drain->walked[message->key.half], message->key.user_stack,
+                               user_frames_of(message));
+}
+
+static int dispatch(struct drain *drain, enum message_type type, const void *message)
+{
+        switch (type) {
+        case MESSAGE_CHUNK:
+                return take_chunk(drain, message);
+        case MESSAGE_ARGUMENTS:
+                return take_arguments(drain, message);
+        case MESSAGE_STACK:
+                return take_walked_stack(drain, message);
+        default:
+                return take_single(drain, message);
+        }
 }
 
 static int take_message(void *context, void *data, _unused_ size_t size)
@@ -163,28 +208,13 @@ static int take_message(void *context, void *data, _unused_ size_t size)
                 __u64 type;
                 __u64 time_ns;
         } *head = data;
-        int r;
 
-        if (head->type == MESSAGE_CHUNK) {
-                r = take_chunk(drain, data);
-        } else if (head->type == MESSAGE_ARGUMENTS) {
-                const struct arguments_message *message = data;
-                r = drain->sink.change(drain->sink.context,
-                                       &(struct change){ .type = CHANGE_ARGUMENTS,
-                                                         .time_ns = message->time_ns,
-                                                         .pid = message->pid,
-                                                         .text = message->text,
-                                                         .text_size = message->size });
-        } else if (head->type == MESSAGE_STACK) {
-                const struct sample_message *message = data;
-                r = stack_table_add(&drain->walked[message->key.half], message->key.user_stack,
-                                    user_frames_of(message));
-        } else {
-                r = take_single(drain, data);
-        }
+        int r = dispatch(drain, head->type, data);
+        if (r < 0)
+                return r;
 
         /* Otherwise a ring that fills as fast as we empty it would keep us here. */
-        return r == 0 && head->time_ns > drain->until_ns ? CAUGHT_UP : r;
+        return head->time_ns > drain->until_ns ? CAUGHT_UP : 0;
 }
 
 int drain_ring(struct drain *drain)
@@ -236,7 +266,7 @@ static int take_count(struct drain *drain, struct count_slot *slot,
         return drain->sink.sample(drain->sink.context, &sample);
 }
 
-/* A machine may have room for many more CPUs than it has. */
+/* The kernel may allow for many more CPUs than are present, whose slots need no scanning. */
 static bool has_taken_any(const volatile struct cpu_state *cpu)
 {
         uint64_t taken = 0;
@@ -247,6 +277,8 @@ static bool has_taken_any(const volatile struct cpu_state *cpu)
 
 int drain_counts(struct drain *drain, struct counts_half half, const struct stack_table *stack_map)
 {
+        assert(half.number < ARRAY_SIZE(drain->walked));
+
         int r = drain_ring(drain);
         if (r < 0)
                 return r;
@@ -295,7 +327,7 @@ void drain_free(struct drain *drain)
         vector_foreach(copy, &drain->copies)
                 vector_free(&copy->bytes);
         vector_free(&drain->copies);
-        vector_free(&drain->resting);
+        vector_free(&drain->blocked_stack);
         stack_table_free(&drain->walked[0]);
         stack_table_free(&drain->walked[1]);
         ring_buffer__free(drain->ring);

@@ -10,8 +10,8 @@ struct duty {
         struct event_reading last;
         uint64_t throttled_since_ns; /* or 0 */
         uint64_t throttled_ns;       /* since the last reading */
-        double missing; /* time off the PMU for each unit of time on it, between the last two
-                           readings */
+        /* The time off the PMU for each unit of time on it, between the last two readings. */
+        double missing;
         bool was_multiplexed;
         bool was_throttled;
 };

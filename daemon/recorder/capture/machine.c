@@ -1,5 +1,6 @@
 #include "daemon/recorder/capture/machine.h"
 
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 
 #include "lib/base/clock.h"
@@ -111,6 +112,18 @@ int event_open(const struct perf_event_attr *attributes, pid_t tid, int cpu)
         return open_with_or_without_guests(plain, tid, cpu);
 }
 
+int event_enable(int fd, bool enabled)
+{
+        if (ioctl(fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0) < 0)
+                return negative_errno();
+        return 0;
+}
+
+int event_set_period(int fd, uint64_t period)
+{
+        return ioctl(fd, PERF_EVENT_IOC_PERIOD, &period) < 0 ? negative_errno() : 0;
+}
+
 int event_read(int fd, struct event_reading *out)
 {
         return read(fd, out, sizeof(*out)) == sizeof(*out) ? 0 : negative_errno();
@@ -120,8 +133,10 @@ int machine_online_cpus(u32_vector *out, struct error *err)
 {
         _cleanup_free_ char *text = NULL;
         int r = file_read(&text, NULL, "/sys/devices/system/cpu/online");
-        return r < 0 ? error_system(err, r, "cannot read the list of CPUs from /sys")
-                     : parse_cpu_list(text, out, err);
+        if (r < 0)
+                return error_system(err, r, "cannot read the list of CPUs from /sys");
+
+        return parse_cpu_list(text, out, err);
 }
 
 int machine_cpu_times(const u32_vector *cpus, struct cpu_times *out)
@@ -194,11 +209,11 @@ bool kernel_is_locked_down(void)
         const struct event_type dummy = { .perf_type = PERF_TYPE_SOFTWARE,
                                           .perf_config = PERF_COUNT_SW_DUMMY };
         struct perf_event_attr attributes = event_attributes(&dummy, /* pmu= */ NULL);
-        _cleanup_close_ int plain = event_open(&attributes, 0, -1);
+        _cleanup_close_ int plain = event_open(&attributes, /* tid= */ 0, /* cpu= */ -1);
 
         attributes.sample_type = PERF_SAMPLE_REGS_INTR;
         attributes.sample_regs_intr = 1;
-        _cleanup_close_ int with_registers = event_open(&attributes, 0, -1);
+        _cleanup_close_ int with_registers = event_open(&attributes, /* tid= */ 0, /* cpu= */ -1);
 
         return plain >= 0 && with_registers == -EPERM;
 }

@@ -31,8 +31,13 @@ bool event_is_clock(const struct event_type *event);
 /* A disabled event on `pmu`, which may be NULL, with the clock and read format that we use. */
 struct perf_event_attr event_attributes(const struct event_type *event, const struct core_pmu *pmu);
 
-/* Returns the descriptor or a negative errno. */
+/* Returns the descriptor or a negative errno. `tid` and `cpu` are as for perf_event_open(). */
 int event_open(const struct perf_event_attr *attributes, pid_t tid, int cpu);
+
+int event_enable(int fd, bool enabled);
+
+/* The kernel drops what it has counted of the current period, and begins a new one. */
+int event_set_period(int fd, uint64_t period);
 
 struct event_reading {
         uint64_t count;

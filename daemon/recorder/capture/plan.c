@@ -1,36 +1,12 @@
 #include "daemon/recorder/capture/plan.h"
 
+#include <assert.h>
 #include <sched.h>
-#include <stdarg.h>
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/parse.h"
-#include "lib/base/text.h"
-
-void notes_add(struct notes *notes, const char *format, ...)
-{
-        char text[512];
-        va_list arguments;
-        va_start(arguments, format);
-        vsnprintf(text, sizeof(text), format, arguments);
-        va_end(arguments);
-
-        vector_foreach(line, &notes->lines)
-                if (text_equal(*line, text))
-                        return;
-
-        const char *kept = arena_strdup(&notes->arena, text);
-        if (kept)
-                vector_push(&notes->lines, kept);
-}
-
-void notes_free(struct notes *notes)
-{
-        vector_free(&notes->lines);
-        arena_free(&notes->arena);
-}
 
 void plan_free(struct plan *plan)
 {
@@ -39,7 +15,7 @@ void plan_free(struct plan *plan)
         notes_free(&plan->notes);
 }
 
-void plan_forget_events(struct plan *plan)
+void plan_begin_again(struct plan *plan)
 {
         struct notes lasting = { 0 };
 
@@ -70,6 +46,8 @@ uint32_t plan_default_frequency(size_t cpu_count)
 
 uint64_t plan_period(const struct event_type *event, uint32_t frequency, double cycles_per_second)
 {
+        assert(frequency > 0);
+
         double per_second = event->per_second + event->per_cycle * cycles_per_second;
         return per_second > 0 ? MAX((uint64_t)(per_second / frequency), 1) : 0;
 }
@@ -100,7 +78,7 @@ int plan_explain_refusal(const char *event, int code, struct error *err)
         }
 }
 
-/* Counts a hardware event on our own CPU for a moment, to see that it works and how fast it runs.
+/* Counts a hardware event on our own CPU for a millisecond, to see that it works and at what rate.
  */
 static int measure_rate(const struct plan *plan, const struct event_type *event, double *per_second)
 {
@@ -109,7 +87,7 @@ static int measure_rate(const struct plan *plan, const struct event_type *event,
         attributes.disabled = false;
         attributes.sample_period = INT32_MAX; /* some PMUs can count and not sample */
 
-        _cleanup_close_ int fd = event_open(&attributes, -1, cpu);
+        _cleanup_close_ int fd = event_open(&attributes, /* tid= */ -1, cpu);
         if (fd < 0)
                 return fd;
 
@@ -127,42 +105,74 @@ static int measure_rate(const struct plan *plan, const struct event_type *event,
         return 0;
 }
 
+/* The CPU may be running slowly now, and faster under the target's load. */
+static int measure_clock_speed(const struct plan *plan, const struct event_type *cycles,
+                               double *cycles_per_second)
+{
+        long highest_khz;
+
+        int r = measure_rate(plan, cycles, cycles_per_second);
+        if (r < 0)
+                return r;
+
+        r = file_read_number("/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq", &highest_khz);
+        if (r == 0)
+                *cycles_per_second = MAX(*cycles_per_second, (double)highest_khz * 1000);
+        return 0;
+}
+
+/* The list of events where none is asked for. */
+static const char *default_events(struct plan *plan, bool has_pmu,
+                                  const struct event_type *instructions)
+{
+        double per_second;
+
+        if (!has_pmu) {
+                notes_add(&plan->notes, "no hardware counters (PMU) here: cpu-clock was sampled, "
+                                        "so there are no cycles, instructions or CPI");
+                return "cpu-clock";
+        }
+
+        int r = measure_rate(plan, instructions, &per_second);
+        if (r < 0) {
+                log_ignored(r, NULL, "counting instructions");
+                notes_add(&plan->notes, "this PMU does not count instructions, so there is no CPI");
+                return "cycles";
+        }
+        return "cycles,instructions";
+}
+
 static int choose_events(struct plan *plan, const char *asked, double *cycles_per_second,
                          struct error *err)
 {
         struct event_list usual;
-        double instructions_per_second;
         int r = event_list_parse("cycles,instructions", &usual, err);
         if (r < 0)
                 return r;
 
-        int cycles = measure_rate(plan, &usual.items[0], cycles_per_second);
-        long highest_khz;
-        if (cycles == 0 && file_read_number("/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq",
-                                            &highest_khz) == 0)
-                *cycles_per_second = MAX(*cycles_per_second, (double)highest_khz * 1000);
+        int pmu_result = measure_clock_speed(plan, &usual.items[0], cycles_per_second);
+        bool has_pmu = pmu_result >= 0;
+        log_ignored(pmu_result, NULL, "counting cycles");
 
-        if (!asked && cycles < 0) {
-                asked = "cpu-clock";
-                notes_add(&plan->notes, "no hardware counters (PMU) here: cpu-clock was sampled, "
-                                        "so there are no cycles, instructions or CPI");
-        } else if (!asked && measure_rate(plan, &usual.items[1], &instructions_per_second) < 0) {
-                asked = "cycles";
-                notes_add(&plan->notes, "this PMU does not count instructions, so there is no CPI");
-        }
+        r = event_list_parse(asked ?: default_events(plan, has_pmu, &usual.items[1]), &plan->events,
+                             err);
+        if (r < 0)
+                return r;
 
-        r = event_list_parse(asked ?: "cycles,instructions", &plan->events, err);
-        for (size_t i = 0; r == 0 && i < plan->events.count; i++)
-                if (cycles < 0 && event_is_hardware(&plan->events.items[i]))
-                        return plan_explain_refusal(plan->events.items[i].name, cycles, err);
-        return r;
+        for (size_t i = 0; i < plan->events.count; i++)
+                if (!has_pmu && event_is_hardware(&plan->events.items[i]))
+                        return plan_explain_refusal(plan->events.items[i].name, pmu_result, err);
+        return 0;
 }
 
 static int choose_cpus(struct plan *plan, const char *asked, struct error *err)
 {
+        if (!asked)
+                return machine_online_cpus(&plan->cpus, err);
+
         _cleanup_vector_ u32_vector online = { 0 };
-        int r = machine_online_cpus(asked ? &online : &plan->cpus, err);
-        if (r < 0 || !asked)
+        int r = machine_online_cpus(&online, err);
+        if (r < 0)
                 return r;
 
         r = parse_cpu_list(asked, &plan->cpus, err);
@@ -221,9 +231,11 @@ static void choose_frequency(struct plan *plan, uint32_t asked, bool is_series)
         /* A bucket should hold enough samples to be worth its rows, but a critical path needs the
          * exact time of each. */
         bool is_fast = plan->frequency >= 200;
-        plan->bucket_ns = plan->follows_threads   ? 1
-                          : is_fast && !is_series ? 100 * NS_PER_MS
-                                                  : NS_PER_S;
+        if (plan->follows_threads)
+                plan->bucket_ns = 1;
+        else
+                plan->bucket_ns = is_fast && !is_series ? 100 * NS_PER_MS : NS_PER_S;
+
         plan->drain_interval_ns =
                 is_fast || plan->mode != RECORD_SYSTEM ? 200 * NS_PER_MS : NS_PER_S;
 }
@@ -245,21 +257,28 @@ int plan_make(struct plan *plan, const struct record_request *request, struct er
 {
         double cycles_per_second = 0;
 
+        assert(plan->cpus.count == 0 && plan->events.count == 0);
+
         plan->mode = record_request_mode(request);
         plan->duration_ns = request->duration_ns;
         plan->owner = request->owner;
         plan->follows_threads = request->follows_threads;
         plan->is_restricted = !request->is_privileged &&
                               (plan->mode == RECORD_LAUNCH || plan->mode == RECORD_ATTACH);
+
         int r = machine_hybrid_pmus(PMU_FOLDER, &plan->pmus, err);
-        if (r == 0)
-                r = choose_cpus(plan, request->cpus, err);
-        if (r == 0)
-                r = choose_events(plan, request->events, &cycles_per_second, err);
         if (r < 0)
                 return r;
 
-        choose_frequency(plan, request->frequency, request->keep_s > 0);
+        r = choose_cpus(plan, request->cpus, err);
+        if (r < 0)
+                return r;
+
+        r = choose_events(plan, request->events, &cycles_per_second, err);
+        if (r < 0)
+                return r;
+
+        choose_frequency(plan, request->frequency, /* is_series= */ request->keep_s > 0);
         choose_unwinding(plan, record_request_unwind(request));
 
         for (size_t i = 0; i < plan->events.count; i++) {

@@ -2,19 +2,8 @@
 #pragma once
 
 #include "daemon/recorder/capture/machine.h"
-#include "lib/base/arena.h"
+#include "daemon/recorder/capture/notes.h"
 #include "lib/control/request.h"
-
-/* Remarks for the session, gathered where there is no session to write to. */
-struct notes {
-        string_vector lines;
-        struct arena arena;
-};
-
-/* A note that is there already is not repeated. */
-void notes_add(struct notes *notes, const char *format, ...) _printf_(2, 3);
-
-void notes_free(struct notes *notes);
 
 struct plan {
         enum record_mode mode;
@@ -33,17 +22,16 @@ struct plan {
         bool is_limited_to_cpus;
         pmu_vector pmus;
         struct notes notes;
-        size_t lasting_notes; /* the first so many are about the plan, and not about what happened
-                               */
-        bool has_stalled;     /* some samples are known to have been missed, though not how many */
+        size_t lasting_notes; /* how many of the first notes hold for every part of a series */
+        bool has_stalled;     /* the PMU stopped interrupting, so some samples were missed */
 };
 
 /* `plan` starts zeroed, and needs plan_free() whatever the result. */
 int plan_make(struct plan *plan, const struct record_request *request, struct error *err);
 void plan_free(struct plan *plan);
 
-/* For the next part of a series. */
-void plan_forget_events(struct plan *plan);
+/* For the next part of a series: forgets what happened during the last one. */
+void plan_begin_again(struct plan *plan);
 
 /* Adds a note if the kernel's limit on the rate has fallen since it was last seen. */
 void plan_check_rate_limit(struct plan *plan);

@@ -1,5 +1,6 @@
 #include "daemon/recorder/capture/sampler.h"
 
+#include <assert.h>
 #include <bpf/bpf.h>
 #include <sched.h>
 #include <sys/mman.h>
@@ -48,9 +49,10 @@ static void configure_stack_maps(struct sampler_bpf *bpf, const struct plan *pla
 {
         const uint32_t fewest_places = 1 << 8, most_places = 1 << 12;
         const char *forced = getenv("HOTLINE_STACK_MAP_SIZE");
-        uint64_t places = plan->unwind == UNWIND_NONE
-                                  ? 1
-                                  : power_of_two_between(samples, fewest_places, most_places);
+        uint64_t places = 1;
+
+        if (plan->unwind != UNWIND_NONE)
+                places = power_of_two_between(samples, fewest_places, most_places);
         if (forced)
                 log_ignored(parse_unsigned(forced, most_places, &places), NULL,
                             "reading HOTLINE_STACK_MAP_SIZE");
@@ -68,6 +70,19 @@ static void configure_stack_maps(struct sampler_bpf *bpf, const struct plan *pla
         }
 }
 
+/* Without --threads, nothing is attached to the context switch. */
+static void choose_programs(struct sampler_bpf *bpf, bool follows_threads)
+{
+        struct bpf_program *scheduling[] = { bpf->progs.on_switch,     bpf->progs.on_waking,
+                                             bpf->progs.on_new_thread, bpf->progs.on_new_program,
+                                             bpf->progs.on_signal,     bpf->progs.on_exiting,
+                                             bpf->progs.take_snapshot };
+
+        for (size_t i = 0; i < ARRAY_SIZE(scheduling); i++)
+                bpf_program__set_autoload(scheduling[i], follows_threads);
+        bpf_map__set_autocreate(bpf->maps.schedule_scratches, follows_threads);
+}
+
 static void configure(struct sampler *sampler, const struct plan *plan, int cgroup_fd)
 {
         static const enum sampler_walk walks[] = { [UNWIND_AUTO] = SAMPLER_WALK_ROWS,
@@ -76,8 +91,8 @@ static void configure(struct sampler *sampler, const struct plan *plan, int cgro
                                                    [UNWIND_NONE] = SAMPLER_WALK_NONE };
         struct sampler_bpf *bpf = sampler->bpf;
 
-        /* Room for twice what busy CPUs bring between two drains. What does not fit takes the ring.
-         */
+        /* Room for over twice the samples that a busy CPU takes between two drains. A sample that
+         * finds no slot goes through the ring. */
         uint64_t samples_of_cpu =
                 plan->events.count * plan->frequency * plan->drain_interval_ns * 5 / 2 / NS_PER_S;
         uint32_t slots_of_cpu =
@@ -89,19 +104,10 @@ static void configure(struct sampler *sampler, const struct plan *plan, int cgro
         if (plan->follows_threads)
                 ring_size = MAX(ring_size, 16 << 20);
 
-        /* Without --threads, nothing is attached to the context switch. */
-        struct bpf_program *scheduling[] = { bpf->progs.on_switch,     bpf->progs.on_waking,
-                                             bpf->progs.on_new_thread, bpf->progs.on_new_program,
-                                             bpf->progs.on_signal,     bpf->progs.on_exiting,
-                                             bpf->progs.take_snapshot };
-        for (size_t i = 0; i < ARRAY_SIZE(scheduling); i++)
-                bpf_program__set_autoload(scheduling[i], plan->follows_threads);
-        bpf_map__set_autocreate(bpf->maps.schedule_scratches, plan->follows_threads);
-
         /* A cgroup's id is the inode number of its folder. */
         struct stat cgroup = { 0 };
-        if (cgroup_fd >= 0)
-                fstat(cgroup_fd, &cgroup);
+        if (cgroup_fd >= 0 && fstat(cgroup_fd, &cgroup) < 0)
+                log_ignored(negative_errno(), NULL, "finding the cgroup's id");
 
         bpf->rodata->settings = (struct sampler_settings){
                 .bucket_ns = plan->bucket_ns,
@@ -181,21 +187,38 @@ static void unshare_array(const struct bpf_map *map, void *memory)
                 munmap(memory, size_of_array(map));
 }
 
+static int share_arrays(struct sampler *sampler)
+{
+        sampler->cpu_states = share_array(sampler->bpf->maps.cpu_states);
+        if (!sampler->cpu_states)
+                return negative_errno();
+
+        sampler->counts = share_array(sampler->bpf->maps.counts);
+        if (!sampler->counts)
+                return negative_errno();
+
+        sampler->tables = share_array(sampler->bpf->maps.unwind_tables);
+        return sampler->tables ? 0 : negative_errno();
+}
+
 static int load(struct sampler *sampler, int cgroup_fd)
 {
         int r = sampler_bpf__load(sampler->bpf);
-        if (r == 0 && cgroup_fd >= 0)
-                r = bpf_map_update_elem(bpf_map__fd(sampler->bpf->maps.cgroup), &(uint32_t){ 0 },
-                                        &cgroup_fd, BPF_ANY);
-        if (r == 0)
-                r = sampler_bpf__attach(sampler->bpf);
         if (r < 0)
                 return r;
 
-        bool is_shared = (sampler->cpu_states = share_array(sampler->bpf->maps.cpu_states)) &&
-                         (sampler->counts = share_array(sampler->bpf->maps.counts)) &&
-                         (sampler->tables = share_array(sampler->bpf->maps.unwind_tables));
-        return is_shared ? 0 : negative_errno();
+        if (cgroup_fd >= 0) {
+                r = bpf_map_update_elem(bpf_map__fd(sampler->bpf->maps.cgroup), &(uint32_t){ 0 },
+                                        &cgroup_fd, BPF_ANY);
+                if (r < 0)
+                        return r;
+        }
+
+        r = sampler_bpf__attach(sampler->bpf);
+        if (r < 0)
+                return r;
+
+        return share_arrays(sampler);
 }
 
 int sampler_load(const struct plan *plan, int cgroup_fd, struct sampler **out, struct error *err)
@@ -207,10 +230,15 @@ int sampler_load(const struct plan *plan, int cgroup_fd, struct sampler **out, s
                 return error_system(err, possible_cpus, "cannot read the list of CPUs from /sys");
 
         _cleanup_(sampler_freep) struct sampler *sampler = calloc(1, sizeof(*sampler));
-        if (!sampler || !(sampler->bpf = sampler_bpf__open()))
+        if (!sampler)
                 return error_no_memory(err);
-        sampler->possible_cpus = possible_cpus;
 
+        sampler->possible_cpus = possible_cpus;
+        sampler->bpf = sampler_bpf__open();
+        if (!sampler->bpf)
+                return error_no_memory(err);
+
+        choose_programs(sampler->bpf, plan->follows_threads);
         configure(sampler, plan, cgroup_fd);
         int r = load(sampler, cgroup_fd);
         if (r < 0)
@@ -236,12 +264,12 @@ void sampler_free(struct sampler *sampler)
 
 /* Follows each lookup, update or deletion in a map, during which the kernel runs no BPF program on
  * our CPU. */
-static void note_blind_spell(const struct sampler *sampler)
+static void count_suspension(const struct sampler *sampler)
 {
         int cpu = sched_getcpu();
 
         if (cpu >= 0 && (size_t)cpu < sampler->possible_cpus)
-                sampler->cpu_states[cpu].blind_spells++;
+                sampler->cpu_states[cpu].suspensions++;
 }
 
 int sampler_mark(struct sampler *sampler, int pidfd, bool waits_for_exec)
@@ -249,11 +277,12 @@ int sampler_mark(struct sampler *sampler, int pidfd, bool waits_for_exec)
         struct task_mark mark = { .generation_ns = now_ns(), .waits_for_exec = waits_for_exec };
         int r = bpf_map_update_elem(bpf_map__fd(sampler->bpf->maps.marks), &pidfd, &mark,
                                     BPF_NOEXIST);
-        note_blind_spell(sampler);
+        count_suspension(sampler);
         return r == -EEXIST ? 0 : r;
 }
 
-/* After this, every run of the program sees what was written before it. */
+/* Waits for the runs of the BPF programs that are under way. Every later run sees what was written
+ * before the call. */
 static void await_samples(void *context)
 {
         const struct sampler *sampler = context;
@@ -282,8 +311,8 @@ int sampler_take_snapshot(struct sampler *sampler)
         if (fd < 0)
                 return fd;
 
-        /* The program writes nothing, so a read returns only when it has seen every task, or a
-         * million. */
+        /* The iterator writes nothing, so a read returns only when it has seen every task. The
+         * kernel breaks off with EAGAIN after each million. */
         while (read(fd, &nothing, 1) < 0)
                 if (errno != EAGAIN && errno != EINTR)
                         return negative_errno();
@@ -294,10 +323,10 @@ struct counts_half sampler_flip(struct sampler *sampler)
 {
         uint32_t half = __atomic_fetch_xor(&sampler->bpf->bss->control.half, 1, __ATOMIC_SEQ_CST);
         await_samples(sampler);
-        return (struct counts_half){ sampler->counts,
-                                     half,
-                                     sampler->bpf->rodata->settings.count_bits,
-                                     { sampler->cpu_states, sampler->possible_cpus } };
+        return (struct counts_half){ .slots = sampler->counts,
+                                     .number = half,
+                                     .count_bits = sampler->bpf->rodata->settings.count_bits,
+                                     .cpus = { sampler->cpu_states, sampler->possible_cpus } };
 }
 
 static int move_stack(const struct sampler *sampler, int map_fd, uint32_t id,
@@ -307,12 +336,12 @@ static int move_stack(const struct sampler *sampler, int map_fd, uint32_t id,
         size_t depth = 0;
 
         int r = bpf_map_lookup_elem(map_fd, &id, frames);
-        note_blind_spell(sampler);
+        count_suspension(sampler);
         if (r < 0)
                 return r;
 
         r = bpf_map_delete_elem(map_fd, &id);
-        note_blind_spell(sampler);
+        count_suspension(sampler);
         if (r < 0)
                 return r;
 
@@ -327,8 +356,11 @@ int sampler_empty_stack_map(struct sampler *sampler, uint32_t half, struct stack
                 bpf_map__fd(half ? sampler->bpf->maps.stack_map_1 : sampler->bpf->maps.stack_map_0);
         uint32_t next_id;
 
+        assert(half != sampler->bpf->bss->control.half);
+        assert(out->words.count == 0);
+
         /* The next id is asked for first: from one that is gone, the kernel would start over. */
-        int found = bpf_map_get_next_key(fd, NULL, &next_id);
+        int found = bpf_map_get_next_key(fd, /* key= */ NULL, &next_id);
         while (found == 0) {
                 uint32_t id = next_id;
                 found = bpf_map_get_next_key(fd, &id, &next_id);
@@ -363,17 +395,19 @@ static void publish(void *context, uint32_t pid, const struct unwind_process *pr
         const struct sampler *sampler = context;
         int fd = bpf_map__fd(sampler->bpf->maps.processes);
 
-        if (process)
-                bpf_map_update_elem(fd, &pid, process, BPF_ANY);
-        else
-                bpf_map_delete_elem(fd, &pid);
-        note_blind_spell(sampler);
+        int r = process ? bpf_map_update_elem(fd, &pid, process, BPF_ANY)
+                        : bpf_map_delete_elem(fd, &pid);
+        count_suspension(sampler);
+        log_ignored(r, NULL, "telling BPF of the mappings of process %u", pid);
         __atomic_fetch_add(&sampler->tables->process_revision, 1, __ATOMIC_SEQ_CST);
 }
 
 struct unwind_port sampler_unwind_port(struct sampler *sampler)
 {
-        return (struct unwind_port){ sampler->tables, publish, await_samples, sampler };
+        return (struct unwind_port){ .tables = sampler->tables,
+                                     .publish = publish,
+                                     .await_walks = await_samples,
+                                     .context = sampler };
 }
 
 static void describe_address(void *context, uint64_t address, char text[KERNEL_TEXT_SIZE])
@@ -384,7 +418,10 @@ static void describe_address(void *context, uint64_t address, char text[KERNEL_T
 
         query->address = address;
         query->text[0] = '\0';
-        bpf_prog_test_run_opts(bpf_program__fd(sampler->bpf->progs.describe_address), &options);
+
+        int r = bpf_prog_test_run_opts(bpf_program__fd(sampler->bpf->progs.describe_address),
+                                       &options);
+        log_ignored(r, NULL, "asking the kernel for a symbol");
         text_copy(text, KERNEL_TEXT_SIZE, query->text);
 }
 

@@ -1,5 +1,6 @@
 #include "daemon/recorder/capture/sideband.h"
 
+#include <assert.h>
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
 
@@ -10,18 +11,20 @@ int sideband_ring_open(struct sideband_ring *ring, uint32_t cpu, size_t size)
 {
         const struct event_type dummy = { .perf_type = PERF_TYPE_SOFTWARE,
                                           .perf_config = PERF_COUNT_SW_DUMMY };
-        struct perf_event_attr attributes = event_attributes(&dummy, NULL);
+        struct perf_event_attr attributes = event_attributes(&dummy, /* pmu= */ NULL);
+
+        assert(!ring->header);
 
         attributes.disabled = false;
         attributes.sample_type = PERF_SAMPLE_TIME;
         attributes.sample_id_all = true;
         attributes.mmap = attributes.mmap2 = attributes.comm = attributes.comm_exec =
                 attributes.task = true;
-        /* A mapped file has to be opened before it can go away. */
+        /* Every record wakes the recorder, which has to open a mapped file before it is deleted. */
         attributes.watermark = true;
         attributes.wakeup_watermark = 1;
 
-        _cleanup_close_ int fd = event_open(&attributes, -1, (int)cpu);
+        _cleanup_close_ int fd = event_open(&attributes, /* tid= */ -1, (int)cpu);
         if (fd < 0)
                 return fd;
 
@@ -29,7 +32,7 @@ int sideband_ring_open(struct sideband_ring *ring, uint32_t cpu, size_t size)
         if (header == MAP_FAILED)
                 return negative_errno();
 
-        *ring = (struct sideband_ring){ take_fd(fd), header, size };
+        *ring = (struct sideband_ring){ .fd = take_fd(fd), .header = header, .size = size };
         return 0;
 }
 
@@ -92,6 +95,18 @@ static void read_mapping(struct cursor *body, struct change *change)
         change->text = cursor_string(body);
 }
 
+static void emit_throttling(struct cursor *body, const struct sideband_record *record,
+                            bool is_throttled, const struct sideband_sink *sink)
+{
+        struct throttling throttling = { .time_ns = record->time_ns,
+                                         .cpu = record->cpu,
+                                         .is_throttled = is_throttled };
+
+        cursor_take(body, sizeof(uint64_t)); /* the time again */
+        throttling.event_id = cursor_value(body, uint64_t);
+        sink->throttling(sink->context, &throttling);
+}
+
 static int emit_record(const struct sideband *sideband, const struct sideband_record *record,
                        const struct sideband_sink *sink)
 {
@@ -126,11 +141,7 @@ static int emit_record(const struct sideband *sideband, const struct sideband_re
                 return sink->change(sink->context, &change);
         case PERF_RECORD_THROTTLE:
         case PERF_RECORD_UNTHROTTLE:
-                cursor_take(&body, sizeof(uint64_t)); /* the time again */
-                sink->throttling(sink->context,
-                                 &(struct throttling){ cursor_value(&body, uint64_t),
-                                                       record->time_ns, record->cpu,
-                                                       header.type == PERF_RECORD_THROTTLE });
+                emit_throttling(&body, record, header.type == PERF_RECORD_THROTTLE, sink);
                 return 0;
         default:
                 return 0;
@@ -146,25 +157,27 @@ static int compare_records(const void *left, const void *right)
         return COMPARE(a->time_ns, b->time_ns) ?: COMPARE(a->offset, b->offset);
 }
 
+static int copy_record(const struct sideband *from, const struct sideband_record *record,
+                       struct sideband *to)
+{
+        struct sideband_record copy = *record;
+
+        copy.offset = to->bytes.count;
+        if (vector_push(&to->records, copy) < 0)
+                return -ENOMEM;
+        return vector_append(&to->bytes, from->bytes.items + record->offset, record->size);
+}
+
 int sideband_emit(struct sideband *sideband, uint64_t until_ns, const struct sideband_sink *sink)
 {
         _cleanup_(sideband_free) struct sideband later = { 0 };
 
         vector_sort(&sideband->records, compare_records);
         vector_foreach(record, &sideband->records) {
-                int r;
-                if (record->time_ns <= until_ns) {
-                        r = emit_record(sideband, record, sink);
-                } else {
-                        /* Its cause may have reached another ring after that one was collected. */
-                        r = vector_push(&later.records, (struct sideband_record){
-                                                                record->time_ns, later.bytes.count,
-                                                                record->size, record->cpu });
-                        if (r == 0)
-                                r = vector_append(&later.bytes,
-                                                  sideband->bytes.items + record->offset,
-                                                  record->size);
-                }
+                /* A later record has to wait: its cause may have reached another CPU's ring after
+                 * that ring was collected. */
+                int r = record->time_ns <= until_ns ? emit_record(sideband, record, sink)
+                                                    : copy_record(sideband, record, &later);
                 if (r < 0)
                         return r;
         }

@@ -1,5 +1,5 @@
-/* Stacks of addresses, by the number that stands for each in a key of the counts. Zero it to begin.
- */
+/* Stacks of addresses, by the number that stands for each in a key of the counts: an id in the
+ * stack map, or a hash. A zeroed table is empty. */
 #pragma once
 
 #include "daemon/recorder/capture/stream.h"

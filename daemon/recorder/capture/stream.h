@@ -89,11 +89,10 @@ struct kernel_port {
         void *context;
 };
 
-/* The way back: how rows reach the walker in the kernel. */
+/* How unwind rows and mappings get from the recorder to the walker in BPF. */
 struct unwind_port {
         struct unwind_tables *tables;
-        /* Tells the walker where a process's mappings are, or with NULL that they no longer hold.
-         */
+        /* Tells the walker where a process's mappings are. NULL withdraws them. */
         void (*publish)(void *context, uint32_t pid, const struct unwind_process *process);
         /* Returns once every walk that is under way has ended. */
         void (*await_walks)(void *context);

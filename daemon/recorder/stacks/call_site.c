@@ -15,7 +15,13 @@ static size_t indirect_call_length(uint8_t modrm, uint8_t sib)
 
         bool has_sib = base == 4;
         bool is_absolute = mode == 0 && (has_sib ? sib & 7 : base) == 5;
-        return 2 + has_sib + (mode == 1 ? 1 : mode == 2 || is_absolute ? 4 : 0);
+        size_t displacement_size = 0;
+
+        if (mode == 1)
+                displacement_size = 1;
+        else if (mode == 2 || is_absolute)
+                displacement_size = 4;
+        return 2 + has_sib + displacement_size;
 }
 
 struct call_site call_site_decode(const uint8_t before[CALL_SITE_BYTES], uint64_t return_address)

@@ -1,9 +1,10 @@
 /* Where code has no unwind information, the caller is guessed: from the top of the stack for a leaf
  * without a frame, or from the frame pointer. A guess has to agree with the call instruction that
- * it leads to, and if the walk then fails to reach a root, every frame since the guess is dropped.
- */
+ * it leads to. If the walk then fails to reach a root, every frame since the guess is dropped. */
 
 #include "daemon/recorder/stacks/copy_walk.h"
+
+#include <assert.h>
 
 #include "daemon/recorder/stacks/call_site.h"
 #include "lib/unwind/unwind_step.h"
@@ -14,13 +15,15 @@ struct unwind_memory {
         bool was_exceeded;
 };
 
-struct walk {
+struct copy_walk {
         struct unwind_rows *rows;
         const struct process *process;
         uint64_t time_ns;
         struct unwind_state state;
         struct unwind_memory memory;
-        bool is_on_chain; /* the last step left the frame pointer at this frame's own record */
+        bool is_on_chain;     /* the last step left the frame pointer at this frame's own record */
+        size_t certain_depth; /* how many frames came before the first guess, or 0 if there is none
+                               */
 };
 
 static const struct unwind_rule frame_pointer_rule = UNWIND_RULE_FRAME_POINTER;
@@ -63,12 +66,12 @@ static bool unwind_read(struct unwind_memory *memory, __u64 address, __u64 *valu
         return *value != 0 || page[0] != 0 || memcmp(page, page + 1, page_size - 1) != 0;
 }
 
-static const struct mapping *find_mapping(const struct walk *walk, uint64_t address)
+static const struct mapping *find_mapping(const struct copy_walk *walk, uint64_t address)
 {
         return address_space_find(&walk->process->space, address, walk->time_ns);
 }
 
-static struct call_site call_before(const struct walk *walk, uint64_t return_address)
+static struct call_site call_before(const struct copy_walk *walk, uint64_t return_address)
 {
         const struct mapping *mapping = find_mapping(walk, return_address - 1);
         uint8_t before[CALL_SITE_BYTES];
@@ -85,7 +88,7 @@ static struct call_site call_before(const struct walk *walk, uint64_t return_add
 
 /* How far `address` is into the function that the call enters, or UINT64_MAX if it cannot be in
  * it. That function must have no unwind information either. */
-static uint64_t distance_into_callee(const struct walk *walk, struct call_site call,
+static uint64_t distance_into_callee(const struct copy_walk *walk, struct call_site call,
                                      uint64_t address)
 {
         const uint64_t largest_function = 64 << 10;
@@ -99,14 +102,14 @@ static uint64_t distance_into_callee(const struct walk *walk, struct call_site c
         return is_bare ? address - call.target : UINT64_MAX;
 }
 
-/* A caller that might be: the state after a step by `rule`, and the call that would lead back. */
+/* A possible caller: the state after a step by `rule`, and the call that would lead back. */
 struct guess {
         struct unwind_state state;
         struct call_site call;
         bool is_readable;
 };
 
-static struct guess guess_by(struct walk *walk, struct unwind_rule rule)
+static struct guess guess_by(struct copy_walk *walk, struct unwind_rule rule)
 {
         struct guess guess = { .state = walk->state };
 
@@ -116,7 +119,8 @@ static struct guess guess_by(struct walk *walk, struct unwind_rule rule)
         return guess;
 }
 
-static bool is_frameless(const struct walk *walk, const struct guess *top,
+/* Whether the guess from the top of the stack is better than that from the frame record. */
+static bool is_frameless(const struct copy_walk *walk, const struct guess *top,
                          const struct guess *record)
 {
         uint64_t by_record = distance_into_callee(walk, record->call, walk->state.pc);
@@ -124,8 +128,8 @@ static bool is_frameless(const struct walk *walk, const struct guess *top,
         if (top->call.kind == CALL_DIRECT)
                 return distance_into_callee(walk, top->call, walk->state.pc) < by_record;
 #ifdef UNWIND_ARM64
-        /* The link register still holds what the function saved, or what its last call left there.
-         */
+        /* In a function with a frame, the link register holds the return address that is also in
+         * the record, or is left over from the function's last call. */
         if (top->state.pc == record->state.pc || record->call.kind != CALL_DIRECT)
                 return false;
 #endif
@@ -134,7 +138,7 @@ static bool is_frameless(const struct walk *walk, const struct guess *top,
 }
 
 /* Whether a return address lies below the frame record, which may then be an ancestor's. */
-static bool may_skip_callers(struct walk *walk)
+static bool may_skip_callers(struct copy_walk *walk)
 {
         for (__u64 address = walk->state.registers[REGISTER_SP], word;
              address < walk->state.registers[REGISTER_FP]; address += 8)
@@ -144,7 +148,8 @@ static bool may_skip_callers(struct walk *walk)
         return false;
 }
 
-static bool owns_record(struct walk *walk, const struct guess *record)
+/* Whether the record that the frame pointer leads to is this frame's, and not an ancestor's. */
+static bool owns_record(struct copy_walk *walk, const struct guess *record)
 {
         /* Go starts a stack with a return address that no call made, and a null frame pointer. */
         if (record->call.kind == CALL_NONE)
@@ -156,7 +161,7 @@ static bool owns_record(struct walk *walk, const struct guess *record)
                !may_skip_callers(walk);
 }
 
-static enum stack_end guess_caller(struct walk *walk)
+static enum stack_end guess_caller(struct copy_walk *walk)
 {
         if (walk->is_on_chain && walk->state.registers[REGISTER_FP] == 0 &&
             call_before(walk, walk->state.pc).kind == CALL_NONE)
@@ -181,7 +186,7 @@ static enum stack_end guess_caller(struct walk *walk)
 }
 
 /* The same as BPF does, so that a stack does not depend on who walked it. */
-static enum stack_end leave_generated_code(struct walk *walk)
+static enum stack_end leave_generated_code(struct copy_walk *walk)
 {
         if (walk->process->runtime.unwinding.code != UNWIND_CODE_WITH_FRAME_POINTERS ||
             !unwind_frame_pointer_is_plausible(&walk->state))
@@ -191,8 +196,10 @@ static enum stack_end leave_generated_code(struct walk *walk)
         return unwind_step(&walk->state, &frame_pointer_rule, &walk->memory);
 }
 
-/* Just after a return lies padding, or another function, which may only now have been called. */
-static bool place_at_return(struct walk *walk, struct unwind_rule before, struct unwind_rule after)
+/* For a breakpoint on a return instruction. The address after it is padding, or the start of
+ * another function that may just have been called. */
+static bool place_at_return(struct copy_walk *walk, struct unwind_rule before,
+                            struct unwind_rule after)
 {
         struct call_site call = guess_by(walk, before).call;
         if (call.kind == CALL_DIRECT && call.target == walk->state.pc)
@@ -204,14 +211,15 @@ static bool place_at_return(struct walk *walk, struct unwind_rule before, struct
 
 /* Puts the program counter before or after the instruction under a breakpoint, whichever leads to a
  * caller. Returns false if that does not tell. */
-static bool place_at_breakpoint(struct walk *walk)
+static bool place_at_breakpoint(struct copy_walk *walk)
 {
         uint64_t pc = walk->state.pc;
         const struct mapping *mapping = find_mapping(walk, pc);
         const uint8_t breakpoint = 0xcc, plain_return = 0xc3;
         uint8_t own;
 
-        /* Many an instruction ends in a breakpoint's byte, and functions are padded with it. */
+        /* The byte may be the file's own: instructions can end in it, and functions are padded with
+         * it. */
         if (!mapping || !mapping->binary || pc == mapping->start ||
             pread(mapping->binary->named.subject.fd, &own, 1,
                   (off_t)mapping_file_offset(mapping, pc - 1)) != 1 ||
@@ -236,16 +244,51 @@ static bool place_at_breakpoint(struct walk *walk)
                run.state.registers[REGISTER_SP] == not_run.state.registers[REGISTER_SP];
 }
 
+/* By convention a null return address ends a stack. That is not believed after a guess, or on a
+ * chain of frame pointers. */
+static bool is_null_root(const struct copy_walk *walk)
+{
+        return walk->state.is_return_address && walk->state.pc == 0 && !walk->is_on_chain &&
+               !walk->certain_depth;
+}
+
+/* Moves to the caller of the frame in `mapping`, which is the last of `depth` so far. */
+static enum stack_end leave_frame(struct copy_walk *walk, const struct mapping *mapping,
+                                  size_t depth)
+{
+        walk->memory.was_exceeded = false;
+        if (!mapping)
+                return is_null_root(walk) ? STACK_WHOLE : STACK_NO_MAPPING;
+        if (!mapping->binary)
+                return leave_generated_code(walk);
+
+        struct unwind_rule rule =
+                unwind_rows_find(walk->rows, mapping, unwind_address(&walk->state));
+        if (rule.kind == UNWIND_NO_INFORMATION) {
+                if (!walk->certain_depth)
+                        walk->certain_depth = depth;
+                return guess_caller(walk);
+        }
+
+        walk->is_on_chain = false;
+        return unwind_step(&walk->state, &rule, &walk->memory);
+}
+
 void copy_walk_finish(struct unwind_rows *rows, const struct process *process,
                       struct sample *sample, uint64_t frames[UNWIND_MAX_FRAMES])
 {
-        struct walk walk = { rows,
-                             process,
-                             sample->first_ns,
-                             sample->state,
-                             { .copy = sample->copy, .second = sample->state.second } };
-        size_t depth = sample->user.count, certain_depth = 0;
+        struct copy_walk walk = {
+                .rows = rows,
+                .process = process,
+                .time_ns = sample->first_ns,
+                .state = sample->state,
+                .memory = { .copy = sample->copy, .second = sample->state.second },
+        };
+        size_t depth = sample->user.count;
         enum stack_end end = STACK_CONTINUES;
+
+        assert(sample->end == STACK_CONTINUES);
+        assert(depth <= UNWIND_MAX_FRAMES);
 
         if (depth > 0) {
                 const struct mapping *last = find_mapping(&walk, sample->user.items[depth - 1]);
@@ -261,36 +304,17 @@ void copy_walk_finish(struct unwind_rows *rows, const struct process *process,
         while (end == STACK_CONTINUES && depth < UNWIND_MAX_FRAMES) {
                 uint64_t address = unwind_address(&walk.state);
                 const struct mapping *mapping = find_mapping(&walk, address);
+
                 if (mapping || depth == 0)
                         frames[depth++] = address;
-
-                walk.memory.was_exceeded = false;
-                if (!mapping) {
-                        /* By convention, a null return address ends a stack. */
-                        end = walk.state.is_return_address && walk.state.pc == 0 &&
-                                              !walk.is_on_chain && !certain_depth
-                                      ? STACK_WHOLE
-                                      : STACK_NO_MAPPING;
-                } else if (!mapping->binary) {
-                        end = leave_generated_code(&walk);
-                } else {
-                        struct unwind_rule rule = unwind_rows_find(rows, mapping, address);
-
-                        if (rule.kind == UNWIND_NO_INFORMATION) {
-                                certain_depth = certain_depth ?: depth;
-                                end = guess_caller(&walk);
-                        } else {
-                                walk.is_on_chain = false;
-                                end = unwind_step(&walk.state, &rule, &walk.memory);
-                        }
-                }
+                end = leave_frame(&walk, mapping, depth);
         }
 
         if (end == STACK_CONTINUES) {
                 end = STACK_TOO_DEEP;
-        } else if (end != STACK_WHOLE && certain_depth) {
+        } else if (end != STACK_WHOLE && walk.certain_depth) {
                 end = STACK_NO_INFORMATION;
-                depth = certain_depth;
+                depth = walk.certain_depth;
         } else if (end == STACK_UNREADABLE && walk.memory.was_exceeded) {
                 end = STACK_COPY_TOO_SHORT;
         }

@@ -1,33 +1,40 @@
 #include "daemon/recorder/stacks/stack_tree.h"
 
+#include <assert.h>
+
 /* Past this the tree is forgotten, and a stack that comes again is stored again. */
 enum {
         MOST_REMEMBERED_NODES = 700000
 };
 
 static const struct truncation_row truncations[STACK_END_COUNT] = {
-        [STACK_NOT_WALKED] = { 0, "not-walked", "stacks were not walked (--unwind none)" },
-        [STACK_FRAME_POINTERS] = { 0, "frame-pointers",
-                                   "the chain of frame pointers ended before the root" },
-        [STACK_EXEC_OR_EXIT] = { 0, "exec-or-exit",
-                                 "the process was in exec or exit, with no user stack" },
-        [STACK_TOO_DEEP] = { 0, "too-deep", "the stack had over 1,024 frames" },
-        [STACK_NO_MAPPING] = { 0, "no-mapping", "an address was in no known code" },
-        [STACK_NO_INFORMATION] = { 0, "no-unwind-information",
-                                   "code had no unwind information, and no frame pointer that "
-                                   "checked out" },
-        [STACK_UNSUPPORTED] = { 0, "unsupported-rule",
-                                "an unwind rule needed more than hotline evaluates" },
-        [STACK_UNREADABLE] = { 0, "unreadable", "part of the stack could not be read" },
-        [STACK_COPY_TOO_SHORT] = { 0, "copy-too-short",
-                                   "the walk went beyond the copy of the stack" },
-        [STACK_INCONSISTENT] = { 0, "loop", "a frame led back to itself" },
-        [STACK_IN_PROBE] = { 0, "in-probe",
-                             "the kernel was in the middle of a probe's instruction" },
-        [STACK_CODE_REPLACED] = { 0, "code-replaced", "code had just been mapped over other code" },
-        [STACK_KERNEL_ENTRY] = { 0, "kernel-entry",
-                                 "the kernel was being entered or left, and had the user's "
-                                 "registers out of reach" },
+        [STACK_NOT_WALKED] = { .name = "not-walked",
+                               .reason = "stacks were not walked (--unwind none)" },
+        [STACK_FRAME_POINTERS] = { .name = "frame-pointers",
+                                   .reason = "the chain of frame pointers ended before the root" },
+        [STACK_EXEC_OR_EXIT] = { .name = "exec-or-exit",
+                                 .reason = "the process was in exec or exit, with no user stack" },
+        [STACK_TOO_DEEP] = { .name = "too-deep", .reason = "the stack had over 1,024 frames" },
+        [STACK_NO_MAPPING] = { .name = "no-mapping", .reason = "an address was in no known code" },
+        [STACK_NO_INFORMATION] = { .name = "no-unwind-information",
+                                   .reason = "code had no unwind information, and no frame pointer "
+                                             "that "
+                                             "checked out" },
+        [STACK_UNSUPPORTED] = { .name = "unsupported-rule",
+                                .reason = "an unwind rule needed more than hotline evaluates" },
+        [STACK_UNREADABLE] = { .name = "unreadable",
+                               .reason = "part of the stack could not be read" },
+        [STACK_COPY_TOO_SHORT] = { .name = "copy-too-short",
+                                   .reason = "the walk went beyond the copy of the stack" },
+        [STACK_INCONSISTENT] = { .name = "loop", .reason = "a frame led back to itself" },
+        [STACK_IN_PROBE] = { .name = "in-probe",
+                             .reason = "the kernel was in the middle of a probe's instruction" },
+        [STACK_CODE_REPLACED] = { .name = "code-replaced",
+                                  .reason = "code had just been mapped over other code" },
+        [STACK_KERNEL_ENTRY] = { .name = "kernel-entry",
+                                 .reason =
+                                         "the kernel was being entered or left, and had the user's "
+                                         "registers out of reach" },
 };
 
 static uint32_t truncation_id(struct stack_tree *tree, enum stack_end end)
@@ -58,6 +65,9 @@ int stack_tree_add(struct stack_tree *tree, const u32_vector *frame_ids, enum st
 {
         uint32_t parent_id = 0;
 
+        assert(frame_ids->count > 0);
+        assert(end != STACK_CONTINUES && end < STACK_END_COUNT);
+
         if (tree->nodes.count > MOST_REMEMBERED_NODES)
                 hashmap_free(&tree->nodes);
 
@@ -67,7 +77,8 @@ int stack_tree_add(struct stack_tree *tree, const u32_vector *frame_ids, enum st
                                                 frame_ids->items[frame_ids->count - 1 - depth] };
                 struct stack_link *link = &tree->recent[depth % ARRAY_SIZE(tree->recent)];
 
-                /* Each way of ending has a tree of its own. */
+                /* A root's key has the stack's end in place of a parent, so that whole and
+                 * truncated stacks share no nodes. */
                 uint64_t key = hashmap_pair(parent_id ?: UINT32_MAX - end, row.frame_id);
                 if (link->key != key || !link->node_id)
                         *link = (struct stack_link){ key, find_node(tree, key, row, end) };

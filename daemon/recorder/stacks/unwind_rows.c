@@ -1,6 +1,9 @@
 #include "daemon/recorder/stacks/unwind_rows.h"
 
+#include <assert.h>
+
 #include "lib/base/clock.h"
+#include "lib/base/log.h"
 
 enum {
         TIME_LIMIT_S = 5,
@@ -10,8 +13,9 @@ enum {
 struct unwind_rows {
         struct worker *worker;
         struct unwind_port port;
-        uint64_t edition; /* of pages, rows and rules; the tables' own edition also covers mappings
-                           */
+        /* Goes up when pages, rows and rules are forgotten. The tables' own edition also goes up
+         * when only the mappings are. */
+        uint64_t edition;
         uint32_t used_mappings;
         uint32_t used_pages;
         uint32_t used_rows;
@@ -94,15 +98,21 @@ static bool place_binary(struct unwind_rows *rows, const struct mapping *mapping
         return true;
 }
 
-static int fetch_page(struct unwind_rows *rows, const struct binary *binary, uint64_t page)
+static int fetch_page(struct unwind_rows *rows, const struct binary *binary, uint64_t page,
+                      struct error *err)
 {
-        struct error err = { 0 };
         struct cursor reply;
 
-        int r = worker_send(rows->worker, WORKER_ROWS, &binary->named.subject, &page, 1, &err);
-        if (r == 0)
-                r = worker_receive(rows->worker, true, &reply, &err);
-        return r < 0 ? r : reply_read_rows(&reply, &rows->loaded) ? 0 : -EBADMSG;
+        int r = worker_send(rows->worker, WORKER_ROWS, &binary->named.subject, &page,
+                            /* count= */ 1, err);
+        if (r < 0)
+                return r;
+
+        r = worker_receive(rows->worker, /* wait= */ true, &reply, err);
+        if (r < 0)
+                return r;
+
+        return reply_read_rows(&reply, &rows->loaded) ? 0 : -EBADMSG;
 }
 
 /* Returns -ENOSPC if the rows or their rules do not fit. */
@@ -138,13 +148,16 @@ static int install_page(struct unwind_rows *rows, union unwind_page *slot)
         return 0;
 }
 
-static int load_page(struct unwind_rows *rows, const struct mapping *mapping, uint64_t page)
+static int load_page(struct unwind_rows *rows, const struct mapping *mapping, uint64_t page,
+                     struct error *err)
 {
         union unwind_page *pages = rows->port.tables->pages;
 
-        int r = fetch_page(rows, mapping->binary, page);
-        if (r == 0)
-                r = install_page(rows, &pages[mapping->binary->first_page + page]);
+        int r = fetch_page(rows, mapping->binary, page, err);
+        if (r < 0)
+                return r;
+
+        r = install_page(rows, &pages[mapping->binary->first_page + page]);
         if (r != -ENOSPC)
                 return r;
 
@@ -160,26 +173,40 @@ struct unwind_rule unwind_rows_find(struct unwind_rows *rows, const struct mappi
         struct binary *binary = mapping->binary;
         uint64_t offset = mapping_file_offset(mapping, address), page = offset >> UNWIND_PAGE_SHIFT;
 
+        assert(rows->edition > 0);
+        assert(address >= mapping->start && address < mapping->end);
+
         if (!place_binary(rows, mapping))
                 return (struct unwind_rule){ .kind = UNWIND_NO_INFORMATION };
 
-        if (tables->pages[binary->first_page + page].row_count == 0 &&
-            load_page(rows, mapping, page) < 0) {
-                /* BPF would go on asking for the page, as long as it has the mappings that lead
-                 * there. */
-                binary->has_no_rows = true;
-                forget_mappings(rows);
-                return (struct unwind_rule){ .kind = UNWIND_NO_INFORMATION };
+        if (tables->pages[binary->first_page + page].row_count == 0) {
+                struct error err = { 0 };
+
+                int r = load_page(rows, mapping, page, &err);
+                if (r < 0) {
+                        log_ignored(r, &err, "loading unwind rows of %s",
+                                    binary->named.subject.path);
+
+                        /* BPF would go on asking for the page, as long as it has the mappings that
+                         * lead there. */
+                        binary->has_no_rows = true;
+                        forget_mappings(rows);
+                        return (struct unwind_rule){ .kind = UNWIND_NO_INFORMATION };
+                }
         }
-        return tables
-                ->rules[unwind_find_rule(tables, tables->pages[binary->first_page + page], offset)];
+
+        /* Loading may have started the tables afresh, and moved the binary's pages. */
+        union unwind_page loaded = tables->pages[binary->first_page + page];
+        return tables->rules[unwind_find_rule(tables, loaded, offset)];
 }
 
 static struct unwind_mapping describe_mapping(struct unwind_rows *rows,
                                               const struct process *process,
                                               const struct mapping *mapping)
 {
-        struct unwind_mapping described = { mapping->start, mapping->end, mapping->file_offset,
+        struct unwind_mapping described = { .start = mapping->start,
+                                            .end = mapping->end,
+                                            .file_offset = mapping->file_offset,
                                             .code = UNWIND_CODE_OPAQUE };
 
         if (!mapping->binary) {
@@ -220,7 +247,8 @@ void unwind_rows_publish(struct unwind_rows *rows, struct process *process,
         if (process->end_ns != STILL_RUNNING || process->space.current.count == 0)
                 return;
 
-        /* A process that replaces code unnoticed may well do it again. */
+        /* A process that has mapped code over code, which BPF does not notice, may well do it
+         * again. Its stacks are copied for a second. */
         if (process->replaced_ns > sample->generation_ns &&
             sample->first_ns < process->replaced_ns + NS_PER_S)
                 return;
@@ -241,7 +269,7 @@ void unwind_rows_withdraw(struct unwind_rows *rows, struct process *process)
         if (!process->published_version)
                 return;
 
-        rows->port.publish(rows->port.context, process->pid, NULL);
+        rows->port.publish(rows->port.context, process->pid, /* process= */ NULL);
         process->published_version = 0;
         process->withdrawn_ns = now_ns();
 }
