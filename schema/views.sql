@@ -15,6 +15,9 @@ SELECT id AS binary_id, module_id,
        name || iif(max(number) OVER (PARTITION BY name) > 1, ' #' || number, '') AS module
 FROM numbered;
 
+-- The views below leave out a CPI whose relative error is above 0.2, as `cpi_ratio` in
+-- query/profile/cost.c does.
+
 -- Self cost by the innermost function and line of each sampled address. Samples and weight are
 -- the first event's.
 CREATE VIEW self_costs AS

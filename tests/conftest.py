@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 
 from support import guests
+from support.browser import Browser
 from support.hotline import Hotline
 from support.programs import ROOT, Processes, working_folder
+from support.terminal import Terminal
 
 pytest_plugins = ["support.marks", "support.second_try"]
 
@@ -108,6 +110,20 @@ def hotline(client):
     """The client with a store and a daemon of its own."""
     client.start_daemon()
     return client
+
+
+@pytest.fixture
+def terminal(client, folder):
+    """A terminal in which to run `hotline top`."""
+    terminal = Terminal(client, folder)
+    yield terminal
+    terminal.close()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with Browser() as started:
+        yield started
 
 
 @pytest.fixture(scope="session")

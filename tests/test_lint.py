@@ -38,6 +38,13 @@ def test_clang_format(chosen):
     assert not check("clang-format", "--dry-run", "--Werror", *chosen(files("*.c", "*.h", "*.cc")))
 
 
+def test_no_line_of_c_is_too_long(chosen):
+    """clang-format leaves a string that it cannot break."""
+    paths = chosen(files("*.c", "*.h", outside=("tests/programs/",)))
+    lines = ((path, line) for path in paths for line in (ROOT / path).read_text().split("\n"))
+    assert not [(path, line) for path, line in lines if len(line) > 100]
+
+
 def tidy_built(build, path, object_file):
     """A file that has passed is left alone until it, its object or the rules are newer."""
     passed = object_file.with_suffix(".tidy")

@@ -8,6 +8,7 @@
 #include "client/output/tui/draw.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
+#include "lib/control/events.h"
 
 enum {
         WINDOW_S = 5,
@@ -130,6 +131,14 @@ static int open_feed(const struct arguments *arguments, struct feed_settings set
         struct given_option all = { .spec = command_find_option(arguments->command, "all"),
                                     .value = "" };
         if (!has_target && vector_push(&recording.options, all) < 0)
+                return error_no_memory(err);
+
+        /* A measure that is an event has to be sampled, as --event would have it. */
+        struct event_type type;
+        struct given_option event = { .spec = command_find_option(arguments->command, "event"),
+                                      .value = filter->measure.name };
+        if (event.value && event_type_find(event.value, &type) &&
+            vector_push(&recording.options, event) < 0)
                 return error_no_memory(err);
 
         /* --unit has chosen what is recorded, and is no filter here. */

@@ -16,6 +16,12 @@ enum scheduler_frame {
  * -ENOMEM. */
 int scheduler_frames_add(struct session *session);
 
+/* Theirs is the session's last module. */
+static inline bool scheduler_is_module(const struct session *session, uint32_t module_id)
+{
+        return session_has_threads(session) && module_id == session->modules.count - 1;
+}
+
 /* They are the session's last frames. */
 static inline uint32_t scheduler_frame_id(const struct session *session, enum scheduler_frame which)
 {

@@ -3,7 +3,6 @@
 import pytest
 from selenium.webdriver.common.keys import Keys
 
-from support.browser import Browser
 from support.exports import flame_boxes
 from support.made_up import Frame, MadeUpSession
 from support.programs import wait_for
@@ -21,12 +20,6 @@ return Array.from(document.querySelectorAll("#boxes g"))
   .filter(([, width]) => width > 0)
   .map(([label, width]) => [label, Math.round(100 * width)]);
 """
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with Browser() as started:
-        yield started
 
 
 @pytest.fixture

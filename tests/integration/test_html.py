@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 from selenium.webdriver.common.keys import Keys
 
-from support.browser import Browser
 from support.made_up import Frame, MadeUpSession
 from support.page import Page
 from support.programs import WORKLOADS, compile_program
@@ -24,12 +23,6 @@ TABLES = {
     "processes": ("process", ["process", "pid"]),
     "threads": ("thread", ["thread", "tid", "pid"]),
 }
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with Browser() as started:
-        yield started
 
 
 @pytest.fixture

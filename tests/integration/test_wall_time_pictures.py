@@ -9,7 +9,6 @@ import pytest
 from pytest import approx
 from selenium.webdriver.common.keys import Keys
 
-from support.browser import Browser
 from support.made_up import MadeUpSession
 from support.page import Page
 from support.programs import wait_for
@@ -100,12 +99,6 @@ def test_a_trace_needs_a_record_of_the_threads(client):
 
     assert "--threads" in client.run("export", "-s", "s.hot", "-o", "s.trace", status=1).stderr
     assert not Path("s.trace").exists()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with Browser() as started:
-        yield started
 
 
 @pytest.fixture

@@ -99,7 +99,16 @@ class MadeUpSession:
             row.update(cgroup_id=self.intern("cgroups", **group))
         return self.intern("threads", **row)
 
-    def add(self, stack, count, *, event=None, time=0.0, cpu=0, truncated=False, **thread):
+    def measure(self, name, title, unit, combination="flow", noise="sampled"):
+        """Declares an event that is not one of perf's."""
+        row = dict(title=title, unit=unit, combination=combination, noise=noise)
+        measure = self.insert("measures", **row)
+        row = dict(name=name, samples=0, weight=0, lost=0, measure_id=measure)
+        self.events[name] = self.insert("events", **row)
+
+    def add(
+        self, stack, count, *, event=None, weight=None, time=0.0, cpu=0, truncated=False, **thread
+    ):
         self.insert(
             "samples",
             time_ns=round(time * 1e9),
@@ -108,7 +117,7 @@ class MadeUpSession:
             event_id=self.events[event] if event else 1,
             node_id=self.node(stack, truncated),
             count=count,
-            weight=count * PERIOD,
+            weight=count * PERIOD if weight is None else weight,
         )
 
     def source(self, lines, path=Frame("").file, module=Frame("").module):

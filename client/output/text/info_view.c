@@ -7,6 +7,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/numbers.h"
 #include "lib/base/text.h"
+#include "query/session/scheduler_frames.h"
 #include "query/views/sample_shares.h"
 
 enum {
@@ -129,6 +130,9 @@ static int fill_modules(struct table_data *table, const struct profile *profile,
 
         for (size_t i = 0; i < MIN(shares.count, most_rows); i++) {
                 const struct module *module = &profile->session->modules.items[shares.items[i].id];
+                if (!shares.items[i].samples &&
+                    scheduler_is_module(profile->session, shares.items[i].id))
+                        continue;
 
                 add_share(table, &shares.items[i]);
                 table_put(table, COLUMN("module", "module", SHOW_NAME), cell_text(module->label));
