@@ -91,7 +91,7 @@ static int replay(struct session_writer *writer, struct pipeline *pipeline, long
                 return r;
 
         uint64_t time_ns = now_ns();
-        pipeline_start(pipeline, (struct unwind_port){ 0 }, (struct kernel_port){ 0 }, time_ns);
+        pipeline_start(pipeline, (struct capture_ports){ 0 }, time_ns);
         r = send_forks(sink, time_ns);
         if (r < 0)
                 return r;

@@ -14,6 +14,7 @@
 const volatile struct sampler_settings settings = { 0 };
 volatile struct sampler_control control;
 struct kernel_query kernel_query;
+struct script_layout script_layouts[SCRIPT_LAYOUT_SLOTS];
 
 /* Such a function is verified once, and not on every path that reaches it. The verifier knows
  * nothing of its result, and `weak` keeps the compiler from knowing more. */
@@ -74,6 +75,13 @@ struct {
         __type(key, __u32);
         __type(value, struct unwind_process);
 } processes SEC(".maps");
+
+/* By PID, the processes that have an interpreter. */
+struct {
+        __uint(type, BPF_MAP_TYPE_HASH);
+        __type(key, __u32);
+        __type(value, struct script_process);
+} script_processes SEC(".maps");
 
 struct {
         __uint(type, BPF_MAP_TYPE_CGROUP_ARRAY);

@@ -25,10 +25,11 @@ static __always_inline __u64 ring_wakeup_flag(bool is_urgent)
 /* Sends the message with `words` of its frames. Returns false if the ring did not take it. */
 GLOBAL int ring_send(struct sample_message *message, __u64 type, __u64 words, bool is_urgent)
 {
-        if (!message || words > sizeof(message->frames) / sizeof(__u64))
+        const __u64 head_size = __builtin_offsetof(struct sample_message, frames);
+        if (!message || words > (sizeof(*message) - head_size) / sizeof(__u64))
                 return false;
 
-        __u64 size = __builtin_offsetof(struct sample_message, frames) + words * sizeof(__u64);
+        __u64 size = head_size + words * sizeof(__u64);
         message->type = type;
 
 #pragma nounroll

@@ -27,14 +27,15 @@ static __always_inline bool send_sample(void *context, struct live_walk *walk,
 
         __u64 depth = (__u64)message->user_depth + message->kernel_depth;
         if (message->key.end != STACK_CONTINUES)
-                return ring_send(message, MESSAGE_SAMPLE, depth, /* is_urgent= */ false);
+                return send_with_scripts(walk, MESSAGE_SAMPLE, depth, /* is_urgent= */ false);
         if (depth > UNWIND_MAX_FRAMES + SAMPLER_CHAIN_DEPTH)
                 return false;
 
         __u64 *after_frames = &message->frames[depth];
         copy_stack(walk);
         bpf_probe_read_kernel(after_frames, sizeof(walk->state), &walk->state);
-        return ring_send(message, MESSAGE_UNFINISHED, depth + UNWIND_STATE_WORDS, walk->lacks_rows);
+        return send_with_scripts(walk, MESSAGE_UNFINISHED, depth + UNWIND_STATE_WORDS,
+                                 walk->lacks_rows);
 }
 
 /* Has the kernel walk its stacks into the stack map, and puts their ids in the key. Returns false
@@ -62,11 +63,12 @@ static __always_inline bool add_to_stack_map(void *context, struct sample_key *k
 
 /* Returns false if another key has the slot. The frames of our own walk cross the ring once, when
  * their key is new, so it also fails if the ring is full. */
-GLOBAL int add_to_counts(struct sample_message *message)
+GLOBAL int add_to_counts(struct live_walk *walk)
 {
-        if (!message)
+        if (!walk)
                 return false;
 
+        const struct sample_message *message = &walk->message;
         const __u64 *key = (const __u64 *)&message->key;
         __u64 hash = 0, difference = 0;
         for (int i = 0; i < KEY_WORDS; i++)
@@ -80,7 +82,8 @@ GLOBAL int add_to_counts(struct sample_message *message)
 
         if (slot->count.samples == 0) {
                 if (message->key.user_stack_kind == USER_STACK_WALKED &&
-                    !ring_send(message, MESSAGE_STACK, message->user_depth, /* is_urgent= */ false))
+                    !send_with_scripts(walk, MESSAGE_STACK, message->user_depth,
+                                       /* is_urgent= */ false))
                         return false;
                 *slot = (struct count_slot){ message->key, { .first_ns = message->time_ns } };
         }
@@ -98,7 +101,7 @@ GLOBAL int add_to_counts(struct sample_message *message)
 
 /* Returns false if the sample is lost. */
 static __always_inline bool take_sample(struct bpf_perf_event_data *context, struct live_walk *walk,
-                                        struct task_struct *task)
+                                        struct task_struct *task, struct task_mark *process)
 {
         struct sample_key *key = &walk->message.key;
         __u64 pc = context->regs.pc;
@@ -116,13 +119,13 @@ static __always_inline bool take_sample(struct bpf_perf_event_data *context, str
                 key->user_stack = pc;
                 key->end = STACK_NOT_WALKED;
         } else {
-                find_user_stack(walk, task, is_in_kernel,
+                find_user_stack(walk, task, process, is_in_kernel,
                                 is_in_kernel ? find_user_registers(context, walk, task)
                                              : USER_REGISTERS_SAVED);
         }
 
         if (key->end != STACK_CONTINUES && add_to_stack_map(context, key, has_kernel_stack) &&
-            add_to_counts(&walk->message))
+            add_to_counts(walk))
                 return true;
         return send_sample(context, walk, has_kernel_stack);
 }
@@ -191,6 +194,7 @@ int on_sample(struct bpf_perf_event_data *context)
         message->time_ns = now_ns;
         message->weight = weight;
         message->user_depth = message->kernel_depth = 0;
+        walk->has_scripts = false;
         message->key = (struct sample_key){
                 .generation_ns = mark       ? mark->generation_ns
                                  : task->mm ? now_ns
@@ -207,7 +211,7 @@ int on_sample(struct bpf_perf_event_data *context)
         };
 
         state->events[event].taken++;
-        if (!take_sample(context, walk, task))
+        if (!take_sample(context, walk, task, mark))
                 state->events[event].lost++;
 
         __sync_lock_test_and_set(&state->busy, 0);

@@ -1,6 +1,7 @@
 /* What the BPF programs and the recorder share. */
 #pragma once
 
+#include "bpf/runtimes/script_stack.h"
 #include "bpf/schedule_event.h"
 #include "lib/unwind/unwind_state.h"
 #include "lib/unwind/unwind_tables.h"
@@ -33,7 +34,7 @@ struct sampler_settings {
         __u32 is_restricted; /* to the tasks that `owner` could trace */
         __u32 owner;
         __u32 event_count;
-        __u32 padding;
+        __u32 reads_scripts;
         __u32 count_bits; /* each CPU has 2^count_bits slots in each half of the counts */
 };
 
@@ -46,7 +47,8 @@ struct kernel_query {
 struct sampler_control {
         __u64 start_ns;
         __u32 enabled;
-        __u32 half; /* of the counts and the stack map; the recorder drains the other */
+        __u32 half;         /* of the counts and the stack map; the recorder drains the other */
+        __u64 text_edition; /* changes the id of every script text, so that each is sent again */
 };
 
 /* The task storage of every thread of a target. `ids` and `has_lost_step` are the thread's own. The
@@ -55,6 +57,7 @@ struct task_mark {
         /* The generation of the address space, named by the time at which it was first seen. */
         __u64 generation_ns;
         __u64 executable_pages;
+        __u64 script_secret;  /* for the ids of its script texts; 0 until it is needed */
         __u32 waits_for_exec; /* a launched command is still a copy of the client */
         __u32 is_off_limits;  /* not dumpable, when it last had an address space */
         __u32 last_signal;    /* that the process got, under --threads */
@@ -162,11 +165,14 @@ enum message_type {
         MESSAGE_UNFINISHED, /* sample_message, and after its frames a struct unwind_state */
         MESSAGE_ARGUMENTS,  /* arguments_message */
         MESSAGE_SCHEDULE,   /* sample_message, a struct schedule_event, and any state */
+        MESSAGE_TEXT,       /* sample_message, with a text in place of its frames */
 };
 
 enum {
         UNWIND_STATE_WORDS = sizeof(struct unwind_state) / sizeof(__u64),
         SCHEDULE_EVENT_WORDS = sizeof(struct schedule_event) / sizeof(__u64),
+        SAMPLER_NATIVE_WORDS = UNWIND_MAX_FRAMES + SAMPLER_CHAIN_DEPTH + UNWIND_STATE_WORDS,
+        SAMPLER_SCRIPT_WORDS = sizeof(struct script_stack) / sizeof(__u64) + UNWIND_MAX_FRAMES,
 };
 
 struct sample_message {
@@ -176,8 +182,12 @@ struct sample_message {
         struct sample_key key;
         __u32 user_depth;
         __u32 kernel_depth;
-        /* The user frames and then the kernel's, leaf first. Only those in use are sent. */
-        __u64 frames[UNWIND_MAX_FRAMES + SAMPLER_CHAIN_DEPTH + UNWIND_STATE_WORDS];
+        __u64 script_start; /* the index of a struct script_stack in `frames`, plus one; or 0 */
+        union {
+                /* The user frames and then the kernel's, leaf first. Only those in use are sent. */
+                __u64 frames[SAMPLER_NATIVE_WORDS + SAMPLER_SCRIPT_WORDS];
+                struct script_text text;
+        };
 };
 
 struct chunk_message {

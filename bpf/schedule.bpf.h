@@ -48,6 +48,7 @@ begin_event(__u32 slot, const struct task_mark *thread, enum schedule_step step)
         struct sample_message *message = &scratch->walk.message;
         message->time_ns = bpf_ktime_get_ns();
         message->user_depth = message->kernel_depth = 0;
+        scratch->walk.has_scripts = false;
         message->key =
                 (struct sample_key){ .cpu = bpf_get_smp_processor_id(), .end = STACK_NOT_WALKED };
         scratch->event = (struct schedule_event){ .pid = thread->ids >> 32,
@@ -82,8 +83,9 @@ GLOBAL int send_event(struct schedule_scratch *scratch, struct task_mark *thread
         bool may_be_last =
                 scratch->event.step == SCHEDULE_END || scratch->event.flags & SCHEDULE_IS_SNAPSHOT;
         if ((may_be_last || ring_used_bytes() < settings.ring_size / 8 * 7) &&
-            ring_send(message, MESSAGE_SCHEDULE, words + (is_unfinished ? UNWIND_STATE_WORDS : 0),
-                      is_unfinished && scratch->walk.lacks_rows)) {
+            send_with_scripts(&scratch->walk, MESSAGE_SCHEDULE,
+                              words + (is_unfinished ? UNWIND_STATE_WORDS : 0),
+                              is_unfinished && scratch->walk.lacks_rows)) {
                 if (reports_loss)
                         thread->has_lost_step = false;
                 return true;
@@ -116,7 +118,7 @@ static __always_inline void add_stack(void *context, struct live_walk *walk,
         key->end = STACK_CONTINUES;
 
         __sync_lock_test_and_set(&state->busy_switching, 1);
-        find_user_stack(walk, task, /* is_in_kernel= */ true, USER_REGISTERS_SAVED);
+        find_user_stack(walk, task, process, /* is_in_kernel= */ true, USER_REGISTERS_SAVED);
         __sync_lock_test_and_set(&state->busy_switching, 0);
 
         if (key->user_stack_kind == USER_STACK_CHAIN)

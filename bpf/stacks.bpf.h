@@ -3,6 +3,7 @@
 
 #include "bpf/copy.bpf.h"
 #include "bpf/registers.bpf.h"
+#include "bpf/runtimes/scripts.bpf.h"
 
 static __always_inline bool is_kernel_address(__u64 address)
 {
@@ -25,7 +26,8 @@ static __always_inline __u32 append_stack(void *context, struct sample_message *
 /* Sets the key's kind of user stack and its end. Our own walk leaves its frames in the message,
  * but a chain of frame pointers is left for the caller to ask of the kernel. */
 static __always_inline void find_user_stack(struct live_walk *walk, struct task_struct *task,
-                                            bool is_in_kernel, enum user_registers where)
+                                            struct task_mark *process, bool is_in_kernel,
+                                            enum user_registers where)
 {
         struct sample_key *key = &walk->message.key;
 
@@ -40,6 +42,8 @@ static __always_inline void find_user_stack(struct live_walk *walk, struct task_
                 walk->lacks_rows = false;
                 walk->state.follows_breakpoint =
                         !leave_stepped_copy(walk, task) && is_in_kernel && follows_breakpoint(walk);
+                if (settings.reads_scripts)
+                        walk_scripts(walk, process);
                 if (settings.walk == SAMPLER_WALK_ROWS && !walk->state.follows_breakpoint)
                         walk_with_rows(walk);
                 key->user_stack_kind = USER_STACK_WALKED;

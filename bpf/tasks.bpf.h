@@ -75,6 +75,17 @@ static __always_inline void notice_code_change(struct task_mark *mark, struct ta
         mark->executable_pages = pages;
 }
 
+/* A forked worker has script frames from its first sample, before the recorder has heard of it. */
+static __always_inline void inherit_interpreters(struct task_struct *parent,
+                                                 struct task_struct *child)
+{
+        __u32 parent_pid = task_ids(parent) >> 32, child_pid = task_ids(child) >> 32;
+        const struct script_process *loaded = bpf_map_lookup_elem(&script_processes, &parent_pid);
+
+        if (loaded && child_pid != parent_pid)
+                bpf_map_update_elem(&script_processes, &child_pid, loaded, BPF_ANY);
+}
+
 /* Threads are marked too, because one that calls exec becomes the leader. */
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
@@ -85,6 +96,8 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 
         struct task_mark mark = { .generation_ns = bpf_ktime_get_ns() };
         bpf_task_storage_get(&marks, child, &mark, BPF_LOCAL_STORAGE_GET_F_CREATE);
+        if (settings.reads_scripts)
+                inherit_interpreters(parent, child);
         return 0;
 }
 
@@ -119,6 +132,9 @@ int BPF_PROG(on_exec, struct task_struct *task)
         *mark = (struct task_mark){ .generation_ns = bpf_ktime_get_ns(),
                                     .ids = mark->ids,
                                     .has_lost_step = mark->has_lost_step };
+
+        if (settings.reads_scripts)
+                bpf_map_delete_elem(&script_processes, &(__u32){ task_ids(task) >> 32 });
 
         /* Arguments can hold secrets, so those of the whole machine never leave the kernel. */
         if (!settings.system_wide && !is_off_limits(mark, task))

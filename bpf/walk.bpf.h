@@ -1,6 +1,7 @@
 /* Walks the user stack with the rows that the recorder has loaded. */
 #pragma once
 
+#include "bpf/runtimes/script_walk.bpf.h"
 #include "bpf/window.bpf.h"
 
 enum {
@@ -24,6 +25,7 @@ struct live_walk {
         __u64 process_revision;
         __u32 process_pid;
         __u32 lacks_rows;              /* the recorder can supply what stopped the walk */
+        __u64 has_scripts;             /* `script` is of this sample */
         struct unwind_process process; /* of the last walk */
         struct unwind_mapping mapping; /* of the last frame that was looked up */
         struct unwind_state state;
@@ -39,6 +41,8 @@ struct live_walk {
         __u64 alternate_size;
         __u64 search_address;
         __u64 search_end;
+
+        struct script_walk script;
 } __attribute__((aligned(CACHE_LINE)));
 
 /* One for each CPU. The kernel aligns an array's values to a page only with BPF_F_MMAPABLE. */
@@ -106,10 +110,12 @@ static __always_inline struct cached_rule *cache_slot(struct live_walk *walk, __
         return &walk->cache[scramble(key) >> (64 - RULE_CACHE_BITS)];
 }
 
-static __always_inline void add_frame(struct live_walk *walk, __u64 address)
+static __always_inline void add_frame(struct live_walk *walk, __u64 address, __u64 sp)
 {
         __u64 depth = opaque(walk->message.user_depth);
 
+        if (settings.reads_scripts && walk->has_scripts)
+                walk->script.stack_pointers[depth % UNWIND_MAX_FRAMES] = sp;
         walk->message.frames[depth % UNWIND_MAX_FRAMES] = address;
         walk->message.user_depth = depth + 1;
         walk->message.key.user_stack = mix(walk->message.key.user_stack, address);
@@ -153,7 +159,7 @@ GLOBAL int walk_frame(struct live_walk *walk)
                 return false;
         }
 
-        add_frame(walk, address);
+        add_frame(walk, address, walk->state.registers[REGISTER_SP]);
         int end = apply_rule(walk, rule);
         walk->message.key.end = end;
         return end == STACK_CONTINUES;
@@ -169,12 +175,13 @@ static long walk_callback(__u32 index, struct live_walk **context)
 
         for (int i = 1; walk->message.user_depth < UNWIND_MAX_FRAMES; i++) {
                 __u64 address = unwind_address(&walk->state);
+                __u64 sp = walk->state.registers[REGISTER_SP];
                 const struct cached_rule *cached = cache_slot(walk, address + walk->salt);
                 if (cached->key != address + walk->salt)
                         return !walk_frame(walk);
 
                 if (!cached->rule.return_address) {
-                        add_frame(walk, address);
+                        add_frame(walk, address, sp);
                         walk->message.key.end = STACK_WHOLE;
                         return true;
                 }
@@ -185,7 +192,7 @@ static long walk_callback(__u32 index, struct live_walk **context)
                         return !has_moved && !walk_frame(walk);
                 }
 
-                add_frame(walk, address);
+                add_frame(walk, address, sp);
                 if (i == FRAMES_PER_CALLBACK)
                         return false;
         }

@@ -50,6 +50,7 @@ common_dep = declare_dependency(
     'store/session_rows.c',
     'store/upgrade.c',
     'store/writer.c',
+    'worker/interpreter.c',
     'worker/probe_plan.c',
     'worker/reply.c',
     'worker/worker.c',

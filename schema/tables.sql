@@ -91,7 +91,8 @@ CREATE TABLE binaries (
   modified_ns INTEGER,
   loaded_ns INTEGER NOT NULL,
   detail TEXT,
-  problem TEXT
+  problem TEXT,
+  is_interpreter INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
 CREATE TABLE segments (

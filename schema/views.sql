@@ -5,15 +5,40 @@
 CREATE VIEW modules AS
 WITH
   builds AS (
-    SELECT id, name, min(id) OVER (
-      PARTITION BY name, build_id, iif(build_id IS NULL, iif(kind = 'elf', id, 0), detail)
+    SELECT id, name, kind, kind IN ('python', 'r', 'octave') AS is_script FROM binaries),
+  grouped AS (
+    SELECT builds.*, min(id) OVER (
+      PARTITION BY builds.name, iif(is_script, builds.kind, ''), build_id,
+                   iif(build_id IS NULL, iif(builds.kind = 'elf', id, 0), detail)
     ) AS module_id
-    FROM binaries),
+    FROM builds JOIN binaries USING (id)),
   numbered AS (
-    SELECT *, dense_rank() OVER (PARTITION BY name ORDER BY module_id) AS number FROM builds)
+    SELECT *, dense_rank() OVER (PARTITION BY name, is_script ORDER BY module_id) AS number
+    FROM grouped)
 SELECT id AS binary_id, module_id,
-       name || iif(max(number) OVER (PARTITION BY name) > 1, ' #' || number, '') AS module
+       name || iif(max(number) OVER (PARTITION BY name, is_script) > 1, ' #' || number, '')
+         AS module,
+       iif(is_script OR kind IN ('kernel', 'jit'), kind, 'native') AS language
 FROM numbered;
+
+-- The sampled nodes that are an interpreter's own work for a script frame. Their cost goes to
+-- `own_id`, their nearest caller that is not the interpreter.
+CREATE VIEW folded_nodes AS
+WITH RECURSIVE
+  callers (node_id, next_id, own_id, has_script) AS (
+    SELECT nodes.id, parent_id, NULL, 0
+    FROM binaries CROSS JOIN frames ON binary_id = binaries.id JOIN nodes ON frame_id = frames.id
+    WHERE is_interpreter AND nodes.id IN (SELECT node_id FROM samples)
+    UNION ALL
+    SELECT node_id, parent_id,
+           coalesce(own_id, iif(is_interpreter OR kind = 'missed', NULL, nodes.id)),
+           kind IN ('python', 'r', 'octave')
+    FROM callers
+    JOIN nodes ON nodes.id = next_id
+    JOIN frames ON frames.id = frame_id
+    JOIN binaries ON binaries.id = binary_id
+    WHERE NOT has_script AND coalesce(parent_id, 0) < nodes.id)
+SELECT node_id, own_id FROM callers WHERE has_script;
 
 -- The views below leave out a CPI whose relative error is above 0.2, as `cpi_ratio` in
 -- query/profile/cost.c does.
@@ -31,7 +56,8 @@ SELECT frames.binary_id, locations.function_id, locations.file_id, locations.lin
        sum(samples.weight * (events.name = 'instructions')) AS instruction_weight
 FROM samples
 JOIN events ON events.id = event_id
-JOIN nodes ON nodes.id = node_id
+LEFT JOIN folded_nodes USING (node_id)
+JOIN nodes ON nodes.id = coalesce(own_id, node_id)
 JOIN frames ON frames.id = nodes.frame_id
 LEFT JOIN locations ON locations.frame_id = frames.id AND depth = 0
 GROUP BY 1, 2, 3, 4, 5;
@@ -46,7 +72,8 @@ SELECT coalesce(functions.name, '[unknown]') AS function,
        iif('instructions' IN (SELECT name FROM events), sum(instruction_weight), NULL)
          AS instructions,
        iif(1.0 / sum(cycle_samples) + 1.0 / sum(instruction_samples) <= 0.04,
-           1.0 * sum(cycle_weight) / sum(instruction_weight), NULL) AS cpi
+           1.0 * sum(cycle_weight) / sum(instruction_weight), NULL) AS cpi,
+       language
 FROM self_costs
 JOIN modules ON modules.binary_id = self_costs.binary_id
 LEFT JOIN functions ON functions.id = function_id
@@ -66,7 +93,8 @@ SELECT files.path AS file,
          AS instructions,
        iif(1.0 / sum(cycle_samples) + 1.0 / sum(instruction_samples) <= 0.04,
            1.0 * sum(cycle_weight) / sum(instruction_weight), NULL) AS cpi,
-       max(source_lines.text) AS source
+       max(source_lines.text) AS source,
+       language
 FROM self_costs
 JOIN modules ON modules.binary_id = self_costs.binary_id
 JOIN functions ON functions.id = function_id
@@ -87,19 +115,22 @@ WITH RECURSIVE
     FROM inlines
     JOIN locations ON locations.frame_id = inlines.frame_id AND locations.depth = inlines.depth - 1
     JOIN functions ON functions.id = function_id),
-  labels (frame_id, text) AS MATERIALIZED (
-    SELECT frames.id, coalesce(text, '[unknown]') || iif(kind = 'kernel', '_[k]', '')
+    labels (frame_id, text, is_script, is_interpreter, is_missed) AS MATERIALIZED (
+    SELECT frames.id, ';' || coalesce(text, '[unknown]') || iif(kind = 'kernel', '_[k]', ''),
+           kind IN ('python', 'r', 'octave'), is_interpreter, kind = 'missed'
     FROM frames
     JOIN binaries ON binaries.id = binary_id
     LEFT JOIN inlines ON frame_id = frames.id AND depth = 0),
-  paths (node_id, text, truncation_id) AS (
-    SELECT id, iif(truncation_id IS NULL, '', '[truncated];') || text, truncation_id
+  paths (node_id, text, truncation_id, has_script) AS (
+    SELECT id, iif(truncation_id IS NULL, '', ';[truncated]') || iif(is_missed, '', text),
+           truncation_id, is_script
     FROM nodes JOIN labels USING (frame_id) WHERE parent_id IS NULL
     UNION ALL
-    SELECT id, paths.text || ';' || labels.text, paths.truncation_id
+    SELECT id, paths.text || iif(is_missed OR has_script AND is_interpreter, '', labels.text),
+           paths.truncation_id, has_script OR is_script
     FROM paths JOIN nodes ON parent_id = node_id JOIN labels USING (frame_id))
 SELECT processes.name AS process, pid, threads.name AS thread, tid, events.name AS event,
-       text AS stack, truncation_id IS NULL AS complete,
+       substr(text, 2) AS stack, truncation_id IS NULL AS complete,
        sum(count) AS samples, sum(samples.weight) AS weight
 FROM paths
 JOIN samples USING (node_id)

@@ -27,8 +27,10 @@ def pytest_addoption(parser):
     parser.addoption("--changed", action="store_true", help="lint only the files that have changed")
 
 
-def pytest_configure():
+def pytest_configure(config):
     """`&` in a script and nohup ignore these, and the programs under test would inherit that."""
+    if hasattr(config, "workerinput"):
+        return  # A worker inherits what is set here, and may not be on its main thread.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
         signal.signal(signal.SIGHUP, lambda *_: None)

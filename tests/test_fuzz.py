@@ -35,6 +35,7 @@ def seed_binaries(corpus):
         ("names/symbols.c", "-s", "-fcf-protection"),
         ("names/symbols.c", "-gdwarf-4", "-fno-asynchronous-unwind-tables"),
         ("names/languages.cc", "-g1"),
+        ("interpreters/imitation.c", "-s", "-DMINOR=9"),
     ):
         compile_program(source, *small, *flags, output=corpus / "".join(flags))
 

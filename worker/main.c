@@ -13,6 +13,8 @@
 #include "worker/names/perf_map.h"
 #include "worker/names/variables.h"
 #include "worker/probes/probe_plans.h"
+#include "worker/runtimes/layouts.h"
+#include "worker/runtimes/python_lines.h"
 #include "worker/sandbox.h"
 #include "worker/unwind/page_rows.h"
 
@@ -135,6 +137,10 @@ static int answer_from_elf(struct loaded_binary *binary, uint32_t kind, struct c
                 return page_rows_answer(binary, cursor_value(request, uint64_t), reply, err);
         case WORKER_PROBES:
                 return probe_plans_answer(binary, request, reply, err);
+        case WORKER_INTERPRETER:
+                return layouts_answer(binary, reply);
+        case WORKER_PYTHON_LINE:
+                return python_lines_answer(request, reply);
         default:
                 return names_answer(binary, request, reply);
         }
@@ -142,7 +148,7 @@ static int answer_from_elf(struct loaded_binary *binary, uint32_t kind, struct c
 
 static void release_pages(struct loaded_binary *binary, uint32_t kind)
 {
-        if (kind == WORKER_VARIABLE)
+        if (kind == WORKER_VARIABLE || kind == WORKER_PYTHON_LINE)
                 return;
 
         binary->request_count++;

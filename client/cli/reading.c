@@ -37,6 +37,22 @@ static const struct choice_set measures = {
         .others = "the name of any of the session's events",
 };
 
+static const struct choice frame_choices[] = {
+        { .name = "mixed",
+          .value = FRAMES_MIXED,
+          .help = "script frames, and native code that is not the interpreter's; the default" },
+        { .name = "script", .value = FRAMES_SCRIPT, .help = "only script frames" },
+        { .name = "native", .value = FRAMES_NATIVE, .help = "only native frames" },
+        { .name = "all", .value = FRAMES_ALL, .help = "both, with the interpreter's own" },
+        { 0 },
+};
+
+static const struct choice_set frame_sets = {
+        .items = frame_choices,
+        .heading = "Frames",
+        .refusal = "unknown choice of frames",
+};
+
 static const struct choice output_format_choices[] = {
         { .name = "text", .value = OUTPUT_TEXT },
         { .name = "json", .value = OUTPUT_JSON },
@@ -113,6 +129,11 @@ const struct option_spec filter_options[] = {
           .choices = &time_kinds,
           .help = "another spelling of --measure" },
         { .name = "event", .kind = VALUE_TEXT, .help = "the same, for an event" },
+        { .name = "frames",
+          .kind = VALUE_CHOICE,
+          .value_name = "WHICH",
+          .choices = &frame_sets,
+          .help = "what to show of a stack in R, Python or Octave" },
         { .name = "no-inline", .help = "give inlined code to the function that holds it" },
         { .name = "focus",
           .kind = VALUE_PATTERN,
@@ -197,6 +218,7 @@ int arguments_get_filter(const struct arguments *arguments, struct filter *filte
         filter->units = arguments_get(arguments, "unit");
         filter->containers = arguments_get(arguments, "container");
         filter->hosts = arguments_get(arguments, "host");
+        filter->frames = arguments_get_choice(arguments, "frames", FRAMES_MIXED);
         filter->without_inlines = arguments_get(arguments, "no-inline");
 
         if (cpus) {
@@ -406,12 +428,32 @@ struct terminal terminal_open_for(enum output_format format)
         return format == OUTPUT_TEXT ? terminal_open_paged() : terminal_of(stdout);
 }
 
-int reading_look_up(const struct reading *reading, const char *query, enum lookup_scope scope,
+/* A query may name a frame that --frames folds away. The reading then turns to all frames. */
+static int look_up_unfolded(struct reading *reading, const char *query, enum lookup_scope scope,
+                            struct lookup *out, struct error *err)
+{
+        int r = lookup_find(reading->profile, query, scope, out, err);
+        if ((r < 0 && r != -ENOENT) || !lookup_may_be_folded(reading->profile, query, out))
+                return r;
+
+        lookup_free(out);
+        profile_free(take_pointer(reading->profile));
+        *err = (struct error){ 0 };
+        reading->filter.frames = FRAMES_ALL;
+
+        r = profile_new(reading->session, &reading->filter, &reading->profile, err);
+        if (r < 0)
+                return r;
+
+        return lookup_find(reading->profile, query, scope, out, err);
+}
+
+int reading_look_up(struct reading *reading, const char *query, enum lookup_scope scope,
                     struct lookup *out, struct error *err)
 {
         const size_t most_listed = 30;
 
-        int r = lookup_find(reading->profile, query, scope, out, err);
+        int r = look_up_unfolded(reading, query, scope, out, err);
         if (r == -EINVAL)
                 return -EUSAGE;
         if (r == 0 || r == -ENOMEM || out->candidates.count == 0)

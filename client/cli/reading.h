@@ -52,6 +52,7 @@ int check_output_spares_session(const char *path, const struct session *session,
 struct terminal terminal_open_for(enum output_format format);
 
 /* As lookup_find(), but a failure that has candidates is printed with them, and gives EXIT_FAILURE.
- * So the command returns any result other than 0. */
-int reading_look_up(const struct reading *reading, const char *query, enum lookup_scope scope,
+ * So the command returns any result other than 0. The profile is replaced if that is needed to show
+ * what was found. */
+int reading_look_up(struct reading *reading, const char *query, enum lookup_scope scope,
                     struct lookup *out, struct error *err);

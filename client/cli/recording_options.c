@@ -103,6 +103,7 @@ const struct option_spec sampling_options[] = {
         { .name = "count-for",
           .kind = VALUE_DURATION,
           .help = "stop counting after this long, and go on sampling" },
+        { .name = "no-scripts", .help = "do not read the stacks of R, Python and Octave" },
         { .name = "no-source", .help = "store no source text or code bytes" },
         { 0 },
 };
@@ -258,6 +259,7 @@ static int read_settings(struct record_request *request, const struct arguments 
         request->unwind =
                 unwind_method_name(arguments_get_choice(arguments, "unwind", UNWIND_AUTO));
         request->stores_source = !arguments_get(arguments, "no-source");
+        request->reads_scripts = !arguments_get(arguments, "no-scripts");
         request->follows_threads = arguments_get(arguments, "threads") != NULL;
         request->owner = caller_get().uid;
         request->owner_group = caller_get().gid;

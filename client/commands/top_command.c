@@ -38,6 +38,7 @@ static const struct option_spec recording_specs[] = {
           .value_name = "HZ",
           .help = "about this many samples a second on a busy CPU (997)" },
         { .name = "unwind", .kind = VALUE_CHOICE, .value_name = "HOW", .choices = &unwind_methods },
+        { .name = "no-scripts", .help = "do not read the stacks of R, Python and Octave" },
         { .name = "history",
           .kind = VALUE_DURATION,
           .help = "begin a fresh recording this often (1m)" },

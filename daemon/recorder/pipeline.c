@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "daemon/recorder/runtimes/scripts.h"
 #include "daemon/recorder/sample_sums.h"
 #include "daemon/recorder/stacks/copy_walk.h"
 #include "daemon/recorder/stacks/frames.h"
@@ -15,6 +16,8 @@
 /* A process is still sampled on its way out, after its exit has been reported. */
 #define LINGER_NS NS_PER_S
 
+#define URGENT_TIME_LIMIT_NS (5 * NS_PER_S)
+
 struct pipeline {
         struct pipeline_settings settings;
         struct session_writer *writer;
@@ -23,7 +26,9 @@ struct pipeline {
 
         struct tracker tracker;
         struct task_rows tasks;
-        struct unwind_rows *rows; /* NULL unless stacks are walked with rows */
+        struct worker *urgent_worker; /* for what BPF is waiting for */
+        struct unwind_rows *rows;     /* like the worker, NULL unless stacks are walked with rows */
+        struct scripts *scripts;      /* NULL unless they are read */
         struct frames *frames;
         struct stack_tree tree;
 
@@ -38,7 +43,8 @@ struct pipeline {
 
         /* Scratch space for one stack. */
         u32_vector frame_ids;
-        uint64_t addresses[UNWIND_MAX_FRAMES];
+        inserted_frame_vector script_frames;
+        struct walked_frames walked;
 };
 
 /* Forgets what is known of a process's code, here and in BPF. */
@@ -83,6 +89,24 @@ static const char *name_futex(void *context, uint64_t address)
         return futex_names_find(&pipeline->futex_names, pipeline->stepping, address);
 }
 
+static int prepare_walks(struct pipeline *pipeline, struct error *err)
+{
+        int r = worker_new_urgent(URGENT_TIME_LIMIT_NS, &pipeline->urgent_worker, err);
+        if (r < 0)
+                return r;
+
+        struct script_frames_settings settings = {
+                .catalog = frames_catalog(pipeline->frames),
+                .worker = pipeline->urgent_worker,
+                .is_privileged = pipeline->settings.is_privileged,
+                .owner = pipeline->settings.owner,
+        };
+        if (unwind_rows_new(pipeline->urgent_worker, &pipeline->rows) < 0 ||
+            (pipeline->settings.reads_scripts && scripts_new(settings, &pipeline->scripts) < 0))
+                return error_no_memory(err);
+        return 0;
+}
+
 int pipeline_new(struct session_writer *writer, struct pipeline_settings settings,
                  struct pipeline **out, struct error *err)
 {
@@ -114,7 +138,7 @@ int pipeline_new(struct session_writer *writer, struct pipeline_settings setting
                 return r;
 
         if (settings.unwind == UNWIND_AUTO || settings.unwind == UNWIND_COPY) {
-                r = unwind_rows_new(&pipeline->rows, err);
+                r = prepare_walks(pipeline, err);
                 if (r < 0)
                         return r;
         }
@@ -128,8 +152,10 @@ void pipeline_free(struct pipeline *pipeline)
         if (!pipeline)
                 return;
 
+        scripts_free(pipeline->scripts);
         frames_free(pipeline->frames);
         unwind_rows_free(pipeline->rows);
+        worker_free(pipeline->urgent_worker);
         tracker_free(&pipeline->tracker);
         task_rows_free(&pipeline->tasks);
         stack_tree_free(&pipeline->tree);
@@ -138,6 +164,7 @@ void pipeline_free(struct pipeline *pipeline)
         hashmap_free(&pipeline->step_nodes);
         sample_sums_free(&pipeline->sums);
         vector_free(&pipeline->frame_ids);
+        vector_free(&pipeline->script_frames);
         free(pipeline);
 }
 
@@ -155,13 +182,24 @@ int pipeline_add_process(struct pipeline *pipeline, uint32_t pid)
         return 0;
 }
 
-void pipeline_start(struct pipeline *pipeline, struct unwind_port port, struct kernel_port kernel,
-                    uint64_t start_ns)
+int pipeline_start(struct pipeline *pipeline, struct capture_ports ports, uint64_t start_ns)
 {
         pipeline->tasks.start_ns = pipeline->origin_ns = start_ns;
-        frames_start(pipeline->frames, kernel, start_ns);
+        frames_start(pipeline->frames, ports.kernel, start_ns);
+        scripts_start(pipeline->scripts, ports.script);
         if (pipeline->rows)
-                unwind_rows_start(pipeline->rows, port);
+                unwind_rows_start(pipeline->rows, ports.unwind);
+
+        /* On a whole machine most processes never run, so each is examined at its first sample. */
+        if (pipeline->tracker.follows_everyone)
+                return 0;
+
+        vector_foreach(process, &pipeline->tracker.all) {
+                int r = scripts_examine(pipeline->scripts, *process);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }
 
 void pipeline_align(struct pipeline *pipeline, uint64_t origin_ns)
@@ -193,13 +231,18 @@ static int find_node(struct pipeline *pipeline, struct process *process, struct 
         unwind_rows_cut_stale(process, &sample);
         if (sample.end == STACK_CONTINUES) {
                 assert(pipeline->rows);
-                copy_walk_finish(pipeline->rows, process, &sample, pipeline->addresses);
+                copy_walk_finish(pipeline->rows, process, &sample, &pipeline->walked);
                 if (pipeline->settings.unwind == UNWIND_AUTO)
                         unwind_rows_publish(pipeline->rows, process, &sample);
         }
 
-        pipeline->frame_ids.count = 0;
-        int r = frames_of_sample(pipeline->frames, process, &sample, &pipeline->frame_ids);
+        pipeline->frame_ids.count = pipeline->script_frames.count = 0;
+        int r = scripts_of_sample(pipeline->scripts, process, &sample, &pipeline->script_frames);
+        if (r < 0)
+                return r;
+
+        r = frames_of_sample(pipeline->frames, process, &sample, &pipeline->script_frames,
+                             &pipeline->frame_ids);
         if (r < 0)
                 return r;
 
@@ -311,10 +354,22 @@ static int take_sample(void *context, const struct sample *sample)
         return sample_sums_add(&pipeline->sums, &row);
 }
 
+/* BPF has to know of an interpreter before its first line of script runs. */
+static int examine_changed(struct pipeline *pipeline, const struct change *change)
+{
+        struct process *process = hashmap_get_pointer(&pipeline->tracker.by_pid, change->pid);
+        bool changes_code = change->type == CHANGE_MAP || change->type == CHANGE_EXEC ||
+                            (change->type == CHANGE_FORK && change->pid != change->parent_pid);
+
+        return process && changes_code ? scripts_examine(pipeline->scripts, process) : 0;
+}
+
 static int take_change(void *context, const struct change *change)
 {
         struct pipeline *pipeline = context;
 
+        if (change->type == CHANGE_TEXT)
+                return scripts_take_text(pipeline->scripts, change);
         if (change->type == CHANGE_GAP)
                 session_writer_note(pipeline->writer,
                                     "the kernel dropped some reports of processes and mappings; "
@@ -335,7 +390,7 @@ static int take_change(void *context, const struct change *change)
         /* A launched command is the first process of its session, whichever is sampled first. */
         if (process && process->is_held && process->heir)
                 task_rows_store_process(&pipeline->tasks, process->heir);
-        return 0;
+        return examine_changed(pipeline, change);
 }
 
 struct stream_sink pipeline_sink(struct pipeline *pipeline)
@@ -374,12 +429,15 @@ static int leave_process(void *context, struct process *process)
         struct pipeline *pipeline = context;
 
         withdraw(pipeline, process);
+        if (hashmap_get_pointer(&pipeline->tracker.by_pid, process->pid) == process)
+                scripts_leave(pipeline->scripts, process->pid);
         return frames_leave_process(pipeline->frames, process);
 }
 
 int pipeline_flush(struct pipeline *pipeline, uint64_t time_ns)
 {
         store_rows(pipeline, time_ns);
+        scripts_trim(pipeline->scripts);
 
         int r = tracker_retire(&pipeline->tracker, time_ns - MIN(time_ns, LINGER_NS),
                                leave_process);
@@ -441,8 +499,9 @@ int pipeline_begin_again(struct pipeline *pipeline, struct session_writer *write
 
         task_rows_begin_again(&pipeline->tasks, writer, start_ns);
         frames_begin_again(pipeline->frames, writer, start_ns);
-        if (pipeline->rows)
-                unwind_rows_dismiss_worker(pipeline->rows);
+        scripts_begin_again(pipeline->scripts);
+        if (pipeline->urgent_worker)
+                worker_dismiss(pipeline->urgent_worker);
         return tracker_forget_rows(&pipeline->tracker);
 }
 

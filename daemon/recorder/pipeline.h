@@ -14,6 +14,7 @@ struct pipeline_settings {
         uid_t owner;
         bool is_series;
         bool follows_threads;
+        bool reads_scripts; /* only with UNWIND_AUTO and UNWIND_COPY */
 };
 
 struct pipeline;
@@ -28,8 +29,7 @@ DEFINE_CLEANUP(struct pipeline *, pipeline_free)
 int pipeline_add_process(struct pipeline *pipeline, uint32_t pid);
 
 /* Comes before anything is sent to the sink. The ports must outlive the pipeline. */
-void pipeline_start(struct pipeline *pipeline, struct unwind_port port, struct kernel_port kernel,
-                    uint64_t start_ns);
+int pipeline_start(struct pipeline *pipeline, struct capture_ports ports, uint64_t start_ns);
 
 /* Has buckets begin at `origin_ns`, which is no later than the start, and not at the start. */
 void pipeline_align(struct pipeline *pipeline, uint64_t origin_ns);

@@ -482,6 +482,7 @@ static int prepare(struct recorder *recorder, struct error *err)
                 .owner = plan->owner,
                 .is_series = request->keep_s > 0,
                 .follows_threads = plan->follows_threads,
+                .reads_scripts = plan->reads_scripts,
         };
 
         int r = pipeline_new(writer, settings, &recorder->pipeline, err);
@@ -511,14 +512,16 @@ static int start_sampling(struct recorder *recorder)
         if (recorder->output.is_paused)
                 capture_enable(recorder->capture, /* enabled= */ false);
 
-        struct kernel_port kernel = { 0 };
-        if (!kernel_symbols_are_hidden())
-                kernel = capture_kernel_port(recorder->capture);
-        pipeline_start(recorder->pipeline, capture_unwind_port(recorder->capture), kernel,
-                       recorder->start_ns);
+        struct capture_ports ports = capture_ports(recorder->capture);
+        if (kernel_symbols_are_hidden())
+                ports.kernel = (struct kernel_port){ 0 };
 
-        int r = session_output_begin(&recorder->output, recorder->capture, recorder->pipeline,
-                                     recorder->start_ns);
+        int r = pipeline_start(recorder->pipeline, ports, recorder->start_ns);
+        if (r < 0)
+                return r;
+
+        r = session_output_begin(&recorder->output, recorder->capture, recorder->pipeline,
+                                 recorder->start_ns);
         if (r < 0)
                 return r;
 

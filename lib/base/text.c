@@ -47,6 +47,16 @@ uint32_t text_next_character(const char **text)
         return character;
 }
 
+size_t text_put_character(char out[LONGEST_CHARACTER], uint32_t character)
+{
+        size_t length = 1 + (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
+
+        for (size_t i = length - 1; i > 0; i--, character >>= 6)
+                out[i] = (char)(0x80 | (character & 0x3f));
+        out[0] = (char)(length == 1 ? character : 0xf00 >> length | character);
+        return length;
+}
+
 static bool is_control(uint32_t character)
 {
         bool reorders_text = (character >= 0x2028 && character <= 0x202e) ||
@@ -68,8 +78,7 @@ static char *recode(const char *text, bool spell_controls)
                 if (spell_controls && is_control(character)) {
                         out += sprintf(out, character > 0xff ? "\\u%04x" : "\\x%02x", character);
                 } else if (character >= 0x80 && text - start == 1) {
-                        *out++ = (char)(0xc0 | character >> 6);
-                        *out++ = (char)(0x80 | (character & 0x3f));
+                        out += text_put_character(out, character);
                 } else {
                         out = mempcpy(out, start, text - start);
                 }

@@ -44,6 +44,13 @@ char *text_printable(const char *text);
 /* Turns arguments that each end in a NUL into a line as a shell would take it. */
 char *text_command_line(const char *arguments, size_t size);
 
+enum {
+        LONGEST_CHARACTER = 4
+};
+
+/* Writes a character as UTF-8, with no NUL, and returns its length. */
+size_t text_put_character(char out[LONGEST_CHARACTER], uint32_t character);
+
 /* Decodes the character at `*text`, which is not at the NUL, and moves past it. A byte that is not
  * part of valid UTF-8 is read as Latin-1. */
 uint32_t text_next_character(const char **text);

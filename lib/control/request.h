@@ -49,6 +49,7 @@ struct record_request {
         uint32_t owner_group;
         int stores_source;
         int follows_threads;
+        int reads_scripts;
         int ends_with_client;  /* the recording is finished if its client goes away */
         int is_temporary;      /* with ends_with_client: it is then discarded, and not kept */
         int client_moves_file; /* Stop waits until the client has said where the session went */
@@ -66,7 +67,7 @@ struct record_request {
 
 #define RECORD_REQUEST_DEFAULTS                                                                    \
         {                                                                                          \
-                .target = "", .unwind = "auto", .stores_source = true                              \
+                .target = "", .unwind = "auto", .stores_source = true, .reads_scripts = true       \
         }
 
 static inline bool record_request_counts(const struct record_request *request)

@@ -14,6 +14,22 @@ static const struct binary_traits traits[BINARY_KIND_COUNT] = {
                             .language = "kernel",
                             .is_code = true,
                             .is_kernel = true },
+        [BINARY_PYTHON] = { .name = "python",
+                            .language = "python",
+                            .is_code = true,
+                            .is_script = true },
+        [BINARY_R] = { .name = "r",
+                       .language = "r",
+                       .is_code = true,
+                       .is_script = true,
+                       .advice_on_lines = "R kept no source references, so its functions have no "
+                                          "lines; for those, run Rscript -e 'source(\"FILE\", "
+                                          "keep.source = TRUE)'" },
+        [BINARY_OCTAVE] = { .name = "octave",
+                            .language = "octave",
+                            .is_code = true,
+                            .is_script = true },
+        [BINARY_MISSED] = { .name = "missed", .language = "native", .is_missed = true },
 };
 
 const struct binary_traits *binary_traits(enum binary_kind kind)

@@ -10,6 +10,10 @@ enum binary_kind {
         BINARY_VDSO,
         BINARY_JIT, /* all the code that one process generated */
         BINARY_KERNEL,
+        BINARY_PYTHON, /* each of these three is a package or a script */
+        BINARY_R,
+        BINARY_OCTAVE,
+        BINARY_MISSED, /* stands in a stack for script frames that could not be read */
         BINARY_KIND_COUNT
 };
 
@@ -23,6 +27,11 @@ struct binary_traits {
         bool is_generated; /* at run time, so only its runtime can name it */
         bool is_library;   /* whatever it is called */
         bool is_code;      /* false for a stand-in, such as [unknown] */
+        bool is_script;    /* interpreted, so its frames have no addresses */
+        bool is_missed;
+
+        /* What to tell a reader if none of its frames has a line, or NULL. */
+        const char *advice_on_lines;
 };
 
 const struct binary_traits *binary_traits(enum binary_kind kind);

@@ -156,6 +156,7 @@ struct binary_row {
         uint64_t loaded_ns;
         const char *detail; /* lines, symbols, exports or nothing */
         const char *problem;
+        uint32_t is_interpreter; /* its code runs scripts, and views fold it into their frames */
 };
 
 struct segment_row {
@@ -259,6 +260,9 @@ struct lifetime_row {
         uint32_t called_exit; /* it ended its whole process, or a signal from outside did */
 };
 
+/* The name of each of the futexes that make up CPython's global interpreter lock. */
+#define GIL_NAME "GIL"
+
 /* What threads wait on. */
 struct object_row {
         uint32_t id;
@@ -311,7 +315,8 @@ struct wait_row {
         uint32_t outsider_id;
 };
 
-/* The offset of a frame that an import made: it has a location, and no place in its binary. */
+/* The offset of a frame that has a location, and no place in its binary: a script frame, or one
+ * that an import made. */
 #define NO_FILE_OFFSET ((uint64_t)INT64_MAX)
 
 /* A source of exact counts: the recording's own probes, or one import. In the rows below, a frame

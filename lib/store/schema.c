@@ -90,6 +90,7 @@ static const struct column_schema binaries[] = {
         ID, NAMED(binary_kind_name, kind), REQUIRED(TEXT, name), OPTIONAL(TEXT, path),
         OPTIONAL(TEXT, build_id), OPTIONAL(U64, size), OPTIONAL(U64, modified_ns),
         REQUIRED(U64, loaded_ns), OPTIONAL(TEXT, detail), OPTIONAL(TEXT, problem),
+        REQUIRED(U32, is_interpreter, SINCE(2, "0")),
 };
 #undef ROW
 

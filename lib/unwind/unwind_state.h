@@ -25,6 +25,7 @@ enum stack_end {
         STACK_IN_PROBE,
         STACK_CODE_REPLACED,
         STACK_KERNEL_ENTRY,
+        STACK_SCRIPT_TOO_DEEP,
         STACK_END_COUNT,
 };
 

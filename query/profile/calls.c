@@ -69,6 +69,20 @@ static bool is_hidden(const struct filter *filter, uint8_t matches)
                (filter->patterns[FILTER_SHOW] && !has_match(matches, FILTER_SHOW));
 }
 
+/* Notes what a frame of this module means for its stack. Returns whether the frame is folded. */
+static bool enter_module(const struct filter *filter, const struct module *module,
+                         struct filtered_node *stack)
+{
+        const struct binary_traits *traits = module->traits;
+
+        if (traits->is_script && !stack->has_scripts && filter->frames == FRAMES_SCRIPT)
+                stack->call = stack->truncation_id ? CALL_TRUNCATED : CALL_ROOT;
+        stack->has_scripts |= traits->is_script;
+        stack->misses_scripts |= traits->is_missed;
+
+        return (stack->has_scripts || traits->is_missed) && filter_folds_module(filter, module);
+}
+
 /* Extends `stack` by a frame, with a call for each of its locations that is not hidden. */
 static int add_frame(struct builder *builder, uint32_t frame_id, struct filtered_node *stack)
 {
@@ -80,13 +94,21 @@ static int add_frame(struct builder *builder, uint32_t frame_id, struct filtered
         uint32_t module_id =
                 session->module_of_binary.items[session->frames.items[frame_id].binary_id];
 
-        stack->is_in_kept_module = !filter->modules || builder->kept_modules.items[module_id];
+        bool is_folded = enter_module(filter, &session->modules.items[module_id], stack);
+        if (!is_folded || !stack->own_frame_id)
+                stack->own_frame_id = frame_id;
+
+        /* A folded frame is shown all the same if --module or --show asks for it. */
+        bool is_kept = builder->kept_modules.items[module_id];
+        is_folded &= !(filter->modules && is_kept);
+        if (!is_folded)
+                stack->is_in_kept_module = is_kept;
 
         for (uint32_t location = end; location-- > innermost;) {
                 uint8_t matches = builder->location_matches.items[location];
 
                 stack->matches |= matches;
-                if (is_hidden(filter, matches))
+                if (is_hidden(filter, matches) || (is_folded && !has_match(matches, FILTER_SHOW)))
                         continue;
                 if (vector_push(&builder->calls, (struct call){ stack->call, location }) < 0)
                         return -ENOMEM;
@@ -132,6 +154,13 @@ static int order_depth_first(const call_vector *calls, call_vector *ordered,
         return 0;
 }
 
+static const struct node_row *find_node(const struct session *session,
+                                        const node_vector *more_nodes, uint32_t id)
+{
+        return id < session->nodes.count ? &session->nodes.items[id]
+                                         : &more_nodes->items[id - session->nodes.count];
+}
+
 /* CALL_TRUNCATED is a callee of the root, and keeps its number because it comes first. The calls
  * below it follow it, and so are steps. */
 int calls_build(const struct session *session, const node_vector *more_nodes,
@@ -152,7 +181,7 @@ int calls_build(const struct session *session, const node_vector *more_nodes,
                         filter_keeps_module(filter, &session->modules.items[id]);
 
         for (uint32_t id = 1; id < nodes->count; id++) {
-                const struct node_row *node = calls_node(session, more_nodes, id);
+                const struct node_row *node = find_node(session, more_nodes, id);
                 struct filtered_node *stack = &nodes->items[id];
 
                 if (node->parent_id) {

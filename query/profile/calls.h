@@ -1,5 +1,5 @@
 /* A session's stacks as the frame filters leave them: inlined functions become steps of their own,
- * and hidden functions are gone. */
+ * and hidden functions and folded frames are gone. */
 #pragma once
 
 #include "query/profile/filter.h"
@@ -27,9 +27,12 @@ static inline bool call_is_step(uint32_t call)
 /* What the filter makes of the stack that ends at one of the session's nodes. */
 struct filtered_node {
         uint32_t call;               /* its leaf; not a step if every frame is hidden */
+        uint32_t own_frame_id;       /* its innermost frame that is not folded into a caller */
         uint32_t truncation_id : 24; /* why the stack lacks its root, or 0 */
-        uint32_t matches : 7; /* a bit for each frame filter that matches any of its frames */
-        uint32_t is_in_kept_module : 1; /* its innermost frame is */
+        uint32_t matches : FRAME_FILTER_COUNT; /* a bit for each that matches any of its frames */
+        uint32_t is_in_kept_module : 1;        /* its innermost frame that is shown */
+        uint32_t has_scripts : 1;
+        uint32_t misses_scripts : 1;
 };
 
 typedef VECTOR(struct filtered_node) filtered_node_vector;
@@ -38,13 +41,6 @@ typedef VECTOR(struct filtered_node) filtered_node_vector;
  * nodes are the session's, and then `more_nodes`. Returns 0 or -ENOMEM. */
 int calls_build(const struct session *session, const node_vector *more_nodes,
                 const struct filter *filter, call_vector *calls, filtered_node_vector *nodes);
-
-static inline const struct node_row *calls_node(const struct session *session,
-                                                const node_vector *more_nodes, uint32_t id)
-{
-        return id < session->nodes.count ? &session->nodes.items[id]
-                                         : &more_nodes->items[id - session->nodes.count];
-}
 
 /* Whether --focus, --ignore, --hide and --show leave anything of the stack. */
 bool filtered_node_is_shown(const struct filtered_node *node, const struct filter *filter);

@@ -44,6 +44,17 @@ bool filter_selects_code(const struct filter *filter)
         return filter->modules;
 }
 
+bool filter_folds_module(const struct filter *filter, const struct module *module)
+{
+        if (filter->frames == FRAMES_ALL)
+                return false;
+        if (module->traits->is_script || module->traits->is_missed)
+                return module->traits->is_missed || filter->frames == FRAMES_NATIVE;
+        if (filter->frames == FRAMES_MIXED)
+                return module->binary->is_interpreter;
+        return filter->frames == FRAMES_SCRIPT;
+}
+
 static const char *next_item(const char *item)
 {
         const char *comma = strchr(item, ',');

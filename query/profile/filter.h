@@ -13,6 +13,14 @@ enum frame_filter {
         FRAME_FILTER_COUNT
 };
 
+/* What is shown of a stack that has script frames. Any other stack is shown whole. */
+enum frame_choice {
+        FRAMES_MIXED, /* all but the interpreter's own code below the first script frame */
+        FRAMES_SCRIPT,
+        FRAMES_NATIVE,
+        FRAMES_ALL,
+};
+
 struct filter {
         /* These choose the samples that make up 100%. Each string is a list with commas. */
         const char *processes;        /* PIDs or names */
@@ -29,6 +37,7 @@ struct filter {
         struct measure_request measure;
 
         /* These leave the percentages alone, as in pprof. */
+        enum frame_choice frames;
         bool without_inlines;
         regex_t *patterns[FRAME_FILTER_COUNT];
 };
@@ -48,6 +57,10 @@ static inline bool filter_selects_groups(const struct filter *filter)
 {
         return filter->units || filter->containers || filter->hosts;
 }
+
+/* Whether `frames` leaves out a module's frames below a script frame. Their cost then goes to their
+ * caller. */
+bool filter_folds_module(const struct filter *filter, const struct module *module);
 
 bool filter_names_thread(const struct filter *filter, const char *name);
 bool filter_keeps_process(const struct filter *filter, const struct process_row *process);

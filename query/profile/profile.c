@@ -107,9 +107,7 @@ static int builder_finish(struct builder *builder)
                 uint64_t samples = builder->node_samples.items[id];
 
                 if (samples)
-                        trust_count(&profile->trust, session,
-                                    calls_node(session, &builder->wall.nodes, id)->frame_id,
-                                    builder->nodes.items[id].truncation_id, samples);
+                        trust_count(&profile->trust, session, &builder->nodes.items[id], samples);
         }
 
         int r = trust_conclude(&profile->trust, session, profile->measure.event_id);

@@ -16,7 +16,8 @@ enum dimension {
         BY_UNIT = 1 << 8,
         BY_CONTAINER = 1 << 9,
         BY_HOST = 1 << 10,
-        BY_CODE = BY_FUNCTION | BY_LINE | BY_FILE | BY_ADDRESS | BY_MODULE,
+        BY_LANGUAGE = 1 << 11,
+        BY_CODE = BY_FUNCTION | BY_LINE | BY_FILE | BY_ADDRESS | BY_MODULE | BY_LANGUAGE,
 };
 
 /* Where samples were taken. A field is 0 unless its dimension was asked for. */

@@ -22,17 +22,19 @@ int trust_begin(struct trust *trust, const struct session *session)
         return 0;
 }
 
-void trust_count(struct trust *trust, const struct session *session, uint32_t leaf_frame_id,
-                 uint32_t truncation_id, uint64_t samples)
+void trust_count(struct trust *trust, const struct session *session,
+                 const struct filtered_node *stack, uint64_t samples)
 {
         uint32_t function_id =
-                session->locations.items[session->first_location.items[leaf_frame_id]].function_id;
+                session->locations.items[session->first_location.items[stack->own_frame_id]]
+                        .function_id;
 
         assert(trust->by_module.count == session->modules.count);
 
         trust->samples += samples;
         trust->named += session->functions.items[function_id].is_named ? samples : 0;
-        trust->by_truncation.items[truncation_id] += samples;
+        trust->scripts_missed += stack->misses_scripts ? samples : 0;
+        trust->by_truncation.items[stack->truncation_id] += samples;
         trust->by_module.items[session_module_id(session, function_id)] += samples;
 }
 
@@ -74,6 +76,27 @@ static int note_module(struct trust *trust, const struct module *module, double 
                 return 0;
 
         return add_note(trust, text);
+}
+
+/* For a kind of code that took some time, and has not one line. */
+static int note_missing_lines(struct trust *trust, const struct session *session,
+                              const struct binary_traits *traits)
+{
+        uint64_t samples = 0;
+        if (!traits->advice_on_lines)
+                return 0;
+
+        for (size_t id = 1; id < session->modules.count; id++)
+                if (session->modules.items[id].traits == traits)
+                        samples += trust->by_module.items[id];
+        if (!(percent(trust, samples) >= NOTABLE_MODULE_PCT))
+                return 0;
+
+        vector_foreach(location, &session->locations)
+                if (location->line &&
+                    session_module(session, location->function_id)->traits == traits)
+                        return 0;
+        return add_note(trust, traits->advice_on_lines);
 }
 
 /* The build that was at the module's path before it, or NULL. */
@@ -221,6 +244,12 @@ static int add_notes(struct trust *trust, const struct session *session)
         r = note_replacements(trust, session);
         if (r < 0)
                 return r;
+
+        for (enum binary_kind kind = 0; kind < BINARY_KIND_COUNT; kind++) {
+                r = note_missing_lines(trust, session, binary_traits(kind));
+                if (r < 0)
+                        return r;
+        }
 
         for (size_t id = 1; id < session->modules.count; id++) {
                 r = note_module(trust, &session->modules.items[id],

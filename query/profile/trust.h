@@ -1,13 +1,14 @@
 /* How far a session can be believed. It covers all of one event's samples, whatever the filters. */
 #pragma once
 
-#include "query/session/session.h"
+#include "query/profile/calls.h"
 
 struct trust {
         uint64_t samples;
         uint64_t named; /* taken in a function that has a name */
         uint64_t lost;
-        double complete_pct; /* NAN without samples, or without stacks */
+        uint64_t scripts_missed; /* taken in script code, and without its frames */
+        double complete_pct;     /* NAN without samples, or without stacks */
         double named_pct;
         double slowdown; /* by probes, at least; 0 if none was hit, and NAN if it is unknown */
 
@@ -20,7 +21,7 @@ struct trust {
 
 /* `trust` starts zeroed. Call trust_begin(), trust_count() for each stack, and trust_conclude(). */
 int trust_begin(struct trust *trust, const struct session *session);
-void trust_count(struct trust *trust, const struct session *session, uint32_t leaf_frame_id,
-                 uint32_t truncation_id, uint64_t samples);
+void trust_count(struct trust *trust, const struct session *session,
+                 const struct filtered_node *stack, uint64_t samples);
 int trust_conclude(struct trust *trust, const struct session *session, uint32_t event_id);
 void trust_free(struct trust *trust);

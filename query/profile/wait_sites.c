@@ -10,6 +10,22 @@ static bool starts_with_any(const char *text, const char *const *prefixes)
         return false;
 }
 
+/* Part of a language's own library, such as Python's `threading`. */
+static bool is_standard_script(const struct session *session, const struct module *module,
+                               const struct location_row *location)
+{
+        static const char *const modules[] = { "base", "parallel", "R", "octave", NULL };
+        const char *path = session->files.items[location->file_id].path ?: "";
+
+        for (const char *const *name = modules; *name; name++)
+                if (text_equal(module->binary->name, *name) && !location->line)
+                        return true;
+        if (strstr(path, "-packages/") || strstr(path, "/packages/"))
+                return false;
+        return strstr(path, "/python3.") || strstr(path, "/share/octave/") ||
+               text_after(path, "<frozen ");
+}
+
 static bool is_runtime(const struct session *session, const struct location_row *location)
 {
         static const char *const modules[] = { "libc.so",   "libc-",  "libpthread", "ld-",
@@ -21,8 +37,11 @@ static bool is_runtime(const struct session *session, const struct location_row 
                 "start_thread", "clone",   "std::",   "runtime.", NULL
         };
 
-        return starts_with_any(session_module(session, location->function_id)->binary->name,
-                               modules) ||
+        const struct module *module = session_module(session, location->function_id);
+        if (module->traits->is_script)
+                return is_standard_script(session, module, location);
+
+        return module->binary->is_interpreter || starts_with_any(module->binary->name, modules) ||
                starts_with_any(session->files.items[location->file_id].path ?: "", folders) ||
                starts_with_any(session->functions.items[location->function_id].name, functions);
 }

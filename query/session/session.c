@@ -19,6 +19,14 @@ bool session_is_live(const struct session *session)
         return session_state_is_live(session->row.state);
 }
 
+bool session_has_scripts(const struct session *session)
+{
+        vector_foreach(binary, &session->binaries)
+                if (binary->is_interpreter || binary_traits(binary->kind)->is_script)
+                        return true;
+        return false;
+}
+
 uint32_t session_find_event(const struct session *session, const char *name)
 {
         for (uint32_t id = 1; id < session->events.count; id++)
@@ -141,6 +149,15 @@ int session_load_rows(struct session *session, struct error *err)
         return 0;
 }
 
+/* A script's module may have the name of a program, as "R" has. */
+static int intern_name(struct interner *names, const struct module *module, uint32_t *index)
+{
+        _cleanup_free_ char *key =
+                text_format("%d %s", module->traits->is_script, module->binary->name);
+
+        return key ? interner_add_string(names, key, index) : -ENOMEM;
+}
+
 /* Numbers the labels of modules that share a name. */
 static int label_modules(struct session *session)
 {
@@ -152,7 +169,7 @@ static int label_modules(struct session *session)
         uint32_t index;
 
         for (size_t id = 1; id < session->modules.count; id++) {
-                if (interner_add_string(&names, session->modules.items[id].label, &index) < 0 ||
+                if (intern_name(&names, &session->modules.items[id], &index) < 0 ||
                     vector_extend_to(&uses, index + 1) < 0)
                         return -ENOMEM;
                 uses.items[index].all++;
@@ -161,8 +178,9 @@ static int label_modules(struct session *session)
         for (size_t id = 1; id < session->modules.count; id++) {
                 struct module *module = &session->modules.items[id];
 
-                if (!interner_find(&names, module->label, strlen(module->label), &index) ||
-                    uses.items[index].all == 1)
+                if (intern_name(&names, module, &index) < 0)
+                        return -ENOMEM;
+                if (uses.items[index].all == 1)
                         continue;
 
                 module->label = arena_printf(&session->arena, "%s #%u", module->label,
@@ -186,7 +204,9 @@ static int group_modules(struct session *session)
                 const struct binary_row *binary = &session->binaries.items[id];
                 bool is_unique = binary_traits(binary->kind)->is_file && !binary->build_id;
                 _cleanup_free_ char *key = text_format(
-                        "%u %s %s %s", is_unique ? id : 0, binary->build_id ?: "",
+                        "%u %d %s %s %s", is_unique ? id : 0,
+                        binary_traits(binary->kind)->is_script ? (int)binary->kind : -1,
+                        binary->build_id ?: "",
                         binary->detail && binary->build_id ? binary->detail : "", binary->name);
                 uint32_t index;
 

@@ -96,6 +96,9 @@ static inline bool session_has_threads(const struct session *session)
         return session->row.lost_switches != NOT_MEASURED;
 }
 
+/* Whether it has an interpreter whose frames were to be read. */
+bool session_has_scripts(const struct session *session);
+
 /* Returns the event's id, or 0. */
 uint32_t session_find_event(const struct session *session, const char *name);
 

@@ -8,6 +8,9 @@ enum code_kind {
         CODE_PROGRAM,
         CODE_LIBRARY,
         CODE_GENERATED,
+        CODE_PYTHON,
+        CODE_R,
+        CODE_OCTAVE,
         CODE_KERNEL,
         CODE_OTHER,
         CODE_KIND_COUNT
@@ -20,6 +23,8 @@ static inline enum code_kind code_kind_of(const struct module *module)
 
         if (traits->is_kernel)
                 return CODE_KERNEL;
+        if (traits->is_script)
+                return CODE_PYTHON + (module->binary->kind - BINARY_PYTHON);
         if (traits->is_generated)
                 return CODE_GENERATED;
         if (!traits->is_code)

@@ -272,3 +272,35 @@ int lookup_find(const struct profile *profile, const char *query, enum lookup_sc
         return error_remedy(err, -ENOENT, "%s",
                             out->candidates.count ? "The nearest names are:" : "");
 }
+
+static bool is_folded(const struct profile *profile, uint32_t binary_id)
+{
+        const struct session *session = profile->session;
+
+        return filter_folds_module(
+                profile->filter,
+                &session->modules.items[session->module_of_binary.items[binary_id]]);
+}
+
+bool lookup_may_be_folded(const struct profile *profile, const char *query,
+                          const struct lookup *lookup)
+{
+        const struct session *session = profile->session;
+        const struct function_row *functions = session->functions.items;
+        if (profile->filter->frames == FRAMES_ALL || !session_has_scripts(session))
+                return false;
+        if (lookup->file_ids.count > 0)
+                return is_folded(profile,
+                                 session->files.items[lookup->file_ids.items[0]].binary_id);
+        if (lookup->function_ids.count == 0)
+                return true;
+
+        const struct function_row *found = &functions[lookup->function_ids.items[0]];
+        if (is_exact(found, query) || is_folded(profile, found->binary_id))
+                return is_folded(profile, found->binary_id);
+
+        for (uint32_t id = 1; id < session->functions.count; id++)
+                if (is_exact(&functions[id], query) && is_folded(profile, functions[id].binary_id))
+                        return true;
+        return false;
+}

@@ -22,3 +22,8 @@ struct lookup {
 int lookup_find(const struct profile *profile, const char *query, enum lookup_scope scope,
                 struct lookup *out, struct error *err);
 void lookup_free(struct lookup *lookup);
+
+/* Whether the profile's choice of frames hides some of what the query may mean. `lookup` is what it
+ * found, which may be nothing. */
+bool lookup_may_be_folded(const struct profile *profile, const char *query,
+                          const struct lookup *lookup);

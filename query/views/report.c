@@ -8,11 +8,11 @@
 static int number_places(const struct session *session, enum dimension by, u32_vector *places)
 {
         _cleanup_(interner_free) struct interner keys = { 0 };
-        _cleanup_(interner_free) struct interner paths = { 0 };
+        _cleanup_(interner_free) struct interner texts = { 0 };
 
         vector_foreach(location, &session->locations) {
                 struct {
-                        uint32_t function_id, module_id, path, line, frame_id;
+                        uint32_t function_id, module_id, path, line, frame_id, language;
                 } key = {
                         .function_id = by & (BY_FUNCTION | BY_LINE | BY_ADDRESS)
                                                ? location->function_id
@@ -26,8 +26,12 @@ static int number_places(const struct session *session, enum dimension by, u32_v
                 uint32_t index;
 
                 if (by & (BY_FILE | BY_LINE) &&
-                    interner_add_string(&paths, session->files.items[location->file_id].path ?: "",
+                    interner_add_string(&texts, session->files.items[location->file_id].path ?: "",
                                         &key.path) < 0)
+                        return -ENOMEM;
+                if (by & BY_LANGUAGE &&
+                    interner_add_string(&texts, session_language(session, location->function_id),
+                                        &key.language) < 0)
                         return -ENOMEM;
                 if (interner_add(&keys, &key, sizeof(key), &index) < 0 ||
                     vector_push(places, index + 1) < 0)

@@ -1,11 +1,11 @@
-/* All that the worker reads from a binary: segments, symbols, the PLT, the frame index, unwind rows
- * and DWARF.
- * Seeds: binaries */
+/* All that the worker reads from a binary: segments, symbols, the PLT, the frame index, unwind
+ * rows, DWARF, and the layout of an interpreter. Seeds: binaries */
 
 #include "lib/worker/reply.h"
 #include "tests/fuzz/fuzz.h"
 #include "worker/elf/files.h"
 #include "worker/names/names.h"
+#include "worker/runtimes/layouts.h"
 #include "worker/unwind/page_rows.h"
 
 int files_request(_unused_ const char *path, _unused_ uint32_t rejected)
@@ -37,6 +37,17 @@ static void ask_for_names(struct loaded_binary *binary, const struct segment *se
         names_answer(binary, &request, &reply);
 }
 
+static void ask_for_layout(struct loaded_binary *binary)
+{
+        _cleanup_(interpreter_freep) struct interpreter *read = NULL;
+        _cleanup_vector_ byte_vector reply = { 0 };
+        if (layouts_answer(binary, &reply) < 0)
+                return;
+
+        struct cursor cursor = cursor_over(reply.items, reply.count);
+        fuzz_check(interpreter_read(&cursor, &read) == 0);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
         _cleanup_(loaded_binary_freep) struct loaded_binary *binary = NULL;
@@ -45,6 +56,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                                &(segment_vector){ 0 }, &binary, &err) < 0)
                 return 0;
 
+        ask_for_layout(binary);
         for (size_t i = 0; i < MIN(binary->segments.count, 2); i++) {
                 ask_for_rows(binary, binary->segments.items[i].file_offset >> UNWIND_PAGE_SHIFT);
                 ask_for_names(binary, &binary->segments.items[i]);

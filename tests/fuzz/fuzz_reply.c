@@ -1,5 +1,6 @@
 /* What a worker that has been taken over might send. */
 
+#include "lib/worker/interpreter.h"
 #include "lib/worker/reply.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -28,9 +29,20 @@ static void read_as_rows(struct cursor reply)
                                            REGISTER_COUNT);
 }
 
+static void read_as_interpreter(struct cursor reply)
+{
+        _cleanup_(interpreter_freep) struct interpreter *found = NULL;
+
+        if (interpreter_read(&reply, &found) == 0 && found)
+                vector_foreach(landmark, &found->landmarks)
+                        fuzz_check(strlen((char *)found->names.items + landmark->names) <
+                                   found->names.count);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
         read_as_names(cursor_over(data, size));
         read_as_rows(cursor_over(data, size));
+        read_as_interpreter(cursor_over(data, size));
         return 0;
 }

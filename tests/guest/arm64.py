@@ -5,7 +5,7 @@ from pathlib import Path
 
 from . import cross, rootfs
 from .host import require
-from .pieces import Recipe, fetch
+from .pieces import Recipe, fetch, fetch_root
 from .qemu import Machine, boot
 from .result import Result
 
@@ -56,6 +56,12 @@ class Arm64Guest:
     ) -> None:
         """Cross-compiles and links C files. Raises GuestError with the compiler's messages."""
         cross.compile_program(self._pieces.sysroot, sources, Path(output), flags)
+
+    def interpreters(self) -> Path:
+        """A root with Python and R, from which a test takes the files that it needs."""
+        for_r = ("libblas3", "libgomp1", "libicu72", "libpcre2-8-0", "libreadline8", "libtirpc3")
+        packages = ("python3.11-minimal", "libbz2-1.0", "liblzma5", *for_r)
+        return fetch_root("arm64", packages, alone=("r-base-core",))
 
     def run(
         self,

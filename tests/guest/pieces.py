@@ -44,6 +44,18 @@ def fetch(recipe: Recipe) -> Pieces:
     )
 
 
+def fetch_root(architecture: str, packages: tuple[str, ...], alone: tuple[str, ...]) -> Path:
+    """A folder with `packages` and all that they need unpacked in it, and `alone` as they are."""
+
+    def fill(root: Path) -> None:
+        with tempfile.TemporaryDirectory(prefix="hotline-apt-") as state:
+            apt = Apt(architecture, Path(state))
+            _make_sysroot(apt, packages, root)
+            apt.unpack(alone, root)
+
+    return cached_folder(f"{architecture}-root", f"{LAYOUT_VERSION} {packages} {alone}", fill)
+
+
 def _fill(folder: Path, recipe: Recipe) -> None:
     require("apt-get", "apt-cache", "dpkg-deb", "tar")
     kernel_files = ["./boot/vmlinuz-*", *(f"*/{name}.ko*" for name in recipe.modules)]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from support.interpreters import all_stacks
 from support.programs import WORKLOADS, wait_for
 from support.sampled import assert_above, assert_percent
 
@@ -51,6 +52,11 @@ def test_the_plug_in_is_traced_to_its_hot_line(hotline, processes):
     assert rows["old_heavy"]["module"] == "hotmex.mex"
     line = hottest_line(hotline, "old_heavy")
     assert line["line"] in (9, 10) and line["source"] == source_line(1, line["line"])
+
+    stack, _ = all_stacks(hotline.session()["path"]).most_common(1)[0]
+    in_octave = [(step.function, step.line) for step in stack if step.language == "octave"]
+    assert in_octave == [("host", 19), ("burn", 12), ("hotmex", None)]
+    assert stack[-1].file.endswith("hotmex.f90")
     assert_shares(rows, {"old_heavy": 75})
 
 

@@ -7,7 +7,13 @@ from pytest import approx
 
 from support.marks import once
 from support.programs import PIPES, PROGRAMS, compile_program
-from support.sampled import assert_above, assert_percent, assert_samples, assert_seconds, assert_within
+from support.sampled import (
+    assert_above,
+    assert_percent,
+    assert_samples,
+    assert_seconds,
+    assert_within,
+)
 
 pytestmark = pytest.mark.recording
 

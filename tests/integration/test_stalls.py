@@ -10,7 +10,7 @@ import pytest
 
 from support import stalled_mount
 from support.programs import PIPES, compile_program, wait_for
-from support.sampled import assert_samples
+from support.sampled import assert_seconds
 from support.service import ALICE, BOB, as_user, bpf_programs, children, is_loaded, is_running
 from support.service import read_proc, service_fixture  # noqa: F401
 

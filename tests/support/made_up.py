@@ -29,6 +29,8 @@ class MadeUpSession:
             self.db.executescript((ROOT / f"schema/{name}.sql").read_text())
 
         self.ids = {}
+        self.kinds = {"[kernel]": "kernel"}  # by module, where it is not "elf"
+        self.interpreters = set()
         self.events = {
             name: self.insert("events", name=name, period=PERIOD, samples=0, weight=0, lost=0)
             for name in events
@@ -53,8 +55,8 @@ class MadeUpSession:
         return self.ids[key]
 
     def binary(self, module):
-        kind = "kernel" if module == "[kernel]" else "elf"
-        return self.intern("binaries", kind=kind, name=module, loaded_ns=0, detail="lines")
+        row = dict(kind=self.kinds.get(module, "elf"), name=module, loaded_ns=0, detail="lines")
+        return self.intern("binaries", **row, is_interpreter=module in self.interpreters)
 
     def file(self, module, path):
         return path and self.intern("files", binary_id=self.binary(module), path=path, is_newer=0)

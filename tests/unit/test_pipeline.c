@@ -47,8 +47,8 @@ static int set_up(void **state)
 
         rig->start_ns = now_ns();
         rig->sink = pipeline_sink(rig->pipeline);
-        pipeline_start(rig->pipeline, (struct unwind_port){ 0 }, (struct kernel_port){ 0 },
-                       rig->start_ns);
+        assert_int_equal(pipeline_start(rig->pipeline, (struct capture_ports){ 0 }, rig->start_ns),
+                         0);
         return 0;
 }
 

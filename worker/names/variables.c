@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "lib/base/text.h"
+#include "lib/store/rows.h"
 #include "worker/names/demangle.h"
 
 static bool is_loaded(Elf *elf, uint64_t address)
@@ -92,6 +93,10 @@ int variables_answer(struct loaded_binary *binary, struct cursor *request, byte_
                 symbol = find_variable(binary->debug_file, address, &start);
         if (!symbol)
                 return message_add_string(reply, "");
+
+        /* CPython keeps all of its other locks on the heap. */
+        if (text_equal(symbol, "_PyRuntime"))
+                return message_add_string(reply, GIL_NAME);
 
         return add_name(binary, symbol, address - MIN(start, address), reply);
 }

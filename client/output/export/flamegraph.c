@@ -43,6 +43,9 @@ static const struct {
         [CODE_GENERATED] = { .name = "generated code",
                              .from = { 122, 198, 140 },
                              .to = { 178, 222, 156 } },
+        [CODE_PYTHON] = { .name = "Python", .from = { 104, 202, 190 }, .to = { 160, 226, 214 } },
+        [CODE_R] = { .name = "R", .from = { 184, 156, 232 }, .to = { 212, 192, 244 } },
+        [CODE_OCTAVE] = { .name = "Octave", .from = { 238, 146, 190 }, .to = { 248, 190, 216 } },
         [CODE_KERNEL] = { .name = "kernel", .from = { 124, 176, 230 }, .to = { 168, 210, 238 } },
         [CODE_OTHER] = { .from = { 208, 211, 217 }, .to = { 208, 211, 217 } },
 };

@@ -161,9 +161,10 @@ static void place_location(struct encoder *encoder, const struct frame_row *fram
 
         intern(encoder, &encoder->mappings, &mapping, sizeof(mapping), &index);
         location->mapping_id = index + 1;
-        location->address = module->traits->is_kernel ? 0
-                                                      : mapped_address(encoder, index + 1,
-                                                                       mapping.module_id, address);
+        location->address =
+                module->traits->is_kernel || frame->file_offset == NO_FILE_OFFSET
+                        ? 0
+                        : mapped_address(encoder, index + 1, mapping.module_id, address);
 }
 
 /* Filters keep the same inlined calls of a frame in every stack, so that each frame can be one

@@ -272,8 +272,9 @@ static json_t *describe_module(struct packing *packing, uint32_t id)
 {
         const struct module *module = &packing->session->modules.items[id];
 
-        return json_pack("{so so sb}", "name", printable(module->label), "path",
-                         printable(module->binary->path), "isKernel", module->traits->is_kernel);
+        return json_pack("{so so sb ss?}", "name", printable(module->label), "path",
+                         printable(module->binary->path), "isKernel", module->traits->is_kernel,
+                         "script", module->traits->is_script ? module->traits->language : NULL);
 }
 
 static json_t *describe_file(struct packing *packing, uint32_t id)

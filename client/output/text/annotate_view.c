@@ -55,9 +55,9 @@ static void write_caption(const struct profile *profile, const struct annotated_
 
         terminal_line(terminal, STYLE_DIM, "%s", file->path);
         if (file->is_newer)
-                terminal_line(
-                        terminal, STYLE_WARM,
-                        "note: this file is newer than the binary, so its lines may not match");
+                terminal_line(terminal, STYLE_WARM,
+                              "note: this file is newer than the %s, so its lines may not match",
+                              code->module->traits->is_script ? "process" : "binary");
         if (!has_text)
                 terminal_line(terminal, STYLE_DIM, "note: the session has no text of these lines%s",
                               session->row.stores_source ? "" : " (--no-source)");

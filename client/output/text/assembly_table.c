@@ -337,6 +337,9 @@ static const char *why_no_code(const struct session *session, const struct assem
         if (module->traits->is_kernel)
                 return "a session holds none of the kernel's code; these are the offsets in the "
                        "function that were sampled";
+        if (module->traits->is_script)
+                return "interpreted code has no instructions; --frames native shows the "
+                       "interpreter's";
         if (!session->row.stores_source)
                 return "the session holds no code (--no-source); these are the addresses that were "
                        "sampled";

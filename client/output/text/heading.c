@@ -37,6 +37,10 @@ struct trust_text heading_trust(const struct trust *trust)
                                                     : format_percent(trust->complete_pct).text,
                          isnan(trust->complete_pct) ? "" : " whole",
                          format_percent(trust->named_pct).text, format_integer(trust->lost).text);
+        if (trust->scripts_missed)
+                snprintf(out.text + strlen(out.text), sizeof(out.text) - strlen(out.text),
+                         ", %.26s without script frames",
+                         format_integer(trust->scripts_missed).text);
         append_slowdown(&out, trust->slowdown);
         return out;
 }
@@ -264,6 +268,7 @@ json_t *heading_to_json(const struct profile *profile)
                 { "samples", json_integer((json_int_t)trust->samples) },
                 { "selected_samples", json_integer((json_int_t)profile->whole.samples) },
                 { "lost", json_integer((json_int_t)trust->lost) },
+                { "scripts_missed", json_integer((json_int_t)trust->scripts_missed) },
                 { "complete_pct", cell_to_json(cell_real(trust->complete_pct)) },
                 { "named_pct", cell_to_json(cell_real(trust->named_pct)) },
                 { "events", event_names_to_json(session) },

@@ -83,7 +83,7 @@ static struct cell address_cell(struct table_data *table, const struct session *
                                 const struct location_row *location)
 {
         const struct frame_row *frame = &session->frames.items[location->frame_id];
-        if (!location->frame_id)
+        if (!location->frame_id || frame->file_offset == NO_FILE_OFFSET)
                 return CELL_NONE;
 
         /* A session never holds the kernel's addresses. */
@@ -104,6 +104,9 @@ static void put_code(struct table_data *table, const struct session *session,
         bool has_function = by & (BY_FUNCTION | BY_LINE | BY_ADDRESS),
              is_one_line = by & (BY_LINE | BY_ADDRESS);
 
+        if (by & BY_LANGUAGE)
+                table_put(table, TEXT_COLUMN("language", SHOW_NAME),
+                          cell_text(session_language(session, location->function_id)));
         if (by & BY_ADDRESS)
                 table_put(table, COLUMN("address", "address", SHOW_NUMBER),
                           address_cell(table, session, location));
@@ -160,7 +163,7 @@ void report_table_fill(struct table_data *table, const struct profile *profile,
                 put_context(table, session, layout->by, row->context);
                 put_code(table, session, layout, row);
                 cost_row_put_values(table, &costs);
-                if (layout->by & (BY_FUNCTION | BY_LINE | BY_ADDRESS))
+                if (layout->by & (BY_FUNCTION | BY_LINE | BY_ADDRESS | BY_LANGUAGE))
                         cost_row_put_language(table, &costs);
         }
         if (count == 0)

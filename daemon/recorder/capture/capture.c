@@ -187,14 +187,11 @@ const u32_vector *capture_first_pids(const struct capture *capture)
         return &capture->pids;
 }
 
-struct unwind_port capture_unwind_port(struct capture *capture)
+struct capture_ports capture_ports(struct capture *capture)
 {
-        return sampler_unwind_port(capture->sampler);
-}
-
-struct kernel_port capture_kernel_port(struct capture *capture)
-{
-        return sampler_kernel_port(capture->sampler);
+        return (struct capture_ports){ .kernel = sampler_kernel_port(capture->sampler),
+                                       .unwind = sampler_unwind_port(capture->sampler),
+                                       .script = sampler_script_port(capture->sampler) };
 }
 
 struct target_filter capture_target_filter(const struct capture *capture)

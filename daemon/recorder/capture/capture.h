@@ -16,8 +16,7 @@ DEFINE_CLEANUP(struct capture *, capture_free)
 /* The processes that exist already and may be sampled. */
 const u32_vector *capture_first_pids(const struct capture *capture);
 
-struct unwind_port capture_unwind_port(struct capture *capture);
-struct kernel_port capture_kernel_port(struct capture *capture);
+struct capture_ports capture_ports(struct capture *capture);
 struct target_filter capture_target_filter(const struct capture *capture);
 
 /* Starts sampling, and returns the time at which it did. */

@@ -26,7 +26,8 @@ struct drain {
         struct ring_buffer *ring;
         uint64_t until_ns;
 
-        struct stack_table walked[2]; /* by hash, for each half of the counts */
+        struct stack_table walked[2];  /* by hash, for each half of the counts */
+        struct stack_table scripts[2]; /* the words that came after those frames, if any did */
         VECTOR(struct partial_copy) copies;
         byte_vector blocked_stack;
         uint64_t user_chain[SAMPLER_CHAIN_DEPTH];
@@ -60,6 +61,26 @@ static void set_stacks(struct drain *drain, struct sample *sample, const struct 
 static struct addresses user_frames_of(const struct sample_message *message)
 {
         return (struct addresses){ (const uint64_t *)message->frames, message->user_depth };
+}
+
+/* The message's script frames and stack pointers, as one run of words. It may be empty. */
+static struct addresses script_words_of(const struct sample_message *message)
+{
+        if (!message->script_start)
+                return (struct addresses){ 0 };
+
+        const uint64_t *words = (const uint64_t *)message->frames + message->script_start - 1;
+        const struct script_stack *stack = (const struct script_stack *)words;
+        return (struct addresses){ words, script_stack_words(stack->depth) + message->user_depth };
+}
+
+static void set_scripts(struct sample *sample, struct addresses words)
+{
+        if (words.count == 0)
+                return;
+
+        sample->scripts = (const struct script_stack *)words.items;
+        sample->stack_pointers = words.items + script_stack_words(sample->scripts->depth);
 }
 
 static struct sample sample_of(const struct sample_key *key, const struct sample_count *count)
@@ -149,6 +170,7 @@ static int take_single(struct drain *drain, const struct sample_message *message
 
         set_stacks(drain, &sample, &message->key, user_frames_of(message),
                    (struct addresses){ (const uint64_t *)after_user, message->kernel_depth });
+        set_scripts(&sample, script_words_of(message));
         if (message->type == MESSAGE_SCHEDULE) {
                 sample.step = (const struct schedule_event *)after_user;
                 after_user += SCHEDULE_EVENT_WORDS;
@@ -181,10 +203,28 @@ static int take_arguments(struct drain *drain, const struct arguments_message *m
         return drain->sink.change(drain->sink.context, &change);
 }
 
+static int take_text(struct drain *drain, const struct sample_message *message)
+{
+        const struct change change = { .type = CHANGE_TEXT,
+                                       .pid = message->key.pid,
+                                       .text = (const char *)message->text.bytes,
+                                       .text_size = message->text.size,
+                                       .text_id = message->text.id };
+
+        return drain->sink.change(drain->sink.context, &change);
+}
+
 static int take_walked_stack(struct drain *drain, const struct sample_message *message)
 {
-        return stack_table_add(&drain->walked[message->key.half], message->key.user_stack,
-                               user_frames_of(message));
+        const struct sample_key *key = &message->key;
+
+        int r = stack_table_add(&drain->walked[key->half], key->user_stack,
+                                user_frames_of(message));
+        if (r < 0 || !message->script_start)
+                return r;
+
+        return stack_table_add(&drain->scripts[key->half], key->user_stack,
+                               script_words_of(message));
 }
 
 static int dispatch(struct drain *drain, enum message_type type, const void *message)
@@ -194,6 +234,8 @@ static int dispatch(struct drain *drain, enum message_type type, const void *mes
                 return take_chunk(drain, message);
         case MESSAGE_ARGUMENTS:
                 return take_arguments(drain, message);
+        case MESSAGE_TEXT:
+                return take_text(drain, message);
         case MESSAGE_STACK:
                 return take_walked_stack(drain, message);
         default:
@@ -247,13 +289,15 @@ static int take_count(struct drain *drain, struct count_slot *slot,
 {
         const struct sample_key *key = &slot->key;
         struct sample sample = sample_of(key, &slot->count);
-        struct addresses user = { 0 }, kernel = { 0 };
+        struct addresses user = { 0 }, kernel = { 0 }, script_words;
 
         slot->count.samples = 0;
         if (key->user_stack_kind == USER_STACK_WALKED) {
                 int r = find_walked_stack(drain, key, &user);
                 if (r < 0)
                         return r;
+                if (stack_table_find(&drain->scripts[key->half], key->user_stack, &script_words))
+                        set_scripts(&sample, script_words);
         }
         if (key->user_stack_kind == USER_STACK_CHAIN &&
             !stack_table_find(stack_map, key->user_stack, &user))
@@ -301,6 +345,7 @@ int drain_counts(struct drain *drain, struct counts_half half, const struct stac
         }
 
         stack_table_free(&drain->walked[half.number]);
+        stack_table_free(&drain->scripts[half.number]);
         return 0;
 }
 
@@ -328,8 +373,10 @@ void drain_free(struct drain *drain)
                 vector_free(&copy->bytes);
         vector_free(&drain->copies);
         vector_free(&drain->blocked_stack);
-        stack_table_free(&drain->walked[0]);
-        stack_table_free(&drain->walked[1]);
+        for (size_t half = 0; half < ARRAY_SIZE(drain->walked); half++) {
+                stack_table_free(&drain->walked[half]);
+                stack_table_free(&drain->scripts[half]);
+        }
         ring_buffer__free(drain->ring);
         free(drain);
 }

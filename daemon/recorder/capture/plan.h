@@ -9,6 +9,7 @@ struct plan {
         enum record_mode mode;
         enum unwind_method unwind;
         bool follows_threads;
+        bool reads_scripts;
         uid_t owner;
         bool is_restricted; /* to the processes that the owner could trace */
         struct event_list events;

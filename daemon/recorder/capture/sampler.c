@@ -120,6 +120,7 @@ static void configure(struct sampler *sampler, const struct plan *plan, int cgro
                 .ring_size = ring_size,
                 .is_restricted = plan->is_restricted,
                 .owner = plan->owner,
+                .reads_scripts = plan->reads_scripts,
                 .event_count = plan->events.count,
                 .count_bits = __builtin_ctz(slots_of_cpu),
         };
@@ -129,6 +130,7 @@ static void configure(struct sampler *sampler, const struct plan *plan, int cgro
         bpf_map__set_max_entries(bpf->maps.schedule_scratches,
                                  sampler->possible_cpus * SCRATCH_COUNT);
         bpf_map__set_max_entries(bpf->maps.processes, 1 << 13);
+        bpf_map__set_max_entries(bpf->maps.script_processes, 1 << 13);
         bpf_map__set_max_entries(bpf->maps.ring, ring_size);
         bpf_map__set_max_entries(bpf->maps.counts, 2 * sampler->possible_cpus * slots_of_cpu);
         configure_stack_maps(bpf, plan, plan->cpus.count * samples_of_cpu);
@@ -407,6 +409,34 @@ struct unwind_port sampler_unwind_port(struct sampler *sampler)
         return (struct unwind_port){ .tables = sampler->tables,
                                      .publish = publish,
                                      .await_walks = await_samples,
+                                     .context = sampler };
+}
+
+/* If the map is full the process has no script frames, and its samples are counted as missing them.
+ */
+static void publish_interpreters(void *context, uint32_t pid, const struct script_process *process)
+{
+        const struct sampler *sampler = context;
+        int fd = bpf_map__fd(sampler->bpf->maps.script_processes);
+
+        int r = process ? bpf_map_update_elem(fd, &pid, process, BPF_ANY)
+                        : bpf_map_delete_elem(fd, &pid);
+        count_suspension(sampler);
+        log_ignored(r, NULL, "telling BPF of the interpreters of process %u", pid);
+}
+
+static void renew_texts(void *context)
+{
+        const struct sampler *sampler = context;
+
+        __atomic_fetch_add(&sampler->bpf->bss->control.text_edition, 1, __ATOMIC_SEQ_CST);
+}
+
+struct script_port sampler_script_port(struct sampler *sampler)
+{
+        return (struct script_port){ .layouts = sampler->bpf->bss->script_layouts,
+                                     .publish = publish_interpreters,
+                                     .renew_texts = renew_texts,
                                      .context = sampler };
 }
 

@@ -58,7 +58,7 @@ struct sampler_handles {
 
 struct sampler_handles sampler_handles(const struct sampler *sampler);
 struct unwind_port sampler_unwind_port(struct sampler *sampler);
-
+struct script_port sampler_script_port(struct sampler *sampler);
 struct kernel_port sampler_kernel_port(struct sampler *sampler);
 
 /* What all CPUs have lost, skipped or withheld. The other fields are 0. */

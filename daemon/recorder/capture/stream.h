@@ -2,6 +2,7 @@
  * Changes come in the order of their times, and before any sample that they bear on. */
 #pragma once
 
+#include "bpf/runtimes/script_stack.h"
 #include "bpf/schedule_event.h"
 #include "lib/base/cleanup.h"
 #include "lib/unwind/unwind_state.h"
@@ -15,6 +16,7 @@ enum change_type {
         CHANGE_MAP,       /* executable memory; text: the file's path */
         CHANGE_EXIT,      /* of one thread */
         CHANGE_GAP,       /* changes up to now have been lost */
+        CHANGE_TEXT,      /* text: text_size bytes that script frames refer to by text_id */
 };
 
 struct mapped_range {
@@ -36,6 +38,7 @@ struct change {
         struct mapped_range range;
         const char *text;
         size_t text_size;
+        uint64_t text_id;
 };
 
 /* Leaf first. Return addresses have had one subtracted. */
@@ -69,6 +72,10 @@ struct sample {
         uint64_t stack_hash;               /* of frames that BPF walked to their end, or 0 */
         uint64_t cgroup_id;                /* the kernel's, or 0 */
 
+        /* Both are NULL unless BPF knew of an interpreter in the process. */
+        const struct script_stack *scripts;
+        const uint64_t *stack_pointers; /* one for each user frame */
+
         /* With STACK_CONTINUES: what is needed to finish the walk. */
         struct unwind_state state;
         struct stack_copy copy;
@@ -97,4 +104,20 @@ struct unwind_port {
         /* Returns once every walk that is under way has ended. */
         void (*await_walks)(void *context);
         void *context;
+};
+
+/* How BPF learns of interpreters. */
+struct script_port {
+        struct script_layout *layouts; /* SCRIPT_LAYOUT_SLOTS of them */
+        /* NULL withdraws the process's entry. */
+        void (*publish)(void *context, uint32_t pid, const struct script_process *process);
+        /* Has BPF give every text a new id, and send it again. */
+        void (*renew_texts)(void *context);
+        void *context;
+};
+
+struct capture_ports {
+        struct kernel_port kernel;
+        struct unwind_port unwind;
+        struct script_port script;
 };

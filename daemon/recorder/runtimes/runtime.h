@@ -1,6 +1,7 @@
 /* A runtime is what stands behind code that is in no file, such as a JIT compiler. Each is one
  * small module that recognises its own binary, says what a walk needs to know, and finds the names
- * of its frames. runtime.c lists them. */
+ * of its frames. runtime.c lists them. Interpreters, whose frames are not native ones, have
+ * script_runtime.h. */
 #pragma once
 
 #include "daemon/recorder/track/file_view.h"

@@ -274,8 +274,15 @@ static enum stack_end leave_frame(struct copy_walk *walk, const struct mapping *
         return unwind_step(&walk->state, &rule, &walk->memory);
 }
 
+static void add_frame(const struct copy_walk *walk, uint64_t address, struct walked_frames *out,
+                      size_t *depth)
+{
+        out->addresses[*depth] = address;
+        out->stack_pointers[(*depth)++] = walk->state.registers[REGISTER_SP];
+}
+
 void copy_walk_finish(struct unwind_rows *rows, const struct process *process,
-                      struct sample *sample, uint64_t frames[UNWIND_MAX_FRAMES])
+                      struct sample *sample, struct walked_frames *out)
 {
         struct copy_walk walk = {
                 .rows = rows,
@@ -293,11 +300,15 @@ void copy_walk_finish(struct unwind_rows *rows, const struct process *process,
         if (depth > 0) {
                 const struct mapping *last = find_mapping(&walk, sample->user.items[depth - 1]);
                 walk.is_on_chain = last && !last->binary;
-                memcpy(frames, sample->user.items, depth * sizeof(*frames));
+                memcpy(out->addresses, sample->user.items, depth * sizeof(uint64_t));
+        }
+        if (sample->scripts) {
+                memcpy(out->stack_pointers, sample->stack_pointers, depth * sizeof(uint64_t));
+                sample->stack_pointers = out->stack_pointers;
         }
 
         if (walk.state.follows_breakpoint && !place_at_breakpoint(&walk)) {
-                frames[depth++] = walk.state.pc;
+                add_frame(&walk, walk.state.pc, out, &depth);
                 end = STACK_IN_PROBE;
         }
 
@@ -306,7 +317,7 @@ void copy_walk_finish(struct unwind_rows *rows, const struct process *process,
                 const struct mapping *mapping = find_mapping(&walk, address);
 
                 if (mapping || depth == 0)
-                        frames[depth++] = address;
+                        add_frame(&walk, address, out, &depth);
                 end = leave_frame(&walk, mapping, depth);
         }
 
@@ -319,6 +330,6 @@ void copy_walk_finish(struct unwind_rows *rows, const struct process *process,
                 end = STACK_COPY_TOO_SHORT;
         }
 
-        sample->user = (struct addresses){ frames, depth };
+        sample->user = (struct addresses){ out->addresses, depth };
         sample->end = end;
 }

@@ -3,7 +3,12 @@
 
 #include "daemon/recorder/stacks/unwind_rows.h"
 
-/* `sample` has STACK_CONTINUES. Puts all its user frames in `frames`, points the sample at them,
- * and gives it the end that was reached. */
+struct walked_frames {
+        uint64_t addresses[UNWIND_MAX_FRAMES];
+        uint64_t stack_pointers[UNWIND_MAX_FRAMES];
+};
+
+/* `sample` has STACK_CONTINUES. Puts all its user frames in `out`, points the sample at them, and
+ * gives it the end that was reached. */
 void copy_walk_finish(struct unwind_rows *rows, const struct process *process,
-                      struct sample *sample, uint64_t frames[UNWIND_MAX_FRAMES]);
+                      struct sample *sample, struct walked_frames *out);

@@ -238,12 +238,27 @@ static int add_mapped_frame(struct frames *frames, const struct process *process
                               /* is_leaf= */ depth == 0 || sample->step, ids);
 }
 
+/* Adds the inserted frames from `*next` on that come before the user frame at `depth`. */
+static int add_inserted(const inserted_frame_vector *inserted, size_t *next, size_t depth,
+                        u32_vector *ids)
+{
+        for (; *next < inserted->count && inserted->items[*next].depth <= depth; ++*next)
+                if (vector_push(ids, inserted->items[*next].id) < 0)
+                        return -ENOMEM;
+        return 0;
+}
+
 static int add_user_frames(struct frames *frames, const struct process *process,
-                           const struct sample *sample, u32_vector *ids)
+                           const struct sample *sample, const inserted_frame_vector *inserted,
+                           u32_vector *ids)
 {
         const struct mapping *mapping = NULL;
+        size_t next_inserted = 0;
 
         for (size_t depth = 0; depth < sample->user.count; depth++) {
+                if (add_inserted(inserted, &next_inserted, depth, ids) < 0)
+                        return -ENOMEM;
+
                 uint64_t address = sample->user.items[depth];
                 if (!mapping || address < mapping->start || address >= mapping->end ||
                     process->space.past.count > 0)
@@ -258,21 +273,26 @@ static int add_user_frames(struct frames *frames, const struct process *process,
                 if (r < 0)
                         return r;
         }
-        return 0;
+        return add_inserted(inserted, &next_inserted, SIZE_MAX, ids);
 }
 
 int frames_of_sample(struct frames *frames, struct process *process, const struct sample *sample,
-                     u32_vector *ids)
+                     const inserted_frame_vector *inserted, u32_vector *ids)
 {
         int r = add_kernel_frames(frames, sample, ids);
         if (r < 0)
                 return r;
 
-        r = add_user_frames(frames, process, sample, ids);
+        r = add_user_frames(frames, process, sample, inserted, ids);
         if (r < 0)
                 return r;
 
         return ids->count == 0 ? add_unknown(frames, ids) : 0;
+}
+
+struct catalog *frames_catalog(struct frames *frames)
+{
+        return &frames->catalog;
 }
 
 int frames_leave_process(struct frames *frames, struct process *process)

@@ -15,9 +15,21 @@ void frames_start(struct frames *frames, struct kernel_port kernel, uint64_t sta
 /* Turns to another session, once every frame has its name. */
 void frames_begin_again(struct frames *frames, struct session_writer *writer, uint64_t start_ns);
 
-/* Appends the ids of a sample's frames, leaf first: at least one. */
+/* A frame of the session that goes among a sample's user frames. */
+struct inserted_frame {
+        size_t depth; /* how many of those come before it */
+        uint32_t id;
+};
+
+typedef VECTOR(struct inserted_frame) inserted_frame_vector;
+
+/* Appends the ids of a sample's frames, leaf first: at least one. `inserted` is in that order too.
+ */
 int frames_of_sample(struct frames *frames, struct process *process, const struct sample *sample,
-                     u32_vector *ids);
+                     const inserted_frame_vector *inserted, u32_vector *ids);
+
+/* For storing other frames beside these. It stays in place from one session to the next. */
+struct catalog *frames_catalog(struct frames *frames);
 
 /* The id of the frame at an offset in a binary. It is treated as if it had been sampled. */
 int frames_at_offset(struct frames *frames, struct binary *binary, uint64_t offset, uint32_t *id);

@@ -35,6 +35,8 @@ static const struct truncation_row truncations[STACK_END_COUNT] = {
                                  .reason =
                                          "the kernel was being entered or left, and had the user's "
                                          "registers out of reach" },
+        [STACK_SCRIPT_TOO_DEEP] = { .name = "script-too-deep",
+                                    .reason = "the stack had over 256 script frames" },
 };
 
 static uint32_t truncation_id(struct stack_tree *tree, enum stack_end end)

@@ -6,7 +6,6 @@
 #include "lib/base/log.h"
 
 enum {
-        TIME_LIMIT_S = 5,
         MOST_PAGES_OF_BINARY = UNWIND_PAGE_SLOTS / 2
 };
 
@@ -23,17 +22,13 @@ struct unwind_rows {
         struct reply_rows loaded;
 };
 
-int unwind_rows_new(struct unwind_rows **out, struct error *err)
+int unwind_rows_new(struct worker *worker, struct unwind_rows **out)
 {
-        _cleanup_free_ struct unwind_rows *rows = calloc(1, sizeof(*rows));
-        if (!rows)
-                return error_no_memory(err);
+        *out = calloc(1, sizeof(**out));
+        if (!*out)
+                return -ENOMEM;
 
-        int r = worker_new_urgent(TIME_LIMIT_S * NS_PER_S, &rows->worker, err);
-        if (r < 0)
-                return r;
-
-        *out = take_pointer(rows);
+        (*out)->worker = worker;
         return 0;
 }
 
@@ -42,7 +37,6 @@ void unwind_rows_free(struct unwind_rows *rows)
         if (!rows)
                 return;
 
-        worker_free(rows->worker);
         interner_free(&rows->rules);
         reply_rows_free(&rows->loaded);
         free(rows);
@@ -52,11 +46,6 @@ void unwind_rows_start(struct unwind_rows *rows, struct unwind_port port)
 {
         rows->port = port;
         rows->edition = 1;
-}
-
-void unwind_rows_dismiss_worker(struct unwind_rows *rows)
-{
-        worker_dismiss(rows->worker);
 }
 
 static void forget_mappings(struct unwind_rows *rows)

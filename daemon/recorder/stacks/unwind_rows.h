@@ -1,19 +1,17 @@
-/* Fills the unwind tables as walks need them: the rows of one page of code at a time, from a worker
- * of their own, and the mappings of one process at a time. */
+/* Fills the unwind tables as walks need them: the rows of one page of code at a time, from a
+ * worker, and the mappings of one process at a time. */
 #pragma once
 
 #include "daemon/recorder/track/process.h"
 
 struct unwind_rows;
 
-int unwind_rows_new(struct unwind_rows **out, struct error *err);
+/* The worker must outlive the rows. Returns 0 or -ENOMEM. */
+int unwind_rows_new(struct worker *worker, struct unwind_rows **out);
 void unwind_rows_free(struct unwind_rows *rows);
 
 /* Comes before any of the calls below. */
 void unwind_rows_start(struct unwind_rows *rows, struct unwind_port port);
-
-/* Lets go of the files that the worker holds. The rows stay. */
-void unwind_rows_dismiss_worker(struct unwind_rows *rows);
 
 /* The rule for an address in a mapping of a file. It loads the page if it has to, and a page that
  * cannot be loaded has no information. */

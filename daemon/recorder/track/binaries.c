@@ -60,13 +60,8 @@ void binary_free(struct binary *binary)
         detach(binary);
         namer_binary_free(&binary->named);
         hashmap_free(&binary->frames);
+        interpreter_free(binary->interpreter);
         free(binary);
-}
-
-/* A view has one file at a path, so there is no other to offer once that has been rejected. */
-static int open_in_view(const void *view, const char *path, uint32_t rejected)
-{
-        return rejected ? -ENOENT : file_view_open(view, path);
 }
 
 void binary_attach(struct binary *binary, int fd, struct shared_view *view)
@@ -76,7 +71,7 @@ void binary_attach(struct binary *binary, int fd, struct shared_view *view)
         binary->named.subject.fd = fd;
         binary->view = shared_view_hold(view);
         if (view)
-                binary->named.subject.opener = (struct file_opener){ open_in_view, &view->view };
+                binary->named.subject.opener = file_view_opener(&view->view);
 }
 
 /* Finds the binary that has this key, or adds one that is named after `map`. Returns 1 if it is

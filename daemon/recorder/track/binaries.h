@@ -5,6 +5,7 @@
 
 #include "daemon/recorder/track/procfs.h"
 #include "lib/naming/namer.h"
+#include "lib/worker/interpreter.h"
 
 struct binary {
         struct namer_binary named; /* its row has no id until it is first sampled */
@@ -20,6 +21,10 @@ struct binary {
         uint32_t first_page;
         uint32_t page_count;
         bool has_no_rows;
+
+        /* For runtimes/interpreters.c. */
+        bool is_examined;
+        struct interpreter *interpreter; /* or NULL */
 };
 
 /* `path` may be NULL. Returns NULL if memory ran out. */

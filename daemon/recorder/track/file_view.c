@@ -102,3 +102,14 @@ int file_view_open(const struct file_view *view, const char *path)
         };
         return -ETIMEDOUT;
 }
+
+/* A view has one file at a path, so there is no other to offer once that has been rejected. */
+static int open_candidate(const void *view, const char *path, uint32_t rejected)
+{
+        return rejected ? -ENOENT : file_view_open(view, path);
+}
+
+struct file_opener file_view_opener(const struct file_view *view)
+{
+        return (struct file_opener){ .open = view ? open_candidate : NULL, .context = view };
+}

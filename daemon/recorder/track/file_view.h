@@ -5,6 +5,7 @@
 
 #include "daemon/recorder/track/open_helper.h"
 #include "lib/base/vector.h"
+#include "lib/worker/worker.h"
 
 struct root_identity {
         uint64_t mount_id;
@@ -41,3 +42,6 @@ struct file_view {
  * not answer gives -ETIMEDOUT after a few seconds, and from then on at once for the files in and
  * below the same folder. */
 int file_view_open(const struct file_view *view, const char *path);
+
+/* The same, for those who take an opener. `view` may be NULL, and then nothing can be opened. */
+struct file_opener file_view_opener(const struct file_view *view);

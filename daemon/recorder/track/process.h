@@ -17,6 +17,11 @@ struct thread {
         bool is_stored; /* its row is up to date */
 };
 
+struct loaded_interpreter {
+        const struct binary *binary; /* NULL if the process has none of this language */
+        uint64_t bias;               /* added to an address in the binary */
+};
+
 struct process {
         uint32_t pid;
         uint32_t parent_pid;
@@ -44,8 +49,10 @@ struct process {
         uint32_t ender_id;          /* under --threads, the lifetime of the thread that ended it */
         uint64_t published_version; /* of its space, or 0 if the kernel has none */
         struct unwind_process published;
-        uint64_t replaced_ns;  /* when code last took the place of other code */
-        uint64_t withdrawn_ns; /* when the kernel last lost mappings that no longer held */
+        uint64_t replaced_ns;      /* when code last took the place of other code */
+        uint64_t withdrawn_ns;     /* when the kernel last lost mappings that no longer held */
+        uint64_t examined_version; /* of its space, plus one, when `interpreters` was filled in */
+        struct loaded_interpreter interpreters[SCRIPT_LANGUAGE_COUNT];
 };
 
 /* Returns NULL if memory ran out. */

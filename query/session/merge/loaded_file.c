@@ -184,7 +184,9 @@ int loaded_file_read(struct loaded_file *loaded, const struct merge_plan *plan,
                 if (r < 0)
                         return r;
         }
-        if (needs & NEEDS_NO_CALLERS)
+
+        /* In an interpreter, the callers decide whose the cost is. */
+        if (needs & NEEDS_NO_CALLERS && !session_has_scripts(session))
                 drop_callers(session);
 
         session_reader_free(take_pointer(session->reader));

@@ -84,7 +84,7 @@ static uint32_t intern_binary(struct mapping *mapping, const struct binary_row *
                 head->architecture,          machine
         };
 
-        row_pool_key_numbers(mapping->pool, row->size, row->modified_ns, twin);
+        row_pool_key_numbers(mapping->pool, row->size, row->modified_ns, twin, row->is_interpreter);
         for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
                 row_pool_key_text(mapping->pool, texts[i]);
         return row_pool_intern(mapping->pool, TABLE_BINARIES, row);

@@ -31,6 +31,11 @@ void causes_free(struct causes *causes)
         arena_free(&causes->arena);
 }
 
+static bool is_gil(const struct object_row *object)
+{
+        return object->name && text_equal(object->name, GIL_NAME);
+}
+
 /* In a stripped C library the waiting function may have no name. The kind then comes from the
  * waker's stack, or from the value waited on: glibc uses a TID for a join, and 2 for a lock. */
 static const char *futex_kind_name(const struct timeline *timeline, const struct wait_row *wait)
@@ -38,6 +43,8 @@ static const char *futex_kind_name(const struct timeline *timeline, const struct
         const uint64_t contended = 2;
         const struct session *session = timeline->profile->session;
         const struct object_row *object = &timeline->objects.items[wait->object_id];
+        if (is_gil(object))
+                return "lock";
 
         const char *kind = wait_site_synchronisation(session, wait->node_id)
                                    ?: wait_site_synchronisation(session, wait->waker_node_id);
@@ -113,13 +120,15 @@ static bool has_identity(const struct wait_row *wait, const char *kind)
         return wait->object_id && !text_equal(kind, "join");
 }
 
-/* A condition variable has two futexes side by side. One that is not private is taken to be the
- * same in every process that has it at this address, as after a fork. */
+/* A condition variable has two futexes side by side, and the GIL has several. One that is not
+ * private is taken to be the same in every process that has it at this address, as after a fork. */
 static void identify(const struct object_row *object, const char *kind, uint64_t key[2])
 {
         key[0] = object->futex_operation & FUTEX_PRIVATE_FLAG ? object->process_id : 0;
-        key[1] = UINT64_C(1) << 63 |
-                 (text_equal(kind, "condition") ? object->address & ~UINT64_C(7) : object->address);
+        key[1] = UINT64_C(1) << 63;
+        if (!is_gil(object))
+                key[1] |= object->address &
+                          (text_equal(kind, "condition") ? ~UINT64_C(7) : UINT64_MAX);
 }
 
 /* Drops the offset from "work_done+40": only the C library cares where in a condition variable its

@@ -56,14 +56,20 @@ export class App {
     /** @type {Uint8Array | null} By function, while there is a search. */
     this.found = null;
 
-    /** @type {number[]} By module. */
-    this.colours = profile.modules.map(({ isKernel }) => (isKernel ? KERNEL_COLOUR : OTHER_COLOUR));
-    tallyModules(this.slice)
+        /** The modules of an interpreted language share a colour. @param {number} module */
+    const groupOf = (module) => profile.modules[module].script ?? module;
+    const hottest = tallyModules(this.slice)
       .map((row) => profile.functions[row.function].module)
-      .filter((module) => !profile.modules[module].isKernel)
-      .slice(0, KERNEL_COLOUR)
-      .forEach((module, rank) => (this.colours[module] = rank));
-  }
+      .filter((module) => !profile.modules[module].isKernel);
+    const languages = profile.modules.flatMap(({ script }) => script ?? []);
+    const groups = [...new Set([...languages, ...hottest.map(groupOf)])].slice(0, KERNEL_COLOUR);
+
+    /** @type {number[]} By module. */
+    this.colours = profile.modules.map(({ isKernel }, module) => {
+      if (isKernel) return KERNEL_COLOUR;
+      return groups.includes(groupOf(module)) ? groups.indexOf(groupOf(module)) : OTHER_COLOUR;
+    });
+}
 
   /** @param {Partial<State>} change */
   update(change) {

@@ -50,7 +50,7 @@ import { unpack, unpackIds, unpackSteps } from "./unpack.js";
  * @property {number} largestError
  *
  * @typedef {{name: string, module: number, file: number, line: number}} FunctionRow
- * @typedef {{name: string, path: string | null, isKernel: boolean}} ModuleRow
+ * @typedef {{name: string, path: ?string, isKernel: boolean, script: ?string}} ModuleRow
  * @typedef {{path: string, isNewer: boolean, lines: Map<number, string>}} FileRow
  * @typedef {{name: string, tid: number, process: number}} ThreadRow
  * @typedef {{name: string, pid: number, arguments: string | null}} ProcessRow
@@ -132,7 +132,7 @@ export async function loadProfile(json) {
   /** @type {FunctionRow[]} */
   const functions = [{ name: "[truncated]", module: 0, file: 0, line: 0 }, ...data.functions];
   /** @type {ModuleRow[]} */
-  const modules = [{ name: "", path: null, isKernel: false }, ...data.modules];
+  const modules = [{ name: "", path: null, isKernel: false, script: null }, ...data.modules];
   /** @type {ThreadRow[]} */
   const threads = [{ name: "", tid: 0, process: 0 }, ...data.threads];
   /** @type {ProcessRow[]} */

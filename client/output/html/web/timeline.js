@@ -112,7 +112,9 @@ export class Timeline {
   colourName(colour) {
     const { profile, colours } = this.app;
     if (colour === KERNEL_COLOUR) return "kernel";
-    return colour === OTHER_COLOUR ? "other" : profile.modules[colours.indexOf(colour)].name;
+    if (colour === OTHER_COLOUR) return "other";
+    const { script, name } = profile.modules[colours.indexOf(colour)];
+    return script ? script[0].toUpperCase() + script.slice(1) : name;
   }
 
   /**

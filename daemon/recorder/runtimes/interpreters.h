@@ -1,0 +1,21 @@
+/* Finds out which interpreters each process has loaded, and tells BPF how to read them. */
+#pragma once
+
+#include "daemon/recorder/track/process.h"
+
+/* Set `worker`, and `port` before the first call. Zero the rest. */
+struct interpreters {
+        struct worker *worker;
+        struct script_port port;
+        struct interner layouts;       /* a key's index is its slot in BPF */
+        struct hashmap published_pids; /* a set: those that BPF has an entry for */
+};
+
+/* Brings `process->interpreters` up to date with its mappings. The worker is asked about each
+ * binary once. */
+int interpreters_examine(struct interpreters *interpreters, struct process *process);
+
+/* Removes BPF's entry for a PID whose process has gone. */
+void interpreters_withdraw(struct interpreters *interpreters, uint32_t pid);
+
+void interpreters_free(struct interpreters *interpreters);
