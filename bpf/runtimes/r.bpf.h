@@ -49,9 +49,10 @@ GLOBAL int r_add_index(struct live_walk *walk, __u64 index)
 }
 
 /* Makes the text of `a::b`, `a:::b`, `a$b` or `a[[k]]`. Fails for any other call. */
-GLOBAL int r_spell_selection(struct live_walk *walk, __u64 selector, __u64 operands)
+static __always_inline bool r_spell_selection(struct live_walk *walk, __u64 selector,
+                                              __u64 operands)
 {
-        if (!walk || r_read(walk, operands) != R_PAIR)
+        if (r_read(walk, operands) != R_PAIR)
                 return false;
 
         __u64 left = r_object(walk)->head;

@@ -1,6 +1,8 @@
 /* Walks the stack of each interpreter that the current process has. A language has two functions.
  * Its `begin` sets `next` to the innermost frame. Its `step` adds that frame unless it is of no
- * interest, moves `next` on, and returns false if the memory made no sense. */
+ * interest, moves `next` on, and returns false if the memory made no sense.
+ *
+ * Linux 6.1 allows a chain of 8 calls, and these use them all. Test each change there. */
 #pragma once
 
 #include "bpf/runtimes/octave.bpf.h"
@@ -45,31 +47,36 @@ static long script_callback(__u32 index, struct live_walk **context)
         return script->end != SCRIPT_CONTINUES;
 }
 
-/* Fills in a reader for this process. Fails until the interpreter has set its variables. */
-GLOBAL int prepare_reader(struct script_reader *reader, __u64 slot, __u64 bias)
+/* Returns 1 if the interpreter has not set the variable yet. */
+GLOBAL int resolve_variable(struct script_reader *reader, __u64 index, __u64 bias)
 {
-        if (!reader)
-                return false;
+        if (!reader || index >= SCRIPT_VARIABLE_COUNT)
+                return 1;
 
-        bool is_ready = true;
+        const struct script_variable *variable = &reader->layout.variables[index];
+        __u64 *value = &reader->variables[index];
+        if (!variable->address)
+                return 0;
+
+        *value = bias + variable->address;
+        if (variable->loads > 0)
+                bpf_probe_read_user(value, sizeof(*value), (const void *)*value);
+        if (variable->loads > 1)
+                bpf_probe_read_user(value, sizeof(*value), (const void *)*value);
+        return *value == 0;
+}
+
+/* Fills in a reader for this process. Fails until the interpreter has set its variables. */
+static __always_inline bool prepare_reader(struct script_reader *reader, __u64 slot, __u64 bias)
+{
+        int unset = 0;
+
         bpf_probe_read_kernel(&reader->layout, sizeof(reader->layout),
                               &script_layouts[slot % SCRIPT_LAYOUT_SLOTS]);
-
 #pragma nounroll
-        for (int i = 0; i < SCRIPT_VARIABLE_COUNT && is_ready; i++) {
-                const struct script_variable *variable = &reader->layout.variables[i];
-                __u64 *value = &reader->variables[i];
-                if (!variable->address)
-                        break;
-
-                *value = bias + variable->address;
-                if (variable->loads > 0)
-                        bpf_probe_read_user(value, sizeof(*value), (const void *)*value);
-                if (variable->loads > 1)
-                        bpf_probe_read_user(value, sizeof(*value), (const void *)*value);
-                is_ready = *value != 0;
-        }
-        return is_ready;
+        for (int i = 0; i < SCRIPT_VARIABLE_COUNT; i++)
+                unset |= resolve_variable(reader, i, bias);
+        return !unset;
 }
 
 GLOBAL int walk_language(struct live_walk *walk, __u64 language, __u64 layout, __u64 bias)
