@@ -175,7 +175,7 @@ def compare(bench: Bench, hotline: Hotline, name: str, work: list[Word]) -> Iter
         f"{name}: time in hotline's BPF",
         [bpf_pct],
         "%",
-        2 if name == "rboot" else 1.5,
+        3 if name == "rboot" else 1.5,
         f"of {work_s:.1f} s",
     )
     yield ratio("own CPU", "own_cpu_s", "perf dwarf", 0.75)

@@ -1,4 +1,4 @@
-"""Time in BPF for each sample, by the kernel's own statistics.
+"""Time in BPF for each native stack, by the kernel's own statistics.
 
 It includes the copies that are made before rows are loaded. It also includes turning away the
 samples of other processes, so only the one CPU that the program keeps busy is sampled.
@@ -17,10 +17,10 @@ from support.programs import compile_program
 LINGER = ["sh", "-c", '"$@" >/dev/null; echo; read line', "sh"]
 
 
-def microseconds_per_sample(hotline: Hotline, unwind: str, command: Sequence[Word]) -> float:
+def microseconds_per_sample(hotline: Hotline, command: Sequence[Word], *options: str) -> float:
     cpu = max(os.sched_getaffinity(0))
     pinned = ["taskset", "-c", cpu, *command]
-    words = hotline.command("record", "--unwind", unwind, "-C", cpu, *LINGER, *pinned)
+    words = hotline.command("record", *options, "-C", cpu, *LINGER, *pinned)
     with subprocess.Popen(
         words,
         env=hotline.env,
@@ -57,7 +57,8 @@ def run(bench: Bench) -> Iterator[Figure]:
         with statistics_enabled():
             for name, unwind, command, target in cases:
                 times = [
-                    microseconds_per_sample(hotline, unwind, command) for _ in range(bench.repeats)
+                    microseconds_per_sample(hotline, command, "--unwind", unwind, "--no-scripts")
+                    for _ in range(bench.repeats)
                 ]
                 whole = hotline.session()["complete_pct"]
                 yield Figure(

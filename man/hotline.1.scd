@@ -12,7 +12,8 @@ hotline - profile programs as they are, with whole stacks and true names
 
 *hotline* shows where a program's time goes, by function, line, call path and
 thread. The program needs no rebuild, no frame pointers and no restart, and is
-never stopped or traced.
+never stopped or traced. Functions of R, Python and Octave are in the same
+stacks as native code.
 
 A recording is made by *hotlined*(8), which samples with perf events and eBPF.
 Where that service is running, anyone can record their own programs. Where it

@@ -204,7 +204,8 @@ static int store_location(struct catalog *catalog, const struct binary_row *bina
 
         struct source_text *file = NULL;
         if (location && location->line) {
-                r = find_file(catalog, binary->id, location->file, &file);
+                r = find_file(catalog, location->file_binary_id ?: binary->id, location->file,
+                              &file);
                 if (r < 0)
                         return r;
         }

@@ -41,6 +41,8 @@ def test_names_and_lines_agree_with_rprof(hotline, r, unwind):
         if "work" in names:
             theirs[stack[names.index("work") :]] += count
     assert len(theirs) >= 7
+    listing = hotline.run("annotate", "-s", "s.hot", "shapes.R").stdout
+    assert listing.count("lazy(burn())") == 1
     assert not any("source references" in note for note in hotline.session("s.hot")["notes"])
 
     assert_above(percent_among(ours, theirs), 99)

@@ -131,7 +131,7 @@ def test_every_frame_agrees_with_libgcc(hotline, program, unwind):
     )
     at = command.index("env") if "env" in command else 0
     command = [*command[:at], "env", f"LD_PRELOAD={witness}", *command[at + (at > 0) :]]
-    hotline.run("record", "--unwind", unwind, "-o", "session", *command)
+    hotline.run("record", "--unwind", unwind, "--no-scripts", "-o", "session", *command)
 
     witnessed = {
         tuple(map(int, line.split()))
@@ -154,12 +154,14 @@ def test_no_time_in_r_lands_on_a_neighbouring_export(hotline):
     }
 
     # Any export may get a sample of its own, even R_RunExitFinalizers, which runs just once.
-    named = [row for row in hotline.rows("--by", "address") if row["module"] == "libR.so"]
+    by_address = hotline.rows("--by", "address", "--frames", "native")
+    named = [row for row in by_address if row["module"] == "libR.so"]
     named = [(row["function"], row["address"]) for row in named if row["function"] in exports]
     assert len(named) > 50
     assert [(name, at) for name, at in named if int(at, 16) not in exports[name]] == []
 
-    unnamed = [row for row in hotline.rows() if row["function"].startswith("libR.so+0x")]
+    rows = hotline.rows("--frames", "native")
+    unnamed = [row for row in rows if row["function"].startswith("libR.so+0x")]
     assert_above(sum(row["self_pct"] for row in unnamed), 25)
     assert_above(unnamed[0]["self_pct"], 5)  # The bytecode interpreter is one row.
 

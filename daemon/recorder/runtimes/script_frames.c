@@ -104,9 +104,8 @@ static struct shared_view *choose_view(const struct script_frames *frames,
 }
 
 static int find_module(struct script_frames *frames, const struct finding *finding,
-                       struct binary_row *out)
+                       struct script_place *place, struct binary_row *out)
 {
-        struct script_place *place = &frames->place;
         _cleanup_free_ char *text =
                 text_format("%d %s/%s", finding->runtime->kind, place->package, place->file);
         if (!text)
@@ -126,6 +125,27 @@ static int find_module(struct script_frames *frames, const struct finding *findi
         return remember(&frames->module_by_file, key, (uint64_t)index + 1);
 }
 
+/* A line in another file than its function's goes with that file's module, so that a script has one
+ * text, whatever runs its lines. */
+static int find_module_of_line(struct script_frames *frames, const struct finding *finding,
+                               uint32_t *binary_id)
+{
+        const struct script_place *place = &frames->place;
+        if (!place->line || text_equal(place->line_file, place->file))
+                return 0;
+
+        struct script_place elsewhere = { 0 };
+        struct binary_row module;
+
+        text_copy(elsewhere.file, sizeof(elsewhere.file), place->line_file);
+        int r = find_module(frames, finding, &elsewhere, &module);
+        if (r < 0)
+                return r;
+
+        *binary_id = module.id;
+        return 0;
+}
+
 /* Since 1970. A file that changed after that may not be the one that the process read. */
 static uint64_t start_of(const struct process *process)
 {
@@ -139,7 +159,7 @@ static uint64_t start_of(const struct process *process)
 }
 
 static int store_place(struct script_frames *frames, const struct finding *finding,
-                       struct binary_row module, uint32_t *id)
+                       struct binary_row module, uint32_t line_binary_id, uint32_t *id)
 {
         const struct script_place *place = &frames->place;
         struct catalog *catalog = frames->settings.catalog;
@@ -155,18 +175,20 @@ static int store_place(struct script_frames *frames, const struct finding *findi
                                                                .function_file = place->file,
                                                                .function_line = place->first_line,
                                                                .file = place->line_file,
-                                                               .line = place->line };
+                                                               .line = place->line,
+                                                               .file_binary_id = line_binary_id };
         module.modified_ns = start_of(finding->context.process);
 
         *id = session_writer_put(catalog->writer, TABLE_FRAMES, &frame);
         return catalog_name_frame(catalog, &module, *id, &frames->names, &subject);
 }
 
-static char *spell_place(const struct script_place *place, uint32_t binary_id)
+static char *spell_place(const struct script_place *place, uint32_t binary_id,
+                         uint32_t line_binary_id)
 {
-        return text_format("%u %u %u %zu %zu %s%s%s", binary_id, place->first_line, place->line,
-                           strlen(place->name), strlen(place->file), place->name, place->file,
-                           place->line_file);
+        return text_format("%u %u %u %u %zu %zu %s%s%s", binary_id, line_binary_id,
+                           place->first_line, place->line, strlen(place->name), strlen(place->file),
+                           place->name, place->file, place->line_file);
 }
 
 /* A program that makes up new functions without end must not fill the recorder's memory. */
@@ -186,13 +208,17 @@ static void limit_names(struct script_frames *frames, const struct script_runtim
 static int intern_place(struct script_frames *frames, const struct finding *finding, uint32_t *id)
 {
         struct binary_row module;
-        uint32_t index;
+        uint32_t index, line_binary_id = 0;
 
-        int r = find_module(frames, finding, &module);
+        int r = find_module(frames, finding, &frames->place, &module);
         if (r < 0)
                 return r;
 
-        _cleanup_free_ char *key = spell_place(&frames->place, module.id);
+        r = find_module_of_line(frames, finding, &line_binary_id);
+        if (r < 0)
+                return r;
+
+        _cleanup_free_ char *key = spell_place(&frames->place, module.id, line_binary_id);
         if (!key || vector_reserve(&frames->place_ids, 1) < 0)
                 return -ENOMEM;
 
@@ -205,7 +231,7 @@ static int intern_place(struct script_frames *frames, const struct finding *find
         }
 
         frames->name_bytes += strlen(key) + FRAME_OVERHEAD;
-        r = store_place(frames, finding, module, id);
+        r = store_place(frames, finding, module, line_binary_id, id);
         frames->place_ids.items[frames->place_ids.count++] = *id;
         return r;
 }
