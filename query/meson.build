@@ -45,6 +45,7 @@ query_sources = files(
   'views/diff.c',
   'views/diff_gate.c',
   'views/flame_layout.c',
+  'views/function_names.c',
   'views/lookup.c',
   'views/module_pairs.c',
   'views/path_diff.c',

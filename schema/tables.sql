@@ -117,7 +117,8 @@ CREATE TABLE functions (
   symbol TEXT,
   is_named INTEGER NOT NULL,
   file_id INTEGER REFERENCES files,
-  line INTEGER
+  line INTEGER,
+  aliases TEXT DEFAULT NULL
 ) STRICT;
 
 CREATE TABLE frames (

@@ -429,11 +429,15 @@ struct terminal terminal_open_for(enum output_format format)
 }
 
 /* A query may name a frame that --frames folds away. The reading then turns to all frames. */
-static int look_up_unfolded(struct reading *reading, const char *query, enum lookup_scope scope,
+static int look_up_unfolded(struct reading *reading, const char *query, enum lookup_flags flags,
                             struct lookup *out, struct error *err)
 {
-        int r = lookup_find(reading->profile, query, scope, out, err);
-        if ((r < 0 && r != -ENOENT) || !lookup_may_be_folded(reading->profile, query, out))
+        int r = lookup_find(reading->profile, query, flags, out, err);
+        bool has_nothing = r == -ENOENT || r == -EINVAL;
+        bool may_fold =
+                reading->filter.frames != FRAMES_ALL && session_has_scripts(reading->session);
+        if (r == -ENOMEM || !may_fold ||
+            !(has_nothing || lookup_may_be_folded(reading->profile, query, out)))
                 return r;
 
         lookup_free(out);
@@ -445,18 +449,30 @@ static int look_up_unfolded(struct reading *reading, const char *query, enum loo
         if (r < 0)
                 return r;
 
-        return lookup_find(reading->profile, query, scope, out, err);
+        return lookup_find(reading->profile, query, flags, out, err);
 }
 
-int reading_look_up(struct reading *reading, const char *query, enum lookup_scope scope,
+static int add_notes(struct trust *trust, const string_vector *notes)
+{
+        vector_foreach(note, notes) {
+                const char *copy = arena_strdup(&trust->arena, *note);
+                if (!copy || vector_push(&trust->notes, copy) < 0)
+                        return -ENOMEM;
+        }
+        return 0;
+}
+
+int reading_look_up(struct reading *reading, const char *query, enum lookup_flags flags,
                     struct lookup *out, struct error *err)
 {
         const size_t most_listed = 30;
 
-        int r = look_up_unfolded(reading, query, scope, out, err);
+        int r = look_up_unfolded(reading, query, flags, out, err);
+        if (r == 0)
+                return add_notes(&reading->profile->trust, &out->notes);
         if (r == -EINVAL)
                 return -EUSAGE;
-        if (r == 0 || r == -ENOMEM || out->candidates.count == 0)
+        if (r == -ENOMEM || out->candidates.count == 0)
                 return r;
 
         struct terminal terminal = { .file = stderr };

@@ -53,6 +53,6 @@ struct terminal terminal_open_for(enum output_format format);
 
 /* As lookup_find(), but a failure that has candidates is printed with them, and gives EXIT_FAILURE.
  * So the command returns any result other than 0. The profile is replaced if that is needed to show
- * what was found. */
-int reading_look_up(struct reading *reading, const char *query, enum lookup_scope scope,
+ * what was found, and gets the notes of the lookup. */
+int reading_look_up(struct reading *reading, const char *query, enum lookup_flags flags,
                     struct lookup *out, struct error *err);

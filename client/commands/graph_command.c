@@ -40,7 +40,8 @@ static int run_graph(const struct arguments *arguments, struct error *err)
                 return r;
 
         if (function) {
-                r = reading_look_up(&reading, function, LOOKUP_FUNCTIONS, &lookup, err);
+                r = reading_look_up(&reading, function, LOOKUP_SEVERAL | LOOKUP_BODIES, &lookup,
+                                    err);
                 if (r != 0)
                         return r;
         }
@@ -69,9 +70,9 @@ static int run_graph(const struct arguments *arguments, struct error *err)
 
         if (format == OUTPUT_TEXT && left_out && !arguments_get(arguments, "limit")) {
                 fputc('\n', terminal.file);
-                terminal_line(&terminal, STYLE_DIM,
-                              "%s more; name a function, or --limit 0 shows all",
-                              format_integer(left_out).text);
+                terminal_line(&terminal, STYLE_DIM, "%s more; %s--limit 0 shows all",
+                              format_integer(left_out).text,
+                              function ? "" : "name a function, or ");
         }
         return 0;
 }

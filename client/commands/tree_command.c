@@ -40,7 +40,10 @@ static int run_tree(const struct arguments *arguments, struct error *err)
                 return r;
 
         if (function) {
-                r = reading_look_up(&reading, function, LOOKUP_FUNCTIONS, &lookup, err);
+                /* Bottom-up, a body would take its samples from the function that holds it. */
+                enum lookup_flags flags = shape.direction == TREE_TOP_DOWN ? LOOKUP_BODIES : 0;
+
+                r = reading_look_up(&reading, function, flags, &lookup, err);
                 if (r != 0)
                         return r;
 

@@ -93,6 +93,11 @@ static int intern_function(struct catalog *catalog, struct function_row *row, ui
         return 0;
 }
 
+static const char *aliases_of(const struct source_location *location)
+{
+        return location && location->aliases && location->aliases[0] ? location->aliases : NULL;
+}
+
 static int find_unnamed_function(struct catalog *catalog, const struct binary_row *binary,
                                  const struct source_location *location, uint32_t *id)
 {
@@ -105,7 +110,11 @@ static int find_unnamed_function(struct catalog *catalog, const struct binary_ro
         else
                 snprintf(name, sizeof(name), "[unknown in %s]", binary->name);
 
-        struct function_row row = { .binary_id = binary->id, .name = name };
+        struct function_row row = {
+                .binary_id = binary->id,
+                .name = name,
+                .aliases = aliases_of(location),
+        };
         return intern_function(catalog, &row, location ? location->distinction : 0, id);
 }
 
@@ -127,6 +136,7 @@ static int find_function(struct catalog *catalog, const struct binary_row *binar
                 .is_named = true,
                 .file_id = file ? file->row.id : 0,
                 .line = location->function_line,
+                .aliases = aliases_of(location),
         };
         if (location->symbol[0] && !text_equal(location->symbol, location->name))
                 row.symbol = location->symbol;

@@ -182,6 +182,10 @@ struct function_row {
         uint32_t is_named;
         uint32_t file_id;
         uint32_t line;
+
+        /* The other symbols at its address, and the IFUNCs that may choose it, with a newline
+         * between them; or NULL. */
+        const char *aliases;
 };
 
 struct frame_row {

@@ -111,6 +111,7 @@ static const struct column_schema files[] = {
 static const struct column_schema functions[] = {
         ID, REFERS(BINARIES, binary_id), REQUIRED(TEXT, name), OPTIONAL(TEXT, symbol),
         REQUIRED(U32, is_named), MAY_REFER(FILES, file_id), OPTIONAL(U32, line),
+        OPTIONAL(TEXT, aliases, SINCE(2, "NULL")),
 };
 #undef ROW
 

@@ -60,6 +60,7 @@ bool reply_read_names(struct cursor *reply, struct address_names *out)
                 location->file_binary_id = 0;
                 location->name = bounded_string(reply, LONGEST_NAME);
                 location->symbol = bounded_string(reply, LONGEST_NAME);
+                location->aliases = bounded_string(reply, LONGEST_NAME);
                 location->function_file = bounded_string(reply, LONGEST_NAME);
                 location->file = bounded_string(reply, LONGEST_NAME);
         }

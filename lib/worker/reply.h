@@ -17,6 +17,7 @@ struct binary_facts {
 struct source_location {
         const char *name; /* "" for a function that is known only by its bounds */
         const char *symbol;
+        const char *aliases; /* as in struct function_row; may also be NULL */
         const char *function_file;
         const char *file;
         uint64_t distinction; /* as in struct location_head */

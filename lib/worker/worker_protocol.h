@@ -16,7 +16,7 @@ enum message_kind {
         /* Request: uint64_t file offsets.
          * Reply: struct names_head, build id, problem, segment_count * struct segment, and for each
          * offset a struct address_head and its locations, innermost first. A location is a
-         * struct location_head, name, symbol, the function's file, and the line's file.
+         * struct location_head, name, symbol, aliases, the function's file, and the line's file.
          * An ELF file's offset with ASKS_FOR_OUTLINE gets a struct outline_head and its offsets
          * instead. */
         WORKER_NAMES,

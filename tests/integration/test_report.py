@@ -220,6 +220,10 @@ def test_a_function_is_an_exact_name_then_a_short_one_then_a_pattern(client, nam
     def refusal(query, status=1):
         return client.run(command, query, "-s", "s.hot", status=status).stderr.splitlines()
 
-    assert [line.strip() for line in refusal("stop")[2:]] == ["a::stop", "b::stop"]
+    if command == "tree":
+        assert [line.strip() for line in refusal("stop")[2:]] == ["a::stop", "b::stop"]
+    else:
+        rows = client.json(command, "stop", "-s", "s.hot")["rows"]
+        assert [row["function"] for row in rows] == ["a::stop", "b::stop"]
     assert refusal("pkg.lood")[2].strip() == "pkg.load"
     assert "not a regular expression" in refusal("(", status=2)[0]

@@ -56,6 +56,9 @@ static int add_table(struct symbols *symbols, Elf *elf, Elf_Data *table, size_t 
                 };
                 if (vector_push(&symbols->sorted, added) < 0)
                         return -ENOMEM;
+                if (GELF_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC &&
+                    vector_push(&symbols->ifuncs, added) < 0)
+                        return -ENOMEM;
         }
         return 0;
 }
@@ -87,22 +90,41 @@ static bool is_better_alias(const struct symbol *a, const struct symbol *b)
         return (COMPARE(a->rank, b->rank) ?: strcmp(a->name, b->name)) < 0;
 }
 
+/* Leaves one symbol at each address, and moves the others to the aliases. */
+static int set_aliases_apart(struct symbols *symbols)
+{
+        struct symbol *kept = symbols->sorted.items;
+        size_t count = 0;
+
+        vector_foreach(symbol, &symbols->sorted) {
+                if (count == 0 || kept[count - 1].address != symbol->address) {
+                        kept[count++] = *symbol;
+                        continue;
+                }
+
+                struct symbol alias = *symbol;
+                if (is_better_alias(symbol, &kept[count - 1])) {
+                        alias = kept[count - 1];
+                        kept[count - 1] = *symbol;
+                }
+
+                /* An exported function is in two tables. */
+                if (!text_equal(alias.name, kept[count - 1].name) &&
+                    vector_push(&symbols->aliases, alias) < 0)
+                        return -ENOMEM;
+        }
+        symbols->sorted.count = count;
+        return 0;
+}
+
 int symbols_sort(struct symbols *symbols)
 {
-        if (radix_sort(&symbols->sorted, address_of, /* compare_ties= */ NULL) < 0) {
+        if (radix_sort(&symbols->sorted, address_of, /* compare_ties= */ NULL) < 0 ||
+            radix_sort(&symbols->ifuncs, address_of, /* compare_ties= */ NULL) < 0 ||
+            set_aliases_apart(symbols) < 0) {
                 symbols_free(symbols);
                 return -ENOMEM;
         }
-
-        struct symbol *kept = symbols->sorted.items;
-        size_t count = 0;
-        vector_foreach(symbol, &symbols->sorted) {
-                if (count == 0 || kept[count - 1].address != symbol->address)
-                        kept[count++] = *symbol;
-                else if (is_better_alias(symbol, &kept[count - 1]))
-                        kept[count - 1] = *symbol;
-        }
-        symbols->sorted.count = count;
 
         uint64_t reach = 0;
         vector_foreach(symbol, &symbols->sorted) {
@@ -117,6 +139,8 @@ int symbols_sort(struct symbols *symbols)
 void symbols_free(struct symbols *symbols)
 {
         vector_free(&symbols->sorted);
+        vector_free(&symbols->aliases);
+        vector_free(&symbols->ifuncs);
 }
 
 const struct symbol *symbols_preceding(const struct symbols *symbols, uint64_t address)

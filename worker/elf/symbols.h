@@ -14,14 +14,17 @@ struct symbol {
 };
 
 struct symbols {
-        VECTOR(struct symbol) sorted;
-        bool has_locals; /* there was a full table, and not only the exports */
+        /* Each of these is in the order of addresses. */
+        VECTOR(struct symbol) sorted;  /* the best name at each address */
+        VECTOR(struct symbol) aliases; /* the other names there */
+        VECTOR(struct symbol) ifuncs;  /* again those that name an IFUNC's resolver */
+        bool has_locals;               /* there was a full table, and not only the exports */
 };
 
 /* Adds the tables of `file`, which may be NULL and must outlive the symbols. */
 int symbols_add(struct symbols *symbols, const struct elf_file *file);
 
-/* Sorts the symbols and keeps the best alias at each address. Call it once, after the last
+/* Sorts the symbols and chooses the best alias at each address. Call it once, after the last
  * symbols_add() and before any search. -ENOMEM leaves the table empty, so it is safe to search. */
 int symbols_sort(struct symbols *symbols);
 

@@ -12,6 +12,8 @@ void name_cache_free(struct name_cache *cache)
         hashmap_free(&cache->functions);
         hashmap_free(&cache->paths);
         hashmap_free(&cache->symbols);
+        hashmap_free(&cache->aliases);
+        vector_free(&cache->versions);
         arena_free(&cache->arena);
 }
 

@@ -6,11 +6,20 @@
 #include "lib/base/hashmap.h"
 #include "worker/names/debug_info.h"
 
+/* A function that an IFUNC may choose. */
+struct ifunc_version {
+        uint64_t address;
+        const char *ifunc; /* its symbol */
+};
+
 /* Zero it to begin. */
 struct name_cache {
         struct hashmap functions; /* by their DIE */
         struct hashmap paths;     /* by libdw's string */
         struct hashmap symbols;   /* by address; names.c fills it */
+        struct hashmap aliases;   /* by address; aliases.c fills it, and the versions */
+        VECTOR(struct ifunc_version) versions; /* sorted by address */
+        bool has_versions;
         struct arena arena;
 };
 

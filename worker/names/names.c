@@ -6,6 +6,7 @@
 #include "lib/naming/destructors.h"
 #include "worker/elf/go_table.h"
 #include "worker/elf/plt.h"
+#include "worker/names/aliases.h"
 #include "worker/names/die_name.h"
 #include "worker/names/names_outline.h"
 #include "worker/names/names_reply.h"
@@ -240,6 +241,13 @@ static int add_locations(struct loaded_binary *binary, const struct function *fu
                 int r = name_location(binary, function, die, is_inlined, &location);
                 if (r < 0)
                         return r;
+
+                if (!is_inlined && function->size > 0) {
+                        r = aliases_find(binary, function->address, function->name,
+                                         &location.aliases);
+                        if (r < 0)
+                                return r;
+                }
 
                 r = names_reply_add_location(reply, &location);
                 if (r < 0)

@@ -26,6 +26,7 @@ int names_reply_add_location(byte_vector *reply, const struct source_location *l
         bool failed = vector_append(reply, &head, sizeof(head)) < 0 ||
                       message_add_string(reply, location->name) < 0 ||
                       message_add_string(reply, location->symbol) < 0 ||
+                      message_add_string(reply, location->aliases) < 0 ||
                       message_add_string(reply, location->function_file) < 0 ||
                       message_add_string(reply, location->file) < 0;
         return failed ? -ENOMEM : 0;

@@ -3,6 +3,7 @@
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "worker/names/die_name.h"
+#include "worker/probes/ifunc.h"
 #include "worker/probes/probe_match.h"
 #include "worker/probes/probe_sites.h"
 
@@ -27,23 +28,6 @@ static void planning_free(struct planning *planning)
         probe_matches_free(&planning->matches);
         hashmap_free(&planning->planned);
         interner_free(&planning->planned_names);
-}
-
-/* The size of the function that starts just there, or 0. */
-static uint64_t function_size(struct loaded_binary *binary, uint64_t address)
-{
-        const struct symbol *symbol = symbols_preceding(&binary->symbols, address);
-        if (symbol && symbol->address == address && symbol->size)
-                return symbol->size;
-
-        int r = loaded_binary_load_frame_index(binary);
-        if (r < 0) {
-                log_ignored(r, /* err= */ NULL, "indexing the frames of %s", binary->path);
-                return 0;
-        }
-
-        const struct frame_range *range = frame_index_find(&binary->frame_index, address);
-        return range && range->start == address ? range->size : 0;
 }
 
 static const struct symbol *find_cold_symbol(const struct loaded_binary *binary,
@@ -123,7 +107,7 @@ static int plan_function(struct planning *planning, const struct probe_match *ma
         };
         struct code_range range = match->range;
         if (range.size == 0)
-                range.size = function_size(planning->binary, range.address);
+                range.size = function_size_at(planning->binary, range.address);
 
         struct code_range first_byte = { range.address, 1 };
         if (hashmap_get(&planning->planned, range.address) ||
@@ -163,41 +147,13 @@ static int add_remark(struct planning *planning, const char *name, const char *p
                 &(struct planned_function){ .name = name, .problem = problem }, planning->reply);
 }
 
-/* Gathers the versions of an IFUNC: the functions whose addresses are loaded by its resolver, or by
- * a function that the resolver calls. */
-static int find_versions(struct planning *planning, uint64_t address, int depth,
-                         u64_vector *versions)
-{
-        _cleanup_(probe_flow_free) struct probe_flow flow = { 0 };
-        struct address_loads loads = { 0 };
-        struct code_range range = { address, function_size(planning->binary, address) };
-
-        int r = probe_flow_build(planning->binary, planning->disassembler, range,
-                                 /* cold= */ (struct code_range){ 0 }, /* with_lines= */ false,
-                                 &flow);
-        if (r < 0)
-                return r;
-
-        vector_foreach(insn, &flow.insns) {
-                uint64_t loaded = address_loads_next(&loads, &insn->decoded, insn->bytes);
-
-                if (loaded && function_size(planning->binary, loaded))
-                        r = vector_push(versions, loaded);
-                else if (depth == 0 && insn->decoded.has_target &&
-                         insn->decoded.target - address >= range.size)
-                        r = find_versions(planning, insn->decoded.target, depth + 1, versions);
-                if (r < 0)
-                        return r;
-        }
-        return 0;
-}
-
 /* Which version will run is decided as the program starts, so all are probed. */
 static int plan_ifunc(struct planning *planning, const struct probe_match *match)
 {
         _cleanup_vector_ u64_vector versions = { 0 };
 
-        int r = find_versions(planning, match->range.address, /* depth= */ 0, &versions);
+        int r = ifunc_find_versions(planning->binary, planning->disassembler, match->range.address,
+                                    &versions);
         if (r < 0)
                 return r;
         if (versions.count == 0)
