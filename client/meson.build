@@ -31,6 +31,7 @@ client_sources = files(
   'commands/top_command.c',
   'commands/tree_command.c',
   'control/daemon_link.c',
+  'control/daemon_monitor.c',
   'control/first_files.c',
   'control/launch.c',
   'control/targets.c',

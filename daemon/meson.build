@@ -14,6 +14,7 @@ daemon_dep = declare_dependency(
     'manager/peer.c',
     'manager/policy.c',
     'manager/recording.c',
+    'manager/watchdog.c',
     'recorder/capture/capture.c',
     'recorder/capture/counters.c',
     'recorder/capture/cpu_events.c',

@@ -14,6 +14,7 @@ base_dep = declare_dependency(
     'base/parse.c',
     'base/pattern.c',
     'base/priority.c',
+    'base/process_state.c',
     'base/quantity.c',
     'base/radix_sort.c',
     'base/spawn.c',

@@ -4,9 +4,11 @@
 #include "client/cli/recording_options.h"
 #include "client/commands/commands.h"
 #include "client/control/daemon_link.h"
+#include "client/control/daemon_monitor.h"
 #include "client/control/launch.h"
 #include "client/output/text/progress.h"
 #include "client/output/text/recap.h"
+#include "lib/base/clock.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 
@@ -17,6 +19,8 @@ struct foreground {
         struct progress progress;
         sd_event *event;
         sd_bus *bus;
+        struct daemon_monitor monitor;
+        sd_bus_message *finished; /* the signal, once it has come */
         uint32_t id;
 
         bool has_finished;
@@ -28,6 +32,8 @@ struct foreground {
 
 static void foreground_free(struct foreground *foreground)
 {
+        daemon_monitor_stop(&foreground->monitor);
+        sd_bus_message_unref(foreground->finished);
         sd_bus_flush_close_unref(foreground->bus);
         sd_event_unref(foreground->event);
         launch_close(&foreground->launch);
@@ -73,24 +79,93 @@ static int conclude(struct foreground *foreground, const char *path, const char 
         return recap;
 }
 
-static int on_finished(sd_bus_message *signal, void *context, _unused_ sd_bus_error *error)
+static int on_time_to_conclude(_unused_ sd_event_source *source, void *context)
 {
         struct foreground *foreground = context;
         const char *path, *problem;
-        if (sd_bus_message_read(signal, "uss", /* id= */ NULL, &path, &problem) <= 0)
-                return 0;
+
+        int r = sd_bus_message_rewind(foreground->finished, /* complete= */ true);
+        if (r >= 0)
+                r = sd_bus_message_read(foreground->finished, "uss", /* id= */ NULL, &path,
+                                        &problem);
 
         progress_clear(&foreground->progress);
         foreground->has_finished = true;
-        foreground->failure = conclude(foreground, path, problem, foreground->err);
+        foreground->failure = r < 0 ? r : conclude(foreground, path, problem, foreground->err);
         leave_when_done(foreground);
         return 0;
+}
+
+/* Concluding may call the daemon, which a handler of the bus cannot do. */
+static int on_finished(sd_bus_message *signal, void *context, _unused_ sd_bus_error *error)
+{
+        struct foreground *foreground = context;
+        if (foreground->finished || foreground->has_finished)
+                return 0;
+
+        foreground->finished = sd_bus_message_ref(signal);
+        return sd_event_add_defer(foreground->event, /* source= */ NULL, on_time_to_conclude,
+                                  foreground);
+}
+
+/* Stops waiting for the session, which the daemon finishes without us. */
+static void give_up(struct foreground *foreground)
+{
+        struct error *err = foreground->err;
+
+        progress_clear(&foreground->progress);
+        error_format(err, 0, "interrupted while waiting for %s", foreground->monitor.awaited);
+        foreground->failure =
+                error_remedy(err, -EINTR, "The session stays in the store: `hotline report -s %u`.",
+                             foreground->id);
+        foreground->has_finished = true;
+        leave_when_done(foreground);
+}
+
+static int on_time_to_check(sd_event_source *timer, _unused_ uint64_t time_us, void *context)
+{
+        struct foreground *foreground = context;
+        if (foreground->finished || foreground->has_finished)
+                return 0;
+
+        if (daemon_monitor_check(&foreground->monitor) && foreground->last_signal)
+                give_up(foreground);
+
+        sd_event_source_set_time_relative(timer,
+                                          DAEMON_MONITOR_INTERVAL_MS * NS_PER_MS / NS_PER_US);
+        return sd_event_source_set_enabled(timer, SD_EVENT_ONESHOT);
+}
+
+static int start_monitor(struct foreground *foreground)
+{
+        _cleanup_(sd_event_source_unrefp) sd_event_source *timer = NULL;
+
+        foreground->monitor.progress = &foreground->progress;
+        int r = daemon_monitor_start(&foreground->monitor, foreground->bus);
+        if (r < 0)
+                return r;
+
+        r = sd_event_add_time_relative(foreground->event, &timer, CLOCK_MONOTONIC, /* usec= */ 0,
+                                       /* accuracy= */ 0, on_time_to_check, foreground);
+        if (r < 0)
+                return r;
+
+        /* The bus is read first, or a silence of our own, as after Ctrl-Z, would seem the daemon's.
+         */
+        r = sd_event_source_set_priority(timer, SD_EVENT_PRIORITY_IDLE);
+        if (r < 0)
+                return r;
+
+        return sd_event_source_set_floating(timer, true);
 }
 
 static int on_daemon_gone(_unused_ sd_bus_message *message, void *context,
                           _unused_ sd_bus_error *error)
 {
         struct foreground *foreground = context;
+
+        if (foreground->finished)
+                return 0;
 
         if (!foreground->has_finished) {
                 progress_clear(&foreground->progress);
@@ -141,7 +216,10 @@ static int on_signal(_unused_ sd_event_source *source, const struct signalfd_sig
                 return sd_event_exit(foreground->event, 0);
         }
 
-        if (!foreground->has_finished) {
+        /* So is a recorder, once the user has been told that it keeps us waiting. */
+        if (foreground->last_signal && foreground->monitor.awaited[0] && !foreground->finished) {
+                give_up(foreground);
+        } else if (!foreground->has_finished) {
                 int r = sd_bus_call_method_async(foreground->bus, /* slot= */ NULL,
                                                  /* destination= */ NULL, CONTROL_OBJECT,
                                                  CONTROL_INTERFACE, "Stop", /* callback= */ NULL,
@@ -211,10 +289,14 @@ static void discard(const struct foreground *foreground)
 
 static int run_event_loop(struct foreground *foreground)
 {
+        int r = start_monitor(foreground);
+        if (r < 0)
+                return r;
+
         if (foreground->launch.pid) {
-                int r = sd_event_add_child(foreground->event, /* source= */ NULL,
-                                           foreground->launch.pid, WEXITED, on_command_exit,
-                                           foreground);
+                r = sd_event_add_child(foreground->event, /* source= */ NULL,
+                                       foreground->launch.pid, WEXITED, on_command_exit,
+                                       foreground);
                 if (r < 0)
                         return r;
         }

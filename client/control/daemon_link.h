@@ -14,7 +14,9 @@ int daemon_connect_to(enum daemon_kind kind, sd_event *event, sd_bus **out, stru
 /* Connects to the service, or failing that to root's own daemon. `kind` may be NULL. */
 int daemon_connect(sd_event *event, sd_bus **out, enum daemon_kind *kind, struct error *err);
 
-/* Calls a method and waits for its answer. `reply` may be NULL. */
+/* Calls a method and waits for its answer, saying on stderr what takes long. `reply` may be NULL.
+ * It runs the bus meanwhile, so it cannot be called from a handler of that. If a blocked SIGINT,
+ * SIGTERM or SIGHUP stays pending for two seconds, it closes the bus and fails with -EINTR. */
 int daemon_call(sd_bus *bus, const char *method, sd_bus_message **reply, struct error *err,
                 const char *types, ...);
 

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "client/doctor/known_work_image.h"
+#include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
@@ -43,6 +44,51 @@ static int work_files_open(struct work_files *files)
         return files->program < 0 ? negative_errno() : 0;
 }
 
+/* Repeats what `hotline record` has said that it waits for, from `*offset` in its messages on. */
+static void repeat_waits(const struct work_files *files, size_t *offset)
+{
+        _cleanup_free_ char *messages = NULL;
+
+        if (file_read(&messages, /* size= */ NULL, "/proc/self/fd/%d", files->messages) < 0)
+                return;
+
+        for (const char *line = messages + *offset, *end; (end = strchr(line, '\n'));
+             line = end + 1) {
+                if (text_after(line, "hotline: waiting for "))
+                        fwrite(line, 1, end + 1 - line, stderr);
+                *offset = end + 1 - messages;
+        }
+}
+
+/* A signal ends the recording, and leaves us to remove it. */
+static int await_record(const struct work_files *files, pid_t pid)
+{
+        const struct timespec interval = { .tv_nsec = NS_PER_S / 4 };
+        sigset_t signals, before;
+        size_t repeated = 0;
+        int status, r;
+
+        sigemptyset(&signals);
+        sigaddset(&signals, SIGCHLD);
+        sigaddset(&signals, SIGINT);
+        sigaddset(&signals, SIGTERM);
+        sigprocmask(SIG_BLOCK, &signals, &before);
+
+        while ((r = waitpid(pid, &status, WNOHANG)) == 0) {
+                siginfo_t info;
+                int caught = sigtimedwait(&signals, &info, &interval);
+
+                /* A terminal has signalled the child too. */
+                if ((caught == SIGINT || caught == SIGTERM) && info.si_code != SI_KERNEL)
+                        kill(pid, caught);
+                repeat_waits(files, &repeated);
+        }
+
+        r = r < 0 ? negative_errno() : status;
+        sigprocmask(SIG_SETMASK, &before, /* old= */ NULL);
+        return r;
+}
+
 /* Returns the status of `hotline record`, as waitpid() gives it. */
 static int run_record(const struct work_files *files, const char *output)
 {
@@ -50,7 +96,6 @@ static int run_record(const struct work_files *files, const char *output)
         const char *argv[] = { "hotline", "record", "-o", output, "--", program, NULL };
         posix_spawn_file_actions_t actions;
         pid_t pid;
-        int status;
         if (!program)
                 return -ENOMEM;
 
@@ -63,11 +108,7 @@ static int run_record(const struct work_files *files, const char *output)
         if (r < 0)
                 return r;
 
-        /* Ctrl-C ends the recording, and leaves us to remove it. */
-        sighandler_t on_interrupt = signal(SIGINT, SIG_IGN);
-        r = TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0 ? negative_errno() : status;
-        signal(SIGINT, on_interrupt);
-        return r;
+        return await_record(files, pid);
 }
 
 /* The cause is the last thing that `hotline record` said under its own name. */
@@ -82,7 +123,7 @@ static int explain_failure(const struct work_files *files, int status, struct er
         for (const char *line = messages; line && (line = strstr(line, prefix));)
                 last = line += strlen(prefix);
 
-        if (last && !text_after(last, "recording "))
+        if (last && !text_after(last, "recording ") && !text_after(last, "waiting for "))
                 return error_set(err, -EIO, "%.*s", (int)strcspn(last, "\n"), last);
         return error_set(err, -EIO, "the work did not finish: `hotline record` ended with %d",
                          WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));

@@ -219,6 +219,8 @@ static const sd_bus_vtable vtable[] = {
         SD_BUS_METHOD("Discard", "u", "ss", method_stop_or_discard, 0),
         SD_BUS_METHOD("Release", "uss", "", method_release, 0),
         SD_BUS_SIGNAL("Progress", "uttt", 0),
+        SD_BUS_SIGNAL("Waiting", "us", 0),
+        SD_BUS_SIGNAL("Warning", "us", 0),
         SD_BUS_SIGNAL("Finished", "uss", 0),
         SD_BUS_VTABLE_END,
 };

@@ -7,7 +7,9 @@
 
 #include "daemon/journal.h"
 #include "daemon/spool/series.h"
+#include "lib/base/clock.h"
 #include "lib/base/log.h"
+#include "lib/base/process_state.h"
 #include "lib/base/spawn.h"
 #include "lib/base/text.h"
 
@@ -33,6 +35,7 @@ void recording_free(struct recording *recording)
         sd_bus_message_unref(recording->first_call);
         sd_event_source_disable_unref(recording->process);
         sd_event_source_disable_unref(recording->move_timer);
+        watchdog_stop(&recording->watchdog);
         sd_bus_close_unref(recording->bus);
         free(recording->name);
         free(recording->mode);
@@ -52,11 +55,18 @@ static int call_recorder(struct recording *recording, const char *method,
                                         recording, "");
 }
 
-static void tell_recorder(struct recording *recording, const char *method)
+static void expect_end(struct recording *recording)
+{
+        recording->watchdog.end_ns = MIN(recording->watchdog.end_ns, now_ns());
+}
+
+/* `method` is Stop or Discard. */
+static void end_recorder(struct recording *recording, const char *method)
 {
         if (!recording->bus || recording->has_finished)
                 return;
 
+        expect_end(recording);
         int r = call_recorder(recording, method, /* on_answer= */ NULL);
         log_ignored(r, /* err= */ NULL, "sending %s to a recorder", method);
 }
@@ -134,6 +144,7 @@ static void journal_finish(const struct recording *recording, const char *path, 
 static void finish(struct recording *recording, const char *path, const char *problem)
 {
         recording->has_finished = true;
+        expect_end(recording);
         recording->path = strdup(path);
         recording->problem = strdup(problem);
 
@@ -164,14 +175,16 @@ void recording_after_recovery(struct recording *recording)
                 path = store_file(store, STORE_LIVE, recording->owner, recording->id);
 
         recording->awaits_recovery = false;
-        finish(recording, path.text, "the recorder died");
+        finish(recording, path.text,
+               recording->watchdog.has_killed ? "the recorder did not answer, and was killed"
+                                              : "the recorder died");
         settle(recording);
 }
 
 /* The recorder has exited and all that it sent has been read. */
 static void on_recorder_gone(struct recording *recording)
 {
-        assert(!recording->bus && !recording->process);
+        assert(!recording->bus);
 
         recording->awaits_recovery = !recording->has_finished;
         if (!recording->awaits_recovery)
@@ -186,6 +199,7 @@ static int on_recorder_exit(_unused_ sd_event_source *source, _unused_ const sig
         struct recording *recording = context;
 
         recording->process = sd_event_source_unref(recording->process);
+        recording->watchdog.pid = 0;
         if (!recording->bus)
                 on_recorder_gone(recording);
         return 0;
@@ -202,15 +216,89 @@ static int on_recorder_hangup(_unused_ sd_bus_message *message, void *context,
         return 0;
 }
 
+/* A client that is not reading misses the signals that would pile up. */
+static bool is_reading(sd_bus *client)
+{
+        uint64_t queued = 0;
+
+        return sd_bus_get_n_queued_write(client, &queued) >= 0 && queued == 0;
+}
+
+static void tell_client(const struct recording *recording, sd_bus *client, const char *signal,
+                        const char *text)
+{
+        if (!is_reading(client))
+                return;
+
+        int r = sd_bus_emit_signal(client, CONTROL_OBJECT, CONTROL_INTERFACE, signal, "us",
+                                   recording_session_id(recording), text);
+        log_ignored(r, /* err= */ NULL, "sending %s to a client", signal);
+}
+
+/* A debugger can keep a dead recorder from us for any length of time. Its session need not wait for
+ * that. sd-event looks only once whether it can reap a child, so it is made to look again. */
+static void look_past_debugger(struct recording *recording)
+{
+        sd_event_source_set_enabled(recording->process, SD_EVENT_OFF);
+        sd_event_source_set_enabled(recording->process, SD_EVENT_ONESHOT);
+        if (!recording->has_finished && !recording->awaits_recovery)
+                on_recorder_gone(recording);
+}
+
+static void on_silence(void *context, const char *awaited)
+{
+        struct recording *recording = context;
+
+        if (recording->process && !recording->bus &&
+            process_state_read(recording->watchdog.pid).activity == PROCESS_UNKNOWN)
+                look_past_debugger(recording);
+
+        if (recording->has_finished)
+                awaited = "the command that moves the session to its file";
+        else if (recording->client)
+                tell_client(recording, recording->client->bus, "Waiting", awaited);
+
+        vector_foreach(call, &recording->stop_calls)
+                tell_client(recording, sd_bus_message_get_bus(*call), "Waiting", awaited);
+        vector_foreach(call, &recording->forwarded_calls)
+                tell_client(recording, sd_bus_message_get_bus(*call), "Waiting", awaited);
+}
+
+/* Sees every signal of the recorder, and handles those that are for the watchdog. */
+static int on_any_signal(sd_bus_message *signal, void *context, _unused_ sd_bus_error *error)
+{
+        struct recording *recording = context;
+        const char *name = sd_bus_message_get_member(signal);
+
+        watchdog_reset(&recording->watchdog);
+        if (text_equal(name, "Ending"))
+                expect_end(recording);
+        if (text_equal(name, "ProbesRemoved"))
+                recording->watchdog.has_probes = false;
+        return 0;
+}
+
+static int on_warning(sd_bus_message *signal, void *context, _unused_ sd_bus_error *error)
+{
+        const struct recording *recording = context;
+        const char *text;
+
+        if (sd_bus_message_read(signal, "s", &text) <= 0)
+                return 0;
+
+        struct journal_entry entry = journal_entry_of(recording, LOG_NOTICE, "warn");
+        journal_write(&entry, "session %u: %s", recording->id, text);
+        if (recording->client)
+                tell_client(recording, recording->client->bus, "Warning", text);
+        return 0;
+}
+
 static int on_progress(sd_bus_message *signal, void *context, _unused_ sd_bus_error *error)
 {
         const struct recording *recording = context;
         _cleanup_(sd_bus_message_unrefp) sd_bus_message *copy = NULL;
-        uint64_t queued = 0;
 
-        /* A client that is not reading misses some. */
-        if (!recording->client || sd_bus_get_n_queued_write(recording->client->bus, &queued) < 0 ||
-            queued > 0)
+        if (!recording->client || !is_reading(recording->client->bus))
                 return 0;
         if (sd_bus_message_new_signal(recording->client->bus, &copy, CONTROL_OBJECT,
                                       CONTROL_INTERFACE, "Progress") >= 0 &&
@@ -263,12 +351,30 @@ static void forward_answer(sd_bus_message *call, sd_bus_message *answer)
         log_ignored(r, /* err= */ NULL, "answering a call of %s", sd_bus_message_get_member(call));
 }
 
+/* The recorder has begun just now, so these times are a little after its own. */
+static void set_deadlines(struct recording *recording)
+{
+        struct watchdog *watchdog = &recording->watchdog;
+        uint64_t time_ns = now_ns(), longest_ns = WATCHDOG_NEVER - time_ns;
+
+        if (recording->duration_ns)
+                watchdog->end_ns =
+                        MIN(watchdog->end_ns, time_ns + MIN(recording->duration_ns, longest_ns));
+        if (recording->count_for_ns)
+                watchdog->probes_end_ns = time_ns + MIN(recording->count_for_ns, longest_ns);
+}
+
 static int on_first_answer(sd_bus_message *answer, void *context, _unused_ sd_bus_error *error)
 {
         struct recording *recording = context;
 
+        recording->watchdog.is_starting = false;
+        recording->watchdog.call_ns = WATCHDOG_NEVER;
+        watchdog_reset(&recording->watchdog);
+
         if (sd_bus_message_has_signature(answer, "u")) {
                 sd_bus_message_read(answer, "u", &recording->id);
+                set_deadlines(recording);
 
                 struct journal_entry entry = journal_entry_of(recording, LOG_INFO, "start");
                 journal_write(&entry, "user %u records %s as session %u", recording->requester,
@@ -290,6 +396,32 @@ static int on_first_answer(sd_bus_message *answer, void *context, _unused_ sd_bu
         }
         recording->first_call = sd_bus_message_unref(recording->first_call);
         return 0;
+}
+
+static int watch_recorder(struct recording *recording)
+{
+        static const struct {
+                const char *name; /* NULL for all */
+                sd_bus_message_handler_t handler;
+        } signals[] = {
+                { .name = NULL, .handler = on_any_signal },
+                { .name = "Progress", .handler = on_progress },
+                { .name = "Warning", .handler = on_warning },
+                { .name = "Finished", .handler = on_finished },
+        };
+
+        for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
+                int r = control_watch_signal(recording->bus, signals[i].name, signals[i].handler,
+                                             recording);
+                if (r < 0)
+                        return r;
+        }
+
+        int r = control_watch_disconnect(recording->bus, on_recorder_hangup, recording);
+        if (r < 0)
+                return r;
+
+        return watchdog_start(&recording->watchdog, recording->manager->event);
 }
 
 static int start_recorder(struct recording *recording, struct error *err)
@@ -320,15 +452,8 @@ static int start_recorder(struct recording *recording, struct error *err)
         if (r < 0)
                 return r;
 
-        r = control_watch_disconnect(recording->bus, on_recorder_hangup, recording);
-        if (r < 0)
-                return r;
-
-        r = control_watch_signal(recording->bus, "Progress", on_progress, recording);
-        if (r < 0)
-                return r;
-
-        return control_watch_signal(recording->bus, "Finished", on_finished, recording);
+        recording->watchdog.pid = pid;
+        return watch_recorder(recording);
 }
 
 /* PIDs, or the path of a cgroup. Returns a string to free, or NULL. */
@@ -360,6 +485,8 @@ static int take_request(struct recording *recording, const struct record_request
         recording->is_configured = request->is_configured;
         recording->resumed_id = request->series_id;
         recording->client_moves_file = request->client_moves_file;
+        recording->duration_ns = request->duration_ns;
+        recording->count_for_ns = request->count_for_ns;
         recording->name = request->name ? strdup(request->name) : NULL;
         recording->mode = strdup(request->mode);
         recording->targets = list_targets(request);
@@ -406,6 +533,14 @@ static int start(struct recording initial, const struct record_request *request,
         if (!recording)
                 return error_no_memory(err);
         *recording = initial;
+        recording->watchdog = (struct watchdog){
+                .end_ns = WATCHDOG_NEVER,
+                .call_ns = now_ns(),
+                .probes_end_ns = WATCHDOG_NEVER,
+                .is_starting = true,
+                .on_silence = on_silence,
+                .context = recording,
+        };
         sd_bus_message_ref(recording->first_call);
 
         if (request && take_request(recording, request) < 0)
@@ -449,6 +584,8 @@ static int on_forwarded_answer(sd_bus_message *answer, void *context, _unused_ s
         /* The recorder answers in order, and a bus that closes fails the rest alike. */
         vector_remove_value(&recording->forwarded_calls, call);
         forward_answer(call, answer);
+        if (recording->forwarded_calls.count == 0)
+                recording->watchdog.call_ns = WATCHDOG_NEVER;
         return 0;
 }
 
@@ -474,6 +611,7 @@ int recording_forward_call(struct recording *recording, sd_bus_message *call)
         if (r < 0)
                 return r;
 
+        recording->watchdog.call_ns = MIN(recording->watchdog.call_ns, now_ns());
         if (recording->is_series)
                 series_set_paused(&recording->manager->store, recording->owner,
                                   recording_session_id(recording), text_equal(method, "Pause"));
@@ -496,7 +634,7 @@ int recording_end(struct recording *recording, sd_bus_message *call)
                 always_on_end(recording->manager, recording->owner, recording_session_id(recording),
                               recording->is_configured);
 
-        tell_recorder(recording, sd_bus_message_get_member(call));
+        end_recorder(recording, sd_bus_message_get_member(call));
         settle(recording);
         return 0;
 }
@@ -521,15 +659,15 @@ void recording_lose_client(struct recording *recording)
 
         /* A client that went before it had an id has no use for the session. */
         if (recording->first_call)
-                tell_recorder(recording, "Discard");
+                end_recorder(recording, "Discard");
         else if (recording->ends_with_client)
-                tell_recorder(recording, recording->is_temporary ? "Discard" : "Stop");
+                end_recorder(recording, recording->is_temporary ? "Discard" : "Stop");
         settle(recording);
 }
 
 void recording_shut_down(struct recording *recording)
 {
         recording->client_moves_file = false;
-        tell_recorder(recording, "Stop");
+        end_recorder(recording, "Stop");
         settle(recording);
 }

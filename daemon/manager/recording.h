@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/manager/manager.h"
+#include "daemon/manager/watchdog.h"
 #include "lib/control/request.h"
 
 struct recording {
@@ -27,6 +28,10 @@ struct recording {
         sd_bus_message *first_call; /* Start or Probe, until it is answered */
         VECTOR(sd_bus_message *) stop_calls;
         VECTOR(sd_bus_message *) forwarded_calls; /* that the recorder has yet to answer */
+
+        struct watchdog watchdog;
+        uint64_t duration_ns; /* these two are as in the request */
+        uint64_t count_for_ns;
 
         sd_event_source *move_timer; /* ends the wait for a client that is to move the file */
         bool awaits_recovery;        /* its recorder has died */

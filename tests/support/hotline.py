@@ -79,7 +79,8 @@ class Hotline:
         process = processes.start(
             *command, env=self.env, stderr=subprocess.PIPE, text=True, **options
         )
-        line = process.stderr.readline()
+        while (line := process.stderr.readline()).startswith("hotline: waiting"):
+            pass
         assert line.startswith("hotline: recording"), line + process.stderr.read()
         return process
 

@@ -44,15 +44,20 @@ struct counting {
         bool has_stopped;
 };
 
+static void spend_links(struct counting *counting, struct probed_process *process)
+{
+        if (vector_append(&counting->spent_links, process->links.items, process->links.count) < 0)
+                uprobes_detach(counting->uprobes, &process->links);
+        vector_free(&process->links);
+}
+
 static void drop_process(struct counting *counting, uint32_t pid)
 {
         struct probed_process *process = hashmap_get_pointer(&counting->processes, pid);
 
         assert(process);
 
-        if (vector_append(&counting->spent_links, process->links.items, process->links.count) < 0)
-                uprobes_detach(counting->uprobes, &process->links);
-        vector_free(&process->links);
+        spend_links(counting, process);
         hashmap_free(&process->binaries);
         free(process);
         hashmap_remove(&counting->processes, pid);
@@ -543,6 +548,17 @@ static void note_what_is_missing(const struct counting *counting)
                 session_writer_note(
                         writer, "nothing was counted: no function's name matches '%.200s'",
                         planning->request->count_calls ?: planning->request->count_lines);
+}
+
+void counting_remove_probes(struct counting *counting)
+{
+        if (!counting)
+                return;
+
+        counting_enable(counting, /* enabled= */ false);
+        hashmap_foreach(entry, &counting->processes)
+                spend_links(counting, hashmap_pointer(entry));
+        uprobes_detach(counting->uprobes, &counting->spent_links);
 }
 
 int counting_stop(struct counting *counting, bool is_early)

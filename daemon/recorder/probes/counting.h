@@ -25,5 +25,8 @@ int counting_poll_fd(const struct counting *counting);
 /* Writes the counts so far. Needed after the changes so far, and before each pipeline_flush(). */
 int counting_store(struct counting *counting);
 
+/* Ends the counting at once, without waiting for anything. Only counting_stop() may follow. */
+void counting_remove_probes(struct counting *counting);
+
 /* Removes the probes, and writes the last counts. If `is_early`, they are all partial. */
 int counting_stop(struct counting *counting, bool is_early);
