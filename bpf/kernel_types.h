@@ -150,6 +150,7 @@ struct task_struct {
         int exit_code;
         int pid;
         int tgid;
+        char comm[16];
         void *stack;
         struct files_struct *files;
         struct css_set *cgroups;

@@ -210,6 +210,8 @@ int on_sample(struct bpf_perf_event_data *context)
                 .half = control.half,
         };
 
+        set_names(&message->key, mark);
+
         state->events[event].taken++;
         if (!take_sample(context, walk, task, mark))
                 state->events[event].lost++;

@@ -10,6 +10,8 @@ enum {
         SAMPLER_MAX_EVENTS = 8,
         SAMPLER_CHAIN_DEPTH = 127, /* the most frames that the kernel's own walker gives */
         SAMPLER_ARGUMENTS_SIZE = 4096,
+        SAMPLER_NAME_SIZE = 16,
+        SAMPLER_TITLE_SIZE = 192,
         SAMPLER_CHUNK_SIZE = 4096,
         SAMPLER_COPY_LIMIT = 1 << 20,
 };
@@ -35,6 +37,7 @@ struct sampler_settings {
         __u32 owner;
         __u32 event_count;
         __u32 reads_scripts;
+        __u32 reads_titles;
         __u32 count_bits; /* each CPU has 2^count_bits slots in each half of the counts */
 };
 
@@ -51,13 +54,14 @@ struct sampler_control {
         __u64 text_edition; /* changes the id of every script text, so that each is sent again */
 };
 
-/* The task storage of every thread of a target. `ids` and `has_lost_step` are the thread's own. The
- * other fields are about the process, and are used in the group leader's mark only. */
+/* The task storage of every thread of a target. The last three fields are the thread's own. The
+ * others are about the process, and are used in the group leader's mark only. */
 struct task_mark {
         /* The generation of the address space, named by the time at which it was first seen. */
         __u64 generation_ns;
         __u64 executable_pages;
         __u64 script_secret;  /* for the ids of its script texts; 0 until it is needed */
+        __u64 names_id;       /* of the last names_message that was sent, or 0 */
         __u32 waits_for_exec; /* a launched command is still a copy of the client */
         __u32 is_off_limits;  /* not dumpable, when it last had an address space */
         __u32 last_signal;    /* that the process got, under --threads */
@@ -65,6 +69,7 @@ struct task_mark {
 
         __u64 ids; /* PID and TID while the thread's scheduling is followed, or 0 */
         __u64 has_lost_step;
+        __u64 inherited_names; /* a hash of those that it was created with, or 0 */
 };
 
 /* One sampling event on one CPU. */
@@ -127,6 +132,8 @@ struct sample_key {
         __u64 generation_ns;
         __u64 user_stack; /* `user_stack_kind` says what this is */
         __u64 cgroup_id;
+        __u64 process_names_id;              /* of a names_message, or 0 */
+        char thread_name[SAMPLER_NAME_SIZE]; /* empty if it has had no time to name itself */
         __s32 kernel_stack_id;
         __u32 pid;
         __u32 tid;
@@ -164,6 +171,7 @@ enum message_type {
         MESSAGE_CHUNK,      /* chunk_message: part of a stack, ahead of its MESSAGE_UNFINISHED */
         MESSAGE_UNFINISHED, /* sample_message, and after its frames a struct unwind_state */
         MESSAGE_ARGUMENTS,  /* arguments_message */
+        MESSAGE_NAMES,      /* names_message */
         MESSAGE_SCHEDULE,   /* sample_message, a struct schedule_event, and any state */
         MESSAGE_TEXT,       /* sample_message, with a text in place of its frames */
 };
@@ -204,4 +212,14 @@ struct arguments_message {
         __u32 pid;
         __u32 size;
         char text[SAMPLER_ARGUMENTS_SIZE];
+};
+
+/* What a process is called. Both strings are padded with NULs. */
+struct names_message {
+        __u64 type;
+        __u64 time_ns;
+        __u64 id; /* a hash of the strings */
+        __u64 pid;
+        char name[SAMPLER_NAME_SIZE];   /* of its main thread */
+        char title[SAMPLER_TITLE_SIZE]; /* the first of its arguments, if titles are read */
 };

@@ -233,8 +233,11 @@ static __always_inline void leave_cpu(void *context, struct task_struct *task, b
         scratch->event.runtime_ns = task->se.sum_exec_runtime;
         if (!has_ended)
                 describe_wait(&scratch->event, task, is_runnable);
-        if (!has_ended && process)
+        if (!has_ended && process) {
+                scratch->walk.message.key.cgroup_id = bpf_get_current_cgroup_id();
+                set_names(&scratch->walk.message.key, process);
                 add_stack(context, &scratch->walk, task, process);
+        }
         send_event(scratch, thread);
         if (has_ended)
                 thread->ids = 0;
@@ -428,6 +431,8 @@ int take_snapshot(struct bpf_iter__task *context)
         scratch->event.flags = SCHEDULE_IS_SNAPSHOT;
         scratch->event.runtime_ns = task->se.sum_exec_runtime;
         set_ids(&scratch->walk.message.key, thread->ids);
+        scratch->walk.message.key.process_names_id = process->names_id;
+        BPF_CORE_READ_STR_INTO(&scratch->walk.message.key.thread_name, task, comm);
         if (!is_on_cpu)
                 describe_wait(&scratch->event, task, task->__state == TASK_RUNNING);
         if (!is_on_cpu && settings.walk <= SAMPLER_WALK_COPY &&

@@ -1,7 +1,7 @@
 /* Which tasks are targets, what they are called, and when their code changes. */
 #pragma once
 
-#include "bpf/ring.bpf.h"
+#include "bpf/task_names.bpf.h"
 
 /* The number of a `struct pid` in the recorder's namespace, or 0 if it has none there. */
 GLOBAL __u32 number_in_namespace(__u64 address)
@@ -94,7 +94,8 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
         if (!settings.system_wide && (!parents || is_off_limits(parents, parent)))
                 return 0;
 
-        struct task_mark mark = { .generation_ns = bpf_ktime_get_ns() };
+        struct task_mark mark = { .generation_ns = bpf_ktime_get_ns(),
+                                  .inherited_names = hash_inherited_names(child) };
         bpf_task_storage_get(&marks, child, &mark, BPF_LOCAL_STORAGE_GET_F_CREATE);
         if (settings.reads_scripts)
                 inherit_interpreters(parent, child);

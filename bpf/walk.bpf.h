@@ -1,6 +1,7 @@
 /* Walks the user stack with the rows that the recorder has loaded. */
 #pragma once
 
+#include "bpf/hash.bpf.h"
 #include "bpf/runtimes/script_walk.bpf.h"
 #include "bpf/window.bpf.h"
 
@@ -92,17 +93,6 @@ GLOBAL int find_rule(__u32 first_page, __u64 file_offset)
 GLOBAL int apply_rule(struct live_walk *walk, const struct unwind_rule *rule)
 {
         return walk && rule ? unwind_step(&walk->state, rule, &walk->memory) : STACK_UNSUPPORTED;
-}
-
-static __always_inline __u64 scramble(__u64 value)
-{
-        return value * 0x9e3779b97f4a7c15;
-}
-
-static __always_inline __u64 mix(__u64 hash, __u64 value)
-{
-        hash = scramble(hash ^ value);
-        return hash ^ hash >> 32;
 }
 
 static __always_inline struct cached_rule *cache_slot(struct live_walk *walk, __u64 key)

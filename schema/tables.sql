@@ -63,7 +63,8 @@ CREATE TABLE processes (
   arguments TEXT,
   start_ns INTEGER,
   end_ns INTEGER,
-  host TEXT
+  host TEXT,
+  first_id INTEGER DEFAULT NULL REFERENCES processes
 ) STRICT;
 
 CREATE TABLE cgroups (
@@ -92,7 +93,8 @@ CREATE TABLE binaries (
   loaded_ns INTEGER NOT NULL,
   detail TEXT,
   problem TEXT,
-  is_interpreter INTEGER NOT NULL DEFAULT 0
+  is_interpreter INTEGER NOT NULL DEFAULT 0,
+  root_id INTEGER DEFAULT NULL
 ) STRICT;
 
 CREATE TABLE segments (
@@ -118,7 +120,8 @@ CREATE TABLE functions (
   is_named INTEGER NOT NULL,
   file_id INTEGER REFERENCES files,
   line INTEGER,
-  aliases TEXT DEFAULT NULL
+  aliases TEXT DEFAULT NULL,
+  is_folded INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
 CREATE TABLE frames (
@@ -230,7 +233,8 @@ CREATE TABLE waits (
   object_id INTEGER REFERENCES objects,
   waker_id INTEGER REFERENCES lifetimes,
   waker_node_id INTEGER REFERENCES nodes,
-  outsider_id INTEGER REFERENCES outsiders
+  outsider_id INTEGER REFERENCES outsiders,
+  thread_id INTEGER DEFAULT NULL REFERENCES threads
 ) STRICT;
 
 -- The five tables below hold exact counts; docs/counts.md describes them. A frame stands for its

@@ -350,6 +350,14 @@ static int summarise(struct imported *imported, struct store_counts_summary *out
         return 0;
 }
 
+static bool has_second_thread(const struct session *session)
+{
+        for (uint32_t id = 1; id < session->threads.count; id++)
+                if (session->threads.items[id].tid != session_process(session, id)->pid)
+                        return true;
+        return false;
+}
+
 int store_counts(const struct session *session, struct session_writer *writer,
                  struct imported *imported, struct store_counts_summary *out, struct error *err)
 {
@@ -394,7 +402,7 @@ int store_counts(const struct session *session, struct session_writer *writer,
         bool is_gmon = text_equal(imported->kind, "gmon");
         if (is_gmon && mark_callbacks(&storing, imported) < 0)
                 return error_no_memory(err);
-        if (is_gmon && session->threads.count > session->processes.count)
+        if (is_gmon && has_second_thread(session))
                 session_writer_note(writer, "this program has threads, and gmon.out loses calls "
                                             "that they make at the same time; --count does not");
 

@@ -119,9 +119,8 @@ int pipeline_new(struct session_writer *writer, struct pipeline_settings setting
         pipeline->schedule = (struct schedule){ .writer = writer,
                                                 .name_futex = name_futex,
                                                 .context = pipeline };
-        pipeline->tasks = (struct task_rows){ .writer = writer,
-                                              .is_privileged = settings.is_privileged,
-                                              .follows_threads = settings.follows_threads };
+        pipeline->tasks =
+                (struct task_rows){ .writer = writer, .is_privileged = settings.is_privileged };
         pipeline->tracker = (struct tracker){ .follows_everyone = settings.mode == RECORD_SYSTEM ||
                                                                   settings.mode == RECORD_CGROUP,
                                               .closes_idle_files = settings.is_series,
@@ -277,8 +276,7 @@ static int find_step_thread(struct pipeline *pipeline, const struct sample *samp
         if (r < 0)
                 return r;
 
-        return task_rows_find_thread(&pipeline->tasks, *process, tid, /* cgroup_id= */ 0,
-                                     sample->first_ns, thread);
+        return task_rows_find_thread(&pipeline->tasks, *process, tid, sample->first_ns, thread);
 }
 
 /* The sample's ids and stack are those of the waker, if the step has one. */
@@ -292,6 +290,13 @@ static int take_step(struct pipeline *pipeline, const struct sample *sample)
         if (r < 0)
                 return r;
         pipeline->stepping = process;
+
+        if (event->step == SCHEDULE_OFF && sample->thread_name) {
+                r = task_rows_find_sampled(&pipeline->tasks, process, sample,
+                                           &step.named_thread_id);
+                if (r < 0)
+                        return r;
+        }
 
         struct process *stack_owner = process;
         bool has_waker = event->step == SCHEDULE_START || event->step == SCHEDULE_WAKE;
@@ -332,7 +337,6 @@ static int take_sample(void *context, const struct sample *sample)
                                   .event_id = sample->event + 1,
                                   .count = sample->count,
                                   .weight = sample->weight };
-        struct thread_reference thread = { 0 };
         struct process *process;
 
         int r = find_process(pipeline, sample->pid, sample, &process);
@@ -343,12 +347,10 @@ static int take_sample(void *context, const struct sample *sample)
         if (r < 0)
                 return r;
 
-        r = task_rows_find_thread(&pipeline->tasks, process, sample->tid, sample->cgroup_id,
-                                  sample->last_ns, &thread);
+        r = task_rows_find_sampled(&pipeline->tasks, process, sample, &row.thread_id);
         if (r < 0)
                 return r;
 
-        row.thread_id = thread.thread_id;
         pipeline->totals[sample->event].count += sample->count;
         pipeline->totals[sample->event].weight += sample->weight;
         return sample_sums_add(&pipeline->sums, &row);
@@ -459,7 +461,7 @@ static void note_survivors(struct pipeline *pipeline)
         size_t count = 0;
 
         vector_foreach(process, &pipeline->tracker.all) {
-                if ((*process)->end_ns != STILL_RUNNING || !(*process)->row_id)
+                if ((*process)->end_ns != STILL_RUNNING || !(*process)->row.id)
                         continue;
                 if ((*process)->pid == pipeline->launched_pid)
                         return;
@@ -470,7 +472,8 @@ static void note_survivors(struct pipeline *pipeline)
                 session_writer_note(pipeline->writer,
                                     "the command left %zu process%s running, such as %s (%u), "
                                     "whose later work is not here; -p attaches to it",
-                                    count, count > 1 ? "es" : "", survivor->name, survivor->pid);
+                                    count, count > 1 ? "es" : "", process_current_name(survivor),
+                                    survivor->pid);
 }
 
 int pipeline_finish(struct pipeline *pipeline, uint64_t time_ns)

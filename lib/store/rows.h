@@ -128,6 +128,10 @@ struct process_row {
         uint64_t start_ns;
         uint64_t end_ns;
         const char *host; /* NULL for the session's own */
+
+        /* A process that changes its name or its title has a row for each. The later ones refer to
+         * the first, and leave the times to it. */
+        uint32_t first_id;
 };
 
 struct cgroup_row {
@@ -157,6 +161,7 @@ struct binary_row {
         const char *detail; /* lines, symbols, exports or nothing */
         const char *problem;
         uint32_t is_interpreter; /* its code runs scripts, and views fold it into their frames */
+        uint32_t root_id; /* the same for paths in one mount namespace and root; 0 if unknown */
 };
 
 struct segment_row {
@@ -186,6 +191,9 @@ struct function_row {
         /* The other symbols at its address, and the IFUNCs that may choose it, with a newline
          * between them; or NULL. */
         const char *aliases;
+
+        /* Several functions share this code, and `name` lists them with " | " between. */
+        uint32_t is_folded;
 };
 
 struct frame_row {
@@ -317,6 +325,7 @@ struct wait_row {
         uint32_t waker_id;
         uint32_t waker_node_id;
         uint32_t outsider_id;
+        uint32_t thread_id; /* with the thread's names at the time; 0 for that of its lifetime */
 };
 
 /* The offset of a frame that has a location, and no place in its binary: a script frame, or one

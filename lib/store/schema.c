@@ -68,7 +68,7 @@ static const struct column_schema notes[] = { ID, REQUIRED(TEXT, text) };
 static const struct column_schema processes[] = {
         ID, REQUIRED(U32, pid), REQUIRED(U32, parent_pid), REQUIRED(TEXT, name),
         OPTIONAL(TEXT, arguments), OPTIONAL(U64, start_ns), OPTIONAL(U64, end_ns),
-        OPTIONAL(TEXT, host),
+        OPTIONAL(TEXT, host), MAY_REFER(PROCESSES, first_id, SINCE(2, "NULL")),
 };
 #undef ROW
 
@@ -90,7 +90,7 @@ static const struct column_schema binaries[] = {
         ID, NAMED(binary_kind_name, kind), REQUIRED(TEXT, name), OPTIONAL(TEXT, path),
         OPTIONAL(TEXT, build_id), OPTIONAL(U64, size), OPTIONAL(U64, modified_ns),
         REQUIRED(U64, loaded_ns), OPTIONAL(TEXT, detail), OPTIONAL(TEXT, problem),
-        REQUIRED(U32, is_interpreter, SINCE(2, "0")),
+        REQUIRED(U32, is_interpreter, SINCE(2, "0")), OPTIONAL(U32, root_id, SINCE(2, "NULL")),
 };
 #undef ROW
 
@@ -111,7 +111,7 @@ static const struct column_schema files[] = {
 static const struct column_schema functions[] = {
         ID, REFERS(BINARIES, binary_id), REQUIRED(TEXT, name), OPTIONAL(TEXT, symbol),
         REQUIRED(U32, is_named), MAY_REFER(FILES, file_id), OPTIONAL(U32, line),
-        OPTIONAL(TEXT, aliases, SINCE(2, "NULL")),
+        OPTIONAL(TEXT, aliases, SINCE(2, "NULL")), REQUIRED(U32, is_folded, SINCE(2, "0")),
 };
 #undef ROW
 
@@ -200,6 +200,7 @@ static const struct column_schema waits[] = {
         REQUIRED(U64, waiting_ns), REQUIRED(U64, runnable_ns), MAY_REFER(NODES, node_id),
         MAY_REFER(OBJECTS, object_id), MAY_REFER(LIFETIMES, waker_id),
         MAY_REFER(NODES, waker_node_id), MAY_REFER(OUTSIDERS, outsider_id),
+        MAY_REFER(THREADS, thread_id, SINCE(2, "NULL")),
 };
 #undef ROW
 

@@ -18,8 +18,8 @@ static struct context context_of(const struct session *session, enum dimension b
         };
 }
 
-/* Gives the index of a sample's context, which is added if it is new. A thread may have several
- * rows, so its key is its process and its TID. */
+/* Gives the index of a sample's context, which is added if it is new. A thread has a row for each
+ * cgroup that it was in, so its key is its process, its TID and its name. */
 static int find_context(const struct session *session, enum dimension by,
                         const struct sample_row *sample, struct interner *keys,
                         struct stack_costs *costs, uint32_t *index)
@@ -28,13 +28,14 @@ static int find_context(const struct session *session, enum dimension by,
         const struct cgroup_row *cgroup = session_cgroup(session, thread->id);
         struct context context = context_of(session, by, sample);
         uint32_t tid = by & BY_THREAD ? thread->tid : 0;
+        const char *name = by & BY_THREAD ? thread->name : "";
         const char *unit = (by & BY_UNIT) && cgroup->unit ? cgroup->unit : "";
         const char *container = (by & BY_CONTAINER) && cgroup->container ? cgroup->container : "";
         const char *host = by & BY_HOST ? session_host(session, thread->id) : "";
 
-        _cleanup_free_ char *key =
-                text_format("%u %u %u %zu %zu %s%s%s", context.process_id, tid, context.cpu,
-                            strlen(unit), strlen(container), unit, container, host);
+        _cleanup_free_ char *key = text_format("%u %u %u %zu %zu %zu %s%s%s%s", context.process_id,
+                                               tid, context.cpu, strlen(name), strlen(unit),
+                                               strlen(container), name, unit, container, host);
         if (!key)
                 return -ENOMEM;
 

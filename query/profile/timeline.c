@@ -152,12 +152,17 @@ static int add_samples(struct timeline *timeline, const byte_vector *is_spinning
         _cleanup_(hashmap_free) struct hashmap newest = { 0 };
         _cleanup_(hashmap_free) struct hashmap cpus = { 0 };
         _cleanup_vector_ u32_vector earlier = { 0 };
+        _cleanup_vector_ u64_vector samples_of_row = { 0 };
 
-        if (vector_extend_to(&earlier, timeline->tracks.count) < 0)
+        if (vector_extend_to(&earlier, timeline->tracks.count) < 0 ||
+            vector_extend_to(&samples_of_row, profile->session->threads.count) < 0)
                 return -ENOMEM;
         for (uint32_t id = 1; id < timeline->tracks.count; id++) {
-                earlier.items[id] = hashmap_get(&newest, timeline->tracks.items[id].row.thread_id);
-                if (hashmap_put(&newest, timeline->tracks.items[id].row.thread_id, id) < 0)
+                uint64_t key = session_thread_key(profile->session,
+                                                  timeline->tracks.items[id].row.thread_id);
+
+                earlier.items[id] = hashmap_get(&newest, key);
+                if (hashmap_put(&newest, key, id) < 0)
                         return -ENOMEM;
         }
 
@@ -165,12 +170,19 @@ static int add_samples(struct timeline *timeline, const byte_vector *is_spinning
                 if (sample->event_id != profile->measure.event_id)
                         continue;
 
-                uint32_t id = hashmap_get(&newest, sample->thread_id);
+                uint32_t id = hashmap_get(&newest,
+                                          session_thread_key(profile->session, sample->thread_id));
                 if (!id)
                         continue;
                 while (earlier.items[id] &&
                        timeline->tracks.items[id].row.start_ns > sample->time_ns)
                         id = earlier.items[id];
+
+                /* A thread that had several names goes by the one under which it ran most. */
+                const struct thread_row **named = &timeline->tracks.items[id].thread;
+                samples_of_row.items[sample->thread_id] += sample->count;
+                if (samples_of_row.items[sample->thread_id] > samples_of_row.items[(*named)->id])
+                        *named = &profile->session->threads.items[sample->thread_id];
 
                 struct track_sample kept = {
                         .time_ns = sample->time_ns,
@@ -198,12 +210,14 @@ static int compare_starts(const void *left, const void *right, void *context)
 }
 
 /* A thread that has no name of its own goes by the function that it began in. */
-static const char *family_of(const struct timeline *timeline, const struct thread_track *track)
+static const char *family_of(const struct timeline *timeline, const struct thread_track *track,
+                             bool has_several_processes)
 {
         const struct session *session = timeline->profile->session;
 
         if (track->thread->tid == track->process->pid)
-                return session->processes.count > 2 ? track->process->name : "main";
+                return has_several_processes ? session_process(session, track->thread->id)->name
+                                             : "main";
         if (!text_equal(track->thread->name, track->process->name))
                 return track->thread->name;
 
@@ -223,12 +237,13 @@ static int label_tracks(struct timeline *timeline)
         _cleanup_(interner_free) struct interner families = { 0 };
         _cleanup_vector_ u32_vector sizes = { 0 };
         _cleanup_vector_ u32_vector numbers = { 0 };
+        bool has_several_processes = session_count_processes(timeline->profile->session) > 1;
         uint32_t index;
 
         vector_foreach(id, &timeline->order) {
                 struct thread_track *track = &timeline->tracks.items[*id];
 
-                track->label = track->family = family_of(timeline, track);
+                track->label = track->family = family_of(timeline, track, has_several_processes);
                 if (interner_add_string(&families, track->family, &index) < 0 ||
                     vector_extend_to(&sizes, index + 1) < 0 ||
                     vector_extend_to(&numbers, index + 1) < 0)
@@ -274,9 +289,9 @@ static int select_tracks(struct timeline *timeline)
 
                 track->life = span_within(track->life, timeline->range);
                 track->times = thread_track_times(track, track->life);
-                track->is_selected = span_ns(track->life) > 0 &&
-                                     filter_keeps_thread(filter, timeline->profile->session,
-                                                         track->row.thread_id);
+                track->is_selected =
+                        span_ns(track->life) > 0 &&
+                        filter_keeps_thread(filter, timeline->profile->session, track->thread->id);
                 if (track->is_selected)
                         timeline->order.items[kept++] = *id;
         }

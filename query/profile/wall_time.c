@@ -33,7 +33,7 @@ struct converter {
         bool is_wall;
         VECTOR(struct life) lives;
         VECTOR(struct running) running;
-        struct hashmap running_of_thread; /* positions, by thread_key() */
+        struct hashmap running_of_thread; /* positions, by session_thread_key() */
         struct hashmap scheduler_nodes;   /* by parent and frame */
         struct hashmap newest_samples;    /* positions, by thread and node */
 };
@@ -115,9 +115,11 @@ static int add_time(struct converter *converter, uint32_t thread_id, uint32_t no
         return 0;
 }
 
-static int add_span(struct converter *converter, struct life *life, struct span span,
+static int add_span(struct converter *converter, const struct wait_row *wait, struct span span,
                     uint32_t node_id)
 {
+        struct life *life = &converter->lives.items[wait->lifetime_id];
+        uint32_t thread_id = wait->thread_id ?: life->thread_id;
         uint64_t bucket_ns = converter->wall->bucket_ns;
 
         span = span_within(span, life->span);
@@ -125,7 +127,7 @@ static int add_span(struct converter *converter, struct life *life, struct span 
         while (span_ns(span) > 0) {
                 uint64_t ns = MIN(span_ns(span), bucket_ns - span.from_ns % bucket_ns);
 
-                int r = add_time(converter, life->thread_id, node_id, span.from_ns, ns);
+                int r = add_time(converter, thread_id, node_id, span.from_ns, ns);
                 if (r < 0)
                         return r;
 
@@ -150,7 +152,6 @@ static int take_wait(void *context, const void *scanned)
 {
         struct converter *converter = context;
         const struct wait_row *wait = scanned;
-        struct life *life = &converter->lives.items[wait->lifetime_id];
         uint32_t node_id = wait->node_id;
 
         if (wait->kind == WAIT_UNKNOWN && !converter->is_wall)
@@ -161,27 +162,20 @@ static int take_wait(void *context, const void *scanned)
         else if (!node_id)
                 node_id = scheduler_node(converter, /* parent_id= */ 0, FRAME_NO_STACK);
 
-        int r = add_span(converter, life, wait_blocked(wait), node_id);
+        int r = add_span(converter, wait, wait_blocked(wait), node_id);
         if (r < 0)
                 return r;
 
         if (!converter->is_wall)
                 return 0;
-        return add_span(converter, life, wait_runnable(wait),
+        return add_span(converter, wait, wait_runnable(wait),
                         scheduler_node(converter, wait->node_id, FRAME_RUNNABLE));
-}
-
-/* A thread may have several rows, and several lifetimes. */
-static uint64_t thread_key(const struct converter *converter, uint32_t thread_id)
-{
-        const struct thread_row *thread = &converter->session->threads.items[thread_id];
-        return hashmap_pair(thread->process_id, thread->tid);
 }
 
 static struct running *running_of(const struct converter *converter, uint32_t thread_id)
 {
-        size_t position =
-                hashmap_get(&converter->running_of_thread, thread_key(converter, thread_id));
+        size_t position = hashmap_get(&converter->running_of_thread,
+                                      session_thread_key(converter->session, thread_id));
         return position ? &converter->running.items[position - 1] : NULL;
 }
 
@@ -194,7 +188,7 @@ static int sum_running(struct converter *converter)
                 if (!running_of(converter, life->thread_id) &&
                     (vector_push(&converter->running, (struct running){ .first = life }) < 0 ||
                      hashmap_put(&converter->running_of_thread,
-                                 thread_key(converter, life->thread_id),
+                                 session_thread_key(converter->session, life->thread_id),
                                  converter->running.count) < 0))
                         return -ENOMEM;
                 running_of(converter, life->thread_id)->ns +=

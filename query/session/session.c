@@ -27,6 +27,15 @@ bool session_has_scripts(const struct session *session)
         return false;
 }
 
+size_t session_count_processes(const struct session *session)
+{
+        size_t count = 0;
+
+        for (size_t id = 1; id < session->processes.count; id++)
+                count += !session->processes.items[id].first_id;
+        return count;
+}
+
 uint32_t session_find_event(const struct session *session, const char *name)
 {
         for (uint32_t id = 1; id < session->events.count; id++)
@@ -340,8 +349,14 @@ static int load_whole(struct session *session, struct error *err)
             merge_functions(session) < 0)
                 return error_no_memory(err);
 
-        vector_foreach(process, &session->processes)
+        vector_foreach(process, &session->processes) {
+                const struct process_row *first =
+                        &session->processes.items[process_first_id(process)];
+
+                process->start_ns = first->start_ns;
+                process->end_ns = first->end_ns;
                 session->has_other_hosts |= process->host != NULL;
+        }
 
         return counts_load(session, err);
 }

@@ -2,6 +2,7 @@
  * In every vector an id is an index, and row 0 is unused. */
 #pragma once
 
+#include "lib/base/hashmap.h"
 #include "query/session/counts.h"
 #include "query/session/time_range.h"
 
@@ -99,6 +100,9 @@ static inline bool session_has_threads(const struct session *session)
 /* Whether it has an interpreter whose frames were to be read. */
 bool session_has_scripts(const struct session *session);
 
+/* How many processes it has, with each counted once however many names it had. */
+size_t session_count_processes(const struct session *session);
+
 /* Returns the event's id, or 0. */
 uint32_t session_find_event(const struct session *session, const char *name);
 
@@ -136,6 +140,19 @@ static inline const struct process_row *session_process(const struct session *se
                                                         uint32_t thread_id)
 {
         return &session->processes.items[session->threads.items[thread_id].process_id];
+}
+
+/* A process has a row for each name and title that it had. This is the id of the first. */
+static inline uint32_t process_first_id(const struct process_row *process)
+{
+        return process->first_id ?: process->id;
+}
+
+/* The same for all rows of one thread. */
+static inline uint64_t session_thread_key(const struct session *session, uint32_t thread_id)
+{
+        return hashmap_pair(process_first_id(session_process(session, thread_id)),
+                            session->threads.items[thread_id].tid);
 }
 
 static inline const char *session_host(const struct session *session, uint32_t thread_id)

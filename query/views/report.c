@@ -48,10 +48,11 @@ static int add_unsampled_processes(const struct profile *profile, tally_vector *
                 return -ENOMEM;
 
         vector_foreach(row, rows)
-                has_samples.items[row->context.process_id] = true;
+                has_samples.items[process_first_id(
+                        &session->processes.items[row->context.process_id])] = true;
 
         for (uint32_t id = 1; id < session->processes.count; id++)
-                if (!has_samples.items[id] &&
+                if (!has_samples.items[id] && !session->processes.items[id].first_id &&
                     filter_keeps_process(profile->filter, &session->processes.items[id]) &&
                     vector_push(rows, (struct tally_row){ .context.process_id = id }) < 0)
                         return -ENOMEM;

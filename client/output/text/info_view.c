@@ -62,7 +62,7 @@ static void fill_facts(struct table_data *table, const struct session *session)
                                          format_seconds((double)row->cpu_time_ns / NS_PER_S).text));
         table_put(table, COLUMN("processes", "processes"),
                   session->origin.lacks_stacks ? CELL_NONE
-                                               : cell_integer(session->processes.count - 1));
+                                               : cell_integer(session_count_processes(session)));
         table_put(table, COLUMN("frequency", "rate (Hz)"), cell_integer(row->frequency));
         table_put(table, COLUMN("unwind", "unwinding"), cell_text(row->unwind));
         table_put(table, COLUMN("cpus", "CPUs"), cell_text(row->cpus));

@@ -30,7 +30,7 @@ static void write_next_steps(const struct profile *profile, const tally_vector *
         }
 
         const char *option = function ? "--by line" : "--cum";
-        bool has_several_processes = session->processes.count > 2; /* id 0 is no process */
+        bool has_several_processes = session_count_processes(session) > 1;
         if (has_several_processes)
                 option = "--by process";
 

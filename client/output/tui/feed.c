@@ -144,7 +144,7 @@ static void add_running_processes(struct feed *feed)
                 const struct process_row *process = &feed->session->processes.items[id];
                 struct error ignored = { 0 };
 
-                if (!is_still_there(feed, process))
+                if (process->first_id || !is_still_there(feed, process))
                         continue;
 
                 int r = targets_add_pid(targets, process->pid, NULL, &ignored);

@@ -91,6 +91,8 @@ static struct sample sample_of(const struct sample_key *key, const struct sample
                 .cpu = key->cpu,
                 .event = key->event,
                 .cgroup_id = key->cgroup_id,
+                .process_names_id = key->process_names_id,
+                .thread_name = key->thread_name[0] ? key->thread_name : NULL,
                 .first_ns = count->first_ns,
                 .last_ns = count->last_ns,
                 .count = count->samples,
@@ -203,6 +205,18 @@ static int take_arguments(struct drain *drain, const struct arguments_message *m
         return drain->sink.change(drain->sink.context, &change);
 }
 
+static int take_names(struct drain *drain, const struct names_message *message)
+{
+        const struct change change = { .type = CHANGE_NAMES,
+                                       .time_ns = message->time_ns,
+                                       .pid = message->pid,
+                                       .text = message->name,
+                                       .text_id = message->id,
+                                       .title = message->title };
+
+        return drain->sink.change(drain->sink.context, &change);
+}
+
 static int take_text(struct drain *drain, const struct sample_message *message)
 {
         const struct change change = { .type = CHANGE_TEXT,
@@ -234,6 +248,8 @@ static int dispatch(struct drain *drain, enum message_type type, const void *mes
                 return take_chunk(drain, message);
         case MESSAGE_ARGUMENTS:
                 return take_arguments(drain, message);
+        case MESSAGE_NAMES:
+                return take_names(drain, message);
         case MESSAGE_TEXT:
                 return take_text(drain, message);
         case MESSAGE_STACK:

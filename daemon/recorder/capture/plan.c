@@ -243,10 +243,14 @@ static void choose_frequency(struct plan *plan, uint32_t asked, bool is_series)
 static void choose_unwinding(struct plan *plan, enum unwind_method asked)
 {
         struct utsname kernel;
+        bool can_read_memory = uname(&kernel) < 0 || kernel_can_read_user_stacks(&kernel);
+
+        /* A title is read as a stack is. It can hold secrets, as arguments can. */
+        plan->reads_titles =
+                can_read_memory && (plan->mode == RECORD_LAUNCH || plan->mode == RECORD_ATTACH);
 
         plan->unwind = asked;
-        if ((asked == UNWIND_AUTO || asked == UNWIND_COPY) && uname(&kernel) == 0 &&
-            !kernel_can_read_user_stacks(&kernel)) {
+        if ((asked == UNWIND_AUTO || asked == UNWIND_COPY) && !can_read_memory) {
                 plan->unwind = UNWIND_FP;
                 notes_add(&plan->notes, "stacks follow frame pointers only: before Linux 6.1.36, "
                                         "reading them in BPF can lock the machine");

@@ -10,6 +10,7 @@ struct plan {
         enum unwind_method unwind;
         bool follows_threads;
         bool reads_scripts;
+        bool reads_titles; /* of processes, at each sample */
         uid_t owner;
         bool is_restricted; /* to the processes that the owner could trace */
         struct event_list events;

@@ -121,6 +121,7 @@ static void configure(struct sampler *sampler, const struct plan *plan, int cgro
                 .is_restricted = plan->is_restricted,
                 .owner = plan->owner,
                 .reads_scripts = plan->reads_scripts,
+                .reads_titles = plan->reads_titles,
                 .event_count = plan->events.count,
                 .count_bits = __builtin_ctz(slots_of_cpu),
         };

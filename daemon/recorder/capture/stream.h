@@ -13,6 +13,7 @@ enum change_type {
         CHANGE_EXEC,      /* text: the new name */
         CHANGE_ARGUMENTS, /* text: text_size bytes of NUL-terminated arguments; may come late */
         CHANGE_RENAME,    /* text: the thread's name */
+        CHANGE_NAMES,     /* text: the main thread's name, and title; samples have their text_id */
         CHANGE_MAP,       /* executable memory; text: the file's path */
         CHANGE_EXIT,      /* of one thread */
         CHANGE_GAP,       /* changes up to now have been lost */
@@ -39,6 +40,7 @@ struct change {
         const char *text;
         size_t text_size;
         uint64_t text_id;
+        const char *title;
 };
 
 /* Leaf first. Return addresses have had one subtracted. */
@@ -71,6 +73,8 @@ struct sample {
         const struct schedule_event *step; /* or NULL */
         uint64_t stack_hash;               /* of frames that BPF walked to their end, or 0 */
         uint64_t cgroup_id;                /* the kernel's, or 0 */
+        uint64_t process_names_id;         /* of a CHANGE_NAMES, or 0 */
+        const char *thread_name;           /* NULL if it has had no time to name itself */
 
         /* Both are NULL unless BPF knew of an interpreter in the process. */
         const struct script_stack *scripts;

@@ -30,7 +30,72 @@ void process_free(struct process *process)
         address_space_free(&process->space);
         shared_view_release(process->view);
         free(process->arguments);
+        free(process->first_argument);
+        free(process->row_title);
+        process_names_free(&process->names);
         free(process);
+}
+
+/* Takes over both strings. Either is NULL if memory ran out. */
+static int replace_arguments(struct process *process, char *line, char *first)
+{
+        if (!line || !first) {
+                free(line);
+                free(first);
+                return -ENOMEM;
+        }
+
+        free(process->arguments);
+        free(process->first_argument);
+        process->arguments = line;
+        process->first_argument = first;
+        process->row.is_stored = false;
+        return 0;
+}
+
+int process_set_arguments(struct process *process, const char *arguments, size_t size)
+{
+        while (size > 0 && arguments[size - 1] == '\0')
+                size--;
+
+        /* A lone string is mostly a title, such as "nginx: worker process", and is not quoted. */
+        bool is_alone = !memchr(arguments, '\0', size);
+        return replace_arguments(
+                process, is_alone ? strndup(arguments, size) : text_command_line(arguments, size),
+                strndup(arguments, size));
+}
+
+int process_inherit_arguments(struct process *child, const struct process *parent)
+{
+        if (!parent->arguments)
+                return 0;
+
+        return replace_arguments(child, strdup(parent->arguments), strdup(parent->first_argument));
+}
+
+/* A process keeps the name of the file that it ran. That says little after a plain fork, so such a
+ * child goes by any new name of its main thread. */
+const char *process_name_with(const struct process *process, const char *leader_name)
+{
+        bool is_renamed = process->is_plain_fork && !text_equal(leader_name, process->forked_as);
+
+        return is_renamed ? leader_name : process->name;
+}
+
+const char *process_current_name(const struct process *process)
+{
+        const struct thread *leader = process_find_thread(process, process->pid);
+
+        return leader ? process_name_with(process, leader->name) : process->name;
+}
+
+/* The start of the argument that it had is no title. BPF cuts a long one short, and so does a
+ * program that calls dirname(argv[0]). */
+const char *process_title_with(const struct process *process, const char *first_argument)
+{
+        if (!process->first_argument || text_after(process->first_argument, first_argument))
+                return NULL;
+        return first_argument;
 }
 
 struct thread *process_add_thread(struct process *process, uint32_t tid, const char *name)
@@ -66,17 +131,16 @@ void process_end_thread(struct process *process, uint32_t tid, uint64_t time_ns)
                 return;
 
         process->end_ns = time_ns;
-        process->is_stored = false;
+        process->row.is_stored = false;
 }
 
 void process_forget_rows(struct process *process)
 {
-        process->row_id = 0;
-        process->is_stored = false;
+        process->row = (struct first_row){ 0 };
         hashmap_foreach(entry, &process->threads) {
                 struct thread *thread = hashmap_pointer(entry);
-                thread->row_id = thread->cgroup_row_id = 0;
-                thread->is_stored = false;
+                thread->row = (struct first_row){ 0 };
+                thread->cgroup_row_id = 0;
         }
 }
 
@@ -85,6 +149,8 @@ int process_prune(struct process *process, uint64_t time_ns)
         _cleanup_vector_ u32_vector ended = { 0 };
 
         address_space_prune(&process->space, time_ns);
+        if (process_names_prune(&process->names, time_ns) < 0)
+                return -ENOMEM;
         if (process->threads.count == process->running_threads)
                 return 0;
 
@@ -102,4 +168,68 @@ int process_prune(struct process *process, uint64_t time_ns)
                 hashmap_remove(&process->threads, *tid);
         }
         return 0;
+}
+
+int process_names_add(struct process_names_table *table, uint64_t id, const char *leader_name,
+                      const char *title, uint64_t time_ns)
+{
+        struct process_names *names = hashmap_get_pointer(&table->by_id, id);
+
+        if (!names) {
+                names = calloc(1, sizeof(*names) + strlen(leader_name) + 1 + strlen(title) + 1);
+                if (!names || hashmap_put_pointer(&table->by_id, id, names) < 0) {
+                        free(names);
+                        return -ENOMEM;
+                }
+
+                char *after_name = stpcpy(names->leader_name, leader_name) + 1;
+                names->title = memcpy(after_name, title, strlen(title) + 1);
+        }
+
+        names->used_ns = MAX(names->used_ns, time_ns);
+        table->latest = names;
+        return 0;
+}
+
+const struct process_names *process_names_find(struct process_names_table *table, uint64_t id,
+                                               uint64_t time_ns)
+{
+        if (!id)
+                return NULL;
+
+        struct process_names *names = hashmap_get_pointer(&table->by_id, id);
+        if (!names)
+                return table->latest;
+
+        names->used_ns = MAX(names->used_ns, time_ns);
+        return names;
+}
+
+int process_names_prune(struct process_names_table *table, uint64_t time_ns)
+{
+        _cleanup_vector_ u64_vector unused = { 0 };
+
+        if (table->by_id.count < 2)
+                return 0;
+
+        hashmap_foreach(entry, &table->by_id) {
+                const struct process_names *names = hashmap_pointer(entry);
+                if (names != table->latest && names->used_ns < time_ns &&
+                    vector_push(&unused, entry->key) < 0)
+                        return -ENOMEM;
+        }
+
+        vector_foreach(id, &unused) {
+                free(hashmap_get_pointer(&table->by_id, *id));
+                hashmap_remove(&table->by_id, *id);
+        }
+        return 0;
+}
+
+void process_names_free(struct process_names_table *table)
+{
+        hashmap_foreach(entry, &table->by_id)
+                free(hashmap_pointer(entry));
+        hashmap_free(&table->by_id);
+        table->latest = NULL;
 }

@@ -4,17 +4,26 @@
 #include "daemon/recorder/runtimes/runtime.h"
 #include "daemon/recorder/track/address_space.h"
 #include "daemon/recorder/track/binaries.h"
+#include "daemon/recorder/track/process_names.h"
 
 #define STILL_RUNNING UINT64_MAX
 
+/* A task has a row for each set of names that it was sampled with. Its first row follows its
+ * current names until it is settled, by the first sample that has names of the task's own. */
+struct first_row {
+        uint32_t id;    /* or 0 */
+        bool is_stored; /* it is up to date */
+        bool is_settled;
+        char name[TASK_NAME_SIZE];
+};
+
 struct thread {
         uint32_t tid;
-        char name[TASK_NAME_SIZE];
+        char name[TASK_NAME_SIZE]; /* the latest */
         uint64_t end_ns;
 
-        uint32_t row_id;
-        uint32_t cgroup_row_id;
-        bool is_stored; /* its row is up to date */
+        struct first_row row;
+        uint32_t cgroup_row_id; /* of that row */
 };
 
 struct loaded_interpreter {
@@ -25,8 +34,11 @@ struct loaded_interpreter {
 struct process {
         uint32_t pid;
         uint32_t parent_pid;
-        char name[TASK_NAME_SIZE];
-        char *arguments;   /* or NULL */
+        char name[TASK_NAME_SIZE];      /* of the file that it or its parent ran */
+        char forked_as[TASK_NAME_SIZE]; /* after a plain fork, the first name of its main thread */
+        char *arguments;                /* as a command line, or NULL */
+        char *first_argument;           /* NULL if `arguments` is */
+        struct process_names_table names;
         uint64_t start_ns; /* 0 if it is older than the recording */
         uint64_t end_ns;
         uint64_t last_sample_ns;
@@ -44,8 +56,8 @@ struct process {
         struct runtime_choice runtime;
 
         /* For the rest of the recorder. */
-        uint32_t row_id;
-        bool is_stored;
+        struct first_row row;
+        char *row_title;            /* what that row has in place of `arguments`, or NULL */
         uint32_t ender_id;          /* under --threads, the lifetime of the thread that ended it */
         uint64_t published_version; /* of its space, or 0 if the kernel has none */
         struct unwind_process published;
@@ -58,6 +70,18 @@ struct process {
 /* Returns NULL if memory ran out. */
 struct process *process_new(uint32_t pid, uint32_t parent_pid, const char *name, uint64_t start_ns);
 void process_free(struct process *process);
+
+/* `arguments` is `size` bytes of strings that each end in a NUL. */
+int process_set_arguments(struct process *process, const char *arguments, size_t size);
+int process_inherit_arguments(struct process *child, const struct process *parent);
+
+/* What the process is called while its main thread has `leader_name`, and what it is called now. */
+const char *process_name_with(const struct process *process, const char *leader_name);
+const char *process_current_name(const struct process *process);
+
+/* The title that a process has set, if this is now the first of its arguments. NULL if it has set
+ * none. */
+const char *process_title_with(const struct process *process, const char *first_argument);
 
 /* Starts a thread, in place of any earlier one with its id. Returns NULL if memory ran out. */
 struct thread *process_add_thread(struct process *process, uint32_t tid, const char *name);
@@ -73,5 +97,6 @@ void process_end_thread(struct process *process, uint32_t tid, uint64_t time_ns)
 /* Has the process and its threads stored afresh, in another session. */
 void process_forget_rows(struct process *process);
 
-/* Forgets the threads that ended, and the mappings that were replaced, before `time_ns`. */
+/* Forgets the threads that ended, and the mappings and names that were replaced, before `time_ns`.
+ */
 int process_prune(struct process *process, uint64_t time_ns);

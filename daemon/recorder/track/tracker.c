@@ -43,7 +43,7 @@ static struct process *begin(struct tracker *tracker, uint32_t pid, uint32_t par
 
         if (previous && previous->end_ns == STILL_RUNNING) {
                 previous->end_ns = start_ns;
-                previous->is_stored = false;
+                previous->row.is_stored = false;
         }
         process->previous = previous;
         return tracker->all.items[tracker->all.count++] = process;
@@ -72,6 +72,22 @@ static int apply_map(struct tracker *tracker, struct process *process, const str
         if (tracker->code_replaced)
                 tracker->code_replaced(tracker->context, process);
         return 0;
+}
+
+static void rename_thread(struct process *process, struct thread *thread, const char *name)
+{
+        if (text_equal(thread->name, name))
+                return;
+
+        text_copy(thread->name, sizeof(thread->name), name);
+        thread->row.is_stored &= thread->row.is_settled;
+        if (thread->tid != process->pid)
+                return;
+
+        /* An exec of /proc/self/exe leaves a name that says nothing. */
+        if (text_equal(process->name, "exe"))
+                text_copy(process->name, sizeof(process->name), name);
+        process->row.is_stored = false;
 }
 
 struct scan {
@@ -132,8 +148,12 @@ static int scan_process(struct tracker *tracker, struct process *process)
                 struct task_status status;
                 if (procfs_read_status(*tid, &status) < 0 || status.is_zombie)
                         continue;
-                if (!process_add_thread(process, *tid, status.name))
+
+                struct thread *thread = process_add_thread(process, *tid, status.name);
+                if (!thread)
                         return -ENOMEM;
+                /* After a gap, a thread that is known may have another name. */
+                rename_thread(process, thread, status.name);
 
                 /* Once the main thread has exited, /proc/PID shows no mappings, so each thread is
                  * tried until one does. */
@@ -148,8 +168,9 @@ static int scan_process(struct tracker *tracker, struct process *process)
         _cleanup_free_ char *arguments = NULL;
         size_t size;
         if (!tracker->follows_everyone && !process->arguments &&
-            file_read(&arguments, &size, "/proc/%u/cmdline", scan.tid) == 0)
-                process->arguments = text_command_line(arguments, size);
+            file_read(&arguments, &size, "/proc/%u/cmdline", scan.tid) == 0 &&
+            process_set_arguments(process, arguments, size) < 0)
+                return -ENOMEM;
 
         if (process->running_threads == 0 && process->end_ns == STILL_RUNNING)
                 process->end_ns = scan.time_ns;
@@ -194,16 +215,18 @@ static int apply_foreign_fork(struct tracker *tracker, const struct change *fork
 
 /* Returns NULL if memory ran out. */
 static struct process *begin_child(struct tracker *tracker, const struct process *parent,
-                                   const struct change *fork)
+                                   const struct change *fork, const char *thread_name)
 {
-        struct process *child = begin(tracker, fork->pid, parent->pid, parent->name, fork->time_ns);
-        if (!child || address_space_copy(&child->space, &parent->space) < 0)
+        struct process *child =
+                begin(tracker, fork->pid, parent->pid, process_current_name(parent), fork->time_ns);
+        if (!child || address_space_copy(&child->space, &parent->space) < 0 ||
+            process_inherit_arguments(child, parent) < 0)
                 return NULL;
 
         child->is_plain_fork = true;
+        text_copy(child->forked_as, sizeof(child->forked_as), thread_name);
         child->runtime = parent->runtime;
         child->view = shared_view_hold(parent->view);
-        child->arguments = parent->arguments ? strdup(parent->arguments) : NULL;
         return child;
 }
 
@@ -214,13 +237,11 @@ static int apply_fork(struct tracker *tracker, const struct change *fork)
         if (!parent)
                 return apply_foreign_fork(tracker, fork);
 
-        struct process *process =
-                fork->pid == fork->parent_pid ? parent : begin_child(tracker, parent, fork);
-        if (!process)
-                return -ENOMEM;
-
         const struct thread *creator = process_find_thread(parent, fork->parent_tid);
-        if (!process_add_thread(process, fork->tid, creator ? creator->name : parent->name))
+        const char *name = creator ? creator->name : parent->name;
+        struct process *process =
+                fork->pid == fork->parent_pid ? parent : begin_child(tracker, parent, fork, name);
+        if (!process || !process_add_thread(process, fork->tid, name))
                 return -ENOMEM;
         return 0;
 }
@@ -252,8 +273,8 @@ static int apply_exec(struct tracker *tracker, struct process *before, const str
         if (existed_only_to_exec(before, exec->time_ns)) {
                 const struct thread *same = process_find_thread(before, exec->tid);
                 before->heir = process;
-                process->row_id = before->row_id;
-                thread->row_id = same ? same->row_id : 0;
+                process->row.id = before->row.id;
+                thread->row.id = same ? same->row.id : 0;
                 thread->cgroup_row_id = same ? same->cgroup_row_id : 0;
         }
         return 0;
@@ -262,18 +283,20 @@ static int apply_exec(struct tracker *tracker, struct process *before, const str
 static void apply_rename(struct process *process, const struct change *rename)
 {
         struct thread *thread = process_find_thread(process, rename->tid);
-        if (thread) {
-                text_copy(thread->name, sizeof(thread->name), rename->text);
-                thread->is_stored = false;
-        }
 
-        /* A process keeps the name of the file that it ran. Where that says nothing, after a plain
-         * fork or an exec of /proc/self/exe, it takes the new name of its main thread. */
-        if (rename->tid == process->pid &&
-            (process->is_plain_fork || text_equal(process->name, "exe"))) {
-                text_copy(process->name, sizeof(process->name), rename->text);
-                process->is_stored = false;
-        }
+        if (thread)
+                rename_thread(process, thread, rename->text);
+}
+
+static int apply_names(struct tracker *tracker, const struct change *change)
+{
+        struct process *process;
+        int r = tracker_find(tracker, change->pid, change->time_ns, &process);
+        if (r < 0)
+                return r;
+
+        return process_names_add(&process->names, change->text_id, change->text, change->title,
+                                 change->time_ns);
 }
 
 static int apply_arguments(struct tracker *tracker, const struct change *change)
@@ -283,21 +306,16 @@ static int apply_arguments(struct tracker *tracker, const struct change *change)
         if (r < 0)
                 return r;
 
-        free(process->arguments);
-        process->arguments = text_command_line(change->text, change->text_size);
-        process->is_stored = false;
-
-        if (!process->arguments)
-                return 0;
+        r = process_set_arguments(process, change->text, change->text_size);
+        if (r < 0)
+                return r;
 
         /* The arguments can be reported after the forks of children that inherit them. */
         for (size_t i = tracker->all.count - 1; tracker->all.items[i] != process; i--) {
                 struct process *child = tracker->all.items[i];
                 if (child->is_plain_fork && child->parent_pid == process->pid &&
-                    !child->arguments) {
-                        child->arguments = strdup(process->arguments);
-                        child->is_stored = false;
-                }
+                    !child->arguments && process_inherit_arguments(child, process) < 0)
+                        return -ENOMEM;
         }
         return 0;
 }
@@ -322,6 +340,8 @@ int tracker_apply(struct tracker *tracker, const struct change *change)
                 return apply_fork(tracker, change);
         if (change->type == CHANGE_ARGUMENTS)
                 return apply_arguments(tracker, change);
+        if (change->type == CHANGE_NAMES)
+                return apply_names(tracker, change);
         if (change->type == CHANGE_GAP)
                 return recover_from_gap(tracker);
 

@@ -256,6 +256,8 @@ static int go_off(struct schedule *schedule, struct followed *thread, const stru
         end_wait(schedule, thread, time_ns);
         begin_wait(thread, wait_kind_of(step->event), time_ns);
         thread->wait.node_id = step->node_id;
+        if (step->named_thread_id != thread->lifetime.thread_id)
+                thread->wait.thread_id = step->named_thread_id;
         thread->runtime_ns = step->event->runtime_ns;
         return find_object(schedule, step, &thread->wait);
 }

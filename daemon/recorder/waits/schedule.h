@@ -20,6 +20,7 @@ struct step {
         const struct schedule_event *event;
         uint64_t time_ns;
         struct thread_reference thread;
+        uint32_t named_thread_id; /* the thread's row with its present names, or 0 if not known */
         struct thread_reference waker; /* if it is a target */
         uint32_t outsider_pid;
         uint32_t node_id; /* of the event's stack, or 0 */

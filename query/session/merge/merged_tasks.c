@@ -51,21 +51,62 @@ static int check_is_counted_once(const struct mapping *mapping, const struct pla
                             "Give only one of them, or a range in which they do not overlap.");
 }
 
-static int map_process(struct mapping *mapping, uint32_t id)
+/* Takes over the key. Returns NULL if memory ran out, for the key too. */
+static struct known_process *find_known(struct merged_tasks *tasks, char *key)
 {
-        struct merged_tasks *tasks = mapping->tasks;
-        struct process_row row = mapping->session->processes.items[id];
-        bool was_running = !row.start_ns || row.start_ns == NOT_MEASURED;
+        _cleanup_free_ char *owned = key;
         uint32_t index;
 
-        row.host = row.host ?: mapping->session->row.host;
-        _cleanup_free_ char *key =
-                text_format("%u %zu %s%s", row.pid, strlen(row.host), row.host, row.name);
-        if (!key || interner_add_string(&tasks->keys, key, &index) < 0 ||
+        if (!owned || interner_add_string(&tasks->keys, owned, &index) < 0 ||
             vector_extend_to(&tasks->known, index + 1) < 0)
+                return NULL;
+        return &tasks->known.items[index];
+}
+
+/* Maps a row of a process that the merge has already, under the same names or others. */
+static int map_names(struct mapping *mapping, uint32_t id, uint32_t merged_first_id)
+{
+        struct process_row row = mapping->session->processes.items[id];
+        const struct process_row *first =
+                row_pool_row(mapping->pool, TABLE_PROCESSES, process_row, merged_first_id);
+
+        if (text_equal(row.name, first->name) &&
+            text_equal(row.arguments ?: "", first->arguments ?: "")) {
+                mapping->processes.items[id] = merged_first_id;
+                return 0;
+        }
+
+        row.first_id = merged_first_id;
+        row.host = first->host;
+        row.start_ns = row.end_ns = NOT_MEASURED;
+
+        struct known_process *known = find_known(
+                mapping->tasks, text_format("row %u %zu %s%s", row.first_id, strlen(row.name),
+                                            row.name, row.arguments ?: ""));
+        if (!known)
                 return -ENOMEM;
 
-        struct known_process *known = &tasks->known.items[index];
+        if (!known->process_id)
+                known->process_id = row_pool_add(mapping->pool, TABLE_PROCESSES, &row);
+        mapping->processes.items[id] = known->process_id;
+        return known->process_id ? 0 : -ENOMEM;
+}
+
+static int map_process(struct mapping *mapping, uint32_t id)
+{
+        struct process_row row = mapping->session->processes.items[id];
+        bool was_running = !row.start_ns || row.start_ns == NOT_MEASURED;
+
+        if (row.first_id)
+                return map_names(mapping, id, mapping->processes.items[row.first_id]);
+
+        row.host = row.host ?: mapping->session->row.host;
+        struct known_process *known =
+                find_known(mapping->tasks, text_format("%u %zu %s%s", row.pid, strlen(row.host),
+                                                       row.host, row.name));
+        if (!known)
+                return -ENOMEM;
+
         int r = check_is_counted_once(mapping, known->file, &row);
         if (r < 0)
                 return r;
@@ -94,8 +135,7 @@ static int map_process(struct mapping *mapping, uint32_t id)
         known->file = mapping->file;
         if (!known->last_to_end || known->last_to_end->span.until_ns < mapping->file->span.until_ns)
                 known->last_to_end = mapping->file;
-        mapping->processes.items[id] = known->process_id;
-        return known->process_id ? 0 : -ENOMEM;
+        return known->process_id ? map_names(mapping, id, known->process_id) : -ENOMEM;
 }
 
 static uint32_t map_cgroup(struct row_pool *pool, const struct cgroup_row *row)
@@ -144,6 +184,10 @@ int merged_tasks_add(struct merged_tasks *tasks, struct row_pool *pool,
         for (uint32_t id = 1; id < session->threads.count; id++)
                 mapping.processes.items[session->threads.items[id].process_id] |=
                         mapping.threads.items[id];
+
+        for (size_t id = session->processes.count; id-- > 1;)
+                mapping.processes.items[session->processes.items[id].first_id] |=
+                        mapping.processes.items[id];
 
         for (uint32_t id = 1; id < session->processes.count; id++) {
                 if (!mapping.processes.items[id])
