@@ -40,6 +40,7 @@ daemon_dep = declare_dependency(
     'recorder/runtimes/jvm_runtime.c',
     'recorder/runtimes/octave_runtime.c',
     'recorder/runtimes/perf_map_runtime.c',
+    'recorder/runtimes/python_lines.c',
     'recorder/runtimes/python_runtime.c',
     'recorder/runtimes/r_runtime.c',
     'recorder/runtimes/runtime.c',

@@ -14,7 +14,6 @@
 #include "worker/names/variables.h"
 #include "worker/probes/probe_plans.h"
 #include "worker/runtimes/layouts.h"
-#include "worker/runtimes/python_lines.h"
 #include "worker/sandbox.h"
 #include "worker/unwind/page_rows.h"
 
@@ -139,8 +138,6 @@ static int answer_from_elf(struct loaded_binary *binary, uint32_t kind, struct c
                 return probe_plans_answer(binary, request, reply, err);
         case WORKER_INTERPRETER:
                 return layouts_answer(binary, reply);
-        case WORKER_PYTHON_LINE:
-                return python_lines_answer(request, reply);
         default:
                 return names_answer(binary, request, reply);
         }
@@ -148,7 +145,7 @@ static int answer_from_elf(struct loaded_binary *binary, uint32_t kind, struct c
 
 static void release_pages(struct loaded_binary *binary, uint32_t kind)
 {
-        if (kind == WORKER_VARIABLE || kind == WORKER_PYTHON_LINE)
+        if (kind == WORKER_VARIABLE)
                 return;
 
         binary->request_count++;

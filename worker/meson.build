@@ -31,7 +31,6 @@ worker_sources = files(
   'runtimes/layouts.c',
   'runtimes/octave_layout.c',
   'runtimes/python_layout.c',
-  'runtimes/python_lines.c',
   'runtimes/r_layout.c',
   'sandbox.c',
   'unwind/cfi_plain.c',

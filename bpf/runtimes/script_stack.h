@@ -5,7 +5,7 @@
 
 enum {
         SCRIPT_MAX_FRAMES = 256,
-        SCRIPT_LAYOUT_SLOTS = 64,
+        SCRIPT_LAYOUT_SLOTS = 512,
         SCRIPT_TEXT_LIMIT = 32 << 10,
         SCRIPT_HASH_BLOCK = 64,
 };

@@ -36,8 +36,8 @@ struct script_walk {
         __u64 language;
         __u64 end;
 
-        __u64 next;     /* the address of the next frame, or 0 after the last */
-        __u64 landmark; /* an earlier one. To meet it again is a cycle */
+        __u64 next;    /* the address of the next frame, or 0 after the last */
+        __u64 earlier; /* such an address. To meet it again is a cycle */
         union {
                 struct {
                         __u64 interpreter;

@@ -35,12 +35,12 @@ static long script_callback(__u32 index, struct live_walk **context)
         if (script->stack.depth >= SCRIPT_MAX_FRAMES)
                 return true;
 
-        /* Brent's way to find a cycle: the landmark moves up at each power of two. */
+        /* Brent's way to find a cycle: `earlier` moves up at each power of two. */
         if ((index & (index - 1)) == 0)
-                script->landmark = script->next;
+                script->earlier = script->next;
 
         script->frame = (struct script_frame){ 0 };
-        if (!step_language(walk, script->language) || script->next == script->landmark)
+        if (!step_language(walk, script->language) || script->next == script->earlier)
                 script->end = SCRIPT_UNREADABLE;
         else if (!script->next)
                 script->end = SCRIPT_WHOLE;

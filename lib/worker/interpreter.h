@@ -54,11 +54,3 @@ int interpreter_read(struct cursor *reply, struct interpreter **out);
 /* The landmark that holds an address of the binary, or NULL. */
 const struct landmark *interpreter_find_landmark(const struct interpreter *interpreter,
                                                  uint64_t address);
-
-/* WORKER_PYTHON_LINE's request. The table's bytes follow, and the reply is a uint32_t line or 0. */
-struct python_line_request {
-        uint32_t minor_version;
-        uint32_t first_line;
-        int32_t offset; /* in the bytecode */
-        uint32_t table_size;
-};

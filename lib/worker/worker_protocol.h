@@ -31,7 +31,6 @@ enum message_kind {
         WORKER_PROBES,
         /* See lib/worker/interpreter.h. */
         WORKER_INTERPRETER,
-        WORKER_PYTHON_LINE,
         /* Sent by the worker while it handles a request, to ask for another file: a uint32_t count
          * of the candidates that it has already rejected for a path, and the path. The answer
          * carries the descriptor of the next candidate, or none. */

@@ -166,6 +166,22 @@ static int note_lost_switches(struct profile *profile)
         return note ? vector_push(&profile->trust.notes, note) : -ENOMEM;
 }
 
+/* A wait is no sample, so the trust line cannot count these. */
+static int note_missed_scripts(struct trust *trust)
+{
+        double percent = 100.0 * (double)trust->scripts_missed / (double)MAX(trust->samples, 1);
+        if (!trust->scripts_missed)
+                return 0;
+
+        trust->scripts_missed = 0;
+        const char *note =
+                arena_printf(&trust->arena,
+                             "%s of this time is in script code and lacks its frames, as "
+                             "a wait that began before the recording does",
+                             format_percent(percent).text);
+        return note ? vector_push(&trust->notes, note) : -ENOMEM;
+}
+
 static int read_time_of_threads(struct builder *builder, struct error *err)
 {
         struct profile *profile = builder->profile;
@@ -187,6 +203,10 @@ static int read_time_of_threads(struct builder *builder, struct error *err)
         }
 
         r = builder_finish(builder);
+        if (r < 0)
+                return r;
+
+        r = note_missed_scripts(&profile->trust);
         if (r < 0)
                 return r;
 

@@ -73,6 +73,26 @@ static int add_note(struct builder *builder, char *formatted)
         return note ? vector_push(&diff->notes, note) : -ENOMEM;
 }
 
+/* A package has many files, and functions of one name in them: `run`, `<module>`. So they go by
+ * their file's path within the package too. It is "" for any other function. */
+static const char *path_in_package(const struct session *session,
+                                   const struct function_row *function)
+{
+        const struct module *module = session_module(session, function->id);
+        const char *name = module->binary->name,
+                   *path = session->files.items[function->file_id].path;
+        const char *inside = NULL;
+        if (!module->traits->is_script || module->binary->path || !path)
+                return "";
+
+        for (const char *slash = path; (slash = strchr(slash, '/')); slash++) {
+                const char *rest = text_after(slash + 1, name);
+                if (rest && rest[0] == '/')
+                        inside = rest;
+        }
+        return inside ?: text_basename(path);
+}
+
 static int identify_function(struct builder *builder, struct entry *entry)
 {
         const struct session *session = session_of(builder, entry);
@@ -104,7 +124,9 @@ static int identify_function(struct builder *builder, struct entry *entry)
                                                   module->name)) < 0)
                         return -ENOMEM;
         }
-        return intern_key(&builder->functions, text_format("%u %s", module->family, entry->name),
+        return intern_key(&builder->functions,
+                          text_format("%u %s\n%s", module->family, entry->name,
+                                      path_in_package(session, function)),
                           &entry->function);
 }
 

@@ -59,6 +59,18 @@ static void mark_families(struct pairing *pairing)
                 }
 }
 
+/* Whether a function's name is a sign of its module. A package is never renamed between two runs,
+ * and every script has a `<module>` or a `<lambda>`. */
+static bool is_telling(const struct session *session, uint32_t function_id)
+{
+        const struct function_row *function = &session->functions.items[function_id];
+        const struct module *module = session_module(session, function_id);
+
+        if (module->traits->is_script && (!module->binary->path || strchr(function->name, '<')))
+                return false;
+        return function->is_named;
+}
+
 /* Gathers, by module id, the names of the functions in the modules that have no partner yet. */
 static int gather_names(const struct pairing *pairing, enum side side, struct interner *names)
 {
@@ -66,7 +78,7 @@ static int gather_names(const struct pairing *pairing, enum side side, struct in
 
         for (uint32_t id = 1, index; id < session->functions.count; id++) {
                 uint32_t module_id = session_module_id(session, id);
-                if (session->functions.items[id].is_named &&
+                if (is_telling(session, id) &&
                     !pairing->pairs->sides[side].items[module_id].is_on_both_sides &&
                     interner_add_string(&names[module_id], session->functions.items[id].name,
                                         &index) < 0)

@@ -43,7 +43,7 @@ static int choose_columns(const struct profile *profile, struct stack_values *va
             vector_push(&values->columns, (struct stack_column){ .name = "samples" }) < 0 ||
             vector_push(&values->columns, main) < 0)
                 return -ENOMEM;
-        if (profile->on_cpu != profile)
+        if (measure->source != SOURCE_SAMPLES)
                 return 0;
 
         /* The event that CPU time comes from has a column too, unless that would repeat the time.

@@ -86,7 +86,7 @@ def export(client, *arguments, files=("p.pb.gz", "p.callgrind", "p.dot", "flame.
         client.run("export", "-o", file, *arguments)
 
 
-def check_flame_graph(client, *arguments):
+def check_flame_graph(client, *arguments, is_made_up=True):
     expected = Counter()
     for (_, *stack), count in client.stacks(*arguments).items():
         expected.update(
@@ -100,7 +100,11 @@ def check_flame_graph(client, *arguments):
     drawn = Counter()
     for stack, box in each_flame_box("flame.svg"):
         drawn[stack] += box.samples
-        assert box.width == pytest.approx(100 * box.samples / expected[()], abs=1e-4)
+        # A width is a share of the summed periods, which vary in a real recording.
+        percent = float(re.search(r"([\d.]+)%", box.details[0])[1])
+        assert box.width == pytest.approx(percent, abs=0.1)
+        if is_made_up:
+            assert box.width == pytest.approx(100 * box.samples / expected[()], abs=1e-4)
     assert drawn == expected
 
 
@@ -188,7 +192,7 @@ def test_a_recording_keeps_its_lines_inlines_and_binaries(hotline):
     assert pprof_top("p.pb.gz")[0] == own
     assert callgrind_functions("p.callgrind") == own
     assert dot_graph("p.dot").own["vdot"] == own["vdot"]
-    check_flame_graph(hotline)
+    check_flame_graph(hotline, is_made_up=False)
 
     line = hotline.rows("--by", "function,line", "--focus", "vdot")[0]
     place = f"vdot {line['file']}:{line['line']}"

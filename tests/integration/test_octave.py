@@ -1,6 +1,7 @@
 """Octave's frames, against a program whose stacks are known. test_mex.py has a plug-in's."""
 
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -38,3 +39,13 @@ def test_functions_builtins_and_lines_are_those_of_the_program(hotline, octave, 
         by_line[stack[0]] += count
     for callers in CALLERS_OF_BURN:
         assert_samples(by_line[callers[0]], 0.15)
+
+
+def test_anonymous_functions_stay_apart_and_a_package_is_in_the_name(hotline):
+    Path("+geo").mkdir()
+    Path("+geo/area.m").write_text("function a = area()\n  a = sort(rand(800));\nend\n")
+    Path("job.m").write_text("f = @() geo.area();\ng = @() geo.area();\nf(); g();\n")
+    hotline.run("record", "octave-cli", "-qf", "job.m")
+
+    names = [row["function"] for row in hotline.rows("--focus", r"^geo\.area$")]
+    assert names.count("@<anonymous>") == 2

@@ -8,7 +8,13 @@ import pytest
 
 from support.interpreters import PYTHONS, SCRIPTS, installed, percent_among, script_stacks
 from support.programs import compile_program
-from support.sampled import assert_above, assert_below, assert_samples, assert_seconds
+from support.sampled import (
+    assert_above,
+    assert_below,
+    assert_sampled,
+    assert_samples,
+    assert_seconds,
+)
 from support.service import ALICE
 from support.stacks import having, user_stacks
 
@@ -113,6 +119,56 @@ def test_a_script_that_is_edited_between_two_runs_keeps_both_texts(hotline):
         ("job.py #1", "old"),
         ("job.py #2", "new"),
     }
+
+
+def test_a_module_that_is_edited_and_reloaded_keeps_both_texts(hotline):
+    Path("tools").mkdir()
+    Path("tools/__init__.py").touch()
+    Path("main.py").write_text(
+        "import importlib, time\n"
+        "for version in ('old', 'newer'):\n"
+        "    with open('tools/job.py', 'w') as file:\n"
+        "        file.write(f'def f():\\n    sum(range(10**7))  # {version}\\n')\n"
+        "    time.sleep(0.6)\n"
+        "    importlib.reload(importlib.import_module('tools.job')).f()\n"
+        "    time.sleep(1.2)\n"
+    )
+    hotline.run("record", PYTHON, "-B", "main.py")
+
+    rows = hotline.json("annotate", "tools/job.py")["rows"]
+    assert [row["source"].split()[-1] for row in rows if row["self_samples"]] == ["old", "newer"]
+
+
+def test_diff_keeps_apart_functions_of_one_name_in_a_package(hotline):
+    Path("app/tests").mkdir(parents=True)
+    Path("app/__init__.py").touch()
+    for name in "ab":
+        Path(f"app/{name}.py").write_text("def run(n): sum(range(n * 10**6))\n")
+    for session, a, b in ("before", 12, 1), ("after", 1, 12):
+        script = f"import sys; sys.path[0] = '{Path.cwd()}/app/tests/../..'; import app.a, app.b"
+        script += f"; app.a.run({a}); app.b.run({b})"
+        hotline.run("record", "--name", session, PYTHON, "-B", "-c", script)
+
+    diff = hotline.json("diff", "before", "after")
+    rows = [row for row in diff["rows"] if row["function"] == "run"]
+    assert [row["module"] for row in rows] == ["app", "app"]
+    assert not [note for note in diff["notes"] if "is compared with" in note]
+    assert_sampled(all(row["significant"] for row in rows), rows)
+
+
+def test_a_process_that_makes_up_names_without_end_costs_only_its_own(hotline):
+    flood = """if True:
+        import itertools, time
+        for n in itertools.takewhile(lambda _: time.process_time() < 0.5, itertools.count()):
+            calls = "".join(f"def f{n}_{i}(): f{n}_{i + 1}()\\n" for i in range(100))
+            code = f"{calls}def f{n}_100(): sum(range(200000))\\nf{n}_0()"
+            exec(compile(code, "x" * 3000, "exec"), {})
+    """
+    after = f"{PYTHON} -c \"$0\"; sleep 1.2; {PYTHON} {SCRIPTS / 'shapes.py'} 0.05"
+    hotline.run("record", "sh", "-c", after, flood)
+
+    assert any("more Python functions" in note for note in hotline.session()["notes"])
+    assert_samples(having(user_stacks(hotline), ";work;.*;burn").total(), 0.25)
 
 
 @pytest.mark.parametrize("unwind", ["auto", "copy"])

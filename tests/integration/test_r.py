@@ -67,6 +67,16 @@ def test_builtins_the_collector_and_forked_workers_are_named(hotline, r):
     assert_below(session["scripts_missed"], 0.02 * session["samples"])
 
 
+def test_a_script_may_have_spaces_in_its_name_or_be_named_from_home(hotline, folder):
+    Path("my job.R").write_text("f <- function() for (i in 1:5e6) i  # slow\nf()\n")
+
+    hotline.run("record", "Rscript", "my job.R")
+    assert {row["module"] for row in hotline.rows() if row["function"] == "f"} == {"my job.R"}
+
+    hotline.run("record", "Rscript", *with_lines("~/my job.R"), env={"HOME": str(folder)})
+    assert "# slow" in hotline.run("annotate", "f").stdout
+
+
 @pytest.mark.once
 def test_a_real_job_has_rprofs_totals(hotline):
     job = f"job <- function() source('{WORKLOADS / 'rboot/bootstrap.R'}')"

@@ -13,7 +13,7 @@ unit_tests = {
   'test_parse': common_dep,
   'test_periods': daemon_dep,
   'test_pipeline': daemon_dep,
-  'test_python_lines': worker_dep,
+  'test_python_lines': daemon_dep,
   'test_radix_sort': common_dep,
   'test_saved_registers': common_dep,
   'test_session_files': daemon_dep,

@@ -5,25 +5,16 @@
  *    202      return y
  */
 
+#include "daemon/recorder/runtimes/python_lines.h"
 #include "tests/unit/unit.h"
-#include "worker/runtimes/python_lines.h"
 
-static uint32_t line_at(uint32_t minor, const char *table, size_t size, int32_t offset)
+static uint32_t line_at(uint32_t minor, const char *bytes, size_t size, int32_t offset)
 {
-        struct python_line_request head = {
-                .minor_version = minor, .first_line = 1, .offset = offset, .table_size = size
-        };
-        _cleanup_vector_ byte_vector request = { 0 };
-        _cleanup_vector_ byte_vector reply = { 0 };
+        struct python_line_table table = { .minor_version = minor,
+                                           .first_line = 1,
+                                           .bytes = cursor_over(bytes, size) };
 
-        assert_int_equal(vector_append(&request, &head, sizeof(head)), 0);
-        assert_int_equal(vector_append(&request, table, size), 0);
-
-        struct cursor cursor = cursor_over(request.items, request.count);
-        assert_int_equal(python_lines_answer(&cursor, &reply), 0);
-
-        cursor = cursor_over(reply.items, reply.count);
-        return cursor_value(&cursor, uint32_t);
+        return python_lines_find(table, offset);
 }
 
 #define LINE_AT(minor, table, offset) line_at(minor, table, sizeof(table) - 1, offset)
@@ -56,6 +47,12 @@ TEST(there_is_no_line_beyond_a_table_that_was_cut)
                 "\x80\x00\xd8\x08\x09\x80\x41\xf0\x50\x06\x00\x0c\x0d\x80\x48";
         const size_t within_long_step = 9;
 
+        struct python_line_table of_3_9 = { .minor_version = 9,
+                                            .first_line = 1,
+                                            .bytes = cursor_over("\x00\x01", 2),
+                                            .is_cut = true };
+
+        assert_int_equal(python_lines_find(of_3_9, 4), 0);
         assert_int_equal(line_at(11, of_3_11, within_long_step, 6), 0);
         assert_int_equal(LINE_AT(11, of_3_11, 1000), 0);
 }

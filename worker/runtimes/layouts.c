@@ -45,12 +45,17 @@ int layouts_add_landmark(const struct loaded_binary *binary, const char *name,
         return function.address ? vector_push(&out->landmarks, landmark) : 0;
 }
 
-int layouts_find_variables(const struct loaded_binary *binary, const char *const *names,
-                           struct script_variable *first, struct error *err)
+int layouts_find_variables(const struct loaded_binary *binary,
+                           const char *const names[SCRIPT_VARIABLE_COUNT],
+                           struct script_variable variables[SCRIPT_VARIABLE_COUNT],
+                           struct error *err)
 {
-        for (size_t i = 0; names[i]; i++) {
-                first[i] = image_find_variable(binary->file, names[i]);
-                if (!first[i].address)
+        for (size_t i = 0; i < SCRIPT_VARIABLE_COUNT; i++) {
+                if (!names[i])
+                        continue;
+
+                variables[i] = image_find_variable(binary->file, names[i]);
+                if (!variables[i].address)
                         return error_set(err, -ENOTSUP, "it lacks the symbol %s", names[i]);
         }
         return 0;

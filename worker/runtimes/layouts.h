@@ -19,7 +19,8 @@ int octave_layout_derive(struct loaded_binary *binary, struct interpreter *out, 
 int layouts_add_landmark(const struct loaded_binary *binary, const char *name,
                          enum landmark_role role, struct interpreter *out);
 
-/* Fills in the layout's variables from `first` on with the addresses of globals. `names` ends with
- * NULL. */
-int layouts_find_variables(const struct loaded_binary *binary, const char *const *names,
-                           struct script_variable *first, struct error *err);
+/* Fills in each variable that has a name with the address of that global. */
+int layouts_find_variables(const struct loaded_binary *binary,
+                           const char *const names[SCRIPT_VARIABLE_COUNT],
+                           struct script_variable variables[SCRIPT_VARIABLE_COUNT],
+                           struct error *err);

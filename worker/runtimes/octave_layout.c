@@ -153,14 +153,13 @@ int octave_layout_derive(struct loaded_binary *binary, struct interpreter *out, 
                 { "_ZN15octave_function4callERN6octave14tree_evaluatorEiRK17octave_value_list",
                   LANDMARK_RUNS_FRAME },
         };
-        const char *variables[] = {
+        const char *variables[SCRIPT_VARIABLE_COUNT] = {
                 [OCTAVE_INSTANCE] = "_ZN6octave11interpreter10s_instanceE",
                 [OCTAVE_FUNCTION_FRAME] = "_ZTVN6octave20user_fcn_stack_frameE",
                 [OCTAVE_SCRIPT_FRAME] = "_ZTVN6octave18script_stack_frameE",
                 [OCTAVE_COMPILED_FRAME] = "_ZTVN6octave24compiled_fcn_stack_frameE",
                 [OCTAVE_SCOPE_FRAME] = "_ZTVN6octave17scope_stack_frameE",
                 [OCTAVE_BUILTIN] = "_ZTV14octave_builtin",
-                NULL,
         };
         int r;
 

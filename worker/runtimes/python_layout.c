@@ -167,11 +167,12 @@ int python_layout_derive(struct loaded_binary *binary, struct interpreter *out, 
 {
         static const char *const evaluators[] = { "_PyEval_EvalFrameDefault",
                                                   "_PyEval_EvalFrameDefault.cold" };
-        static const char *const variables[] = { [PYTHON_RUNTIME] = "_PyRuntime",
-                                                 [PYTHON_CODE_TYPE] = "PyCode_Type",
-                                                 [PYTHON_STR_TYPE] = "PyUnicode_Type",
-                                                 [PYTHON_BYTES_TYPE] = "PyBytes_Type",
-                                                 NULL };
+        static const char *const variables[SCRIPT_VARIABLE_COUNT] = {
+                [PYTHON_RUNTIME] = "_PyRuntime",
+                [PYTHON_CODE_TYPE] = "PyCode_Type",
+                [PYTHON_STR_TYPE] = "PyUnicode_Type",
+                [PYTHON_BYTES_TYPE] = "PyBytes_Type",
+        };
         int r;
 
         for (size_t i = 0; i < ARRAY_SIZE(evaluators); i++) {

@@ -76,18 +76,17 @@ static int derive_context(const struct elf_file *file, struct script_layout *lay
 static int find_variables(const struct loaded_binary *binary, struct script_variable *variables,
                           struct error *err)
 {
-        static const char *const changing[] = { "R_GlobalContext", "R_Srcref", NULL };
-        static const char *const others[] = {
-                "R_CStackStart",       "R_NilValue",     "R_InBCInterpreter", "R_GlobalEnv",
-                "R_BaseNamespace",     "R_SrcrefSymbol", "R_SrcfileSymbol",   "R_DoubleColonSymbol",
-                "R_TripleColonSymbol", "R_DollarSymbol", "R_Bracket2Symbol",  NULL
+        static const char *const names[SCRIPT_VARIABLE_COUNT] = {
+                [R_GLOBAL_CONTEXT] = "R_GlobalContext",   [R_SRCREF] = "R_Srcref",
+                [R_C_STACK_START] = "R_CStackStart",      [R_NIL] = "R_NilValue",
+                [R_IN_BYTECODE] = "R_InBCInterpreter",    [R_GLOBAL_ENVIRONMENT] = "R_GlobalEnv",
+                [R_BASE_NAMESPACE] = "R_BaseNamespace",   [R_SRCREF_SYMBOL] = "R_SrcrefSymbol",
+                [R_SRCFILE_SYMBOL] = "R_SrcfileSymbol",   [R_DOUBLE_COLON] = "R_DoubleColonSymbol",
+                [R_TRIPLE_COLON] = "R_TripleColonSymbol", [R_DOLLAR] = "R_DollarSymbol",
+                [R_DOUBLE_BRACKET] = "R_Bracket2Symbol",
         };
 
-        int r = layouts_find_variables(binary, changing, &variables[R_GLOBAL_CONTEXT], err);
-        if (r < 0)
-                return r;
-
-        r = layouts_find_variables(binary, others, &variables[R_C_STACK_START], err);
+        int r = layouts_find_variables(binary, names, variables, err);
         if (r < 0)
                 return r;
 

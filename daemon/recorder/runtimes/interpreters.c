@@ -1,7 +1,12 @@
 #include "daemon/recorder/runtimes/interpreters.h"
 
+#include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
+
+enum {
+        MOST_SLOTS_OF_USER = 64
+};
 
 static int ask_worker(struct worker *worker, struct binary *binary, struct error *err)
 {
@@ -49,35 +54,65 @@ static void notice_mapping(struct process *process, const struct mapping *mappin
                 };
 }
 
-/* Gives the slot plus one, or 0 if the interpreter cannot be read. */
+/* Gives the slot plus one, or 0 if the interpreter cannot be read. Slots are never given back, so
+ * no one user may take them all. */
 static int place_layout(struct interpreters *interpreters, struct interpreter *interpreter,
-                        __u64 *out)
+                        uid_t uid, __u64 *out)
 {
         const struct script_layout *layout = &interpreter->head.layout;
+        uint64_t taken = hashmap_get(&interpreters->slots_by_user, uid);
         uint32_t slot;
         if (interpreter->problem[0])
                 return 0;
 
-        int r = interner_add(&interpreters->layouts, layout, sizeof(*layout), &slot);
-        if (r < 0)
-                return r;
-
-        if (slot >= SCRIPT_LAYOUT_SLOTS) {
-                snprintf(interpreter->problem, sizeof(interpreter->problem),
-                         "one recording reads at most %d builds of interpreters",
-                         SCRIPT_LAYOUT_SLOTS);
-                return 0;
+        if (!interner_find(&interpreters->layouts, layout, sizeof(*layout), &slot)) {
+                if (taken == MOST_SLOTS_OF_USER ||
+                    interpreters->layouts.keys.count == SCRIPT_LAYOUT_SLOTS) {
+                        text_copy(interpreter->problem, sizeof(interpreter->problem),
+                                  "this recording has met too many builds of interpreters");
+                        return 0;
+                }
+                if (interner_add(&interpreters->layouts, layout, sizeof(*layout), &slot) < 0 ||
+                    hashmap_put(&interpreters->slots_by_user, uid, taken + 1) < 0)
+                        return -ENOMEM;
+                interpreters->port.layouts[slot] = *layout;
         }
 
-        if (r > 0)
-                interpreters->port.layouts[slot] = *layout;
         *out = slot + 1;
         return 0;
+}
+
+static int remember_home(struct interpreters *interpreters, uint32_t pid)
+{
+        _cleanup_free_ char *environment = NULL;
+        const char *home = NULL;
+        size_t size = 0;
+
+        log_ignored(file_read(&environment, &size, "/proc/%u/environ", pid), /* err= */ NULL,
+                    "reading the environment of process %u", pid);
+        for (size_t at = 0; environment && at < size && !home; at += strlen(environment + at) + 1)
+                home = text_after(environment + at, "HOME=");
+
+        char *before = hashmap_get_pointer(&interpreters->homes, pid);
+        char *copy = strndup(home ?: "", PATH_MAX);
+        if (!copy || hashmap_put_pointer(&interpreters->homes, pid, copy) < 0) {
+                free(copy);
+                return -ENOMEM;
+        }
+
+        free(before);
+        return 0;
+}
+
+const char *interpreters_home(const struct interpreters *interpreters, uint32_t pid)
+{
+        return hashmap_get_pointer(&interpreters->homes, pid) ?: "";
 }
 
 static int publish(struct interpreters *interpreters, const struct process *process)
 {
         struct script_process entry = { 0 };
+        uid_t uid = process->view ? process->view->view.rights.uid : 0;
         bool has_any = false;
 
         for (enum script_language language = 0; language < SCRIPT_LANGUAGE_COUNT; language++) {
@@ -86,7 +121,7 @@ static int publish(struct interpreters *interpreters, const struct process *proc
                 if (!loaded->binary)
                         continue;
 
-                int r = place_layout(interpreters, loaded->binary->interpreter, &out->layout);
+                int r = place_layout(interpreters, loaded->binary->interpreter, uid, &out->layout);
                 if (r < 0)
                         return r;
 
@@ -100,7 +135,7 @@ static int publish(struct interpreters *interpreters, const struct process *proc
         }
 
         interpreters->port.publish(interpreters->port.context, process->pid, &entry);
-        return hashmap_put(&interpreters->published_pids, process->pid, /* value= */ true);
+        return remember_home(interpreters, process->pid);
 }
 
 int interpreters_examine(struct interpreters *interpreters, struct process *process)
@@ -129,15 +164,19 @@ int interpreters_examine(struct interpreters *interpreters, struct process *proc
 
 void interpreters_withdraw(struct interpreters *interpreters, uint32_t pid)
 {
-        if (!hashmap_get(&interpreters->published_pids, pid))
+        _cleanup_free_ char *home = hashmap_get_pointer(&interpreters->homes, pid);
+        if (!home)
                 return;
 
-        hashmap_remove(&interpreters->published_pids, pid);
+        hashmap_remove(&interpreters->homes, pid);
         interpreters->port.publish(interpreters->port.context, pid, /* process= */ NULL);
 }
 
 void interpreters_free(struct interpreters *interpreters)
 {
         interner_free(&interpreters->layouts);
-        hashmap_free(&interpreters->published_pids);
+        hashmap_free(&interpreters->slots_by_user);
+        hashmap_foreach(entry, &interpreters->homes)
+                free(hashmap_pointer(entry));
+        hashmap_free(&interpreters->homes);
 }

@@ -7,13 +7,17 @@
 struct interpreters {
         struct worker *worker;
         struct script_port port;
-        struct interner layouts;       /* a key's index is its slot in BPF */
-        struct hashmap published_pids; /* a set: those that BPF has an entry for */
+        struct interner layouts;      /* a key's index is its slot in BPF */
+        struct hashmap slots_by_user; /* how many each has taken */
+        struct hashmap homes;         /* of the processes that BPF has an entry for, by PID */
 };
 
 /* Brings `process->interpreters` up to date with its mappings. The worker is asked about each
  * binary once. */
 int interpreters_examine(struct interpreters *interpreters, struct process *process);
+
+/* The process's $HOME, which is read while it is still there, or "". */
+const char *interpreters_home(const struct interpreters *interpreters, uint32_t pid);
 
 /* Removes BPF's entry for a PID whose process has gone. */
 void interpreters_withdraw(struct interpreters *interpreters, uint32_t pid);

@@ -1,10 +1,7 @@
 /* CPython. */
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
+#include "daemon/recorder/runtimes/python_lines.h"
 #include "daemon/recorder/runtimes/script_runtime.h"
-#include "lib/base/log.h"
 #include "lib/base/text.h"
 
 /* A string is a byte that gives the width of its characters, and then those. Python keeps a byte of
@@ -30,69 +27,30 @@ static void decode(const struct script_context *context, uint64_t id, char *out,
         out[used] = '\0';
 }
 
-static int ask_for_line(const struct script_context *context, const u64_vector *request,
-                        uint32_t *out, struct error *err)
+static uint32_t find_line(const struct script_context *context, const struct script_frame *frame)
 {
-        struct cursor reply;
-
-        int r = worker_send(context->worker, WORKER_PYTHON_LINE, &context->binary->named.subject,
-                            request->items, request->count, err);
-        if (r < 0)
-                return r;
-
-        r = worker_receive(context->worker, /* wait= */ true, &reply, err);
-        if (r < 0)
-                return r;
-
-        *out = cursor_value(&reply, uint32_t);
-        return 0;
-}
-
-/* The worker decodes the table. Its answers are kept, since many processes run the same code. */
-static int find_line(const struct script_context *context, const struct script_frame *frame,
-                     uint32_t *out)
-{
-        struct blob table = script_texts_find(context->texts, frame->detail);
-        if (!table.data)
-                return 0;
-
-        struct python_line_request head = {
-                .minor_version = context->binary->interpreter->head.layout.python.minor_version,
+        struct blob text = script_texts_find(context->texts, frame->detail);
+        struct python_line_table table = {
+                .minor_version = context->interpreter->head.layout.python.minor_version,
                 .first_line = frame->first_line,
-                .offset = frame->position,
-                .table_size = table.size,
+                .bytes = cursor_over(text.data, text.size),
+                .is_cut = text.size == SCRIPT_TEXT_LIMIT,
         };
-        _cleanup_vector_ u64_vector request = { 0 };
-        if (vector_extend_to(&request, howmany(sizeof(head) + table.size, sizeof(uint64_t))) < 0)
-                return -ENOMEM;
-        memcpy(mempcpy(request.items, &head, sizeof(head)), table.data, table.size);
 
-        /* The seed keeps one user from finding a table with the hash of another's. */
-        uint64_t key = XXH3_64bits_withSeed(request.items, request.count * sizeof(uint64_t),
-                                            (uintptr_t)context->memo);
-        uint64_t known = hashmap_get(context->memo, key);
-        if (known) {
-                *out = known - 1;
-                return 0;
-        }
-
-        struct error err = { 0 };
-        int r = ask_for_line(context, &request, out, &err);
-        log_ignored(r, &err, "decoding a line table");
-        return hashmap_put(context->memo, key, (uint64_t)*out + 1);
+        return text.data ? python_lines_find(table, frame->position) : 0;
 }
 
-static int describe_frame(const struct script_context *context, const struct script_frame *frame,
-                          struct script_place *out)
+static void describe_frame(const struct script_context *context, const struct script_frame *frame,
+                           struct script_place *out)
 {
         decode(context, frame->name, out->name, sizeof(out->name));
         decode(context, frame->file, out->file, sizeof(out->file));
         text_copy(out->line_file, sizeof(out->line_file), out->file);
         out->first_line = frame->first_line;
+        out->line = find_line(context, frame);
 
         /* From 3.13 a class's __init__ runs under a frame that only checks its result. */
         out->is_hidden = text_equal(out->file, "__init__");
-        return find_line(context, frame, &out->line);
 }
 
 /* What follows the folder of installed packages or of the standard library, or NULL. */
@@ -118,8 +76,26 @@ static bool is_package(const struct file_opener *opener, const char *folder)
         return fd >= 0;
 }
 
+/* Shortens an absolute path to that of its folder, with no "." or ".." at its end. Returns false at
+ * the root. */
+static bool go_up(char *path)
+{
+        for (int left = 1; left > 0 || text_ends_with(path, "/.") || text_ends_with(path, "/..");) {
+                char *slash = strrchr(path, '/');
+                if (!slash)
+                        return false;
+
+                if (text_equal(slash, "/.."))
+                        left++;
+                else if (!text_equal(slash, "/."))
+                        left--;
+                *slash = '\0';
+        }
+        return path[0] == '/';
+}
+
 /* The top-level package, as `import` names it. */
-static void find_module(_unused_ const struct script_context *context,
+static bool find_module(_unused_ const struct script_context *context,
                         const struct file_opener *opener, struct script_place *place)
 {
         const char *installed = find_installed(place->file);
@@ -128,16 +104,13 @@ static void find_module(_unused_ const struct script_context *context,
         if (installed) {
                 snprintf(place->package, sizeof(place->package), "%.*s",
                          (int)strcspn(installed, "/.>"), installed);
-                return;
+                return true;
         }
 
         text_copy(folder, sizeof(folder), place->file);
-        for (char *slash; opener->open && (slash = strrchr(folder, '/')) && folder[0] == '/';) {
-                *slash = '\0';
-                if (!is_package(opener, folder))
-                        return;
+        while (opener->open && go_up(folder) && is_package(opener, folder))
                 text_copy(place->package, sizeof(place->package), text_basename(folder));
-        }
+        return false;
 }
 
 const struct script_runtime python_runtime = {

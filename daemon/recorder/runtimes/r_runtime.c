@@ -16,14 +16,16 @@ static void find_path(const struct script_context *context, uint64_t id, char ou
 
         while (text_after(name, "./"))
                 name += strlen("./");
-        if (name[0] == '/' || name[0] == '~' || !folder[0])
+        if (text_after(name, "~/") && context->home[0])
+                snprintf(out, PATH_MAX, "%s%s", context->home, name + 1);
+        else if (name[0] == '/' || name[0] == '~' || !folder[0])
                 text_copy(out, PATH_MAX, name);
         else
                 snprintf(out, PATH_MAX, "%s/%s", folder, name);
 }
 
-static int describe_frame(const struct script_context *context, const struct script_frame *frame,
-                          struct script_place *out)
+static void describe_frame(const struct script_context *context, const struct script_frame *frame,
+                           struct script_place *out)
 {
         const char *package = frame->kind == SCRIPT_FRAME_BUILTIN
                                       ? "base"
@@ -35,7 +37,6 @@ static int describe_frame(const struct script_context *context, const struct scr
         find_path(context, frame->position_file, out->line_file);
         out->first_line = out->file[0] ? frame->first_line : 0;
         out->line = out->line_file[0] ? MAX(frame->position, 0) : 0;
-        return 0;
 }
 
 static bool has_word(const char *words, const char *word)
@@ -68,7 +69,7 @@ static void name_builtin(const char *names, const char *callee, struct script_pl
 static void describe_landmark(const struct script_context *context, const struct landmark *landmark,
                               uint64_t callee, struct script_place *out)
 {
-        const char *names = (const char *)context->binary->interpreter->names.items;
+        const char *names = (const char *)context->interpreter->names.items;
 
         if (landmark->role == LANDMARK_COLLECTOR) {
                 text_copy(out->name, sizeof(out->name), "<GC>");
@@ -79,19 +80,25 @@ static void describe_landmark(const struct script_context *context, const struct
         }
 }
 
-/* A function without a srcref does not know its file. It is put under the script that Rscript runs.
- */
-static void find_module(const struct script_context *context,
+/* A function without a srcref does not know its file. It is put under the script that Rscript runs,
+ * in whose name R's front end has turned each space into "~+~". */
+static bool find_module(const struct script_context *context,
                         _unused_ const struct file_opener *opener, struct script_place *place)
 {
         const char *option = strstr(context->process->arguments ?: "", "--file=");
         char path[PATH_MAX];
         if (place->file[0] || !option)
-                return;
+                return false;
 
         option += strlen("--file=");
         snprintf(path, sizeof(path), "%.*s", (int)strcspn(option, " '"), option);
+        for (char *space; (space = strstr(path, "~+~"));) {
+                *space = ' ';
+                memmove(space + 1, space + 3, strlen(space + 3) + 1);
+        }
+
         text_copy(place->package, sizeof(place->package), text_basename(path));
+        return false;
 }
 
 const struct script_runtime r_runtime = {

@@ -1,6 +1,7 @@
 /* Turns a sample's script entries into the session's frames, with their names, lines and source. */
 #pragma once
 
+#include "daemon/recorder/runtimes/interpreters.h"
 #include "daemon/recorder/runtimes/script_modules.h"
 #include "daemon/recorder/runtimes/script_order.h"
 
@@ -8,8 +9,9 @@
 struct script_frames_settings {
         struct catalog *catalog;
         const struct script_texts *texts;
-        struct worker *worker;
-        bool is_privileged; /* if not, every file is opened as `owner` */
+        const struct interpreters *interpreters;
+        struct worker *worker; /* for those */
+        bool is_privileged;    /* if not, every file is opened as `owner` */
         uid_t owner;
 };
 

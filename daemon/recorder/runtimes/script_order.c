@@ -192,7 +192,9 @@ static int order_language(struct ordering *ordering, const struct loaded_interpr
         find_landmarks(ordering, loaded);
         find_frames(ordering);
 
-        bool is_read = ordering->end == SCRIPT_WHOLE || ordering->end == SCRIPT_TOO_DEEP;
+        /* One that is too deep has no frames if another language has taken all the room. */
+        bool is_read = ordering->end == SCRIPT_WHOLE ||
+                       (ordering->end == SCRIPT_TOO_DEEP && ordering->count > 0);
         bool is_placed = is_read && (loaded->binary->interpreter->head.has_anchors
                                              ? place_by_anchors(ordering)
                                              : place_by_pairing(ordering));

@@ -26,10 +26,9 @@ struct script_place {
 /* What a runtime may use to describe the frames of one process. */
 struct script_context {
         const struct process *process;
-        const struct binary *binary; /* the interpreter's */
+        const struct interpreter *interpreter;
         const struct script_texts *texts;
-        struct worker *worker;
-        struct hashmap *memo; /* for the runtime's own use. It may be emptied at any time */
+        const char *home; /* of the process, or "" */
 };
 
 struct script_runtime {
@@ -39,9 +38,9 @@ struct script_runtime {
         /* The name of code outside any function, if that has no frame of its own. */
         const char *top_level;
 
-        /* `out` starts zeroed in each of these. They return 0 or -ENOMEM. */
-        int (*describe_frame)(const struct script_context *context,
-                              const struct script_frame *frame, struct script_place *out);
+        /* `out` starts zeroed in both of these. */
+        void (*describe_frame)(const struct script_context *context,
+                               const struct script_frame *frame, struct script_place *out);
 
         /* For a builtin or the collector. `callee` is as in struct script_stack, if the landmark is
          * below the innermost frame. NULL if the interpreter has no such landmarks. */
@@ -50,8 +49,9 @@ struct script_runtime {
                                   struct script_place *out);
 
         /* Gives a place that has no package the one that its file belongs to, if there is any. It
-         * is asked once for each file of a process, and may open others. */
-        void (*find_module)(const struct script_context *context, const struct file_opener *opener,
+         * is asked once for each file of a process, and may open others. Returns true for a file
+         * that was installed, and false for one that its user may well edit. */
+        bool (*find_module)(const struct script_context *context, const struct file_opener *opener,
                             struct script_place *place);
 };
 

@@ -17,6 +17,7 @@ int scripts_new(struct script_frames_settings settings, struct scripts **out)
 
         scripts->interpreters.worker = settings.worker;
         settings.texts = &scripts->texts;
+        settings.interpreters = &scripts->interpreters;
         int r = script_frames_new(settings, &scripts->frames);
         if (r < 0)
                 return r;

@@ -7,7 +7,7 @@
 
 struct scripts;
 
-/* The settings' `texts` is filled in here. */
+/* The settings' `texts` and `interpreters` are filled in here. */
 int scripts_new(struct script_frames_settings settings, struct scripts **out);
 void scripts_free(struct scripts *scripts);
 

@@ -3,6 +3,7 @@
  * Each line of ./witnessed.PID is a stack: the offsets of its addresses in their pages. */
 #include <execinfo.h>
 #include <fcntl.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -14,6 +15,7 @@ enum {
 };
 
 static int log_fd;
+static sigjmp_buf after_crash;
 
 __attribute__((noipa)) static void witness_spin(void)
 {
@@ -26,16 +28,29 @@ static void arm(void)
         setitimer(ITIMER_PROF, &(struct itimerval){ .it_value.tv_usec = 1 }, NULL);
 }
 
+/* libgcc follows wrong unwind rules into a crash, and OpenSSL's code for some CPUs has a few. */
+static void give_up(int number)
+{
+        siglongjmp(after_crash, 1);
+}
+
 static void witness(int number)
 {
         static void *frames[MOST_FRAMES];
         static char line[MOST_FRAMES * 5 + 1];
-        int depth = backtrace(frames, MOST_FRAMES), length = 0;
+        static struct sigaction before;
 
+        sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = give_up }, &before);
+        volatile int depth = 0;
+        if (sigsetjmp(after_crash, 1) == 0)
+                depth = backtrace(frames, MOST_FRAMES);
+        sigaction(SIGSEGV, &before, NULL);
+
+        int length = 0;
         for (int i = 1; i < depth; i++)
                 length += sprintf(line + length, "%u ", (unsigned)((uintptr_t)frames[i] % 4096));
         line[length++] = '\n';
-        if (write(log_fd, line, length) == length)
+        if (depth > 0 && write(log_fd, line, length) == length)
                 witness_spin();
         arm();
 }

@@ -1,20 +1,20 @@
-#include "worker/runtimes/python_lines.h"
+#include "daemon/recorder/runtimes/python_lines.h"
 
 /* Each returns how far the line is from the function's first, or NO_LINE. */
 #define NO_LINE INT64_MIN
 
 /* 3.9: pairs that say how far on the next line begins, and how far on it is. */
-static int64_t search_steps(struct cursor *table, int64_t offset)
+static int64_t search_steps(struct cursor *table, int64_t offset, bool is_cut)
 {
         int64_t start = 0, line = 0;
 
         while (cursor_has_more(table)) {
                 start += cursor_value(table, uint8_t);
                 if (start > offset)
-                        break;
+                        return line;
                 line += cursor_value(table, int8_t);
         }
-        return line;
+        return is_cut ? NO_LINE : line;
 }
 
 /* 3.10: pairs of a length and a change of line. */
@@ -76,26 +76,21 @@ static int64_t search_locations(struct cursor *table, int64_t offset)
         return NO_LINE;
 }
 
-static int64_t search(const struct python_line_request *request, struct cursor *table)
+static int64_t search(struct python_line_table table, int32_t offset)
 {
         /* The frame has not begun. */
-        if (request->offset < 0)
+        if (offset < 0)
                 return 0;
-        if (request->minor_version <= 9)
-                return search_steps(table, request->offset);
-        return request->minor_version == 10 ? search_ranges(table, request->offset)
-                                            : search_locations(table, request->offset);
+        if (table.minor_version <= 9)
+                return search_steps(&table.bytes, offset, table.is_cut);
+        return table.minor_version == 10 ? search_ranges(&table.bytes, offset)
+                                         : search_locations(&table.bytes, offset);
 }
 
-int python_lines_answer(struct cursor *request, byte_vector *reply)
+uint32_t python_lines_find(struct python_line_table table, int32_t offset)
 {
-        struct python_line_request head = cursor_value(request, struct python_line_request);
-        struct cursor table =
-                cursor_over(request->position, MIN(head.table_size, request->remaining));
+        int64_t distance = search(table, offset);
+        int64_t line = distance == NO_LINE ? 0 : table.first_line + distance;
 
-        int64_t distance = search(&head, &table);
-        int64_t line = distance == NO_LINE ? 0 : head.first_line + distance;
-        uint32_t answer = line > 0 && line <= INT32_MAX ? line : 0;
-
-        return vector_append(reply, &answer, sizeof(answer));
+        return line > 0 && line <= INT32_MAX ? line : 0;
 }
