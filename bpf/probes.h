@@ -26,6 +26,11 @@ struct probe_action {
         __u8 test;
         __u8 register_number;
         __u8 is_stepped; /* the kernel cannot emulate the instruction, so a hit costs far more */
+
+        /* Where the program goes on after a hit, as distances from the probe. Only the recorder
+         * reads them. */
+        __u32 length;
+        __s32 jump_distance; /* of a direct call or jump, and otherwise 0 */
 };
 
 /* One cache line. */
@@ -33,7 +38,7 @@ struct probe_state {
         struct probe_action action;
         __u64 hits;
         __u64 taken;
-        __u64 padding[3];
+        __u64 padding[2];
 };
 
 struct call_key {

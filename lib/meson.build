@@ -4,6 +4,7 @@ base_dep = declare_dependency(
     'base',
     'base/amount.c',
     'base/arena.c',
+    'base/descriptor_limit.c',
     'base/error.c',
     'base/fd_passing.c',
     'base/file.c',

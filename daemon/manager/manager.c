@@ -9,6 +9,7 @@
 #include "daemon/manager/policy.h"
 #include "daemon/manager/recording.h"
 #include "daemon/spool/retention.h"
+#include "lib/base/descriptor_limit.h"
 #include "lib/base/log.h"
 
 #define IDLE_EXIT_US UINT64_C(10000000)
@@ -306,7 +307,11 @@ int manager_new(const struct store_path *store, bool is_on_demand, struct manage
         if (is_on_demand)
                 unsetenv("NOTIFY_SOCKET");
 
-        int r = settings_load(&manager->settings, err);
+        int r = descriptor_limit_check("hotlined", SPARE_DESCRIPTORS, err);
+        if (r < 0)
+                return r;
+
+        r = settings_load(&manager->settings, err);
         if (r < 0)
                 return r;
 

@@ -12,6 +12,8 @@
 #include "lib/base/log.h"
 #include "lib/base/priority.h"
 
+#define NOTABLE_SLOWDOWN 2.0
+
 enum {
         FIRST_DRAIN_NS = 50000000,
         CHANGE_BATCH_US = 2000,
@@ -35,6 +37,7 @@ struct recorder {
         size_t running_targets;
         unsigned drains;
         uint64_t start_ns;
+        bool has_warned_of_slowdown;
         bool has_finished;
 };
 
@@ -65,12 +68,89 @@ uint32_t recorder_session_id(const struct recorder *recorder)
         return recorder->output.session.id;
 }
 
+/* Comes before anything that may wait for a worker or a disk. */
+static void remove_probes(struct recorder *recorder)
+{
+        if (!recorder->counting)
+                return;
+
+        counting_remove_probes(recorder->counting);
+        recorder->observer.probes_removed(recorder->observer.context);
+}
+
+static double slowdown_limit(_unused_ const struct recorder *recorder)
+{
+        return 0;
+}
+
+/* Returns the recent slowdown by probes, or 0 if there is none to tell. */
+static double measure_slowdown(struct recorder *recorder)
+{
+        struct capture_totals totals;
+        if (!recorder->counting)
+                return 0;
+
+        capture_read_totals(recorder->capture, &totals);
+        uint64_t cpu_time_ns = totals.exact.cpu_time_ns;
+        if (cpu_time_ns == NOT_MEASURED && event_is_clock(&recorder->plan.events.items[0]))
+                cpu_time_ns = pipeline_total(recorder->pipeline, /* event= */ 0).weight;
+        return counting_measure_slowdown(recorder->counting, cpu_time_ns, slowdown_limit(recorder));
+}
+
+static int stop_counting_early(struct recorder *recorder)
+{
+        remove_probes(recorder);
+
+        int r = capture_changes(recorder->capture);
+        if (r < 0)
+                return r;
+
+        measure_slowdown(recorder);
+        return counting_stop(recorder->counting, /* is_early= */ true);
+}
+
+static int limit_slowdown(struct recorder *recorder)
+{
+        double slowdown = measure_slowdown(recorder), limit = slowdown_limit(recorder);
+        char text[256];
+
+        if (limit > 0 && slowdown > limit) {
+                snprintf(text, sizeof(text),
+                         "the probes were taken off after %.1f s: they slowed the target %.1fx or "
+                         "more, and --max-slowdown is %g",
+                         (double)(now_ns() - recorder->start_ns) / NS_PER_S, slowdown, limit);
+                session_writer_note(recorder->output.session.writer, "%s", text);
+                recorder->observer.warning(recorder->observer.context, text);
+                return stop_counting_early(recorder);
+        }
+
+        if (limit == 0 && slowdown >= NOTABLE_SLOWDOWN && !recorder->has_warned_of_slowdown) {
+                snprintf(
+                        text, sizeof(text),
+                        "the probes slow the target %.1fx or more; count a function that is called "
+                        "less often, or have --max-slowdown take them off",
+                        slowdown);
+                recorder->observer.warning(recorder->observer.context, text);
+                recorder->has_warned_of_slowdown = true;
+        }
+        return 0;
+}
+
+static int drain(struct recorder *recorder, struct error *err)
+{
+        int r = capture_drain(recorder->capture, err);
+        if (r < 0)
+                return r;
+
+        return limit_slowdown(recorder);
+}
+
 /* Everything that was sampled before the call is in the file afterwards. */
 static int save(struct recorder *recorder, struct error *err)
 {
         uint64_t time_ns = now_ns();
 
-        int r = capture_drain(recorder->capture, err);
+        int r = drain(recorder, err);
         if (r < 0)
                 return r;
 
@@ -98,6 +178,7 @@ static int drain_both_halves(struct recorder *recorder, struct error *err)
 static int commit_last(struct recorder *recorder, bool is_complete, uint64_t end_ns,
                        struct error *err)
 {
+        measure_slowdown(recorder);
         int r = counting_stop(recorder->counting, /* is_early= */ false);
         if (r < 0)
                 return r;
@@ -134,9 +215,11 @@ static void finish(struct recorder *recorder, enum recording_end end, const char
         recorder->has_finished = true;
         remove_sources(recorder);
 
+        recorder->observer.ending(recorder->observer.context);
+        remove_probes(recorder);
+
         int snapshot_result = output->is_paused ? 0 : capture_snapshot(recorder->capture);
         capture_enable(recorder->capture, /* enabled= */ false);
-        counting_enable(recorder->counting, /* enabled= */ false);
 
         uint64_t elapsed_ns = now_ns() - recorder->start_ns;
         uint64_t end_ns =
@@ -231,7 +314,7 @@ static int drain_and_rearm(struct recorder *recorder, sd_event_source *timer, st
 
         recorder->drains++;
         bool is_time_to_save = recorder->drains % (NS_PER_S / interval_ns) == 0;
-        r = is_time_to_save ? save(recorder, err) : capture_drain(recorder->capture, err);
+        r = is_time_to_save ? save(recorder, err) : drain(recorder, err);
         if (r < 0)
                 return r;
 
@@ -336,13 +419,7 @@ static int on_probe_plan(_unused_ sd_event_source *source, _unused_ int fd,
 static int on_count_time_up(_unused_ sd_event_source *timer, _unused_ uint64_t time_us,
                             void *context)
 {
-        struct recorder *recorder = context;
-
-        int r = capture_changes(recorder->capture);
-        if (r < 0)
-                return finish_on_error(recorder, r);
-
-        return finish_on_error(recorder, counting_stop(recorder->counting, /* is_early= */ true));
+        return finish_on_error(context, stop_counting_early(context));
 }
 
 static int on_target_exit(sd_event_source *source, _unused_ int fd, _unused_ uint32_t events,
@@ -507,8 +584,12 @@ static int prepare(struct recorder *recorder, struct error *err)
 
 static int start_sampling(struct recorder *recorder)
 {
+        struct stream_sink sink = pipeline_sink(recorder->pipeline);
+
+        if (event_measures_time(recorder->plan.events.items[0].name))
+                sink = counting_watch_samples(recorder->counting, sink);
         counting_enable(recorder->counting, /* enabled= */ true);
-        recorder->start_ns = capture_start(recorder->capture, pipeline_sink(recorder->pipeline));
+        recorder->start_ns = capture_start(recorder->capture, sink);
         if (recorder->output.is_paused)
                 capture_enable(recorder->capture, /* enabled= */ false);
 

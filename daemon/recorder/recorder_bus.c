@@ -10,6 +10,7 @@
 #include "daemon/settings.h"
 #include "daemon/spool/retention.h"
 #include "lib/base/clock.h"
+#include "lib/base/descriptor_limit.h"
 #include "lib/base/log.h"
 #include "lib/base/spawn.h"
 #include "lib/base/text.h"
@@ -91,6 +92,31 @@ static void send_progress(void *context, const struct recorder_progress *progres
                                    progress->elapsed_ns, progress->samples, progress->lost);
 }
 
+static void send_plain_signal(const struct service *service, const char *name)
+{
+        int r = sd_bus_emit_signal(service->bus, CONTROL_OBJECT, CONTROL_INTERFACE, name, "");
+        log_ignored(r, /* err= */ NULL, "sending %s to the daemon", name);
+}
+
+static void send_probes_removed(void *context)
+{
+        send_plain_signal(context, "ProbesRemoved");
+}
+
+static void send_ending(void *context)
+{
+        send_plain_signal(context, "Ending");
+}
+
+static void send_warning(void *context, const char *text)
+{
+        const struct service *service = context;
+
+        int r = sd_bus_emit_signal(service->bus, CONTROL_OBJECT, CONTROL_INTERFACE, "Warning", "s",
+                                   text);
+        log_ignored(r, /* err= */ NULL, "sending a warning to the daemon");
+}
+
 static void send_finished(void *context, const char *path, const char *problem)
 {
         const struct service *service = context;
@@ -103,9 +129,24 @@ static void send_finished(void *context, const char *path, const char *problem)
         sd_event_exit(service->event, 0);
 }
 
+/* For the BPF programs and their maps, the session, the workers and a few binaries; and on each CPU
+ * for its ring and two events. */
+static int check_descriptors(struct error *err)
+{
+        const size_t fixed = 56, per_cpu = 3;
+        size_t cpus = MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+
+        return descriptor_limit_check("the recording", fixed + per_cpu * cpus + SPARE_DESCRIPTORS,
+                                      err);
+}
+
 static int start_recording(struct service *service, struct error *err)
 {
         int r = record_request_read(&service->request, service->start, err);
+        if (r < 0)
+                return r;
+
+        r = check_descriptors(err);
         if (r < 0)
                 return r;
 
@@ -114,6 +155,9 @@ static int start_recording(struct service *service, struct error *err)
                 return r;
 
         struct recorder_observer observer = { .progress = send_progress,
+                                              .warning = send_warning,
+                                              .probes_removed = send_probes_removed,
+                                              .ending = send_ending,
                                               .finished = send_finished,
                                               .context = service };
         return recorder_start(service->event, service->store, &service->request, observer,
@@ -178,7 +222,11 @@ static int method_probe(sd_bus_message *call, void *context, _unused_ sd_bus_err
 
         sd_event_exit(service->event, 0);
         request.mode = "attach";
-        int r = plan_make(&plan, &request, &err);
+        int r = check_descriptors(&err);
+        if (r < 0)
+                return control_reply_error(call, &err, r);
+
+        r = plan_make(&plan, &request, &err);
         if (r < 0)
                 return control_reply_error(call, &err, r);
 

@@ -2,8 +2,22 @@
 
 #include <stdarg.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "lib/base/text.h"
+
+/* Any call can meet the limit, and the remedy is always the same. */
+static void advise_on_descriptors(struct error *err)
+{
+        struct rlimit limit;
+
+        if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+                error_format_remedy(
+                        err,
+                        "The limit of %s is %llu open files. Raise it with `ulimit -n`, "
+                        "or for a service with LimitNOFILE=.",
+                        program_invocation_short_name, (unsigned long long)limit.rlim_cur);
+}
 
 void error_format(struct error *err, int code, const char *format, ...)
 {
@@ -20,6 +34,8 @@ void error_format(struct error *err, int code, const char *format, ...)
                          strerror(-code));
         }
         *err = fresh;
+        if (code == -EMFILE)
+                advise_on_descriptors(err);
 }
 
 void error_format_remedy(struct error *err, const char *format, ...)

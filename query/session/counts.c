@@ -242,11 +242,11 @@ static int place_branches(struct session *session, const struct count_rows *rows
         return 0;
 }
 
-/* The program's own share of the CPU time is what the probes leave. Where that is small it is
- * mostly an error of measurement, so it is taken to be at least a tenth. */
+/* The program's own share of the CPU time is what the probes leave. Where they seem to leave none,
+ * their cost was overestimated, and all that is known is that the share is small. */
 static void estimate_slowdown(struct session *session)
 {
-        const double least_share = 0.1;
+        const double without_own_share = 10;
         struct counts *counts = &session->counts;
         uint64_t cpu_ns = session->row.cpu_time_ns;
 
@@ -256,9 +256,12 @@ static void estimate_slowdown(struct session *session)
                         continue;
 
                 counts->probe_hits = source->probe_hits;
-                if (cpu_ns != NOT_MEASURED && cpu_ns > 0)
-                        counts->slowdown = 1 / fmax(1 - (double)source->probe_ns / (double)cpu_ns,
-                                                    least_share);
+                if (cpu_ns == NOT_MEASURED || cpu_ns == 0)
+                        continue;
+
+                counts->slowdown = source->probe_ns < cpu_ns
+                                           ? (double)cpu_ns / (double)(cpu_ns - source->probe_ns)
+                                           : without_own_share;
         }
 }
 

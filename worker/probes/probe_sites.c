@@ -64,6 +64,10 @@ static struct probe_site *site_at(struct planner *planner, uint32_t index)
                 struct probe_site site = { .file_offset = insn->file_offset,
                                            .action = insn->traits.test };
                 site.action.is_stepped = insn->traits.cost == COST_STEPPED;
+                site.action.length = insn->decoded.length;
+                if (insn->decoded.has_target)
+                        site.action.jump_distance =
+                                (int32_t)(insn->decoded.target - insn->decoded.address);
                 number = sites->count + 1;
                 if (vector_push(sites, site) < 0 ||
                     hashmap_put(&planner->site_of_insn, index, number) < 0)

@@ -5,9 +5,11 @@
 #include "daemon/recorder/probes/callers.h"
 #include "daemon/recorder/probes/hit_cost.h"
 #include "daemon/recorder/probes/planning.h"
+#include "daemon/recorder/probes/slowdown.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
+#include "lib/base/text.h"
 
 enum {
         DEFAULT_MOST_PROBES = 4096,
@@ -35,6 +37,8 @@ struct counting {
         struct hit_cost cost;
         struct planning planning;
         struct callers callers;
+        struct slowdown_meter meter;
+        struct stream_sink next_sink;
 
         struct hashmap processes;     /* by PID */
         struct hashmap seen_versions; /* of each process's address space, plus one */
@@ -463,19 +467,110 @@ static void mark_lost_probes(struct counting *counting)
         }
 }
 
-/* Stores the number of hits so far, and what they cost the targets. */
-static void store_source(struct counting *counting)
+/* Without a walk of our own, an instruction that is being stepped has the address of its copy. That
+ * is in a page which the kernel maps without reporting it. */
+static bool is_in_hit(const struct counting *counting, const struct process *process,
+                      const struct sample *sample)
+{
+        uint64_t address = sample->user.count > 0 ? sample->user.items[0] : sample->state.pc;
+        const struct mapping *mapping =
+                address_space_find(&process->space, address, sample->last_ns);
+        if (!mapping)
+                return true;
+        if (!mapping->binary)
+                return false;
+
+        const struct probed_binary *probed =
+                hashmap_get_pointer(&counting->planning.by_binary, (uintptr_t)mapping->binary);
+        if (!probed)
+                return text_equal(mapping->binary->named.row.name, "[uprobes]");
+        return hashmap_get(&probed->hit_offsets, mapping_file_offset(mapping, address));
+}
+
+static int take_sample(void *context, const struct sample *sample)
+{
+        struct counting *counting = context;
+        struct probe_usage *usage = &counting->meter.total;
+
+        int r = counting->next_sink.sample(counting->next_sink.context, sample);
+        if (r < 0 || sample->step || sample->event != 0 || counting->has_stopped)
+                return r;
+
+        struct process *process;
+        r = tracker_find(counting->tracker, sample->pid, sample->first_ns, &process);
+        if (r < 0)
+                return r;
+
+        usage->samples += sample->count;
+        usage->weight += sample->weight;
+        
+        bool has_address = sample->user.count > 0 || sample->end == STACK_CONTINUES;
+        if (has_address && !is_in_hit(counting, process, sample))
+                return 0;
+
+        if (has_address && sample->kernel.count > 0)
+                usage->sure_weight += sample->weight;
+        else
+                usage->doubtful_weight += sample->weight;
+return 0;
+}
+
+static int take_change(void *context, const struct change *change)
+{
+        const struct counting *counting = context;
+
+        return counting->next_sink.change(counting->next_sink.context, change);
+}
+
+struct stream_sink counting_watch_samples(struct counting *counting, struct stream_sink next)
+{
+        if (!counting)
+                return next;
+
+        counting->next_sink = next;
+        return (struct stream_sink){ .change = take_change,
+                                     .sample = take_sample,
+                                     .context = counting };
+}
+
+/* Returns the number of hits so far, and brings their timed cost up to date. */
+static uint64_t sum_hits(struct counting *counting)
 {
         const struct planning *planning = &counting->planning;
-        struct count_source_row source = { .id = counting->sink.source_id, .kind = "probes" };
+        uint64_t hits = 0, timed_ns = 0;
 
         for (uint32_t i = HIT_COST_PROBES; i < planning->next_probe; i++) {
                 const struct probe_state *state = &planning->states[i];
-                source.probe_hits += state->hits;
-                source.probe_ns +=
-                        state->hits * (state->action.is_stepped ? counting->cost.stepped_ns
-                                                                : counting->cost.emulated_ns);
+
+                hits += state->hits;
+                timed_ns += state->hits * (state->action.is_stepped ? counting->cost.stepped_ns
+                                                                    : counting->cost.emulated_ns);
         }
+        counting->meter.total.timed_ns = timed_ns;
+        return hits;
+}
+
+double counting_measure_slowdown(struct counting *counting, uint64_t cpu_time_ns, double limit)
+{
+        if (!counting || counting->has_stopped)
+                return 0;
+
+        sum_hits(counting);
+        counting->meter.total.cpu_ns = cpu_time_ns == NOT_MEASURED ? 0 : cpu_time_ns;
+        return slowdown_meter_read(&counting->meter, limit);
+}
+
+/* Stores the number of hits so far, and what they cost the targets. */
+static void store_source(struct counting *counting)
+{
+        const struct probe_usage *usage = &counting->meter.total;
+        struct count_source_row source = { .id = counting->sink.source_id,
+                                           .kind = "probes",
+                                           .probe_hits = sum_hits(counting) };
+
+        source.probe_ns = usage->cpu_ns
+                                  ? (uint64_t)(probe_usage_share(usage) * (double)usage->cpu_ns)
+                                  : usage->timed_ns;
         counting->sink.source_id =
                 session_writer_put(counting->sink.writer, TABLE_COUNT_SOURCES, &source);
 }

@@ -22,6 +22,14 @@ void counting_enable(struct counting *counting, bool enabled);
 int counting_follow(struct counting *counting);
 int counting_poll_fd(const struct counting *counting);
 
+/* Returns a sink that passes everything on to `next`, and weighs the samples that fall in a hit.
+ * They must be of an event that measures time. */
+struct stream_sink counting_watch_samples(struct counting *counting, struct stream_sink next);
+
+/* Takes the targets' CPU time so far, or NOT_MEASURED, and returns as slowdown_meter_read() does.
+ * Needed before the counts are written. */
+double counting_measure_slowdown(struct counting *counting, uint64_t cpu_time_ns, double limit);
+
 /* Writes the counts so far. Needed after the changes so far, and before each pipeline_flush(). */
 int counting_store(struct counting *counting);
 

@@ -9,7 +9,19 @@ void probed_binary_free(struct probed_binary *probed)
         closep(&probed->fd);
         probe_plan_free(&probed->plan);
         vector_free(&probed->offsets);
+        hashmap_free(&probed->hit_offsets);
         free(probed);
+}
+
+static int add_hit_offsets(struct probed_binary *probed, const struct probe_site *site)
+{
+        /* x86 enters the kernel with the address after its one-byte trap. */
+        const int64_t distances[] = { 0, 1, site->action.length, site->action.jump_distance };
+
+        for (size_t i = 0; i < ARRAY_SIZE(distances); i++)
+                if (hashmap_put(&probed->hit_offsets, site->file_offset + distances[i], true) < 0)
+                        return -ENOMEM;
+        return 0;
 }
 
 int probed_binary_number(struct probed_binary *probed, struct probe_state *states,
@@ -20,6 +32,11 @@ int probed_binary_number(struct probed_binary *probed, struct probe_state *state
         if (vector_reserve(&probed->offsets, probed->plan.site_count) < 0)
                 return -ENOMEM;
         probed->first_probe = first_probe;
+
+        vector_foreach(function, &probed->plan.functions)
+                vector_foreach(site, &function->sites)
+                        if (add_hit_offsets(probed, site) < 0)
+                                return -ENOMEM;
 
         vector_foreach(function, &probed->plan.functions) {
                 uint32_t functions_first = first_probe + probed->offsets.count;

@@ -9,7 +9,8 @@ struct probed_binary {
         int fd; /* our own, since the tracker closes files that are not mapped */
         bool is_planned;
         struct probe_plan plan;
-        u64_vector offsets; /* of all its sites; empty if it is not to be probed */
+        u64_vector offsets;         /* of all its sites; empty if it is not to be probed */
+        struct hashmap hit_offsets; /* the set of those that a sample has during a hit */
         uint32_t first_probe;
 
         bool was_attached;

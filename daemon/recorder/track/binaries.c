@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/descriptor_limit.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
@@ -199,7 +200,7 @@ static int open_through_proc(const struct change *map)
         snprintf(link, sizeof(link), "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, map->tid,
                  map->range.start, map->range.end);
         _cleanup_close_ int fd = file_open_regular(link);
-        if (is_mapped_file(fd, map))
+        if (fd == -EMFILE || is_mapped_file(fd, map))
                 return take_fd(fd);
         closep(&fd);
 
@@ -218,7 +219,7 @@ static int open_by_path(const struct change *map, const struct shared_view *view
                 return -ENOENT;
 
         _cleanup_close_ int fd = file_view_open(&view->view, map->text);
-        if (fd == -ETIMEDOUT)
+        if (fd == -ETIMEDOUT || fd == -EMFILE)
                 return fd;
 
         struct stat status;
@@ -310,6 +311,16 @@ static int intern_file(struct binaries *binaries, const struct change *map,
         return hashmap_put_pointer(&binaries->by_inode, inode_key(map), binary);
 }
 
+static const char *explain_failure_to_open(int code)
+{
+        if (code == -ETIMEDOUT)
+                return "a file system did not answer";
+        if (code == -EMFILE)
+                return "hotlined reached its limit on open files; raise that with `ulimit -n`, or "
+                       "for the service with LimitNOFILE=";
+        return "it was gone before it could be opened";
+}
+
 static int find_file(struct binaries *binaries, const struct change *map, struct shared_view **view,
                      struct binary **out)
 {
@@ -319,15 +330,17 @@ static int find_file(struct binaries *binaries, const struct change *map, struct
                 return 0;
 
         _cleanup_close_ int fd = open_through_proc(map);
-        if (fd < 0)
+        if (fd < 0 && fd != -EMFILE)
                 fd = open_by_path(map, *view);
+        if (descriptor_is_spare(fd)) {
+                close(fd);
+                fd = -EMFILE;
+        }
         if (fd < 0) {
                 if (*out && is_mapped_file((*out)->named.subject.fd, map))
                         return 0;
 
-                const char *problem = fd == -ETIMEDOUT ? "a file system did not answer"
-                                                       : "it was gone before it could be opened";
-                return find_unreadable(binaries, map, problem, out);
+                return find_unreadable(binaries, map, explain_failure_to_open(fd), out);
         }
 
         /* Some JITs write their code to a memfd. */
