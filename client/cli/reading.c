@@ -5,8 +5,10 @@
 #include <sys/stat.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/numbers.h"
 #include "lib/base/parse.h"
 #include "lib/base/text.h"
+#include "lib/store/layout.h"
 #include "query/profile/stack_costs.h"
 #include "query/profile/timeline.h"
 #include "query/session/session_list.h"
@@ -51,6 +53,18 @@ static const struct choice_set frame_sets = {
         .items = frame_choices,
         .heading = "Frames",
         .refusal = "unknown choice of frames",
+};
+
+static const struct choice frame_part_choices[] = {
+        { .name = "function", .value = PART_FUNCTION },
+        { .name = "file", .value = PART_FILE },
+        { .name = "module", .value = PART_MODULE },
+        { 0 },
+};
+
+static const struct choice_set frame_parts = {
+        .items = frame_part_choices,
+        .refusal = "cannot match a frame by",
 };
 
 static const struct choice output_format_choices[] = {
@@ -145,6 +159,10 @@ const struct option_spec filter_options[] = {
           .kind = VALUE_PATTERN,
           .help = "drop matching frames; their cost goes to the caller" },
         { .name = "show", .kind = VALUE_PATTERN, .help = "drop all frames but the matching ones" },
+        { .name = "match",
+          .kind = VALUE_CHOICE_LIST,
+          .choices = &frame_parts,
+          .help = "try those four only on: function, file or module" },
         { 0 },
 };
 
@@ -186,15 +204,10 @@ static int read_measure(const struct arguments *arguments, struct filter *filter
 static int read_patterns(const struct arguments *arguments, struct filter *filter,
                          struct error *err)
 {
-        static const char *const options[FRAME_FILTER_COUNT] = {
-                [FILTER_FOCUS] = "focus",
-                [FILTER_IGNORE] = "ignore",
-                [FILTER_HIDE] = "hide",
-                [FILTER_SHOW] = "show",
-        };
+        filter->matched_parts = arguments_get_choice(arguments, "match", 0);
 
         for (size_t i = 0; i < FRAME_FILTER_COUNT; i++) {
-                const char *text = arguments_get(arguments, options[i]);
+                const char *text = arguments_get(arguments, frame_filter_name(i));
                 if (!text || !text[0])
                         continue;
 
@@ -387,6 +400,40 @@ int selection_open(struct selection *selection, struct filter *filter, struct se
         return merge_open(selection, SESSION_WHOLE, out, err);
 }
 
+/* A file outlives the words "2 h ago", and a script expects one session to give one answer. */
+static bool shows_notes_now(const struct arguments *arguments)
+{
+        const char *format = arguments_get(arguments, "format") ?: "text";
+
+        return !arguments_get(arguments, "output") && strcasecmp(format, "text") == 0;
+}
+
+/* The newest session of the store need not be the one that the user has just recorded. */
+static int tell_age(struct reading *reading, const struct arguments *arguments)
+{
+        const uint64_t old_ns = 3600 * NS_PER_S;
+        const struct session *session = reading->session;
+        uint64_t ended_ns = session_span(session).until_ns, present_ns = clock_ns(CLOCK_REALTIME);
+        uint64_t age_ns = present_ns - MIN(present_ns, ended_ns);
+        bool has_later = store_last_start_ns() > ended_ns + NS_PER_S / 100;
+
+        if (session_is_live(session) || (!has_later && age_ns < old_ns))
+                return 0;
+
+        struct trust *trust = &reading->profile->trust;
+        const char *note = arena_printf(&trust->arena,
+                                        "this is your newest stored session, which ended %s ago; "
+                                        "what `record -o FILE` wrote needs -s FILE",
+                                        format_duration(age_ns).text);
+        if (!note)
+                return -ENOMEM;
+        if (shows_notes_now(arguments))
+                return vector_push(&trust->notes, note);
+
+        fprintf(stderr, "hotline: %s\n", note);
+        return 0;
+}
+
 int reading_open(struct reading *reading, const struct arguments *arguments, const char *reference,
                  struct error *err)
 {
@@ -412,7 +459,13 @@ int reading_open(struct reading *reading, const struct arguments *arguments, con
         if (r < 0)
                 return r;
 
-        return profile_new(reading->session, &reading->filter, &reading->profile, err);
+        r = profile_new(reading->session, &reading->filter, &reading->profile, err);
+        if (r < 0)
+                return r;
+
+        bool is_default = !reference && !arguments_get(arguments, "session") &&
+                          !time_range_is_set(reading->selection.range);
+        return is_default ? tell_age(reading, arguments) : 0;
 }
 
 void reading_free(struct reading *reading)

@@ -92,6 +92,7 @@ static const struct choice dimension_choices[] = {
         { .name = "language",
           .value = BY_LANGUAGE,
           .help = "native, kernel, jit, r, python or octave" },
+        { .name = "program", .value = BY_PROGRAM, .help = "processes, summed by name" },
         { .name = "process", .value = BY_PROCESS, .help = "with its arguments" },
         { .name = "thread", .value = BY_THREAD, .help = "with its process" },
         { .name = "cpu", .value = BY_CPU, .help = "by its number" },
@@ -128,7 +129,7 @@ const struct command report_command = {
                    "Examples:\n"
                    "  hotline report\n"
                    "  hotline report --by line --limit 10\n"
-                   "  hotline report --by process,module\n"
+                   "  hotline report --by program,module\n"
                    "  hotline report --process cc1 --time 2s..5s --cum\n"
                    "  hotline report --since 03:15 --until 03:25 --by unit\n"
                    "  hotline report -s web1.hotline -s web2.hotline --by host\n"

@@ -9,6 +9,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/control/events.h"
+#include "query/profile/stack_costs.h"
 
 enum {
         WINDOW_S = 5,
@@ -46,7 +47,23 @@ static const struct option_spec recording_specs[] = {
         { 0 },
 };
 
+static const struct choice first_sheet_choices[] = {
+        { .name = "process", .value = BY_PROCESS },
+        { .name = "program", .value = BY_PROGRAM },
+        { 0 },
+};
+
+static const struct choice_set first_sheets = {
+        .items = first_sheet_choices,
+        .refusal = "cannot group by",
+};
+
 static const struct option_spec view_specs[] = {
+        { .name = "by",
+          .kind = VALUE_CHOICE,
+          .value_name = "WHAT",
+          .choices = &first_sheets,
+          .help = "begin with each process, or with each program: processes summed by name" },
         { .name = "session",
           .letter = 's',
           .kind = VALUE_SESSION,
@@ -274,6 +291,7 @@ static int run_top(const struct arguments *arguments, struct error *err)
         bool has_window =
                 !filter.until_ns && (feed_is_live(feed) || !feed_session(feed)->origin.inputs);
         _cleanup_(browser_free) struct browser browser = {
+                .sums_programs = arguments_get_choice(arguments, "by", BY_PROCESS) == BY_PROGRAM,
                 .feed = feed,
                 .filter = &filter,
                 .window_ns = has_window ? settings.window_ns : 0,

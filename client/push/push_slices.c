@@ -4,7 +4,9 @@
 
 /* Pyroscope's default limit on the stacks of one profile. */
 enum {
-        MOST_STACKS = 16000
+        MOST_STACKS = 16000,
+        /* Pyroscope cuts the leaf off a deeper stack, which would move its self cost. */
+        MOST_FRAMES = 1000,
 };
 
 /* The order is total, because the cursor refers to rows by their position in it. */
@@ -110,6 +112,7 @@ int push_slices_cut(const struct push_slices *slices, uint64_t first, uint64_t e
                         .labels_of_thread = slices->labels.of_thread.items,
                         .from_ns = upload->from_ns,
                         .until_ns = upload->until_ns,
+                        .most_frames = MOST_FRAMES,
                 };
                 int r = export_pprof_excerpt(&view, &excerpt, &upload->body, err);
                 if (r < 0)

@@ -102,7 +102,9 @@ static int post(struct server *server, const struct upload *upload, struct http_
  * ingester that is down. Only the words tell them apart. */
 static int judge_unprocessable(const char *text)
 {
-        if (strstr(text, "max_profile_size_byte") || strstr(text, "max_profile_stacktrace_samples"))
+        if (strstr(text, "max_profile_size_byte") ||
+            strstr(text, "max_profile_stacktrace_samples") ||
+            strstr(text, "exceeds maximum allowed size"))
                 return DELIVERY_TOO_LARGE;
         if (strstr(text, "unauthenticated:"))
                 return REFUSES_ALL;

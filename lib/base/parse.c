@@ -59,12 +59,16 @@ static bool take_decimal(const char **text, double *out)
 static uint64_t take_unit(const char **text)
 {
         static const struct {
-                const char *name;
+                const char *names[6];
                 uint64_t ns;
         } units[] = {
-                { "us", NS_PER_US },      { "ms", NS_PER_MS },       { "s", NS_PER_S },
-                { "sec", NS_PER_S },      { "m", 60 * NS_PER_S },    { "min", 60 * NS_PER_S },
-                { "h", 3600 * NS_PER_S }, { "d", 86400 * NS_PER_S },
+                { { "us", "usec" }, NS_PER_US },
+                { { "ms", "msec" }, NS_PER_MS },
+                { { "s", "sec", "secs", "second", "seconds" }, NS_PER_S },
+                { { "m", "min", "mins", "minute", "minutes" }, 60 * NS_PER_S },
+                { { "h", "hr", "hrs", "hour", "hours" }, 3600 * NS_PER_S },
+                { { "d", "day", "days" }, 86400 * NS_PER_S },
+                { { "w", "week", "weeks" }, 604800 * NS_PER_S },
         };
 
         size_t length = 0;
@@ -72,11 +76,11 @@ static uint64_t take_unit(const char **text)
                 length++;
 
         for (size_t i = 0; i < ARRAY_SIZE(units); i++)
-                if (strlen(units[i].name) == length &&
-                    strncasecmp(*text, units[i].name, length) == 0) {
-                        *text += length;
-                        return units[i].ns;
-                }
+                for (const char *const *name = units[i].names; *name; name++)
+                        if (strlen(*name) == length && strncasecmp(*text, *name, length) == 0) {
+                                *text += length;
+                                return units[i].ns;
+                        }
         return 0;
 }
 

@@ -2,8 +2,11 @@
 
 #include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 
+#include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/text.h"
 
 /* SQLite takes paths of up to 512 bytes. This leaves room for the names below the root. */
 enum {
@@ -90,4 +93,16 @@ bool store_is_being_recorded(const char *path)
 {
         _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
         return fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
+}
+
+uint64_t store_last_start_ns(void)
+{
+        struct store_path root;
+        struct stat status;
+
+        if (store_root(&root, &(struct error){ 0 }) < 0)
+                return 0;
+
+        _cleanup_free_ char *path = text_format("%s/last-id", root.text);
+        return path && stat(path, &status) == 0 ? timespec_ns(status.st_mtim) : 0;
 }

@@ -50,6 +50,9 @@ struct store_path store_part(const struct store_path *series, uint32_t part);
 /* Adds the numbers of the parts in a series' folder to `parts`, and sorts it, oldest first. */
 int store_list_parts(const struct store_path *series, u32_vector *parts);
 
+/* When the store last gave out an id, to anyone, in nanoseconds since 1970; or 0. */
+uint64_t store_last_start_ns(void);
+
 /* Whether a recorder holds this live session. It must not be open in SQLite in this process:
  * closing any descriptor of a file drops the process's POSIX locks on it. */
 bool store_is_being_recorded(const char *path);

@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+#include "query/profile/frame_matches.h"
+
 struct builder {
         const struct session *session;
         const struct filter *filter;
@@ -20,47 +22,6 @@ static void builder_free(struct builder *builder)
 static bool has_match(uint8_t matches, enum frame_filter which)
 {
         return matches & (1 << which);
-}
-
-static uint8_t match_text(const struct filter *filter, const char *text)
-{
-        uint8_t matches = 0;
-
-        for (int i = 0; i < FRAME_FILTER_COUNT; i++)
-                if (filter->patterns[i] && pattern_matches(filter->patterns[i], text))
-                        matches |= 1 << i;
-        return matches;
-}
-
-/* A pattern matches a location by its function, its file or its module. */
-static int match_locations(struct builder *builder)
-{
-        const struct session *session = builder->session;
-        const struct filter *filter = builder->filter;
-        _cleanup_vector_ byte_vector modules = { 0 };
-        _cleanup_vector_ byte_vector functions = { 0 };
-        _cleanup_vector_ byte_vector files = { 0 };
-
-        if (vector_extend_to(&modules, session->modules.count) < 0 ||
-            vector_extend_to(&functions, session->functions.count) < 0 ||
-            vector_extend_to(&files, session->files.count) < 0 ||
-            vector_extend_to(&builder->location_matches, session->locations.count) < 0)
-                return -ENOMEM;
-
-        for (size_t id = 1; id < modules.count; id++)
-                modules.items[id] = match_text(filter, session->modules.items[id].label) |
-                                    match_text(filter, session->modules.items[id].binary->path);
-        for (size_t id = 1; id < functions.count; id++)
-                functions.items[id] = match_text(filter, session->functions.items[id].name) |
-                                      modules.items[session_module_id(session, id)];
-        for (size_t id = 1; id < files.count; id++)
-                files.items[id] = match_text(filter, session->files.items[id].path);
-
-        for (size_t i = 0; i < session->locations.count; i++)
-                builder->location_matches.items[i] =
-                        functions.items[session->locations.items[i].function_id] |
-                        files.items[session->locations.items[i].file_id];
-        return 0;
 }
 
 static bool is_hidden(const struct filter *filter, uint8_t matches)
@@ -170,7 +131,7 @@ int calls_build(const struct session *session, const node_vector *more_nodes,
 
         assert(calls->count == 0 && nodes->count == 0);
 
-        if (match_locations(&builder) < 0 ||
+        if (frame_matches_find(session, filter, &builder.location_matches) < 0 ||
             vector_extend_to(&builder.calls, CALL_TRUNCATED + 1) < 0 ||
             vector_extend_to(&builder.kept_modules, session->modules.count) < 0 ||
             vector_extend_to(nodes, session->nodes.count + more_nodes->count) < 0)

@@ -3,6 +3,18 @@
 #include "lib/base/parse.h"
 #include "lib/base/text.h"
 
+const char *frame_filter_name(enum frame_filter which)
+{
+        static const char *const names[FRAME_FILTER_COUNT] = {
+                [FILTER_FOCUS] = "focus",
+                [FILTER_IGNORE] = "ignore",
+                [FILTER_HIDE] = "hide",
+                [FILTER_SHOW] = "show",
+        };
+
+        return names[which];
+}
+
 void filter_free(struct filter *filter)
 {
         vector_free(&filter->cpus);

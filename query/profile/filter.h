@@ -21,6 +21,13 @@ enum frame_choice {
         FRAMES_ALL,
 };
 
+/* What of a frame the patterns are tried on. */
+enum frame_part {
+        PART_FUNCTION = 1 << 0, /* its name and its aliases */
+        PART_FILE = 1 << 1,
+        PART_MODULE = 1 << 2,
+};
+
 struct filter {
         /* These choose the samples that make up 100%. Each string is a list with commas. */
         const char *processes;        /* PIDs or names */
@@ -40,7 +47,11 @@ struct filter {
         enum frame_choice frames;
         bool without_inlines;
         regex_t *patterns[FRAME_FILTER_COUNT];
+        enum frame_part matched_parts; /* 0 for all */
 };
+
+/* "focus", "ignore", "hide" or "show". */
+const char *frame_filter_name(enum frame_filter which);
 
 void filter_free(struct filter *filter);
 

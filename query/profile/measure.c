@@ -64,7 +64,6 @@ static struct measure of_event(const struct session *session, uint32_t event_id)
                 .title = event->name,
                 .total_title = event->name,
                 .unit = UNIT_COUNT,
-                .is_told_in_samples = true,
                 .event_id = event_id,
                 .period = event->period == NOT_MEASURED ? 0 : event->period,
                 .seconds_per_weight = event_seconds_per_weight(&session->row, event),
@@ -77,11 +76,11 @@ static struct measure of_event(const struct session *session, uint32_t event_id)
                 measure.unit = declared->unit;
                 measure.combination = declared->combination;
                 measure.noise = measure.noise_of_total = declared->noise;
-                measure.is_told_in_samples = false;
                 measure.seconds_per_weight = declared->unit == UNIT_SECONDS ? 1.0 / NS_PER_S : NAN;
         } else if (!isnan(measure.seconds_per_weight)) {
                 measure.total_title = cpu_time.total_title;
                 measure.rate = cpu_time.rate;
+                measure.is_told_in_samples = true;
         }
         return measure;
 }

@@ -30,7 +30,7 @@ struct measure {
         enum noise noise;              /* of any part of it */
         enum noise noise_of_total;     /* of its sum over all code */
         const struct rate_words *rate; /* or NULL */
-        bool is_told_in_samples;       /* as perf does: in headings, and in folded stacks */
+        bool is_told_in_samples;       /* CPU time is, in headings and in folded stacks */
 
         enum measure_source source;
         uint32_t event_id; /* of its samples, or of those that divide time on a CPU among code */

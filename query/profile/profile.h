@@ -50,6 +50,13 @@ static inline const struct location_row *profile_location_or_none(const struct p
         return call_is_step(call) ? profile_location(profile, call) : &none;
 }
 
+/* Whether its weights are the periods of a perf event's samples. */
+static inline bool profile_is_of_perf_event(const struct profile *profile)
+{
+        return profile->measure.source == SOURCE_SAMPLES &&
+               !profile->session->events.items[profile->measure.event_id].measure_id;
+}
+
 /* Adds one of the profile's samples to a cost. */
 void profile_add_sample(const struct profile *profile, struct cost *cost,
                         const struct sample_row *sample);

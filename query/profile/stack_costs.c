@@ -14,7 +14,7 @@ static struct context context_of(const struct session *session, enum dimension b
                 .process_id = by & (BY_PROCESS | BY_THREAD) ? thread->process_id : 0,
                 .thread_id = by & BY_THREAD ? thread->id : 0,
                 .cpu = by & BY_CPU ? sample->cpu : 0,
-                .member_id = by & (BY_UNIT | BY_CONTAINER | BY_HOST) ? thread->id : 0,
+                .member_id = by & (BY_UNIT | BY_CONTAINER | BY_HOST | BY_PROGRAM) ? thread->id : 0,
         };
 }
 
@@ -31,11 +31,13 @@ static int find_context(const struct session *session, enum dimension by,
         const char *name = by & BY_THREAD ? thread->name : "";
         const char *unit = (by & BY_UNIT) && cgroup->unit ? cgroup->unit : "";
         const char *container = (by & BY_CONTAINER) && cgroup->container ? cgroup->container : "";
+        const char *program = by & BY_PROGRAM ? session_process(session, thread->id)->name : "";
         const char *host = by & BY_HOST ? session_host(session, thread->id) : "";
 
-        _cleanup_free_ char *key = text_format("%u %u %u %zu %zu %zu %s%s%s%s", context.process_id,
-                                               tid, context.cpu, strlen(name), strlen(unit),
-                                               strlen(container), name, unit, container, host);
+        _cleanup_free_ char *key =
+                text_format("%u %u %u %zu %zu %zu %zu %s%s%s%s%s", context.process_id, tid,
+                            context.cpu, strlen(name), strlen(unit), strlen(container),
+                            strlen(program), name, unit, container, program, host);
         if (!key)
                 return -ENOMEM;
 
@@ -46,12 +48,25 @@ static int find_context(const struct session *session, enum dimension by,
         return vector_push(&costs->contexts, context);
 }
 
+/* `counted` is the set of the pairs of a context and a process that have been counted. */
+static int count_process(const struct session *session, uint32_t thread_id, uint32_t index,
+                         struct hashmap *counted, struct stack_costs *costs)
+{
+        uint64_t key = hashmap_pair(index, process_first_id(session_process(session, thread_id)));
+        if (hashmap_get(counted, key))
+                return 0;
+
+        costs->contexts.items[index].process_count++;
+        return hashmap_put(counted, key, /* value= */ true);
+}
+
 /* Gives the index of each sample's context. */
 static int find_contexts(const struct profile *profile, enum dimension by,
                          struct stack_costs *costs, u32_vector *out)
 {
         _cleanup_(interner_free) struct interner keys = { 0 };
         _cleanup_(hashmap_free) struct hashmap known = { 0 }; /* indexes plus one */
+        _cleanup_(hashmap_free) struct hashmap counted = { 0 };
 
         vector_foreach(sample, &profile->samples) {
                 uint64_t key = hashmap_pair(sample->thread_id, by & BY_CPU ? sample->cpu : 0);
@@ -63,6 +78,10 @@ static int find_contexts(const struct profile *profile, enum dimension by,
                         int r = find_context(profile->session, by, sample, &keys, costs, &index);
                         if (r < 0)
                                 return r;
+
+                        if (by & BY_PROGRAM && count_process(profile->session, sample->thread_id,
+                                                             index, &counted, costs) < 0)
+                                return -ENOMEM;
 
                         position = index + 1;
                         if (hashmap_put(&known, key, position) < 0)

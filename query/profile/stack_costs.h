@@ -17,6 +17,7 @@ enum dimension {
         BY_CONTAINER = 1 << 9,
         BY_HOST = 1 << 10,
         BY_LANGUAGE = 1 << 11,
+        BY_PROGRAM = 1 << 12, /* processes, summed by name */
         BY_CODE = BY_FUNCTION | BY_LINE | BY_FILE | BY_ADDRESS | BY_MODULE | BY_LANGUAGE,
 };
 
@@ -25,7 +26,8 @@ struct context {
         uint32_t process_id;
         uint32_t thread_id;
         uint32_t cpu;
-        uint32_t member_id; /* some thread of the unit, the container and the host */
+        uint32_t member_id; /* some thread of the unit, the container, the host and the program */
+        uint32_t process_count; /* of the program: those that have samples */
 };
 
 struct stack_cost {

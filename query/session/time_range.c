@@ -7,164 +7,14 @@
 #include "lib/base/numbers.h"
 #include "lib/base/parse.h"
 #include "lib/base/text.h"
+#include "query/session/calendar_time.h"
 
 enum {
         DAY_S = 86400,
-        LAST_YEAR = 2200
+        LONGEST_TEXT = 128
 };
 
 #define DIGITS "0123456789"
-
-/* What was written of a date and a time of day. */
-struct calendar_time {
-        const char *text;
-        struct tm parts;
-        bool has_date;
-        bool has_clock;
-        bool has_zone;
-        long zone_s; /* east of Greenwich */
-};
-
-static bool take(const char **text, const char *word)
-{
-        if (strncasecmp(*text, word, strlen(word)) != 0)
-                return false;
-
-        *text += strlen(word);
-        return true;
-}
-
-static bool take_number(const char **text, int fewest_digits, int most_digits, int highest,
-                        int *out)
-{
-        int count = 0;
-
-        for (*out = 0; count < most_digits && isdigit((unsigned char)**text); count++)
-                *out = *out * 10 + *(*text)++ - '0';
-        return count >= fewest_digits && *out <= highest;
-}
-
-static void skip_fraction(const char **text)
-{
-        if ((**text == '.' || **text == ',') && isdigit((unsigned char)(*text)[1]))
-                *text += 1 + strspn(*text + 1, DIGITS);
-}
-
-/* timegm() carries the days over into the month and the year. */
-static void add_days(struct tm *parts, int days)
-{
-        parts->tm_mday += days;
-        timegm(parts);
-}
-
-/* `parts` holds today's date on entry. */
-static bool take_date(const char **text, struct tm *parts)
-{
-        const char *rest = *text;
-        int year, month, day;
-
-        if (take(text, "today"))
-                return true;
-        if (take(text, "yesterday")) {
-                add_days(parts, -1);
-                return true;
-        }
-
-        /* A date without dashes is taken only before a T, since eight digits could be anything. */
-        bool is_compact = strspn(rest, DIGITS) == 8 && toupper((unsigned char)rest[8]) == 'T';
-        if (!take_number(&rest, 4, 4, LAST_YEAR, &year) || !(is_compact || take(&rest, "-")) ||
-            !take_number(&rest, 1, 2, 12, &month) || !(is_compact || take(&rest, "-")) ||
-            !take_number(&rest, 1, 2, 31, &day))
-                return false;
-
-        struct tm date = { .tm_year = year - 1900, .tm_mon = month - 1, .tm_mday = day };
-        timegm(&date);
-        if (date.tm_mon != month - 1)
-                return false;
-
-        *parts = date;
-        *text = rest;
-        return true;
-}
-
-static bool take_clock(const char **text, struct tm *parts)
-{
-        if (!take_number(text, 1, 2, 23, &parts->tm_hour) || !take(text, ":") ||
-            !take_number(text, 2, 2, 59, &parts->tm_min))
-                return false;
-        if (!take(text, ":"))
-                return true;
-        if (!take_number(text, 2, 2, 59, &parts->tm_sec))
-                return false;
-        skip_fraction(text);
-        return true;
-}
-
-/* After its T, ISO 8601 also has 03, 0315 and 031520. */
-static bool take_compact_clock(const char **text, struct tm *parts)
-{
-        size_t digits = strspn(*text, DIGITS);
-
-        if (!take_number(text, 2, 2, 23, &parts->tm_hour) ||
-            (digits > 2 && !take_number(text, 2, 2, 59, &parts->tm_min)) ||
-            (digits > 4 && !take_number(text, 2, 2, 59, &parts->tm_sec)))
-                return false;
-        if (digits == 6)
-                skip_fraction(text);
-        return true;
-}
-
-static bool take_zone(const char **text, long *zone_s)
-{
-        int hours, minutes = 0;
-
-        if (take(text, "Z") || take(text, "UTC"))
-                return true;
-
-        bool is_west = take(text, "-");
-        if ((!is_west && !take(text, "+")) || !take_number(text, 2, 2, 23, &hours) ||
-            ((take(text, ":") || **text) && !take_number(text, 2, 2, 59, &minutes)))
-                return false;
-        *zone_s = (is_west ? -60L : 60L) * (hours * 60 + minutes);
-        return true;
-}
-
-/* A date that is not written is that of `day`. */
-static bool read_calendar(const char *text, time_t day, struct calendar_time *out)
-{
-        *out = (struct calendar_time){ .text = text };
-        localtime_r(&day, &out->parts);
-        out->parts.tm_hour = out->parts.tm_min = out->parts.tm_sec = 0;
-
-        out->has_date = take_date(&text, &out->parts);
-        if (out->has_date && !*text)
-                return true;
-        bool is_iso = out->has_date && take(&text, "T");
-        if (out->has_date && !is_iso && !take(&text, " "))
-                return false;
-
-        text += strspn(text, " ");
-        if (is_iso && text[strspn(text, DIGITS)] != ':')
-                out->has_clock = take_compact_clock(&text, &out->parts);
-        else
-                out->has_clock = take_clock(&text, &out->parts);
-        if (!out->has_clock)
-                return false;
-
-        text += strspn(text, " ");
-        out->has_zone = *text;
-        if (out->has_zone && (!take_zone(&text, &out->zone_s) || *text))
-                return false;
-
-        if (out->has_zone && !out->has_date) {
-                struct tm there;
-                gmtime_r(&(time_t){ day + out->zone_s }, &there);
-                out->parts.tm_year = there.tm_year;
-                out->parts.tm_mon = there.tm_mon;
-                out->parts.tm_mday = there.tm_mday;
-        }
-        return true;
-}
 
 static long zone_at(time_t time)
 {
@@ -227,8 +77,24 @@ static int resolve(const struct calendar_time *time, time_t present, time_t *out
                             format_iso_date(found.last * NS_PER_S).text);
 }
 
-static int refuse(const char *text, struct error *err)
+/* 12/11/2026 or 12.11.26 */
+static bool has_year_last(const char *text)
 {
+        size_t digits = strspn(text, DIGITS);
+
+        return digits >= 1 && digits <= 2 && text[digits] && strchr("/.-", text[digits]) &&
+               isdigit((unsigned char)text[digits + 1]) &&
+               (text[digits] == '/' || strchr(text + digits + 1, text[digits]));
+}
+
+static int refuse(const struct calendar_time *written, struct error *err)
+{
+        const char *text = written->text;
+
+        if (written->problem) {
+                error_format(err, 0, "'%s' %s", text, written->problem);
+                return error_remedy(err, -EINVAL, "Write it as in 2026-12-25T03:15+01:00.");
+        }
         if (text[0] && !text[strspn(text, DIGITS ".")]) {
                 error_format(err, 0, "'%s' could be a time of day, or a time ago in any unit",
                              text);
@@ -236,45 +102,61 @@ static int refuse(const char *text, struct error *err)
                                     "Write 10m for ten minutes ago, 10:00 for ten o'clock, or "
                                     "@1798168500 for seconds since 1970.");
         }
-        if (strchr(text, '/') && isdigit((unsigned char)text[0])) {
-                error_format(err, 0, "'%s' could have the day or the month first", text);
+        if (has_year_last(text)) {
+                error_format(err, 0, "'%s' has its year last, so the day or the month may be first",
+                             text);
                 return error_remedy(err, -EINVAL,
                                     "Write the year, the month and the day, as in 2026-12-25.");
         }
         error_format(err, 0, "'%s' is not a time", text);
-        return error_remedy(err, -EINVAL,
-                            "Write it as 10m (ago), now, 03:15, 'yesterday 03:15', '2026-12-25 "
-                            "03:15:20' or 2026-12-25T03:15+01:00.");
-}
-
-static bool read_epoch(const char *text, time_t *out)
-{
-        const time_t latest = (LAST_YEAR - 1970 + 1) * 366L * DAY_S;
-        if (!take(&text, "@") || !isdigit((unsigned char)*text))
-                return false;
-
-        for (*out = 0; isdigit((unsigned char)*text) && *out <= latest; text++)
-                *out = *out * 10 + *text - '0';
-        skip_fraction(&text);
-        return !*text && *out <= latest;
+        return error_remedy(
+                err, -EINVAL,
+                "Write it as 10m, '1 hour ago', now, 03:15, 'yesterday 03:15', '2026-12-25 "
+                "03:15:20' or 2026-12-25T03:15+01:00.");
 }
 
 static bool read_ago(const char *text, uint64_t present_ns, time_t *out)
 {
-        char duration[64];
+        char duration[LONGEST_TEXT];
         uint64_t ns;
 
-        if (strlen(text) >= sizeof(duration))
-                return false;
-        text_copy(duration, sizeof(duration), text + (text[0] == '-'));
-        if (text_ends_with(duration, " ago"))
-                duration[strlen(duration) - strlen(" ago")] = '\0';
+        const char *unit = text_after(text, "an ") ?: text_after(text, "a ");
+        snprintf(duration, sizeof(duration), "%s%s", unit ? "1 " : "",
+                 unit ?: text + (text[0] == '-'));
+
+        size_t length = strlen(duration), suffix = strlen(" ago");
+        if (length > suffix && strcasecmp(duration + length - suffix, " ago") == 0)
+                duration[length - suffix] = '\0';
         if (!duration[strspn(duration, DIGITS ". ")] ||
             parse_duration(duration, &ns, &(struct error){ 0 }) < 0)
                 return false;
 
         *out = (time_t)((present_ns - MIN(ns, present_ns)) / NS_PER_S);
         return true;
+}
+
+/* What is pasted has spaces around it, and newer locales put a narrow one before PM. Returns `text`
+ * itself if it is too long to be a time. */
+static const char *tidy(const char *text, char out[LONGEST_TEXT])
+{
+        const uint32_t no_break_space = 0xa0, narrow_no_break_space = 0x202f;
+        size_t used = 0;
+
+        if (strlen(text) >= LONGEST_TEXT / 2)
+                return text;
+
+        while (*text) {
+                uint32_t character = text_next_character(&text);
+                bool is_space = character == no_break_space || character == narrow_no_break_space ||
+                                (character < 0x80 && isspace((int)character));
+
+                if (used > 0 || !is_space)
+                        used += text_put_character(out + used, is_space ? ' ' : character);
+        }
+        while (used > 0 && out[used - 1] == ' ')
+                used--;
+        out[used] = '\0';
+        return out;
 }
 
 /* 0 stands for an open end, so nothing is earlier than the first second. */
@@ -287,20 +169,22 @@ int time_parse(const char *text, uint64_t present_ns, uint64_t *out_ns, struct e
 {
         time_t present = (time_t)(present_ns / NS_PER_S), time;
         struct calendar_time written;
+        char tidied[LONGEST_TEXT];
 
         tzset();
+        text = tidy(text, tidied);
         if (strcasecmp(text, "now") == 0) {
                 /* A range that ends now holds the second that has begun. */
                 time = present + (present_ns % NS_PER_S > 0);
-        } else if (read_calendar(text, present, &written)) {
+        } else if (calendar_time_read(text, present, &written)) {
                 if (!written.has_date && find_instants(&written).first > present)
-                        add_days(&written.parts, -1);
+                        calendar_add_days(&written.parts, -1);
 
                 int r = resolve(&written, present, &time, err);
                 if (r < 0)
                         return r;
-        } else if (!read_epoch(text, &time) && !read_ago(text, present_ns, &time)) {
-                return refuse(text, err);
+        } else if (!calendar_read_epoch(text, &time) && !read_ago(text, present_ns, &time)) {
+                return refuse(&written, err);
         }
 
         *out_ns = to_ns(time);
@@ -314,14 +198,15 @@ static int parse_until(const char *since, const char *until, uint64_t present_ns
         time_t present = (time_t)(present_ns / NS_PER_S);
         time_t end;
         struct calendar_time written;
+        char tidied[LONGEST_TEXT];
 
-        if (!since || !read_calendar(since, present, &written) ||
-            !read_calendar(until, start, &written) || written.has_date)
+        if (!since || !calendar_time_read(tidy(since, tidied), present, &written) ||
+            !calendar_time_read(tidy(until, tidied), start, &written) || written.has_date)
                 return time_parse(until, present_ns, &range->until_ns, err);
 
         /* Ends that are merely swapped must not make a range that runs until tomorrow. */
         struct calendar_time next = written;
-        add_days(&next.parts, 1);
+        calendar_add_days(&next.parts, 1);
         bool is_overnight =
                 find_instants(&written).last <= start && find_instants(&next).first <= present;
 

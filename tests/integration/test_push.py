@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from support.exports import pprof_top
 from support.made_up import PERIOD, MadeUpSession
 from support.programs import WORKLOADS, compile_program
 from support.pushing import (
@@ -25,7 +26,7 @@ from support.pushing import (
     push,
 )
 from support.pushing import closed_fixture, receiver_fixture, surroundings_fixture  # noqa: F401
-from support.pyroscope import Answer, failure, make_certificate
+from support.pyroscope import MOST_FRAMES, Answer, failure, make_certificate
 from support.service import ALICE, as_user
 from support.service import service_fixture  # noqa: F401
 
@@ -133,7 +134,12 @@ def test_a_slice_past_pyroscopes_limits_goes_in_pieces_with_times_of_their_own(
 
 
 @pytest.mark.parametrize(
-    "answer", [Answer(413), failure("invalid_argument: too big (max_profile_size_byte, actual: 9)")]
+    "answer",
+    [
+        Answer(413),
+        failure("invalid_argument: too big (max_profile_size_byte, actual: 9)"),
+        failure("invalid_argument: decompressed size exceeds maximum allowed size of 50000 bytes"),
+    ],
 )
 def test_a_server_with_a_lower_limit_gets_smaller_profiles(client, receiver, answer):
     make_wide_session(1000, 200)
@@ -144,6 +150,17 @@ def test_a_server_with_a_lower_limit_gets_smaller_profiles(client, receiver, ans
     receiver.policy, receiver.requests = lambda request: answer, []
     assert "1,000 of the samples could not be sent" in push(client, receiver, "--again", status=1)
     assert len(receiver.requests) < 50
+
+
+def test_a_stack_that_is_too_deep_for_the_server_loses_its_root(client, receiver):
+    with MadeUpSession("s.hotline", started_ns=START * 10**9) as made:
+        made.add(["main", *["walk"] * (MOST_FRAMES - 2), "fits"], 3)
+        made.add(["main", *["walk"] * (MOST_FRAMES - 1), "deeper"], 5)
+    push(client, receiver)
+
+    assert receiver.functions() == {"fits": 3, "deeper": 5}
+    totals = pprof_top("accepted-0.pb.gz")[1]
+    assert (totals["main"], totals["[truncated]"]) == (3, 5)
 
 
 def test_nothing_is_lost_or_repeated_through_passing_failures(client, receiver):

@@ -16,7 +16,7 @@ from contextlib import closing, suppress
 
 import pytest
 
-from support.made_up import Frame, MadeUpSession
+from support.made_up import PERIOD, Frame, MadeUpSession
 
 pytestmark = pytest.mark.sessions
 
@@ -364,7 +364,7 @@ def test_the_views_agree_with_the_report_in_the_sqlite_shell(client, folder):
 
     rows = shell("SELECT * FROM stacks WHERE event = 'cycles'")
     stacks = {(row["process"], *row["stack"].split(";")): row["samples"] for row in rows}
-    assert stacks == client.stacks("-s", "s.hot")
+    assert {stack: n * PERIOD for stack, n in stacks.items()} == client.stacks("-s", "s.hot")
 
 
 @pytest.mark.parametrize("page_size", [512, 65536])

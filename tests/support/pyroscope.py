@@ -16,7 +16,7 @@ from urllib.parse import parse_qsl, urlsplit
 from .exports import pprof_top
 
 NAME = r"([\w./-]+)\{((?:[A-Za-z_]\w*=[^,}]+,?)*)\}"
-MOST_STACKS, BURST_BYTES = 16000, 2 << 20
+MOST_STACKS, MOST_FRAMES, BURST_BYTES = 16000, 1000, 2 << 20
 
 
 class Answer(NamedTuple):
@@ -89,6 +89,10 @@ class Request:
         assert begin <= self.time_ns < self.time_ns + self.duration_ns <= end
         assert 0 < len(self.fields[2]) <= MOST_STACKS and len(self.plain) <= BURST_BYTES
         assert "-" not in "".join(self.types())
+
+        # The last byte of each packed number is below 128.
+        stacks = (fields(sample)[1][0] for sample in self.fields[2])
+        assert all(sum(byte < 128 for byte in stack) <= MOST_FRAMES for stack in stacks)
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -40,6 +40,32 @@ TEST(times_are_read_as_people_type_them)
                 { "23:30Z", AT(0, 30) },
                 { "@1798153200.7", MIDNIGHT },
                 { "2026-10-25T02:30+02:00", FIRST_HALF_PAST_TWO },
+                { "1 hour ago", AT(8, 30) },
+                { "an hour ago", AT(8, 30) },
+                { "2 days 3 hours ago", AT(6 - 48, 30) },
+                { "1h 30min ago", AT(8, 0) },
+                { " 3:15pm\r\n", AT(15 - 24, 15) },
+                { "12:05\u202fAM", AT(0, 5) },
+                /* syslog and journalctl */
+                { "Dec 25 03:15:20", AT(3, 15) + 20 },
+                { "Dec  5 03:15:00.123456", AT(3 - 20 * 24, 15) },
+                { "Dec 31 00:00:00", AT(-359 * 24, 0) },
+                /* systemctl */
+                { "Fri 2026-12-25 03:15:00 CET; 6h ago", AT(3, 15) },
+                { "Sun 2026-10-25 02:30:00 CEST", FIRST_HALF_PAST_TWO },
+                { "Sun 2026-10-25 02:30:00 CET", FIRST_HALF_PAST_TWO + 3600 },
+                /* date, in several locales and with -R; git, dmesg -T and Go */
+                { "Fri Dec 25 03:15:00 UTC 2026", AT(4, 15) },
+                { "Fri Dec 25 03:15:00 AM CET 2026", AT(3, 15) },
+                { "Thu 24 Dec 2026 03:15:00 PM CET", AT(15 - 24, 15) },
+                { "Fri 25 Dec 03:15:00 -03 2026", AT(7, 15) },
+                { "Fri, 25 Dec 2026 03:15:00 +0100", AT(3, 15) },
+                { "Fri Dec 25 03:15:00 2026 +0000", AT(4, 15) },
+                { "[Fri Dec 25 03:15:00 2026]", AT(3, 15) },
+                { "2026-12-25 03:15:00 -0800 PST", AT(12, 15) },
+                /* nginx's two logs */
+                { "[25/Dec/2026:03:15:00 +0100]", AT(3, 15) },
+                { "2026/12/25 03:15:00", AT(3, 15) },
                 { "2026-10-25 03:00", FIRST_HALF_PAST_TWO + 5400 },
         };
 
@@ -64,7 +90,11 @@ TEST(a_time_that_is_ambiguous_or_malformed_is_refused_with_a_way_to_write_it)
                 { "", "not a time", "03:15" },
                 { "24:00", "not a time", "03:15" },
                 { "2026-02-30", "not a time", "03:15" },
-                { "3:15pm", "not a time", "03:15" },
+                { "13:15pm", "not a time", "03:15" },
+                { "2026/13/01", "not a time", "03:15" },
+                { "1 month ago", "not a time", "1 hour ago" },
+                { "Fri Dec 25 03:15:00 PST 2026", "zone", "+01:00" },
+                { "Mon Dec 25 03:15:00 2026", "day of the week", "2026-12-25" },
                 { "@99999999999999999999", "not a time", "03:15" },
         };
 

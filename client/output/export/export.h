@@ -38,6 +38,7 @@ struct pprof_excerpt {
         const struct pprof_labels *labels_of_thread;
         uint64_t from_ns; /* since 1970 */
         uint64_t until_ns;
+        size_t most_frames; /* of a deeper stack the innermost are kept, under [truncated] */
 
         /* These two are results. */
         size_t stack_count;

@@ -103,7 +103,7 @@ static void write_cost(FILE *file, const struct flame_layout *flame, const struc
         if (!flame->comparison.is_of_shares)
                 fprintf(file, "%s, ", comparison_format(&flame->comparison, side->value).text);
         fputs(format_percent(share_of(flame, number, &side->total)).text, file);
-        if (flame->comparison.profiles[number]->measure.is_told_in_samples)
+        if (profile_is_of_perf_event(flame->comparison.profiles[number]))
                 fprintf(file, ", %s sample%s", format_integer(side->total.samples).text,
                         side->total.samples == 1 ? "" : "s");
 }

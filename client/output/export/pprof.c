@@ -232,9 +232,15 @@ static uint64_t truncated_location_id(struct encoder *encoder)
 
 static int trace_path(struct encoder *encoder, uint32_t call)
 {
+        size_t most_frames = encoder->excerpt ? encoder->excerpt->most_frames : SIZE_MAX;
+
         encoder->path.count = 0;
         while (call_is_step(call)) {
                 struct hop hop = encoder->hops.items[call];
+
+                /* The last place goes to [truncated], unless this frame is the root. */
+                if (encoder->path.count + 1 == most_frames && hop.next != CALL_ROOT)
+                        break;
 
                 int r = vector_push(&encoder->path, hop.frame_id);
                 if (r < 0)
@@ -249,7 +255,7 @@ static int trace_path(struct encoder *encoder, uint32_t call)
                 }
                 call = hop.next;
         }
-        if (call == CALL_TRUNCATED)
+        if (call != CALL_ROOT)
                 return vector_push(&encoder->path, truncated_location_id(encoder));
         return 0;
 }

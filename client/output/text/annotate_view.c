@@ -22,8 +22,8 @@ static void add_line(struct table_data *table, const struct profile *profile,
                   cell_text(session->functions.items[code->function_id].name));
         table_put(table, COLUMN("module"), cell_text(code->module->label));
         table_put(table, COLUMN("file"), cell_text(session->files.items[line->file_id].path));
-        cost_row_put_samples(table, &costs, COST_SELF, /* title= */ NULL);
-        cost_row_put_samples(table, &costs, COST_TOTAL, /* title= */ NULL);
+        cost_row_put_samples(table, &costs, COST_SELF);
+        cost_row_put_samples(table, &costs, COST_TOTAL);
         cost_row_put_amount(table, &costs, COST_SELF, /* is_shown= */ false);
         cost_row_put_listed(table, &costs);
         table_put_executions(table, line->count ? line->executions : NOT_MEASURED,
@@ -84,6 +84,14 @@ static void write_counts(const struct profile *profile, const struct annotated_c
         }
         if (found)
                 terminal_line(terminal, STYLE_PLAIN, "most run: %s", list);
+
+        bool has_branches = false;
+        vector_foreach(line, &code->annotation.lines)
+                has_branches |= line->count && line->count->branch_count > 0;
+        if (has_branches)
+                terminal_line(terminal, STYLE_DIM,
+                              "`jumps` is how often the machine's branch jumped; that of an `if` "
+                              "mostly jumps when its condition is false");
 }
 
 /* `lines` are all of one file. */

@@ -88,8 +88,8 @@ static void add_record(struct table_data *table, const struct assembly_view *vie
                                   .self = &row->self,
                                   .total = &row->total,
                                   .function_id = part->function_id };
-        cost_row_put_samples(table, &costs, COST_SELF, /* title= */ NULL);
-        cost_row_put_samples(table, &costs, COST_TOTAL, /* title= */ NULL);
+        cost_row_put_samples(table, &costs, COST_SELF);
+        cost_row_put_samples(table, &costs, COST_TOTAL);
         cost_row_put_amount(table, &costs, COST_SELF, /* is_shown= */ false);
         cost_row_put_percent(table, &costs, COST_SELF, /* title= */ NULL);
         cost_row_put_percent(table, &costs, COST_TOTAL, /* title= */ NULL);

@@ -37,22 +37,12 @@ void cost_row_put_bar(struct table_data *table, const struct cost_row *row, enum
         table_put(table, TEXT_COLUMN(is_shown ? "" : NULL, SHOW_BAR), percent_cell(row, part));
 }
 
-void cost_row_put_samples(struct table_data *table, const struct cost_row *row, enum cost_part part,
-                          const char *title)
+void cost_row_put_samples(struct table_data *table, const struct cost_row *row, enum cost_part part)
 {
         const struct cost *cost = cost_of(row, part);
 
-        table_put(table, COLUMN(keys[part].samples, title, SHOW_COUNT),
+        table_put(table, COLUMN(keys[part].samples),
                   cost ? cell_integer(cost->samples) : CELL_NONE);
-}
-
-const char *cost_row_samples_title(const struct profile *profile)
-{
-        const struct measure *measure = &profile->measure;
-
-        return measure->is_told_in_samples && measure_shown_unit(measure) != UNIT_SECONDS
-                       ? "samples"
-                       : NULL;
 }
 
 struct cell cost_row_amount_cell(const struct profile *profile, const struct cost *cost)

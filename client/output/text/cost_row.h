@@ -18,11 +18,13 @@ enum cost_part {
         COST_TOTAL
 };
 
-/* Each takes the column's title in text, or NULL to leave it out of text. */
+/* Takes the column's title in text, or NULL to leave it out of text. */
 void cost_row_put_percent(struct table_data *table, const struct cost_row *row, enum cost_part part,
                           const char *title);
-void cost_row_put_samples(struct table_data *table, const struct cost_row *row, enum cost_part part,
-                          const char *title);
+
+/* In JSON and CSV only. */
+void cost_row_put_samples(struct table_data *table, const struct cost_row *row,
+                          enum cost_part part);
 
 /* The percentage as a bar, in text only. */
 void cost_row_put_bar(struct table_data *table, const struct cost_row *row, enum cost_part part,
@@ -43,9 +45,6 @@ void cost_row_put_values(struct table_data *table, const struct cost_row *row);
 
 /* The language of the row's function, in JSON and CSV only. */
 void cost_row_put_language(struct table_data *table, const struct cost_row *row);
-
-/* "samples" for a measure that is told in samples and has no time, and otherwise NULL. */
-const char *cost_row_samples_title(const struct profile *profile);
 
 /* For a table that lays amounts out for itself. */
 struct cell cost_row_amount_cell(const struct profile *profile, const struct cost *cost);

@@ -117,7 +117,7 @@ void table_put_branches(struct table_data *table, const struct session *session,
         }
 
         table_put(table, COLUMN("branches"), counts);
-        table_put(table, TEXT_COLUMN("taken", SHOW_TEXT), percents);
+        table_put(table, TEXT_COLUMN("jumps", SHOW_TEXT), percents);
 }
 
 json_t *branches_to_json(json_t *rows)

@@ -95,8 +95,8 @@ static void put_costs(struct table_data *table, const struct profile *profile, s
         struct cost_row costs = costs_of(profile, line);
         struct cost children = children_cost(line);
 
-        cost_row_put_samples(table, &costs, COST_SELF, /* title= */ NULL);
-        cost_row_put_samples(table, &costs, COST_TOTAL, /* title= */ NULL);
+        cost_row_put_samples(table, &costs, COST_SELF);
+        cost_row_put_samples(table, &costs, COST_TOTAL);
         cost_row_put_percent(table, &costs, COST_SELF, /* title= */ NULL);
         cost_row_put_percent(table, &costs, COST_TOTAL, /* title= */ NULL);
         cost_row_put_amount(table, &costs, COST_SELF, /* is_shown= */ false);

@@ -1,9 +1,11 @@
 #include "client/output/text/heading.h"
 
 #include "lib/base/clock.h"
+#include "lib/base/log.h"
 #include "lib/base/numbers.h"
 #include "lib/base/text.h"
 #include "query/profile/counted.h"
+#include "query/profile/frame_matches.h"
 #include "query/profile/wall_time.h"
 
 static void append_slowdown(struct trust_text *out, double slowdown)
@@ -119,9 +121,6 @@ static void write_sum(const struct profile *profile, const struct terminal *term
                       amount_format(profile_amount(profile, &profile->whole)).text,
                       measure->combination == COMBINE_LEVEL ? " at the end" : "",
                       filter_selects(profile->filter) ? "what is selected" : "all threads");
-        if (profile->shown.weight < profile->whole.weight)
-                terminal_line(terminal, STYLE_PLAIN, "the stacks that match make up %s",
-                              format_percent(profile_percent(profile, &profile->shown)).text);
 }
 
 static void write_selection(const struct profile *profile, const struct terminal *terminal)
@@ -151,15 +150,72 @@ static void write_selection(const struct profile *profile, const struct terminal
         if (!counted_applies(profile) && profile->session->counts.sources.count > 1)
                 terminal_line(terminal, STYLE_PLAIN,
                               "counts are of the whole recording, so this filter leaves them out");
-        if (filter_selects(profile->filter))
+        if (filter_selects(profile->filter) && profile->measure.is_told_in_samples)
                 terminal_line(terminal, STYLE_PLAIN,
                               "percentages are of the %s samples selected, %s of all",
                               format_integer(profile->whole.samples).text,
                               format_percent(100.0 * (double)profile->whole.samples /
                                              (double)trust->samples)
                                       .text);
-        if (profile->shown.samples < profile->whole.samples)
-                terminal_line(terminal, STYLE_PLAIN, "the stacks that match make up %s",
+}
+
+const char *heading_shown_stacks(const struct filter *filter)
+{
+        for (enum frame_filter which = 0; which < FRAME_FILTER_COUNT; which++)
+                if (which != FILTER_FOCUS && filter->patterns[which])
+                        return "the stacks that are left";
+        return "the stacks that match";
+}
+
+/* Appends "the file a.c" or "3 files, such as a.c". */
+static void append_names(char *text, size_t size, const struct matched_names *names,
+                         const char *noun)
+{
+        size_t used = strlen(text);
+        const char *separator = used ? " and " : "";
+
+        if (names->count == 1)
+                snprintf(text + used, size - used, "%sthe %s %.200s", separator, noun,
+                         names->first);
+        else if (names->count > 1)
+                snprintf(text + used, size - used, "%s%zu %ss (%.200s, …)", separator, names->count,
+                         noun, names->first);
+}
+
+/* A pattern that was meant for a function may also match a folder, and so all of a program. */
+static void write_reach(const struct profile *profile, enum frame_filter which,
+                        const struct terminal *terminal)
+{
+        struct pattern_reach reach;
+        char text[768] = "";
+
+        int r = frame_matches_describe(profile->session, profile->filter, which, &reach);
+        if (r < 0) {
+                log_ignored(r, /* err= */ NULL, "finding what --%s matches",
+                            frame_filter_name(which));
+                return;
+        }
+
+        append_names(text, sizeof(text), &reach.functions, "function");
+        append_names(text, sizeof(text), &reach.files, "file");
+        append_names(text, sizeof(text), &reach.modules, "module");
+
+        bool is_wide =
+                (reach.files.count || reach.modules.count) && !profile->filter->matched_parts;
+        terminal_line(terminal, STYLE_PLAIN, "--%s matches %s%s", frame_filter_name(which),
+                      text[0] ? text : "nothing",
+                      is_wide ? "; with --match function, only functions' names count" : "");
+}
+
+static void write_frame_filters(const struct profile *profile, const struct terminal *terminal)
+{
+        for (enum frame_filter which = 0; which < FRAME_FILTER_COUNT; which++)
+                if (profile->filter->patterns[which])
+                        write_reach(profile, which, terminal);
+
+        if (profile->shown.weight > 0 && profile->shown.weight < profile->whole.weight)
+                terminal_line(terminal, STYLE_PLAIN, "%s make up %s",
+                              heading_shown_stacks(profile->filter),
                               format_percent(profile_percent(profile, &profile->shown)).text);
 }
 
@@ -178,10 +234,11 @@ static void write_lines(const struct profile *profile, const char *label,
         if (profile->filter->is_by_clock)
                 terminal_line(terminal, STYLE_PLAIN, "range: %s",
                               time_range_describe(profile_span(profile)).text);
-        if (profile->measure.is_told_in_samples)
-                write_selection(profile, terminal);
-        else
+        if (!profile->measure.is_told_in_samples)
                 write_sum(profile, terminal);
+        if (profile_is_of_perf_event(profile))
+                write_selection(profile, terminal);
+        write_frame_filters(profile, terminal);
 }
 
 void heading_write_labelled(const struct profile *profile, const char *label,

@@ -17,6 +17,9 @@ struct trust_text {
 };
 struct trust_text heading_trust(const struct trust *trust);
 
+/* What the stacks are called that the frame filters keep: "the stacks that match". */
+const char *heading_shown_stacks(const struct filter *filter);
+
 /* The value of the key `session`. Returns a new reference, or NULL if memory ran out. */
 json_t *heading_to_json(const struct profile *profile);
 

@@ -22,8 +22,8 @@ static void put_costs(struct table_data *table, const struct cost_row *costs,
         cost_row_put_percent(table, costs, COST_TOTAL, layout->by & BY_CODE ? "total" : NULL);
         cost_row_put_bar(table, costs, COST_TOTAL, /* is_shown= */ is_cumulative);
         cost_row_put_amount(table, costs, COST_TOTAL, /* is_shown= */ is_cumulative);
-        cost_row_put_samples(table, costs, COST_SELF, cost_row_samples_title(profile));
-        cost_row_put_samples(table, costs, COST_TOTAL, /* title= */ NULL);
+        cost_row_put_samples(table, costs, COST_SELF);
+        cost_row_put_samples(table, costs, COST_TOTAL);
         cost_row_put_ratio(table, costs, COST_SELF);
         table_put_calls(table, profile, report_function_of(profile->session, layout->by, row),
                         costs->self, costs->total);
@@ -62,6 +62,14 @@ static void put_context(struct table_data *table, const struct session *session,
                 table_put(table, COLUMN("container"), cell_text(cgroup->container));
                 table_put(table, TEXT_COLUMN("container", SHOW_NAME),
                           cell_text(cgroup->container ?: "[none]"));
+        }
+        if (by & BY_PROGRAM) {
+                table_put(table, COLUMN("processes", "processes", SHOW_COUNT),
+                          cell_integer(context.process_count));
+                table_put(table, COLUMN("program", "program", SHOW_NAME),
+                          cell_text(context.member_id
+                                            ? session_process(session, context.member_id)->name
+                                            : NULL));
         }
         if (by & BY_CPU)
                 table_put(table, COLUMN("cpu", "CPU", SHOW_NUMBER), cell_integer(context.cpu));

@@ -86,10 +86,10 @@ static void add_node(struct drawing *drawing, uint32_t index, bool is_text)
         cost_row_put_percent(table, &costs, COST_TOTAL, is_all_self ? "self" : "total");
         cost_row_put_bar(table, &costs, COST_TOTAL, /* is_shown= */ true);
         cost_row_put_amount(table, &costs, COST_TOTAL, /* is_shown= */ true);
-        cost_row_put_samples(table, &costs, COST_TOTAL, cost_row_samples_title(profile));
+        cost_row_put_samples(table, &costs, COST_TOTAL);
         cost_row_put_percent(table, &costs, COST_SELF, is_all_self ? NULL : "self");
         cost_row_put_amount(table, &costs, COST_SELF, /* is_shown= */ false);
-        cost_row_put_samples(table, &costs, COST_SELF, /* title= */ NULL);
+        cost_row_put_samples(table, &costs, COST_SELF);
         cost_row_put_ratio(table, &costs, COST_TOTAL);
         table_put(table, COLUMN("omitted_children"), cell_integer(node->omitted_count));
         table_put(table, COLUMN("module", "module", SHOW_NAME),

@@ -151,14 +151,20 @@ static int rebuild_profile(struct browser *browser, struct error *err)
         return rebuild_sheet(browser);
 }
 
+static struct visit first_visit(const struct browser *browser)
+{
+        if (browser->sums_programs)
+                return (struct visit){ .topic.kind = SHEET_PROGRAMS, .name = "programs" };
+        return (struct visit){ .topic.kind = SHEET_PROCESSES, .name = "processes" };
+}
+
 int browser_start(struct browser *browser, struct error *err)
 {
         assert(browser->visits.count == 0);
 
         browser->shows_recent = browser->window_ns && feed_is_live(browser->feed);
 
-        struct visit first = { .topic.kind = SHEET_PROCESSES, .name = "processes" };
-        int r = vector_push(&browser->visits, first);
+        int r = vector_push(&browser->visits, first_visit(browser));
         if (r < 0)
                 return r;
 
@@ -345,6 +351,12 @@ int browser_press(struct browser *browser, uint32_t key, struct error *err)
         case PRESS_LEFT:
         case PRESS_BACKSPACE:
                 return go_back(browser);
+        case 'p':
+                if (browser->visits.count > 1)
+                        return 0;
+                browser->sums_programs = !browser->sums_programs;
+                *visit = first_visit(browser);
+                return rebuild_sheet(browser);
         case 'f':
                 if (visit->topic.kind == SHEET_FUNCTIONS && !visit->topic.module)
                         return 0;

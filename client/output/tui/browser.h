@@ -16,11 +16,12 @@ struct visit {
         bool has_cursor;     /* it has been placed */
 };
 
-/* Zero it, set the first three fields, and call browser_start(). */
+/* Zero it, set the first four fields, and call browser_start(). */
 struct browser {
         struct feed *feed;
         struct filter *filter;
         uint64_t window_ns; /* 0 where --time says what to show */
+        bool sums_programs; /* on its first sheet */
 
         VECTOR(struct visit) visits;
         enum sheet_order order;

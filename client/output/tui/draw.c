@@ -72,7 +72,8 @@ static void draw_heading(struct pen *pen, const struct browser *browser)
             profile_event_name(profile), load);
 
         if (profile->shown.samples < profile->whole.samples)
-                snprintf(matching, sizeof(matching), "; the stacks that match make up %.8s",
+                snprintf(matching, sizeof(matching), "; %.32s make up %.8s",
+                         heading_shown_stacks(filter),
                          format_percent(profile_percent(profile, &profile->shown)).text);
 
         bool is_doubtful = profile->trust.lost || profile->trust.complete_pct < doubtful_pct;
@@ -174,7 +175,8 @@ static void draw_keys(struct pen *pen, const struct browser *browser)
                 [SORT_BY_SELF] = "self", [SORT_BY_TOTAL] = "total", [SORT_BY_NAME] = "name"
         };
         static const char *const keys[] = {
-                [SHEET_PROCESSES] = "Enter modules  f functions  / search",
+                [SHEET_PROGRAMS] = "Enter modules  p processes  f functions  / search",
+                [SHEET_PROCESSES] = "Enter modules  p programs  f functions  / search",
                 [SHEET_MODULES] = "Enter functions  Esc back  / search",
                 [SHEET_FUNCTIONS] = "Enter source  Esc back  c callers  / search",
                 [SHEET_SOURCE] = "Enter assembly  Esc back  c callers  Tab next hottest",

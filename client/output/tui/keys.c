@@ -13,6 +13,13 @@ uint64_t key_of_process(const struct process_row *process)
         return mix(process->pid, process->name);
 }
 
+uint64_t key_of_program(const struct process_row *process)
+{
+        const uint64_t no_pid = UINT64_MAX;
+
+        return mix(no_pid, process->name);
+}
+
 uint64_t key_of_module(const struct module *module)
 {
         return mix(mix(0, module->binary->build_id ?: module->label), module->binary->name);

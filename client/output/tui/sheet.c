@@ -61,9 +61,12 @@ static int take_samples(struct builder *builder, const struct profile *whole)
         if (vector_extend_to(&is_kept, session->threads.count) < 0)
                 return -ENOMEM;
 
-        for (uint32_t id = 1; id < session->threads.count; id++)
-                is_kept.items[id] =
-                        !process || key_of_process(session_process(session, id)) == process;
+        for (uint32_t id = 1; id < session->threads.count; id++) {
+                const struct process_row *own = session_process(session, id);
+
+                is_kept.items[id] = !process || key_of_process(own) == process ||
+                                    key_of_program(own) == process;
+        }
         vector_foreach(sample, &whole->samples)
                 if (is_kept.items[sample->thread_id] &&
                     vector_push(&builder->profile.samples, *sample) < 0)
@@ -80,6 +83,8 @@ static const char *name_of(const struct builder *builder, const struct tally_row
 {
         const struct session *session = builder->session;
 
+        if (builder->request->topic.kind == SHEET_PROGRAMS)
+                return session_process(session, row->context.member_id)->name;
         if (builder->request->topic.kind == SHEET_PROCESSES)
                 return session->processes.items[row->context.process_id].name;
         if (builder->request->topic.kind == SHEET_MODULES)
@@ -117,7 +122,10 @@ static struct sheet_row describe_listed(struct builder *builder, const struct ta
                                  .name = name_of(builder, listed),
                                  .next = builder->request->topic };
 
-        if (row.next.kind == SHEET_PROCESSES) {
+        if (row.next.kind == SHEET_PROGRAMS) {
+                row.key = key_of_program(session_process(session, listed->context.member_id));
+                row.next = (struct topic){ .kind = SHEET_MODULES, .process = row.key };
+        } else if (row.next.kind == SHEET_PROCESSES) {
                 const struct process_row *process =
                         &session->processes.items[listed->context.process_id];
 
@@ -141,7 +149,7 @@ static struct sheet_row describe_listed(struct builder *builder, const struct ta
 static int build_list(struct builder *builder, enum dimension by)
 {
         const struct sheet_request *request = builder->request;
-        bool is_by_total = request->order == SORT_BY_TOTAL && by != BY_PROCESS;
+        bool is_by_total = request->order == SORT_BY_TOTAL && by & BY_CODE;
         struct report_layout layout = { .by = by,
                                         .order = is_by_total ? ORDER_BY_TOTAL : ORDER_BY_SELF };
         _cleanup_vector_ tally_vector rows = { 0 };
@@ -373,6 +381,7 @@ static int build_help(struct builder *builder)
                 { "Enter, Right", "go in: process, module, function, source line, assembly" },
                 { "Esc, Left", "go back; Backspace does too" },
                 { "Up, Down, k, j", "move; so do Page Up, Page Down, Home and End" },
+                { "p", "on the first page: sum processes by name, or list each" },
                 { "f", "all functions, of every process or of the one you are in" },
                 { "c", "the callers and callees of a function" },
                 { "a", "the assembly of a function" },
@@ -403,6 +412,8 @@ static int build(struct builder *builder, struct error *err)
 
         if (topic->kind == SHEET_HELP)
                 return build_help(builder);
+        if (topic->kind == SHEET_PROGRAMS)
+                return build_list(builder, BY_PROGRAM);
         if (topic->kind == SHEET_PROCESSES)
                 return build_list(builder, BY_PROCESS);
         if (topic->kind == SHEET_MODULES)

@@ -7,6 +7,7 @@
 
 enum sheet_kind {
         SHEET_NONE,
+        SHEET_PROGRAMS,
         SHEET_PROCESSES,
         SHEET_MODULES,
         SHEET_FUNCTIONS,
@@ -27,7 +28,7 @@ enum sheet_order {
  * which are hashes of their names. A key of 0 stands for all. */
 struct topic {
         enum sheet_kind kind;
-        uint64_t process;
+        uint64_t process; /* the key of a process, or of a program */
         uint64_t module;
         uint64_t function;
         uint32_t function_id; /* tells apart functions with one key, until the recording changes */
@@ -59,7 +60,8 @@ struct sheet_request {
 /* Lists are ranked, and the other sheets are read from top to bottom. */
 static inline bool sheet_is_list(enum sheet_kind kind)
 {
-        return kind == SHEET_PROCESSES || kind == SHEET_MODULES || kind == SHEET_FUNCTIONS;
+        return kind == SHEET_PROGRAMS || kind == SHEET_PROCESSES || kind == SHEET_MODULES ||
+               kind == SHEET_FUNCTIONS;
 }
 
 /* Percentages are of the whole profile on every sheet. `out` starts zeroed, and must not outlive
