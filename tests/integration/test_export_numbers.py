@@ -88,10 +88,11 @@ def export(client, *arguments, files=("p.pb.gz", "p.callgrind", "p.dot", "flame.
 
 def check_flame_graph(client, *arguments, is_made_up=True):
     expected = Counter()
+    per_sample = PERIOD if "--event" in arguments else 1  # an event is folded as its count
     for (_, *stack), count in client.stacks(*arguments).items():
         expected.update(
             {
-                tuple(name.removesuffix("_[k]") for name in stack[:n]): count
+                tuple(name.removesuffix("_[k]") for name in stack[:n]): count // per_sample
                 for n in range(len(stack) + 1)
             }
         )
