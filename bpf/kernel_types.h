@@ -123,8 +123,13 @@ struct css_set {
         struct cgroup *dfl_cgrp;
 };
 
+struct cfs_rq {
+        int throttle_count;
+};
+
 struct sched_entity {
         __u64 sum_exec_runtime;
+        struct cfs_rq *cfs_rq;
 };
 
 struct uprobe_task {

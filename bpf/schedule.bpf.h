@@ -152,11 +152,20 @@ static __always_inline __s32 read_system_call(struct task_struct *task, __u64 *a
         return (__s32)call.number;
 }
 
+/* The count takes in the quotas of the cgroup's ancestors. A kernel without quotas lacks it. */
+static __always_inline __u8 throttle_flag(struct task_struct *task)
+{
+        if (!bpf_core_field_exists(task->se.cfs_rq) ||
+            !bpf_core_field_exists(task->se.cfs_rq->throttle_count))
+                return 0;
+        return task->se.cfs_rq->throttle_count > 0 ? SCHEDULE_IS_THROTTLED : 0;
+}
+
 static __always_inline void describe_wait(struct schedule_event *event, struct task_struct *task,
                                           bool is_runnable)
 {
         if (is_runnable) {
-                event->flags |= SCHEDULE_IS_RUNNABLE;
+                event->flags |= SCHEDULE_IS_RUNNABLE | throttle_flag(task);
                 return;
         }
 
@@ -276,7 +285,7 @@ static __always_inline bool is_in_interrupt(void *context, struct schedule_scrat
 }
 
 static __always_inline void report_waking(void *context, struct task_mark *thread,
-                                          enum schedule_step step)
+                                          enum schedule_step step, __u8 flags)
 {
         struct schedule_scratch *scratch = begin_event(SCRATCH_TRACEPOINT, thread, step);
         struct task_struct *task = bpf_get_current_task_btf();
@@ -287,6 +296,7 @@ static __always_inline void report_waking(void *context, struct task_mark *threa
         const struct task_mark *waker = thread_mark(task);
         struct task_mark *process = task->flags & PF_EXITING ? NULL : current_target(task);
 
+        scratch->event.flags = flags;
         if ((__u32)bpf_get_current_pid_tgid() == 0 || is_in_interrupt(context, scratch, task)) {
                 scratch->event.waker = WAKER_INTERRUPT;
         } else if (process) {
@@ -312,7 +322,7 @@ int BPF_PROG(on_waking, struct task_struct *task)
         struct task_mark *thread = control.enabled ? thread_mark(task) : NULL;
 
         if (thread && thread->ids && task->pid != (int)bpf_get_current_pid_tgid())
-                report_waking(ctx, thread, SCHEDULE_WAKE);
+                report_waking(ctx, thread, SCHEDULE_WAKE, throttle_flag(task));
         return 0;
 }
 
@@ -324,7 +334,7 @@ int BPF_PROG(on_new_thread, struct task_struct *task)
                 return 0;
 
         thread->ids = task_ids(task);
-        report_waking(ctx, thread, SCHEDULE_START);
+        report_waking(ctx, thread, SCHEDULE_START, throttle_flag(task));
         return 0;
 }
 

@@ -20,6 +20,8 @@ enum schedule_flags {
         SCHEDULE_IS_SNAPSHOT = 1 << 3,    /* not a step: the thread was found in this state */
         SCHEDULE_ENDS_BY_SIGNAL = 1 << 4, /* with EXITING: one that no other thread caused */
         SCHEDULE_IN_TEARDOWN = 1 << 5,    /* with OFF: it is killed, or kills the rest in exec */
+        SCHEDULE_IS_THROTTLED =
+                1 << 6, /* with OFF, START and WAKE: its cgroup's quota is used up */
 };
 
 enum schedule_waker {

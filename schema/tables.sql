@@ -234,6 +234,7 @@ CREATE TABLE waits (
   waker_id INTEGER REFERENCES lifetimes,
   waker_node_id INTEGER REFERENCES nodes,
   outsider_id INTEGER REFERENCES outsiders,
+  is_throttled INTEGER DEFAULT NULL,
   thread_id INTEGER DEFAULT NULL REFERENCES threads
 ) STRICT;
 

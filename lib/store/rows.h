@@ -325,7 +325,8 @@ struct wait_row {
         uint32_t waker_id;
         uint32_t waker_node_id;
         uint32_t outsider_id;
-        uint32_t thread_id; /* with the thread's names at the time; 0 for that of its lifetime */
+        uint64_t is_throttled; /* by a CPU quota, as it became runnable; NOT_MEASURED in format 1 */
+        uint32_t thread_id;    /* with the thread's names at the time; 0 for that of its lifetime */
 };
 
 /* The offset of a frame that has a location, and no place in its binary: a script frame, or one

@@ -200,6 +200,7 @@ static const struct column_schema waits[] = {
         REQUIRED(U64, waiting_ns), REQUIRED(U64, runnable_ns), MAY_REFER(NODES, node_id),
         MAY_REFER(OBJECTS, object_id), MAY_REFER(LIFETIMES, waker_id),
         MAY_REFER(NODES, waker_node_id), MAY_REFER(OUTSIDERS, outsider_id),
+        OPTIONAL(U64, is_throttled, SINCE(2, "NULL")),
         MAY_REFER(THREADS, thread_id, SINCE(2, "NULL")),
 };
 #undef ROW

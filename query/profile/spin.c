@@ -140,10 +140,9 @@ static bool is_in_loop(const struct search *search, const struct frame_row *fram
         return false;
 }
 
-int spin_find(const struct profile *profile, const regex_t *more, byte_vector *is_spinning,
+int spin_find(const struct session *session, const regex_t *more, byte_vector *is_spinning,
               struct error *err)
 {
-        const struct session *session = profile->session;
         _cleanup_(search_free) struct search search = { 0 };
         _cleanup_(pattern_freep) regex_t *known = NULL;
         _cleanup_vector_ byte_vector spinners = { 0 };
@@ -159,7 +158,7 @@ int spin_find(const struct profile *profile, const regex_t *more, byte_vector *i
                 return r;
 
         if (vector_extend_to(&spinners, session->functions.count) < 0 ||
-            vector_extend_to(is_spinning, profile->calls.count) < 0)
+            vector_extend_to(is_spinning, session->locations.count) < 0)
                 return -ENOMEM;
 
         for (size_t id = 1; id < spinners.count; id++) {
@@ -169,11 +168,10 @@ int spin_find(const struct profile *profile, const regex_t *more, byte_vector *i
                         (pattern_matches(known, name) || (more && pattern_matches(more, name)));
         }
 
-        /* An interrupt that comes in the loop is part of it. */
-        for (uint32_t call = CALL_TRUNCATED + 1; call < profile->calls.count; call++) {
-                const struct location_row *location = profile_location(profile, call);
-                is_spinning->items[call] =
-                        is_spinning->items[profile->calls.items[call].caller] ||
+        for (size_t i = 0; i < session->locations.count; i++) {
+                const struct location_row *location = &session->locations.items[i];
+
+                is_spinning->items[i] =
                         spinners.items[location->function_id] ||
                         is_in_loop(&search, &session->frames.items[location->frame_id]);
         }

@@ -7,7 +7,6 @@
 #include "lib/base/parse.h"
 #include "lib/base/text.h"
 #include "lib/control/events.h"
-#include "query/profile/spin.h"
 #include "query/profile/wait_sites.h"
 
 /* No session is this long, so sums of a few times cannot overflow. */
@@ -23,8 +22,31 @@ void timeline_free(struct timeline *timeline)
         vector_free(&timeline->order);
         vector_free(&timeline->objects);
         vector_free(&timeline->outsiders);
+        stack_roles_free(&timeline->roles);
         profile_free(timeline->own_profile);
         arena_free(&timeline->arena);
+}
+
+int span_compare(const void *left, const void *right)
+{
+        return COMPARE(((const struct span *)left)->from_ns, ((const struct span *)right)->from_ns);
+}
+
+uint32_t timeline_sample_function(const struct timeline *timeline,
+                                  const struct track_sample *sample)
+{
+        const struct profile *profile = timeline->profile;
+        const struct session *session = profile->session;
+        uint32_t call = sample->call;
+
+        while (call_is_step(profile->calls.items[call].caller) &&
+               session_module(session, profile_location(profile, call)->function_id)
+                       ->traits->is_kernel)
+                call = profile->calls.items[call].caller;
+
+        uint32_t frame_id = profile_location(profile, call)->frame_id;
+        return session->locations.items[session->first_location.items[frame_id + 1] - 1]
+                .function_id;
 }
 
 uint64_t state_times_sum(const struct state_times *times)
@@ -139,6 +161,20 @@ static int load_rows(struct timeline *timeline, struct error *err)
         return r;
 }
 
+static int find_roles(struct timeline *timeline, const regex_t *spin, struct error *err)
+{
+        _cleanup_vector_ u32_vector gomp_lock_nodes = { 0 };
+
+        vector_foreach(track, &timeline->tracks)
+                vector_foreach(wait, &track->waits)
+                        if (timeline->objects.items[wait->object_id].futex_value ==
+                                    GOMP_LOCK_FUTEX_VALUE &&
+                            vector_push(&gomp_lock_nodes, wait->node_id) < 0)
+                                return -ENOMEM;
+
+        return stack_roles_find(timeline->profile, spin, &gomp_lock_nodes, &timeline->roles, err);
+}
+
 static int compare_samples(const void *left, const void *right)
 {
         return COMPARE(((const struct track_sample *)left)->time_ns,
@@ -146,7 +182,7 @@ static int compare_samples(const void *left, const void *right)
 }
 
 /* A sample goes to the last of its thread's tracks that began before it, or else to the first. */
-static int add_samples(struct timeline *timeline, const byte_vector *is_spinning)
+static int add_samples(struct timeline *timeline)
 {
         const struct profile *profile = timeline->profile;
         _cleanup_(hashmap_free) struct hashmap newest = { 0 };
@@ -188,8 +224,9 @@ static int add_samples(struct timeline *timeline, const byte_vector *is_spinning
                         .time_ns = sample->time_ns,
                         .call = sample->node_id,
                         .count = MIN(sample->count, INT32_MAX),
-                        .is_spinning = is_spinning->items[sample->node_id],
+                        .is_spinning = timeline->roles.of_calls.items[sample->node_id].is_spinning,
                 };
+                timeline->tracks.items[id].sample_count += kept.count;
                 if (vector_push(&timeline->tracks.items[id].samples, kept) < 0 ||
                     hashmap_put(&cpus, sample->cpu, /* value= */ true) < 0)
                         return -ENOMEM;
@@ -209,7 +246,19 @@ static int compare_starts(const void *left, const void *right, void *context)
         return COMPARE(a->row.start_ns, b->row.start_ns) ?: COMPARE(a->thread->tid, b->thread->tid);
 }
 
-/* A thread that has no name of its own goes by the function that it began in. */
+static bool is_openmp_worker(const struct timeline *timeline, const struct thread_track *track)
+{
+        vector_foreach(sample, &track->samples)
+                if (timeline_sample_role(timeline, sample)->is_openmp_worker)
+                        return true;
+        vector_foreach(wait, &track->waits)
+                if (timeline_wait_role(timeline, wait)->is_openmp_worker)
+                        return true;
+        return false;
+}
+
+/* A thread that has no name of its own goes by the function that it began in. A worker of OpenMP's
+ * begins in none, since it runs every region alike. */
 static const char *family_of(const struct timeline *timeline, const struct thread_track *track,
                              bool has_several_processes)
 {
@@ -220,6 +269,8 @@ static const char *family_of(const struct timeline *timeline, const struct threa
                                              : "main";
         if (!text_equal(track->thread->name, track->process->name))
                 return track->thread->name;
+        if (is_openmp_worker(timeline, track))
+                return "omp_worker";
 
         uint32_t function_id = 0;
         if (track->samples.count) {
@@ -335,7 +386,6 @@ int timeline_load(const struct profile *profile, const regex_t *spin, struct tim
                   struct error *err)
 {
         const struct session *session = profile->session;
-        _cleanup_vector_ byte_vector is_spinning = { 0 };
 
         assert(out->tracks.count == 0);
 
@@ -360,11 +410,11 @@ int timeline_load(const struct profile *profile, const regex_t *spin, struct tim
         if (r < 0)
                 return r;
 
-        r = spin_find(out->profile, spin, &is_spinning, err);
+        r = find_roles(out, spin, err);
         if (r < 0)
                 return r;
 
-        r = add_samples(out, &is_spinning);
+        r = add_samples(out);
         if (r < 0)
                 return r;
 

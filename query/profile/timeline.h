@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/hashmap.h"
-#include "query/profile/profile.h"
+#include "query/profile/stack_roles.h"
 
 enum thread_state {
         STATE_ACTIVE,
@@ -42,6 +42,7 @@ struct thread_track {
 
         VECTOR(struct wait_row) waits;       /* in order, and without overlaps */
         VECTOR(struct track_sample) samples; /* in order */
+        uint64_t sample_count;               /* the sum of their counts */
         struct state_times times;
 };
 
@@ -57,6 +58,7 @@ struct timeline {
         u32_vector order;                   /* the selected ones, as they began */
         VECTOR(struct object_row) objects;
         VECTOR(struct outsider_row) outsiders;
+        struct stack_roles roles;
         uint32_t cpu_count;
         uint32_t used_cpu_count;
         struct arena arena;
@@ -82,6 +84,9 @@ static inline struct span span_within(struct span a, struct span b)
         return (struct span){ MAX(a.from_ns, b.from_ns), MIN(a.until_ns, b.until_ns) };
 }
 
+/* For vector_sort(): by their starts. */
+int span_compare(const void *left, const void *right);
+
 static inline struct span wait_blocked(const struct wait_row *wait)
 {
         return (struct span){ wait->start_ns, wait->start_ns + wait->waiting_ns };
@@ -92,6 +97,28 @@ static inline struct span wait_runnable(const struct wait_row *wait)
         return (struct span){ wait->start_ns + wait->waiting_ns,
                               wait->start_ns + wait->waiting_ns + wait->runnable_ns };
 }
+
+static inline struct span wait_whole(const struct wait_row *wait)
+{
+        return (struct span){ wait->start_ns, wait_runnable(wait).until_ns };
+}
+
+static inline const struct stack_role *timeline_wait_role(const struct timeline *timeline,
+                                                          const struct wait_row *wait)
+{
+        return &timeline->roles.of_nodes.items[wait->node_id];
+}
+
+static inline const struct stack_role *timeline_sample_role(const struct timeline *timeline,
+                                                            const struct track_sample *sample)
+{
+        return &timeline->roles.of_calls.items[sample->call];
+}
+
+/* The innermost function outside the kernel. Inlined functions count as the one that holds them,
+ * since which of them is hottest is a matter of chance. */
+uint32_t timeline_sample_function(const struct timeline *timeline,
+                                  const struct track_sample *sample);
 
 static inline uint64_t state_times_on_cpu(const struct state_times *times)
 {
@@ -104,6 +131,12 @@ void state_times_add(struct state_times *sum, const struct state_times *part);
 /* The times add up to the part of the span in which the thread was alive. Its time on a CPU is
  * split into active and spinning as its samples in the span are. */
 struct state_times thread_track_times(const struct thread_track *track, struct span span);
+
+/* The time on a CPU that one of its samples stands for, or 0 if it has none. */
+static inline uint64_t thread_track_period_ns(const struct thread_track *track)
+{
+        return track->sample_count ? state_times_on_cpu(&track->times) / track->sample_count : 0;
+}
 
 /* The index of the first sample at or after `from_ns`. */
 static inline size_t thread_track_first_sample(const struct thread_track *track, uint64_t from_ns)

@@ -1,6 +1,7 @@
 #include "query/profile/wait_sites.h"
 
 #include "lib/base/text.h"
+#include "query/profile/runtime_functions.h"
 
 static bool starts_with_any(const char *text, const char *const *prefixes)
 {
@@ -28,9 +29,10 @@ static bool is_standard_script(const struct session *session, const struct modul
 
 static bool is_runtime(const struct session *session, const struct location_row *location)
 {
-        static const char *const modules[] = { "libc.so",   "libc-",  "libpthread", "ld-",
-                                               "libstdc++", "libc++", "libgomp",    "libomp",
-                                               "libiomp",   "[",      NULL };
+        static const char *const modules[] = { "libc.so",   "libc-",  "libpthread",  "ld-",
+                                               "libstdc++", "libc++", "libgomp",     "libomp",
+                                               "libiomp",   "libmpi", "libopen-pal", "mca_",
+                                               "[",         NULL };
         static const char *const folders[] = { "/usr/include/", "/usr/lib/gcc/", "/rustc/", NULL };
         static const char *const functions[] = {
                 "_start",       "__libc_", "__futex", "__lll_",   "__pthread_", "pthread_",
@@ -123,8 +125,6 @@ const char *wait_site_synchronisation(const struct session *session, uint32_t no
                 { "condition_variable", "condition" },
                 { "Condvar", "condition" },
                 { "pthread_barrier", "barrier" },
-                { "GOMP_critical", "lock" },
-                { "omp_set_lock", "lock" },
                 { "lll_lock", "lock" },
                 { "mutex", "lock" },
                 { "Mutex", "lock" },
@@ -143,20 +143,28 @@ const char *wait_site_synchronisation(const struct session *session, uint32_t no
                                    signs[i].part))
                                 return signs[i].kind;
 
-                /* Any other wait of OpenMP's is for the rest of the team. */
-                if (strstr(session_module(session, location->function_id)->binary->name, "omp"))
+                /* OpenMP's other waits are for its team, or for the locks that stack_roles.h knows.
+                 */
+                if (function_kind_is_openmp(
+                            runtime_function_of(session, location->function_id).kind))
                         kind = "barrier";
         }
         return kind;
+}
+
+const char *location_text(const struct session *session, const struct location_row *location,
+                          struct arena *arena)
+{
+        if (!location->file_id)
+                return session->functions.items[location->function_id].name;
+        return arena_printf(arena, "%s:%u",
+                            text_basename(session->files.items[location->file_id].path),
+                            location->line);
 }
 
 const char *wait_site_text(const struct session *session, uint32_t node_id, struct arena *arena)
 {
         const struct location_row *site = wait_site_of_node(session, node_id);
 
-        if (site && site->file_id)
-                return arena_printf(arena, "%s:%u",
-                                    text_basename(session->files.items[site->file_id].path),
-                                    site->line);
-        return site ? session->functions.items[site->function_id].name : NULL;
+        return site ? location_text(session, site, arena) : NULL;
 }

@@ -14,5 +14,9 @@ uint32_t wait_site_entry_of_node(const struct session *session, uint32_t node_id
 /* "lock", "condition", "semaphore", "barrier" or "join" if the stack's last frames say so. */
 const char *wait_site_synchronisation(const struct session *session, uint32_t node_id);
 
-/* "pairs.c:83", or the function where there is no line. NULL for node 0, or if memory ran out. */
+/* "pairs.c:83", or the function where there is no line. NULL if memory ran out. */
+const char *location_text(const struct session *session, const struct location_row *location,
+                          struct arena *arena);
+
+/* The same of a stack's site, or NULL for node 0. */
 const char *wait_site_text(const struct session *session, uint32_t node_id, struct arena *arena);

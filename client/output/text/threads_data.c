@@ -170,44 +170,105 @@ static json_t *path_to_json(const struct threads *threads)
         table_add_row(&states);
         put_times(&states, &path->times);
         json_auto_t *state_rows = table_to_json(&states);
-        return json_pack("{so sb so so sO}", "seconds", cell_to_json(seconds(path->total_ns)),
+        const struct cpu_waits *waits = &threads->cpu_waits;
+        const struct json_member causes[] = {
+                { "other_work_s", cell_to_json(seconds(waits->other_work_ns)) },
+                { "quota_s",
+                  cell_to_json(waits->may_be_quota ? CELL_NONE : seconds(waits->throttled_ns)) },
+                { "own_threads_s", cell_to_json(seconds(waits->own_ns)) },
+                { "brief_s", cell_to_json(seconds(waits->brief_ns)) },
+        };
+        return json_pack("{so sb so so sO so}", "seconds", cell_to_json(seconds(path->total_ns)),
                          "uncertain",
                          path->times.ns[STATE_SPINNING] || path->times.ns[STATE_UNKNOWN],
                          "functions", table_to_json(&functions), "threads", table_to_json(&tracks),
-                         "states", json_array_get(state_rows, 0));
+                         "states", json_array_get(state_rows, 0), "cpu_waits",
+                         json_from_members(causes, ARRAY_SIZE(causes)));
+}
+
+void threads_view_fill_regions(struct table_data *table, const struct threads *threads,
+                               size_t limit)
+{
+        const struct session *session = threads->timeline.profile->session;
+        bool has_several_processes = false;
+
+        vector_foreach(region, &threads->regions)
+                has_several_processes |= region->process != threads->regions.items[0].process;
+
+        for (size_t i = 0; i < MIN(threads->regions.count, limit); i++) {
+                const struct region *region = &threads->regions.items[i];
+
+                table_add_row(table);
+                table_put(table, TEXT_COLUMN("parallel region", SHOW_NAME),
+                          cell_text(region_text(session, region, &table->arena)));
+                table_put(table, COLUMN("function"),
+                          cell_text(session->functions.items[region->function_id].name));
+                table_put(table, COLUMN("language"),
+                          cell_text(session_language(session, region->function_id)));
+                table_put(table, COLUMN("body"),
+                          cell_text(session->functions.items[region->body_id].name));
+                table_put(table, COLUMN("file"),
+                          cell_text(session->files.items[region->file_id].path));
+                table_put(table, COLUMN("line"),
+                          region->line ? cell_integer(region->line) : CELL_NONE);
+                table_put(table, COLUMN("pid", has_several_processes ? "PID" : NULL, SHOW_NUMBER),
+                          cell_integer(region->process->pid));
+                table_put(table, COLUMN("threads", "threads", SHOW_COUNT),
+                          cell_integer(region->thread_count));
+                table_put(table, COLUMN("seconds", "time", SHOW_SECONDS), seconds(region->wall_ns));
+                table_put(table, COLUMN("imbalance_s"), seconds(region->imbalance.excess_ns));
+                table_put(table, COLUMN("imbalance_pct", "imbalance", SHOW_PERCENT),
+                          cell_real(imbalance_percent(&region->imbalance)));
+                table_put(table, COLUMN("waiting_s"), seconds(region->waiting_ns));
+                table_put(table, COLUMN("waiting_pct", "waiting", SHOW_PERCENT),
+                          cell_real(region_waiting_percent(region)));
+        }
+}
+
+static json_t *texts_to_json(const string_vector *texts)
+{
+        json_t *list = json_array();
+
+        vector_foreach(text, texts)
+                json_array_append_new(list, text_to_json(*text));
+        return list;
 }
 
 int threads_view_write_data(const struct threads *threads, enum output_format format, FILE *file)
 {
-        static const char *const finding_names[] = { "imbalance",        "churn",
-                                                     "contention",       "spinning",
-                                                     "oversubscription", "serial" };
         const struct timeline *timeline = &threads->timeline;
         _cleanup_(table_free) struct table_data table = { 0 };
+        _cleanup_(table_free) struct table_data regions = { 0 };
 
         fill_threads(&table, timeline);
         if (format == OUTPUT_CSV)
                 return table_write_csv(&table, file);
 
-        json_t *concurrency = json_array(), *findings = json_array(), *notes = json_array();
+        json_t *concurrency = json_array(), *findings = json_array();
         vector_foreach(ns, &threads->concurrency.running_ns)
                 json_array_append_new(concurrency, cell_to_json(seconds(*ns)));
         vector_foreach(finding, &threads->findings)
-                json_array_append_new(findings,
-                                      json_pack("{ss so so}", "kind", finding_names[finding->kind],
-                                                "text", text_to_json(finding->text), "seconds",
-                                                cell_to_json(seconds(finding->ns))));
-        vector_foreach(note, &threads->notes)
-                json_array_append_new(notes, text_to_json(*note));
+                json_array_append_new(findings, json_pack("{ss so so}", "kind",
+                                                          finding_kind_name(finding->kind), "text",
+                                                          text_to_json(finding->text), "seconds",
+                                                          cell_to_json(seconds(finding->ns))));
+        threads_view_fill_regions(&regions, threads, SIZE_MAX);
 
-        return json_write(
-                json_pack("{so so so sI so so so so so so}", "session",
-                          heading_to_json(timeline->profile), "wall_s",
-                          cell_to_json(seconds(span_ns(timeline->range))), "cpu_s",
-                          cell_to_json(seconds(state_times_on_cpu(&threads->times))), "lost_events",
-                          (json_int_t)timeline->profile->session->row.lost_switches, "threads",
-                          table_to_json(&table), "objects", causes_to_json(threads),
-                          "concurrency_s", concurrency, "critical_path", path_to_json(threads),
-                          "findings", findings, "notes", notes),
-                file);
+        const struct json_member members[] = {
+                { "session", heading_to_json(timeline->profile) },
+                { "wall_s", cell_to_json(seconds(span_ns(timeline->range))) },
+                { "cpu_s", cell_to_json(seconds(state_times_on_cpu(&threads->times))) },
+                { "lost_events",
+                  json_integer((json_int_t)timeline->profile->session->row.lost_switches) },
+                { "threads", table_to_json(&table) },
+                { "objects", causes_to_json(threads) },
+                { "regions", table_to_json(&regions) },
+                { "concurrency_s", concurrency },
+                { "critical_path", path_to_json(threads) },
+                { "findings", findings },
+                { "notes", texts_to_json(&threads->notes) },
+                { "looked_at", text_to_json(threads->looked_at) },
+                { "not_seen", texts_to_json(&threads->not_seen) },
+        };
+        return json_write(json_from_members(members, ARRAY_SIZE(members)), file);
 }

@@ -223,6 +223,14 @@ static int write_causes(const struct view *view)
         return write_table(view, &table, causes->list.count);
 }
 
+static int write_regions(const struct view *view)
+{
+        _cleanup_(table_free) struct table_data table = { 0 };
+
+        threads_view_fill_regions(&table, view->threads, view->limit);
+        return write_table(view, &table, view->threads->regions.count);
+}
+
 static int write_concurrency(const struct view *view)
 {
         const u64_vector *running_ns = &view->threads->concurrency.running_ns;
@@ -357,6 +365,10 @@ static int write_tables(const struct view *view)
         if (r < 0)
                 return r;
 
+        r = write_regions(view);
+        if (r < 0)
+                return r;
+
         r = write_causes(view);
         if (r < 0)
                 return r;
@@ -366,6 +378,17 @@ static int write_tables(const struct view *view)
                 return r;
 
         return write_path(view);
+}
+
+static void write_all_clear(const struct threads *threads, const struct terminal *terminal)
+{
+        if (threads->looked_at) {
+                terminal_line(terminal, STYLE_PLAIN,
+                              "nothing stands out in how the threads work together");
+                terminal_line(terminal, STYLE_DIM, "looked at: %s", threads->looked_at);
+        }
+        vector_foreach(text, &threads->not_seen)
+                terminal_line(terminal, STYLE_DIM, "not seen: %s", *text);
 }
 
 int threads_view_write_text(const struct threads *threads, size_t limit,
@@ -400,7 +423,6 @@ int threads_view_write_text(const struct threads *threads, size_t limit,
         vector_foreach(finding, &threads->findings)
                 terminal_line(terminal, STYLE_BOLD, "finding: %s", finding->text);
         if (threads->findings.count == 0)
-                terminal_line(terminal, STYLE_PLAIN,
-                              "nothing stands out in how the threads work together");
+                write_all_clear(threads, terminal);
         return 0;
 }

@@ -16,6 +16,7 @@ struct waking {
         uint32_t node_id;
         uint32_t outsider_id;
         bool has_happened;
+        bool is_throttled;
 };
 
 /* A thread that has not ended. "On" and "off" are short for on and off a CPU. */
@@ -60,6 +61,7 @@ static void store_wait(struct schedule *schedule, struct followed *thread, uint6
                 wait->waker_id = waking->waker_id;
                 wait->waker_node_id = waking->node_id;
                 wait->outsider_id = waking->outsider_id;
+                wait->is_throttled = waking->is_throttled;
         }
 
         wait->waiting_ns = woken_ns - wait->start_ns;
@@ -194,7 +196,9 @@ static uint32_t cause_of_waking(const struct followed *waker, const struct step 
 
 static int note_waking(struct schedule *schedule, struct followed *thread, const struct step *step)
 {
-        struct waking waking = { .time_ns = step->time_ns, .has_happened = true };
+        struct waking waking = { .time_ns = step->time_ns,
+                                 .has_happened = true,
+                                 .is_throttled = step->event->flags & SCHEDULE_IS_THROTTLED };
 
         if (step->event->waker == WAKER_TARGET) {
                 struct followed *waker;
@@ -256,6 +260,7 @@ static int go_off(struct schedule *schedule, struct followed *thread, const stru
         end_wait(schedule, thread, time_ns);
         begin_wait(thread, wait_kind_of(step->event), time_ns);
         thread->wait.node_id = step->node_id;
+        thread->wait.is_throttled = (step->event->flags & SCHEDULE_IS_THROTTLED) != 0;
         if (step->named_thread_id != thread->lifetime.thread_id)
                 thread->wait.thread_id = step->named_thread_id;
         thread->runtime_ns = step->event->runtime_ns;

@@ -2,38 +2,24 @@
 
 #include <assert.h>
 
-#include "lib/base/clock.h"
-
-#define SEVERAL UINT64_MAX
-
-/* A stretch in which one thread was ready, and the work that it did for its team in it. */
-struct ready_span {
-        struct span span;
-        uint32_t track_id;
-        uint64_t work_ns;
-};
-
-typedef VECTOR(struct ready_span) ready_span_vector;
+#include "lib/base/interner.h"
+#include "query/views/threads/regions.h"
 
 struct builder {
+        const struct hand_overs *hand_overs;
         const struct timeline *timeline;
-        const struct concurrency *concurrency;
+        const struct serial *serial;
         struct balance *out;
         struct hashmap team_positions; /* by process and function */
-        struct hashmap runners;        /* by process and function: the track, or SEVERAL */
-        struct hashmap serial_ns;      /* by track and function */
-        uint64_t most_serial_ns;
-        u64_vector round_ns;   /* by track */
-        u32_vector times_last; /* by track: the rounds in which it had the largest share */
+        struct interner programs;      /* the names of those that have ranks */
+        struct hashmap job_positions;  /* by program: its newest team of ranks */
 };
 
 static void builder_free(struct builder *builder)
 {
         hashmap_free(&builder->team_positions);
-        hashmap_free(&builder->runners);
-        hashmap_free(&builder->serial_ns);
-        vector_free(&builder->round_ns);
-        vector_free(&builder->times_last);
+        interner_free(&builder->programs);
+        hashmap_free(&builder->job_positions);
 }
 
 void balance_free(struct balance *balance)
@@ -43,206 +29,201 @@ void balance_free(struct balance *balance)
         vector_free(&balance->teams);
 }
 
-/* The innermost function outside the kernel. Inlined functions count as the one that holds them,
- * since which of them is hottest is a matter of chance. */
-static uint32_t function_of(const struct profile *profile, const struct track_sample *sample)
-{
-        const struct session *session = profile->session;
-        uint32_t call = sample->call;
-
-        while (call_is_step(profile->calls.items[call].caller) &&
-               session_module(session, profile_location(profile, call)->function_id)
-                       ->traits->is_kernel)
-                call = profile->calls.items[call].caller;
-
-        uint32_t frame_id = profile_location(profile, call)->frame_id;
-        return session->locations.items[session->first_location.items[frame_id + 1] - 1]
-                .function_id;
-}
-
-static int join_team(struct builder *builder, const struct thread_track *track)
+/* Gives 0 for a thread that did no work. */
+static int find_hottest(const struct timeline *timeline, const struct thread_track *track,
+                        uint32_t *out)
 {
         _cleanup_(hashmap_free) struct hashmap samples = { 0 };
-        uint32_t hottest = 0;
 
+        *out = 0;
         vector_foreach(sample, &track->samples) {
-                uint32_t id = function_of(builder->timeline->profile, sample);
-                if (sample->is_spinning || sample->count == 0)
-                        continue;
-                uint64_t key = hashmap_pair(track->process->id, id);
-                uint64_t runner = hashmap_get(&builder->runners, key);
-                if (hashmap_put(&builder->runners, key,
-                                runner && runner != track->row.id ? SEVERAL : track->row.id) < 0 ||
-                    hashmap_put(&samples, id, hashmap_get(&samples, id) + sample->count) < 0)
-                        return -ENOMEM;
-                if (hashmap_get(&samples, id) > hashmap_get(&samples, hottest))
-                        hottest = id;
-        }
-        if (!hottest)
-                return 0;
-
-        uint64_t key = hashmap_pair(track->process->id, hottest);
-        size_t position =
-                hashmap_get(&builder->team_positions, key) ?: builder->out->teams.count + 1;
-        if (vector_extend_to(&builder->out->teams, position) < 0 ||
-            hashmap_put(&builder->team_positions, key, position) < 0)
-                return -ENOMEM;
-
-        builder->out->teams.items[position - 1].function_id = hottest;
-        return vector_push(&builder->out->teams.items[position - 1].track_ids, track->row.id);
-}
-
-/* A thread that runs alone is in a serial phase if it began when the others stopped, or if it is in
- * a function that only it runs. Otherwise it is merely late with its share of their common task. */
-static bool is_serial(const struct builder *builder, const struct thread_track *track,
-                      struct span ready, const struct track_sample *sample, uint32_t function_id)
-{
-        const uint64_t hand_over_ns = 2 * NS_PER_MS;
-        size_t count = vector_count_up_to(&builder->concurrency->alone, from_ns, sample->time_ns);
-        if (count == 0)
-                return false;
-
-        struct span alone = builder->concurrency->alone.items[count - 1];
-        if (sample->time_ns >= alone.until_ns)
-                return false;
-        if (ready.from_ns + hand_over_ns >= alone.from_ns)
-                return true;
-
-        uint64_t runner =
-                hashmap_get(&builder->runners, hashmap_pair(track->process->id, function_id));
-        return runner == track->row.id;
-}
-
-static int add_serial(struct builder *builder, uint32_t track_id, uint32_t function_id, uint64_t ns)
-{
-        uint64_t sum =
-                hashmap_get(&builder->serial_ns, hashmap_pair(track_id, function_id)) + ns + 1;
-
-        builder->out->serial_ns += ns;
-        if (sum > builder->most_serial_ns) {
-                builder->most_serial_ns = sum;
-                builder->out->serial_track_id = track_id;
-                builder->out->serial_function_id = function_id;
-        }
-        return hashmap_put(&builder->serial_ns, hashmap_pair(track_id, function_id), sum);
-}
-
-static int add_ready_span(struct builder *builder, const struct thread_track *track,
-                          struct span span, ready_span_vector *ready_spans)
-{
-        struct state_times times = thread_track_times(track, span);
-        size_t first = thread_track_first_sample(track, span.from_ns);
-        size_t end = thread_track_first_sample(track, span.until_ns);
-        uint64_t work_ns = times.ns[STATE_ACTIVE];
-        uint64_t ns_per_sample = end > first ? state_times_on_cpu(&times) / (end - first) : 0;
-
-        for (size_t i = first; i < end; i++) {
-                const struct track_sample *sample = &track->samples.items[i];
-                uint32_t function_id = function_of(builder->timeline->profile, sample);
-                if (sample->is_spinning || !is_serial(builder, track, span, sample, function_id))
+                if (sample->is_spinning || sample->count == 0 ||
+                    timeline_sample_role(timeline, sample)->is_in_mpi)
                         continue;
 
-                work_ns -= MIN(ns_per_sample, work_ns);
-                if (add_serial(builder, track->row.id, function_id, ns_per_sample) < 0)
+                uint32_t id = timeline_sample_function(timeline, sample);
+                if (hashmap_put(&samples, id, hashmap_get(&samples, id) + sample->count) < 0)
                         return -ENOMEM;
-        }
-        return vector_push(
-                ready_spans,
-                (struct ready_span){ .span = span, .track_id = track->row.id, .work_ns = work_ns });
-}
-
-static void add_round(struct builder *builder, struct team *team, const struct ready_span *first,
-                      const struct ready_span *end)
-{
-        uint64_t *round_ns = builder->round_ns.items, sum_ns = 0, members = 0;
-        uint32_t last = first->track_id;
-
-        for (const struct ready_span *ready_span = first; ready_span < end; ready_span++) {
-                round_ns[ready_span->track_id] += ready_span->work_ns;
-                if (round_ns[ready_span->track_id] > round_ns[last])
-                        last = ready_span->track_id;
-        }
-
-        /* A thread that only hands out the work takes no part. */
-        uint64_t longest_ns = round_ns[last];
-        for (const struct ready_span *ready_span = first; ready_span < end; ready_span++) {
-                bool takes_part = round_ns[ready_span->track_id] > longest_ns / 50;
-
-                members += takes_part;
-                sum_ns += takes_part ? round_ns[ready_span->track_id] : 0;
-                round_ns[ready_span->track_id] = 0;
-        }
-        if (members < 2)
-                return;
-
-        /* With more threads than CPUs, even shares would not be any shorter than this. */
-        uint64_t even_ns = sum_ns / MIN(members, builder->timeline->cpu_count);
-        team->rounds++;
-        team->longest_ns += longest_ns;
-        team->excess_ns += longest_ns - MIN(even_ns, longest_ns);
-        if (++builder->times_last.items[last] > team->straggler_rounds) {
-                team->straggler_rounds = builder->times_last.items[last];
-                team->straggler_id = last;
-        }
-}
-
-static int compare_starts(const void *left, const void *right)
-{
-        return COMPARE(((const struct ready_span *)left)->span.from_ns,
-                       ((const struct ready_span *)right)->span.from_ns);
-}
-
-static int add_rounds(struct builder *builder, struct team *team)
-{
-        _cleanup_vector_ ready_span_vector ready_spans = { 0 };
-
-        vector_foreach(id, &team->track_ids) {
-                const struct thread_track *track = &builder->timeline->tracks.items[*id];
-                _cleanup_vector_ span_vector spans = { 0 };
-
-                if (concurrency_list_ready(track, &spans) < 0)
-                        return -ENOMEM;
-                vector_foreach(span, &spans)
-                        if (add_ready_span(builder, track, *span, &ready_spans) < 0)
-                                return -ENOMEM;
-        }
-        if (team->track_ids.count < 2)
-                return 0;
-
-        vector_sort(&ready_spans, compare_starts);
-        for (size_t first = 0, end; first < ready_spans.count; first = end) {
-                uint64_t until_ns = ready_spans.items[first].span.until_ns;
-
-                for (end = first + 1;
-                     end < ready_spans.count && ready_spans.items[end].span.from_ns < until_ns;
-                     end++)
-                        until_ns = MAX(until_ns, ready_spans.items[end].span.until_ns);
-                add_round(builder, team, ready_spans.items + first, ready_spans.items + end);
+                if (hashmap_get(&samples, id) > hashmap_get(&samples, *out))
+                        *out = id;
         }
         return 0;
 }
 
-int balance_find(const struct timeline *timeline, const struct concurrency *concurrency,
+/* Joins the team that `positions` has under `key`, which is `fresh` if there is none yet. */
+static int join(struct builder *builder, struct hashmap *positions, uint64_t key, struct team fresh,
+                const struct thread_track *track)
+{
+        size_t position = hashmap_get(positions, key) ?: builder->out->teams.count + 1;
+
+        if (position > builder->out->teams.count && (vector_push(&builder->out->teams, fresh) < 0 ||
+                                                     hashmap_put(positions, key, position) < 0))
+                return -ENOMEM;
+        return vector_push(&builder->out->teams.items[position - 1].track_ids, track->row.id);
+}
+
+/* A rank is the main thread of a process that calls MPI. One that only ever waits there for a short
+ * while has no sample in it, but it does sleep in MPI_Init(). */
+static bool is_rank(const struct timeline *timeline, const struct thread_track *track)
+{
+        if (track->thread->tid != track->process->pid)
+                return false;
+
+        vector_foreach(sample, &track->samples)
+                if (timeline_sample_role(timeline, sample)->is_in_mpi)
+                        return true;
+        vector_foreach(wait, &track->waits)
+                if (timeline_wait_role(timeline, wait)->is_in_mpi)
+                        return true;
+        return false;
+}
+
+/* The ranks of a job run one program at the same time. */
+static int join_job(struct builder *builder, const struct thread_track *track, uint32_t hottest)
+{
+        uint32_t program;
+
+        if (interner_add_string(&builder->programs, track->process->name, &program) < 0)
+                return -ENOMEM;
+
+        size_t position = hashmap_get(&builder->job_positions, program);
+        if (position) {
+                uint32_t first = builder->out->teams.items[position - 1].track_ids.items[0];
+
+                if (builder->timeline->tracks.items[first].life.until_ns <= track->life.from_ns)
+                        hashmap_remove(&builder->job_positions, program);
+        }
+        return join(builder, &builder->job_positions, program,
+                    (struct team){ .is_of_ranks = true, .function_id = hottest }, track);
+}
+
+static int join_teams(struct builder *builder, const struct thread_track *track)
+{
+        uint32_t hottest;
+
+        int r = find_hottest(builder->timeline, track, &hottest);
+        if (r < 0 || !hottest)
+                return r;
+
+        if (is_rank(builder->timeline, track)) {
+                r = join_job(builder, track, hottest);
+                if (r < 0)
+                        return r;
+        }
+
+        if (track_uses_openmp(builder->timeline, track))
+                return 0;
+        return join(builder, &builder->team_positions, hashmap_pair(track->process->id, hottest),
+                    (struct team){ .function_id = hottest }, track);
+}
+
+/* A thread's active time in a span, less what it spent in serial phases. */
+static uint64_t work_ns(const struct builder *builder, const struct thread_track *track,
+                        struct span span)
+{
+        const byte_vector *is_serial = &builder->serial->samples.items[track->row.id];
+        uint64_t ns = thread_track_times(track, span).ns[STATE_ACTIVE], samples = 0, serial = 0;
+
+        for (size_t i = thread_track_first_sample(track, span.from_ns);
+             i < track->samples.count && track->samples.items[i].time_ns < span.until_ns; i++) {
+                samples += !track->samples.items[i].is_spinning;
+                serial += is_serial->items[i];
+        }
+        return serial ? ns / samples * (samples - serial) : ns;
+}
+
+static int add_share(const struct builder *builder, const struct rounds *rounds,
+                     const struct share *share, work_piece_vector *pieces)
+{
+        const struct thread_track *track = &builder->timeline->tracks.items[share->track_id];
+        struct span rest = share->span;
+
+        for (size_t round = rounds_index_at(rounds, rest.from_ns); span_ns(rest) > 0; round++) {
+                uint64_t end_ns = round + 1 < rounds->starts.count
+                                          ? rounds->starts.items[round + 1].time_ns
+                                          : UINT64_MAX;
+                struct work_piece piece = {
+                        .round = round,
+                        .track_id = share->track_id,
+                        .ns = work_ns(builder, track,
+                                      span_within(rest, (struct span){ 0, end_ns })),
+                        .period_ns = share->borders_on_spin ? thread_track_period_ns(track) : 0,
+                };
+
+                if (piece.ns && vector_push(pieces, piece) < 0)
+                        return -ENOMEM;
+                rest.from_ns = end_ns;
+        }
+        return 0;
+}
+
+/* Ranks poll, so only samples tell their work from their waiting. */
+static int add_rank(const struct builder *builder, const struct rounds *rounds,
+                    const struct thread_track *track, work_piece_vector *pieces,
+                    uint64_t *waiting_ns)
+{
+        uint64_t period_ns = thread_track_period_ns(track);
+
+        vector_foreach(sample, &track->samples)
+                if (timeline_sample_role(builder->timeline, sample)->is_in_mpi)
+                        *waiting_ns += sample->count * period_ns;
+                else if (work_add_sample(pieces, rounds, track, sample, period_ns) < 0)
+                        return -ENOMEM;
+
+        vector_foreach(wait, &track->waits)
+                if (timeline_wait_role(builder->timeline, wait)->is_in_mpi)
+                        *waiting_ns += span_ns(span_within(wait_whole(wait), track->life));
+        return 0;
+}
+
+static int judge_team(const struct builder *builder, struct team *team)
+{
+        _cleanup_(rounds_free) struct rounds rounds = { 0 };
+        _cleanup_vector_ work_piece_vector pieces = { 0 };
+        uint64_t waiting_ns = 0;
+
+        int r = rounds_find(builder->hand_overs, &team->track_ids, team->is_of_ranks, &rounds);
+        if (r < 0)
+                return r;
+
+        if (!team->is_of_ranks) {
+                vector_foreach(share, &rounds.shares)
+                        if (add_share(builder, &rounds, share, &pieces) < 0)
+                                return -ENOMEM;
+                return imbalance_judge(builder->timeline, &rounds, &pieces, &team->imbalance);
+        }
+
+        vector_foreach(id, &team->track_ids)
+                if (add_rank(builder, &rounds, &builder->timeline->tracks.items[*id], &pieces,
+                             &waiting_ns) < 0)
+                        return -ENOMEM;
+
+        r = imbalance_judge(builder->timeline, &rounds, &pieces, &team->imbalance);
+        if (r < 0)
+                return r;
+
+        imbalance_limit(&team->imbalance, waiting_ns, team->track_ids.count);
+        return 0;
+}
+
+int balance_find(const struct hand_overs *hand_overs, const struct serial *serial,
                  struct balance *out)
 {
-        _cleanup_(builder_free) struct builder builder = { .timeline = timeline,
-                                                           .concurrency = concurrency,
-                                                           .out = out };
+        const struct timeline *timeline = hand_overs->timeline;
+        _cleanup_(builder_free) struct builder builder = {
+                .hand_overs = hand_overs, .timeline = timeline, .serial = serial, .out = out
+        };
 
         assert(out->teams.count == 0);
 
-        if (vector_extend_to(&builder.round_ns, timeline->tracks.count) < 0 ||
-            vector_extend_to(&builder.times_last, timeline->tracks.count) < 0)
-                return -ENOMEM;
-
         vector_foreach(id, &timeline->order) {
-                int r = join_team(&builder, &timeline->tracks.items[*id]);
+                int r = join_teams(&builder, &timeline->tracks.items[*id]);
                 if (r < 0)
                         return r;
         }
 
         vector_foreach(team, &out->teams) {
-                int r = add_rounds(&builder, team);
+                int r = team->track_ids.count > 1 ? judge_team(&builder, team) : 0;
                 if (r < 0)
                         return r;
         }

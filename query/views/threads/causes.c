@@ -43,7 +43,7 @@ static const char *futex_kind_name(const struct timeline *timeline, const struct
         const uint64_t contended = 2;
         const struct session *session = timeline->profile->session;
         const struct object_row *object = &timeline->objects.items[wait->object_id];
-        if (is_gil(object))
+        if (is_gil(object) || timeline_wait_role(timeline, wait)->awaited == AWAITS_LOCK)
                 return "lock";
 
         const char *kind = wait_site_synchronisation(session, wait->node_id)

@@ -13,6 +13,28 @@ enum {
         FEWEST_SHORT_THREADS = 20
 };
 
+const char *finding_kind_name(enum finding_kind kind)
+{
+        static const char *const names[] = {
+                [FINDING_IMBALANCE] = "imbalance",
+                [FINDING_CHURN] = "churn",
+                [FINDING_CONTENTION] = "contention",
+                [FINDING_SPINNING] = "spinning",
+                [FINDING_OVERSUBSCRIPTION] = "oversubscription",
+                [FINDING_SERIAL] = "serial",
+                [FINDING_STARVATION] = "starvation",
+                [FINDING_THROTTLING] = "throttling",
+        };
+
+        return names[kind];
+}
+
+bool threads_can_be_judged(const struct threads *threads)
+{
+        return threads->timeline.order.count > 0 &&
+               threads->concurrency.known_ns >= SHORTEST_RANGE_MS * NS_PER_MS;
+}
+
 static double seconds(uint64_t ns)
 {
         return (double)ns / NS_PER_S;
@@ -46,36 +68,80 @@ static const char *function_name(const struct threads *threads, uint32_t id)
         return threads->timeline.profile->session->functions.items[id].name;
 }
 
-static int check_balance(struct threads *threads, const struct team *team)
+/* Other work on the machine makes the wall time longer, but no finding less true. */
+static bool is_worth_balancing(const struct threads *threads, const struct imbalance *imbalance)
 {
+        const struct cpu_waits *waits = &threads->cpu_waits;
+        uint64_t known_ns = threads->concurrency.known_ns;
+        uint64_t own_ns = known_ns - MIN(waits->other_work_ns + waits->throttled_ns, known_ns);
+
+        return imbalance->rounds && imbalance_percent(imbalance) >= 15 &&
+               imbalance->excess_ns >= own_ns / 100 * 3;
+}
+
+/* `member` is "thread" or "rank". */
+static int add_imbalance(struct threads *threads, const struct imbalance *imbalance,
+                         const char *where, const char *member)
+{
+        const char *straggler = threads->timeline.tracks.items[imbalance->straggler_id].label;
+        const char *caveat = imbalance->has_all_rounds ? "" : " that could be told apart";
+        double ratio = 100 / (100 - imbalance_percent(imbalance));
+        char rounds[256];
+
+        if (!where)
+                return -ENOMEM;
+
+        if (imbalance->rounds == 1)
+                snprintf(rounds, sizeof(rounds), "%.99s did", straggler);
+        else if (imbalance->straggler_rounds * 3 > imbalance->rounds * 2)
+                snprintf(rounds, sizeof(rounds), "%.99s finished last in %u of %u rounds%s, with",
+                         straggler, imbalance->straggler_rounds, imbalance->rounds, caveat);
+        else
+                snprintf(rounds, sizeof(rounds),
+                         "over %u rounds%s, the last %s to finish did",
+                         imbalance->rounds, caveat, member);
+        return add(threads, FINDING_IMBALANCE, imbalance->excess_ns,
+                   "imbalance %.500s: %s %.1f times an even share; even shares would save up to "
+                   "%.2f s",
+                   where, rounds, ratio, seconds(imbalance->excess_ns));
+}
+
+static int check_team(struct threads *threads, const struct team *team)
+{
+        const char *function = function_name(threads, team->function_id);
         uint64_t on_path_ns = 0;
+
+        if (!is_worth_balancing(threads, &team->imbalance))
+                return 0;
+
+        /* Ranks hand over by polling, which the critical path cannot follow. */
+        if (team->is_of_ranks)
+                return add_imbalance(threads, &team->imbalance,
+                                     arena_printf(&threads->arena, "between %zu MPI ranks, in %s",
+                                                  team->track_ids.count, function),
+                                     "rank");
 
         vector_foreach(id, &team->track_ids)
                 on_path_ns += state_times_on_cpu(&threads->path.by_track.items[*id]);
-        if (team->excess_ns < team->longest_ns * 15 / 100 ||
-            percent_of_wall(threads, team->excess_ns) < 3 || on_path_ns < team->excess_ns ||
-            !team->rounds)
+        if (on_path_ns < team->imbalance.excess_ns)
                 return 0;
 
-        const char *straggler = threads->timeline.tracks.items[team->straggler_id].label;
-        const char *function = function_name(threads, team->function_id);
-        double ratio = (double)team->longest_ns / (double)(team->longest_ns - team->excess_ns);
-        char rounds[256] = "";
+        return add_imbalance(threads, &team->imbalance,
+                             arena_printf(&threads->arena, "in %s", function), "thread");
+}
 
-        if (team->rounds == 1)
-                snprintf(rounds, sizeof(rounds), "%.99s did %.1f times an even share", straggler,
-                         ratio);
-        else if (team->straggler_rounds * 2 > team->rounds)
-                snprintf(rounds, sizeof(rounds),
-                         "%.99s finished last in %u of %u rounds, with %.1f times an even share",
-                         straggler, team->straggler_rounds, team->rounds, ratio);
-        else
-                snprintf(rounds, sizeof(rounds),
-                         "over %u rounds, the last thread to finish did %.1f times an even share",
-                         team->rounds, ratio);
-        return add(threads, FINDING_IMBALANCE, team->excess_ns,
-                   "imbalance in %s: %s; even shares would save up to %.2f s", function, rounds,
-                   seconds(team->excess_ns));
+static int check_region(struct threads *threads, const struct region *region)
+{
+        if (!is_worth_balancing(threads, &region->imbalance))
+                return 0;
+
+        const char *text = region_text(threads->timeline.profile->session, region, &threads->arena);
+        if (!text)
+                return -ENOMEM;
+
+        return add_imbalance(threads, &region->imbalance,
+                             arena_printf(&threads->arena, "in the parallel region of %s", text),
+                             "thread");
 }
 
 static bool starts_or_ends_thread(const struct profile *profile, uint32_t call)
@@ -129,12 +195,57 @@ static int check_churn(struct threads *threads)
                    1000 * seconds(delay_ns));
 }
 
+/* Blocked time is held against the wall time, and CPU time against all CPU time. */
+static bool is_contended(const struct threads *threads, uint64_t wait_ns, uint64_t cpu_ns)
+{
+        double all_cpu_s = seconds(MAX(state_times_on_cpu(&threads->times), 1));
+
+        return percent_of_wall(threads, wait_ns) + 100 * seconds(cpu_ns) / all_cpu_s >= 20;
+}
+
+/* Whether it is a lock, and is mostly waited for in the function of that use. */
+static bool is_lock_of(const struct threads *threads, const struct cause *cause,
+                       const struct lock_use *use)
+{
+        const struct stack_role *role = &threads->timeline.roles.of_nodes.items[cause->node_id];
+        const struct session *session = threads->timeline.profile->session;
+
+        return role->awaited == AWAITS_LOCK && role->site && use->thread_count > 1 &&
+               session->locations.items[role->site - 1].function_id == use->function_id;
+}
+
+static int check_lock_use(struct threads *threads, const struct lock_use *use)
+{
+        const struct session *session = threads->timeline.profile->session;
+        uint64_t wait_ns = 0;
+
+        vector_foreach(cause, &threads->causes.list)
+                wait_ns += is_lock_of(threads, cause, use) ? cause->wait_ns : 0;
+        if (use->thread_count < 2 || !is_contended(threads, wait_ns, use->cpu_ns))
+                return 0;
+
+        const char *site = location_text(session, use->site, &threads->arena);
+        if (!site)
+                return -ENOMEM;
+
+        return add(threads, FINDING_CONTENTION, use->cpu_ns + wait_ns,
+                   "lock contention at %s: %u threads spent %.2f s, or %.0f%% of the CPU time, on "
+                   "taking and releasing a lock there, and were blocked on it for %.2f s",
+                   site, use->thread_count, seconds(use->cpu_ns),
+                   100 * seconds(use->cpu_ns) / seconds(state_times_on_cpu(&threads->times)),
+                   seconds(wait_ns));
+}
+
 static int check_lock(struct threads *threads, const struct cause *cause)
 {
         const struct session *session = threads->timeline.profile->session;
         if (!text_equal(cause->kind, "lock") || cause->waits < 2 ||
-            percent_of_wall(threads, cause->wait_ns) < 20)
+            !is_contended(threads, cause->wait_ns, /* cpu_ns= */ 0))
                 return 0;
+
+        vector_foreach(use, &threads->lock_uses)
+                if (is_lock_of(threads, cause, use))
+                        return 0;
 
         const char *taken = wait_site_text(session, cause->node_id, &threads->arena);
         const char *released = wait_site_text(session, cause->waker_node_id, &threads->arena);
@@ -189,24 +300,58 @@ static int check_oversubscription(struct threads *threads)
                    cpus > 1 ? "s" : "", seconds(threads->times.ns[STATE_RUNNABLE]));
 }
 
+/* Where both causes count, each that has a good part in it is named. */
+static int check_cpu_waits(struct threads *threads)
+{
+        const struct cpu_waits *waits = &threads->cpu_waits;
+        uint64_t held_ns = waits->throttled_ns + waits->other_work_ns;
+        double path_s = seconds(threads->path.total_ns);
+
+        if (held_ns < SHORTEST_RANGE_MS * NS_PER_MS || seconds(held_ns) < 0.3 * path_s)
+                return 0;
+
+        if (waits->throttled_ns > held_ns / 4) {
+                int r = add(threads, FINDING_THROTTLING, waits->throttled_ns,
+                            "CPU quota: for %.2f s, or %.0f%% of the critical path, the target was "
+                            "throttled because its cgroup had used up its CPU quota (cpu.max, "
+                            "CPUQuota= or a container's CPU limit)",
+                            seconds(waits->throttled_ns),
+                            100 * seconds(waits->throttled_ns) / path_s);
+                if (r < 0)
+                        return r;
+        }
+
+        if (waits->other_work_ns <= held_ns / 4)
+                return 0;
+        return add(
+                threads, FINDING_STARVATION, waits->other_work_ns,
+                "busy machine: for %.2f s, or %.0f%% of the critical path, the target was ready to "
+                "run while other work had the CPU%s",
+                seconds(waits->other_work_ns), 100 * seconds(waits->other_work_ns) / path_s,
+                waits->may_be_quota ? ", or a CPU quota held it; this session is too old to tell"
+                                    : "");
+}
+
 /* A program that is never parallel has no serial phase to speak of. */
 static int check_serial_phases(struct threads *threads)
 {
-        const struct balance *balance = &threads->balance;
+        const struct serial *serial = &threads->serial;
         uint64_t parallel_ns = 0, cpu_ns = state_times_on_cpu(&threads->path.times);
 
-        vector_foreach(team, &balance->teams)
-                parallel_ns += team->longest_ns;
-        if (parallel_ns < cpu_ns * 3 / 100 || !parallel_ns || balance->serial_ns < cpu_ns / 4 ||
-            percent_of_wall(threads, balance->serial_ns) < 5)
+        vector_foreach(team, &threads->balance.teams)
+                parallel_ns += team->imbalance.longest_ns;
+        vector_foreach(region, &threads->regions)
+                parallel_ns += region->imbalance.longest_ns;
+        if (parallel_ns < cpu_ns * 3 / 100 || !parallel_ns || serial->ns < cpu_ns / 4 ||
+            percent_of_wall(threads, serial->ns) < 5)
                 return 0;
 
-        return add(threads, FINDING_SERIAL, balance->serial_ns,
+        return add(threads, FINDING_SERIAL, serial->ns,
                    "serial phases: one thread worked alone for %.2f s, or %.0f%% of the time, most "
                    "of all %s in %s",
-                   seconds(balance->serial_ns), percent_of_wall(threads, balance->serial_ns),
-                   threads->timeline.tracks.items[balance->serial_track_id].label,
-                   function_name(threads, balance->serial_function_id));
+                   seconds(serial->ns), percent_of_wall(threads, serial->ns),
+                   threads->timeline.tracks.items[serial->track_id].label,
+                   function_name(threads, serial->function_id));
 }
 
 static int compare_findings(const void *left, const void *right)
@@ -218,11 +363,23 @@ int threads_add_findings(struct threads *threads)
 {
         int r;
 
-        if (threads->concurrency.known_ns < SHORTEST_RANGE_MS * NS_PER_MS)
+        if (!threads_can_be_judged(threads))
                 return 0;
 
         vector_foreach(team, &threads->balance.teams) {
-                r = check_balance(threads, team);
+                r = check_team(threads, team);
+                if (r < 0)
+                        return r;
+        }
+
+        vector_foreach(region, &threads->regions) {
+                r = check_region(threads, region);
+                if (r < 0)
+                        return r;
+        }
+
+        vector_foreach(use, &threads->lock_uses) {
+                r = check_lock_use(threads, use);
                 if (r < 0)
                         return r;
         }
@@ -242,6 +399,10 @@ int threads_add_findings(struct threads *threads)
                 return r;
 
         r = check_oversubscription(threads);
+        if (r < 0)
+                return r;
+
+        r = check_cpu_waits(threads);
         if (r < 0)
                 return r;
 

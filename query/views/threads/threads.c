@@ -15,12 +15,16 @@ void threads_free(struct threads *threads)
         causes_free(&threads->causes);
         critical_path_free(&threads->path);
         concurrency_free(&threads->concurrency);
+        serial_free(&threads->serial);
         balance_free(&threads->balance);
+        vector_free(&threads->regions);
+        vector_free(&threads->lock_uses);
         vector_foreach(group, &threads->groups)
                 vector_free(&group->track_ids);
         vector_free(&threads->groups);
         vector_free(&threads->findings);
         vector_free(&threads->notes);
+        vector_free(&threads->not_seen);
         arena_free(&threads->arena);
 }
 
@@ -87,11 +91,6 @@ static double seconds(uint64_t ns)
         return (double)ns / NS_PER_S;
 }
 
-static int compare_spans(const void *left, const void *right)
-{
-        return COMPARE(((const struct span *)left)->from_ns, ((const struct span *)right)->from_ns);
-}
-
 static const char *list_unknown_spans(struct threads *threads)
 {
         const uint64_t joined_gap_ns = 10 * NS_PER_MS;
@@ -105,7 +104,7 @@ static const char *list_unknown_spans(struct threads *threads)
                             vector_push(&spans, span) < 0)
                                 return NULL;
                 }
-        vector_sort(&spans, compare_spans);
+        vector_sort(&spans, span_compare);
 
         for (size_t i = 0, listed = 0; i < spans.count && text; listed++) {
                 struct span joined = spans.items[i];
@@ -143,11 +142,29 @@ static int note_unknown_time(struct threads *threads)
         return add_note(threads, text);
 }
 
+/* It is no finding, since the threads may have been given few CPUs on purpose. */
+static int note_shared_cpus(struct threads *threads)
+{
+        if (threads->cpu_waits.own_ns <= threads->path.total_ns / 4)
+                return 0;
+
+        return add_note(
+                threads,
+                arena_printf(&threads->arena,
+                             "for %.2f s, the critical path waited for a CPU that another of "
+                             "the target's threads had",
+                             seconds(threads->cpu_waits.own_ns)));
+}
+
 static int add_notes(struct threads *threads)
 {
         const struct state_times *path = &threads->path.times;
 
         int r = note_unknown_time(threads);
+        if (r < 0)
+                return r;
+
+        r = note_shared_cpus(threads);
         if (r < 0)
                 return r;
 
@@ -171,6 +188,25 @@ static int add_notes(struct threads *threads)
                                  "hand-over by spinning makes no wake-up to follow");
 }
 
+static int compare_shares_of_work(struct threads *threads, struct error *err)
+{
+        _cleanup_(hand_overs_free) struct hand_overs hand_overs = { 0 };
+
+        int r = serial_find(&threads->timeline, &threads->concurrency, &threads->serial);
+        if (r < 0)
+                return r;
+
+        r = hand_overs_find(&threads->timeline, &hand_overs);
+        if (r < 0)
+                return r;
+
+        r = balance_find(&hand_overs, &threads->serial, &threads->balance);
+        if (r < 0)
+                return r;
+
+        return regions_find(&hand_overs, &threads->regions, err);
+}
+
 int threads_analyse(const struct profile *profile, const regex_t *spin, struct threads *out,
                     struct error *err)
 {
@@ -192,7 +228,15 @@ int threads_analyse(const struct profile *profile, const regex_t *spin, struct t
         if (r < 0)
                 return r;
 
-        r = balance_find(timeline, &out->concurrency, &out->balance);
+        r = cpu_waits_find(timeline, &out->path, &out->cpu_waits, err);
+        if (r < 0)
+                return r;
+
+        r = lock_uses_find(timeline, &out->lock_uses);
+        if (r < 0)
+                return r;
+
+        r = compare_shares_of_work(out, err);
         if (r < 0)
                 return r;
 
@@ -201,6 +245,10 @@ int threads_analyse(const struct profile *profile, const regex_t *spin, struct t
                 return r;
 
         r = add_notes(out);
+        if (r < 0)
+                return r;
+
+        r = threads_describe_scope(out);
         if (r < 0)
                 return r;
 

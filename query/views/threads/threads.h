@@ -3,7 +3,9 @@
 
 #include "query/views/threads/balance.h"
 #include "query/views/threads/causes.h"
-#include "query/views/threads/critical_path.h"
+#include "query/views/threads/cpu_waits.h"
+#include "query/views/threads/lock_uses.h"
+#include "query/views/threads/regions.h"
 
 enum finding_kind {
         FINDING_IMBALANCE,
@@ -11,7 +13,9 @@ enum finding_kind {
         FINDING_CONTENTION,
         FINDING_SPINNING,
         FINDING_OVERSUBSCRIPTION,
-        FINDING_SERIAL
+        FINDING_SERIAL,
+        FINDING_STARVATION, /* other work had the CPUs */
+        FINDING_THROTTLING, /* by a cgroup's quota */
 };
 
 struct finding {
@@ -31,12 +35,20 @@ struct threads {
         struct causes causes;
         struct critical_path path;
         struct concurrency concurrency;
+        struct serial serial;
         struct balance balance;
+        region_vector regions;
+        lock_use_vector lock_uses;
+        struct cpu_waits cpu_waits;
 
         struct state_times times; /* of all that are selected */
         VECTOR(struct track_group) groups;
         VECTOR(struct finding) findings;
         string_vector notes; /* on what is uncertain */
+
+        /* Whoever says that nothing stands out must also say these two. */
+        const char *looked_at;  /* "3 threads, 21 rounds over 1.02 s, for..."; NULL if too short */
+        string_vector not_seen; /* each a phrase: "the threads that the filters leave out" */
         struct arena arena;
 };
 
@@ -45,5 +57,12 @@ int threads_analyse(const struct profile *profile, const regex_t *spin, struct t
                     struct error *err);
 void threads_free(struct threads *threads);
 
-/* The last step of threads_analyse(). */
+/* As in JSON: "imbalance", "contention"... */
+const char *finding_kind_name(enum finding_kind kind);
+
+/* Whether enough time is known for any finding. */
+bool threads_can_be_judged(const struct threads *threads);
+
+/* The last steps of threads_analyse(). */
+int threads_describe_scope(struct threads *threads);
 int threads_add_findings(struct threads *threads);

@@ -1,0 +1,239 @@
+#include "query/views/threads/regions.h"
+
+#include <assert.h>
+
+#include "lib/base/text.h"
+#include "query/session/source.h"
+
+/* What is gathered of one region. */
+struct tally {
+        struct region region;
+        work_piece_vector pieces;
+        uint64_t busy_ns;  /* all the time in it that was not spent waiting for other threads */
+        uint32_t track_id; /* the last thread that was seen in it */
+        uint64_t track_ns; /* that thread's time in it */
+};
+
+/* The threads of one process. */
+struct finder {
+        const struct timeline *timeline;
+        struct rounds rounds;
+        struct hashmap positions; /* by body */
+        VECTOR(struct tally) tallies;
+};
+
+static void finder_free(struct finder *finder)
+{
+        rounds_free(&finder->rounds);
+        hashmap_free(&finder->positions);
+        vector_foreach(tally, &finder->tallies)
+                vector_free(&tally->pieces);
+        vector_free(&finder->tallies);
+}
+
+bool track_uses_openmp(const struct timeline *timeline, const struct thread_track *track)
+{
+        vector_foreach(sample, &track->samples) {
+                const struct stack_role *role = timeline_sample_role(timeline, sample);
+
+                if (role->region_id || role->is_openmp_worker)
+                        return true;
+        }
+        return false;
+}
+
+/* Counts some of a thread's time for the region that its stack is in. Returns NULL if memory ran
+ * out. The thread that begins a region is in it throughout, so the longest time is the region's. */
+static struct tally *add_time(struct finder *finder, const struct thread_track *track,
+                              uint32_t body_id, uint64_t ns, bool is_waiting)
+{
+        size_t position = hashmap_get(&finder->positions, body_id) ?: finder->tallies.count + 1;
+        if (vector_extend_to(&finder->tallies, position) < 0 ||
+            hashmap_put(&finder->positions, body_id, position) < 0)
+                return NULL;
+
+        struct tally *tally = &finder->tallies.items[position - 1];
+        if (tally->track_id != track->row.id) {
+                tally->track_id = track->row.id;
+                tally->track_ns = 0;
+                tally->region.thread_count++;
+        }
+
+        tally->track_ns += ns;
+        tally->busy_ns += is_waiting ? 0 : ns;
+        tally->region.process = track->process;
+        tally->region.body_id = body_id;
+        tally->region.wall_ns = MAX(tally->region.wall_ns, tally->track_ns);
+        return tally;
+}
+
+static int add_track(struct finder *finder, const struct thread_track *track)
+{
+        uint64_t period_ns = thread_track_period_ns(track);
+
+        vector_foreach(sample, &track->samples) {
+                const struct stack_role *role = timeline_sample_role(finder->timeline, sample);
+                if (!role->region_id)
+                        continue;
+
+                struct tally *tally = add_time(finder, track, role->region_id,
+                                               sample->count * period_ns, role->is_spinning);
+                if (!tally)
+                        return -ENOMEM;
+                if (!role->is_spinning &&
+                    work_add_sample(&tally->pieces, &finder->rounds, track, sample, period_ns) < 0)
+                        return -ENOMEM;
+        }
+
+        vector_foreach(wait, &track->waits) {
+                const struct stack_role *role = timeline_wait_role(finder->timeline, wait);
+                uint64_t ns = span_ns(span_within(wait_whole(wait), track->life));
+                bool is_waiting = role->is_spinning || (wait->kind == WAIT_FUTEX && role->awaited);
+
+                if (role->region_id && ns &&
+                    !add_time(finder, track, role->region_id, ns, is_waiting))
+                        return -ENOMEM;
+        }
+        return 0;
+}
+
+static int add_process(const struct hand_overs *hand_overs, const u32_vector *track_ids,
+                       region_vector *out)
+{
+        _cleanup_(finder_free) struct finder finder = { .timeline = hand_overs->timeline };
+
+        int r = rounds_find(hand_overs, track_ids, /* are_ranks= */ false, &finder.rounds);
+        if (r < 0)
+                return r;
+
+        vector_foreach(id, track_ids) {
+                r = add_track(&finder, &finder.timeline->tracks.items[*id]);
+                if (r < 0)
+                        return r;
+        }
+
+        vector_foreach(tally, &finder.tallies) {
+                struct region *region = &tally->region;
+
+                r = imbalance_judge(finder.timeline, &finder.rounds, &tally->pieces,
+                                    &region->imbalance);
+                if (r < 0)
+                        return r;
+
+                /* A worker that waits for the end of a region has left it, so its stack does not
+                 * say which region that is. Its waiting is what remains of the region's time. */
+                region->waiting_ns = region->thread_count * region->wall_ns - tally->busy_ns;
+                imbalance_limit(&region->imbalance, region->waiting_ns, region->thread_count);
+                if (vector_push(out, *region) < 0)
+                        return -ENOMEM;
+        }
+        return 0;
+}
+
+/* GCC gives a body no line of its own. The first of its lines that ran stands in. */
+static void find_first_line(const struct session *session, struct region *region)
+{
+        const struct function_row *body = &session->functions.items[region->body_id];
+
+        region->file_id = body->file_id;
+        region->line = body->line;
+        if (body->line)
+                return;
+
+        vector_foreach(location, &session->locations)
+                if (location->function_id == region->body_id && location->line &&
+                    (!region->line || location->line < region->line)) {
+                        region->file_id = location->file_id;
+                        region->line = location->line;
+                }
+}
+
+static void place_region(const struct timeline *timeline, const struct source *source,
+                         struct region *region)
+{
+        const struct session *session = timeline->profile->session;
+        uint32_t site = hashmap_get(&timeline->roles.fork_sites, region->body_id);
+
+        region->function_id =
+                site ? session->locations.items[site - 1].function_id : region->body_id;
+        find_first_line(session, region);
+
+        /* The directive is the nearest above the body, within the function. */
+        uint32_t first = site ? session->functions.items[region->function_id].line : 0;
+        for (uint32_t line = region->line; line >= MAX(first, 1); line--) {
+                const char *text = source_line(source, region->file_id, line);
+                if (!text)
+                        return;
+
+                if (strcasestr(text, "omp parallel")) {
+                        region->line = line;
+                        return;
+                }
+        }
+}
+
+static int compare_processes(const void *left, const void *right, void *context)
+{
+        const struct thread_track *tracks = context;
+        uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+
+        return COMPARE(tracks[a].process->id, tracks[b].process->id) ?: COMPARE(a, b);
+}
+
+static int compare_regions(const void *left, const void *right)
+{
+        const struct region *a = left, *b = right;
+
+        return COMPARE(b->wall_ns, a->wall_ns) ?: COMPARE(a->body_id, b->body_id);
+}
+
+int regions_find(const struct hand_overs *hand_overs, region_vector *out, struct error *err)
+{
+        const struct timeline *timeline = hand_overs->timeline;
+        struct thread_track *tracks = timeline->tracks.items;
+        _cleanup_(source_free) struct source source = { 0 };
+        _cleanup_vector_ u32_vector ids = { 0 };
+        int r;
+
+        assert(out->count == 0);
+
+        vector_foreach(id, &timeline->order)
+                if (track_uses_openmp(timeline, &tracks[*id]) && vector_push(&ids, *id) < 0)
+                        return -ENOMEM;
+        if (ids.count == 0)
+                return 0;
+
+        qsort_r(ids.items, ids.count, sizeof(uint32_t), compare_processes, tracks);
+        for (size_t first = 0, end = 0; first < ids.count; first = end) {
+                while (end < ids.count &&
+                       tracks[ids.items[end]].process == tracks[ids.items[first]].process)
+                        end++;
+
+                r = add_process(hand_overs,
+                                &(u32_vector){ .items = ids.items + first, .count = end - first },
+                                out);
+                if (r < 0)
+                        return r;
+        }
+
+        r = source_load(&source, timeline->profile->session, err);
+        if (r < 0)
+                return r;
+
+        vector_foreach(region, out)
+                place_region(timeline, &source, region);
+        vector_sort(out, compare_regions);
+        return 0;
+}
+
+const char *region_text(const struct session *session, const struct region *region,
+                        struct arena *arena)
+{
+        const char *function = session->functions.items[region->function_id].name;
+
+        if (!region->file_id)
+                return function;
+        return arena_printf(arena, "%s at %s:%u", function,
+                            text_basename(session->files.items[region->file_id].path),
+                            region->line);
+}
