@@ -13,6 +13,7 @@ worker_sources = files(
   'names/debug_info.c',
   'names/demangle.c',
   'names/die_name.c',
+  'names/folding.c',
   'names/name_cache.c',
   'names/names.c',
   'names/names_outline.c',

@@ -134,6 +134,7 @@ static int find_function(struct catalog *catalog, const struct binary_row *binar
                 .binary_id = binary->id,
                 .name = location->name,
                 .is_named = true,
+                .is_folded = location->is_folded,
                 .file_id = file ? file->row.id : 0,
                 .line = location->function_line,
                 .aliases = aliases_of(location),

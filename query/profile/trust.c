@@ -33,6 +33,7 @@ void trust_count(struct trust *trust, const struct session *session,
 
         trust->samples += samples;
         trust->named += session->functions.items[function_id].is_named ? samples : 0;
+        trust->folded += session->functions.items[function_id].is_folded ? samples : 0;
         trust->scripts_missed += stack->misses_scripts ? samples : 0;
         trust->by_truncation.items[stack->truncation_id] += samples;
         trust->by_module.items[session_module_id(session, function_id)] += samples;
@@ -99,6 +100,28 @@ static int note_missing_lines(struct trust *trust, const struct session *session
         return add_note(trust, traits->advice_on_lines);
 }
 
+static int note_folding(struct trust *trust)
+{
+        double share = percent(trust, trust->folded);
+        if (!(share >= NOTABLE_MODULE_PCT))
+                return 0;
+
+        return add_note(trust, arena_printf(&trust->arena,
+                                            "rows named `f | g` (%.0f%% of the samples) are of "
+                                            "identical functions that the compiler "
+                                            "or the linker folded into one, so any of them may "
+                                            "have run; build with -fno-ipa-icf, "
+                                            "and link without --icf",
+                                            share));
+}
+
+/* Two containers can each have their own file at one path. */
+static bool have_one_place(const struct binary_row *a, const struct binary_row *b)
+{
+        return a->path && text_equal(a->path, b->path) &&
+               (a->root_id == b->root_id || !a->root_id || !b->root_id);
+}
+
 /* The build that was at the module's path before it, or NULL. */
 static const struct binary_row *find_replaced(const struct session *session, size_t module_id)
 {
@@ -111,7 +134,7 @@ static const struct binary_row *find_replaced(const struct session *session, siz
         for (size_t id = module_id - 1; id > 0; id--) {
                 const struct binary_row *other = session->modules.items[id].binary;
 
-                if (other->path && text_equal(other->path, module->binary->path) &&
+                if (have_one_place(other, module->binary) &&
                     other->loaded_ns < module->binary->loaded_ns)
                         return other;
         }
@@ -240,6 +263,10 @@ static int add_notes(struct trust *trust, const struct session *session)
                 if (r < 0)
                         return r;
         }
+
+        r = note_folding(trust);
+        if (r < 0)
+                return r;
 
         r = note_replacements(trust, session);
         if (r < 0)

@@ -5,7 +5,8 @@
 
 struct trust {
         uint64_t samples;
-        uint64_t named; /* taken in a function that has a name */
+        uint64_t named;  /* taken in a function that has a name */
+        uint64_t folded; /* in code that several functions share */
         uint64_t lost;
         uint64_t scripts_missed; /* taken in script code, and without its frames */
         double complete_pct;     /* NAN without samples, or without stacks */

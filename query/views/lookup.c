@@ -441,14 +441,21 @@ static const char *other_public_alias(struct search *search, const struct ranked
 
 static int explain_alias(struct search *search, const struct ranked_function *row)
 {
+        const struct function_row *function = &search->functions[row->function_id];
+        if (function->is_folded)
+                return add_note(search, arena_printf(&search->lookup->arena,
+                                                     "%s was folded with identical code, so this "
+                                                     "is all of %s, with the lines of one",
+                                                     row->found_as, function->name));
+
         const char *other = other_public_alias(search, row);
 
         return add_note(
                 search,
                 arena_printf(&search->lookup->arena, "%s in %s runs as %s%s%s", row->found_as,
                              session_module(search->profile->session, row->function_id)->label,
-                             search->functions[row->function_id].name,
-                             other ? ", which also has the calls of " : "", other ?: ""));
+                             function->name, other ? ", which also has the calls of " : "",
+                             other ?: ""));
 }
 
 /* Whether the function that a body is written in was found too. */

@@ -21,10 +21,12 @@ MAP = Path("perf-1.map")
 class Generator:
     """names/jit.c, which has generated its code and is being recorded."""
 
-    def __init__(self, hotline, processes):
+    def __init__(self, hotline, processes, *arguments):
         compile_program("names/jit.c")
         self.hotline = hotline
-        self.recorder = hotline.start(processes, "--", *CONTAINER, "./jit", stdin=PIPE, stdout=PIPE)
+        self.recorder = hotline.start(
+            processes, "--", *CONTAINER, "./jit", *arguments, stdin=PIPE, stdout=PIPE
+        )
         self.address = int(self.recorder.stdout.readline(), 16)
 
     def finish(self):
@@ -117,3 +119,10 @@ def test_a_jvm_names_its_methods_as_it_exits(hotline):
 
     assert any("JavaMain" in stack for stack in hotline.stacks("--focus", "Collatz"))
     assert_above(sum(share for name, share in hotline.shares().items() if "Collatz." in name), 50)
+
+
+def test_a_forked_child_has_the_names_of_the_code_that_it_inherited(hotline, processes):
+    generator = Generator(hotline, processes, "fork")
+    MAP.write_text(f"{generator.address:x} 10 inherited\n")
+
+    assert generator.finish() == "inherited"

@@ -1,11 +1,13 @@
-/* This file defines open(), which a fortified <fcntl.h> would define too. */
+/* This file defines open() and realpath(), which fortified headers would define too. */
 #undef _FORTIFY_SOURCE
 #undef _FILE_OFFSET_BITS
 
 #include "worker/elf/files.h"
 
 #include "lib/base/spawn.h"
+#include "lib/base/text.h"
 #include "lib/worker/worker_protocol.h"
+#include "worker/names/debug_info.h"
 
 int files_request(const char *path, uint32_t rejected)
 {
@@ -38,4 +40,17 @@ int open(const char *path, _unused_ int flags, ...)
 
         errno = -fd;
         return -1;
+}
+
+/* libdw learns where a file is from the link /proc/self/fd/N, which the sandbox cannot read. It
+ * looks there for .dwo files, and for a .dwp file. */
+__attribute__((visibility("default"))) char *realpath(const char *restrict path,
+                                                      char *restrict resolved)
+{
+        const char *answer = debug_info_path_being_opened();
+        if (answer && !resolved && text_after(path, "/proc/self/fd/"))
+                return strdup(answer);
+
+        errno = ENOENT;
+        return NULL;
 }

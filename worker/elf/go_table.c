@@ -41,13 +41,109 @@ struct function_record {
         uint32_t unit;
 };
 
+/* The start of runtime.moduledata. */
+struct module_data {
+        uint64_t table_header;
+        struct {
+                uint64_t data;
+                uint64_t length;
+                uint64_t capacity;
+        } parts_of_table[6];
+        uint64_t function_buckets;
+        uint64_t lowest_pc;
+        uint64_t highest_pc;
+        uint64_t text_start;
+};
+
+static struct cursor section_bytes(const struct elf_file *file, const char *name, GElf_Shdr *header)
+{
+        const uint8_t *bytes = elf_file_section(file, name, header)
+                                       ? elf_file_bytes(file, header->sh_offset, header->sh_size)
+                                       : NULL;
+
+        return cursor_over(bytes, bytes ? header->sh_size : 0);
+}
+
+/* Finds the module data by its two first fields, which point into the table. 0 if it is not found.
+ */
+static uint64_t text_start_from_data(const struct elf_file *file, uint64_t table, uint64_t names)
+{
+        static const char *const sections[] = { ".go.module", ".noptrdata" };
+
+        for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
+                GElf_Shdr header;
+
+                for (struct cursor words = section_bytes(file, sections[i], &header);
+                     words.remaining >= sizeof(struct module_data);) {
+                        struct cursor here = words;
+                        if (cursor_value(&words, uint64_t) != table)
+                                continue;
+
+                        struct module_data module = cursor_value(&here, struct module_data);
+                        if (module.parts_of_table[0].data == names)
+                                return module.text_start;
+                }
+        }
+        return 0;
+}
+
+/* The pointer that a relative relocation puts at `address`, or 0. */
+static uint64_t relocated_pointer(struct cursor relocations, uint64_t address)
+{
+        while (relocations.remaining >= sizeof(Elf64_Rela)) {
+                Elf64_Rela relocation = cursor_value(&relocations, Elf64_Rela);
+                if (relocation.r_offset == address && ELF64_R_SYM(relocation.r_info) == 0)
+                        return relocation.r_addend;
+        }
+        return 0;
+}
+
+/* The same for a position-independent program, in which lld leaves pointers zero. */
+static uint64_t text_start_from_relocations(const struct elf_file *file, uint64_t table,
+                                            uint64_t names)
+{
+        const int most_tries = 8;
+        GElf_Shdr header;
+        const struct cursor all = section_bytes(file, ".rela.dyn", &header);
+        struct cursor rest = all;
+
+        for (int tries = 0; tries < most_tries && rest.remaining >= sizeof(Elf64_Rela);) {
+                Elf64_Rela relocation = cursor_value(&rest, Elf64_Rela);
+                if ((uint64_t)relocation.r_addend != table)
+                        continue;
+
+                uint64_t module = relocation.r_offset;
+                if (relocated_pointer(all, module + offsetof(struct module_data, parts_of_table)) ==
+                    names)
+                        return relocated_pointer(all,
+                                                 module + offsetof(struct module_data, text_start));
+                tries++;
+        }
+        return 0;
+}
+
+/* From Go 1.26, and in some position-independent programs before, the table does not say where
+ * Go's code starts. Returns 0 if nothing else does. */
+static uint64_t find_text_start(const struct elf_file *file, uint64_t table, uint64_t names)
+{
+        GElf_Shdr text;
+
+        /* C code, which may be in front of Go's, comes with .eh_frame. */
+        if (!elf_file_has_section(file, ".eh_frame") && elf_file_section(file, ".text", &text))
+                return text.sh_addr;
+
+        uint64_t start = text_start_from_data(file, table, names);
+        return start ? start : text_start_from_relocations(file, table, names);
+}
+
 static struct cursor from_offset(struct cursor cursor, uint64_t offset)
 {
         cursor_take(&cursor, offset);
         return cursor;
 }
 
-static bool read_header(const struct elf_file *file, struct cursor bytes, struct go_table *out)
+static bool read_header(const struct elf_file *file, struct cursor bytes, uint64_t address,
+                        struct go_table *out)
 {
         struct cursor reader = bytes;
         struct table_header header = cursor_value(&reader, struct table_header);
@@ -58,15 +154,10 @@ static bool read_header(const struct elf_file *file, struct cursor bytes, struct
             header.names < sizeof(header) || header.names > 2 * sizeof(header))
                 return false;
 
-        /* The linker may leave the start of Go's code out. It is then the start of .text, unless
-         * C code, which comes with .eh_frame, may be in front of it. */
-        GElf_Shdr text;
-        if (header.text_start == 0) {
-                if (elf_file_has_section(file, ".eh_frame") ||
-                    !elf_file_section(file, ".text", &text))
-                        return false;
-                header.text_start = text.sh_addr;
-        }
+        if (header.text_start == 0)
+                header.text_start = find_text_start(file, address, address + header.names);
+        if (header.text_start == 0)
+                return false;
 
         *out = (struct go_table){
                 .text_start = header.text_start,
@@ -88,15 +179,10 @@ bool go_table_open(const struct elf_file *file, struct go_table *out)
 
         for (size_t i = 0; i < ARRAY_SIZE(sections); i++) {
                 GElf_Shdr header;
-                if (!elf_file_section(file, sections[i], &header))
-                        continue;
+                const struct cursor bytes = section_bytes(file, sections[i], &header);
 
-                const uint8_t *bytes = elf_file_bytes(file, header.sh_offset, header.sh_size);
-                if (!bytes)
-                        continue;
-
-                for (uint64_t offset = 0; offset < header.sh_size; offset += sizeof(uint64_t))
-                        if (read_header(file, cursor_over(bytes + offset, header.sh_size - offset),
+                for (uint64_t offset = 0; offset < bytes.remaining; offset += sizeof(uint64_t))
+                        if (read_header(file, from_offset(bytes, offset), header.sh_addr + offset,
                                         out))
                                 return true;
         }

@@ -170,6 +170,16 @@ int loaded_binary_load_debug_info(struct loaded_binary *binary)
         return r == -ENOMEM ? r : 0;
 }
 
+const struct go_table *loaded_binary_go_table(struct loaded_binary *binary)
+{
+        if (binary->is_go && !binary->has_sought_go_table &&
+            !go_table_open(binary->file, &binary->go_table))
+                binary->go_table.function_count = 0;
+
+        binary->has_sought_go_table = true;
+        return binary->go_table.function_count ? &binary->go_table : NULL;
+}
+
 bool loaded_binary_address_of(const struct loaded_binary *binary, uint64_t file_offset,
                               uint64_t *address)
 {

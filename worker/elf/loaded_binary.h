@@ -2,6 +2,7 @@
 #pragma once
 
 #include "worker/elf/frame_index.h"
+#include "worker/elf/go_table.h"
 #include "worker/elf/symbols.h"
 #include "worker/names/debug_info.h"
 #include "worker/names/name_cache.h"
@@ -17,6 +18,9 @@ struct loaded_binary {
         struct frame_index frame_index;
         Dwarf_CFI *eh_frame;
         Dwarf *debug_frame;
+
+        bool has_sought_go_table;
+        struct go_table go_table; /* it has no functions if none was found */
 
         bool has_sought_debug_file;
         struct elf_file *debug_file;
@@ -45,6 +49,9 @@ DEFINE_CLEANUP(struct loaded_binary *, loaded_binary_free)
 int loaded_binary_load_frame_index(struct loaded_binary *binary);
 int loaded_binary_load_symbols(struct loaded_binary *binary);
 int loaded_binary_load_debug_info(struct loaded_binary *binary);
+
+/* NULL unless it is a Go program whose table of functions can be read. */
+const struct go_table *loaded_binary_go_table(struct loaded_binary *binary);
 
 /* The address of a file offset. Returns false if it is in no executable segment. */
 bool loaded_binary_address_of(const struct loaded_binary *binary, uint64_t file_offset,

@@ -53,6 +53,7 @@ static int add_table(struct symbols *symbols, Elf *elf, Elf_Data *table, size_t 
                         .name = name,
                         .unit = GELF_ST_BIND(symbol.st_info) == STB_LOCAL ? unit : 0,
                         .rank = rank_of(name, &symbol),
+                        .is_weak = GELF_ST_BIND(symbol.st_info) == STB_WEAK,
                 };
                 if (vector_push(&symbols->sorted, added) < 0)
                         return -ENOMEM;

@@ -11,6 +11,7 @@ struct symbol {
         const char *name; /* belongs to the ELF file */
         uint32_t unit;    /* a local symbol's compilation unit, from 1; 0 for a global symbol */
         uint32_t rank;    /* among aliases, the lowest is the name that a person would write */
+        bool is_weak;
 };
 
 struct symbols {

@@ -101,6 +101,11 @@ static int list_aliases(const struct loaded_binary *binary, uint64_t address,
              i-- > 0 && aliases[i].address == address;)
                 if (add_symbol(list, binary, aliases[i].name) < 0)
                         return -ENOMEM;
+
+        /* Folded code goes by a name that is no symbol's. */
+        const struct symbol *chosen = symbols_preceding(&binary->symbols, address);
+        if (chosen && chosen->address == address && add_symbol(list, binary, chosen->name) < 0)
+                return -ENOMEM;
         return vector_push(&list->text, '\0');
 }
 

@@ -137,6 +137,14 @@ static int open_dwz_file(struct debug_info *info, const char *path, struct error
         return 0;
 }
 
+/* This is a global because libdw passes realpath() no context. */
+static const char *path_being_opened;
+
+const char *debug_info_path_being_opened(void)
+{
+        return path_being_opened;
+}
+
 int debug_info_open(const struct elf_file *file, const char *path, struct debug_info **out,
                     struct error *err)
 {
@@ -145,8 +153,10 @@ int debug_info_open(const struct elf_file *file, const char *path, struct debug_
                 return error_no_memory(err);
 
         info->inflated = inflated_dwarf_of(file);
+        path_being_opened = path;
         info->dwarf =
                 dwarf_begin_elf((info->inflated ?: file)->elf, DWARF_C_READ, /* scngrp= */ NULL);
+        path_being_opened = NULL;
         if (!info->dwarf)
                 return explain_failure(file, err);
 
@@ -182,6 +192,11 @@ void debug_info_free(struct debug_info *info)
         elf_file_free(info->shared_file);
         elf_file_free(info->inflated);
         free(info);
+}
+
+Dwarf *debug_info_dwarf(const struct debug_info *info)
+{
+        return info->dwarf;
 }
 
 static bool may_hold_functions(int tag)

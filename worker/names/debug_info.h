@@ -13,6 +13,11 @@ int debug_info_open(const struct elf_file *file, const char *path, struct debug_
 void debug_info_free(struct debug_info *info);
 DEFINE_CLEANUP(struct debug_info *, debug_info_free)
 
+/* While libdw opens a file for debug_info_open(), the path that was given; otherwise NULL. */
+const char *debug_info_path_being_opened(void);
+
+Dwarf *debug_info_dwarf(const struct debug_info *info);
+
 /* A file as DWARF names it: `path` may be relative to `folder`. Either may be NULL. */
 struct source_position {
         const char *folder;

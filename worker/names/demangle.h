@@ -11,6 +11,9 @@ enum {
  * clones of a function: .cold, .isra.0, .part.1 and the like. */
 size_t symbol_base_length(const char *symbol);
 
-/* Handles C++, Rust and gfortran's modules, and copies anything else. Parameters and hashes are
- * left out. A name that does not fit ends in "...". Returns whether it was mangled. */
+/* Handles C++, Rust, D, OCaml and gfortran's modules, and copies anything else. Parameters and
+ * hashes are left out. A name that does not fit ends in "...". Returns whether it was mangled. */
 bool demangle(const char *symbol, char name[DEMANGLED_SIZE]);
+
+/* GNAT's names look like those of C, so the caller has to know the language. */
+void demangle_ada(const char *symbol, char name[DEMANGLED_SIZE]);

@@ -13,6 +13,8 @@ void name_cache_free(struct name_cache *cache)
         hashmap_free(&cache->paths);
         hashmap_free(&cache->symbols);
         hashmap_free(&cache->aliases);
+        hashmap_free(&cache->folded);
+        interner_free(&cache->defined);
         vector_free(&cache->versions);
         arena_free(&cache->arena);
 }
@@ -100,6 +102,13 @@ static uintptr_t key_of(Dwarf_Die *function)
 static struct declared_function *read_declaration(struct name_cache *cache, Dwarf_Die *function)
 {
         struct source_position position = debug_info_declaration(function);
+        Dwarf_Die class;
+
+        /* A member that the compiler wrote, such as a lambda's operator(), is where its class is.
+         */
+        if (!position.path && die_find_class(function, &class))
+                position = debug_info_declaration(&class);
+
         struct declared_function declared = {
                 .symbol = die_symbol(function),
                 .file = name_cache_path(cache, position),

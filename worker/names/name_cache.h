@@ -4,6 +4,7 @@
 
 #include "lib/base/arena.h"
 #include "lib/base/hashmap.h"
+#include "lib/base/interner.h"
 #include "worker/names/debug_info.h"
 
 /* A function that an IFUNC may choose. */
@@ -20,6 +21,8 @@ struct name_cache {
         struct hashmap aliases;   /* by address; aliases.c fills it, and the versions */
         VECTOR(struct ifunc_version) versions; /* sorted by address */
         bool has_versions;
+        struct hashmap folded;   /* by address; folding.c fills it, and `defined` */
+        struct interner defined; /* the names of the functions that any unit defines */
         struct arena arena;
 };
 

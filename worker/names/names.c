@@ -1,13 +1,16 @@
 #include "worker/names/names.h"
 
 #include <assert.h>
+#include <elfutils/libdwfl.h>
 
 #include "lib/base/text.h"
 #include "lib/naming/destructors.h"
+#include "worker/elf/files.h"
 #include "worker/elf/go_table.h"
 #include "worker/elf/plt.h"
 #include "worker/names/aliases.h"
 #include "worker/names/die_name.h"
+#include "worker/names/folding.h"
 #include "worker/names/names_outline.h"
 #include "worker/names/names_reply.h"
 
@@ -18,6 +21,7 @@ struct function {
         uint64_t distinction; /* as in struct location_head */
         char symbol[DEMANGLED_SIZE * 8];
         char name[DEMANGLED_SIZE]; /* empty if it has none */
+        const char *folded_name;   /* as folding_find() gives it */
 };
 
 static void set_name(const struct loaded_binary *binary, const char *symbol,
@@ -95,14 +99,13 @@ static void use_sizeless_symbol(struct loaded_binary *binary, const struct symbo
 }
 
 /* A stripped Go program still has the table of functions that its runtime needs. */
-static bool find_go_function(const struct loaded_binary *binary, uint64_t address,
+static bool find_go_function(struct loaded_binary *binary, uint64_t address,
                              struct function *function)
 {
-        struct go_table table;
+        const struct go_table *table = loaded_binary_go_table(binary);
         struct go_function found;
 
-        if (!binary->is_go || !go_table_open(binary->file, &table) ||
-            !go_table_function(&table, go_table_search(&table, address), &found) ||
+        if (!table || !go_table_function(table, go_table_search(table, address), &found) ||
             address < found.start || address >= found.end)
                 return false;
 
@@ -176,21 +179,37 @@ static int find_function(struct loaded_binary *binary, uint64_t address, struct 
         return 0;
 }
 
-/* The symbol is the better name, as in malloc for __libc_malloc, except where it is only what a
- * Fortran compiler made of the real one: solve_, MAIN__, inner.0. */
+/* What a Fortran compiler makes of a name: solve_, MAIN__, inner.0. */
+static bool is_decorated_fortran(const char *symbol, const char *own)
+{
+        const char *rest = text_after(symbol, own);
+        if (!rest)
+                return text_equal(symbol, "MAIN__");
+
+        return text_equal(rest, "_") ||
+               (rest[0] == '.' && !rest[1 + strspn(rest + 1, "0123456789")]);
+}
+
+/* The symbol is the better name, as in malloc for __libc_malloc, in the languages whose symbols we
+ * can read. */
 static bool symbol_is_better(const struct loaded_binary *binary, const struct function *function,
                              Dwarf_Die *die)
 {
         const char *own = dwarf_diename(die);
         if (!function->name[0] || binary->is_go)
                 return false;
-        if (!own || !die_is_fortran(die))
+        if (!own)
                 return true;
 
-        const char *rest = text_after(function->symbol, own);
-        bool is_decorated = rest && (text_equal(rest, "_") ||
-                                     (rest[0] == '.' && !rest[1 + strspn(rest + 1, "0123456789")]));
-        return !is_decorated && !text_equal(function->symbol, "MAIN__");
+        switch (die_language(die)) {
+        case FAMILY_C:
+        case FAMILY_MANGLED:
+                return true;
+        case FAMILY_FORTRAN:
+                return !is_decorated_fortran(function->symbol, own);
+        default:
+                return !text_equal(function->name, function->symbol); /* it was demangled */
+        }
 }
 
 /* Fills in the function of a location. `die` is NULL for code that has none in DWARF. */
@@ -242,8 +261,13 @@ static int add_locations(struct loaded_binary *binary, const struct function *fu
                 if (r < 0)
                         return r;
 
+                if (function->folded_name) {
+                        location.name = function->folded_name;
+                        location.is_folded = true;
+                }
                 if (!is_inlined && function->size > 0) {
-                        r = aliases_find(binary, function->address, function->name,
+                        r = aliases_find(binary, function->address,
+                                         function->folded_name ?: function->name,
                                          &location.aliases);
                         if (r < 0)
                                 return r;
@@ -286,6 +310,51 @@ static int add_outline(struct loaded_binary *binary, uint64_t file_offset, byte_
         return names_outline_add(binary, function.address, &head, reply);
 }
 
+/* DWARF describes folded code as one of its functions, whose inlined callees may be others than
+ * those of the function that ran. So they count as the line that calls them. */
+static int consider_folding(struct loaded_binary *binary, struct function *function,
+                            struct debug_scopes *scopes)
+{
+        function->folded_name = NULL;
+        if (function->size == 0)
+                return 0;
+
+        int r = folding_find(binary, function->address,
+                             scopes->count ? &scopes->functions[0] : NULL, &function->folded_name);
+        if (r < 0)
+                return r;
+
+        if (function->folded_name && scopes->count > 1) {
+                scopes->position = scopes->call_sites[1];
+                scopes->count = 1;
+        }
+        return 0;
+}
+
+/* libdw looks for a package of split DWARF beside the binary, from version 0.191. */
+static void explain_missing_split_file(struct loaded_binary *binary)
+{
+        if (binary->problem.message[0])
+                return;
+
+        _cleanup_free_ char *package = text_format("%s.dwp", binary->path);
+        _cleanup_close_ int fd = package ? files_request(package, /* rejected= */ 0) : -ENOMEM;
+        const char *version = dwfl_version(/* dwfl= */ NULL);
+        const char *effect = "so inlined functions are not shown";
+
+        if (fd < 0)
+                error_format(&binary->problem, /* code= */ 0,
+                             "its .dwo files were not found, nor a .dwp file beside it, %s",
+                             effect);
+        else if (strverscmp(version, "0.191") < 0)
+                error_format(&binary->problem, /* code= */ 0,
+                             "its .dwp file needs libdw 0.191, and this is %s, %s", version,
+                             effect);
+        else
+                error_format(&binary->problem, /* code= */ 0,
+                             "its .dwp file lacks some units of this build, %s", effect);
+}
+
 static int add_names(struct loaded_binary *binary, uint64_t file_offset, byte_vector *reply)
 {
         uint64_t address;
@@ -302,8 +371,11 @@ static int add_names(struct loaded_binary *binary, uint64_t file_offset, byte_ve
         if (r < 0)
                 return r;
         if (scopes.lacks_split_file)
-                error_format(&binary->problem, /* code= */ 0,
-                             "its .dwo files were not found, so inlined functions are not shown");
+                explain_missing_split_file(binary);
+
+        r = consider_folding(binary, &function, &scopes);
+        if (r < 0)
+                return r;
 
         struct address_head head = { .location_count = MAX(scopes.count, function.size > 0) };
         place_code(&function, address, file_offset, &head);

@@ -22,6 +22,7 @@ int names_reply_add_location(byte_vector *reply, const struct source_location *l
                 .distinction = location->distinction,
                 .function_line = location->function_line,
                 .line = location->line,
+                .is_folded = location->is_folded,
         };
         bool failed = vector_append(reply, &head, sizeof(head)) < 0 ||
                       message_add_string(reply, location->name) < 0 ||

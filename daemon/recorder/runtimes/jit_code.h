@@ -1,5 +1,5 @@
-/* The code that processes generate as they run. All of one process's is a binary, whose names come
- * from its runtime. A record of it outlives the process until its last names are in. */
+/* The code that processes generate as they run. All that one process made is a binary, whose names
+ * come from its runtime. A record of it outlives the process until its last names are in. */
 #pragma once
 
 #include "daemon/recorder/track/process.h"
@@ -14,9 +14,9 @@ struct jit_code {
         struct hashmap running; /* those whose process has not left, by that process's address */
 };
 
-/* Gives the binary of a process's generated code, which `sample` is in. */
-int jit_code_find(struct jit_code *code, const struct process *process, const struct sample *sample,
-                  struct binary **out);
+/* Gives the binary of the generated code in `mapping`, which `sample` is in. */
+int jit_code_find(struct jit_code *code, const struct process *process,
+                  const struct mapping *mapping, const struct sample *sample, struct binary **out);
 
 /* Has the process's frames named again, since a runtime may name code late, or only as it ends. */
 int jit_code_leave_process(struct jit_code *code, const struct process *process);

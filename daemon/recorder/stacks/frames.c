@@ -2,6 +2,7 @@
 
 #include "daemon/recorder/runtimes/jit_code.h"
 #include "daemon/recorder/track/kernel_symbols.h"
+#include "lib/base/clock.h"
 
 /* A binary's map of frames holds the id, and this bit once its source is wanted: it has been a
  * leaf, or part of a wait or a wake-up. */
@@ -16,6 +17,13 @@ struct frames {
         struct interner kernel_module_names;
         VECTOR(struct binary_row) kernel_modules;
         struct hashmap kernel_frames; /* by address */
+
+        /* A module or a BPF program can be unloaded, and another can take its address. So the
+         * frames of such code are cached by the kernel's description, which is soon asked again. */
+        struct interner loadable_texts;
+        u32_vector loadable_ids;        /* by the index of the text */
+        struct hashmap loadable_frames; /* by address */
+        uint64_t loadable_until_ns;
 
         struct jit_code jit_code;
         uint32_t unknown_id;
@@ -40,6 +48,15 @@ int frames_new(struct session_writer *writer, struct file_access *access, bool s
         return 0;
 }
 
+static void forget_kernel_frames(struct frames *frames)
+{
+        vector_free(&frames->kernel_modules);
+        hashmap_free(&frames->kernel_frames);
+        interner_free(&frames->loadable_texts);
+        vector_free(&frames->loadable_ids);
+        hashmap_free(&frames->loadable_frames);
+}
+
 void frames_free(struct frames *frames)
 {
         if (!frames)
@@ -49,8 +66,7 @@ void frames_free(struct frames *frames)
         catalog_free(&frames->catalog);
         jit_code_free(&frames->jit_code);
         interner_free(&frames->kernel_module_names);
-        vector_free(&frames->kernel_modules);
-        hashmap_free(&frames->kernel_frames);
+        forget_kernel_frames(frames);
         free(frames);
 }
 
@@ -65,8 +81,7 @@ void frames_begin_again(struct frames *frames, struct session_writer *writer, ui
         catalog_free(&frames->catalog);
         frames->catalog.writer = frames->jit_code.writer = writer;
         namer_begin_again(frames->namer);
-        vector_free(&frames->kernel_modules);
-        hashmap_free(&frames->kernel_frames);
+        forget_kernel_frames(frames);
         frames->unknown_id = frames->guest_id = 0;
         frames->start_ns = start_ns;
 }
@@ -115,19 +130,13 @@ static int add_guest(struct frames *frames, u32_vector *ids)
                             binary_without_file(BINARY_KERNEL, "[guest]"), "[guest]", ids);
 }
 
-static int add_kernel_frame(struct frames *frames, uint64_t address, u32_vector *ids)
+/* `text` is the kernel's description of the address. */
+static int store_kernel_frame(struct frames *frames, const char *text, uint32_t *id)
 {
-        uint32_t id = hashmap_get(&frames->kernel_frames, address);
-        if (id)
-                return vector_push(ids, id);
-
         struct kernel_symbol symbol = { .module = "[kernel]" };
-        char text[KERNEL_TEXT_SIZE] = "";
+        const char *name = kernel_symbol_parse(text, &symbol) ? symbol.name : NULL;
         uint32_t module;
 
-        if (frames->kernel.describe)
-                frames->kernel.describe(frames->kernel.context, address, text);
-        const char *name = kernel_symbol_parse(text, &symbol) ? symbol.name : NULL;
         if (interner_add_string(&frames->kernel_module_names, symbol.module, &module) < 0 ||
             vector_extend_to(&frames->kernel_modules, module + 1) < 0)
                 return -ENOMEM;
@@ -136,7 +145,7 @@ static int add_kernel_frame(struct frames *frames, uint64_t address, u32_vector 
         if (!binary->id)
                 *binary = binary_without_file(BINARY_KERNEL,
                                               interner_key(&frames->kernel_module_names, module));
-        id = store_frame(frames, binary, symbol.offset);
+        *id = store_frame(frames, binary, symbol.offset);
 
         if (!frames->kernel.describe) {
                 name = "[kernel]";
@@ -145,11 +154,42 @@ static int add_kernel_frame(struct frames *frames, uint64_t address, u32_vector 
                                     "work is one [kernel] frame");
         }
 
-        int r = catalog_label_frame(&frames->catalog, binary, id, name, 0);
+        return catalog_label_frame(&frames->catalog, binary, *id, name, 0);
+}
+
+static int find_loadable_frame(struct frames *frames, const char *text, uint32_t *id)
+{
+        uint32_t index;
+
+        if (interner_add_string(&frames->loadable_texts, text, &index) < 0 ||
+            vector_extend_to(&frames->loadable_ids, index + 1) < 0)
+                return -ENOMEM;
+
+        uint32_t *known = &frames->loadable_ids.items[index];
+        int r = *known ? 0 : store_kernel_frame(frames, text, known);
+        *id = *known;
+        return r;
+}
+
+static int add_kernel_frame(struct frames *frames, uint64_t address, u32_vector *ids)
+{
+        uint32_t id = hashmap_get(&frames->kernel_frames, address)
+                              ?: hashmap_get(&frames->loadable_frames, address);
+        if (id)
+                return vector_push(ids, id);
+
+        char text[KERNEL_TEXT_SIZE] = "";
+        if (frames->kernel.describe)
+                frames->kernel.describe(frames->kernel.context, address, text);
+
+        bool is_loadable = kernel_symbol_is_loadable(text);
+        int r = is_loadable ? find_loadable_frame(frames, text, &id)
+                            : store_kernel_frame(frames, text, &id);
         if (r < 0)
                 return r;
 
-        if (hashmap_put(&frames->kernel_frames, address, id) < 0)
+        if (hashmap_put(is_loadable ? &frames->loadable_frames : &frames->kernel_frames, address,
+                        id) < 0)
                 return -ENOMEM;
         return vector_push(ids, id);
 }
@@ -161,12 +201,27 @@ static int add_kernel_frames(struct frames *frames, const struct sample *sample,
         if (!frames->kernel.describe)
                 return sample->kernel.count ? add_kernel_frame(frames, /* address= */ 0, ids) : 0;
 
+        if (sample->last_ns > frames->loadable_until_ns) {
+                hashmap_free(&frames->loadable_frames);
+                frames->loadable_until_ns = sample->last_ns + NS_PER_S;
+        }
+
         for (size_t i = 0; i < sample->kernel.count; i++) {
                 int r = add_kernel_frame(frames, sample->kernel.items[i], ids);
                 if (r < 0)
                         return r;
         }
         return 0;
+}
+
+static uint32_t root_id_of(const struct binary *binary)
+{
+        if (!binary->view)
+                return 0;
+
+        /* Mount ids are small, and inode numbers differ most in their low bits. */
+        const struct root_identity *root = &binary->view->view.root;
+        return root->mount_id ^ root->inode << 16;
 }
 
 static int add_user_frame(struct frames *frames, struct binary *binary, uint64_t offset,
@@ -178,9 +233,11 @@ static int add_user_frame(struct frames *frames, struct binary *binary, uint64_t
         if (id && (!is_leaf || known & WAS_LEAF))
                 return vector_push(ids, id);
 
-        if (!named->row.id)
+        if (!named->row.id) {
                 named->row.loaded_ns =
                         MAX(binary->first_mapped_ns, frames->start_ns) - frames->start_ns;
+                named->row.root_id = root_id_of(binary);
+        }
         if (!id)
                 id = store_frame(frames, &named->row, offset);
 
@@ -229,7 +286,7 @@ static int add_mapped_frame(struct frames *frames, const struct process *process
         struct binary *binary = mapping->binary;
 
         if (!binary) {
-                int r = jit_code_find(&frames->jit_code, process, sample, &binary);
+                int r = jit_code_find(&frames->jit_code, process, mapping, sample, &binary);
                 if (r < 0)
                         return r;
         }

@@ -4,6 +4,12 @@
 
 #include "lib/base/vector.h"
 
+/* The file in whose place some anonymous memory is. */
+struct original_code {
+        struct binary *binary; /* or NULL */
+        uint64_t bias;         /* an address, less its offset in the file */
+};
+
 struct mapping {
         uint64_t start;
         uint64_t end;
@@ -11,6 +17,10 @@ struct mapping {
         struct binary *binary; /* NULL for generated code */
         uint64_t from_ns;
         uint64_t until_ns;
+
+        /* For generated code. */
+        uint32_t creator_pid; /* which after a fork is an ancestor */
+        struct original_code original;
 };
 
 typedef VECTOR(struct mapping) mapping_vector;

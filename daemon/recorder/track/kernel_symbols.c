@@ -38,6 +38,13 @@ bool kernel_symbol_parse(const char *text, struct kernel_symbol *out)
         return true;
 }
 
+bool kernel_symbol_is_loadable(const char *text)
+{
+        struct kernel_symbol symbol;
+
+        return !kernel_symbol_parse(text, &symbol) || !text_equal(symbol.module, "[kernel]");
+}
+
 bool kernel_symbols_are_hidden(void)
 {
         long restriction;

@@ -14,5 +14,8 @@ struct kernel_symbol {
  * false for the bare address of code that has no symbol. */
 bool kernel_symbol_parse(const char *text, struct kernel_symbol *out);
 
+/* Whether such a text is of anything but the kernel's own code, which never goes away. */
+bool kernel_symbol_is_loadable(const char *text);
+
 /* Whether the administrator hides the kernel's symbols even from root. */
 bool kernel_symbols_are_hidden(void);

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "daemon/recorder/track/copied_code.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
@@ -49,17 +50,26 @@ static struct process *begin(struct tracker *tracker, uint32_t pid, uint32_t par
         return tracker->all.items[tracker->all.count++] = process;
 }
 
+/* `original` is for anonymous memory that was found in the middle of a file's mappings. */
 static int apply_map(struct tracker *tracker, struct process *process, const struct change *map,
-                     uint64_t from_ns)
+                     uint64_t from_ns, struct original_code original)
 {
         struct mapping mapping = { .start = map->range.start,
                                    .end = map->range.end,
-                                   .from_ns = from_ns };
+                                   .from_ns = from_ns,
+                                   .creator_pid = process->pid };
 
         int r = binaries_find(&tracker->binaries, map, &process->view, &mapping.binary);
         if (r < 0)
                 return r;
         mapping.file_offset = mapping.binary ? map->range.file_offset : mapping.start;
+
+        if (!mapping.binary) {
+                mapping.original = original;
+                if (!original.binary)
+                        copied_code_find_original(&mapping, &process->space);
+                copied_code_prove(&mapping, map->tid);
+        }
 
         runtime_notice_binary(&process->runtime, map->text, map->tid);
 
@@ -109,7 +119,8 @@ static int scan_mapping(void *context, const struct mapped_range *range, const c
 
         /* A mapping that replaces no known one is taken to have been there from the start. */
         bool replaces = address_space_find(&scan->process->space, range->start, scan->time_ns);
-        return apply_map(scan->tracker, scan->process, &map, replaces ? scan->time_ns : 0);
+        return apply_map(scan->tracker, scan->process, &map, replaces ? scan->time_ns : 0,
+                         (struct original_code){ 0 });
 }
 
 /* Reads the process's mappings through one of its threads, and sets `scan->tid` if it has any. */
@@ -353,7 +364,8 @@ int tracker_apply(struct tracker *tracker, const struct change *change)
         case CHANGE_EXEC:
                 return apply_exec(tracker, process, change);
         case CHANGE_MAP:
-                return apply_map(tracker, process, change, change->time_ns);
+                return apply_map(tracker, process, change, change->time_ns,
+                                 (struct original_code){ 0 });
         case CHANGE_RENAME:
                 apply_rename(process, change);
                 return 0;
@@ -400,9 +412,11 @@ static void mark_mapped_binaries(struct tracker *tracker)
                                                   &(*process)->space.past };
 
                 for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
-                        vector_foreach(mapping, lists[i])
-                                if (mapping->binary)
-                                        mapping->binary->is_mapped = true;
+                        vector_foreach(mapping, lists[i]) {
+                                struct binary *binary = mapping->binary ?: mapping->original.binary;
+                                if (binary)
+                                        binary->is_mapped = true;
+                        }
         }
 }
 

@@ -1,14 +1,16 @@
 /* Generates a loop, prints its address, runs it after the first byte of its input, and
- * stays until the end of that. */
+ * stays until the end of that. With an argument, a forked child runs the loop. */
 
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "work.h"
 
-int main(void)
+int main(int argc, __attribute__((unused)) char *argv[])
 {
 #ifdef __x86_64__
         const uint8_t count_down[] = { 0xff, 0xcf, 0x75, 0xfc, 0xc3 };
@@ -25,6 +27,8 @@ int main(void)
         printf("%p\n", code);
         fflush(stdout);
         getchar();
+        if (argc > 1 && fork() != 0)
+                return wait(NULL) < 0;
 
         while (cpu_seconds() < 0.2)
                 ((void (*)(int))code)(1000000);
