@@ -32,6 +32,7 @@ daemon_dep = declare_dependency(
     'recorder/probes/hit_cost.c',
     'recorder/probes/planning.c',
     'recorder/probes/probed_binary.c',
+    'recorder/probes/slowdown.c',
     'recorder/probes/uprobes.c',
     'recorder/recorder.c',
     'recorder/recorder_bus.c',

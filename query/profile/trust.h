@@ -5,9 +5,11 @@
 
 struct trust {
         uint64_t samples;
-        uint64_t named;  /* taken in a function that has a name */
-        uint64_t folded; /* in code that several functions share */
-        uint64_t lost;
+        uint64_t named;                 /* taken in a function that has a name */
+        uint64_t folded;                /* in code that several functions share */
+        uint64_t lost;                  /* samples */
+        uint64_t lost_scheduler_events; /* under --threads */
+        uint64_t lost_mapping_records;
         uint64_t scripts_missed; /* taken in script code, and without its frames */
         double complete_pct;     /* NAN without samples, or without stacks */
         double named_pct;
@@ -26,3 +28,8 @@ void trust_count(struct trust *trust, const struct session *session,
                  const struct filtered_node *stack, uint64_t samples);
 int trust_conclude(struct trust *trust, const struct session *session, uint32_t event_id);
 void trust_free(struct trust *trust);
+
+static inline bool trust_has_losses(const struct trust *trust)
+{
+        return trust->lost || trust->lost_scheduler_events || trust->lost_mapping_records;
+}

@@ -7,42 +7,68 @@
 #include "query/profile/counted.h"
 #include "query/profile/frame_matches.h"
 #include "query/profile/wall_time.h"
+#include <stdarg.h>
+
+static _printf_(2, 3) void append(struct trust_text *out, const char *format, ...)
+{
+        size_t used = strlen(out->text);
+        va_list arguments;
+
+        va_start(arguments, format);
+        vsnprintf(out->text + used, sizeof(out->text) - used, format, arguments);
+        va_end(arguments);
+}
 
 static void append_slowdown(struct trust_text *out, double slowdown)
 {
-        const double notable = 1.1;
-        size_t used = strlen(out->text), room = sizeof(out->text) - used;
+        /* The figure is rather too low, and from `overwhelming` on it may be so many times over. */
+        const double notable = 1.1, overwhelming = 5;
 
-        if (slowdown >= notable)
-                snprintf(out->text + used, room,
-                         "; probes: slowdown %.1fx or more, times are distorted", slowdown);
+        if (slowdown >= overwhelming)
+                append(out,
+                       "; nearly all of the time is probes: slowdown %.0fx or more, times are "
+                       "distorted",
+                       floor(slowdown));
+        else if (slowdown >= notable)
+                append(out, "; probes: slowdown %.1fx or more, times are distorted", slowdown);
         else if (slowdown > 0)
-                snprintf(out->text + used, room,
-                         "; probes: slowdown %.2fx, times are a little distorted", slowdown);
+                append(out, "; probes: slowdown %.2fx, times are a little distorted", slowdown);
         else if (isnan(slowdown))
-                snprintf(out->text + used, room, "; probes: slowdown unknown, times are distorted");
+                append(out, "; probes: slowdown unknown, times are distorted");
+}
+
+/* "0 lost", or where more than samples are, "0 samples and 12 scheduler events lost". */
+static void append_losses(struct trust_text *out, const struct trust *trust)
+{
+        append(out, ", %s", format_integer(trust->lost).text);
+        if (trust->lost_scheduler_events || trust->lost_mapping_records)
+                append(out, " samples");
+        if (trust->lost_scheduler_events)
+                append(out, "%s %s scheduler events", trust->lost_mapping_records ? "," : " and",
+                       format_integer(trust->lost_scheduler_events).text);
+        if (trust->lost_mapping_records)
+                append(out, " and %s mapping records",
+                       format_integer(trust->lost_mapping_records).text);
+        append(out, " lost");
 }
 
 struct trust_text heading_trust(const struct trust *trust)
 {
-        struct trust_text out;
+        struct trust_text out = { 0 };
 
         if (trust->samples == 0)
-                snprintf(out.text, sizeof(out.text), "no stacks, %.26s lost",
-                         format_integer(trust->lost).text);
+                append(&out, "no stacks");
         else if (isnan(trust->named_pct))
-                snprintf(out.text, sizeof(out.text), "stacks not read, %.26s lost",
-                         format_integer(trust->lost).text);
+                append(&out, "stacks not read");
+        else if (isnan(trust->complete_pct))
+                append(&out, "no stacks, %s named", format_percent(trust->named_pct).text);
         else
-                snprintf(out.text, sizeof(out.text), "%.8s%s stacks, %.8s named, %.26s lost",
-                         isnan(trust->complete_pct) ? "no"
-                                                    : format_percent(trust->complete_pct).text,
-                         isnan(trust->complete_pct) ? "" : " whole",
-                         format_percent(trust->named_pct).text, format_integer(trust->lost).text);
+                append(&out, "%s whole stacks, %s named", format_percent(trust->complete_pct).text,
+                       format_percent(trust->named_pct).text);
+        append_losses(&out, trust);
         if (trust->scripts_missed)
-                snprintf(out.text + strlen(out.text), sizeof(out.text) - strlen(out.text),
-                         ", %.26s without script frames",
-                         format_integer(trust->scripts_missed).text);
+                append(&out, ", %s without script frames",
+                       format_integer(trust->scripts_missed).text);
         append_slowdown(&out, trust->slowdown);
         return out;
 }
@@ -227,7 +253,8 @@ static void write_lines(const struct profile *profile, const char *label,
 
         write_session_line(profile->on_cpu, label, terminal);
         terminal_line(terminal,
-                      trust->lost || trust->complete_pct < doubtful_pct ? STYLE_WARM : STYLE_PLAIN,
+                      trust_has_losses(trust) || trust->complete_pct < doubtful_pct ? STYLE_WARM
+                                                                                    : STYLE_PLAIN,
                       "%s", heading_trust(trust).text);
         vector_foreach(note, &trust->notes)
                 terminal_line(terminal, STYLE_DIM, "note: %s", *note);
@@ -325,6 +352,8 @@ json_t *heading_to_json(const struct profile *profile)
                 { "samples", json_integer((json_int_t)trust->samples) },
                 { "selected_samples", json_integer((json_int_t)profile->whole.samples) },
                 { "lost", json_integer((json_int_t)trust->lost) },
+                { "lost_scheduler_events", json_integer((json_int_t)trust->lost_scheduler_events) },
+                { "lost_mapping_records", json_integer((json_int_t)trust->lost_mapping_records) },
                 { "scripts_missed", json_integer((json_int_t)trust->scripts_missed) },
                 { "complete_pct", cell_to_json(cell_real(trust->complete_pct)) },
                 { "named_pct", cell_to_json(cell_real(trust->named_pct)) },

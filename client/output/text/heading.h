@@ -13,7 +13,7 @@ void heading_write_labelled(const struct profile *profile, const char *label,
 
 /* "99.9% whole stacks, 100% named, 0 lost". */
 struct trust_text {
-        char text[192];
+        char text[320];
 };
 struct trust_text heading_trust(const struct trust *trust);
 

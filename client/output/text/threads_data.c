@@ -257,7 +257,7 @@ int threads_view_write_data(const struct threads *threads, enum output_format fo
         const struct json_member members[] = {
                 { "session", heading_to_json(timeline->profile) },
                 { "wall_s", cell_to_json(seconds(span_ns(timeline->range))) },
-                { "cpu_s", cell_to_json(seconds(state_times_on_cpu(&threads->times))) },
+                { "cpu_s", cell_to_json(seconds(threads->cpu_ns)) },
                 { "lost_events",
                   json_integer((json_int_t)timeline->profile->session->row.lost_switches) },
                 { "threads", table_to_json(&table) },

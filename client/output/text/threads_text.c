@@ -402,7 +402,7 @@ int threads_view_write_text(const struct threads *threads, size_t limit,
                 .limit = limit ?: SIZE_MAX,
         };
         double wall_s = seconds(span_ns(timeline->range));
-        double cpu_s = seconds(state_times_on_cpu(&threads->times));
+        double known_cpu_s = seconds(state_times_on_cpu(&threads->times));
 
         heading_write(timeline->profile, terminal);
         if (timeline->order.count == 0) {
@@ -411,9 +411,10 @@ int threads_view_write_text(const struct threads *threads, size_t limit,
         }
 
         terminal_line(terminal, STYLE_BOLD, "%s wall, %s CPU, parallelism %.1f of %u, %zu thread%s",
-                      format_seconds(wall_s).text, format_seconds(cpu_s).text,
-                      cpu_s / seconds(MAX(threads->concurrency.known_ns, 1)), timeline->cpu_count,
-                      timeline->order.count, timeline->order.count > 1 ? "s" : "");
+                      format_seconds(wall_s).text, format_seconds(seconds(threads->cpu_ns)).text,
+                      known_cpu_s / seconds(MAX(threads->concurrency.known_ns, 1)),
+                      timeline->cpu_count, timeline->order.count,
+                      timeline->order.count > 1 ? "s" : "");
         int r = write_tables(&view);
         if (r < 0)
                 return r;

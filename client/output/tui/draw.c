@@ -76,7 +76,8 @@ static void draw_heading(struct pen *pen, const struct browser *browser)
                          heading_shown_stacks(filter),
                          format_percent(profile_percent(profile, &profile->shown)).text);
 
-        bool is_doubtful = profile->trust.lost || profile->trust.complete_pct < doubtful_pct;
+        bool is_doubtful =
+                trust_has_losses(&profile->trust) || profile->trust.complete_pct < doubtful_pct;
         put(pen, is_doubtful ? STYLE_WARM : STYLE_PLAIN, /* is_reversed= */ false, " %s%s%s",
             heading_trust(&profile->trust).text, filter_selects(filter) ? "; filtered" : "",
             matching);

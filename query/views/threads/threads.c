@@ -3,6 +3,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/interner.h"
 #include "lib/base/text.h"
+#include <math.h>
 
 enum {
         SMALLEST_GROUP = 5,
@@ -120,6 +121,18 @@ static const char *list_unknown_spans(struct threads *threads)
         return text;
 }
 
+/* Sampling goes on while the scheduler's events are lost, and so does the count of CPU time. */
+static uint64_t find_cpu_time_ns(const struct threads *threads)
+{
+        const struct profile *profile = threads->timeline.profile;
+        uint64_t known_ns = state_times_on_cpu(&threads->times);
+        double sampled_ns = profile_seconds(profile, &profile->whole) * NS_PER_S;
+
+        if (!profile->session->row.lost_switches || !(sampled_ns > (double)known_ns))
+                return known_ns;
+        return (uint64_t)fmin(sampled_ns, (double)(known_ns + threads->times.ns[STATE_UNKNOWN]));
+}
+
 static int note_unknown_time(struct threads *threads)
 {
         uint64_t lost = threads->timeline.profile->session->row.lost_switches;
@@ -139,6 +152,11 @@ static int note_unknown_time(struct threads *threads)
         const char *text =
                 arena_printf(&threads->arena, "%s; %.3f s of the threads' time is unknown%s%s",
                              cause, seconds(unknown_ns), spans[0] ? ", at " : "", spans);
+        uint64_t hidden_ns = threads->cpu_ns - state_times_on_cpu(&threads->times);
+        if (text && hidden_ns)
+                text = arena_printf(&threads->arena,
+                                    "%s; %.3f s of that was on a CPU, which only the total has",
+                                    text, seconds(hidden_ns));
         return add_note(threads, text);
 }
 
@@ -244,6 +262,7 @@ int threads_analyse(const struct profile *profile, const regex_t *spin, struct t
         if (r < 0)
                 return r;
 
+        out->cpu_ns = find_cpu_time_ns(out);
         r = add_notes(out);
         if (r < 0)
                 return r;

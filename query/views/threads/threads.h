@@ -42,6 +42,7 @@ struct threads {
         struct cpu_waits cpu_waits;
 
         struct state_times times; /* of all that are selected */
+        uint64_t cpu_ns;          /* theirs too, with what they used while events were lost */
         VECTOR(struct track_group) groups;
         VECTOR(struct finding) findings;
         string_vector notes; /* on what is uncertain */
