@@ -26,8 +26,7 @@ enum sampler_walk {
 /* Fixed before the programs load, so the verifier drops the code that a recording does not use. */
 struct sampler_settings {
         __u64 bucket_ns;
-        __u64 duration_ns; /* or 0. Sampling ends on time even if the recorder is busy. */
-        __u64 cgroup_id;
+        __u64 duration_ns;   /* or 0. Sampling ends on time even if the recorder is busy. */
         __u32 pid_namespace; /* its inode number, or 0 for the first namespace */
         __u32 walk;          /* enum sampler_walk */
         __u32 system_wide;
@@ -49,6 +48,7 @@ struct kernel_query {
 
 struct sampler_control {
         __u64 start_ns;
+        __u64 cgroup_id; /* of the one in the map `cgroup`, which changes as a unit restarts */
         __u32 enabled;
         __u32 half;         /* of the counts and the stack map; the recorder drains the other */
         __u64 text_edition; /* changes the id of every script text, so that each is sent again */

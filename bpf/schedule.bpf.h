@@ -406,7 +406,7 @@ static __always_inline bool is_in_cgroup(struct task_struct *task)
         const struct cgroup *group = BPF_CORE_READ(task, cgroups, dfl_cgrp);
 
         for (int i = 0; i < deepest_level && group; i++) {
-                if (BPF_CORE_READ(group, kn, id) == settings.cgroup_id)
+                if (BPF_CORE_READ(group, kn, id) == control.cgroup_id)
                         return true;
                 group = BPF_CORE_READ(group, self.parent, cgroup);
         }

@@ -7,6 +7,7 @@
 #include "client/cli/completion.h"
 #include "client/cli/help.h"
 #include "client/cli/manual.h"
+#include "client/cli/surprises.h"
 #include "client/commands/commands.h"
 #include "config.h"
 #include "lib/base/text.h"
@@ -55,7 +56,11 @@ static int run_command(int argc, char *argv[], bool wants_help, struct error *er
         if (r < 0)
                 return r;
 
-        return arguments.wants_help ? help_write(command, stdout) : command->run(&arguments, err);
+        if (arguments.wants_help)
+                return help_write(command, stdout);
+
+        warn_of_dropped_values(&arguments);
+        return command->run(&arguments, err);
 }
 
 /* Returns the exit code, or a negative errno. */

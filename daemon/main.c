@@ -3,7 +3,6 @@
 
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 
 #include "config.h"
 #include "daemon/journal.h"
@@ -16,6 +15,7 @@
 #include "lib/base/parse.h"
 #include "lib/base/spawn.h"
 #include "lib/base/text.h"
+#include "lib/control/fd_bundle.h"
 
 static const char usage[] =
         "Usage: hotlined [--check-config | --help | --version]\n"
@@ -142,18 +142,6 @@ static int run_role(const struct role *role, struct error *err)
         return role->run(&store, err);
 }
 
-/* A descriptor is held for each client, each binary, and each thread's counters. */
-static void raise_descriptor_limit(void)
-{
-        struct rlimit limit;
-        if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
-                return;
-
-        limit.rlim_cur = limit.rlim_max;
-        if (setrlimit(RLIMIT_NOFILE, &limit) < 0)
-                log_ignored(negative_errno(), /* err= */ NULL, "raising the limit on open files");
-}
-
 int main(int argc, char *argv[])
 {
         const char *option = argc > 1 ? argv[1] : "";
@@ -176,6 +164,8 @@ int main(int argc, char *argv[])
         signal(SIGPIPE, SIG_IGN);
         signal(SIGXFSZ, SIG_IGN);
         prctl(PR_SET_NAME, "hotlined");
+
+        /* A descriptor is held for each client, each binary, and each thread's counters. */
         raise_descriptor_limit();
 
         struct error err = { 0 };

@@ -16,6 +16,7 @@ base_dep = declare_dependency(
     'base/pattern.c',
     'base/priority.c',
     'base/process_state.c',
+    'base/process_tree.c',
     'base/quantity.c',
     'base/radix_sort.c',
     'base/spawn.c',
@@ -35,6 +36,7 @@ common_dep = declare_dependency(
   link_with: static_library(
     'common',
     'control/events.c',
+    'control/fd_bundle.c',
     'control/protocol.c',
     'control/request.c',
     'control/socket.c',
@@ -53,6 +55,7 @@ common_dep = declare_dependency(
     'store/upgrade.c',
     'store/writer.c',
     'worker/interpreter.c',
+    'worker/pattern_branches.c',
     'worker/probe_plan.c',
     'worker/reply.c',
     'worker/worker.c',

@@ -69,6 +69,10 @@ as the command did, or with 126 or 127 where it could not be run.
 	*sudo HOTLINE_LOG=debug hotlined* in another terminal first, and *hotline*
 	will use that one.
 
+*HOTLINE_SESSION*
+	The session that *pause*, *resume* and *stop* act on by default. *record* sets
+	it for the command that it runs.
+
 *HOTLINE_SOCKET*
 	The daemon's socket, in place of _/run/hotline/socket_.
 

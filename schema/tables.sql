@@ -55,6 +55,20 @@ CREATE TABLE notes (
   text TEXT NOT NULL
 ) STRICT;
 
+CREATE TABLE runs (
+  id INTEGER PRIMARY KEY,
+  start_ns INTEGER NOT NULL,
+  end_ns INTEGER,
+  cpu_time_ns INTEGER
+) STRICT;
+
+CREATE TABLE run_totals (
+  run_id INTEGER NOT NULL REFERENCES runs,
+  event_id INTEGER NOT NULL REFERENCES events,
+  total INTEGER,
+  PRIMARY KEY (run_id, event_id)
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE processes (
   id INTEGER PRIMARY KEY,
   pid INTEGER NOT NULL,
@@ -64,7 +78,8 @@ CREATE TABLE processes (
   start_ns INTEGER,
   end_ns INTEGER,
   host TEXT,
-  first_id INTEGER DEFAULT NULL REFERENCES processes
+  first_id INTEGER DEFAULT NULL REFERENCES processes,
+  run_id INTEGER DEFAULT NULL REFERENCES runs
 ) STRICT;
 
 CREATE TABLE cgroups (

@@ -56,6 +56,38 @@ static int refuse_option(const struct command *command, int code, const char *wo
         return refer_to_help(command, err);
 }
 
+static bool is_number(const char *word)
+{
+        return word[0] && !word[strspn(word, "0123456789")];
+}
+
+/* The shell makes a word of each PID in `-p $(pidof NAME)`, and none if there is no such process.
+ * Takes the PIDs that follow into the option's value. */
+static int read_process_list(struct arguments *arguments, int argc, char *argv[],
+                             struct given_option *given, struct error *err)
+{
+        _cleanup_vector_ VECTOR(char) list = { 0 };
+
+        if (given->value[0] == '-') {
+                error_format(err, 0, "--%s needs a PID or the name of a process before %s",
+                             given->spec->name, given->value);
+                return error_remedy(err, -EUSAGE,
+                                    "If `pidof` or `pgrep` was to give one, it found none.");
+        }
+        if (!is_number(given->value))
+                return 0;
+
+        if (vector_append(&list, given->value, strlen(given->value)) < 0)
+                return error_no_memory(err);
+        for (; optind < argc && is_number(argv[optind]); optind++)
+                if (vector_push(&list, ',') < 0 ||
+                    vector_append(&list, argv[optind], strlen(argv[optind])) < 0)
+                        return error_no_memory(err);
+
+        given->value = arena_copy(&arguments->strings, list.items, list.count);
+        return given->value ? 0 : error_no_memory(err);
+}
+
 static int read_options(struct arguments *arguments, int argc, char *argv[], struct error *err)
 {
         const struct command *command = arguments->command;
@@ -80,6 +112,11 @@ static int read_options(struct arguments *arguments, int argc, char *argv[], str
                         .spec = command_find_option(command, option->name),
                         .value = option->has_arg ? optarg : "",
                 };
+                if (given.spec->kind == VALUE_PROCESS_LIST) {
+                        int r = read_process_list(arguments, argc, argv, &given, err);
+                        if (r < 0)
+                                return r;
+                }
                 if (vector_push(&arguments->options, given) < 0)
                         return error_no_memory(err);
         }
@@ -147,6 +184,7 @@ int arguments_parse(const struct command *command, int argc, char *argv[], struc
 void arguments_free(struct arguments *arguments)
 {
         vector_free(&arguments->options);
+        arena_free(&arguments->strings);
 }
 
 const char *arguments_get(const struct arguments *arguments, const char *name)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/cli/command.h"
+#include "lib/base/arena.h"
 #include "lib/base/vector.h"
 
 struct given_option {
@@ -16,6 +17,7 @@ struct arguments {
         char **operands; /* followed by NULL */
         size_t operand_count;
         bool wants_help; /* then the rest of the line has not been read */
+        struct arena strings;
 };
 
 /* `argv[0]` is the command's name. Refuses unknown options, words that are not among an option's

@@ -54,6 +54,7 @@ const struct option_spec target_options[] = {
           .letter = 'p',
           .kind = VALUE_PROCESS_LIST,
           .help = "attach to running processes; several with commas" },
+        { .name = "children", .help = "with -p: also the descendants that exist already" },
         { .name = "all",
           .letter = 'a',
           .help = "everything on every CPU, for 20 s unless -d is given" },
@@ -70,6 +71,10 @@ const struct option_spec sampling_options[] = {
           .letter = 'd',
           .kind = VALUE_DURATION,
           .help = "stop after 20, 20s, 500ms, 1.5m, 1m30s or 2h" },
+        { .name = "delay",
+          .kind = VALUE_DURATION,
+          .help = "begin sampling, and -d, after this long" },
+        { .name = "paused", .help = "begin sampling at `hotline resume`" },
         { .name = "frequency",
           .letter = 'F',
           .kind = VALUE_NUMBER,
@@ -111,7 +116,7 @@ const struct option_spec sampling_options[] = {
 const struct option_spec series_options[] = {
         { .name = "keep",
           .kind = VALUE_DURATION,
-          .help = "with -a: go on until stopped, and keep the last 24h, say" },
+          .help = "go on until stopped, and keep the last 24h, say" },
         { .name = "keep-size", .kind = VALUE_SIZE, .help = "and no more than this on disk (2G)" },
         { .name = "rotate",
           .kind = VALUE_DURATION,
@@ -123,6 +128,7 @@ void recording_options_free(struct recording_options *options)
 {
         record_request_free(&options->request);
         targets_free(&options->targets);
+        output_claim_free(take_pointer(options->claim));
         output_file_close(&options->output);
 }
 
@@ -248,11 +254,47 @@ static int read_series(struct record_request *request, const struct arguments *a
         return read_seconds(arguments, "rotate", &request->rotate_s, err);
 }
 
+static int read_frequency(struct record_request *request, const struct arguments *arguments,
+                          struct error *err)
+{
+        const char *text = arguments_get(arguments, "frequency");
+        uint64_t rate;
+        if (!text)
+                return 0;
+
+        if (quantity_parse(text, &quantity_rate, &rate) < 0 || rate < 1 || rate > HIGHEST_FREQUENCY)
+                return error_set(err, -EINVAL,
+                                 "--frequency takes a rate from 1 to %d, such as 99, 99Hz or 1k, "
+                                 "and not '%s'",
+                                 HIGHEST_FREQUENCY, text);
+
+        request->frequency = rate;
+        return 0;
+}
+
+/* People count -d and --count-for from the end of a delay, and the daemon from the start. */
+static int read_delay(struct record_request *request, const struct arguments *arguments,
+                      struct error *err)
+{
+        bool is_paused = arguments_get(arguments, "paused");
+        if (is_paused && arguments_get(arguments, "delay"))
+                return error_set(err, -EINVAL, "give either --delay or --paused");
+
+        int r = arguments_get_duration(arguments, "delay", &request->delay_ns, err);
+        if (r < 0)
+                return r;
+
+        request->starts_paused = is_paused || request->delay_ns;
+        if (request->duration_ns)
+                request->duration_ns = MIN(request->duration_ns + request->delay_ns, INT64_MAX);
+        if (request->count_for_ns)
+                request->count_for_ns = MIN(request->count_for_ns + request->delay_ns, INT64_MAX);
+        return 0;
+}
+
 static int read_settings(struct record_request *request, const struct arguments *arguments,
                          struct error *err)
 {
-        uint64_t frequency = 0;
-
         request->name = arguments_get(arguments, "name");
         request->events = arguments_get(arguments, "event");
         request->cpus = arguments_get(arguments, "cpu");
@@ -261,14 +303,14 @@ static int read_settings(struct record_request *request, const struct arguments 
         request->stores_source = !arguments_get(arguments, "no-source");
         request->reads_scripts = !arguments_get(arguments, "no-scripts");
         request->follows_threads = arguments_get(arguments, "threads") != NULL;
+        request->includes_children = arguments_get(arguments, "children") != NULL;
         request->owner = caller_get().uid;
         request->owner_group = caller_get().gid;
 
-        int r = arguments_get_number(arguments, "frequency", 1, HIGHEST_FREQUENCY, &frequency, err);
+        int r = read_frequency(request, arguments, err);
         if (r < 0)
                 return r;
 
-        request->frequency = frequency;
         if (text_equal(request->mode, "system") && !arguments_get(arguments, "keep"))
                 request->duration_ns = SYSTEM_DURATION_S * NS_PER_S;
         r = read_positive_duration(arguments, "duration", "the duration", &request->duration_ns,
@@ -277,6 +319,10 @@ static int read_settings(struct record_request *request, const struct arguments 
                 return r;
 
         r = read_counting(request, arguments, err);
+        if (r < 0)
+                return r;
+
+        r = read_delay(request, arguments, err);
         if (r < 0)
                 return r;
 
@@ -321,7 +367,10 @@ static int find_targets(struct targets *targets, const struct arguments *argumen
                 return 0;
 
         int r = targets_add_processes(targets, processes, err);
-        return r == -EINVAL ? -EUSAGE : r;
+        if (r < 0)
+                return r == -EINVAL ? -EUSAGE : r;
+
+        return arguments_get(arguments, "children") ? 0 : targets_note_descendants(targets, err);
 }
 
 static int find_first_files(struct recording_options *options, const char *command,
@@ -348,6 +397,15 @@ static bool is_program(const char *path)
         return fd >= 0 && access(path, X_OK) == 0 &&
                read(fd, start, sizeof(start)) == sizeof(start) &&
                (memcmp(start, "\177ELF", 4) == 0 || memcmp(start, "#!", 2) == 0);
+}
+
+static int open_output(struct recording_options *options, const char *path, struct error *err)
+{
+        int r = output_file_open(&options->output, path, err);
+        if (r < 0)
+                return r;
+
+        return output_claim_new(&options->output, &options->claim, err);
 }
 
 int recording_options_read(struct recording_options *options, const struct arguments *arguments,
@@ -387,7 +445,7 @@ int recording_options_read(struct recording_options *options, const struct argum
 
         /* A name has to be unique only in the store. */
         if (output)
-                return output_file_open(&options->output, output, err);
+                return open_output(options, output, err);
         return request->name ? check_name_is_free(request->name, err) : 0;
 }
 
@@ -400,15 +458,24 @@ static int new_start_call(sd_bus *bus, const struct record_request *request, sd_
         return record_request_append(request, *out);
 }
 
+/* The bus carries only UTF-8. Returns NULL if memory ran out. */
+static const char *keep_printable(struct arena *arena, const char *text)
+{
+        _cleanup_free_ char *printable = text_printable(text);
+
+        return printable ? arena_strdup(arena, printable) : NULL;
+}
+
 int recording_options_start(struct recording_options *options, sd_bus *bus, uint32_t *id,
                             struct error *err)
 {
         _cleanup_(sd_bus_message_unrefp) sd_bus_message *call = NULL;
         _cleanup_(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
-        _cleanup_free_ char *target = text_printable(options->targets.description);
         struct record_request *request = &options->request;
 
-        request->target = target ? arena_strdup(&options->targets.arena, target) : NULL;
+        request->target = keep_printable(&options->targets.arena, options->targets.description);
+        if (options->targets.note)
+                request->note = keep_printable(&options->targets.arena, options->targets.note);
         if (!request->target || vector_append(&request->target_fds, options->targets.fds.items,
                                               options->targets.fds.count) < 0)
                 return error_no_memory(err);
@@ -424,9 +491,15 @@ int recording_options_start(struct recording_options *options, sd_bus *bus, uint
         return sd_bus_message_read(reply, "u", id) > 0 ? 0 : -EBADMSG;
 }
 
-static int move_to_output(struct output_file *output, const char *path, struct error *err)
+static int move_to_output(struct recording_options *options, const char *path, struct error *err)
 {
+        struct output_file *output = &options->output;
+
         int r = output_file_copy(output, path, err);
+        if (r < 0)
+                return r;
+
+        r = output_claim_check(options->claim, err);
         if (r < 0)
                 return r;
 
@@ -434,6 +507,7 @@ static int move_to_output(struct output_file *output, const char *path, struct e
         if (r < 0)
                 return r;
 
+        output_claim_free(take_pointer(options->claim));
         if (unlink(path) < 0)
                 log_ignored(negative_errno(), NULL, "removing %s from the store", path);
         return 0;
@@ -462,7 +536,7 @@ int recording_options_deliver(struct recording_options *options, sd_bus *bus, ui
         if (record_request_mode(&options->request) >= RECORD_CGROUP)
                 output_file_make_private(output);
 
-        int r = move_to_output(output, path, err);
+        int r = move_to_output(options, path, err);
         if (r < 0) {
                 release(bus, id, path, error_message(err, r));
                 return error_remedy(err, r, "The recording is safe in the store, as session %u.",

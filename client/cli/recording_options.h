@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/cli/arguments.h"
+#include "client/control/output_claim.h"
 #include "client/control/targets.h"
 #include "client/output/output_file.h"
 #include "lib/control/request.h"
@@ -15,6 +16,7 @@ struct recording_options {
         struct record_request request;
         struct targets targets;
         struct output_file output; /* open if -o was given */
+        struct output_claim *claim;
 };
 
 /* Refuses all that can be refused without the daemon. The operands are a command to launch, whose

@@ -2,8 +2,11 @@
 
 #include "client/commands/commands.h"
 #include "client/control/daemon_link.h"
+#include "client/control/launch.h"
 #include "client/output/text/terminal.h"
+#include "lib/base/clock.h"
 #include "lib/base/log.h"
+#include "lib/base/process_tree.h"
 #include "lib/base/text.h"
 #include "query/session/caller.h"
 #include "query/session/session_list.h"
@@ -20,7 +23,41 @@ static bool is_suspended(const struct session_place *place)
         return place->is_series && access(place->live.text, F_OK) == 0;
 }
 
-static int find_newest(bool accepts_suspended, struct recording *out, struct error *err)
+/* Whether our process is one that the session's targets have started. The session may not list the
+ * newest of those yet, so our ancestors are tried, up to the first that is older than it. */
+static bool is_attached_to_us(const struct session *session)
+{
+        struct lineage lineage;
+
+        for (uint32_t pid = getppid(); pid && process_read_lineage(pid, &lineage) == 0;
+             pid = lineage.parent_pid) {
+                vector_foreach(process, &session->processes)
+                        if (process->pid == pid && process->end_ns == NOT_MEASURED)
+                                return true;
+                if (lineage.started_ns + NS_PER_S / sysconf(_SC_CLK_TCK) < session->row.started_ns)
+                        break;
+        }
+        return false;
+}
+
+static bool records_us(const struct session_place *place)
+{
+        _cleanup_(session_freep) struct session *session = NULL;
+        struct error ignored = { 0 };
+
+        int r = place->is_series ? 0 : session_open_place(place, SESSION_HEAD, &session, &ignored);
+        log_ignored(r, &ignored, "opening a live session");
+        if (!session || !text_equal(session->row.mode, "attach"))
+                return false;
+
+        r = session_reader_load(session->reader, TABLE_PROCESSES, &session->processes,
+                                &session->arena, &ignored);
+        log_ignored(r, &ignored, "reading the processes of session %u", session->row.number);
+        return r >= 0 && is_attached_to_us(session);
+}
+
+/* The recording that is attached to the process that runs us, or else the caller's newest. */
+static int find_default(bool accepts_suspended, struct recording *out, struct error *err)
 {
         _cleanup_(session_list_free) struct session_list list = { 0 };
 
@@ -35,11 +72,15 @@ static int find_newest(bool accepts_suspended, struct recording *out, struct err
                 if (entry->area != STORE_LIVE || entry->owner != caller_get().uid)
                         continue;
                 if (session_place_is_being_recorded(&place)) {
-                        *out = (struct recording){ .id = entry->id };
-                        return 0;
-                }
-                if (accepts_suspended && !out->id && is_suspended(&place))
+                        bool is_ours = records_us(&place);
+
+                        if (is_ours || !out->id || out->state)
+                                *out = (struct recording){ .id = entry->id };
+                        if (is_ours)
+                                return 0;
+                } else if (accepts_suspended && !out->id && is_suspended(&place)) {
                         *out = (struct recording){ .id = entry->id, .state = "stopped" };
+                }
         }
         if (out->id)
                 return 0;
@@ -57,14 +98,14 @@ static int refuse_ended(const struct recording *recording, struct error *err)
         return error_remedy(err, -ESRCH, "`hotline report -s %u` shows it.", recording->id);
 }
 
-/* Finds the session that `reference` names, or else the newest live one. `out` starts zeroed. */
+/* Finds the session that `reference` names, or else the default one. `out` starts zeroed. */
 static int find_recording(const char *reference, bool accepts_suspended, struct recording *out,
                           struct error *err)
 {
         _cleanup_(session_freep) struct session *session = NULL;
         struct session_place place;
         if (!reference)
-                return find_newest(accepts_suspended, out, err);
+                return find_default(accepts_suspended, out, err);
 
         int r = session_find_place(reference, &place, err);
         if (r < 0)
@@ -110,6 +151,17 @@ static int call_either_daemon(const char *method, uint32_t id, sd_bus_message **
                             "Use the HOTLINE_SOCKET, and the privilege, that it was started with.");
 }
 
+/* `hotline record` tells a command that it launches which session is its own. */
+static const char *find_reference(const struct arguments *arguments)
+{
+        const char *given = arguments->operands[0] ?: arguments_get(arguments, "session");
+        const char *inherited = getenv(SESSION_VARIABLE);
+
+        if (given)
+                return given;
+        return inherited && inherited[0] ? inherited : NULL;
+}
+
 /* Calls the method on the recording that the arguments name. `reply` may be NULL. */
 static int call_on_recording(const struct arguments *arguments, const char *method, uint32_t *id,
                              sd_bus_message **reply, struct error *err)
@@ -117,8 +169,8 @@ static int call_on_recording(const struct arguments *arguments, const char *meth
         _cleanup_(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
         struct recording recording = { 0 };
 
-        int r = find_recording(arguments->operands[0] ?: arguments_get(arguments, "session"),
-                               text_equal(method, "Stop"), &recording, err);
+        int r = find_recording(find_reference(arguments), text_equal(method, "Stop"), &recording,
+                               err);
         if (r < 0)
                 return r;
 
@@ -183,7 +235,7 @@ static const struct option_spec options[] = {
         { .name = "session",
           .letter = 's',
           .kind = VALUE_SESSION,
-          .help = "the same as the operand; by default your newest live one" },
+          .help = "the same as the operand; by default a target's own, or your newest" },
         { 0 },
 };
 

@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 
 #include "client/cli/recording_options.h"
+#include "client/cli/surprises.h"
 #include "client/commands/commands.h"
 #include "client/control/daemon_link.h"
 #include "client/control/daemon_monitor.h"
@@ -179,13 +180,60 @@ static int on_daemon_gone(_unused_ sd_bus_message *message, void *context,
         return 0;
 }
 
+static int fail_as_a_shell_would(int failure, const struct error *err)
+{
+        error_print(err, failure);
+        return launch_exit_code(failure);
+}
+
+static int on_command_exit(sd_event_source *source, const siginfo_t *info, void *context);
+
+static int watch_command(struct foreground *foreground)
+{
+        return sd_event_add_child(foreground->event, /* source= */ NULL, foreground->launch.pid,
+                                  WEXITED, on_command_exit, foreground);
+}
+
+/* A run may have paused or resumed the recording, and each has to begin as the first did. */
+static void begin_next_run(struct foreground *foreground)
+{
+        const char *method = foreground->options.request.starts_paused ? "Pause" : "Resume";
+        struct error err = { 0 };
+
+        int r = daemon_call(foreground->bus, method, /* reply= */ NULL, &err, "u", foreground->id);
+        if (r < 0) {
+                error_print(&err, r);
+                foreground->exit_code = EXIT_FAILURE;
+                return;
+        }
+
+        r = launch_release(&foreground->launch, foreground->id, &err);
+        if (r < 0) {
+                foreground->exit_code = fail_as_a_shell_would(r, &err);
+                return;
+        }
+
+        r = watch_command(foreground);
+        if (r < 0)
+                sd_event_exit(foreground->event, r);
+}
+
 static int on_command_exit(_unused_ sd_event_source *source, const siginfo_t *info, void *context)
 {
         struct foreground *foreground = context;
+        struct launch *launch = &foreground->launch;
 
-        foreground->launch.pid = 0;
+        launch->pid = 0;
         foreground->exit_code =
                 info->si_code == CLD_EXITED ? info->si_status : 128 + info->si_status;
+        if (foreground->exit_code == 0 && launch->begun < launch->runs.count &&
+            !foreground->last_signal && !foreground->finished && !foreground->has_finished)
+                begin_next_run(foreground);
+
+        /* The recording ends with the last of its processes, and those that are held are among
+         * them. */
+        if (!launch->pid)
+                launch_close(launch);
         leave_when_done(foreground);
         return 0;
 }
@@ -199,7 +247,8 @@ static void pass_signal_on(const struct foreground *foreground, const struct sig
         if (!foreground->launch.pid || info->ssi_code == SI_KERNEL)
                 return;
 
-        struct pollfd command_exit = { .fd = foreground->options.targets.fds.items[0],
+        size_t run = foreground->launch.begun - 1;
+        struct pollfd command_exit = { .fd = foreground->options.targets.fds.items[run],
                                        .events = POLLIN };
         if (poll(&command_exit, 1, grace_ms) == 0)
                 kill(foreground->launch.pid, (int)info->ssi_signo);
@@ -269,13 +318,7 @@ static void announce(const struct foreground *foreground)
 
         terminal_line(&terminal, STYLE_PLAIN, "hotline: recording %s as session %u%s",
                       request->target, foreground->id,
-                      foreground->launch.pid ? "" : "; Ctrl-C stops it");
-}
-
-static int fail_as_a_shell_would(int failure, const struct error *err)
-{
-        error_print(err, failure);
-        return launch_exit_code(failure);
+                      foreground->launch.argv ? "" : "; Ctrl-C stops it");
 }
 
 static void discard(const struct foreground *foreground)
@@ -294,9 +337,7 @@ static int run_event_loop(struct foreground *foreground)
                 return r;
 
         if (foreground->launch.pid) {
-                r = sd_event_add_child(foreground->event, /* source= */ NULL,
-                                       foreground->launch.pid, WEXITED, on_command_exit,
-                                       foreground);
+                r = watch_command(foreground);
                 if (r < 0)
                         return r;
         }
@@ -318,26 +359,82 @@ static int wait_until_done(struct foreground *foreground, struct error *err)
         return foreground->exit_code;
 }
 
+static const struct option_spec launch_options[] = {
+        { .name = "user",
+          .kind = VALUE_TEXT,
+          .value_name = "NAME",
+          .help = "for root: run the command as this user" },
+        { .name = "repeat",
+          .kind = VALUE_NUMBER,
+          .help = "run the command this many times, for `hotline diff`" },
+        { 0 },
+};
+
+static int read_launch(struct launch *launch, const struct arguments *arguments, uint64_t *runs,
+                       struct error *err)
+{
+        const char *user = arguments_get(arguments, "user");
+
+        for (const struct option_spec *spec = launch_options; spec->name; spec++)
+                if (arguments->operand_count == 0 && arguments_get(arguments, spec->name))
+                        return error_set(err, -EUSAGE, "--%s needs a command to run", spec->name);
+
+        int r = arguments_get_number(arguments, "repeat", 1, MOST_RUNS, runs, err);
+        if (r < 0)
+                return r;
+
+        if (*runs > 1 &&
+            (arguments_get(arguments, "duration") || arguments_get(arguments, "delay") ||
+             arguments_get(arguments, "count-for"))) {
+                error_format(err, 0, "-d, --delay and --count-for would not treat all runs alike");
+                return error_remedy(
+                        err, -EUSAGE,
+                        "With --repeat, use --paused, and let the command call `hotline "
+                        "resume` and `hotline pause`.");
+        }
+
+        launch->argv = arguments->operand_count > 0 ? arguments->operands : NULL;
+        return user ? account_find(user, &launch->user, err) : 0;
+}
+
+static int add_runs_as_targets(const struct launch *launch, struct targets *targets,
+                               struct error *err)
+{
+        const char *name = text_basename(launch->argv[0]);
+
+        vector_foreach(run, &launch->runs) {
+                int r = targets_add_pid(targets, run->pid, name, err);
+                if (r < 0)
+                        return r;
+        }
+
+        if (launch->runs.count > 1)
+                targets->description =
+                        arena_printf(&targets->arena, "%s (%zu runs)", name, launch->runs.count);
+        return targets->description ? 0 : error_no_memory(err);
+}
+
 static int run_record(const struct arguments *arguments, struct error *err)
 {
-        _cleanup_(foreground_free) struct foreground foreground = {
-                .launch = LAUNCH_EMPTY,
-                .err = err,
-        };
+        _cleanup_(foreground_free) struct foreground foreground = { .err = err };
         struct launch *launch = &foreground.launch;
         const char *program = arguments->operands[0];
+        uint64_t runs = 1;
 
         int r = recording_options_read(&foreground.options, arguments, err);
         if (r < 0)
                 return r;
 
+        r = read_launch(launch, arguments, &runs, err);
+        if (r < 0)
+                return r;
+
         if (program) {
-                r = launch_prepare(launch, arguments->operands, err);
+                r = launch_prepare(launch, runs, err);
                 if (r < 0)
                         return fail_as_a_shell_would(r, err);
 
-                r = targets_add_pid(&foreground.options.targets, launch->pid,
-                                    text_basename(program), err);
+                r = add_runs_as_targets(launch, &foreground.options.targets, err);
                 if (r < 0)
                         return r;
         }
@@ -354,8 +451,9 @@ static int run_record(const struct arguments *arguments, struct error *err)
                 .shares_terminal = program,
         };
         announce(&foreground);
+        warn_of_defaults(&foreground.options, arguments);
         if (program) {
-                r = launch_release(launch, program, err);
+                r = launch_release(launch, foreground.id, err);
                 if (r < 0) {
                         discard(&foreground);
                         return fail_as_a_shell_would(r, err);
@@ -379,7 +477,7 @@ const struct command record_command = {
                 "  sudo hotline record -p octave-cli -d 10s --name before\n"
                 "  sudo hotline record -a -d 5 -o machine.hotline\n"
                 "  sudo hotline record -u nginx -e cycles,cache-misses\n",
-        .options = { target_options, sampling_options },
+        .options = { target_options, launch_options, sampling_options },
         .most_operands = SIZE_MAX,
         .run = run_record,
 };

@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 
 #include "client/cli/recording_options.h"
+#include "client/cli/surprises.h"
 #include "client/commands/commands.h"
 #include "client/control/daemon_link.h"
 #include "lib/base/spawn.h"
@@ -49,6 +50,7 @@ static int start(const struct arguments *arguments, int ready_fd, struct error *
 
         printf("%u\n", id);
         fflush(stdout);
+        warn_of_defaults(&options, arguments);
         if (ready_fd < 0)
                 return 0;
 
@@ -102,7 +104,7 @@ const struct command start_command = {
                    "meanwhile.\n"
                    "\n"
                    "Examples:\n"
-                   "  sudo hotline start -p postgres --name nightly\n"
+                   "  sudo hotline start -p postgres --children --name nightly\n"
                    "  sudo hotline pause; ./warm-up; sudo hotline resume\n"
                    "  sudo hotline stop nightly\n"
                    "  sudo hotline start -a --keep 24h     # at 19 Hz; read it with --since 10m\n",

@@ -24,6 +24,7 @@ static const struct option_spec recording_specs[] = {
           .letter = 'p',
           .kind = VALUE_PROCESS_LIST,
           .help = "watch running processes; several with commas" },
+        { .name = "children", .help = "with -p: also the descendants that exist already" },
         { .name = "all", .letter = 'a', .help = "watch the whole machine, which is the default" },
         { .name = "unit",
           .letter = 'u',

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 
 static int check_program(const char *path)
@@ -59,70 +60,134 @@ static int explain_failure(const char *name, int code, struct error *err)
                             "It must be a program or a script, and executable (chmod +x).");
 }
 
-static _Noreturn void hold_and_run(int socket, char *const argv[])
+/* What a held process answers if it cannot run the command. */
+struct run_failure {
+        int code;
+        int is_of_user; /* it came before the exec */
+};
+
+static int run_in_session(char *const argv[], uint32_t session_id)
 {
-        char go;
+        char id[16];
 
-        if (TEMP_FAILURE_RETRY(read(socket, &go, 1)) == 1) {
+        snprintf(id, sizeof(id), "%u", session_id);
+        if (setenv(SESSION_VARIABLE, id, /* overwrite= */ true) == 0)
                 execvp(argv[0], argv);
+        return negative_errno();
+}
 
-                /* If this child exited now, the recording would end as if the command had run. */
-                int code = negative_errno();
-                if (send(socket, &code, sizeof(code), MSG_NOSIGNAL) > 0)
-                        TEMP_FAILURE_RETRY(read(socket, &go, 1));
-        }
+/* The user comes first, so that the recorder sees the rights that the command will have. */
+static _Noreturn void hold_and_run(const struct launch *launch, int socket)
+{
+        struct run_failure failure = { .code = launch->user ? account_enter(launch->user) : 0 };
+        uint32_t session_id;
+
+        if (TEMP_FAILURE_RETRY(read(socket, &session_id, sizeof(session_id))) != sizeof(session_id))
+                _exit(EXIT_CANNOT_RUN);
+
+        failure.is_of_user = failure.code < 0;
+        if (!failure.is_of_user)
+                failure.code = run_in_session(launch->argv, session_id);
+
+        /* If this child exited now, the recording would end as if the command had run. */
+        if (send(socket, &failure, sizeof(failure), MSG_NOSIGNAL) > 0)
+                TEMP_FAILURE_RETRY(read(socket, &session_id, sizeof(session_id)));
         _exit(EXIT_CANNOT_RUN);
 }
 
-int launch_prepare(struct launch *launch, char *const argv[], struct error *err)
+static int add_run(struct launch *launch)
 {
         int ends[2];
 
-        assert(launch->socket < 0 && !launch->pid);
-
-        int r = find_program(argv[0]);
-        if (r < 0)
-                return explain_failure(argv[0], r, err);
+        if (vector_reserve(&launch->runs, 1) < 0)
+                return -ENOMEM;
         if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-                return error_errno(err, "cannot run %s", argv[0]);
+                return negative_errno();
         _cleanup_close_ int ours = ends[0];
         _cleanup_close_ int theirs = ends[1];
 
         pid_t pid = fork();
         if (pid < 0)
-                return error_errno(err, "cannot run %s", argv[0]);
+                return negative_errno();
         if (pid == 0) {
                 closep(&ours);
-                hold_and_run(theirs, argv);
+                vector_foreach(earlier, &launch->runs)
+                        closep(&earlier->socket);
+                hold_and_run(launch, theirs);
+        }
+
+        launch->runs.items[launch->runs.count++] =
+                (struct held_run){ .pid = pid, .socket = take_fd(ours) };
+        return 0;
+}
+
+int launch_prepare(struct launch *launch, size_t runs, struct error *err)
+{
+        const char *name = launch->argv[0];
+
+        assert(launch->runs.count == 0);
+
+        int r = find_program(name);
+        if (r < 0)
+                return explain_failure(name, r, err);
+
+        while (launch->runs.count < runs) {
+                r = add_run(launch);
+                if (r < 0)
+                        return error_system(err, r, "cannot run %s", name);
         }
 
         /* If SIGCHLD were ignored, the kernel would discard the command's exit code. */
         signal(SIGCHLD, SIG_DFL);
-        *launch = (struct launch){ .pid = pid, .socket = take_fd(ours) };
+        launch->input_offset = lseek(STDIN_FILENO, 0, SEEK_CUR);
         return 0;
 }
 
-int launch_release(struct launch *launch, const char *name, struct error *err)
+static int explain_run_failure(const struct launch *launch, struct run_failure failure,
+                               struct error *err)
 {
-        int code;
+        const char *name = launch->argv[0];
 
-        assert(launch->socket >= 0);
+        if (failure.is_of_user)
+                return error_system(err, failure.code, "cannot become the user of --user");
+        if (!launch->user || failure.code != -EACCES)
+                return explain_failure(name, failure.code, err);
+
+        error_format(err, failure.code, "the user of --user cannot run %s", name);
+        return error_remedy(err, failure.code,
+                            "They need the right to run it, and to enter each folder above it.");
+}
+
+int launch_release(struct launch *launch, uint32_t session_id, struct error *err)
+{
+        assert(launch->begun < launch->runs.count && !launch->pid);
+
+        struct held_run *run = &launch->runs.items[launch->begun];
+        struct run_failure failure;
+
+        if (launch->begun > 0 && launch->input_offset >= 0 &&
+            lseek(STDIN_FILENO, launch->input_offset, SEEK_SET) < 0)
+                log_ignored(negative_errno(), /* err= */ NULL, "winding the input back");
 
         /* A successful exec closes the socket, and nothing is read. */
-        if (send(launch->socket, "", 1, MSG_NOSIGNAL) == 1 &&
-            TEMP_FAILURE_RETRY(read(launch->socket, &code, sizeof(code))) == sizeof(code))
-                return explain_failure(name, code, err);
+        if (send(run->socket, &session_id, sizeof(session_id), MSG_NOSIGNAL) > 0 &&
+            TEMP_FAILURE_RETRY(read(run->socket, &failure, sizeof(failure))) == sizeof(failure))
+                return explain_run_failure(launch, failure, err);
 
-        closep(&launch->socket);
+        closep(&run->socket);
+        launch->pid = run->pid;
+        launch->begun++;
         return 0;
 }
 
 void launch_close(struct launch *launch)
 {
-        if (launch->socket < 0)
-                return;
+        vector_foreach(run, &launch->runs) {
+                if (run->socket < 0)
+                        continue;
 
-        closep(&launch->socket);
-        if (launch->pid)
-                TEMP_FAILURE_RETRY(waitpid(launch->pid, /* status= */ NULL, 0));
+                closep(&run->socket);
+                TEMP_FAILURE_RETRY(waitpid(run->pid, /* status= */ NULL, 0));
+        }
+        vector_free(&launch->runs);
 }

@@ -5,37 +5,24 @@
 #include <poll.h>
 #include <sys/vfs.h>
 
+#include "client/control/name_search.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/parse.h"
+#include "lib/base/process_tree.h"
 #include "lib/base/spawn.h"
 #include "lib/base/text.h"
+#include "lib/control/request.h"
 
-/* One message on a Unix socket carries at most 253 descriptors. */
 enum {
-        MOST_TARGETS = 250,
-        MOST_DESCRIBED = 3,
-        LONGEST_TASK_NAME = 15
+        MOST_DESCRIBED = 3
 };
 
 void targets_free(struct targets *targets)
 {
-        vector_foreach(fd, &targets->fds)
-                closep(fd);
-        vector_free(&targets->fds);
+        fd_vector_close(&targets->fds);
         vector_free(&targets->pids);
         arena_free(&targets->arena);
-}
-
-/* Returns a string to free, or NULL. */
-static char *read_task_name(uint32_t pid)
-{
-        char *name = NULL;
-        size_t length;
-
-        if (file_read(&name, &length, "/proc/%u/comm", pid) == 0 && length > 0)
-                name[length - 1] = '\0';
-        return name;
 }
 
 /* The process that a thread belongs to, or 0 if there is no such thread. */
@@ -70,34 +57,36 @@ static bool has_exited(int pidfd)
 /* The description with one more process in it, or NULL if memory ran out. */
 static const char *extend_description(struct targets *targets, uint32_t pid, const char *name)
 {
-        const char *others = targets->description;
+        const char *others = targets->first_described;
 
-        if (targets->pids.count > MOST_DESCRIBED)
-                return others;
-        if (targets->pids.count == MOST_DESCRIBED)
-                return arena_printf(&targets->arena, "%s and more", others);
+        if (targets->pids.count >= MOST_DESCRIBED)
+                return arena_printf(&targets->arena, "%s and %zu more", others,
+                                    targets->pids.count + 1 - MOST_DESCRIBED);
 
-        _cleanup_free_ char *own_name = name ? NULL : read_task_name(pid);
+        _cleanup_free_ char *own_name = name ? NULL : read_whole_name(pid);
         if (!name)
                 name = own_name ?: "?";
-        return arena_printf(&targets->arena, "%s%s%s (%u)", others ?: "", others ? ", " : "", name,
-                            pid);
+        targets->first_described = arena_printf(&targets->arena, "%s%s%s (%u)", others ?: "",
+                                                others ? ", " : "", name, pid);
+        return targets->first_described;
 }
 
 int targets_add_pid(struct targets *targets, uint32_t pid, const char *name, struct error *err)
 {
         if (u32_vector_has(&targets->pids, pid))
                 return 0;
-        if (targets->pids.count == MOST_TARGETS) {
-                error_format(err, 0, "at most %d processes can be attached to at once",
-                             MOST_TARGETS);
-                return error_remedy(err, -E2BIG,
-                                    "Record their unit with -u, or everything with -a.");
-        }
+        if (targets->pids.count == MOST_TARGETS)
+                return refuse_too_many_targets(err);
 
         _cleanup_close_ int fd = process_fd_open((pid_t)pid);
         if (fd == -ESRCH || fd == -EINVAL || fd == -ENOENT || (fd >= 0 && has_exited(fd)))
                 return explain_missing(pid, err);
+        if (fd == -EMFILE) {
+                error_format(err, 0, "there is no descriptor left for process %u, after %zu others",
+                             pid, targets->pids.count);
+                return error_remedy(err, fd,
+                                    "Raise `ulimit -Hn`, or name their parent with --children.");
+        }
         if (fd < 0)
                 return error_system(err, fd, "cannot open process %u", pid);
 
@@ -109,32 +98,16 @@ int targets_add_pid(struct targets *targets, uint32_t pid, const char *name, str
         return 0;
 }
 
-static bool has_name(uint32_t pid, const char *name)
-{
-        _cleanup_free_ char *own = read_task_name(pid);
-        if (own &&
-            (text_equal(own, name) || (strlen(own) == LONGEST_TASK_NAME && text_after(name, own))))
-                return true;
-
-        char link[32], program[PATH_MAX] = "";
-        snprintf(link, sizeof(link), "/proc/%u/exe", pid);
-        return readlink(link, program, sizeof(program) - 1) > 0 &&
-               (text_equal(program, name) || text_equal(text_basename(program), name));
-}
-
 static int add_named(struct targets *targets, const char *name, struct error *err)
 {
         _cleanup_vector_ u32_vector pids = { 0 };
         bool has_found = false;
 
-        int r = file_list_numbers("/proc", "", &pids);
+        int r = search_processes(name, &pids);
         if (r < 0)
                 return error_system(err, r, "cannot list /proc");
 
         vector_foreach(pid, &pids) {
-                if (*pid == (uint32_t)getpid() || !has_name(*pid, name))
-                        continue;
-
                 r = targets_add_pid(targets, *pid, /* name= */ NULL, err);
                 if (r < 0 && r != -ESRCH)
                         return r;
@@ -155,6 +128,9 @@ int targets_add_processes(struct targets *targets, const char *list, struct erro
         if (!copy)
                 return error_no_memory(err);
 
+        /* Each process takes a descriptor. No command is launched that could inherit this. */
+        raise_descriptor_limit();
+
         /* pidof and pgrep separate their PIDs with spaces and newlines. A name may hold spaces. */
         const char *separators = list[strspn(list, "0123456789, \n")] ? "," : ", \n";
         for (char *rest = copy, *item; (item = strsep(&rest, separators));) {
@@ -172,6 +148,25 @@ int targets_add_processes(struct targets *targets, const char *list, struct erro
         if (targets->fds.count == 0)
                 return error_set(err, -EINVAL, "-p needs a PID or the name of a process");
         return 0;
+}
+
+int targets_note_descendants(struct targets *targets, struct error *err)
+{
+        _cleanup_vector_ u32_vector pids = { 0 };
+
+        int r = process_list_descendants(&targets->pids, &pids);
+        if (r < 0)
+                return error_system(err, r, "cannot list /proc");
+        if (pids.count == 0)
+                return 0;
+
+        bool is_one = pids.count == 1;
+        targets->note =
+                arena_printf(&targets->arena,
+                             "%zu %s already running, and %s left out; --children records %s too",
+                             pids.count, is_one ? "child process was" : "child processes were",
+                             is_one ? "is" : "are", is_one ? "it" : "them");
+        return targets->note ? 0 : error_no_memory(err);
 }
 
 static int find_cgroup_root(struct targets *targets, char **out, struct error *err)
@@ -238,8 +233,9 @@ int targets_add_cgroup(struct targets *targets, const char *path, struct error *
 }
 
 /* systemd names a unit's cgroup after it. Of several, the system's own is nearest to the root.
- * Returns NULL if there is none. */
-static const char *find_unit_cgroup(struct arena *arena, char *root, const char *unit)
+ * Returns NULL if there is none. `*count` grows by the number of units with the name. */
+static const char *find_unit_cgroup(struct arena *arena, char *root, const char *unit,
+                                    size_t *count)
 {
         char *roots[] = { root, NULL };
         const char *found = NULL;
@@ -251,13 +247,17 @@ static const char *find_unit_cgroup(struct arena *arena, char *root, const char 
                 return NULL;
         }
 
-        for (const FTSENT *entry; (entry = fts_read(tree));) {
-                if (entry->fts_info != FTS_D || entry->fts_level == 0 ||
-                    entry->fts_level >= found_level)
+        for (FTSENT *entry; (entry = fts_read(tree));) {
+                if (entry->fts_info != FTS_D || entry->fts_level == 0)
                         continue;
 
                 const char *suffix = text_after(entry->fts_name, unit);
-                if (suffix && (!suffix[0] || text_equal(suffix, ".service"))) {
+                if (!suffix || (suffix[0] && !text_equal(suffix, ".service")))
+                        continue;
+
+                ++*count;
+                fts_set(tree, entry, FTS_SKIP);
+                if (entry->fts_level < found_level) {
                         found = arena_strdup(arena, entry->fts_path);
                         found_level = entry->fts_level;
                 }
@@ -274,7 +274,17 @@ int targets_add_unit(struct targets *targets, const char *unit, struct error *er
         if (r < 0)
                 return r;
 
-        const char *path = find_unit_cgroup(&targets->arena, root, unit);
+        size_t count = 0;
+        const char *path = find_unit_cgroup(&targets->arena, root, unit, &count);
+        if (path && count > 1) {
+                targets->note = arena_printf(&targets->arena,
+                                             "of %zu units with this name, only %s is recorded; "
+                                             "--cgroup takes the path of another",
+                                             count, path);
+                if (!targets->note)
+                        return error_no_memory(err);
+        }
+
         r = path ? add_cgroup_folder(targets, path, text_basename(path)) : -ENOENT;
         if (r != -ENOENT)
                 return r;

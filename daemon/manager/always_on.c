@@ -45,12 +45,14 @@ static int check_and_resume(struct manager *manager, struct record_request *requ
         if (r < 0)
                 return r;
 
-        /* The policy clears these two, which a client must not choose. */
+        /* The policy clears these three, which a client must not choose. */
         uint32_t id = request->series_id;
         bool is_configured = request->is_configured;
+        const char *cgroup_path = request->cgroup_path;
         r = policy_check_start(&manager->settings, &peer, request, err);
         request->series_id = id;
         request->is_configured = is_configured;
+        request->cgroup_path = cgroup_path;
         if (r < 0)
                 return r;
 

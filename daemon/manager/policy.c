@@ -9,12 +9,6 @@
 #include "daemon/recorder/capture/plan.h"
 #include "lib/base/spawn.h"
 
-/* The kernel passes at most this many descriptors with a message. A request could still have more
- * targets, by naming a descriptor several times. */
-enum {
-        MOST_TARGETS = 253
-};
-
 static bool is_root(const struct peer *peer)
 {
         return peer->uid == 0;
@@ -65,10 +59,12 @@ int policy_check_machine(const struct settings *settings, const struct peer *pee
 
 static int check_cgroup(const struct record_request *request, struct error *err)
 {
-        int fd = request->target_fds.items[0];
         struct statfs file_system;
         struct stat status;
+        if (request->target_fds.count == 0)
+                return 0; /* a series that is resumed */
 
+        int fd = request->target_fds.items[0];
         if (request->target_fds.count == 1 && fstatfs(fd, &file_system) == 0 &&
             file_system.f_type == CGROUP2_SUPER_MAGIC && fstat(fd, &status) == 0 &&
             S_ISDIR(status.st_mode))
@@ -82,7 +78,7 @@ static bool is_process_fd(int fd)
         return waitid(P_PIDFD, fd, &info, WEXITED | WNOHANG | WNOWAIT) == 0 || errno == ECHILD;
 }
 
-static int check_process(const struct peer *peer, int fd, struct error *err)
+int policy_check_process(const struct peer *peer, int fd, struct error *err)
 {
         if (!is_process_fd(fd))
                 return error_set(err, -EBADF, "the target is not a process");
@@ -109,8 +105,34 @@ static int check_process(const struct peer *peer, int fd, struct error *err)
         return 0;
 }
 
+/* Of the many processes that have a name, some may end at any moment. They are dropped. */
+static int check_processes(const struct peer *peer, struct record_request *request,
+                           struct error *err)
+{
+        fd_vector *fds = &request->target_fds;
+        bool may_drop = record_request_mode(request) == RECORD_ATTACH;
+        size_t kept = 0;
+
+        if (fds->count > MOST_TARGETS)
+                return refuse_too_many_targets(err);
+
+        vector_foreach(fd, fds) {
+                int r = policy_check_process(peer, *fd, err);
+                if (r == -ESRCH && may_drop && (kept > 0 || fd != vector_last(fds))) {
+                        *err = (struct error){ 0 };
+                        continue;
+                }
+                if (r < 0)
+                        return r;
+
+                fds->items[kept++] = *fd;
+        }
+        fds->count = kept;
+        return 0;
+}
+
 static int check_targets(const struct settings *settings, const struct peer *peer,
-                         const struct record_request *request, struct error *err)
+                         struct record_request *request, struct error *err)
 {
         enum record_mode mode = record_request_mode(request);
 
@@ -123,15 +145,7 @@ static int check_targets(const struct settings *settings, const struct peer *pee
 
                 return check_cgroup(request, err);
         }
-        if (request->target_fds.count > MOST_TARGETS)
-                return error_set(err, -E2BIG, "a recording has at most %d targets", MOST_TARGETS);
-
-        vector_foreach(fd, &request->target_fds) {
-                int r = check_process(peer, *fd, err);
-                if (r < 0)
-                        return r;
-        }
-        return 0;
+        return check_processes(peer, request, err);
 }
 
 /* Refuses a frequency above the limit if it was asked for, and lowers it if it is the default. */
@@ -172,6 +186,7 @@ int policy_check_start(const struct settings *settings, const struct peer *peer,
         request->requester = peer->uid;
         request->series_id = 0;
         request->is_configured = false;
+        request->cgroup_path = NULL;
         if (request->keep_s && !request->frequency)
                 request->frequency = MIN(SERIES_DEFAULT_FREQUENCY,
                                          is_root(peer) ? UNLIMITED : settings->limits.frequency);

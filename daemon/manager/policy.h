@@ -16,6 +16,9 @@ int policy_check_recordings(const struct settings *settings, const struct peer *
 int policy_check_machine(const struct settings *settings, const struct peer *peer,
                          struct error *err);
 
+/* Whether the peer may record the process of a pidfd: -EPERM if not, and -ESRCH if it has gone. */
+int policy_check_process(const struct peer *peer, int fd, struct error *err);
+
 /* Allows or refuses a recording. It also settles the owner, the privilege and the limits in the
  * request, whatever the client put there. */
 int policy_check_start(const struct settings *settings, const struct peer *peer,

@@ -462,6 +462,9 @@ static char *list_targets(const struct record_request *request)
         char text[PATH_MAX] = "", link[32];
         size_t used = 0;
 
+        if (request->cgroup_path)
+                return text_printable(request->cgroup_path);
+
         vector_foreach(fd, &request->target_fds) {
                 snprintf(link, sizeof(link), "/proc/self/fd/%d", *fd);
                 if (record_request_mode(request) == RECORD_CGROUP)

@@ -22,9 +22,9 @@ struct pipeline {
         struct pipeline_settings settings;
         struct session_writer *writer;
         uint64_t origin_ns; /* of the buckets */
-        uint32_t launched_pid;
 
         struct tracker tracker;
+        struct runs runs;
         struct task_rows tasks;
         struct worker *urgent_worker; /* for what BPF is waiting for */
         struct unwind_rows *rows;     /* like the worker, NULL unless stacks are walked with rows */
@@ -156,6 +156,7 @@ void pipeline_free(struct pipeline *pipeline)
         unwind_rows_free(pipeline->rows);
         worker_free(pipeline->urgent_worker);
         tracker_free(&pipeline->tracker);
+        runs_free(&pipeline->runs);
         task_rows_free(&pipeline->tasks);
         stack_tree_free(&pipeline->tree);
         schedule_free(&pipeline->schedule);
@@ -174,11 +175,7 @@ int pipeline_add_process(struct pipeline *pipeline, uint32_t pid)
         if (r < 0)
                 return r;
 
-        if (pipeline->settings.mode == RECORD_LAUNCH) {
-                process->is_held = true;
-                pipeline->launched_pid = pid;
-        }
-        return 0;
+        return pipeline->settings.mode == RECORD_LAUNCH ? runs_add(&pipeline->runs, process) : 0;
 }
 
 int pipeline_start(struct pipeline *pipeline, struct capture_ports ports, uint64_t start_ns)
@@ -221,6 +218,7 @@ static int find_process(struct pipeline *pipeline, uint32_t pid, const struct sa
                 return r;
 
         (*out)->last_sample_ns = MAX((*out)->last_sample_ns, sample->last_ns);
+        runs_notice(&pipeline->runs, &pipeline->tracker, *out, sample->first_ns);
         return 0;
 }
 
@@ -389,6 +387,10 @@ static int take_change(void *context, const struct change *change)
         if (r < 0)
                 return r;
 
+        struct process *changed = hashmap_get_pointer(&pipeline->tracker.by_pid, change->pid);
+        if (changed)
+                runs_notice(&pipeline->runs, &pipeline->tracker, changed, change->time_ns);
+
         /* A launched command is the first process of its session, whichever is sampled first. */
         if (process && process->is_held && process->heir)
                 task_rows_store_process(&pipeline->tasks, process->heir);
@@ -454,8 +456,7 @@ void pipeline_pause(struct pipeline *pipeline, bool paused, uint64_t time_ns)
         schedule_pause(&pipeline->schedule, paused, session_time(pipeline, time_ns));
 }
 
-/* Notes the processes that are still running after the launched command has ended. */
-static void note_survivors(struct pipeline *pipeline)
+void pipeline_note_survivors(struct pipeline *pipeline)
 {
         const struct process *survivor = NULL;
         size_t count = 0;
@@ -463,15 +464,14 @@ static void note_survivors(struct pipeline *pipeline)
         vector_foreach(process, &pipeline->tracker.all) {
                 if ((*process)->end_ns != STILL_RUNNING || !(*process)->row.id)
                         continue;
-                if ((*process)->pid == pipeline->launched_pid)
-                        return;
                 survivor = *process;
                 count++;
         }
-        if (survivor && pipeline->launched_pid)
+        if (survivor)
                 session_writer_note(pipeline->writer,
-                                    "the command left %zu process%s running, such as %s (%u), "
+                                    "the %s left %zu process%s running, such as %s (%u), "
                                     "whose later work is not here; -p attaches to it",
+                                    pipeline->settings.mode == RECORD_LAUNCH ? "command" : "target",
                                     count, count > 1 ? "es" : "", process_current_name(survivor),
                                     survivor->pid);
 }
@@ -479,7 +479,6 @@ static void note_survivors(struct pipeline *pipeline)
 int pipeline_finish(struct pipeline *pipeline, uint64_t time_ns)
 {
         store_rows(pipeline, time_ns);
-        note_survivors(pipeline);
 
         vector_foreach(process, &pipeline->tracker.all) {
                 int r = frames_leave_process(pipeline->frames, *process);
@@ -518,6 +517,11 @@ struct sample_total pipeline_total(const struct pipeline *pipeline, uint32_t eve
 bool pipeline_has_met_stall(const struct pipeline *pipeline)
 {
         return pipeline->tracker.binaries.access.has_timed_out;
+}
+
+const struct runs *pipeline_runs(const struct pipeline *pipeline)
+{
+        return &pipeline->runs;
 }
 
 struct tracker *pipeline_tracker(struct pipeline *pipeline)

@@ -1,7 +1,7 @@
 /* Turns capture's stream into the rows of a session. It needs no privilege, and no BPF. */
 #pragma once
 
-#include "daemon/recorder/track/process.h"
+#include "daemon/recorder/runs.h"
 #include "lib/control/request.h"
 
 struct pipeline_settings {
@@ -25,7 +25,7 @@ int pipeline_new(struct session_writer *writer, struct pipeline_settings setting
 void pipeline_free(struct pipeline *pipeline);
 DEFINE_CLEANUP(struct pipeline *, pipeline_free)
 
-/* Follows a process that is older than the stream. */
+/* Follows a process that is older than the stream. In a launch it is the next run. */
 int pipeline_add_process(struct pipeline *pipeline, uint32_t pid);
 
 /* Comes before anything is sent to the sink. The ports must outlive the pipeline. */
@@ -50,12 +50,17 @@ void pipeline_pause(struct pipeline *pipeline, bool paused, uint64_t time_ns);
 /* Writes the rest, and waits for its names. */
 int pipeline_finish(struct pipeline *pipeline, uint64_t time_ns);
 
+/* After pipeline_finish(), if the targets have ended: notes the processes that they left. */
+void pipeline_note_survivors(struct pipeline *pipeline);
+
 /* After pipeline_finish(): goes on into the next part of a series, with the same processes. */
 int pipeline_begin_again(struct pipeline *pipeline, struct session_writer *writer,
                          uint64_t start_ns);
 
 /* Whether this session lacks a file because its mount did not answer. */
 bool pipeline_has_met_stall(const struct pipeline *pipeline);
+
+const struct runs *pipeline_runs(const struct pipeline *pipeline);
 
 /* For the probes, which share the samples' processes and frames. */
 struct tracker *pipeline_tracker(struct pipeline *pipeline);

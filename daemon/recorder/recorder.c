@@ -10,6 +10,7 @@
 #include "daemon/recorder/track/kernel_symbols.h"
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
+#include "lib/base/numbers.h"
 #include "lib/base/priority.h"
 
 #define NOTABLE_SLOWDOWN 2.0
@@ -34,7 +35,9 @@ struct recorder {
         VECTOR(sd_event_source *) sources;
         sd_event_source *changes;
         sd_event_source *batch_timer; /* turns `changes` on again */
+        sd_event_source *delay_timer; /* NULL unless sampling is to begin by itself */
         size_t running_targets;
+        uint64_t first_exit_ns; /* of a target, or 0 */
         unsigned drains;
         uint64_t start_ns;
         bool has_warned_of_slowdown;
@@ -175,6 +178,29 @@ static int drain_both_halves(struct recorder *recorder, struct error *err)
         return capture_drain(recorder->capture, err);
 }
 
+/* A server that restarts has another PID, and drops out of a recording that was to go on. */
+static void note_ended_targets(struct recorder *recorder, uint64_t end_ns)
+{
+        const struct record_request *request = recorder->request;
+        size_t count = request->target_fds.count;
+        if (recorder->plan.mode != RECORD_ATTACH || !recorder->first_exit_ns ||
+            request->is_temporary)
+                return;
+
+        uint64_t planned_end_ns = recorder->running_targets == 0 && request->duration_ns
+                                          ? recorder->start_ns + request->duration_ns
+                                          : end_ns;
+        if (planned_end_ns < recorder->first_exit_ns + NS_PER_S)
+                return;
+
+        session_writer_note(recorder->output.session.writer,
+                            "%zu of %zu attached process%s ended early, from %s on; a successor is "
+                            "here only if a recorded process started it (-u follows a unit "
+                            "through a restart)",
+                            count - recorder->running_targets, count, count > 1 ? "es" : "",
+                            format_duration(recorder->first_exit_ns - recorder->start_ns).text);
+}
+
 static int commit_last(struct recorder *recorder, bool is_complete, uint64_t end_ns,
                        struct error *err)
 {
@@ -187,6 +213,9 @@ static int commit_last(struct recorder *recorder, bool is_complete, uint64_t end
         if (r < 0)
                 return r;
 
+        note_ended_targets(recorder, end_ns);
+        if (recorder->first_exit_ns && recorder->running_targets == 0)
+                pipeline_note_survivors(recorder->pipeline);
         return session_output_commit(&recorder->output, is_complete ? "complete" : "interrupted",
                                      end_ns, err);
 }
@@ -286,7 +315,14 @@ static int set_paused(struct recorder *recorder, bool paused, struct error *err)
 void recorder_pause(struct recorder *recorder, bool paused)
 {
         struct error err = { 0 };
-        if (recorder->has_finished || paused == recorder->output.is_paused)
+        if (recorder->has_finished)
+                return;
+
+        /* Whoever pauses or resumes during a delay has taken over. */
+        if (recorder->delay_timer)
+                log_ignored(sd_event_source_set_enabled(recorder->delay_timer, SD_EVENT_OFF), NULL,
+                            "ending the delay");
+        if (paused == recorder->output.is_paused)
                 return;
 
         int r = set_paused(recorder, paused, &err);
@@ -402,6 +438,19 @@ static int on_urgent(_unused_ sd_event_source *source, _unused_ int fd, _unused_
         return finish_on_error(recorder, capture_urgent(recorder->capture));
 }
 
+static int on_cgroup_change(_unused_ sd_event_source *source, _unused_ int fd,
+                            _unused_ uint32_t events, void *context)
+{
+        struct recorder *recorder = context;
+        return finish_on_error(recorder, capture_follow_cgroup(recorder->capture));
+}
+
+static int on_delay_end(_unused_ sd_event_source *timer, _unused_ uint64_t time_us, void *context)
+{
+        recorder_pause(context, /* paused= */ false);
+        return 0;
+}
+
 static int on_names(_unused_ sd_event_source *source, _unused_ int fd, _unused_ uint32_t events,
                     void *context)
 {
@@ -431,6 +480,8 @@ static int on_target_exit(sd_event_source *source, _unused_ int fd, _unused_ uin
 
         log_ignored(sd_event_source_set_enabled(source, SD_EVENT_OFF), NULL,
                     "ceasing to watch a target that has ended");
+        if (!recorder->first_exit_ns)
+                recorder->first_exit_ns = now_ns();
         if (--recorder->running_targets == 0)
                 recorder_finish(recorder, END_COMPLETE);
         return 0;
@@ -477,6 +528,13 @@ static int watch_capture(struct recorder *recorder)
         if (r < 0)
                 return r;
 
+        if (capture_cgroup_fd(recorder->capture) >= 0) {
+                r = watch(recorder, capture_cgroup_fd(recorder->capture), EPOLLIN,
+                          on_cgroup_change);
+                if (r < 0)
+                        return r;
+        }
+
         r = set_timer(recorder, recorder->start_ns + FIRST_DRAIN_NS, on_drain_time);
         if (r < 0)
                 return r;
@@ -499,6 +557,21 @@ static int watch_probes(struct recorder *recorder)
         if (!request->count_for_ns || request->count_for_ns >= (request->duration_ns ?: UINT64_MAX))
                 return 0;
         return set_timer(recorder, recorder->start_ns + request->count_for_ns, on_count_time_up);
+}
+
+/* A series that is resumed has had its delay. */
+static int watch_delay(struct recorder *recorder)
+{
+        const struct record_request *request = recorder->request;
+        if (!request->delay_ns || request->series_id)
+                return 0;
+
+        int r = set_timer(recorder, recorder->start_ns + request->delay_ns, on_delay_end);
+        if (r < 0)
+                return r;
+
+        recorder->delay_timer = *vector_last(&recorder->sources);
+        return 0;
 }
 
 /* A recording ends when its time is up, or when the last of its target processes has ended. */
@@ -538,6 +611,10 @@ static int add_sources(struct recorder *recorder)
                 return r;
 
         r = watch_probes(recorder);
+        if (r < 0)
+                return r;
+
+        r = watch_delay(recorder);
         if (r < 0)
                 return r;
 
@@ -585,13 +662,12 @@ static int prepare(struct recorder *recorder, struct error *err)
 static int start_sampling(struct recorder *recorder)
 {
         struct stream_sink sink = pipeline_sink(recorder->pipeline);
+        bool is_paused = recorder->output.is_paused;
 
         if (event_measures_time(recorder->plan.events.items[0].name))
                 sink = counting_watch_samples(recorder->counting, sink);
-        counting_enable(recorder->counting, /* enabled= */ true);
-        recorder->start_ns = capture_start(recorder->capture, sink);
-        if (recorder->output.is_paused)
-                capture_enable(recorder->capture, /* enabled= */ false);
+        counting_enable(recorder->counting, !is_paused);
+        recorder->start_ns = capture_start(recorder->capture, sink, /* enabled= */ !is_paused);
 
         struct capture_ports ports = capture_ports(recorder->capture);
         if (kernel_symbols_are_hidden())
@@ -606,10 +682,20 @@ static int start_sampling(struct recorder *recorder)
         if (r < 0)
                 return r;
 
-        r = capture_snapshot(recorder->capture);
-        if (r < 0)
-                return r;
+        if (is_paused) {
+                pipeline_pause(recorder->pipeline, is_paused, recorder->start_ns);
+        } else {
+                r = capture_snapshot(recorder->capture);
+                if (r < 0)
+                        return r;
+        }
 
+        /* A target that calls `hotline pause` at once has to find itself in the session. */
+        if (recorder->plan.mode == RECORD_ATTACH) {
+                r = pipeline_flush(recorder->pipeline, recorder->start_ns);
+                if (r < 0)
+                        return r;
+        }
         return add_sources(recorder);
 }
 
@@ -624,6 +710,10 @@ static int start(struct recorder *recorder, const struct store_path *store, stru
         r = session_output_open(output, store, recorder->request, &recorder->plan, err);
         if (r < 0)
                 return r;
+
+        if (recorder->request->note)
+                notes_add(&recorder->plan.notes, "%s", recorder->request->note);
+        recorder->plan.lasting_notes = recorder->plan.notes.lines.count;
 
         r = prepare(recorder, err);
         if (r < 0)

@@ -7,6 +7,7 @@
 
 #include "daemon/recorder/capture/capture.h"
 #include "daemon/recorder/recorder.h"
+#include "daemon/recorder/track/cgroups.h"
 #include "daemon/settings.h"
 #include "daemon/spool/retention.h"
 #include "lib/base/clock.h"
@@ -26,6 +27,7 @@ struct service {
         int channel_fd;        /* a second descriptor of the bus's socket */
         sd_bus_message *start; /* holds the request's strings and descriptors */
         struct record_request request;
+        char *cgroup_path;
         struct recorder *recorder;
         uint64_t disk_limit; /* on all the sessions of the owner, or 0 */
         uint64_t next_disk_check_ns;
@@ -44,6 +46,7 @@ static void service_free(struct service *service)
                      HANG_UP_TIMEOUT_MS);
         closep(&service->channel_fd);
         record_request_free(&service->request);
+        free(service->cgroup_path);
         sd_bus_message_unref(service->start);
         sd_event_unref(service->event);
 }
@@ -153,6 +156,10 @@ static int start_recording(struct service *service, struct error *err)
         r = check_disk(service, err);
         if (r < 0)
                 return r;
+
+        if (record_request_mode(&service->request) == RECORD_CGROUP && !service->request.series_id)
+                service->request.cgroup_path = service->cgroup_path =
+                        cgroup_find_folder(service->request.target_fds.items[0]);
 
         struct recorder_observer observer = { .progress = send_progress,
                                               .warning = send_warning,

@@ -13,13 +13,17 @@ int session_output_open(struct session_output *output, const struct store_path *
 {
         output->request = request;
         output->plan = plan;
-        output->is_paused =
-                request->series_id && series_is_paused(store, request->owner, request->series_id);
+        output->is_paused = request->series_id
+                                    ? series_is_paused(store, request->owner, request->series_id)
+                                    : request->starts_paused;
         if (request->keep_s) {
                 int r = series_open(&output->series, store, request, err);
                 if (r < 0)
                         return r;
 
+                if (output->is_paused && !request->delay_ns)
+                        series_set_paused(store, request->owner, output->series.place.id,
+                                          /* paused= */ true);
                 return series_add_part(&output->series, clock_ns(CLOCK_REALTIME), &output->session,
                                        err);
         }
@@ -52,6 +56,44 @@ void session_output_pause(struct session_output *output, bool paused, uint64_t t
         output->pause = (struct gap_row){ .start_ns = elapsed_ns, .end_ns = elapsed_ns };
 }
 
+/* A run's part of a total as the session has it, which may be without steal time, or withheld. */
+static uint64_t part_of_total(uint64_t counted_part, uint64_t counted, uint64_t stored)
+{
+        if (counted_part == NOT_MEASURED || counted == NOT_MEASURED || stored == NOT_MEASURED)
+                return NOT_MEASURED;
+        if (stored == counted)
+                return counted_part;
+        return (uint64_t)((double)counted_part * (double)stored / (double)counted);
+}
+
+static void store_run(struct session_output *output, size_t index, uint64_t time_ns)
+{
+        const struct run *run = &pipeline_runs(output->pipeline)->list.items[index];
+        const struct counter_totals *all = &output->totals.exact;
+        const struct summary *summary = &output->summary;
+        struct counter_totals own;
+
+        capture_read_run(output->capture, index, &own);
+        struct run_row row = {
+                .id = index + 1,
+                .start_ns = MAX(run->start_ns, output->start_ns) - output->start_ns,
+                .end_ns = run->end_ns > time_ns ? NOT_MEASURED : run->end_ns - output->start_ns,
+                .cpu_time_ns = part_of_total(own.cpu_time_ns, all->cpu_time_ns,
+                                             summary->session.cpu_time_ns),
+        };
+        session_writer_put(output->session.writer, TABLE_RUNS, &row);
+
+        for (size_t i = 0; i < output->plan->events.count; i++) {
+                struct run_total_row total = {
+                        .run_id = row.id,
+                        .event_id = i + 1,
+                        .total = part_of_total(own.events[i], all->events[i],
+                                               summary->events[i].exact_total),
+                };
+                session_writer_put(output->session.writer, TABLE_RUN_TOTALS, &total);
+        }
+}
+
 static void store_summary(struct session_output *output, const char *state, uint64_t time_ns)
 {
         extend_pause(output, time_ns);
@@ -59,6 +101,10 @@ static void store_summary(struct session_output *output, const char *state, uint
         summary_update(&output->summary, state, time_ns - output->start_ns, output->pipeline,
                        &output->totals);
         summary_store(&output->summary, output->session.writer);
+
+        /* A run that has ended can still grow, by a child that it left running. */
+        for (size_t i = 0; i < pipeline_runs(output->pipeline)->begun; i++)
+                store_run(output, i, time_ns);
 }
 
 int session_output_commit(struct session_output *output, const char *state, uint64_t time_ns,

@@ -204,14 +204,22 @@ void summary_update(struct summary *summary, const char *state, uint64_t duratio
                 event->weight = pipeline_total(pipeline, i).weight;
                 event->lost = since(summary->before.lost[i], totals->lost[i]) +
                               since(summary->before.skipped[i], totals->skipped[i]);
-                event->exact_total = totals->exact.events[i];
+                event->exact_total =
+                        since(summary->before.exact.events[i], totals->exact.events[i]);
         }
 
         if (pipeline_has_met_stall(pipeline))
                 notes_add(&summary->notes, "a file system did not answer, so some names, "
                                            "source text or debug information are missing");
-        if (text_equal(state, "complete") || text_equal(state, "interrupted"))
-                conclude(summary);
+        if (!text_equal(state, "complete") && !text_equal(state, "interrupted"))
+                return;
+
+        const struct runs *runs = pipeline_runs(pipeline);
+        if (runs->list.count > 1 && runs->begun < runs->list.count)
+                notes_add(&summary->notes,
+                          "only %zu of the %zu runs began; the last failed, or was interrupted",
+                          runs->begun, runs->list.count);
+        conclude(summary);
 }
 
 void summary_store(struct summary *summary, struct session_writer *writer)

@@ -53,6 +53,7 @@ void task_rows_store_process(struct task_rows *rows, struct process *process)
                 .arguments = process->row_title ?: process->arguments,
                 .start_ns = NOT_MEASURED,
                 .end_ns = NOT_MEASURED,
+                .run_id = process->run_id,
         };
         if (process->start_ns && process->start_ns >= rows->start_ns)
                 row.start_ns = task_rows_session_time(rows, process->start_ns);
@@ -157,6 +158,7 @@ static int find_process_row(struct task_rows *rows, struct process *process,
                 .start_ns = NOT_MEASURED,
                 .end_ns = NOT_MEASURED,
                 .first_id = process->row.id,
+                .run_id = process->run_id,
         };
         return find_later_row(
                 rows, TABLE_PROCESSES, &row,
@@ -270,7 +272,7 @@ int task_rows_find_thread(struct task_rows *rows, struct process *process, uint3
 static bool is_always_listed(const struct task_rows *rows, const struct tracker *tracker,
                              const struct process *process)
 {
-        if (tracker->follows_everyone)
+        if (tracker->follows_everyone || process->is_held)
                 return false;
         return rows->is_privileged || (process->arguments && !process->is_plain_fork);
 }

@@ -113,13 +113,20 @@ int series_open(struct series *series, const struct store_path *root,
         return 0;
 }
 
+/* A process cannot be found again: its PID may be another's by then. */
+static bool can_be_resumed(const struct record_request *request)
+{
+        return record_request_mode(request) == RECORD_SYSTEM || request->cgroup_path;
+}
+
 void series_close(struct series *series)
 {
         const struct live_session *place = &series->place;
         if (place->lock_fd < 0)
                 return;
 
-        if (rmdir(store_series(&place->root, STORE_FINISHED, place->owner, place->id).text) == 0)
+        if (rmdir(store_series(&place->root, STORE_FINISHED, place->owner, place->id).text) == 0 ||
+            !can_be_resumed(series->request))
                 series_forget(&place->root, place->owner, place->id);
         rmdir(store_series(&place->root, STORE_LIVE, place->owner, place->id).text);
         live_session_close(&series->place);
@@ -214,7 +221,8 @@ void series_forget(const struct store_path *root, uid_t owner, uint32_t id)
         rmdir(store_series(root, STORE_LIVE, owner, id).text);
 }
 
-/* `*text` holds the request's strings. -EIDRM if the series has been removed. */
+/* `*text` holds the request's strings. -EIDRM if the series has been removed, or ends with its
+ * recorder. */
 static int load_request(const struct store_path *root, uid_t owner, uint32_t id, char **text,
                         struct record_request *request)
 {
@@ -227,6 +235,8 @@ static int load_request(const struct store_path *root, uid_t owner, uint32_t id,
         if (r < 0)
                 return r;
         request->series_id = id;
+        if (!can_be_resumed(request))
+                return -EIDRM;
 
         /* `hotline rm` removes the finished folder. It has no right to the live one. */
         struct stat status;

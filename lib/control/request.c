@@ -12,6 +12,7 @@ enum {
 };
 
 #define TARGETS_KEY "target_fds"
+#define BUNDLE_KEY "target_bundle" /* in its place, for more than a message can carry */
 #define FIELD(name, signature)                                                                     \
         {                                                                                          \
                 .key = #name, .type = (signature), .offset = offsetof(struct record_request, name) \
@@ -36,7 +37,9 @@ static const struct field {
         FIELD(most_bytes, "t"),    FIELD(keep_s, "u"),
         FIELD(rotate_s, "u"),      FIELD(keep_bytes, "t"),
         FIELD(requester, "u"),     FIELD(series_id, "u"),
-        FIELD(is_configured, "b"),
+        FIELD(is_configured, "b"), FIELD(includes_children, "b"),
+        FIELD(starts_paused, "b"), FIELD(delay_ns, "t"),
+        FIELD(note, "s"),          FIELD(cgroup_path, "s"),
 };
 
 static const char *const mode_names[] = { "launch", "attach", "cgroup", "system", NULL };
@@ -70,6 +73,13 @@ const char *unwind_method_name(enum unwind_method method)
 void record_request_free(struct record_request *request)
 {
         vector_free(&request->target_fds);
+        fd_vector_close(&request->unpacked_fds);
+}
+
+int refuse_too_many_targets(struct error *err)
+{
+        error_format(err, 0, "at most %d processes can be attached to at once", MOST_TARGETS);
+        return error_remedy(err, -E2BIG, "Record their unit with -u, or everything with -a.");
 }
 
 /* A name stands where an id or a path could, so it must not look like either. */
@@ -97,10 +107,12 @@ static int check_series(const struct record_request *request, struct error *err)
                 return 0;
         }
 
-        if (record_request_mode(request) != RECORD_SYSTEM) {
-                error_format(err, 0, "only the whole machine can be recorded with --keep");
+        if (record_request_mode(request) == RECORD_LAUNCH)
+                return error_set(err, -EINVAL, "--keep needs -a, -u, --cgroup or -p");
+        if (request->follows_threads || record_request_counts(request)) {
+                error_format(err, 0, "a series holds samples, and no waits or counts");
                 return error_remedy(err, -EINVAL,
-                                    "Use -a, and narrow the reports with --unit or --process.");
+                                    "Make a recording of its own with --threads or --count.");
         }
         if (request->duration_ns || request->client_moves_file || request->ends_with_client) {
                 error_format(err, 0,
@@ -144,7 +156,12 @@ int record_request_check(const struct record_request *request, struct error *err
         if (record_request_counts(request) && record_request_mode(request) > RECORD_ATTACH) {
                 error_format(err, 0, "only chosen processes can be counted");
                 return error_remedy(err, -EINVAL,
-                                    "Use --count and --count-lines with a command or -p.");
+                                    "Use --count and --count-lines with a command or -p. For a "
+                                    "unit: -p \"$(systemctl show -P MainPID UNIT)\" --children.");
+        }
+        if (request->includes_children && record_request_mode(request) != RECORD_ATTACH) {
+                error_format(err, 0, "--children needs -p");
+                return error_remedy(err, -EINVAL, "Other recordings have every child without it.");
         }
         if (request->count_for_ns && !record_request_counts(request))
                 return error_set(err, -EINVAL, "--count-for needs --count or --count-lines");
@@ -272,8 +289,20 @@ static int append_field(sd_bus_message *message, const struct field *field, cons
         return close_entry(message);
 }
 
+static int append_bundle(sd_bus_message *message, const struct record_request *request)
+{
+        _cleanup_close_ int bundle = fd_bundle_pack(&request->target_fds);
+        if (bundle < 0)
+                return bundle;
+
+        return sd_bus_message_append(message, "{sv}", BUNDLE_KEY, "h", bundle);
+}
+
 static int append_targets(sd_bus_message *message, const struct record_request *request)
 {
+        if (request->target_fds.count > MOST_FDS_IN_MESSAGE)
+                return append_bundle(message, request);
+
         int r = open_entry(message, TARGETS_KEY, "ah");
         if (r < 0)
                 return r;
@@ -342,6 +371,29 @@ static int read_targets(struct record_request *request, sd_bus_message *message)
         return sd_bus_message_exit_container(message);
 }
 
+static int read_bundle(struct record_request *request, sd_bus_message *message, struct error *err)
+{
+        fd_vector *unpacked = &request->unpacked_fds;
+        int bundle;
+
+        if (unpacked->count > 0)
+                return -EBADMSG;
+
+        int r = sd_bus_message_read(message, "v", "h", &bundle);
+        if (r < 0)
+                return r;
+
+        r = fd_bundle_unpack(bundle, MOST_TARGETS, unpacked);
+        if (r == -E2BIG)
+                return refuse_too_many_targets(err);
+        if (r == -EMFILE)
+                return error_system(err, r, "hotlined cannot take a descriptor for each target");
+        if (r < 0)
+                return r;
+
+        return vector_append(&request->target_fds, unpacked->items, unpacked->count);
+}
+
 static int read_entry(struct record_request *request, sd_bus_message *message, struct error *err)
 {
         const char *key;
@@ -350,6 +402,8 @@ static int read_entry(struct record_request *request, sd_bus_message *message, s
                 return r;
         if (text_equal(key, TARGETS_KEY))
                 return read_targets(request, message);
+        if (text_equal(key, BUNDLE_KEY))
+                return read_bundle(request, message, err);
 
         for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
                 if (text_equal(key, fields[i].key))
@@ -387,8 +441,10 @@ int record_request_read(struct record_request *request, sd_bus_message *message,
         if (r < 0)
                 return err->message[0] ? r : error_system(err, r, "the request is malformed");
 
+        /* A series that is resumed finds its cgroup by the path. */
         bool has_targets = request->target_fds.count > 0;
-        bool needs_targets = index_of(mode_names, request->mode) != RECORD_SYSTEM;
+        bool needs_targets =
+                index_of(mode_names, request->mode) != RECORD_SYSTEM && !request->series_id;
         if (has_targets != needs_targets)
                 return error_set(err, -EINVAL, "the request's targets do not suit its mode");
 

@@ -1,7 +1,7 @@
 /* What to record: the argument of Start, as a dictionary so that keys can be added. */
 #pragma once
 
-#include "lib/base/vector.h"
+#include "lib/control/fd_bundle.h"
 #include "lib/control/protocol.h"
 
 enum record_mode {
@@ -21,17 +21,22 @@ enum unwind_method {
 enum {
         HIGHEST_FREQUENCY = 100000,
         SERIES_DEFAULT_FREQUENCY = 19,
+        MOST_TARGETS = 8192, /* processes that exist as a recording starts */
 };
 
 #define SERIES_DEFAULT_BYTES (UINT64_C(2) << 30)
 /* A part gets an eighth of its series' size, and its write-ahead log alone can take 2M. */
 #define SERIES_SMALLEST_BYTES (UINT64_C(32) << 20)
 
-/* Owns only the vector. Strings and descriptors belong to whoever filled it in. */
+/* Owns only the vectors, and the descriptors in `unpacked_fds`. Strings and other descriptors
+ * belong to whoever filled it in. */
 struct record_request {
         const char *mode;
-        const char *target;     /* in words, for people */
-        VECTOR(int) target_fds; /* pidfds, or a cgroup's folder */
+        const char *target; /* in words, for people */
+        fd_vector
+                target_fds; /* pidfds, or a cgroup's folder. A launch has a process for each run */
+        fd_vector unpacked_fds; /* those of the targets that came in a bundle */
+        const char *note; /* what the client knows that the session's readers should, or NULL */
         const char *name;
         const char *events; /* NULL for the best that the machine has */
         const char *cpus;   /* NULL for all */
@@ -41,12 +46,16 @@ struct record_request {
         const char *first_files; /* the paths of what a launched command will map, one a line */
         uint64_t count_for_ns;   /* 0 for the whole recording */
         uint64_t duration_ns;    /* 0 for no limit */
-        uint32_t frequency;      /* 0 for the default */
-        uint32_t keep_s;         /* 0 for a session, and not a series */
-        uint32_t rotate_s;       /* these two are 0 for the default */
+        uint64_t delay_ns;  /* with starts_paused: sampling begins then. Both times above include it
+                             */
+        uint32_t frequency; /* 0 for the default */
+        uint32_t keep_s;    /* 0 for a session, and not a series */
+        uint32_t rotate_s;  /* these two are 0 for the default */
         uint64_t keep_bytes;
         uint32_t owner;
         uint32_t owner_group;
+        int includes_children; /* the descendants that exist already */
+        int starts_paused;
         int stores_source;
         int follows_threads;
         int reads_scripts;
@@ -63,6 +72,10 @@ struct record_request {
         uint32_t requester;
         uint32_t series_id; /* to resume, or 0 */
         int is_configured;  /* by hotlined.conf */
+
+        /* The recorder sets this, so that it can follow a cgroup that is made again, and a series
+         * can be resumed. NULL if the cgroup is not in its tree. */
+        const char *cgroup_path;
 };
 
 #define RECORD_REQUEST_DEFAULTS                                                                    \
@@ -76,6 +89,9 @@ static inline bool record_request_counts(const struct record_request *request)
 }
 
 void record_request_free(struct record_request *request);
+
+/* Describes and returns -E2BIG. */
+int refuse_too_many_targets(struct error *err);
 
 /* Refuses whatever can be told to be wrong without looking at the machine. */
 int record_request_check(const struct record_request *request, struct error *err);

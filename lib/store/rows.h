@@ -19,6 +19,8 @@ enum table {
         TABLE_EVENTS,
         TABLE_GAPS,
         TABLE_NOTES,
+        TABLE_RUNS,
+        TABLE_RUN_TOTALS,
         TABLE_PROCESSES,
         TABLE_CGROUPS,
         TABLE_THREADS,
@@ -119,6 +121,21 @@ struct note_row {
         const char *text;
 };
 
+/* One run of a launched command, from its exec to its exit. The totals leave out pauses, and
+ * include its descendants for as long as the recording lasts. */
+struct run_row {
+        uint32_t id;
+        uint64_t start_ns;
+        uint64_t end_ns;      /* NOT_MEASURED if it outlasted the recording */
+        uint64_t cpu_time_ns; /* NOT_MEASURED where the session's is */
+};
+
+struct run_total_row {
+        uint32_t run_id;
+        uint32_t event_id;
+        uint64_t total; /* NOT_MEASURED where the event's `exact_total` is */
+};
+
 struct process_row {
         uint32_t id;
         uint32_t pid;
@@ -128,6 +145,7 @@ struct process_row {
         uint64_t start_ns;
         uint64_t end_ns;
         const char *host; /* NULL for the session's own */
+        uint32_t run_id;  /* the run that it is or descends from, or 0 */
 
         /* A process that changes its name or its title has a row for each. The later ones refer to
          * the first, and leave the times to it. */

@@ -64,11 +64,24 @@ static const struct column_schema gaps[] = { ID, REQUIRED(U64, start_ns), REQUIR
 static const struct column_schema notes[] = { ID, REQUIRED(TEXT, text) };
 #undef ROW
 
+#define ROW run_row
+static const struct column_schema runs[] = {
+        ID, REQUIRED(U64, start_ns), OPTIONAL(U64, end_ns), OPTIONAL(U64, cpu_time_ns),
+};
+#undef ROW
+
+#define ROW run_total_row
+static const struct column_schema run_totals[] = {
+        REFERS(RUNS, run_id), REFERS(EVENTS, event_id), OPTIONAL(U64, total),
+};
+#undef ROW
+
 #define ROW process_row
 static const struct column_schema processes[] = {
         ID, REQUIRED(U32, pid), REQUIRED(U32, parent_pid), REQUIRED(TEXT, name),
         OPTIONAL(TEXT, arguments), OPTIONAL(U64, start_ns), OPTIONAL(U64, end_ns),
         OPTIONAL(TEXT, host), MAY_REFER(PROCESSES, first_id, SINCE(2, "NULL")),
+        MAY_REFER(RUNS, run_id, SINCE(2, "NULL")),
 };
 #undef ROW
 
@@ -250,6 +263,9 @@ const struct table_schema table_schemas[TABLE_COUNT] = {
         [TABLE_EVENTS] = TABLE(events, event_row, "id"),
         [TABLE_GAPS] = TABLE(gaps, gap_row, "id"),
         [TABLE_NOTES] = TABLE(notes, note_row, "id"),
+        [TABLE_RUNS] = TABLE(runs, run_row, "id", .since_format = 2),
+        [TABLE_RUN_TOTALS] =
+                TABLE(run_totals, run_total_row, "run_id, event_id", .since_format = 2),
         [TABLE_PROCESSES] = TABLE(processes, process_row, "id"),
         [TABLE_CGROUPS] = TABLE(cgroups, cgroup_row, "id"),
         [TABLE_THREADS] = TABLE(threads, thread_row, "id"),

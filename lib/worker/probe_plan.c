@@ -118,7 +118,9 @@ int probe_plan_read(struct probe_plan *plan, struct cursor *reply)
 {
         assert(plan->functions.count == 0);
 
-        plan->match_count = cursor_value(reply, struct plan_head).match_count;
+        struct plan_head head = cursor_value(reply, struct plan_head);
+        plan->match_count = head.match_count;
+        plan->matched_branches = head.matched_branches;
 
         while (cursor_has_more(reply)) {
                 int r = vector_push(&plan->functions, (struct planned_function){ 0 });

@@ -19,6 +19,7 @@ struct probe_request {
 
 struct plan_head {
         uint64_t match_count;
+        uint64_t matched_branches; /* a bit for each, in the order of pattern_branches_find() */
 };
 
 enum planned_flags {
@@ -83,6 +84,7 @@ int planned_function_append(const struct planned_function *function, byte_vector
 
 struct probe_plan {
         uint64_t match_count;
+        uint64_t matched_branches;
         size_t site_count;
         VECTOR(struct planned_function) functions;
         struct arena strings;

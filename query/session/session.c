@@ -136,6 +136,8 @@ int session_load_rows(struct session *session, struct error *err)
                 void *vector;
         } tables[] = {
                 { TABLE_NOTES, &session->notes },
+                { TABLE_RUNS, &session->runs },
+                { TABLE_RUN_TOTALS, &session->run_totals },
                 { TABLE_PROCESSES, &session->processes },
                 { TABLE_CGROUPS, &session->cgroups },
                 { TABLE_THREADS, &session->threads },
@@ -396,7 +398,7 @@ void session_free(struct session *session)
                 &session->truncations,    &session->nodes,        &session->locations,
                 &session->first_location, &session->modules,      &session->module_of_binary,
                 &session->cgroups,        &session->origin.paths, &session->covered,
-                &session->measures,
+                &session->measures,       &session->runs,         &session->run_totals,
         };
         for (size_t i = 0; i < ARRAY_SIZE(vectors); i++)
                 vector_free(vectors[i]);

@@ -40,6 +40,12 @@ struct session {
         VECTOR(struct measure_row) measures;
         VECTOR(struct event_row) events;
         VECTOR(struct note_row) notes;
+
+        /* Those of a launched command. A process has its `run_id`, and so each sample has one. A
+         * merge keeps the runs that lie wholly in its range, and other processes then have none. */
+        VECTOR(struct run_row) runs;
+        VECTOR(struct run_total_row) run_totals; /* without ids: by run, and then by event */
+
         VECTOR(struct process_row) processes;
         VECTOR(struct cgroup_row) cgroups;
         VECTOR(struct thread_row) threads;

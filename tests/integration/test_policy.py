@@ -192,7 +192,7 @@ def test_a_descriptor_must_be_what_its_mode_says(root, alice, processes, cgroup)
             assert raw.start("attach", [fd]) == "the target is not a process\n"
         for fd in (*fds, pidfd):
             assert raw.start("cgroup", [fd]) == "the target is not a cgroup\n"
-        assert "at most 253" in raw.start("attach", [pidfd], target_fds=("ah", [0] * 1000))
+        assert "at most 8192" in raw.start("attach", [pidfd], target_fds=("ah", [0] * 9000))
     for fd in (*fds, pidfd):
         os.close(fd)
     assert root.ids() == []

@@ -370,7 +370,7 @@ def test_retention_takes_a_stopped_series_and_leaves_a_live_one(service):
 @pytest.mark.parametrize(
     "words, cause",
     [
-        (["-p", "1", "--keep", "1h"], "only the whole machine"),
+        (["-p", "1", "--keep", "1h", "--threads"], "no waits or counts"),
         (["-a", "--keep", "24"], "with its unit"),
         (["-a", "--keep", "1h", "-d", "5"], "until it is stopped"),
         (["-a", "--keep", "1h", "-o", "file"], "hotline save"),

@@ -10,7 +10,7 @@ import pytest
 from guest.systemd import SystemdGuest
 from support.exports import pprof_top
 from support.programs import PROGRAMS
-from support.sampled import assert_above, assert_sampled, assert_within
+from support.sampled import assert_above, assert_sampled, assert_seconds, assert_within
 
 pytestmark = pytest.mark.service
 
@@ -53,6 +53,7 @@ def steps(arm64_guest, tmp_path_factory):
 
     script = (PROGRAMS / "service/under_systemd.sh").read_text()
     script += (PROGRAMS / "service/push_under_systemd.sh").read_text()
+    script += (PROGRAMS / "service/restart_under_systemd.sh").read_text()
     result = guest.boot(f"PATH=/usr/local/sbin:$PATH\n{script}", tree)
     assert result.status == 0, result.output
     return Steps(result.files)
@@ -100,6 +101,17 @@ def test_what_is_someone_elses_is_refused(steps):
 def test_the_group_records_the_machine_and_units(steps):
     assert steps.json("member")["rows"][0]["function"] == "open_work"
     steps.output("unit")
+
+
+def test_a_unit_is_followed_through_a_restart(steps):
+    steps.output("restart-record")
+    report = steps.json("restart")
+
+    notes = "\n".join(report["session"]["notes"])
+    assert "worker.service was removed at" in notes and "worker.service was made again" in notes
+    assert len({row["pid"] for row in report["rows"]}) == 2
+    for row in report["rows"]:
+        assert_seconds(row["self_s"], 0.3)
 
 
 def test_systemd_hears_of_the_daemons_state(steps):

@@ -45,7 +45,7 @@ TEST(agrees_with_kallsyms)
 
         request.mode = "attach";
         assert_int_equal(plan_make(&plan, &request, &err), 0);
-        assert_int_equal(sampler_load(&plan, -1, &sampler, &err), 0);
+        assert_int_equal(sampler_load(&plan, &sampler, &err), 0);
         struct kernel_port port = sampler_kernel_port(sampler);
 
         for (char line[1024], *rest; fgets(line, sizeof(line), list) && !strstr(line, " _etext");) {

@@ -14,6 +14,9 @@ enum {
 
 void probe_matches_free(struct probe_matches *matches)
 {
+        vector_foreach(branch, &matches->branches)
+                pattern_free(*branch);
+        vector_free(&matches->branches);
         vector_free(&matches->functions);
         interner_free(&matches->inlined_names);
         arena_free(&matches->strings);
@@ -35,6 +38,13 @@ static bool accepts_symbol(const regex_t *pattern, const char *name)
         char undecorated[DEMANGLED_SIZE];
         text_copy(undecorated, strlen(name), name);
         return accepts(pattern, undecorated);
+}
+
+static void mark_branches(struct probe_matches *matches, const char *name)
+{
+        for (size_t i = 0; i < matches->branches.count; i++)
+                if (accepts_symbol(matches->branches.items[i], name))
+                        matches->matched_branches |= UINT64_C(1) << i;
 }
 
 /* Writes the demangled name without suffixes, and returns where those begin in `symbol_name`. */
@@ -62,6 +72,8 @@ static int consider(struct probe_matches *matches, const struct loaded_binary *b
         bool wants_lines = accepts_symbol(matches->lines, name);
         if (!wants_lines && !accepts_symbol(matches->calls, name))
                 return 0;
+
+        mark_branches(matches, name);
 
         struct probe_match match = {
                 .range = { symbol->st_value, symbol->st_size },
@@ -197,9 +209,11 @@ static int consider_inlined(struct probe_matches *matches, struct hashmap *seen,
             hashmap_get(seen, (uintptr_t)origin.addr))
                 return 0;
         if (die_name(copy, name) &&
-            (accepts(matches->calls, name) || accepts(matches->lines, name)) &&
-            interner_add_string(&matches->inlined_names, name, &index) < 0)
-                return -ENOMEM;
+            (accepts(matches->calls, name) || accepts(matches->lines, name))) {
+                mark_branches(matches, name);
+                if (interner_add_string(&matches->inlined_names, name, &index) < 0)
+                        return -ENOMEM;
+        }
         return hashmap_put(seen, (uintptr_t)origin.addr, /* value= */ true);
 }
 

@@ -18,7 +18,9 @@ struct probe_match {
 struct probe_matches {
         const regex_t *calls; /* either may be NULL */
         const regex_t *lines;
+        VECTOR(regex_t *) branches; /* of those two; they are freed with the matches */
 
+        uint64_t matched_branches;            /* a bit for each */
         VECTOR(struct probe_match) functions; /* by address, each once */
         struct interner inlined_names; /* those that match, and have an inlined copy somewhere */
         struct arena strings;

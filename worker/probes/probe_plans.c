@@ -2,6 +2,7 @@
 
 #include "lib/base/log.h"
 #include "lib/base/text.h"
+#include "lib/worker/pattern_branches.h"
 #include "worker/names/die_name.h"
 #include "worker/probes/ifunc.h"
 #include "worker/probes/probe_match.h"
@@ -275,11 +276,45 @@ static int list_names(struct planning *planning)
 }
 
 /* Leaves `*out` alone for an empty pattern. */
-static int read_pattern(struct cursor *request, regex_t **out, struct error *err)
+static int compile_unless_empty(const char *text, regex_t **out, struct error *err)
 {
-        const char *text = cursor_string(request);
-
         return text[0] ? pattern_compile(text, out, err) : 0;
+}
+
+/* A branch that cannot stand alone, as with a back-reference, counts as matched. */
+static int compile_branches(struct probe_matches *matches, const char *calls, const char *lines)
+{
+        _cleanup_(pattern_branches_free) struct pattern_branches branches = { 0 };
+        struct error ignored = { 0 };
+
+        if (pattern_branches_find(&branches, calls, lines) < 0 ||
+            vector_extend_to(&matches->branches, branches.list.count) < 0)
+                return -ENOMEM;
+
+        for (size_t i = 0; i < branches.list.count; i++)
+                if (pattern_compile(branches.list.items[i].narrowed, &matches->branches.items[i],
+                                    &ignored) < 0)
+                        matches->matched_branches |= UINT64_C(1) << i;
+        return 0;
+}
+
+/* The head is written last, since inlined functions can match a branch too. */
+static int write_reply(struct planning *planning, uint64_t most_functions)
+{
+        struct plan_head head = { .match_count = planning->matches.functions.count };
+        size_t head_offset = planning->reply->count;
+
+        int r = vector_append(planning->reply, /* from= */ NULL, sizeof(head));
+        if (r < 0)
+                return r;
+
+        r = head.match_count > most_functions ? list_names(planning) : plan_all(planning);
+        if (r < 0)
+                return r;
+
+        head.matched_branches = planning->matches.matched_branches;
+        memcpy(planning->reply->items + head_offset, &head, sizeof(head));
+        return 0;
 }
 
 int probe_plans_answer(struct loaded_binary *binary, struct cursor *request, byte_vector *reply,
@@ -289,13 +324,16 @@ int probe_plans_answer(struct loaded_binary *binary, struct cursor *request, byt
                 return error_set(err, -ENOEXEC, "it is not 64-bit code for this machine");
 
         struct probe_request limits = cursor_value(request, struct probe_request);
+        const char *calls_text = cursor_string(request);
+        const char *lines_text = cursor_string(request);
+
         _cleanup_(pattern_freep) regex_t *calls = NULL;
-        int r = read_pattern(request, &calls, err);
+        int r = compile_unless_empty(calls_text, &calls, err);
         if (r < 0)
                 return r;
 
         _cleanup_(pattern_freep) regex_t *lines = NULL;
-        r = read_pattern(request, &lines, err);
+        r = compile_unless_empty(lines_text, &lines, err);
         if (r < 0)
                 return r;
 
@@ -308,16 +346,13 @@ int probe_plans_answer(struct loaded_binary *binary, struct cursor *request, byt
         if (r < 0)
                 return r;
 
+        r = compile_branches(&planning.matches, calls_text, lines_text);
+        if (r < 0)
+                return r;
+
         r = probe_matches_find(&planning.matches, binary);
         if (r < 0)
                 return r;
 
-        struct plan_head head = { .match_count = planning.matches.functions.count };
-        r = vector_append(reply, &head, sizeof(head));
-        if (r < 0)
-                return r;
-
-        if (head.match_count > limits.most_functions)
-                return list_names(&planning);
-        return plan_all(&planning);
+        return write_reply(&planning, limits.most_functions);
 }

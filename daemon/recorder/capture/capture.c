@@ -4,6 +4,7 @@
 
 #include "daemon/recorder/capture/cpu_events.h"
 #include "daemon/recorder/capture/drain.h"
+#include "daemon/recorder/capture/target_set.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
@@ -11,8 +12,9 @@
 
 struct capture {
         struct plan *plan;
-        const struct record_request *request;
-        u32_vector pids;
+        struct target_set targets;   /* of a launch or an attach */
+        u32_vector all_pids;         /* in their place, for a cgroup or the whole machine */
+        struct cgroup_watch *cgroup; /* NULL unless one is recorded */
         struct sampler *sampler;
         struct cpu_events *events;
         struct counters *counters;
@@ -30,26 +32,12 @@ static bool has_chosen_processes(const struct capture *capture)
         return capture->plan->mode == RECORD_LAUNCH || capture->plan->mode == RECORD_ATTACH;
 }
 
-/* A thread that is older than the attach has no mark, and when it calls exec it becomes the group
- * leader, whose mark stands for the process. */
-static void mark_again_after_exec(struct capture *capture, uint32_t pid)
-{
-        for (size_t i = 0; i < capture->pids.count; i++) {
-                if (capture->pids.items[i] != pid)
-                        continue;
-
-                int r = sampler_mark(capture->sampler, capture->request->target_fds.items[i],
-                                     /* waits_for_exec= */ false);
-                log_ignored(r, NULL, "marking process %u after its exec", pid);
-        }
-}
-
 static int take_sideband_change(void *context, const struct change *change)
 {
         struct capture *capture = context;
 
         if (change->type == CHANGE_EXEC && capture->plan->mode == RECORD_ATTACH)
-                mark_again_after_exec(capture, change->pid);
+                target_set_mark_after_exec(&capture->targets, capture->sampler, change->pid);
         return capture->sink.change(capture->sink.context, change);
 }
 
@@ -92,32 +80,14 @@ static int take_sample(void *context, struct sample *sample)
         return capture->sink.sample(capture->sink.context, sample);
 }
 
-static int mark_targets(struct capture *capture, struct error *err)
-{
-        vector_foreach(pidfd, &capture->request->target_fds) {
-                pid_t pid = process_fd_pid(*pidfd);
-                int r = pid < 0 ? pid
-                                : sampler_mark(capture->sampler, *pidfd,
-                                               capture->plan->mode == RECORD_LAUNCH);
-                if (r == -ESRCH || r == -ENOENT)
-                        return error_set(err, -ESRCH,
-                                         "the target ended before it could be recorded");
-                if (r < 0)
-                        return error_system(err, r, "cannot attach to the target");
-                if (vector_push(&capture->pids, pid) < 0)
-                        return error_no_memory(err);
-        }
-        return 0;
-}
-
 /* Every process is sampled in any case. A mark gives it a place to keep its generation. */
 static int mark_everyone(struct capture *capture, struct error *err)
 {
-        int r = file_list_numbers("/proc", "", &capture->pids);
+        int r = file_list_numbers("/proc", "", &capture->all_pids);
         if (r < 0)
                 return error_system(err, r, "cannot list /proc");
 
-        vector_foreach(pid, &capture->pids) {
+        vector_foreach(pid, &capture->all_pids) {
                 _cleanup_close_ int pidfd = process_fd_open((pid_t)*pid);
                 if (pidfd < 0)
                         continue;
@@ -128,6 +98,28 @@ static int mark_everyone(struct capture *capture, struct error *err)
         return 0;
 }
 
+/* A cgroup that is missing or has just gone is no failure, since another may take its place. */
+static int sample_present_cgroup(struct capture *capture)
+{
+        int folder_fd = cgroup_watch_folder_fd(capture->cgroup);
+
+        int r = folder_fd < 0 ? 0 : sampler_set_cgroup(capture->sampler, folder_fd);
+        return r == -ENOENT ? 0 : r;
+}
+
+static int watch_cgroup(struct capture *capture, const struct record_request *request,
+                        struct error *err)
+{
+        int r = cgroup_watch_new(request, &capture->plan->notes, &capture->cgroup, err);
+        if (r < 0)
+                return r;
+
+        r = sample_present_cgroup(capture);
+        if (r < 0)
+                return error_system(err, r, "cannot sample the cgroup");
+        return 0;
+}
+
 int capture_open(struct plan *plan, const struct record_request *request, struct capture **out,
                  struct error *err)
 {
@@ -135,10 +127,12 @@ int capture_open(struct plan *plan, const struct record_request *request, struct
         if (!capture)
                 return error_no_memory(err);
         capture->plan = plan;
-        capture->request = request;
 
-        int cgroup_fd = plan->mode == RECORD_CGROUP ? request->target_fds.items[0] : -1;
-        int r = sampler_load(plan, cgroup_fd, &capture->sampler, err);
+        int r = sampler_load(plan, &capture->sampler, err);
+        if (r < 0)
+                return r;
+
+        r = plan->mode == RECORD_CGROUP ? watch_cgroup(capture, request, err) : 0;
         if (r < 0)
                 return r;
 
@@ -147,8 +141,9 @@ int capture_open(struct plan *plan, const struct record_request *request, struct
         if (r < 0)
                 return r;
 
-        r = has_chosen_processes(capture) ? mark_targets(capture, err)
-                                          : mark_everyone(capture, err);
+        r = has_chosen_processes(capture)
+                    ? target_set_mark(&capture->targets, plan, request, capture->sampler, err)
+                    : mark_everyone(capture, err);
         if (r < 0)
                 return r;
 
@@ -159,9 +154,7 @@ int capture_open(struct plan *plan, const struct record_request *request, struct
         if (r < 0)
                 return error_system(err, r, "cannot set up sampling");
 
-        const u32_vector no_pids = { 0 };
-        r = counters_open(plan, has_chosen_processes(capture) ? &capture->pids : &no_pids,
-                          cgroup_fd, &capture->counters);
+        r = counters_open(plan, &capture->targets.pids, capture->cgroup, &capture->counters);
         if (r < 0)
                 return error_system(err, r, "cannot set up sampling");
 
@@ -178,13 +171,15 @@ void capture_free(struct capture *capture)
         cpu_events_free(capture->events);
         drain_free(capture->drain);
         sampler_free(capture->sampler);
-        vector_free(&capture->pids);
+        cgroup_watch_free(capture->cgroup);
+        target_set_free(&capture->targets);
+        vector_free(&capture->all_pids);
         free(capture);
 }
 
 const u32_vector *capture_first_pids(const struct capture *capture)
 {
-        return &capture->pids;
+        return has_chosen_processes(capture) ? &capture->targets.pids : &capture->all_pids;
 }
 
 struct capture_ports capture_ports(struct capture *capture)
@@ -199,19 +194,18 @@ struct target_filter capture_target_filter(const struct capture *capture)
         return sampler_target_filter(capture->sampler);
 }
 
-uint64_t capture_start(struct capture *capture, struct stream_sink sink)
+uint64_t capture_start(struct capture *capture, struct stream_sink sink, bool enabled)
 {
         assert(capture->start_ns == 0);
 
         capture->sink = sink;
-        cpu_events_enable(capture->events, /* enabled= */ true);
-        if (capture->plan->mode != RECORD_LAUNCH)
-                counters_enable(capture->counters, /* enabled= */ true);
+        cpu_events_enable(capture->events, enabled);
+        counters_enable(capture->counters, enabled);
 
         capture->start_ns = now_ns();
         capture->next_hotplug_check_ns = capture->start_ns + NS_PER_S;
         sampler_set_origin(capture->sampler, capture->start_ns);
-        sampler_enable(capture->sampler, /* enabled= */ true);
+        sampler_enable(capture->sampler, enabled);
         return capture->start_ns;
 }
 
@@ -259,6 +253,33 @@ int capture_urgent(struct capture *capture)
         return drain_ring(capture->drain);
 }
 
+int capture_cgroup_fd(const struct capture *capture)
+{
+        return capture->cgroup ? cgroup_watch_poll_fd(capture->cgroup) : -1;
+}
+
+/* The CPU time that the samples so far stand for, or 0 if their event is no measure of time. */
+static uint64_t sampled_time_ns(const struct capture *capture)
+{
+        const struct plan *plan = capture->plan;
+
+        if (!plan->events.items[0].measures_time)
+                return 0;
+        return sampler_totals(capture->sampler).events[0].taken * (NS_PER_S / plan->frequency);
+}
+
+int capture_follow_cgroup(struct capture *capture)
+{
+        if (!capture->cgroup || !cgroup_watch_update(capture->cgroup, sampled_time_ns(capture)))
+                return 0;
+
+        int r = sample_present_cgroup(capture);
+        if (r < 0)
+                return r;
+
+        return capture_snapshot(capture);
+}
+
 void capture_vary_periods(struct capture *capture)
 {
         cpu_events_vary_periods(capture->events);
@@ -286,6 +307,10 @@ int capture_drain(struct capture *capture, struct error *err)
         int r = collect_samples(capture);
         if (r < 0)
                 return error_system(err, r, "cannot collect the samples");
+
+        r = capture_follow_cgroup(capture);
+        if (r < 0)
+                return error_system(err, r, "cannot follow the cgroup");
         if (now_ns() < capture->next_hotplug_check_ns)
                 return 0;
 
@@ -323,4 +348,9 @@ void capture_read_totals(const struct capture *capture, struct capture_totals *o
                 out->skipped[event] =
                         capture->plan->mode == RECORD_SYSTEM ? seen.events[event].skipped : 0;
         }
+}
+
+void capture_read_run(const struct capture *capture, size_t index, struct counter_totals *out)
+{
+        counters_read_process(capture->counters, index, out);
 }

@@ -19,8 +19,8 @@ const u32_vector *capture_first_pids(const struct capture *capture);
 struct capture_ports capture_ports(struct capture *capture);
 struct target_filter capture_target_filter(const struct capture *capture);
 
-/* Starts sampling, and returns the time at which it did. */
-uint64_t capture_start(struct capture *capture, struct stream_sink sink);
+/* Starts the recording's clock, and sampling too if `enabled`. Returns the time. */
+uint64_t capture_start(struct capture *capture, struct stream_sink sink, bool enabled);
 
 /* Has buckets begin at `origin_ns`, which is in the past, and not at the start. */
 void capture_align(struct capture *capture, uint64_t origin_ns);
@@ -39,6 +39,11 @@ int capture_urgent_fd(const struct capture *capture);
 int capture_changes(struct capture *capture);
 int capture_urgent(struct capture *capture);
 
+/* Call capture_follow_cgroup() when the descriptor is readable: the cgroup may have been removed,
+ * or made again. It may be -1, and each drain looks too. */
+int capture_cgroup_fd(const struct capture *capture);
+int capture_follow_cgroup(struct capture *capture);
+
 /* Gives the events new periods. Needed after each period_hold_ns(). */
 void capture_vary_periods(struct capture *capture);
 
@@ -53,3 +58,6 @@ struct capture_totals {
 };
 
 void capture_read_totals(const struct capture *capture, struct capture_totals *out);
+
+/* The part of the exact totals that one run of a launch has. The first has index 0. */
+void capture_read_run(const struct capture *capture, size_t index, struct counter_totals *out);

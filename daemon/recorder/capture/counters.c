@@ -5,31 +5,37 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
-#include "lib/base/text.h"
 
 enum {
         CPU_TIME = MOST_EVENTS
 };
 
+/* A counter is never switched off, because an exec would switch a launched command's on again. What
+ * it counts during a pause is left out instead. */
 struct counter {
         int fd;
-        uint32_t event; /* an index, or CPU_TIME */
+        uint32_t event;                    /* an index, or CPU_TIME */
+        struct event_reading total;        /* up to the last pause */
+        struct event_reading when_enabled; /* the kernel's own */
 };
 
 struct counters {
         struct plan *plan;
         VECTOR(struct counter) list;
+        VECTOR(size_t) process_ends; /* where in the list each process's counters end */
+        size_t limit;
+        bool is_enabled;
+        bool has_failed; /* a reading is missing, so no total is right */
 
-        int cgroup_fd;
+        const struct cgroup_watch *cgroup;
         uint64_t busy_ns;              /* up to the last pause */
         uint64_t busy_when_enabled_ns; /* NOT_MEASURED while disabled */
 };
 
-static void close_all(struct counters *counters)
+static void close_from(struct counters *counters, size_t first)
 {
-        vector_foreach(counter, &counters->list)
-                closep(&counter->fd);
-        counters->list.count = 0;
+        while (counters->list.count > first)
+                closep(&counters->list.items[--counters->list.count].fd);
 }
 
 static int open_counter(struct counters *counters, uint32_t event, const struct core_pmu *pmu,
@@ -40,11 +46,9 @@ static int open_counter(struct counters *counters, uint32_t event, const struct 
         struct perf_event_attr attributes = event_attributes(
                 event == CPU_TIME ? &task_clock : &counters->plan->events.items[event], pmu);
         attributes.inherit = true;
-        attributes.enable_on_exec = counters->plan->mode == RECORD_LAUNCH;
+        attributes.disabled = attributes.enable_on_exec = counters->plan->mode == RECORD_LAUNCH;
 
-        /* Half of the descriptors are kept for binaries. */
-        struct rlimit limit;
-        if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || counters->list.count >= limit.rlim_cur / 2)
+        if (counters->list.count >= counters->limit)
                 return -EMFILE;
         if (vector_reserve(&counters->list, 1) < 0)
                 return -ENOMEM;
@@ -55,7 +59,7 @@ static int open_counter(struct counters *counters, uint32_t event, const struct 
         if (fd < 0)
                 return fd;
 
-        counters->list.items[counters->list.count++] = (struct counter){ fd, event };
+        counters->list.items[counters->list.count++] = (struct counter){ .fd = fd, .event = event };
         return 0;
 }
 
@@ -116,26 +120,15 @@ static int open_for_thread(struct counters *counters, pid_t tid)
         return 0;
 }
 
-static int list_threads(const u32_vector *pids, u32_vector *tids)
-{
-        vector_foreach(pid, pids) {
-                char folder[32];
-                snprintf(folder, sizeof(folder), "/proc/%u/task", *pid);
-
-                int r = file_list_numbers(folder, "", tids);
-                if (r < 0)
-                        return r;
-        }
-        return 0;
-}
-
 /* A thread that starts meanwhile may or may not have inherited counters, so that is -EAGAIN. */
-static int open_for_processes(struct counters *counters, const u32_vector *pids)
+static int open_for_threads(struct counters *counters, uint32_t pid)
 {
         _cleanup_vector_ u32_vector before = { 0 };
         _cleanup_vector_ u32_vector after = { 0 };
+        char folder[32];
 
-        int r = list_threads(pids, &before);
+        snprintf(folder, sizeof(folder), "/proc/%u/task", pid);
+        int r = file_list_numbers(folder, /* suffix= */ "", &before);
         if (r < 0)
                 return r;
 
@@ -145,13 +138,45 @@ static int open_for_processes(struct counters *counters, const u32_vector *pids)
                         return r;
         }
 
-        r = list_threads(pids, &after);
+        r = file_list_numbers(folder, /* suffix= */ "", &after);
         if (r < 0)
                 return r;
 
         vector_foreach(tid, &after)
                 if (!u32_vector_has(&before, *tid))
                         return -EAGAIN;
+        return 0;
+}
+
+static int open_for_process(struct counters *counters, uint32_t pid)
+{
+        const int most_tries = 8;
+        size_t first = counters->list.count;
+        int r = -EAGAIN;
+
+        for (int tries = 0; tries < most_tries && r == -EAGAIN; tries++) {
+                close_from(counters, first);
+                r = open_for_threads(counters, pid);
+        }
+        if (r < 0)
+                return r;
+
+        return vector_push(&counters->process_ends, counters->list.count);
+}
+
+/* Each process has a descriptor already, and half of the rest are kept for binaries. */
+static int open_for_processes(struct counters *counters, const u32_vector *pids)
+{
+        struct rlimit limit;
+        if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+                return negative_errno();
+
+        counters->limit = (limit.rlim_cur - MIN(limit.rlim_cur, pids->count)) / 2;
+        vector_foreach(pid, pids) {
+                int r = open_for_process(counters, *pid);
+                if (r < 0)
+                        return r;
+        }
         return 0;
 }
 
@@ -164,26 +189,24 @@ static const char *describe_failure(int code)
         return "the kernel refused counting events";
 }
 
-int counters_open(struct plan *plan, const u32_vector *pids, int cgroup_fd, struct counters **out)
+int counters_open(struct plan *plan, const u32_vector *pids, const struct cgroup_watch *cgroup,
+                  struct counters **out)
 {
-        const int most_tries = 8;
         struct counters *counters = malloc(sizeof(*counters));
         if (!counters)
                 return -ENOMEM;
         *counters = (struct counters){ .plan = plan,
-                                       .cgroup_fd = cgroup_fd,
+                                       .cgroup = cgroup,
                                        .busy_when_enabled_ns = NOT_MEASURED };
 
-        int r = -EAGAIN;
-        for (int tries = 0; tries < most_tries && r == -EAGAIN; tries++) {
-                r = open_for_processes(counters, pids);
-                if (r < 0)
-                        close_all(counters);
+        int r = open_for_processes(counters, pids);
+        if (r < 0) {
                 log_ignored(r, NULL, "opening counting events");
-        }
-        if (r < 0)
+                close_from(counters, /* first= */ 0);
+                counters->process_ends.count = 0;
                 notes_add(&plan->notes, "totals are estimates from the samples: %s",
                           describe_failure(r));
+        }
 
         *out = counters;
         return 0;
@@ -194,23 +217,10 @@ void counters_free(struct counters *counters)
         if (!counters)
                 return;
 
-        close_all(counters);
+        close_from(counters, /* first= */ 0);
+        vector_free(&counters->process_ends);
         vector_free(&counters->list);
         free(counters);
-}
-
-static uint64_t cgroup_usage_ns(int cgroup_fd)
-{
-        _cleanup_free_ char *text = NULL;
-
-        int r = file_read(&text, /* size= */ NULL, "/proc/self/fd/%d/cpu.stat", cgroup_fd);
-        if (r < 0) {
-                log_ignored(r, NULL, "reading the cgroup's cpu.stat");
-                return NOT_MEASURED;
-        }
-
-        const char *usage = text_after(text, "usage_usec ");
-        return usage ? strtoull(usage, NULL, 10) * NS_PER_US : NOT_MEASURED;
 }
 
 /* A running total for a mode without counting events. */
@@ -220,7 +230,7 @@ static uint64_t busy_now_ns(const struct counters *counters)
         struct cpu_times times = { .busy_ns = NOT_MEASURED };
 
         if (plan->mode == RECORD_CGROUP && !plan->is_limited_to_cpus)
-                return cgroup_usage_ns(counters->cgroup_fd);
+                return cgroup_watch_usage_ns(counters->cgroup);
 
         /* /proc/stat is itself sampled, at each tick, so cpu-clock's samples are the finer. */
         if (plan->mode == RECORD_SYSTEM && !is_cpu_clock(plan, 0))
@@ -238,26 +248,52 @@ static uint64_t busy_so_far_ns(const struct counters *counters)
                                             : 0);
 }
 
+/* Adds what the counter has counted while it was enabled. */
+static int add_total(const struct counters *counters, const struct counter *counter,
+                     struct event_reading *sum)
+{
+        struct event_reading now = counter->when_enabled;
+
+        int r = counters->is_enabled ? event_read(counter->fd, &now) : 0;
+        if (r < 0)
+                return r;
+
+        sum->count += counter->total.count + (now.count - counter->when_enabled.count);
+        sum->running_ns +=
+                counter->total.running_ns + (now.running_ns - counter->when_enabled.running_ns);
+        return 0;
+}
+
 void counters_enable(struct counters *counters, bool enabled)
 {
-        vector_foreach(counter, &counters->list)
-                log_ignored(event_enable(counter->fd, enabled), NULL,
-                            "switching a counter on or off");
+        if (enabled == counters->is_enabled)
+                return;
+
+        vector_foreach(counter, &counters->list) {
+                struct event_reading total = { 0 };
+
+                int r = enabled ? event_read(counter->fd, &counter->when_enabled)
+                                : add_total(counters, counter, &total);
+                log_ignored(r, NULL, "reading a counter");
+                counters->has_failed |= r < 0;
+                if (!enabled)
+                        counter->total = total;
+        }
+        counters->is_enabled = enabled;
 
         counters->busy_ns = busy_so_far_ns(counters);
         counters->busy_when_enabled_ns = enabled ? busy_now_ns(counters) : NOT_MEASURED;
 }
 
-void counters_read(const struct counters *counters, struct counter_totals *out)
+static void read_range(const struct counters *counters, size_t first, size_t end,
+                       struct counter_totals *out)
 {
         struct event_reading sums[CPU_TIME + 1] = { 0 };
-        bool is_whole = counters->list.count > 0;
+        bool is_whole = end > first && !counters->has_failed;
 
-        vector_foreach(counter, &counters->list) {
-                struct event_reading reading = { 0 };
-                is_whole &= event_read(counter->fd, &reading) == 0;
-                sums[counter->event].count += reading.count;
-                sums[counter->event].running_ns += reading.running_ns;
+        for (size_t i = first; i < end; i++) {
+                const struct counter *counter = &counters->list.items[i];
+                is_whole &= add_total(counters, counter, &sums[counter->event]) == 0;
         }
 
         out->cpu_time_ns = is_whole ? sums[CPU_TIME].count : busy_so_far_ns(counters);
@@ -272,4 +308,20 @@ void counters_read(const struct counters *counters, struct counter_totals *out)
                                 ? sum->count
                                 : NOT_MEASURED;
         }
+}
+
+void counters_read(const struct counters *counters, struct counter_totals *out)
+{
+        read_range(counters, /* first= */ 0, counters->list.count, out);
+}
+
+void counters_read_process(const struct counters *counters, size_t index,
+                           struct counter_totals *out)
+{
+        const size_t *ends = counters->process_ends.items;
+
+        if (index < counters->process_ends.count)
+                read_range(counters, index ? ends[index - 1] : 0, ends[index], out);
+        else
+                read_range(counters, /* first= */ 0, /* end= */ 0, out);
 }

@@ -3,16 +3,19 @@
  * time. */
 #pragma once
 
+#include "daemon/recorder/capture/cgroup_watch.h"
 #include "daemon/recorder/capture/plan.h"
 #include "lib/store/rows.h"
 
 struct counters;
 
-/* `cgroup_fd` is for RECORD_CGROUP, and must stay open. Counting starts disabled, or for a launch
- * at exec. Where exact totals cannot be had, the plan gains a note and there are none. */
-int counters_open(struct plan *plan, const u32_vector *pids, int cgroup_fd, struct counters **out);
+/* `cgroup` is for RECORD_CGROUP, and must outlive the counters. Where exact totals cannot be had,
+ * the plan gains a note and there are none. */
+int counters_open(struct plan *plan, const u32_vector *pids, const struct cgroup_watch *cgroup,
+                  struct counters **out);
 void counters_free(struct counters *counters);
 
+/* They start disabled. In a launch, a process also counts nothing before its exec. */
 void counters_enable(struct counters *counters, bool enabled);
 
 /* Each is NOT_MEASURED where it is not known exactly. */
@@ -22,3 +25,7 @@ struct counter_totals {
 };
 
 void counters_read(const struct counters *counters, struct counter_totals *out);
+
+/* The part of one of the processes, with its later children. `index` is its place in `pids`. */
+void counters_read_process(const struct counters *counters, size_t index,
+                           struct counter_totals *out);

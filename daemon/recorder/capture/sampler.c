@@ -83,7 +83,7 @@ static void choose_programs(struct sampler_bpf *bpf, bool follows_threads)
         bpf_map__set_autocreate(bpf->maps.schedule_scratches, follows_threads);
 }
 
-static void configure(struct sampler *sampler, const struct plan *plan, int cgroup_fd)
+static void configure(struct sampler *sampler, const struct plan *plan)
 {
         static const enum sampler_walk walks[] = { [UNWIND_AUTO] = SAMPLER_WALK_ROWS,
                                                    [UNWIND_COPY] = SAMPLER_WALK_COPY,
@@ -104,15 +104,9 @@ static void configure(struct sampler *sampler, const struct plan *plan, int cgro
         if (plan->follows_threads)
                 ring_size = MAX(ring_size, 16 << 20);
 
-        /* A cgroup's id is the inode number of its folder. */
-        struct stat cgroup = { 0 };
-        if (cgroup_fd >= 0 && fstat(cgroup_fd, &cgroup) < 0)
-                log_ignored(negative_errno(), NULL, "finding the cgroup's id");
-
         bpf->rodata->settings = (struct sampler_settings){
                 .bucket_ns = plan->bucket_ns,
                 .duration_ns = plan->duration_ns,
-                .cgroup_id = cgroup.st_ino,
                 .pid_namespace = own_pid_namespace(),
                 .walk = walks[plan->unwind],
                 .system_wide = plan->mode == RECORD_SYSTEM || plan->mode == RECORD_CGROUP,
@@ -204,18 +198,11 @@ static int share_arrays(struct sampler *sampler)
         return sampler->tables ? 0 : negative_errno();
 }
 
-static int load(struct sampler *sampler, int cgroup_fd)
+static int load(struct sampler *sampler)
 {
         int r = sampler_bpf__load(sampler->bpf);
         if (r < 0)
                 return r;
-
-        if (cgroup_fd >= 0) {
-                r = bpf_map_update_elem(bpf_map__fd(sampler->bpf->maps.cgroup), &(uint32_t){ 0 },
-                                        &cgroup_fd, BPF_ANY);
-                if (r < 0)
-                        return r;
-        }
 
         r = sampler_bpf__attach(sampler->bpf);
         if (r < 0)
@@ -224,7 +211,7 @@ static int load(struct sampler *sampler, int cgroup_fd)
         return share_arrays(sampler);
 }
 
-int sampler_load(const struct plan *plan, int cgroup_fd, struct sampler **out, struct error *err)
+int sampler_load(const struct plan *plan, struct sampler **out, struct error *err)
 {
         libbpf_set_print(getenv("HOTLINE_DEBUG") ? log_libbpf : NULL);
 
@@ -242,8 +229,8 @@ int sampler_load(const struct plan *plan, int cgroup_fd, struct sampler **out, s
                 return error_no_memory(err);
 
         choose_programs(sampler->bpf, plan->follows_threads);
-        configure(sampler, plan, cgroup_fd);
-        int r = load(sampler, cgroup_fd);
+        configure(sampler, plan);
+        int r = load(sampler);
         if (r < 0)
                 return explain_failure(r, err);
 
@@ -282,6 +269,21 @@ int sampler_mark(struct sampler *sampler, int pidfd, bool waits_for_exec)
                                     BPF_NOEXIST);
         count_suspension(sampler);
         return r == -EEXIST ? 0 : r;
+}
+
+int sampler_set_cgroup(struct sampler *sampler, int folder_fd)
+{
+        struct stat folder;
+        if (fstat(folder_fd, &folder) < 0)
+                return negative_errno();
+
+        /* A cgroup's id is the inode number of its folder. */
+        sampler->bpf->bss->control.cgroup_id = folder.st_ino;
+
+        int r = bpf_map_update_elem(bpf_map__fd(sampler->bpf->maps.cgroup), &(uint32_t){ 0 },
+                                    &folder_fd, BPF_ANY);
+        count_suspension(sampler);
+        return r;
 }
 
 /* Waits for the runs of the BPF programs that are under way. Every later run sees what was written
@@ -472,6 +474,7 @@ struct cpu_state sampler_totals(const struct sampler *sampler)
                 total.withheld += state->withheld;
                 for (size_t event = 0; event < SAMPLER_MAX_EVENTS; event++) {
                         total.events[event].skipped += state->events[event].skipped;
+                        total.events[event].taken += state->events[event].taken;
                         total.events[event].lost += state->events[event].lost;
                 }
         }

@@ -7,13 +7,16 @@
 
 struct sampler;
 
-/* `cgroup_fd` is for RECORD_CGROUP. The tracepoints are live on return; sampling is not. */
-int sampler_load(const struct plan *plan, int cgroup_fd, struct sampler **out, struct error *err);
+/* The tracepoints are live on return; sampling is not. */
+int sampler_load(const struct plan *plan, struct sampler **out, struct error *err);
 void sampler_free(struct sampler *sampler);
 DEFINE_CLEANUP(struct sampler *, sampler_free)
 
 /* Makes a process a target, with the children that it has from now on. */
 int sampler_mark(struct sampler *sampler, int pidfd, bool waits_for_exec);
+
+/* For RECORD_CGROUP, which samples nothing until then. -ENOENT if the cgroup has been removed. */
+int sampler_set_cgroup(struct sampler *sampler, int folder_fd);
 
 /* Buckets of time, and the duration, are counted from `origin_ns`. */
 void sampler_set_origin(struct sampler *sampler, uint64_t origin_ns);
@@ -61,5 +64,5 @@ struct unwind_port sampler_unwind_port(struct sampler *sampler);
 struct script_port sampler_script_port(struct sampler *sampler);
 struct kernel_port sampler_kernel_port(struct sampler *sampler);
 
-/* What all CPUs have lost, skipped or withheld. The other fields are 0. */
+/* What all CPUs have taken, lost, skipped or withheld. The other fields are 0. */
 struct cpu_state sampler_totals(const struct sampler *sampler);

@@ -503,7 +503,7 @@ static int take_sample(void *context, const struct sample *sample)
 
         usage->samples += sample->count;
         usage->weight += sample->weight;
-        
+
         bool has_address = sample->user.count > 0 || sample->end == STACK_CONTINUES;
         if (has_address && !is_in_hit(counting, process, sample))
                 return 0;
@@ -512,7 +512,7 @@ static int take_sample(void *context, const struct sample *sample)
                 usage->sure_weight += sample->weight;
         else
                 usage->doubtful_weight += sample->weight;
-return 0;
+        return 0;
 }
 
 static int take_change(void *context, const struct change *change)
@@ -671,5 +671,5 @@ int counting_stop(struct counting *counting, bool is_early)
         if (r < 0)
                 return r;
 
-        return planning_note_inlined(&counting->planning);
+        return planning_note_unmatched(&counting->planning);
 }

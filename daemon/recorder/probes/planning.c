@@ -5,6 +5,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/text.h"
+#include "lib/worker/pattern_branches.h"
 
 enum {
         MOST_FUNCTIONS = 1000,
@@ -141,6 +142,7 @@ static int accept_plan(struct planning *planning, struct probed_binary *probed, 
         assert(planning->probe_count <= planning->most_probes);
 
         planning->has_found_names |= plan->functions.count > 0;
+        planning->matched_branches |= plan->matched_branches;
         if (plan->match_count > MOST_FUNCTIONS - planning->function_count)
                 return refuse(probed, planning->function_count + plan->match_count,
                               "functions match", MOST_FUNCTIONS, err);
@@ -220,7 +222,7 @@ int planning_work(struct planning *planning, bool wait, struct error *err)
 
 /* A name that is counted in one binary gets no note for being inlined in another. The dynamic
  * loader has inlined copies of malloc(), for example, which are not what anyone means by it. */
-int planning_note_inlined(struct planning *planning)
+static int note_inlined(struct planning *planning)
 {
         _cleanup_(interner_free) struct interner counted = { 0 };
         uint32_t index;
@@ -240,4 +242,36 @@ int planning_note_inlined(struct planning *planning)
                                        "it is inlined wherever it is used, so it has no calls to "
                                        "count");
         return 0;
+}
+
+static int note_idle_branches(struct planning *planning)
+{
+        _cleanup_(pattern_branches_free) struct pattern_branches branches = { 0 };
+        const struct record_request *request = planning->request;
+        uint64_t unmatched = ~planning->matched_branches;
+
+        int r = pattern_branches_find(&branches, request->count_calls, request->count_lines);
+        if (r < 0)
+                return r;
+
+        for (size_t i = 0; i < branches.list.count; i++)
+                if (unmatched >> i & 1 && !(unmatched & branches.list.items[i].ancestors))
+                        session_writer_note(planning->writer,
+                                            "'%.200s' in the pattern matches no function, so "
+                                            "nothing is counted for it; spell it as `hotline "
+                                            "report` does",
+                                            branches.list.items[i].text);
+        return 0;
+}
+
+int planning_note_unmatched(struct planning *planning)
+{
+        int r = note_inlined(planning);
+        if (r < 0)
+                return r;
+
+        /* The other cases have notes of their own. */
+        if (!planning->has_found_names || planning->planned_count < planning->binaries.count)
+                return 0;
+        return note_idle_branches(planning);
 }

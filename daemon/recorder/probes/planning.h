@@ -22,6 +22,7 @@ struct planning {
         uint64_t function_count;
         uint64_t probe_count;
         bool has_found_names;
+        uint64_t matched_branches; /* of the patterns, in any binary */
         size_t remarks;
 };
 
@@ -35,5 +36,6 @@ int planning_want(struct planning *planning, struct binary *binary, struct probe
  * limit: that binary is then left alone, and the work can go on. */
 int planning_work(struct planning *planning, bool wait, struct error *err);
 
-/* At the end: notes the names that match nothing but inlined code. */
-int planning_note_inlined(struct planning *planning);
+/* At the end: notes the branches of the patterns that match nothing, or nothing but inlined code.
+ */
+int planning_note_unmatched(struct planning *planning);

@@ -123,6 +123,17 @@ static char *search_tree(char *mount, uint64_t id)
         return path;
 }
 
+char *cgroup_find_folder(int folder_fd)
+{
+        _cleanup_free_ char *mount = file_find_mount("cgroup2");
+        struct stat status;
+        if (!mount || fstat(folder_fd, &status) < 0)
+                return NULL;
+
+        _cleanup_free_ char *path = search_tree(mount, status.st_ino);
+        return path ? text_format("%s%s", mount, path) : NULL;
+}
+
 /* Returns a string to free, or NULL if the cgroup has gone. */
 static char *find_path(struct cgroups *cgroups, uint64_t id, uint32_t tid)
 {

@@ -20,6 +20,10 @@ uint32_t cgroups_find(struct cgroups *cgroups, struct session_writer *writer, ui
 /* Leaves it empty, and ready for another session. */
 void cgroups_free(struct cgroups *cgroups);
 
+/* Our own path to a cgroup that may have been opened in another namespace: a string to free, or
+ * NULL if it is not in our tree. */
+char *cgroup_find_folder(int folder_fd);
+
 /* Each is "" where the path names none. */
 struct cgroup_names {
         char unit[NAME_MAX + 1];

@@ -56,6 +56,7 @@ struct process {
         struct runtime_choice runtime;
 
         /* For the rest of the recorder. */
+        uint32_t run_id; /* of a launched command, or 0 */
         struct first_row row;
         char *row_title;            /* what that row has in place of `arguments`, or NULL */
         uint32_t ender_id;          /* under --threads, the lifetime of the thread that ended it */

@@ -3,8 +3,8 @@
 #include <assert.h>
 #include <sys/sysmacros.h>
 
-#include "lib/base/clock.h"
 #include "lib/base/file.h"
+#include "lib/base/process_tree.h"
 #include "lib/base/text.h"
 
 enum {
@@ -57,20 +57,13 @@ int procfs_read_status(uint32_t tid, struct task_status *out)
 
 int procfs_read_start_time(uint32_t pid, uint64_t *out)
 {
-        const int fields_from_name = 20;
-        _cleanup_free_ char *text = NULL;
-        int r = file_read(&text, NULL, "/proc/%u/stat", pid);
+        struct lineage lineage;
+
+        int r = process_read_lineage(pid, &lineage);
         if (r < 0)
                 return r;
 
-        const char *p = strrchr(text, ')');
-        for (int i = 0; p && i < fields_from_name; i++)
-                p = strchr(p + 1, ' ');
-        if (!p)
-                return -EBADMSG;
-
-        uint64_t since_boot_ns = strtoull(p, NULL, 10) * (NS_PER_S / sysconf(_SC_CLK_TCK));
-        *out = clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME) + since_boot_ns;
+        *out = lineage.started_ns;
         return 0;
 }
 

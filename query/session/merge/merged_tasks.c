@@ -8,13 +8,15 @@ struct mapping {
         const struct merge_plan *plan;
         const struct planned_file *file;
         const struct session *session;
-        u32_vector processes; /* merged ids, by the file's own */
+        u32_vector runs; /* merged ids, by the file's own */
+        u32_vector processes;
         u32_vector threads;
         struct error *err;
 };
 
 static void mapping_free(struct mapping *mapping)
 {
+        vector_free(&mapping->runs);
         vector_free(&mapping->processes);
         vector_free(&mapping->threads);
 }
@@ -29,6 +31,48 @@ static uint64_t move_time(const struct mapping *mapping, uint64_t time_ns)
             wall_ns > time_range_end(mapping->plan->range))
                 return NOT_MEASURED;
         return MIN(wall_ns - start_ns, INT64_MAX);
+}
+
+/* Returns 0 for a run that the range cuts, since its totals are of all of it. */
+static uint32_t map_run(const struct mapping *mapping, struct run_row row)
+{
+        uint64_t last_ns = MIN(row.end_ns, mapping->session->row.duration_ns);
+
+        row.start_ns = move_time(mapping, row.start_ns);
+        row.end_ns = move_time(mapping, row.end_ns);
+        if (row.start_ns == NOT_MEASURED || move_time(mapping, last_ns) == NOT_MEASURED)
+                return 0;
+        return row_pool_add(mapping->pool, TABLE_RUNS, &row);
+}
+
+/* Returns 0 for an event that the merge lacks. */
+static uint32_t map_event(const struct mapping *mapping, uint32_t id)
+{
+        const char *name = mapping->session->events.items[id].name;
+
+        for (uint32_t merged_id = 1; merged_id < mapping->plan->events.count; merged_id++)
+                if (text_equal(mapping->plan->events.items[merged_id].name, name))
+                        return merged_id;
+        return 0;
+}
+
+static int map_runs(struct mapping *mapping)
+{
+        const struct session *session = mapping->session;
+        if (vector_extend_to(&mapping->runs, session->runs.count) < 0)
+                return -ENOMEM;
+
+        for (uint32_t id = 1; id < session->runs.count; id++)
+                mapping->runs.items[id] = map_run(mapping, session->runs.items[id]);
+
+        vector_foreach(total, &session->run_totals) {
+                struct run_total_row row = { .run_id = mapping->runs.items[total->run_id],
+                                             .event_id = map_event(mapping, total->event_id),
+                                             .total = total->total };
+                if (row.run_id && row.event_id)
+                        row_pool_add(mapping->pool, TABLE_RUN_TOTALS, &row);
+        }
+        return 0;
 }
 
 static int check_is_counted_once(const struct mapping *mapping, const struct planned_file *other,
@@ -78,6 +122,7 @@ static int map_names(struct mapping *mapping, uint32_t id, uint32_t merged_first
 
         row.first_id = merged_first_id;
         row.host = first->host;
+        row.run_id = first->run_id;
         row.start_ns = row.end_ns = NOT_MEASURED;
 
         struct known_process *known = find_known(
@@ -115,6 +160,7 @@ static int map_process(struct mapping *mapping, uint32_t id)
         if (r < 0)
                 return r;
 
+        row.run_id = mapping->runs.items[row.run_id];
         row.start_ns = move_time(mapping, row.start_ns);
         row.end_ns = move_time(mapping, row.end_ns);
         if (text_equal(row.host, mapping->plan->row.host))
@@ -174,7 +220,8 @@ int merged_tasks_add(struct merged_tasks *tasks, struct row_pool *pool,
                 .err = err,
         };
         if (vector_extend_to(&mapping.processes, session->processes.count + 1) < 0 ||
-            vector_extend_to(&mapping.threads, session->threads.count) < 0)
+            vector_extend_to(&mapping.threads, session->threads.count) < 0 ||
+            map_runs(&mapping) < 0)
                 return -ENOMEM;
 
         /* Both vectors first mark what is needed. A launched command stays the first process. */
