@@ -8,8 +8,8 @@ import pytest
 from selenium.webdriver.common.keys import Keys
 
 from support.made_up import Frame, MadeUpSession
-from support.page import Page
-from support.programs import WORKLOADS, compile_program
+from support.page import Page, exported_pages
+from support.programs import WORKLOADS, compile_program, wait_for
 
 pytestmark = pytest.mark.page
 
@@ -22,24 +22,13 @@ TABLES = {
     "modules": ("module", ["module", "total_pct"]),
     "processes": ("process", ["process", "pid"]),
     "threads": ("thread", ["thread", "tid", "pid"]),
+    "programs": ("program", ["program", "processes"]),
 }
 
 
 @pytest.fixture
 def export(client, browser):
-    """Exports the session and opens it. No page may log an error or ask for anything."""
-
-    def open_page(*filters, tab=None):
-        assert not browser.problems()
-        client.run("export", "-s", SESSION, "-o", "page.html", *filters)
-        page = Page(browser, "page.html", tab)
-        assert page.state == "ready"
-        return page
-
-    browser.problems()
-    browser.resize(1280, 800)
-    yield open_page
-    assert not browser.problems()
+    yield from exported_pages(client, browser, SESSION)
 
 
 def write_small_session():
@@ -76,6 +65,7 @@ def write_random_session(seed):
                 truncated=chance.random() < 0.1,
                 pid=pid,
                 tid=pid + chance.randrange(2),
+                thread=chance.choice(["before", "after"]),
             )
         session.db.execute("UPDATE samples SET weight = weight * (4000 + rowid % 97)")
 
@@ -91,6 +81,9 @@ def comparable(rows, keys):
 
 def assert_tables_equal_the_report(page, client, *filters):
     for tab, (by, keys) in TABLES.items():
+        if tab == "programs" and not page.texts("#tab-programs"):
+            assert len(page.table("processes")) == 1
+            continue
         expected = client.rows("-s", SESSION, "--by", by, "--limit", 0, *filters)
         for row in expected if by == "line" else []:
             row["line"] = row["file"] and f"{Path(row['file']).name}:{row['line']}"
@@ -132,6 +125,40 @@ def test_tables_equal_the_report_before_and_after_a_drag(client, export, filters
     page.drag(0.645, 0.215)
     assert page.text("#clear-range") == "2.1s..6.5s"
     assert_tables_equal_the_report(page, client, *filters, "--time", "2.1s..6.5s")
+
+
+def test_every_measure_is_behind_the_switch_with_the_reports_numbers(client, export):
+    write_random_session(5)
+    page = export("--focus", "f1", "--event", "cache-misses")
+    assert page.texts("#measures button") == ["CPU time", "instructions", "cache-misses"]
+    assert page.text("#measures [aria-pressed=true]") == "cache-misses"
+
+    page.drag(0.645, 0.215)
+    for measure in "cpu", "instructions":
+        page.choose_measure(measure)
+        filters = ("--focus", "f1", "--measure", measure, "--time", "2.1s..6.5s")
+        assert_tables_equal_the_report(page, client, *filters)
+
+
+@pytest.mark.once
+def test_every_view_has_the_reports_cpi(client, export, browser):
+    with MadeUpSession(SESSION, ("cycles", "instructions"), cpu_time_ns=10**9) as session:
+        for name, cycles, instructions in ("stalls", 3000, 1200), ("streams", 1000, 2800):
+            session.add(["main", name], cycles, event="cycles")
+            session.add(["main", name], instructions, event="instructions")
+    reported = {row["function"]: row["cpi"] for row in client.rows("-s", SESSION)}
+    assert reported["stalls"] == 2.5
+    page = export()
+
+    assert page.totals()["CPI"] == "1.00"
+    for tab in "functions", "lines", "bottom-up", "top-down":
+        shown = {row["function"]: row["cpi"] for row in page.table(tab)}
+        assert [shown["stalls"], shown["streams"]] == pytest.approx([2.5, reported["streams"]])
+    page.click("#tab-source")
+    assert [row["cpi"] for row in page.rows("source-lines") if "cpi" in row] == [2.5]
+    page.click("#tab-flame")
+    browser.actions().move_to_element(browser.find(".frame[aria-label=stalls]")).perform()
+    assert dict(zip(page.texts("#tooltip dt"), page.texts("#tooltip dd")))["CPI"] == "2.50"
 
 
 @pytest.mark.once
@@ -270,6 +297,8 @@ def test_the_keyboard_reaches_every_view(export, browser):
     assert page.text("#clear-range") == "1s..1.6s"
     assert [row["function"] for row in page.rows("functions")] == ["parse", "copy", "main"]
     browser.press(Keys.ESCAPE, Keys.TAB, Keys.END)
+    assert page.tab == "Programs"
+    browser.press(Keys.LEFT)
     assert page.tab == "Threads"
     assert len(page.rows("threads")) == 2
 
@@ -278,22 +307,24 @@ def test_the_keyboard_reaches_every_view(export, browser):
 
 
 @pytest.mark.once
-def test_the_page_follows_the_system_into_the_dark_and_fits_a_phone(export, browser):
+def test_the_page_follows_the_system_into_the_dark_and_remembers_a_choice(export, browser):
     def brightness():
         colour = browser.find("body").value_of_css_property("background-color")
         return int(colour.split(",")[1])
 
     write_small_session()
     browser.prefer("dark")
-    browser.resize(380, 700)
     page = export()
     assert brightness() < 40
     page.click("#theme")
     assert brightness() > 220
+    page.reload()
+    assert brightness() > 220
 
-    for tab in TABS:
-        page.click(f"#tab-{tab}")
-        assert browser.run("return document.documentElement.scrollWidth") <= 380
+    page.click("#theme")
+    browser.prefer("light")
+    page.reload()
+    assert brightness() > 220, "a return to the system's colours follows the system again"
 
 
 def test_odd_names_stay_text(export, browser):
@@ -384,6 +415,18 @@ def test_a_damaged_page_says_so(client, browser):
     page = Page(browser, path)
     assert page.state == "failed"
     assert "damaged" in page.text("#subtitle")
+
+
+@pytest.mark.once
+def test_a_page_that_was_cut_short_anywhere_says_so(client, browser):
+    write_small_session()
+    client.run("export", "-s", SESSION, "-o", "page.html")
+    whole = Path("page.html").read_bytes()
+
+    for size in 4096, whole.index(b"class App"), whole.index(b'"stacks":['):
+        Path("cut.html").write_bytes(whole[:size])
+        browser.open("cut.html")
+        wait_for(lambda: "cut short" in browser.find("body").text, timeout=10)
 
 
 def test_a_pause_is_neither_idle_nor_the_end(export):

@@ -1,6 +1,14 @@
 """Reads and drives the exported web page, as a person with a mouse and a keyboard would."""
 
-from .programs import wait_for
+WHEN_SETTLED = """
+const [done] = arguments;
+const poll = () => {
+  const { state } = document.body.dataset;
+  if (!state || state === "loading") return setTimeout(poll, 5);
+  requestAnimationFrame(() => requestAnimationFrame(() => done(state)));
+};
+poll();
+"""
 
 READ_GRID = """
 const [grid, done] = arguments;
@@ -40,7 +48,33 @@ class Page:
     def __init__(self, browser, path, tab=None):
         self.browser = browser
         browser.open(path, f"#{tab}" if tab else "")
-        self.state = wait_for(lambda: browser.run("return document.body.dataset.state"))
+        self.settle()
+
+    def settle(self):
+        """Waits until what the address says has been unpacked and painted."""
+        self.state = self.browser.driver.execute_async_script(WHEN_SETTLED)
+
+    @property
+    def address(self):
+        return self.browser.run("return location.hash")
+
+    def back(self):
+        self.browser.driver.back()
+        self.settle()
+
+    def reload(self):
+        self.browser.driver.refresh()
+        self.settle()
+
+    def choose_measure(self, name):
+        self.click(f"[data-measure={name}]")
+        self.settle()
+
+    def double_click(self, selector):
+        self.browser.actions().double_click(self.browser.find(selector)).perform()
+
+    def search(self, text):
+        self.browser.find("#search").send_keys(text)
 
     def text(self, selector):
         return self.browser.find(selector).get_attribute("textContent")
@@ -79,3 +113,20 @@ class Page:
         start_x, end_x = (round((part - 0.5) * plot.size["width"]) for part in (start, end))
         actions = self.browser.actions().move_to_element_with_offset(plot, start_x, 0)
         actions.click_and_hold().move_by_offset(end_x - start_x, 0).release().perform()
+
+
+def exported_pages(client, browser, session):
+    """For a fixture: yields a function that exports the session and opens the page. No page may log
+    an error or ask for anything."""
+
+    def open_page(*filters, tab=None):
+        assert not browser.problems()
+        client.run("export", "-s", session, "-o", "page.html", *filters)
+        page = Page(browser, "page.html", tab)
+        assert page.state == "ready"
+        return page
+
+    browser.problems()
+    browser.resize(1280, 800)
+    yield open_page
+    assert not browser.problems()

@@ -3,6 +3,7 @@
 #include "client/output/html/packed.h"
 #include "client/output/text/table.h"
 #include "lib/base/text.h"
+#include "lib/control/events.h"
 #include "query/views/threads/thread_slices.h"
 
 enum {
@@ -148,12 +149,14 @@ static json_t *describe_summary(struct packer *packer)
 {
         const struct threads *threads = packer->threads;
         json_t *findings = json_array(), *notes = json_array(), *shares = json_array(),
-               *causes = json_array();
+               *causes = json_array(), *unseen = json_array();
 
         vector_foreach(finding, &threads->findings)
                 json_array_append_new(findings, text_to_json(finding->text));
         vector_foreach(note, &threads->notes)
                 json_array_append_new(notes, text_to_json(*note));
+        vector_foreach(text, &threads->not_seen)
+                json_array_append_new(unseen, text_to_json(*text));
 
         for (size_t i = 0; i < MIN(threads->path.by_function.count, MOST_LISTED); i++)
                 json_array_append_new(shares,
@@ -166,7 +169,8 @@ static json_t *describe_summary(struct packer *packer)
                                           "kind", cause->kind, "waits", (json_int_t)cause->waits,
                                           "ns", (double)cause->wait_ns));
         }
-        return json_pack("{so so so so}", "findings", findings, "notes", notes, "shares", shares,
+        return json_pack("{so so so so so so}", "findings", findings, "notes", notes, "lookedAt",
+                         text_to_json(threads->looked_at), "notSeen", unseen, "shares", shares,
                          "causes", causes);
 }
 
@@ -179,7 +183,7 @@ static int set_schedule(json_t *data, json_t *schedule, struct error *err)
         return 0;
 }
 
-int schedule_data_add(const struct profile *profile, json_t *data, struct error *err)
+static int add_schedule(const struct profile *profile, json_t *data, struct error *err)
 {
         _cleanup_(threads_free) struct threads threads = { 0 };
         _cleanup_(thread_slices_free) struct thread_slices slices = { 0 };
@@ -188,10 +192,7 @@ int schedule_data_add(const struct profile *profile, json_t *data, struct error 
                                                         .names = json_array() };
         const struct timeline *timeline = &threads.timeline;
 
-        if (!session_has_threads(profile->session))
-                return set_schedule(data, json_null(), err);
-
-        int r = threads_analyse(profile->on_cpu, NULL, &threads, err);
+        int r = threads_analyse(profile, NULL, &threads, err);
         if (r < 0)
                 return r;
         if (thread_slices_build(&threads, MOST_SLICES, &slices) < 0 ||
@@ -214,4 +215,32 @@ int schedule_data_add(const struct profile *profile, json_t *data, struct error 
                 { "names", json_incref(packer.names) },
         };
         return set_schedule(data, json_from_members(members, ARRAY_SIZE(members)), err);
+}
+
+static bool tells_time(const struct session *session, uint32_t event_id)
+{
+        return event_measures_time(session->events.items[event_id].name);
+}
+
+/* Only samples of time tell what a thread did on a CPU, whatever measure the page opens at. */
+int schedule_data_add(const struct profile *profile, json_t *data, struct error *err)
+{
+        const struct session *session = profile->session;
+        struct filter filter = *profile->filter;
+        _cleanup_(profile_freep) struct profile *timed = NULL;
+        uint32_t event_id = 1;
+
+        while (event_id < session->events.count && !tells_time(session, event_id))
+                event_id++;
+        if (!session_has_threads(session) || event_id == session->events.count)
+                return set_schedule(data, json_null(), err);
+        if (tells_time(session, profile->measure.event_id))
+                return add_schedule(profile->on_cpu, data, err);
+
+        filter.measure = (struct measure_request){ .event = session->events.items[event_id].name };
+        int r = profile_new(session, &filter, &timed, err);
+        if (r < 0)
+                return r;
+
+        return add_schedule(timed, data, err);
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "client/output/text/command_line.h"
 #include "client/output/text/table.h"
 #include "lib/base/numbers.h"
 #include "lib/base/text.h"
@@ -186,40 +187,15 @@ static void fit(struct layout *layout, size_t limit)
         narrow_names(layout, limit, NARROWEST_NAME / 4);
 }
 
-/* How likely a word of a command line is to be the file that the command works on: 2 for a source
- * file other than gcc's temporary ones, 1 for any other name with an extension, or 0. */
-static int file_likeness(const char *word, size_t length)
-{
-        static const char sources[] =
-                " c cc cpp cxx C m mm f f90 F90 f95 rs go java adb cu s S py R js pl rb sh ";
-        const char *dot = memrchr(word, '.', length);
-        char ending[8];
-
-        if (word[0] == '-' || !dot || memchr(dot, '/', word + length - dot) ||
-            word + length - dot > 5)
-                return 0;
-        snprintf(ending, sizeof(ending), " %.*s ", (int)(word + length - dot - 1), dot + 1);
-        return strstr(sources, ending) && !text_after(word, "/tmp/cc") ? 2 : 1;
-}
-
 /* Where to start a command line so that its file shows within `width`. */
 static const char *command_start(const char *text, size_t width)
 {
-        const char *file = text;
-        int best = 0;
+        const char *file = command_line_find_file(text);
+        const char *end = strchrnul(file ?: text, ' ');
 
-        for (const char *word = text; (word = strchr(word, ' ')) && *++word;) {
-                int likeness = file_likeness(word, strcspn(word, " "));
-                if (likeness > best) {
-                        best = likeness;
-                        file = word;
-                }
-        }
-
-        const char *end = strchrnul(file, ' ');
-        if (best && text + text_fit(text, width - 1) >= end)
+        if (file && text + text_fit(text, width - 1) >= end)
                 return text;
-        if (!best)
+        if (!file)
                 file = (const char *)memrchr(text, '/', end - text) ?: text;
         while (file < end && file + text_fit(file, width - 2) < end)
                 text_next_character(&file);

@@ -2,6 +2,7 @@
 // a view pays for what it shows and not for the size of the profile.
 
 import { Cost } from "./cost.js";
+import { hashText } from "./hash.js";
 import { ROOT_CALL } from "./profile.js";
 
 /** @typedef {import("./slice.js").Slice} Slice */
@@ -20,10 +21,12 @@ export class Branch {
     this.function = functionId;
     /** @type {number} */
     this.depth = parent ? parent.depth + 1 : 0;
-    /** @type {string} The same for this branch of any slice. */
-    this.path = parent ? `${parent.path}/${functionId}` : "";
+    /** @type {number} The same for this branch of any slice, and in any page. */
+    this.hash = parent
+      ? hashText(`/${slice.profile.functions[functionId].key}`, parent.hash)
+      : Number(isInverted);
 
-    /** Inverted, this is the self cost of the first function that came by way of the others. */
+    /** Inverted, this is the cost of the first function that came by way of the others. */
     this.total = new Cost();
     this.self = new Cost();
     this.isInlined = parent !== null;
@@ -40,27 +43,51 @@ export class Branch {
    * The root of a tree.
    * @param {Slice} slice
    * @param {boolean} isInverted
-   * @param {Uint8Array | null} isStart By function: those that the tree begins at, if not all.
+   * @param {Uint8Array | null} isStart By function: those that the tree begins at, if not all. A
+   *   stack counts from the outermost of them, or if inverted from the innermost.
    */
   static root(slice, isInverted, isStart = null) {
     const root = new Branch(slice, isInverted, null, 0);
-    const { calls, locations, functions } = slice.profile;
+    const { calls, locations } = slice.profile;
 
     root.total = slice.shown;
     root.calls.push(ROOT_CALL);
     if (!isInverted && !isStart) return root;
 
     const children = new Map();
-    const countedUntil = new Uint32Array(functions.length);
-    for (let call = ROOT_CALL + 1; call < calls.count; call++) {
-      const id = locations.function[calls.location[call]];
-      if ((isStart && !isStart[id]) || call < countedUntil[id]) continue;
+    /** @param {number} call */
+    const begins = (call) => !isStart || isStart[locations.function[calls.location[call]]] === 1;
 
-      root.merge(children, call, call);
-      if (!isInverted) countedUntil[id] = calls.end[call];
+    if (isInverted) {
+      const innermost = new Uint32Array(calls.count);
+      for (let leaf = ROOT_CALL + 1; leaf < calls.count; leaf++) {
+        innermost[leaf] = begins(leaf) ? leaf : innermost[calls.caller[leaf]];
+        if (innermost[leaf] !== ROOT_CALL) root.merge(children, innermost[leaf], leaf);
+      }
+    } else {
+      const countedUntil = new Uint32Array(slice.profile.functions.length);
+      for (let call = ROOT_CALL + 1; call < calls.count; call++) {
+        const id = locations.function[calls.location[call]];
+        if (!begins(call) || call < countedUntil[id]) continue;
+
+        root.merge(children, call, call);
+        countedUntil[id] = calls.end[call];
+      }
     }
     root.adopt(children);
     return root;
+  }
+
+  /** By which the state knows it. */
+  get key() {
+    return this.hash.toString(36);
+  }
+
+  /** The functions from below the root down to this branch. */
+  get path() {
+    const ids = [];
+    for (let at = /** @type {Branch} */ (this); at.parent; at = at.parent) ids.push(at.function);
+    return ids.reverse();
   }
 
   /** Hottest first. */
@@ -113,16 +140,38 @@ export class Branch {
 
   /**
    * The branch at a path below this root, or the last on the way there that this slice has.
-   * @param {string} path
+   * @param {number[]} path
    */
   follow(path) {
     /** @type {Branch} */
     let branch = this;
-    for (const id of path.split("/").slice(1).map(Number)) {
+    for (const id of path) {
       const next = branch.children.find((child) => child.function === id);
-      if (!next) break;
+      if (!next || !next.total.weight) break;
       branch = next;
     }
     return branch;
   }
+}
+
+/**
+ * Makes a test of whether a branch, or any below it, is of a function that was found.
+ * @param {Slice} slice
+ * @param {boolean} isInverted
+ * @param {Uint8Array} found By function.
+ * @returns {(branch: Branch) => boolean}
+ */
+export function makeHolderTest(slice, isInverted, found) {
+  const { calls, locations } = slice.profile;
+  const holds = calls.location.map((location) => found[locations.function[location]]);
+
+  holds[ROOT_CALL] = 0;
+  if (isInverted) {
+    for (let call = ROOT_CALL + 1; call < calls.count; call++)
+      holds[call] |= holds[calls.caller[call]];
+  } else {
+    for (let call = calls.count - 1; call > ROOT_CALL; call--)
+      if (holds[call] && slice.hasSamples(call, calls.end[call])) holds[calls.caller[call]] = 1;
+  }
+  return (branch) => branch.calls.some((call) => holds[call]);
 }

@@ -11,6 +11,7 @@ import {
   spellControls,
 } from "./format.js";
 import { highlight } from "./highlight.js";
+import { aliasesOf } from "./profile.js";
 
 /**
  * @typedef {import("./app.js").App} App
@@ -22,12 +23,13 @@ import { highlight } from "./highlight.js";
  * @template Row
  * @typedef {object} Column
  * @property {string} key As in the client's JSON.
- * @property {string} title
- * @property {"name" | "text" | "path" | "share" | "number"} kind Its class in grid.css. The first
- *   three can be searched.
+ * @property {string | (() => string)} title
+ * @property {"name" | "text" | "path" | "share" | "number"} kind Its class in grid.css.
  * @property {(row: Row) => number | string | null} value
  * @property {(row: Row) => import("./dom.js").Content[]} [render] By default, the value.
- * @property {boolean} [isMinor] Left out of a narrow window.
+ * @property {boolean} [isMinor] In a narrow window it comes after the others.
+ * @property {(row: Row) => string[]} [aliases] What else a search finds the row by.
+ * @property {boolean} [isId] A number that a search finds, as it does text.
  */
 
 /**
@@ -45,8 +47,29 @@ export function numberColumn(key, title, value, format) {
 }
 
 /**
+ * @template Row
+ * @param {string} key
+ * @param {string} title
+ * @param {(row: Row) => number} value
+ * @returns {Column<Row>}
+ */
+export function idColumn(key, title, value) {
+  return { key, title, kind: "number", value, isMinor: true, isId: true };
+}
+
+/**
+ * Text that loses its start where it does not fit.
+ * @param {string} text
+ * @param {string} classes
+ */
+export function makeTail(text, classes = "") {
+  return make(`span.label.tail${classes}`, {}, make("bdi", { dir: "ltr" }, text));
+}
+
+/**
  * @param {App} app
  * @param {"self" | "total"} part
+ * @param {Column<Costed>["title"]} title
  * @returns {Column<Costed>}
  */
 export function shareColumn(app, part, title = part === "self" ? "Self" : "Total") {
@@ -124,6 +147,7 @@ export function functionColumn(app) {
     title: "Function",
     kind: "name",
     value: (row) => functions[row.function].name,
+    aliases: (row) => aliasesOf(functions[row.function]),
     render: (row) => [
       make(`span.dot.${app.colourOf(row.function)}`),
       make("span.label", {}, functions[row.function].name),

@@ -1,5 +1,5 @@
-// Exact counts, as in query/profile/counted.c. They are of the whole recording, so a narrowed slice has
-// none.
+// Exact counts, as in query/profile/counted.c. They are of the whole recording, and under a
+// selection their headings say so.
 
 import { Cost } from "./cost.js";
 import { make } from "./dom.js";
@@ -22,19 +22,17 @@ import { tallyFunctions, tallyLines } from "./tally.js";
 const keyOfLine = (place) => `${place.function} ${place.file} ${place.line}`;
 
 /** @type {(place: Place) => CodeRow} */
-function rowWithoutSamples(place) {
+export function rowWithoutSamples(place) {
   const { file, line } = place;
   const nothing = new Cost();
   return { self: nothing, total: nothing, isInlined: false, function: place.function, file, line };
 }
 
 /** @type {(slice: Slice, id: number) => import("./profile.js").FunctionCount | undefined} */
-const countOf = (slice, id) =>
-  slice.isNarrowed ? undefined : slice.profile.counts.functions.get(id);
+const countOf = (slice, id) => slice.profile.counts.functions.get(id);
 
 /** @type {(slice: Slice, place: Place) => import("./profile.js").LineCount | undefined} */
-const lineCountOf = (slice, place) =>
-  slice.isNarrowed ? undefined : slice.profile.counts.lines.get(keyOfLine(place));
+const lineCountOf = (slice, place) => slice.profile.counts.lines.get(keyOfLine(place));
 
 /**
  * The functions that have samples, and then the others that were counted.
@@ -64,7 +62,7 @@ export function sampledOrCountedLines(slice, id) {
 
   return rows.concat(
     [...slice.profile.counts.lines.values()]
-      .filter((line) => !slice.isNarrowed && line.function === id && !sampled.has(keyOfLine(line)))
+      .filter((line) => line.function === id && !sampled.has(keyOfLine(line)))
       .map(rowWithoutSamples)
   );
 }
@@ -73,7 +71,7 @@ export function sampledOrCountedLines(slice, id) {
  * Unlike in other columns, 0 is a figure here.
  * @template Row
  * @param {string} key
- * @param {string} title
+ * @param {Column<Row>["title"]} title
  * @param {(row: Row) => number | null} value
  * @param {(value: number, row: Row) => string} format
  * @returns {Column<Row>}
@@ -86,6 +84,10 @@ function exactColumn(key, title, value, format) {
   };
   return { key, title, kind: "number", value, render, isMinor: true };
 }
+
+/** @type {(app: App, title: string) => () => string} */
+const countTitle = (app, title) => () =>
+  app.slice.isNarrowed ? `${title} (whole run)` : title;
 
 /** @param {number} seconds */
 function formatBriefTime(seconds) {
@@ -109,7 +111,7 @@ export function callColumns(app) {
   /** @type {(part: "self" | "total") => (row: CodeRow) => number | null} */
   const timeOf = (part) => (row) => {
     const count = countOf(app.slice, row.function);
-    const seconds = app.slice.seconds(row[part]);
+    const seconds = app.slice.isNarrowed ? null : app.slice.seconds(row[part]);
     return count?.calls && count.isListed && count.fitsSamples && seconds
       ? seconds / count.calls
       : null;
@@ -117,7 +119,9 @@ export function callColumns(app) {
 
   if (![...app.profile.counts.functions.values()].some((count) => count.calls !== null)) return [];
   return [
-    exactColumn("calls", "Calls", calls, (number, row) => formatExact(app, number, row)),
+    exactColumn("calls", countTitle(app, "Calls"), calls, (number, row) =>
+      formatExact(app, number, row)
+    ),
     exactColumn("self_per_call_s", "Self/call", timeOf("self"), formatBriefTime),
     exactColumn("total_per_call_s", "Total/call", timeOf("total"), formatBriefTime),
   ];
@@ -144,12 +148,12 @@ export function lineCountColumns(app) {
 
   if (app.profile.counts.lines.size === 0) return [];
   return [
-    exactColumn("executions", "Runs", executions, (number, place) =>
+    exactColumn("executions", countTitle(app, "Runs"), executions, (number, place) =>
       formatExact(app, number, place).replace(/^0$/, "never")
     ),
     {
       key: "branches",
-      title: "Taken",
+      title: countTitle(app, "Jumps"),
       kind: "number",
       value: (place) => (branches(place).length ? share(branches(place)[0]) : null),
       render: renderBranches,

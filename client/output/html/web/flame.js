@@ -1,9 +1,10 @@
 // The flame graph, with its root at the top and the hottest child first.
 
-import { Branch } from "./branch.js";
-import { fill, make, makeButton, onKeys, targetOf } from "./dom.js";
+import { Branch, makeHolderTest } from "./branch.js";
+import { clamp, fill, make, makeButton, onKeys, targetOf } from "./dom.js";
 import { layOutFlames } from "./flame_layout.js";
 import { formatCount, formatFixed, formatPercent } from "./format.js";
+import { hashText } from "./hash.js";
 import { costThrough } from "./tally.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
 
@@ -16,9 +17,7 @@ const NARROWEST_SHARE_PX = 160;
  * @param {string} name
  */
 function shadeOf(name) {
-  let hash = 0x811c9dc5;
-  for (let i = 0; i < name.length; i++) hash = Math.imul(hash ^ name.charCodeAt(i), 0x01000193);
-  return (((hash >>> 8) % 21) - 10) / 10;
+  return (((hashText(name) >>> 8) % 21) - 10) / 10;
 }
 
 /** @param {{left: number, width: number}} box */
@@ -28,11 +27,12 @@ class FlameView {
   /** @param {import("./app.js").App} app */
   constructor(app) {
     this.app = app;
-    this.isInverted = false;
-    this.root = Branch.root(app.slice, false);
+    this.root = Branch.root(app.slice, app.state.isInverted);
     this.zoomed = this.root;
     this.cursor = this.root;
     this.width = 0;
+    /** @type {((branch: Branch) => boolean) | null} Whether it has a match at or below it. */
+    this.holdsMatch = null;
     /** @type {import("./flame_layout.js").Level[]} */
     this.levels = [];
     /** @type {Map<Branch, HTMLElement>} */
@@ -49,7 +49,7 @@ class FlameView {
     this.resetButton = makeButton(
       "button.control",
       { id: "unzoom" },
-      () => this.zoom(this.root),
+      () => this.resetZoom(),
       "Reset zoom"
     );
     this.sourceButton = makeButton(
@@ -96,24 +96,24 @@ class FlameView {
       ArrowRight: () => this.moveAlong(1),
       Enter: () => this.zoom(this.cursor),
       Backspace: () => this.zoom(this.zoomed.parent || this.root),
-      Escape: () => this.zoomed !== this.root && this.zoom(this.root),
       i: () => this.invert(),
       s: () => this.cursor !== this.root && this.app.showSource(this.cursor),
     });
   }
 
   invert() {
-    this.isInverted = !this.isInverted;
-    this.root = Branch.root(this.app.slice, this.isInverted);
-    this.graph.scrollTop = 0;
-    this.zoom(this.root);
+    this.app.update({ isInverted: !this.root.isInverted, zoom: [] });
   }
 
   /** @param {Branch} branch */
   zoom(branch) {
-    this.zoomed = this.cursor = branch;
-    hideTooltip();
-    this.draw();
+    this.app.update({ zoom: branch.path });
+  }
+
+  resetZoom() {
+    if (this.zoomed === this.root) return false;
+    this.zoom(this.root);
+    return true;
   }
 
   /** @param {number} step */
@@ -151,8 +151,10 @@ class FlameView {
   /** @param {import("./cost.js").Cost} cost */
   costText(cost) {
     const { slice } = this.app;
-    const samples = formatCount(cost.samples, "sample");
-    return [formatPercent(slice.percent(cost)), slice.amountText(cost), samples].join(" · ");
+    const parts = [formatPercent(slice.percent(cost)), slice.amountText(cost)];
+
+    if (slice.profile.measure.isToldInSamples) parts.push(formatCount(cost.samples, "sample"));
+    return parts.join(" · ");
   }
 
   /**
@@ -161,16 +163,21 @@ class FlameView {
    * @param {number} y
    */
   describe(branch, x, y) {
-    const { functions, modules } = this.app.profile;
+    const { functions, modules, ratio } = this.app.profile;
     const { module } = functions[branch.function];
-    const { cpi } = branch.total;
+    const quotient = branch.total.ratio(ratio);
 
     /** @type {[string, string][]} */
-    const facts = [[this.isInverted ? "Cost" : "Total", this.costText(branch.total)]];
-    if (!this.isInverted && branch.parent) facts.push(["Self", this.costText(branch.self)]);
-    if (cpi !== null) facts.push(["CPI", formatFixed(cpi, 2)]);
+    const facts = [[branch.isInverted ? "Cost" : "Total", this.costText(branch.total)]];
+    if (!branch.isInverted && branch.parent) facts.push(["Self", this.costText(branch.self)]);
+    if (quotient !== null) facts.push([ratio.title, formatFixed(quotient, 2)]);
     if (module) facts.push(["Module", modules[module].name]);
     showTooltip(x, y, this.nameOf(branch) + (branch.isInlined ? " (inlined)" : ""), facts);
+  }
+
+  /** @param {{slivers: Branch[]}} box */
+  hidesMatch({ slivers }) {
+    return this.holdsMatch !== null && slivers.some(this.holdsMatch);
   }
 
   /** @param {import("./flame_layout.js").Frame} frame */
@@ -194,58 +201,92 @@ class FlameView {
 
     if (branch.isInlined) element.classList.add("inlined");
     if (branch.depth < this.zoomed.depth) element.classList.add("above");
-    if (app.found)
-      element.classList.add(branch.parent && app.found[branch.function] ? "found" : "faded");
+    if (app.found && branch.parent && app.found[branch.function]) element.classList.add("found");
+    else if (app.found) element.classList.add(this.hidesMatch(frame) ? "holds" : "faded");
     this.elements.set(branch, element);
     this.branches.set(element, branch);
     return element;
   }
 
-  statusText() {
+  /** A subject, which may be cut, and its figures, which are not. */
+  statusParts() {
     const { slice, found, state } = this.app;
-    if (!slice.shown.weight) return "";
+    if (!slice.shown.weight) return [];
 
     if (found) {
       const cost = costThrough(slice, found);
-      return cost.isZero
-        ? this.app.emptyReason
-        : `Stacks with “${state.search}”: ${this.costText(cost)}`;
+      if (cost.isZero) return [this.app.emptyReason];
+
+      const remark = this.graph.querySelector(".holds")
+        ? "; striped frames hold matches that are too narrow to draw"
+        : this.graph.querySelector(".found")
+          ? ""
+          : "; none of them is in view";
+      return [`Stacks with “${state.search}”: `, this.costText(cost) + remark];
     }
     if (this.zoomed.parent)
-      return `${this.nameOf(this.zoomed)}: ${this.costText(this.zoomed.total)}`;
-    return this.isInverted
-      ? "Where samples were taken, with the callers below. Click a frame to zoom."
-      : "Each function, with what it calls below. Click a frame to zoom.";
+      return [`${this.nameOf(this.zoomed)}: `, this.costText(this.zoomed.total)];
+    return [
+      "",
+      state.isInverted
+        ? "Where samples were taken, with the callers below. Click a frame to zoom."
+        : "Each function, with what it calls below. Click a frame to zoom.",
+    ];
+  }
+
+  /** Scrolls no further than it takes to see the zoomed frame, and what is right below it. */
+  revealZoomed() {
+    const { graph } = this;
+    const level = graph.children[this.zoomed.depth];
+    if (!level) return;
+
+    const { height } = level.getBoundingClientRect();
+    const top = this.zoomed.depth * height;
+    graph.scrollTop = clamp(graph.scrollTop, top + 4 * height - graph.clientHeight, top);
+  }
+
+  drawControls() {
+    const [subject = "", figures = ""] = this.statusParts();
+    const isUnzoomed = this.zoomed === this.root;
+
+    fill(this.status, [make("span.label", {}, subject), make("span", {}, figures)]);
+    this.invertButton.setAttribute("aria-pressed", String(this.root.isInverted));
+    if (isUnzoomed && document.activeElement === this.resetButton) this.graph.focus();
+    this.resetButton.hidden = this.sourceButton.hidden = isUnzoomed;
   }
 
   draw() {
     const { graph, app } = this;
+    const { slice, found, state } = app;
+    const before = this.zoomed;
     if (!graph.isConnected) return;
 
-    if (this.root.slice !== app.slice) {
-      this.root = Branch.root(app.slice, this.isInverted);
-      this.zoomed = this.root.follow(this.zoomed.path);
-      while (this.zoomed.parent && !this.zoomed.total.weight) this.zoomed = this.zoomed.parent;
-    }
+    if (this.root.slice !== slice || this.root.isInverted !== state.isInverted)
+      this.root = Branch.root(slice, state.isInverted);
+    this.zoomed = this.root.follow(state.zoom);
+    this.holdsMatch = found && makeHolderTest(slice, state.isInverted, found);
     this.width = graph.clientWidth;
     this.levels = layOutFlames(this.zoomed, NARROWEST_FRAME_PX / Math.max(1, this.width));
     this.elements.clear();
     this.branches.clear();
 
-    const rows = (app.slice.shown.weight ? this.levels : []).map(({ frames, crowds }) => {
+    const rows = (slice.shown.weight ? this.levels : []).map(({ frames, crowds }) => {
       const row = make("div.level", { role: "none" }, ...frames.map((f) => this.makeFrame(f)));
-      row.append(...crowds.map((crowd) => make("div.crowd", { style: placeStyle(crowd) })));
+      for (const crowd of crowds) {
+        const spec = this.hidesMatch(crowd) ? "div.crowd.holds" : "div.crowd";
+        row.append(make(spec, { style: placeStyle(crowd) }));
+      }
       return row;
     });
     fill(graph, rows);
     graph.dataset.empty = app.emptyReason;
-    this.markCursor(this.elements.has(this.cursor) ? this.cursor : this.zoomed);
+    this.drawControls();
 
-    this.status.textContent = this.statusText();
-    this.invertButton.setAttribute("aria-pressed", String(this.isInverted));
-    const isUnzoomed = this.zoomed === this.root;
-    if (isUnzoomed && document.activeElement === this.resetButton) graph.focus();
-    this.resetButton.hidden = this.sourceButton.hidden = isUnzoomed;
+    const hasMoved = this.zoomed.hash !== before.hash;
+    this.markCursor(!hasMoved && this.elements.has(this.cursor) ? this.cursor : this.zoomed);
+    if (!hasMoved) return;
+    hideTooltip();
+    this.revealZoomed();
   }
 }
 

@@ -7,10 +7,12 @@
  * @property {Branch} branch
  * @property {number} left As a part of the graph's width.
  * @property {number} width
+ * @property {Branch[]} slivers Its children that are too narrow to draw.
  *
  * @typedef {object} Level
  * @property {Frame[]} frames From left to right.
- * @property {{left: number, width: number}[]} crowds Each stands for frames too narrow to draw.
+ * @property {{left: number, width: number, slivers: Branch[]}[]} crowds Each stands for the slivers
+ *   of a frame above, if together they are wide enough to see.
  */
 
 /**
@@ -22,7 +24,7 @@ export function layOutFlames(zoomed, narrowest) {
   /** @type {Level[]} */
   const levels = [];
   for (let branch = /** @type {Branch | null} */ (zoomed); branch; branch = branch.parent)
-    levels[branch.depth] = { frames: [{ branch, left: 0, width: 1 }], crowds: [] };
+    levels[branch.depth] = { frames: [{ branch, left: 0, width: 1, slivers: [] }], crowds: [] };
 
   for (;;) {
     /** @type {Level} */
@@ -35,13 +37,15 @@ export function layOutFlames(zoomed, narrowest) {
       for (const branch of parent.branch.children) {
         const width = branch.total.weight / zoomed.total.weight;
         if (width >= narrowest) {
-          level.frames.push({ branch, left, width });
+          level.frames.push({ branch, left, width, slivers: [] });
           left += width;
         } else {
+          parent.slivers.push(branch);
           crowded += width;
         }
       }
-      if (crowded >= narrowest / 2) level.crowds.push({ left, width: crowded });
+      if (crowded >= narrowest / 2)
+        level.crowds.push({ left, width: crowded, slivers: parent.slivers });
     }
     if (!level.frames.length && !level.crowds.length) return levels;
     levels.push(level);

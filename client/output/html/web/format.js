@@ -69,6 +69,11 @@ export function formatMoment(timeNs) {
   return `${timeNs / 1e9}s`;
 }
 
+/** @param {{fromNs: number, untilNs: number}} range */
+export function formatRange({ fromNs, untilNs }) {
+  return `${formatMoment(fromNs)}..${formatMoment(untilNs)}`;
+}
+
 /**
  * @param {number} count
  * @param {string} noun

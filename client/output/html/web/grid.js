@@ -8,6 +8,11 @@ import { clamp, fill, make, makeButton, onKeys, targetOf } from "./dom.js";
  */
 
 /**
+ * Where a grid's order is kept: a column's key, after "-" if it descends, or "" for the default.
+ * @typedef {{get: () => string, set: (order: string) => void}} Sorting
+ */
+
+/**
  * @template Row
  * @typedef {object} GridOptions
  * @property {string} id
@@ -15,9 +20,9 @@ import { clamp, fill, make, makeButton, onKeys, targetOf } from "./dom.js";
  * @property {Column<Row>[]} columns
  * @property {string} [role]
  * @property {number} [rowHeight]
- * @property {() => void} [onSort] Makes the headings buttons. It should show() the sorted() rows.
+ * @property {Sorting} [sorting] Makes the headings buttons. Then show() the sorted() rows.
  * @property {(row: Row) => void} [onOpen] Enter, or a double click.
- * @property {(row: Row) => void} [onMove]
+ * @property {(row: Row, isByKey: boolean) => void} [onMove]
  * @property {(rows: Row[]) => void} [beforeDraw] Given the rows in sight.
  * @property {(element: HTMLElement, row: Row) => void} [decorate]
  */
@@ -39,8 +44,6 @@ export class Grid {
     /** @type {Row[]} */
     this.rows = [];
     this.cursor = 0;
-    this.sortColumn = options.columns.find((column) => !isText(column));
-    this.isDescending = true;
     /** The range of rows that is in the page. */
     this.drawn = "";
 
@@ -61,15 +64,28 @@ export class Grid {
    * @param {Column<Row>} column
    */
   makeHeading(column) {
-    const { onSort } = this.options;
+    const { sorting } = this.options;
+    const attributes = { role: "columnheader", "data-key": column.key };
+    if (!sorting) return make(cellSpec(column), attributes, make("span"));
+
     const sort = () => {
-      this.isDescending = column === this.sortColumn ? !this.isDescending : !isText(column);
-      this.sortColumn = column;
+      const { column: before, isDescending } = this.order;
+      const ascends = column === before ? isDescending : isText(column);
+
       this.element.scrollTop = this.cursor = 0;
-      if (onSort) onSort();
+      sorting.set(ascends ? column.key : `-${column.key}`);
     };
-    const title = onSort ? makeButton("button", {}, sort, column.title) : column.title;
-    return make(cellSpec(column), { role: "columnheader", "data-key": column.key }, title);
+    return make(cellSpec(column), attributes, makeButton("button", {}, sort));
+  }
+
+  /** By default the first column of numbers descends. */
+  get order() {
+    const { columns, sorting } = this.options;
+    const order = sorting?.get() ?? "";
+    const column = columns.find(({ key }) => key === order.replace(/^-/, ""));
+
+    if (column) return { column, isDescending: order.startsWith("-") };
+    return { column: columns.find((each) => !isText(each)), isDescending: true };
   }
 
   /** @private */
@@ -84,7 +100,7 @@ export class Grid {
     body.addEventListener("click", (event) => {
       const row = targetOf(event, ".row");
       if (!row) return;
-      this.moveTo(Number(row.dataset.index));
+      this.moveTo(Number(row.dataset.index), false);
       if (event.detail === 2 && !targetOf(event, ".twisty")) open();
     });
     onKeys(element, {
@@ -108,11 +124,11 @@ export class Grid {
    * @param {Row[]} rows
    */
   sorted(rows) {
-    const { sortColumn } = this;
-    const sign = this.isDescending ? -1 : 1;
+    const { column, isDescending } = this.order;
+    const sign = isDescending ? -1 : 1;
 
     return rows
-      .map((row) => ({ row, value: sortColumn ? sortColumn.value(row) : null }))
+      .map((row) => ({ row, value: column ? column.value(row) : null }))
       .sort(({ value: a }, { value: b }) => {
         if (a === null || b === null) return Number(a === null) - Number(b === null);
         return sign * (typeof a === "number" ? a - Number(b) : collator.compare(a, String(b)));
@@ -125,6 +141,8 @@ export class Grid {
    * @param {string} emptyReason
    */
   show(rows, emptyReason) {
+    const { order } = this;
+
     this.rows = rows;
     this.cursor = clamp(this.cursor, 0, rows.length - 1);
     this.element.setAttribute("aria-rowcount", String(rows.length + 1));
@@ -132,21 +150,23 @@ export class Grid {
     this.body.style.height = `${rows.length * this.rowHeight}px`;
 
     this.options.columns.forEach((column, i) => {
+      this.headings[i].children[0].textContent =
+        typeof column.title === "string" ? column.title : column.title();
       if (column.kind === "share") {
         const largest = rows.reduce((most, row) => Math.max(most, Number(column.value(row))), 0);
         this.element.style.setProperty(`--largest-${column.key}`, String(largest));
       }
-      if (this.options.onSort && column === this.sortColumn)
-        this.headings[i].setAttribute("aria-sort", this.isDescending ? "descending" : "ascending");
+      if (this.options.sorting && column === order.column)
+        this.headings[i].setAttribute("aria-sort", order.isDescending ? "descending" : "ascending");
       else this.headings[i].removeAttribute("aria-sort");
     });
     this.draw(true);
   }
 
   /** @param {number} index */
-  moveTo(index) {
+  moveTo(index, isByKey = true) {
     this.reveal(index, 0);
-    if (this.options.onMove && this.current) this.options.onMove(this.current);
+    if (this.options.onMove && this.current) this.options.onMove(this.current, isByKey);
   }
 
   /**

@@ -2,15 +2,28 @@
 
 import { byId, fill, make, makeButton } from "./dom.js";
 import {
+  capitalise,
   formatCount,
-  formatMoment,
   formatPercent,
+  formatRange,
   formatSeconds,
   spellControls,
 } from "./format.js";
 
-/** @param {import("./profile.js").Profile} profile */
-export function drawHeading({ session, recording, measure }) {
+/** @param {unknown} error Why the page's data cannot be read. */
+export function showFailure(error) {
+  byId("title").textContent = "This profile cannot be shown";
+  byId("subtitle").textContent =
+    "DecompressionStream" in window
+      ? `The file is damaged or was cut short (${error}).`
+      : "It needs a browser from 2023 or later.";
+  document.body.dataset.state = "failed";
+  throw error;
+}
+
+/** @param {import("./app.js").App} app */
+export function drawHeading(app) {
+  const { session, measure } = app.profile;
   const doubtfulPct = 90;
   const target = spellControls(session.target);
   const name = session.name === null ? "" : ` (${spellControls(session.name)})`;
@@ -28,10 +41,11 @@ export function drawHeading({ session, recording, measure }) {
   document.title = `${target} – hotline`;
   byId("title").textContent = byId("title").title = target;
   byId("subtitle").textContent = facts.join(" · ");
-  byId("trust").textContent = recording.trust;
+  byId("trust").textContent = measure.trust;
   const isDoubtful = session.lost > 0 || isCut || session.samples === 0;
   byId("trust").classList.toggle("doubtful", isDoubtful || Number(session.slowdown) >= 1.1);
   byId("note-count").textContent = formatCount(noteCount, "note");
+  byId("note-count").setAttribute("href", app.linkTo({ tab: "summary" }));
   byId("note-count").hidden = noteCount === 0;
 }
 
@@ -53,9 +67,30 @@ function makeChip(app, key, text) {
  * @param {import("./profile.js").Profile} profile
  * @param {import("./slice.js").Scope} scope
  */
-function scopeText({ processes }, { process, tid }) {
-  const { name, pid } = processes[process];
-  return tid === null ? `${name} (${pid})` : `thread ${tid} of ${name}`;
+function scopeText({ processes, threads }, scope) {
+  if ("program" in scope) return `every ${scope.program}`;
+
+  const { name, pid } = processes[scope.process];
+  const thread = threads.find(({ process, tid }) => process === scope.process && tid === scope.tid);
+  return thread ? `thread ${thread.label} (${thread.tid})` : `${name} (${pid})`;
+}
+
+/**
+ * What does not follow the selection, or not exactly.
+ * @param {import("./app.js").App} app
+ */
+function listExceptions({ profile: { measure, counts }, slice: { range, isNarrowed } }) {
+  const stepNs = Math.max(1, measure.bucketNs);
+  const step = formatSeconds(stepNs / 1e9);
+  const isOffStep = range && (range.fromNs % stepNs || range.untilNs % stepNs);
+  const hasCounts = counts.functions.size > 0 || counts.lines.size > 0;
+
+  return [
+    measure.isLevel && `The ${measure.title} is as it was at the end, whatever the range.`,
+    !measure.isLevel && isOffStep && `Both ends of the range were rounded up to a step of ${step}.`,
+    hasCounts && isNarrowed && "Calls and runs are of the whole recording.",
+    counts.areLeftOut && "Counts are of the whole recording, so the filters leave them out.",
+  ].flatMap((text) => text || []);
 }
 
 /** @param {import("./app.js").App} app */
@@ -73,15 +108,17 @@ export function drawSelectionLine(app) {
       `Percentages are of the ${formatCount(whole.samples, "sample")} selected, ${share} of all.`
     );
   }
-  if (shown.samples < whole.samples)
-    remarks.push(`The stacks that match make up ${formatPercent(slice.percent(shown))}.`);
+  if (shown.samples < whole.samples) {
+    const stacks = capitalise(profile.recording.shownStacks);
+    remarks.push(`${stacks} make up ${formatPercent(slice.percent(shown))}.`);
+  }
+  remarks.push(...listExceptions(app));
   if (!remarks.length && !slice.isNarrowed && shown.samples)
     remarks.push("Drag to select a range.");
 
   fill(byId("selected"), [
     make("span.remark", {}, remarks.join(" ")),
     scope && makeChip(app, "scope", scopeText(profile, scope)),
-    range &&
-      makeChip(app, "range", `${formatMoment(range.fromNs)}..${formatMoment(range.untilNs)}`),
+    range && makeChip(app, "range", formatRange(range)),
   ]);
 }

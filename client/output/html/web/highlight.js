@@ -9,11 +9,23 @@ const KEYWORDS =
   "switch|template|then|throw|try|typedef|typename|union|unsigned|var|void|volatile|while";
 const LITERAL = /"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'|\b\d[\w.]*/.source;
 
+const SCRIPT_KEYWORDS =
+  "and|as|async|await|break|case|catch|class|continue|def|elif|else|elseif|end|endfor|" +
+  "endfunction|endif|endwhile|except|finally|for|from|function|if|import|in|is|lambda|next|not|" +
+  "or|pass|raise|repeat|return|switch|try|while|with|yield";
+const SCRIPT_LITERAL = /"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\b\d[\w.]*/.source;
+
 /** @param {RegExp} comment */
-const tokensWith = (comment) =>
-  new RegExp(`(${comment.source})|(${LITERAL})|\\b(${KEYWORDS})\\b`, "g");
+const tokensWith = (comment, literal = LITERAL, keywords = KEYWORDS) =>
+  new RegExp(`(${comment.source})|(${literal})|\\b(${keywords})\\b`, "g");
 const C_TOKENS = tokensWith(/\/\/.*|\/\*.*?(?:\*\/|$)|^\s*\*(?: .*|\/|$)/);
-const FORTRAN_TOKENS = tokensWith(/!.*/);
+
+/** By the file's ending. In Octave a single quote is more often a transpose than a string. */
+const OTHER_TOKENS = [
+  { ending: /\.f(\d\d)?$/i, tokens: tokensWith(/!.*/) },
+  { ending: /\.(py|r)$/i, tokens: tokensWith(/#.*/, SCRIPT_LITERAL, SCRIPT_KEYWORDS) },
+  { ending: /\.m$/, tokens: tokensWith(/[#%].*/, LITERAL, SCRIPT_KEYWORDS) },
+];
 
 /**
  * @param {string} text
@@ -21,7 +33,7 @@ const FORTRAN_TOKENS = tokensWith(/!.*/);
  */
 export function highlight(text, path) {
   const longestColoured = 1000;
-  const tokens = /\.f(\d\d)?$/i.test(path) ? FORTRAN_TOKENS : C_TOKENS;
+  const tokens = OTHER_TOKENS.find(({ ending }) => ending.test(path))?.tokens ?? C_TOKENS;
   const pieces = [];
   let at = 0;
 

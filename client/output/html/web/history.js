@@ -19,27 +19,43 @@ export function roundStep(wanted, unit) {
  * @param {Profile} profile
  * @param {{fromNs: number, untilNs: number}} range
  */
-export function coveredNs({ recording }, { fromNs, untilNs }) {
-  return recording.spans
+export function coveredNs({ measure }, { fromNs, untilNs }) {
+  return measure.spans
     .map((span) => Math.min(untilNs, span.untilNs) - Math.max(fromNs, span.fromNs))
     .reduce((sum, ns) => sum + Math.max(0, ns), 0);
 }
 
-/** @param {Profile} profile */
-export function divideTime({ recording, samples }) {
+/**
+ * The bins suit the buckets of every measure, so that a range is exact under each.
+ * @param {Profile} profile
+ */
+export function divideTime({ recording, measures, measure, samples }) {
   const mostBins = 240;
+  const bucketNs = Math.max(1, ...measures.map((each) => each.bucketNs));
   let lengthNs = Math.max(1, recording.lengthNs);
 
   for (let row = 0; row < samples.count; row++)
-    if (samples.timeNs[row] >= lengthNs) lengthNs = samples.timeNs[row] + recording.bucketNs + 1;
-  
+    if (samples.timeNs[row] >= lengthNs) lengthNs = samples.timeNs[row] + measure.bucketNs + 1;
+
   // Under --threads each sample has its own time, and a bin with few of them shows only noise.
   const shortestNs = recording.bucketNs > 1 ? 0 : (8 * 1e9) / Math.max(1, recording.frequency);
-  const binNs = roundStep(
-    Math.max(shortestNs, lengthNs / mostBins),
-    Math.max(1, recording.bucketNs)
-  );
+  const binNs = roundStep(Math.max(shortestNs, lengthNs / mostBins), bucketNs);
   return { lengthNs, binNs, count: Math.ceil(lengthNs / binNs) };
+}
+
+/**
+ * The most that the measure's rate can be: no more CPUs are busy than there are, or than there are
+ * threads. A bin that reads more has samples that stand for time in its neighbour.
+ * @param {Profile} profile
+ * @param {import("./slice.js").Scope | null} scope
+ */
+export function highestRate(profile, scope) {
+  const { measure, recording } = profile;
+  if (!measure.rate) return Infinity;
+
+  // A merge may have one row for many threads.
+  const threads = threadsIn(profile, scope).slice(1).reduce((sum, isKept) => sum + isKept, 0);
+  return Math.min(measure.rate.limit || Infinity, recording.isMerged ? Infinity : threads);
 }
 
 /**

@@ -2,6 +2,7 @@
 
 import { Cost } from "./cost.js";
 import { sampledOrCountedLines } from "./counts.js";
+import { tallyLines } from "./tally.js";
 
 /**
  * @typedef {object} ListedLine
@@ -17,15 +18,23 @@ const LINES_AROUND = 3;
 const LONGEST_FILLED_GAP = 40;
 
 /**
- * Each file's heading, its lines that have a cost or a count, and the text around them.
- * @param {import("./slice.js").Slice} slice
+ * Each file's heading, its lines that have a cost or a count, and the text around them. A selection
+ * changes the costs, and not which lines there are.
+ * @param {import("./app.js").App} app
  * @param {number} functionId
  */
-export function listFunction(slice, functionId) {
-  const { functions, files } = slice.profile;
+export function listFunction({ profile, everything, slice }, functionId) {
+  const { functions, files } = profile;
   const start = functions[functionId];
   const nothing = new Cost();
-  const costed = sampledOrCountedLines(slice, functionId).sort(
+  /** @param {{file: number, line: number}} place */
+  const keyOf = ({ file, line }) => `${line} ${files[file].path}`;
+  const selected = new Map(
+    tallyLines(slice)
+      .filter((row) => row.function === functionId)
+      .map((row) => [keyOf(row), row])
+  );
+  const costed = sampledOrCountedLines(everything, functionId).sort(
     (a, b) => a.file - b.file || a.line - b.line
   );
 
@@ -40,7 +49,8 @@ export function listFunction(slice, functionId) {
       if (files[file].lines.has(line)) add("line", file, line);
   };
 
-  costed.forEach(({ file, line, self, total }, i) => {
+  costed.forEach(({ file, line }, i) => {
+    const { self = nothing, total = nothing } = selected.get(keyOf({ file, line })) ?? {};
     let first = line - LINES_AROUND;
     if (i > 0 && costed[i - 1].file === file) {
       first = costed[i - 1].line + 1;

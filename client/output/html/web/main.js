@@ -1,10 +1,12 @@
 // Loads the profile and puts the page together.
 
+import { Address } from "./address.js";
 import { App } from "./app.js";
 import { byId, onKeys, targetOf } from "./dom.js";
 import { flameTab } from "./flame.js";
-import { drawHeading, drawSelectionLine } from "./heading.js";
-import { loadProfile } from "./profile.js";
+import { drawHeading, drawSelectionLine, showFailure } from "./heading.js";
+import { setUpMeasures } from "./measure_switch.js";
+import { loadContents, loadProfile } from "./profile.js";
 import { scheduleTab } from "./schedule.js";
 import { sourceTab } from "./source.js";
 import { summaryTab } from "./summary.js";
@@ -14,12 +16,15 @@ import {
   lineTable,
   moduleTable,
   processTable,
+  programTable,
   tableTab,
   threadTable,
 } from "./tables.js";
+import { setUpTheme } from "./theme.js";
 import { Timeline } from "./timeline.js";
 import { treeTab } from "./trees.js";
 
+/** Those of every page. The digits open them. */
 const TABS = [
   summaryTab,
   flameTab,
@@ -33,14 +38,17 @@ const TABS = [
   tableTab(threadTable),
 ];
 
-/** The page follows the system's colours until the reader changes them. */
-function setUpTheme() {
-  const { classList } = document.documentElement;
-  const system = matchMedia("(prefers-color-scheme: dark)");
+/** @param {import("./profile.js").Contents} contents */
+function chooseTabs({ processes, schedule }) {
+  const hasSeveralProcesses = processes.slice(1).length > 1;
 
-  classList.toggle("dark", system.matches);
-  system.addEventListener("change", () => classList.toggle("dark", system.matches));
-  byId("theme").addEventListener("click", () => classList.toggle("dark"));
+  byId("program-keys").hidden = !hasSeveralProcesses;
+  byId("schedule-keys").hidden = !schedule;
+  return [
+    ...TABS,
+    ...(hasSeveralProcesses ? [tableTab(programTable)] : []),
+    ...(schedule ? [scheduleTab(schedule)] : []),
+  ];
 }
 
 /**
@@ -49,16 +57,32 @@ function setUpTheme() {
  */
 function setUpSearch(app, tabBar) {
   const input = /** @type {HTMLInputElement} */ (byId("search"));
+  let typing = {};
 
+  input.addEventListener("focus", () => (typing = {}));
   input.addEventListener("input", () => {
-    // The summary has nothing to search.
+    // The summary has nothing to search, and Source goes to the hottest match.
     const tab = app.state.tab === summaryTab.id ? functionTable.id : app.state.tab;
-    app.update({ search: input.value, tab });
+    app.update({ search: input.value, tab, spot: input.value ? null : app.state.spot }, typing);
   });
   onKeys(input, { Enter: () => tabBar.focusView(), ArrowDown: () => tabBar.focusView() });
   app.listeners.push(() => {
     if (input.value !== app.state.search) input.value = app.state.search;
   });
+}
+
+/**
+ * Clears the zoom, or else the search, or else the selection, wherever the focus is.
+ * @param {App} app
+ * @param {TabBar} tabBar
+ */
+function clearOne(app, tabBar) {
+  const { search, range } = app.state;
+
+  // Otherwise the next key would be typed there.
+  if (document.activeElement === byId("search")) tabBar.focusView();
+  if (tabBar.resetZoom()) return;
+  app.update(search ? { search: "" } : range ? { range: null } : { scope: null });
 }
 
 /**
@@ -70,55 +94,58 @@ function setUpShortcuts(app, tabBar) {
   /** @param {() => void} act */
   const shortcut = (act) => (/** @type {Event} */ event) =>
     !targetOf(event, "input") && !help.open && act();
-
-  /** @type {Parameters<typeof onKeys>[1]} */
-  const keys = {
-    "/": shortcut(() => byId("search").focus()),
-    "?": shortcut(() => help.showModal()),
-    t: shortcut(() => byId("plot").focus()),
-    Escape: () => {
-      const { search, range, scope } = app.state;
-      if (help.open || !(search || range || scope)) return false;
-      return app.update(search ? { search: "" } : range ? { range: null } : { scope: null });
-    },
-  };
-  /** @param {number} index */
-  const openTab = (index) =>
+  /** @param {string} id */
+  const openTab = (id) =>
     shortcut(() => {
-      tabBar.open(index);
+      tabBar.open(tabBar.tabs.findIndex((tab) => tab.id === id));
       tabBar.focusView();
     });
-  [..."1234567890"].forEach((digit, index) => (keys[digit] = openTab(index)));
-  if (app.profile.schedule) keys.w = openTab(TABS.length);
-  onKeys(document.documentElement, keys);
+  const names = app.profile.measures.map(({ name }) => name);
+
+  onKeys(document.documentElement, {
+    ...Object.fromEntries(TABS.map(({ id }, index) => [(index + 1) % 10, openTab(id)])),
+    p: openTab(programTable.id),
+    w: openTab("schedule"),
+    m: shortcut(() =>
+      app.update({ measure: names[(names.indexOf(app.state.measure) + 1) % names.length] })
+    ),
+    t: shortcut(() => byId("plot").focus()),
+    "/": shortcut(() => byId("search").focus()),
+    "?": shortcut(() => help.showModal()),
+    Escape: () => !help.open && clearOne(app, tabBar),
+  });
   byId("show-help").addEventListener("click", () => help.showModal());
 }
 
 async function start() {
-  const app = new App(await loadProfile(String(byId("data").textContent)));
+  const contents = await loadContents(String(byId("data").textContent));
+  const tabs = chooseTabs(contents);
+  const address = new Address(
+    contents,
+    tabs.map(({ id }) => id)
+  );
+  const app = new App(await loadProfile(contents, contents.firstMeasure), address);
   const timeline = new Timeline(app);
-  const { schedule } = app.profile;
-  const tabBar = new TabBar(app, schedule ? [...TABS, scheduleTab(schedule)] : TABS);
+  const tabBar = new TabBar(app, tabs);
 
   byId("data").remove();
-  byId("schedule-keys").hidden = !schedule;
-  drawHeading(app.profile);
+  setUpMeasures(app);
   app.listeners.push(
+    () => drawHeading(app),
     () => timeline.draw(),
     () => drawSelectionLine(app),
     () => tabBar.draw()
   );
   setUpSearch(app, tabBar);
   setUpShortcuts(app, tabBar);
-  tabBar.followAddress();
-  document.body.dataset.state = "ready";
+  app.refresh();
+
+  // A canvas does not follow the style sheet.
+  new MutationObserver(() => tabBar.draw()).observe(document.documentElement, {
+    attributeFilter: ["class"],
+  });
 }
 
+byId("unfinished").remove();
 setUpTheme();
-start().catch((error) => {
-  byId("title").textContent = "This profile cannot be shown";
-  byId("subtitle").textContent =
-    `The file is damaged, or the browser is older than 2023 (${error}).`;
-  document.body.dataset.state = "failed";
-  throw error;
-});
+start().catch(showFailure);

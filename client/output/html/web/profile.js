@@ -1,5 +1,6 @@
-// The profile that page_data.c embeds. In every list an id is an index, and row 0 stands for none.
+// What page_data.c embeds. In every list an id is an index, and row 0 stands for none.
 
+import { hashText } from "./hash.js";
 import { Schedule } from "./schedule_data.js";
 import { unpack, unpackIds, unpackSteps } from "./unpack.js";
 
@@ -19,7 +20,6 @@ import { unpack, unpackIds, unpackSteps } from "./unpack.js";
  * @property {string[]} notes
  *
  * @typedef {object} Recording
- * @property {string} trust The trust line.
  * @property {string} started
  * @property {string} host
  * @property {string} kernel
@@ -30,10 +30,12 @@ import { unpack, unpackIds, unpackSteps } from "./unpack.js";
  * @property {number} frequency
  * @property {number} bucketNs
  * @property {number} lengthNs
- * @property {{fromNs: number, untilNs: number}[]} spans The times that the page has costs of.
+ * @property {boolean} isMerged
+ * @property {string} shownStacks What to call those that the export's patterns keep.
  *
  * @typedef {object} Measure What every share is a share of.
  * @property {string} name
+ * @property {string} title
  * @property {number} event The id that its samples have.
  * @property {string} eventName
  * @property {string} totalTitle
@@ -41,7 +43,15 @@ import { unpack, unpackIds, unpackSteps } from "./unpack.js";
  * @property {number} amountPerWeight
  * @property {boolean} isLevel It does not add up over time.
  * @property {boolean} isToldInSamples
- * @property {{unit: string, title: string, chart: string} | null} rate Words for it, a second.
+ * @property {boolean} listsAllProcesses Also those without samples.
+ * @property {{unit: string, title: string, chart: string, limit: number} | null} rate Words for it,
+ *   a second, and the most that this can be, or 0.
+ * @property {Ratio} ratio
+ * @property {Session} session
+ * @property {string} trust The trust line.
+ * @property {number} bucketNs The step of its samples' times.
+ * @property {{fromNs: number, untilNs: number}[]} spans The times that the page has costs of.
+ * @property {number} stacks An index. Several measures may have the same.
  *
  * @typedef {object} Ratio One event for each unit of another.
  * @property {string} name
@@ -49,17 +59,30 @@ import { unpack, unpackIds, unpackSteps } from "./unpack.js";
  * @property {{name: string, event: number}[]} terms The id is 0 for one that was not sampled.
  * @property {number} largestError
  *
- * @typedef {{name: string, module: number, file: number, line: number}} FunctionRow
- * @typedef {{name: string, path: ?string, isKernel: boolean, script: ?string}} ModuleRow
- * @typedef {{path: string, isNewer: boolean, lines: Map<number, string>}} FileRow
- * @typedef {{name: string, tid: number, process: number}} ThreadRow
- * @typedef {{name: string, pid: number, arguments: string | null}} ProcessRow
+ * @typedef {{name: string, module: number, file: number, line: number, key: string,
+ *   aliases: ?string}} FunctionRow Its other names, a line each.
+ * @typedef {{name: string, path: ?string, isKernel: boolean, isFile: boolean, script: ?string}}
+ *   ModuleRow
+ * @typedef {{path: string, isNewer: boolean, lines: Map<number, string>, key: string}} FileRow
+ * @typedef {{name: string, label: string, tid: number, process: number}} ThreadRow The label is
+ *   what `hotline threads` calls it, or else its name.
+ *
+ * @typedef {object} ProcessRow A process has one for each name and title that it had.
+ * @property {string} name
+ * @property {number} pid
+ * @property {string} key
+ * @property {number} identity The same in all of them.
+ * @property {boolean} isRenamed It is not the first.
+ * @property {string | null} arguments
+ * @property {string | null} file The argument that it works on.
+ *
  * @typedef {{function: number, calls: number | null, isLowerBound: boolean, fitsSamples: boolean,
  *   isListed: boolean}} FunctionCount
  * @typedef {{function: number, file: number, line: number, executions: number,
  *   branches: number[][]}} LineCount A branch is how often it was taken, and how often it ran.
  * @typedef {{count: number} & Record<string, string>} PackedTable
  *
+ * @typedef {Awaited<ReturnType<typeof loadContents>>} Contents
  * @typedef {Awaited<ReturnType<typeof loadProfile>>} Profile
  * @typedef {Awaited<ReturnType<typeof loadSamples>>} Samples
  */
@@ -69,6 +92,9 @@ export const ROOT_CALL = 0;
 
 /** The function, of location 0, that stands above each stack which does not reach its root. */
 export const TRUNCATED = 0;
+
+/** @param {FunctionRow} row */
+export const aliasesOf = (row) => row.aliases?.split("\n") ?? [];
 
 /**
  * The steps of all stacks, as a tree in preorder: a call and all under it run up to its `end`.
@@ -112,55 +138,122 @@ async function loadSamples(table) {
   return { count, timeNs, thread, event, call, samples, weight };
 }
 
-/** @param {string} json */
-export async function loadProfile(json) {
+/**
+ * Stacks are most of a page, so those of a measure are unpacked only when it is first shown.
+ * @param {{calls: PackedTable, samples: PackedTable, whole: PackedTable | null}} packed
+ */
+function deferStacks({ calls, samples, whole }) {
+  const load = () =>
+    Promise.all([loadCalls(calls), loadSamples(samples), whole ? loadSamples(whole) : null]);
+  /** @type {ReturnType<typeof load> | undefined} */
+  let loading;
+
+  return () => loading ?? (loading = load());
+}
+
+/**
+ * Gives each row a key of its own, by which the address knows it.
+ * @template {object} Row
+ * @param {Row[]} rows
+ * @param {(row: Row) => string} keyOf
+ */
+function withKeys(rows, keyOf) {
+  const uses = new Map();
+
+  return rows.map((row) => {
+    const key = keyOf(row);
+    const count = uses.set(key, (uses.get(key) ?? 0) + 1).get(key);
+    return { ...row, key: count > 1 ? `${key}-${count}` : key };
+  });
+}
+
+/**
+ * All that the measures share.
+ * @param {string} json
+ */
+export async function loadContents(json) {
   const data = JSON.parse(json);
-  const [calls, locations, samples, whole] = await Promise.all([
-    loadCalls(data.calls),
+  const [locations, schedule] = await Promise.all([
     loadLocations(data.locations),
-    loadSamples(data.samples),
-    data.whole ? loadSamples(data.whole) : null,
+    data.schedule ? Schedule.load(data.schedule) : null,
   ]);
 
   /** @type {FileRow[]} */
-  const files = [{ path: "", isNewer: false }, ...data.files].map((file) => ({
-    ...file,
-    lines: new Map(),
-  }));
+  const files = withKeys(
+    [{ path: "", isNewer: false }, ...data.files].map((file) => ({ ...file, lines: new Map() })),
+    ({ path }) => hashText(path).toString(36)
+  );
   for (const [file, line, text] of data.source) files[file].lines.set(line, text);
 
-  /** @type {FunctionRow[]} */
-  const functions = [{ name: "[truncated]", module: 0, file: 0, line: 0 }, ...data.functions];
   /** @type {ModuleRow[]} */
-  const modules = [{ name: "", path: null, isKernel: false, script: null }, ...data.modules];
-  /** @type {ThreadRow[]} */
-  const threads = [{ name: "", tid: 0, process: 0 }, ...data.threads];
+  const modules = [
+    { name: "", path: null, isKernel: false, isFile: false, script: null },
+    ...data.modules,
+  ];
+  /** @type {FunctionRow[]} */
+  const functions = withKeys(
+    [{ name: "[truncated]", aliases: null, module: 0, file: 0, line: 0 }, ...data.functions],
+    (row) => hashText(`${row.name} ${modules[row.module].name} ${files[row.file].key}`).toString(36)
+  );
   /** @type {ProcessRow[]} */
-  const processes = [{ name: "", pid: 0, arguments: null }, ...data.processes];
+  const processes = withKeys(
+    [
+      { name: "", pid: -1, identity: 0, isRenamed: false, arguments: null, file: null },
+      ...data.processes,
+    ],
+    ({ pid }) => String(pid)
+  );
 
-  /** @type {{functions: FunctionCount[], lines: LineCount[]}} */
+  const labels = new Map(schedule?.rows.slice(1).map(({ tid, label }) => [tid, label]));
+  /** @type {ThreadRow[]} */
+  const threads = [{ name: "", tid: 0, process: 0 }, ...data.threads].map((thread) => ({
+    ...thread,
+    label: labels.get(thread.tid) ?? thread.name,
+  }));
+
+  /** @type {{functions: FunctionCount[], lines: LineCount[], areLeftOut: boolean}} */
   const counted = data.counts;
   const counts = {
     functions: new Map(counted.functions.map((count) => [count.function, count])),
     lines: new Map(counted.lines.map((at) => [`${at.function} ${at.file} ${at.line}`, at])),
+    /** By a filter of the export. */
+    areLeftOut: counted.areLeftOut,
   };
 
   return {
-    session: /** @type {Session} */ (data.session),
     recording: /** @type {Recording} */ (data.recording),
-    measure: /** @type {Measure} */ (data.measure),
-    ratio: /** @type {Ratio} */ (data.ratio),
-    calls,
+    measures: /** @type {Measure[]} */ (data.measures),
+    firstMeasure: /** @type {string} */ (data.firstMeasure),
+    stacks: /** @type {ReturnType<typeof deferStacks>[]} */ (data.stacks.map(deferStacks)),
     locations,
-    samples,
-    /** The samples that make up 100%, where --focus or its kin left some of them out. */
-    whole,
     functions,
+    functionOfKey: new Map(functions.map(({ key }, id) => [key, id])),
     modules,
     files,
     threads,
     processes,
     counts,
-    schedule: data.schedule ? await Schedule.load(data.schedule) : null,
+    schedule,
+  };
+}
+
+/**
+ * The contents, with the stacks and samples of one measure.
+ * @param {Contents} contents
+ * @param {string} name
+ */
+export async function loadProfile(contents, name) {
+  const [measure] = contents.measures.filter((each) => each.name === name);
+  const [calls, samples, whole] = await contents.stacks[measure.stacks]();
+
+  return {
+    ...contents,
+    measure,
+    session: measure.session,
+    ratio: measure.ratio,
+    calls,
+    samples,
+    /** The samples that make up 100%, where --focus or its kin left some of them out. */
+    whole,
   };
 }

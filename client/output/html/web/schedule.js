@@ -1,12 +1,16 @@
 // The thread timeline: its controls, and the findings beside it.
 
 import { clamp, fill, make, makeButton, onKeys } from "./dom.js";
-import { formatCount, formatPercent, spellControls } from "./format.js";
+import { makeCaveat, makeFindings } from "./findings.js";
+import { formatCount, formatPercent, formatRange, spellControls } from "./format.js";
 import { ScheduleChart } from "./schedule_chart.js";
 import { RUNNABLE, STATES, WAITING, formatDuration } from "./schedule_data.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
 
-/** @typedef {import("./schedule_data.js").Schedule} Schedule */
+/**
+ * @typedef {import("./schedule_data.js").Schedule} Schedule
+ * @typedef {import("./app.js").Gesture} Gesture
+ */
 
 /**
  * @param {string} id
@@ -29,7 +33,8 @@ function makeShareList(id, title, total, entries) {
 }
 
 /** @param {Schedule} schedule */
-function makeVerdicts({ summary, rows, names, grainNs }) {
+function makeVerdicts(schedule) {
+  const { summary, rows, names, grainNs } = schedule;
   const { times } = rows[0];
   const pathNs = times.reduce((a, b) => a + b);
   const shares = summary.shares
@@ -56,24 +61,11 @@ function makeVerdicts({ summary, rows, names, grainNs }) {
   const mixing =
     `neighbouring states of under ${formatDuration(grainNs)} are mixed; ` +
     "export a shorter range with --time to see each";
-  const notes = [...summary.notes, ...(grainNs ? [mixing] : [])];
-  /** @param {string[]} texts */
-  const list = (texts) => texts.map((text) => make("li", {}, spellControls(text)));
-
-  return make(
-    "aside.verdicts",
-    {},
-    make(
-      "section",
-      {},
-      make("header", {}, make("h2", {}, "Findings")),
-      make("ul", { id: "findings" }, ...list(summary.findings)),
-      !summary.findings.length && make("p.comment", {}, "Nothing stands out."),
-      notes.length > 0 && make("ul.notes", {}, ...list(notes))
-    ),
+  return [
+    makeFindings(schedule, grainNs ? [mixing] : []),
     makeShareList("path-shares", "Critical path", formatDuration(pathNs), shares),
-    makeShareList("wait-causes", "Waited for", "", causes)
-  );
+    makeShareList("wait-causes", "Waited for", "", causes),
+  ];
 }
 
 class ScheduleView {
@@ -88,10 +80,8 @@ class ScheduleView {
     this.app = app;
     this.schedule = schedule;
     this.chart = new ScheduleChart(schedule, canvas);
-    /** @type {import("./slice.js").TimeRange | null} */
-    this.followedRange = null;
-    /** The time that Up and Down keep to. */
-    this.cursorNs = schedule.fromNs;
+    /** @type {import("./app.js").State["slice"]} The last that was scrolled to. */
+    this.revealed = null;
     this.isPaintDue = false;
 
     this.spacer = make("div");
@@ -103,48 +93,42 @@ class ScheduleView {
     );
     this.status = make("span.status", { id: "lanes-status" });
     this.chosen = make("p.chosen", { id: "lanes-chosen", role: "status" });
+    this.arrows = makeButton(
+      "button.control",
+      { id: "lanes-arrows" },
+      () => app.update({ showsWakeUps: !app.state.showsWakeUps }),
+      "Wake-ups"
+    );
+    this.caveat = make("div");
     this.element = make(
       "div.schedule",
       {},
       make("div.chart", {}, this.makeToolbar(), this.lanes, this.chosen),
-      makeVerdicts(schedule)
+      make("aside.verdicts", {}, this.caveat, ...makeVerdicts(schedule))
     );
 
     this.listenToPointer(canvas);
     this.listenToKeys();
     this.lanes.addEventListener("scroll", () => this.repaint());
     new ResizeObserver(() => this.resize()).observe(this.lanes);
-    new MutationObserver(() => this.repaint()).observe(document.documentElement, {
-      attributeFilter: ["class"],
-    });
   }
 
   makeToolbar() {
-    const { chart, schedule } = this;
+    const { schedule } = this;
     const legend = [
       ...STATES.filter((_, state) => schedule.rows.some(({ times }) => times[state] > 0)),
       "critical path",
     ].map((name) => make("li", {}, make(`span.dot.state-${name.split(" ")[0]}`), name));
-    const arrows = makeButton(
-      "button.control",
-      { id: "lanes-arrows", "aria-pressed": true },
-      () => {
-        chart.showsArrows = !chart.showsArrows;
-        arrows.setAttribute("aria-pressed", String(chart.showsArrows));
-        this.repaint();
-      },
-      "Wake-ups"
-    );
 
     return make(
       "div.toolbar",
       {},
       make("ul.key", {}, ...legend),
       this.status,
-      arrows,
+      this.arrows,
       makeButton("button.control", { "aria-label": "Zoom out" }, () => this.zoom(2), "−"),
       makeButton("button.control", { "aria-label": "Zoom in" }, () => this.zoom(0.5), "+"),
-      makeButton("button.control", {}, () => this.show(0, Infinity), "Fit")
+      makeButton("button.control", {}, () => this.resetZoom(), "Fit")
     );
   }
 
@@ -154,6 +138,7 @@ class ScheduleView {
 
     chart.resize(lanes.clientWidth, lanes.clientHeight);
     this.spacer.style.height = `${chart.overflowPx}px`;
+    this.revealCursor();
     this.paint();
   }
 
@@ -187,27 +172,48 @@ class ScheduleView {
     });
   }
 
+  /** What is shown without a zoom: the selected range, or else all. */
+  get home() {
+    const { fromNs, untilNs } = this.app.state.range ?? this.schedule;
+    return this.chart.confine(fromNs, untilNs - fromNs);
+  }
+
+  /** The time that Up and Down keep to. */
+  get cursorNs() {
+    return this.app.state.slice?.timeNs ?? this.schedule.fromNs;
+  }
+
   /**
    * @param {number} fromNs
    * @param {number} lengthNs
+   * @param {Gesture} gesture
    */
-  show(fromNs, lengthNs) {
-    this.chart.show(fromNs, lengthNs);
+  show(fromNs, lengthNs, gesture = null, slice = this.app.state.slice) {
+    const view = this.chart.confine(fromNs, lengthNs);
+    const isHome = formatRange(view) === formatRange(this.home);
+
     hideTooltip();
-    this.repaint();
+    this.app.update({ view: isHome ? null : view, slice }, gesture);
+  }
+
+  resetZoom() {
+    if (!this.app.state.view) return false;
+    this.app.update({ view: null });
+    return true;
   }
 
   /**
    * @param {number} factor
    * @param {number} [pivotNs] It stays where it is. By default it is the cursor, if in view.
+   * @param {Gesture} gesture
    */
-  zoom(factor, pivotNs) {
+  zoom(factor, pivotNs, gesture = null) {
     const { fromNs, untilNs, lengthNs, cursor } = this.chart;
     const isInView = cursor && this.cursorNs >= fromNs && this.cursorNs <= untilNs;
-    const keptNs = pivotNs || (isInView ? this.cursorNs : fromNs + lengthNs / 2);
+    const keptNs = pivotNs ?? (isInView ? this.cursorNs : fromNs + lengthNs / 2);
 
     if (factor > 1 || lengthNs * factor >= 1000)
-      this.show(keptNs - (keptNs - fromNs) * factor, lengthNs * factor);
+      this.show(keptNs - (keptNs - fromNs) * factor, lengthNs * factor, gesture);
   }
 
   zoomToCursor() {
@@ -223,18 +229,35 @@ class ScheduleView {
    * Puts the cursor on the row's slice that is nearest to a time, and brings that into view.
    * @param {number} row
    * @param {number} timeNs
+   * @param {Gesture} gesture
    */
-  moveCursor(row, timeNs) {
+  moveCursor(row, timeNs, gesture = "slice by keys") {
     const { chart, schedule } = this;
     const { start, end } = schedule.slices;
     if (!schedule.rows[row] || !schedule.rows[row].count) return;
 
-    const slice = Math.min(schedule.sliceAfter(row, timeNs), schedule.rows[row].end - 1);
+    const slice = this.sliceNear(row, timeNs);
     const isInView = end[slice] > chart.fromNs && start[slice] < chart.untilNs;
-    chart.cursor = { row, slice };
-    this.cursorNs = clamp(timeNs, start[slice], end[slice] - 1);
-    this.lanes.scrollTop = chart.scrollFor(row);
-    this.show(isInView ? chart.fromNs : this.cursorNs - chart.lengthNs / 2, chart.lengthNs);
+    const cursorNs = Math.floor(clamp(timeNs, start[slice], end[slice] - 1));
+    const fromNs = isInView ? chart.fromNs : cursorNs - chart.lengthNs / 2;
+    this.show(fromNs, chart.lengthNs, gesture, { row, timeNs: cursorNs });
+  }
+
+  /**
+   * @param {number} row
+   * @param {number} timeNs
+   */
+  sliceNear(row, timeNs) {
+    return Math.min(this.schedule.sliceAfter(row, timeNs), this.schedule.rows[row].end - 1);
+  }
+
+  /** Scrolls to the cursor's row once, when the chart has a size. */
+  revealCursor() {
+    const { slice } = this.app.state;
+    if (!this.chart.width || slice === this.revealed) return;
+
+    this.revealed = slice;
+    if (slice) this.lanes.scrollTop = this.chart.scrollFor(slice.row);
   }
 
   /** @param {MouseEvent} event */
@@ -265,7 +288,8 @@ class ScheduleView {
       if (grip) {
         const movedPx = event.clientX - grip.x;
         grip.hasMoved = grip.hasMoved || Math.abs(movedPx) > 3;
-        this.show(grip.fromNs - (movedPx * chart.lengthNs) / chart.plotPx, chart.lengthNs);
+        if (grip.hasMoved)
+          this.show(grip.fromNs - (movedPx * chart.lengthNs) / chart.plotPx, chart.lengthNs, grip);
       } else if (place) {
         const { slice } = place;
         showTooltip(event.clientX, event.clientY, schedule.title(slice), schedule.facts(slice));
@@ -275,13 +299,14 @@ class ScheduleView {
       const place = this.placeOf(event);
       if (!grip || grip.hasMoved) return;
 
-      chart.cursor = null;
-      if (place) this.moveCursor(place.row, place.timeNs);
-      this.repaint();
+      if (place) this.moveCursor(place.row, place.timeNs, "slice by clicks");
+      else this.app.update({ slice: null }, "slice by clicks");
     });
     canvas.addEventListener("lostpointercapture", () => (grip = null));
     canvas.addEventListener("pointerleave", hideTooltip);
-    canvas.addEventListener("dblclick", () => this.zoomToCursor());
+    canvas.addEventListener("dblclick", ({ offsetX }) =>
+      this.zoom(0.5, chart.timeAt(Math.max(offsetX, chart.left)), "slice by clicks")
+    );
     canvas.addEventListener("wheel", (event) => this.turnWheel(event), { passive: false });
   }
 
@@ -294,9 +319,9 @@ class ScheduleView {
     const { deltaX, deltaY } = event;
 
     if (event.shiftKey || Math.abs(deltaX) > Math.abs(deltaY))
-      this.show(chart.timeAt(chart.left + (deltaX || deltaY)), chart.lengthNs);
+      this.show(chart.timeAt(chart.left + (deltaX || deltaY)), chart.lengthNs, "wheel");
     else if (event.ctrlKey || event.metaKey || !chart.overflowPx)
-      this.zoom(2 ** clamp(deltaY / 200, -1, 1), chart.timeAt(event.offsetX));
+      this.zoom(2 ** clamp(deltaY / 200, -1, 1), chart.timeAt(event.offsetX), "wheel");
     else return;
     event.preventDefault();
   }
@@ -310,11 +335,10 @@ class ScheduleView {
     /** @param {number} step */
     const along = (step) => (/** @type {KeyboardEvent} */ event) =>
       event.shiftKey
-        ? this.show(chart.fromNs + (step * chart.lengthNs) / 4, chart.lengthNs)
+        ? this.show(chart.fromNs + (step * chart.lengthNs) / 4, chart.lengthNs, "view by keys")
         : atCursor(({ row, slice }) =>
             this.moveCursor(row, step > 0 ? end[slice] : start[slice] - 1)
           )();
-    const fit = () => chart.lengthNs < schedule.untilNs - schedule.fromNs && this.show(0, Infinity);
 
     onKeys(this.lanes, {
       ArrowLeft: along(-1),
@@ -324,25 +348,29 @@ class ScheduleView {
       Home: atCursor(({ row }) => this.moveCursor(row, 0)),
       End: atCursor(({ row }) => this.moveCursor(row, schedule.untilNs)),
       f: atCursor(({ row, slice }) => {
-        if (waker[slice]) this.moveCursor(waker[slice], schedule.wakeUp(slice)[0] - 1);
-        else if (!row) this.moveCursor(threadOf[slice], this.cursorNs);
+        if (waker[slice]) this.moveCursor(waker[slice], schedule.wakeUp(slice)[0] - 1, null);
+        else if (!row) this.moveCursor(threadOf[slice], this.cursorNs, null);
       }),
       "+": () => this.zoom(0.5),
       "=": () => this.zoom(0.5),
       "-": () => this.zoom(2),
       Enter: () => this.zoomToCursor(),
       Backspace: () => this.zoom(2),
-      Escape: fit,
     });
   }
 
   draw() {
-    const { range, search } = this.app.state;
+    const { app, chart } = this;
+    const { range, search, view, slice, showsWakeUps } = app.state;
 
-    if (range !== this.followedRange)
-      this.chart.show(range ? range.fromNs : 0, range ? range.untilNs - range.fromNs : Infinity);
-    this.followedRange = range;
-    this.chart.matches = search ? this.app.matches : null;
+    Object.assign(chart, view ? chart.confine(view.fromNs, view.untilNs - view.fromNs) : this.home);
+    chart.range = range;
+    chart.cursor = slice && { row: slice.row, slice: this.sliceNear(slice.row, slice.timeNs) };
+    chart.matches = search ? app.matches : null;
+    chart.showsArrows = showsWakeUps;
+    this.arrows.setAttribute("aria-pressed", String(showsWakeUps));
+    fill(this.caveat, [makeCaveat(app, "The findings and the two lists below")]);
+    this.revealCursor();
     this.repaint();
   }
 }

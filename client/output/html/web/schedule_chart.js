@@ -8,7 +8,6 @@ import { MIXED, RUNNABLE, STATES, WAITING } from "./schedule_data.js";
 const AXIS_PX = 24;
 const PATH_PX = 44;
 const HEAD_PX = AXIS_PX + PATH_PX;
-const WIDE_LABEL_PX = 140;
 const MOST_ARROWS = 300;
 
 export class ScheduleChart {
@@ -24,6 +23,8 @@ export class ScheduleChart {
     this.untilNs = schedule.untilNs;
     this.width = this.height = this.left = this.plotPx = this.rowPx = this.scrollPx = 0;
     this.showsArrows = true;
+    /** @type {import("./slice.js").TimeRange | null} What the rows' figures are of. */
+    this.range = null;
     /** How many wake-ups are in view. With too many, none is drawn. */
     this.wakeUpCount = 0;
     /** @type {{row: number, slice: number} | null} */
@@ -41,7 +42,7 @@ export class ScheduleChart {
   resize(width, height) {
     const threads = this.schedule.rows.length - 1;
 
-    Object.assign(this, { width, height, left: Math.round(clamp(width / 5, 90, 180)) });
+    Object.assign(this, { width, height, left: Math.round(clamp(width / 4, 140, 220)) });
     this.plotPx = Math.max(1, width - this.left - 12);
     this.rowPx = clamp(Math.floor((height - HEAD_PX) / threads), 18, 56);
     this.canvas.width = width * devicePixelRatio;
@@ -58,16 +59,16 @@ export class ScheduleChart {
   }
 
   /**
-   * Shows a stretch of time, moved so as to lie within the recording.
+   * A stretch of time, moved so as to lie within the recording.
    * @param {number} fromNs
    * @param {number} lengthNs
    */
-  show(fromNs, lengthNs) {
+  confine(fromNs, lengthNs) {
     const { schedule } = this;
-    const shownNs = Math.min(Math.max(lengthNs, 1000), schedule.untilNs - schedule.fromNs);
+    const ns = Math.round(Math.min(Math.max(lengthNs, 1000), schedule.untilNs - schedule.fromNs));
+    const startNs = Math.round(clamp(fromNs, schedule.fromNs, schedule.untilNs - ns));
 
-    this.fromNs = clamp(fromNs, schedule.fromNs, schedule.untilNs - shownNs);
-    this.untilNs = this.fromNs + shownNs;
+    return { fromNs: startNs, untilNs: startNs + ns };
   }
 
   get lengthNs() {
@@ -214,15 +215,16 @@ export class ScheduleChart {
 
   /** @param {number} row */
   paintLabel(row) {
-    const { label, times } = this.schedule.rows[row];
+    const { label } = this.schedule.rows[row];
+    const times = this.schedule.timesIn(row, this.range);
     const [top, height] = this.barOf(row);
     const life = times.reduce((a, b) => a + b);
     const busy = formatPercent(life ? (100 * times[0]) / life : null);
-    const room = this.left > WIDE_LABEL_PX ? 46 : 0;
+    const room = 42;
 
     this.write(row ? "text" : "accent", label, 16, top + height / 2, this.left - 24 - room);
     this.pen.textAlign = "right";
-    if (room) this.write("dim", busy, this.left - 10, top + height / 2, room);
+    this.write("dim", busy, this.left - 10, top + height / 2, room);
     this.pen.textAlign = "left";
   }
 
@@ -329,7 +331,7 @@ export class ScheduleChart {
 
     this.paintAxis();
     this.box("border", 0, HEAD_PX - 1, this.width, 1);
-    if (this.left > WIDE_LABEL_PX) this.write("dim", "active", this.left - 42, AXIS_PX / 2, 40);
+    this.write("dim", "active", this.left - 42, AXIS_PX / 2, 40);
     this.paintLabel(0);
     this.paintRow(0);
     this.within(0, HEAD_PX, () => rows.forEach((row) => this.paintLabel(row)));

@@ -18,6 +18,8 @@ import { unpack, unpackIds, unpackSteps } from "./unpack.js";
  * @typedef {object} ScheduleSummary
  * @property {string[]} findings
  * @property {string[]} notes
+ * @property {string | null} lookedAt Null if there was too little to judge.
+ * @property {string[]} notSeen
  * @property {{row: number, isShared: boolean, name: number, state: number, ns: number}[]} shares
  *   Of the path, by function.
  * @property {{name: string, kind: string, waits: number, ns: number}[]} causes
@@ -110,6 +112,25 @@ export class Schedule {
     const { slices } = this;
     if (slices.state[slice] === MIXED) return slices.mix[slices.firstMix[slice] + state];
     return slices.state[slice] === state ? slices.end[slice] - slices.start[slice] : 0;
+  }
+
+  /**
+   * A row's time in each state, within a range. Mixed slices at its ends count in proportion.
+   * @param {number} row
+   * @param {import("./slice.js").TimeRange | null} range
+   */
+  timesIn(row, range) {
+    if (!range) return this.rows[row].times;
+
+    const { start, end } = this.slices;
+    const { fromNs, untilNs } = range;
+    const times = STATES.map(() => 0);
+    for (let i = this.sliceAfter(row, fromNs); i < this.rows[row].end && start[i] < untilNs; i++) {
+      const part = (Math.min(end[i], untilNs) - Math.max(start[i], fromNs)) / (end[i] - start[i]);
+      for (let state = 0; state < MIXED; state++)
+        times[state] += (part || 0) * this.timeIn(i, state);
+    }
+    return times;
   }
 
   /**

@@ -6,7 +6,8 @@ import { formatAmount } from "./format.js";
 /**
  * @typedef {import("./profile.js").Profile} Profile
  * @typedef {{fromNs: number, untilNs: number}} TimeRange As --time takes it.
- * @typedef {{process: number, tid: number | null}} Scope A process, or one thread of it.
+ * @typedef {{program: string} | {process: number, tid: number | null}} Scope All the processes of
+ *   one name, or a process, or one thread of it.
  */
 
 /**
@@ -15,9 +16,11 @@ import { formatAmount } from "./format.js";
  * @returns {Uint8Array} 1 for each thread in the scope.
  */
 export function threadsIn(profile, scope) {
-  return Uint8Array.from(profile.threads, ({ process, tid }) =>
-    Number(!scope || (process === scope.process && (scope.tid === null || tid === scope.tid)))
-  );
+  return Uint8Array.from(profile.threads, ({ process, tid }) => {
+    if (!scope) return 1;
+    if ("program" in scope) return Number(profile.processes[process].name === scope.program);
+    return Number(process === scope.process && (scope.tid === null || tid === scope.tid));
+  });
 }
 
 export class Slice {
@@ -28,20 +31,27 @@ export class Slice {
    */
   constructor(profile, range, scope) {
     const { measure, ratio, calls, samples, whole } = profile;
-    const { fromNs, untilNs } = range || { fromNs: 0, untilNs: Infinity };
     const isKept = threadsIn(profile, scope);
 
+    // A level is of one moment, whatever the range.
+    const { fromNs, untilNs } = (!measure.isLevel && range) || { fromNs: 0, untilNs: Infinity };
+    const [above, below] = ratio.terms.map((term) => term.event);
+
     /** @type {(table: typeof samples, row: number) => boolean} */
-    const selects = ({ timeNs, thread }, row) =>
-      timeNs[row] >= fromNs && timeNs[row] < untilNs && isKept[thread[row]] === 1;
+    const selects = ({ timeNs, thread, event }, row) =>
+      (event[row] === measure.event || event[row] === above || event[row] === below) &&
+      timeNs[row] >= fromNs &&
+      timeNs[row] < untilNs &&
+      isKept[thread[row]] === 1;
 
     this.profile = profile;
+    this.range = range;
+    this.scope = scope;
     this.isNarrowed = Boolean(range || scope);
 
     // For each call, the fields of a Cost summed over all the calls before it. In preorder, both
     // the self and the total cost of a call are then a difference of two entries.
-    const terms = ratio.terms.map((term) => term.event);
-    const measured = terms.some(Boolean) ? [measure.event, ...terms] : [measure.event];
+    const measured = above || below ? [measure.event, above, below] : [measure.event];
     const stride = (this.stride = 2 * measured.length);
     const sums = (this.sums = new Float64Array((calls.count + 1) * stride));
 

@@ -1,7 +1,7 @@
 // Annotated source: the functions on one side, and the lines of one of them on the other.
 
 import { costColumns, functionColumn, shareColumn, sourceColumn } from "./columns.js";
-import { lineCountColumns, sampledOrCountedFunctions } from "./counts.js";
+import { lineCountColumns, rowWithoutSamples, sampledOrCountedFunctions } from "./counts.js";
 import { fill, make } from "./dom.js";
 import { Grid } from "./grid.js";
 import { listFunction } from "./listing.js";
@@ -17,7 +17,6 @@ class SourceView {
     this.app = app;
     /** @type {Spot} The last that was scrolled to. */
     this.spot = null;
-    this.listedFunction = -1;
     this.hottestWeight = 0;
 
     /** @type {import("./columns.js").Column<import("./tally.js").CodeRow>[]} */
@@ -26,7 +25,7 @@ class SourceView {
       id: "source-functions",
       label: "Functions",
       columns,
-      onMove: (row) => app.showSource(row),
+      onMove: (row, isByKey) => app.showSource(row, isByKey ? "source by keys" : null),
       onOpen: () => this.lines.element.focus(),
     });
 
@@ -47,14 +46,18 @@ class SourceView {
     this.element = make("div.source", {}, this.functions.element, this.lines.element);
   }
 
-  /** @param {number} id */
-  fileHeading(id) {
-    const { path, isNewer, lines } = this.app.profile.files[id];
-    if (!id)
-      return [make("span.label", {}, "No line information: build with -g to see the source")];
+  /** @param {ListedLine} row */
+  fileHeading(row) {
+    const { files, functions, modules } = this.app.profile;
+    const { path, isNewer, lines } = files[row.file];
+    const { isFile, script } = modules[functions[row.function].module];
+    const advice = isFile ? ": add debug files with hotline symbolize, or build it with -g" : "";
+    const moved = `newer than its ${script ? "process" : "binary"}: the lines may have moved`;
+
+    if (!row.file) return [make("span.label", {}, `No line information${advice}`)];
     return [
       make("span.label", { title: path }, path),
-      isNewer && make("span.tag.warning", {}, "newer than its binary: the lines may have moved"),
+      isNewer && make("span.tag.warning", {}, moved),
       lines.size === 0 && make("span.tag", {}, "its text is not in the session"),
     ];
   }
@@ -63,12 +66,14 @@ class SourceView {
    * @param {HTMLElement} element
    * @param {ListedLine} row
    */
-  decorate(element, { kind, file, self }) {
+  decorate(element, row) {
+    const { kind, self } = row;
+
     element.classList.add(kind);
     if (kind === "line") {
       element.style.setProperty("--heat", String(self.weight / (this.hottestWeight || 1)));
     } else {
-      const contents = kind === "file" ? this.fileHeading(file) : ["⋯"];
+      const contents = kind === "file" ? this.fileHeading(row) : ["⋯"];
       fill(element, [make("div.cell.name", { role: "gridcell" }, ...contents)]);
     }
   }
@@ -80,32 +85,44 @@ class SourceView {
     return texts.reduce((most, text) => Math.max(most, text.replace(/\t/g, "    ").length), 0);
   }
 
-  draw() {
-    const { slice, found, state, emptyReason } = this.app;
-    const { spot } = state;
-    const isNewSpot = spot !== this.spot;
-    const isAtSpot = (/** @type {{function: number}} */ row) =>
-      spot && row.function === spot.function;
+  /** The function at the spot is listed whatever the search, and even if it has no samples now. */
+  listFunctions() {
+    const { slice, found, state, profile } = this.app;
+    const id = state.spot?.function;
     const rows = sampledOrCountedFunctions(slice).filter(
-      (row) => !found || found[row.function] || (isNewSpot && isAtSpot(row))
+      (row) => !found || found[row.function] || row.function === id
     );
 
-    this.spot = spot;
-    this.functions.show(rows, emptyReason);
-    this.functions.reveal(Math.max(0, rows.findIndex(isAtSpot)), 0);
+    if (id === undefined || rows.some((row) => row.function === id)) return rows;
+    return [...rows, rowWithoutSamples({ ...profile.functions[id], function: id })];
+  }
 
-    const chosen = this.functions.current;
-    const lines = chosen ? listFunction(slice, chosen.function) : [];
+  draw() {
+    const { app } = this;
+    const rows = this.listFunctions();
+
+    // The first function becomes the spot, or the next selection would put another in its place.
+    if (!app.state.spot && rows.length > 0) {
+      const [{ function: id, file, line }] = rows;
+      app.amend({ spot: { function: id, file, line } });
+    }
+
+    const { spot } = app.state;
+    const index = rows.findIndex((row) => row.function === spot?.function);
+    this.functions.show(rows, app.emptyReason);
+    this.functions.reveal(index, 0);
+
+    const lines = spot ? listFunction(app, spot.function) : [];
     this.hottestWeight = lines.reduce((most, line) => Math.max(most, line.self.weight), 0);
     this.lines.element.style.setProperty("--longest", String(this.longestText(lines)));
-    this.lines.show(lines, "");
+    this.lines.show(lines, spot ? `This function has no ${app.profile.measure.title}.` : "");
 
-    if (chosen && (isNewSpot || chosen.function !== this.listedFunction)) {
-      const { file, line } = spot && spot.line && isAtSpot(chosen) ? spot : chosen;
-      const index = lines.findIndex((r) => r.kind === "line" && r.file === file && r.line === line);
-      this.lines.reveal(index, 0.5);
-      this.listedFunction = chosen.function;
+    if (spot && spot !== this.spot) {
+      const { file, line } = spot.line ? spot : rows[index];
+      const at = lines.findIndex((r) => r.kind === "line" && r.file === file && r.line === line);
+      this.lines.reveal(at, 0.5);
     }
+    this.spot = spot;
   }
 }
 

@@ -1,7 +1,8 @@
-// The first tab: the totals, the notes, and the hottest of each table.
+// The first tab: the totals, the notes, the findings, and the hottest of each table.
 
 import { functionColumn, lineName, sourceColumn } from "./columns.js";
 import { fill, make, makeButton } from "./dom.js";
+import { makeCaveat, makeFindings } from "./findings.js";
 import {
   capitalise,
   formatFixed,
@@ -12,12 +13,22 @@ import {
   spellControls,
 } from "./format.js";
 import { coveredNs } from "./history.js";
-import { functionTable, lineTable, moduleTable, processTable, threadTable } from "./tables.js";
+import {
+  functionTable,
+  lineTable,
+  moduleTable,
+  processTable,
+  programTable,
+  threadTable,
+} from "./tables.js";
 
 /**
  * @typedef {import("./app.js").App} App
  * @typedef {import("./dom.js").Content} Content
  */
+
+/** @param {unknown[]} keys */
+const countDistinct = (keys) => formatInteger(new Set(keys).size);
 
 /** @param {App} app */
 function makeTotals({ profile, slice, state }) {
@@ -26,6 +37,12 @@ function makeTotals({ profile, slice, state }) {
   const wall = coveredNs(profile, state.range || { fromNs: 0, untilNs: Infinity }) / 1e9;
   const quotient = shown.ratio(ratio);
   const isTerm = measure.unit !== "seconds" && ratio.terms.some((t) => t.event === measure.event);
+
+  // A process or a thread has a row for each name that it had.
+  /** @param {{process: number}} row */
+  const identityOf = (row) => profile.processes[row.process].identity;
+  /** @param {{process: number, thread: number}} row */
+  const threadKeyOf = (row) => `${identityOf(row)} ${profile.threads[row.thread].tid}`;
 
   /** @type {[string, string | false][]} */
   const terms = ratio.terms.map(({ name, event }, i) => [
@@ -43,8 +60,8 @@ function makeTotals({ profile, slice, state }) {
     ["Samples", measure.isToldInSamples && formatInteger(shown.samples)],
     ...terms,
     [ratio.title, quotient !== null && formatFixed(quotient, 2)],
-    ["Processes", formatInteger(processTable.rows(slice).length)],
-    ["Threads sampled", formatInteger(threadTable.rows(slice).length)],
+    ["Processes", countDistinct(processTable.rows(slice).map(identityOf))],
+    ["Threads sampled", countDistinct(threadTable.rows(slice).map(threadKeyOf))],
   ];
   const tiles = totals.map(
     ([term, text]) => text && make("div", {}, make("dt", {}, term), make("dd", {}, text))
@@ -77,7 +94,8 @@ function makeRanking(app, table, count, describe) {
     return make("li", {}, button);
   });
 
-  const link = make("a", { href: `#${table.id}` }, `All ${table.title.toLowerCase()}`);
+  const href = app.linkTo({ tab: table.id, search: "" });
+  const link = make("a", { href }, `All ${table.title.toLowerCase()}`);
   const heading = make("header", {}, make("h2", {}, `Hottest ${table.title.toLowerCase()}`), link);
   return items.length > 0 && make("section.ranking", {}, heading, make("ol", {}, ...items));
 }
@@ -115,9 +133,14 @@ function makeRankings(app) {
       colour: app.colourOf(row.function),
       contents: [label(moduleName(row.function))],
     })),
+    processTable.rows(app.slice).length > 1 &&
+      makeRanking(app, programTable, 5, ({ program, processes: { size } }) => ({
+        colour: app.colourOf(0),
+        contents: [label(program), size > 1 && aside(`${formatInteger(size)} processes`)],
+      })),
     makeRanking(app, threadTable, 5, (row) => ({
       colour: app.colourOf(0),
-      contents: [label(threads[row.thread].name), aside(`TID ${threads[row.thread].tid}`)],
+      contents: [label(threads[row.thread].label), aside(`TID ${threads[row.thread].tid}`)],
     })),
   ];
 }
@@ -151,12 +174,15 @@ export const summaryTab = {
   title: "Summary",
   create(app) {
     const element = make("div.summary", { tabindex: 0 });
-    const { notes } = app.profile.session;
+    const { session, schedule } = app.profile;
+    const { notes } = session;
     const draw = () =>
       fill(element, [
         makeTotals(app),
         notes.length > 0 &&
           make("ul.notes", { id: "notes" }, ...notes.map((n) => make("li", {}, spellControls(n)))),
+        schedule && makeFindings(schedule),
+        schedule && makeCaveat(app, "The findings"),
         app.slice.shown.isZero && make("p.nothing", {}, app.emptyReason),
         make("div.sections", {}, ...makeRankings(app), makeFacts(app.profile)),
       ]);

@@ -1,4 +1,4 @@
-// The tabs, and the one view that is open. The address holds its id, so that Back works.
+// The tabs, and the one view that is open.
 
 import { byId, fill, make, makeButton, onKeys } from "./dom.js";
 import { hideTooltip } from "./tooltip.js";
@@ -12,6 +12,8 @@ export class TabBar {
     this.app = app;
     this.tabs = tabs;
     this.openIndex = -1;
+    /** What the views were made for. */
+    this.profile = app.profile;
     /** @type {{view: import("./app.js").View, panel: HTMLElement}[]} Made when first opened. */
     this.opened = [];
     this.buttons = tabs.map(({ id, title }, index) =>
@@ -30,7 +32,6 @@ export class TabBar {
       Home: () => go(0),
       End: () => go(-1),
     });
-    window.addEventListener("hashchange", () => this.followAddress());
   }
 
   /** @param {number} index */
@@ -38,19 +39,13 @@ export class TabBar {
     if (this.tabs[index]) this.app.update({ tab: this.tabs[index].id });
   }
 
-  get indexInAddress() {
-    return Math.max(
-      0,
-      this.tabs.findIndex(({ id }) => `#${id}` === location.hash)
-    );
-  }
-
-  followAddress() {
-    if (this.indexInAddress !== this.openIndex) this.open(this.indexInAddress);
+  /** Returns whether the open view had a zoom. */
+  resetZoom() {
+    return Boolean(this.opened[this.openIndex]?.view.resetZoom?.());
   }
 
   focusView() {
-    const target = this.opened[this.openIndex].panel.querySelector("[tabindex='0']");
+    const target = this.opened[this.openIndex]?.panel.querySelector("[tabindex='0']");
     if (target instanceof HTMLElement) target.focus({ preventScroll: true });
   }
 
@@ -69,9 +64,6 @@ export class TabBar {
       button.setAttribute("aria-selected", String(i === index));
       button.tabIndex = i === index ? 0 : -1;
     });
-    this.buttons[index].scrollIntoView({ block: "nearest", inline: "nearest" });
-
-    if (index !== this.indexInAddress) history.pushState(null, "", `#${id}`);
     this.openIndex = index;
     hideTooltip();
   }
@@ -80,7 +72,13 @@ export class TabBar {
     const index = this.tabs.findIndex(({ id }) => id === this.app.state.tab);
     const hadFocus = byId("views").contains(document.activeElement);
 
-    if (index !== this.openIndex) this.switchTo(index);
+    // Another measure has other columns. Views keep nothing that is not in the state.
+    if (this.profile !== this.app.profile) {
+      this.profile = this.app.profile;
+      this.opened = [];
+      fill(byId("views"), []);
+    }
+    if (index !== this.openIndex || !this.opened[index]) this.switchTo(index);
     const { view, panel } = this.opened[index];
     view.draw();
     if (hadFocus && !panel.contains(document.activeElement)) this.focusView();

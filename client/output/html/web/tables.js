@@ -3,7 +3,9 @@
 import {
   costColumns,
   functionColumn,
+  idColumn,
   lineName,
+  makeTail,
   measureColumns,
   moduleColumn,
   numberColumn,
@@ -12,8 +14,9 @@ import {
 } from "./columns.js";
 import { callColumns, lineCountColumns, sampledOrCountedFunctions } from "./counts.js";
 import { make } from "./dom.js";
+import { formatInteger } from "./format.js";
 import { Grid, isText } from "./grid.js";
-import { tallyLines, tallyModules, tallyProcesses, tallyThreads } from "./tally.js";
+import { tallyLines, tallyModules, tallyProcesses, tallyPrograms, tallyThreads } from "./tally.js";
 
 /**
  * @typedef {import("./app.js").App} App
@@ -40,12 +43,16 @@ export function tableTab({ id, title, rows, columns: columnsOf, open }) {
   /** @param {App} app */
   function create(app) {
     const columns = columnsOf(app);
-    const searched = columns.filter(isText);
-    const grid = new Grid({ id, label: title, columns, onSort: draw, onOpen: (r) => open(app, r) });
+    const searched = columns.filter((column) => isText(column) || column.isId);
+    const sorting = app.sortingOf(id);
+    const grid = new Grid({ id, label: title, columns, sorting, onOpen: (row) => open(app, row) });
 
     /** @param {Row} row */
     const isFound = (row) =>
-      !app.state.search || searched.some((column) => app.matches(String(column.value(row) || "")));
+      !app.state.search ||
+      searched.some(({ value, aliases }) =>
+        [String(value(row) || ""), ...(aliases?.(row) ?? [])].some(app.matches)
+      );
 
     function draw() {
       grid.show(grid.sorted(rows(app.slice).filter(isFound)), app.emptyReason);
@@ -114,13 +121,14 @@ export const moduleTable = {
       key: "path",
       title: "Path",
       kind: "path",
-      value: (r) => moduleOf(app, r).path,
+      value: (row) => moduleOf(app, row).path,
+      render: (row) => [makeTail(moduleOf(app, row).path ?? "")],
       isMinor: true,
     },
   ],
   open: (app, row) => {
     const literal = moduleOf(app, row).name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
-    app.update({ tab: functionTable.id, search: `^${literal}$` });
+    app.update({ tab: functionTable.id, search: `^${literal}$`, spot: null });
   },
 };
 
@@ -129,6 +137,22 @@ const processOf = (app, row) => app.profile.processes[row.process];
 
 /** @type {(app: App, row: TaskRow) => import("./profile.js").ThreadRow} */
 const threadOf = (app, row) => app.profile.threads[row.thread];
+
+/**
+ * What does not fit is cut from before the file, and then from after it. So the file and the end
+ * stay, which are what tells the processes of one program apart.
+ * @param {import("./profile.js").ProcessRow} process
+ */
+function makeArguments({ arguments: text, file }) {
+  const at = text && file ? `${text} `.indexOf(` ${file} `) : -1;
+  if (!text || !file || at < 0) return [makeTail(text ?? "")];
+
+  return [
+    makeTail(text.slice(0, at), ".before"),
+    makeTail(file, ".argument"),
+    makeTail(text.slice(at + file.length + 2)),
+  ];
+}
 
 /** @type {Table<TaskRow>} */
 export const processTable = {
@@ -139,18 +163,45 @@ export const processTable = {
     { key: "process", title: "Process", kind: "name", value: (row) => processOf(app, row).name },
     shareColumn(app, "self", "Share"),
     ...measureColumns(app, "self"),
-    numberColumn("pid", "PID", (row) => processOf(app, row).pid, String),
+    idColumn("pid", "PID", (row) => processOf(app, row).pid),
     {
       key: "arguments",
       title: "Arguments",
       kind: "path",
       value: (row) => processOf(app, row).arguments,
+      render: (row) => makeArguments(processOf(app, row)),
       isMinor: true,
     },
   ],
-  open: (app, { process }) =>
-    app.update({ tab: "flame", search: "", scope: { process, tid: null } }),
+  open: (app, { process }) => app.showScope({ process, tid: null }),
 };
+
+/** @type {Table<import("./tally.js").ProgramRow>} */
+export const programTable = {
+  id: "programs",
+  title: "Programs",
+  rows: tallyPrograms,
+  columns: (app) => [
+    { key: "program", title: "Program", kind: "name", value: (row) => row.program },
+    shareColumn(app, "self", "Share"),
+    ...measureColumns(app, "self"),
+    numberColumn("processes", "Processes", (row) => row.processes.size, formatInteger),
+  ],
+  open: (app, { program }) => app.showScope({ program }),
+};
+
+/**
+ * A thread goes by the same label in every tab. Where that is not its own name, both are shown.
+ * @param {App} app
+ * @returns {import("./columns.js").Column<TaskRow>[]}
+ */
+function ownNameColumns(app) {
+  if (app.profile.threads.every(({ name, label }) => name === label)) return [];
+
+  /** @param {TaskRow} row */
+  const value = (row) => threadOf(app, row).name;
+  return [{ key: "name", title: "Its own name", kind: "text", value, isMinor: true }];
+}
 
 /** @type {Table<TaskRow>} */
 export const threadTable = {
@@ -158,15 +209,16 @@ export const threadTable = {
   title: "Threads",
   rows: tallyThreads,
   columns: (app) => [
-    { key: "thread", title: "Thread", kind: "name", value: (row) => threadOf(app, row).name },
+    { key: "thread", title: "Thread", kind: "name", value: (row) => threadOf(app, row).label },
     shareColumn(app, "self", "Share"),
     ...measureColumns(app, "self"),
-    numberColumn("tid", "TID", (row) => threadOf(app, row).tid, String),
-    numberColumn("pid", "PID", (row) => processOf(app, row).pid, String),
+    idColumn("tid", "TID", (row) => threadOf(app, row).tid),
+    idColumn("pid", "PID", (row) => processOf(app, row).pid),
     { key: "process", title: "Process", kind: "text", value: (row) => processOf(app, row).name },
+    ...ownNameColumns(app),
   ],
   open: (app, row) => {
     const { process, tid } = threadOf(app, row);
-    app.update({ tab: "flame", search: "", scope: { process, tid } });
+    app.showScope({ process, tid });
   },
 };

@@ -15,6 +15,8 @@ import { ROOT_CALL } from "./profile.js";
  * @property {number} line
  *
  * @typedef {{self: Cost, total: Cost, process: number, thread: number}} TaskRow
+ * @typedef {{self: Cost, total: Cost, program: string, processes: Set<number>}} ProgramRow With the
+ *   identities of its processes that have samples.
  */
 
 const SEEN_OUT_OF_LINE = 1;
@@ -158,17 +160,36 @@ function tallyTasks(slice, keyOf) {
   return rows;
 }
 
-export const tallyThreads = oncePerSlice((slice) =>
-  [...tallyTasks(slice, ({ process, tid }) => `${process} ${tid}`).values()].sort(hottestFirst)
-);
+export const tallyThreads = oncePerSlice((slice) => {
+  const rows = tallyTasks(slice, ({ process, tid, name }) => `${process} ${tid} ${name}`);
+  return [...rows.values()].sort(hottestFirst);
+});
 
 export const tallyProcesses = oncePerSlice((slice) => {
   const rows = tallyTasks(slice, (thread) => thread.process);
-  const { processes, whole } = slice.profile;
+  const { processes, measure } = slice.profile;
+  const listsAll = measure.listsAllProcesses && !slice.isNarrowed;
+  const sampled = new Set([...rows.values()].map((row) => processes[row.process].identity));
   const nothing = new Cost();
 
-  for (let process = 1; process < processes.length && !slice.isNarrowed && !whole; process++)
-    if (!rows.has(process))
+  for (let process = 1; listsAll && process < processes.length; process++)
+    if (!processes[process].isRenamed && !sampled.has(processes[process].identity))
       rows.set(process, { self: nothing, total: nothing, process, thread: 0 });
+  return [...rows.values()].sort(hottestFirst);
+});
+
+export const tallyPrograms = oncePerSlice((slice) => {
+  const { processes, threads } = slice.profile;
+  /** @type {Map<string, ProgramRow>} */
+  const rows = new Map();
+
+  for (const [thread, cost] of slice.threads) {
+    const { name: program, identity } = processes[threads[thread].process];
+    const self = new Cost();
+    const row = rows.get(program) || { self, total: self, program, processes: new Set() };
+    row.self.add(cost);
+    row.processes.add(identity);
+    rows.set(program, row);
+  }
   return [...rows.values()].sort(hottestFirst);
 });

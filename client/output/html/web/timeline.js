@@ -1,9 +1,10 @@
-// CPU use over time. A range that is dragged out here selects the samples of every view.
+// The measure over time. A range that is dragged out here selects the samples of every view.
 
 import { KERNEL_COLOUR, OTHER_COLOUR } from "./app.js";
 import { byId, clamp, fill, make, onKeys } from "./dom.js";
-import { formatAmount, formatFixed, formatMoment } from "./format.js";
-import { coveredNs, divideTime, roundStep, weighBins } from "./history.js";
+import { capitalise, formatAmount, formatFixed, formatMoment, formatRange } from "./format.js";
+import { coveredNs, divideTime, highestRate, roundStep, weighBins } from "./history.js";
+import { tallyModules } from "./tally.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
 
 /** With more rows than this, the views follow a drag only when it ends. */
@@ -13,11 +14,13 @@ export class Timeline {
   /** @param {import("./app.js").App} app */
   constructor(app) {
     this.app = app;
+    this.profile = app.profile;
     this.bins = divideTime(app.profile);
     this.plot = byId("plot");
     /** The selection runs between these two bins, and the second is the one that moves. */
     this.anchor = this.tip = 0;
-    this.isDragging = false;
+    /** @type {{x: number, isDragging: boolean} | null} While the button is down. */
+    this.press = null;
     /** @type {number[][]} By bin and colour: the CPUs that were busy, or events a second. */
     this.rates = [];
     /** @type {import("./slice.js").Scope | null | undefined} */
@@ -43,43 +46,61 @@ export class Timeline {
     };
   }
 
+  /** Puts the anchor and the tip at the ends of a range that they did not make. */
+  followRange() {
+    const { range } = this.app.state;
+    const { binNs, count } = this.bins;
+    if (!range || formatRange(range) === formatRange(this.range)) return;
+
+    this.anchor = clamp(Math.floor(range.fromNs / binNs), 0, count - 1);
+    this.tip = clamp(Math.ceil(range.untilNs / binNs) - 1, 0, count - 1);
+  }
+
   listenToPointer() {
     const { plot, app } = this;
     const shortestDragPx = 3;
-    /** @type {number | null} */
-    let pressedX = null;
 
     plot.addEventListener("pointerdown", (event) => {
       if (event.button !== 0) return;
       plot.setPointerCapture(event.pointerId);
-      pressedX = event.clientX;
+      this.press = { x: event.clientX, isDragging: false };
       this.anchor = this.tip = this.binAt(event);
     });
     plot.addEventListener("pointermove", (event) => {
+      const { press } = this;
       const bin = this.binAt(event);
-      if (pressedX === null) return this.describe(bin, event);
-      if (this.isDragging ? bin === this.tip : Math.abs(event.clientX - pressedX) < shortestDragPx)
+      if (!press) return this.describe(bin, event);
+      if (press.isDragging ? bin === this.tip : Math.abs(event.clientX - press.x) < shortestDragPx)
         return;
 
-      this.isDragging = true;
+      press.isDragging = true;
       this.tip = bin;
       hideTooltip();
-      if (app.profile.samples.count <= MOST_LIVE_SAMPLES) app.update({ range: this.range });
+      if (app.profile.samples.count <= MOST_LIVE_SAMPLES) app.update({ range: this.range }, press);
       else this.drawSelection(this.range);
     });
-    plot.addEventListener("lostpointercapture", () => {
-      const range = this.isDragging ? this.range : null;
-      this.isDragging = false;
-      pressedX = null;
-      app.update({ range });
-    });
+    plot.addEventListener("pointerup", () =>
+      this.release(this.press?.isDragging ? this.range : null)
+    );
+    // A finger that goes on to scroll the page is no click.
+    plot.addEventListener("pointercancel", () => this.release(app.state.range));
     plot.addEventListener("pointerleave", hideTooltip);
   }
 
+  /** @param {import("./slice.js").TimeRange | null} range */
+  release(range) {
+    const { press } = this;
+
+    this.press = null;
+    if (press) this.app.update({ range }, press);
+  }
+
   listenToKeys() {
-    const last = this.bins.count - 1;
     /** @param {number} step */
     const move = (step) => (/** @type {KeyboardEvent} */ event) => {
+      const last = this.bins.count - 1;
+
+      this.followRange();
       if (!this.app.state.range) {
         this.anchor = this.tip = step > 0 ? 0 : last;
       } else if (event.shiftKey) {
@@ -90,7 +111,7 @@ export class Timeline {
         this.anchor += shift;
         this.tip += shift;
       }
-      this.app.update({ range: this.range });
+      this.app.update({ range: this.range }, "range by keys");
     };
 
     onKeys(this.plot, {
@@ -98,6 +119,7 @@ export class Timeline {
       ArrowRight: move(1),
       PageUp: move(-10),
       PageDown: move(10),
+      Escape: () => this.press !== null && this.release(null),
     });
   }
 
@@ -142,13 +164,15 @@ export class Timeline {
     const { measure } = profile;
     const { binNs, count } = this.bins;
     const weights = weighBins(profile, this.bins, state.scope, colours, OTHER_COLOUR + 1);
+    const limit = highestRate(profile, state.scope);
 
     this.rates = Array.from({ length: count }, (_, bin) => {
       // A sliver of a bin has too few samples to give a rate.
       const range = { fromNs: bin * binNs, untilNs: (bin + 1) * binNs };
       const seconds = Math.max(coveredNs(profile, range), binNs / 2) / 1e9;
       const scale = measure.amountPerWeight / (measure.isLevel ? 1 : seconds);
-      return weights.map((group) => group[bin] * scale);
+      const sum = weights.reduce((total, group) => total + group[bin], 0);
+      return weights.map((group) => group[bin] && group[bin] * Math.min(scale, limit / sum));
     });
     const sums = this.rates.map((rates) => rates.reduce((a, b) => a + b));
     const peak = Math.max(...sums);
@@ -162,16 +186,17 @@ export class Timeline {
       );
       return sums[bin] > 0 && make("div.bin", { style }, ...parts);
     });
-    const gaps = profile.recording.spans.slice(1).map((span, before) => {
-      const left = this.percentAt(profile.recording.spans[before].untilNs);
+    const gaps = measure.spans.slice(1).map((span, before) => {
+      const left = this.percentAt(measure.spans[before].untilNs);
       const style = `left:${left}%;width:${this.percentAt(span.fromNs) - left}%`;
       return make("div.gap", { style }, "not recorded");
     });
+    const used = tallyModules(this.app.everything).map(
+      (row) => colours[profile.functions[row.function].module]
+    );
     const legend = weights
       .map((group, colour) => ({ colour, weight: group.reduce((a, b) => a + b) }))
-      .filter(
-        ({ colour, weight }) => weight || (colour !== OTHER_COLOUR && colours.includes(colour))
-      )
+      .filter(({ colour, weight }) => weight || (colour !== OTHER_COLOUR && used.includes(colour)))
       .sort((a, b) => b.weight - a.weight)
       .map(({ colour }) =>
         make("li", {}, make(`span.dot.colour-${colour}`), this.colourName(colour))
@@ -179,7 +204,7 @@ export class Timeline {
 
     fill(byId("bars"), [...gaps, ...bars]);
     fill(byId("legend"), legend);
-    byId("timeline-title").textContent = measure.rate?.chart ?? measure.totalTitle;
+    byId("timeline-title").textContent = measure.rate?.chart ?? capitalise(measure.totalTitle);
     byId("peak").textContent = peak ? `peak ${this.rateText(peak)}` : "";
   }
 
@@ -206,8 +231,15 @@ export class Timeline {
   }
 
   draw() {
-    const { scope, range } = this.app.state;
+    const { profile, state } = this.app;
+    const { scope, range } = state;
 
+    if (profile !== this.profile) {
+      this.profile = profile;
+      this.bins = divideTime(profile);
+      this.drawnScope = undefined;
+      this.drawAxis();
+    }
     if (scope !== this.drawnScope) this.drawBars();
     this.drawnScope = scope;
     this.drawSelection(range);

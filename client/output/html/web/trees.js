@@ -19,13 +19,12 @@ class TreeView {
     this.isInverted = isInverted;
     this.root = Branch.root(app.slice, isInverted, app.found);
     this.found = app.found;
-    /** @type {Map<string, boolean>} By path, what the reader has opened and closed. */
-    this.choices = new Map();
     /** The levels that are not indented, so that the names of a deep stack stay in sight. */
     this.skippedLevels = 0;
 
+    // The callers of a function that was searched for share all of its cost, as in `tree -b NAME`.
     const shares = isInverted
-      ? [shareColumn(app, "total", "Self")]
+      ? [shareColumn(app, "total", () => (app.found ? "Total" : "Self"))]
       : [shareColumn(app, "total"), shareColumn(app, "self")];
 
     /** @type {import("./columns.js").Column<Branch>[]} */
@@ -36,7 +35,7 @@ class TreeView {
       label,
       role: "treegrid",
       columns: columns.concat(moduleColumn(app)),
-      onSort: () => this.list(),
+      sorting: app.sortingOf(id),
       onOpen: (branch) => app.showSource(branch),
       beforeDraw: (branches) => this.fitIndent(branches),
       decorate: (element, branch) => this.decorate(element, branch),
@@ -52,20 +51,21 @@ class TreeView {
 
     grid.body.addEventListener("click", (event) => {
       if (targetOf(event, ".twisty") && grid.current)
-        this.setOpen(grid.current, !this.isOpen(grid.current));
+        this.setOpen([grid.current], !this.isOpen(grid.current));
     });
     onKeys(this.element, {
       ArrowRight: atCursor((branch) => {
         if (this.isOpen(branch)) grid.moveTo(grid.cursor + 1);
-        else this.setOpen(branch, true);
+        else this.setOpen([branch], true);
       }),
       ArrowLeft: atCursor((branch) => {
-        if (this.isOpen(branch)) this.setOpen(branch, false);
+        if (this.isOpen(branch)) this.setOpen([branch], false);
         else if (branch.parent && branch.depth > 1) grid.moveTo(grid.rows.indexOf(branch.parent));
       }),
       "*": atCursor((branch) => {
-        for (let next = branch; next; next = next.children[0]) this.choices.set(next.path, true);
-        this.list();
+        const hottest = [];
+        for (let next = branch; next; next = next.children[0]) hottest.push(next);
+        this.setOpen(hottest, true);
       }),
     });
   }
@@ -76,7 +76,7 @@ class TreeView {
    */
   isOpen(branch) {
     const costlyPct = 10;
-    const choice = this.choices.get(branch.path);
+    const choice = this.app.state.branches[branch.key];
     const isCostly = Number(this.app.slice.percent(branch.total)) >= costlyPct;
 
     if (choice === undefined ? this.isInverted || !isCostly : !choice) return false;
@@ -84,12 +84,12 @@ class TreeView {
   }
 
   /**
-   * @param {Branch} branch
+   * @param {Branch[]} branches
    * @param {boolean} isOpen
    */
-  setOpen(branch, isOpen) {
-    this.choices.set(branch.path, isOpen);
-    this.list();
+  setOpen(branches, isOpen) {
+    const choices = Object.fromEntries(branches.map(({ key }) => [key, isOpen]));
+    this.app.update({ branches: { ...this.app.state.branches, ...choices } });
   }
 
   /** @param {Branch[]} branches */
