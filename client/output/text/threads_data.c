@@ -201,10 +201,9 @@ void threads_view_fill_regions(struct table_data *table, const struct threads *t
                 table_add_row(table);
                 table_put(table, TEXT_COLUMN("parallel region", SHOW_NAME),
                           cell_text(region_text(session, region, &table->arena)));
-                table_put(table, COLUMN("function"),
-                          cell_text(session->functions.items[region->function_id].name));
+                table_put(table, COLUMN("function"), cell_text(region->function));
                 table_put(table, COLUMN("language"),
-                          cell_text(session_language(session, region->function_id)));
+                          cell_text(session_language(session, region->body_id)));
                 table_put(table, COLUMN("body"),
                           cell_text(session->functions.items[region->body_id].name));
                 table_put(table, COLUMN("file"),

@@ -4,6 +4,7 @@
 
 #include "lib/base/text.h"
 #include "query/session/source.h"
+#include "query/views/function_names.h"
 
 /* What is gathered of one region. */
 struct tally {
@@ -14,11 +15,31 @@ struct tally {
         uint64_t track_ns; /* that thread's time in it */
 };
 
+/* Where regions are written. One directive may have several bodies: for each instance of a
+ * template, or a task that stands for a body without samples. */
+struct directives {
+        const struct timeline *timeline;
+        struct source source;
+        struct arena *arena;
+        region_vector list; /* with nothing but their places */
+        struct hashmap positions_by_body;
+        struct hashmap positions_by_line;
+};
+
+static void directives_free(struct directives *directives)
+{
+        source_free(&directives->source);
+        vector_free(&directives->list);
+        hashmap_free(&directives->positions_by_body);
+        hashmap_free(&directives->positions_by_line);
+}
+
 /* The threads of one process. */
 struct finder {
         const struct timeline *timeline;
+        struct directives *directives;
         struct rounds rounds;
-        struct hashmap positions; /* by body */
+        struct hashmap positions; /* by the position of their directive */
         VECTOR(struct tally) tallies;
 };
 
@@ -42,14 +63,90 @@ bool track_uses_openmp(const struct timeline *timeline, const struct thread_trac
         return false;
 }
 
+/* GCC gives a body no line of its own. The first of its lines that ran stands in. */
+static void find_first_line(const struct session *session, struct region *region)
+{
+        const struct function_row *body = &session->functions.items[region->body_id];
+
+        region->file_id = body->file_id;
+        region->line = body->line;
+        if (body->line)
+                return;
+
+        vector_foreach(location, &session->locations)
+                if (location->function_id == region->body_id && location->line &&
+                    (!region->line || location->line < region->line)) {
+                        region->file_id = location->file_id;
+                        region->line = location->line;
+                }
+}
+
+/* It is the nearest above the body, unless a function ends in between. */
+static void move_to_directive(const struct source *source, struct region *region)
+{
+        for (uint32_t line = region->line; line > 0; line--) {
+                const char *text = source_line(source, region->file_id, line);
+                if (!text || (text[0] == '}' && line < region->line))
+                        return;
+
+                if (strcasestr(text, "omp parallel")) {
+                        region->line = line;
+                        return;
+                }
+        }
+}
+
+/* A body is named after its function, except by older versions of clang. The caller of the runtime
+ * comes second, since a function that ends with a region may leave no frame. */
+static const char *name_function(const struct directives *directives, uint32_t body_id)
+{
+        const struct session *session = directives->timeline->profile->session;
+        const char *body = session->functions.items[body_id].name;
+        const char *suffix = name_outlined_suffix(body), *clone = strstr(body, " [clone ");
+        uint32_t site = hashmap_get(&directives->timeline->roles.fork_sites, body_id);
+
+        if (suffix && suffix > body)
+                return arena_copy(directives->arena, body, (clone ?: suffix) - body);
+        return site ? session->functions.items[session->locations.items[site - 1].function_id].name
+                    : body;
+}
+
+/* Returns its position in the list, from 1, or 0 if memory ran out. */
+static size_t find_directive(struct directives *directives, uint32_t body_id)
+{
+        size_t position = hashmap_get(&directives->positions_by_body, body_id);
+        if (position)
+                return position;
+
+        struct region region = { .body_id = body_id,
+                                 .function = name_function(directives, body_id) };
+        find_first_line(directives->timeline->profile->session, &region);
+        move_to_directive(&directives->source, &region);
+
+        uint64_t line = region.file_id ? hashmap_pair(region.file_id, region.line) : body_id;
+        position = hashmap_get(&directives->positions_by_line, line) ?: directives->list.count + 1;
+        if (!region.function ||
+            (position > directives->list.count && vector_push(&directives->list, region) < 0) ||
+            hashmap_put(&directives->positions_by_line, line, position) < 0 ||
+            hashmap_put(&directives->positions_by_body, body_id, position) < 0)
+                return 0;
+        return position;
+}
+
 /* Counts some of a thread's time for the region that its stack is in. Returns NULL if memory ran
  * out. The thread that begins a region is in it throughout, so the longest time is the region's. */
 static struct tally *add_time(struct finder *finder, const struct thread_track *track,
                               uint32_t body_id, uint64_t ns, bool is_waiting)
 {
-        size_t position = hashmap_get(&finder->positions, body_id) ?: finder->tallies.count + 1;
-        if (vector_extend_to(&finder->tallies, position) < 0 ||
-            hashmap_put(&finder->positions, body_id, position) < 0)
+        size_t directive = find_directive(finder->directives, body_id);
+        if (!directive)
+                return NULL;
+
+        size_t position = hashmap_get(&finder->positions, directive) ?: finder->tallies.count + 1;
+        struct tally fresh = { .region = finder->directives->list.items[directive - 1] };
+        if (position > finder->tallies.count &&
+            (vector_push(&finder->tallies, fresh) < 0 ||
+             hashmap_put(&finder->positions, directive, position) < 0))
                 return NULL;
 
         struct tally *tally = &finder->tallies.items[position - 1];
@@ -62,7 +159,6 @@ static struct tally *add_time(struct finder *finder, const struct thread_track *
         tally->track_ns += ns;
         tally->busy_ns += is_waiting ? 0 : ns;
         tally->region.process = track->process;
-        tally->region.body_id = body_id;
         tally->region.wall_ns = MAX(tally->region.wall_ns, tally->track_ns);
         return tally;
 }
@@ -97,10 +193,11 @@ static int add_track(struct finder *finder, const struct thread_track *track)
         return 0;
 }
 
-static int add_process(const struct hand_overs *hand_overs, const u32_vector *track_ids,
-                       region_vector *out)
+static int add_process(const struct hand_overs *hand_overs, struct directives *directives,
+                       const u32_vector *track_ids, region_vector *out)
 {
-        _cleanup_(finder_free) struct finder finder = { .timeline = hand_overs->timeline };
+        _cleanup_(finder_free) struct finder finder = { .timeline = hand_overs->timeline,
+                                                        .directives = directives };
 
         int r = rounds_find(hand_overs, track_ids, /* are_ranks= */ false, &finder.rounds);
         if (r < 0)
@@ -130,48 +227,6 @@ static int add_process(const struct hand_overs *hand_overs, const u32_vector *tr
         return 0;
 }
 
-/* GCC gives a body no line of its own. The first of its lines that ran stands in. */
-static void find_first_line(const struct session *session, struct region *region)
-{
-        const struct function_row *body = &session->functions.items[region->body_id];
-
-        region->file_id = body->file_id;
-        region->line = body->line;
-        if (body->line)
-                return;
-
-        vector_foreach(location, &session->locations)
-                if (location->function_id == region->body_id && location->line &&
-                    (!region->line || location->line < region->line)) {
-                        region->file_id = location->file_id;
-                        region->line = location->line;
-                }
-}
-
-static void place_region(const struct timeline *timeline, const struct source *source,
-                         struct region *region)
-{
-        const struct session *session = timeline->profile->session;
-        uint32_t site = hashmap_get(&timeline->roles.fork_sites, region->body_id);
-
-        region->function_id =
-                site ? session->locations.items[site - 1].function_id : region->body_id;
-        find_first_line(session, region);
-
-        /* The directive is the nearest above the body, within the function. */
-        uint32_t first = site ? session->functions.items[region->function_id].line : 0;
-        for (uint32_t line = region->line; line >= MAX(first, 1); line--) {
-                const char *text = source_line(source, region->file_id, line);
-                if (!text)
-                        return;
-
-                if (strcasestr(text, "omp parallel")) {
-                        region->line = line;
-                        return;
-                }
-        }
-}
-
 static int compare_processes(const void *left, const void *right, void *context)
 {
         const struct thread_track *tracks = context;
@@ -187,11 +242,13 @@ static int compare_regions(const void *left, const void *right)
         return COMPARE(b->wall_ns, a->wall_ns) ?: COMPARE(a->body_id, b->body_id);
 }
 
-int regions_find(const struct hand_overs *hand_overs, region_vector *out, struct error *err)
+int regions_find(const struct hand_overs *hand_overs, region_vector *out, struct arena *arena,
+                 struct error *err)
 {
         const struct timeline *timeline = hand_overs->timeline;
         struct thread_track *tracks = timeline->tracks.items;
-        _cleanup_(source_free) struct source source = { 0 };
+        _cleanup_(directives_free) struct directives directives = { .timeline = timeline,
+                                                                    .arena = arena };
         _cleanup_vector_ u32_vector ids = { 0 };
         int r;
 
@@ -203,25 +260,23 @@ int regions_find(const struct hand_overs *hand_overs, region_vector *out, struct
         if (ids.count == 0)
                 return 0;
 
+        r = source_load(&directives.source, timeline->profile->session, err);
+        if (r < 0)
+                return r;
+
         qsort_r(ids.items, ids.count, sizeof(uint32_t), compare_processes, tracks);
         for (size_t first = 0, end = 0; first < ids.count; first = end) {
                 while (end < ids.count &&
                        tracks[ids.items[end]].process == tracks[ids.items[first]].process)
                         end++;
 
-                r = add_process(hand_overs,
+                r = add_process(hand_overs, &directives,
                                 &(u32_vector){ .items = ids.items + first, .count = end - first },
                                 out);
                 if (r < 0)
                         return r;
         }
 
-        r = source_load(&source, timeline->profile->session, err);
-        if (r < 0)
-                return r;
-
-        vector_foreach(region, out)
-                place_region(timeline, &source, region);
         vector_sort(out, compare_regions);
         return 0;
 }
@@ -229,11 +284,9 @@ int regions_find(const struct hand_overs *hand_overs, region_vector *out, struct
 const char *region_text(const struct session *session, const struct region *region,
                         struct arena *arena)
 {
-        const char *function = session->functions.items[region->function_id].name;
-
         if (!region->file_id)
-                return function;
-        return arena_printf(arena, "%s at %s:%u", function,
+                return region->function;
+        return arena_printf(arena, "%s at %s:%u", region->function,
                             text_basename(session->files.items[region->file_id].path),
                             region->line);
 }

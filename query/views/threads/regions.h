@@ -6,8 +6,8 @@
 /* One region in one process, over all the times that it ran. */
 struct region {
         const struct process_row *process;
-        uint32_t body_id;     /* the function that the compiler made of it */
-        uint32_t function_id; /* the one that it is written in; the body if that is not known */
+        uint32_t body_id;     /* a function that the compiler made of it */
+        const char *function; /* the one that it is written in; the body if that is not known */
         uint32_t file_id;     /* these two are of its directive, or 0 */
         uint32_t line;
 
@@ -19,8 +19,9 @@ struct region {
 
 typedef VECTOR(struct region) region_vector;
 
-/* Of the selected threads, longest first. `out` starts empty. */
-int regions_find(const struct hand_overs *hand_overs, region_vector *out, struct error *err);
+/* Of the selected threads, longest first. `out` starts empty, and has its strings in `arena`. */
+int regions_find(const struct hand_overs *hand_overs, region_vector *out, struct arena *arena,
+                 struct error *err);
 
 /* Whether the thread is one of OpenMP's workers, or has begun a region. */
 bool track_uses_openmp(const struct timeline *timeline, const struct thread_track *track);

@@ -222,7 +222,7 @@ static int compare_shares_of_work(struct threads *threads, struct error *err)
         if (r < 0)
                 return r;
 
-        return regions_find(&hand_overs, &threads->regions, err);
+        return regions_find(&hand_overs, &threads->regions, &threads->arena, err);
 }
 
 int threads_analyse(const struct profile *profile, const regex_t *spin, struct threads *out,
