@@ -110,6 +110,7 @@ client_sources = files(
   'push/stop.c',
   'symbolize/debug_search.c',
   'symbolize/renaming.c',
+  'symbolize/source_mending.c',
 )
 
 # These add generated sources and libraries of their own.

@@ -73,6 +73,7 @@ daemon_dep = declare_dependency(
     'recorder/track/process.c',
     'recorder/track/process_names.c',
     'recorder/track/procfs.c',
+    'recorder/track/source_folders.c',
     'recorder/track/tracker.c',
     'recorder/waits/futex_names.c',
     'recorder/waits/schedule.c',

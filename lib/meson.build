@@ -46,6 +46,7 @@ common_dep = declare_dependency(
     'naming/catalog.c',
     'naming/namer.c',
     'naming/outlines.c',
+    'naming/source_search.c',
     'naming/source_text.c',
     'store/binary_kind.c',
     'store/layout.c',

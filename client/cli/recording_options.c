@@ -109,6 +109,9 @@ const struct option_spec sampling_options[] = {
           .kind = VALUE_DURATION,
           .help = "stop counting after this long, and go on sampling" },
         { .name = "no-scripts", .help = "do not read the stacks of R, Python and Octave" },
+        { .name = "source-dir",
+          .kind = VALUE_FOLDER,
+          .help = "where relative or moved source is; may be repeated" },
         { .name = "no-source", .help = "store no source text or code bytes" },
         { 0 },
 };
@@ -389,6 +392,56 @@ static int find_first_files(struct recording_options *options, const char *comma
         return options->request.first_files ? 0 : error_no_memory(err);
 }
 
+/* The bus carries only UTF-8, and a list has one path a line. */
+static bool can_be_sent(const char *path)
+{
+        _cleanup_free_ char *printable = text_printable(path);
+
+        return printable && text_equal(printable, path);
+}
+
+static int add_source_folder(struct recording_options *options, const char *folder,
+                             struct error *err)
+{
+        const char **list = &options->request.source_folders;
+        _cleanup_close_ int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        _cleanup_free_ char *path = fd < 0 ? NULL : realpath(folder, /* resolved= */ NULL);
+        if (!path)
+                return error_errno(err, "cannot look for source in %s", folder);
+
+        if (!can_be_sent(path)) {
+                error_format(err, 0, "the path of %s is not printable UTF-8", folder);
+                return error_remedy(
+                        err, -EINVAL,
+                        "Give it to `hotline symbolize --source-dir` after the recording.");
+        }
+
+        *list = arena_printf(&options->targets.arena, "%s%s\n", *list ?: "", path);
+        return *list ? 0 : error_no_memory(err);
+}
+
+static int read_source_folders(struct recording_options *options, const struct arguments *arguments,
+                               struct error *err)
+{
+        _cleanup_free_ char *working_folder = getcwd(/* buf= */ NULL, 0);
+
+        if (working_folder && can_be_sent(working_folder))
+                options->request.working_folder =
+                        arena_strdup(&options->targets.arena, working_folder);
+
+        vector_foreach(option, &arguments->options) {
+                if (!text_equal(option->spec->name, "source-dir"))
+                        continue;
+                if (!options->request.stores_source)
+                        return error_set(err, -EUSAGE, "give either --source-dir or --no-source");
+
+                int r = add_source_folder(options, option->value, err);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
+}
+
 static bool is_program(const char *path)
 {
         _cleanup_close_ int fd = file_open_regular(path);
@@ -432,6 +485,10 @@ int recording_options_read(struct recording_options *options, const struct argum
         r = read_settings(request, arguments, err);
         if (r < 0)
                 return as_usage(r);
+
+        r = read_source_folders(options, arguments, err);
+        if (r < 0)
+                return r;
 
         r = find_targets(&options->targets, arguments, err);
         if (r < 0)

@@ -2,6 +2,7 @@
 #include "client/commands/commands.h"
 #include "client/symbolize/debug_search.h"
 #include "client/symbolize/renaming.h"
+#include "client/symbolize/source_mending.h"
 #include "lib/base/interner.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
@@ -21,6 +22,7 @@ struct outcome {
         uint32_t number;
         size_t lacking; /* binaries that had no lines */
         size_t improved;
+        size_t found_sources;
 };
 
 static void outcome_free(struct outcome *outcome)
@@ -69,11 +71,21 @@ static int describe(const struct session *session, const struct renaming *renami
         return 0;
 }
 
-static void conclude(const struct outcome *outcome)
+static void conclude(const struct outcome *outcome, const struct debug_search *search)
 {
         struct terminal terminal = terminal_of(stdout);
 
-        if (outcome->lacking == 0)
+        if (outcome->found_sources > 0)
+                terminal_line(&terminal, STYLE_PLAIN,
+                              "session %u now has the text of %zu more source file%s",
+                              outcome->number, outcome->found_sources,
+                              outcome->found_sources > 1 ? "s" : "");
+        else if (search->source_folders.count > 0 && outcome->improved == 0)
+                terminal_line(&terminal, STYLE_PLAIN,
+                              "session %u is unchanged: --source-dir has none of the source that "
+                              "it lacks",
+                              outcome->number);
+        else if (outcome->lacking == 0)
                 terminal_line(&terminal, STYLE_PLAIN,
                               "every module of session %u has its lines already", outcome->number);
         else if (outcome->improved == 0)
@@ -81,6 +93,22 @@ static void conclude(const struct outcome *outcome)
                               "session %u is unchanged; install the -dbgsym or -debuginfo "
                               "packages, or try --debug-dir or --debuginfod",
                               outcome->number);
+}
+
+/* Returns how many files were found. */
+static int add_source(const struct session *session, struct session_writer *writer,
+                      const struct debug_search *search, struct error *err)
+{
+        if (search->source_folders.count == 0)
+                return 0;
+        if (!session->row.stores_source)
+                return error_set(
+                        err, -EINVAL,
+                        "session %u was recorded with --no-source, and takes no source text",
+                        session->row.number);
+
+        struct source_search sources = debug_search_for_source(search);
+        return source_mending_run(session, writer, &sources, err);
 }
 
 static int improve(const char *path, const struct debug_search *search, struct outcome *outcome,
@@ -102,7 +130,12 @@ static int improve(const char *path, const struct debug_search *search, struct o
         if (r < 0)
                 return r;
 
-        if (renaming.improved > 0) {
+        int found_sources = add_source(session, edit.writer, search, err);
+        if (found_sources < 0)
+                return found_sources;
+
+        outcome->found_sources += found_sources;
+        if (renaming.improved > 0 || found_sources > 0) {
                 r = session_edit_commit(&edit, err);
                 if (r < 0)
                         return r;
@@ -144,10 +177,12 @@ static int set_up_search(struct debug_search *search, const struct arguments *ar
                          struct error *err)
 {
         vector_foreach(option, &arguments->options) {
-                if (!text_equal(option->spec->name, "debug-dir"))
-                        continue;
+                int r = 0;
 
-                int r = debug_search_add_folder(search, option->value, err);
+                if (text_equal(option->spec->name, "debug-dir"))
+                        r = debug_search_add_folder(search, option->value, err);
+                else if (text_equal(option->spec->name, "source-dir"))
+                        r = debug_search_add_source_folder(search, option->value, err);
                 if (r < 0)
                         return r;
         }
@@ -175,7 +210,7 @@ static int run_symbolize(const struct arguments *arguments, struct error *err)
         if (r < 0)
                 return r;
 
-        conclude(&outcome);
+        conclude(&outcome, &search);
         return debug_search_check(&search, err);
 }
 
@@ -183,6 +218,9 @@ static const struct option_spec options[] = {
         { .name = "debug-dir",
           .kind = VALUE_FOLDER,
           .help = "look here too, by build id or by name; may be repeated" },
+        { .name = "source-dir",
+          .kind = VALUE_FOLDER,
+          .help = "where relative or moved source is; may be repeated" },
         { .name = "debuginfod", .help = "ask the servers in DEBUGINFOD_URLS" },
         { 0 },
 };
@@ -199,6 +237,7 @@ const struct command symbolize_command = {
                    "Examples:\n"
                    "  sudo apt install libc6-dbg && hotline symbolize\n"
                    "  hotline symbolize -s server.hotline --debug-dir build/symbols\n"
+                   "  hotline symbolize --source-dir ~/src/server\n"
                    "  hotline symbolize --debuginfod\n",
         .options = { options, session_options },
         .most_operands = 1,

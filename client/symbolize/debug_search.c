@@ -29,6 +29,27 @@ int debug_search_add_folder(struct debug_search *search, const char *folder, str
         return vector_push(&search->folders, folder);
 }
 
+int debug_search_add_source_folder(struct debug_search *search, const char *folder,
+                                   struct error *err)
+{
+        _cleanup_close_ int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (fd < 0)
+                return error_errno(err, "cannot look for source in %s", folder);
+        return vector_push(&search->source_folders, folder);
+}
+
+static int open_plainly(_unused_ const void *context, const char *path, _unused_ uint32_t rejected)
+{
+        return file_open_regular(path);
+}
+
+struct source_search debug_search_for_source(const struct debug_search *search)
+{
+        return (struct source_search){ .folders = &search->source_folders,
+                                       .working_folder = ".",
+                                       .user_opener.open = open_plainly };
+}
+
 int debug_search_add_debuginfod(struct debug_search *search, struct error *err)
 {
         assert(!search->debuginfod);
@@ -69,6 +90,7 @@ void debug_search_free(struct debug_search *search)
                 search->debuginfod->end(search->debuginfod->client);
         free(search->debuginfod);
         vector_free(&search->folders);
+        vector_free(&search->source_folders);
 }
 
 int debug_search_check(const struct debug_search *search, struct error *err)
@@ -104,6 +126,11 @@ static int open_joined(const char *folder, const char *path, const char *ending)
         return joined ? file_open_regular(joined) : -ENOMEM;
 }
 
+static bool is_split_dwarf(const char *path)
+{
+        return text_ends_with(path, ".dwo") || text_ends_with(path, ".dwp");
+}
+
 /* A folder may be an unpacked package, a copy of /usr/lib/debug, or just hold the files. */
 static void offer_folder(struct candidates *candidates, const char *folder,
                          const struct binary_row *binary, const char *path, bool is_by_build_id)
@@ -113,7 +140,7 @@ static void offer_folder(struct candidates *candidates, const char *folder,
         offer(candidates, open_joined(folder, path, ""));
         if (inside)
                 offer(candidates, open_joined(folder, inside, ""));
-        if (inside || text_ends_with(path, ".dwo"))
+        if (inside || is_split_dwarf(path))
                 offer(candidates, open_joined(folder, text_basename(path), ""));
         if (is_by_build_id) {
                 offer(candidates, open_joined(folder, binary->name, ".debug"));
@@ -141,8 +168,9 @@ static int backdate(int fd)
 static int download(struct debuginfod *debuginfod, const struct binary_row *binary,
                     const char *path, const char *build_id)
 {
-        bool may_be_source = binary->build_id && !text_ends_with(path, ".debug") &&
-                             !text_ends_with(path, ".dwo") && !text_equal(path, binary->path ?: "");
+        bool may_be_source = binary->build_id && path[0] == '/' &&
+                             !text_ends_with(path, ".debug") && !is_split_dwarf(path) &&
+                             !text_equal(path, binary->path ?: "");
         int fd = -ENOENT;
 
         /* A length of zero says that the build id is in hexadecimal. */

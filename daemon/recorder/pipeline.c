@@ -8,6 +8,7 @@
 #include "daemon/recorder/stacks/frames.h"
 #include "daemon/recorder/stacks/stack_tree.h"
 #include "daemon/recorder/task_rows.h"
+#include "daemon/recorder/track/source_folders.h"
 #include "daemon/recorder/waits/futex_names.h"
 #include "daemon/recorder/waits/schedule.h"
 #include "lib/base/clock.h"
@@ -30,6 +31,7 @@ struct pipeline {
         struct unwind_rows *rows;     /* like the worker, NULL unless stacks are walked with rows */
         struct scripts *scripts;      /* NULL unless they are read */
         struct frames *frames;
+        struct source_folders source_folders;
         struct stack_tree tree;
 
         struct schedule schedule;
@@ -136,6 +138,13 @@ int pipeline_new(struct session_writer *writer, struct pipeline_settings setting
         if (r < 0)
                 return r;
 
+        struct source_search *search = &frames_catalog(pipeline->frames)->sources.search;
+        search->working_folder = settings.working_folder;
+        r = source_folders_open(&pipeline->source_folders, settings.source_folders, settings.owner,
+                                access, search);
+        if (r < 0)
+                return error_system(err, r, "cannot look for source in --source-dir");
+
         if (settings.unwind == UNWIND_AUTO || settings.unwind == UNWIND_COPY) {
                 r = prepare_walks(pipeline, err);
                 if (r < 0)
@@ -153,6 +162,7 @@ void pipeline_free(struct pipeline *pipeline)
 
         scripts_free(pipeline->scripts);
         frames_free(pipeline->frames);
+        source_folders_free(&pipeline->source_folders);
         unwind_rows_free(pipeline->rows);
         worker_free(pipeline->urgent_worker);
         tracker_free(&pipeline->tracker);

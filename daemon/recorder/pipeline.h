@@ -9,11 +9,12 @@ struct pipeline_settings {
         enum unwind_method unwind;
         uint64_t bucket_ns;
         bool stores_source;
+        const char *source_folders; /* these two are as in a request, and outlive the pipeline */
+        const char *working_folder;
         /* If not, secondary files are opened as `owner`, and not as whoever ran the code. */
         bool is_privileged;
         uid_t owner;
         bool is_series;
-        bool follows_threads;
         bool reads_scripts; /* only with UNWIND_AUTO and UNWIND_COPY */
 };
 

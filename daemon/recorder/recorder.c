@@ -632,10 +632,11 @@ static int prepare(struct recorder *recorder, struct error *err)
                 .unwind = plan->unwind,
                 .bucket_ns = plan->bucket_ns,
                 .stores_source = request->stores_source,
+                .source_folders = request->source_folders,
+                .working_folder = request->working_folder,
                 .is_privileged = request->is_privileged,
                 .owner = plan->owner,
                 .is_series = request->keep_s > 0,
-                .follows_threads = plan->follows_threads,
                 .reads_scripts = plan->reads_scripts,
         };
 

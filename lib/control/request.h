@@ -43,9 +43,11 @@ struct record_request {
         const char *unwind;
         const char *count_calls; /* these two are regular expressions, or NULL */
         const char *count_lines;
-        const char *first_files; /* the paths of what a launched command will map, one a line */
-        uint64_t count_for_ns;   /* 0 for the whole recording */
-        uint64_t duration_ns;    /* 0 for no limit */
+        const char *first_files;    /* the paths of what a launched command will map, one a line */
+        const char *source_folders; /* absolute paths, one a line; or NULL */
+        const char *working_folder; /* the client's, in which source is sought too; or NULL */
+        uint64_t count_for_ns;      /* 0 for the whole recording */
+        uint64_t duration_ns;       /* 0 for no limit */
         uint64_t delay_ns;  /* with starts_paused: sampling begins then. Both times above include it
                              */
         uint32_t frequency; /* 0 for the default */

@@ -229,7 +229,9 @@ static int store_location(struct catalog *catalog, const struct binary_row *bina
         if (!file || !subject)
                 return 0;
 
-        struct source_span span = { .line = location->line, .is_inlined = row->is_inlined };
+        struct source_span span = { .function = location->name,
+                                    .line = location->line,
+                                    .is_inlined = row->is_inlined };
         if (text_equal(location->file, location->function_file))
                 span.function_line = location->function_line;
         return source_text_store(file, &catalog->sources, catalog->writer, &subject->opener,

@@ -8,7 +8,7 @@
 #include "lib/worker/reply.h"
 #include "lib/worker/worker.h"
 
-/* Zero it, then set `writer` and `stores_source`. */
+/* Zero it, then set `writer` and `stores_source`, and `sources.search` if there is one. */
 struct catalog {
         struct session_writer *writer;
         bool stores_source;

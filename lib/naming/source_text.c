@@ -14,21 +14,32 @@ enum {
         LINES_AROUND = 32,
         LINES_AROUND_INLINED = 6,
         LARGEST_CACHE = 4 << 20,
+        MOST_REJECTIONS = 32,
 };
 
 struct source_lines {
         char *contents;
+        size_t size;
+        uint64_t modified_ns;
         VECTOR(char *) lines;
 };
 
+static void source_lines_free(struct source_lines *file)
+{
+        if (!file)
+                return;
+
+        free(file->contents);
+        vector_free(&file->lines);
+        free(file);
+}
+
+DEFINE_CLEANUP(struct source_lines *, source_lines_free)
+
 void source_cache_free(struct source_cache *cache)
 {
-        hashmap_foreach(entry, &cache->by_file_id) {
-                struct source_lines *file = hashmap_pointer(entry);
-                free(file->contents);
-                vector_free(&file->lines);
-                free(file);
-        }
+        hashmap_foreach(entry, &cache->by_file_id)
+                source_lines_free(hashmap_pointer(entry));
         hashmap_free(&cache->by_file_id);
         cache->bytes = 0;
 }
@@ -52,29 +63,15 @@ static char *take_line(char **rest)
         return line;
 }
 
-/* Takes over the contents. Returns NULL if memory ran out. */
-static struct source_lines *cache_add(struct source_cache *cache, uint32_t file_id, char *contents,
-                                      size_t size)
+static int split_lines(struct source_lines *file)
 {
         const char *byte_order_mark = "\xef\xbb\xbf";
-        if (cache->bytes + size > LARGEST_CACHE)
-                source_cache_free(cache);
+        char *rest = (char *)(text_after(file->contents, byte_order_mark) ?: file->contents);
 
-        struct source_lines *file = calloc(1, sizeof(*file));
-        if (!file || hashmap_put_pointer(&cache->by_file_id, file_id, file) < 0) {
-                free(file);
-                free(contents);
-                return NULL;
-        }
-
-        file->contents = contents;
-        cache->bytes += size;
-
-        char *rest = (char *)(text_after(contents, byte_order_mark) ?: contents);
         while (*rest)
                 if (vector_push(&file->lines, take_line(&rest)) < 0)
-                        return NULL;
-        return file;
+                        return -ENOMEM;
+        return 0;
 }
 
 static int store_lines(const struct source_text *text, struct session_writer *writer,
@@ -96,14 +93,11 @@ static int store_lines(const struct source_text *text, struct session_writer *wr
         return 0;
 }
 
-/* Fails unless the file is text, and has not changed since it was first read. */
-static int read_source(struct source_text *text, const struct file_opener *opener, char **out,
-                       size_t *size)
+/* Fails unless the file is text. */
+static int read_source(const struct source_candidate *candidate, struct source_lines **out)
 {
-        if (!opener->open || text->row.path[0] != '/')
-                return -ENOENT;
-
-        _cleanup_close_ int fd = opener->open(opener->context, text->row.path, /* rejected= */ 0);
+        const struct file_opener *opener = candidate->opener;
+        _cleanup_close_ int fd = opener->open(opener->context, candidate->path, /* rejected= */ 0);
         if (fd < 0)
                 return fd;
 
@@ -116,41 +110,103 @@ static int read_source(struct source_text *text, const struct file_opener *opene
                 return -ENODATA;
         if (status.st_size > LARGEST_FILE)
                 return -EFBIG;
-        if (text->modified_ns && text->modified_ns != timespec_ns(status.st_mtim))
-                return -ESTALE;
-        text->modified_ns = timespec_ns(status.st_mtim);
 
-        _cleanup_free_ char *contents = NULL;
-        int r = file_read_fd(fd, status.st_size, &contents, size);
+        _cleanup_(source_lines_freep) struct source_lines *file = calloc(1, sizeof(*file));
+        if (!file)
+                return -ENOMEM;
+
+        file->modified_ns = MAX(timespec_ns(status.st_mtim), 1);
+        int r = file_read_fd(fd, status.st_size, &file->contents, &file->size);
         if (r < 0)
                 return r;
-        if (strlen(contents) != *size)
+        if (strlen(file->contents) != file->size)
                 return -EILSEQ;
 
-        *out = take_pointer(contents);
+        r = split_lines(file);
+        if (r < 0)
+                return r;
+
+        *out = take_pointer(file);
         return 0;
+}
+
+/* Reads the first candidate that is the file. -EAGAIN if one may be, but the span cannot confirm
+ * it. */
+static int find_source(struct source_text *text, const struct source_candidates *candidates,
+                       struct source_span span, struct source_lines **out)
+{
+        bool has_rejected = false;
+
+        for (size_t i = 0; i < candidates->all.count; i++) {
+                const struct source_candidate *candidate = &candidates->all.items[i];
+                _cleanup_(source_lines_freep) struct source_lines *file = NULL;
+
+                int r = read_source(candidate, &file);
+                if (r < 0) {
+                        log_ignored(r, /* err= */ NULL, "reading %s", candidate->path);
+                        continue;
+                }
+                if (candidate->is_guess && !source_declares(file->lines.items, file->lines.count,
+                                                            span.function, span.function_line)) {
+                        has_rejected = true;
+                        continue;
+                }
+
+                text->candidate = i;
+                text->modified_ns = file->modified_ns;
+                *out = take_pointer(file);
+                return 0;
+        }
+        return has_rejected && ++text->rejections < MOST_REJECTIONS ? -EAGAIN : -ENOENT;
+}
+
+/* Fails if the file has changed since it was first read. */
+static int read_again(const struct source_text *text, const struct source_candidates *candidates,
+                      struct source_lines **out)
+{
+        if (text->candidate >= candidates->all.count)
+                return -ENOENT;
+
+        int r = read_source(&candidates->all.items[text->candidate], out);
+        if (r < 0)
+                return r;
+
+        return (*out)->modified_ns == text->modified_ns ? 0 : -ESTALE;
 }
 
 /* Finds the file's lines in the cache, or else reads them. `*out` is NULL if it cannot be read. */
 static int load_lines(struct source_text *text, struct source_cache *cache,
-                      const struct file_opener *opener, const struct source_lines **out)
+                      const struct file_opener *opener, struct source_span span,
+                      const struct source_lines **out)
 {
+        _cleanup_(source_candidates_free) struct source_candidates candidates = { 0 };
+        _cleanup_(source_lines_freep) struct source_lines *file = NULL;
+
         *out = hashmap_get_pointer(&cache->by_file_id, text->row.id);
         if (*out)
                 return 0;
 
-        char *contents = NULL;
-        size_t size = 0;
-        int r = read_source(text, opener, &contents, &size);
+        int r = source_search_list(&cache->search, opener, text->row.path, &candidates);
+        if (r < 0)
+                return r;
+
+        r = text->modified_ns ? read_again(text, &candidates, &file)
+                              : find_source(text, &candidates, span, &file);
         if (r < 0) {
-                log_ignored(r, /* err= */ NULL, "reading the source file %s", text->row.path);
-                text->is_complete = true;
+                log_ignored(r, /* err= */ NULL, "finding the source file %s", text->row.path);
+                text->is_complete = r != -EAGAIN;
                 return 0;
         }
 
-        text->is_complete = size <= LARGEST_WHOLE_FILE;
-        *out = cache_add(cache, text->row.id, contents, size);
-        return *out ? 0 : -ENOMEM;
+        if (cache->bytes + file->size > LARGEST_CACHE)
+                source_cache_free(cache);
+        if (hashmap_put_pointer(&cache->by_file_id, text->row.id, file) < 0)
+                return -ENOMEM;
+
+        cache->bytes += file->size;
+        text->is_complete = file->size <= LARGEST_WHOLE_FILE;
+        *out = take_pointer(file);
+        return 0;
 }
 
 /* Blocks of BLOCK_LINES lines, by number. It is empty if `first` is beyond `last`. */
@@ -204,7 +260,7 @@ int source_text_store(struct source_text *text, struct source_cache *cache,
                 return 0;
 
         const struct source_lines *file;
-        int r = load_lines(text, cache, opener, &file);
+        int r = load_lines(text, cache, opener, span, &file);
         if (r < 0)
                 return r;
         if (!file)

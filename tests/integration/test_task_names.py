@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from support.programs import compile_program
-from support.sampled import assert_above, assert_below, assert_seconds
+from support.sampled import assert_below, assert_seconds
 
 pytestmark = pytest.mark.recording
 

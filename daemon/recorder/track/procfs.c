@@ -67,30 +67,62 @@ int procfs_read_start_time(uint32_t pid, uint64_t *out)
         return 0;
 }
 
-/* "START-END rwxp OFFSET MAJOR:MINOR INODE   PATH". Returns the path if it is executable. */
-static const char *parse_mapping(char *p, struct mapped_range *range)
+/* "START-END rwxp OFFSET MAJOR:MINOR INODE   PATH". Returns false for any other line. */
+static bool parse_mapping(char *p, struct listed_mapping *out)
 {
+        struct mapped_range *range = &out->range;
+
         range->start = strtoull(p, &p, 16);
         if (*p != '-')
-                return NULL;
+                return false;
         range->end = strtoull(p + 1, &p, 16);
-        if (strlen(p) < strlen(" rwxp ") || p[3] != 'x')
-                return NULL;
+        if (strlen(p) < strlen(" rwxp "))
+                return false;
 
+        out->is_executable = p[3] == 'x';
         range->file_offset = strtoull(p + strlen(" rwxp "), &p, 16);
         unsigned device_major = strtoul(p, &p, 16);
         if (*p != ':')
-                return NULL;
+                return false;
         range->device = makedev(device_major, strtoul(p + 1, &p, 16));
         range->inode = strtoull(p, &p, 10);
-        return p + strspn(p, " ");
+        out->path = p + strspn(p, " ");
+        return true;
+}
+
+typedef VECTOR(struct listed_mapping) listed_mapping_vector;
+
+/* Memory in huge pages has an inode, though it is anonymous. */
+static bool is_of_file(const struct listed_mapping *mapping)
+{
+        return mapping->range.inode && !text_after(mapping->path, "/anon_hugepage");
+}
+
+static const struct listed_mapping *find_surrounding(const listed_mapping_vector *all,
+                                                     const struct listed_mapping *mapping)
+{
+        const int most_pieces = 4;
+        const struct listed_mapping *before = mapping, *after = mapping;
+
+        for (int i = 0; i < most_pieces && before > all->items && !is_of_file(before); i++)
+                before--;
+        for (int i = 0; i < most_pieces && after < vector_last(all) && !is_of_file(after); i++)
+                after++;
+
+        bool is_one_file = is_of_file(before) && before->range.inode == after->range.inode &&
+                           before->range.device == after->range.device;
+        return is_one_file && before != mapping &&
+                               before->range.file_offset <= after->range.file_offset
+                       ? before
+                       : NULL;
 }
 
 int procfs_read_mappings(uint32_t tid,
-                         int (*visit)(void *context, const struct mapped_range *range,
-                                      const char *path),
+                         int (*visit)(void *context, const struct listed_mapping *mapping,
+                                      const struct listed_mapping *surrounding),
                          void *context)
 {
+        _cleanup_vector_ listed_mapping_vector all = { 0 };
         _cleanup_free_ char *text = NULL;
         int r = file_read(&text, NULL, "/proc/%u/maps", tid);
         if (r < 0)
@@ -103,13 +135,22 @@ int procfs_read_mappings(uint32_t tid,
                 root[0] = '\0';
 
         for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
-                struct mapped_range range = { 0 };
-                const char *path = parse_mapping(line, &range);
-                if (!path)
+                struct listed_mapping mapping = { 0 };
+                if (!parse_mapping(line, &mapping))
                         continue;
 
-                const char *inside = text_after(path, root);
-                r = visit(context, &range, inside && inside[0] == '/' ? inside : path);
+                const char *inside = text_after(mapping.path, root);
+                if (inside && inside[0] == '/')
+                        mapping.path = inside;
+                if (vector_push(&all, mapping) < 0)
+                        return -ENOMEM;
+        }
+
+        vector_foreach(mapping, &all) {
+                if (!mapping->is_executable)
+                        continue;
+
+                r = visit(context, mapping, find_surrounding(&all, mapping));
                 if (r != 0)
                         return r;
         }

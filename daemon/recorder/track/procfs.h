@@ -20,11 +20,18 @@ int procfs_read_status(uint32_t tid, struct task_status *out);
 /* When the process started, in nanoseconds since 1970, rounded down to a tick. */
 int procfs_read_start_time(uint32_t pid, uint64_t *out);
 
-/* Calls `visit` for each executable mapping, with the path as the process itself would give it.
- * Stops at the first result that is not 0, and returns it. */
+struct listed_mapping {
+        struct mapped_range range;
+        const char *path; /* as the process itself would give it */
+        bool is_executable;
+};
+
+/* Calls `visit` for each executable mapping. For anonymous memory between two mappings of one file,
+ * `surrounding` is the first of those; otherwise it is NULL. Stops at the first result that is not
+ * 0, and returns it. */
 int procfs_read_mappings(uint32_t tid,
-                         int (*visit)(void *context, const struct mapped_range *range,
-                                      const char *path),
+                         int (*visit)(void *context, const struct listed_mapping *mapping,
+                                      const struct listed_mapping *surrounding),
                          void *context);
 
 /* Whether the text is in the process's arguments or environment. */

@@ -107,20 +107,36 @@ struct scan {
         uint64_t time_ns;
 };
 
-static int scan_mapping(void *context, const struct mapped_range *range, const char *path)
+static struct change change_of(const struct scan *scan, const struct listed_mapping *mapping)
+{
+        return (struct change){ .type = CHANGE_MAP,
+                                .time_ns = scan->time_ns,
+                                .pid = scan->process->pid,
+                                .tid = scan->tid,
+                                .range = mapping->range,
+                                .text = mapping->path };
+}
+
+static int scan_mapping(void *context, const struct listed_mapping *mapping,
+                        const struct listed_mapping *surrounding)
 {
         const struct scan *scan = context;
-        struct change map = { .type = CHANGE_MAP,
-                              .time_ns = scan->time_ns,
-                              .pid = scan->process->pid,
-                              .tid = scan->tid,
-                              .range = *range,
-                              .text = path };
+        struct original_code original = { 0 };
+
+        if (surrounding) {
+                struct change file = change_of(scan, surrounding);
+                int r = binaries_find(&scan->tracker->binaries, &file, &scan->process->view,
+                                      &original.binary);
+                if (r < 0)
+                        return r;
+                original.bias = file.range.start - file.range.file_offset;
+        }
 
         /* A mapping that replaces no known one is taken to have been there from the start. */
-        bool replaces = address_space_find(&scan->process->space, range->start, scan->time_ns);
+        struct change map = change_of(scan, mapping);
+        bool replaces = address_space_find(&scan->process->space, map.range.start, scan->time_ns);
         return apply_map(scan->tracker, scan->process, &map, replaces ? scan->time_ns : 0,
-                         (struct original_code){ 0 });
+                         original);
 }
 
 /* Reads the process's mappings through one of its threads, and sets `scan->tid` if it has any. */
