@@ -22,7 +22,8 @@ CREATE TABLE session (
   cpu_model TEXT,
   version TEXT NOT NULL,
   lost_switches INTEGER,
-  keep_s INTEGER
+  keep_s INTEGER,
+  lost_mapping_records INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
 CREATE TABLE measures (

@@ -127,17 +127,20 @@ static int find_recording(const char *reference, bool accepts_suspended, struct 
 static int call_either_daemon(const char *method, uint32_t id, sd_bus_message **reply,
                               struct error *err)
 {
+        bool has_timed_out = false;
+
         for (enum daemon_kind kind = DAEMON_SERVICE; kind <= DAEMON_ON_DEMAND; kind++) {
                 _cleanup_(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
 
                 int r = daemon_connect_to(kind, /* event= */ NULL, &bus, err);
                 if (r == -EDQUOT)
                         return r;
-                if (r == -EACCES)
+                if (r == -EACCES && !has_timed_out)
                         return error_remedy(err, r,
                                             "Run it with sudo, as the recording was started.");
                 if (r < 0) {
                         log_ignored(r, err, "looking for the daemon of session %u", id);
+                        has_timed_out |= r == -ETIMEDOUT;
                         continue;
                 }
 
@@ -145,6 +148,9 @@ static int call_either_daemon(const char *method, uint32_t id, sd_bus_message **
                 if (r != -ESRCH)
                         return r;
         }
+
+        if (has_timed_out)
+                return error_set(err, -ETIMEDOUT, "hotlined does not answer");
 
         error_format(err, 0, "no hotlined that can be reached is recording session %u", id);
         return error_remedy(err, -ESRCH,

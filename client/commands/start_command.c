@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "client/cli/recording_options.h"
@@ -54,6 +55,7 @@ static int start(const struct arguments *arguments, int ready_fd, struct error *
         if (ready_fd < 0)
                 return 0;
 
+        prctl(PR_SET_PDEATHSIG, 0);
         spawn_detach_self(/* first_closed_fd= */ INT_MAX);
         if (write(ready_fd, "", 1) < 0)
                 return negative_errno();
@@ -73,6 +75,8 @@ static int start_with_helper(const struct arguments *arguments, struct error *er
         if (pid < 0)
                 return error_errno(err, "cannot start a helper");
         if (pid == 0) {
+                /* A command that is ended while it waits must not start a recording later. */
+                prctl(PR_SET_PDEATHSIG, SIGKILL);
                 if (dup2(ends[1], SPAWN_CHANNEL_FD) < 0 ||
                     close_range(SPAWN_CHANNEL_FD + 1, ~0U, 0) < 0)
                         return error_errno(err, "cannot start a helper");

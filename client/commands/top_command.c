@@ -224,6 +224,14 @@ static int refresh_if_due(struct browser *browser, uint64_t *refresh_ns, struct 
         return 0;
 }
 
+/* Returns the exit code. The signal is left pending, so that the calls which remove the recordings
+ * do not wait for a daemon that is stuck. */
+static int end_on_signal(int caught)
+{
+        raise(caught == SIGQUIT ? SIGTERM : caught);
+        return caught == SIGINT ? 0 : 128 + caught;
+}
+
 /* Returns the exit code, or a negative errno. */
 static int interact(struct browser *browser, int signals, struct error *err)
 {
@@ -247,7 +255,7 @@ static int interact(struct browser *browser, int signals, struct error *err)
                 if (caught == SIGWINCH)
                         screen_resize(screen);
                 else if (caught)
-                        return caught == SIGINT ? 0 : 128 + caught;
+                        return end_on_signal(caught);
 
                 r = press_keys(browser, screen, err);
                 if (r < 0)

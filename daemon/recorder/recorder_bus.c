@@ -133,14 +133,15 @@ static void send_finished(void *context, const char *path, const char *problem)
 }
 
 /* For the BPF programs and their maps, the session, the workers and a few binaries; and on each CPU
- * for its ring and two events. */
-static int check_descriptors(struct error *err)
+ * for its ring and two events. A launched command has the client's libraries until it is let go. */
+static int check_descriptors(const struct record_request *request, struct error *err)
 {
-        const size_t fixed = 56, per_cpu = 3;
-        size_t cpus = MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
+        const size_t fixed = 56, per_cpu = 3, client_libraries = 24;
+        size_t count = fixed + per_cpu * MAX(sysconf(_SC_NPROCESSORS_ONLN), 1) + SPARE_DESCRIPTORS;
 
-        return descriptor_limit_check("the recording", fixed + per_cpu * cpus + SPARE_DESCRIPTORS,
-                                      err);
+        if (record_request_mode(request) == RECORD_LAUNCH)
+                count += client_libraries;
+        return descriptor_limit_check("the recording", count, err);
 }
 
 static int start_recording(struct service *service, struct error *err)
@@ -149,7 +150,7 @@ static int start_recording(struct service *service, struct error *err)
         if (r < 0)
                 return r;
 
-        r = check_descriptors(err);
+        r = check_descriptors(&service->request, err);
         if (r < 0)
                 return r;
 
@@ -229,7 +230,7 @@ static int method_probe(sd_bus_message *call, void *context, _unused_ sd_bus_err
 
         sd_event_exit(service->event, 0);
         request.mode = "attach";
-        int r = check_descriptors(&err);
+        int r = check_descriptors(&request, &err);
         if (r < 0)
                 return control_reply_error(call, &err, r);
 

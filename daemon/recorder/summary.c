@@ -193,6 +193,8 @@ void summary_update(struct summary *summary, const char *state, uint64_t duratio
         summary->session.state = state;
         summary->session.lost_switches =
                 summary->plan->follows_threads ? totals->lost_steps : NOT_MEASURED;
+        summary->session.lost_mapping_records =
+                since(summary->before.lost_changes, totals->lost_changes);
         summary->session.duration_ns = duration_ns;
         summary->session.cpu_time_ns =
                 since(summary->before.exact.cpu_time_ns, totals->exact.cpu_time_ns);

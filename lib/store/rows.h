@@ -74,8 +74,9 @@ struct session_row {
         const char *architecture;
         const char *cpu_model;
         const char *version;
-        uint64_t lost_switches; /* NOT_MEASURED unless threads were recorded */
-        uint32_t keep_s;        /* 0 unless it is a part of a series */
+        uint64_t lost_switches;        /* NOT_MEASURED unless threads were recorded */
+        uint32_t keep_s;               /* 0 unless it is a part of a series */
+        uint64_t lost_mapping_records; /* forks, execs and mappings that the kernel dropped */
 };
 
 /* How the amounts of different times make one. */

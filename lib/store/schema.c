@@ -38,6 +38,7 @@ static const struct column_schema session[] = {
         REQUIRED(TEXT, cpus), REQUIRED(TEXT, host), REQUIRED(TEXT, kernel),
         REQUIRED(TEXT, architecture), OPTIONAL(TEXT, cpu_model), REQUIRED(TEXT, version),
         OPTIONAL(U64, lost_switches), OPTIONAL(U32, keep_s),
+        REQUIRED(U64, lost_mapping_records, SINCE(2, "0")),
 };
 #undef ROW
 

@@ -292,6 +292,7 @@ int trust_conclude(struct trust *trust, const struct session *session, uint32_t 
         trust->lost = session->events.items[event_id].lost;
         trust->lost_scheduler_events =
                 session->row.lost_switches == NOT_MEASURED ? 0 : session->row.lost_switches;
+        trust->lost_mapping_records = session->row.lost_mapping_records;
         trust->complete_pct = text_equal(session->row.unwind, "none")
                                       ? NAN
                                       : percent(trust, trust->by_truncation.items[0]);

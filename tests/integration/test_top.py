@@ -129,6 +129,18 @@ def test_a_signal_restores_the_terminal_and_leaves_no_session(
     assert sessions(hotline) == []
 
 
+def test_a_signal_ends_it_though_the_daemon_is_stopped(hotline, terminal, processes):
+    terminal.start("-p", processes.start("sleep", 600).pid)
+    terminal.expect("no samples yet|100%")
+    hotline.daemon.send_signal(signal.SIGSTOP)
+    try:
+        terminal.signal(signal.SIGTERM)
+        terminal.expect_exit(143)
+    finally:
+        hotline.daemon.send_signal(signal.SIGCONT)
+    wait_for(lambda: sessions(hotline) == [])
+
+
 def test_even_sigkill_leaves_no_session(hotline, terminal, processes):
     terminal.start("-p", processes.start("sleep", 600).pid)
     terminal.expect("live")

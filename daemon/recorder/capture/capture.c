@@ -329,6 +329,7 @@ void capture_read_totals(const struct capture *capture, struct capture_totals *o
 
         struct cpu_state seen = sampler_totals(capture->sampler);
         out->lost_steps = seen.lost_steps;
+        out->lost_changes = cpu_events_lost_changes(capture->events);
 
         /* The counters are no use if they ran past the end of sampling, or counted work that the
          * owner may not see. All ones is NOT_MEASURED. */

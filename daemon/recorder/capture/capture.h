@@ -53,6 +53,7 @@ int capture_drain(struct capture *capture, struct error *err);
 struct capture_totals {
         struct counter_totals exact;
         uint64_t lost_steps;
+        uint64_t lost_changes;
         uint64_t lost[MOST_EVENTS];    /* taken, with no room for them */
         uint64_t skipped[MOST_EVENTS]; /* never taken: the kernel did not run the program */
 };

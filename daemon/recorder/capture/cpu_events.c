@@ -219,6 +219,11 @@ static void take_throttling(void *context, const struct throttling *throttling)
                                       throttling->time_ns);
 }
 
+uint64_t cpu_events_lost_changes(const struct cpu_events *events)
+{
+        return events->sideband.lost;
+}
+
 int cpu_events_emit_changes(struct cpu_events *events, const struct stream_sink *sink,
                             uint64_t *until_ns)
 {

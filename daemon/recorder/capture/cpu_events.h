@@ -23,6 +23,9 @@ int cpu_events_poll_fd(const struct cpu_events *events);
 int cpu_events_emit_changes(struct cpu_events *events, const struct stream_sink *sink,
                             uint64_t *until_ns);
 
+/* The number of records of changes that the kernel has dropped so far. */
+uint64_t cpu_events_lost_changes(const struct cpu_events *events);
+
 /* Measures multiplexing and throttling since the last call, for cpu_events_scale(). */
 void cpu_events_measure_duty(struct cpu_events *events);
 uint64_t cpu_events_scale(const struct cpu_events *events, uint32_t cpu, uint32_t event,

@@ -107,7 +107,7 @@ static void emit_throttling(struct cursor *body, const struct sideband_record *r
         sink->throttling(sink->context, &throttling);
 }
 
-static int emit_record(const struct sideband *sideband, const struct sideband_record *record,
+static int emit_record(struct sideband *sideband, const struct sideband_record *record,
                        const struct sideband_sink *sink)
 {
         struct cursor body = cursor_over(sideband->bytes.items + record->offset, record->size);
@@ -137,6 +137,8 @@ static int emit_record(const struct sideband *sideband, const struct sideband_re
                 read_mapping(&body, &change);
                 break;
         case PERF_RECORD_LOST:
+                cursor_take(&body, sizeof(uint64_t)); /* the event's id */
+                sideband->lost += cursor_value(&body, uint64_t);
                 change.type = CHANGE_GAP;
                 return sink->change(sink->context, &change);
         case PERF_RECORD_THROTTLE:
@@ -182,6 +184,7 @@ int sideband_emit(struct sideband *sideband, uint64_t until_ns, const struct sid
                         return r;
         }
 
+        later.lost = sideband->lost;
         struct sideband emitted = *sideband;
         *sideband = later;
         later = emitted;

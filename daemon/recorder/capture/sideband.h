@@ -33,6 +33,7 @@ struct sideband_record {
 struct sideband {
         byte_vector bytes;
         VECTOR(struct sideband_record) records;
+        uint64_t lost; /* the number that the kernel has dropped so far */
 };
 
 struct sideband_sink {

@@ -324,6 +324,7 @@ static int describe_recording(struct merge_plan *plan, struct error *err)
         *row = vector_last(&plan->files)->row;
         row->started_ns = plan->files.items[0].span.since_ns;
         row->lost_switches = NOT_MEASURED;
+        row->lost_mapping_records = 0;
         if (plan->labels.count > 1) {
                 row->number = row->keep_s = 0;
                 row->name = NULL;
@@ -337,6 +338,7 @@ static int describe_recording(struct merge_plan *plan, struct error *err)
 
                 if (session_state_is_live(file->row.state))
                         row->state = file->row.state;
+                row->lost_mapping_records += file->row.lost_mapping_records;
                 row->bucket_ns = MAX(row->bucket_ns, file->row.bucket_ns);
                 row->stores_source = row->stores_source || file->row.stores_source;
                 keep_if_equal(&row->target, file->row.target, "several targets");
