@@ -201,6 +201,8 @@ static void begin_next_run(struct foreground *foreground)
         struct error err = { 0 };
 
         int r = daemon_call(foreground->bus, method, /* reply= */ NULL, &err, "u", foreground->id);
+        if (r == -ESRCH)
+                return; /* it has been stopped, and Finished is on its way */
         if (r < 0) {
                 error_print(&err, r);
                 foreground->exit_code = EXIT_FAILURE;

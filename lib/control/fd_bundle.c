@@ -43,7 +43,7 @@ static int send_batch(int socket, const int *fds, size_t count)
         batch.header = (struct cmsghdr){ .cmsg_len = CMSG_LEN(count * sizeof(int)),
                                          .cmsg_level = SOL_SOCKET,
                                          .cmsg_type = SCM_RIGHTS };
-        memcpy(CMSG_DATA(CMSG_FIRSTHDR(&message)), fds, count * sizeof(int));
+        memcpy(batch.bytes + CMSG_LEN(0), fds, count * sizeof(int));
         return sendmsg(socket, &message, MSG_DONTWAIT) < 0 ? negative_errno() : 0;
 }
 

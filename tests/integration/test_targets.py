@@ -124,6 +124,23 @@ def test_pids_come_as_pidof_gives_them_and_a_rate_with_its_unit(hotline, process
     assert "it found none" in hotline.run("record", "-p", "-d", 5, status=2).stderr
 
 
+@pytest.mark.parametrize(
+    "arguments, status, words",
+    [
+        (["--children", "true"], 2, "--children needs -p"),
+        (["--repeat", 2, "-a"], 2, "--repeat needs a command"),
+        (["--repeat", 251, "true"], 2, "from 1 to 250"),
+        (["--repeat", 2, "-d", 1, "true"], 2, "all runs alike"),
+        (["--user", "no such", "true"], 1, "there is no user 'no such'"),
+        (["--paused", "--delay", 1, "true"], 2, "either --delay or --paused"),
+        (["-u", "web", "--count", "f"], 2, "--children"),
+    ],
+)
+@pytest.mark.root
+def test_options_that_do_not_suit_the_target(client, arguments, status, words):
+    assert words in client.run("record", *arguments, status=status).stderr
+
+
 def test_a_value_that_a_later_one_drops_is_named_with_the_remedy(hotline, processes, spin):
     one, two = (processes.start("cat", **PIPES).pid for _ in range(2))
     result = hotline.run("record", "-p", one, "-p", two, "-d", 9, "-d", "1ms")
@@ -175,6 +192,11 @@ def test_paused_leaves_out_all_before_the_command_resumes(hotline, spin, options
     assert rows["early"]["self_samples"] == 0 and hotline.session()["lost"] == 0
     assert_samples(rows["spin"]["self_samples"], 0.3)
     assert_seconds(rows["spin"]["self_s"], 0.3, hotline.stolen_s())
+
+
+def test_a_command_that_ends_within_its_delay_is_not_called_idle(hotline, spin):
+    result = hotline.run("record", "--delay", 600, spin, 0.1)
+    assert "no samples: sampling was paused all the time" in result.stderr
 
 
 def test_a_delay_comes_before_the_duration(hotline, processes, spin):

@@ -149,6 +149,15 @@ static void write_sum(const struct profile *profile, const struct terminal *term
                       filter_selects(profile->filter) ? "what is selected" : "all threads");
 }
 
+static const char *why_no_samples(const struct session *session)
+{
+        if (session_is_live(session))
+                return " yet";
+        if (session->covered_ns == 0 && session->row.duration_ns > 0)
+                return ": sampling was paused all the time";
+        return ": the target used almost no CPU time";
+}
+
 static void write_selection(const struct profile *profile, const struct terminal *terminal)
 {
         const struct trust *trust = &profile->trust;
@@ -163,9 +172,7 @@ static void write_selection(const struct profile *profile, const struct terminal
 
         if (trust->samples == 0) {
                 terminal_line(terminal, STYLE_PLAIN, "no samples%s",
-                              session_is_live(profile->session)
-                                      ? " yet"
-                                      : ": the target used almost no CPU time");
+                              why_no_samples(profile->session));
                 return;
         }
         if (profile->shown.samples == 0) {
