@@ -187,6 +187,17 @@ static void conclude(struct summary *summary)
                           (double)summary->paused_ns / NS_PER_S);
 }
 
+static void note_runs(struct summary *summary, const struct runs *runs)
+{
+        if (runs->list.count > 1 && runs->begun < runs->list.count)
+                notes_add(&summary->notes,
+                          "only %zu of the %zu runs began; the last failed, or was interrupted",
+                          runs->begun, runs->list.count);
+        if (runs->begun > 1 && summary->plan->follows_threads)
+                notes_add(&summary->notes,
+                          "no run waits for another, so the critical path is the first run's");
+}
+
 void summary_update(struct summary *summary, const char *state, uint64_t duration_ns,
                     const struct pipeline *pipeline, const struct capture_totals *totals)
 {
@@ -216,11 +227,7 @@ void summary_update(struct summary *summary, const char *state, uint64_t duratio
         if (!text_equal(state, "complete") && !text_equal(state, "interrupted"))
                 return;
 
-        const struct runs *runs = pipeline_runs(pipeline);
-        if (runs->list.count > 1 && runs->begun < runs->list.count)
-                notes_add(&summary->notes,
-                          "only %zu of the %zu runs began; the last failed, or was interrupted",
-                          runs->begun, runs->list.count);
+        note_runs(summary, pipeline_runs(pipeline));
         conclude(summary);
 }
 

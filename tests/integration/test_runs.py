@@ -108,6 +108,10 @@ def test_every_run_is_counted_from_its_start(hotline, spin):
     assert calls(hotline) == {"main": 3}
 
 
+def test_the_critical_path_of_several_runs_says_whose_it_is(hotline):
+    assert "the first run's" in hotline.run("record", "--threads", "--repeat", 2, "true").stderr
+
+
 def test_a_merge_keeps_the_runs_that_it_has_whole(hotline, spin):
     hotline.run("record", "--repeat", 2, "sh", "-c", f"{NEXT_RUN}; {spin} 0.1; sleep $((n - 1))")
     hotline.run("record", "--repeat", 2, spin, 0.1)
