@@ -1,6 +1,7 @@
 #include "client/cli/recording_options.h"
 
 #include <assert.h>
+#include <math.h>
 
 #include "client/control/daemon_link.h"
 #include "client/control/first_files.h"
@@ -108,6 +109,10 @@ const struct option_spec sampling_options[] = {
         { .name = "count-for",
           .kind = VALUE_DURATION,
           .help = "stop counting after this long, and go on sampling" },
+        { .name = "max-slowdown",
+          .kind = VALUE_TEXT,
+          .value_name = "X",
+          .help = "stop counting once that slows the target more than X times" },
         { .name = "no-scripts", .help = "do not read the stacks of R, Python and Octave" },
         { .name = "source-dir",
           .kind = VALUE_FOLDER,
@@ -186,6 +191,27 @@ static int read_positive_duration(const struct arguments *arguments, const char 
         return 0;
 }
 
+static int read_max_slowdown(struct record_request *request, const struct arguments *arguments,
+                             struct error *err)
+{
+        const double highest = 1000;
+        const char *text = arguments_get(arguments, "max-slowdown");
+        if (!text)
+                return 0;
+
+        char *end;
+        double factor = strtod(text, &end);
+        end += *end == 'x' || *end == 'X';
+        if (end[strspn(end, " ")] || !(factor >= 1 && factor <= highest))
+                return error_set(
+                        err, -EINVAL,
+                        "--max-slowdown takes a factor from 1 to %g, as in 1.5 or 2x, and not '%s'",
+                        highest, text);
+
+        request->max_slowdown_pct = (uint32_t)lround(100 * factor);
+        return 0;
+}
+
 static int read_counting(struct record_request *request, const struct arguments *arguments,
                          struct error *err)
 {
@@ -197,6 +223,10 @@ static int read_counting(struct record_request *request, const struct arguments 
                 return r;
 
         r = check_pattern(request->count_lines, err);
+        if (r < 0)
+                return r;
+
+        r = read_max_slowdown(request, arguments, err);
         if (r < 0)
                 return r;
 

@@ -81,9 +81,10 @@ static void remove_probes(struct recorder *recorder)
         recorder->observer.probes_removed(recorder->observer.context);
 }
 
-static double slowdown_limit(_unused_ const struct recorder *recorder)
+/* 0 for none. */
+static double slowdown_limit(const struct recorder *recorder)
 {
-        return 0;
+        return recorder->request->max_slowdown_pct / 100.0;
 }
 
 /* Returns the recent slowdown by probes, or 0 if there is none to tell. */

@@ -8,11 +8,14 @@
 #include "lib/control/events.h"
 
 enum {
-        LONGEST_NAME = 64
+        LONGEST_NAME = 64,
+        /* sd-bus hangs up on a message whose descriptors find no room. With a bundle, the daemon
+         * can say so. */
+        MOST_PLAIN_TARGETS = 8
 };
 
 #define TARGETS_KEY "target_fds"
-#define BUNDLE_KEY "target_bundle" /* in its place, for more than a message can carry */
+#define BUNDLE_KEY "target_bundle" /* in its place, for many targets */
 #define FIELD(name, signature)                                                                     \
         {                                                                                          \
                 .key = #name, .type = (signature), .offset = offsetof(struct record_request, name) \
@@ -23,24 +26,43 @@ static const struct field {
         const char *type; /* D-Bus's: "s" for a string, "t" uint64_t, "u" uint32_t and "b" int */
         size_t offset;
 } fields[] = {
-        FIELD(mode, "s"),           FIELD(target, "s"),
-        FIELD(name, "s"),           FIELD(events, "s"),
-        FIELD(cpus, "s"),           FIELD(unwind, "s"),
-        FIELD(count_calls, "s"),    FIELD(count_lines, "s"),
-        FIELD(first_files, "s"),    FIELD(count_for_ns, "t"),
-        FIELD(duration_ns, "t"),    FIELD(frequency, "u"),
-        FIELD(owner, "u"),          FIELD(owner_group, "u"),
-        FIELD(stores_source, "b"),  FIELD(follows_threads, "b"),
-        FIELD(reads_scripts, "b"),  FIELD(ends_with_client, "b"),
-        FIELD(is_temporary, "b"),   FIELD(client_moves_file, "b"),
-        FIELD(is_privileged, "b"),  FIELD(most_probes, "u"),
-        FIELD(most_bytes, "t"),     FIELD(keep_s, "u"),
-        FIELD(rotate_s, "u"),       FIELD(keep_bytes, "t"),
-        FIELD(requester, "u"),      FIELD(series_id, "u"),
-        FIELD(is_configured, "b"),  FIELD(includes_children, "b"),
-        FIELD(starts_paused, "b"),  FIELD(delay_ns, "t"),
-        FIELD(note, "s"),           FIELD(cgroup_path, "s"),
-        FIELD(source_folders, "s"), FIELD(working_folder, "s"),
+        FIELD(mode, "s"),
+        FIELD(target, "s"),
+        FIELD(name, "s"),
+        FIELD(events, "s"),
+        FIELD(cpus, "s"),
+        FIELD(unwind, "s"),
+        FIELD(count_calls, "s"),
+        FIELD(count_lines, "s"),
+        FIELD(first_files, "s"),
+        FIELD(count_for_ns, "t"),
+        FIELD(duration_ns, "t"),
+        FIELD(frequency, "u"),
+        FIELD(owner, "u"),
+        FIELD(owner_group, "u"),
+        FIELD(stores_source, "b"),
+        FIELD(follows_threads, "b"),
+        FIELD(reads_scripts, "b"),
+        FIELD(ends_with_client, "b"),
+        FIELD(is_temporary, "b"),
+        FIELD(client_moves_file, "b"),
+        FIELD(is_privileged, "b"),
+        FIELD(most_probes, "u"),
+        FIELD(most_bytes, "t"),
+        FIELD(keep_s, "u"),
+        FIELD(rotate_s, "u"),
+        FIELD(keep_bytes, "t"),
+        FIELD(requester, "u"),
+        FIELD(series_id, "u"),
+        FIELD(is_configured, "b"),
+        FIELD(max_slowdown_pct, "u"),
+        FIELD(includes_children, "b"),
+        FIELD(starts_paused, "b"),
+        FIELD(delay_ns, "t"),
+        FIELD(note, "s"),
+        FIELD(cgroup_path, "s"),
+        FIELD(source_folders, "s"),
+        FIELD(working_folder, "s"),
 };
 
 static const char *const mode_names[] = { "launch", "attach", "cgroup", "system", NULL };
@@ -166,6 +188,8 @@ int record_request_check(const struct record_request *request, struct error *err
         }
         if (request->count_for_ns && !record_request_counts(request))
                 return error_set(err, -EINVAL, "--count-for needs --count or --count-lines");
+        if (request->max_slowdown_pct && !record_request_counts(request))
+                return error_set(err, -EINVAL, "--max-slowdown needs --count or --count-lines");
         if (request->frequency > HIGHEST_FREQUENCY)
                 return error_set(err, -EINVAL, "the frequency cannot be above %d",
                                  HIGHEST_FREQUENCY);
@@ -301,7 +325,7 @@ static int append_bundle(sd_bus_message *message, const struct record_request *r
 
 static int append_targets(sd_bus_message *message, const struct record_request *request)
 {
-        if (request->target_fds.count > MOST_FDS_IN_MESSAGE)
+        if (request->target_fds.count > MOST_PLAIN_TARGETS)
                 return append_bundle(message, request);
 
         int r = open_entry(message, TARGETS_KEY, "ah");

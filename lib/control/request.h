@@ -51,8 +51,9 @@ struct record_request {
         uint64_t delay_ns;  /* with starts_paused: sampling begins then. Both times above include it
                              */
         uint32_t frequency; /* 0 for the default */
-        uint32_t keep_s;    /* 0 for a session, and not a series */
-        uint32_t rotate_s;  /* these two are 0 for the default */
+        uint32_t max_slowdown_pct; /* 200 takes the probes off above 2x; 0 for no limit */
+        uint32_t keep_s;           /* 0 for a session, and not a series */
+        uint32_t rotate_s;         /* these two are 0 for the default */
         uint64_t keep_bytes;
         uint32_t owner;
         uint32_t owner_group;
