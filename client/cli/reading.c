@@ -443,6 +443,9 @@ int reading_open(struct reading *reading, const struct arguments *arguments, con
         if (r < 0)
                 return r;
 
+        if (reading->ignores_measure)
+                reading->filter.measure = (struct measure_request){ 0 };
+
         r = arguments_get_range(arguments, &reading->selection.range, err);
         if (r < 0)
                 return r;

@@ -14,6 +14,7 @@ extern const struct choice_set output_formats; /* of --format */
 
 struct reading {
         struct selection selection; /* the caller may set its needs and its range beforehand */
+        bool ignores_measure;       /* it may set this too, to have the session's default one */
         struct filter filter;
         struct session *session;
         struct profile *profile;

@@ -4,18 +4,23 @@
 #include "client/commands/commands.h"
 #include "client/output/export/diff_flamegraph.h"
 #include "client/output/output_file.h"
+#include "client/output/text/diff_summary.h"
 #include "client/output/text/diff_view.h"
 #include "lib/base/clock.h"
 #include "query/views/diff_gate.h"
+#include "query/views/run_totals.h"
 
 enum {
-        /* The value of --format that is no `enum output_format`. */
-        FORMAT_FLAME_GRAPH = -1
+        /* The values of --format that are no `enum output_format`. */
+        FORMAT_FLAME_GRAPH = -1,
+        FORMAT_MARKDOWN = -2,
+        FORMAT_UNSUPPORTED = -3, /* only from a file's name */
 };
 
 struct request {
         const char *path; /* or NULL for standard output */
         bool wants_flame_graph;
+        bool wants_markdown;
         enum output_format format;
         bool shows_all;
         uint64_t limit;
@@ -24,16 +29,27 @@ struct request {
 
 static int format_of_path(const char *path)
 {
+        static const struct {
+                const char *ending;
+                int format;
+        } formats[] = {
+                { ".svg", FORMAT_FLAME_GRAPH },   { ".json", OUTPUT_JSON },
+                { ".csv", OUTPUT_CSV },           { ".md", FORMAT_MARKDOWN },
+                { ".markdown", FORMAT_MARKDOWN },
+        };
+
+        /* Whatever opens one of these would not find text in it. */
+        static const char *const others[] = { ".html", ".htm",    ".xml",       ".pdf",    ".png",
+                                              ".jpg",  ".gz",     ".pb",        ".pprof",  ".dot",
+                                              ".gv",   ".folded", ".callgrind", ".hotline" };
         const char *ending = path ? strrchr(path, '.') : NULL;
 
-        if (!ending)
-                return OUTPUT_TEXT;
-        if (strcasecmp(ending, ".svg") == 0)
-                return FORMAT_FLAME_GRAPH;
-        if (strcasecmp(ending, ".json") == 0)
-                return OUTPUT_JSON;
-        if (strcasecmp(ending, ".csv") == 0)
-                return OUTPUT_CSV;
+        for (size_t i = 0; ending && i < ARRAY_SIZE(formats); i++)
+                if (strcasecmp(ending, formats[i].ending) == 0)
+                        return formats[i].format;
+        for (size_t i = 0; ending && i < ARRAY_SIZE(others); i++)
+                if (strcasecmp(ending, others[i]) == 0)
+                        return FORMAT_UNSUPPORTED;
         return OUTPUT_TEXT;
 }
 
@@ -43,13 +59,22 @@ static int get_request(const struct arguments *arguments, struct request *reques
         const char *path = arguments_get(arguments, "output");
         int format = arguments_get_choice(arguments, "format", format_of_path(path));
 
+        if (format == FORMAT_UNSUPPORTED) {
+                error_format(err, 0, "diff cannot write a %s file", strrchr(path, '.'));
+                return error_remedy(err, -EUSAGE,
+                                    "End the name in .svg for a flame graph that a browser opens, "
+                                    "or in .md, .json, .csv or .txt.");
+        }
+
         diff->is_normalized = arguments_get(arguments, "normalize");
         diff->by = arguments_get_choice(arguments, "by", BY_FUNCTION);
         *request = (struct request){
                 .path = path,
                 .wants_flame_graph = format == FORMAT_FLAME_GRAPH,
-                .format = format == FORMAT_FLAME_GRAPH ? OUTPUT_TEXT : format,
-                .shows_all = format != OUTPUT_TEXT || arguments_get(arguments, "all"),
+                .wants_markdown = format == FORMAT_MARKDOWN,
+                .format = format < 0 ? OUTPUT_TEXT : format,
+                .shows_all = format == OUTPUT_JSON || format == OUTPUT_CSV ||
+                             arguments_get(arguments, "all"),
                 .fail_above_pct = NAN,
         };
 
@@ -65,9 +90,17 @@ static int write_table(const struct request *request, const struct diff *diff,
                        const struct terminal *terminal)
 {
         size_t count = request->shows_all ? diff->rows.count : diff->significant_count;
+        size_t limited = request->limit ? MIN(count, request->limit) : count;
 
-        int r = diff_write(diff, request->limit ? MIN(count, request->limit) : count,
-                           request->format, terminal);
+        if (request->wants_markdown) {
+                struct diff_gate gate = diff_gate_judge(diff, request->fail_above_pct);
+
+                return diff_write_markdown(diff, limited,
+                                           isnan(request->fail_above_pct) ? NULL : &gate,
+                                           terminal->file);
+        }
+
+        int r = diff_write(diff, limited, request->format, terminal);
         if (r < 0)
                 return r;
 
@@ -105,7 +138,7 @@ static int write_file(const struct request *request, const struct diff *diff, st
 
 static int write_output(const struct request *request, const struct diff *diff, struct error *err)
 {
-        if (request->path || request->wants_flame_graph)
+        if (request->path || request->wants_flame_graph || request->wants_markdown)
                 return write_file(request, diff, err);
 
         _cleanup_(terminal_close) struct terminal terminal = terminal_open_for(request->format);
@@ -114,25 +147,20 @@ static int write_output(const struct request *request, const struct diff *diff, 
 
 static int apply_gate(const struct diff *diff, double allowed_percent, struct error *err)
 {
+        _cleanup_(diff_summary_free) struct diff_summary summary = { 0 };
         struct diff_gate gate = diff_gate_judge(diff, allowed_percent);
 
-        if (gate.verdict == DIFF_GATE_NO_SAMPLES) {
-                bool is_filtered = diff->profiles[gate.empty_side]->trust.samples > 0;
-                return error_set(
-                        err, -ENODATA,
-                        "--fail-above has nothing to judge: the %s session has no samples%s",
-                        gate.empty_side == BEFORE ? "earlier" : "later",
-                        is_filtered ? " that match the filters" : "");
-        }
-        if (gate.verdict == DIFF_GATE_REGRESSED)
-                return error_set(
-                        err, -ERANGE,
-                        "%.300s grew from %s to %s, by %.1f%% of the earlier total; "
-                        "--fail-above allows %g%%",
-                        gate.row->function ?: "the total",
-                        comparison_format(&diff->comparison, gate.row->amounts[BEFORE]).text,
-                        comparison_format(&diff->comparison, gate.row->amounts[AFTER]).text,
-                        gate.growth_percent, allowed_percent);
+        diff_summary_add_gate(&summary, diff, &gate);
+        if (summary.has_failed)
+                return error_no_memory(err);
+        if (gate.verdict != DIFF_GATE_PASSED)
+                return error_set(err, gate.verdict == DIFF_GATE_REGRESSED ? -ERANGE : -ENODATA,
+                                 "%s", summary.lines.items[0].text);
+
+        fflush(stdout);
+        vector_foreach(line, &summary.lines)
+                terminal_line(&(struct terminal){ .file = stderr }, STYLE_PLAIN,
+                              "hotline: warning: %s", line->text);
         return 0;
 }
 
@@ -175,13 +203,65 @@ static int check_sides(const struct arguments *arguments, struct error *err)
                             "Write them as in `hotline diff -s 7 02:00..02:10 03:15..03:25`.");
 }
 
+static int open_sides(const struct arguments *arguments, enum dimension by,
+                      struct reading readings[SIDE_COUNT], struct error *err)
+{
+        uint64_t present_ns = clock_ns(CLOCK_REALTIME);
+
+        int r = open_side(arguments, BEFORE, by, present_ns, &readings[BEFORE], err);
+        if (r < 0)
+                return r;
+
+        return open_side(arguments, AFTER, by, present_ns, &readings[AFTER], err);
+}
+
+static bool asks_for_wall_time(const struct arguments *arguments)
+{
+        const struct measure *measure = measure_of_threads(
+                arguments_get(arguments, "measure") ?: arguments_get(arguments, "time-kind"));
+
+        return measure && measure->source == SOURCE_LIFETIMES;
+}
+
+/* No filter can choose a part of a command's wall time. */
+static bool has_whole_wall_time(const struct reading *reading)
+{
+        return !filter_selects(&reading->filter) && !filter_selects_code(&reading->filter) &&
+               !isnan(run_totals_elapsed(reading->profile, &(struct spread){ 0 }));
+}
+
+/* Without --threads, wall time cannot be divided among code, but launched commands have a total. If
+ * that is what can be compared, this leaves the sides open with their default measures. */
+static int try_total_wall_time(const struct arguments *arguments, struct diff *diff,
+                               struct reading readings[SIDE_COUNT], struct error *err)
+{
+        readings[BEFORE].ignores_measure = readings[AFTER].ignores_measure = true;
+        int r = open_sides(arguments, diff->by, readings, err);
+        if (r < 0)
+                return r;
+
+        diff->is_of_wall_time = !(session_has_threads(readings[BEFORE].session) &&
+                                  session_has_threads(readings[AFTER].session)) &&
+                                has_whole_wall_time(&readings[BEFORE]) &&
+                                has_whole_wall_time(&readings[AFTER]);
+        for (enum side side = BEFORE; side < SIDE_COUNT && !diff->is_of_wall_time; side++) {
+                reading_free(&readings[side]);
+                readings[side] = (struct reading){ 0 };
+        }
+        return 0;
+}
+
+static void free_readings(struct reading (*readings)[SIDE_COUNT])
+{
+        reading_free(&(*readings)[BEFORE]);
+        reading_free(&(*readings)[AFTER]);
+}
+
 static int run_diff(const struct arguments *arguments, struct error *err)
 {
-        _cleanup_(reading_free) struct reading before = { 0 };
-        _cleanup_(reading_free) struct reading after = { 0 };
+        _cleanup_(free_readings) struct reading readings[SIDE_COUNT] = { 0 };
         _cleanup_(diff_free) struct diff diff = { 0 };
         struct request request;
-        uint64_t present_ns = clock_ns(CLOCK_REALTIME);
 
         int r = get_request(arguments, &request, &diff, err);
         if (r < 0)
@@ -191,21 +271,26 @@ static int run_diff(const struct arguments *arguments, struct error *err)
         if (r < 0)
                 return r;
 
-        r = open_side(arguments, BEFORE, diff.by, present_ns, &before, err);
-        if (r < 0)
-                return r;
+        if (asks_for_wall_time(arguments) && !diff.is_normalized && !request.wants_flame_graph) {
+                r = try_total_wall_time(arguments, &diff, readings, err);
+                if (r < 0)
+                        return r;
+        }
 
-        r = open_side(arguments, AFTER, diff.by, present_ns, &after, err);
-        if (r < 0)
-                return r;
+        if (!diff.is_of_wall_time) {
+                r = open_sides(arguments, diff.by, readings, err);
+                if (r < 0)
+                        return r;
+        }
 
         /* The length of a run is a result. That of a series is arbitrary, as a range's is. */
-        diff.is_of_ranges =
-                (is_range(arguments->operands[BEFORE]) || before.session->origin.parts) &&
-                (is_range(arguments->operands[AFTER]) || after.session->origin.parts);
+        diff.is_of_ranges = !diff.is_of_wall_time;
+        for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
+                diff.is_of_ranges &=
+                        is_range(arguments->operands[side]) || readings[side].session->origin.parts;
+                diff.profiles[side] = readings[side].profile;
+        }
 
-        diff.profiles[BEFORE] = before.profile;
-        diff.profiles[AFTER] = after.profile;
         r = diff_build(&diff, err);
         if (r < 0)
                 return r;
@@ -220,6 +305,7 @@ static int run_diff(const struct arguments *arguments, struct error *err)
 static const struct choice dimension_choices[] = {
         { .name = "function", .value = BY_FUNCTION },
         { .name = "line", .value = BY_LINE },
+        { .name = "module", .value = BY_MODULE },
         { 0 },
 };
 
@@ -228,7 +314,7 @@ static const struct choice_set dimensions = {
         .refusal = "cannot compare by",
 };
 
-/* The formats of every reader, and then one more. */
+/* The formats of every reader, and then two more. */
 static struct choice get_diff_format(size_t index)
 {
         struct choice choice;
@@ -239,6 +325,8 @@ static struct choice get_diff_format(size_t index)
                         return choice;
         if (index == count)
                 return (struct choice){ .name = "flamegraph", .value = FORMAT_FLAME_GRAPH };
+        if (index == count + 1)
+                return (struct choice){ .name = "markdown", .value = FORMAT_MARKDOWN };
         return (struct choice){ 0 };
 }
 
@@ -253,7 +341,7 @@ static const struct option_spec options[] = {
         { .name = "fail-above",
           .kind = VALUE_PERCENT,
           .help = "exit with 1 on growth above PCT% of BEFORE's total" },
-        { .name = "all", .help = "in text, also show what is not significant" },
+        { .name = "all", .help = "in text and Markdown, also show what is not significant" },
         { .name = "limit", .letter = 'n', .kind = VALUE_NUMBER, .help = "at most N rows" },
         { .name = "format",
           .kind = VALUE_CHOICE,
@@ -262,7 +350,7 @@ static const struct option_spec options[] = {
         { .name = "output",
           .letter = 'o',
           .kind = VALUE_FILE,
-          .help = "write to FILE; .svg makes it a flame graph" },
+          .help = "write to FILE; .svg makes it a flame graph, and .md Markdown" },
         { 0 },
 };
 
@@ -273,7 +361,8 @@ const struct command diff_command = {
         .summary = "Show what got faster or slower between two sessions or two times",
         .details =
                 "It compares self cost, across rebuilds. A change is significant if it is beyond\n"
-                "sampling noise, allowing for the number of rows, and at least 1% of the total.\n"
+                "noise, allowing for the number of rows, and at least 1% of the total. Noise is\n"
+                "the spread between the runs of record --repeat, or else that of sampling.\n"
                 "BEFORE and AFTER are sessions, or ranges of time in -s or in your newest series.\n"
                 "The cost of the earlier range is scaled to the length of the later.\n"
                 "\n"
@@ -282,6 +371,7 @@ const struct command diff_command = {
                 "  hotline diff 3 4 --by line\n"
                 "  hotline diff 02:00..02:10 03:15..03:25\n"
                 "  hotline diff main.hot branch.hot --fail-above 5\n"
+                "  hotline diff main.hot branch.hot --by module --format markdown\n"
                 "  hotline diff before after --normalize -o change.svg\n",
         .options = { options, selection_options, filter_options },
         .fewest_operands = 2,

@@ -20,6 +20,7 @@ int comparison_begin(struct comparison *comparison, const struct profile *before
                 .is_of_shares = is_of_shares,
                 .unit = unit == UNIT_BYTES ? UNIT_BYTES : UNIT_COUNT,
                 .before_scale = 1,
+                .runs = { 1, 1 },
         };
         if (is_timed && unit != UNIT_BYTES)
                 comparison->unit = UNIT_SECONDS;
@@ -36,7 +37,7 @@ double comparison_amount(const struct comparison *comparison, enum side side,
                          const struct cost *cost)
 {
         const struct profile *profile = comparison->profiles[side];
-        double scale = side == BEFORE ? comparison->before_scale : 1;
+        double scale = (side == BEFORE ? comparison->before_scale : 1) / comparison->runs[side];
 
         if (!cost->weight)
                 return 0;
@@ -54,16 +55,21 @@ struct number_text comparison_format(const struct comparison *comparison, double
         return amount_format((struct amount){ amount, comparison->unit });
 }
 
+enum noise comparison_noise(const struct profile *profile, bool is_total)
+{
+        bool is_of_all_code = is_total && !filter_selects_code(profile->filter);
+
+        return is_of_all_code ? profile->measure.noise_of_total : profile->measure.noise;
+}
+
 /* An exact amount has no sampling noise, but a time still differs from run to run. */
 static bool is_beyond_doubt(const struct comparison *comparison, const struct compared_cost *change)
 {
         const double least_share_of_time = 0.1, least_s = 0.01;
         const struct profile *profile = comparison->profiles[AFTER];
         double before = change->amounts[BEFORE], after = change->amounts[AFTER];
-        bool is_of_all_code = change->is_total && !filter_selects_code(profile->filter);
 
-        if (comparison->is_of_shares || (is_of_all_code ? profile->measure.noise_of_total
-                                                        : profile->measure.noise) != NOISE_EXACT)
+        if (comparison->is_of_shares || comparison_noise(profile, change->is_total) != NOISE_EXACT)
                 return false;
         if (comparison->unit != UNIT_SECONDS)
                 return before != after;

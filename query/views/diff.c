@@ -8,6 +8,8 @@
 #include "query/session/source.h"
 #include "query/views/module_pairs.h"
 #include "query/views/path_diff.h"
+#include "query/views/run_totals.h"
+#include "query/views/significance.h"
 
 /* A location with self cost. */
 struct entry {
@@ -27,6 +29,7 @@ struct builder {
         byte_vector lacks_text; /* by function: the text of a line is missing on either side */
         struct interner lines;
         struct interner notes;
+        u32_vector row_of_location[SIDE_COUNT];
 };
 
 static void builder_free(struct builder *builder)
@@ -39,6 +42,8 @@ static void builder_free(struct builder *builder)
         vector_free(&builder->lacks_text);
         interner_free(&builder->lines);
         interner_free(&builder->notes);
+        vector_free(&builder->row_of_location[BEFORE]);
+        vector_free(&builder->row_of_location[AFTER]);
 }
 
 static const struct session *session_of(const struct builder *builder, const struct entry *entry)
@@ -109,6 +114,11 @@ static int identify_function(struct builder *builder, struct entry *entry)
                 if (r < 0)
                         return r;
         }
+        if (builder->diff->by == BY_MODULE) {
+                entry->name = NULL;
+                return intern_key(&builder->functions, text_format("%u", module->family),
+                                  &entry->function);
+        }
         if (offset && module->has_same_build)
                 return intern_key(
                         &builder->functions,
@@ -142,7 +152,8 @@ static int add_entries(struct builder *builder, enum side side)
         const struct profile *profile = builder->diff->profiles[side];
         const struct session *session = profile->session;
         _cleanup_vector_ VECTOR(struct cost) costs = { 0 };
-        if (vector_extend_to(&costs, session->locations.count) < 0)
+        if (vector_extend_to(&costs, session->locations.count) < 0 ||
+            vector_extend_to(&builder->row_of_location[side], session->locations.count) < 0)
                 return -ENOMEM;
 
         vector_foreach(sample, &profile->samples)
@@ -221,12 +232,16 @@ static int add_to_row(struct builder *builder, const struct entry *entry)
                         return -ENOMEM;
         }
 
-        row->is_inlined = (row->is_inlined || !row->function) && entry->location->is_inlined;
+        row->is_inlined =
+                entry->name && (row->is_inlined || !row->function) && entry->location->is_inlined;
         row->function = entry->name;
         row->language = session_language(session_of(builder, entry), entry->location->function_id);
         row->module = module_of(builder, entry)->name;
         row->locations[entry->side] = entry->location;
         cost_add(&row->costs[entry->side], &entry->cost);
+
+        size_t location = entry->location - session_of(builder, entry)->locations.items;
+        builder->row_of_location[entry->side].items[location] = index;
         return 0;
 }
 
@@ -265,24 +280,118 @@ static int choose_scale(struct builder *builder)
                                              before_s, after_s, diff->comparison.before_scale));
 }
 
-/* With Bonferroni's correction: the risk of a false alarm is divided among the rows and the total.
- */
-static void test_row(const struct diff *diff, struct diff_row *row)
+/* What a weight in one run comes to in the comparison's unit. */
+static double amount_in_run(const struct diff *diff, enum side side, uint64_t weight,
+                            uint64_t run_weight)
 {
-        const double false_alarm_risk = 0.01, least_share = 0.01;
+        const struct cost *shown = &diff->profiles[side]->shown;
+        double mean = comparison_amount(&diff->comparison, side, shown);
 
-        struct compared_cost change = { .is_total = row == &diff->total };
+        if (diff->is_normalized)
+                return mean * (double)weight / (double)run_weight;
+        return mean * diff->comparison.runs[side] * (double)weight / (double)shown->weight;
+}
 
-        for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
-                change.costs[side] = &row->costs[side];
-                change.amounts[side] = row->amounts[side] =
-                        comparison_amount(&diff->comparison, side, &row->costs[side]);
+static int add_spreads(struct builder *builder, enum side side)
+{
+        struct diff *diff = builder->diff;
+        const struct profile *profile = diff->profiles[side];
+        _cleanup_(hashmap_free) struct hashmap weights = { 0 }; /* by row and run */
+        _cleanup_vector_ u64_vector run_weights = { 0 };
+
+        if (vector_extend_to(&run_weights, diff->comparison.runs[side]) < 0)
+                return -ENOMEM;
+
+        vector_foreach(sample, &profile->samples) {
+                if (sample->event_id != profile->measure.event_id || !sample->count ||
+                    !sample->weight)
+                        continue;
+
+                uint32_t location = profile->calls.items[sample->node_id].location;
+                uint32_t run =
+                        run_weights.count > 1
+                                ? session_process(profile->session, sample->thread_id)->run_id - 1
+                                : 0;
+                uint64_t key = hashmap_pair(builder->row_of_location[side].items[location], run);
+
+                run_weights.items[run] += sample->weight;
+                if (hashmap_put(&weights, key,
+                                MAX(hashmap_get(&weights, key) + sample->weight, 1)) < 0)
+                        return -ENOMEM;
         }
-        row->is_significant =
-                fabs(diff_change(row)) >= least_share * MAX(diff->total.amounts[BEFORE],
-                                                            diff->total.amounts[AFTER]) &&
-                comparison_p_value(&diff->comparison, &change) * (double)(diff->rows.count + 1) <
-                        false_alarm_risk;
+
+        hashmap_foreach(entry, &weights)
+                spread_add(&diff->rows.items[entry->key >> 32].spreads[side],
+                           amount_in_run(diff, side, entry->value,
+                                         run_weights.items[(uint32_t)entry->key]));
+        vector_foreach(weight, &run_weights)
+                if (*weight)
+                        spread_add(&diff->total.spreads[side],
+                                   amount_in_run(diff, side, *weight, *weight));
+        return 0;
+}
+
+static void set_amounts(const struct diff *diff, struct diff_row *row)
+{
+        for (enum side side = BEFORE; side < SIDE_COUNT; side++)
+                row->amounts[side] = comparison_amount(&diff->comparison, side, &row->costs[side]);
+}
+
+static bool has_amounts(const struct diff_row *row)
+{
+        return !isnan(row->amounts[BEFORE]) && !isnan(row->amounts[AFTER]);
+}
+
+/* Samples only divide a total among code. Where the counters have it, it has no sampling noise. */
+static void set_total(struct diff *diff)
+{
+        struct diff_row counted = diff->total;
+
+        for (enum side side = BEFORE; side < SIDE_COUNT; side++)
+                counted.amounts[side] =
+                        run_totals_counted(&diff->comparison, side, &counted.spreads[side]);
+        counted.is_measured = has_amounts(&counted) && !diff->is_of_ranges;
+
+        if (diff->is_of_wall_time)
+                diff->total = diff->wall;
+        else if (counted.is_measured)
+                diff->total = counted;
+        else
+                set_amounts(diff, &diff->total);
+}
+
+static void set_wall_time(struct diff *diff)
+{
+        struct diff_row *wall = &diff->wall;
+
+        for (enum side side = BEFORE; side < SIDE_COUNT; side++)
+                wall->amounts[side] =
+                        diff->path
+                                ? (double)span_ns(diff->path->sides[side].timeline.range) / NS_PER_S
+                                : run_totals_elapsed(diff->profiles[side], &wall->spreads[side]);
+        wall->is_measured = has_amounts(wall);
+        wall->is_significant = wall->is_measured && row_is_significant(diff, wall);
+}
+
+static void judge(struct diff *diff)
+{
+        const struct diff_row *largest = NULL;
+
+        set_wall_time(diff);
+        set_total(diff);
+        diff->total.is_significant = row_is_significant(diff, &diff->total);
+
+        vector_foreach(row, &diff->rows) {
+                set_amounts(diff, row);
+                row->is_significant = row_is_significant(diff, row);
+                diff->significant_count += row->is_significant;
+                if (!largest || row->amounts[BEFORE] > largest->amounts[BEFORE])
+                        largest = row;
+        }
+
+        diff->row_resolution_pct = largest ? row_resolution_pct(diff, largest) : NAN;
+        diff->resolution_pct = diff->is_normalized ? diff->row_resolution_pct
+                                                   : row_resolution_pct(diff, &diff->total);
 }
 
 static int compare_rows(const void *left, const void *right)
@@ -295,7 +404,8 @@ static int compare_rows(const void *left, const void *right)
         int order = COMPARE(fabs(diff_change(b)), fabs(diff_change(a)));
         if (order)
                 return order;
-        return COMPARE(b->amounts[AFTER], a->amounts[AFTER]) ?: strcmp(a->function, b->function);
+        return COMPARE(b->amounts[AFTER], a->amounts[AFTER])
+                       ?: strcmp(diff_row_name(a), diff_row_name(b));
 }
 
 static int build_rows(struct builder *builder, struct error *err)
@@ -326,14 +436,47 @@ static int build_rows(struct builder *builder, struct error *err)
                 if (r < 0)
                         return r;
         }
+
+        for (enum side side = BEFORE; side < SIDE_COUNT && diff_has_runs(diff); side++) {
+                r = add_spreads(builder, side);
+                if (r < 0)
+                        return r;
+        }
         return 0;
+}
+
+static int count_runs(struct builder *builder, enum side side)
+{
+        struct diff *diff = builder->diff;
+        const struct session *session = diff->profiles[side]->session;
+        const char *which = side == BEFORE ? "earlier" : "later";
+        uint32_t runs = diff->is_of_ranges ? 1 : profile_count_runs(diff->profiles[side]);
+
+        diff->comparison.runs[side] = runs;
+        if (runs == 1 && session->runs.count > 2 && !diff->is_of_ranges)
+                return add_note(builder,
+                                text_format("the runs of the %s session are taken as one", which));
+        if (runs > 1 && vector_last(&session->runs)->end_ns == NOT_MEASURED)
+                return add_note(builder,
+                                text_format("the last run of the %s session had not ended, "
+                                            "so its mean is too low",
+                                            which));
+        return 0;
+}
+
+/* Critical paths cannot be compared for ranges of different lengths, or for several runs. */
+static int compare_paths(struct diff *diff, struct error *err)
+{
+        if (diff->comparison.before_scale != 1 || diff_has_runs(diff))
+                return 0;
+        return path_diff_new(diff->profiles, &diff->path, err);
 }
 
 int diff_build(struct diff *diff, struct error *err)
 {
         _cleanup_(builder_free) struct builder builder = { .diff = diff };
 
-        assert(diff->by == BY_FUNCTION || diff->by == BY_LINE);
+        assert(diff->by == BY_FUNCTION || diff->by == BY_LINE || diff->by == BY_MODULE);
         assert(diff->rows.count == 0);
 
         int r = comparison_begin(&diff->comparison, diff->profiles[BEFORE], diff->profiles[AFTER],
@@ -349,21 +492,29 @@ int diff_build(struct diff *diff, struct error *err)
         if (r < 0)
                 return r;
 
+        for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
+                r = count_runs(&builder, side);
+                if (r < 0)
+                        return r;
+        }
+
+        if (diff->is_of_wall_time) {
+                diff->comparison.unit = UNIT_SECONDS;
+                judge(diff);
+                return 0;
+        }
+
         r = build_rows(&builder, err);
         if (r < 0)
                 return r;
 
-        test_row(diff, &diff->total);
-        vector_foreach(row, &diff->rows) {
-                test_row(diff, row);
-                diff->significant_count += row->is_significant;
-        }
-        vector_sort(&diff->rows, compare_rows);
+        r = compare_paths(diff, err);
+        if (r < 0)
+                return r;
 
-        /* Critical paths of ranges of different lengths cannot be compared. */
-        if (diff->comparison.before_scale != 1)
-                return 0;
-        return path_diff_new(diff->profiles, &diff->path, err);
+        judge(diff);
+        vector_sort(&diff->rows, compare_rows);
+        return 0;
 }
 
 void diff_free(struct diff *diff)

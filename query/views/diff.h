@@ -4,36 +4,49 @@
 
 #include "query/profile/stack_costs.h"
 #include "query/views/comparison.h"
+#include "query/views/spread.h"
 
 struct diff_row {
-        const char *function;
-        const char *module; /* as it is called afterwards, if it is there */
+        const char *function; /* NULL by module */
+        const char *module;   /* as it is called afterwards, if it is there */
         const char *language;
         const struct location_row *locations[SIDE_COUNT]; /* NULL on a side where it has no cost */
         const char *source;                               /* by line, where it is known */
         bool is_inlined;
 
-        struct cost costs[SIDE_COUNT];
-        double amounts[SIDE_COUNT];
-        bool is_significant; /* beyond sampling noise, and at least 1% of the larger total */
+        struct cost costs[SIDE_COUNT];     /* of all runs */
+        double amounts[SIDE_COUNT];        /* of a mean run */
+        struct spread spreads[SIDE_COUNT]; /* of those amounts, if there are several runs */
+        bool is_measured;    /* the amounts come from counters or a clock, and not from samples */
+        bool is_significant; /* beyond noise, and at least 1% of the larger total */
 };
 
 struct path_diff;
 
 struct diff {
         const struct profile *profiles[SIDE_COUNT];
-        enum dimension by; /* BY_FUNCTION or BY_LINE */
+        enum dimension by; /* BY_FUNCTION, BY_LINE or BY_MODULE */
         bool is_normalized;
-        bool is_of_ranges; /* of time: the earlier is scaled to the length of the later */
+        bool is_of_ranges;    /* of time: the earlier is scaled to the length of the later */
+        bool is_of_wall_time; /* the total is that of `wall`, which is known, and there are no rows
+                               */
 
         /* diff_build() fills in the rest, which starts zeroed. */
         struct comparison comparison;
         /* The significant rows first, and then by the size of the change. */
         VECTOR(struct diff_row) rows;
         size_t significant_count;
-        struct diff_row total;  /* has no names */
+        struct diff_row total; /* has no names */
+        struct diff_row wall;  /* has only amounts, in seconds, and only if it is measured */
+
+        /* The smallest change that could be told from noise, as a percentage of the earlier total:
+         * in the total, and in the row that was largest. Shares have no total that could change, so
+         * for them both are the latter. NAN if there is nothing before. */
+        double resolution_pct;
+        double row_resolution_pct;
+
         string_vector notes;    /* on what could not be matched exactly */
-        struct path_diff *path; /* NULL unless both were recorded with --threads */
+        struct path_diff *path; /* NULL unless both were recorded once, with --threads */
         struct arena arena;
 };
 
@@ -43,6 +56,23 @@ void diff_free(struct diff *diff);
 static inline double diff_change(const struct diff_row *row)
 {
         return row->amounts[AFTER] - row->amounts[BEFORE];
+}
+
+static inline double diff_change_percent(const struct diff_row *row)
+{
+        return row->amounts[BEFORE] > 0 ? 100 * diff_change(row) / row->amounts[BEFORE] : NAN;
+}
+
+/* NULL for a total. */
+static inline const char *diff_row_name(const struct diff_row *row)
+{
+        return row->function ?: row->module;
+}
+
+/* Whether changes are judged by the spread between runs. */
+static inline bool diff_has_runs(const struct diff *diff)
+{
+        return diff->comparison.runs[BEFORE] + diff->comparison.runs[AFTER] > 2;
 }
 
 /* The total, or else a row, that has grown significantly and by more than `percent` of the earlier

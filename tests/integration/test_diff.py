@@ -193,7 +193,7 @@ def test_it_writes_files_but_never_over_a_session(client, folder):
 
 
 @pytest.mark.parametrize(
-    "option", ["--by=module", "--format=xml", "--fail-above=-1", "--fail-above=nan", "-n-1"]
+    "option", ["--by=thread", "--format=xml", "--fail-above=-1", "--fail-above=nan", "-n-1"]
 )
 def test_wrong_usage_is_refused(client, option):
     assert client.run("diff", "a.hot", "b.hot", option, status=2).stderr.startswith("hotline: ")

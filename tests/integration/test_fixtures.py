@@ -62,6 +62,9 @@ def with_true_rounds(released):
 
 def corrected(command, released):
     """The released build gave samples where page faults were asked for. Each stood for 37."""
+    if command == "diff probed.hotline imported.hotline --format json":
+        # It also judged this measured total as if it were sampled.
+        return {**released, "total": {**released["total"], "significant": True}}
     if command.startswith("export --format folded --event page-faults"):
         return re.sub(r"(?m)\d+$", lambda samples: str(37 * int(samples[0])), released)
     if command.startswith("export --format callgrind --event page-faults"):

@@ -2,7 +2,9 @@
 
 #include "client/output/text/diff_view.h"
 
+#include "client/output/text/diff_summary.h"
 #include "client/output/text/heading.h"
+#include "client/output/text/markdown.h"
 #include "client/output/text/path_diff_view.h"
 #include "lib/base/text.h"
 
@@ -16,25 +18,6 @@ static struct number_text format_change(const struct diff *diff, const struct di
                 sign = change > 0 ? "+" : "-";
         snprintf(out.text, sizeof(out.text), "%s%.32s", sign,
                  comparison_format(&diff->comparison, fabs(change)).text);
-        return out;
-}
-
-static double change_percent(const struct diff_row *row)
-{
-        return row->amounts[BEFORE] > 0 ? 100 * diff_change(row) / row->amounts[BEFORE] : NAN;
-}
-
-static struct number_text format_growth(const struct diff_row *row)
-{
-        struct number_text out = { "" };
-
-        if (diff_change(row) == 0)
-                return out;
-        if (row->amounts[BEFORE] > 0 && row->amounts[AFTER] > 0)
-                snprintf(out.text, sizeof(out.text), "%+.*f%%", fabs(change_percent(row)) < 9.95,
-                         change_percent(row));
-        else
-                text_copy(out.text, sizeof(out.text), diff_change(row) > 0 ? "new" : "gone");
         return out;
 }
 
@@ -62,8 +45,10 @@ static void put_side(struct table_data *table, const struct diff *diff, const st
         table_put(table, TEXT_COLUMN(names[side].title, SHOW_NUMBER),
                   table_format(table, "%s",
                                comparison_format(&diff->comparison, row->amounts[side]).text));
-        table_put(table, COLUMN(names[side].seconds),
-                  cell_real(is_timed ? row->amounts[side] : profile_seconds(profile, cost)));
+        table_put(
+                table, COLUMN(names[side].seconds),
+                cell_real(is_timed ? row->amounts[side]
+                                   : profile_seconds(profile, cost) / diff->comparison.runs[side]));
         table_put(table, COLUMN(names[side].percent), cell_real(profile_percent(profile, cost)));
         table_put(table, COLUMN(names[side].samples), cell_integer(cost->samples));
         table_put(table, COLUMN(names[side].events), cell_integer(cost->weight));
@@ -77,20 +62,28 @@ static void put_amounts(struct table_data *table, const struct diff *diff,
         table_put(table, TEXT_COLUMN("change", SHOW_NUMBER),
                   table_format(table, "%s", format_change(diff, row).text));
         table_put(table, TEXT_COLUMN("", SHOW_NUMBER),
-                  table_format(table, "%s", format_growth(row).text));
-        table_put(table, COLUMN("change_pct"), cell_real(change_percent(row)));
+                  table_format(table, "%s", diff_format_growth(row).text));
+        table_put(table, COLUMN("change_pct"), cell_real(diff_change_percent(row)));
         table_put(table, COLUMN("significant"), cell_boolean(row->is_significant));
 }
 
 /* In the measure's own unit. */
+static double value_of(const struct diff *diff, const struct diff_row *row, enum side side)
+{
+        const struct comparison *comparison = &diff->comparison;
+        const struct measure *measure = &diff->profiles[side]->measure;
+
+        if (diff->is_of_wall_time || (row->is_measured && measure->unit == comparison->unit))
+                return row->amounts[side];
+        return measure_value(measure, row->costs[side].weight) *
+               (side == BEFORE ? comparison->before_scale : 1) / comparison->runs[side];
+}
+
 static void put_values(struct table_data *table, const struct diff *diff,
                        const struct diff_row *row)
 {
-        double before = measure_value(&diff->profiles[BEFORE]->measure, row->costs[BEFORE].weight);
-        double after = measure_value(&diff->profiles[AFTER]->measure, row->costs[AFTER].weight);
-
-        table_put(table, COLUMN("before_value"), cell_real(before * diff->comparison.before_scale));
-        table_put(table, COLUMN("after_value"), cell_real(after));
+        table_put(table, COLUMN("before_value"), cell_real(value_of(diff, row, BEFORE)));
+        table_put(table, COLUMN("after_value"), cell_real(value_of(diff, row, AFTER)));
 }
 
 static struct cell line_cell(const struct location_row *location)
@@ -141,7 +134,8 @@ static void fill_rows(struct table_data *table, const struct diff *diff, size_t 
                           TEXT_COLUMN(count > diff->significant_count ? "significant" : NULL,
                                       SHOW_TEXT),
                           cell_boolean(row->is_significant));
-                table_put_function(table, row->function, row->is_inlined);
+                if (diff->by != BY_MODULE)
+                        table_put_function(table, row->function, row->is_inlined);
                 table_put(table, COLUMN("module", "module", SHOW_NAME), cell_text(row->module));
                 if (diff->by == BY_LINE)
                         put_line(table, diff, row);
@@ -152,37 +146,67 @@ static void fill_rows(struct table_data *table, const struct diff *diff, size_t 
                 table_clear_rows(table);
 }
 
-static int write_text(const struct diff *diff, const struct table_data *table,
-                      const struct terminal *terminal)
+static void write_headings(const struct diff *diff, const struct terminal *terminal)
 {
-        const struct diff_row *total = &diff->total;
-
         heading_write_labelled(diff->profiles[BEFORE], "before: ", terminal);
         heading_write_labelled(diff->profiles[AFTER], "after: ", terminal);
         vector_foreach(note, &diff->notes)
                 terminal_line(terminal, STYLE_DIM, "note: %s", *note);
+}
+
+/* Leaves the summary empty. */
+static int flush_summary(struct diff_summary *summary, const struct terminal *terminal)
+{
+        vector_foreach(line, &summary->lines)
+                terminal_line(terminal, line->style, "%s", line->text);
+        summary->lines.count = 0;
+        return summary->has_failed ? -ENOMEM : 0;
+}
+
+static int write_text(const struct diff *diff, const struct table_data *table,
+                      const struct terminal *terminal)
+{
+        _cleanup_(diff_summary_free) struct diff_summary summary = { 0 };
+
+        write_headings(diff, terminal);
+        diff_summary_add_wall(&summary, diff);
+        int r = flush_summary(&summary, terminal);
+        if (r < 0)
+                return r;
 
         if (diff->path) {
-                int r = path_diff_write_text(diff->path, terminal);
+                r = path_diff_write_text(diff->path, terminal);
                 if (r < 0)
                         return r;
         }
 
-        if (total->amounts[BEFORE] != total->amounts[AFTER] || !diff->is_normalized)
-                terminal_line(terminal, STYLE_BOLD, "total%s%s: %s before, %s after%s%s%s%s",
-                              diff->path ? " " : "",
-                              diff->path ? diff->profiles[AFTER]->measure.total_title : "",
-                              comparison_format(&diff->comparison, total->amounts[BEFORE]).text,
-                              comparison_format(&diff->comparison, total->amounts[AFTER]).text,
-                              diff_change(total) != 0 ? " (" : "", format_growth(total).text,
-                              diff_change(total) != 0 ? ")" : "",
-                              total->is_significant ? "" : ", within noise");
-        if (diff->significant_count == 0)
-                terminal_line(terminal, STYLE_PLAIN, "no %s changed significantly",
-                              diff->by == BY_LINE ? "line" : "function");
+        diff_summary_add_total(&summary, diff);
+        r = flush_summary(&summary, terminal);
+        if (r < 0)
+                return r;
+
         if (table->row_count)
                 fputc('\n', terminal->file);
         return table_write_text(table, terminal);
+}
+
+static json_t *wall_to_json(const struct diff *diff)
+{
+        const struct diff_row *wall = &diff->wall;
+        bool has_runs = diff->profiles[BEFORE]->session->runs.count > 1 ||
+                        diff->profiles[AFTER]->session->runs.count > 1;
+
+        /* Sessions of format 1 keep the answer that they were released with. */
+        if (!wall->is_measured || !(has_runs || diff->path))
+                return json_null();
+
+        const struct json_member members[] = {
+                { "before_s", cell_to_json(cell_real(wall->amounts[BEFORE])) },
+                { "after_s", cell_to_json(cell_real(wall->amounts[AFTER])) },
+                { "change_pct", cell_to_json(cell_real(diff_change_percent(wall))) },
+        };
+
+        return json_from_members(members, ARRAY_SIZE(members));
 }
 
 static int write_json(const struct diff *diff, const struct table_data *table, FILE *file)
@@ -193,6 +217,7 @@ static int write_json(const struct diff *diff, const struct table_data *table, F
         table_add_row(&total);
         put_amounts(&total, diff, &diff->total);
         put_values(&total, diff, &diff->total);
+        table_put(&total, COLUMN("measured"), cell_boolean(diff->total.is_measured));
         vector_foreach(note, &diff->notes)
                 json_array_append_new(notes, cell_to_json(cell_text(*note)));
 
@@ -202,9 +227,13 @@ static int write_json(const struct diff *diff, const struct table_data *table, F
                 { "after", heading_to_json(diff->profiles[AFTER]) },
                 { "normalized", json_boolean(diff->is_normalized) },
                 { "before_scale", json_real(diff->comparison.before_scale) },
+                { "before_runs", json_integer(diff->comparison.runs[BEFORE]) },
+                { "after_runs", json_integer(diff->comparison.runs[AFTER]) },
+                { "resolution_pct", cell_to_json(cell_real(diff->resolution_pct)) },
                 { "notes", notes },
                 { "total", json_incref(json_array_get(totals, 0)) },
                 { "rows", table_to_json(table) },
+                { "wall", wall_to_json(diff) },
         };
         json_auto_t *document = json_from_members(members, ARRAY_SIZE(members));
 
@@ -226,4 +255,60 @@ int diff_write(const struct diff *diff, size_t count, enum output_format format,
         if (format == OUTPUT_JSON)
                 return write_json(diff, &table, terminal->file);
         return table_write_csv(&table, terminal->file);
+}
+
+/* The sessions' headings and their critical paths, as they are in text, folded away. */
+static int write_details(const struct diff *diff, FILE *file)
+{
+        _cleanup_free_ char *lines = NULL;
+        size_t size;
+        struct terminal terminal = { .file = open_memstream(&lines, &size) };
+        if (!terminal.file)
+                return -ENOMEM;
+
+        write_headings(diff, &terminal);
+        int r = diff->path ? path_diff_write_text(diff->path, &terminal) : 0;
+        if (fclose(terminal.file) != 0 || r < 0)
+                return -ENOMEM;
+
+        fputs("\n<details><summary>Sessions</summary>\n\n", file);
+        markdown_write_block(file, lines);
+        fputs("\n</details>\n", file);
+        return 0;
+}
+
+int diff_write_markdown(const struct diff *diff, size_t count, const struct diff_gate *gate,
+                        FILE *file)
+{
+        _cleanup_(diff_summary_free) struct diff_summary summary = { 0 };
+        _cleanup_(table_free) struct table_data table = { 0 };
+
+        fputs("### hotline diff", file);
+        if (gate) {
+                fprintf(file, ": %s `--fail-above %g`",
+                        gate->verdict == DIFF_GATE_PASSED ? "passed" : "failed",
+                        gate->allowed_percent);
+                diff_summary_add_gate(&summary, diff, gate);
+        }
+        fputs("\n\n", file);
+
+        diff_summary_add_wall(&summary, diff);
+        diff_summary_add_total(&summary, diff);
+        if (summary.has_failed)
+                return -ENOMEM;
+
+        vector_foreach(line, &summary.lines) {
+                fputs(line->style == STYLE_WARM ? "- **Warning:** " : "- ", file);
+                if (markdown_write_text(file, line->text) < 0)
+                        return -ENOMEM;
+                fputc('\n', file);
+        }
+
+        fill_rows(&table, diff, count);
+        fputs(count ? "\n" : "", file);
+        int r = markdown_write_table(file, &table);
+        if (r < 0)
+                return r;
+
+        return write_details(diff, file);
 }

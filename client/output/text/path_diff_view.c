@@ -92,7 +92,6 @@ int path_diff_write_text(const struct path_diff *diff, const struct terminal *te
 {
         _cleanup_(table_free) struct table_data table = { 0 };
 
-        write_total(terminal, "wall time", wall_ns(diff, BEFORE), wall_ns(diff, AFTER));
         write_total(terminal, "critical path", diff->sides[BEFORE].path.total_ns,
                     diff->sides[AFTER].path.total_ns);
         for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
@@ -168,11 +167,9 @@ static json_t *findings_to_json(const struct path_diff *diff)
 
 int path_diff_add_to_json(const struct path_diff *diff, json_t *document)
 {
-        json_t *keys = diff ? json_pack("{so so so}", "wall",
-                                        pair_to_json(wall_ns(diff, BEFORE), wall_ns(diff, AFTER)),
-                                        "critical_path", path_to_json(diff), "findings",
+        json_t *keys = diff ? json_pack("{so so}", "critical_path", path_to_json(diff), "findings",
                                         findings_to_json(diff))
-                            : json_pack("{sn sn sn}", "wall", "critical_path", "findings");
+                            : json_pack("{sn sn}", "critical_path", "findings");
 
         return json_object_update_new(document, keys) < 0 ? -ENOMEM : 0;
 }

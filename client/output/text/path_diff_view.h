@@ -7,5 +7,5 @@
 /* It ends with a blank line. */
 int path_diff_write_text(const struct path_diff *diff, const struct terminal *terminal);
 
-/* Sets the keys `wall`, `critical_path` and `findings`, to null if `diff` is NULL. */
+/* Sets the keys `critical_path` and `findings`, to null if `diff` is NULL. */
 int path_diff_add_to_json(const struct path_diff *diff, json_t *document);

@@ -186,6 +186,15 @@ static int add_notes(struct threads *threads)
         if (r < 0)
                 return r;
 
+        if (threads->timeline.profile->session->runs.count > 2 &&
+            threads->path.total_ns < span_ns(threads->timeline.range) / 10 * 9) {
+                r = add_note(
+                        threads,
+                        "the critical path is of one run of the command, and the rest is of all");
+                if (r < 0)
+                        return r;
+        }
+
         if (threads->timeline.own_profile) {
                 r = add_note(threads,
                              "the threads' times are shown without the filters by code or by CPU");
