@@ -27,6 +27,14 @@ static void describe(const struct session *session, const struct imported *impor
                       session->row.number, summary->functions, summary->functions == 1 ? "" : "s",
                       summary->lines, summary->lines == 1 ? "" : "s", imported->first_path,
                       imported_further_inputs(imported) ? " and more" : "");
+        if (imported->found_program)
+                terminal_line(&terminal, STYLE_PLAIN,
+                              "note: its addresses fit %s, which gave the names",
+                              imported->found_program);
+        for (enum import_flaw flaw = 0; flaw < IMPORT_FLAW_COUNT; flaw++)
+                if (imported->flaws[flaw])
+                        terminal_line(&terminal, STYLE_PLAIN, "note: %s",
+                                      imported_flaw_note(imported, flaw).text);
         if (summary->matched == 0)
                 terminal_line(&terminal, STYLE_PLAIN, "note: none of those functions has samples");
         if (summary->is_by_name)
@@ -116,7 +124,9 @@ static int run_import(const struct arguments *arguments, struct error *err)
 }
 
 static const struct option_spec options[] = {
-        { .name = "binary", .kind = VALUE_FILE, .help = "the -pg build that wrote gmon.out" },
+        { .name = "binary",
+          .kind = VALUE_FILE,
+          .help = "the -pg build that wrote gmon.out, unless it lies near that" },
         { 0 },
 };
 
@@ -134,8 +144,8 @@ const struct command import_command = {
                 "\n"
                 "Examples:\n"
                 "  cc -O0 --coverage ray.c -o counted && ./counted && hotline import *.gcda\n"
-                "  cc -g -pg ray.c -o counted && ./counted && "
-                "hotline import gmon.out --binary counted\n"
+                "  cc -g -pg ray.c -o counted && ./counted && hotline import gmon.out\n"
+                "  hotline import gmon.out --binary counted\n"
                 "  hotline import -s timed probed\n",
         .options = { options, session_options },
         .fewest_operands = 1,

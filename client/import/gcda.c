@@ -23,7 +23,7 @@ bool gcda_is(const void *data, size_t size)
 
 /* Records are a tag and a length, up to a tag of 0. GCC 12, which is "B2", added a checksum to the
  * header and went from words to bytes. A negative length stands for counters that are all 0. */
-bool gcda_is_whole(const void *data, size_t size)
+static struct cursor after_records(const void *data, size_t size)
 {
         struct cursor cursor = cursor_over(data, size);
 
@@ -35,7 +35,20 @@ bool gcda_is_whole(const void *data, size_t size)
                 int32_t length = cursor_value(&cursor, int32_t);
                 cursor_take(&cursor, (size_t)MAX(length, 0) * (is_recent ? 1 : sizeof(uint32_t)));
         }
-        return !cursor.failed;
+        return cursor;
+}
+
+bool gcda_is_whole(const void *data, size_t size)
+{
+        return !after_records(data, size).failed;
+}
+
+/* clang states a version of GCC. But it gives the last tag a length too, which GCC does not. */
+bool gcda_is_from_clang(const void *data, size_t size)
+{
+        struct cursor cursor = after_records(data, size);
+
+        return cursor_value(&cursor, uint32_t) == 0 && !cursor.failed && cursor.remaining == 0;
 }
 
 struct gcov_run {

@@ -1,8 +1,16 @@
 #include "client/import/gcov.h"
 
+#include <ctype.h>
 #include <jansson.h>
 
 #include "lib/base/text.h"
+
+/* The lines from a function's first to its last. */
+struct extent {
+        uint32_t function;
+        uint32_t file;
+        uint64_t first, last;
+};
 
 struct document {
         struct imported *out;
@@ -10,12 +18,14 @@ struct document {
         uint64_t built_ns;
         struct interner symbols;
         u32_vector functions; /* by symbol */
+        VECTOR(struct extent) extents;
 };
 
 static void document_free(struct document *document)
 {
         interner_free(&document->symbols);
         vector_free(&document->functions);
+        vector_free(&document->extents);
 }
 
 static const char *string_at(const json_t *object, const char *key)
@@ -29,6 +39,27 @@ static bool number_at(const json_t *object, const char *key, uint64_t highest, u
 
         *out = json_integer_value(value);
         return json_is_integer(value) && *out <= highest;
+}
+
+/* Gives NOT_MEASURED for a count that is negative. Returns false if there is no count. */
+static bool count_at(struct document *document, const json_t *object, const char *key,
+                     uint64_t *out)
+{
+        const json_t *value = json_object_get(object, key);
+        double number = json_number_value(value);
+        if (!json_is_number(value) || (json_is_real(value) && number >= 0x1p63))
+                return false;
+
+        if (number < 0) {
+                document->out->flaws[IMPORT_NEGATIVE_COUNTS]++;
+                *out = NOT_MEASURED;
+        } else if (json_is_real(value)) {
+                document->out->flaws[IMPORT_ROUNDED_COUNTS]++;
+                *out = (uint64_t)number;
+        } else {
+                *out = json_integer_value(value);
+        }
+        return true;
 }
 
 /* Cuts a demangled name down to the form that a session has: "int ns::f<int>(int) const" becomes
@@ -53,6 +84,20 @@ static void shorten(char *name)
         memmove(name, start, strlen(start) + 1);
 }
 
+/* After a #line directive, GCC says that a function ends just where it begins. */
+static uint64_t last_line_of(const json_t *function, uint64_t first)
+{
+        uint64_t last, first_column, last_column;
+        if (!number_at(function, "end_line", UINT32_MAX, &last))
+                return first;
+
+        bool is_lost = last == first &&
+                       number_at(function, "start_column", UINT32_MAX, &first_column) &&
+                       number_at(function, "end_column", UINT32_MAX, &last_column) &&
+                       last_column == first_column;
+        return is_lost ? UINT64_MAX : last;
+}
+
 static int take_function(struct document *document, uint32_t file, const json_t *object)
 {
         struct imported_function function = { .symbol = string_at(object, "name"), .file = file };
@@ -60,7 +105,7 @@ static int take_function(struct document *document, uint32_t file, const json_t 
         uint32_t index, number;
         if (!function.symbol || !function.symbol[0] ||
             !number_at(object, "start_line", UINT32_MAX, &line) ||
-            !number_at(object, "execution_count", INT64_MAX, &function.calls))
+            !count_at(document, object, "execution_count", &function.calls))
                 return -EBADMSG;
 
         _cleanup_free_ char *name = strdup(string_at(object, "demangled_name") ?: function.symbol);
@@ -71,6 +116,13 @@ static int take_function(struct document *document, uint32_t file, const json_t 
         function.line = line;
 
         int r = imported_add_function(document->out, function, &index);
+        if (r < 0)
+                return r;
+
+        struct extent extent = {
+                .function = index, .file = file, .first = line, .last = last_line_of(object, line)
+        };
+        r = vector_push(&document->extents, extent);
         if (r < 0)
                 return r;
 
@@ -95,12 +147,14 @@ static int take_branches(struct document *document, struct imported_key key, con
                         const json_t *arc = json_array_get(arcs, i + k);
                         falls[k] = json_is_true(json_object_get(arc, "fallthrough"));
                         throws |= json_is_true(json_object_get(arc, "throw"));
-                        if (!number_at(arc, "count", INT64_MAX, &counts[k]))
+                        if (!count_at(document, arc, "count", &counts[k]))
                                 return -EBADMSG;
                 }
-                if (falls[0] == falls[1])
+                if (falls[0] == falls[1]) {
+                        document->out->flaws[IMPORT_MULTIWAY_BRANCHES] += !throws;
                         return 0;
-                if (throws)
+                }
+                if (throws || counts[0] == NOT_MEASURED || counts[1] == NOT_MEASURED)
                         continue;
 
                 struct imported_count count = { .key = key,
@@ -113,23 +167,67 @@ static int take_branches(struct document *document, struct imported_key key, con
         return 0;
 }
 
+/* The last function that begins before a line, if the line is in it; or NULL. */
+static const struct extent *find_extent(const struct document *document, struct imported_key key)
+{
+        const struct extent *nearest = NULL;
+
+        vector_foreach(extent, &document->extents)
+                if (extent->file == key.file && extent->first <= key.line &&
+                    (!nearest || extent->first > nearest->first))
+                        nearest = extent;
+        return nearest && key.line <= nearest->last ? nearest : NULL;
+}
+
+/* Sets the key's function. `symbol` is the one that gcov gives for the line, or NULL. */
+static int find_function(struct document *document, const char *symbol, struct imported_key *key)
+{
+        struct imported *out = document->out;
+        uint32_t number;
+
+        if (symbol && document->functions.count &&
+            interner_find(&document->symbols, symbol, strlen(symbol), &number)) {
+                key->function = document->functions.items[number];
+                return 0;
+        }
+
+        const struct extent *extent = find_extent(document, *key);
+        if (extent) {
+                key->function = extent->function;
+                return 0;
+        }
+
+        _cleanup_free_ char *name =
+                text_format("(lines of %s)", text_basename(out->files.items[key->file - 1].path));
+        if (!name)
+                return -ENOMEM;
+
+        struct imported_function holder = { .name = name,
+                                            .symbol = name,
+                                            .file = key->file,
+                                            .calls = NOT_MEASURED,
+                                            .holds_stray_lines = true };
+        out->flaws[IMPORT_STRAY_LINES]++;
+        return imported_add_function(out, holder, &key->function);
+}
+
 static int take_line(struct document *document, uint32_t file, const json_t *object)
 {
         struct imported_count count = { .key = { .kind = IMPORTED_LINE, .file = file } };
-        const char *symbol = string_at(object, "function_name");
         uint64_t line;
-        uint32_t number;
 
         if (!number_at(object, "line_number", UINT32_MAX, &line) ||
-            !number_at(object, "count", INT64_MAX, &count.count))
+            !count_at(document, object, "count", &count.count))
                 return -EBADMSG;
-        if (!symbol || !document->functions.count ||
-            !interner_find(&document->symbols, symbol, strlen(symbol), &number))
+        if (count.count == NOT_MEASURED)
                 return 0;
 
-        count.key.function = document->functions.items[number];
         count.key.line = line;
-        int r = imported_add_count(document->out, count);
+        int r = find_function(document, string_at(object, "function_name"), &count.key);
+        if (r < 0)
+                return r;
+
+        r = imported_add_count(document->out, count);
         if (r < 0)
                 return r;
 
@@ -169,13 +267,14 @@ static void identify_lines(const json_t *lines, FILE *stream, uint64_t *branches
                 const json_t *line = json_array_get(lines, i),
                              *arcs = json_object_get(line, "branches");
 
-                fprintf(stream, " %lld:%lld",
+                fprintf(stream, " %lld:%.17g",
                         json_integer_value(json_object_get(line, "line_number")),
-                        json_integer_value(json_object_get(line, "count")));
+                        json_number_value(json_object_get(line, "count")));
                 for (size_t k = 0; k < json_array_size(arcs); k++) {
                         const json_t *count = json_object_get(json_array_get(arcs, k), "count");
 
-                        *branches = *branches * multiplier + 1 + json_integer_value(count);
+                        *branches = *branches * multiplier + 1 +
+                                    (uint64_t)MIN(MAX(json_number_value(count), 0), 0x1p63);
                 }
         }
 }
@@ -239,15 +338,26 @@ static int take_document(const char *name, const json_t *root, uint64_t built_ns
         }
 
         int r = take_counts(&document, name, root);
-        if (r == -EBADMSG) {
-                error_format(err, 0,
-                             "%s is damaged: it has a function or line without a valid count",
-                             name);
-                return error_remedy(err, r,
-                                    "Threads spoil gcov's counts unless the build has "
-                                    "-fprofile-update=atomic.");
-        }
+        if (r == -EBADMSG)
+                return error_set(err, r,
+                                 "%s is damaged: a file, function or line in it lacks its name, "
+                                 "its place or its count",
+                                 name);
+
         return r < 0 ? error_no_memory(err) : 0;
+}
+
+size_t gcov_json_start(const char *text, size_t size)
+{
+        const char byte_order_mark[] = { '\xef', '\xbb', '\xbf' };
+        size_t start = 0;
+
+        if (size >= sizeof(byte_order_mark) &&
+            memcmp(text, byte_order_mark, sizeof(byte_order_mark)) == 0)
+                start = sizeof(byte_order_mark);
+        while (start < size && isspace((unsigned char)text[start]))
+                start++;
+        return start;
 }
 
 int gcov_import_json(const char *name, const char *text, size_t size, uint64_t built_ns,
@@ -269,9 +379,7 @@ int gcov_import_json(const char *name, const char *text, size_t size, uint64_t b
                         return r;
 
                 size_t used = problem.position;
-                while (used < size &&
-                       (text[used] == '\n' || text[used] == '\r' || text[used] == ' '))
-                        used++;
+                used += gcov_json_start(text + used, size - used);
                 text += used;
                 size -= used;
         } while (size > 0);

@@ -21,6 +21,10 @@ int gmon_parse(const char *name, const void *data, size_t size, struct gmon *out
                struct error *err);
 void gmon_free(struct gmon *gmon);
 
+/* Looks for the one program that fits, in the folder of `path` and a few levels below. `*out` is a
+ * path to free. */
+int gmon_find_program(const struct gmon *gmon, const char *path, char **out, struct error *err);
+
 /* Names its arcs from the program that wrote it, and refuses any other. */
 int gmon_import(const struct gmon *gmon, const char *name, const char *binary_path,
                 struct imported *out, struct error *err);

@@ -14,7 +14,15 @@
 
 enum {
         TIME_LIMIT_S = 120,
-        ARCS_IN_BATCH = 256
+        ARCS_IN_BATCH = 256,
+        MOST_WAYS_TO_MCOUNT = 3, /* directly, through the PLT or the GOT, or as __fentry__ */
+};
+
+/* An arc that fits the program, with the file offsets of its two ends. */
+struct placed_arc {
+        uint64_t callee;
+        uint64_t caller; /* UINT64_MAX if it is not in the program */
+        uint64_t calls;
 };
 
 struct naming {
@@ -25,7 +33,8 @@ struct naming {
         uint64_t built_ns;
         struct binary_facts facts;         /* its strings are not valid */
         struct hashmap has_inlined_copies; /* by file offset */
-        uint64_t mcount;                   /* where the first arc's call leads, or 0 */
+        u64_vector mcounts;                /* where the calls lead that arcs end after */
+        VECTOR(struct placed_arc) arcs;
         struct address_names names;
 };
 
@@ -34,6 +43,8 @@ static void naming_free(struct naming *naming)
         worker_free(naming->worker);
         closep(&naming->subject.fd);
         hashmap_free(&naming->has_inlined_copies);
+        vector_free(&naming->mcounts);
+        vector_free(&naming->arcs);
 }
 
 static int open_secondary(_unused_ const void *context, const char *path, uint32_t rejected)
@@ -133,24 +144,49 @@ static uint64_t call_target(int fd, uint64_t end)
         if (is_arm64_bl)
                 return end + (int64_t)((int32_t)((uint32_t)last << 6) >> 4);
 
+        /* call *%r10, with -mcmodel=large. */
+        if (bytes[3] == 0x41 && bytes[4] == 0xff && bytes[5] == 0xd2)
+                return UINT64_MAX;
+
         /* call rel32, or call *rel32(%rip). */
         bool is_x86_call = bytes[1] == 0xe8 || (bytes[0] == 0xff && bytes[1] == 0x15);
         return is_x86_call ? end + last : 0;
 }
 
-/* Finds the file offsets of an arc's callee and caller. Returns false if the arc is of another
- * build: gmon.out has no build id, but in the right build every arc ends just after a call to
- * mcount. */
-static bool place_arc(struct naming *naming, const struct gmon_arc *arc, uint64_t offsets[2])
+/* gmon.out has no build id, but in the right build every arc ends just after a call to mcount.
+ * Returns 1 if this offset is after one, 0 if not, or -ENOMEM. */
+static int follows_mcount(struct naming *naming, uint64_t offset)
 {
-        if (!find_offset(naming, arc->to, &offsets[0]))
-                return false;
-        if (!find_offset(naming, arc->from, &offsets[1]))
-                offsets[1] = UINT64_MAX;
+        uint64_t target = call_target(naming->subject.fd, offset);
 
-        uint64_t target = call_target(naming->subject.fd, offsets[0]--);
-        naming->mcount = naming->mcount ?: target;
-        return target && target == naming->mcount;
+        vector_foreach(known, &naming->mcounts)
+                if (*known == target)
+                        return 1;
+        if (!target || naming->mcounts.count == MOST_WAYS_TO_MCOUNT)
+                return 0;
+
+        return vector_push(&naming->mcounts, target) < 0 ? -ENOMEM : 1;
+}
+
+static int place_arc(struct naming *naming, const struct gmon_arc *arc)
+{
+        struct placed_arc placed = { .calls = arc->calls };
+
+        if (!find_offset(naming, arc->to, &placed.callee)) {
+                naming->out->flaws[IMPORT_FOREIGN_ARCS]++;
+                return 0;
+        }
+        if (!find_offset(naming, arc->from, &placed.caller))
+                placed.caller = UINT64_MAX;
+
+        int r = follows_mcount(naming, placed.callee--);
+        if (r < 0)
+                return r;
+        if (r == 0) {
+                naming->out->flaws[IMPORT_UNFIT_ARCS]++;
+                return 0;
+        }
+        return vector_push(&naming->arcs, placed);
 }
 
 /* Reads the next answer in `reply`. Returns 1 with the function's index, or 0 for code without a
@@ -189,7 +225,7 @@ static int read_function(struct naming *naming, struct cursor *reply, uint64_t c
         return 1;
 }
 
-static int take_arc(struct naming *naming, const struct gmon_arc *arc, struct cursor *reply)
+static int take_arc(struct naming *naming, const struct placed_arc *arc, struct cursor *reply)
 {
         struct imported_count edge = { .key.kind = IMPORTED_EDGE, .count = arc->calls };
 
@@ -201,6 +237,7 @@ static int take_arc(struct naming *naming, const struct gmon_arc *arc, struct cu
         if (has_caller < 0)
                 return has_caller;
 
+        naming->out->flaws[IMPORT_UNNAMED_ARCS] += !has_callee;
         return has_callee && has_caller ? imported_add_count(naming->out, edge) : 0;
 }
 
@@ -213,7 +250,30 @@ static int refuse_other_build(const struct naming *naming, struct error *err)
                 "Give --binary the very -pg build that wrote it, or run that build again.");
 }
 
-static int take_batch(struct naming *naming, const struct gmon_arc *arcs, size_t count,
+/* A few arcs that do not fit are left out. More than that show another build. */
+static int place_arcs(struct naming *naming, const struct gmon *gmon, struct error *err)
+{
+        uint64_t unfit_before = naming->out->flaws[IMPORT_UNFIT_ARCS];
+
+        vector_foreach(arc, &gmon->arcs)
+                if (place_arc(naming, arc) < 0)
+                        return error_no_memory(err);
+
+        size_t fit = naming->arcs.count,
+               unfit = naming->out->flaws[IMPORT_UNFIT_ARCS] - unfit_before;
+        if (fit + unfit == 0) {
+                error_format(err, 0, "%s has no call to a function of %s", naming->name,
+                             naming->subject.path);
+                return error_remedy(err, -ENODATA,
+                                    "gmon.out cannot count the functions of a shared library; "
+                                    "`record --count` does.");
+        }
+        if (unfit >= fit || unfit > MAX(fit / 20, 1))
+                return refuse_other_build(naming, err);
+        return 0;
+}
+
+static int take_batch(struct naming *naming, const struct placed_arc *arcs, size_t count,
                       struct error *err)
 {
         uint64_t offsets[2 * ARCS_IN_BATCH];
@@ -221,9 +281,10 @@ static int take_batch(struct naming *naming, const struct gmon_arc *arcs, size_t
 
         assert(count <= ARCS_IN_BATCH);
 
-        for (size_t i = 0; i < count; i++)
-                if (!place_arc(naming, &arcs[i], &offsets[2 * i]))
-                        return refuse_other_build(naming, err);
+        for (size_t i = 0; i < count; i++) {
+                offsets[2 * i] = arcs[i].callee;
+                offsets[2 * i + 1] = arcs[i].caller;
+        }
 
         int r = ask(naming, WORKER_NAMES, offsets, 2 * count, &reply, err);
         if (r < 0)
@@ -277,14 +338,18 @@ int gmon_import(const struct gmon *gmon, const char *name, const char *binary_pa
             !find_offset(&naming, gmon->end_of_code - sizeof(uint64_t), &offset))
                 return refuse_other_build(&naming, err);
 
+        r = place_arcs(&naming, gmon, err);
+        if (r < 0)
+                return r;
+
         r = find_inlined(&naming);
         if (r < 0)
                 return r;
 
-        for (size_t done = 0; done < gmon->arcs.count; done += ARCS_IN_BATCH) {
-                size_t count = MIN(gmon->arcs.count - done, ARCS_IN_BATCH);
+        for (size_t done = 0; done < naming.arcs.count; done += ARCS_IN_BATCH) {
+                size_t count = MIN(naming.arcs.count - done, ARCS_IN_BATCH);
 
-                r = take_batch(&naming, gmon->arcs.items + done, count, err);
+                r = take_batch(&naming, naming.arcs.items + done, count, err);
                 if (r < 0)
                         return r;
         }

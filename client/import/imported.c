@@ -3,6 +3,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
+#include "lib/base/numbers.h"
 #include "lib/base/text.h"
 #include "query/session/counts.h"
 
@@ -123,6 +124,7 @@ int imported_add_function(struct imported *imported, struct imported_function fu
                         .file = function.file,
                         .line = function.line,
                         .calls = NOT_MEASURED,
+                        .holds_stray_lines = function.holds_stray_lines,
                         .build_id = copy_string(imported, function.build_id),
                 };
         }
@@ -216,6 +218,45 @@ int imported_load_text(struct imported *imported, uint32_t file)
                 return 0;
         }
         return add_lines(imported, file, contents);
+}
+
+struct flaw_note imported_flaw_note(const struct imported *imported, enum import_flaw flaw)
+{
+        static const struct {
+                const char *what, *why;
+                bool is_lasting;
+        } notes[IMPORT_FLAW_COUNT] = {
+                [IMPORT_ROUNDED_COUNTS] = { .what = "counts that are rounded",
+                                            .why = "GCC 9's gcov writes only six digits",
+                                            .is_lasting = true },
+                [IMPORT_NEGATIVE_COUNTS] = { .what = "negative counts, left out",
+                                             .why = "others may be wrong too. A build with threads "
+                                                    "needs -fprofile-update=atomic",
+                                             .is_lasting = true },
+                [IMPORT_STRAY_LINES] = { .what = "lines in another file than their function",
+                                         .why = "each count is of all the functions that include "
+                                                "the line",
+                                         .is_lasting = true },
+                [IMPORT_MULTIWAY_BRANCHES] = { .what = "lines whose branches are left out",
+                                               .why = "a branch has two ways, and a switch has "
+                                                      "more" },
+                [IMPORT_FOREIGN_ARCS] = { .what = "records of calls into shared libraries, left "
+                                                  "out",
+                                          .why = "gmon.out does not say where those were loaded" },
+                [IMPORT_UNFIT_ARCS] = { .what = "records of calls that do not fit the program, "
+                                                "left out",
+                                        .why = "the rest do, but gmon.out may be of another build",
+                                        .is_lasting = true },
+                [IMPORT_UNNAMED_ARCS] = { .what = "records of calls to code without a name, left "
+                                                  "out",
+                                          .why = "the program lacks their symbols" },
+        };
+        struct flaw_note note = { .is_lasting = notes[flaw].is_lasting };
+
+        if (imported->flaws[flaw])
+                snprintf(note.text, sizeof(note.text), "%s: %s; %s", notes[flaw].what,
+                         format_integer(imported->flaws[flaw]).text, notes[flaw].why);
+        return note;
 }
 
 uint64_t imported_digest(const struct imported *imported)

@@ -22,7 +22,8 @@ struct imported_function {
         uint64_t calls; /* or NOT_MEASURED */
         bool is_partial;
         bool omits_inlined;
-        const char *build_id; /* of its module, or NULL */
+        bool holds_stray_lines; /* it only stands for those of its file whose function is unknown */
+        const char *build_id;   /* of its module, or NULL */
 };
 
 enum imported_kind {
@@ -54,10 +55,24 @@ struct skipped_input {
         const char *same_as;
 };
 
+/* The ways in which a record of an input may be left out, or be less than exact. */
+enum import_flaw {
+        IMPORT_ROUNDED_COUNTS,
+        IMPORT_NEGATIVE_COUNTS,
+        IMPORT_STRAY_LINES,
+        IMPORT_MULTIWAY_BRANCHES,
+        IMPORT_FOREIGN_ARCS,
+        IMPORT_UNFIT_ARCS,
+        IMPORT_UNNAMED_ARCS,
+        IMPORT_FLAW_COUNT
+};
+
 struct imported {
         const char *kind;
         const char *first_path; /* of the inputs */
         size_t input_count;
+        const char *found_program;         /* that wrote a gmon.out, if it had to be looked for */
+        uint64_t flaws[IMPORT_FLAW_COUNT]; /* how many records have each */
 
         struct interner identities;
         VECTOR(struct imported_input) inputs; /* by identity */
@@ -104,6 +119,14 @@ static inline const char *imported_text(const struct imported *imported, uint32_
 {
         return hashmap_get_pointer(&imported->text, hashmap_pair(file, line));
 }
+
+/* A note on the records that have a flaw. Its text is empty if there are none. */
+struct flaw_note {
+        char text[256];
+        bool is_lasting; /* it bears on the counts that are shown, so the session keeps it */
+};
+
+struct flaw_note imported_flaw_note(const struct imported *imported, enum import_flaw flaw);
 
 /* Is the same for the same counts, however they came. */
 uint64_t imported_digest(const struct imported *imported);

@@ -103,17 +103,23 @@ static int read_gmon(struct inputs *inputs, const char *path, const byte_vector 
         int r = gmon_parse(path, contents->items, contents->count, &gmon, err);
         if (r < 0)
                 return r;
-        if (!inputs->binary) {
-                error_format(err, 0, "%s has addresses but no names", path);
-                return error_remedy(err, -EUSAGE,
-                                    "Give the -pg build that wrote it with --binary.");
-        }
 
         struct imported *out = begin_input(inputs, INPUT_GMON, path);
         r = imported_register_input(out, path, contents->items, contents->count, /* detail= */ 0);
         if (r <= 0)
                 return r;
 
+        if (!inputs->binary) {
+                _cleanup_free_ char *program = NULL;
+
+                r = gmon_find_program(&gmon, path, &program, err);
+                if (r < 0)
+                        return r;
+
+                inputs->binary = out->found_program = arena_strdup(&out->strings, program);
+                if (!inputs->binary)
+                        return error_no_memory(err);
+        }
         return gmon_import(&gmon, path, inputs->binary, out, err);
 }
 
@@ -136,8 +142,11 @@ static int read_file(struct inputs *inputs, const char *path, const struct stat 
         }
         if (gmon_is(contents.items, contents.count))
                 return read_gmon(inputs, path, &contents, err);
-        if (contents.items[0] == '{')
-                return gcov_import_json(path, (const char *)contents.items, contents.count,
+
+        const char *text = (const char *)contents.items;
+        size_t start = gcov_json_start(text, contents.count);
+        if (start < contents.count && text[start] == '{')
+                return gcov_import_json(path, text + start, contents.count - start,
                                         timespec_ns(status->st_mtim),
                                         begin_input(inputs, INPUT_GCOV, path), err);
 
@@ -151,6 +160,15 @@ static int read_file(struct inputs *inputs, const char *path, const struct stat 
                 error_format(err, 0, "%s is truncated", path);
                 return error_remedy(err, -EBADMSG,
                                     "Delete it, and run the --coverage build again.");
+        }
+
+        /* llvm-cov writes no JSON, and puts the counts of an included file on the lines of the file
+         * that includes it. */
+        if (gcda_is_from_clang(contents.items, contents.count)) {
+                error_format(err, 0, "%s is clang's coverage data, and only GCC's is read", path);
+                return error_remedy(err, -ENOTSUP,
+                                    "Make the counted build with `gcc --coverage` or `clang -pg`; "
+                                    "the timed one may stay clang's.");
         }
         return gcda_import(path, begin_input(inputs, INPUT_GCOV, path), err);
 }

@@ -14,7 +14,7 @@ enum input_kind {
 
 /* Zero it, and set the first field if there is one. */
 struct inputs {
-        const char *binary; /* the program that wrote any gmon.out, or NULL */
+        const char *binary; /* the program that wrote any gmon.out, or NULL to look for it */
         struct imported by_kind[INPUT_KIND_COUNT];
 };
 

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "client/import/matching.h"
+#include "client/import/stray_lines.h"
 #include "lib/base/text.h"
 
 enum {
@@ -279,10 +280,25 @@ static uint32_t store_source(struct storing *storing, const char *digest)
 
 static int store_all(struct storing *storing, const char *digest)
 {
-        int r;
+        _cleanup_vector_ byte_vector has_counts = { 0 };
+
+        int r = vector_extend_to(&has_counts, storing->imported->functions.count);
+        if (r < 0)
+                return r;
+
+        vector_foreach(count, &storing->imported->counts)
+                has_counts.items[count->key.function] = true;
 
         storing->source_id = store_source(storing, digest);
         for (size_t i = 0; i < storing->imported->functions.count; i++) {
+                /* All of its lines may have found their functions. */
+                if (storing->imported->functions.items[i].holds_stray_lines &&
+                    !has_counts.items[i]) {
+                        if (vector_push(&storing->binary_ids, 0) < 0)
+                                return -ENOMEM;
+                        continue;
+                }
+
                 r = place_function(storing, i);
                 if (r < 0)
                         return r;
@@ -398,6 +414,15 @@ int store_counts(const struct session *session, struct session_writer *writer,
                                     "counts were matched to %.200s by name only, and may be of "
                                     "another program; give both builds -g",
                                     session_module(session, storing.matching.unproven_id)->label);
+
+        for (enum import_flaw flaw = 0; flaw < IMPORT_FLAW_COUNT; flaw++) {
+                struct flaw_note note = imported_flaw_note(imported, flaw);
+
+                if (note.text[0] && note.is_lasting)
+                        session_writer_note(writer, "imported %s", note.text);
+        }
+        if (stray_lines_adopt(session, &storing.matching, imported) < 0)
+                return error_no_memory(err);
 
         bool is_gmon = text_equal(imported->kind, "gmon");
         if (is_gmon && mark_callbacks(&storing, imported) < 0)

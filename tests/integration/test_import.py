@@ -246,7 +246,8 @@ def test_a_bad_gmon_names_its_cause(hotline, ray):
         Path("bad").write_bytes(contents)
         assert cause in refusal(hotline, "bad", "--binary", program)
 
-    assert "--binary" in refusal(hotline, "gmon.out", status=2)
+    Path("far").mkdir()
+    assert "--binary" in refusal(hotline, shutil.copy("gmon.out", "far"), status=2)
     assert "cannot open missing" in refusal(hotline, "gmon.out", "--binary", "missing")
     assert "cannot read" in refusal(hotline, "gmon.out", "--binary", ray)
     for other in "ray", compile_program(ray, "-O1", "-pg", output="other"):
@@ -267,7 +268,7 @@ def test_bad_gcov_data_names_its_cause(hotline, ray):
         ("bad.json", text[:500], "is truncated"),
         ("bad.json", gzip.compress(text)[:300], "is truncated"),
         ("bad.json", text.replace(b":", b";", 1), "not valid JSON"),
-        ("bad.json", text.replace(b'"count": ', b'"count": -'), "without a valid count"),
+        ("bad.json", text.replace(b'"count"', b'"other"'), "or its count"),
         ("bad.json", b"{}", "not gcov's"),
     ):
         Path(name).write_bytes(contents)

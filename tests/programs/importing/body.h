@@ -1,0 +1,3 @@
+/* The body of several functions. */
+for (long i = 0; i < count; i++)
+        sink += i;
