@@ -20,10 +20,10 @@ static void write_overview(FILE *file)
         for (size_t i = 0; all_commands[i]; i++)
                 fprintf(file, "  %-10s %s\n", all_commands[i]->name, all_commands[i]->summary);
         fputs("\nExamples:\n"
-              "  sudo hotline record -- ./program input   profile a command\n"
-              "  sudo hotline record -p redis-server -d 5 profile a running process for 5 s\n"
-              "  hotline report                           the hottest functions\n"
-              "  hotline annotate parse_line              the hottest lines of one\n"
+              "  sudo hotline record -- ./program input    # profile a command\n"
+              "  sudo hotline record -p redis-server -d 5  # a running process, for 5 s\n"
+              "  hotline report                            # the hottest functions\n"
+              "  hotline annotate parse_line               # the hottest lines of one\n"
               "\n`hotline COMMAND --help` has each command's options. Sessions are kept under\n"
               "HOTLINE_DIR (/var/lib/hotline), and the daemon is at HOTLINE_SOCKET.\n",
               file);
