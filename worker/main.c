@@ -130,6 +130,11 @@ static int answer_from_elf(struct loaded_binary *binary, uint32_t kind, struct c
                            byte_vector *reply, struct error *err)
 {
         switch (kind) {
+        case WORKER_SYMBOLS:
+                return names_answer_from_symbols(binary, request, reply);
+        case WORKER_DWARF_SIZE:
+                return vector_append(reply, &(uint64_t){ loaded_binary_dwarf_size(binary) },
+                                     sizeof(uint64_t));
         case WORKER_VARIABLE:
                 return variables_answer(binary, request, reply);
         case WORKER_ROWS:

@@ -5,6 +5,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/text.h"
+#include "lib/store/pending.h"
 
 struct work {
         const struct session *session;
@@ -90,6 +91,17 @@ static int copy_segments(const struct session *session, struct namer_binary *bin
         return 0;
 }
 
+static const struct location_row *innermost_location(const struct session *session,
+                                                     uint32_t frame_id)
+{
+        return &session->locations.items[session->first_location.items[frame_id]];
+}
+
+static bool is_pending(const struct session *session, const struct location_row *location)
+{
+        return function_is_pending(&session->functions.items[location->function_id]);
+}
+
 static int rename_binary(struct work *work, struct namer_binary *binary)
 {
         const struct session *session = work->session;
@@ -112,14 +124,42 @@ static int rename_binary(struct work *work, struct namer_binary *binary)
                 if (frame->binary_id != binary->row.id)
                         continue;
 
+                const struct location_row *location = innermost_location(session, frame->id);
                 struct wanted_frame wanted = { .file_offset = frame->file_offset,
                                                .frame_id = frame->id,
-                                               .has_self_cost = work->is_leaf.items[frame->id] };
+                                               .has_self_cost = work->is_leaf.items[frame->id],
+                                               .was_wanted = !is_pending(session, location),
+                                               .has_line = location->line != 0 };
                 r = namer_want(work->namer, binary, wanted);
                 if (r < 0)
                         return r;
         }
         return namer_work(work->namer, /* wait= */ true);
+}
+
+/* Lists the binaries that could have better names. A recorder that is killed leaves frames without
+ * any, also in a binary that has lines. */
+static int list_binaries(struct renaming *renaming, const struct session *session)
+{
+        _cleanup_vector_ byte_vector has_pending = { 0 };
+        if (vector_extend_to(&has_pending, session->binaries.count) < 0)
+                return -ENOMEM;
+
+        for (uint32_t id = 1; id < session->frames.count; id++)
+                if (is_pending(session, innermost_location(session, id)))
+                        has_pending.items[session->frames.items[id].binary_id] = true;
+
+        for (size_t id = 1; id < session->binaries.count; id++) {
+                struct binary_row row = session->binaries.items[id];
+
+                if (has_pending.items[id])
+                        row.detail = DETAIL_PENDING;
+                if (binary_traits(row.kind)->is_file &&
+                    (binary_detail_from_name(row.detail) < DETAIL_LINES || row.problem) &&
+                    vector_push(&renaming->binaries, (struct namer_binary){ .row = row }) < 0)
+                        return -ENOMEM;
+        }
+        return 0;
 }
 
 int renaming_run(struct renaming *renaming, const struct session *session,
@@ -134,13 +174,8 @@ int renaming_run(struct renaming *renaming, const struct session *session,
 
         assert(renaming->binaries.count == 0);
 
-        for (size_t id = 1; id < session->binaries.count; id++) {
-                const struct binary_row *row = &session->binaries.items[id];
-                if (binary_traits(row->kind)->is_file &&
-                    (binary_detail_from_name(row->detail) < DETAIL_LINES || row->problem) &&
-                    vector_push(&renaming->binaries, (struct namer_binary){ .row = *row }) < 0)
-                        return error_no_memory(err);
-        }
+        if (list_binaries(renaming, session) < 0)
+                return error_no_memory(err);
 
         int r = vector_extend_to(&work.is_leaf, session->frames.count);
         if (r < 0)

@@ -1,44 +1,62 @@
 #include "lib/naming/namer.h"
 
 #include <assert.h>
+#include <sys/epoll.h>
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
-#include "lib/base/text.h"
+#include "lib/naming/name_store.h"
 
 enum {
         BATCH_SIZE = 512,
-        TIME_LIMIT_S = 60
+        RECORDING_TIME_LIMIT_S = 60,
+        IMPROVING_TIME_LIMIT_S = 600,
+        LARGE_DWARF_SIZE = 16 << 20, /* takes about a tenth of a second */
+        MOST_OWN_LANES = 4,
+        LATE_MS = 250,
 };
 
-static const char *const detail_names[DETAIL_COUNT] = {
-        [DETAIL_NOTHING] = "nothing",
-        [DETAIL_EXPORTS] = "exports",
-        [DETAIL_SYMBOLS] = "symbols",
-        [DETAIL_LINES] = "lines",
+/* A worker, and the one request that it may have. */
+struct lane {
+        struct worker *worker;
+        struct namer_binary *binary; /* of the request; an own lane keeps it in between */
+        bool is_busy;
+        bool has_answered; /* an own lane has, and so has its binary's DWARF in memory */
+        enum message_kind kind;
+        size_t count;  /* of frames */
+        bool is_stale; /* the frames of a provisional request have got their names meanwhile */
+        uint64_t sent_ns;
 };
 
 struct namer {
-        struct catalog *catalog;
-        enum namer_mode mode;
-        struct worker *worker;
+        struct name_store store;
+        int poll_fd;
         VECTOR(struct namer_binary *) queue;
-        size_t in_flight; /* how many of the first binary's first frames the worker has been sent */
-        struct address_names names; /* scratch space */
-        struct outline_budget budget;
+
+        /* The first is shared. Each of the others is the own lane of a binary with large DWARF. */
+        struct lane lanes[1 + MOST_OWN_LANES];
 };
 
-enum binary_detail binary_detail_from_name(const char *name)
+static struct lane *shared_lane(struct namer *namer)
 {
-        for (enum binary_detail detail = 0; name && detail < DETAIL_COUNT; detail++)
-                if (text_equal(name, detail_names[detail]))
-                        return detail;
-        return DETAIL_NOTHING;
+        return &namer->lanes[0];
+}
+
+/* Ends the worker of the binary's own lane, if it has one. */
+static void release_lane(struct namer_binary *binary)
+{
+        struct lane *lane = take_pointer(binary->lane);
+        if (!lane)
+                return;
+
+        worker_free(lane->worker);
+        *lane = (struct lane){ 0 };
 }
 
 void namer_binary_free(struct namer_binary *binary)
 {
+        release_lane(binary);
         vector_free(&binary->subject.segments);
         vector_free(&binary->wanted);
         outlines_free(&binary->outlines);
@@ -53,16 +71,27 @@ void namer_binary_forget(struct namer_binary *binary)
         binary->is_described = false;
         if (binary->subject.fd >= 0)
                 binary->has_failed = false;
+        if (!binary->lane)
+                binary->dwarf = DWARF_UNMEASURED;
         outlines_free(&binary->outlines);
 }
 
-/* Copies the text only if it differs. A binary is described again for each part of a series, and
- * copies would pile up in its arena. */
-static int set_text(struct namer_binary *binary, const char **field, const char *text)
+static int start_worker(struct namer *namer, struct lane *lane, struct error *err)
 {
-        if (!*field || !text_equal(*field, text))
-                *field = arena_strdup(&binary->strings, text);
-        return *field ? 0 : -ENOMEM;
+        _cleanup_(worker_freep) struct worker *worker = NULL;
+        uint64_t limit_s = namer->store.mode == NAMER_IMPROVE ? IMPROVING_TIME_LIMIT_S
+                                                              : RECORDING_TIME_LIMIT_S;
+
+        int r = worker_new(limit_s * NS_PER_S, &worker, err);
+        if (r < 0)
+                return r;
+
+        if (epoll_ctl(namer->poll_fd, EPOLL_CTL_ADD, worker_poll_fd(worker),
+                      &(struct epoll_event){ .events = EPOLLIN }) < 0)
+                return error_errno(err, "cannot watch hotline-worker");
+
+        lane->worker = take_pointer(worker);
+        return 0;
 }
 
 int namer_new(struct catalog *catalog, enum namer_mode mode, struct namer **out, struct error *err)
@@ -71,9 +100,13 @@ int namer_new(struct catalog *catalog, enum namer_mode mode, struct namer **out,
         if (!namer)
                 return error_no_memory(err);
 
-        namer->catalog = catalog;
-        namer->mode = mode;
-        int r = worker_new(TIME_LIMIT_S * NS_PER_S, &namer->worker, err);
+        namer->store.catalog = catalog;
+        namer->store.mode = mode;
+        namer->poll_fd = epoll_create1(EPOLL_CLOEXEC);
+        if (namer->poll_fd < 0)
+                return error_errno(err, "cannot start hotline-worker");
+
+        int r = start_worker(namer, shared_lane(namer), err);
         if (r < 0)
                 return r;
 
@@ -86,7 +119,11 @@ void namer_free(struct namer *namer)
         if (!namer)
                 return;
 
-        worker_free(namer->worker);
+        for (size_t i = 1; i < ARRAY_SIZE(namer->lanes); i++)
+                if (namer->lanes[i].binary)
+                        release_lane(namer->lanes[i].binary);
+        worker_free(shared_lane(namer)->worker);
+        closep(&namer->poll_fd);
         vector_free(&namer->queue);
         free(namer);
 }
@@ -95,23 +132,13 @@ void namer_begin_again(struct namer *namer)
 {
         assert(namer->queue.count == 0);
 
-        namer->budget = (struct outline_budget){ 0 };
-        worker_dismiss(namer->worker);
+        namer->store.budget = (struct outline_budget){ 0 };
+        worker_dismiss(shared_lane(namer)->worker);
 }
 
 int namer_poll_fd(const struct namer *namer)
 {
-        return worker_poll_fd(namer->worker);
-}
-
-static int leave_unknown(struct namer *namer, const struct namer_binary *binary,
-                         struct wanted_frame frame)
-{
-        if (frame.was_wanted)
-                return 0;
-
-        return catalog_label_frame(namer->catalog, &binary->row, frame.frame_id, /* name= */ NULL,
-                                   /* distinction= */ 0);
+        return namer->poll_fd;
 }
 
 int namer_want(struct namer *namer, struct namer_binary *binary, struct wanted_frame frame)
@@ -119,8 +146,8 @@ int namer_want(struct namer *namer, struct namer_binary *binary, struct wanted_f
         assert(frame.purpose == FRAME_ON_STACK);
 
         /* Generated code has no descriptor until its perf map appears. */
-        if (binary->has_failed || (namer->mode == NAMER_NAME_ALL && binary->subject.fd < 0))
-                return leave_unknown(namer, binary, frame);
+        if (binary->has_failed || (namer->store.mode == NAMER_NAME_ALL && binary->subject.fd < 0))
+                return name_store_leave_unknown(&namer->store, binary, frame);
 
         if (vector_reserve(&namer->queue, 1) < 0 || vector_push(&binary->wanted, frame) < 0)
                 return -ENOMEM;
@@ -130,297 +157,241 @@ int namer_want(struct namer *namer, struct namer_binary *binary, struct wanted_f
         return 0;
 }
 
-/* Drops the first binary's first `count` frames, and the binary itself once it has none. */
-static void dequeue_frames(struct namer *namer, size_t count)
+/* Drops the binary's first `count` frames, and the binary itself once nothing more is to come. */
+static void dequeue_frames(struct namer *namer, struct namer_binary *binary, size_t count)
 {
-        assert(namer->queue.count > 0);
-        struct namer_binary *binary = namer->queue.items[0];
+        struct lane *shared = shared_lane(namer);
+        bool is_awaited = shared->is_busy && shared->binary == binary;
+
         assert(count <= binary->wanted.count);
 
-        namer->in_flight = 0;
+        shared->is_stale |= is_awaited;
+        binary->provisional_count -= MIN(binary->provisional_count, count);
         binary->wanted.count -= count;
-        memmove(binary->wanted.items, binary->wanted.items + count,
-                binary->wanted.count * sizeof(struct wanted_frame));
-        if (binary->wanted.count > 0)
+        if (binary->wanted.count > 0) {
+                memmove(binary->wanted.items, binary->wanted.items + count,
+                        binary->wanted.count * sizeof(struct wanted_frame));
+        } else if (!is_awaited) {
+                vector_free(&binary->wanted);
+                binary->is_queued = false;
+                vector_remove_value(&namer->queue, binary);
+        }
+}
+
+/* Gives up on a binary, with all its frames. */
+static int fail_binary(struct namer *namer, struct namer_binary *binary, int code,
+                       const struct error *err)
+{
+        binary->has_failed = true;
+        release_lane(binary);
+
+        if (namer->store.mode == NAMER_IMPROVE) {
+                log_ignored(code, err, "naming %s again", binary->row.name);
+        } else {
+                name_store_set_problem(&namer->store, binary, error_message(err, code));
+
+                vector_foreach(frame, &binary->wanted)
+                        if (frame->purpose == FRAME_ON_STACK &&
+                            name_store_leave_unknown(&namer->store, binary, *frame) < 0)
+                                return -ENOMEM;
+        }
+
+        dequeue_frames(namer, binary, binary->wanted.count);
+        return 0;
+}
+
+/* A worker that dies or stalls over a binary's DWARF costs only its lines. */
+static int fail_request(struct namer *namer, struct namer_binary *binary, enum message_kind kind,
+                        int code, const struct error *err)
+{
+        struct lane *shared = shared_lane(namer);
+        struct error problem = { 0 };
+
+        if (kind != WORKER_NAMES || binary->dwarf == DWARF_UNMEASURED)
+                return fail_binary(namer, binary, code, err);
+
+        binary->dwarf = DWARF_UNREADABLE;
+        release_lane(binary);
+        shared->is_stale |= shared->is_busy && shared->binary == binary;
+
+        error_format(&problem, /* code= */ 0, "its debug information was not read: %s",
+                     error_message(err, code));
+        name_store_set_problem(&namer->store, binary, problem.message);
+        return 0;
+}
+
+/* Asks about a batch of the binary's frames, from the `first` on. Returns 1 or -ENOMEM. */
+static int send_request(struct namer *namer, struct lane *lane, struct namer_binary *binary,
+                        enum message_kind kind, size_t first)
+{
+        uint64_t offsets[BATCH_SIZE];
+        size_t count =
+                kind == WORKER_DWARF_SIZE ? 0 : MIN(binary->wanted.count - first, BATCH_SIZE);
+        bool is_provisional = kind == WORKER_SYMBOLS && binary->dwarf == DWARF_LARGE;
+        struct error err = { 0 };
+
+        assert(!lane->is_busy);
+
+        for (size_t i = 0; i < count; i++) {
+                const struct wanted_frame *frame = &binary->wanted.items[first + i];
+
+                offsets[i] = frame->file_offset;
+                if (frame->purpose == FRAME_TO_OUTLINE && !is_provisional)
+                        offsets[i] |= ASKS_FOR_OUTLINE;
+        }
+
+        int r = lane->worker ? 0 : start_worker(namer, lane, &err);
+        if (r == 0)
+                r = worker_send(lane->worker, kind, &binary->subject, offsets, count, &err);
+        if (r < 0)
+                return fail_request(namer, binary, kind, r, &err) < 0 ? -ENOMEM : 1;
+
+        *lane = (struct lane){ .worker = lane->worker,
+                               .binary = binary,
+                               .is_busy = true,
+                               .has_answered = lane->has_answered,
+                               .kind = kind,
+                               .count = count,
+                               .sent_ns = now_ns() };
+        return 1;
+}
+
+/* Gives the binary a lane that is free, or else the one that has been idle longest, if any is. */
+static void acquire_lane(struct namer *namer, struct namer_binary *binary)
+{
+        struct lane *best = NULL;
+
+        for (size_t i = 1; i < ARRAY_SIZE(namer->lanes); i++) {
+                struct lane *lane = &namer->lanes[i];
+
+                if ((!lane->binary || !lane->binary->is_queued) &&
+                    (!best || lane->sent_ns < best->sent_ns))
+                        best = lane;
+        }
+        if (!best)
                 return;
 
-        vector_free(&binary->wanted);
-        binary->is_queued = false;
-        namer->queue.count--;
-        memmove(namer->queue.items, namer->queue.items + 1,
-                namer->queue.count * sizeof(struct namer_binary *));
+        if (best->binary)
+                release_lane(best->binary);
+        best->binary = binary;
+        binary->lane = best;
 }
 
-/* Stores why a binary has no names, and marks the frames that waited for them as unknown. */
-static int store_failure(struct namer *namer, struct namer_binary *binary, const char *problem)
+static bool is_late(const struct lane *lane)
 {
-        int r = set_text(binary, &binary->row.problem, problem);
-        log_ignored(r, /* err= */ NULL, "storing the problem of %s", binary->row.name);
-        session_writer_put(namer->catalog->writer, TABLE_BINARIES, &binary->row);
-
-        vector_foreach(frame, &binary->wanted) {
-                if (frame->purpose != FRAME_ON_STACK)
-                        continue;
-
-                r = leave_unknown(namer, binary, *frame);
-                if (r < 0)
-                        return r;
-        }
-        return 0;
+        return !lane || !lane->has_answered || now_ns() - lane->sent_ns > LATE_MS * NS_PER_MS;
 }
 
-/* Gives up on the first binary of the queue, with all its frames. */
-static int fail_binary(struct namer *namer, struct namer_binary *binary, const char *problem)
+/* Sends the request that the binary needs next, if a lane is free for it. Returns 1 if it did.
+ * Provisional names are of no use to a caller that is waiting for the final ones. */
+static int advance(struct namer *namer, struct namer_binary *binary, bool is_waiting)
 {
-        assert(binary == namer->queue.items[0]);
-
-        binary->has_failed = true;
-
-        if (namer->mode == NAMER_NAME_ALL) {
-                int r = store_failure(namer, binary, problem);
-                if (r < 0)
-                        return r;
-        } else {
-                struct error err = { 0 };
-                int r = error_set(&err, -ENODATA, "%s", problem);
-                log_ignored(r, &err, "naming %s again", binary->row.name);
-        }
-
-        dequeue_frames(namer, binary->wanted.count);
-        return 0;
-}
-
-static void store_segments(struct namer *namer, uint32_t binary_id,
-                           const struct binary_facts *facts)
-{
-        for (size_t i = 0; i < facts->segment_count; i++) {
-                struct segment_row row = {
-                        .binary_id = binary_id,
-                        .file_offset = facts->segments[i].file_offset,
-                        .address = facts->segments[i].address,
-                        .size = facts->segments[i].size,
-                };
-                session_writer_put(namer->catalog->writer, TABLE_SEGMENTS, &row);
-        }
-}
-
-static int describe(struct namer *namer, struct namer_binary *binary,
-                    const struct binary_facts *facts)
-{
-        struct binary_row *row = &binary->row;
-
-        row->detail = detail_names[facts->detail];
-        if (!facts->problem[0])
-                row->problem = NULL;
-        if ((facts->problem[0] && set_text(binary, &row->problem, facts->problem) < 0) ||
-            (facts->build_id[0] && set_text(binary, &row->build_id, facts->build_id) < 0))
-                return -ENOMEM;
-        session_writer_put(namer->catalog->writer, TABLE_BINARIES, row);
-
-        /* Segments in the subject came from the session, which need not get them again. */
-        if (binary->subject.segments.count == 0)
-                store_segments(namer, row->id, facts);
-        binary->is_described = true;
-        return 0;
-}
-
-/* An open descriptor preserves the contents of a file that is deleted or replaced by a rename, but
- * not of one that is written to in place. */
-static bool was_overwritten(const struct namer *namer, const struct namer_binary *binary)
-{
-        struct stat status;
-
-        return namer->mode == NAMER_NAME_ALL && binary->row.modified_ns != NOT_MEASURED &&
-               fstat(binary->subject.fd, &status) == 0 &&
-               (timespec_ns(status.st_mtim) != binary->row.modified_ns ||
-                (uint64_t)status.st_size != binary->row.size);
-}
-
-static bool is_improvement(const struct binary_facts *facts, const struct binary_row *row)
-{
-        enum binary_detail before = binary_detail_from_name(row->detail);
-        return facts->detail > before ||
-               (facts->detail == before && row->problem && !facts->problem[0]);
-}
-
-static int want_for_outline(struct namer_binary *binary, uint64_t file_offset,
-                            enum frame_purpose purpose)
-{
-        return vector_push(&binary->wanted,
-                           (struct wanted_frame){ .file_offset = file_offset, .purpose = purpose });
-}
-
-/* Queues the frames of the next outline in the reply. -EBADMSG if the reply is malformed. */
-static int take_outline(struct namer_binary *binary, struct cursor *reply)
-{
-        _cleanup_vector_ u64_vector offsets = { 0 };
-        size_t line_count;
-
-        if (!reply_read_outline(reply, &offsets, &line_count))
-                return -EBADMSG;
-
-        for (size_t i = 0; i < line_count; i++) {
-                int r = want_for_outline(binary, offsets.items[i], FRAME_OF_LINE);
-                if (r < 0)
-                        return r;
-        }
-
-        for (size_t i = line_count; i < offsets.count; i++) {
-                int r = outlines_add_target(&binary->outlines, offsets.items[i]);
-                if (r < 0)
-                        return r;
-                if (r == 0)
-                        continue;
-
-                r = want_for_outline(binary, offsets.items[i], FRAME_OF_TARGET);
-                if (r < 0)
-                        return r;
-        }
-        return 0;
-}
-
-static bool should_store(const struct namer *namer, struct wanted_frame frame,
-                         const struct address_names *names)
-{
-        if (frame.purpose == FRAME_ON_STACK)
-                return names->location_count > 0 || namer->mode != NAMER_IMPROVE;
-        if (frame.purpose != FRAME_OF_TARGET)
-                return true;
-
-        /* Readers take a frame at a function's last byte to mean that the function is outlined, so
-         * a target must not put one there. */
-        bool is_last_byte = names->code_size > 1 &&
-                            frame.file_offset == names->code_offset + names->code_size - 1;
-        return names->location_count > 0 && !is_last_byte;
-}
-
-/* Asks for the outline of the frame's function if this frame makes it due. */
-static int consider_outline(struct namer *namer, struct namer_binary *binary,
-                            struct wanted_frame frame, const struct address_names *names)
-{
-        if (!frame.has_self_cost || !namer->catalog->stores_source ||
-            binary->subject.format != FORMAT_ELF || binary->subject.fd < 0)
+        struct lane *shared = shared_lane(namer);
+        if (binary->wanted.count == 0)
                 return 0;
 
-        int r = outlines_count_address(&binary->outlines, &namer->budget, names);
-        if (r <= 0)
-                return r;
+        if (binary->dwarf == DWARF_LARGE) {
+                if (!binary->lane)
+                        acquire_lane(namer, binary);
+                if (binary->lane && !binary->lane->is_busy)
+                        return send_request(namer, binary->lane, binary, WORKER_NAMES,
+                                            /* first= */ 0);
 
-        return want_for_outline(binary, frame.file_offset, FRAME_TO_OUTLINE);
-}
-
-/* Stores the next names in the reply as those of `frame`. -EBADMSG if the reply is malformed. */
-static int take_names(struct namer *namer, struct namer_binary *binary, struct wanted_frame frame,
-                      struct cursor *reply)
-{
-        struct address_names *names = &namer->names;
-        struct session_writer *writer = namer->catalog->writer;
-
-        if (!reply_read_names(reply, names))
-                return -EBADMSG;
-        if (!should_store(namer, frame, names))
-                return 0;
-
-        if (frame.purpose != FRAME_ON_STACK) {
-                struct frame_row row = { .binary_id = binary->row.id,
-                                         .file_offset = frame.file_offset };
-                frame.frame_id = session_writer_put(writer, TABLE_FRAMES, &row);
-        } else if (frame.was_wanted || namer->mode == NAMER_IMPROVE) {
-                session_writer_clear_locations(writer, frame.frame_id);
+                if (is_waiting || shared->is_busy || !is_late(binary->lane) ||
+                    binary->provisional_count == binary->wanted.count)
+                        return 0;
+                return send_request(namer, shared, binary, WORKER_SYMBOLS,
+                                    binary->provisional_count);
         }
 
-        bool needs_source = frame.has_self_cost || frame.purpose == FRAME_OF_LINE;
-        int r = catalog_name_frame(namer->catalog, &binary->row, frame.frame_id, names,
-                                   needs_source ? &binary->subject : NULL);
+        if (shared->is_busy)
+                return 0;
+
+        enum message_kind kind = WORKER_NAMES;
+        if (binary->dwarf == DWARF_UNREADABLE)
+                kind = WORKER_SYMBOLS;
+        else if (binary->dwarf == DWARF_UNMEASURED && binary->subject.format == FORMAT_ELF &&
+                 namer->store.mode == NAMER_NAME_ALL)
+                kind = WORKER_DWARF_SIZE;
+        return send_request(namer, shared, binary, kind, /* first= */ 0);
+}
+
+static int take_reply(struct namer *namer, const struct lane *lane, struct cursor *reply)
+{
+        struct namer_binary *binary = lane->binary;
+        struct error err = { 0 };
+
+        if (lane->kind == WORKER_DWARF_SIZE) {
+                bool is_large = cursor_value(reply, uint64_t) >= LARGE_DWARF_SIZE;
+                binary->dwarf = is_large ? DWARF_LARGE : DWARF_SMALL;
+                return 0;
+        }
+
+        bool is_provisional = lane->kind == WORKER_SYMBOLS && binary->dwarf == DWARF_LARGE;
+        int r = is_provisional
+                        ? name_store_take_provisional(&namer->store, binary, reply, lane->count,
+                                                      &err)
+                        : name_store_take_names(&namer->store, binary, reply, lane->count, &err);
+        if (r == -ENODATA)
+                return fail_binary(namer, binary, r, &err);
         if (r < 0)
                 return r;
 
-        return consider_outline(namer, binary, frame, names);
-}
-
-static int take_reply(struct namer *namer, struct namer_binary *binary, struct cursor *reply)
-{
-        const char *malformed = "the worker's reply was malformed";
-        struct binary_facts facts;
-
-        if (!reply_read_facts(reply, &facts))
-                return fail_binary(namer, binary, malformed);
-        if (was_overwritten(namer, binary))
-                return fail_binary(namer, binary, "it was overwritten before its names were read");
-
-        if (!binary->is_described) {
-                if (namer->mode == NAMER_IMPROVE && !is_improvement(&facts, &binary->row))
-                        return fail_binary(namer, binary, "nothing more is known");
-
-                int r = describe(namer, binary, &facts);
-                if (r < 0)
-                        return r;
-        }
-
-        for (size_t i = 0; i < namer->in_flight; i++) {
-                /* A copy, because outlines add to the vector. */
-                struct wanted_frame frame = binary->wanted.items[i];
-
-                int r = frame.purpose == FRAME_TO_OUTLINE ? take_outline(binary, reply)
-                                                          : take_names(namer, binary, frame, reply);
-                if (r == -EBADMSG)
-                        return fail_binary(namer, binary, malformed);
-                if (r < 0)
-                        return r;
-        }
-
-        dequeue_frames(namer, namer->in_flight);
+        if (!is_provisional)
+                dequeue_frames(namer, binary, lane->count);
         return 0;
 }
 
-static int send_batch(struct namer *namer, struct namer_binary *binary, struct error *err)
+/* Returns 1 if the lane's request has come to an end, one way or another. */
+static int receive(struct namer *namer, struct lane *lane, bool wait)
 {
-        uint64_t offsets[BATCH_SIZE];
+        struct error err = { 0 };
+        struct cursor reply;
 
-        assert(namer->in_flight == 0);
-        assert(binary->wanted.count > 0);
+        int r = worker_receive(lane->worker, wait, &reply, &err);
+        if (r == 0)
+                return 0;
 
-        namer->in_flight = MIN(binary->wanted.count, BATCH_SIZE);
-        for (size_t i = 0; i < namer->in_flight; i++) {
-                const struct wanted_frame *frame = &binary->wanted.items[i];
-
-                offsets[i] = frame->file_offset;
-                if (frame->purpose == FRAME_TO_OUTLINE)
-                        offsets[i] |= ASKS_FOR_OUTLINE;
+        lane->is_busy = false;
+        lane->has_answered = true;
+        if (lane->is_stale) {
+                dequeue_frames(namer, lane->binary, /* count= */ 0);
+                return 1;
         }
-        return worker_send(namer->worker, WORKER_NAMES, &binary->subject, offsets, namer->in_flight,
-                           err);
+
+        r = r < 0 ? fail_request(namer, lane->binary, lane->kind, r, &err)
+                  : take_reply(namer, lane, &reply);
+        return r < 0 ? r : 1;
 }
 
-/* Sends a batch unless the worker has one, and then returns as worker_receive() does. */
-static int await_reply(struct namer *namer, struct namer_binary *binary, bool wait,
-                       struct cursor *reply, struct error *err)
+/* Sends one request or takes one reply. Returns 0 if there was nothing to do. */
+static int step(struct namer *namer, bool wait)
 {
-        if (namer->in_flight == 0) {
-                int r = send_batch(namer, binary, err);
-                if (r < 0)
+        struct lane *awaited = NULL;
+
+        vector_foreach(binary, &namer->queue) {
+                int r = advance(namer, *binary, wait);
+                if (r != 0)
                         return r;
         }
-        return worker_receive(namer->worker, wait, reply, err);
+
+        for (size_t i = ARRAY_SIZE(namer->lanes); i-- > 0;) {
+                if (!namer->lanes[i].is_busy)
+                        continue;
+
+                awaited = &namer->lanes[i];
+                int r = receive(namer, awaited, /* wait= */ false);
+                if (r != 0)
+                        return r;
+        }
+        return wait && awaited ? receive(namer, awaited, /* wait= */ true) : 0;
 }
 
 int namer_work(struct namer *namer, bool wait)
 {
-        while (namer->queue.count > 0) {
-                struct namer_binary *binary = namer->queue.items[0];
-                struct error err = { 0 };
-                struct cursor reply;
-
-                int r = await_reply(namer, binary, wait, &reply, &err);
-                if (r == 0)
-                        return 0;
-
-                if (r < 0)
-                        r = fail_binary(namer, binary, error_message(&err, r));
-                else
-                        r = take_reply(namer, binary, &reply);
-                if (r < 0)
+        for (;;) {
+                int r = step(namer, wait);
+                if (r <= 0)
                         return r;
         }
-        return 0;
 }

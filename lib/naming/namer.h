@@ -1,6 +1,9 @@
 /* Symbolizes frames: sends their offsets to a worker in batches, and stores the names that come
  * back in a catalog. It never waits unless it is asked to, so a slow debug file does not hold up a
- * recording. */
+ * recording.
+ *
+ * A binary with large DWARF gets a worker of its own, so that it holds up no other. While that
+ * worker is late, the binary's frames get provisional names from its symbols. */
 #pragma once
 
 #include "lib/naming/catalog.h"
@@ -20,7 +23,15 @@ struct wanted_frame {
         uint32_t frame_id;
         bool has_self_cost;
         bool was_wanted; /* it was queued before, so it keeps its locations if this attempt fails */
+        bool has_line;   /* under NAMER_IMPROVE: it has one, and keeps it if no other is found */
         enum frame_purpose purpose;
+};
+
+enum dwarf_state {
+        DWARF_UNMEASURED,
+        DWARF_SMALL,
+        DWARF_LARGE,
+        DWARF_UNREADABLE, /* a worker failed over it, so only symbols are asked for */
 };
 
 /* A binary whose frames are to be named. Its owner sets `row` and `subject`, and keeps it in
@@ -32,7 +43,10 @@ struct namer_binary {
         bool is_queued;
         bool is_described; /* the row has what the worker found */
         bool has_failed;
+        enum dwarf_state dwarf;
+        struct lane *lane; /* its own worker, or NULL */
         VECTOR(struct wanted_frame) wanted;
+        size_t provisional_count; /* the first so many of those have names from symbols */
         struct outlines outlines;
         struct arena strings;
 };
@@ -56,8 +70,8 @@ int namer_new(struct catalog *catalog, enum namer_mode mode, struct namer **out,
 void namer_free(struct namer *namer);
 DEFINE_CLEANUP(struct namer *, namer_free)
 
-/* Resets the budget for outlines, and ends the worker, which releases its files and memory. No
- * frame may be queued. */
+/* Resets the budget for outlines, and ends the shared worker, which releases its files and memory.
+ * A binary's own worker lasts as long as the binary. No frame may be queued. */
 void namer_begin_again(struct namer *namer);
 
 /* Queues a frame, which must be in the session already, for namer_work() to name. */

@@ -177,7 +177,7 @@ struct binary_row {
         uint64_t size;
         uint64_t modified_ns; /* since 1970 */
         uint64_t loaded_ns;
-        const char *detail; /* lines, symbols, exports or nothing */
+        const char *detail; /* lines, symbols, exports, nothing or pending */
         const char *problem;
         uint32_t is_interpreter; /* its code runs scripts, and views fold it into their frames */
         uint32_t root_id; /* the same for paths in one mount namespace and root; 0 if unknown */

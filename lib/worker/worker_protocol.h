@@ -20,6 +20,10 @@ enum message_kind {
          * An ELF file's offset with ASKS_FOR_OUTLINE gets a struct outline_head and its offsets
          * instead. */
         WORKER_NAMES,
+        /* The same, without reading DWARF that has not been read yet. */
+        WORKER_SYMBOLS,
+        /* Reply: as uint64_t, about how many bytes of DWARF WORKER_NAMES has to search. */
+        WORKER_DWARF_SIZE,
         /* Request: the uint64_t number of a page of the file.
          * Reply: a uint32_t count and that many struct unwind_rule. The rest is struct unwind_row,
          * which refer to those rules, in ascending order from offset 0 of the page. */

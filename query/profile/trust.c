@@ -5,6 +5,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
+#include "lib/store/pending.h"
 
 enum {
         HOT_MODULE_PCT = 10,
@@ -50,6 +51,38 @@ static int add_note(struct trust *trust, const char *text)
         return text ? vector_push(&trust->notes, text) : -ENOMEM;
 }
 
+static bool has_pending_function(const struct session *session, size_t module_id)
+{
+        for (uint32_t id = 1; id < session->functions.count; id++)
+                if (function_is_pending(&session->functions.items[id]) &&
+                    session_module_id(session, id) == module_id)
+                        return true;
+        return false;
+}
+
+/* A live session nearly always has some frames that are too new for a name, so there only lines
+ * that are late get a note. */
+static int note_pending(struct trust *trust, const struct session *session, size_t module_id,
+                        double share)
+{
+        const struct module *module = &session->modules.items[module_id];
+        bool is_live = session_is_live(session);
+
+        if (!(share >= NOTABLE_MODULE_PCT) || !module->traits->is_file)
+                return 0;
+        if (!binary_is_pending(module->binary) &&
+            (is_live || !has_pending_function(session, module_id)))
+                return 0;
+
+        return add_note(trust,
+                        arena_printf(&trust->arena, "%s (%.0f%% of the samples): %s", module->label,
+                                     share,
+                                     is_live ? "its lines and inlined functions are pending, "
+                                               "while its debug information is read"
+                                             : "some names or lines were still pending; "
+                                               "`hotline symbolize` adds them"));
+}
+
 static int note_module(struct trust *trust, const struct module *module, double share)
 {
         const struct binary_row *binary = module->binary;
@@ -67,7 +100,8 @@ static int note_module(struct trust *trust, const struct module *module, double 
                         "generated code (%.0f%% of the samples) has no names; have the "
                         "runtime write /tmp/perf-PID.map, as `node --perf-basic-prof` does",
                         share);
-        else if (module->traits->is_file && binary->detail && !text_equal(binary->detail, "lines"))
+        else if (module->traits->is_file && binary->detail &&
+                 !text_equal(binary->detail, "lines") && !binary_is_pending(binary))
                 text = arena_printf(
                         &trust->arena,
                         "%s (%.0f%% of the samples) has no debug information; install its "
@@ -279,6 +313,10 @@ static int add_notes(struct trust *trust, const struct session *session)
         }
 
         for (size_t id = 1; id < session->modules.count; id++) {
+                r = note_pending(trust, session, id, percent(trust, trust->by_module.items[id]));
+                if (r < 0)
+                        return r;
+
                 r = note_module(trust, &session->modules.items[id],
                                 percent(trust, trust->by_module.items[id]));
                 if (r < 0)

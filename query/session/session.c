@@ -7,6 +7,7 @@
 #include "lib/base/text.h"
 #include "lib/control/events.h"
 #include "lib/store/layout.h"
+#include "lib/store/pending.h"
 #include "query/session/scheduler_frames.h"
 
 bool session_state_is_live(const char *state)
@@ -270,8 +271,8 @@ static int merge_functions(struct session *session)
         return 0;
 }
 
-/* The id of a binary's function "[unknown]", which is added on first use. 0 if memory ran out. */
-static uint32_t unknown_function(struct session *session, struct hashmap *by_binary,
+/* The id of a binary's FUNCTION_PENDING, which is added on first use. 0 if memory ran out. */
+static uint32_t pending_function(struct session *session, struct hashmap *by_binary,
                                  uint32_t binary_id)
 {
         uint32_t id = hashmap_get(by_binary, binary_id);
@@ -281,7 +282,7 @@ static uint32_t unknown_function(struct session *session, struct hashmap *by_bin
         struct function_row row = {
                 .id = session->functions.count,
                 .binary_id = binary_id,
-                .name = "[unknown]",
+                .name = FUNCTION_PENDING,
         };
         if (hashmap_put(by_binary, binary_id, row.id) < 0 ||
             vector_push(&session->functions, row) < 0)
@@ -294,7 +295,7 @@ static uint32_t unknown_function(struct session *session, struct hashmap *by_bin
 static int index_locations(struct session *session)
 {
         _cleanup_vector_ __typeof__(session->locations) stored = session->locations;
-        _cleanup_(hashmap_free) struct hashmap unknown_of_binary = { 0 };
+        _cleanup_(hashmap_free) struct hashmap pending_of_binary = { 0 };
         size_t next = 0;
 
         session->locations = (__typeof__(stored)){ 0 };
@@ -309,7 +310,7 @@ static int index_locations(struct session *session)
                         session->locations.items[session->locations.count++] = stored.items[next++];
                 if (session->locations.count == session->first_location.items[id]) {
                         uint32_t function_id =
-                                unknown_function(session, &unknown_of_binary, binary_id);
+                                pending_function(session, &pending_of_binary, binary_id);
                         if (!function_id)
                                 return -ENOMEM;
 

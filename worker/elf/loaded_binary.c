@@ -154,6 +154,26 @@ int loaded_binary_load_symbols(struct loaded_binary *binary)
         return r;
 }
 
+uint64_t loaded_binary_dwarf_size(struct loaded_binary *binary)
+{
+        static const char *const names[] = { ".debug_info", ".debug_line", ".zdebug_info",
+                                             ".zdebug_line" };
+        uint64_t size = 0;
+
+        find_debug_file(binary);
+        for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+                GElf_Shdr header;
+                GElf_Chdr compression;
+
+                Elf_Scn *section =
+                        elf_file_section(binary->debug_file ?: binary->file, names[i], &header);
+                if (section)
+                        size += gelf_getchdr(section, &compression) ? compression.ch_size
+                                                                    : header.sh_size;
+        }
+        return size;
+}
+
 int loaded_binary_load_debug_info(struct loaded_binary *binary)
 {
         int r = loaded_binary_load_symbols(binary);

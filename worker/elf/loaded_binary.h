@@ -53,6 +53,10 @@ int loaded_binary_load_debug_info(struct loaded_binary *binary);
 /* NULL unless it is a Go program whose table of functions can be read. */
 const struct go_table *loaded_binary_go_table(struct loaded_binary *binary);
 
+/* The bytes of units and line tables in the binary or its debug file, once inflated. It reads none
+ * of them. */
+uint64_t loaded_binary_dwarf_size(struct loaded_binary *binary);
+
 /* The address of a file offset. Returns false if it is in no executable segment. */
 bool loaded_binary_address_of(const struct loaded_binary *binary, uint64_t file_offset,
                               uint64_t *address);

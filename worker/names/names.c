@@ -410,9 +410,10 @@ static int add_facts(const struct loaded_binary *binary, byte_vector *reply)
         return names_reply_add_facts(reply, &facts);
 }
 
-int names_answer(struct loaded_binary *binary, struct cursor *offsets, byte_vector *reply)
+int names_answer_from_symbols(struct loaded_binary *binary, struct cursor *offsets,
+                              byte_vector *reply)
 {
-        int r = loaded_binary_load_debug_info(binary);
+        int r = loaded_binary_load_symbols(binary);
         if (r < 0)
                 return r;
 
@@ -434,4 +435,13 @@ int names_answer(struct loaded_binary *binary, struct cursor *offsets, byte_vect
                 return r;
 
         return vector_append(reply, addresses.items, addresses.count);
+}
+
+int names_answer(struct loaded_binary *binary, struct cursor *offsets, byte_vector *reply)
+{
+        int r = loaded_binary_load_debug_info(binary);
+        if (r < 0)
+                return r;
+
+        return names_answer_from_symbols(binary, offsets, reply);
 }

@@ -7,3 +7,7 @@
 
 /* Appends the body of a WORKER_NAMES reply for the file offsets in `offsets`. */
 int names_answer(struct loaded_binary *binary, struct cursor *offsets, byte_vector *reply);
+
+/* Likewise for WORKER_SYMBOLS. It uses DWARF only if that has been loaded. */
+int names_answer_from_symbols(struct loaded_binary *binary, struct cursor *offsets,
+                              byte_vector *reply);

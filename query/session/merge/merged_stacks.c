@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "lib/base/text.h"
+#include "lib/store/pending.h"
 
 enum frame_use {
         FRAME_ON_STACK = 1 << 0,
@@ -97,10 +98,10 @@ static uint32_t add_binary(struct mapping *mapping, struct binary_row row)
         size_t known = row_pool_count(pool, TABLE_BINARIES);
         uint32_t id, twin = 0;
 
-        /* A live part has binaries that the worker has not read yet. They have no build id, and are
-         * recognised by their file. */
+        /* A live part has binaries that the worker has not read yet. They have no build id, or
+         * not yet their last detail, and are recognised by their file. */
         uint32_t *on_disk = row.path ? find_on_disk(mapping, &row) : NULL;
-        if (on_disk && *on_disk && !row.detail && !row.build_id &&
+        if (on_disk && *on_disk && ((!row.detail && !row.build_id) || binary_is_pending(&row)) &&
             !hashmap_get(&mapping->taken, *on_disk))
                 return *on_disk;
 
