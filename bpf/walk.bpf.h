@@ -56,6 +56,7 @@ struct {
 
 /* Not const: the verifier wants to be able to write whatever is passed to a global function. */
 static struct unwind_rule frame_pointer_rule = UNWIND_RULE_FRAME_POINTER;
+static struct unwind_rule trampoline_rule = UNWIND_RULE_TRAMPOLINE;
 static struct unwind_rule no_rule = { .kind = UNWIND_NO_INFORMATION };
 
 GLOBAL int find_mapping(struct live_walk *walk, __u64 address)
@@ -144,6 +145,10 @@ GLOBAL int walk_frame(struct live_walk *walk)
                 }
         } else if (walk->mapping.code == UNWIND_CODE_DEAD_END) {
                 rule = &no_rule;
+        } else if (walk->mapping.code == UNWIND_CODE_TRAMPOLINES) {
+                if (!walk->state.is_return_address)
+                        return false;
+                rule = &trampoline_rule;
         } else if (walk->mapping.code == UNWIND_CODE_OPAQUE ||
                    !unwind_frame_pointer_is_plausible(&walk->state)) {
                 return false;

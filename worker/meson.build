@@ -1,5 +1,7 @@
 worker_dependencies = [common_dep, iberty, libdw, libelf, lzma, seccomp]
 
+architecture = host_machine.cpu_family() == 'aarch64' ? 'arm64' : 'x86_64'
+
 worker_sources = files(
   'elf/debug_files.c',
   'elf/elf_file.c',
@@ -27,7 +29,7 @@ worker_sources = files(
   'probes/probe_sites.c',
   'probes/probe_traits.c',
   'runtimes/code_trace.c',
-  'runtimes/code_trace_@0@.c'.format(host_machine.cpu_family() == 'aarch64' ? 'arm64' : 'x86_64'),
+  'runtimes/code_trace_@0@.c'.format(architecture),
   'runtimes/image.c',
   'runtimes/layouts.c',
   'runtimes/octave_layout.c',
@@ -36,7 +38,10 @@ worker_sources = files(
   'sandbox.c',
   'unwind/cfi_plain.c',
   'unwind/cfi_rule.c',
+  'unwind/frame_effects_@0@.c'.format(architecture),
+  'unwind/frame_state.c',
   'unwind/go_rows.c',
+  'unwind/inferred_rules.c',
   'unwind/known_code.c',
   'unwind/page_rows.c',
   'unwind/page_rules.c',

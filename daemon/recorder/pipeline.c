@@ -103,7 +103,7 @@ static int prepare_walks(struct pipeline *pipeline, struct error *err)
                 .is_privileged = pipeline->settings.is_privileged,
                 .owner = pipeline->settings.owner,
         };
-        if (unwind_rows_new(pipeline->urgent_worker, &pipeline->rows) < 0 ||
+        if (unwind_rows_new(pipeline->urgent_worker, settings.catalog, &pipeline->rows) < 0 ||
             (pipeline->settings.reads_scripts && scripts_new(settings, &pipeline->scripts) < 0))
                 return error_no_memory(err);
         return 0;

@@ -105,3 +105,10 @@ struct unwind_rule {
                 .return_address = { .how = PLACE_AT_CFA, .offset = -8 },                           \
                 .fp = { .how = PLACE_AT_CFA, .offset = -16 }, .base = { .how = PLACE_UNKNOWN },    \
         }
+
+/* The rule at the call in a trampoline that only aligns the stack. */
+#define UNWIND_RULE_TRAMPOLINE                                                                     \
+        {                                                                                          \
+                .kind = UNWIND_REGISTER, .cfa_register = REGISTER_SP, .cfa_offset = 16,            \
+                .return_address = { .how = PLACE_AT_CFA, .offset = -8 },                           \
+        }

@@ -48,6 +48,7 @@ enum unwind_code {
         UNWIND_CODE_WITH_ROWS,
         UNWIND_CODE_WITH_FRAME_POINTERS, /* generated at run time */
         UNWIND_CODE_DEAD_END,            /* generated, and known to keep no frame pointer */
+        UNWIND_CODE_TRAMPOLINES,         /* generated, and left by UNWIND_RULE_TRAMPOLINE */
         UNWIND_CODE_OPAQUE,              /* the recorder has to guess */
 };
 

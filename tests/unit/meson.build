@@ -7,6 +7,7 @@ unit_tests = {
   'test_cgroups': daemon_dep,
   'test_demangle': worker_dep,
   'test_disassembler': common_dep,
+  'test_inferred_rules': worker_dep,
   'test_kernel_symbols': daemon_dep,
   'test_options': client_dep,
   'test_page_rules': worker_dep,

@@ -88,10 +88,28 @@ static int add_fde(struct frame_index *index, const struct frame_section *sectio
         return vector_push(&index->sorted, range);
 }
 
-static int add_section(struct frame_index *index, const struct frame_section *section)
+/* The encoding of the addresses in the FDEs of the CIE that was last used. */
+struct recent_cie {
+        Dwarf_Off offset;
+        uint8_t encoding;
+};
+
+static uint8_t encoding_of(const struct frame_section *section, const Dwarf_FDE *fde,
+                           struct recent_cie *recent)
 {
-        Dwarf_Off cie_offset = -1;
-        uint8_t encoding = DW_EH_PE_omit;
+        if (fde->CIE_pointer != recent->offset)
+                *recent = (struct recent_cie){
+                        .offset = fde->CIE_pointer,
+                        .encoding = address_encoding_at(section, fde->CIE_pointer),
+                };
+        return recent->encoding;
+}
+
+/* Adds the entries up to the first terminator, and gives its offset. */
+static int add_section(struct frame_index *index, const struct frame_section *section,
+                       Dwarf_Off *end)
+{
+        struct recent_cie recent = { .offset = -1 };
 
         index->sections[section->is_debug_frame] = *section;
 
@@ -99,20 +117,77 @@ static int add_section(struct frame_index *index, const struct frame_section *se
                 Dwarf_CFI_Entry entry;
                 int result = dwarf_next_cfi(section->identity, (Elf_Data *)&section->data,
                                             !section->is_debug_frame, offset, &next, &entry);
+                *end = offset;
                 if (result > 0 || next <= offset || next == (Dwarf_Off)-1)
                         return 0;
                 if (result < 0 || dwarf_cfi_cie_p(&entry))
                         continue;
 
-                if (entry.fde.CIE_pointer != cie_offset) {
-                        cie_offset = entry.fde.CIE_pointer;
-                        encoding = address_encoding_at(section, cie_offset);
-                }
-
-                int r = add_fde(index, section, offset, &entry.fde, encoding);
+                int r = add_fde(index, section, offset, &entry.fde,
+                                encoding_of(section, &entry.fde, &recent));
                 if (r < 0)
                         return r;
         }
+}
+
+/* .eh_frame_hdr, with the encodings that every linker gives it. */
+struct search_table {
+        uint64_t address;
+        uint64_t eh_frame_address; /* 0 if there is no table */
+        struct cursor entries;     /* the distances from `address` to a function and to its FDE */
+};
+
+static struct search_table find_search_table(const struct elf_file *file)
+{
+        struct search_table table = { 0 };
+        GElf_Phdr header;
+
+        for (int i = 0; gelf_getphdr(file->elf, i, &header); i++) {
+                if (header.p_type != PT_GNU_EH_FRAME)
+                        continue;
+
+                /* A version, and the encodings of the pointer, the count and the entries. */
+                const uint8_t *bytes = elf_file_bytes(file, header.p_offset, header.p_filesz);
+                if (!bytes || header.p_filesz < 8 || bytes[1] != (DW_EH_PE_pcrel | DW_EH_PE_sdata4))
+                        continue;
+
+                struct cursor rest = cursor_over(bytes + 4, header.p_filesz - 4);
+                table.address = header.p_vaddr;
+                table.eh_frame_address = header.p_vaddr + 4 + cursor_value(&rest, int32_t);
+                if (bytes[2] != DW_EH_PE_udata4 || bytes[3] != (DW_EH_PE_datarel | DW_EH_PE_sdata4))
+                        continue;
+
+                size_t size = cursor_value(&rest, uint32_t) * (2 * sizeof(int32_t));
+                table.entries = cursor_over(rest.position, MIN(size, rest.remaining));
+        }
+        return table;
+}
+
+/* BOLT writes its new entries, a terminator, and then the old entries. Some of those describe code
+ * that has been written over, and the search table lists the ones that still hold. */
+static int add_listed_after(struct frame_index *index, const struct frame_section *section,
+                            struct search_table table, Dwarf_Off terminator)
+{
+        struct recent_cie recent = { .offset = -1 };
+        if (terminator + sizeof(uint32_t) >= section->data.d_size)
+                return 0;
+
+        while (cursor_has_more(&table.entries)) {
+                cursor_take(&table.entries, sizeof(int32_t));
+                Dwarf_Off offset =
+                        table.address + cursor_value(&table.entries, int32_t) - section->address;
+                Dwarf_CFI_Entry entry;
+
+                if (offset <= terminator || offset >= section->data.d_size ||
+                    !read_entry(section, offset, /* is_cie= */ false, &entry))
+                        continue;
+
+                int r = add_fde(index, section, offset, &entry.fde,
+                                encoding_of(section, &entry.fde, &recent));
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }
 
 bool frame_index_read(const struct frame_index *index, const struct frame_range *range,
@@ -161,24 +236,10 @@ static bool find_by_name(const struct elf_file *file, const char *name, struct f
 
 /* For a file without section headers. .eh_frame ends with a terminator, so the rest of its segment
  * will do for a size. */
-static bool find_by_segment(const struct elf_file *file, struct frame_section *out)
+static bool find_by_segment(const struct elf_file *file, uint64_t address,
+                            struct frame_section *out)
 {
         GElf_Phdr header;
-        uint64_t address = 0;
-
-        for (int i = 0; gelf_getphdr(file->elf, i, &header); i++) {
-                if (header.p_type != PT_GNU_EH_FRAME)
-                        continue;
-
-                /* .eh_frame_hdr has the encoding of a pointer to .eh_frame in byte 1, and the
-                 * pointer from byte 4. */
-                const uint8_t *table = elf_file_bytes(file, header.p_offset, 8);
-                if (!table || table[1] != (DW_EH_PE_pcrel | DW_EH_PE_sdata4))
-                        continue;
-
-                struct cursor cursor = cursor_over(table + 4, 4);
-                address = header.p_vaddr + 4 + cursor_value(&cursor, int32_t);
-        }
 
         for (int i = 0; address && gelf_getphdr(file->elf, i, &header); i++) {
                 uint64_t skipped = address - header.p_vaddr;
@@ -216,9 +277,10 @@ int frame_index_add_debug_frame(struct frame_index *index, const struct elf_file
                 .identity = file->header.e_ident,
                 .is_debug_frame = true,
         };
+        Dwarf_Off end;
         int r = 0;
         if (find_by_name(file, ".debug_frame", &section))
-                r = add_section(index, &section);
+                r = add_section(index, &section, &end);
 
         /* Sorted even after a failure, because it will still be searched. */
         if (radix_sort(&index->sorted, start_of, compare_ties) < 0) {
@@ -233,8 +295,17 @@ int frame_index_build(struct frame_index *index, const struct elf_file *file)
         assert(index->sorted.count == 0);
 
         struct frame_section section = { .elf = file->elf, .identity = file->header.e_ident };
-        if (find_by_name(file, ".eh_frame", &section) || find_by_segment(file, &section)) {
-                int r = add_section(index, &section);
+        struct search_table table = find_search_table(file);
+
+        if (find_by_name(file, ".eh_frame", &section) ||
+            find_by_segment(file, table.eh_frame_address, &section)) {
+                Dwarf_Off end;
+
+                int r = add_section(index, &section, &end);
+                if (r < 0)
+                        return r;
+
+                r = add_listed_after(index, &section, table, end);
                 if (r < 0)
                         return r;
         }

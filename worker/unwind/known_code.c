@@ -6,32 +6,88 @@ enum {
         LONGEST_STUB = 128
 };
 
-/* Instructions that are recognised by their bytes. The rule holds from `first` up to `last` bytes
- * after their start, where -1 stands for a return address that points at them. */
-struct idiom {
-        const char *bytes;
-        size_t length;
-        size_t rarest; /* the index of a byte that other code seldom has */
+/* A rule that holds from `first` up to `last` bytes after the start of an idiom, where -1 stands
+ * for a return address that points at it. */
+struct span {
         int first;
         int last;
         enum unwind_kind kind;
+        const struct unwind_rule *rule; /* NULL for that of a function's entry */
+};
+
+/* Instructions that are recognised by their bytes. */
+struct idiom {
+        const char *bytes;
+        size_t length;
+        size_t rarest;        /* the index of a byte that other code seldom has */
+        bool begins_function; /* the first span ends where a function begins, and never within one
+                               */
+        struct span spans[4];
 };
 
 #define BYTES(text) .bytes = (text), .length = sizeof(text) - 1
 
 #ifdef UNWIND_X86_64
+/* Boost.Context saves the registers on one stack, and takes them off another that is laid out
+ * alike.
+ */
+static const struct unwind_rule leaving_fiber = {
+        .kind = UNWIND_REGISTER,
+        .cfa_register = REGISTER_SP,
+        .cfa_offset = 64,
+        .return_address = { .how = PLACE_AT_CFA, .offset = -8 },
+};
+static const struct unwind_rule entering_fiber = {
+        .kind = UNWIND_REGISTER,
+        .cfa_register = REGISTER_SP,
+        .cfa_offset = 64,
+        .clobbered = REGISTERS_CALLEE_SAVED,
+        .return_address = { .how = PLACE_AT_CFA, .offset = -8 },
+        .fp = { .how = PLACE_AT_CFA, .offset = -16 },
+        .base = { .how = PLACE_AT_CFA, .offset = -24 },
+};
+static const struct unwind_rule entered_fiber = {
+        .kind = UNWIND_REGISTER,
+        .cfa_register = REGISTER_SP,
+        .return_address = { .how = PLACE_IN_REGISTER, .reg = 8 },
+};
+
 static const struct idiom idioms[] = {
         /* What a signal handler returns to: rt_sigreturn. */
-        { BYTES("\x48\xc7\xc0\x0f\0\0\0\x0f\x05"), .rarest = 8, .first = -1, .last = 9,
-          .kind = UNWIND_SIGNAL },
+        { BYTES("\x48\xc7\xc0\x0f\0\0\0\x0f\x05"), .rarest = 8,
+          .spans = { { .first = -1, .last = 9, .kind = UNWIND_SIGNAL } } },
         /* What the function of makecontext() returns to. */
-        { BYTES("\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff"), .rarest = 2, .first = -1, .last = 0,
-          .kind = UNWIND_ROOT },
+        { BYTES("\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff"), .rarest = 2, .begins_function = true,
+          .spans = { { .first = -1, .last = 0, .kind = UNWIND_ROOT } } },
         /* clone and clone3, and the test that parts the child from the parent. */
-        { BYTES("\xb8\x38\0\0\0\x0f\x05\x48\x85\xc0\x7c"), .rarest = 1, .first = 5, .last = 15,
-          .kind = UNWIND_CLONE },
-        { BYTES("\xb8\xb3\x01\0\0\x0f\x05\x48\x85\xc0\x7c"), .rarest = 1, .first = 5, .last = 15,
-          .kind = UNWIND_CLONE },
+        { BYTES("\xb8\x38\0\0\0\x0f\x05\x48\x85\xc0\x7c"), .rarest = 1,
+          .spans = { { .first = 5, .last = 15, .kind = UNWIND_CLONE } } },
+        { BYTES("\xb8\xb3\x01\0\0\x0f\x05\x48\x85\xc0\x7c"), .rarest = 1,
+          .spans = { { .first = 5, .last = 15, .kind = UNWIND_CLONE } } },
+        /* The child in musl's clone. */
+        { BYTES("\x31\xed\x5f\x41\xff\xd1"), .rarest = 5,
+          .spans = { { .first = 0, .last = 6, .kind = UNWIND_ROOT } } },
+        /* Where a fiber of Boost.Context starts, and what it returns to, without and with endbr64.
+         */
+        { BYTES("\x55\xff\xe3\x48\x31\xff\xe8"), .rarest = 2,
+          .spans = { { .first = 0, .last = 3, .kind = UNWIND_ROOT } } },
+        { BYTES("\x55\xff\xe3\xf3\x0f\x1e\xfa\x48\x31\xff\xe8"), .rarest = 2,
+          .spans = { { .first = 0, .last = 3, .kind = UNWIND_ROOT } } },
+        /* jump_fcontext, with which it switches between fibers. */
+        { BYTES("\x48\x8d\x64\x24\xc8\x0f\xae\x1c\x24\xd9\x7c\x24\x04\x4c\x89\x64\x24\x08"
+                "\x4c\x89\x6c\x24\x10\x4c\x89\x74\x24\x18\x4c\x89\x7c\x24\x20\x48\x89\x5c\x24\x28"
+                "\x48\x89\x6c\x24\x30\x48\x89\xe0\x48\x89\xfc\x4c\x8b\x44\x24\x38\x0f\xae\x14\x24"
+                "\xd9\x6c\x24\x04\x4c\x8b\x64\x24\x08\x4c\x8b\x6c\x24\x10\x4c\x8b\x74\x24\x18"
+                "\x4c\x8b\x7c\x24\x20\x48\x8b\x5c\x24\x28\x48\x8b\x6c\x24\x30\x48\x8d\x64\x24\x40"
+                "\x48\x89\xf2\x48\x89\xc7\x41\xff\xe0"),
+          .rarest = 6,
+          .spans = { { .first = 0, .last = 5, .kind = UNWIND_REGISTER },
+                     { .first = 5, .last = 49, .kind = UNWIND_REGISTER, .rule = &leaving_fiber },
+                     { .first = 49, .last = 97, .kind = UNWIND_REGISTER, .rule = &entering_fiber },
+                     { .first = 97,
+                       .last = 106,
+                       .kind = UNWIND_REGISTER,
+                       .rule = &entered_fiber } } },
 };
 
 /* How _init and _fini begin and end: sub $8,%rsp, and add $8,%rsp before ret. */
@@ -46,16 +102,22 @@ static const struct unwind_rule stub_rule = {
 #else
 static const struct idiom idioms[] = {
         /* What a signal handler returns to: rt_sigreturn. */
-        { BYTES("\x68\x11\x80\xd2\x01\0\0\xd4"), .rarest = 7, .first = -1, .last = 8,
-          .kind = UNWIND_SIGNAL },
+        { BYTES("\x68\x11\x80\xd2\x01\0\0\xd4"), .rarest = 7,
+          .spans = { { .first = -1, .last = 8, .kind = UNWIND_SIGNAL } } },
         /* What the function of makecontext() returns to, with its padding: nop or bti c. */
-        { BYTES("\x1f\x20\x03\xd5\x1f\x20\x03\xd5\xe0\x03\x13\xaa"), .rarest = 3, .first = 3,
-          .last = 4, .kind = UNWIND_ROOT },
-        { BYTES("\x1f\x20\x03\xd5\x5f\x24\x03\xd5\xe0\x03\x13\xaa"), .rarest = 3, .first = 3,
-          .last = 4, .kind = UNWIND_ROOT },
+        { BYTES("\x1f\x20\x03\xd5\x1f\x20\x03\xd5\xe0\x03\x13\xaa"), .rarest = 3,
+          .begins_function = true, .spans = { { .first = 3, .last = 4, .kind = UNWIND_ROOT } } },
+        { BYTES("\x1f\x20\x03\xd5\x5f\x24\x03\xd5\xe0\x03\x13\xaa"), .rarest = 3,
+          .begins_function = true, .spans = { { .first = 3, .last = 4, .kind = UNWIND_ROOT } } },
         /* clone, and the test that parts the child from the parent. */
-        { BYTES("\x88\x1b\x80\xd2\x01\0\0\xd4\x1f\0\0\xf1"), .rarest = 7, .first = 8, .last = 16,
-          .kind = UNWIND_CLONE },
+        { BYTES("\x88\x1b\x80\xd2\x01\0\0\xd4\x1f\0\0\xf1"), .rarest = 7,
+          .spans = { { .first = 8, .last = 16, .kind = UNWIND_CLONE } } },
+        /* The child in musl's clone. */
+        { BYTES("\xe1\x03\xc1\xa8\x20\0\x3f\xd6\xa8\x0b\x80\xd2"), .rarest = 7,
+          .spans = { { .first = 0, .last = 8, .kind = UNWIND_ROOT } } },
+        /* What a fiber of Boost.Context returns to, at the end of make_fcontext. */
+        { BYTES("\x01\x4c\0\xf9\xc0\x03\x5f\xd6\0\0\x80\xd2"), .rarest = 1,
+          .spans = { { .first = 7, .last = 8, .kind = UNWIND_ROOT } } },
 };
 
 /* How _init and _fini begin and end: they push x29 and x30, and pop them. */
@@ -89,11 +151,32 @@ static const uint8_t *find_idiom(const struct idiom *idiom, const uint8_t *from,
         return NULL;
 }
 
+static void add_spans(struct page_rules *page, const struct loaded_binary *binary,
+                      const struct idiom *idiom, uint64_t address)
+{
+        uint64_t end = address + idiom->spans[0].last;
+        const struct frame_range *function = frame_index_find(&binary->frame_index, end);
+        if (idiom->begins_function && function && function->start != end)
+                return;
+
+        for (size_t i = 0; i < ARRAY_SIZE(idiom->spans); i++) {
+                const struct span *span = &idiom->spans[i];
+                struct unwind_rule rule = span->rule ? *span->rule : entry_rule;
+
+                /* During the system call, the program counter is just past the idiom. */
+                bool covers_next = span->kind == UNWIND_SIGNAL && !function;
+
+                rule.kind = span->kind;
+                page_rules_set(page, address + span->first, address + span->last + covers_next,
+                               rule);
+        }
+}
+
 static void add_idiom(struct page_rules *page, const struct loaded_binary *binary,
                       const struct segment *segment, const struct idiom *idiom)
 {
         /* An idiom that begins on another page may reach into this one. */
-        const uint64_t margin = 16;
+        const uint64_t margin = idiom->length + 16;
         uint64_t from = page->start - MIN(page->start - segment->address, margin);
         uint64_t size = MIN(page->end + margin, segment->address + segment->size) - from;
         const uint8_t *code =
@@ -102,24 +185,9 @@ static void add_idiom(struct page_rules *page, const struct loaded_binary *binar
         if (!code)
                 return;
 
-        struct unwind_rule rule = entry_rule;
-        rule.kind = idiom->kind;
-
         for (const uint8_t *found = code; (found = find_idiom(idiom, found, code + size));
-             found += idiom->length) {
-                uint64_t address = from + (found - code);
-                uint64_t end = address + idiom->last;
-                const struct frame_range *function = frame_index_find(&binary->frame_index, end);
-
-                /* A stack starts at the first byte of a function, and never within one. */
-                if (idiom->kind == UNWIND_ROOT && function && function->start != end)
-                        continue;
-
-                /* During the system call, the program counter is just past the idiom. */
-                if (idiom->kind == UNWIND_SIGNAL && !function)
-                        page_rules_set(page, end, end + 1, rule);
-                page_rules_set(page, address + idiom->first, end, rule);
-        }
+             found += idiom->length)
+                add_spans(page, binary, idiom, from + (found - code));
 }
 
 /* Adds the rules of _init or _fini. They are sampled often, because the first touch of a library's
@@ -148,7 +216,7 @@ static void add_stub(struct page_rules *page, const struct loaded_binary *binary
                        header.sh_addr + (epilogue - code) + sizeof(stub_epilogue), stub_rule);
 }
 
-/* The dynamic linker's entry point, and musl's, are a few instructions with no information. */
+/* The dynamic linker's entry point is a few instructions with no information, and several calls. */
 static void add_entry_point(struct page_rules *page, const struct loaded_binary *binary)
 {
         const struct frame_index *index = &binary->frame_index;

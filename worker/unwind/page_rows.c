@@ -6,6 +6,7 @@
 #include "worker/unwind/cfi_plain.h"
 #include "worker/unwind/cfi_rule.h"
 #include "worker/unwind/go_rows.h"
+#include "worker/unwind/inferred_rules.h"
 #include "worker/unwind/known_code.h"
 
 #ifdef UNWIND_X86_64
@@ -66,22 +67,77 @@ static void add_functions(struct page_rules *page, struct loaded_binary *binary,
                         add_function(page, binary, &index->sorted.items[i]);
 }
 
-static void add_segment(struct page_rules *page, struct loaded_binary *binary,
-                        const struct segment *segment, uint64_t page_offset)
+/* Lists the code from `start` up to `end` that no FDE covers. The space that aligns one function
+ * after another is left out, so most pages have none. */
+static int find_bare_code(const struct loaded_binary *binary, const struct segment *segment,
+                          uint64_t start, uint64_t end, bare_code_vector *out)
+{
+        const uint64_t alignment = 16;
+        const struct frame_index *index = &binary->frame_index;
+        size_t before = vector_count_up_to(&index->sorted, start, start);
+
+        for (size_t i = before ? before - 1 : 0; start < end; i++) {
+                const struct frame_range *next =
+                        i < index->sorted.count ? &index->sorted.items[i] : NULL;
+                uint64_t until = next ? MIN(next->start, end) : end;
+
+                if (until > start && (until - start >= alignment || until % alignment != 0)) {
+                        struct bare_code code = { .address = start, .size = until - start };
+
+                        code.bytes = elf_file_bytes(binary->file,
+                                                    start - segment->address + segment->file_offset,
+                                                    code.size);
+                        if (code.bytes && vector_push(out, code) < 0)
+                                return -ENOMEM;
+                }
+                start = next ? MAX(start, MAX(until, next->start + next->size)) : end;
+        }
+        return 0;
+}
+
+static int add_bare_code(struct page_rules *page, const struct loaded_binary *binary,
+                         const struct segment *segment, struct error *err)
+{
+        _cleanup_vector_ bare_code_vector code = { 0 };
+
+        if (find_bare_code(binary, segment, page->start, page->end, &code) < 0)
+                return error_no_memory(err);
+        if (code.count == 0)
+                return 0;
+
+        uint64_t start = page->start - MIN(page->start - segment->address, INFERENCE_MARGIN);
+        uint64_t end =
+                page->end + MIN(segment->address + segment->size - page->end, INFERENCE_MARGIN);
+
+        code.count = 0;
+        if (find_bare_code(binary, segment, start, end, &code) < 0)
+                return error_no_memory(err);
+        return inferred_rules_add(page, &code, binary->file->header.e_entry, err);
+}
+
+static int add_segment(struct page_rules *page, struct loaded_binary *binary,
+                       const struct segment *segment, uint64_t page_offset, struct error *err)
 {
         uint64_t first = MAX(segment->file_offset, page_offset);
         uint64_t last = MIN(segment->file_offset + segment->size, page_offset + UNWIND_PAGE_SIZE);
         if (first >= last || segment->address + segment->size < segment->address)
-                return;
+                return 0;
 
         uint64_t start = segment->address + (first - segment->file_offset);
         page_rules_select(page, start, start + (last - first), first - page_offset);
 
+        bool has_go_table = go_rows_add_rules(page, binary, segment);
+        if (!binary->is_go) {
+                int r = add_bare_code(page, binary, segment, err);
+                if (r < 0)
+                        return r;
+        }
+
         /* Go's table makes its .debug_frame needless. To read that, libdw would inflate all of the
          * DWARF while the recorder waits. */
-        bool has_go_table = go_rows_add_rules(page, binary, segment);
         add_functions(page, binary, /* with_debug_frame= */ !has_go_table);
         known_code_add_rules(page, binary, segment);
+        return 0;
 }
 
 int page_rows_answer(struct loaded_binary *binary, uint64_t page_number, byte_vector *reply,
@@ -94,8 +150,11 @@ int page_rows_answer(struct loaded_binary *binary, uint64_t page_number, byte_ve
         if (!page || loaded_binary_load_frame_index(binary) < 0)
                 return error_no_memory(err);
 
-        vector_foreach(segment, &binary->segments)
-                add_segment(page, binary, segment, page_number << UNWIND_PAGE_SHIFT);
+        vector_foreach(segment, &binary->segments) {
+                int r = add_segment(page, binary, segment, page_number << UNWIND_PAGE_SHIFT, err);
+                if (r < 0)
+                        return r;
+        }
 
         if (page_rules_write_rows(page, reply) < 0)
                 return error_no_memory(err);

@@ -1,5 +1,6 @@
-/* Answers WORKER_ROWS: the unwind table of one page of a binary, from Go's table of functions, the
- * call-frame information and code that is known by its bytes. Each corrects those before it. */
+/* Answers WORKER_ROWS: the unwind table of one page of a binary, from Go's table of functions or
+ * from the instructions, the call-frame information, and code that is known by its bytes. Each
+ * corrects those before it. */
 #pragma once
 
 #include "worker/elf/loaded_binary.h"

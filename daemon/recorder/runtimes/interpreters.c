@@ -34,6 +34,16 @@ static void examine_binary(struct interpreters *interpreters, struct binary *bin
         int r = ask_worker(interpreters->worker, binary, &err);
         log_ignored(r, &err, "looking for an interpreter in %s", binary->named.row.name);
 
+        /* A worker that has stalled may be no fault of the binary's, and has been replaced. */
+        if (r == -ETIMEDOUT) {
+                err = (struct error){ 0 };
+                r = ask_worker(interpreters->worker, binary, &err);
+        }
+        if (r < 0 && r != -ENOEXEC)
+                session_writer_note(interpreters->catalog->writer,
+                                    "if %s holds an interpreter, its script frames are missing: %s",
+                                    binary->named.row.name, error_message(&err, r));
+
         binary->is_examined = true;
         binary->named.row.is_interpreter = binary->interpreter != NULL;
 }

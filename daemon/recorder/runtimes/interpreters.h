@@ -3,9 +3,10 @@
 
 #include "daemon/recorder/track/process.h"
 
-/* Set `worker`, and `port` before the first call. Zero the rest. */
+/* Set `worker` and `catalog`, and `port` before the first call. Zero the rest. */
 struct interpreters {
         struct worker *worker;
+        const struct catalog *catalog; /* its session gets the notes */
         struct script_port port;
         struct interner layouts;      /* a key's index is its slot in BPF */
         struct hashmap slots_by_user; /* how many each has taken */

@@ -16,6 +16,7 @@ int scripts_new(struct script_frames_settings settings, struct scripts **out)
                 return -ENOMEM;
 
         scripts->interpreters.worker = settings.worker;
+        scripts->interpreters.catalog = settings.catalog;
         settings.texts = &scripts->texts;
         settings.interpreters = &scripts->interpreters;
         int r = script_frames_new(settings, &scripts->frames);

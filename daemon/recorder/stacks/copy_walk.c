@@ -1,6 +1,7 @@
-/* Where code has no unwind information, the caller is guessed: from the top of the stack for a leaf
- * without a frame, or from the frame pointer. A guess has to agree with the call instruction that
- * it leads to. If the walk then fails to reach a root, every frame since the guess is dropped. */
+/* Where code has no rules, not even inferred ones, the caller is guessed: from the top of the stack
+ * for a leaf without a frame, or from the frame pointer. A guess has to agree with the call
+ * instruction that it leads to. If the walk then fails to reach a root, every frame since the guess
+ * is dropped. */
 
 #include "daemon/recorder/stacks/copy_walk.h"
 
@@ -27,6 +28,8 @@ struct copy_walk {
 };
 
 static const struct unwind_rule frame_pointer_rule = UNWIND_RULE_FRAME_POINTER;
+static const struct unwind_rule trampoline_rule = UNWIND_RULE_TRAMPOLINE;
+static const struct unwind_rule entry_rule = UNWIND_RULE_ENTRY;
 
 /* For a leaf that has no frame, but may have used any register. */
 static struct unwind_rule frameless_rule(void)
@@ -185,10 +188,29 @@ static enum stack_end guess_caller(struct copy_walk *walk)
         return STACK_CONTINUES;
 }
 
-/* The same as BPF does, so that a stack does not depend on who walked it. */
-static enum stack_end leave_generated_code(struct copy_walk *walk)
+/* An interrupted trampoline may or may not have aligned the stack. The return address is in one of
+ * two words, and the other may hold a stale one. */
+static enum stack_end leave_trampoline(struct copy_walk *walk)
 {
-        if (walk->process->runtime.unwinding.code != UNWIND_CODE_WITH_FRAME_POINTERS ||
+        walk->is_on_chain = false;
+        if (walk->state.is_return_address)
+                return unwind_step(&walk->state, &trampoline_rule, &walk->memory);
+
+        struct guess before = guess_by(walk, entry_rule), after = guess_by(walk, trampoline_rule);
+        if ((before.call.kind == CALL_INDIRECT) == (after.call.kind == CALL_INDIRECT))
+                return STACK_NO_INFORMATION;
+
+        walk->state = before.call.kind == CALL_INDIRECT ? before.state : after.state;
+        return STACK_CONTINUES;
+}
+
+/* The same as BPF does, so that a stack does not depend on who walked it. */
+static enum stack_end leave_generated_code(struct copy_walk *walk, const struct mapping *mapping)
+{
+        enum unwind_code code = unwind_rows_generated_code(walk->rows, walk->process, mapping);
+        if (code == UNWIND_CODE_TRAMPOLINES)
+                return leave_trampoline(walk);
+        if (code != UNWIND_CODE_WITH_FRAME_POINTERS ||
             !unwind_frame_pointer_is_plausible(&walk->state))
                 return STACK_NO_INFORMATION;
 
@@ -260,7 +282,7 @@ static enum stack_end leave_frame(struct copy_walk *walk, const struct mapping *
         if (!mapping)
                 return is_null_root(walk) ? STACK_WHOLE : STACK_NO_MAPPING;
         if (!mapping->binary)
-                return leave_generated_code(walk);
+                return leave_generated_code(walk, mapping);
 
         struct unwind_rule rule =
                 unwind_rows_find(walk->rows, mapping, unwind_address(&walk->state));
@@ -299,7 +321,9 @@ void copy_walk_finish(struct unwind_rows *rows, const struct process *process,
 
         if (depth > 0) {
                 const struct mapping *last = find_mapping(&walk, sample->user.items[depth - 1]);
-                walk.is_on_chain = last && !last->binary;
+                walk.is_on_chain = last && !last->binary &&
+                                   unwind_rows_generated_code(rows, process, last) ==
+                                           UNWIND_CODE_WITH_FRAME_POINTERS;
                 memcpy(out->addresses, sample->user.items, depth * sizeof(uint64_t));
         }
         if (sample->scripts) {

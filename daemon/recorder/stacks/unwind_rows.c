@@ -2,15 +2,18 @@
 
 #include <assert.h>
 
+#include "daemon/recorder/runtimes/python_trampolines.h"
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 
 enum {
-        MOST_PAGES_OF_BINARY = UNWIND_PAGE_SLOTS / 2
+        MOST_PAGES_OF_BINARY = UNWIND_PAGE_SLOTS / 2,
+        MOST_REMEMBERED_MAPPINGS = 1 << 14,
 };
 
 struct unwind_rows {
         struct worker *worker;
+        const struct catalog *catalog;
         struct unwind_port port;
         /* Goes up when pages, rows and rules are forgotten. The tables' own edition also goes up
          * when only the mappings are. */
@@ -20,15 +23,17 @@ struct unwind_rows {
         uint32_t used_rows;
         struct interner rules;
         struct reply_rows loaded;
+        struct hashmap generated_code; /* each mapping's enum unwind_code, plus one */
 };
 
-int unwind_rows_new(struct worker *worker, struct unwind_rows **out)
+int unwind_rows_new(struct worker *worker, const struct catalog *catalog, struct unwind_rows **out)
 {
         *out = calloc(1, sizeof(**out));
         if (!*out)
                 return -ENOMEM;
 
         (*out)->worker = worker;
+        (*out)->catalog = catalog;
         return 0;
 }
 
@@ -39,6 +44,7 @@ void unwind_rows_free(struct unwind_rows *rows)
 
         interner_free(&rows->rules);
         reply_rows_free(&rows->loaded);
+        hashmap_free(&rows->generated_code);
         free(rows);
 }
 
@@ -70,7 +76,7 @@ static bool place_binary(struct unwind_rows *rows, const struct mapping *mapping
 {
         struct binary *binary = mapping->binary;
         uint64_t pages = howmany(mapping_file_offset(mapping, mapping->end), UNWIND_PAGE_SIZE);
-        if (binary->has_no_rows || binary->named.subject.fd < 0 || pages > MOST_PAGES_OF_BINARY)
+        if (binary->named.subject.fd < 0 || pages > MOST_PAGES_OF_BINARY)
                 return false;
 
         bool is_placed = binary->rows_edition == rows->edition;
@@ -101,7 +107,9 @@ static int fetch_page(struct unwind_rows *rows, const struct binary *binary, uin
         if (r < 0)
                 return r;
 
-        return reply_read_rows(&reply, &rows->loaded) ? 0 : -EBADMSG;
+        if (!reply_read_rows(&reply, &rows->loaded))
+                return error_set(err, -EBADMSG, "the worker's reply was malformed");
+        return 0;
 }
 
 /* Returns -ENOSPC if the rows or their rules do not fit. */
@@ -155,6 +163,32 @@ static int load_page(struct unwind_rows *rows, const struct mapping *mapping, ui
         return install_page(rows, &pages[mapping->binary->first_page + page]);
 }
 
+/* A request that times out holds up the recorder, so the pauses between attempts grow quickly. */
+static void pause_requests(struct unwind_rows *rows, struct binary *binary, const char *reason)
+{
+        static const uint64_t pauses_s[] = { 1, 8, 64, 512 };
+        size_t pause = MIN(binary->rows_failure_count, ARRAY_SIZE(pauses_s) - 1);
+
+        binary->rows_failure_count++;
+        binary->rows_retry_ns = now_ns() + pauses_s[pause] * NS_PER_S;
+        session_writer_note(rows->catalog->writer,
+                            "some stacks are short because a request for the unwind rules of %s "
+                            "failed: %s",
+                            binary->named.row.name, reason);
+
+        /* BPF would go on asking for the page, as long as it has the mappings that lead there. */
+        forget_mappings(rows);
+}
+
+static void end_pause_if_due(struct unwind_rows *rows, struct binary *binary)
+{
+        if (!binary->rows_retry_ns || now_ns() < binary->rows_retry_ns)
+                return;
+
+        binary->rows_retry_ns = 0;
+        forget_mappings(rows);
+}
+
 struct unwind_rule unwind_rows_find(struct unwind_rows *rows, const struct mapping *mapping,
                                     uint64_t address)
 {
@@ -168,18 +202,15 @@ struct unwind_rule unwind_rows_find(struct unwind_rows *rows, const struct mappi
         if (!place_binary(rows, mapping))
                 return (struct unwind_rule){ .kind = UNWIND_NO_INFORMATION };
 
+        end_pause_if_due(rows, binary);
         if (tables->pages[binary->first_page + page].row_count == 0) {
                 struct error err = { 0 };
+                if (binary->rows_retry_ns)
+                        return (struct unwind_rule){ .kind = UNWIND_NO_INFORMATION };
 
                 int r = load_page(rows, mapping, page, &err);
                 if (r < 0) {
-                        log_ignored(r, &err, "loading unwind rows of %s",
-                                    binary->named.subject.path);
-
-                        /* BPF would go on asking for the page, as long as it has the mappings that
-                         * lead there. */
-                        binary->has_no_rows = true;
-                        forget_mappings(rows);
+                        pause_requests(rows, binary, error_message(&err, r));
                         return (struct unwind_rule){ .kind = UNWIND_NO_INFORMATION };
                 }
         }
@@ -187,6 +218,28 @@ struct unwind_rule unwind_rows_find(struct unwind_rows *rows, const struct mappi
         /* Loading may have started the tables afresh, and moved the binary's pages. */
         union unwind_page loaded = tables->pages[binary->first_page + page];
         return tables->rules[unwind_find_rule(tables, loaded, offset)];
+}
+
+enum unwind_code unwind_rows_generated_code(struct unwind_rows *rows, const struct process *process,
+                                            const struct mapping *mapping)
+{
+        enum unwind_code code = process->runtime.unwinding.code;
+        if (code != UNWIND_CODE_WITH_FRAME_POINTERS)
+                return code;
+
+        /* Addresses are below 2^48, and a mapping that grows is a new one. */
+        uint64_t key = (mapping->start ^ (uint64_t)process->pid << 42) + mapping->from_ns;
+        uint64_t known = hashmap_get(&rows->generated_code, key);
+        if (known)
+                return known - 1;
+
+        if (python_trampolines_fill(process->pid, mapping))
+                code = UNWIND_CODE_TRAMPOLINES;
+        if (rows->generated_code.count >= MOST_REMEMBERED_MAPPINGS)
+                hashmap_free(&rows->generated_code);
+        log_ignored(hashmap_put(&rows->generated_code, key, code + 1), /* err= */ NULL,
+                    "remembering the kind of some generated code");
+        return code;
 }
 
 static struct unwind_mapping describe_mapping(struct unwind_rows *rows,
@@ -199,8 +252,8 @@ static struct unwind_mapping describe_mapping(struct unwind_rows *rows,
                                             .code = UNWIND_CODE_OPAQUE };
 
         if (!mapping->binary) {
-                described.code = process->runtime.unwinding.code;
-        } else if (place_binary(rows, mapping)) {
+                described.code = unwind_rows_generated_code(rows, process, mapping);
+        } else if (!mapping->binary->rows_retry_ns && place_binary(rows, mapping)) {
                 described.code = UNWIND_CODE_WITH_ROWS;
                 described.first_page = mapping->binary->first_page;
         }

@@ -6,17 +6,22 @@
 
 struct unwind_rows;
 
-/* The worker must outlive the rows. Returns 0 or -ENOMEM. */
-int unwind_rows_new(struct worker *worker, struct unwind_rows **out);
+/* The worker must outlive the rows, and so must the catalog, whose session gets their notes.
+ * Returns 0 or -ENOMEM. */
+int unwind_rows_new(struct worker *worker, const struct catalog *catalog, struct unwind_rows **out);
 void unwind_rows_free(struct unwind_rows *rows);
 
 /* Comes before any of the calls below. */
 void unwind_rows_start(struct unwind_rows *rows, struct unwind_port port);
 
-/* The rule for an address in a mapping of a file. It loads the page if it has to, and a page that
- * cannot be loaded has no information. */
+/* The rule for an address in a mapping of a file. It loads the page if it has to. A page that
+ * cannot be loaded is noted, and has no information until it is tried again. */
 struct unwind_rule unwind_rows_find(struct unwind_rows *rows, const struct mapping *mapping,
                                     uint64_t address);
+
+/* How a walk leaves a frame in a mapping of generated code. */
+enum unwind_code unwind_rows_generated_code(struct unwind_rows *rows, const struct process *process,
+                                            const struct mapping *mapping);
 
 /* Makes sure that BPF has the mappings of the process, for the generation that `sample` is from. */
 void unwind_rows_publish(struct unwind_rows *rows, struct process *process,

@@ -115,7 +115,7 @@ static int find_unreadable(struct binaries *binaries, const struct change *map, 
         if (r <= 0)
                 return r;
 
-        (*out)->named.has_failed = (*out)->has_no_rows = true;
+        (*out)->named.has_failed = true;
         (*out)->named.row.problem = problem;
         return 0;
 }

@@ -20,7 +20,8 @@ struct binary {
         uint64_t rows_edition;
         uint32_t first_page;
         uint32_t page_count;
-        bool has_no_rows;
+        uint32_t rows_failure_count;
+        uint64_t rows_retry_ns; /* no page is asked for before then; 0 if that has passed */
 
         /* For runtimes/interpreters.c. */
         bool is_examined;

@@ -15,8 +15,17 @@
 
 #ifdef __x86_64__
 
+/* A path that never runs, and that keeps rules from being inferred for a function without CFI. */
+.macro defy_inference
+        test %rsp, %rsp
+        jnz 9f
+        push %rax
+9:
+.endm
+
 /* Nothing lies between these functions, so an address that is one too low is another's. */
 function bare_leaf
+        defy_inference
 1:      dec %rdi
         jnz 1b
         ret
@@ -37,6 +46,7 @@ function first_instruction_traps
 end first_instruction_traps
 
 function bare_with_frame
+        defy_inference
         push %rbp
         mov %rsp, %rbp
         sub $32, %rsp
@@ -47,6 +57,7 @@ end bare_with_frame
 
 /* Leaves the frame pointer as it was, so it leads to an ancestor or to nothing. */
 function bare_with_junk
+        defy_inference
         push $0x5a5a
         call *%rdi
         pop %rax
@@ -139,7 +150,14 @@ end run_on_stack
         ret
 .endm
 
+.macro defy_inference
+        cbnz x0, 9f
+        sub sp, sp, 16
+9:
+.endm
+
 function bare_leaf
+        defy_inference
 1:      subs x0, x0, 1
         b.ne 1b
         ret
@@ -160,6 +178,7 @@ function first_instruction_traps
 end first_instruction_traps
 
 function bare_with_frame
+        defy_inference
         stp x29, x30, [sp, -48]!
         mov x29, sp
         blr x0
@@ -168,6 +187,7 @@ function bare_with_frame
 end bare_with_frame
 
 function bare_with_junk
+        defy_inference
         str x30, [sp, -16]!
         blr x0
         ldr x30, [sp], 16
