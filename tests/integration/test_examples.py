@@ -72,7 +72,8 @@ def write_programs():
     for name in ("program", "render", "pool", "server", "benchmark", "warm-up"):
         os.symlink("ray", name)
 
-    Path("build/symbols").mkdir(parents=True)
+    for name in ("build/symbols", "src/server"):
+        Path(name).mkdir(parents=True)
     Path("job.py").write_text("")
     Path("token").write_text("secret")
     Path("token").chmod(0o600)
@@ -149,6 +150,7 @@ def test_every_example_runs(hotline, folder, processes, receiver, steady_machine
     env = {key: value for key, value in hotline.env.items() if not key.lower().endswith("_proxy")}
     env.update(TZ=f"XXX{behind_utc // 60}:{behind_utc % 60:02}", TERM="xterm")
     env.update(PATH=f"{write_tools(hotline)}:/usr/bin:/bin", XDG_STATE_HOME=str(folder / "work"))
+    env.update(HOME=str(folder / "work"))
     env.update(DEBUGINFOD_URLS=f"file://{folder}/tools", DEBUGINFOD_CACHE_PATH=f"{folder}/cache")
 
     Path("work").mkdir()
