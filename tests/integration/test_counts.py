@@ -149,7 +149,7 @@ def test_functions_that_were_folded_together_are_noted(hotline, name, twin):
     program = compile_program("counts/twins.c")
     hotline.run("record", "--count", f"^({name}|exit)$", "--", program)
 
-    assert calls(hotline, "--module", "twins") == {"on_read": 101}
+    assert calls(hotline, "--module", "twins") == {"on_read | on_write": 101}
     assert re.findall(r"(\w+): it shares its code with (\w+)", notes(hotline)) == [(name, twin)]
 
 

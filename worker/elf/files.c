@@ -44,6 +44,7 @@ int open(const char *path, _unused_ int flags, ...)
 
 /* libdw learns where a file is from the link /proc/self/fd/N, which the sandbox cannot read. It
  * looks there for .dwo files, and for a .dwp file. */
+/* NOLINTBEGIN(readability-non-const-parameter): it is the C library's signature */
 __attribute__((visibility("default"))) char *realpath(const char *restrict path,
                                                       char *restrict resolved)
 {
@@ -54,3 +55,4 @@ __attribute__((visibility("default"))) char *realpath(const char *restrict path,
         errno = ENOENT;
         return NULL;
 }
+/* NOLINTEND(readability-non-const-parameter) */

@@ -60,7 +60,9 @@ static void write_caption(const struct profile *profile, const struct annotated_
                               code->module->traits->is_script ? "process" : "binary");
         if (!has_text)
                 terminal_line(terminal, STYLE_DIM, "note: the session has no text of these lines%s",
-                              session->row.stores_source ? "" : " (--no-source)");
+                              session->row.stores_source
+                                      ? "; `hotline symbolize --source-dir DIR` adds it"
+                                      : " (--no-source)");
 }
 
 static void write_counts(const struct profile *profile, const struct annotated_code *code,
