@@ -130,7 +130,7 @@ static int fill_modules(struct table_data *table, const struct profile *profile,
 
         for (size_t i = 0; i < MIN(shares.count, most_rows); i++) {
                 const struct module *module = &profile->session->modules.items[shares.items[i].id];
-                if (!shares.items[i].samples &&
+                if (profile->measure.source == SOURCE_SAMPLES &&
                     scheduler_is_module(profile->session, shares.items[i].id))
                         continue;
 
