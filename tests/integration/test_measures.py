@@ -152,7 +152,7 @@ def test_a_level_is_its_last_moment_and_does_not_add_up(client):
 
 
 def test_a_merge_adds_up_flows(client):
-    write_session("other.hot", load_mb=5, host="other")
+    write_session("other.hot", load_mb=5, started_ns=1_700_000_100 * 10**9)
     assert values(client.rows(*COPIED, "-s", "other.hot")) == {"load": 35 * MB, "parse": 20 * MB}
 
 
