@@ -169,7 +169,9 @@ int renaming_run(struct renaming *renaming, const struct session *session,
         _cleanup_(work_free) struct work work = {
                 .session = session,
                 .search = search,
-                .catalog = { .writer = writer, .stores_source = session->row.stores_source },
+                .catalog = { .writer = writer,
+                             .stores_source = session->row.stores_source,
+                             .sources.search = debug_search_for_source(search) },
         };
 
         assert(renaming->binaries.count == 0);

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support.names import SHARES, tool
+from support.names import SHARES, split_debug_file, tool
 
 pytestmark = pytest.mark.names
 
@@ -43,6 +43,15 @@ def test_moved_source_is_found_in_any_source_dir(hotline, folder, command):
         assert not has_text(hotline)
         assert "1 more source file" in hotline.run("symbolize", *options).stdout
         assert "unchanged" in hotline.run("symbolize", *options).stdout
+    assert has_text(hotline)
+
+
+def test_a_binary_that_gains_its_lines_gains_its_moved_source_with_them(hotline, folder):
+    program = build(folder, "/gone/build")
+    split_debug_file(program, "debug/shares.debug")
+    hotline.run("record", program)
+    hotline.run("symbolize", "--debug-dir", "debug", "--source-dir", "tree")
+
     assert has_text(hotline)
 
 

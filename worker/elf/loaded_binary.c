@@ -181,6 +181,10 @@ int loaded_binary_load_debug_info(struct loaded_binary *binary)
                 return r;
         binary->has_debug_info = true;
 
+        /* DWARF may correct what symbols alone said about functions that share an address. */
+        hashmap_free(&binary->names.folded);
+        hashmap_free(&binary->names.aliases);
+
         const struct elf_file *file = binary->debug_file ?: binary->file;
         if (!has_dwarf(file))
                 return 0;

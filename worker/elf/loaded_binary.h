@@ -11,16 +11,16 @@ struct loaded_binary {
         char *path;
         struct elf_file *file; /* its debug file, if the binary itself has gone */
         segment_vector segments;
-        bool is_go;
         unsigned request_count;
+
+        bool is_go;
+        bool has_sought_go_table;
+        struct go_table go_table; /* it has no functions if none was found */
 
         bool has_frame_index;
         struct frame_index frame_index;
         Dwarf_CFI *eh_frame;
         Dwarf *debug_frame;
-
-        bool has_sought_go_table;
-        struct go_table go_table; /* it has no functions if none was found */
 
         bool has_sought_debug_file;
         struct elf_file *debug_file;
