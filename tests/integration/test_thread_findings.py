@@ -46,7 +46,9 @@ def line_of(marker):
 def test_rounds_come_from_the_hand_overs(hotline, cpus, way):
     program = compile_program("threads/rounds.c")
 
-    assert "imbalance" not in analyse(hotline, *cpus, program, way, "even")[1]
+    found = analyse(hotline, *cpus, program, way, "even")[1]
+    assert ("churn" in found) == (way == "spawn")
+    assert_sampled("imbalance" not in found, found)
 
     flipping = analyse(hotline, *cpus, program, way, "flipping")[1]["imbalance"]
     assert_sampled("over 12 rounds, the last thread" in flipping["text"], flipping)
@@ -116,7 +118,8 @@ def test_ranks_are_compared_and_their_polling_is_spin(hotline, cpus):
     command = [*cpus, "mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
     command += ["--mca", "pml", "ob1", "--mca", "btl", "self,vader", "-n", 2, program]
 
-    assert "imbalance" not in analyse(hotline, *command, "even")[1]
+    found = analyse(hotline, *command, "even")[1]
+    assert_sampled("imbalance" not in found, found)
 
     view, found = analyse(hotline, *command, "uneven")
     threads = {thread["label"]: thread for thread in view["threads"]}

@@ -310,8 +310,10 @@ def test_a_pipelines_path_runs_through_its_slowest_stage(hotline):
         ("healthy", None),
     ],
 )
-def test_findings(hotline, scripted, script, expected):
-    found = findings(analyse(hotline, scripted, script, preexec_fn=go_first)[0])
+@pytest.mark.parametrize("on_one_cpu", [False, *once(True)])
+def test_findings(hotline, scripted, script, expected, on_one_cpu):
+    cpus = ON_ONE_CPU if on_one_cpu else ()
+    found = findings(analyse(hotline, *cpus, scripted, script, preexec_fn=go_first)[0])
 
     assert expected in found if expected else not found
     if script == "contention":
