@@ -60,12 +60,14 @@ static void repeat_waits(const struct work_files *files, size_t *offset)
         }
 }
 
-/* A signal ends the recording, and leaves us to remove it. */
+/* A signal ends the recording, and leaves us to remove it. So SIGTERM stays blocked, and pending if
+ * it came. */
 static int await_record(const struct work_files *files, pid_t pid)
 {
         const struct timespec interval = { .tv_nsec = NS_PER_S / 4 };
         sigset_t signals, before;
         size_t repeated = 0;
+        bool is_terminated = false;
         int status, r;
 
         sigemptyset(&signals);
@@ -81,11 +83,15 @@ static int await_record(const struct work_files *files, pid_t pid)
                 /* A terminal has signalled the child too. */
                 if ((caught == SIGINT || caught == SIGTERM) && info.si_code != SI_KERNEL)
                         kill(pid, caught);
+                is_terminated |= caught == SIGTERM;
                 repeat_waits(files, &repeated);
         }
 
         r = r < 0 ? negative_errno() : status;
+        sigaddset(&before, SIGTERM);
         sigprocmask(SIG_SETMASK, &before, /* old= */ NULL);
+        if (is_terminated)
+                raise(SIGTERM);
         return r;
 }
 
@@ -156,6 +162,9 @@ int work_recording_make(struct known_answers *answers, struct session **session,
         if (!mkdtemp(folder))
                 return error_errno(err, "cannot make a folder in %s", parent);
 
+        sigset_t blocked;
+        sigprocmask(SIG_SETMASK, /* set= */ NULL, &blocked);
+
         _cleanup_free_ char *path = text_format("%s/work.hotline", folder);
         int r = path ? record_to(path, answers, session, err) : error_no_memory(err);
 
@@ -163,5 +172,6 @@ int work_recording_make(struct known_answers *answers, struct session **session,
                 unlink(path);
         if (rmdir(folder) < 0)
                 log_ignored(negative_errno(), NULL, "removing %s", folder);
+        sigprocmask(SIG_SETMASK, &blocked, /* old= */ NULL);
         return r;
 }

@@ -1,6 +1,7 @@
 #include "lib/base/descriptor_limit.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sys/resource.h>
 
 static uint64_t read_limit(void)
@@ -19,8 +20,8 @@ int descriptor_limit_check(const char *who, size_t count, struct error *err)
         if (unused == count)
                 return 0;
 
-        error_format(err, -EMFILE, "%s needs at least %llu file descriptors", who,
-                     (unsigned long long)(limit - unused + count));
+        error_format(err, -EMFILE, "%s needs at least %" PRIu64 " file descriptors", who,
+                     limit - unused + count);
         return -EMFILE;
 }
 

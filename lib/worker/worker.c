@@ -9,7 +9,10 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
+#include "lib/base/process_state.h"
 #include "lib/base/spawn.h"
+
+#define TELL_AFTER_NS (3 * NS_PER_S)
 
 struct worker {
         char *program;
@@ -24,6 +27,7 @@ struct worker {
         byte_vector request;
         int subject_fd;
         bool is_retry;
+        bool has_told_of_wait;
         struct file_opener opener;
         uint64_t deadline_ns;
         struct message message;
@@ -185,7 +189,7 @@ int worker_send(struct worker *worker, enum message_kind kind, const struct work
 
         worker->kind = kind;
         worker->subject_fd = subject->fd;
-        worker->is_retry = false;
+        worker->is_retry = worker->has_told_of_wait = false;
         worker->opener = subject->opener;
         return send_request(worker, err);
 }
@@ -202,20 +206,36 @@ static int retry(struct worker *worker, int code, struct error *err)
         return send_request(worker, err);
 }
 
+/* A large binary takes its time, which is news only to someone who is watching. */
+static void tell_of_wait(struct worker *worker)
+{
+        bool is_stopped = process_state_read(worker->pid).activity == PROCESS_STOPPED;
+        if (worker->has_told_of_wait || !(is_stopped || isatty(STDERR_FILENO)))
+                return;
+
+        fprintf(stderr, "%s: waiting for hotline-worker (process %d), which is %s\n",
+                program_invocation_short_name, worker->pid, is_stopped ? "stopped" : "busy");
+        worker->has_told_of_wait = true;
+}
+
 /* Returns 1 once a message can be read, 0 if there is none and `wait` is false, or -ETIMEDOUT. */
 static int await_message(struct worker *worker, bool wait)
 {
         for (;;) {
                 uint64_t now = now_ns();
                 uint64_t left_ns = now < worker->deadline_ns ? worker->deadline_ns - now : 0;
+                uint64_t timeout_ns = wait ? MIN(left_ns, TELL_AFTER_NS) : 0;
                 struct pollfd input = { .fd = worker->socket, .events = POLLIN };
 
-                if (poll(&input, 1, wait ? (int)howmany(left_ns, NS_PER_MS) : 0) > 0)
+                int ready = poll(&input, 1, (int)howmany(timeout_ns, NS_PER_MS));
+                if (ready > 0)
                         return 1;
                 if (left_ns == 0)
                         return -ETIMEDOUT;
                 if (!wait)
                         return 0;
+                if (ready == 0 && timeout_ns == TELL_AFTER_NS)
+                        tell_of_wait(worker);
         }
 }
 

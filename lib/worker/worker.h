@@ -45,7 +45,7 @@ int worker_send(struct worker *worker, enum message_kind kind, const struct work
                 const uint64_t *numbers, size_t count, struct error *err);
 
 /* Returns 1 with the reply, which is valid until the next call; 0 if `wait` is false and the worker
- * is still busy; or a negative errno. */
+ * is still busy; or a negative errno. A wait that lasts for seconds is told on stderr. */
 int worker_receive(struct worker *worker, bool wait, struct cursor *reply, struct error *err);
 
 /* Stays the same for the life of `worker`, and is readable when worker_receive() has work to do. */

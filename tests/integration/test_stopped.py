@@ -1,4 +1,4 @@
-"""With a recorder, a worker or the daemon stopped, nothing hangs in silence, and nothing is lost."""
+"""With a recorder, a worker or the daemon stopped, nothing hangs in silence or is lost."""
 
 import ctypes
 import os

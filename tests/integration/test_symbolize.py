@@ -8,11 +8,13 @@ import threading
 from contextlib import closing
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from subprocess import PIPE
 
 import pytest
 
 from support.names import SHARES, assert_has_the_shares, build_id, split_debug_file, tool
 from support.programs import compile_program, wait_for
+from support.service import children, is_running, read_proc
 from support.shared_recording import folder_fixture, module_folder_fixture  # noqa: F401
 from support.shared_recording import record_once_fixture  # noqa: F401
 
@@ -199,6 +201,22 @@ def test_an_interrupted_run_leaves_the_session_as_it_was(
     assert client.wait(60) == -ending
     assert SESSION.read_bytes() == before
     wait_for(lambda: list(SESSION.parent.iterdir()) == [SESSION])
+
+
+def test_a_stopped_worker_is_named_and_a_signal_ends_the_wait(hotline, program, server, processes):
+    server.may_answer.clear()
+    command = hotline.command("symbolize", *OLD, "--debuginfod")
+    client = processes.start(*command, env=hotline.env, stderr=PIPE, text=True)
+    wait_for(lambda: server.requests)
+    (worker,) = [pid for pid in children(client.pid) if "worker" in read_proc(pid, "comm")]
+    os.kill(worker, signal.SIGSTOP)
+    server.may_answer.set()
+
+    expected = f"hotline: waiting for hotline-worker (process {worker}), which is stopped\n"
+    assert expected in client.stderr
+    client.terminate()
+    assert client.wait(60) == -signal.SIGTERM
+    wait_for(lambda: not is_running(worker))
 
 
 def test_a_full_disk_leaves_the_session_as_it_was(hotline, program):

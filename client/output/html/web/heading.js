@@ -42,7 +42,8 @@ export function drawHeading(app) {
   byId("title").textContent = byId("title").title = target;
   byId("subtitle").textContent = facts.join(" · ");
   byId("trust").textContent = measure.trust;
-  const isDoubtful = session.lost > 0 || isCut || session.samples === 0;
+  const lost = session.lost + session.lost_scheduler_events + session.lost_mapping_records;
+  const isDoubtful = lost > 0 || isCut || session.samples === 0;
   byId("trust").classList.toggle("doubtful", isDoubtful || Number(session.slowdown) >= 1.1);
   byId("note-count").textContent = formatCount(noteCount, "note");
   byId("note-count").setAttribute("href", app.linkTo({ tab: "summary" }));

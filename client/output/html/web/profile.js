@@ -14,6 +14,8 @@ import { unpack, unpackIds, unpackSteps } from "./unpack.js";
  * @property {number} samples
  * @property {number} selected_samples
  * @property {number} lost
+ * @property {number} lost_scheduler_events
+ * @property {number} lost_mapping_records
  * @property {number | null} complete_pct
  * @property {number | null} slowdown By probes.
  * @property {string[]} events
