@@ -19,7 +19,7 @@ LATER_PARTS = 2
 def seconds_to_first_name(hotline: Hotline, pid: int) -> float:
     start = time.perf_counter()
     hotline.run("start", "-p", pid)
-    wait_for(lambda: "open_work" in hotline.run("report", status=None).stdout)
+    wait_for(lambda: "open_work" in hotline.run("report", "--no-inline", status=None).stdout)
     seconds = time.perf_counter() - start
     hotline.run("stop")
     return seconds

@@ -95,22 +95,47 @@ static int find_bare_code(const struct loaded_binary *binary, const struct segme
         return 0;
 }
 
+/* The part of a segment from its first executable section to its last, or all of it if the file has
+ * no sections. Many linkers put read-only data in the same segment. */
+static struct segment without_data(const struct elf_file *file, struct segment segment)
+{
+        uint64_t start = UINT64_MAX, end = 0;
+        GElf_Shdr header;
+
+        for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+                if (!gelf_getshdr(section, &header) || !(header.sh_flags & SHF_EXECINSTR) ||
+                    header.sh_addr - segment.address >= segment.size)
+                        continue;
+
+                uint64_t offset = header.sh_addr - segment.address;
+                start = MIN(start, offset);
+                end = MAX(end, offset + MIN(header.sh_size, segment.size - offset));
+        }
+        if (start >= end)
+                return segment;
+
+        return (struct segment){ .file_offset = segment.file_offset + start,
+                                 .address = segment.address + start,
+                                 .size = end - start };
+}
+
 static int add_bare_code(struct page_rules *page, const struct loaded_binary *binary,
                          const struct segment *segment, struct error *err)
 {
         _cleanup_vector_ bare_code_vector code = { 0 };
+        struct segment text = without_data(binary->file, *segment);
+        uint64_t text_end = text.address + text.size;
+        uint64_t start = MAX(page->start, text.address), end = MIN(page->end, text_end);
 
-        if (find_bare_code(binary, segment, page->start, page->end, &code) < 0)
+        if (find_bare_code(binary, &text, start, end, &code) < 0)
                 return error_no_memory(err);
         if (code.count == 0)
                 return 0;
 
-        uint64_t start = page->start - MIN(page->start - segment->address, INFERENCE_MARGIN);
-        uint64_t end =
-                page->end + MIN(segment->address + segment->size - page->end, INFERENCE_MARGIN);
-
+        start -= MIN(start - text.address, INFERENCE_MARGIN);
+        end += MIN(text_end - end, INFERENCE_MARGIN);
         code.count = 0;
-        if (find_bare_code(binary, segment, start, end, &code) < 0)
+        if (find_bare_code(binary, &text, start, end, &code) < 0)
                 return error_no_memory(err);
         return inferred_rules_add(page, &code, binary->file->header.e_entry, err);
 }
