@@ -15,7 +15,7 @@ struct probe_usage {
         uint64_t timed_ns; /* the hits, at the cost that the recorder measured on itself */
         uint64_t samples;
         uint64_t weight;
-        
+
         /* Of the samples that were taken at a probe and in the kernel. */
         uint64_t sure_weight;
         /* Of those that may have been the program's own: it was running at a probe's address, which
