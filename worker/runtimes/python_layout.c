@@ -49,7 +49,8 @@ static const struct python_layout fixed_layouts[] = {
 };
 
 /* Where _Py_DebugOffsets has each offset, in words from its start. */
-#define STATED(field, in_3_13, in_3_14) { offsetof(struct python_layout, field), { in_3_13, in_3_14 } }
+#define STATED(field, in_3_13, in_3_14) \
+        { offsetof(struct python_layout, field), { in_3_13, in_3_14 } }
 static const struct {
         size_t field;
         uint8_t words[NEWEST_MINOR - FIRST_WITH_DEBUG_OFFSETS + 1];

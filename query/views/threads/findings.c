@@ -97,8 +97,7 @@ static int add_imbalance(struct threads *threads, const struct imbalance *imbala
                 snprintf(rounds, sizeof(rounds), "%.99s finished last in %u of %u rounds%s, with",
                          straggler, imbalance->straggler_rounds, imbalance->rounds, caveat);
         else
-                snprintf(rounds, sizeof(rounds),
-                         "over %u rounds%s, the last %s to finish did",
+                snprintf(rounds, sizeof(rounds), "over %u rounds%s, the last %s to finish did",
                          imbalance->rounds, caveat, member);
         return add(threads, FINDING_IMBALANCE, imbalance->excess_ns,
                    "imbalance %.500s: %s %.1f times an even share; even shares would save up to "
