@@ -36,9 +36,8 @@ static __always_inline void find_user_stack(struct live_walk *walk, struct task_
         } else if (!task->mm || (is_in_kernel && BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))) {
                 /* The saved registers belong to an address space that is gone, or going. */
                 key->end = STACK_EXEC_OR_EXIT;
-        } else if (where == USER_REGISTERS_UNKNOWN) {
-                key->end = STACK_KERNEL_ENTRY;
-        } else if (settings.walk != SAMPLER_WALK_FRAME_POINTERS && walk_begin(walk, task, where)) {
+        } else if (where != USER_REGISTERS_UNKNOWN &&
+                   settings.walk != SAMPLER_WALK_FRAME_POINTERS && walk_begin(walk, task, where)) {
                 walk->lacks_rows = false;
                 walk->state.follows_breakpoint =
                         !leave_stepped_copy(walk, task) && is_in_kernel && follows_breakpoint(walk);
