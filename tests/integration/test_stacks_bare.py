@@ -101,7 +101,8 @@ def test_free_pascal_has_whole_stacks(hotline):
 
 @both_walks
 def test_a_fiber_of_boost_has_a_root_and_so_has_the_switch(hotline, unwind):
-    program = compile_program(SOURCES / "fibers.c", "-l:libboost_context.so.1.74.0")
+    # Recent versions of the shared library export only C++ wrappers of the two functions.
+    program = compile_program(SOURCES / "fibers.c", "-l:libboost_context.a")
     hotline.run("record", "--unwind", unwind, program)
     stacks = user_stacks(hotline)
 

@@ -29,23 +29,25 @@ struct idiom {
 
 #ifdef UNWIND_X86_64
 /* Boost.Context saves the registers on one stack, and takes them off another that is laid out
- * alike.
- */
-static const struct unwind_rule leaving_fiber = {
-        .kind = UNWIND_REGISTER,
-        .cfa_register = REGISTER_SP,
-        .cfa_offset = 64,
-        .return_address = { .how = PLACE_AT_CFA, .offset = -8 },
-};
-static const struct unwind_rule entering_fiber = {
-        .kind = UNWIND_REGISTER,
-        .cfa_register = REGISTER_SP,
-        .cfa_offset = 64,
-        .clobbered = REGISTERS_CALLEE_SAVED,
-        .return_address = { .how = PLACE_AT_CFA, .offset = -8 },
-        .fp = { .how = PLACE_AT_CFA, .offset = -16 },
-        .base = { .how = PLACE_AT_CFA, .offset = -24 },
-};
+ * alike. Later versions leave room there for a stack guard too. */
+#define LEAVING_FIBER(frame_size)                                                                  \
+        {                                                                                          \
+                .kind = UNWIND_REGISTER, .cfa_register = REGISTER_SP, .cfa_offset = (frame_size),  \
+                .return_address = { .how = PLACE_AT_CFA, .offset = -8 },                           \
+        }
+#define ENTERING_FIBER(frame_size)                                                                 \
+        {                                                                                          \
+                .kind = UNWIND_REGISTER, .cfa_register = REGISTER_SP, .cfa_offset = (frame_size),  \
+                .clobbered = REGISTERS_CALLEE_SAVED,                                               \
+                .return_address = { .how = PLACE_AT_CFA, .offset = -8 },                           \
+                .fp = { .how = PLACE_AT_CFA, .offset = -16 },                                      \
+                .base = { .how = PLACE_AT_CFA, .offset = -24 },                                    \
+        }
+
+static const struct unwind_rule leaving_fiber = LEAVING_FIBER(64);
+static const struct unwind_rule entering_fiber = ENTERING_FIBER(64);
+static const struct unwind_rule leaving_guarded_fiber = LEAVING_FIBER(72);
+static const struct unwind_rule entering_guarded_fiber = ENTERING_FIBER(72);
 static const struct unwind_rule entered_fiber = {
         .kind = UNWIND_REGISTER,
         .cfa_register = REGISTER_SP,
@@ -73,7 +75,7 @@ static const struct idiom idioms[] = {
           .spans = { { .first = 0, .last = 3, .kind = UNWIND_ROOT } } },
         { BYTES("\x55\xff\xe3\xf3\x0f\x1e\xfa\x48\x31\xff\xe8"), .rarest = 2,
           .spans = { { .first = 0, .last = 3, .kind = UNWIND_ROOT } } },
-        /* jump_fcontext, with which it switches between fibers. */
+        /* jump_fcontext, with which it switches between fibers, as in Boost 1.74. */
         { BYTES("\x48\x8d\x64\x24\xc8\x0f\xae\x1c\x24\xd9\x7c\x24\x04\x4c\x89\x64\x24\x08"
                 "\x4c\x89\x6c\x24\x10\x4c\x89\x74\x24\x18\x4c\x89\x7c\x24\x20\x48\x89\x5c\x24\x28"
                 "\x48\x89\x6c\x24\x30\x48\x89\xe0\x48\x89\xfc\x4c\x8b\x44\x24\x38\x0f\xae\x14\x24"
@@ -84,6 +86,27 @@ static const struct idiom idioms[] = {
           .spans = { { .first = 0, .last = 5, .kind = UNWIND_REGISTER },
                      { .first = 5, .last = 49, .kind = UNWIND_REGISTER, .rule = &leaving_fiber },
                      { .first = 49, .last = 97, .kind = UNWIND_REGISTER, .rule = &entering_fiber },
+                     { .first = 97,
+                       .last = 106,
+                       .kind = UNWIND_REGISTER,
+                       .rule = &entered_fiber } } },
+        /* The same, as in Boost 1.83 and 1.88. */
+        { BYTES("\x48\x8d\x64\x24\xc0\x0f\xae\x1c\x24\xd9\x7c\x24\x04\x4c\x89\x64\x24\x10"
+                "\x4c\x89\x6c\x24\x18\x4c\x89\x74\x24\x20\x4c\x89\x7c\x24\x28\x48\x89\x5c\x24\x30"
+                "\x48\x89\x6c\x24\x38\x48\x89\xe0\x48\x89\xfc\x4c\x8b\x44\x24\x40\x0f\xae\x14\x24"
+                "\xd9\x6c\x24\x04\x4c\x8b\x64\x24\x10\x4c\x8b\x6c\x24\x18\x4c\x8b\x74\x24\x20"
+                "\x4c\x8b\x7c\x24\x28\x48\x8b\x5c\x24\x30\x48\x8b\x6c\x24\x38\x48\x8d\x64\x24\x48"
+                "\x48\x89\xf2\x48\x89\xc7\x41\xff\xe0"),
+          .rarest = 6,
+          .spans = { { .first = 0, .last = 5, .kind = UNWIND_REGISTER },
+                     { .first = 5,
+                       .last = 49,
+                       .kind = UNWIND_REGISTER,
+                       .rule = &leaving_guarded_fiber },
+                     { .first = 49,
+                       .last = 97,
+                       .kind = UNWIND_REGISTER,
+                       .rule = &entering_guarded_fiber },
                      { .first = 97,
                        .last = 106,
                        .kind = UNWIND_REGISTER,
