@@ -71,8 +71,9 @@ void namer_binary_forget(struct namer_binary *binary)
         binary->is_described = false;
         if (binary->subject.fd >= 0)
                 binary->has_failed = false;
-        if (!binary->lane)
+        if (!binary->lane && (binary->dwarf != DWARF_UNREADABLE || binary->lacked_worker))
                 binary->dwarf = DWARF_UNMEASURED;
+        binary->skips_provisional = binary->lacked_worker = false;
         outlines_free(&binary->outlines);
 }
 
@@ -200,13 +201,24 @@ static int fail_binary(struct namer *namer, struct namer_binary *binary, int cod
         return 0;
 }
 
-/* A worker that dies or stalls over a binary's DWARF costs only its lines. */
+static bool is_provisional(const struct namer_binary *binary, enum message_kind kind)
+{
+        return kind == WORKER_SYMBOLS && binary->dwarf == DWARF_LARGE;
+}
+
+/* A worker that dies or stalls over a binary's DWARF costs only its lines. One that fails to give
+ * provisional names costs nothing, since the binary's own worker still gives the final ones. */
 static int fail_request(struct namer *namer, struct namer_binary *binary, enum message_kind kind,
                         int code, const struct error *err)
 {
         struct lane *shared = shared_lane(namer);
         struct error problem = { 0 };
 
+        if (is_provisional(binary, kind)) {
+                log_ignored(code, err, "naming %s provisionally", binary->row.name);
+                binary->skips_provisional = true;
+                return 0;
+        }
         if (kind != WORKER_NAMES || binary->dwarf == DWARF_UNMEASURED)
                 return fail_binary(namer, binary, code, err);
 
@@ -227,7 +239,6 @@ static int send_request(struct namer *namer, struct lane *lane, struct namer_bin
         uint64_t offsets[BATCH_SIZE];
         size_t count =
                 kind == WORKER_DWARF_SIZE ? 0 : MIN(binary->wanted.count - first, BATCH_SIZE);
-        bool is_provisional = kind == WORKER_SYMBOLS && binary->dwarf == DWARF_LARGE;
         struct error err = { 0 };
 
         assert(!lane->is_busy);
@@ -236,15 +247,17 @@ static int send_request(struct namer *namer, struct lane *lane, struct namer_bin
                 const struct wanted_frame *frame = &binary->wanted.items[first + i];
 
                 offsets[i] = frame->file_offset;
-                if (frame->purpose == FRAME_TO_OUTLINE && !is_provisional)
+                if (frame->purpose == FRAME_TO_OUTLINE && !is_provisional(binary, kind))
                         offsets[i] |= ASKS_FOR_OUTLINE;
         }
 
         int r = lane->worker ? 0 : start_worker(namer, lane, &err);
         if (r == 0)
                 r = worker_send(lane->worker, kind, &binary->subject, offsets, count, &err);
-        if (r < 0)
+        if (r < 0) {
+                binary->lacked_worker |= kind == WORKER_NAMES;
                 return fail_request(namer, binary, kind, r, &err) < 0 ? -ENOMEM : 1;
+        }
 
         *lane = (struct lane){ .worker = lane->worker,
                                .binary = binary,
@@ -298,7 +311,7 @@ static int advance(struct namer *namer, struct namer_binary *binary, bool is_wai
                                             /* first= */ 0);
 
                 if (is_waiting || shared->is_busy || !is_late(binary->lane) ||
-                    binary->provisional_count == binary->wanted.count)
+                    binary->skips_provisional || binary->provisional_count == binary->wanted.count)
                         return 0;
                 return send_request(namer, shared, binary, WORKER_SYMBOLS,
                                     binary->provisional_count);
@@ -327,18 +340,19 @@ static int take_reply(struct namer *namer, const struct lane *lane, struct curso
                 return 0;
         }
 
-        bool is_provisional = lane->kind == WORKER_SYMBOLS && binary->dwarf == DWARF_LARGE;
-        int r = is_provisional
-                        ? name_store_take_provisional(&namer->store, binary, reply, lane->count,
-                                                      &err)
-                        : name_store_take_names(&namer->store, binary, reply, lane->count, &err);
+        if (is_provisional(binary, lane->kind)) {
+                int r = name_store_take_provisional(&namer->store, binary, reply, lane->count,
+                                                    &err);
+                return r == -ENODATA ? fail_request(namer, binary, lane->kind, r, &err) : r;
+        }
+
+        int r = name_store_take_names(&namer->store, binary, reply, lane->count, &err);
         if (r == -ENODATA)
                 return fail_binary(namer, binary, r, &err);
         if (r < 0)
                 return r;
 
-        if (!is_provisional)
-                dequeue_frames(namer, binary, lane->count);
+        dequeue_frames(namer, binary, lane->count);
         return 0;
 }
 

@@ -43,6 +43,8 @@ struct namer_binary {
         bool is_queued;
         bool is_described; /* the row has what the worker found */
         bool has_failed;
+        bool skips_provisional; /* a request for such names has failed */
+        bool lacked_worker;     /* for its DWARF, which so may yet be readable */
         enum dwarf_state dwarf;
         struct lane *lane; /* its own worker, or NULL */
         VECTOR(struct wanted_frame) wanted;
@@ -54,7 +56,7 @@ struct namer_binary {
 void namer_binary_free(struct namer_binary *binary);
 
 /* Forgets what was stored about a binary, so that it can be named again in another session. It must
- * not be queued. */
+ * not be queued. DWARF that a worker has failed over is not tried again. */
 void namer_binary_forget(struct namer_binary *binary);
 
 enum namer_mode {

@@ -1,6 +1,7 @@
 """Names that are slow to come: symbols first, lines later, and `symbolize` after a kill."""
 
 import os
+import shutil
 import signal
 from subprocess import PIPE
 
@@ -8,7 +9,7 @@ import pytest
 
 from support.names import SHARES, assert_has_the_shares, line_of, split_debug_file, tool
 from support.programs import PROGRAMS, compile_program, wait_for
-from support.service import children, read_proc
+from support.service import children, is_running, read_proc, service_fixture  # noqa: F401
 
 pytestmark = pytest.mark.names
 
@@ -33,6 +34,10 @@ def pending_notes(hotline):
     return [note for note in hotline.session()["notes"] if "pending" in note]
 
 
+def workers_of(recorder):
+    return [pid for pid in children(recorder) if "worker" in read_proc(pid, "comm")]
+
+
 class Stalled:
     """A recording in which first() has been named, and second() has run since the worker that
     named it was stopped. Then ./shares has run."""
@@ -48,8 +53,7 @@ class Stalled:
 
         print(end="1", file=self.client.stdin, flush=True)
         wait_for(lambda: hotline.session()["samples"] > 150 and has_its_lines(hotline, "first"))
-        workers = [pid for pid in children(self.recorder) if "worker" in read_proc(pid, "comm")]
-        self.worker = workers[-1]
+        self.worker = workers_of(self.recorder)[-1]
         os.kill(self.worker, signal.SIGSTOP)
 
         print(end="23", file=self.client.stdin, flush=True)
@@ -88,6 +92,34 @@ def test_large_dwarf_holds_up_only_its_own_lines(hotline, processes, ending):
         stalled.client.stdin.close()
         assert stalled.client.wait(60) == 0
     assert_is_complete(hotline)
+
+
+def test_a_failure_to_give_early_names_spares_the_binarys_own_worker(service, processes, folder):
+    wrapper, broken = folder / "hotline-worker", folder / "broken"
+    wrapper.write_text(f"#!/bin/sh\n[ ! -e {broken} ] && exec {service.build}/hotline-worker\n")
+    wrapper.chmod(0o755)
+    shutil.copy(service.build / "hotlined", folder)
+    service.build = folder
+    service.start_daemon()
+    target = processes.start(compile_program(STAGES, *LARGE_DWARF), stdin=PIPE, bufsize=0)
+    service.run("start", "-p", target.pid, "--unwind", "none")
+    target.stdin.write(b"1")
+    wait_for(lambda: service.session()["samples"] > 150 and has_its_lines(service, "first"))
+
+    shared, own = workers_of(*service.recorders())
+    broken.touch()
+    os.kill(shared, signal.SIGKILL)
+    os.kill(own, signal.SIGSTOP)
+    target.stdin.write(b"2")
+    wait_for(lambda: service.session()["samples"] > 350)
+    sampled_s = service.session()["duration_s"]
+    wait_for(lambda: service.session()["duration_s"] > sampled_s + 0.5)
+    assert is_running(own)
+
+    broken.unlink()
+    os.kill(own, signal.SIGCONT)
+    service.run("stop")
+    assert has_its_lines(service, "second")
 
 
 def test_symbolize_names_what_a_killed_recorder_had_not_got_to(hotline, processes):

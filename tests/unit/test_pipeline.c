@@ -4,6 +4,7 @@
 
 #include "daemon/recorder/pipeline.h"
 #include "lib/base/clock.h"
+#include "lib/naming/namer.h"
 #include "lib/store/reader.h"
 #include "tests/unit/unit.h"
 
@@ -166,6 +167,18 @@ static void a_count_that_spans_a_change_of_code_gets_no_name(void **state)
                       "stalls 7,[unknown] 2");
 }
 
+static void a_later_part_does_not_try_dwarf_that_a_worker_failed_over(_unused_ void **state)
+{
+        struct namer_binary failed = { .dwarf = DWARF_UNREADABLE };
+        struct namer_binary untried = { .dwarf = DWARF_UNREADABLE, .lacked_worker = true };
+
+        namer_binary_forget(&failed);
+        namer_binary_forget(&untried);
+
+        assert_int_equal(failed.dwarf, DWARF_UNREADABLE);
+        assert_int_equal(untried.dwarf, DWARF_UNMEASURED);
+}
+
 int main(void)
 {
         const struct CMUnitTest tests[] = {
@@ -174,6 +187,7 @@ int main(void)
                         a_reused_pid_is_another_process_even_for_late_samples, set_up, tear_down),
                 cmocka_unit_test_setup_teardown(a_count_that_spans_a_change_of_code_gets_no_name,
                                                 set_up, tear_down),
+                cmocka_unit_test(a_later_part_does_not_try_dwarf_that_a_worker_failed_over),
         };
         return cmocka_run_group_tests(tests, NULL, NULL);
 }
