@@ -29,7 +29,11 @@ struct {
         __type(value, __u32);
 } no_programs SEC(".maps");
 
-volatile __u32 is_counting SEC(".data") = 0;
+/* Counting ends on time even if the recorder is held up. */
+volatile __u64 counts_until_ns SEC(".data") = 0;
+
+/* The links of an earlier epoch are being removed, and may still be in place beside the new. */
+volatile __u64 current_epoch SEC(".data") = 0;
 
 #ifdef UNWIND_X86_64
 static __always_inline __u32 condition_flags(const struct saved_registers *registers)
@@ -99,12 +103,12 @@ SEC("uprobe")
 int on_probe(struct saved_registers *registers)
 {
         __u64 cookie = bpf_get_attach_cookie(registers);
-        __u32 number = cookie, pid = cookie >> 32;
+        __u32 number = cookie & 0xffff, epoch = cookie >> 16 & 0xffff, pid = cookie >> 32;
         struct task_struct *task = bpf_get_current_task_btf();
         struct task_mark *mark = process_mark(task);
         struct probe_state *probe = bpf_map_lookup_elem(&probes, &number);
 
-        if (!is_counting) {
+        if (epoch != current_epoch || bpf_ktime_get_ns() >= counts_until_ns) {
                 keep_stack_on_task(registers);
                 return 0;
         }

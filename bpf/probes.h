@@ -53,8 +53,9 @@ struct call_count {
         __u64 first_ns;
 };
 
-/* A probe is attached once for each process, and its cookie says for which. */
-static inline __u64 probe_cookie(__u32 pid, __u32 probe)
+/* A probe is attached once for each process, and again after each pause. Its cookie says for which
+ * process, and in which epoch. */
+static inline __u64 probe_cookie(__u32 pid, __u16 epoch, __u16 probe)
 {
-        return (__u64)pid << 32 | probe;
+        return (__u64)pid << 32 | (__u32)epoch << 16 | probe;
 }

@@ -23,7 +23,8 @@ CREATE TABLE session (
   version TEXT NOT NULL,
   lost_switches INTEGER,
   keep_s INTEGER,
-  lost_mapping_records INTEGER NOT NULL DEFAULT 0
+  lost_mapping_records INTEGER NOT NULL DEFAULT 0,
+  left_out_children INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
 CREATE TABLE measures (
@@ -125,7 +126,8 @@ CREATE TABLE files (
   id INTEGER PRIMARY KEY,
   binary_id INTEGER NOT NULL REFERENCES binaries,
   path TEXT NOT NULL,
-  is_newer INTEGER NOT NULL
+  is_newer INTEGER NOT NULL,
+  guessed_path TEXT DEFAULT NULL
 ) STRICT;
 
 CREATE TABLE functions (

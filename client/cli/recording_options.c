@@ -561,6 +561,7 @@ int recording_options_start(struct recording_options *options, sd_bus *bus, uint
         struct record_request *request = &options->request;
 
         request->target = keep_printable(&options->targets.arena, options->targets.description);
+        request->left_out_children = options->targets.left_out_children;
         if (options->targets.note)
                 request->note = keep_printable(&options->targets.arena, options->targets.note);
         if (!request->target || vector_append(&request->target_fds, options->targets.fds.items,

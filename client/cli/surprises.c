@@ -1,7 +1,5 @@
 #include "client/cli/surprises.h"
 
-#include <pwd.h>
-
 #include "client/output/text/terminal.h"
 #include "lib/base/clock.h"
 #include "lib/base/numbers.h"
@@ -86,4 +84,21 @@ void warn_of_defaults(const struct recording_options *options, const struct argu
                 warn_of_root();
         if (options->targets.fds.count > 1)
                 warn_of_shared_input();
+}
+
+/* Only --paused gives reason to think that the command will call hotline. */
+void warn_of_unreachable_session(const struct record_request *request, uint32_t id,
+                                 const struct passwd *user, enum daemon_kind kind)
+{
+        bool is_owner = user->pw_uid == request->owner;
+        if (!request->starts_paused || request->delay_ns || user->pw_uid == 0 ||
+            (is_owner && kind == DAEMON_SERVICE))
+                return;
+
+        WARN("the command cannot run `hotline resume` as %s, because %s; run `sudo hotline resume "
+             "%u` yourself, or use --delay",
+             user->pw_name,
+             is_owner ? "only the service takes calls from a user, and it is not recording this"
+                      : "the session is not that user's",
+             id);
 }

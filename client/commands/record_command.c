@@ -20,6 +20,7 @@ struct foreground {
         struct progress progress;
         sd_event *event;
         sd_bus *bus;
+        enum daemon_kind daemon_kind;
         struct daemon_monitor monitor;
         sd_bus_message *finished; /* the signal, once it has come */
         uint32_t id;
@@ -301,7 +302,7 @@ static int connect_and_start(struct foreground *foreground, struct error *err)
         if (r < 0)
                 return error_system(err, r, "cannot make an event loop");
 
-        r = daemon_connect(foreground->event, &foreground->bus, /* kind= */ NULL, err);
+        r = daemon_connect(foreground->event, &foreground->bus, &foreground->daemon_kind, err);
         if (r < 0)
                 return r;
 
@@ -317,9 +318,12 @@ static void announce(const struct foreground *foreground)
 {
         const struct record_request *request = &foreground->options.request;
         const struct terminal terminal = { .file = stderr };
+        char runs[48] = "";
 
-        terminal_line(&terminal, STYLE_PLAIN, "hotline: recording %s as session %u%s",
-                      request->target, foreground->id,
+        if (foreground->launch.runs.count > 1)
+                snprintf(runs, sizeof(runs), " (%zu runs)", foreground->launch.runs.count);
+        terminal_line(&terminal, STYLE_PLAIN, "hotline: recording %s%s as session %u%s",
+                      request->target, runs, foreground->id,
                       foreground->launch.argv ? "" : "; Ctrl-C stops it");
 }
 
@@ -387,8 +391,10 @@ static int read_launch(struct launch *launch, const struct arguments *arguments,
 
         if (*runs > 1 &&
             (arguments_get(arguments, "duration") || arguments_get(arguments, "delay") ||
-             arguments_get(arguments, "count-for"))) {
-                error_format(err, 0, "-d, --delay and --count-for would not treat all runs alike");
+             arguments_get(arguments, "count-for") || arguments_get(arguments, "max-slowdown"))) {
+                error_format(err, 0,
+                             "-d, --delay, --count-for and --max-slowdown would not treat all runs "
+                             "alike");
                 return error_remedy(
                         err, -EUSAGE,
                         "With --repeat, use --paused, and let the command call `hotline "
@@ -411,9 +417,8 @@ static int add_runs_as_targets(const struct launch *launch, struct targets *targ
         }
 
         if (launch->runs.count > 1)
-                targets->description =
-                        arena_printf(&targets->arena, "%s (%zu runs)", name, launch->runs.count);
-        return targets->description ? 0 : error_no_memory(err);
+                targets->description = name; /* the recorder adds how many of the runs began */
+        return 0;
 }
 
 static int run_record(const struct arguments *arguments, struct error *err)
@@ -454,6 +459,9 @@ static int run_record(const struct arguments *arguments, struct error *err)
         };
         announce(&foreground);
         warn_of_defaults(&foreground.options, arguments);
+        if (launch->user)
+                warn_of_unreachable_session(&foreground.options.request, foreground.id,
+                                            launch->user, foreground.daemon_kind);
         if (program) {
                 r = launch_release(launch, foreground.id, err);
                 if (r < 0) {

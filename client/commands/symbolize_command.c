@@ -22,7 +22,7 @@ struct outcome {
         uint32_t number;
         size_t lacking; /* binaries that had no lines */
         size_t improved;
-        size_t found_sources;
+        struct mended_files sources;
 };
 
 static void outcome_free(struct outcome *outcome)
@@ -73,14 +73,22 @@ static int describe(const struct session *session, const struct renaming *renami
 
 static void conclude(const struct outcome *outcome, const struct debug_search *search)
 {
+        const struct mended_files *sources = &outcome->sources;
         struct terminal terminal = terminal_of(stdout);
 
-        if (outcome->found_sources > 0)
+        if (sources->added > 0)
                 terminal_line(&terminal, STYLE_PLAIN,
                               "session %u now has the text of %zu more source file%s",
-                              outcome->number, outcome->found_sources,
-                              outcome->found_sources > 1 ? "s" : "");
-        else if (search->source_folders.count > 0 && outcome->improved == 0)
+                              outcome->number, sources->added, sources->added > 1 ? "s" : "");
+        if (sources->replaced > 0)
+                terminal_line(&terminal, STYLE_PLAIN,
+                              "session %u now has the text of %zu source file%s from --source-dir, "
+                              "in place of a guess",
+                              outcome->number, sources->replaced, sources->replaced > 1 ? "s" : "");
+        if (sources->added > 0 || sources->replaced > 0)
+                return;
+
+        if (search->source_folders.count > 0 && outcome->improved == 0)
                 terminal_line(&terminal, STYLE_PLAIN,
                               "session %u is unchanged: --source-dir has none of the source that "
                               "it lacks",
@@ -95,9 +103,9 @@ static void conclude(const struct outcome *outcome, const struct debug_search *s
                               outcome->number);
 }
 
-/* Returns how many files were found. */
 static int add_source(const struct session *session, struct session_writer *writer,
-                      const struct debug_search *search, struct error *err)
+                      const struct debug_search *search, struct mended_files *out,
+                      struct error *err)
 {
         if (search->source_folders.count == 0)
                 return 0;
@@ -108,7 +116,7 @@ static int add_source(const struct session *session, struct session_writer *writ
                         session->row.number);
 
         struct source_search sources = debug_search_for_source(search);
-        return source_mending_run(session, writer, &sources, err);
+        return source_mending_run(session, writer, &sources, out, err);
 }
 
 static int improve(const char *path, const struct debug_search *search, struct outcome *outcome,
@@ -130,12 +138,14 @@ static int improve(const char *path, const struct debug_search *search, struct o
         if (r < 0)
                 return r;
 
-        int found_sources = add_source(session, edit.writer, search, err);
-        if (found_sources < 0)
-                return found_sources;
+        struct mended_files sources = { 0 };
+        r = add_source(session, edit.writer, search, &sources, err);
+        if (r < 0)
+                return r;
 
-        outcome->found_sources += found_sources;
-        if (renaming.improved > 0 || found_sources > 0) {
+        outcome->sources.added += sources.added;
+        outcome->sources.replaced += sources.replaced;
+        if (renaming.improved > 0 || sources.added > 0 || sources.replaced > 0) {
                 r = session_edit_commit(&edit, err);
                 if (r < 0)
                         return r;

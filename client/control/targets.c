@@ -160,6 +160,8 @@ int targets_note_descendants(struct targets *targets, struct error *err)
         if (pids.count == 0)
                 return 0;
 
+        targets->left_out_children = pids.count;
+
         bool is_one = pids.count == 1;
         targets->note =
                 arena_printf(&targets->arena,

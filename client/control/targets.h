@@ -11,6 +11,7 @@ struct targets {
         const char *description;
         const char *first_described; /* the part of it that names the first few processes */
         const char *note;            /* what was left out, or NULL */
+        size_t left_out_children;
         struct arena arena;
 };
 

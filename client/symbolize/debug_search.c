@@ -33,9 +33,12 @@ int debug_search_add_source_folder(struct debug_search *search, const char *fold
                                    struct error *err)
 {
         _cleanup_close_ int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-        if (fd < 0)
+        _cleanup_free_ char *path = fd < 0 ? NULL : realpath(folder, /* resolved= */ NULL);
+        if (!path)
                 return error_errno(err, "cannot look for source in %s", folder);
-        return vector_push(&search->source_folders, folder);
+
+        const char *kept = arena_strdup(&search->paths, path);
+        return kept ? vector_push(&search->source_folders, kept) : -ENOMEM;
 }
 
 static int open_plainly(_unused_ const void *context, const char *path, _unused_ uint32_t rejected)
@@ -91,6 +94,7 @@ void debug_search_free(struct debug_search *search)
         free(search->debuginfod);
         vector_free(&search->folders);
         vector_free(&search->source_folders);
+        arena_free(&search->paths);
 }
 
 int debug_search_check(const struct debug_search *search, struct error *err)

@@ -8,12 +8,14 @@
 
 struct debug_search {
         string_vector folders;
-        string_vector source_folders;
+        string_vector source_folders; /* absolute, since a session keeps the paths of guesses */
+        struct arena paths;
         struct debuginfod *debuginfod; /* NULL unless the network was asked for */
 };
 
 /* `folder` must outlive the search. */
 int debug_search_add_folder(struct debug_search *search, const char *folder, struct error *err);
+
 int debug_search_add_source_folder(struct debug_search *search, const char *folder,
                                    struct error *err);
 int debug_search_add_debuginfod(struct debug_search *search, struct error *err);

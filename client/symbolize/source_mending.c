@@ -19,8 +19,10 @@ static void mending_free(struct mending *mending)
 static int mark_as_stored(void *context, const void *row)
 {
         struct mending *mending = context;
+        struct source_text *file =
+                &mending->files.items[((const struct source_line_row *)row)->file_id];
 
-        mending->files.items[((const struct source_line_row *)row)->file_id].is_complete = true;
+        file->is_complete = !file->row.guessed_path;
         return 0;
 }
 
@@ -40,7 +42,8 @@ static int store_location(struct mending *mending, const struct session *session
 }
 
 int source_mending_run(const struct session *session, struct session_writer *writer,
-                       const struct source_search *search, struct error *err)
+                       const struct source_search *search, struct mended_files *out,
+                       struct error *err)
 {
         _cleanup_(mending_free) struct mending mending = { .cache.search = *search };
 
@@ -58,8 +61,14 @@ int source_mending_run(const struct session *session, struct session_writer *wri
                     store_location(&mending, session, writer, location) < 0)
                         return error_no_memory(err);
 
-        int found = 0;
-        vector_foreach(file, &mending.files)
-                found += file->modified_ns != 0;
-        return found;
+        vector_foreach(file, &mending.files) {
+                if (!file->modified_ns)
+                        continue;
+
+                if (session->files.items[file->row.id].guessed_path)
+                        out->replaced++;
+                else
+                        out->added++;
+        }
+        return 0;
 }

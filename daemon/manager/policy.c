@@ -187,6 +187,7 @@ int policy_check_start(const struct settings *settings, const struct peer *peer,
         request->series_id = 0;
         request->is_configured = false;
         request->cgroup_path = NULL;
+        vector_free(&request->owner_groups);
         if (request->keep_s && !request->frequency)
                 request->frequency = MIN(SERIES_DEFAULT_FREQUENCY,
                                          is_root(peer) ? UNLIMITED : settings->limits.frequency);
@@ -204,6 +205,9 @@ int policy_check_start(const struct settings *settings, const struct peer *peer,
         request->owner_group = peer->gid;
         request->most_probes = MIN(settings->limits.probes, UINT32_MAX);
         request->most_bytes = disk_bytes == UNLIMITED ? 0 : disk_bytes;
+
+        if (vector_append(&request->owner_groups, peer->groups.items, peer->groups.count) < 0)
+                return error_no_memory(err);
 
         r = limit_frequency(settings->limits.frequency, request, err);
         if (r < 0)

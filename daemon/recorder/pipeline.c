@@ -71,11 +71,11 @@ static void confine_to_owner(struct pipeline *pipeline)
 
         vector_foreach(entry, &pipeline->tracker.binaries.all) {
                 struct binary *binary = *entry;
-                if (!binary->view || binary->view->view.rights.uid == pipeline->settings.owner)
+                if (!binary->view || binary->view->view.rights.uid == pipeline->settings.owner.uid)
                         continue;
 
                 struct shared_view *confined =
-                        shared_view_as_user(binary->view, pipeline->settings.owner);
+                        shared_view_with_rights(binary->view, &pipeline->settings.owner);
                 shared_view_release(binary->view);
                 binary->named.subject.opener = (struct file_opener){ 0 };
                 binary_attach(binary, binary->named.subject.fd, confined);
@@ -101,7 +101,7 @@ static int prepare_walks(struct pipeline *pipeline, struct error *err)
                 .catalog = frames_catalog(pipeline->frames),
                 .worker = pipeline->urgent_worker,
                 .is_privileged = pipeline->settings.is_privileged,
-                .owner = pipeline->settings.owner,
+                .owner = &pipeline->settings.owner,
         };
         if (unwind_rows_new(pipeline->urgent_worker, settings.catalog, &pipeline->rows) < 0 ||
             (pipeline->settings.reads_scripts && scripts_new(settings, &pipeline->scripts) < 0))
@@ -140,7 +140,7 @@ int pipeline_new(struct session_writer *writer, struct pipeline_settings setting
 
         struct source_search *search = &frames_catalog(pipeline->frames)->sources.search;
         search->working_folder = settings.working_folder;
-        r = source_folders_open(&pipeline->source_folders, settings.source_folders, settings.owner,
+        r = source_folders_open(&pipeline->source_folders, settings.source_folders, &settings.owner,
                                 access, search);
         if (r < 0)
                 return error_system(err, r, "cannot look for source in --source-dir");

@@ -13,7 +13,7 @@ struct pipeline_settings {
         const char *working_folder;
         /* If not, secondary files are opened as `owner`, and not as whoever ran the code. */
         bool is_privileged;
-        uid_t owner;
+        struct rights owner;
         bool is_series;
         bool reads_scripts; /* only with UNWIND_AUTO and UNWIND_COPY */
 };

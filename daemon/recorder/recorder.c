@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <sys/epoll.h>
 
+#include "daemon/manager/peer.h"
 #include "daemon/recorder/capture/capture.h"
 #include "daemon/recorder/capture/periods.h"
 #include "daemon/recorder/probes/counting.h"
@@ -35,7 +36,7 @@ struct recorder {
         VECTOR(sd_event_source *) sources;
         sd_event_source *changes;
         sd_event_source *batch_timer; /* turns `changes` on again */
-        sd_event_source *delay_timer; /* NULL unless sampling is to begin by itself */
+        sd_event_source *delay_timer; /* NULL unless sampling has yet to begin by itself */
         size_t running_targets;
         uint64_t first_exit_ns; /* of a target, or 0 */
         unsigned drains;
@@ -214,6 +215,11 @@ static int commit_last(struct recorder *recorder, bool is_complete, uint64_t end
         if (r < 0)
                 return r;
 
+        if (recorder->delay_timer)
+                session_writer_note(recorder->output.session.writer,
+                                    "the recording ended within its --delay of %s, before "
+                                    "sampling began",
+                                    format_duration(recorder->request->delay_ns).text);
         note_ended_targets(recorder, end_ns);
         if (recorder->first_exit_ns && recorder->running_targets == 0)
                 pipeline_note_survivors(recorder->pipeline);
@@ -293,23 +299,43 @@ static int finish_on_error(struct recorder *recorder, int result)
         return 0;
 }
 
-static int set_paused(struct recorder *recorder, bool paused, struct error *err)
+/* The steps that came before a pause have to reach the pipeline before the pause does. */
+static int begin_pause(struct recorder *recorder)
 {
-        capture_enable(recorder->capture, !paused);
-        counting_enable(recorder->counting, !paused);
-        session_output_pause(&recorder->output, paused, now_ns());
+        capture_enable(recorder->capture, /* enabled= */ false);
+        session_output_pause(&recorder->output, /* paused= */ true, now_ns());
 
-        /* The steps that came before a pause have to reach the pipeline before the pause does. */
-        int r = paused ? capture_urgent(recorder->capture) : 0;
-        pipeline_pause(recorder->pipeline, paused, now_ns());
+        int r = counting_pause(recorder->counting);
         if (r < 0)
                 return r;
 
-        if (!paused) {
-                r = capture_snapshot(recorder->capture);
-                if (r < 0)
-                        return r;
-        }
+        r = capture_urgent(recorder->capture);
+        pipeline_pause(recorder->pipeline, /* paused= */ true, now_ns());
+        return r;
+}
+
+static int end_pause(struct recorder *recorder)
+{
+        int r = capture_changes(recorder->capture);
+        if (r < 0)
+                return r;
+
+        r = counting_resume(recorder->counting);
+        if (r < 0)
+                return r;
+
+        capture_enable(recorder->capture, /* enabled= */ true);
+        session_output_pause(&recorder->output, /* paused= */ false, now_ns());
+        pipeline_pause(recorder->pipeline, /* paused= */ false, now_ns());
+        return capture_snapshot(recorder->capture);
+}
+
+static int set_paused(struct recorder *recorder, bool paused, struct error *err)
+{
+        int r = paused ? begin_pause(recorder) : end_pause(recorder);
+        if (r < 0)
+                return r;
+
         return save(recorder, err);
 }
 
@@ -321,8 +347,9 @@ void recorder_pause(struct recorder *recorder, bool paused)
 
         /* Whoever pauses or resumes during a delay has taken over. */
         if (recorder->delay_timer)
-                log_ignored(sd_event_source_set_enabled(recorder->delay_timer, SD_EVENT_OFF), NULL,
-                            "ending the delay");
+                log_ignored(sd_event_source_set_enabled(take_pointer(recorder->delay_timer),
+                                                        SD_EVENT_OFF),
+                            NULL, "ending the delay");
         if (paused == recorder->output.is_paused)
                 return;
 
@@ -622,6 +649,29 @@ static int add_sources(struct recorder *recorder)
         return watch_for_end(recorder);
 }
 
+/* An owner whom root names, as under sudo, is not connected, and has the groups of a login. Looking
+ * them up may take a network, so it is done only for --source-dir, which alone needs them. */
+static int find_owners_rights(const struct record_request *request, struct rights *out)
+{
+        _cleanup_(peer_free) struct peer named = { 0 };
+        const u32_vector *groups = &request->owner_groups;
+
+        if (request->is_privileged && request->source_folders) {
+                int r = peer_of_user(request->owner, request->owner_group, &named);
+                if (r < 0)
+                        return r;
+
+                groups = &named.groups;
+        }
+
+        *out = (struct rights){ .uid = request->owner,
+                                .gid = request->owner_group,
+                                .group_count = MIN(groups->count, MOST_GROUPS) };
+        for (size_t i = 0; i < out->group_count; i++)
+                out->groups[i] = groups->items[i];
+        return 0;
+}
+
 /* Makes the pipeline, the capture and the probes. Nothing is sampled or counted yet. */
 static int prepare(struct recorder *recorder, struct error *err)
 {
@@ -636,12 +686,15 @@ static int prepare(struct recorder *recorder, struct error *err)
                 .source_folders = request->source_folders,
                 .working_folder = request->working_folder,
                 .is_privileged = request->is_privileged,
-                .owner = plan->owner,
                 .is_series = request->keep_s > 0,
                 .reads_scripts = plan->reads_scripts,
         };
 
-        int r = pipeline_new(writer, settings, &recorder->pipeline, err);
+        int r = find_owners_rights(request, &settings.owner);
+        if (r < 0)
+                return error_system(err, r, "cannot find the groups of user %u", request->owner);
+
+        r = pipeline_new(writer, settings, &recorder->pipeline, err);
         if (r < 0)
                 return r;
 
@@ -668,8 +721,8 @@ static int start_sampling(struct recorder *recorder)
 
         if (event_measures_time(recorder->plan.events.items[0].name))
                 sink = counting_watch_samples(recorder->counting, sink);
-        counting_enable(recorder->counting, !is_paused);
         recorder->start_ns = capture_start(recorder->capture, sink, /* enabled= */ !is_paused);
+        counting_start(recorder->counting, recorder->start_ns);
 
         struct capture_ports ports = capture_ports(recorder->capture);
         if (kernel_symbols_are_hidden())

@@ -40,6 +40,7 @@ int summary_begin(struct summary *summary, const struct plan *plan,
                 return negative_errno();
 
         summary->plan = plan;
+        summary->target = request->target;
         read_times_before(summary);
         summary->session = (struct session_row){
                 .number = id,
@@ -58,6 +59,7 @@ int summary_begin(struct summary *summary, const struct plan *plan,
                 .cpu_model = cpu_model ? arena_strdup(strings, cpu_model) : NULL,
                 .version = HOTLINE_VERSION,
                 .keep_s = request->keep_s,
+                .left_out_children = request->left_out_children,
         };
         for (size_t i = 0; i < plan->events.count; i++)
                 summary->events[i] =
@@ -198,9 +200,25 @@ static void note_runs(struct summary *summary, const struct runs *runs)
                           "no run waits for another, so the critical path is the first run's");
 }
 
+static void describe_runs(struct summary *summary, const struct runs *runs)
+{
+        size_t count = runs->list.count;
+        if (count < 2)
+                return;
+
+        char *title = summary->title;
+        if (runs->begun < count)
+                snprintf(title, sizeof(summary->title), "%s (%zu of %zu runs)", summary->target,
+                         runs->begun, count);
+        else
+                snprintf(title, sizeof(summary->title), "%s (%zu runs)", summary->target, count);
+        summary->session.target = title;
+}
+
 void summary_update(struct summary *summary, const char *state, uint64_t duration_ns,
                     const struct pipeline *pipeline, const struct capture_totals *totals)
 {
+        describe_runs(summary, pipeline_runs(pipeline));
         summary->session.state = state;
         summary->session.lost_switches =
                 summary->plan->follows_threads ? totals->lost_steps : NOT_MEASURED;

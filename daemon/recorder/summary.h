@@ -6,6 +6,8 @@
 
 struct summary {
         const struct plan *plan;
+        const char *target;   /* the request's */
+        char title[PATH_MAX]; /* the same, with the number of runs if there are several */
         struct session_row session;
         struct event_row events[MOST_EVENTS];
         uint64_t paused_ns;

@@ -262,7 +262,8 @@ void series_visit_saved(const struct store_path *root,
                                       &ids);
                 log_ignored(r, /* err= */ NULL, "listing the series of user %u", *owner);
                 vector_foreach(id, &ids) {
-                        struct record_request request = RECORD_REQUEST_DEFAULTS;
+                        _cleanup_(record_request_free) struct record_request request =
+                                RECORD_REQUEST_DEFAULTS;
                         _cleanup_free_ char *text = NULL;
                         bool is_held = store_is_being_recorded(
                                 store_series_request(root, *owner, *id).text);

@@ -16,6 +16,7 @@ enum {
 
 #define TARGETS_KEY "target_fds"
 #define BUNDLE_KEY "target_bundle" /* in its place, for many targets */
+#define GROUPS_KEY "owner_groups"
 #define FIELD(name, signature)                                                                     \
         {                                                                                          \
                 .key = #name, .type = (signature), .offset = offsetof(struct record_request, name) \
@@ -57,6 +58,7 @@ static const struct field {
         FIELD(is_configured, "b"),
         FIELD(max_slowdown_pct, "u"),
         FIELD(includes_children, "b"),
+        FIELD(left_out_children, "u"),
         FIELD(starts_paused, "b"),
         FIELD(delay_ns, "t"),
         FIELD(note, "s"),
@@ -97,6 +99,7 @@ void record_request_free(struct record_request *request)
 {
         vector_free(&request->target_fds);
         fd_vector_close(&request->unpacked_fds);
+        vector_free(&request->owner_groups);
 }
 
 int refuse_too_many_targets(struct error *err)
@@ -349,6 +352,23 @@ static int append_targets(sd_bus_message *message, const struct record_request *
         return close_entry(message);
 }
 
+static int append_groups(sd_bus_message *message, const u32_vector *groups)
+{
+        if (groups->count == 0)
+                return 0;
+
+        int r = open_entry(message, GROUPS_KEY, "au");
+        if (r < 0)
+                return r;
+
+        r = sd_bus_message_append_array(message, 'u', groups->items,
+                                        groups->count * sizeof(uint32_t));
+        if (r < 0)
+                return r;
+
+        return close_entry(message);
+}
+
 int record_request_append(const struct record_request *request, sd_bus_message *message)
 {
         int r = sd_bus_message_open_container(message, 'a', "{sv}");
@@ -364,6 +384,10 @@ int record_request_append(const struct record_request *request, sd_bus_message *
                 if (r < 0)
                         return r;
         }
+
+        r = append_groups(message, &request->owner_groups);
+        if (r < 0)
+                return r;
 
         r = append_targets(message, request);
         if (r < 0)
@@ -419,6 +443,24 @@ static int read_bundle(struct record_request *request, sd_bus_message *message, 
         return vector_append(&request->target_fds, unpacked->items, unpacked->count);
 }
 
+static int read_groups(u32_vector *groups, sd_bus_message *message)
+{
+        const void *items;
+        size_t size;
+
+        int r = sd_bus_message_enter_container(message, 'v', "au");
+        if (r < 0)
+                return r;
+
+        r = sd_bus_message_read_array(message, 'u', &items, &size);
+        if (r < 0)
+                return r;
+        if (vector_append(groups, items, size / sizeof(uint32_t)) < 0)
+                return -ENOMEM;
+
+        return sd_bus_message_exit_container(message);
+}
+
 static int read_entry(struct record_request *request, sd_bus_message *message, struct error *err)
 {
         const char *key;
@@ -429,6 +471,8 @@ static int read_entry(struct record_request *request, sd_bus_message *message, s
                 return read_targets(request, message);
         if (text_equal(key, BUNDLE_KEY))
                 return read_bundle(request, message, err);
+        if (text_equal(key, GROUPS_KEY))
+                return read_groups(&request->owner_groups, message);
 
         for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
                 if (text_equal(key, fields[i].key))

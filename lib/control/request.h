@@ -35,7 +35,8 @@ struct record_request {
         const char *target; /* in words, for people */
         fd_vector
                 target_fds; /* pidfds, or a cgroup's folder. A launch has a process for each run */
-        fd_vector unpacked_fds; /* those of the targets that came in a bundle */
+        fd_vector unpacked_fds;     /* those of the targets that came in a bundle */
+        uint32_t left_out_children; /* descendants that exist already, and are not recorded */
         const char *note; /* what the client knows that the session's readers should, or NULL */
         const char *name;
         const char *events; /* NULL for the best that the machine has */
@@ -70,6 +71,7 @@ struct record_request {
          * `is_privileged`, only what the owner could trace is sampled, and files are read with the
          * owner's rights. */
         int is_privileged;
+        u32_vector owner_groups; /* supplementary; only without `is_privileged`, and never saved */
         uint32_t most_probes;
         uint64_t most_bytes; /* of the session, or 0 for no limit */
         uint32_t requester;

@@ -41,6 +41,7 @@ static size_t count_slashes(const char *path)
 static int add_tail(const struct source_search *search, const struct file_opener *opener,
                     const char *tail, bool is_whole, struct source_candidates *out)
 {
+        tail = text_after(tail, "./") ?: tail;
         for (size_t i = 0; search->folders && i < search->folders->count; i++) {
                 struct source_candidate candidate = {
                         .path = arena_printf(&out->paths, "%s/%s", search->folders->items[i], tail),

@@ -47,6 +47,7 @@ void source_cache_free(struct source_cache *cache)
 void source_text_free(struct source_text *text)
 {
         hashmap_free(&text->stored_blocks);
+        free(take_pointer(text->guessed_path));
 }
 
 /* Cuts the line at `*rest` off in place. Lines end as compilers count them: LF, CRLF or CR. */
@@ -130,8 +131,15 @@ static int read_source(const struct source_candidate *candidate, struct source_l
         return 0;
 }
 
+static bool fits(const struct source_lines *file, struct source_span span)
+{
+        return span.line <= file->lines.count &&
+               source_declares(file->lines.items, file->lines.count, span.function,
+                               span.function_line);
+}
+
 /* Reads the first candidate that is the file. -EAGAIN if one may be, but the span cannot confirm
- * it. */
+ * it, and -EEXIST if it is the one that the session has. */
 static int find_source(struct source_text *text, const struct source_candidates *candidates,
                        struct source_span span, struct source_lines **out)
 {
@@ -141,16 +149,22 @@ static int find_source(struct source_text *text, const struct source_candidates 
                 const struct source_candidate *candidate = &candidates->all.items[i];
                 _cleanup_(source_lines_freep) struct source_lines *file = NULL;
 
+                if (text->row.guessed_path && text_equal(candidate->path, text->row.guessed_path))
+                        return -EEXIST;
+
                 int r = read_source(candidate, &file);
                 if (r < 0) {
                         log_ignored(r, /* err= */ NULL, "reading %s", candidate->path);
                         continue;
                 }
-                if (candidate->is_guess && !source_declares(file->lines.items, file->lines.count,
-                                                            span.function, span.function_line)) {
+                if (candidate->is_guess && !fits(file, span)) {
                         has_rejected = true;
                         continue;
                 }
+
+                text->guessed_path = candidate->is_guess ? strdup(candidate->path) : NULL;
+                if (candidate->is_guess && !text->guessed_path)
+                        return -ENOMEM;
 
                 text->candidate = i;
                 text->modified_ns = file->modified_ns;
@@ -246,6 +260,18 @@ static int store_blocks(struct source_text *text, struct session_writer *writer,
         return 0;
 }
 
+/* For a file that has just been found. */
+static void store_origin(struct source_text *text, struct session_writer *writer,
+                         uint64_t binary_modified_ns)
+{
+        if (text->row.guessed_path)
+                session_writer_clear_source(writer, text->row.id);
+
+        text->row.is_newer = text->modified_ns > binary_modified_ns;
+        text->row.guessed_path = text->guessed_path;
+        session_writer_put(writer, TABLE_FILES, &text->row);
+}
+
 int source_text_store(struct source_text *text, struct source_cache *cache,
                       struct session_writer *writer, const struct file_opener *opener,
                       uint64_t binary_modified_ns, struct source_span span)
@@ -259,6 +285,7 @@ int source_text_store(struct source_text *text, struct source_cache *cache,
         if (blocks.first > blocks.last)
                 return 0;
 
+        bool was_found = text->modified_ns != 0;
         const struct source_lines *file;
         int r = load_lines(text, cache, opener, span, &file);
         if (r < 0)
@@ -266,10 +293,8 @@ int source_text_store(struct source_text *text, struct source_cache *cache,
         if (!file)
                 return 0;
 
-        if (text->modified_ns > binary_modified_ns && !text->row.is_newer) {
-                text->row.is_newer = true;
-                session_writer_put(writer, TABLE_FILES, &text->row);
-        }
+        if (!was_found)
+                store_origin(text, writer, binary_modified_ns);
 
         /* A small file is stored whole, in this one call. */
         if (text->is_complete)

@@ -5,13 +5,15 @@
 #include "lib/naming/source_search.h"
 #include "lib/store/writer.h"
 
-/* A source file, and how much of it the session has. */
+/* A source file, and how much of it the session has. If `row` comes with a guessed path, the text
+ * that is found anywhere else replaces what the session has. */
 struct source_text {
         struct file_row row;
         bool is_complete;     /* nothing more will be stored: it is all there, or cannot be read */
         uint64_t modified_ns; /* at the first read, or 0; later reads must find the same text */
         uint32_t candidate;   /* after the first read, its place in the search */
         uint32_t rejections;  /* how often a guess was read, and could not be confirmed */
+        char *guessed_path;   /* of that candidate, if it is a guess */
         struct hashmap stored_blocks; /* a set; a block is a few consecutive lines */
 };
 

@@ -77,6 +77,7 @@ struct session_row {
         uint64_t lost_switches;        /* NOT_MEASURED unless threads were recorded */
         uint32_t keep_s;               /* 0 unless it is a part of a series */
         uint64_t lost_mapping_records; /* forks, execs and mappings that the kernel dropped */
+        uint32_t left_out_children;    /* of attached processes, that were already running */
 };
 
 /* How the amounts of different times make one. */
@@ -196,6 +197,7 @@ struct file_row {
         uint32_t binary_id;
         const char *path;
         uint32_t is_newer;
+        const char *guessed_path; /* where its text is from, if that may be another file; or NULL */
 };
 
 struct function_row {

@@ -39,6 +39,7 @@ static const struct column_schema session[] = {
         REQUIRED(TEXT, architecture), OPTIONAL(TEXT, cpu_model), REQUIRED(TEXT, version),
         OPTIONAL(U64, lost_switches), OPTIONAL(U32, keep_s),
         REQUIRED(U64, lost_mapping_records, SINCE(2, "0")),
+        REQUIRED(U32, left_out_children, SINCE(2, "0")),
 };
 #undef ROW
 
@@ -118,6 +119,7 @@ static const struct column_schema segments[] = {
 #define ROW file_row
 static const struct column_schema files[] = {
         ID, REFERS(BINARIES, binary_id), REQUIRED(TEXT, path), REQUIRED(U32, is_newer),
+        OPTIONAL(TEXT, guessed_path, SINCE(2, "NULL")),
 };
 #undef ROW
 

@@ -351,6 +351,11 @@ void session_writer_clear_locations(struct session_writer *writer, uint32_t fram
                 run(writer, writer->clear_locations);
 }
 
+void session_writer_clear_source(struct session_writer *writer, uint32_t file_id)
+{
+        execute_format(writer, "DELETE FROM source_lines WHERE file_id = %u", file_id);
+}
+
 int session_writer_commit(struct session_writer *writer, struct error *err)
 {
         assert(writer->db);

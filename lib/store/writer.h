@@ -42,6 +42,9 @@ void session_writer_note(struct session_writer *writer, const char *format, ...)
 /* Removes a frame's locations, so that better ones can take their place. */
 void session_writer_clear_locations(struct session_writer *writer, uint32_t frame_id);
 
+/* Removes the text of a source file, so that another can take its place. */
+void session_writer_clear_source(struct session_writer *writer, uint32_t file_id);
+
 int session_writer_commit(struct session_writer *writer, struct error *err);
 
 /* Commits, and copies the session to a new, compact file that needs no WAL. A session that is

@@ -87,7 +87,10 @@ def test_fibonacci_has_the_calls_that_gprof_gives(hotline):
 def test_the_trust_line_gives_the_slowdown(hotline):
     fib = compile_program("counts/fib.c", "-O0")
     hotline.run("record", "--count", "^fib$", "--", fib, 26)
-    assert re.search(r"slowdown [\d.]+x.*distorted", hotline.run("report").stdout.splitlines()[1])
+    assert re.search(
+        r"slowdown [\d.]+x.* averaged over the run.*distorted",
+        hotline.run("report").stdout.splitlines()[1],
+    )
     assert_above(hotline.json("report")["session"]["slowdown"], 1.2)
 
     # A function that the kernel must step into costs several times as much.
@@ -272,6 +275,34 @@ def test_attaching_counts_old_threads_and_no_other_process(hotline, processes, o
     assert row_of(hotline, "tick")["partial"] is False
     wait_for(lambda: not has_probe(target.process.pid, orders))
     target.end()
+
+
+def test_probes_are_off_during_a_delay_or_a_pause(hotline, processes, orders):
+    target = Orders(processes.start(orders, text=True, **PIPES))
+    target.give("call", 1)
+    pid = target.process.pid
+    hotline.run("start", "-p", pid, "--count", "^tick$", "--max-slowdown", 1000, "--delay", "10m")
+    assert not has_probe(pid, orders)
+
+    # The kernel may not have removed the probes of one turn when those of the next are set.
+    for _ in range(5):
+        hotline.run("resume")
+        target.give("call", 100)
+        hotline.run("pause")
+        target.give("call", 7)
+    wait_for(lambda: not has_probe(pid, orders))
+    hotline.run("stop")
+
+    assert (row_of(hotline, "tick")["calls"], row_of(hotline, "tick")["partial"]) == (500, False)
+    target.end()
+
+
+def test_a_command_that_ends_in_its_delay_has_no_calls_and_no_false_excuse(hotline):
+    hotline.run(
+        "record", "--count", "^fib$", "--delay", 600, compile_program("counts/fib.c", "-O0")
+    )
+
+    assert calls(hotline) == {"fib": 0} and "before it could be probed" not in notes(hotline)
 
 
 def call_until_counted(hotline, target, order, function):

@@ -70,6 +70,9 @@ def corrected(command, released):
     if command.startswith("export --format callgrind --event page-faults"):
         total = "desc: hotline: page-faults: 30.9 k, summed over all threads\n"
         return released.replace(" 0 lost\n", " 0 lost\n" + total)
+    if command.startswith("export --format callgrind"):
+        # Its trust line did not say that the slowdown is an average.
+        return released.replace("x or more, times", "x or more averaged over the run, times")
     return released
 
 

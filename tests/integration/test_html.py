@@ -359,6 +359,17 @@ def test_odd_names_stay_text(export, browser):
     assert browser.driver.title == "</title><b> – hotline"
 
 
+def test_guessed_source_says_where_it_is_from(export):
+    with MadeUpSession(SESSION) as session:
+        session.add([Frame("work", line=1)], 5)
+        session.source(["text;"])
+        session.db.execute("UPDATE files SET guessed_path = '/elsewhere/<b>.c'")
+    page = export()
+    page.click("#tab-source")
+
+    assert "its text was taken from /elsewhere/<b>.c" in page.texts("#source-lines .tag")
+
+
 def test_what_the_filters_left_out_is_not_in_the_file(client):
     with MadeUpSession(SESSION) as session:
         session.add(["main", "public_work"], 5)

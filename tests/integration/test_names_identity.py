@@ -140,12 +140,12 @@ def test_two_builds_at_one_path_are_a_replacement_only_in_one_namespace(
     assert any("was replaced" in note for note in hotline.session()["notes"]) == is_replaced
 
 
-def record_copied_text(hotline, processes, way, *flags, attach=False):
+def record_copied_text(hotline, processes, way, *flags, attach=False, options=()):
     program = compile_program("names/copied_text.c", *flags)
     if attach:
         target = processes.start(program, way, stdin=PIPE, stdout=PIPE)
         target.stdout.readline()
-        recorder = hotline.start(processes, "-p", target.pid)
+        recorder = hotline.start(processes, "-p", target.pid, *options)
     else:
         target = recorder = hotline.start(processes, program, way, stdin=PIPE, stdout=PIPE)
     target.stdin.close()
@@ -173,3 +173,12 @@ def test_a_copy_that_differs_gets_no_names_and_the_true_cause(hotline, processes
     notes = " ".join(hotline.session()["notes"])
     assert "churn" not in hotline.shares()
     assert "copied_text was remapped" in notes and "perf-PID.map" not in notes
+
+
+@pytest.mark.parametrize("way", ["mremap", "changed"])
+def test_a_counted_function_in_a_copy_is_not_said_to_have_had_no_calls(hotline, processes, way):
+    record_copied_text(hotline, processes, way, attach=True, options=["--count", "^churn$"])
+
+    notes = " ".join(hotline.session()["notes"])
+    assert "such as churn, was remapped to anonymous memory" in notes
+    assert [row["partial"] for row in hotline.rows() if row["calls"] is not None] == [True]

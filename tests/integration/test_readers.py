@@ -148,6 +148,25 @@ def test_nothing_to_show_is_said_and_is_no_failure(client, session, reader):
         assert client.run(*command, "--format=csv").stdout == titles + "\n"
 
 
+@pytest.mark.parametrize(
+    "row, line",
+    [
+        (dict(cpu_time_ns=400_000), "no samples: what was recorded used 0.4 ms of CPU time"),
+        (dict(cpu_time_ns=5 * 10**9), "no samples"),
+        (dict(cpu_time_ns=None), "no samples"),
+        (
+            dict(state="interrupted", duration_ns=0, cpu_time_ns=0),
+            "no samples were saved before the recording was interrupted",
+        ),
+    ],
+)
+def test_no_samples_has_only_a_cause_that_the_session_shows(client, row, line):
+    with MadeUpSession("empty.hot", **row):
+        pass
+
+    assert line in client.run("report", "-s", "empty.hot").stdout.splitlines()
+
+
 @pytest.mark.parametrize("reader", READERS)
 def test_a_closed_pipe_is_silent_and_a_full_disk_is_not(client, session, reader):
     theirs, ours = os.pipe()

@@ -41,6 +41,7 @@ def test_each_run_has_its_own_times_totals_and_samples(hotline, spin):
     times = [time for row in rows for time in (row["start_ns"], row["end_ns"])]
     assert [row["id"] for row in rows] == [1, 2, 3] and times == sorted(times)
     assert sum(row["samples"] for row in rows) == session["samples"]
+    assert session["target"] == "sh (3 runs)"
     assert sum(row["cpu_time_ns"] for row in rows) / 1e9 == pytest.approx(
         session["cpu_s"], abs=1e-3
     )
@@ -78,6 +79,7 @@ def test_a_failing_run_is_the_last_and_gives_its_exit_code(hotline):
 
     assert Path("n").read_text() == "3\n" and len(runs(hotline)) == 2
     assert "only 2 of the 5 runs" in notes(hotline)
+    assert hotline.session()["target"] == "sh (2 of 5 runs)"
     assert hotline.json("sql", "SELECT name FROM processes")["rows"] == [{"name": "sh"}] * 2
 
 

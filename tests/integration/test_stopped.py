@@ -1,12 +1,15 @@
 """With a recorder, a worker or the daemon stopped, nothing hangs in silence or is lost."""
 
+import contextlib
 import ctypes
 import os
 import signal
 import subprocess
+import time
 
 import pytest
 
+from support.counts import calls, notes
 from support.programs import PIPES, compile_program, wait_for
 from support.service import children, read_proc, service_fixture  # noqa: F401
 
@@ -119,6 +122,20 @@ def test_the_probes_of_a_stopped_recorder_go_soon_after_their_deadline(root, tar
 
     # Without a deadline, the recorder would be left alone for ten seconds.
     wait_for(lambda: code_of(target) == original, timeout=2 + 5)
+
+
+def test_a_recorder_that_is_late_counts_no_longer_and_says_what_it_lacks(root, target):
+    root.run("start", "-p", target.pid, "--count", "^open_work$", "-d", 2)
+    (recorder,) = root.recorders()
+    os.kill(recorder, signal.SIGSTOP)
+    time.sleep(2.1)
+    work(target)
+    with contextlib.suppress(ProcessLookupError):  # the daemon may have continued it
+        os.kill(recorder, signal.SIGCONT)
+    wait_for(lambda: root.session()["state"] == "complete")
+
+    assert calls(root) == {"open_work": 0}
+    assert root.session()["cpu_s"] is None and "the recorder was held up" in notes(root)
 
 
 def test_a_recorder_that_cannot_be_continued_is_killed_and_its_session_kept(

@@ -131,6 +131,7 @@ def test_pids_come_as_pidof_gives_them_and_a_rate_with_its_unit(hotline, process
         (["--repeat", 2, "-a"], 2, "--repeat needs a command"),
         (["--repeat", 251, "true"], 2, "from 1 to 250"),
         (["--repeat", 2, "-d", 1, "true"], 2, "all runs alike"),
+        (["--repeat", 2, "--count", "f", "--max-slowdown", 2, "true"], 2, "all runs alike"),
         (["--user", "no such", "true"], 1, "there is no user 'no such'"),
         (["--paused", "--delay", 1, "true"], 2, "either --delay or --paused"),
         (["-u", "web", "--count", "f"], 2, "--children"),
@@ -197,6 +198,7 @@ def test_paused_leaves_out_all_before_the_command_resumes(hotline, spin, options
 def test_a_command_that_ends_within_its_delay_is_not_called_idle(hotline, spin):
     result = hotline.run("record", "--delay", 600, spin, 0.1)
     assert "no samples: sampling was paused all the time" in result.stderr
+    assert "ended within its --delay of 10 min" in notes(hotline)
 
 
 def test_a_delay_comes_before_the_duration(hotline, processes, spin):
@@ -252,6 +254,39 @@ def test_user_gives_the_command_that_users_ids_groups_home_and_files(hotline, sp
     spin.chmod(0o700)
     refusal = hotline.run("record", "--user", user.pw_uid, spin, status=126).stderr
     assert "the user of --user cannot run" in refusal
+
+
+@pytest.mark.parametrize(
+    "has_service, owner, cause",
+    [
+        (False, "daemon", "only the service"),
+        (True, "root", "not that user's"),
+        (True, "daemon", ""),
+    ],
+)
+def test_paused_warns_if_the_user_could_not_resume(service, has_service, owner, cause):
+    if has_service:
+        service.start_daemon()
+    for program in "hotlined", "hotline-worker":
+        Path(program).symlink_to(service.build / program)
+    sudo = {"SUDO_UID": str(pwd.getpwnam(owner).pw_uid)}
+    command = "record", "--paused", "--user", "daemon", service.client, "resume"
+    result = service.run(*command, env=sudo, status=1 if cause else 0)
+
+    assert ("cannot run `hotline resume` as daemon" in result.stderr) == bool(cause)
+    assert cause in result.stderr
+
+
+def test_a_parent_that_waits_for_its_children_is_told_of_them_and_not_of_threads(
+    hotline, processes, phases
+):
+    target = start_grandparent(processes, phases)
+    hotline.run("start", "-p", target.pid)
+    wait_for(lambda: hotline.session()["duration_s"] > 0.5)
+    hotline.run("stop")
+    report = hotline.run("report").stdout
+
+    assert "record with --children to see their work" in report and "--threads" not in report
 
 
 @pytest.mark.once

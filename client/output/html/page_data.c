@@ -115,7 +115,8 @@ static json_t *describe_file(struct packing *packing, uint32_t id)
 {
         const struct file_row *row = &packing->session->files.items[id];
 
-        return json_pack("{so sb}", "path", json_printable(row->path), "isNewer", row->is_newer);
+        return json_pack("{so sb so}", "path", json_printable(row->path), "isNewer", row->is_newer,
+                         "guessedPath", json_printable(row->guessed_path ?: ""));
 }
 
 static json_t *describe_thread(struct packing *packing, uint32_t id)

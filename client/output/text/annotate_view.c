@@ -54,6 +54,11 @@ static void write_caption(const struct profile *profile, const struct annotated_
         }
 
         terminal_line(terminal, STYLE_DIM, "%s", file->path);
+        if (file->guessed_path)
+                terminal_line(terminal, STYLE_DIM,
+                              "note: its text was taken from %s; if that is another file, `hotline "
+                              "symbolize --source-dir DIR` replaces it",
+                              file->guessed_path);
         if (file->is_newer)
                 terminal_line(terminal, STYLE_WARM,
                               "note: this file is newer than the %s, so its lines may not match",
@@ -199,12 +204,13 @@ static int write_listing(const struct annotate_view *view, const struct annotate
         struct assembly_view assembly = assembly_view_of(view, code);
         _cleanup_(listing_free) struct listing listing = { 0 };
         _cleanup_vector_ string_vector notes = { 0 };
+        _cleanup_(arena_free) struct arena arena = { 0 };
 
         int r = listing_fill(&listing, &assembly);
         if (r < 0)
                 return r;
 
-        r = assembly_notes(&assembly, &notes);
+        r = assembly_notes(&assembly, &arena, &notes);
         if (r < 0)
                 return r;
 

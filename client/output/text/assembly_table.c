@@ -361,18 +361,35 @@ static int add_note(string_vector *notes, const char *text)
         return vector_push(notes, text);
 }
 
+int note_guessed_source(const struct file_row *file, struct arena *arena, string_vector *notes)
+{
+        if (!file->guessed_path)
+                return 0;
+
+        const char *text = arena_printf(arena, "the text of %s was taken from %s", file->path,
+                                        file->guessed_path);
+        return text ? add_note(notes, text) : -ENOMEM;
+}
+
 static int add_part_notes(const struct assembly_view *view, const struct assembly_part *part,
-                          string_vector *notes)
+                          struct arena *arena, string_vector *notes)
 {
         const struct session *session = view->profile->session;
         bool has_lines = false, is_newer = false;
+        uint32_t last_file_id = 0;
 
         for (uint32_t i = part->first_row; i < part->end_row; i++) {
                 const struct assembly_row *row = &view->assembly->rows.items[i];
                 uint32_t file_id = assembly_location(view->profile, row).file_id;
 
-                has_lines |= file_id != 0;
+                if (file_id == 0 || file_id == last_file_id)
+                        continue;
+
+                last_file_id = file_id;
+                has_lines = true;
                 is_newer |= session->files.items[file_id].is_newer != 0;
+                if (note_guessed_source(&session->files.items[file_id], arena, notes) < 0)
+                        return -ENOMEM;
         }
 
         const char *missing = NULL;
@@ -397,10 +414,10 @@ static int add_part_notes(const struct assembly_view *view, const struct assembl
                         "a source file is newer than the binary, so its lines may not match");
 }
 
-int assembly_notes(const struct assembly_view *view, string_vector *notes)
+int assembly_notes(const struct assembly_view *view, struct arena *arena, string_vector *notes)
 {
         vector_foreach(part, &view->assembly->parts) {
-                int r = add_part_notes(view, part, notes);
+                int r = add_part_notes(view, part, arena, notes);
                 if (r < 0)
                         return r;
         }

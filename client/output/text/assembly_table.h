@@ -32,5 +32,8 @@ int listing_write(const struct listing *listing, const struct terminal *terminal
 void assembly_table_add(struct table_data *table, const struct assembly_view *view);
 
 /* Adds what a reader must be told about the listing, such as why there is no code. The text is
- * static. */
-int assembly_notes(const struct assembly_view *view, string_vector *notes);
+ * static, or in the arena. */
+int assembly_notes(const struct assembly_view *view, struct arena *arena, string_vector *notes);
+
+/* Adds where the file's text is from, if that is a guess and the notes do not say so yet. */
+int note_guessed_source(const struct file_row *file, struct arena *arena, string_vector *notes);

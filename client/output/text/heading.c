@@ -26,13 +26,20 @@ static void append_slowdown(struct trust_text *out, double slowdown)
 
         if (slowdown >= overwhelming)
                 append(out,
-                       "; nearly all of the time is probes: slowdown %.0fx or more, times are "
-                       "distorted",
+                       "; nearly all of the time is probes: slowdown %.0fx or more averaged over "
+                       "the "
+                       "run, times are distorted",
                        floor(slowdown));
         else if (slowdown >= notable)
-                append(out, "; probes: slowdown %.1fx or more, times are distorted", slowdown);
+                append(out,
+                       "; probes: slowdown %.1fx or more averaged over the run, times are "
+                       "distorted",
+                       slowdown);
         else if (slowdown > 0)
-                append(out, "; probes: slowdown %.2fx, times are a little distorted", slowdown);
+                append(out,
+                       "; probes: slowdown %.2fx averaged over the run, times are a little "
+                       "distorted",
+                       slowdown);
         else if (isnan(slowdown))
                 append(out, "; probes: slowdown unknown, times are distorted");
 }
@@ -149,13 +156,33 @@ static void write_sum(const struct profile *profile, const struct terminal *term
                       filter_selects(profile->filter) ? "what is selected" : "all threads");
 }
 
-static const char *why_no_samples(const struct session *session)
+/* Whether the measured CPU time is so short that chance may have left it without a sample. */
+static bool is_too_brief_to_sample(const struct session_row *row)
 {
+        const double most_expected_samples = 10;
+
+        return row->cpu_time_ns != NOT_MEASURED &&
+               (double)row->cpu_time_ns / NS_PER_S * row->frequency < most_expected_samples;
+}
+
+struct trust_text heading_no_samples(const struct profile *profile)
+{
+        const struct session *session = profile->session;
+        const struct session_row *row = &session->row;
+        struct trust_text out = { .text = "no samples" };
+
         if (session_is_live(session))
-                return " yet";
-        if (session->covered_ns == 0 && session->row.duration_ns > 0)
-                return ": sampling was paused all the time";
-        return ": the target used almost no CPU time";
+                append(&out, " yet");
+        else if (profile->trust.lost > 0)
+                append(&out, ": all were lost");
+        else if (session->covered_ns == 0 && row->duration_ns > 0)
+                append(&out, ": sampling was paused all the time");
+        else if (text_equal(row->state, "interrupted"))
+                append(&out, " were saved before the recording was interrupted");
+        else if (is_too_brief_to_sample(row))
+                append(&out, ": what was recorded used %s of CPU time",
+                       format_seconds((double)row->cpu_time_ns / NS_PER_S).text);
+        return out;
 }
 
 static void write_selection(const struct profile *profile, const struct terminal *terminal)
@@ -171,8 +198,7 @@ static void write_selection(const struct profile *profile, const struct terminal
                               format_seconds((double)bucket_ns / NS_PER_S).text);
 
         if (trust->samples == 0) {
-                terminal_line(terminal, STYLE_PLAIN, "no samples%s",
-                              why_no_samples(profile->session));
+                terminal_line(terminal, STYLE_PLAIN, "%s", heading_no_samples(profile).text);
                 return;
         }
         if (profile->shown.samples == 0) {
@@ -377,13 +403,16 @@ json_t *heading_to_json(const struct profile *profile)
         return json_from_members(members, ARRAY_SIZE(members));
 }
 
-static void suggest_threads(const struct session *session, const struct terminal *terminal)
+/* A server's first process mostly waits while its children work, and its waits would say nothing.
+ */
+static void explain_idle_target(const struct session *session, const struct terminal *terminal)
 {
-        terminal_line(
-                terminal, STYLE_PLAIN,
-                "the target used %s of CPU time in %s; record with --threads to see its waits",
-                format_seconds((double)session->row.cpu_time_ns / NS_PER_S).text,
-                format_seconds((double)session->covered_ns / NS_PER_S).text);
+        terminal_line(terminal, STYLE_PLAIN, "the target used %s of CPU time in %s%s",
+                      format_seconds((double)session->row.cpu_time_ns / NS_PER_S).text,
+                      format_seconds((double)session->covered_ns / NS_PER_S).text,
+                      session->row.left_out_children
+                              ? ", without its children; record with --children to see their work"
+                              : "; record with --threads to see its waits");
 }
 
 int view_write(const struct profile *profile, const struct table_data *table,
@@ -399,7 +428,7 @@ int view_write(const struct profile *profile, const struct table_data *table,
         write_lines(profile, /* label= */ "", terminal);
         if (!profile->session->origin.inputs && profile->session->row.number &&
             wall_time_is_unexplained(profile->session))
-                suggest_threads(profile->session, terminal);
+                explain_idle_target(profile->session, terminal);
         fputc('\n', terminal->file);
         return table_write_text(table, terminal);
 }

@@ -17,6 +17,9 @@ struct trust_text {
 };
 struct trust_text heading_trust(const struct trust *trust);
 
+/* "no samples", with the cause if the session shows one. */
+struct trust_text heading_no_samples(const struct profile *profile);
+
 /* What the stacks are called that the frame filters keep: "the stacks that match". */
 const char *heading_shown_stacks(const struct filter *filter);
 

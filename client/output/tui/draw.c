@@ -124,7 +124,8 @@ static void draw_path(struct pen *pen, const struct browser *browser)
         put(pen, STYLE_HOT, /* is_reversed= */ false, " %s%s", first ? "…" : "", path);
 }
 
-static const char *why_empty(const struct browser *browser)
+/* The result may be in `buffer`. */
+static const char *why_empty(const struct browser *browser, struct trust_text *buffer)
 {
         const struct visit *visit = browser_visit(browser);
         const struct profile *profile = browser->profile;
@@ -133,10 +134,10 @@ static const char *why_empty(const struct browser *browser)
                 return browser->problem.message;
         if (visit->search[0] && sheet_is_list(visit->topic.kind))
                 return "nothing matches the search";
-        if (profile->trust.samples == 0)
-                return feed_is_live(browser->feed)
-                               ? "no samples yet"
-                               : "no samples: the target used almost no CPU time";
+        if (profile->trust.samples == 0) {
+                *buffer = heading_no_samples(profile);
+                return buffer->text;
+        }
         if (browser->shows_recent)
                 return "no samples here in the last seconds; w shows the whole recording";
         return profile->shown.samples ? "no samples here" : "no samples match the filters";
@@ -150,7 +151,8 @@ static void draw_rows(struct pen *pen, struct browser *browser, size_t room)
         assert(room > 0);
 
         if (count == 0) {
-                put(pen, STYLE_PLAIN, /* is_reversed= */ false, " %s", why_empty(browser));
+                struct trust_text buffer;
+                put(pen, STYLE_PLAIN, /* is_reversed= */ false, " %s", why_empty(browser, &buffer));
                 return;
         }
         if (room > 1) {

@@ -238,6 +238,12 @@ static int build_source(struct builder *builder)
                         add_source_line(builder, &(struct annotated_line){ .text = "..." },
                                         STYLE_DIM);
 
+                if (!above || above->file_id != line->file_id) {
+                        r = note_guessed_source(file, &builder->out->arena, &builder->out->notes);
+                        if (r < 0)
+                                return r;
+                }
+
                 add_source_line(builder, line, STYLE_PLAIN);
                 lacks_text |= !line->text;
                 is_newer |= file->is_newer != 0;
@@ -289,7 +295,7 @@ static int build_assembly(struct builder *builder, struct error *err)
         if (r < 0)
                 return r;
 
-        r = assembly_notes(&view, &builder->out->notes);
+        r = assembly_notes(&view, &builder->out->arena, &builder->out->notes);
         if (r < 0)
                 return r;
 

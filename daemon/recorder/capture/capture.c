@@ -24,6 +24,7 @@ struct capture {
         uint64_t start_ns;
         uint64_t changes_until_ns;
         uint64_t next_hotplug_check_ns;
+        bool is_enabled;
         bool has_overrun; /* the counters were stopped well after sampling was */
 };
 
@@ -199,6 +200,7 @@ uint64_t capture_start(struct capture *capture, struct stream_sink sink, bool en
         assert(capture->start_ns == 0);
 
         capture->sink = sink;
+        capture->is_enabled = enabled;
         cpu_events_enable(capture->events, enabled);
         counters_enable(capture->counters, enabled);
 
@@ -214,13 +216,26 @@ void capture_align(struct capture *capture, uint64_t origin_ns)
         sampler_set_origin(capture->sampler, origin_ns);
 }
 
-void capture_enable(struct capture *capture, bool enabled)
+/* BPF ends the sampling on time, but the counters run until the recorder gets to stop them. */
+static void check_overrun(struct capture *capture)
 {
         uint64_t duration_ns = capture->plan->duration_ns;
+        uint64_t elapsed_ns = now_ns() - capture->start_ns;
+        if (!duration_ns || elapsed_ns <= duration_ns + duration_ns / 50 + 5 * NS_PER_MS)
+                return;
 
-        capture->has_overrun =
-                duration_ns &&
-                now_ns() - capture->start_ns > duration_ns + duration_ns / 50 + 5 * NS_PER_MS;
+        capture->has_overrun = true;
+        notes_add(&capture->plan->notes,
+                  "totals are estimates from the samples: the recorder was held up, and could not "
+                  "stop its counters when the time was up");
+}
+
+void capture_enable(struct capture *capture, bool enabled)
+{
+        if (capture->is_enabled)
+                check_overrun(capture);
+
+        capture->is_enabled = enabled;
         sampler_enable(capture->sampler, enabled);
         counters_enable(capture->counters, enabled);
         cpu_events_enable(capture->events, enabled);

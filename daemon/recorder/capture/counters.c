@@ -296,6 +296,10 @@ static void read_range(const struct counters *counters, size_t first, size_t end
                 is_whole &= add_total(counters, counter, &sums[counter->event]) == 0;
         }
 
+        if (end > first && !is_whole)
+                notes_add(&counters->plan->notes,
+                          "totals are estimates from the samples: a counter could not be read");
+
         out->cpu_time_ns = is_whole ? sums[CPU_TIME].count : busy_so_far_ns(counters);
         for (size_t event = 0; event < counters->plan->events.count; event++) {
                 const struct event_reading *sum =

@@ -45,6 +45,8 @@ struct counting {
         VECTOR(struct wanted_probes) wanted;
         link_vector spent_links; /* to be detached together */
         bool has_begun;          /* so what is probed from now on may have run already */
+        uint64_t end_ns;         /* of the recording, or UINT64_MAX */
+        bool is_paused;          /* what is wanted then waits, even if it is planned */
         bool has_stopped;
 };
 
@@ -307,15 +309,15 @@ static int attach(struct counting *counting, struct wanted_probes wanted, struct
 
         int r = uprobes_attach(counting->uprobes, binary->fd, wanted.pid, &binary->offsets,
                                binary->first_probe, &probed->links);
+        if (r == -ESRCH)
+                return 0; /* if it ran while others were counted, want() has marked the binary */
         if (r < 0) {
                 binary->is_partial = true;
-                if (r == -ESRCH)
-                        return 0;
                 return error_system(err, r, "cannot put probes on %s",
                                     binary->binary->named.row.name);
         }
 
-        binary->was_attached = true;
+        binary->was_in_time = true;
         return 0;
 }
 
@@ -350,7 +352,10 @@ static int attach_planned(struct counting *counting, struct error *err)
 
         /* A failure does not end the loop, which has to leave the list whole. */
         vector_foreach(wanted, &counting->wanted) {
-                if (!wanted->binary->is_planned)
+                struct probed_binary *binary = wanted->binary;
+
+                binary->was_in_time |= binary->is_planned && counting->is_paused;
+                if (!binary->is_planned || counting->is_paused)
                         counting->wanted.items[kept++] = *wanted;
                 else if (r >= 0)
                         r = tolerate(counting, attach(counting, *wanted, err), err);
@@ -391,6 +396,7 @@ int counting_new(const struct record_request *request, struct pipeline *pipeline
 
         struct planning *planning = &counting->planning;
         counting->tracker = pipeline_tracker(pipeline);
+        counting->is_paused = request->starts_paused;
         counting->sink =
                 (struct count_sink){ .writer = writer, .frames = pipeline_frames(pipeline) };
         *planning = (struct planning){
@@ -423,10 +429,59 @@ int counting_new(const struct record_request *request, struct pipeline *pipeline
         return 0;
 }
 
-void counting_enable(struct counting *counting, bool enabled)
+void counting_start(struct counting *counting, uint64_t start_ns)
 {
-        if (counting && !counting->has_stopped)
-                uprobes_enable(counting->uprobes, enabled);
+        if (!counting)
+                return;
+
+        uint64_t duration_ns = counting->planning.request->duration_ns;
+        counting->end_ns = duration_ns ? start_ns + duration_ns : UINT64_MAX;
+        if (!counting->is_paused)
+                uprobes_count_until(counting->uprobes, counting->end_ns);
+}
+
+static void detach_all(struct counting *counting)
+{
+        uprobes_end_epoch(counting->uprobes);
+        hashmap_foreach(entry, &counting->processes)
+                spend_links(counting, hashmap_pointer(entry));
+        uprobes_detach(counting->uprobes, &counting->spent_links);
+}
+
+int counting_pause(struct counting *counting)
+{
+        if (!counting || counting->has_stopped)
+                return 0;
+
+        detach_all(counting);
+        counting->is_paused = true;
+
+        counting->wanted.count = 0;
+        hashmap_foreach(entry, &counting->processes) {
+                const struct probed_process *process = hashmap_pointer(entry);
+
+                hashmap_foreach(binary_entry, &process->binaries) {
+                        struct wanted_probes wanted = { .binary = hashmap_pointer(binary_entry),
+                                                        .pid = entry->key };
+                        if (vector_push(&counting->wanted, wanted) < 0)
+                                return -ENOMEM;
+                }
+        }
+        return 0;
+}
+
+int counting_resume(struct counting *counting)
+{
+        if (!counting || counting->has_stopped)
+                return 0;
+
+        counting->is_paused = false;
+        int r = counting_follow(counting);
+        if (r < 0)
+                return r;
+
+        uprobes_count_until(counting->uprobes, counting->end_ns);
+        return 0;
 }
 
 int counting_follow(struct counting *counting)
@@ -588,6 +643,7 @@ static int store(struct counting *counting, bool is_last)
                 return r;
 
         vector_foreach(binary, &planning->binaries) {
+                probed_binary_notice_copy(*binary, counting->sink.writer);
                 r = probed_binary_store(*binary, planning->states, &counting->sink);
                 if (r < 0)
                         return r;
@@ -629,7 +685,7 @@ static void note_what_is_missing(const struct counting *counting)
         vector_foreach(entry, &planning->binaries) {
                 const struct probed_binary *binary = *entry;
 
-                if (binary->was_attached)
+                if (binary->was_in_time)
                         probed_binary_note_idle_ifuncs(binary, planning->states, writer);
                 else if (binary->offsets.count)
                         note_too_brief(writer, binary->binary->named.row.name);
@@ -647,13 +703,8 @@ static void note_what_is_missing(const struct counting *counting)
 
 void counting_remove_probes(struct counting *counting)
 {
-        if (!counting)
-                return;
-
-        counting_enable(counting, /* enabled= */ false);
-        hashmap_foreach(entry, &counting->processes)
-                spend_links(counting, hashmap_pointer(entry));
-        uprobes_detach(counting->uprobes, &counting->spent_links);
+        if (counting)
+                detach_all(counting);
 }
 
 int counting_stop(struct counting *counting, bool is_early)
@@ -661,7 +712,7 @@ int counting_stop(struct counting *counting, bool is_early)
         if (!counting || counting->has_stopped)
                 return 0;
 
-        counting_enable(counting, /* enabled= */ false);
+        uprobes_count_until(counting->uprobes, /* time_ns= */ 0);
         counting->has_stopped = true;
         vector_foreach(binary, &counting->planning.binaries)
                 (*binary)->is_partial |= is_early;

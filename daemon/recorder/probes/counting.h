@@ -16,7 +16,13 @@ int counting_new(const struct record_request *request, struct pipeline *pipeline
 void counting_free(struct counting *counting);
 DEFINE_CLEANUP(struct counting *, counting_free)
 
-void counting_enable(struct counting *counting, bool enabled);
+/* Counts from now on, unless the recording starts paused, and no longer than its duration. */
+void counting_start(struct counting *counting, uint64_t start_ns);
+
+/* A hit costs as much whether it is counted or not, so a pause takes the probes off, and they are
+ * put back before counting_resume() returns. That needs the changes so far. */
+int counting_pause(struct counting *counting);
+int counting_resume(struct counting *counting);
 
 /* Probes new processes and libraries. Needed after changes, and when the descriptor is readable. */
 int counting_follow(struct counting *counting);

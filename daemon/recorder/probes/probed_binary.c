@@ -154,12 +154,32 @@ static int store_function(const struct probed_binary *probed,
         return 0;
 }
 
+void probed_binary_notice_copy(struct probed_binary *probed, struct session_writer *writer)
+{
+        const struct binary *binary = probed->binary;
+        if (probed->is_copied || binary->copied_end == 0)
+                return;
+
+        vector_foreach(function, &probed->plan.functions) {
+                if (function->sites.count == 0 || function->file_offset < binary->copied_start ||
+                    function->file_offset >= binary->copied_end)
+                        continue;
+
+                probed->is_copied = probed->is_partial = true;
+                session_writer_note(writer,
+                                    "code of %s, such as %.200s, was remapped to anonymous memory, "
+                                    "where it cannot be counted: probes are set in files",
+                                    binary->named.row.name, function->name);
+                return;
+        }
+}
+
 int probed_binary_store(struct probed_binary *probed, const struct probe_state *states,
                         const struct count_sink *sink)
 {
         states += probed->first_probe;
         uint64_t hits = sum_hits(states, probed->offsets.count) + 1;
-        if (!probed->was_attached ||
+        if (!probed->was_in_time ||
             (hits == probed->stored_hits && probed->is_partial == probed->is_stored_as_partial))
                 return 0;
         probed->stored_hits = hits;

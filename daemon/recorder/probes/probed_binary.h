@@ -13,7 +13,8 @@ struct probed_binary {
         struct hashmap hit_offsets; /* the set of those that a sample has during a hit */
         uint32_t first_probe;
 
-        bool was_attached;
+        bool was_in_time; /* it has been attached to a process, or only a pause kept it off */
+        bool is_copied;   /* a counted function is in anonymous memory in some process */
         bool is_partial;
         bool is_stored_as_partial;
         uint64_t stored_hits; /* their sum plus one when they were last stored, or 0 */
@@ -31,6 +32,9 @@ struct count_sink {
         struct frames *frames;
         uint32_t source_id;
 };
+
+/* Makes the counts partial, with a note, once a counted function has been remapped. */
+void probed_binary_notice_copy(struct probed_binary *probed, struct session_writer *writer);
 
 /* Writes the counts so far, if they have changed. */
 int probed_binary_store(struct probed_binary *probed, const struct probe_state *states,

@@ -29,6 +29,7 @@ struct uprobes {
         struct probes_bpf *bpf;
         struct probe_state *states;
         size_t states_size;
+        uint16_t epoch;
         long event_type;       /* for perf_event_open(), or 0 where there is uprobe_multi */
         VECTOR(pid_t) closers; /* the children of uprobes_detach() that are not yet reaped */
 };
@@ -114,6 +115,8 @@ static int load(struct uprobes *uprobes, struct target_filter filter, uint32_t c
 int uprobes_load(struct target_filter filter, uint32_t capacity, struct uprobes **out,
                  struct error *err)
 {
+        assert(capacity <= UINT16_MAX); /* a number must fit in a cookie */
+
         _cleanup_(uprobes_freep) struct uprobes *uprobes = calloc(1, sizeof(*uprobes));
         if (!uprobes)
                 return error_no_memory(err);
@@ -164,11 +167,20 @@ struct probe_state *uprobes_states(struct uprobes *uprobes)
         return uprobes->states;
 }
 
-void uprobes_enable(struct uprobes *uprobes, bool enabled)
+void uprobes_count_until(struct uprobes *uprobes, uint64_t time_ns)
 {
-        int r = bpf_map_update_elem(bpf_map__fd(uprobes->bpf->maps.data), &(uint32_t){ 0 },
-                                    &(struct probes_bpf__data){ .is_counting = enabled }, BPF_ANY);
-        log_ignored(r, /* err= */ NULL, "turning the probes %s", enabled ? "on" : "off");
+        struct probes_bpf__data data = { .counts_until_ns = time_ns,
+                                         .current_epoch = uprobes->epoch };
+
+        int r = bpf_map_update_elem(bpf_map__fd(uprobes->bpf->maps.data), &(uint32_t){ 0 }, &data,
+                                    BPF_ANY);
+        log_ignored(r, /* err= */ NULL, "turning the probes %s", time_ns ? "on" : "off");
+}
+
+void uprobes_end_epoch(struct uprobes *uprobes)
+{
+        uprobes->epoch++;
+        uprobes_count_until(uprobes, /* time_ns= */ 0);
 }
 
 bool uprobes_outlive_main_thread(const struct uprobes *uprobes)
@@ -208,7 +220,7 @@ int uprobes_attach(struct uprobes *uprobes, int fd, uint32_t pid, const u64_vect
         if (vector_reserve(links, link_count) < 0 || vector_extend_to(&cookies, offsets->count) < 0)
                 return -ENOMEM;
         for (uint32_t i = 0; i < offsets->count; i++)
-                cookies.items[i] = probe_cookie(pid, first + i);
+                cookies.items[i] = probe_cookie(pid, uprobes->epoch, first + i);
 
         for (size_t i = 0; i < link_count; i++) {
                 int link =

@@ -9,7 +9,7 @@ typedef VECTOR(int) link_vector;
 
 struct uprobes;
 
-/* Probes are numbered below `capacity`. Nothing is counted until uprobes_enable(). */
+/* Probes are numbered below `capacity`. Nothing is counted before uprobes_count_until(). */
 int uprobes_load(struct target_filter filter, uint32_t capacity, struct uprobes **out,
                  struct error *err);
 void uprobes_free(struct uprobes *uprobes);
@@ -18,7 +18,12 @@ DEFINE_CLEANUP(struct uprobes *, uprobes_free)
 /* By number. Set a probe's action before it is attached. */
 struct probe_state *uprobes_states(struct uprobes *uprobes);
 
-void uprobes_enable(struct uprobes *uprobes, bool enabled);
+/* Hits are counted from now until `time_ns`. So 0 stops the counting. */
+void uprobes_count_until(struct uprobes *uprobes, uint64_t time_ns);
+
+/* Stops the counting, and for the links that have been made so far, for good. They can then be
+ * detached and made again without waiting for the kernel to remove them. */
+void uprobes_end_epoch(struct uprobes *uprobes);
 
 /* Without uprobe_multi, a process's probes go when its main thread does. */
 bool uprobes_outlive_main_thread(const struct uprobes *uprobes);

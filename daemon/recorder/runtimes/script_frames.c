@@ -120,11 +120,14 @@ static int use_room(struct script_frames *frames, const struct finding *finding,
 static struct shared_view *choose_view(const struct script_frames *frames,
                                        const struct process *process, const struct sample *sample)
 {
-        uid_t uid = frames->settings.is_privileged ? sample->scripts->uid : frames->settings.owner;
+        const struct script_frames_settings *settings = &frames->settings;
+        uid_t uid = settings->is_privileged ? sample->scripts->uid : settings->owner->uid;
 
         if (!process->view || process->view->view.rights.uid == uid)
                 return shared_view_hold(process->view);
-        return shared_view_as_user(process->view, uid);
+        if (settings->is_privileged)
+                return shared_view_as_user(process->view, uid);
+        return shared_view_with_rights(process->view, settings->owner);
 }
 
 /* A line in another file than its function's goes with that file's module, so that a script has one

@@ -12,7 +12,7 @@ struct script_frames_settings {
         const struct interpreters *interpreters;
         struct worker *worker; /* for those */
         bool is_privileged;    /* if not, every file is opened as `owner` */
-        uid_t owner;
+        const struct rights *owner;
 };
 
 struct script_frames;

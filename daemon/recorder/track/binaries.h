@@ -14,6 +14,10 @@ struct binary {
         uint64_t inode_generation; /* 0 until a mapping has told it */
         bool is_mapped;            /* as the tracker last found */
 
+        /* The offsets in the file between which some process has its code in anonymous memory. */
+        uint64_t copied_start;
+        uint64_t copied_end; /* 0 if none has */
+
         struct hashmap frames; /* for stacks/frames.c */
 
         /* For stacks/unwind_rows.c. */

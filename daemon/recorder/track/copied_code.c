@@ -106,3 +106,16 @@ void copied_code_prove(struct mapping *mapping, uint32_t tid)
                 return;
         }
 }
+
+void copied_code_mark_binary(const struct mapping *mapping)
+{
+        struct binary *binary = mapping->binary ?: mapping->original.binary;
+        uint64_t bias =
+                mapping->binary ? mapping->start - mapping->file_offset : mapping->original.bias;
+        if (!binary)
+                return;
+
+        uint64_t start = mapping->start - MIN(bias, mapping->start);
+        binary->copied_start = binary->copied_end ? MIN(binary->copied_start, start) : start;
+        binary->copied_end = MAX(binary->copied_end, mapping->end - bias);
+}

@@ -11,3 +11,7 @@ void copied_code_find_original(struct mapping *mapping, const struct address_spa
 /* Makes `mapping` one of its `original` if thread `tid` has that file's bytes there. It may cut the
  * mapping to the part that the file has. */
 void copied_code_prove(struct mapping *mapping, uint32_t tid);
+
+/* After copied_code_prove(): tells the binary, if there is one, which part of it the anonymous
+ * `mapping` stands for, whether or not the bytes are the same. */
+void copied_code_mark_binary(const struct mapping *mapping);

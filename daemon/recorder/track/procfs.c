@@ -234,9 +234,9 @@ int shared_view_update(struct shared_view **view, uint32_t tid, struct file_acce
         return 0;
 }
 
-struct shared_view *shared_view_as_user(const struct shared_view *view, uid_t uid)
+struct shared_view *shared_view_with_rights(const struct shared_view *view,
+                                            const struct rights *rights)
 {
-        const gid_t no_group = 65534;
         struct shared_view *shared = new_view(fcntl(view->view.root_fd, F_DUPFD_CLOEXEC, 0),
                                               fcntl(view->namespace_fd, F_DUPFD_CLOEXEC, 0));
 
@@ -245,8 +245,16 @@ struct shared_view *shared_view_as_user(const struct shared_view *view, uid_t ui
 
         shared->view.access = view->view.access;
         shared->view.root = view->view.root;
-        shared->view.rights = (struct rights){ .uid = uid, .gid = no_group };
+        shared->view.rights = *rights;
         return shared;
+}
+
+struct shared_view *shared_view_as_user(const struct shared_view *view, uid_t uid)
+{
+        /* A process must have some gid. Files do belong to nogroup, and on NFS to -2. */
+        const gid_t unused_group = (gid_t)-3;
+
+        return shared_view_with_rights(view, &(struct rights){ .uid = uid, .gid = unused_group });
 }
 
 struct shared_view *shared_view_hold(struct shared_view *view)

@@ -49,7 +49,11 @@ struct shared_view {
 /* Points `*view`, which may be NULL, at the task's current root and rights. */
 int shared_view_update(struct shared_view **view, uint32_t tid, struct file_access *access);
 
-/* The same root, with the rights of a user and no groups. NULL if that fails. */
+/* The same root, with other rights. NULL if that fails. */
+struct shared_view *shared_view_with_rights(const struct shared_view *view,
+                                            const struct rights *rights);
+
+/* The same for a user whose groups are not known, and who so gets the rights of no group. */
 struct shared_view *shared_view_as_user(const struct shared_view *view, uid_t uid);
 
 /* Both accept NULL. */

@@ -1,7 +1,8 @@
 #include "daemon/recorder/track/source_folders.h"
 
-int source_folders_open(struct source_folders *folders, const char *lines, uid_t user,
-                        struct file_access *access, struct source_search *out)
+int source_folders_open(struct source_folders *folders, const char *lines,
+                        const struct rights *user, struct file_access *access,
+                        struct source_search *out)
 {
         struct shared_view *own = NULL;
 
@@ -20,7 +21,7 @@ int source_folders_open(struct source_folders *folders, const char *lines, uid_t
         if (r < 0)
                 return r;
 
-        folders->view = shared_view_as_user(own, user);
+        folders->view = shared_view_with_rights(own, user);
         shared_view_release(own);
         if (!folders->view)
                 return -ENOMEM;

@@ -11,6 +11,7 @@ struct source_folders {
 };
 
 /* `folders` starts zeroed, and must outlive `out`. `lines` has a path on each line, or is NULL. */
-int source_folders_open(struct source_folders *folders, const char *lines, uid_t user,
-                        struct file_access *access, struct source_search *out);
+int source_folders_open(struct source_folders *folders, const char *lines,
+                        const struct rights *user, struct file_access *access,
+                        struct source_search *out);
 void source_folders_free(struct source_folders *folders);

@@ -69,6 +69,7 @@ static int apply_map(struct tracker *tracker, struct process *process, const str
                 if (!original.binary)
                         copied_code_find_original(&mapping, &process->space);
                 copied_code_prove(&mapping, map->tid);
+                copied_code_mark_binary(&mapping);
         }
 
         runtime_notice_binary(&process->runtime, map->text, map->tid);

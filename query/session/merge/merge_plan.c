@@ -339,6 +339,7 @@ static int describe_recording(struct merge_plan *plan, struct error *err)
                 if (session_state_is_live(file->row.state))
                         row->state = file->row.state;
                 row->lost_mapping_records += file->row.lost_mapping_records;
+                row->left_out_children = MAX(row->left_out_children, file->row.left_out_children);
                 row->bucket_ns = MAX(row->bucket_ns, file->row.bucket_ns);
                 row->stores_source = row->stores_source || file->row.stores_source;
                 keep_if_equal(&row->target, file->row.target, "several targets");

@@ -137,6 +137,19 @@ static uint32_t map_binary(struct mapping *mapping, uint32_t id)
         return mapping->binaries.items[id];
 }
 
+/* The merged file has lines of each input, so it has the doubts about each. */
+static void add_doubts(struct row_pool *pool, uint32_t merged_id, const struct file_row *input)
+{
+        struct file_row *merged = row_pool_row(pool, TABLE_FILES, file_row, merged_id);
+
+        merged->is_newer |= input->is_newer;
+        if (merged->guessed_path || !input->guessed_path)
+                return;
+
+        merged->guessed_path = arena_strdup(&pool->rows.arena, input->guessed_path);
+        pool->has_failed |= !merged->guessed_path;
+}
+
 static uint32_t map_file(struct mapping *mapping, uint32_t id)
 {
         if (!id || mapping->files.items[id])
@@ -149,8 +162,7 @@ static uint32_t map_file(struct mapping *mapping, uint32_t id)
 
         uint32_t merged = row_pool_intern(mapping->pool, TABLE_FILES, &row);
         if (merged)
-                row_pool_row(mapping->pool, TABLE_FILES, file_row, merged)->is_newer |=
-                        row.is_newer;
+                add_doubts(mapping->pool, merged, &row);
         return mapping->files.items[id] = merged;
 }
 

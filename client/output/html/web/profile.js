@@ -65,7 +65,8 @@ import { unpack, unpackIds, unpackSteps } from "./unpack.js";
  *   aliases: ?string}} FunctionRow Its other names, a line each.
  * @typedef {{name: string, path: ?string, isKernel: boolean, isFile: boolean, script: ?string}}
  *   ModuleRow
- * @typedef {{path: string, isNewer: boolean, lines: Map<number, string>, key: string}} FileRow
+ * @typedef {{path: string, isNewer: boolean, guessedPath: string, lines: Map<number, string>,
+ *   key: string}} FileRow
  * @typedef {{name: string, label: string, tid: number, process: number}} ThreadRow The label is
  *   what `hotline threads` calls it, or else its name.
  *
@@ -180,9 +181,10 @@ export async function loadContents(json) {
     data.schedule ? Schedule.load(data.schedule) : null,
   ]);
 
+  const noFile = { path: "", isNewer: false, guessedPath: "" };
   /** @type {FileRow[]} */
   const files = withKeys(
-    [{ path: "", isNewer: false }, ...data.files].map((file) => ({ ...file, lines: new Map() })),
+    [noFile, ...data.files].map((file) => ({ ...file, lines: new Map() })),
     ({ path }) => hashText(path).toString(36)
   );
   for (const [file, line, text] of data.source) files[file].lines.set(line, text);

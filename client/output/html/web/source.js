@@ -49,7 +49,7 @@ class SourceView {
   /** @param {ListedLine} row */
   fileHeading(row) {
     const { files, functions, modules } = this.app.profile;
-    const { path, isNewer, lines } = files[row.file];
+    const { path, isNewer, guessedPath, lines } = files[row.file];
     const { isFile, script } = modules[functions[row.function].module];
     const advice = isFile ? ": add debug files with hotline symbolize, or build it with -g" : "";
     const moved = `newer than its ${script ? "process" : "binary"}: the lines may have moved`;
@@ -57,6 +57,7 @@ class SourceView {
     if (!row.file) return [make("span.label", {}, `No line information${advice}`)];
     return [
       make("span.label", { title: path }, path),
+      guessedPath !== "" && make("span.tag", {}, `its text was taken from ${guessedPath}`),
       isNewer && make("span.tag.warning", {}, moved),
       lines.size === 0 && make("span.tag", {}, "its text is not in the session"),
     ];
