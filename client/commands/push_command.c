@@ -162,7 +162,7 @@ static int push_finished_parts(struct pusher *pusher, const struct session_place
         if (r < 0)
                 return r;
 
-        return push_series_catch_up(&series, pusher, /* may_return= */ false, err);
+        return push_series_catch_up(&series, pusher, /* retries_refused= */ false, err);
 }
 
 /* A range with nothing in it is an error, as it is for a reader, unless other sessions may have it.
@@ -257,7 +257,7 @@ static int find_followed(struct push_series *series, struct pusher *pusher, cons
                 return 0;
 
         if (push_series_is_open(series)) {
-                r = push_series_catch_up(series, pusher, /* may_return= */ true, err);
+                r = push_series_catch_up(series, pusher, /* retries_refused= */ true, err);
                 if (r < 0)
                         return r;
         }
@@ -287,7 +287,7 @@ static int follow(struct pusher *pusher, const char *reference, struct error *er
 
         for (;;) {
                 if (push_series_is_open(&series)) {
-                        r = push_series_catch_up(&series, pusher, /* may_return= */ true, err);
+                        r = push_series_catch_up(&series, pusher, /* retries_refused= */ true, err);
                         if (r < 0)
                                 return r;
                 }

@@ -9,16 +9,16 @@ enum {
 
 struct event_type {
         char name[32];
-        uint32_t perf_type;
         uint64_t perf_config;
+        uint32_t perf_type;
+
+        bool measures_time;      /* its shares are shares of CPU time */
+        bool counts_nanoseconds; /* and its weights are that time itself */
 
         /* About how often it happens on a busy CPU. A hardware event has the first, a software
          * event the second, and a raw event neither. */
         double per_cycle;
         double per_second;
-
-        bool measures_time;      /* its shares are shares of CPU time */
-        bool counts_nanoseconds; /* and its weights are that time itself */
 };
 
 struct event_list {

@@ -20,10 +20,10 @@ enum column_type {
 struct column_schema {
         const char *name;
         size_t offset;
+        const char *(*name_of)(uint32_t value); /* for an enum; NULL beyond its last value */
         enum column_type type;
         bool may_be_null;
         enum table refers_to;
-        const char *(*name_of)(uint32_t value); /* for an enum; NULL beyond its last value */
 
         /* For a column that came after format 1: the format that brought it, and an SQL constant
          * for its value in older files. */

@@ -7,6 +7,10 @@
 
 #include "../recording/burn.h"
 
+#ifndef MINOR
+#define MINOR 9
+#endif
+
 /* NOLINTBEGIN(bugprone-reserved-identifier): these are CPython's names */
 const uint64_t Py_Version = 3 << 24 | MINOR << 16;
 uint64_t PyBaseObject_Type[5] = { [4] = 16 };
