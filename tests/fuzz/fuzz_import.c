@@ -7,7 +7,8 @@
 static void check_indexes(const struct imported *imported)
 {
         vector_foreach(function, &imported->functions)
-                fuzz_check(function->file <= imported->files.count && function->calls <= INT64_MAX);
+                fuzz_check(function->file <= imported->files.count &&
+                           (function->calls <= INT64_MAX || function->calls == NOT_MEASURED));
         vector_foreach(count, &imported->counts)
                 fuzz_check(count->key.function < imported->functions.count &&
                            count->key.file <= imported->files.count &&
