@@ -91,7 +91,7 @@ def test_all_three_on_linux_6_1_in_a_cgroup_and_with_threads(amd64_guest):
     assert having(stacks, r"\bwork;arrayfun;@<anonymous>;element;burn")
 
 
-def test_python_and_r_on_arm64(arm64_guest):
+def test_python_and_r_on_arm64(arm64_guest, folder):
     root = arm64_guest.guest.interpreters()
     r_home, python = root / "usr/lib/R", root / "usr/bin/python3.11"
     files = {
@@ -104,7 +104,7 @@ def test_python_and_r_on_arm64(arm64_guest):
             for name in ("bin/exec/R", "library/base", "library/compiler")
         },
         "shapes.R": SCRIPTS / "shapes.R",
-        "job.py": Path("job.py"),
+        "job.py": folder / "job.py",
     }
     files |= cross.runtime_files(root, [python, r_home / "bin/exec/R", r_home / "lib/libR.so"])
     script = """
@@ -114,7 +114,7 @@ def test_python_and_r_on_arm64(arm64_guest):
         hotline record -e cpu-clock $R_HOME/bin/exec/R --vanilla --no-echo --file=shapes.R
         hotline export --frames script -o /out/r.folded
     """
-    Path("job.py").write_text(
+    files["job.py"].write_text(
         "import _thread\n"
         "def burn(): sum(range(10**6))\n"
         "def other(): burn(); done.release()\n"

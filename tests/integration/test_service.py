@@ -137,7 +137,10 @@ def test_a_reload_applies_limits_and_retention_or_fails_with_the_line(steps):
     assert "hotlined.conf:2: frequency takes a rate" in steps.output("journal")
     steps.output("reload")
     assert "which is 500 Hz" in steps.refusal("limited")
-    assert [row["id"] for row in steps.json("list")["rows"]] == [1, 5, 6]
+
+    # Her second session was made to look old.
+    first, *others = steps.json("list")["rows"]
+    assert (first["id"], [row["name"] for row in others]) == (1, ["crashed", "stopped"])
 
 
 def test_the_journal_says_who_recorded_what(steps):
@@ -145,7 +148,8 @@ def test_the_journal_says_who_recorded_what(steps):
     fields = ("EVENT", "UID", "SESSION", "MODE", "TARGETS")
     told = [tuple(entry.get(f"HOTLINE_{name}") for name in fields) for entry in entries]
 
-    assert ("start", "1000", "5", "attach", steps.files["target"].strip()) in told
+    target = steps.files["target"].strip()
+    assert ("start", "1000", steps.output("start"), "attach", target) in told
     assert ("finish", "1001", "3", "system", "all") in told
     assert ("start", "1001", "4", "cgroup", "/sys/fs/cgroup/system.slice/guest.service") in told
     assert ("refuse", "1001", None, None, None) in told
