@@ -68,6 +68,7 @@ query_sources = files(
   'views/threads/cpu_waits.c',
   'views/threads/critical_path.c',
   'views/threads/findings.c',
+  'views/threads/idle_members.c',
   'views/threads/imbalance.c',
   'views/threads/lock_uses.c',
   'views/threads/regions.c',

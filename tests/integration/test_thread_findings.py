@@ -13,7 +13,7 @@ from pytest import approx
 from support.marks import once
 from support.programs import PROGRAMS, compile_program
 from support.sampled import assert_above, assert_below, assert_sampled, assert_within
-from support.schedules import PREEMPTED, MadeUpSchedule
+from support.schedules import PREEMPTED, SLEEP, MadeUpSchedule
 
 pytestmark = pytest.mark.threads
 
@@ -93,10 +93,38 @@ def test_a_slow_thread_that_changes_within_a_region_is_imbalance(hotline, region
 
 
 @on_any_cpus_and_on_one
+@pytest.mark.parametrize("script", ["idle", *once("nearly-idle")])
+def test_a_member_without_work_is_imbalance(hotline, regions, cpus, script):
+    view, found = analyse(hotline, *cpus, regions, script, env={"OMP_WAIT_POLICY": "passive"})
+
+    [row] = view["regions"]
+    assert (row["line"], row["threads"]) == (line_of("lopsided"), 2)
+    assert_sampled("imbalance" in found, view["findings"])
+    assert_within(row["imbalance_pct"], 50, 8)
+
+
+@on_any_cpus_and_on_one
+@pytest.mark.once
+def test_a_member_that_spins_without_work_gets_no_plain_all_clear(hotline, regions, cpus):
+    view, found = analyse(hotline, *cpus, regions, "idle", env={"OMP_WAIT_POLICY": "active"})
+    assert_sampled("imbalance" in found or "did no work" in str(view["not_seen"]), view["regions"])
+
+
+@pytest.mark.once
+def test_the_rest_of_a_larger_pool_is_not_in_the_team(hotline, regions):
+    view, _ = analyse(hotline, regions, "large-pool", env={"OMP_WAIT_POLICY": "passive"})
+
+    [row] = [row for row in view["regions"] if row["function"] == "left"]
+    assert_sampled(row["threads"] == 2, row)
+    assert_below(row["imbalance_pct"], 15)
+
+
+@on_any_cpus_and_on_one
 def test_a_critical_section_is_a_lock(hotline, regions, cpus):
     # LLVM's usual lock is fair, which takes a time slice for each turn unless both threads run.
     found = analyse(hotline, *cpus, regions, "short-critical", env={"KMP_LOCK_KIND": "tas"})[1]
     assert f"regions.c:{line_of('short')}" in found["contention"]["text"]
+    assert " 0.00 s" not in found["contention"]["text"]
 
     assert "contention" not in analyse(hotline, *cpus, regions, "rare-critical")[1]
 
@@ -164,6 +192,34 @@ def test_the_cause_of_a_wait_for_a_cpu_is_named_only_if_it_is_known(
     (finding,) = client.json("threads", "-s", "s.hot")["findings"]
     assert (finding["kind"], finding["seconds"]) == (kind, approx(1.2))
     assert words in finding["text"] and "60% of the critical path" in finding["text"]
+
+
+@pytest.mark.parametrize("holder", ["starvation", "throttling", "own", None])
+def test_a_few_threads_that_wait_for_a_cpu_do_not_hide_among_many(client, holder):
+    """main, which is the critical path, and twenty more threads sleep."""
+    waited = 0.6 if holder else 0.2
+    with MadeUpSchedule("s.hot", 1) as session:
+        session.wait(session.life(0, 1, called_exit=True), SLEEP, 0, 1)
+        for tid in range(200, 220):
+            session.wait(session.life(0, 1, thread="idler", tid=tid), SLEEP, 0, 1)
+        for tid, name, seconds in (101, "unlucky", waited), (102, "other", waited - 0.1):
+            life = session.life(0, 1, thread=name, tid=tid)
+            session.wait(life, PREEMPTED, 0, 0, seconds, is_throttled=holder == "throttling")
+            session.run([name], seconds, 1, thread=name, tid=tid, cpu=tid % 2)
+        session.life(0, 1, thread="hog", tid=103)
+        if holder == "own":
+            session.run(["hog"], 0, 0.6, thread="hog", tid=103, cpu=1)
+
+    view = client.json("threads", "-s", "s.hot")
+    found = {finding["kind"]: finding["text"] for finding in view["findings"]}
+    if holder == "own":
+        assert "1 of 24 threads waited" in view["notes"][0] and "unlucky" in view["notes"][0]
+        assert "50% of its life, other was" in found["starvation"]
+    elif holder:
+        assert found.keys() == {holder} and "the worst of 2" in found[holder]
+        assert "for 0.60 s, or 60% of its life, unlucky was" in found[holder]
+    else:
+        assert not found and not view["notes"]
 
 
 def test_an_all_clear_says_what_was_looked_at_and_what_was_not(client):

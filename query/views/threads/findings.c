@@ -45,6 +45,11 @@ static double percent_of_wall(const struct threads *threads, uint64_t ns)
         return 100 * seconds(ns) / seconds(threads->concurrency.known_ns);
 }
 
+static double percent_of_cpu(const struct threads *threads, uint64_t ns)
+{
+        return 100 * seconds(ns) / seconds(MAX(state_times_on_cpu(&threads->times), 1));
+}
+
 static _printf_(4, 5) int add(struct threads *threads, enum finding_kind kind, uint64_t ns,
                               const char *format, ...)
 {
@@ -85,7 +90,8 @@ static int add_imbalance(struct threads *threads, const struct imbalance *imbala
 {
         const char *straggler = threads->timeline.tracks.items[imbalance->straggler_id].label;
         const char *caveat = imbalance->has_all_rounds ? "" : " that could be told apart";
-        double ratio = 100 / (100 - imbalance_percent(imbalance));
+        double ratio = (double)imbalance->longest_ns /
+                       (double)MAX(imbalance->longest_ns - imbalance->excess_ns, 1);
         char rounds[256];
 
         if (!where)
@@ -100,9 +106,8 @@ static int add_imbalance(struct threads *threads, const struct imbalance *imbala
                 snprintf(rounds, sizeof(rounds), "over %u rounds%s, the last %s to finish did",
                          imbalance->rounds, caveat, member);
         return add(threads, FINDING_IMBALANCE, imbalance->excess_ns,
-                   "imbalance %.500s: %s %.1f times an even share; even shares would save up to "
-                   "%.2f s",
-                   where, rounds, ratio, seconds(imbalance->excess_ns));
+                   "imbalance %.500s: %s %.1f times an even share; even shares would save up to %s",
+                   where, rounds, ratio, threads_format_time(imbalance->excess_ns).text);
 }
 
 static int check_team(struct threads *threads, const struct team *team)
@@ -197,9 +202,7 @@ static int check_churn(struct threads *threads)
 /* Blocked time is held against the wall time, and CPU time against all CPU time. */
 static bool is_contended(const struct threads *threads, uint64_t wait_ns, uint64_t cpu_ns)
 {
-        double all_cpu_s = seconds(MAX(state_times_on_cpu(&threads->times), 1));
-
-        return percent_of_wall(threads, wait_ns) + 100 * seconds(cpu_ns) / all_cpu_s >= 20;
+        return percent_of_wall(threads, wait_ns) + percent_of_cpu(threads, cpu_ns) >= 20;
 }
 
 /* Whether it is a lock, and is mostly waited for in the function of that use. */
@@ -227,12 +230,15 @@ static int check_lock_use(struct threads *threads, const struct lock_use *use)
         if (!site)
                 return -ENOMEM;
 
+        char blocked[96] = "";
+        if (wait_ns >= NS_PER_MS)
+                snprintf(blocked, sizeof(blocked), ", and were blocked on it for %s",
+                         threads_format_time(wait_ns).text);
         return add(threads, FINDING_CONTENTION, use->cpu_ns + wait_ns,
-                   "lock contention at %s: %u threads spent %.2f s, or %.0f%% of the CPU time, on "
-                   "taking and releasing a lock there, and were blocked on it for %.2f s",
-                   site, use->thread_count, seconds(use->cpu_ns),
-                   100 * seconds(use->cpu_ns) / seconds(state_times_on_cpu(&threads->times)),
-                   seconds(wait_ns));
+                   "lock contention at %s: %u threads spent %s, or %.0f%% of the CPU time, on "
+                   "taking and releasing a lock there%s",
+                   site, use->thread_count, threads_format_time(use->cpu_ns).text,
+                   percent_of_cpu(threads, use->cpu_ns), blocked);
 }
 
 static int check_lock(struct threads *threads, const struct cause *cause)
@@ -248,12 +254,12 @@ static int check_lock(struct threads *threads, const struct cause *cause)
 
         const char *taken = wait_site_text(session, cause->node_id, &threads->arena);
         const char *released = wait_site_text(session, cause->waker_node_id, &threads->arena);
-        return add(threads, FINDING_CONTENTION, cause->wait_ns,
-                   "lock contention on %s: %zu thread%s waited %" PRIu64
-                   " times, %.2f s in all%s%s%s%s",
-                   cause->name, cause->waiter_ids.count, cause->waiter_ids.count > 1 ? "s" : "",
-                   cause->waits, seconds(cause->wait_ns), taken ? ", mostly at " : "", taken ?: "",
-                   released ? ", for a release at " : "", released ?: "");
+        return add(
+                threads, FINDING_CONTENTION, cause->wait_ns,
+                "lock contention on %s: %zu thread%s waited %" PRIu64 " times, %s in all%s%s%s%s",
+                cause->name, cause->waiter_ids.count, cause->waiter_ids.count > 1 ? "s" : "",
+                cause->waits, threads_format_time(cause->wait_ns).text, taken ? ", mostly at " : "",
+                taken ?: "", released ? ", for a release at " : "", released ?: "");
 }
 
 static int check_spinning(struct threads *threads)
@@ -272,9 +278,9 @@ static int check_spinning(struct threads *threads)
                 return 0;
 
         return add(threads, FINDING_SPINNING, spin_ns,
-                   "spinning: %.2f s, or %.0f%% of the CPU time, went on busy waits, most of all "
-                   "in %s",
-                   seconds(spin_ns), 100 * seconds(spin_ns) / seconds(cpu_ns), most->label);
+                   "spinning: %s, or %.0f%% of the CPU time, went on busy waits, most of all in %s",
+                   threads_format_time(spin_ns).text, percent_of_cpu(threads, spin_ns),
+                   most->label);
 }
 
 /* The CPUs that were used stand for those that the target may use. */
@@ -294,41 +300,52 @@ static int check_oversubscription(struct threads *threads)
 
         return add(threads, FINDING_OVERSUBSCRIPTION, threads->times.ns[STATE_RUNNABLE],
                    "too many threads: for %.0f%% of the time, about %.0f were ready to run on %zu "
-                   "CPU%s, and they waited %.2f s in all for one",
+                   "CPU%s, and they waited %s in all for one",
                    percent_of_wall(threads, crowded_ns), thread_seconds / seconds(crowded_ns), cpus,
-                   cpus > 1 ? "s" : "", seconds(threads->times.ns[STATE_RUNNABLE]));
+                   cpus > 1 ? "s" : "",
+                   threads_format_time(threads->times.ns[STATE_RUNNABLE]).text);
 }
 
-/* Where both causes count, each that has a good part in it is named. */
+/* The critical path matters most. Where it is not held up, threads beside it still may be: those of
+ * a server, say, whose main thread sleeps. `plight` goes on from "the target was". */
+static int check_held(struct threads *threads, enum cpu_holder holder, enum finding_kind kind,
+                      const char *title, const char *plight)
+{
+        uint64_t path_ns = threads->path.total_ns;
+        uint64_t ns = cpu_waits_notable_ns(&threads->cpu_waits, holder, path_ns);
+        struct longest_delay delay = cpu_waits_longest_delay(&threads->delayed, holder);
+        const char *caveat = threads->cpu_waits.may_be_quota && holder == HELD_BY_OTHER_WORK
+                                     ? ", or a CPU quota held it; this session is too old to tell"
+                                     : "";
+        char others[64] = "";
+
+        if (ns)
+                return add(threads, kind, ns,
+                           "%s: for %s, or %.0f%% of the critical path, the target was %s%s", title,
+                           threads_format_time(ns).text, 100 * seconds(ns) / seconds(path_ns),
+                           plight, caveat);
+        if (!delay.track)
+                return 0;
+
+        if (delay.thread_count > 1)
+                snprintf(others, sizeof(others), "; it is the worst of %zu such threads",
+                         delay.thread_count);
+        return add(threads, kind, delay.ns, "%s: for %s, or %.0f%% of its life, %.99s was %s%s%s",
+                   title, threads_format_time(delay.ns).text,
+                   100 * seconds(delay.ns) / seconds(span_ns(delay.track->life)),
+                   delay.track->label, plight, caveat, others);
+}
+
 static int check_cpu_waits(struct threads *threads)
 {
-        const struct cpu_waits *waits = &threads->cpu_waits;
-        uint64_t held_ns = waits->throttled_ns + waits->other_work_ns;
-        double path_s = seconds(threads->path.total_ns);
+        int r = check_held(threads, HELD_BY_QUOTA, FINDING_THROTTLING, "CPU quota",
+                           "throttled because its cgroup had used up its CPU quota (cpu.max, "
+                           "CPUQuota= or a container's CPU limit)");
+        if (r < 0)
+                return r;
 
-        if (held_ns < SHORTEST_RANGE_MS * NS_PER_MS || seconds(held_ns) < 0.3 * path_s)
-                return 0;
-
-        if (waits->throttled_ns > held_ns / 4) {
-                int r = add(threads, FINDING_THROTTLING, waits->throttled_ns,
-                            "CPU quota: for %.2f s, or %.0f%% of the critical path, the target was "
-                            "throttled because its cgroup had used up its CPU quota (cpu.max, "
-                            "CPUQuota= or a container's CPU limit)",
-                            seconds(waits->throttled_ns),
-                            100 * seconds(waits->throttled_ns) / path_s);
-                if (r < 0)
-                        return r;
-        }
-
-        if (waits->other_work_ns <= held_ns / 4)
-                return 0;
-        return add(
-                threads, FINDING_STARVATION, waits->other_work_ns,
-                "busy machine: for %.2f s, or %.0f%% of the critical path, the target was ready to "
-                "run while other work had the CPU%s",
-                seconds(waits->other_work_ns), 100 * seconds(waits->other_work_ns) / path_s,
-                waits->may_be_quota ? ", or a CPU quota held it; this session is too old to tell"
-                                    : "");
+        return check_held(threads, HELD_BY_OTHER_WORK, FINDING_STARVATION, "busy machine",
+                          "ready to run while other work had the CPU");
 }
 
 /* A program that is never parallel has no serial phase to speak of. */
@@ -346,9 +363,9 @@ static int check_serial_phases(struct threads *threads)
                 return 0;
 
         return add(threads, FINDING_SERIAL, serial->ns,
-                   "serial phases: one thread worked alone for %.2f s, or %.0f%% of the time, most "
+                   "serial phases: one thread worked alone for %s, or %.0f%% of the time, most "
                    "of all %s in %s",
-                   seconds(serial->ns), percent_of_wall(threads, serial->ns),
+                   threads_format_time(serial->ns).text, percent_of_wall(threads, serial->ns),
                    threads->timeline.tracks.items[serial->track_id].label,
                    function_name(threads, serial->function_id));
 }

@@ -15,23 +15,29 @@ struct round_sum {
         uint64_t excess_ns;
         uint64_t doubt_ns; /* an excess up to this may be an error of measurement */
         uint32_t straggler_id;
+        uint32_t members;
+};
+
+/* What one member did in it. */
+struct member_sum {
+        uint64_t ns;
+        uint64_t doubtful_ns;
+        uint32_t idle_rounds; /* of those that are taken as one */
 };
 
 struct judge {
         const struct timeline *timeline;
         const struct rounds *rounds;
         const work_piece_vector *pieces;
-        struct hashmap positions; /* by track: its index in the two below, plus one */
-        u64_vector member_ns;
-        u64_vector member_doubtful_ns;
+        struct hashmap positions; /* by track: its index in `members`, plus one */
+        VECTOR(struct member_sum) members;
         VECTOR(struct round_sum) sums;
 };
 
 static void judge_free(struct judge *judge)
 {
         hashmap_free(&judge->positions);
-        vector_free(&judge->member_ns);
-        vector_free(&judge->member_doubtful_ns);
+        vector_free(&judge->members);
         vector_free(&judge->sums);
 }
 
@@ -56,9 +62,9 @@ int work_add_sample(work_piece_vector *pieces, const struct rounds *rounds,
         return 0;
 }
 
-static size_t member_of(const struct judge *judge, const struct work_piece *piece)
+static struct member_sum *member_of(const struct judge *judge, const struct work_piece *piece)
 {
-        return hashmap_get(&judge->positions, piece->track_id) - 1;
+        return &judge->members.items[hashmap_get(&judge->positions, piece->track_id) - 1];
 }
 
 /* One stretch of work is known to a period, which varies by a fifth. Many short stretches are
@@ -75,39 +81,43 @@ static double sampling_doubt_ns(enum grouping grouping, uint64_t period_ns, uint
 static int add_round(struct judge *judge, enum grouping grouping, const struct work_piece *first,
                      const struct work_piece *end, uint64_t *doubtful_ns)
 {
-        uint64_t *member_ns = judge->member_ns.items, *late_ns = judge->member_doubtful_ns.items;
         uint64_t sum_ns = 0, members = 0, period_ns = 0, carried_ns = *doubtful_ns;
+        uint32_t rounds = 0;
         struct round_sum sum = { 0 };
 
         *doubtful_ns = 0;
         for (const struct work_piece *piece = first; piece < end; piece++) {
-                size_t member = member_of(judge, piece);
+                struct member_sum *member = member_of(judge, piece);
 
-                member_ns[member] += piece->ns;
-                late_ns[member] += grouping == EVERY_ROUND ? piece->doubtful_ns : 0;
-                *doubtful_ns = MAX(*doubtful_ns, late_ns[member]);
+                rounds += piece == first || piece->round != piece[-1].round;
+                member->ns += piece->ns;
+                member->doubtful_ns += grouping == EVERY_ROUND ? piece->doubtful_ns : 0;
+                member->idle_rounds += piece->is_idle;
+                *doubtful_ns = MAX(*doubtful_ns, member->doubtful_ns);
                 period_ns = MAX(period_ns, piece->period_ns);
-                if (member_ns[member] > sum.longest_ns) {
-                        sum.longest_ns = member_ns[member];
+                if (member->ns > sum.longest_ns) {
+                        sum.longest_ns = member->ns;
                         sum.straggler_id = piece->track_id;
                 }
         }
 
-        /* A thread that only hands out the work takes no part. */
+        /* A thread with next to no work may only be handing it out, unless it is known to have
+         * been an idle member in most of these rounds. */
         for (const struct work_piece *piece = first; piece < end; piece++) {
-                size_t member = member_of(judge, piece);
+                struct member_sum *member = member_of(judge, piece);
 
-                if (member_ns[member] > sum.longest_ns / 50) {
+                if (member->ns > sum.longest_ns / 50 || member->idle_rounds > rounds / 2) {
                         members++;
-                        sum_ns += member_ns[member];
+                        sum_ns += member->ns;
                 }
-                member_ns[member] = late_ns[member] = 0;
+                *member = (struct member_sum){ 0 };
         }
-        if (members < 2)
+        if (members == 0)
                 return 0;
 
         /* With more threads than CPUs, even shares would not be any shorter than this. */
         uint64_t even_ns = sum_ns / MIN(members, judge->timeline->cpu_count);
+        sum.members = members;
         sum.excess_ns = sum.longest_ns - MIN(even_ns, sum.longest_ns);
         sum.doubt_ns = (carried_ns + *doubtful_ns) / members * (members - 1) +
                        (uint64_t)sampling_doubt_ns(grouping, period_ns, sum.longest_ns, members);
@@ -155,10 +165,24 @@ static double shortest_counted_ns(const struct judge *judge)
         double sum = 0, squares = 0;
 
         vector_foreach(round, &judge->sums) {
+                if (round->members < 2)
+                        continue;
+
                 sum += (double)round->longest_ns;
                 squares += (double)round->longest_ns * (double)round->longest_ns;
         }
         return sum > 0 ? squares / sum / 20 : 0;
+}
+
+static double mean_members(const struct judge *judge)
+{
+        double length_ns = 0, sum = 0;
+
+        vector_foreach(round, &judge->sums) {
+                length_ns += (double)round->longest_ns;
+                sum += (double)round->longest_ns * round->members;
+        }
+        return length_ns > 0 ? sum / length_ns : 0;
 }
 
 static int judge_grouping(struct judge *judge, enum grouping grouping, struct imbalance *out)
@@ -170,9 +194,14 @@ static int judge_grouping(struct judge *judge, enum grouping grouping, struct im
                 return r;
 
         double shortest_ns = shortest_counted_ns(judge);
-        *out = (struct imbalance){ .has_all_rounds =
-                                           grouping != ONE_ROUND && !judge->rounds->is_estimate };
+        *out = (struct imbalance){
+                .has_all_rounds = grouping != ONE_ROUND && !judge->rounds->is_estimate,
+                .mean_members = mean_members(judge),
+        };
         vector_foreach(round, &judge->sums) {
+                if (round->members < 2)
+                        continue;
+
                 out->longest_ns += round->longest_ns;
                 if (round->excess_ns > round->doubt_ns)
                         out->excess_ns += round->excess_ns;
@@ -208,6 +237,7 @@ int imbalance_judge(const struct timeline *timeline, const struct rounds *rounds
                                                      .rounds = rounds,
                                                      .pieces = pieces };
         bool is_sampled = true;
+        double most_members = 0;
 
         *out = (struct imbalance){ 0 };
         if (pieces->count == 0)
@@ -215,13 +245,12 @@ int imbalance_judge(const struct timeline *timeline, const struct rounds *rounds
 
         vector_sort(pieces, compare_pieces);
         vector_foreach(piece, pieces) {
-                is_sampled &= piece->period_ns > 0;
+                is_sampled &= piece->period_ns > 0 || piece->is_idle;
                 if (!hashmap_get(&judge.positions, piece->track_id) &&
                     hashmap_put(&judge.positions, piece->track_id, judge.positions.count + 1) < 0)
                         return -ENOMEM;
         }
-        if (vector_extend_to(&judge.member_ns, judge.positions.count) < 0 ||
-            vector_extend_to(&judge.member_doubtful_ns, judge.positions.count) < 0)
+        if (vector_extend_to(&judge.members, judge.positions.count) < 0)
                 return -ENOMEM;
 
         for (enum grouping grouping = EVERY_ROUND; grouping < GROUPING_COUNT; grouping++) {
@@ -239,6 +268,9 @@ int imbalance_judge(const struct timeline *timeline, const struct rounds *rounds
                  */
                 if (!out->longest_ns || found.excess_ns > out->excess_ns + out->excess_ns / 8)
                         *out = found;
+                most_members = fmax(most_members, found.mean_members);
         }
+
+        out->mean_members = most_members;
         return 0;
 }

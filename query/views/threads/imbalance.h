@@ -10,6 +10,7 @@ struct work_piece {
         uint64_t ns;
         uint64_t doubtful_ns; /* the part that may belong to the next round */
         uint64_t period_ns; /* of the samples that it is estimated from, or 0 if it was measured */
+        bool is_idle; /* it has no time, and says that the member waited while others worked */
 };
 
 typedef VECTOR(struct work_piece) work_piece_vector;
@@ -22,6 +23,7 @@ struct imbalance {
         bool has_all_rounds; /* or else more may hide in those */
         uint32_t straggler_id; /* the thread that most often had the largest share */
         uint32_t straggler_rounds;
+        double mean_members; /* that a round is known to have had, by its length; 0 without work */
 };
 
 /* Adds a sample of a member's work. It stands for `period_ns` of CPU time, times its count. */
@@ -38,6 +40,12 @@ int imbalance_judge(const struct timeline *timeline, const struct rounds *rounds
 static inline void imbalance_limit(struct imbalance *imbalance, uint64_t waiting_ns, size_t members)
 {
         imbalance->excess_ns = MIN(imbalance->excess_ns, waiting_ns / members);
+}
+
+/* Whether a team of that size may have had members without work that were not counted. */
+static inline bool imbalance_lacks_members(const struct imbalance *imbalance, size_t members)
+{
+        return imbalance->mean_members > 0 && imbalance->mean_members + 0.5 < (double)members;
 }
 
 /* The share of the rounds' length that even shares would save. */

@@ -5,11 +5,13 @@
 #include "lib/base/text.h"
 #include "query/session/source.h"
 #include "query/views/function_names.h"
+#include "query/views/threads/idle_members.h"
 
 /* What is gathered of one region. */
 struct tally {
         struct region region;
         work_piece_vector pieces;
+        struct team_signs signs;
         uint64_t busy_ns;  /* all the time in it that was not spent waiting for other threads */
         uint32_t track_id; /* the last thread that was seen in it */
         uint64_t track_ns; /* that thread's time in it */
@@ -39,28 +41,50 @@ struct finder {
         const struct timeline *timeline;
         struct directives *directives;
         struct rounds rounds;
+        u32_vector worker_ids;    /* the tracks that the runtime started */
         struct hashmap positions; /* by the position of their directive */
         VECTOR(struct tally) tallies;
+        struct hashmap members; /* a set, of a tally's index and a track */
 };
 
 static void finder_free(struct finder *finder)
 {
         rounds_free(&finder->rounds);
+        vector_free(&finder->worker_ids);
         hashmap_free(&finder->positions);
-        vector_foreach(tally, &finder->tallies)
+        hashmap_free(&finder->members);
+        vector_foreach(tally, &finder->tallies) {
                 vector_free(&tally->pieces);
+                team_signs_free(&tally->signs);
+        }
         vector_free(&finder->tallies);
+}
+
+static bool is_in_team(const struct stack_role *role)
+{
+        return role->region_id || role->is_openmp_worker;
+}
+
+static bool is_of_worker(const struct stack_role *role)
+{
+        return role->is_openmp_worker;
+}
+
+static bool has_stack(const struct timeline *timeline, const struct thread_track *track,
+                      bool (*matches)(const struct stack_role *role))
+{
+        vector_foreach(sample, &track->samples)
+                if (matches(timeline_sample_role(timeline, sample)))
+                        return true;
+        vector_foreach(wait, &track->waits)
+                if (matches(timeline_wait_role(timeline, wait)))
+                        return true;
+        return false;
 }
 
 bool track_uses_openmp(const struct timeline *timeline, const struct thread_track *track)
 {
-        vector_foreach(sample, &track->samples) {
-                const struct stack_role *role = timeline_sample_role(timeline, sample);
-
-                if (role->region_id || role->is_openmp_worker)
-                        return true;
-        }
-        return false;
+        return has_stack(timeline, track, is_in_team);
 }
 
 /* GCC gives a body no line of its own. The first of its lines that ran stands in. */
@@ -133,6 +157,14 @@ static size_t find_directive(struct directives *directives, uint32_t body_id)
         return position;
 }
 
+static int count_member(struct finder *finder, struct tally *tally, uint32_t track_id)
+{
+        uint64_t key = hashmap_pair(tally - finder->tallies.items, track_id);
+
+        tally->region.thread_count += !hashmap_get(&finder->members, key);
+        return hashmap_put(&finder->members, key, /* value= */ true);
+}
+
 /* Counts some of a thread's time for the region that its stack is in. Returns NULL if memory ran
  * out. The thread that begins a region is in it throughout, so the longest time is the region's. */
 static struct tally *add_time(struct finder *finder, const struct thread_track *track,
@@ -153,7 +185,8 @@ static struct tally *add_time(struct finder *finder, const struct thread_track *
         if (tally->track_id != track->row.id) {
                 tally->track_id = track->row.id;
                 tally->track_ns = 0;
-                tally->region.thread_count++;
+                if (count_member(finder, tally, track->row.id) < 0)
+                        return NULL;
         }
 
         tally->track_ns += ns;
@@ -163,33 +196,117 @@ static struct tally *add_time(struct finder *finder, const struct thread_track *
         return tally;
 }
 
+static int add_membership(struct tally *tally, const struct thread_track *track, uint64_t time_ns)
+{
+        return vector_push(&tally->signs.memberships,
+                           (struct membership){ .time_ns = time_ns, .track_id = track->row.id });
+}
+
+static int add_sample(struct finder *finder, const struct thread_track *track,
+                      const struct track_sample *sample)
+{
+        const struct stack_role *role = timeline_sample_role(finder->timeline, sample);
+        uint64_t period_ns = thread_track_period_ns(track);
+        if (!role->region_id)
+                return 0;
+
+        struct tally *tally = add_time(finder, track, role->region_id, sample->count * period_ns,
+                                       role->is_spinning);
+        if (!tally || add_membership(tally, track, sample->time_ns) < 0)
+                return -ENOMEM;
+        if (role->is_spinning)
+                return 0;
+
+        if (vector_push(&tally->signs.work, (struct work_sample){ .time_ns = sample->time_ns }) < 0)
+                return -ENOMEM;
+        return work_add_sample(&tally->pieces, &finder->rounds, track, sample, period_ns);
+}
+
 static int add_track(struct finder *finder, const struct thread_track *track)
 {
-        uint64_t period_ns = thread_track_period_ns(track);
-
-        vector_foreach(sample, &track->samples) {
-                const struct stack_role *role = timeline_sample_role(finder->timeline, sample);
-                if (!role->region_id)
-                        continue;
-
-                struct tally *tally = add_time(finder, track, role->region_id,
-                                               sample->count * period_ns, role->is_spinning);
-                if (!tally)
+        vector_foreach(sample, &track->samples)
+                if (add_sample(finder, track, sample) < 0)
                         return -ENOMEM;
-                if (!role->is_spinning &&
-                    work_add_sample(&tally->pieces, &finder->rounds, track, sample, period_ns) < 0)
-                        return -ENOMEM;
-        }
 
         vector_foreach(wait, &track->waits) {
                 const struct stack_role *role = timeline_wait_role(finder->timeline, wait);
                 uint64_t ns = span_ns(span_within(wait_whole(wait), track->life));
                 bool is_waiting = role->is_spinning || (wait->kind == WAIT_FUTEX && role->awaited);
 
-                if (role->region_id && ns &&
-                    !add_time(finder, track, role->region_id, ns, is_waiting))
+                if (!role->region_id || !ns)
+                        continue;
+
+                struct tally *tally = add_time(finder, track, role->region_id, ns, is_waiting);
+                if (!tally || add_membership(tally, track, wait->start_ns) < 0)
                         return -ENOMEM;
         }
+        return 0;
+}
+
+/* A worker is woken as a region starts, or at a barrier that it has waited at since the round
+ * before. The two look alike, so a wake-up speaks for both rounds. */
+static int add_wake_ups(struct finder *finder, const struct thread_track *track)
+{
+        const struct timeline *timeline = finder->timeline;
+
+        vector_foreach(wait, &track->waits) {
+                uint32_t body_id = timeline->roles.of_nodes.items[wait->waker_node_id].region_id;
+                bool is_for_team = wait->kind == WAIT_START ||
+                                   (wait->kind == WAIT_FUTEX &&
+                                    timeline_wait_role(timeline, wait)->awaited == AWAITS_TEAM);
+                if (!body_id || !is_for_team)
+                        continue;
+
+                size_t directive = hashmap_get(&finder->directives->positions_by_body, body_id);
+                size_t position = hashmap_get(&finder->positions, directive);
+                if (!position)
+                        continue;
+
+                struct tally *tally = &finder->tallies.items[position - 1];
+                if (add_membership(tally, track, wait->start_ns) < 0 ||
+                    add_membership(tally, track, wait_blocked(wait).until_ns) < 0)
+                        return -ENOMEM;
+        }
+        return 0;
+}
+
+/* The thread that begins a region, and the workers that were alive halfway through its work. */
+static uint32_t count_pool(const struct finder *finder, const struct tally *tally)
+{
+        uint32_t count = 1;
+        if (tally->signs.work.count == 0)
+                return 0;
+
+        uint64_t time_ns = tally->signs.work.items[tally->signs.work.count / 2].time_ns;
+        vector_foreach(id, &finder->worker_ids) {
+                struct span life = finder->timeline->tracks.items[*id].life;
+
+                count += life.from_ns <= time_ns && time_ns < life.until_ns;
+        }
+        return count;
+}
+
+static int judge_region(struct finder *finder, struct tally *tally)
+{
+        struct region *region = &tally->region;
+
+        int r = idle_members_find(finder->timeline, &finder->rounds, &tally->signs, &tally->pieces);
+        if (r < 0)
+                return r;
+
+        vector_foreach(piece, &tally->pieces)
+                if (piece->is_idle && count_member(finder, tally, piece->track_id) < 0)
+                        return -ENOMEM;
+
+        r = imbalance_judge(finder->timeline, &finder->rounds, &tally->pieces, &region->imbalance);
+        if (r < 0)
+                return r;
+
+        /* A worker that waits for the end of a region has left it, so its stack does not say which
+         * region that is. Its waiting is what remains of the region's time. */
+        region->waiting_ns = region->thread_count * region->wall_ns - tally->busy_ns;
+        region->pool_size = count_pool(finder, tally);
+        imbalance_limit(&region->imbalance, region->waiting_ns, region->thread_count);
         return 0;
 }
 
@@ -209,19 +326,19 @@ static int add_process(const struct hand_overs *hand_overs, struct directives *d
                         return r;
         }
 
-        vector_foreach(tally, &finder.tallies) {
-                struct region *region = &tally->region;
+        vector_foreach(id, track_ids) {
+                const struct thread_track *track = &finder.timeline->tracks.items[*id];
 
-                r = imbalance_judge(finder.timeline, &finder.rounds, &tally->pieces,
-                                    &region->imbalance);
+                if (has_stack(finder.timeline, track, is_of_worker) &&
+                    (vector_push(&finder.worker_ids, *id) < 0 || add_wake_ups(&finder, track) < 0))
+                        return -ENOMEM;
+        }
+
+        vector_foreach(tally, &finder.tallies) {
+                r = judge_region(&finder, tally);
                 if (r < 0)
                         return r;
-
-                /* A worker that waits for the end of a region has left it, so its stack does not
-                 * say which region that is. Its waiting is what remains of the region's time. */
-                region->waiting_ns = region->thread_count * region->wall_ns - tally->busy_ns;
-                imbalance_limit(&region->imbalance, region->waiting_ns, region->thread_count);
-                if (vector_push(out, *region) < 0)
+                if (vector_push(out, tally->region) < 0)
                         return -ENOMEM;
         }
         return 0;

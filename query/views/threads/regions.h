@@ -11,9 +11,10 @@ struct region {
         uint32_t file_id;     /* these two are of its directive, or 0 */
         uint32_t line;
 
-        uint32_t thread_count;
-        uint64_t wall_ns;    /* from its start to its end */
-        uint64_t waiting_ns; /* of all its threads, for each other: at barriers and for locks */
+        uint32_t thread_count; /* that are known to have been in its team */
+        uint32_t pool_size;    /* the threads that could have been */
+        uint64_t wall_ns;      /* from its start to its end */
+        uint64_t waiting_ns;   /* of all its threads, for each other: at barriers and for locks */
         struct imbalance imbalance;
 };
 

@@ -13,6 +13,8 @@ struct compared {
         uint64_t rounds;
         uint64_t longest_ns;
         uint64_t unclear_ns;
+        bool lacks_ranks;   /* some had too little work to count */
+        bool lacks_workers; /* a region of some length was not seen to have all of its pool */
 };
 
 static void add_imbalance(struct compared *compared, const struct imbalance *imbalance)
@@ -31,14 +33,21 @@ static struct compared sum_compared(const struct threads *threads)
                         &threads->timeline.tracks.items[team->track_ids.items[0]];
 
                 add_imbalance(&compared, &team->imbalance);
+                compared.lacks_ranks |=
+                        team->is_of_ranks &&
+                        imbalance_lacks_members(&team->imbalance, team->track_ids.count);
                 if (team->is_of_ranks)
                         compared.ranks += team->imbalance.rounds ? team->track_ids.count : 0;
                 else if (!team->imbalance.rounds &&
                          first->times.ns[STATE_ACTIVE] > threads->times.ns[STATE_ACTIVE] / 10)
                         compared.loners++;
         }
-        vector_foreach(region, &threads->regions)
+        vector_foreach(region, &threads->regions) {
                 add_imbalance(&compared, &region->imbalance);
+                compared.lacks_workers |=
+                        region->wall_ns > threads->concurrency.known_ns / 20 &&
+                        imbalance_lacks_members(&region->imbalance, region->pool_size);
+        }
         return compared;
 }
 
@@ -96,6 +105,10 @@ static int add_blind_spots(struct threads *threads, const struct compared *compa
                   "what happened in the time that is unknown" },
                 { compared->loners > 1 && !compared->ranks,
                   "imbalance between threads that run different code, or in different processes" },
+                { compared->lacks_workers,
+                  "whether the OpenMP threads that did no work in a region were in its team" },
+                { compared->lacks_ranks,
+                  "imbalance from ranks with next to no work, which may only hand it out" },
                 { compared->unclear_ns > compared->longest_ns / 4,
                   "imbalance that changes sides in rounds that last only a few samples or time "
                   "slices" },

@@ -20,6 +20,7 @@ void threads_free(struct threads *threads)
         balance_free(&threads->balance);
         vector_free(&threads->regions);
         vector_free(&threads->lock_uses);
+        vector_free(&threads->delayed);
         vector_foreach(group, &threads->groups)
                 vector_free(&group->track_ids);
         vector_free(&threads->groups);
@@ -90,6 +91,17 @@ static int add_note(struct threads *threads, const char *text)
 static double seconds(uint64_t ns)
 {
         return (double)ns / NS_PER_S;
+}
+
+struct number_text threads_format_time(uint64_t ns)
+{
+        struct number_text out;
+
+        if (ns < 10 * NS_PER_MS)
+                snprintf(out.text, sizeof(out.text), "%.2g ms", (double)ns / NS_PER_MS);
+        else
+                snprintf(out.text, sizeof(out.text), "%.2f s", seconds(ns));
+        return out;
 }
 
 static const char *list_unknown_spans(struct threads *threads)
@@ -163,15 +175,27 @@ static int note_unknown_time(struct threads *threads)
 /* It is no finding, since the threads may have been given few CPUs on purpose. */
 static int note_shared_cpus(struct threads *threads)
 {
-        if (threads->cpu_waits.own_ns <= threads->path.total_ns / 4)
+        uint64_t path_ns = cpu_waits_notable_ns(&threads->cpu_waits, HELD_BY_OWN_THREADS,
+                                                threads->path.total_ns);
+        struct longest_delay delay =
+                cpu_waits_longest_delay(&threads->delayed, HELD_BY_OWN_THREADS);
+
+        if (path_ns)
+                return add_note(
+                        threads,
+                        arena_printf(&threads->arena,
+                                     "for %s, the critical path waited for a CPU that another of "
+                                     "the target's threads had",
+                                     threads_format_time(path_ns).text));
+        if (!delay.track)
                 return 0;
 
-        return add_note(
-                threads,
-                arena_printf(&threads->arena,
-                             "for %.2f s, the critical path waited for a CPU that another of "
-                             "the target's threads had",
-                             seconds(threads->cpu_waits.own_ns)));
+        return add_note(threads,
+                        arena_printf(&threads->arena,
+                                     "%zu of %zu threads waited for a CPU that another of the "
+                                     "target's threads had, most of all %s, for %s",
+                                     delay.thread_count, threads->timeline.order.count,
+                                     delay.track->label, threads_format_time(delay.ns).text));
 }
 
 static int add_notes(struct threads *threads)
@@ -255,7 +279,7 @@ int threads_analyse(const struct profile *profile, const regex_t *spin, struct t
         if (r < 0)
                 return r;
 
-        r = cpu_waits_find(timeline, &out->path, &out->cpu_waits, err);
+        r = cpu_waits_find(timeline, &out->path, &out->cpu_waits, &out->delayed, err);
         if (r < 0)
                 return r;
 

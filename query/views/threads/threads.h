@@ -1,6 +1,7 @@
 /* Everything that is known of a session's threads, and what follows from it. */
 #pragma once
 
+#include "lib/base/numbers.h"
 #include "query/views/threads/balance.h"
 #include "query/views/threads/causes.h"
 #include "query/views/threads/cpu_waits.h"
@@ -39,7 +40,8 @@ struct threads {
         struct balance balance;
         region_vector regions;
         lock_use_vector lock_uses;
-        struct cpu_waits cpu_waits;
+        struct cpu_waits cpu_waits; /* of the critical path */
+        delayed_thread_vector delayed;
 
         struct state_times times; /* of all that are selected */
         uint64_t cpu_ns;          /* theirs too, with what they used while events were lost */
@@ -63,6 +65,9 @@ const char *finding_kind_name(enum finding_kind kind);
 
 /* Whether enough time is known for any finding. */
 bool threads_can_be_judged(const struct threads *threads);
+
+/* As in a finding or a note: "0.25 s", or "1.5 ms" for what that would round away. */
+struct number_text threads_format_time(uint64_t ns);
 
 /* The last steps of threads_analyse(). */
 int threads_describe_scope(struct threads *threads);

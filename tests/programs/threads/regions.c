@@ -73,12 +73,41 @@ __attribute__((noinline)) static void share_tasks(void)
         }
 }
 
+/* The worker has `small_s` of work, which may be none. */
+__attribute__((noinline)) static void lopsided(double small_s)
+{
+#pragma omp parallel num_threads(2) /* lopsided */
+        {
+                if (omp_get_thread_num() == 0)
+                        burn(0.04);
+                else if (small_s > 0)
+                        burn(small_s);
+                total++;
+        }
+}
+
+__attribute__((noinline)) static void grow_pool(void)
+{
+#pragma omp parallel num_threads(4)
+        {
+                burn(0.003);
+                total++;
+        }
+}
+
 int main(int argc, char *argv[])
 {
         const char *script = argc > 1 ? argv[1] : "";
 
+        if (strcmp(script, "large-pool") == 0)
+                grow_pool();
+
         for (int round = 0; round < ROUNDS; round++) {
-                if (strcmp(script, "even") == 0)
+                if (strcmp(script, "idle") == 0)
+                        lopsided(0);
+                if (strcmp(script, "nearly-idle") == 0)
+                        lopsided(0.0004);
+                if (strcmp(script, "even") == 0 || strcmp(script, "large-pool") == 0)
                         left(-1);
                 if (strcmp(script, "flipping") == 0)
                         left(round % 2);
