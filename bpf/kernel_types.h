@@ -139,6 +139,7 @@ struct uprobe_task {
 
 struct signal_struct {
         struct task_struct *group_exec_task;
+        int group_exit_code;
 };
 
 struct bpf_iter__task {

@@ -14,6 +14,7 @@
 const volatile struct sampler_settings settings = { 0 };
 volatile struct sampler_control control;
 struct kernel_query kernel_query;
+__u32 wait_statuses[SAMPLER_RUN_SLOTS]; /* as waitpid() gives them */
 struct script_layout script_layouts[SCRIPT_LAYOUT_SLOTS];
 
 /* Such a function is verified once, and not on every path that reaches it. The verifier knows

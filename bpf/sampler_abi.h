@@ -54,6 +54,10 @@ struct sampler_control {
         __u64 text_edition; /* changes the id of every script text, so that each is sent again */
 };
 
+enum {
+        SAMPLER_RUN_SLOTS = 256 /* by the id of a launched command's run, which is never 0 */
+};
+
 /* The task storage of every thread of a target. The last three fields are the thread's own. The
  * others are about the process, and are used in the group leader's mark only. */
 struct task_mark {
@@ -66,6 +70,7 @@ struct task_mark {
         __u32 is_off_limits;  /* not dumpable, when it last had an address space */
         __u32 last_signal;    /* that the process got, under --threads */
         __u32 last_signaller; /* the kernel's TID of its thread that caused that, or 0 */
+        __u64 run_id;         /* if it is a launched command itself, and no child of one; or 0 */
 
         __u64 ids; /* PID and TID while the thread's scheduling is followed, or 0 */
         __u64 has_lost_step;

@@ -96,6 +96,8 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 
         struct task_mark mark = { .generation_ns = bpf_ktime_get_ns(),
                                   .inherited_names = hash_inherited_names(child) };
+        if (parents && child->tgid == parent->tgid)
+                mark.run_id = parents->run_id;
         bpf_task_storage_get(&marks, child, &mark, BPF_LOCAL_STORAGE_GET_F_CREATE);
         if (settings.reads_scripts)
                 inherit_interpreters(parent, child);
@@ -131,6 +133,7 @@ int BPF_PROG(on_exec, struct task_struct *task)
                 return 0;
 
         *mark = (struct task_mark){ .generation_ns = bpf_ktime_get_ns(),
+                                    .run_id = mark->run_id,
                                     .ids = mark->ids,
                                     .has_lost_step = mark->has_lost_step };
 
@@ -140,6 +143,21 @@ int BPF_PROG(on_exec, struct task_struct *task)
         /* Arguments can hold secrets, so those of the whole machine never leave the kernel. */
         if (!settings.system_wide && !is_off_limits(mark, task))
                 send_arguments(task);
+        return 0;
+}
+
+/* Only a process's parent learns its status otherwise, and the recording may be over by then. A
+ * thread that ends alone finds 0 here. */
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(on_run_exit, struct task_struct *task)
+{
+        const struct task_mark *mark = process_mark(task);
+        if (!mark || !mark->run_id)
+                return 0;
+
+        __u32 status = task->signal->group_exit_code;
+        if (status)
+                wait_statuses[opaque(mark->run_id) % SAMPLER_RUN_SLOTS] = status;
         return 0;
 }
 

@@ -61,7 +61,8 @@ CREATE TABLE runs (
   id INTEGER PRIMARY KEY,
   start_ns INTEGER NOT NULL,
   end_ns INTEGER,
-  cpu_time_ns INTEGER
+  cpu_time_ns INTEGER,
+  exit_status INTEGER
 ) STRICT;
 
 CREATE TABLE run_totals (

@@ -136,7 +136,7 @@ static void send_finished(void *context, const char *path, const char *problem)
  * for its ring and two events. A launched command has the client's libraries until it is let go. */
 static int check_descriptors(const struct record_request *request, struct error *err)
 {
-        const size_t fixed = 56, per_cpu = 3, client_libraries = 24;
+        const size_t fixed = 58, per_cpu = 3, client_libraries = 24;
         size_t count = fixed + per_cpu * MAX(sysconf(_SC_NPROCESSORS_ONLN), 1) + SPARE_DESCRIPTORS;
 
         if (record_request_mode(request) == RECORD_LAUNCH)

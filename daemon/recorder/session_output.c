@@ -80,6 +80,8 @@ static void store_run(struct session_output *output, size_t index, uint64_t time
                 .end_ns = run->end_ns > time_ns ? NOT_MEASURED : run->end_ns - output->start_ns,
                 .cpu_time_ns = part_of_total(own.cpu_time_ns, all->cpu_time_ns,
                                              summary->session.cpu_time_ns),
+                .exit_status = run->end_ns > time_ns ? NOT_MEASURED
+                                                     : capture_exit_status(output->capture, index),
         };
         session_writer_put(output->session.writer, TABLE_RUNS, &row);
 

@@ -130,6 +130,7 @@ struct run_row {
         uint64_t start_ns;
         uint64_t end_ns;      /* NOT_MEASURED if it outlasted the recording */
         uint64_t cpu_time_ns; /* NOT_MEASURED where the session's is */
+        uint64_t exit_status; /* as a shell gives it; NOT_MEASURED where `end_ns` is */
 };
 
 struct run_total_row {

@@ -69,6 +69,7 @@ static const struct column_schema notes[] = { ID, REQUIRED(TEXT, text) };
 #define ROW run_row
 static const struct column_schema runs[] = {
         ID, REQUIRED(U64, start_ns), OPTIONAL(U64, end_ns), OPTIONAL(U64, cpu_time_ns),
+        OPTIONAL(U64, exit_status),
 };
 #undef ROW
 

@@ -1,6 +1,7 @@
 #include "query/views/diff.h"
 
 #include <assert.h>
+#include <inttypes.h>
 
 #include "lib/base/clock.h"
 #include "lib/base/interner.h"
@@ -456,12 +457,54 @@ static int count_runs(struct builder *builder, enum side side)
         if (runs == 1 && session->runs.count > 2 && !diff->is_of_ranges)
                 return add_note(builder,
                                 text_format("the runs of the %s session are taken as one", which));
-        if (runs > 1 && vector_last(&session->runs)->end_ns == NOT_MEASURED)
-                return add_note(builder,
-                                text_format("the last run of the %s session had not ended, "
-                                            "so its mean is too low",
-                                            which));
         return 0;
+}
+
+static bool has_failed(const struct run_row *run)
+{
+        return run->end_ns == NOT_MEASURED ||
+               (run->exit_status && run->exit_status != NOT_MEASURED);
+}
+
+static const struct run_row *find_failed_run(const struct session *session)
+{
+        vector_foreach(run, &session->runs)
+                if (run->id && has_failed(run))
+                        return run;
+        return NULL;
+}
+
+/* As with a server that -d always cuts short, or a test that always fails. */
+static bool all_runs_end_like(const struct diff *diff, const struct run_row *model)
+{
+        for (enum side side = BEFORE; side < SIDE_COUNT; side++)
+                vector_foreach(run, &diff->profiles[side]->session->runs)
+                        if (run->id && run->exit_status != model->exit_status)
+                                return false;
+        return true;
+}
+
+static int check_runs(struct diff *diff, enum side side)
+{
+        const struct session *session = diff->profiles[side]->session;
+        const struct run_row *run = diff->is_of_ranges ? NULL : find_failed_run(session);
+        char subject[32] = "the command", end[64] = "had not ended when the recording did";
+        if (!run)
+                return 0;
+
+        bool is_usual = all_runs_end_like(diff, run);
+        if (is_usual && run->end_ns == NOT_MEASURED)
+                return 0;
+
+        if (session->runs.count > 2)
+                snprintf(subject, sizeof(subject), "run %u", run->id);
+        if (run->end_ns != NOT_MEASURED)
+                snprintf(end, sizeof(end), "ended with exit status %" PRIu64, run->exit_status);
+        diff->has_new_failure |= side == AFTER && !is_usual;
+        diff->failed_runs[side] = arena_printf(&diff->arena, "%s of the %s session %s", subject,
+                                               side == BEFORE ? "earlier" : "later", end);
+        return diff->failed_runs[side] ? vector_push(&diff->notes, diff->failed_runs[side])
+                                       : -ENOMEM;
 }
 
 /* Critical paths cannot be compared for ranges of different lengths, or for several runs. */
@@ -496,6 +539,10 @@ int diff_build(struct diff *diff, struct error *err)
                 r = count_runs(&builder, side);
                 if (r < 0)
                         return r;
+
+                r = check_runs(diff, side);
+                if (r < 0)
+                        return r;
         }
 
         if (diff->is_of_wall_time) {
@@ -523,23 +570,4 @@ void diff_free(struct diff *diff)
         vector_free(&diff->notes);
         path_diff_free(diff->path);
         arena_free(&diff->arena);
-}
-
-const struct diff_row *diff_find_regression(const struct diff *diff, double percent)
-{
-        double allowed = percent / 100 * diff->total.amounts[BEFORE];
-
-        if (diff->total.is_significant && diff_change(&diff->total) > allowed)
-                return &diff->total;
-
-        /* Work that moves into other functions is no regression if there is less of it. */
-        if (diff->total.is_significant && diff_change(&diff->total) < 0)
-                return NULL;
-
-        /* A new row may be an old one renamed. If it is new work, the total has shown that. */
-        vector_foreach(row, &diff->rows)
-                if (row->is_significant && diff_change(row) > allowed &&
-                    (row->locations[BEFORE] || diff->is_normalized))
-                        return row;
-        return NULL;
 }

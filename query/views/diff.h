@@ -45,6 +45,11 @@ struct diff {
         double resolution_pct;
         double row_resolution_pct;
 
+        /* The first run that failed or was cut short, as a sentence, or NULL. A failure is new
+         * unless the earlier runs ended the same way, or their session is too old to say. */
+        const char *failed_runs[SIDE_COUNT];
+        bool has_new_failure;
+
         string_vector notes;    /* on what could not be matched exactly */
         struct path_diff *path; /* NULL unless both were recorded once, with --threads */
         struct arena arena;
@@ -74,7 +79,3 @@ static inline bool diff_has_runs(const struct diff *diff)
 {
         return diff->comparison.runs[BEFORE] + diff->comparison.runs[AFTER] > 2;
 }
-
-/* The total, or else a row, that has grown significantly and by more than `percent` of the earlier
- * total. Returns NULL if there is none. */
-const struct diff_row *diff_find_regression(const struct diff *diff, double percent);

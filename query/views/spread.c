@@ -3,6 +3,15 @@
 #include <assert.h>
 #include <math.h>
 
+void spread_add(struct spread *spread, double amount)
+{
+        spread->sum += amount;
+        spread->squares += amount * amount;
+        spread->least = spread->count ? fmin(spread->least, amount) : amount;
+        spread->greatest = fmax(spread->greatest, amount);
+        spread->count++;
+}
+
 static double squared_errors(const struct spread *spread, uint32_t runs)
 {
         return fmax(spread->squares - spread->sum * spread->sum / runs, 0);
@@ -40,4 +49,14 @@ double spread_p_value(const struct spread spreads[2], const uint32_t runs[2], do
         if (error == 0)
                 return difference == 0;
         return student_tails(fabs(difference) / error, freedom);
+}
+
+/* Two of all the ways to deal the runs out to the sets. */
+double spread_chance_of_separation(const uint32_t runs[2])
+{
+        double chance = 2;
+
+        for (uint32_t i = 1; i <= runs[0]; i++)
+                chance *= (double)i / (runs[1] + i);
+        return chance;
 }

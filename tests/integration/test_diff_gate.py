@@ -2,6 +2,9 @@
 
 import random
 import re
+import sqlite3
+import sys
+from contextlib import closing
 from math import sqrt
 from pathlib import Path
 
@@ -11,20 +14,24 @@ from pytest import approx
 from support.made_up import Frame, MadeUpSession
 from support.programs import compile_program
 from support.sampled import assert_sampled
+from support.schedules import SLEEP, MadeUpSchedule
 
 pytestmark = pytest.mark.views
 
 PAIR = ("diff", "a.hot", "b.hot")
 
 
-def write(path, *runs, sleep_ms=0, is_measured=True):
-    """Each run has the milliseconds of each function, and a process of its own."""
+def write(path, *runs, sleep_ms=0, is_measured=True, statuses=()):
+    """Each run has the milliseconds of each function, and a process of its own. The last runs
+    have the exit statuses, of which None is for one that had not ended."""
     Path(path).unlink(missing_ok=True)
     cpu_ns = [round(sum(run.values()) * 1e6) for run in runs]
+    statuses = [0] * (len(runs) - len(statuses)) + list(statuses)
     with MadeUpSession(path, cpu_time_ns=sum(cpu_ns) if is_measured else None) as session:
-        for number, (run, ns) in enumerate(zip(runs, cpu_ns), 1):
+        for number, (run, ns, status) in enumerate(zip(runs, cpu_ns, statuses), 1):
             start = number * 10**10
-            times = dict(start_ns=start, end_ns=start + ns + sleep_ms * 10**6)
+            end = None if status is None else start + ns + sleep_ms * 10**6
+            times = dict(start_ns=start, end_ns=end, exit_status=status)
             session.insert("runs", **times, cpu_time_ns=ns if is_measured else None)
             for function, ms in run.items():
                 session.add([function], round(ms), pid=100 + number)
@@ -84,6 +91,115 @@ def test_a_row_is_judged_by_its_own_spread(client):
     assert not any(row["significant"] for row in client.json(*PAIR, "--normalize")["rows"])
 
 
+@pytest.mark.parametrize(
+    "later_ms, is_significant, status",
+    [
+        ([1300, 1310, 1320, 1330, 6000], True, 1),
+        ([1300, 1310, 6000], False, 0),  # too few runs for their order to tell
+        ([1000, 1010, 1020, 1030, 6000], False, 0),
+        ([1045, 1046, 1047, 1048, 6000], True, 0),  # only the slow run is beyond 5%
+    ],
+)
+def test_one_slow_run_neither_hides_a_regression_nor_makes_one(
+    client, later_ms, is_significant, status
+):
+    write("a.hot", *(even(ms) for ms in (1000, 1010, 1020, 1030, 1040)))
+    write("b.hot", *(even(ms) for ms in later_ms))
+
+    assert client.json(*PAIR)["total"]["significant"] == is_significant
+    gate(client, status=status)
+
+
+@pytest.mark.parametrize(
+    "runs, rows, first_ms, expected",
+    [(5, 1, 900, False), (8, 1, 900, True), (8, 40, 900, False), (8, 1, 0, False)],
+)
+def test_the_order_of_a_rows_runs_counts_only_beyond_the_chance_of_all_rows(
+    client, runs, rows, first_ms, expected
+):
+    others = {f"other{number}": 10 for number in range(rows)}
+    later = [{"f": ms} if ms else {} for ms in [first_ms, *[900] * (runs - 2), 9000]]
+    write("a.hot", *[{"f": 500} | others] * runs)
+    write("b.hot", *(run | others for run in later))
+
+    [row] = [row for row in client.json(*PAIR)["rows"] if row["function"] == "f"]
+    assert row["significant"] == expected
+
+
+@pytest.mark.parametrize("scale, b_ms, status", [(1, 290, 1), (1, 200, 0), (400, 290, 0)])
+def test_only_a_clear_fall_of_the_total_excuses_a_row(client, scale, b_ms, status):
+    write("a.hot", {"a": 200 * scale, "b": 800 * scale})
+    write("b.hot", {"a": 690 * scale, "b": b_ms * scale})
+
+    assert client.json(*PAIR)["total"]["significant"]
+    assert gate(client, status=status).stderr.startswith("hotline: a grew") == bool(status)
+
+
+@pytest.mark.parametrize(
+    "earlier, later, status, words",
+    [
+        ([0, 0], [0, 139], 1, "run 2 of the later session ended with exit status 139"),
+        ([0, 0], [None], 1, "the command of the later session had not ended"),
+        ([1], [2], 1, "exit status 2"),
+        ([0, 1], [0, 1], 1, "exit status 1"),
+        ([1], [1], 0, "warning: the command of the later session ended with exit status 1"),
+        ([0, 1], [0, 0], 0, "warning: run 2 of the earlier session"),
+        ([None], [None], 0, ""),
+    ],
+)
+def test_a_run_that_failed_does_not_pass_quietly(client, earlier, later, status, words):
+    for path, statuses in ("a.hot", earlier), ("b.hot", later):
+        write(path, *[even(1000)] * len(statuses), statuses=statuses)
+
+    result = gate(client, status=status)
+    assert words in result.stderr and bool(words) == bool(result.stderr)
+    assert bool(words) == bool(client.json(*PAIR)["notes"])
+
+
+def test_growth_from_nothing_has_no_percentage(client):
+    write("a.hot", {"a": 0.0000001})
+    write("b.hot", even(100))
+    with closing(sqlite3.connect("a.hot", isolation_level=None)) as db:
+        db.execute("UPDATE samples SET count = 1")
+
+    result = gate(client, "--all", status=1)
+    assert "grew from 0 s to 100 ms;" in result.stderr
+    assert not re.search("(inf|nan)%", result.stdout)
+
+
+def write_sleepers(path, threads, seconds, runs=1):
+    with MadeUpSchedule(path, runs * seconds) as session:
+        for run in range(runs):
+            start, end = run * seconds, (run + 1) * seconds
+            times = dict(start_ns=round(start * 1e9), end_ns=round(end * 1e9))
+            session.insert("runs", **times, exit_status=0)
+            for tid in range(threads):
+                life = session.life(start, end, pid=101 + run, tid=101 + run + 100 * tid)
+                session.wait(life, SLEEP, start, seconds, stack=["io"])
+        session.db.execute("UPDATE processes SET run_id = pid - 100")
+
+
+@pytest.mark.parametrize("runs", [1, 3])
+def test_the_wall_time_of_threads_is_judged_as_it_elapsed_too(client, runs):
+    write_sleepers("a.hot", 4, 0.1, runs)
+    write_sleepers("b.hot", 1, 0.4, runs)
+
+    failure = gate(client, "--measure=wall", status=1).stderr
+    assert "the wall time grew from 100 ms to 400 ms, by 300.0%;" in failure
+    assert "not judge with filters" in gate(client, "--measure=wall", "--focus=io", status=0).stderr
+    client.run("diff", "b.hot", "a.hot", "--measure=wall", "--fail-above=5")
+
+
+@pytest.mark.parametrize(
+    "seconds, runs, status, advice",
+    [(0.05, 1, 0, "a longer run"), (0.5, 1, 0, "several runs with --repeat"), (0.5, 3, 1, "grew")],
+)
+def test_the_way_to_a_finer_resolution_leads_there(client, seconds, runs, status, advice):
+    write_sleepers("a.hot", 1, seconds, runs)
+    write_sleepers("b.hot", 1, seconds * 1.07, runs)
+    assert advice in gate(client, "--measure=wait", status=status).stderr
+
+
 def test_a_measured_total_is_not_judged_as_if_it_were_sampled(client):
     write("a.hot", even(500))
     write("b.hot", even(575))
@@ -121,6 +237,8 @@ def test_wall_time_is_always_shown_and_can_be_the_gate(client):
 
     document = client.json(*PAIR, "--measure=wall")
     assert document["wall"]["after_s"] == document["total"]["after_s"] == 0.7
+    assert document["after"]["measure"] == dict(name="wall", unit="seconds")
+    assert {document["total"][f"after_{key}"] for key in ("pct", "samples", "events")} == {None}
     for narrowing in ("--focus", "a"), ("--time", "1s..2s"), ("--normalize",):
         assert "--threads" in gate(client, "--measure=wall", *narrowing, status=1).stderr
 
@@ -145,7 +263,7 @@ def test_markdown_has_the_verdict_and_keeps_names_as_text(client):
 
     text = gate(client, "--format=markdown", status=1).stdout
     assert text.startswith("### hotline diff: failed `--fail-above 5`\n")
-    assert "- a\\|b \\`c\\` \\<img src=x\\>\\\\x0a\\[d\\](e) @&NoBreak;f grew from" in text
+    assert "- `` a|b `c` <img src=x>\\x0a[d](e) @f `` grew from" in text
     assert "| `` a\\|b `c` <img src=x>\\x0a[d](e) @f `` | `program` |" in text
     table = [line for line in text.splitlines() if line.startswith("|")]
     assert [len(re.findall(r"(?<!\\)\|", line)) for line in table] == [7] * 4
@@ -183,3 +301,20 @@ def test_real_runs_fail_the_gate_only_with_more_work_or_a_sleep(hotline):
     hotline.run("record", "-o", "b.hot", "sleep", 1)
     assert hotline.json(*PAIR)["wall"]["after_s"] >= 1
     assert_sampled(gate(hotline, "--measure=wall").returncode == 1, hotline.run(*PAIR).stdout)
+
+
+def test_each_real_run_has_its_exit_status_and_a_crash_fails_the_gate(hotline):
+    def record(path, runs, *command, status):
+        hotline.run("record", "--repeat", runs, "-o", path, *command, status=status)
+        rows = hotline.json("sql", "-s", path, "SELECT exit_status FROM runs")["rows"]
+        return [row["exit_status"] for row in rows]
+
+    crash = "[ ! -e ran ] || kill -KILL $$; touch ran"
+    assert record("a.hot", 2, "sh", "-c", "(exit 3); exec true", status=0) == [0, 0]
+    assert record("b.hot", 2, "sh", "-c", crash, status=137) == [0, 137]
+    assert "run 2 of the later session ended with exit status 137" in gate(hotline, status=1).stderr
+
+    for end in "os._exit(7)", "os.execlp('sh', 'sh', '-c', 'exit 7')":
+        script = f"import os, threading; threading.Thread(target=lambda: {end}).start()"
+        assert record("b.hot", 1, sys.executable, "-c", script, status=7) == [7]
+    assert record("b.hot", 1, "-d", "10ms", "sleep", 1, status=0) == [None]

@@ -62,7 +62,10 @@ def with_true_rounds(released):
 
 def corrected(command, released):
     """The released build gave samples where page faults were asked for. Each stood for 37."""
-    if command == "diff probed.hotline imported.hotline --format json":
+    if command in (
+        "diff probed.hotline imported.hotline --format json",
+        "diff imported.hotline probed.hotline --by line --format json",
+    ):
         # It also judged this measured total as if it were sampled.
         return {**released, "total": {**released["total"], "significant": True}}
     if command.startswith("export --format folded --event page-faults"):

@@ -86,28 +86,27 @@ static void add_amounts(struct diff_summary *summary, const struct diff *diff)
             total->is_significant ? "" : ", within noise");
 }
 
-/* Whether the total is as good as one run can make it. */
-static bool is_exact(const struct diff *diff)
+static const char *way_to_finer(enum resolution_limit limit)
 {
-        const struct profile *profile = diff->profiles[AFTER];
+        static const char *const ways[] = {
+                [LIMITED_BY_SAMPLES] = "for a finer one, record for longer, or with a higher -F",
+                [LIMITED_BY_RUNS] =
+                        "for a finer one, record more runs with --repeat, or on a quieter machine",
+                [LIMITED_BY_RUNS_AND_SAMPLES] =
+                        "for a finer one, record more runs with --repeat, or with a higher -F",
+                [LIMITED_BY_LENGTH] = "for a finer one, record a longer run",
+                [LIMITED_BY_ONE_RUN] = "for a finer one, record several runs with --repeat",
+                [LIMITED_BY_LEAST_SHARE] = "none is finer than 1%",
+        };
 
-        return diff->total.is_measured ||
-               (!diff->is_normalized &&
-                comparison_noise(profile, /* is_total= */ true) == NOISE_EXACT);
-}
-
-static const char *way_to_finer(const struct diff *diff)
-{
-        if (diff_has_runs(diff) && is_exact(diff))
-                return "record more runs with --repeat, or on a quieter machine";
-        if (diff_has_runs(diff))
-                return "record more runs with --repeat, or with a higher -F";
-        return is_exact(diff) ? "record a longer run" : "record for longer, or with a higher -F";
+        return ways[limit];
 }
 
 static void add_resolution(struct diff_summary *summary, const struct diff *diff)
 {
         const char *of = diff->is_normalized ? " of the whole, in the largest share" : "";
+        const char *way =
+                way_to_finer(resolution_find_limit(diff, &diff->total, diff->resolution_pct));
         const uint32_t *runs = diff->comparison.runs;
 
         if (isnan(diff->resolution_pct))
@@ -115,19 +114,18 @@ static void add_resolution(struct diff_summary *summary, const struct diff *diff
                     "resolution: none, since there is nothing before to compare with");
         else if (diff_has_runs(diff))
                 add(summary, STYLE_PLAIN,
-                    "resolution: %.1f%%%s, from the spread between %u and %u runs, whose means are "
-                    "shown; for a finer one, %s",
-                    diff->resolution_pct, of, runs[BEFORE], runs[AFTER], way_to_finer(diff));
-        else if (is_exact(diff))
+                    "resolution: %.1f%%%s, from the spread between %u and %u runs, "
+                    "whose means are shown; %s",
+                    diff->resolution_pct, of, runs[BEFORE], runs[AFTER], way);
+        else if (row_is_exact(diff, &diff->total))
                 add(summary, STYLE_PLAIN,
-                    "resolution: %.1f%%, as measured in one run a side, which cannot tell a change "
-                    "in "
-                    "the program from one in the machine; record --repeat 5 can",
+                    "resolution: %.1f%%, as measured in one run a side, "
+                    "which cannot tell a change in the program from one in the machine; "
+                    "record --repeat 5 can",
                     diff->resolution_pct);
         else
-                add(summary, STYLE_PLAIN,
-                    "resolution: %.1f%%%s, from sampling noise alone; for a finer one, %s",
-                    diff->resolution_pct, of, way_to_finer(diff));
+                add(summary, STYLE_PLAIN, "resolution: %.1f%%%s, from sampling noise alone; %s",
+                    diff->resolution_pct, of, way);
 }
 
 static void add_all_clear(struct diff_summary *summary, const struct diff *diff)
@@ -144,9 +142,8 @@ static void add_all_clear(struct diff_summary *summary, const struct diff *diff)
                 add(summary, STYLE_PLAIN, "no %s changed significantly", noun);
         else if (diff->significant_count == 0)
                 add(summary, STYLE_PLAIN,
-                    "no %s changed significantly: of the %s compared, the largest would have had "
-                    "to "
-                    "change by %.1f%% of the total",
+                    "no %s changed significantly: of the %s compared, "
+                    "the largest would have had to change by %.1f%% of the total",
                     noun, format_integer(diff->rows.count).text, diff->row_resolution_pct);
 }
 
@@ -157,36 +154,67 @@ void diff_summary_add_total(struct diff_summary *summary, const struct diff *dif
         add_all_clear(summary, diff);
 }
 
+static void add_regression(struct diff_summary *summary, const struct diff *diff,
+                           const struct diff_gate *gate)
+{
+        const size_t longest_name = 300;
+        const struct diff_row *row = gate->row;
+        bool is_wall_time = row == &diff->wall || diff->is_of_wall_time;
+        const char *name = diff_row_name(row);
+        const char *whole = is_wall_time ? "the wall time" : "the total", *subject = name ?: whole;
+        size_t length = strnlen(subject, longest_name);
+        char growth[400] = "";
+
+        if (!isnan(gate->growth_percent))
+                snprintf(growth, sizeof(growth), ", by %.1f%%%s", gate->growth_percent,
+                         is_wall_time ? "" : " of the earlier total");
+        add(summary, STYLE_HOT, "%.*s grew from %s to %s%s; --fail-above allows %g%%", (int)length,
+            subject, comparison_format(&diff->comparison, row->amounts[BEFORE]).text,
+            comparison_format(&diff->comparison, row->amounts[AFTER]).text, growth,
+            gate->allowed_percent);
+        if (name && !summary->has_failed)
+                vector_last(&summary->lines)->name_length = length;
+}
+
+static void add_doubts(struct diff_summary *summary, const struct diff *diff,
+                       const struct diff_gate *gate)
+{
+        bool is_of_lifetimes = diff->profiles[AFTER]->measure.source == SOURCE_LIFETIMES;
+
+        if (gate->failed_run)
+                add(summary, STYLE_WARM, "%s", gate->failed_run);
+        if (gate->is_too_fine)
+                add(summary, STYLE_WARM,
+                    "the resolution, %.1f%%, is coarser than --fail-above %g, "
+                    "so a larger growth may have passed; %s",
+                    gate->resolution_pct, gate->allowed_percent, way_to_finer(gate->limit));
+        if (gate->misses_wall_time && diff->wall.amounts[BEFORE] > 0)
+                add(summary, STYLE_WARM, "the wall time grew by %.1f%%, which --fail-above %s",
+                    diff_change_percent(&diff->wall),
+                    is_of_lifetimes ? "does not judge with filters, ranges or --normalize"
+                                    : "judges only with --measure wall");
+}
+
 void diff_summary_add_gate(struct diff_summary *summary, const struct diff *diff,
                            const struct diff_gate *gate)
 {
-        const char *whole = diff->is_of_wall_time ? "the wall time" : "the total";
-
-        if (gate->verdict == DIFF_GATE_NO_SAMPLES)
+        switch (gate->verdict) {
+        case DIFF_GATE_PASSED:
+                add_doubts(summary, diff, gate);
+                break;
+        case DIFF_GATE_REGRESSED:
+                add_regression(summary, diff, gate);
+                break;
+        case DIFF_GATE_NO_SAMPLES:
                 add(summary, STYLE_HOT,
                     "--fail-above has nothing to judge: the %s session has no samples%s",
                     gate->empty_side == BEFORE ? "earlier" : "later",
                     diff->profiles[gate->empty_side]->trust.samples ? " that match the filters"
                                                                     : "");
-        if (gate->verdict == DIFF_GATE_REGRESSED)
-                add(summary, STYLE_HOT,
-                    "%.300s grew from %s to %s, by %.1f%% of the earlier total; --fail-above "
-                    "allows "
-                    "%g%%",
-                    diff_row_name(gate->row) ?: whole,
-                    comparison_format(&diff->comparison, gate->row->amounts[BEFORE]).text,
-                    comparison_format(&diff->comparison, gate->row->amounts[AFTER]).text,
-                    gate->growth_percent, gate->allowed_percent);
-        if (gate->is_too_fine)
-                add(summary, STYLE_WARM,
-                    "the resolution, %.1f%%, is coarser than --fail-above %g, so a larger growth "
-                    "may "
-                    "have passed; %s",
-                    diff->resolution_pct, gate->allowed_percent,
-                    diff->resolution_pct < 1.05 ? "none is finer than 1%" : way_to_finer(diff));
-        if (gate->misses_wall_time)
-                add(summary, STYLE_WARM,
-                    "the wall time grew by %.1f%%, which --fail-above judges only with --measure "
-                    "wall",
-                    diff_change_percent(&diff->wall));
+                break;
+        case DIFF_GATE_RUN_FAILED:
+                add(summary, STYLE_HOT, "--fail-above cannot judge unfinished work: %s",
+                    gate->failed_run);
+                break;
+        }
 }

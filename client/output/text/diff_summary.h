@@ -7,6 +7,7 @@
 struct summary_line {
         enum style style;
         const char *text;
+        size_t name_length; /* it begins with this many bytes of a function's or a module's name */
 };
 
 /* A zeroed one is empty. */

@@ -49,9 +49,15 @@ static void put_side(struct table_data *table, const struct diff *diff, const st
                 table, COLUMN(names[side].seconds),
                 cell_real(is_timed ? row->amounts[side]
                                    : profile_seconds(profile, cost) / diff->comparison.runs[side]));
-        table_put(table, COLUMN(names[side].percent), cell_real(profile_percent(profile, cost)));
-        table_put(table, COLUMN(names[side].samples), cell_integer(cost->samples));
-        table_put(table, COLUMN(names[side].events), cell_integer(cost->weight));
+
+        /* A command's wall time is not made of samples. */
+        bool has_cost = !diff->is_of_wall_time;
+        table_put(table, COLUMN(names[side].percent),
+                  has_cost ? cell_real(profile_percent(profile, cost)) : CELL_NONE);
+        table_put(table, COLUMN(names[side].samples),
+                  has_cost ? cell_integer(cost->samples) : CELL_NONE);
+        table_put(table, COLUMN(names[side].events),
+                  has_cost ? cell_integer(cost->weight) : CELL_NONE);
 }
 
 static void put_amounts(struct table_data *table, const struct diff *diff,
@@ -209,6 +215,18 @@ static json_t *wall_to_json(const struct diff *diff)
         return json_from_members(members, ARRAY_SIZE(members));
 }
 
+/* Without --threads no profile can be of wall time, so the side's own is of another measure. */
+static json_t *side_to_json(const struct diff *diff, enum side side)
+{
+        json_auto_t *heading = heading_to_json(diff->profiles[side]);
+        if (!diff->is_of_wall_time)
+                return take_pointer(heading);
+
+        json_t *measure = json_pack("{ss s{ss ss}}", "time_kind", "wall", "measure", "name", "wall",
+                                    "unit", amount_unit_name(UNIT_SECONDS));
+        return json_object_update_new(heading, measure) < 0 ? NULL : take_pointer(heading);
+}
+
 static int write_json(const struct diff *diff, const struct table_data *table, FILE *file)
 {
         _cleanup_(table_free) struct table_data total = { 0 };
@@ -223,8 +241,8 @@ static int write_json(const struct diff *diff, const struct table_data *table, F
 
         json_auto_t *totals = table_to_json(&total);
         const struct json_member members[] = {
-                { "before", heading_to_json(diff->profiles[BEFORE]) },
-                { "after", heading_to_json(diff->profiles[AFTER]) },
+                { "before", side_to_json(diff, BEFORE) },
+                { "after", side_to_json(diff, AFTER) },
                 { "normalized", json_boolean(diff->is_normalized) },
                 { "before_scale", json_real(diff->comparison.before_scale) },
                 { "before_runs", json_integer(diff->comparison.runs[BEFORE]) },
@@ -277,6 +295,19 @@ static int write_details(const struct diff *diff, FILE *file)
         return 0;
 }
 
+static int write_markdown_line(const struct summary_line *line, FILE *file)
+{
+        _cleanup_free_ char *name = strndup(line->text, line->name_length);
+
+        fputs(line->style == STYLE_WARM ? "- **Warning:** " : "- ", file);
+        if (!name || (name[0] && markdown_write_code(file, name) < 0) ||
+            markdown_write_text(file, line->text + line->name_length) < 0)
+                return -ENOMEM;
+
+        fputc('\n', file);
+        return 0;
+}
+
 int diff_write_markdown(const struct diff *diff, size_t count, const struct diff_gate *gate,
                         FILE *file)
 {
@@ -297,12 +328,9 @@ int diff_write_markdown(const struct diff *diff, size_t count, const struct diff
         if (summary.has_failed)
                 return -ENOMEM;
 
-        vector_foreach(line, &summary.lines) {
-                fputs(line->style == STYLE_WARM ? "- **Warning:** " : "- ", file);
-                if (markdown_write_text(file, line->text) < 0)
+        vector_foreach(line, &summary.lines)
+                if (write_markdown_line(line, file) < 0)
                         return -ENOMEM;
-                fputc('\n', file);
-        }
 
         fill_rows(&table, diff, count);
         fputs(count ? "\n" : "", file);

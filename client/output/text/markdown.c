@@ -39,7 +39,7 @@ static void write_backticks(FILE *file, size_t count)
 }
 
 /* A span of code ends at the first run of as many backticks as it began with. */
-static int write_code(FILE *file, const char *text)
+static int write_code(FILE *file, const char *text, bool is_in_table)
 {
         _cleanup_free_ char *printable = text_printable(text);
         size_t longest = 0;
@@ -53,13 +53,18 @@ static int write_code(FILE *file, const char *text)
         fputs(longest ? " " : "", file);
         for (const char *p = printable; *p; p++) {
                 /* Parsers differ on whether a backslash can take the escape away from a bar. */
-                if (*p == '|')
+                if (*p == '|' && is_in_table)
                         fputs(p > printable && p[-1] == '\\' ? " \\" : "\\", file);
                 fputc(*p, file);
         }
         fputs(longest ? " " : "", file);
         write_backticks(file, longest + 1);
         return 0;
+}
+
+int markdown_write_code(FILE *file, const char *text)
+{
+        return write_code(file, text, /* is_in_table= */ false);
 }
 
 static int write_cell(FILE *file, struct cell cell, enum column_look look)
@@ -69,7 +74,7 @@ static int write_cell(FILE *file, struct cell cell, enum column_look look)
         if (cell.type != CELL_TEXT || !cell.text[0])
                 return 0;
         return look == SHOW_NUMBER ? markdown_write_text(file, cell.text)
-                                   : write_code(file, cell.text);
+                                   : write_code(file, cell.text, /* is_in_table= */ true);
 }
 
 int markdown_write_table(FILE *file, const struct table_data *table)

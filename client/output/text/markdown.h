@@ -5,6 +5,7 @@
 
 /* Each returns 0 or -ENOMEM. */
 int markdown_write_text(FILE *file, const char *text);
+int markdown_write_code(FILE *file, const char *text);
 
 /* Lines that a terminal may be given, as a block of code. */
 void markdown_write_block(FILE *file, const char *lines);

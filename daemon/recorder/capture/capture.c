@@ -93,7 +93,7 @@ static int mark_everyone(struct capture *capture, struct error *err)
                 if (pidfd < 0)
                         continue;
 
-                r = sampler_mark(capture->sampler, pidfd, /* waits_for_exec= */ false);
+                r = sampler_mark(capture->sampler, pidfd, /* run_id= */ 0);
                 log_ignored(r, NULL, "marking process %u", *pid);
         }
         return 0;
@@ -369,4 +369,11 @@ void capture_read_totals(const struct capture *capture, struct capture_totals *o
 void capture_read_run(const struct capture *capture, size_t index, struct counter_totals *out)
 {
         counters_read_process(capture->counters, index, out);
+}
+
+uint64_t capture_exit_status(const struct capture *capture, size_t index)
+{
+        int status = sampler_exit_status(capture->sampler, index + 1);
+
+        return status < 0 ? NOT_MEASURED : (uint64_t)status;
 }

@@ -62,3 +62,6 @@ void capture_read_totals(const struct capture *capture, struct capture_totals *o
 
 /* The part of the exact totals that one run of a launch has. The first has index 0. */
 void capture_read_run(const struct capture *capture, size_t index, struct counter_totals *out);
+
+/* The same run's exit status, once it has ended, or NOT_MEASURED. */
+uint64_t capture_exit_status(const struct capture *capture, size_t index);

@@ -4,6 +4,7 @@
 #include <bpf/bpf.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
@@ -229,6 +230,7 @@ int sampler_load(const struct plan *plan, struct sampler **out, struct error *er
                 return error_no_memory(err);
 
         choose_programs(sampler->bpf, plan->follows_threads);
+        bpf_program__set_autoload(sampler->bpf->progs.on_run_exit, plan->mode == RECORD_LAUNCH);
         configure(sampler, plan);
         int r = load(sampler);
         if (r < 0)
@@ -262,13 +264,24 @@ static void count_suspension(const struct sampler *sampler)
                 sampler->cpu_states[cpu].suspensions++;
 }
 
-int sampler_mark(struct sampler *sampler, int pidfd, bool waits_for_exec)
+int sampler_mark(struct sampler *sampler, int pidfd, uint32_t run_id)
 {
-        struct task_mark mark = { .generation_ns = now_ns(), .waits_for_exec = waits_for_exec };
+        struct task_mark mark = { .generation_ns = now_ns(),
+                                  .waits_for_exec = run_id > 0,
+                                  .run_id = run_id < SAMPLER_RUN_SLOTS ? run_id : 0 };
         int r = bpf_map_update_elem(bpf_map__fd(sampler->bpf->maps.marks), &pidfd, &mark,
                                     BPF_NOEXIST);
         count_suspension(sampler);
         return r == -EEXIST ? 0 : r;
+}
+
+int sampler_exit_status(const struct sampler *sampler, uint32_t run_id)
+{
+        if (run_id >= SAMPLER_RUN_SLOTS)
+                return -ENODATA;
+
+        int status = (int)sampler->bpf->bss->wait_statuses[run_id];
+        return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
 int sampler_set_cgroup(struct sampler *sampler, int folder_fd)

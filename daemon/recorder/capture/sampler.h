@@ -12,8 +12,12 @@ int sampler_load(const struct plan *plan, struct sampler **out, struct error *er
 void sampler_free(struct sampler *sampler);
 DEFINE_CLEANUP(struct sampler *, sampler_free)
 
-/* Makes a process a target, with the children that it has from now on. */
-int sampler_mark(struct sampler *sampler, int pidfd, bool waits_for_exec);
+/* Makes a process a target, with the children that it has from now on. A `run_id` other than 0 says
+ * that it is that run of a launched command, which is a target only from its exec. */
+int sampler_mark(struct sampler *sampler, int pidfd, uint32_t run_id);
+
+/* Of a run that has ended, as a shell gives it. -ENODATA beyond the runs that BPF has room for. */
+int sampler_exit_status(const struct sampler *sampler, uint32_t run_id);
 
 /* For RECORD_CGROUP, which samples nothing until then. -ENOENT if the cgroup has been removed. */
 int sampler_set_cgroup(struct sampler *sampler, int folder_fd);

@@ -18,7 +18,7 @@ void target_set_free(struct target_set *set)
 }
 
 /* -ESRCH if the process has gone. */
-static int add(struct target_set *set, struct sampler *sampler, int pidfd, bool waits_for_exec)
+static int add(struct target_set *set, struct sampler *sampler, int pidfd, uint32_t run_id)
 {
         pid_t pid = process_fd_pid(pidfd);
         if (pid < 0)
@@ -26,7 +26,7 @@ static int add(struct target_set *set, struct sampler *sampler, int pidfd, bool 
         if (vector_reserve(&set->pids, 1) < 0 || vector_reserve(&set->fds, 1) < 0)
                 return -ENOMEM;
 
-        int r = sampler_mark(sampler, pidfd, waits_for_exec);
+        int r = sampler_mark(sampler, pidfd, run_id);
         if (r < 0)
                 return r == -ENOENT ? -ESRCH : r;
 
@@ -42,7 +42,7 @@ static int add_named(struct target_set *set, const struct record_request *reques
         bool is_launch = record_request_mode(request) == RECORD_LAUNCH;
 
         vector_foreach(pidfd, &request->target_fds) {
-                int r = add(set, sampler, *pidfd, /* waits_for_exec= */ is_launch);
+                int r = add(set, sampler, *pidfd, /* run_id= */ is_launch ? set->fds.count + 1 : 0);
                 if (r < 0 && (r != -ESRCH || is_launch))
                         return r;
 
@@ -66,7 +66,7 @@ static int add_descendant(struct target_set *set, const struct record_request *r
         if (r < 0)
                 return r;
 
-        r = add(set, sampler, pidfd, /* waits_for_exec= */ false);
+        r = add(set, sampler, pidfd, /* run_id= */ 0);
         if (r < 0)
                 return r;
 
@@ -139,6 +139,6 @@ void target_set_mark_after_exec(const struct target_set *set, struct sampler *sa
         for (size_t i = 0; i < set->fds.count; i++)
                 if (set->pids.items[i] == pid)
                         log_ignored(sampler_mark(sampler, set->fds.items[i],
-                                                 /* waits_for_exec= */ false),
+                                                 /* run_id= */ 0),
                                     /* err= */ NULL, "marking process %u after its exec", pid);
 }
