@@ -73,7 +73,6 @@ def read_folded(result, name):
 def test_all_three_on_linux_6_1_in_a_cgroup_and_with_threads(amd64_guest):
     script = f"""
         export R_DEFAULT_PACKAGES=NULL ROUNDS=3e5
-        mount -t cgroup2 none /sys/fs/cgroup || true
         mkdir /sys/fs/cgroup/jobs
         hotline start --cgroup /jobs --threads -F 199
         sh -ec 'echo $$ >/sys/fs/cgroup/jobs/cgroup.procs
