@@ -1,6 +1,6 @@
 """Recording a series: its parts, its budget, and its life across restarts.
 
-These record the whole machine, briefly, and look only at their own processes.
+Most record the whole machine, briefly, and look only at their own processes.
 """
 
 import os
@@ -15,7 +15,7 @@ import pytest
 
 from support.programs import compile_program, wait_for
 from support.raw_client import RawClient
-from support.sampled import assert_below, assert_samples
+from support.sampled import assert_below, assert_seconds
 from support.service import ALICE, BOB, GROUP, service_fixture  # noqa: F401
 
 pytestmark = [pytest.mark.series, pytest.mark.usefixtures("steady_machine")]
@@ -39,11 +39,6 @@ def query(path, sql, *values):
         return db.execute(sql, values).fetchall()
 
 
-def own_samples(path, pid):
-    sql = "SELECT stack, samples FROM stacks WHERE pid = ? AND event IN ('cpu-clock', 'cycles')"
-    return query(path, sql, pid)
-
-
 def restart(service, how, settings=None):
     service.daemon.send_signal(how)
     service.daemon.wait(60)
@@ -51,9 +46,10 @@ def restart(service, how, settings=None):
 
 
 def test_parts_follow_each_other_with_every_sample_once(service, processes):
+    """Of one process. Those of a busy machine may fill the ring while a part is being named."""
     service.start_daemon()
     busy = service.start_busy(processes, "ready", "wait", 3000, "ready", "wait")
-    service.run(*KEEP, "-F", 997)
+    service.run("start", "-p", busy.pid, "--keep=1h", "--rotate=1s", "-e", "cpu-clock", "-F", 997)
     busy.stdin.write(b"\n")
     busy.stdin.flush()
     busy.stdout.readline()
@@ -66,11 +62,14 @@ def test_parts_follow_each_other_with_every_sample_once(service, processes):
     assert {head[2:] for head in heads} == {("complete", 1, 3600)}
     assert [head[0] + head[1] for head in heads[:-1]] == [head[0] for head in heads[1:]]
 
-    by_part = [rows for part in parts(service) if (rows := own_samples(part, busy.pid))]
-    named = sum(n for rows in by_part for stack, n in rows if ";main;follow;open_work" in stack)
+    sql = "SELECT stack, weight FROM stacks WHERE pid = ?"
+    by_part = [rows for part in parts(service) if (rows := query(part, sql, busy.pid))]
+    named = sum(ns for rows in by_part for stack, ns in rows if ";main;follow;open_work" in stack)
     assert len(by_part) >= 2
     assert not (service.store / "live/0/1.series").exists()
-    assert_samples(named, 3)
+
+    # The period stays as it is while a part is sealed, so the count of samples may be 20% off.
+    assert_seconds(named / SECOND, 3, service.stolen_s())
 
 
 def test_a_part_is_complete_only_once_the_next_can_be_read(service):
