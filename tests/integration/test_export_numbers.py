@@ -99,11 +99,12 @@ def check_flame_graph(client, *arguments, is_made_up=True):
 
     # Two functions may have one name, as _start does in a program and in its loader.
     drawn = Counter()
+    kept = flame_boxes("flame.svg")[()].percent / 100
     for stack, box in each_flame_box("flame.svg"):
         drawn[stack] += box.samples
-        # A width is a share of the summed periods, which vary in a real recording.
-        percent = float(re.search(r"([\d.]+)%", box.details[0])[1])
-        assert box.width == pytest.approx(percent, abs=0.1)
+        # A width is a share of the summed periods, which vary in a real recording. The tooltip's
+        # share is also of those that a filter has left out.
+        assert box.width * kept == pytest.approx(box.percent, abs=0.11)
         if is_made_up:
             assert box.width == pytest.approx(100 * box.samples / expected[()], abs=1e-4)
     assert drawn == expected

@@ -83,6 +83,10 @@ class Box(NamedTuple):
     fill: str
 
     @property
+    def percent(self):
+        return float(re.search(r"([\d.]+)%", self.details[0])[1])
+
+    @property
     def samples(self):
         return int(re.search(r"([\d,]+) sample", self.details[0])[1].replace(",", ""))
 
