@@ -99,6 +99,18 @@ def test_free_pascal_has_whole_stacks(hotline):
     assert_share(user_stacks(hotline), f"(?i:(?!{CUT})[^;]+;[^;]+;[^;]*main;.*outer;.*leaf)", 95)
 
 
+@pytest.mark.parametrize("keeps_frame_pointers", [True, False])
+def test_a_huge_binary_without_tables_is_left_to_guesses(hotline, keeps_frame_pointers):
+    """To infer Chromium's rules would hold up the recorder for a minute."""
+    Path("filler.s").write_text('.text\n.skip 9 << 20\n.section .note.GNU-stack,""\n')
+    flags = ["-fno-asynchronous-unwind-tables", "-g0", "-O0", "filler.s"]
+    flags += [f"-f{'no-' * keeps_frame_pointers}omit-frame-pointer"]
+    hotline.run("record", compile_program("service/busy.c", *flags), 200)
+
+    root = f"{MAIN}follow;" if keeps_frame_pointers else CUT
+    assert_share(having(user_stacks(hotline), "open_work$"), root, 95)
+
+
 @both_walks
 def test_a_fiber_of_boost_has_a_root_and_so_has_the_switch(hotline, unwind):
     # Recent versions of the shared library export only C++ wrappers of the two functions.

@@ -15,6 +15,12 @@
 #define OWN_MACHINE EM_AARCH64
 #endif
 
+enum {
+        /* To infer a page's rules takes some 20 ms, while the recorder waits. Chromium has
+         * thousands of such pages, and frame pointers by which its callers can be guessed. */
+        MOST_BARE_CODE = 8 << 20
+};
+
 static Dwarf_CFI *cfi_of(struct loaded_binary *binary, const struct frame_range *range)
 {
         if (!range->is_debug_frame) {
@@ -119,6 +125,23 @@ static struct segment without_data(const struct elf_file *file, struct segment s
                                  .size = end - start };
 }
 
+/* Returns 1 if `text` has too much code without FDEs for its rules to be inferred. */
+static int has_too_much_bare_code(const struct loaded_binary *binary, const struct segment *text)
+{
+        _cleanup_vector_ bare_code_vector code = { 0 };
+        uint64_t size = 0;
+        if (text->size <= MOST_BARE_CODE)
+                return 0;
+
+        int r = find_bare_code(binary, text, text->address, text->address + text->size, &code);
+        if (r < 0)
+                return r;
+
+        vector_foreach(stretch, &code)
+                size += stretch->size;
+        return size > MOST_BARE_CODE;
+}
+
 static int add_bare_code(struct page_rules *page, const struct loaded_binary *binary,
                          const struct segment *segment, struct error *err)
 {
@@ -131,6 +154,10 @@ static int add_bare_code(struct page_rules *page, const struct loaded_binary *bi
                 return error_no_memory(err);
         if (code.count == 0)
                 return 0;
+
+        int r = has_too_much_bare_code(binary, &text);
+        if (r != 0)
+                return r < 0 ? error_no_memory(err) : 0;
 
         start -= MIN(start - text.address, INFERENCE_MARGIN);
         end += MIN(text_end - end, INFERENCE_MARGIN);
