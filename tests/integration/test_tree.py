@@ -21,8 +21,9 @@ def tree(client):
         """Each row's first figure, and its branch."""
         lines = client.run("tree", "-s", "s.hot", *options).stdout.splitlines()
         assert lines[1] == "95.0% whole stacks, 100% named, 0 lost"
-        column = lines[3].index("function")
-        return [f"{line[:5]} {line[column:]}" if "%" in line[:5] else line for line in lines[4:]]
+        heading, *rows = lines[lines.index("") + 1 :]
+        column = heading.index("function")
+        return [f"{row[:5]} {row[column:]}" if "%" in row[:5] else row for row in rows]
 
     return drawn
 
