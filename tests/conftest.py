@@ -18,7 +18,7 @@ pytest_plugins = ["support.marks", "support.second_try"]
 # These files start first, the longest in front, so that no CPU idles beside one of them at the end.
 LONG_FILES = """
     lint faults guests fuzz package service unit stacks_real counts threads stacks_guests
-    linux_6_12 newer_clang verify periods series stalls
+    linux_6_12 newer_clang script_modes control verify periods series stalls import
 """.split()
 
 
