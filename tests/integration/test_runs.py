@@ -67,7 +67,7 @@ def test_a_plain_launch_is_one_run_and_an_attach_none(hotline, processes):
     [row] = runs(hotline)
     assert row["end_ns"] - row["start_ns"] >= 2e8 and row["total"] > 10
 
-    hotline.run("record", "-d", "50ms", "sleep", 1)
+    hotline.run("record", hotline.build / "hotline", "stop")
     assert [row["end_ns"] for row in runs(hotline)] == [None]
     hotline.run("record", "-p", processes.start("cat", **PIPES).pid, "-d", "1ms")
     assert runs(hotline) == []
@@ -93,7 +93,9 @@ def test_a_signal_ends_the_run_and_those_that_wait(hotline, processes):
     assert len(held) == 4 and not any(map(is_running, held)) and len(runs(hotline)) == 1
 
 
+@pytest.mark.once
 def test_each_run_starts_as_the_first_did(hotline, spin):
+    """The end of `hotline resume` is in the figures, and the sanitizers make that long."""
     Path("input").write_text("line\n")
     script = f"cat; {spin} 0.2; {hotline.build}/hotline resume; {spin} 0.1"
     with open("input") as file:

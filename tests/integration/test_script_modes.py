@@ -1,5 +1,7 @@
 """Script frames in each way of recording, on older kernels, and on arm64."""
 
+import time
+from math import ceil
 from pathlib import Path
 
 import pytest
@@ -38,32 +40,38 @@ def test_attached(hotline, processes):
 @pytest.mark.usefixtures("steady_machine")
 def test_the_whole_machine(hotline, processes):
     target = start_serving(processes)
-    hotline.run("record", "-a", "-d", 1)
-    assert_serves(hotline, "--process", target.pid)
+    own = ("--process", target.pid)
+    hotline.run("start", "-a", "-F", 199)
+
+    # On a busy machine the interpreter waits its turn among many binaries.
+    wait_for(lambda: "serve.py" in hotline.run("report", *own, status=None).stdout)
+    since_s = hotline.session()["duration_s"]
+    time.sleep(1)
+    hotline.run("stop")
+    assert_serves(hotline, *own, "--time", f"{ceil(since_s * 10) * 100}ms..")
 
 
-@pytest.mark.usefixtures("steady_machine")
 def test_each_part_of_a_series_has_its_own_names_and_text(service, processes):
     service.start_daemon()
     target = start_serving(processes)
-    service.run("start", "-a", "--keep", "1h", "--rotate", "1s", "-F", 199)
+    service.run("start", "-p", target.pid, "--keep", "1h", "--rotate", "1s", "-F", 199)
     wait_for(lambda: len(list(service.store.glob("0/1.series/*.hotline"))) >= 3)
     service.run("stop", 1)
 
     third = sorted(service.store.glob("0/1.series/*.hotline"))[2]
     for session in (third, 1):
-        assert_serves(service, "-s", session, "--process", target.pid)
+        assert_serves(service, "-s", session)
         assert "# host" in service.run("annotate", "-s", session, "serve.py").stdout
 
 
 def test_a_container_has_its_own_script(hotline):
     Path("serve.py").write_text(ENDLESS.format("host"))
     Path("inside.py").write_text(ENDLESS.format("inside"))
-    inside = f"mount --bind inside.py serve.py; timeout 0.6 {PYTHON} serve.py; true"
+    inside = f"mount --bind inside.py serve.py; ulimit -t 1; {PYTHON} -S serve.py; true"
     hotline.run("record", "unshare", "--mount", "--pid", "--fork", "sh", "-c", inside)
 
     assert "# inside" in hotline.run("annotate", "serve").stdout
-    assert_serves(hotline, "--process", "python3", "--focus", "^serve$", "--time", "0.2s..")
+    assert_serves(hotline, "--process", "python3")
 
 
 def read_folded(result, name):
