@@ -44,6 +44,7 @@ common_dep = declare_dependency(
     'disassembly/disassembler.c',
     'disassembly/x86_64.c',
     'naming/catalog.c',
+    'naming/installed.c',
     'naming/name_store.c',
     'naming/namer.c',
     'naming/outlines.c',

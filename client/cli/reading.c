@@ -148,6 +148,14 @@ const struct option_spec filter_options[] = {
           .value_name = "WHICH",
           .choices = &frame_sets,
           .help = "what to show of a stack in R, Python or Octave" },
+        { .name = "mine",
+          .help = "only your own code; other cost goes to its nearest caller there" },
+        { .name = "also-mine",
+          .kind = VALUE_PATTERN,
+          .help = "--mine, with matching frames taken as yours" },
+        { .name = "not-mine",
+          .kind = VALUE_PATTERN,
+          .help = "--mine, without matching frames; this wins" },
         { .name = "no-inline", .help = "give inlined code to the function that holds it" },
         { .name = "focus",
           .kind = VALUE_PATTERN,
@@ -162,7 +170,7 @@ const struct option_spec filter_options[] = {
         { .name = "match",
           .kind = VALUE_CHOICE_LIST,
           .choices = &frame_parts,
-          .help = "try those four only on: function, file or module" },
+          .help = "try the patterns only on: function, file or module" },
         { 0 },
 };
 
@@ -232,6 +240,9 @@ int arguments_get_filter(const struct arguments *arguments, struct filter *filte
         filter->containers = arguments_get(arguments, "container");
         filter->hosts = arguments_get(arguments, "host");
         filter->frames = arguments_get_choice(arguments, "frames", FRAMES_MIXED);
+        filter->is_mine = arguments_get(arguments, "mine") ||
+                          arguments_get(arguments, "also-mine") ||
+                          arguments_get(arguments, "not-mine");
         filter->without_inlines = arguments_get(arguments, "no-inline");
 
         if (cpus) {
@@ -392,9 +403,8 @@ int selection_open(struct selection *selection, struct filter *filter, struct se
 
         selection->needs |= (filter->cpus.count ? NEEDS_CPUS : 0) |
                             (measure_of_threads(filter->measure.name) ? NEEDS_WAITS : 0);
-        for (size_t i = 0; i < FRAME_FILTER_COUNT; i++)
-                if (filter->patterns[i])
-                        selection->needs &= ~NEEDS_NO_CALLERS;
+        if (filter_has_patterns(filter) || filter->is_mine)
+                selection->needs &= ~NEEDS_NO_CALLERS;
         selection->boundaries_ns[0] = filter->from_ns;
         selection->boundaries_ns[1] = filter->until_ns;
         return merge_open(selection, SESSION_WHOLE, out, err);
@@ -484,6 +494,26 @@ struct terminal terminal_open_for(enum output_format format)
         return format == OUTPUT_TEXT ? terminal_open_paged() : terminal_of(stdout);
 }
 
+static int rebuild_profile(struct reading *reading, struct error *err)
+{
+        profile_free(take_pointer(reading->profile));
+        return profile_new(reading->session, &reading->filter, &reading->profile, err);
+}
+
+/* Looks again, after a change to the filter. */
+static int look_up_again(struct reading *reading, const char *query, enum lookup_flags flags,
+                         struct lookup *out, struct error *err)
+{
+        lookup_free(out);
+        *err = (struct error){ 0 };
+
+        int r = rebuild_profile(reading, err);
+        if (r < 0)
+                return r;
+
+        return lookup_find(reading->profile, query, flags, out, err);
+}
+
 /* A query may name a frame that --frames folds away. The reading then turns to all frames. */
 static int look_up_unfolded(struct reading *reading, const char *query, enum lookup_flags flags,
                             struct lookup *out, struct error *err)
@@ -496,16 +526,53 @@ static int look_up_unfolded(struct reading *reading, const char *query, enum loo
             !(has_nothing || lookup_may_be_folded(reading->profile, query, out)))
                 return r;
 
-        lookup_free(out);
-        profile_free(take_pointer(reading->profile));
-        *err = (struct error){ 0 };
         reading->filter.frames = FRAMES_ALL;
+        return look_up_again(reading, query, flags, out, err);
+}
 
-        r = profile_new(reading->session, &reading->filter, &reading->profile, err);
+static int keep_found(struct reading *reading, const struct lookup *lookup)
+{
+        struct hashmap *asked = &reading->filter.asked_functions;
+
+        vector_foreach(id, &lookup->function_ids)
+                if (hashmap_put(asked, *id, /* value= */ true) < 0)
+                        return -ENOMEM;
+        vector_foreach(location, &reading->session->locations)
+                if (u32_vector_has(&lookup->file_ids, location->file_id) &&
+                    hashmap_put(asked, location->function_id, /* value= */ true) < 0)
+                        return -ENOMEM;
+        return 0;
+}
+
+/* Under --mine, a query may name a library's function, to see which own code leads to it. That
+ * function then stays. An expression is tried on the libraries only if no own function fits it. */
+static int look_up_beside_own(struct reading *reading, const char *query, enum lookup_flags flags,
+                              struct lookup *out, struct error *err)
+{
+        int r = lookup_find(reading->profile, query, flags, out, err);
+        bool has_own = r == 0 || r == -ENOTUNIQ;
+        if (r == -ENOMEM || (has_own && !out->is_by_pattern && !out->file_ids.count))
+                return r;
+
+        reading->filter.is_mine = false;
+        r = rebuild_profile(reading, err);
         if (r < 0)
                 return r;
 
-        return lookup_find(reading->profile, query, flags, out, err);
+        lookup_free(out);
+        *err = (struct error){ 0 };
+        r = look_up_unfolded(reading, query, flags, out, err);
+        reading->filter.is_mine = true;
+        if (has_own && out->is_by_pattern)
+                return look_up_again(reading, query, flags, out, err);
+        if (r < 0)
+                return r;
+
+        r = keep_found(reading, out);
+        if (r < 0)
+                return r;
+
+        return rebuild_profile(reading, err);
 }
 
 static int add_notes(struct trust *trust, const string_vector *notes)
@@ -523,7 +590,8 @@ int reading_look_up(struct reading *reading, const char *query, enum lookup_flag
 {
         const size_t most_listed = 30;
 
-        int r = look_up_unfolded(reading, query, flags, out, err);
+        int r = reading->filter.is_mine ? look_up_beside_own(reading, query, flags, out, err)
+                                        : look_up_unfolded(reading, query, flags, out, err);
         if (r == 0)
                 return add_notes(&reading->profile->trust, &out->notes);
         if (r == -EINVAL)

@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "query/profile/frame_matches.h"
+#include "query/profile/own_code.h"
 
 struct builder {
         const struct session *session;
@@ -10,6 +11,7 @@ struct builder {
         call_vector calls;            /* in the order of the nodes that they came from */
         byte_vector location_matches; /* a bit for each frame filter */
         byte_vector kept_modules;
+        struct own_code own; /* only for --mine */
 };
 
 static void builder_free(struct builder *builder)
@@ -17,6 +19,7 @@ static void builder_free(struct builder *builder)
         vector_free(&builder->calls);
         vector_free(&builder->location_matches);
         vector_free(&builder->kept_modules);
+        own_code_free(&builder->own);
 }
 
 static bool has_match(uint8_t matches, enum frame_filter which)
@@ -24,8 +27,15 @@ static bool has_match(uint8_t matches, enum frame_filter which)
         return matches & (1 << which);
 }
 
-static bool is_hidden(const struct filter *filter, uint8_t matches)
+static bool is_hidden(const struct builder *builder, uint32_t location)
 {
+        const struct filter *filter = builder->filter;
+        uint8_t matches = builder->location_matches.items[location];
+
+        if (filter->is_mine && !own_code_has(&builder->own, location) &&
+            !hashmap_get(&filter->asked_functions,
+                         builder->session->locations.items[location].function_id))
+                return true;
         return has_match(matches, FILTER_HIDE) ||
                (filter->patterns[FILTER_SHOW] && !has_match(matches, FILTER_SHOW));
 }
@@ -69,7 +79,7 @@ static int add_frame(struct builder *builder, uint32_t frame_id, struct filtered
                 uint8_t matches = builder->location_matches.items[location];
 
                 stack->matches |= matches;
-                if (is_hidden(filter, matches) || (is_folded && !has_match(matches, FILTER_SHOW)))
+                if (is_hidden(builder, location) || (is_folded && !has_match(matches, FILTER_SHOW)))
                         continue;
                 if (vector_push(&builder->calls, (struct call){ stack->call, location }) < 0)
                         return -ENOMEM;
@@ -135,6 +145,9 @@ int calls_build(const struct session *session, const node_vector *more_nodes,
             vector_extend_to(&builder.calls, CALL_TRUNCATED + 1) < 0 ||
             vector_extend_to(&builder.kept_modules, session->modules.count) < 0 ||
             vector_extend_to(nodes, session->nodes.count + more_nodes->count) < 0)
+                return -ENOMEM;
+
+        if (filter->is_mine && own_code_find(session, filter, &builder.own) < 0)
                 return -ENOMEM;
 
         for (uint32_t id = 1; id < session->modules.count; id++)

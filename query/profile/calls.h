@@ -28,7 +28,7 @@ static inline bool call_is_step(uint32_t call)
 struct filtered_node {
         uint32_t call;               /* its leaf; not a step if every frame is hidden */
         uint32_t own_frame_id;       /* its innermost frame that is not folded into a caller */
-        uint32_t truncation_id : 24; /* why the stack lacks its root, or 0 */
+        uint32_t truncation_id : 22; /* why the stack lacks its root, or 0 */
         uint32_t matches : FRAME_FILTER_COUNT; /* a bit for each that matches any of its frames */
         uint32_t is_in_kept_module : 1;        /* its innermost frame that is shown */
         uint32_t has_scripts : 1;
@@ -42,5 +42,5 @@ typedef VECTOR(struct filtered_node) filtered_node_vector;
 int calls_build(const struct session *session, const node_vector *more_nodes,
                 const struct filter *filter, call_vector *calls, filtered_node_vector *nodes);
 
-/* Whether --focus, --ignore, --hide and --show leave anything of the stack. */
+/* Whether --focus, --ignore, --hide, --show and --mine leave anything of the stack. */
 bool filtered_node_is_shown(const struct filtered_node *node, const struct filter *filter);

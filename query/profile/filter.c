@@ -6,10 +6,9 @@
 const char *frame_filter_name(enum frame_filter which)
 {
         static const char *const names[FRAME_FILTER_COUNT] = {
-                [FILTER_FOCUS] = "focus",
-                [FILTER_IGNORE] = "ignore",
-                [FILTER_HIDE] = "hide",
-                [FILTER_SHOW] = "show",
+                [FILTER_FOCUS] = "focus",         [FILTER_IGNORE] = "ignore",
+                [FILTER_HIDE] = "hide",           [FILTER_SHOW] = "show",
+                [FILTER_ALSO_MINE] = "also-mine", [FILTER_NOT_MINE] = "not-mine",
         };
 
         return names[which];
@@ -19,6 +18,7 @@ void filter_free(struct filter *filter)
 {
         vector_free(&filter->cpus);
         hashmap_free(&filter->labelled_tids);
+        hashmap_free(&filter->asked_functions);
         for (size_t i = 0; i < FRAME_FILTER_COUNT; i++)
                 pattern_free(filter->patterns[i]);
 }
@@ -48,12 +48,17 @@ bool filter_selects(const struct filter *filter)
                filter->until_ns || filter_selects_groups(filter);
 }
 
-bool filter_selects_code(const struct filter *filter)
+bool filter_has_patterns(const struct filter *filter)
 {
         for (size_t i = 0; i < FRAME_FILTER_COUNT; i++)
                 if (filter->patterns[i])
                         return true;
-        return filter->modules;
+        return false;
+}
+
+bool filter_selects_code(const struct filter *filter)
+{
+        return filter_has_patterns(filter) || filter->modules || filter->is_mine;
 }
 
 bool filter_folds_module(const struct filter *filter, const struct module *module)

@@ -10,6 +10,8 @@ enum frame_filter {
         FILTER_IGNORE,
         FILTER_HIDE,
         FILTER_SHOW,
+        FILTER_ALSO_MINE, /* these two adjust which code is the user's own */
+        FILTER_NOT_MINE,
         FRAME_FILTER_COUNT
 };
 
@@ -45,12 +47,14 @@ struct filter {
 
         /* These leave the percentages alone, as in pprof. */
         enum frame_choice frames;
+        bool is_mine; /* frames that are not the user's own are folded into their callers */
+        struct hashmap asked_functions; /* a set of ids, which stay all the same */
         bool without_inlines;
         regex_t *patterns[FRAME_FILTER_COUNT];
         enum frame_part matched_parts; /* 0 for all */
 };
 
-/* "focus", "ignore", "hide" or "show". */
+/* That of its option, such as "focus". */
 const char *frame_filter_name(enum frame_filter which);
 
 void filter_free(struct filter *filter);
@@ -60,6 +64,8 @@ int filter_parse_time(struct filter *filter, const char *text, struct error *err
 
 /* Whether anything narrows the samples that make up 100%. */
 bool filter_selects(const struct filter *filter);
+
+bool filter_has_patterns(const struct filter *filter);
 
 /* Whether anything drops samples, or frames, by what code they are in. */
 bool filter_selects_code(const struct filter *filter);

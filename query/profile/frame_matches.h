@@ -1,4 +1,4 @@
-/* Which frames the patterns of --focus, --ignore, --hide and --show match, and by what. */
+/* Which frames the patterns of --focus, --hide and their kin match, and by what. */
 #pragma once
 
 #include "query/profile/filter.h"

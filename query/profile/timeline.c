@@ -361,6 +361,7 @@ static int choose_profile(struct timeline *timeline, const struct profile *given
         *filter = *given->filter;
         filter->measure = (struct measure_request){ .event = profile_event_name(given) };
         filter->modules = NULL;
+        filter->is_mine = false;
         filter->cpus = (u32_vector){ 0 };
         memset(filter->patterns, 0, sizeof(filter->patterns));
 

@@ -46,6 +46,7 @@ void lookup_free(struct lookup *lookup)
         vector_free(&lookup->candidates);
         vector_free(&lookup->notes);
         arena_free(&lookup->arena);
+        lookup->is_by_pattern = false;
 }
 
 static const char *copy_part(struct search *search, const char *text, size_t length)
@@ -373,6 +374,7 @@ static int find_matches(struct search *search, struct error *err)
         if (r < 0)
                 return r;
 
+        search->lookup->is_by_pattern = true;
         return find_functions(search, fits_pattern);
 }
 

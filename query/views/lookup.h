@@ -14,6 +14,7 @@ struct lookup {
          * builds, overloads, versions or outlined bodies. */
         u32_vector function_ids;
         u32_vector file_ids;
+        bool is_by_pattern; /* the query had to be read as a regular expression */
 
         /* The names that match. After -ENOENT, the nearest to what matched none. */
         string_vector candidates;

@@ -1,0 +1,38 @@
+/* Which code is the user's own, and not the system's, a standard library's or an installed
+ * package's. It goes only by what the session holds. Each inlined level of a frame is judged by
+ * itself, so a template that was inlined into the user's function is still the library's. */
+#pragma once
+
+#include "query/profile/calls.h"
+
+struct own_code {
+        byte_vector locations; /* whether each of the session's is the user's */
+        bool is_empty;
+
+        /* Nothing was the user's by the rules, as in a profile of /usr/bin/gzip. So the programs
+         * stand in for it, without their libraries. This is the first of them, or NULL. */
+        const struct module *stand_in;
+};
+
+/* Of the filter, only --also-mine, --not-mine and --match count. `out` starts zeroed, and needs
+ * own_code_free() in any case. Returns 0 or -ENOMEM. */
+int own_code_find(const struct session *session, const struct filter *filter, struct own_code *out);
+void own_code_free(struct own_code *own);
+
+static inline bool own_code_has(const struct own_code *own, uint32_t location)
+{
+        return own->locations.items[location];
+}
+
+/* Each of these gives the innermost location that is the user's, or NULL: among a frame's inlined
+ * levels, in the stack that ends at one of the session's nodes, and in one that ends at a call. A
+ * location has the function, the file and the line. Without debug information the last two are 0.
+ */
+const struct location_row *own_code_in_frame(const struct own_code *own,
+                                             const struct session *session, uint32_t frame_id);
+const struct location_row *own_code_nearest_to_node(const struct own_code *own,
+                                                    const struct session *session,
+                                                    uint32_t node_id);
+const struct location_row *own_code_nearest_to_call(const struct own_code *own,
+                                                    const struct session *session,
+                                                    const call_vector *calls, uint32_t call);
