@@ -7,6 +7,7 @@ query_sources = files(
   'profile/counted.c',
   'profile/filter.c',
   'profile/frame_matches.c',
+  'profile/level.c',
   'profile/measure.c',
   'profile/profile.c',
   'profile/runtime_functions.c',

@@ -23,6 +23,7 @@ CREATE TABLE session (
   version TEXT NOT NULL,
   lost_switches INTEGER,
   keep_s INTEGER,
+  peak_rss_kib INTEGER DEFAULT NULL,
   lost_mapping_records INTEGER NOT NULL DEFAULT 0,
   left_out_children INTEGER NOT NULL DEFAULT 0
 ) STRICT;
@@ -43,7 +44,10 @@ CREATE TABLE events (
   weight INTEGER NOT NULL,
   lost INTEGER NOT NULL,
   exact_total INTEGER,
-  measure_id INTEGER DEFAULT NULL REFERENCES measures
+  measure_id INTEGER DEFAULT NULL REFERENCES measures,
+  lost_frees INTEGER NOT NULL DEFAULT 0,
+  mean_sampled INTEGER NOT NULL DEFAULT 0,
+  mean_by_kernel INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
 CREATE TABLE gaps (

@@ -76,14 +76,19 @@ struct session_row {
         const char *version;
         uint64_t lost_switches;        /* NOT_MEASURED unless threads were recorded */
         uint32_t keep_s;               /* 0 unless it is a part of a series */
+        uint32_t peak_rss_kib;         /* of the largest chosen process, since it started; or 0 */
         uint64_t lost_mapping_records; /* forks, execs and mappings that the kernel dropped */
         uint32_t left_out_children;    /* of attached processes, that were already running */
 };
 
 /* How the amounts of different times make one. */
 enum combination {
-        COMBINE_FLOW,  /* they add up, as CPU time and allocated bytes do */
-        COMBINE_LEVEL, /* each is all that there is at its moment, as with bytes held */
+        COMBINE_FLOW, /* they add up, as CPU time and allocated bytes do */
+
+        /* Both are levels, such as bytes held: a row has all that its thread and stack hold, until
+         * their next row. A range of time stands for its last moment, or for its highest. */
+        COMBINE_LEVEL,
+        COMBINE_PEAK,
 };
 
 enum noise {
@@ -109,6 +114,11 @@ struct event_row {
         uint64_t lost;
         uint64_t exact_total;
         uint32_t measure_id; /* 0 for a perf event */
+
+        /* For memory. A free that was lost makes a level too high. */
+        uint64_t lost_frees;
+        uint64_t mean_sampled;   /* the bytes that were resident, on average, by the samples */
+        uint64_t mean_by_kernel; /* and by the kernel's own figure; 0 if they were not compared */
 };
 
 /* A time in which nothing was recorded. */

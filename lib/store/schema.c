@@ -4,7 +4,9 @@
 
 static const char *combination_name(uint32_t value)
 {
-        static const char *const names[] = { [COMBINE_FLOW] = "flow", [COMBINE_LEVEL] = "level" };
+        static const char *const names[] = {
+                [COMBINE_FLOW] = "flow", [COMBINE_LEVEL] = "level", [COMBINE_PEAK] = "peak"
+        };
 
         return value < ARRAY_SIZE(names) ? names[value] : NULL;
 }
@@ -38,6 +40,7 @@ static const struct column_schema session[] = {
         REQUIRED(TEXT, cpus), REQUIRED(TEXT, host), REQUIRED(TEXT, kernel),
         REQUIRED(TEXT, architecture), OPTIONAL(TEXT, cpu_model), REQUIRED(TEXT, version),
         OPTIONAL(U64, lost_switches), OPTIONAL(U32, keep_s),
+        OPTIONAL(U32, peak_rss_kib, SINCE(2, "NULL")),
         REQUIRED(U64, lost_mapping_records, SINCE(2, "0")),
         REQUIRED(U32, left_out_children, SINCE(2, "0")),
 };
@@ -54,7 +57,8 @@ static const struct column_schema measures[] = {
 static const struct column_schema events[] = {
         ID, REQUIRED(TEXT, name), OPTIONAL(U64, period), REQUIRED(U64, samples),
         REQUIRED(U64, weight), REQUIRED(U64, lost), OPTIONAL(U64, exact_total),
-        MAY_REFER(MEASURES, measure_id, SINCE(2, "NULL")),
+        MAY_REFER(MEASURES, measure_id, SINCE(2, "NULL")), REQUIRED(U64, lost_frees, SINCE(2, "0")),
+        REQUIRED(U64, mean_sampled, SINCE(2, "0")), REQUIRED(U64, mean_by_kernel, SINCE(2, "0")),
 };
 #undef ROW
 

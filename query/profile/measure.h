@@ -60,6 +60,17 @@ int measure_list(const struct session *session, measure_vector *out);
 /* The measure of this name that needs --threads, without its session's fields, or NULL. */
 const struct measure *measure_of_threads(const char *name);
 
+static inline bool measure_is_level(const struct measure *measure)
+{
+        return measure->combination != COMBINE_FLOW;
+}
+
+static inline bool event_is_level(const struct session *session, uint32_t event_id)
+{
+        return session->measures.items[session->events.items[event_id].measure_id].combination !=
+               COMBINE_FLOW;
+}
+
 /* Wall time goes on while a recording is paused. No other measure does. */
 static inline bool measure_spans_pauses(const struct measure *measure)
 {

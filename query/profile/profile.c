@@ -1,6 +1,7 @@
 #include "query/profile/profile.h"
 
 #include "lib/base/numbers.h"
+#include "query/profile/level.h"
 #include "query/profile/wall_time.h"
 
 struct builder {
@@ -8,7 +9,6 @@ struct builder {
         struct wall_time wall; /* empty unless the measure comes from the scheduler */
         filtered_node_vector nodes;
         u64_vector node_samples; /* of the profile's measure, whatever the filters */
-        uint64_t level_ns;       /* for a level: the one moment whose samples count */
         byte_vector kept_threads;
 };
 
@@ -54,19 +54,6 @@ void profile_add_sample(const struct profile *profile, struct cost *cost,
                 }
 }
 
-/* A level does not add up over time. A range of time stands for its last moment. */
-static int find_level_time(void *context, const void *row)
-{
-        struct builder *builder = context;
-        const struct filter *filter = builder->profile->filter;
-        const struct sample_row *sample = row;
-
-        if (sample->event_id == builder->profile->measure.event_id &&
-            sample->time_ns < (filter->until_ns ?: UINT64_MAX))
-                builder->level_ns = MAX(builder->level_ns, sample->time_ns);
-        return 0;
-}
-
 static int take_sample(void *context, const void *row)
 {
         struct builder *builder = context;
@@ -75,13 +62,6 @@ static int take_sample(void *context, const void *row)
         const struct filtered_node *node = &builder->nodes.items[sample.node_id];
 
         bool is_own = sample.event_id == profile->measure.event_id;
-        if (is_own && profile->measure.combination == COMBINE_LEVEL) {
-                if (sample.time_ns != builder->level_ns)
-                        return 0;
-
-                /* It holds until the next moment, which may be after the start of the range. */
-                sample.time_ns = MAX(sample.time_ns, profile->filter->from_ns);
-        }
         if (is_own)
                 builder->node_samples.items[sample.node_id] += sample.count;
 
@@ -96,6 +76,42 @@ static int take_sample(void *context, const void *row)
 
         sample.node_id = node->call;
         return vector_push(&profile->samples, sample);
+}
+
+/* A level is read only as the profile's own measure, at one moment. */
+static int take_flow_sample(void *context, const void *row)
+{
+        const struct builder *builder = context;
+
+        return event_is_level(builder->profile->session, ((const struct sample_row *)row)->event_id)
+                       ? 0
+                       : take_sample(context, row);
+}
+
+static int take_level(struct builder *builder, struct error *err)
+{
+        struct profile *profile = builder->profile;
+        _cleanup_(level_free) struct level level = { 0 };
+        _cleanup_vector_ level_row_vector rows = { 0 };
+
+        int r = level_load(profile->session, profile->measure.event_id, profile->filter, &level,
+                           err);
+        if (r < 0)
+                return r;
+
+        struct level_moment moment =
+                level_choose(&level, profile->measure.combination, profile->filter);
+        if (moment.weight > 0 && level_rows_at(&level, moment.time_ns, &rows) < 0)
+                return error_no_memory(err);
+
+        profile->moment_ns = MAX(moment.time_ns, profile->filter->from_ns);
+        vector_foreach(row, &rows) {
+                row->time_ns = profile->moment_ns;
+                r = take_sample(builder, row);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }
 
 static int builder_finish(struct builder *builder)
@@ -139,14 +155,11 @@ static int read_samples(struct builder *builder, struct error *err)
         if (r < 0)
                 return r;
 
-        if (profile->measure.combination == COMBINE_LEVEL) {
-                r = session_reader_scan(session->reader, TABLE_SAMPLES, find_level_time, builder,
-                                        err);
-                if (r < 0)
-                        return r;
-        }
+        r = measure_is_level(&profile->measure) ? take_level(builder, err) : 0;
+        if (r < 0)
+                return r;
 
-        r = session_reader_scan(session->reader, TABLE_SAMPLES, take_sample, builder, err);
+        r = session_reader_scan(session->reader, TABLE_SAMPLES, take_flow_sample, builder, err);
         if (r < 0)
                 return r;
 

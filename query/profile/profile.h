@@ -11,10 +11,11 @@ struct profile {
         const struct filter *filter;
         call_vector calls;
 
-        /* The measure's weighted stacks, and the samples of the session's other events if it has
+        /* The measure's weighted stacks, and the samples of the session's other flows if it has
          * them from an event too. `node_id` is the call of the leaf. */
         VECTOR(struct sample_row) samples;
         uint64_t bucket_ns; /* the step of their times */
+        uint64_t moment_ns; /* for a level: the time that it is taken at */
 
         struct measure measure;
         const struct ratio *ratio;

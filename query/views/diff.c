@@ -271,7 +271,7 @@ static int choose_scale(struct builder *builder)
                after_s = (double)profile_length_ns(diff->profiles[AFTER]) / NS_PER_S;
 
         if (!diff->is_of_ranges || diff->is_normalized ||
-            diff->profiles[AFTER]->measure.combination == COMBINE_LEVEL || !(before_s > 0) ||
+            measure_is_level(&diff->profiles[AFTER]->measure) || !(before_s > 0) ||
             fabs(after_s / before_s - 1) < least_difference)
                 return 0;
 

@@ -14,7 +14,7 @@ uint32_t profile_count_runs(const struct profile *profile)
         const struct session *session = profile->session;
 
         if (session->runs.count <= 2 || !is_of_whole_launch(profile) ||
-            profile->measure.combination == COMBINE_LEVEL)
+            measure_is_level(&profile->measure))
                 return 1;
 
         vector_foreach(sample, &profile->samples)

@@ -21,14 +21,6 @@ static int add_event(struct stack_values *values, const struct session *session,
         return vector_push(&values->columns, column);
 }
 
-/* A profile holds a level at one moment only if that level is its own measure. */
-static bool is_level(const struct session *session, uint32_t event_id)
-{
-        uint32_t measure_id = session->events.items[event_id].measure_id;
-
-        return measure_id && session->measures.items[measure_id].combination == COMBINE_LEVEL;
-}
-
 static int choose_columns(const struct profile *profile, struct stack_values *values,
                           u32_vector *column_of_event)
 {
@@ -53,7 +45,7 @@ static int choose_columns(const struct profile *profile, struct stack_values *va
                 return -ENOMEM;
 
         for (uint32_t id = 1; id < session->events.count; id++)
-                if (id != measure->event_id && !is_level(session, id) &&
+                if (id != measure->event_id && !event_is_level(session, id) &&
                     add_event(values, session, id, column_of_event) < 0)
                         return -ENOMEM;
         return 0;

@@ -23,17 +23,12 @@ static void collector_free(struct collector *collector)
  * level is the exception, since its own profile picks one moment of it. */
 static bool shares_stacks(const struct measure *measure)
 {
-        return measure->source == SOURCE_SAMPLES && measure->combination != COMBINE_LEVEL;
+        return measure->source == SOURCE_SAMPLES && !measure_is_level(measure);
 }
 
 static bool is_packed(const struct profile *profile, const struct sample_row *sample)
 {
-        const struct session *session = profile->session;
-        uint32_t measure_id = session->events.items[sample->event_id].measure_id;
-
-        if (!shares_stacks(&profile->measure))
-                return sample->event_id == profile->measure.event_id;
-        return !measure_id || session->measures.items[measure_id].combination != COMBINE_LEVEL;
+        return shares_stacks(&profile->measure) || sample->event_id == profile->measure.event_id;
 }
 
 static uint32_t caller_of(const struct profile *profile, uint32_t call)
@@ -271,7 +266,7 @@ static json_t *describe_measure(const struct profile *profile, size_t stacks_ind
                 { "eventName", json_printable(profile_event_name(profile)) },
                 { "unit", json_string(amount_unit_name(measure_shown_unit(measure))) },
                 { "amountPerWeight", json_real(measure_amount(measure, 1).value) },
-                { "isLevel", json_boolean(measure->combination == COMBINE_LEVEL) },
+                { "isLevel", json_boolean(measure_is_level(measure)) },
                 { "isToldInSamples", json_boolean(measure->is_told_in_samples) },
                 { "listsAllProcesses", json_boolean(lists_all_processes(profile)) },
                 { "rate", describe_rate(profile) },

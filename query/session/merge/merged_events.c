@@ -91,7 +91,7 @@ static int add_shared_events(struct merge_plan *plan, const struct planned_file 
                     (plan->is_by_time && text_equal(name, "cpu-clock")))
                         continue;
 
-                if (measure_of(file, id)->combination == COMBINE_LEVEL)
+                if (measure_of(file, id)->combination != COMBINE_FLOW)
                         r = merge_plan_note(
                                 plan, "%s is left out, because a level does not add up over time",
                                 name);
@@ -138,7 +138,7 @@ int merged_events_plan(struct merge_plan *plan, struct error *err)
                             !isnan(event_seconds_per_weight(&file->row, &file->events[1]));
                 is_measured_alike &= (file->row.cpu_time_ns == NOT_MEASURED) ==
                                      (first->row.cpu_time_ns == NOT_MEASURED);
-                if (measure_of(file, 1)->combination == COMBINE_LEVEL)
+                if (measure_of(file, 1)->combination != COMBINE_FLOW)
                         return error_set(
                                 err, -EINVAL,
                                 "%s cannot be merged: %s is a level, and does not add up over time",
