@@ -60,6 +60,7 @@ subdir('query')
 subdir('client')
 subdir('daemon')
 subdir('worker')
+subdir('agent')
 
 # The programs lie side by side in the build folder, where they find each other. Each links its
 # library whole, since from an archive the linker silently takes one of two functions of one name.
@@ -70,6 +71,10 @@ daemon = executable('hotlined', 'daemon/main.c', dependencies: daemon_dep.as_lin
                     install: true, install_dir: get_option('sbindir'))
 client = executable('hotline', 'client/main.c', dependencies: client_dep.as_link_whole(),
                     install: true)
+agent = shared_module('hotline-agent', agent_sources, name_prefix: '', c_args: agent_arguments,
+                      gnu_symbol_visibility: 'hidden',
+                      override_options: ['b_sanitize=none', 'optimization=2'],
+                      install: true, install_dir: libexecdir, install_mode: 'rwxr-xr-x')
 
 subdir('completions')
 subdir('man')

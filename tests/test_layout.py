@@ -17,6 +17,7 @@ MAY_INCLUDE = {
     "lib/": (),
     "lib/worker/probe_plan.h": ("bpf/probes.h",),
     "bpf/": ("lib/",),
+    "agent/": ("lib/agent/",),
     "daemon/": ("lib/", "bpf/"),
     "worker/": ("lib/", "bpf/probes.h"),
     "query/session/": ("lib/",),

@@ -1,0 +1,76 @@
+/* Chooses the allocations to report, and reports their frees.
+ *
+ * Each thread lays its small blocks end to end, and samples a block if a point falls in it. The
+ * points are a random half to one and a half intervals apart, so a small block has at most one,
+ * with a probability of its size over the interval. It then stands for one interval of bytes. A
+ * block of half an interval or more is always reported, and stands for itself. That needs no
+ * floating point, whose flags and traps are the program's. */
+#pragma once
+
+#include "agent/real_allocator.h"
+#include "agent/sampled_blocks.h"
+
+/* For the functions that the agent takes over. */
+#define EXPORTED __attribute__((visibility("default")))
+
+#pragma GCC visibility push(hidden)
+
+struct heap_sampler {
+        bool is_ready;
+        bool reports_every_free; /* `sampled_blocks` is not used, or is full */
+        uint64_t interval;       /* 0 if the heap is not recorded */
+        uint64_t smallest_certain;
+};
+
+struct heap_thread {
+        uint64_t allocations;
+        uint64_t bytes_to_point; /* 0 before the first is drawn */
+        uint64_t random;
+        bool is_in_agent;
+};
+
+extern struct heap_sampler heap_sampler;
+extern __thread struct heap_thread heap_thread;
+
+/* The slow paths of the functions below. */
+void heap_prepare(void);
+void *heap_sample(void *block, size_t size);
+bool heap_report_free(void *block);
+
+/* Comes before the real allocator is called. The result is for heap_allocated(). */
+static inline uint64_t heap_begin(void)
+{
+        if (__builtin_expect(!heap_sampler.is_ready, false))
+                heap_prepare();
+        return heap_thread.allocations;
+}
+
+/* Returns `block`, which may be NULL. If the real function called another of the agent's, as `new`
+ * calls malloc(), that one has accounted for the block. */
+static inline void *heap_allocated(void *block, size_t size, uint64_t begun)
+{
+        if (heap_thread.allocations++ != begun)
+                return block;
+        if (__builtin_expect(size >= heap_thread.bytes_to_point ||
+                                     size >= heap_sampler.smallest_certain,
+                             false))
+                return heap_sample(block, size);
+
+        heap_thread.bytes_to_point -= size;
+        return block;
+}
+
+/* Comes before the real allocator gets the block, since from then on another thread may have its
+ * address. Returns whether it was reported. */
+static inline bool heap_freeing(void *block)
+{
+        if (__builtin_expect(heap_sampler.reports_every_free || sampled_blocks_may_have(block),
+                             false))
+                return heap_report_free(block);
+        return false;
+}
+
+/* Takes back what heap_freeing() has just reported. */
+void heap_restore(void *block);
+
+#pragma GCC visibility pop
