@@ -26,7 +26,7 @@ static long copy_chunk(__u32 index __attribute__((unused)), struct live_walk **c
         chunk->type = MESSAGE_CHUNK;
         chunk->time_ns = walk->message.time_ns;
         chunk->address = (__u64)address + walk->chunk_shift;
-        chunk->cpu = walk->message.key.cpu;
+        chunk->channel = copy_channel(&walk->message);
         bpf_probe_read_user(chunk->bytes, sizeof(chunk->bytes), address);
         bpf_ringbuf_submit(chunk, BPF_RB_NO_WAKEUP);
         return false;

@@ -14,11 +14,20 @@
 #define PF_EXITING 0x00000004
 #define PF_IO_WORKER 0x00000010
 #define PF_SIGNALED 0x00000400
+#define PF_MEMALLOC 0x00000800
 #define PF_USER_WORKER 0x00004000
 #define PF_KTHREAD 0x00200000
 
 /* Threads that never run in user space, though those of io_uring and vhost belong to a process. */
 #define PF_KERNEL_ONLY (PF_KTHREAD | PF_IO_WORKER | PF_USER_WORKER)
+
+/* How a page was asked for. */
+#define GFP_USER_PAGE 0x0000a /* __GFP_HIGHMEM and __GFP_MOVABLE */
+#define GFP_WRITE 0x01000
+#define GFP_NORETRY 0x10000
+#define GFP_NOMEMALLOC 0x80000
+
+#define PAGE_MAPPING_ANON 1
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -137,7 +146,22 @@ struct uprobe_task {
         unsigned long xol_vaddr;
 };
 
+struct page {
+        void *mapping;
+};
+
+struct folio {
+        void *mapping;
+        unsigned long index;
+};
+
+typedef struct {
+        int counter;
+} atomic_t;
+
 struct signal_struct {
+        atomic_t live;
+        unsigned long maxrss;
         struct task_struct *group_exec_task;
         int group_exit_code;
 };

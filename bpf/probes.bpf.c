@@ -4,6 +4,7 @@
 
 #include "bpf/probes.h"
 #include "bpf/tasks.bpf.h"
+#include "bpf/uprobe_stack.bpf.h"
 
 char LICENSE[] SEC("license") = "GPL";
 
@@ -20,14 +21,6 @@ struct {
         __type(key, struct call_key);
         __type(value, struct call_count);
 } calls SEC(".maps");
-
-/* Always empty: see keep_stack_on_task(). */
-struct {
-        __uint(type, BPF_MAP_TYPE_PROG_ARRAY);
-        __uint(max_entries, 1);
-        __type(key, __u32);
-        __type(value, __u32);
-} no_programs SEC(".maps");
 
 /* Counting ends on time even if the recorder is held up. */
 volatile __u64 counts_until_ns SEC(".data") = 0;
@@ -89,14 +82,6 @@ static __always_inline void add_to_caller(const struct call_key *key, __s64 chan
         }
         if (count)
                 __sync_fetch_and_add(&count->calls, change);
-}
-
-/* From Linux 6.13, a function whose frame has 64 bytes or more may get it from per-CPU memory. A
- * uprobe's program can be preempted, and another thread's hit would then overwrite that frame. The
- * kernel leaves a program on the task's stack if it has a tail call, even one that always fails. */
-static __always_inline void keep_stack_on_task(void *context)
-{
-        bpf_tail_call(context, &no_programs, 0);
 }
 
 SEC("uprobe")

@@ -2,6 +2,9 @@
  * counts them by stack. A sample that finds its place taken, in the stack map or in the counts,
  * goes through the ring with its frames. One that the ring cannot take is counted as lost. */
 
+#include "bpf/memory/heap.bpf.h"
+#include "bpf/memory/pages.bpf.h"
+#include "bpf/process_end.bpf.h"
 #include "bpf/schedule.bpf.h"
 #include "bpf/stacks.bpf.h"
 #include "bpf/tasks.bpf.h"

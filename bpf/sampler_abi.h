@@ -1,6 +1,7 @@
 /* What the BPF programs and the recorder share. */
 #pragma once
 
+#include "bpf/memory/memory_event.h"
 #include "bpf/runtimes/script_stack.h"
 #include "bpf/schedule_event.h"
 #include "lib/unwind/unwind_state.h"
@@ -37,6 +38,9 @@ struct sampler_settings {
         __u32 event_count;
         __u32 reads_scripts;
         __u32 reads_titles;
+        __u32 samples_heap;
+        __u32 cpu_count; /* that the kernel allows for */
+        __u32 memory_walk_count;
         __u32 count_bits; /* each CPU has 2^count_bits slots in each half of the counts */
 };
 
@@ -109,6 +113,13 @@ struct cpu_state {
         __u64 suspensions;
 
         struct event_state events[SAMPLER_MAX_EVENTS];
+        struct memory_losses memory_losses[MEMORY_METHOD_COUNT];
+        __u64 peak_rss_pages; /* of the largest chosen process that has ended here */
+} __attribute__((aligned(64)));
+
+/* Stands beside each scratch space that the walks of --memory and --heap take turns at. */
+struct walk_claim {
+        __u64 is_taken;
 } __attribute__((aligned(64)));
 
 /* The scheduler's tracepoints run with interrupts off, so they never nest. But a sample can
@@ -179,11 +190,14 @@ enum message_type {
         MESSAGE_NAMES,      /* names_message */
         MESSAGE_SCHEDULE,   /* sample_message, a struct schedule_event, and any state */
         MESSAGE_TEXT,       /* sample_message, with a text in place of its frames */
+        MESSAGE_ALLOCATION, /* sample_message, a struct memory_event, and any state */
+        MESSAGE_MEMORY,     /* memory_message */
 };
 
 enum {
         UNWIND_STATE_WORDS = sizeof(struct unwind_state) / sizeof(__u64),
         SCHEDULE_EVENT_WORDS = sizeof(struct schedule_event) / sizeof(__u64),
+        MEMORY_EVENT_WORDS = sizeof(struct memory_event) / sizeof(__u64),
         SAMPLER_NATIVE_WORDS = UNWIND_MAX_FRAMES + SAMPLER_CHAIN_DEPTH + UNWIND_STATE_WORDS,
         SAMPLER_SCRIPT_WORDS = sizeof(struct script_stack) / sizeof(__u64) + UNWIND_MAX_FRAMES,
 };
@@ -195,7 +209,8 @@ struct sample_message {
         struct sample_key key;
         __u32 user_depth;
         __u32 kernel_depth;
-        __u64 script_start; /* the index of a struct script_stack in `frames`, plus one; or 0 */
+        __u32 own_channel;  /* see copy_channel() */
+        __u32 script_start; /* the index of a struct script_stack in `frames`, plus one; or 0 */
         union {
                 /* The user frames and then the kernel's, leaf first. Only those in use are sent. */
                 __u64 frames[SAMPLER_NATIVE_WORDS + SAMPLER_SCRIPT_WORDS];
@@ -203,11 +218,26 @@ struct sample_message {
         };
 };
 
+/* Tells apart the copies of stacks that can be under way at once. A walk that cannot be preempted
+ * goes by its CPU. */
+static inline __u32 copy_channel(const struct sample_message *message)
+{
+        return message->own_channel ?: message->key.cpu;
+}
+
+/* An event that has no stack. */
+struct memory_message {
+        __u64 type;
+        __u64 time_ns;
+        __u64 ids; /* PID and TID, or 0 where a page is freed */
+        struct memory_event event;
+};
+
 struct chunk_message {
         __u64 type;
         __u64 time_ns;
         __u64 address;
-        __u64 cpu;
+        __u64 channel;
         __u8 bytes[SAMPLER_CHUNK_SIZE];
 };
 

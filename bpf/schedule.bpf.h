@@ -22,15 +22,6 @@ static __always_inline struct task_mark *thread_mark(struct task_struct *task)
         return bpf_task_storage_get(&marks, task, NULL, 0);
 }
 
-/* Returns the mark of its process if the current task is a target. */
-static __always_inline struct task_mark *current_target(struct task_struct *task)
-{
-        struct task_mark *mark = process_mark(task);
-        if (!mark || mark->waits_for_exec || is_off_limits(mark, task))
-                return NULL;
-        return settings.cgroup_only && bpf_current_task_under_cgroup(&cgroup, 0) != 1 ? NULL : mark;
-}
-
 static __always_inline struct schedule_scratch *find_scratch(__u32 slot)
 {
         __u32 index = bpf_get_smp_processor_id() * SCRATCH_COUNT + slot;

@@ -64,6 +64,15 @@ static __always_inline bool is_off_limits(struct task_mark *mark, struct task_st
                cred->euid.val != settings.owner || cred->suid.val != settings.owner;
 }
 
+/* Returns the mark of its process if the current task is a target. */
+static __always_inline struct task_mark *current_target(struct task_struct *task)
+{
+        struct task_mark *mark = process_mark(task);
+        if (!mark || mark->waits_for_exec || is_off_limits(mark, task))
+                return NULL;
+        return settings.cgroup_only && bpf_current_task_under_cgroup(&cgroup, 0) != 1 ? NULL : mark;
+}
+
 static __always_inline void notice_code_change(struct task_mark *mark, struct task_struct *task,
                                                __u64 now_ns)
 {
@@ -143,21 +152,6 @@ int BPF_PROG(on_exec, struct task_struct *task)
         /* Arguments can hold secrets, so those of the whole machine never leave the kernel. */
         if (!settings.system_wide && !is_off_limits(mark, task))
                 send_arguments(task);
-        return 0;
-}
-
-/* Only a process's parent learns its status otherwise, and the recording may be over by then. A
- * thread that ends alone finds 0 here. */
-SEC("tp_btf/sched_process_exit")
-int BPF_PROG(on_run_exit, struct task_struct *task)
-{
-        const struct task_mark *mark = process_mark(task);
-        if (!mark || !mark->run_id)
-                return 0;
-
-        __u32 status = task->signal->group_exit_code;
-        if (status)
-                wait_statuses[opaque(mark->run_id) % SAMPLER_RUN_SLOTS] = status;
         return 0;
 }
 

@@ -9,6 +9,7 @@
 
 #include "lib/base/log.h"
 #include "lib/base/spawn.h"
+#include "worker/elf/usdt.h"
 #include "worker/names/names.h"
 #include "worker/names/perf_map.h"
 #include "worker/names/variables.h"
@@ -141,6 +142,8 @@ static int answer_from_elf(struct loaded_binary *binary, uint32_t kind, struct c
                 return page_rows_answer(binary, cursor_value(request, uint64_t), reply, err);
         case WORKER_PROBES:
                 return probe_plans_answer(binary, request, reply, err);
+        case WORKER_MARKERS:
+                return usdt_answer(binary, reply);
         case WORKER_INTERPRETER:
                 return layouts_answer(binary, reply);
         default:

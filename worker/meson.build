@@ -11,6 +11,7 @@ worker_sources = files(
   'elf/loaded_binary.c',
   'elf/plt.c',
   'elf/symbols.c',
+  'elf/usdt.c',
   'names/aliases.c',
   'names/debug_info.c',
   'names/demangle.c',

@@ -37,8 +37,11 @@ struct pipeline {
         struct schedule schedule;
         struct futex_names futex_names;
         const struct process *stepping; /* whose step the schedule is being given */
-        /* A cache of the nodes of the steps' stacks, since threads wait at few places. */
-        struct hashmap step_nodes;
+        struct memory_profile *memory;  /* NULL unless it is recorded */
+
+        /* The nodes of recent steps and allocations, since threads wait and allocate at few places.
+         */
+        struct hashmap cached_nodes;
 
         struct sample_sums sums;
         struct sample_total totals[MOST_EVENTS];
@@ -54,7 +57,7 @@ static void withdraw(void *context, struct process *process)
 {
         struct pipeline *pipeline = context;
 
-        hashmap_free(&pipeline->step_nodes);
+        hashmap_free(&pipeline->cached_nodes);
 
         /* BPF's entry for a PID is its newest process's. */
         if (pipeline->rows &&
@@ -151,6 +154,11 @@ int pipeline_new(struct session_writer *writer, struct pipeline_settings setting
                         return r;
         }
 
+        if (memory_settings_ask_for_any(settings.memory) &&
+            memory_profile_new(settings.memory, writer, &pipeline->sums, settings.bucket_ns,
+                               &pipeline->memory) < 0)
+                return error_no_memory(err);
+
         *out = take_pointer(pipeline);
         return 0;
 }
@@ -160,6 +168,7 @@ void pipeline_free(struct pipeline *pipeline)
         if (!pipeline)
                 return;
 
+        memory_profile_free(pipeline->memory);
         scripts_free(pipeline->scripts);
         frames_free(pipeline->frames);
         source_folders_free(&pipeline->source_folders);
@@ -171,7 +180,7 @@ void pipeline_free(struct pipeline *pipeline)
         stack_tree_free(&pipeline->tree);
         schedule_free(&pipeline->schedule);
         futex_names_free(&pipeline->futex_names);
-        hashmap_free(&pipeline->step_nodes);
+        hashmap_free(&pipeline->cached_nodes);
         sample_sums_free(&pipeline->sums);
         vector_free(&pipeline->frame_ids);
         vector_free(&pipeline->script_frames);
@@ -215,7 +224,7 @@ void pipeline_align(struct pipeline *pipeline, uint64_t origin_ns)
         pipeline->origin_ns = origin_ns;
 }
 
-static uint64_t session_time(const struct pipeline *pipeline, uint64_t time_ns)
+uint64_t pipeline_session_time(const struct pipeline *pipeline, uint64_t time_ns)
 {
         return task_rows_session_time(&pipeline->tasks, time_ns);
 }
@@ -256,16 +265,15 @@ static int find_node(struct pipeline *pipeline, struct process *process, struct 
         return stack_tree_add(&pipeline->tree, &pipeline->frame_ids, sample.end, node_id);
 }
 
-static int find_step_node(struct pipeline *pipeline, struct process *process,
-                          const struct sample *sample, uint32_t *node_id)
+static int find_cached_node(struct pipeline *pipeline, struct process *process,
+                            const struct sample *sample, uint32_t *node_id)
 {
-        if (sample->end != STACK_CONTINUES && sample->user.count == 0)
-                return 0;
         if (!sample->stack_hash)
                 return find_node(pipeline, process, *sample, node_id);
 
-        uint64_t key = sample->stack_hash ^ sample->generation_ns ^ hashmap_pair(sample->pid, 0);
-        *node_id = hashmap_get(&pipeline->step_nodes, key);
+        uint32_t kind = sample->memory ? sample->memory->action + 1 : 0;
+        uint64_t key = sample->stack_hash ^ sample->generation_ns ^ hashmap_pair(sample->pid, kind);
+        *node_id = hashmap_get(&pipeline->cached_nodes, key);
         if (*node_id)
                 return 0;
 
@@ -273,7 +281,7 @@ static int find_step_node(struct pipeline *pipeline, struct process *process,
         if (r < 0)
                 return r;
 
-        return hashmap_put(&pipeline->step_nodes, key, *node_id);
+        return hashmap_put(&pipeline->cached_nodes, key, *node_id);
 }
 
 /* Finds one of the two threads of a step: the one that it is about, or its waker. */
@@ -291,7 +299,8 @@ static int find_step_thread(struct pipeline *pipeline, const struct sample *samp
 static int take_step(struct pipeline *pipeline, const struct sample *sample)
 {
         const struct schedule_event *event = sample->step;
-        struct step step = { .event = event, .time_ns = session_time(pipeline, sample->first_ns) };
+        struct step step = { .event = event,
+                             .time_ns = pipeline_session_time(pipeline, sample->first_ns) };
         struct process *process;
 
         int r = find_step_thread(pipeline, sample, event->pid, event->tid, &process, &step.thread);
@@ -317,11 +326,84 @@ static int take_step(struct pipeline *pipeline, const struct sample *sample)
                 step.outsider_pid = sample->pid;
         }
 
-        r = find_step_node(pipeline, stack_owner, sample, &step.node_id);
+        bool has_stack = sample->end == STACK_CONTINUES || sample->user.count > 0;
+        r = has_stack ? find_cached_node(pipeline, stack_owner, sample, &step.node_id) : 0;
         if (r < 0)
                 return r;
 
         return schedule_apply(&pipeline->schedule, &step);
+}
+
+static int find_site(struct pipeline *pipeline, const struct sample *sample, uint64_t *site)
+{
+        struct process *process;
+        uint32_t node_id, thread_id;
+
+        int r = find_process(pipeline, sample->pid, sample, &process);
+        if (r < 0)
+                return r;
+
+        r = find_cached_node(pipeline, process, sample, &node_id);
+        if (r < 0)
+                return r;
+
+        r = task_rows_find_sampled(&pipeline->tasks, process, sample, &thread_id);
+        if (r < 0)
+                return r;
+
+        *site = hashmap_pair(thread_id, node_id);
+        return 0;
+}
+
+static int take_memory_event(struct pipeline *pipeline, const struct sample *sample)
+{
+        struct memory_change change = { .event = sample->memory,
+                                        .time_ns =
+                                                pipeline_session_time(pipeline, sample->first_ns),
+                                        .pid = sample->pid,
+                                        .tid = sample->tid };
+
+        if (memory_action_has_stack(change.event->action)) {
+                int r = find_site(pipeline, sample, &change.site);
+                if (r < 0)
+                        return r;
+        } else if (change.event->action == HEAP_PROGRAM_BEGAN) {
+                struct process *process;
+
+                int r = tracker_find(&pipeline->tracker, sample->pid, sample->first_ns, &process);
+                if (r < 0)
+                        return r;
+                change.program = process->name;
+        }
+        return memory_profile_apply(pipeline->memory, &change);
+}
+
+int pipeline_find_earlier_site(struct pipeline *pipeline, uint32_t pid, uint64_t *site)
+{
+        uint64_t time_ns = now_ns();
+        struct thread_reference thread;
+        struct process *process;
+        uint32_t node_id;
+
+        int r = tracker_find(&pipeline->tracker, pid, time_ns, &process);
+        if (r < 0)
+                return r;
+
+        r = task_rows_find_thread(&pipeline->tasks, process, /* tid= */ pid, time_ns, &thread);
+        if (r < 0)
+                return r;
+
+        pipeline->frame_ids.count = 0;
+        r = frames_of_earlier_memory(pipeline->frames, &pipeline->frame_ids);
+        if (r < 0)
+                return r;
+
+        r = stack_tree_add(&pipeline->tree, &pipeline->frame_ids, STACK_WHOLE, &node_id);
+        if (r < 0)
+                return r;
+
+        *site = hashmap_pair(thread.thread_id, node_id);
+        return 0;
 }
 
 /* The session's time at which the bucket with `time_ns` begins. */
@@ -329,7 +411,7 @@ static uint64_t start_of_bucket(const struct pipeline *pipeline, uint64_t time_n
 {
         time_ns = MAX(time_ns, pipeline->tasks.start_ns);
         time_ns -= (time_ns - pipeline->origin_ns) % pipeline->settings.bucket_ns;
-        return session_time(pipeline, time_ns);
+        return pipeline_session_time(pipeline, time_ns);
 }
 
 static int take_sample(void *context, const struct sample *sample)
@@ -337,6 +419,8 @@ static int take_sample(void *context, const struct sample *sample)
         struct pipeline *pipeline = context;
         if (sample->step)
                 return take_step(pipeline, sample);
+        if (sample->memory)
+                return take_memory_event(pipeline, sample);
 
         assert(sample->event < MOST_EVENTS);
 
@@ -432,8 +516,8 @@ int pipeline_poll_fd(const struct pipeline *pipeline)
 
 static void store_rows(struct pipeline *pipeline, uint64_t time_ns)
 {
-        schedule_flush(&pipeline->schedule, session_time(pipeline, time_ns));
-        hashmap_free(&pipeline->step_nodes);
+        schedule_flush(&pipeline->schedule, pipeline_session_time(pipeline, time_ns));
+        hashmap_free(&pipeline->cached_nodes);
         task_rows_flush(&pipeline->tasks, &pipeline->tracker);
         sample_sums_flush(&pipeline->sums, pipeline->writer);
 }
@@ -450,11 +534,14 @@ static int leave_process(void *context, struct process *process)
 
 int pipeline_flush(struct pipeline *pipeline, uint64_t time_ns)
 {
+        int r = memory_profile_flush(pipeline->memory, pipeline_session_time(pipeline, time_ns));
+        if (r < 0)
+                return r;
+
         store_rows(pipeline, time_ns);
         scripts_trim(pipeline->scripts);
 
-        int r = tracker_retire(&pipeline->tracker, time_ns - MIN(time_ns, LINGER_NS),
-                               leave_process);
+        r = tracker_retire(&pipeline->tracker, time_ns - MIN(time_ns, LINGER_NS), leave_process);
         if (r < 0)
                 return r;
 
@@ -463,7 +550,7 @@ int pipeline_flush(struct pipeline *pipeline, uint64_t time_ns)
 
 void pipeline_pause(struct pipeline *pipeline, bool paused, uint64_t time_ns)
 {
-        schedule_pause(&pipeline->schedule, paused, session_time(pipeline, time_ns));
+        schedule_pause(&pipeline->schedule, paused, pipeline_session_time(pipeline, time_ns));
 }
 
 void pipeline_note_survivors(struct pipeline *pipeline)
@@ -488,10 +575,14 @@ void pipeline_note_survivors(struct pipeline *pipeline)
 
 int pipeline_finish(struct pipeline *pipeline, uint64_t time_ns)
 {
+        int r = memory_profile_finish(pipeline->memory, pipeline_session_time(pipeline, time_ns));
+        if (r < 0)
+                return r;
+
         store_rows(pipeline, time_ns);
 
         vector_foreach(process, &pipeline->tracker.all) {
-                int r = frames_leave_process(pipeline->frames, *process);
+                r = frames_leave_process(pipeline->frames, *process);
                 if (r < 0)
                         return r;
         }
@@ -532,6 +623,11 @@ bool pipeline_has_met_stall(const struct pipeline *pipeline)
 const struct runs *pipeline_runs(const struct pipeline *pipeline)
 {
         return &pipeline->runs;
+}
+
+struct memory_profile *pipeline_memory(struct pipeline *pipeline)
+{
+        return pipeline->memory;
 }
 
 struct tracker *pipeline_tracker(struct pipeline *pipeline)

@@ -1,6 +1,7 @@
 /* Turns capture's stream into the rows of a session. It needs no privilege, and no BPF. */
 #pragma once
 
+#include "daemon/recorder/memory/memory_profile.h"
 #include "daemon/recorder/runs.h"
 #include "lib/control/request.h"
 
@@ -16,6 +17,7 @@ struct pipeline_settings {
         struct rights owner;
         bool is_series;
         bool reads_scripts; /* only with UNWIND_AUTO and UNWIND_COPY */
+        struct memory_settings memory;
 };
 
 struct pipeline;
@@ -62,6 +64,15 @@ int pipeline_begin_again(struct pipeline *pipeline, struct session_writer *write
 bool pipeline_has_met_stall(const struct pipeline *pipeline);
 
 const struct runs *pipeline_runs(const struct pipeline *pipeline);
+
+/* NULL unless memory is recorded. */
+struct memory_profile *pipeline_memory(struct pipeline *pipeline);
+
+/* The site for what a process holds that is older than the recording. */
+int pipeline_find_earlier_site(struct pipeline *pipeline, uint32_t pid, uint64_t *site);
+
+/* A time of the monotonic clock as the session has it. */
+uint64_t pipeline_session_time(const struct pipeline *pipeline, uint64_t time_ns);
 
 /* For the probes, which share the samples' processes and frames. */
 struct tracker *pipeline_tracker(struct pipeline *pipeline);

@@ -6,6 +6,7 @@
 #include "daemon/manager/peer.h"
 #include "daemon/recorder/capture/capture.h"
 #include "daemon/recorder/capture/periods.h"
+#include "daemon/recorder/memory/resident_check.h"
 #include "daemon/recorder/probes/counting.h"
 #include "daemon/recorder/session_output.h"
 #include "daemon/recorder/track/kernel_symbols.h"
@@ -31,7 +32,8 @@ struct recorder {
 
         struct pipeline *pipeline;
         struct capture *capture;
-        struct counting *counting; /* NULL unless it was asked for */
+        struct counting *counting;             /* NULL unless it was asked for */
+        struct resident_check *resident_check; /* NULL without --memory */
 
         VECTOR(sd_event_source *) sources;
         sd_event_source *changes;
@@ -58,6 +60,7 @@ void recorder_free(struct recorder *recorder)
                 return;
 
         remove_sources(recorder);
+        resident_check_free(recorder->resident_check);
         counting_free(recorder->counting);
         pipeline_free(recorder->pipeline);
         capture_free(recorder->capture);
@@ -314,6 +317,16 @@ static int begin_pause(struct recorder *recorder)
         return r;
 }
 
+/* Takes stock of what the targets are doing and holding, as sampling begins or resumes. */
+static int take_stock(struct recorder *recorder)
+{
+        int r = capture_snapshot(recorder->capture);
+        if (r < 0)
+                return r;
+
+        return recorder->resident_check ? resident_check_begin(recorder->resident_check) : 0;
+}
+
 static int end_pause(struct recorder *recorder)
 {
         int r = capture_changes(recorder->capture);
@@ -327,7 +340,7 @@ static int end_pause(struct recorder *recorder)
         capture_enable(recorder->capture, /* enabled= */ true);
         session_output_pause(&recorder->output, /* paused= */ false, now_ns());
         pipeline_pause(recorder->pipeline, /* paused= */ false, now_ns());
-        return capture_snapshot(recorder->capture);
+        return take_stock(recorder);
 }
 
 static int set_paused(struct recorder *recorder, bool paused, struct error *err)
@@ -419,6 +432,20 @@ static int on_period_time(sd_event_source *timer, _unused_ uint64_t time_us, voi
 
         capture_vary_periods(recorder->capture);
         return finish_on_error(recorder, rearm(timer, next_period_hold_ns(recorder) / NS_PER_US));
+}
+
+static int on_resident_check_time(sd_event_source *timer, _unused_ uint64_t time_us, void *context)
+{
+        struct recorder *recorder = context;
+        uint64_t delay_ns = recorder->plan.drain_interval_ns;
+
+        int r = recorder->output.is_paused
+                        ? 0
+                        : resident_check_run(recorder->resident_check, &delay_ns);
+        if (r < 0)
+                return finish_on_error(recorder, r);
+
+        return finish_on_error(recorder, rearm(timer, delay_ns / NS_PER_US));
 }
 
 static int take_changes(struct recorder *recorder)
@@ -563,6 +590,12 @@ static int watch_capture(struct recorder *recorder)
                         return r;
         }
 
+        r = recorder->resident_check
+                    ? set_timer(recorder, recorder->start_ns, on_resident_check_time)
+                    : 0;
+        if (r < 0)
+                return r;
+
         r = set_timer(recorder, recorder->start_ns + FIRST_DRAIN_NS, on_drain_time);
         if (r < 0)
                 return r;
@@ -688,6 +721,9 @@ static int prepare(struct recorder *recorder, struct error *err)
                 .is_privileged = request->is_privileged,
                 .is_series = request->keep_s > 0,
                 .reads_scripts = plan->reads_scripts,
+                .memory = { .samples_pages = plan->samples_pages,
+                            .heap_every = plan->heap_every,
+                            .first_event_id = plan->events.count + 1 },
         };
 
         int r = find_owners_rights(request, &settings.owner);
@@ -707,6 +743,10 @@ static int prepare(struct recorder *recorder, struct error *err)
                 if (r < 0)
                         return error_system(err, r, "cannot read process %u", *pid);
         }
+
+        if (plan->samples_pages && resident_check_new(recorder->capture, recorder->pipeline, writer,
+                                                      &recorder->resident_check) < 0)
+                return error_no_memory(err);
 
         if (!record_request_counts(request))
                 return 0;
@@ -740,7 +780,7 @@ static int start_sampling(struct recorder *recorder)
         if (is_paused) {
                 pipeline_pause(recorder->pipeline, is_paused, recorder->start_ns);
         } else {
-                r = capture_snapshot(recorder->capture);
+                r = take_stock(recorder);
                 if (r < 0)
                         return r;
         }

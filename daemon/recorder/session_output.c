@@ -4,6 +4,8 @@
 #include <malloc.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
 
 /* A larger step of the wall clock ends the current part of a series. */
 #define LARGEST_CLOCK_STEP_NS (100 * (int64_t)NS_PER_MS)
@@ -96,13 +98,41 @@ static void store_run(struct session_output *output, size_t index, uint64_t time
         }
 }
 
+/* BPF has the peaks of the processes that have ended. There may be thousands of others, so they are
+ * read only at the start and at the end. */
+static void update_peak_rss(struct session_output *output, bool is_last)
+{
+        const struct tracker *tracker = pipeline_tracker(output->pipeline);
+        struct session_row *session = &output->summary.session;
+        _cleanup_vector_ u32_vector pids = { 0 };
+        uint64_t bytes = output->totals.peak_rss_bytes;
+        if (tracker->follows_everyone)
+                return;
+
+        if (is_last || !session->id)
+                log_ignored(tracker_list_running(tracker, &pids), /* err= */ NULL,
+                            "listing the targets");
+
+        vector_foreach(pid, &pids) {
+                struct process_memory memory;
+
+                if (procfs_read_memory(*pid, &memory) == 0)
+                        bytes = MAX(bytes, memory.peak_bytes);
+        }
+        session->peak_rss_kib = MAX(session->peak_rss_kib, MIN(bytes >> 10, UINT32_MAX));
+}
+
 static void store_summary(struct session_output *output, const char *state, uint64_t time_ns)
 {
         extend_pause(output, time_ns);
         capture_read_totals(output->capture, &output->totals);
         summary_update(&output->summary, state, time_ns - output->start_ns, output->pipeline,
                        &output->totals);
+        update_peak_rss(output,
+                        /* is_last= */ !text_equal(state, session_output_live_state(output)));
         summary_store(&output->summary, output->session.writer);
+        memory_profile_store_events(pipeline_memory(output->pipeline),
+                                    output->totals.memory_losses);
 
         /* A run that has ended can still grow, by a child that it left running. */
         for (size_t i = 0; i < pipeline_runs(output->pipeline)->begun; i++)

@@ -65,6 +65,9 @@ static const struct field {
         FIELD(cgroup_path, "s"),
         FIELD(source_folders, "s"),
         FIELD(working_folder, "s"),
+        FIELD(samples_pages, "b"),
+        FIELD(heap_every, "t"),
+        FIELD(agent_inode, "t"),
 };
 
 static const char *const mode_names[] = { "launch", "attach", "cgroup", "system", NULL };
@@ -151,6 +154,34 @@ static int check_series(const struct record_request *request, struct error *err)
         return 0;
 }
 
+static int check_memory(const struct record_request *request, struct error *err)
+{
+        enum record_mode mode = record_request_mode(request);
+        if (!request->samples_pages && !request->heap_every)
+                return 0;
+
+        if (request->heap_every && mode != RECORD_LAUNCH) {
+                error_format(err, 0, "--heap needs a command, to load its agent into as it starts");
+                return error_remedy(err, -EINVAL,
+                                    "Use --memory, which works on running processes.");
+        }
+        if (request->heap_every > LARGEST_HEAP_EVERY)
+                return error_set(err, -EINVAL, "--heap-every cannot be above 1G");
+        if (mode == RECORD_SYSTEM) {
+                error_format(err, 0, "the memory of the whole machine cannot be recorded");
+                return error_remedy(err, -EINVAL,
+                                    "Use --memory with a command, -p, -u or --cgroup.");
+        }
+        if (request->keep_s) {
+                error_format(err, 0, "a series holds no memory profile");
+                return error_remedy(err, -EINVAL, "Make a recording of its own with --memory.");
+        }
+        if (record_request_unwind(request) == UNWIND_NONE)
+                return error_set(err, -EINVAL,
+                                 "a memory profile needs stacks, so not --unwind none");
+        return 0;
+}
+
 static int check_events(const struct record_request *request, struct error *err)
 {
         struct event_list events;
@@ -198,6 +229,10 @@ int record_request_check(const struct record_request *request, struct error *err
                                  HIGHEST_FREQUENCY);
 
         int r = check_series(request, err);
+        if (r < 0)
+                return r;
+
+        r = check_memory(request, err);
         if (r < 0)
                 return r;
 

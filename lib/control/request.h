@@ -21,6 +21,8 @@ enum unwind_method {
 enum {
         HIGHEST_FREQUENCY = 100000,
         SERIES_DEFAULT_FREQUENCY = 19,
+        DEFAULT_HEAP_EVERY = 64 << 10,
+        LARGEST_HEAP_EVERY = 1 << 30,
         MOST_TARGETS = 8192, /* processes that exist as a recording starts */
 };
 
@@ -56,6 +58,8 @@ struct record_request {
         uint32_t keep_s;           /* 0 for a session, and not a series */
         uint32_t rotate_s;         /* these two are 0 for the default */
         uint64_t keep_bytes;
+        uint64_t heap_every;  /* bytes between samples of the heap, or 0 for none */
+        uint64_t agent_inode; /* of the agent that the client will preload, or 0 */
         uint32_t owner;
         uint32_t owner_group;
         int includes_children; /* the descendants that exist already */
@@ -63,6 +67,7 @@ struct record_request {
         int stores_source;
         int follows_threads;
         int reads_scripts;
+        int samples_pages;
         int ends_with_client;  /* the recording is finished if its client goes away */
         int is_temporary;      /* with ends_with_client: it is then discarded, and not kept */
         int client_moves_file; /* Stop waits until the client has said where the session went */

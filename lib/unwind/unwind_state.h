@@ -26,6 +26,7 @@ enum stack_end {
         STACK_CODE_REPLACED,
         STACK_KERNEL_ENTRY,
         STACK_SCRIPT_TOO_DEEP,
+        STACK_NO_SCRATCH,
         STACK_END_COUNT,
 };
 

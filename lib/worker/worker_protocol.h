@@ -35,6 +35,8 @@ enum message_kind {
         WORKER_PROBES,
         /* See lib/worker/interpreter.h. */
         WORKER_INTERPRETER,
+        /* Reply: for each USDT marker, its uint64_t file offset and "provider:name". */
+        WORKER_MARKERS,
         /* Sent by the worker while it handles a request, to ask for another file: a uint32_t count
          * of the candidates that it has already rejected for a path, and the path. The answer
          * carries the descriptor of the next candidate, or none. */

@@ -137,6 +137,11 @@ int capture_open(struct plan *plan, const struct record_request *request, struct
         if (r < 0)
                 return r;
 
+        r = plan->heap_every ? sampler_listen_to_agent(capture->sampler, request->agent_inode, err)
+                             : 0;
+        if (r < 0)
+                return r;
+
         struct sampler_handles handles = sampler_handles(capture->sampler);
         r = cpu_events_open(plan, handles, &capture->events, err);
         if (r < 0)
@@ -181,6 +186,11 @@ void capture_free(struct capture *capture)
 const u32_vector *capture_first_pids(const struct capture *capture)
 {
         return has_chosen_processes(capture) ? &capture->targets.pids : &capture->all_pids;
+}
+
+int capture_list_cgroup(const struct capture *capture, u32_vector *pids)
+{
+        return cgroup_watch_list_processes(capture->cgroup, pids);
 }
 
 struct capture_ports capture_ports(struct capture *capture)
@@ -344,6 +354,8 @@ void capture_read_totals(const struct capture *capture, struct capture_totals *o
 
         struct cpu_state seen = sampler_totals(capture->sampler);
         out->lost_steps = seen.lost_steps;
+        out->peak_rss_bytes = seen.peak_rss_pages * sysconf(_SC_PAGESIZE);
+        memcpy(out->memory_losses, seen.memory_losses, sizeof(out->memory_losses));
         out->lost_changes = cpu_events_lost_changes(capture->events);
 
         /* The counters are no use if they ran past the end of sampling, or counted work that the

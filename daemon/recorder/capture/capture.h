@@ -16,6 +16,9 @@ DEFINE_CLEANUP(struct capture *, capture_free)
 /* The processes that exist already and may be sampled. */
 const u32_vector *capture_first_pids(const struct capture *capture);
 
+/* Appends the processes that are in the recorded cgroup now. */
+int capture_list_cgroup(const struct capture *capture, u32_vector *pids);
+
 struct capture_ports capture_ports(struct capture *capture);
 struct target_filter capture_target_filter(const struct capture *capture);
 
@@ -56,6 +59,8 @@ struct capture_totals {
         uint64_t lost_changes;
         uint64_t lost[MOST_EVENTS];    /* taken, with no room for them */
         uint64_t skipped[MOST_EVENTS]; /* never taken: the kernel did not run the program */
+        struct memory_losses memory_losses[MEMORY_METHOD_COUNT];
+        uint64_t peak_rss_bytes; /* of the largest chosen process that has ended */
 };
 
 void capture_read_totals(const struct capture *capture, struct capture_totals *out);

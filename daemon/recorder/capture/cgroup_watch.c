@@ -1,5 +1,6 @@
 #include "daemon/recorder/capture/cgroup_watch.h"
 
+#include <fts.h>
 #include <sys/inotify.h>
 
 #include "lib/base/clock.h"
@@ -219,4 +220,42 @@ uint64_t cgroup_watch_usage_ns(const struct cgroup_watch *watch)
         if (usage_ns == NOT_MEASURED)
                 usage_ns = watch->last_usage_ns;
         return watch->earlier_usage_ns + (usage_ns - watch->first_usage_ns);
+}
+
+DEFINE_CLEANUP(FTS *, fts_close)
+
+/* A cgroup that is removed meanwhile has no processes. */
+static int add_processes(const char *folder, u32_vector *pids)
+{
+        _cleanup_free_ char *list = NULL;
+
+        int r = file_read(&list, /* size= */ NULL, "%s/cgroup.procs", folder);
+        if (r < 0)
+                return r == -ENOMEM ? r : 0;
+
+        for (char *line = list; *line; line += strspn(line, "\n"))
+                if (vector_push(pids, strtoul(line, &line, 10)) < 0)
+                        return -ENOMEM;
+        return 0;
+}
+
+int cgroup_watch_list_processes(const struct cgroup_watch *watch, u32_vector *pids)
+{
+        char top[32];
+        if (watch->folder_fd < 0)
+                return 0;
+
+        snprintf(top, sizeof(top), "/proc/self/fd/%d/", watch->folder_fd);
+        _cleanup_(fts_closep) FTS *tree =
+                fts_open((char *[]){ top, NULL }, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT,
+                         /* compare= */ NULL);
+        if (!tree)
+                return -ENOMEM;
+
+        for (const FTSENT *entry; (entry = fts_read(tree));) {
+                int r = entry->fts_info == FTS_D ? add_processes(entry->fts_path, pids) : 0;
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }

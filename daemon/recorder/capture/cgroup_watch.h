@@ -27,3 +27,6 @@ bool cgroup_watch_update(struct cgroup_watch *watch, uint64_t sampled_ns);
 
 /* A running total of the CPU time of each cgroup that has been followed, or NOT_MEASURED. */
 uint64_t cgroup_watch_usage_ns(const struct cgroup_watch *watch);
+
+/* Appends the processes that are in the cgroup, or in one below it. Returns 0 or -ENOMEM. */
+int cgroup_watch_list_processes(const struct cgroup_watch *watch, u32_vector *pids);

@@ -14,7 +14,7 @@ enum {
         CAUGHT_UP = -EALREADY
 };
 
-/* The chunks of the sample that a CPU is sending. */
+/* The chunks of the sample that is being sent on one channel. */
 struct partial_copy {
         uint64_t time_ns;
         uint64_t start;
@@ -119,10 +119,10 @@ static struct sample sample_of(const struct sample_key *key, const struct sample
 
 static int take_chunk(struct drain *drain, const struct chunk_message *chunk)
 {
-        if (vector_extend_to(&drain->copies, chunk->cpu + 1) < 0)
+        if (vector_extend_to(&drain->copies, chunk->channel + 1) < 0)
                 return -ENOMEM;
 
-        struct partial_copy *copy = &drain->copies.items[chunk->cpu];
+        struct partial_copy *copy = &drain->copies.items[chunk->channel];
         if (copy->time_ns != chunk->time_ns || chunk->address - copy->start > SAMPLER_COPY_LIMIT) {
                 copy->time_ns = chunk->time_ns;
                 copy->start = chunk->address;
@@ -160,7 +160,8 @@ static int copy_blocked_stack(byte_vector *bytes, struct sample *sample)
         return 0;
 }
 
-/* A sample that came through the ring with its frames, or a step of the scheduler. */
+/* A sample that came through the ring with its frames, a step of the scheduler, or an allocation.
+ */
 static int take_single(struct drain *drain, const struct sample_message *message)
 {
         const struct sample_count one = { .samples = 1,
@@ -176,11 +177,15 @@ static int take_single(struct drain *drain, const struct sample_message *message
         if (message->type == MESSAGE_SCHEDULE) {
                 sample.step = (const struct schedule_event *)after_user;
                 after_user += SCHEDULE_EVENT_WORDS;
+        } else if (message->type == MESSAGE_ALLOCATION) {
+                sample.memory = (const struct memory_event *)after_user;
+                after_user += MEMORY_EVENT_WORDS;
         }
 
         if (sample.end == STACK_CONTINUES) {
+                uint32_t channel = copy_channel(message);
                 const struct partial_copy *copy =
-                        sample.cpu < drain->copies.count ? &drain->copies.items[sample.cpu] : NULL;
+                        channel < drain->copies.count ? &drain->copies.items[channel] : NULL;
 
                 memcpy(&sample.state, after_user + message->kernel_depth, sizeof(sample.state));
                 if (copy && copy->time_ns == message->time_ns)
@@ -191,6 +196,19 @@ static int take_single(struct drain *drain, const struct sample_message *message
                     copy_blocked_stack(&drain->blocked_stack, &sample) < 0)
                         return -ENOMEM;
         }
+        return drain->sink.sample(drain->sink.context, &sample);
+}
+
+/* An allocation comes this way only if its stack could not be walked. */
+static int take_memory_message(struct drain *drain, const struct memory_message *message)
+{
+        struct sample sample = { .pid = message->ids >> 32,
+                                 .tid = (uint32_t)message->ids,
+                                 .first_ns = message->time_ns,
+                                 .last_ns = message->time_ns,
+                                 .end = STACK_NO_SCRATCH,
+                                 .memory = &message->event };
+
         return drain->sink.sample(drain->sink.context, &sample);
 }
 
@@ -252,6 +270,8 @@ static int dispatch(struct drain *drain, enum message_type type, const void *mes
                 return take_names(drain, message);
         case MESSAGE_TEXT:
                 return take_text(drain, message);
+        case MESSAGE_MEMORY:
+                return take_memory_message(drain, message);
         case MESSAGE_STACK:
                 return take_walked_stack(drain, message);
         default:

@@ -267,6 +267,8 @@ int plan_make(struct plan *plan, const struct record_request *request, struct er
         plan->duration_ns = request->duration_ns;
         plan->owner = request->owner;
         plan->follows_threads = request->follows_threads;
+        plan->samples_pages = request->samples_pages;
+        plan->heap_every = request->heap_every;
         plan->reads_scripts =
                 request->reads_scripts && record_request_unwind(request) <= UNWIND_COPY;
         plan->is_restricted = !request->is_privileged &&

@@ -9,6 +9,8 @@ struct plan {
         enum record_mode mode;
         enum unwind_method unwind;
         bool follows_threads;
+        bool samples_pages;
+        uint64_t heap_every; /* 0 unless the heap is sampled */
         bool reads_scripts;
         bool reads_titles; /* of processes, at each sample */
         uid_t owner;

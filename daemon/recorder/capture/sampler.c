@@ -6,6 +6,8 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
+#include "daemon/recorder/capture/agent_probes.h"
+#include "daemon/recorder/capture/memory_programs.h"
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
@@ -20,7 +22,9 @@ struct sampler {
         struct cpu_state *cpu_states;
         struct count_slot *counts;
         struct unwind_tables *tables;
+        struct walk_claim *walk_claims; /* NULL unless memory is recorded */
         size_t possible_cpus;
+        agent_link_vector agent_links;
 };
 
 static int log_libbpf(_unused_ enum libbpf_print_level level, const char *format, va_list arguments)
@@ -104,6 +108,7 @@ static void configure(struct sampler *sampler, const struct plan *plan)
 
         if (plan->follows_threads)
                 ring_size = MAX(ring_size, 16 << 20);
+        ring_size = MAX(ring_size, memory_programs_ring_size(plan));
 
         bpf->rodata->settings = (struct sampler_settings){
                 .bucket_ns = plan->bucket_ns,
@@ -118,6 +123,7 @@ static void configure(struct sampler *sampler, const struct plan *plan)
                 .reads_scripts = plan->reads_scripts,
                 .reads_titles = plan->reads_titles,
                 .event_count = plan->events.count,
+                .cpu_count = sampler->possible_cpus,
                 .count_bits = __builtin_ctz(slots_of_cpu),
         };
 
@@ -130,6 +136,7 @@ static void configure(struct sampler *sampler, const struct plan *plan)
         bpf_map__set_max_entries(bpf->maps.ring, ring_size);
         bpf_map__set_max_entries(bpf->maps.counts, 2 * sampler->possible_cpus * slots_of_cpu);
         configure_stack_maps(bpf, plan, plan->cpus.count * samples_of_cpu);
+        memory_programs_configure(bpf, plan);
 }
 
 static int explain_failure(int code, struct error *err)
@@ -195,6 +202,12 @@ static int share_arrays(struct sampler *sampler)
         if (!sampler->counts)
                 return negative_errno();
 
+        if (bpf_map__autocreate(sampler->bpf->maps.walk_claims)) {
+                sampler->walk_claims = share_array(sampler->bpf->maps.walk_claims);
+                if (!sampler->walk_claims)
+                        return negative_errno();
+        }
+
         sampler->tables = share_array(sampler->bpf->maps.unwind_tables);
         return sampler->tables ? 0 : negative_errno();
 }
@@ -202,6 +215,10 @@ static int share_arrays(struct sampler *sampler)
 static int load(struct sampler *sampler)
 {
         int r = sampler_bpf__load(sampler->bpf);
+        if (r < 0)
+                return r;
+
+        r = memory_programs_attach_optional(sampler->bpf);
         if (r < 0)
                 return r;
 
@@ -230,7 +247,8 @@ int sampler_load(const struct plan *plan, struct sampler **out, struct error *er
                 return error_no_memory(err);
 
         choose_programs(sampler->bpf, plan->follows_threads);
-        bpf_program__set_autoload(sampler->bpf->progs.on_run_exit, plan->mode == RECORD_LAUNCH);
+        bpf_program__set_autoload(sampler->bpf->progs.on_thread_end,
+                                  plan->mode == RECORD_LAUNCH || plan->mode == RECORD_ATTACH);
         configure(sampler, plan);
         int r = load(sampler);
         if (r < 0)
@@ -245,7 +263,9 @@ void sampler_free(struct sampler *sampler)
         if (!sampler)
                 return;
 
+        agent_probes_detach(&sampler->agent_links);
         if (sampler->bpf) {
+                unshare_array(sampler->bpf->maps.walk_claims, sampler->walk_claims);
                 unshare_array(sampler->bpf->maps.cpu_states, sampler->cpu_states);
                 unshare_array(sampler->bpf->maps.counts, sampler->counts);
                 unshare_array(sampler->bpf->maps.unwind_tables, sampler->tables);
@@ -284,6 +304,14 @@ int sampler_exit_status(const struct sampler *sampler, uint32_t run_id)
         return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
+int sampler_listen_to_agent(struct sampler *sampler, uint64_t agent_inode, struct error *err)
+{
+        struct agent_programs programs = { .on_allocation = sampler->bpf->progs.on_allocation,
+                                           .on_marker = sampler->bpf->progs.on_marker };
+
+        return agent_probes_attach(programs, agent_inode, &sampler->agent_links, err);
+}
+
 int sampler_set_cgroup(struct sampler *sampler, int folder_fd)
 {
         struct stat folder;
@@ -301,15 +329,26 @@ int sampler_set_cgroup(struct sampler *sampler, int folder_fd)
 
 /* Waits for the runs of the BPF programs that are under way. Every later run sees what was written
  * before the call. */
-static void await_samples(void *context)
+static void await_samples(const struct sampler *sampler)
 {
-        const struct sampler *sampler = context;
-
         __atomic_thread_fence(__ATOMIC_SEQ_CST);
         for (size_t cpu = 0; cpu < sampler->possible_cpus; cpu++)
                 while (__atomic_load_n(&sampler->cpu_states[cpu].busy, __ATOMIC_ACQUIRE) ||
                        __atomic_load_n(&sampler->cpu_states[cpu].busy_switching, __ATOMIC_ACQUIRE))
                         sched_yield();
+}
+
+/* The same, and for the walks of allocations too. Those can be preempted, so the wait may be long.
+ */
+static void await_walks(void *context)
+{
+        const struct sampler *sampler = context;
+
+        await_samples(sampler);
+        for (size_t i = 0;
+             sampler->walk_claims && i < sampler->bpf->rodata->settings.memory_walk_count; i++)
+                while (__atomic_load_n(&sampler->walk_claims[i].is_taken, __ATOMIC_ACQUIRE))
+                        usleep(100);
 }
 
 void sampler_set_origin(struct sampler *sampler, uint64_t origin_ns)
@@ -424,7 +463,7 @@ struct unwind_port sampler_unwind_port(struct sampler *sampler)
 {
         return (struct unwind_port){ .tables = sampler->tables,
                                      .publish = publish,
-                                     .await_walks = await_samples,
+                                     .await_walks = await_walks,
                                      .context = sampler };
 }
 
@@ -485,6 +524,12 @@ struct cpu_state sampler_totals(const struct sampler *sampler)
 
                 total.lost_steps += state->lost_steps;
                 total.withheld += state->withheld;
+                total.peak_rss_pages = MAX(total.peak_rss_pages, state->peak_rss_pages);
+                for (size_t method = 0; method < MEMORY_METHOD_COUNT; method++) {
+                        total.memory_losses[method].allocations +=
+                                state->memory_losses[method].allocations;
+                        total.memory_losses[method].frees += state->memory_losses[method].frees;
+                }
                 for (size_t event = 0; event < SAMPLER_MAX_EVENTS; event++) {
                         total.events[event].skipped += state->events[event].skipped;
                         total.events[event].taken += state->events[event].taken;

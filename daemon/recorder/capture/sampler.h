@@ -19,6 +19,9 @@ int sampler_mark(struct sampler *sampler, int pidfd, uint32_t run_id);
 /* Of a run that has ended, as a shell gives it. -ENODATA beyond the runs that BPF has room for. */
 int sampler_exit_status(const struct sampler *sampler, uint32_t run_id);
 
+/* For --heap. See agent_probes_attach(). */
+int sampler_listen_to_agent(struct sampler *sampler, uint64_t agent_inode, struct error *err);
+
 /* For RECORD_CGROUP, which samples nothing until then. -ENOENT if the cgroup has been removed. */
 int sampler_set_cgroup(struct sampler *sampler, int folder_fd);
 
@@ -68,5 +71,6 @@ struct unwind_port sampler_unwind_port(struct sampler *sampler);
 struct script_port sampler_script_port(struct sampler *sampler);
 struct kernel_port sampler_kernel_port(struct sampler *sampler);
 
-/* What all CPUs have taken, lost, skipped or withheld. The other fields are 0. */
+/* What all CPUs have taken, lost, skipped or withheld, and the highest peak. The other fields are
+ * 0. */
 struct cpu_state sampler_totals(const struct sampler *sampler);

@@ -2,6 +2,7 @@
  * Changes come in the order of their times, and before any sample that they bear on. */
 #pragma once
 
+#include "bpf/memory/memory_event.h"
 #include "bpf/runtimes/script_stack.h"
 #include "bpf/schedule_event.h"
 #include "lib/base/cleanup.h"
@@ -56,7 +57,8 @@ struct stack_copy {
         size_t size;
 };
 
-/* One or more samples with the same stack, or the stack that goes with a step of the scheduler. */
+/* One or more samples with the same stack; or a step of the scheduler or an event of memory, with
+ * any stack that goes with it. */
 struct sample {
         uint32_t pid;
         uint32_t tid;
@@ -71,6 +73,7 @@ struct sample {
         struct addresses user;
         enum stack_end end;
         const struct schedule_event *step; /* or NULL */
+        const struct memory_event *memory; /* or NULL */
         uint64_t stack_hash;               /* of frames that BPF walked to their end, or 0 */
         uint64_t cgroup_id;                /* the kernel's, or 0 */
         uint64_t process_names_id;         /* of a CHANGE_NAMES, or 0 */
@@ -86,6 +89,11 @@ struct sample {
         uint64_t generation_ns;
         uint64_t changes_until_ns; /* every change up to this time has been emitted */
 };
+
+static inline bool sample_is_of_perf_event(const struct sample *sample)
+{
+        return !sample->step && !sample->memory;
+}
 
 struct stream_sink {
         int (*change)(void *context, const struct change *change);

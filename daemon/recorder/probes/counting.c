@@ -548,7 +548,8 @@ static int take_sample(void *context, const struct sample *sample)
         struct probe_usage *usage = &counting->meter.total;
 
         int r = counting->next_sink.sample(counting->next_sink.context, sample);
-        if (r < 0 || sample->step || sample->event != 0 || counting->has_stopped)
+        if (r < 0 || !sample_is_of_perf_event(sample) || sample->event != 0 ||
+            counting->has_stopped)
                 return r;
 
         struct process *process;

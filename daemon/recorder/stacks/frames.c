@@ -5,7 +5,7 @@
 #include "lib/base/clock.h"
 
 /* A binary's map of frames holds the id, and this bit once its source is wanted: it has been a
- * leaf, or part of a wait or a wake-up. */
+ * leaf, or part of a wait, a wake-up or an allocation. */
 #define WAS_LEAF (UINT64_C(1) << 32)
 
 struct frames {
@@ -28,6 +28,8 @@ struct frames {
         struct jit_code jit_code;
         uint32_t unknown_id;
         uint32_t guest_id;
+        uint32_t agent_id;
+        uint32_t earlier_id;
 };
 
 int frames_new(struct session_writer *writer, struct file_access *access, bool stores_source,
@@ -82,7 +84,7 @@ void frames_begin_again(struct frames *frames, struct session_writer *writer, ui
         frames->catalog.writer = frames->jit_code.writer = writer;
         namer_begin_again(frames->namer);
         forget_kernel_frames(frames);
-        frames->unknown_id = frames->guest_id = 0;
+        frames->unknown_id = frames->guest_id = frames->agent_id = frames->earlier_id = 0;
         frames->start_ns = start_ns;
 }
 
@@ -128,6 +130,21 @@ static int add_guest(struct frames *frames, u32_vector *ids)
 {
         return add_stand_in(frames, &frames->guest_id,
                             binary_without_file(BINARY_KERNEL, "[guest]"), "[guest]", ids);
+}
+
+/* All that the agent costs is one frame: its own code, and the kernel's work for its markers. */
+static int add_agent(struct frames *frames, u32_vector *ids)
+{
+        return add_stand_in(frames, &frames->agent_id,
+                            binary_without_file(BINARY_UNKNOWN, "[hotline]"), "[heap sampling]",
+                            ids);
+}
+
+int frames_of_earlier_memory(struct frames *frames, u32_vector *ids)
+{
+        return add_stand_in(frames, &frames->earlier_id,
+                            binary_without_file(BINARY_UNKNOWN, "[not sampled]"),
+                            "[before the recording]", ids);
 }
 
 /* `text` is the kernel's description of the address. */
@@ -279,12 +296,41 @@ static const struct mapping *find_mapping(const struct process *process,
         return last && mappings_agree(first, last) ? first : NULL;
 }
 
+static bool is_in_agent(const struct process *process, const struct sample *sample, size_t depth)
+{
+        const struct mapping *mapping =
+                depth < sample->user.count
+                        ? find_mapping(process, sample, sample->user.items[depth])
+                        : NULL;
+
+        return mapping && mapping->binary && mapping->binary->is_agent;
+}
+
+static bool is_heap_allocation(const struct sample *sample)
+{
+        return sample->memory && sample->memory->action == HEAP_ALLOCATED;
+}
+
+/* A block belongs to the code that asked for it. So the stack of an allocation is left out up to
+ * the agent's outermost frame, which takes an `operator new` between two of them with it. */
+static size_t first_shown_depth(const struct process *process, const struct sample *sample)
+{
+        const size_t deepest_wrapper = 12;
+
+        for (size_t depth = is_heap_allocation(sample) ? deepest_wrapper : 0; depth > 0; depth--)
+                if (is_in_agent(process, sample, depth - 1))
+                        return depth;
+        return 0;
+}
+
 static int add_mapped_frame(struct frames *frames, const struct process *process,
                             const struct sample *sample, const struct mapping *mapping,
                             size_t depth, u32_vector *ids)
 {
         struct binary *binary = mapping->binary;
 
+        if (binary && binary->is_agent)
+                return 0;
         if (!binary) {
                 int r = jit_code_find(&frames->jit_code, process, mapping, sample, &binary);
                 if (r < 0)
@@ -292,7 +338,7 @@ static int add_mapped_frame(struct frames *frames, const struct process *process
         }
         return add_user_frame(frames, binary,
                               mapping_file_offset(mapping, sample->user.items[depth]),
-                              /* is_leaf= */ depth == 0 || sample->step, ids);
+                              /* is_leaf= */ depth == 0 || !sample_is_of_perf_event(sample), ids);
 }
 
 /* Adds the inserted frames from `*next` on that come before the user frame at `depth`. */
@@ -312,7 +358,8 @@ static int add_user_frames(struct frames *frames, const struct process *process,
         const struct mapping *mapping = NULL;
         size_t next_inserted = 0;
 
-        for (size_t depth = 0; depth < sample->user.count; depth++) {
+        for (size_t depth = first_shown_depth(process, sample); depth < sample->user.count;
+             depth++) {
                 if (add_inserted(inserted, &next_inserted, depth, ids) < 0)
                         return -ENOMEM;
 
@@ -336,7 +383,9 @@ static int add_user_frames(struct frames *frames, const struct process *process,
 int frames_of_sample(struct frames *frames, struct process *process, const struct sample *sample,
                      const inserted_frame_vector *inserted, u32_vector *ids)
 {
-        int r = add_kernel_frames(frames, sample, ids);
+        bool is_agents_cost = !is_heap_allocation(sample) && is_in_agent(process, sample, 0);
+
+        int r = is_agents_cost ? add_agent(frames, ids) : add_kernel_frames(frames, sample, ids);
         if (r < 0)
                 return r;
 

@@ -28,6 +28,9 @@ typedef VECTOR(struct inserted_frame) inserted_frame_vector;
 int frames_of_sample(struct frames *frames, struct process *process, const struct sample *sample,
                      const inserted_frame_vector *inserted, u32_vector *ids);
 
+/* Appends the one frame that stands for memory which is older than the recording. */
+int frames_of_earlier_memory(struct frames *frames, u32_vector *ids);
+
 /* For storing other frames beside these. It stays in place from one session to the next. */
 struct catalog *frames_catalog(struct frames *frames);
 

@@ -37,6 +37,8 @@ static const struct truncation_row truncations[STACK_END_COUNT] = {
                                          "registers out of reach" },
         [STACK_SCRIPT_TOO_DEEP] = { .name = "script-too-deep",
                                     .reason = "the stack had over 256 script frames" },
+        [STACK_NO_SCRATCH] = { .name = "no-scratch",
+                               .reason = "too many threads were allocating at once" },
 };
 
 static uint32_t truncation_id(struct stack_tree *tree, enum stack_end end)

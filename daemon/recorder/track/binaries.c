@@ -8,6 +8,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
+#include "lib/agent/agent_abi.h"
 #include "lib/base/clock.h"
 #include "lib/base/descriptor_limit.h"
 #include "lib/base/file.h"
@@ -29,6 +30,7 @@ struct binary *binary_new(enum binary_kind kind, const char *name, const char *p
                 return NULL;
 
         struct namer_binary *named = &binary->named;
+        binary->is_agent = text_equal(name, AGENT_FILE_NAME);
         named->row = (struct binary_row){
                 .kind = kind,
                 .name = arena_strdup(&named->strings, name),

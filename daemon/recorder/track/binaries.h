@@ -13,6 +13,7 @@ struct binary {
         uint64_t first_mapped_ns;
         uint64_t inode_generation; /* 0 until a mapping has told it */
         bool is_mapped;            /* as the tracker last found */
+        bool is_agent;             /* our own, whose frames are not shown */
 
         /* The offsets in the file between which some process has its code in anonymous memory. */
         uint64_t copied_start;

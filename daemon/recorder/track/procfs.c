@@ -55,6 +55,39 @@ int procfs_read_status(uint32_t tid, struct task_status *out)
         return 0;
 }
 
+/* A field in kB, as bytes. It is 0 if it is missing. */
+static uint64_t read_bytes(const char *text, const char *key)
+{
+        const char *field = strstr(text, key);
+
+        return field ? strtoull(field + strlen(key), NULL, 10) << 10 : 0;
+}
+
+int procfs_read_memory(uint32_t pid, struct process_memory *out)
+{
+        _cleanup_free_ char *status = NULL;
+
+        int r = file_read(&status, /* size= */ NULL, "/proc/%u/status", pid);
+        if (r < 0)
+                return r;
+
+        out->own_bytes = read_bytes(status, "\nRssAnon:") + read_bytes(status, "\nRssShmem:");
+        out->peak_bytes = read_bytes(status, "\nVmHWM:");
+        return out->peak_bytes ? 0 : -ESRCH;
+}
+
+int procfs_read_memory_share(uint32_t pid, uint64_t *bytes)
+{
+        _cleanup_free_ char *sums = NULL;
+
+        int r = file_read(&sums, /* size= */ NULL, "/proc/%u/smaps_rollup", pid);
+        if (r < 0)
+                return r;
+
+        *bytes = read_bytes(sums, "\nPss_Anon:") + read_bytes(sums, "\nPss_Shmem:");
+        return 0;
+}
+
 int procfs_read_start_time(uint32_t pid, uint64_t *out)
 {
         struct lineage lineage;

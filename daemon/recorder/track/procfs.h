@@ -17,6 +17,17 @@ struct task_status {
 
 int procfs_read_status(uint32_t tid, struct task_status *out);
 
+struct process_memory {
+        uint64_t own_bytes;  /* resident, and not of a file: RssAnon and RssShmem */
+        uint64_t peak_bytes; /* the highest that its whole RSS has been */
+};
+
+/* -ESRCH also for a process that is exiting. */
+int procfs_read_memory(uint32_t pid, struct process_memory *out);
+
+/* As `own_bytes`, with each page divided among the processes that have it. It takes far longer. */
+int procfs_read_memory_share(uint32_t pid, uint64_t *bytes);
+
 /* When the process started, in nanoseconds since 1970, rounded down to a tick. */
 int procfs_read_start_time(uint32_t pid, uint64_t *out);
 

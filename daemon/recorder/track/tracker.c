@@ -404,6 +404,15 @@ int tracker_find(struct tracker *tracker, uint32_t pid, uint64_t time_ns, struct
         return 0;
 }
 
+int tracker_list_running(const struct tracker *tracker, u32_vector *pids)
+{
+        vector_foreach(process, &tracker->all)
+                if ((*process)->end_ns == STILL_RUNNING && !(*process)->is_held &&
+                    vector_push(pids, (*process)->pid) < 0)
+                        return -ENOMEM;
+        return 0;
+}
+
 static void unlink_process(struct tracker *tracker, struct process *process)
 {
         struct process *later = hashmap_get_pointer(&tracker->by_pid, process->pid);

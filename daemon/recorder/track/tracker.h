@@ -28,6 +28,9 @@ int tracker_apply(struct tracker *tracker, const struct change *change);
 /* The process that had `pid` at `time_ns`. One that was never reported is added. */
 int tracker_find(struct tracker *tracker, uint32_t pid, uint64_t time_ns, struct process **out);
 
+/* Appends the PIDs of the processes that run, but for launched commands that are still held. */
+int tracker_list_running(const struct tracker *tracker, u32_vector *pids);
+
 /* For the next part of a series: forgets every row, and the binaries that nobody has mapped. No
  * binary may be waiting for names. */
 int tracker_forget_rows(struct tracker *tracker);
