@@ -10,6 +10,14 @@
 
 #define TRACE_SIGNAL_DELIVERED 0
 
+#define S_IFMT 0170000
+#define S_IFSOCK 0140000
+#define S_IFREG 0100000
+
+#define AF_UNIX 1
+#define AF_INET 2
+#define AF_INET6 10
+
 #define PF_VCPU 0x00000001
 #define PF_EXITING 0x00000004
 #define PF_IO_WORKER 0x00000010
@@ -101,8 +109,77 @@ struct inode {
         unsigned long i_ino;
 };
 
+struct qstr {
+        __u64 hash_len;
+        const unsigned char *name;
+};
+
+struct dentry {
+        struct dentry *d_parent;
+        struct qstr d_name;
+};
+
+struct vfsmount {
+        struct dentry *mnt_root;
+};
+
+struct mount {
+        struct mount *mnt_parent;
+        struct dentry *mnt_mountpoint;
+        struct vfsmount mnt;
+};
+
+struct path {
+        struct vfsmount *mnt;
+        struct dentry *dentry;
+};
+
+struct fs_struct {
+        struct path root;
+};
+
 struct file {
+        struct path f_path;
         struct inode *f_inode;
+        void *private_data;
+};
+
+struct in6_addr {
+        __u8 bytes[16];
+};
+
+struct sock_common {
+        __u32 skc_daddr;
+        __u32 skc_rcv_saddr;
+        __u16 skc_dport;
+        __u16 skc_num;
+        unsigned short skc_family;
+        unsigned char skc_state;
+        struct in6_addr skc_v6_daddr;
+        struct in6_addr skc_v6_rcv_saddr;
+};
+
+struct sock {
+        struct sock_common __sk_common;
+        __u16 sk_protocol;
+};
+
+struct socket {
+        struct sock *sk;
+};
+
+struct sockaddr_un {
+        char sun_path[108];
+};
+
+struct unix_address {
+        int len;
+        struct sockaddr_un name[];
+};
+
+struct unix_sock {
+        struct unix_address *addr;
+        struct sock *peer;
 };
 
 struct fdtable {
@@ -182,6 +259,7 @@ struct task_struct {
         int tgid;
         char comm[16];
         void *stack;
+        struct fs_struct *fs;
         struct files_struct *files;
         struct css_set *cgroups;
         struct mm_struct *mm;

@@ -14,6 +14,12 @@ static __always_inline __u64 ring_used_bytes(void)
         return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
 }
 
+/* The last eighth of the ring is kept for samples. */
+static __always_inline bool ring_has_room_for_steps(void)
+{
+        return ring_used_bytes() < settings.ring_size / 8 * 7;
+}
+
 /* The recorder is woken only when it has to be. */
 static __always_inline __u64 ring_wakeup_flag(bool is_urgent)
 {

@@ -4,6 +4,7 @@
 #include "bpf/memory/memory_event.h"
 #include "bpf/runtimes/script_stack.h"
 #include "bpf/schedule_event.h"
+#include "bpf/waited_file.h"
 #include "lib/unwind/unwind_state.h"
 #include "lib/unwind/unwind_tables.h"
 
@@ -38,6 +39,7 @@ struct sampler_settings {
         __u32 event_count;
         __u32 reads_scripts;
         __u32 reads_titles;
+        __u32 names_files;
         __u32 samples_heap;
         __u32 cpu_count; /* that the kernel allows for */
         __u32 memory_walk_count;
@@ -190,6 +192,7 @@ enum message_type {
         MESSAGE_NAMES,      /* names_message */
         MESSAGE_SCHEDULE,   /* sample_message, a struct schedule_event, and any state */
         MESSAGE_TEXT,       /* sample_message, with a text in place of its frames */
+        MESSAGE_FILE,       /* file_message */
         MESSAGE_ALLOCATION, /* sample_message, a struct memory_event, and any state */
         MESSAGE_MEMORY,     /* memory_message */
 };
@@ -247,6 +250,12 @@ struct arguments_message {
         __u32 pid;
         __u32 size;
         char text[SAMPLER_ARGUMENTS_SIZE];
+};
+
+struct file_message {
+        __u64 type;
+        __u64 time_ns;
+        struct waited_file file; /* only what is in use is sent */
 };
 
 /* What a process is called. Both strings are padded with NULs. */

@@ -3,10 +3,12 @@
 
 #include "bpf/stacks.bpf.h"
 #include "bpf/tasks.bpf.h"
+#include "bpf/waited_file.bpf.h"
 
 struct schedule_scratch {
         struct live_walk walk;
         struct schedule_event event;
+        struct file_scratch files;
         __u64 address; /* a pointer that is read back from here is a number to the verifier */
 };
 
@@ -48,8 +50,8 @@ begin_event(__u32 slot, const struct task_mark *thread, enum schedule_step step)
         return scratch;
 }
 
-/* The last eighth of the ring is kept for samples, and for steps that may be a thread's last: no
- * later step would report that such a one was lost. */
+/* A step that may be a thread's last can use all of the ring: no later step would report that it
+ * was lost. */
 GLOBAL int send_event(struct schedule_scratch *scratch, struct task_mark *thread)
 {
         if (!scratch || !thread)
@@ -73,7 +75,7 @@ GLOBAL int send_event(struct schedule_scratch *scratch, struct task_mark *thread
 
         bool may_be_last =
                 scratch->event.step == SCHEDULE_END || scratch->event.flags & SCHEDULE_IS_SNAPSHOT;
-        if ((may_be_last || ring_used_bytes() < settings.ring_size / 8 * 7) &&
+        if ((may_be_last || ring_has_room_for_steps()) &&
             send_with_scripts(&scratch->walk, MESSAGE_SCHEDULE,
                               words + (is_unfinished ? UNWIND_STATE_WORDS : 0),
                               is_unfinished && scratch->walk.lacks_rows)) {
@@ -152,9 +154,79 @@ static __always_inline __u8 throttle_flag(struct task_struct *task)
         return task->se.cfs_rq->throttle_count > 0 ? SCHEDULE_IS_THROTTLED : 0;
 }
 
-static __always_inline void describe_wait(struct schedule_event *event, struct task_struct *task,
-                                          bool is_runnable)
+static __always_inline bool is_32_bit(struct task_struct *task)
 {
+        const struct saved_registers *saved = (const void *)bpf_task_pt_regs(task);
+        __u64 word = 0;
+
+#ifdef UNWIND_X86_64
+        const __u16 user32_cs = 0x23;
+        bpf_probe_read_kernel(&word, sizeof(word), &saved->cs);
+        return (__u16)word == user32_cs;
+#else
+        const __u64 psr_mode32_bit = 0x10;
+        bpf_probe_read_kernel(&word, sizeof(word), &saved->pstate);
+        return word & psr_mode32_bit;
+#endif
+}
+
+/* Libraries wait for one socket with poll(), so as to have a timeout. Only the current task's
+ * memory can be read, and only where its stack can. */
+static __always_inline __u64 waited_descriptor(const struct schedule_event *event)
+{
+#ifdef UNWIND_X86_64
+        const __s32 poll = 7, ppoll = 271;
+#else
+        const __s32 poll = 73, ppoll = 73;
+#endif
+        __u32 descriptor;
+
+        if (event->system_call != poll && event->system_call != ppoll)
+                return event->arguments[0];
+        if (event->arguments[1] != 1 || event->flags & SCHEDULE_IS_SNAPSHOT ||
+            settings.walk > SAMPLER_WALK_COPY ||
+            bpf_probe_read_user(&descriptor, sizeof(descriptor), (void *)event->arguments[0]) < 0)
+                return -1;
+        return descriptor;
+}
+
+static __always_inline void describe_file(struct schedule_scratch *scratch,
+                                          struct task_struct *task, bool may_be_named)
+{
+        struct schedule_event *event = &scratch->event;
+        const struct file *file = NULL;
+        __u64 descriptor = waited_descriptor(event);
+        if (descriptor >= task->files->fdt->max_fds)
+                return;
+
+        bpf_probe_read_kernel(&file, sizeof(file),
+                              BPF_CORE_READ(task, files, fdt, fd) + descriptor);
+        if (!file)
+                return;
+
+        const struct inode *inode = BPF_CORE_READ(file, f_inode);
+        event->inode = BPF_CORE_READ(inode, i_ino);
+        event->file_mode = BPF_CORE_READ(inode, i_mode);
+
+        /* Newer kernels give an eventfd and its kin the mode of a file on a disk. */
+        if ((event->file_mode & S_IFMT) == S_IFREG) {
+                const struct dentry *dentry = BPF_CORE_READ(file, f_path.dentry);
+                if (BPF_CORE_READ(dentry, d_parent) == dentry)
+                        event->file_mode = 0;
+        }
+
+        volatile __u64 *address = &scratch->address;
+        *address = (__u64)task;
+        if (settings.names_files && may_be_named)
+                name_waited_file(&scratch->files, event, (__u64)file, *address);
+}
+
+static __always_inline void describe_wait(struct schedule_scratch *scratch,
+                                          struct task_struct *task, bool is_runnable,
+                                          bool is_target)
+{
+        struct schedule_event *event = &scratch->event;
+
         if (is_runnable) {
                 event->flags |= SCHEDULE_IS_RUNNABLE | throttle_flag(task);
                 return;
@@ -164,15 +236,13 @@ static __always_inline void describe_wait(struct schedule_event *event, struct t
         event->flags |= BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait) ? SCHEDULE_IS_IN_IO : 0;
         if (task->flags & PF_SIGNALED || task->signal->group_exec_task == task)
                 event->flags |= SCHEDULE_IN_TEARDOWN;
-        if (event->arguments[0] >= task->files->fdt->max_fds)
+        if (event->system_call < 0)
                 return;
 
-        const struct file *file = NULL;
-        bpf_probe_read_kernel(&file, sizeof(file),
-                              BPF_CORE_READ(task, files, fdt, fd) + event->arguments[0]);
-        const struct inode *inode = BPF_CORE_READ(file, f_inode);
-        event->inode = BPF_CORE_READ(inode, i_ino);
-        event->file_mode = BPF_CORE_READ(inode, i_mode);
+        if (is_32_bit(task))
+                event->system_call = SYSTEM_CALL_32_BIT;
+        else
+                describe_file(scratch, task, /* may_be_named= */ is_target);
 }
 
 /* This needs no scratch space, so it can be used where interrupts are on. */
@@ -232,7 +302,7 @@ static __always_inline void leave_cpu(void *context, struct task_struct *task, b
         scratch->walk.message.key.end = STACK_EXEC_OR_EXIT;
         scratch->event.runtime_ns = task->se.sum_exec_runtime;
         if (!has_ended)
-                describe_wait(&scratch->event, task, is_runnable);
+                describe_wait(scratch, task, is_runnable, /* is_target= */ process);
         if (!has_ended && process) {
                 scratch->walk.message.key.cgroup_id = bpf_get_current_cgroup_id();
                 set_names(&scratch->walk.message.key, process);
@@ -435,7 +505,7 @@ int take_snapshot(struct bpf_iter__task *context)
         scratch->walk.message.key.process_names_id = process->names_id;
         BPF_CORE_READ_STR_INTO(&scratch->walk.message.key.thread_name, task, comm);
         if (!is_on_cpu)
-                describe_wait(&scratch->event, task, task->__state == TASK_RUNNING);
+                describe_wait(scratch, task, task->__state == TASK_RUNNING, /* is_target= */ true);
         if (!is_on_cpu && settings.walk <= SAMPLER_WALK_COPY &&
             walk_begin(&scratch->walk, task, USER_REGISTERS_SAVED)) {
                 scratch->walk.message.key.end = STACK_CONTINUES;

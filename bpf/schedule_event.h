@@ -24,6 +24,9 @@ enum schedule_flags {
                 1 << 6, /* with OFF, START and WAKE: its cgroup's quota is used up */
 };
 
+/* In place of the number of a system call, which means another for a 32-bit program. */
+#define SYSTEM_CALL_32_BIT 0x7fffffff
+
 enum schedule_waker {
         WAKER_TARGET,
         WAKER_OUTSIDER,
@@ -43,7 +46,9 @@ struct schedule_event {
         union {
                 struct {
                         __u64 arguments[3];
-                        __u64 inode; /* of the file, if the first argument is a descriptor */
+                        /* Of the file, if the first argument is a descriptor or one is polled. */
+                        __u64 inode;
+                        __u64 file_id; /* of a struct waited_file that came earlier, or 0 */
                         __u32 file_mode;
                         __u32 stack_size; /* in a snapshot, which has no copy of the stack */
                 };

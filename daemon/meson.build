@@ -1,4 +1,4 @@
-daemon_dependencies = [common_dep, acl, inih, libbpf, libm]
+daemon_dependencies = [common_dep, acl, inih, libbpf, libm, seccomp]
 
 daemon_dep = declare_dependency(
   dependencies: daemon_dependencies,
@@ -83,6 +83,7 @@ daemon_dep = declare_dependency(
     'recorder/track/procfs.c',
     'recorder/track/source_folders.c',
     'recorder/track/tracker.c',
+    'recorder/waits/file_names.c',
     'recorder/waits/futex_names.c',
     'recorder/waits/schedule.c',
     'recorder/waits/wait_kind.c',

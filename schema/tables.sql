@@ -144,7 +144,8 @@ CREATE TABLE functions (
   file_id INTEGER REFERENCES files,
   line INTEGER,
   aliases TEXT DEFAULT NULL,
-  is_folded INTEGER NOT NULL DEFAULT 0
+  is_folded INTEGER NOT NULL DEFAULT 0,
+  build_flags INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
 CREATE TABLE frames (
@@ -219,7 +220,7 @@ CREATE TABLE time_sums (
   weight INTEGER NOT NULL
 ) STRICT;
 
--- The four tables below have rows only if threads were recorded.
+-- The five tables below have rows only if threads were recorded.
 
 CREATE TABLE lifetimes (
   id INTEGER PRIMARY KEY,
@@ -245,6 +246,11 @@ CREATE TABLE outsiders (
   name TEXT NOT NULL
 ) STRICT;
 
+CREATE TABLE system_calls (
+  id INTEGER PRIMARY KEY,
+  name TEXT NOT NULL
+) STRICT;
+
 CREATE TABLE waits (
   id INTEGER PRIMARY KEY,
   lifetime_id INTEGER NOT NULL REFERENCES lifetimes,
@@ -258,7 +264,8 @@ CREATE TABLE waits (
   waker_node_id INTEGER REFERENCES nodes,
   outsider_id INTEGER REFERENCES outsiders,
   is_throttled INTEGER DEFAULT NULL,
-  thread_id INTEGER DEFAULT NULL REFERENCES threads
+  thread_id INTEGER DEFAULT NULL REFERENCES threads,
+  system_call_id INTEGER DEFAULT NULL REFERENCES system_calls
 ) STRICT;
 
 -- The five tables below hold exact counts; docs/counts.md describes them. A frame stands for its

@@ -464,6 +464,8 @@ static int take_change(void *context, const struct change *change)
 
         if (change->type == CHANGE_TEXT)
                 return scripts_take_text(pipeline->scripts, change);
+        if (change->type == CHANGE_FILE)
+                return file_names_add(&pipeline->schedule.file_names, change->file);
         if (change->type == CHANGE_GAP)
                 session_writer_note(pipeline->writer,
                                     "the kernel dropped some reports of processes and mappings; "

@@ -40,6 +40,7 @@ enum table {
         TABLE_LIFETIMES,
         TABLE_OBJECTS,
         TABLE_OUTSIDERS,
+        TABLE_SYSTEM_CALLS,
         TABLE_WAITS,
         TABLE_COUNT_SOURCES,
         TABLE_FUNCTION_COUNTS,
@@ -211,6 +212,20 @@ struct file_row {
         const char *guessed_path; /* where its text is from, if that may be another file; or NULL */
 };
 
+/* What is known of how a function was compiled. These numbers are stored. */
+enum build_flags {
+        BUILD_UNOPTIMISED = 1 << 0,
+        BUILD_ADDRESS_SANITIZER = 1 << 1,
+        BUILD_THREAD_SANITIZER = 1 << 2,
+        BUILD_MEMORY_SANITIZER = 1 << 3,
+        BUILD_UNDEFINED_SANITIZER = 1 << 4,
+        BUILD_PROFILING = 1 << 5, /* each call is reported, as for gprof */
+        BUILD_COVERAGE = 1 << 6,  /* each branch is counted, as for gcov */
+        BUILD_OPTIMISED = 1 << 7,
+        BUILD_SANITIZERS = BUILD_ADDRESS_SANITIZER | BUILD_THREAD_SANITIZER |
+                           BUILD_MEMORY_SANITIZER | BUILD_UNDEFINED_SANITIZER,
+};
+
 struct function_row {
         uint32_t id;
         uint32_t binary_id;
@@ -226,6 +241,8 @@ struct function_row {
 
         /* Several functions share this code, and `name` lists them with " | " between. */
         uint32_t is_folded;
+
+        uint32_t build_flags;
 };
 
 struct frame_row {
@@ -310,10 +327,10 @@ struct lifetime_row {
 /* What threads wait on. */
 struct object_row {
         uint32_t id;
-        const char *kind;         /* futex, pipe or socket */
+        const char *kind;         /* futex, file, pipe or socket */
         uint32_t process_id;      /* of a futex */
         uint64_t address;         /* of a futex, or else an inode number */
-        const char *name;         /* work_done, start_work+32 */
+        const char *name;         /* work_done, start_work+32, a path, a socket's addresses */
         uint64_t futex_operation; /* these two are arguments of the first wait */
         uint64_t futex_value;
 };
@@ -322,6 +339,12 @@ struct object_row {
 struct outsider_row {
         uint32_t id;
         uint32_t pid;
+        const char *name;
+};
+
+/* One that some thread was blocked in. */
+struct system_call_row {
+        uint32_t id;
         const char *name;
 };
 
@@ -359,6 +382,7 @@ struct wait_row {
         uint32_t outsider_id;
         uint64_t is_throttled; /* by a CPU quota, as it became runnable; NOT_MEASURED in format 1 */
         uint32_t thread_id;    /* with the thread's names at the time; 0 for that of its lifetime */
+        uint32_t system_call_id; /* 0 outside one, and in format 1 */
 };
 
 /* The offset of a frame that has a location, and no place in its binary: a script frame, or one

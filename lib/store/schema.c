@@ -133,6 +133,7 @@ static const struct column_schema functions[] = {
         ID, REFERS(BINARIES, binary_id), REQUIRED(TEXT, name), OPTIONAL(TEXT, symbol),
         REQUIRED(U32, is_named), MAY_REFER(FILES, file_id), OPTIONAL(U32, line),
         OPTIONAL(TEXT, aliases, SINCE(2, "NULL")), REQUIRED(U32, is_folded, SINCE(2, "0")),
+        REQUIRED(U32, build_flags, SINCE(2, "0")),
 };
 #undef ROW
 
@@ -215,6 +216,10 @@ static const struct column_schema objects[] = {
 static const struct column_schema outsiders[] = { ID, OPTIONAL(U32, pid), REQUIRED(TEXT, name) };
 #undef ROW
 
+#define ROW system_call_row
+static const struct column_schema system_calls[] = { ID, REQUIRED(TEXT, name) };
+#undef ROW
+
 #define ROW wait_row
 static const struct column_schema waits[] = {
         ID, REFERS(LIFETIMES, lifetime_id), REQUIRED(U32, kind), REQUIRED(U64, start_ns),
@@ -223,6 +228,7 @@ static const struct column_schema waits[] = {
         MAY_REFER(NODES, waker_node_id), MAY_REFER(OUTSIDERS, outsider_id),
         OPTIONAL(U64, is_throttled, SINCE(2, "NULL")),
         MAY_REFER(THREADS, thread_id, SINCE(2, "NULL")),
+        MAY_REFER(SYSTEM_CALLS, system_call_id, SINCE(2, "NULL")),
 };
 #undef ROW
 
@@ -293,6 +299,7 @@ const struct table_schema table_schemas[TABLE_COUNT] = {
         [TABLE_LIFETIMES] = TABLE(lifetimes, lifetime_row, "id"),
         [TABLE_OBJECTS] = TABLE(objects, object_row, "id"),
         [TABLE_OUTSIDERS] = TABLE(outsiders, outsider_row, "id"),
+        [TABLE_SYSTEM_CALLS] = TABLE(system_calls, system_call_row, "id", .since_format = 2),
         [TABLE_WAITS] = TABLE(waits, wait_row, "id"),
         [TABLE_COUNT_SOURCES] = TABLE(count_sources, count_source_row, "id"),
         [TABLE_FUNCTION_COUNTS] = TABLE(function_counts, function_count_row, "source_id, frame_id"),

@@ -1,5 +1,7 @@
 #include "query/profile/wait_sites.h"
 
+#include <inttypes.h>
+
 #include "lib/base/text.h"
 #include "query/profile/runtime_functions.h"
 
@@ -167,4 +169,13 @@ const char *wait_site_text(const struct session *session, uint32_t node_id, stru
         const struct location_row *site = wait_site_of_node(session, node_id);
 
         return site ? location_text(session, site, arena) : NULL;
+}
+
+const char *wait_object_text(const struct object_row *object, struct arena *arena)
+{
+        if (!object->id || object->name)
+                return object->name;
+        if (text_equal(object->kind, "futex"))
+                return arena_printf(arena, "0x%" PRIx64, object->address);
+        return arena_printf(arena, "%s:[%" PRIu64 "]", object->kind, object->address);
 }

@@ -20,3 +20,6 @@ const char *location_text(const struct session *session, const struct location_r
 
 /* The same of a stack's site, or NULL for node 0. */
 const char *wait_site_text(const struct session *session, uint32_t node_id, struct arena *arena);
+
+/* Its name, or else "0x5612e0" or "pipe:[4711]". NULL for row 0, and if memory ran out. */
+const char *wait_object_text(const struct object_row *object, struct arena *arena);

@@ -246,6 +246,12 @@ static int take_text(struct drain *drain, const struct sample_message *message)
         return drain->sink.change(drain->sink.context, &change);
 }
 
+static int take_file(struct drain *drain, const struct file_message *message)
+{
+        return drain->sink.change(drain->sink.context,
+                                  &(struct change){ .type = CHANGE_FILE, .file = &message->file });
+}
+
 static int take_walked_stack(struct drain *drain, const struct sample_message *message)
 {
         const struct sample_key *key = &message->key;
@@ -272,6 +278,8 @@ static int dispatch(struct drain *drain, enum message_type type, const void *mes
                 return take_text(drain, message);
         case MESSAGE_MEMORY:
                 return take_memory_message(drain, message);
+        case MESSAGE_FILE:
+                return take_file(drain, message);
         case MESSAGE_STACK:
                 return take_walked_stack(drain, message);
         default:

@@ -274,6 +274,9 @@ int plan_make(struct plan *plan, const struct record_request *request, struct er
         plan->is_restricted = !request->is_privileged &&
                               (plan->mode == RECORD_LAUNCH || plan->mode == RECORD_ATTACH);
 
+        /* The group may record other users' processes, but could not list their descriptors. */
+        plan->names_files = request->is_privileged || plan->is_restricted;
+
         int r = machine_hybrid_pmus(PMU_FOLDER, &plan->pmus, err);
         if (r < 0)
                 return r;

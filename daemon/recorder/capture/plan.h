@@ -13,6 +13,7 @@ struct plan {
         uint64_t heap_every; /* 0 unless the heap is sampled */
         bool reads_scripts;
         bool reads_titles; /* of processes, at each sample */
+        bool names_files;  /* and sockets, that threads wait on */
         uid_t owner;
         bool is_restricted; /* to the processes that the owner could trace */
         struct event_list events;

@@ -122,6 +122,7 @@ static void configure(struct sampler *sampler, const struct plan *plan)
                 .owner = plan->owner,
                 .reads_scripts = plan->reads_scripts,
                 .reads_titles = plan->reads_titles,
+                .names_files = plan->names_files,
                 .event_count = plan->events.count,
                 .cpu_count = sampler->possible_cpus,
                 .count_bits = __builtin_ctz(slots_of_cpu),

@@ -5,6 +5,7 @@
 #include "bpf/memory/memory_event.h"
 #include "bpf/runtimes/script_stack.h"
 #include "bpf/schedule_event.h"
+#include "bpf/waited_file.h"
 #include "lib/base/cleanup.h"
 #include "lib/unwind/unwind_state.h"
 #include "lib/unwind/unwind_tables.h"
@@ -19,6 +20,7 @@ enum change_type {
         CHANGE_EXIT,      /* of one thread */
         CHANGE_GAP,       /* changes up to now have been lost */
         CHANGE_TEXT,      /* text: text_size bytes that script frames refer to by text_id */
+        CHANGE_FILE,      /* file: what later steps of the scheduler refer to by its id */
 };
 
 struct mapped_range {
@@ -42,6 +44,7 @@ struct change {
         size_t text_size;
         uint64_t text_id;
         const char *title;
+        const struct waited_file *file;
 };
 
 /* Leaf first. Return addresses have had one subtracted. */

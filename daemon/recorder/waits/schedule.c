@@ -1,13 +1,16 @@
 #include "daemon/recorder/waits/schedule.h"
 
+#include <seccomp.h>
 #include <sys/syscall.h>
 
 #include "daemon/recorder/waits/wait_kind.h"
+#include "lib/base/text.h"
 
 /* Past this many, waits on new objects are stored without one. A server may go through millions of
  * sockets. */
 enum {
-        MOST_OBJECTS = 100000
+        MOST_OBJECTS = 100000,
+        MOST_SYSTEM_CALLS = 1024, /* a program may ask for any number */
 };
 
 struct waking {
@@ -35,6 +38,8 @@ void schedule_free(struct schedule *schedule)
         hashmap_foreach(entry, &schedule->threads)
                 free(hashmap_pointer(entry));
         hashmap_free(&schedule->threads);
+        file_names_free(&schedule->file_names);
+        hashmap_free(&schedule->system_calls);
         interner_free(&schedule->object_keys);
         interner_free(&schedule->outsider_keys);
 }
@@ -221,23 +226,28 @@ static int note_waking(struct schedule *schedule, struct followed *thread, const
 static int find_object(struct schedule *schedule, const struct step *step, struct wait_row *wait)
 {
         const struct schedule_event *event = step->event;
-        struct object_row row = { .kind = wait->kind == WAIT_PIPE ? "pipe" : "socket",
+        bool is_futex = wait->kind == WAIT_FUTEX && event->system_call == SYS_futex;
+        struct object_row row = { .kind = wait_file_kind(event, wait->kind),
                                   .address = event->inode,
+                                  .name = file_names_find(&schedule->file_names, event->file_id),
                                   .futex_operation = NOT_MEASURED,
                                   .futex_value = NOT_MEASURED };
 
-        if (wait->kind == WAIT_FUTEX && event->system_call == SYS_futex)
+        if (is_futex)
                 row = (struct object_row){ .kind = "futex",
                                            .process_id = step->thread.process_id,
                                            .address = event->arguments[0],
                                            .futex_operation = (uint32_t)event->arguments[1],
                                            .futex_value = (uint32_t)event->arguments[2] };
-        else if (wait->kind != WAIT_PIPE && wait->kind != WAIT_SOCKET)
+
+        /* The inode number of a file says nothing without its file system. */
+        if (!row.kind || (!row.name && text_equal(row.kind, "file")))
                 return 0;
 
         /* The top byte of an address may be a tag. */
         row.address &= (UINT64_C(1) << 56) - 1;
-        uint64_t key[] = { hashmap_pair(wait->kind, row.process_id), row.address };
+        uint64_t key[] = { hashmap_pair(row.kind[0], row.process_id), row.name ? 0 : row.address,
+                           (uintptr_t)row.name };
         uint32_t index;
 
         if (!interner_find(&schedule->object_keys, key, sizeof(key), &index)) {
@@ -246,12 +256,31 @@ static int find_object(struct schedule *schedule, const struct step *step, struc
                 if (interner_add(&schedule->object_keys, key, sizeof(key), &index) < 0)
                         return -ENOMEM;
 
-                if (wait->kind == WAIT_FUTEX)
+                if (is_futex)
                         row.name = schedule->name_futex(schedule->context, row.address);
                 session_writer_put(schedule->writer, TABLE_OBJECTS, &row);
         }
         wait->object_id = index + 1;
         return 0;
+}
+
+static int find_system_call(struct schedule *schedule, int number, uint32_t *id)
+{
+        *id = hashmap_get(&schedule->system_calls, number);
+        if (*id || schedule->system_calls.count == MOST_SYSTEM_CALLS)
+                return 0;
+
+        _cleanup_free_ char *name =
+                number == SYSTEM_CALL_32_BIT
+                        ? strdup("[32-bit system call]")
+                        : seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, number)
+                                  ?: text_format("[system call %d]", number);
+        if (!name)
+                return -ENOMEM;
+
+        *id = session_writer_put(schedule->writer, TABLE_SYSTEM_CALLS,
+                                 &(struct system_call_row){ .name = name });
+        return hashmap_put(&schedule->system_calls, number, *id);
 }
 
 static int go_off(struct schedule *schedule, struct followed *thread, const struct step *step,
@@ -264,6 +293,13 @@ static int go_off(struct schedule *schedule, struct followed *thread, const stru
         if (step->named_thread_id != thread->lifetime.thread_id)
                 thread->wait.thread_id = step->named_thread_id;
         thread->runtime_ns = step->event->runtime_ns;
+        if (thread->wait.kind == WAIT_PREEMPTED || step->event->system_call < 0)
+                return 0;
+
+        int r = find_system_call(schedule, step->event->system_call, &thread->wait.system_call_id);
+        if (r < 0)
+                return r;
+
         return find_object(schedule, step, &thread->wait);
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/schedule_event.h"
-#include "lib/base/interner.h"
+#include "daemon/recorder/waits/file_names.h"
 #include "lib/store/writer.h"
 
 /* A thread, as the session knows it. */
@@ -34,7 +34,9 @@ struct schedule {
         const char *(*name_futex)(void *context, uint64_t address);
         void *context;
 
-        struct hashmap threads; /* by TID */
+        struct hashmap threads;       /* by TID */
+        struct file_names file_names; /* the owner adds to these */
+        struct hashmap system_calls;  /* their ids, by number */
         struct interner object_keys;
         struct interner outsider_keys;
         uint64_t resumed_ns;

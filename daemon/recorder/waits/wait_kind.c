@@ -70,3 +70,43 @@ enum wait_kind wait_kind_of(const struct schedule_event *off)
                 return WAIT_SOCKET;
         return (S_ISREG(off->file_mode) || S_ISBLK(off->file_mode)) ? WAIT_DISK : WAIT_OTHER;
 }
+
+/* A call that moves data between two descriptors may wait for the disk on either. */
+static bool waits_on_its_descriptor(const struct schedule_event *off, enum wait_kind kind)
+{
+        switch (off->system_call) {
+        case SYS_sendfile:
+        case SYS_splice:
+                return kind != WAIT_DISK;
+#ifdef __x86_64__
+        case SYS_poll:
+#endif
+        case SYS_ppoll:
+        case SYS_fallocate:
+        case SYS_fcntl:
+        case SYS_fdatasync:
+        case SYS_flock:
+        case SYS_fsync:
+        case SYS_ftruncate:
+        case SYS_getdents64:
+        case SYS_ioctl:
+        case SYS_sync_file_range:
+                return true;
+        default:
+                return (size_t)off->system_call < ARRAY_SIZE(kinds) &&
+                       kinds[off->system_call] == ON_DESCRIPTOR;
+        }
+}
+
+const char *wait_file_kind(const struct schedule_event *off, enum wait_kind kind)
+{
+        if (!off->inode || kind == WAIT_TEARDOWN || !waits_on_its_descriptor(off, kind))
+                return NULL;
+        if (!S_ISFIFO(off->file_mode) && !S_ISSOCK(off->file_mode))
+                return "file";
+
+        /* The call waits for a page of its buffer. */
+        if (kind == WAIT_DISK)
+                return NULL;
+        return S_ISFIFO(off->file_mode) ? "pipe" : "socket";
+}

@@ -126,7 +126,9 @@ static void identify(const struct object_row *object, const char *kind, uint64_t
 {
         key[0] = object->futex_operation & FUTEX_PRIVATE_FLAG ? object->process_id : 0;
         key[1] = UINT64_C(1) << 63;
-        if (!is_gil(object))
+        if (!text_equal(object->kind, "futex"))
+                key[1] |= object->id;
+        else if (!is_gil(object))
                 key[1] |= object->address &
                           (text_equal(kind, "condition") ? ~UINT64_C(7) : UINT64_MAX);
 }
@@ -150,10 +152,10 @@ static const char *name_cause(const struct timeline *timeline, const struct wait
 
         if (!has_identity(wait, kind))
                 return site ? arena_printf(arena, "%s at %s", kind, site) : kind;
+        if (wait->kind != WAIT_FUTEX)
+                return wait_object_text(object, arena);
         if (object->name)
                 return name_variable(object->name, kind, arena);
-        if (wait->kind != WAIT_FUTEX)
-                return arena_printf(arena, "%s:[%" PRIu64 "]", object->kind, object->address);
         return arena_printf(arena, "0x%" PRIx64 " (%s)", object->address, site ?: "no stack");
 }
 

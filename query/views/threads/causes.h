@@ -1,4 +1,5 @@
-/* What the threads waited for: each futex, pipe and socket, and each other wait by its line. */
+/* What the threads waited for: each futex, file, pipe and socket, and each other wait by its line.
+ */
 #pragma once
 
 #include "query/profile/timeline.h"

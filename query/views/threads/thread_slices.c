@@ -1,7 +1,6 @@
 #include "query/views/threads/thread_slices.h"
 
 #include <assert.h>
-#include <inttypes.h>
 
 #include "lib/base/interner.h"
 
@@ -222,18 +221,6 @@ static const char *stack_text(const struct session *session, uint32_t node_id, s
         return text.count ? arena_copy(arena, text.items, text.count - 1) : NULL;
 }
 
-static const char *object_text(const struct timeline *timeline, const struct wait_row *wait,
-                               struct arena *arena)
-{
-        const struct object_row *object = &timeline->objects.items[wait->object_id];
-
-        if (!wait->object_id || object->name)
-                return object->name;
-        return wait->kind == WAIT_FUTEX
-                       ? arena_printf(arena, "0x%" PRIx64, object->address)
-                       : arena_printf(arena, "%s:[%" PRIu64 "]", object->kind, object->address);
-}
-
 static int describe_wait(struct builder *builder, const struct wait_row *wait, uint32_t *id)
 {
         const struct timeline *timeline = builder->timeline;
@@ -249,7 +236,7 @@ static int describe_wait(struct builder *builder, const struct wait_row *wait, u
 
         struct wait_description description = {
                 .kind = wait_kind_name(timeline, wait),
-                .object = object_text(timeline, wait, arena),
+                .object = wait_object_text(&timeline->objects.items[wait->object_id], arena),
                 .site = wait_site_text(session, wait->node_id, arena),
                 .stack = stack_text(session, wait->node_id, arena),
                 .outsider = timeline->outsiders.items[wait->outsider_id].name,
