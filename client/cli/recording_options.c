@@ -100,6 +100,11 @@ const struct option_spec sampling_options[] = {
           .help = "save the session as FILE, and not in the store" },
         { .name = "unwind", .kind = VALUE_CHOICE, .value_name = "HOW", .choices = &unwind_methods },
         { .name = "threads", .help = "also record waits and wake-ups, for `hotline threads`" },
+        { .name = "memory", .help = "also sample resident pages, for `hotline memory`" },
+        { .name = "heap", .help = "also sample allocations and find leaks, in a command" },
+        { .name = "heap-every",
+          .kind = VALUE_SIZE,
+          .help = "--heap, once in this many bytes (64K); 1 is exact" },
         { .name = "count",
           .kind = VALUE_PATTERN,
           .help = "count every call of the functions that match" },
@@ -136,6 +141,7 @@ void recording_options_free(struct recording_options *options)
 {
         record_request_free(&options->request);
         targets_free(&options->targets);
+        preload_free(&options->preload);
         output_claim_free(take_pointer(options->claim));
         output_file_close(&options->output);
 }
@@ -287,6 +293,26 @@ static int read_series(struct record_request *request, const struct arguments *a
         return read_seconds(arguments, "rotate", &request->rotate_s, err);
 }
 
+static int read_memory(struct record_request *request, const struct arguments *arguments,
+                       struct error *err)
+{
+        const char *every = arguments_get(arguments, "heap-every");
+
+        request->samples_pages = arguments_get(arguments, "memory") != NULL;
+        request->heap_every = arguments_get(arguments, "heap") ? DEFAULT_HEAP_EVERY : 0;
+        if (!every)
+                return 0;
+
+        bool is_valid = quantity_parse(every, &quantity_count, &request->heap_every) == 0 ||
+                        quantity_parse(every, &quantity_size, &request->heap_every) == 0;
+        if (!is_valid || !request->heap_every)
+                return error_set(err, -EINVAL,
+                                 "--heap-every takes a number of bytes from 1 up, such as 4096 or "
+                                 "512K, and not '%s'",
+                                 every);
+        return 0;
+}
+
 static int read_frequency(struct record_request *request, const struct arguments *arguments,
                           struct error *err)
 {
@@ -356,6 +382,10 @@ static int read_settings(struct record_request *request, const struct arguments 
                 return r;
 
         r = read_delay(request, arguments, err);
+        if (r < 0)
+                return r;
+
+        r = read_memory(request, arguments, err);
         if (r < 0)
                 return r;
 
@@ -528,6 +558,14 @@ int recording_options_read(struct recording_options *options, const struct argum
                 r = find_first_files(options, arguments->operands[0], err);
                 if (r < 0)
                         return r;
+        }
+
+        if (request->heap_every) {
+                r = preload_prepare_heap(&options->preload, arguments->operands[0],
+                                         request->heap_every, err);
+                if (r < 0)
+                        return r;
+                request->agent_inode = options->preload.agent_inode;
         }
 
         /* A name has to be unique only in the store. */

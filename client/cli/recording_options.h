@@ -3,6 +3,7 @@
 
 #include "client/cli/arguments.h"
 #include "client/control/output_claim.h"
+#include "client/control/preload.h"
 #include "client/control/targets.h"
 #include "client/output/output_file.h"
 #include "lib/control/request.h"
@@ -15,6 +16,7 @@ extern const struct choice_set unwind_methods; /* of --unwind */
 struct recording_options {
         struct record_request request;
         struct targets targets;
+        struct preload preload;
         struct output_file output; /* open if -o was given */
         struct output_claim *claim;
 };

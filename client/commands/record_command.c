@@ -376,8 +376,8 @@ static const struct option_spec launch_options[] = {
         { 0 },
 };
 
-static int read_launch(struct launch *launch, const struct arguments *arguments, uint64_t *runs,
-                       struct error *err)
+static int read_launch(struct launch *launch, const struct arguments *arguments,
+                       const struct record_request *request, uint64_t *runs, struct error *err)
 {
         const char *user = arguments_get(arguments, "user");
 
@@ -399,6 +399,13 @@ static int read_launch(struct launch *launch, const struct arguments *arguments,
                         err, -EUSAGE,
                         "With --repeat, use --paused, and let the command call `hotline "
                         "resume` and `hotline pause`.");
+        }
+
+        if (*runs > 1 && (request->samples_pages || request->heap_every)) {
+                error_format(err, 0, "a memory profile is of one run, so it cannot have --repeat");
+                return error_remedy(err, -EUSAGE,
+                                    "A busy machine does not change it, and one run a side will do "
+                                    "for `hotline diff`.");
         }
 
         launch->argv = arguments->operand_count > 0 ? arguments->operands : NULL;
@@ -432,11 +439,12 @@ static int run_record(const struct arguments *arguments, struct error *err)
         if (r < 0)
                 return r;
 
-        r = read_launch(launch, arguments, &runs, err);
+        r = read_launch(launch, arguments, &foreground.options.request, &runs, err);
         if (r < 0)
                 return r;
 
         if (program) {
+                launch->preload = &foreground.options.preload;
                 r = launch_prepare(launch, runs, err);
                 if (r < 0)
                         return fail_as_a_shell_would(r, err);

@@ -117,14 +117,22 @@ static const char *cut_library_path(char *line)
         return arrow && arrow + strlen(" => ") < end ? arrow + strlen(" => ") : line + 1;
 }
 
+bool first_program_of(const char *command, char path[PATH_MAX])
+{
+        if (!find_command(command, path))
+                return false;
+
+        for (int depth = 0; depth < DEEPEST_INTERPRETER && follow_script(path); depth++)
+                continue;
+        return true;
+}
+
 char *first_files_of(const char *command)
 {
         char path[PATH_MAX], loader[PATH_MAX], *paths = NULL;
         size_t size;
-        if (!find_command(command, path))
+        if (!first_program_of(command, path))
                 return strdup("");
-        for (int depth = 0; depth < DEEPEST_INTERPRETER && follow_script(path); depth++)
-                continue;
 
         _cleanup_free_ char *listing =
                 find_loader(path, loader) ? list_libraries(loader, path) : NULL;

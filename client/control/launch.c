@@ -63,7 +63,11 @@ static int explain_failure(const char *name, int code, struct error *err)
 /* What a held process answers if it cannot run the command. */
 struct run_failure {
         int code;
-        int is_of_user; /* it came before the exec */
+        enum {
+                FAILED_USER,
+                FAILED_PRELOAD,
+                FAILED_EXEC
+        } step;
 };
 
 static int run_in_session(char *const argv[], uint32_t session_id)
@@ -79,15 +83,18 @@ static int run_in_session(char *const argv[], uint32_t session_id)
 /* The user comes first, so that the recorder sees the rights that the command will have. */
 static _Noreturn void hold_and_run(const struct launch *launch, int socket)
 {
-        struct run_failure failure = { .code = launch->user ? account_enter(launch->user) : 0 };
+        struct run_failure failure = { launch->user ? account_enter(launch->user) : 0,
+                                       FAILED_USER };
         uint32_t session_id;
 
         if (TEMP_FAILURE_RETRY(read(socket, &session_id, sizeof(session_id))) != sizeof(session_id))
                 _exit(EXIT_CANNOT_RUN);
 
-        failure.is_of_user = failure.code < 0;
-        if (!failure.is_of_user)
-                failure.code = run_in_session(launch->argv, session_id);
+        if (failure.code == 0)
+                failure = (struct run_failure){ preload_enter(launch->preload), FAILED_PRELOAD };
+        if (failure.code == 0)
+                failure = (struct run_failure){ run_in_session(launch->argv, session_id),
+                                                FAILED_EXEC };
 
         /* If this child exited now, the recording would end as if the command had run. */
         if (send(socket, &failure, sizeof(failure), MSG_NOSIGNAL) > 0)
@@ -148,8 +155,14 @@ static int explain_run_failure(const struct launch *launch, struct run_failure f
 {
         const char *name = launch->argv[0];
 
-        if (failure.is_of_user)
+        if (failure.step == FAILED_USER)
                 return error_system(err, failure.code, "cannot become the user of --user");
+        if (failure.step == FAILED_PRELOAD) {
+                error_format(err, failure.code, "%s could not load %s", name,
+                             launch->preload->agent_path);
+                return error_remedy(err, failure.code,
+                                    "Install hotline where its user can read it.");
+        }
         if (!launch->user || failure.code != -EACCES)
                 return explain_failure(name, failure.code, err);
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "client/control/account.h"
+#include "client/control/preload.h"
 #include "lib/base/vector.h"
 
 /* In the command's environment: the id of its session. */
@@ -19,10 +20,11 @@ struct held_run {
         int socket; /* -1 once the command runs */
 };
 
-/* Set the fields down to `user`, and zero the rest. */
+/* Set the fields down to `preload`, and zero the rest. */
 struct launch {
         char *const *argv;
         const struct passwd *user; /* NULL for our own. It is needed only by launch_prepare() */
+        const struct preload *preload;
 
         VECTOR(struct held_run) runs;
         size_t begun;       /* how many of them have been released */
