@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 from collections import Counter
 from pathlib import Path
@@ -10,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from support.memory import MB, MEMORY, assert_near, totals, whole
-from support.programs import compile_program
+from support.programs import PIPES, compile_program
 from support.sampled import assert_above, assert_below
-from support.service import ALICE
+from support.service import ALICE, service_fixture  # noqa: F401
 
 pytestmark = pytest.mark.memory
 
@@ -204,6 +205,36 @@ def test_what_is_freed_during_a_pause_is_no_leak(hotline):
 
     assert_near(whole(hotline, "heap-peak"), 50 * MB)
     assert_below(whole(hotline, "leaked"), 10 * MB)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_peak_is_what_each_site_held_at_the_highest_moment(hotline, seed):
+    wander = compile_program(MEMORY / "wander.c")
+    output = hotline.run("record", "--heap-every", 1, wander, seed, 20000).stdout
+
+    peak = totals(hotline, "heap-peak")
+    assert [peak[f"site_{number}"] for number in range(4)] == list(map(int, output.split()))
+
+
+def test_what_a_stopped_recorder_misses_is_counted(service, processes):
+    service.start_daemon()
+    wander = compile_program(MEMORY / "wander.c")
+    recording = service.start(processes, "--heap-every", "4K", wander, 0, 250000, **PIPES)
+    recording.stdout.readline()
+
+    (recorder,) = service.recorders()
+    os.kill(recorder, signal.SIGSTOP)
+    recording.stdin.write("\n")
+    recording.stdout.readline()
+    os.kill(recorder, signal.SIGCONT)
+    assert recording.wait() == 0
+
+    report = service.json("report", "--measure", "allocations")
+    session = report["session"]
+    assert session["samples"] + session["lost"] == pytest.approx(250000, abs=2)
+    assert (
+        session["lost"] > 0 < service.json("report", "--measure", "leaked")["session"]["lost_frees"]
+    )
 
 
 def build_unsuited(kind):

@@ -12,7 +12,7 @@ pytestmark = [pytest.mark.memory, pytest.mark.guest]
 
 MEASURES = ("resident", "resident-peak", "leaked", "heap-peak")
 SITES = "".join(
-    ["hotline record -e cpu-clock -F 50 --memory --heap ./sites 30\n"]
+    ["hotline record -e cpu-clock -F 50 --no-source --memory --heap ./sites 30\n"]
     + [f"hotline report --measure {name} --format json >/out/{name}\n" for name in MEASURES]
 )
 
@@ -20,11 +20,15 @@ SITES = "".join(
 SCRIPT = f"""
     huge=/sys/kernel/mm/transparent_hugepage
     echo madvise >$huge/enabled
+    jobs=/sys/fs/cgroup/jobs
+    echo +memory >/sys/fs/cgroup/cgroup.subtree_control
+    mkdir -p $jobs/one
+    echo 'echo $$ >'$jobs'/one/cgroup.procs; exec ./pages "$@"' >pages.sh
     {SITES}
     report() {{ hotline report --measure resident --format json >/out/$1; }}
     while_waiting() {{
         mkfifo $1.in $1.out
-        hotline record -F 50 --memory ./pages $1 $2 <$1.in >$1.out &
+        hotline record -F 50 --no-source --memory sh pages.sh $1 $2 <$1.in >$1.out &
         {{ read -r line; eval "$3" >&2; echo >&3; cat >/out/$1.rss; }} 3>$1.in <$1.out
         wait
         report $1
@@ -39,18 +43,16 @@ SCRIPT = f"""
 
     mkswap /dev/vda >/dev/null
     swapon /dev/vda
-    hotline record -F 50 --memory ./pages swap 60 >/out/swap.rss
-    report swap
+    reclaim() {{ echo 100M >$jobs/memory.reclaim || true; }} 2>/dev/null
+    while_waiting swap 40 'reclaim; reclaim; reclaim'
     swapoff /dev/vda
 
-    echo +memory >/sys/fs/cgroup/cgroup.subtree_control
-    mkdir -p /sys/fs/cgroup/jobs/one
-    echo 60M >/sys/fs/cgroup/jobs/memory.max
-    hotline start -F 50 --memory --cgroup /jobs
-    ! sh -c 'echo $$ >/sys/fs/cgroup/jobs/one/cgroup.procs; exec ./pages small 100'
+        echo 60M >$jobs/memory.max
+    hotline start -F 50 --no-source --memory --cgroup /jobs
+    ! sh pages.sh small 100
     hotline stop
     hotline report --measure resident-peak --format json >/out/killed
-    cat /sys/fs/cgroup/jobs/memory.events >/out/events
+    cat $jobs/memory.events >/out/events
 """
 
 
@@ -96,7 +98,7 @@ def test_a_page_keeps_its_site_when_it_goes_into_a_huge_one(files):
 
 def test_a_swapped_page_goes_to_whoever_brings_it_back(files):
     totals = totals_in(files["swap"])
-    assert_near(totals["second"], 30 * MIB, percent=15)
+    assert_near(totals["second"], 20 * MIB, percent=15)
     assert_near(totals["main"], printed_rss(files["swap.rss"]), percent=15)
 
 

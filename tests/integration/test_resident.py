@@ -133,6 +133,7 @@ def test_a_range_of_time_means_its_end_or_its_peak(hotline):
 
 @pytest.mark.parametrize("option", ["--memory", "--heap"])
 def test_a_user_of_the_service_sees_only_their_own(service, processes, option):
+    os.unlink("hotline-agent.so")
     for name in ("hotlined", "hotline-worker", "hotline-agent.so"):
         shutil.copy(service.build / name, ".")
     service.build = Path.cwd()

@@ -68,6 +68,7 @@ class Service(Hotline):
 
         # The build folder may be closed to other users.
         self.client = shutil.copy(build / "hotline", folder)
+        (folder / "hotline-agent.so").symlink_to(build / "hotline-agent.so")
 
     def command(self, *arguments):
         return [str(word) for word in (*self.prefix, self.client, *arguments)]

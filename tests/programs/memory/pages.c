@@ -16,7 +16,6 @@ enum {
         PAGE = 4096,
         HUGE_PAGE = 2 << 20,
         ADVISE_COLD = 20,
-        ADVISE_PAGE_OUT = 21,
 };
 
 static size_t size;
@@ -157,7 +156,7 @@ static void swap(void)
 {
         char *start = first(map(MAP_PRIVATE, MADV_NOHUGEPAGE));
 
-        madvise(start, size, ADVISE_PAGE_OUT);
+        pause_for_input();
         size /= 2;
         second(start);
 }
