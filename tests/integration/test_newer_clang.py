@@ -13,7 +13,7 @@ from support.programs import ROOT, compile_program
 from support.sampled import assert_sampled
 
 CLANG = shutil.which("clang-19")
-OPTIONS = ["--unwind auto", "--unwind copy", "--threads", "--count middle"]
+OPTIONS = ["--unwind auto", "--unwind copy", "--threads", "--count middle", "--memory --heap"]
 
 pytestmark = [
     pytest.mark.recording,
@@ -34,7 +34,7 @@ def build_with_newer_clang(build, folder):
     subprocess.run(["meson", "setup", "-Dwerror=true", newer, ROOT], env=env, check=True)
     subprocess.run(["ninja", "-C", newer, "hotlined"], check=True)
     assert str(folder / "bin/clang") in (newer / "build.ninja").read_text()
-    for name in ("hotline", "hotline-worker"):
+    for name in ("hotline", "hotline-worker", "hotline-agent.so"):
         shutil.copy(build / name, newer)
     return newer
 

@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import subprocess
 
 import pytest
 
+from support.memory import MB, assert_near, totals_of
 from support.programs import ROOT, WORKLOADS, compile_program
 from support.sampled import assert_above
 from support.service import ALICE, as_user
@@ -16,6 +18,7 @@ FILES = [
     "bin/hotline",
     "sbin/hotlined",
     "libexec/hotline/hotline-worker",
+    "libexec/hotline/hotline-agent.so",
     "lib/sysusers.d/hotline.conf",
     "lib/tmpfiles.d/hotline.conf",
     "share/bash-completion/completions/hotline",
@@ -29,7 +32,10 @@ trap "kill $!; wait" EXIT
 until [ -S $HOTLINE_SOCKET ]; do kill -0 $!; sleep 0.05; done
 {" ".join(as_user(ALICE))} sh -ec '
     hotline record -- ./ray 1500 >/dev/null
-    hotline report --no-inline --format json'
+    hotline report --no-inline --format json
+    hotline record --memory --heap -- ./sites 50
+    hotline report --measure heap-peak --format json
+    hotline report --measure resident-peak --format json'
 """
 
 
@@ -42,14 +48,18 @@ def call(*command, **options):
 def check_main_job(folder, tree):
     """`tree` is laid over /usr in a mount namespace, where the checkout is hidden."""
     compile_program(WORKLOADS / "ray/ray.c")
+    compile_program("memory/sites.c")
     mounts = f"mount -t overlay -o lowerdir={tree}/usr:/usr usr /usr; mount -t tmpfs none {ROOT}"
     env = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"}
     env |= {"HOTLINE_DIR": folder / "store", "HOTLINE_SOCKET": folder / "socket"}
 
-    report = json.loads(call("unshare", "-m", "sh", "-ec", mounts + JOB, env=env, timeout=600))
+    output = call("unshare", "-m", "sh", "-ec", mounts + JOB, env=env, timeout=600)
+    report, *of_memory = map(json.loads, re.split(r"(?m)^(?=\{)", output)[1:])
     assert report["session"]["id"] == 2
     assert report["rows"][0]["function"] == "nearest"
     assert_above(report["session"]["complete_pct"], 95)
+    for memory in of_memory:
+        assert_near(totals_of(memory["rows"])["spike"], 50 * MB)
 
 
 def test_meson_installs_what_works_outside_the_checkout(build, folder):
