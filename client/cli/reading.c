@@ -80,6 +80,20 @@ const struct choice_set output_formats = {
         .hint = "`hotline export` has the formats of other tools.",
 };
 
+static const struct choice line_format_choices[] = {
+        { .name = "text", .value = OUTPUT_TEXT },
+        { .name = "json", .value = OUTPUT_JSON },
+        { .name = "csv", .value = OUTPUT_CSV },
+        { .name = "quickfix", .value = OUTPUT_QUICKFIX },
+        { 0 },
+};
+
+static const struct choice_set line_formats = {
+        .items = line_format_choices,
+        .refusal = "unknown format",
+        .hint = "`hotline export` has the formats of other tools.",
+};
+
 const struct option_spec session_options[] = {
         { .name = "session",
           .letter = 's',
@@ -157,6 +171,7 @@ const struct option_spec filter_options[] = {
           .kind = VALUE_PATTERN,
           .help = "--mine, without matching frames; this wins" },
         { .name = "no-inline", .help = "give inlined code to the function that holds it" },
+        { .name = "full-names", .help = "do not shorten the names of functions" },
         { .name = "focus",
           .kind = VALUE_PATTERN,
           .help = "only stacks with a matching function, file or module" },
@@ -179,6 +194,14 @@ const struct option_spec format_options[] = {
           .kind = VALUE_CHOICE,
           .value_name = "FORMAT",
           .choices = &output_formats },
+        { 0 },
+};
+
+const struct option_spec line_format_options[] = {
+        { .name = "format",
+          .kind = VALUE_CHOICE,
+          .value_name = "FORMAT",
+          .choices = &line_formats },
         { 0 },
 };
 
@@ -243,6 +266,7 @@ int arguments_get_filter(const struct arguments *arguments, struct filter *filte
         filter->is_mine = arguments_get(arguments, "mine") ||
                           arguments_get(arguments, "also-mine") ||
                           arguments_get(arguments, "not-mine");
+        filter->has_full_names = arguments_get(arguments, "full-names");
         filter->without_inlines = arguments_get(arguments, "no-inline");
 
         if (cpus) {
@@ -271,7 +295,7 @@ enum output_format arguments_get_format(const struct arguments *arguments)
 int arguments_get_limit(const struct arguments *arguments, enum output_format format,
                         uint64_t text_default, uint64_t *out, struct error *err)
 {
-        *out = format == OUTPUT_TEXT ? text_default : 0;
+        *out = format == OUTPUT_TEXT || format == OUTPUT_QUICKFIX ? text_default : 0;
         return arguments_get_number(arguments, "limit", 0, UINT32_MAX, out, err);
 }
 
@@ -444,6 +468,22 @@ static int tell_age(struct reading *reading, const struct arguments *arguments)
         return 0;
 }
 
+/* Replaces any that there is. */
+static int build_profile(struct reading *reading, struct error *err)
+{
+        profile_free(take_pointer(reading->profile));
+
+        int r = profile_new(reading->session, &reading->filter, &reading->profile, err);
+        if (r < 0)
+                return r;
+
+        r = trust_note_own_code(&reading->profile->trust, reading->session, &reading->filter);
+        if (r < 0)
+                return r;
+
+        return trust_name_debug_packages(&reading->profile->trust, reading->session);
+}
+
 int reading_open(struct reading *reading, const struct arguments *arguments, const char *reference,
                  struct error *err)
 {
@@ -472,7 +512,7 @@ int reading_open(struct reading *reading, const struct arguments *arguments, con
         if (r < 0)
                 return r;
 
-        r = profile_new(reading->session, &reading->filter, &reading->profile, err);
+        r = build_profile(reading, err);
         if (r < 0)
                 return r;
 
@@ -494,12 +534,6 @@ struct terminal terminal_open_for(enum output_format format)
         return format == OUTPUT_TEXT ? terminal_open_paged() : terminal_of(stdout);
 }
 
-static int rebuild_profile(struct reading *reading, struct error *err)
-{
-        profile_free(take_pointer(reading->profile));
-        return profile_new(reading->session, &reading->filter, &reading->profile, err);
-}
-
 /* Looks again, after a change to the filter. */
 static int look_up_again(struct reading *reading, const char *query, enum lookup_flags flags,
                          struct lookup *out, struct error *err)
@@ -507,7 +541,7 @@ static int look_up_again(struct reading *reading, const char *query, enum lookup
         lookup_free(out);
         *err = (struct error){ 0 };
 
-        int r = rebuild_profile(reading, err);
+        int r = build_profile(reading, err);
         if (r < 0)
                 return r;
 
@@ -555,7 +589,7 @@ static int look_up_beside_own(struct reading *reading, const char *query, enum l
                 return r;
 
         reading->filter.is_mine = false;
-        r = rebuild_profile(reading, err);
+        r = build_profile(reading, err);
         if (r < 0)
                 return r;
 
@@ -572,7 +606,7 @@ static int look_up_beside_own(struct reading *reading, const char *query, enum l
         if (r < 0)
                 return r;
 
-        return rebuild_profile(reading, err);
+        return build_profile(reading, err);
 }
 
 static int add_notes(struct trust *trust, const string_vector *notes)

@@ -10,7 +10,8 @@ extern const struct option_spec session_options[];   /* one -s */
 extern const struct option_spec selection_options[]; /* any number, with --since and --until */
 extern const struct option_spec filter_options[];
 extern const struct option_spec format_options[];
-extern const struct choice_set output_formats; /* of --format */
+extern const struct option_spec line_format_options[]; /* the same, with quickfix */
+extern const struct choice_set output_formats;         /* of --format */
 
 struct reading {
         struct selection selection; /* the caller may set its needs and its range beforehand */
@@ -42,7 +43,7 @@ int arguments_get_filter(const struct arguments *arguments, struct filter *filte
                          struct error *err);
 enum output_format arguments_get_format(const struct arguments *arguments);
 
-/* --limit, where 0 means every row. Without it, only text is limited. */
+/* --limit, where 0 means every row. Without it, only text and quickfix are limited. */
 int arguments_get_limit(const struct arguments *arguments, enum output_format format,
                         uint64_t text_default, uint64_t *out, struct error *err);
 

@@ -85,7 +85,7 @@ const struct command annotate_command = {
                 "  hotline annotate hit_ball --asm\n"
                 "  hotline annotate vec.h\n"
                 "  hotline annotate 'parse_.*line' -s before --format csv\n",
-        .options = { options, selection_options, format_options, filter_options },
+        .options = { options, selection_options, line_format_options, filter_options },
         .fewest_operands = 1,
         .most_operands = 1,
         .run = run_annotate,

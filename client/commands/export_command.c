@@ -6,6 +6,8 @@
 #include "client/commands/commands.h"
 #include "client/output/html/web_page.h"
 #include "client/output/output_file.h"
+#include "client/output/text/heading.h"
+#include "lib/base/numbers.h"
 #include "lib/base/text.h"
 
 struct format {
@@ -159,6 +161,11 @@ static int run_export(const struct arguments *arguments, struct error *err)
                 fprintf(stderr, "hotline: %s\n",
                         reading.profile->trust.samples ? "no samples match the filters"
                                                        : "the session has no samples");
+        else if (reading.filter.is_mine &&
+                 reading.profile->shown.weight < reading.profile->whole.weight)
+                fprintf(stderr, "hotline: %s make up %s\n", heading_shown_stacks(&reading.filter),
+                        format_percent(profile_percent(reading.profile, &reading.profile->shown))
+                                .text);
         return 0;
 }
 

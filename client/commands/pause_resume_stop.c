@@ -3,6 +3,7 @@
 #include "client/commands/commands.h"
 #include "client/control/daemon_link.h"
 #include "client/control/launch.h"
+#include "client/output/text/recap.h"
 #include "client/output/text/terminal.h"
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
@@ -10,6 +11,7 @@
 #include "lib/base/text.h"
 #include "query/session/caller.h"
 #include "query/session/session_list.h"
+#include <sys/stat.h>
 
 struct recording {
         uint32_t id;
@@ -218,6 +220,24 @@ static int run_resume(const struct arguments *arguments, struct error *err)
         return 0;
 }
 
+/* A series can be far too long to sum up in passing, and the `record` that launched us prints its
+ * own summary. A `record -o` elsewhere may move the file at any moment, so a failure is no error.
+ */
+static void sum_up(uint32_t id, const char *path)
+{
+        struct error ignored = { 0 };
+        struct stat status;
+        char number[16];
+
+        snprintf(number, sizeof(number), "%u", id);
+        if (text_equal(getenv(SESSION_VARIABLE) ?: "", number) || stat(path, &status) < 0 ||
+            !S_ISREG(status.st_mode))
+                return;
+
+        int r = recap_write(path, number, &ignored);
+        log_ignored(r, &ignored, "summing up session %u", id);
+}
+
 static int run_stop(const struct arguments *arguments, struct error *err)
 {
         _cleanup_(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
@@ -234,6 +254,7 @@ static int run_stop(const struct arguments *arguments, struct error *err)
 
         terminal_line(&(struct terminal){ .file = stderr }, STYLE_PLAIN,
                       "hotline: session %u is saved as %s", id, path);
+        sum_up(id, path);
         return problem[0] ? error_set(err, -EIO, "%s", problem) : 0;
 }
 
@@ -271,7 +292,7 @@ const struct command stop_command = {
         .name = "stop",
         .operands = "[SESSION]",
         .operand_kind = VALUE_SESSION,
-        .summary = "End a recording, and wait until its session is saved",
+        .summary = "End a recording, and sum it up once it is saved",
         .details = "Examples:\n  hotline stop && hotline report\n  hotline stop 7\n",
         .options = { options },
         .most_operands = 1,

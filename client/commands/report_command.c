@@ -3,6 +3,7 @@
 #include "client/output/text/heading.h"
 #include "client/output/text/report_table.h"
 #include "lib/base/numbers.h"
+#include "query/profile/counted.h"
 
 enum {
         DEFAULT_TEXT_ROWS = 30
@@ -24,7 +25,8 @@ static size_t apply_limit(const struct profile *profile, const struct report_lay
 
         if (limit == 0)
                 return 0;
-        if (format == OUTPUT_TEXT && layout->order == ORDER_BY_SELF && layout->by & BY_CODE) {
+        if (format != OUTPUT_JSON && format != OUTPUT_CSV && layout->order == ORDER_BY_SELF &&
+            layout->by & BY_CODE) {
                 size_t most = is_default_limit ? 2 * limit : limit;
                 return report_shorten(profile, layout->by, limit, most, rows) ? all - rows->count
                                                                               : 0;
@@ -34,6 +36,43 @@ static size_t apply_limit(const struct profile *profile, const struct report_lay
         return all - rows->count;
 }
 
+static int read_layout(const struct arguments *arguments, enum output_format format,
+                       struct report_layout *out, struct error *err)
+{
+        bool is_cumulative = arguments_get(arguments, "cum");
+
+        out->by = arguments_get_choice(arguments, "by",
+                                       format == OUTPUT_QUICKFIX ? BY_LINE : BY_FUNCTION);
+        out->order = arguments_get_choice(arguments, "sort",
+                                          is_cumulative ? ORDER_BY_TOTAL : ORDER_BY_SELF);
+
+        if (is_cumulative && out->order != ORDER_BY_TOTAL)
+                return error_set(err, -EUSAGE, "--cum is --sort total, so give only one of them");
+        if (out->order == ORDER_BY_CALLS && (out->by & ~BY_MODULE) != BY_FUNCTION)
+                return error_set(
+                        err, -EUSAGE,
+                        "--sort calls needs a row for each function, and --by gives others");
+        if (format == OUTPUT_QUICKFIX && !(out->by & (BY_FUNCTION | BY_LINE | BY_ADDRESS)))
+                return error_set(
+                        err, -EUSAGE,
+                        "--format quickfix needs rows with lines: --by line, function or address");
+        return 0;
+}
+
+static int check_has_calls(const struct profile *profile, struct error *err)
+{
+        if (!profile->session->counts.has_calls) {
+                error_format(err, 0, "the session has no counts of calls to sort by");
+                return error_remedy(err, -ENODATA,
+                                    "Record with --count, or add them with `hotline import`.");
+        }
+        if (!counted_applies(profile))
+                return error_set(err, -EUSAGE,
+                                 "counts are of the whole recording, so --sort calls does not go "
+                                 "with this filter");
+        return 0;
+}
+
 static int run_report(const struct arguments *arguments, struct error *err)
 {
         _cleanup_(reading_free) struct reading reading = { 0 };
@@ -41,15 +80,15 @@ static int run_report(const struct arguments *arguments, struct error *err)
         _cleanup_(table_free) struct table_data table = { 0 };
         _cleanup_vector_ tally_vector rows = { 0 };
         enum output_format format = arguments_get_format(arguments);
-        struct report_layout layout = {
-                .by = arguments_get_choice(arguments, "by", BY_FUNCTION),
-                .order = arguments_get(arguments, "cum") ? ORDER_BY_TOTAL : ORDER_BY_SELF,
-                .source = &source,
-        };
+        struct report_layout layout = { .source = &source };
         bool is_default_limit = !arguments_get(arguments, "limit");
         uint64_t limit;
 
-        int r = arguments_get_limit(arguments, format, DEFAULT_TEXT_ROWS, &limit, err);
+        int r = read_layout(arguments, format, &layout, err);
+        if (r < 0)
+                return r;
+
+        r = arguments_get_limit(arguments, format, DEFAULT_TEXT_ROWS, &limit, err);
         if (r < 0)
                 return r;
 
@@ -57,6 +96,12 @@ static int run_report(const struct arguments *arguments, struct error *err)
         r = reading_open(&reading, arguments, /* reference= */ NULL, err);
         if (r < 0)
                 return r;
+
+        if (layout.order == ORDER_BY_CALLS) {
+                r = check_has_calls(reading.profile, err);
+                if (r < 0)
+                        return r;
+        }
 
         if (layout.by & BY_LINE) {
                 r = source_load(&source, reading.session, err);
@@ -108,12 +153,29 @@ static const struct choice_set dimensions = {
         .refusal = "cannot group by",
 };
 
+static const struct choice order_choices[] = {
+        { .name = "self", .value = ORDER_BY_SELF },
+        { .name = "total", .value = ORDER_BY_TOTAL },
+        { .name = "calls", .value = ORDER_BY_CALLS },
+        { 0 },
+};
+
+static const struct choice_set orders = {
+        .items = order_choices,
+        .refusal = "cannot sort by",
+};
+
 static const struct option_spec options[] = {
         { .name = "by",
           .kind = VALUE_CHOICE_LIST,
           .choices = &dimensions,
           .help = "what a row is: any of those below, with commas" },
-        { .name = "cum", .help = "sort by total cost, with callees, and not by self cost" },
+        { .name = "sort",
+          .kind = VALUE_CHOICE,
+          .value_name = "ORDER",
+          .choices = &orders,
+          .help = "self (the default), total, with callees, or calls" },
+        { .name = "cum", .help = "the same as --sort total" },
         { .name = "limit",
           .letter = 'n',
           .kind = VALUE_NUMBER,
@@ -129,11 +191,12 @@ const struct command report_command = {
                    "Examples:\n"
                    "  hotline report\n"
                    "  hotline report --by line --limit 10\n"
+                   "  hotline report --mine --format quickfix\n"
                    "  hotline report --by program,module\n"
                    "  hotline report --process cc1 --time 2s..5s --cum\n"
                    "  hotline report --since 03:15 --until 03:25 --by unit\n"
                    "  hotline report -s web1.hotline -s web2.hotline --by host\n"
                    "  hotline report -s before --format json\n",
-        .options = { options, selection_options, format_options, filter_options },
+        .options = { options, selection_options, line_format_options, filter_options },
         .run = run_report,
 };

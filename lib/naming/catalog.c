@@ -6,6 +6,7 @@
 
 #include "lib/base/log.h"
 #include "lib/base/text.h"
+#include "lib/naming/installed.h"
 
 enum {
         LARGEST_STORED_FUNCTION = 1 << 20,
@@ -205,6 +206,20 @@ static int store_code(struct catalog *catalog, uint32_t binary_id, int fd,
         return 0;
 }
 
+static int store_source(struct catalog *catalog, const struct binary_row *binary,
+                        struct source_text *file, const struct source_location *location,
+                        bool is_inlined, const struct worker_subject *subject)
+{
+        struct source_span span = { .function = location->name,
+                                    .line = location->line,
+                                    .is_inlined = is_inlined };
+
+        if (text_equal(location->file, location->function_file))
+                span.function_line = location->function_line;
+        return source_text_store(file, &catalog->sources, catalog->writer, &subject->opener,
+                                 binary->modified_ns, span);
+}
+
 static int store_location(struct catalog *catalog, const struct binary_row *binary,
                           struct location_row *row, const struct source_location *location,
                           const struct worker_subject *subject)
@@ -229,13 +244,7 @@ static int store_location(struct catalog *catalog, const struct binary_row *bina
         if (!file || !subject)
                 return 0;
 
-        struct source_span span = { .function = location->name,
-                                    .line = location->line,
-                                    .is_inlined = row->is_inlined };
-        if (text_equal(location->file, location->function_file))
-                span.function_line = location->function_line;
-        return source_text_store(file, &catalog->sources, catalog->writer, &subject->opener,
-                                 binary->modified_ns, span);
+        return store_source(catalog, binary, file, location, row->is_inlined, subject);
 }
 
 int catalog_name_frame(struct catalog *catalog, const struct binary_row *binary, uint32_t frame_id,
@@ -259,6 +268,32 @@ int catalog_name_frame(struct catalog *catalog, const struct binary_row *binary,
                         return r;
         }
         return subject ? store_code(catalog, binary->id, subject->fd, names) : 0;
+}
+
+int catalog_store_own_source(struct catalog *catalog, const struct binary_row *binary,
+                             const struct address_names *names,
+                             const struct worker_subject *subject)
+{
+        if (!catalog->stores_source || !binary->path || installed_has_binary(binary->path))
+                return 0;
+
+        for (size_t depth = 0; depth < names->location_count; depth++) {
+                const struct source_location *location = &names->locations[depth];
+                struct source_text *file;
+
+                if (!location->line || !location->file[0] || installed_has_source(location->file))
+                        continue;
+
+                int r = find_file(catalog, binary->id, location->file, &file);
+                if (r < 0)
+                        return r;
+
+                r = store_source(catalog, binary, file, location,
+                                 /* is_inlined= */ depth + 1 < names->location_count, subject);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
 }
 
 int catalog_label_frame(struct catalog *catalog, const struct binary_row *binary, uint32_t frame_id,

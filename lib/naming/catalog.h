@@ -35,6 +35,12 @@ int catalog_remember_code(struct catalog *catalog, uint32_t binary_id, uint64_t 
 int catalog_name_frame(struct catalog *catalog, const struct binary_row *binary, uint32_t frame_id,
                        const struct address_names *names, const struct worker_subject *subject);
 
+/* For a frame that has only called others: stores the text of its lines that are the user's own,
+ * since those are what a summary points to. */
+int catalog_store_own_source(struct catalog *catalog, const struct binary_row *binary,
+                             const struct address_names *names,
+                             const struct worker_subject *subject);
+
 /* Gives a frame one location with just a function's name, or marks it as unknown if `name` is NULL.
  * Functions of one name are kept apart if their `distinction` differs. */
 int catalog_label_frame(struct catalog *catalog, const struct binary_row *binary, uint32_t frame_id,

@@ -194,6 +194,9 @@ static int take_names(struct name_store *store, struct namer_binary *binary,
         if (r < 0)
                 return r;
 
+        if (!needs_source && frame.purpose == FRAME_ON_STACK)
+                return catalog_store_own_source(store->catalog, &binary->row, names,
+                                                &binary->subject);
         return consider_outline(store, binary, frame, names);
 }
 

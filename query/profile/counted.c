@@ -22,9 +22,8 @@ bool counted_is_listed(const struct profile *profile, uint32_t function_id)
 {
         const struct function_count *count = counted_function(profile, function_id);
 
-        for (size_t i = 0; i < FRAME_FILTER_COUNT; i++)
-                if (profile->filter->patterns[i])
-                        return false;
+        if (filter_has_patterns(profile->filter) || profile->filter->is_mine)
+                return false;
         return (count->calls_source || count->lines_source) &&
                filter_keeps_module(profile->filter, session_module(profile->session, function_id));
 }

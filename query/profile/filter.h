@@ -52,6 +52,8 @@ struct filter {
         bool without_inlines;
         regex_t *patterns[FRAME_FILTER_COUNT];
         enum frame_part matched_parts; /* 0 for all */
+
+        bool has_full_names; /* in text and pictures too */
 };
 
 /* That of its option, such as "focus". */

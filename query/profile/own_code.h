@@ -19,6 +19,10 @@ struct own_code {
 int own_code_find(const struct session *session, const struct filter *filter, struct own_code *out);
 void own_code_free(struct own_code *own);
 
+/* What to tell someone who asks for their own code, if that is not what they get. Sets `*out` to a
+ * string of the arena's, or to NULL. Returns 0 or -ENOMEM. */
+int own_code_explain(const struct own_code *own, struct arena *arena, const char **out);
+
 static inline bool own_code_has(const struct own_code *own, uint32_t location)
 {
         return own->locations.items[location];

@@ -5,7 +5,10 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
+#include "lib/naming/debug_package.h"
+#include "lib/naming/installed.h"
 #include "lib/store/pending.h"
+#include "query/profile/own_code.h"
 
 enum {
         HOT_MODULE_PCT = 10,
@@ -83,6 +86,25 @@ static int note_pending(struct trust *trust, const struct session *session, size
                                                "`hotline symbolize` adds them"));
 }
 
+static bool lacks_debug_information(const struct module *module)
+{
+        const struct binary_row *binary = module->binary;
+
+        return module->traits->is_file && binary->detail && !text_equal(binary->detail, "lines") &&
+               !binary_is_pending(binary);
+}
+
+/* `package` is NULL if it is not known. */
+static const char *ask_for_debug_information(struct trust *trust, const struct module *module,
+                                             double share, const char *package)
+{
+        return arena_printf(&trust->arena,
+                            "%s (%.0f%% of the samples) has no debug information; install %s and "
+                            "run `hotline symbolize`%s",
+                            module->label, share, package ?: "its debug package",
+                            package ? "" : ", or build it with -g");
+}
+
 static int note_module(struct trust *trust, const struct module *module, double share)
 {
         const struct binary_row *binary = module->binary;
@@ -100,13 +122,8 @@ static int note_module(struct trust *trust, const struct module *module, double 
                         "generated code (%.0f%% of the samples) has no names; have the "
                         "runtime write /tmp/perf-PID.map, as `node --perf-basic-prof` does",
                         share);
-        else if (module->traits->is_file && binary->detail &&
-                 !text_equal(binary->detail, "lines") && !binary_is_pending(binary))
-                text = arena_printf(
-                        &trust->arena,
-                        "%s (%.0f%% of the samples) has no debug information; install its "
-                        "debug package and run `hotline symbolize`, or build it with -g",
-                        module->label, share);
+        else if (lacks_debug_information(module))
+                text = ask_for_debug_information(trust, module, share, /* package= */ NULL);
         else
                 return 0;
 
@@ -229,7 +246,8 @@ static int note_counts(struct trust *trust, const struct session *session, enum 
                 if (has_flaw(&session->counts, count, flaw) && found++ < MOST_NAMES_IN_NOTE)
                         names = arena_printf(&trust->arena, "%s%s%.80s", names,
                                              names[0] ? ", " : "",
-                                             session->functions.items[id].name);
+                                             short_names_find(&session->short_names,
+                                                              session->functions.items[id].name));
         }
         if (names && found > MOST_NAMES_IN_NOTE)
                 names = arena_printf(&trust->arena, "%s and %zu more", names,
@@ -338,6 +356,44 @@ int trust_conclude(struct trust *trust, const struct session *session, uint32_t 
         trust->slowdown = session->counts.probe_hits ? session->counts.slowdown : 0;
 
         return add_notes(trust, session);
+}
+
+int trust_note_own_code(struct trust *trust, const struct session *session,
+                        const struct filter *filter)
+{
+        _cleanup_(own_code_free) struct own_code own = { 0 };
+        const char *note;
+
+        if (!filter->is_mine || trust->samples == 0)
+                return 0;
+        if (own_code_find(session, filter, &own) < 0 ||
+            own_code_explain(&own, &trust->arena, &note) < 0)
+                return -ENOMEM;
+        return note ? add_note(trust, note) : 0;
+}
+
+int trust_name_debug_packages(struct trust *trust, const struct session *session)
+{
+        for (size_t id = 1; id < session->modules.count; id++) {
+                const struct module *module = &session->modules.items[id];
+                double share = percent(trust, trust->by_module.items[id]);
+
+                if (!(share >= HOT_MODULE_PCT) || !lacks_debug_information(module) ||
+                    !installed_has_binary(module->binary->path ?: ""))
+                        continue;
+
+                _cleanup_free_ char *package = debug_package_find(module->binary);
+                const char *vague =
+                        ask_for_debug_information(trust, module, share, /* package= */ NULL);
+                const char *precise = ask_for_debug_information(trust, module, share, package);
+                if (!vague || !precise)
+                        return -ENOMEM;
+
+                vector_foreach(note, &trust->notes)
+                        if (text_equal(*note, vague))
+                                *note = precise;
+        }
+        return 0;
 }
 
 void trust_free(struct trust *trust)

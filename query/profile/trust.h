@@ -27,6 +27,13 @@ int trust_begin(struct trust *trust, const struct session *session);
 void trust_count(struct trust *trust, const struct session *session,
                  const struct filtered_node *stack, uint64_t samples);
 int trust_conclude(struct trust *trust, const struct session *session, uint32_t event_id);
+
+/* For a profile that people will read. The first says where --mine found nothing of the user's. The
+ * second asks this machine for the packages that have missing debug information. */
+int trust_note_own_code(struct trust *trust, const struct session *session,
+                        const struct filter *filter);
+int trust_name_debug_packages(struct trust *trust, const struct session *session);
+
 void trust_free(struct trust *trust);
 
 static inline bool trust_has_losses(const struct trust *trust)

@@ -340,6 +340,14 @@ int session_open(const char *path, enum session_part part, struct session **out,
         return 0;
 }
 
+static int shorten_names(struct session *session)
+{
+        for (size_t id = 1; id < session->functions.count; id++)
+                if (short_names_add(&session->short_names, session->functions.items[id].name) < 0)
+                        return -ENOMEM;
+        return short_names_settle(&session->short_names);
+}
+
 static int load_whole(struct session *session, struct error *err)
 {
         int r = session_load_rows(session, err);
@@ -361,7 +369,11 @@ static int load_whole(struct session *session, struct error *err)
                 session->has_other_hosts |= process->host != NULL;
         }
 
-        return counts_load(session, err);
+        r = counts_load(session, err);
+        if (r < 0)
+                return r;
+
+        return shorten_names(session) < 0 ? error_no_memory(err) : 0;
 }
 
 int session_of_reader(struct session_reader *reader, const char *path, enum session_part part,
@@ -404,6 +416,7 @@ void session_free(struct session *session)
         for (size_t i = 0; i < ARRAY_SIZE(vectors); i++)
                 vector_free(vectors[i]);
         counts_free(&session->counts);
+        short_names_free(&session->short_names);
         session_reader_free(session->reader);
         arena_free(&session->arena);
         free(session);

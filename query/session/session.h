@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/base/hashmap.h"
+#include "lib/naming/short_names.h"
 #include "query/session/counts.h"
 #include "query/session/time_range.h"
 
@@ -67,6 +68,7 @@ struct session {
         VECTOR(struct module) modules;
         u32_vector module_of_binary;
         struct counts counts;
+        struct short_names short_names; /* of all its functions */
         struct arena arena;
 };
 

@@ -4,6 +4,7 @@
 
 #include "lib/base/interner.h"
 #include "query/views/call_tree.h"
+#include "query/views/function_names.h"
 
 enum {
         MOST_BOXES = 20000
@@ -182,7 +183,12 @@ int flame_layout_build(struct flame_layout *flame)
                         return r;
         }
 
-        int r = keep_widest(flame);
+        int r = name_shorten_both(flame->comparison.profiles[BEFORE],
+                                  flame->comparison.profiles[AFTER], &flame->short_names);
+        if (r < 0)
+                return r;
+
+        r = keep_widest(flame);
         if (r < 0)
                 return r;
 
@@ -192,6 +198,7 @@ int flame_layout_build(struct flame_layout *flame)
 void flame_layout_free(struct flame_layout *flame)
 {
         vector_free(&flame->boxes);
+        short_names_free(&flame->short_names);
 }
 
 double flame_layout_change(const struct flame_layout *flame, const struct flame_box *box)

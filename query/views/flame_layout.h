@@ -31,6 +31,7 @@ struct flame_layout {
         struct comparison comparison; /* of a profile with itself, where there is one side */
         size_t side_count;
         VECTOR(struct flame_box) boxes;
+        struct short_names short_names; /* the labels of the boxes */
         uint32_t level_count;
         bool omits_boxes;
 };

@@ -8,8 +8,24 @@ enum {
         LONGEST_COMPARED = 128
 };
 
-#define INLINED_MARK " (inlined)"
-#define CUT_MARK "…"
+const char *name_as_shown(const struct profile *profile, const char *name)
+{
+        return profile->filter->has_full_names
+                       ? name
+                       : short_names_find(&profile->session->short_names, name);
+}
+
+int name_shorten_both(const struct profile *first, const struct profile *second,
+                      struct short_names *out)
+{
+        const struct profile *both[] = { first, second };
+
+        for (size_t i = 0; i < ARRAY_SIZE(both) && !first->filter->has_full_names; i++)
+                vector_foreach(name, &both[i]->session->short_names.names.keys)
+                        if (short_names_add(out, name->data) < 0)
+                                return -ENOMEM;
+        return short_names_settle(out);
+}
 
 /* Whether a name ends before `rest`, but for its arguments, template arguments or ABI tag. */
 static bool ends_name(const char *rest)
@@ -62,18 +78,10 @@ size_t name_length_without_marks(const char *text)
 
         length = without_mark(text, length, " <cycle ", '>');
         length = without_mark(text, length, " (recursive)", /* closing= */ 0);
-        return without_mark(text, length, INLINED_MARK, /* closing= */ 0);
+        return without_mark(text, length, " (inlined)", /* closing= */ 0);
 }
 
-static bool is_cut_from(const char *whole, const char *text, const char *cut)
-{
-        const char *tail = cut + strlen(CUT_MARK);
-        size_t head = cut - text;
-
-        return strncmp(whole, text, head) == 0 && text_ends_with(whole + head, tail);
-}
-
-int name_is_printed_as(const char *name, const char *text)
+int name_is_printed_as(const struct session *session, const char *name, const char *text)
 {
         _cleanup_free_ char *printable = text_printable(name);
         _cleanup_free_ char *utf8 = text_utf8(name);
@@ -84,16 +92,7 @@ int name_is_printed_as(const char *name, const char *text)
             text_equal(utf8, text))
                 return 1;
 
-        const char *cut = strstr(text, CUT_MARK);
-        if (!cut)
-                return 0;
-
-        /* The mark of an inlined function is cut with its name. */
-        _cleanup_free_ char *marked = text_format("%s" INLINED_MARK, printable);
-        if (!marked)
-                return -ENOMEM;
-
-        return is_cut_from(printable, text, cut) || is_cut_from(marked, text, cut);
+        return short_name_stands_for(text, name, short_names_find(&session->short_names, name));
 }
 
 const char *name_outlined_suffix(const char *name)

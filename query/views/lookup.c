@@ -4,6 +4,7 @@
 
 #include "lib/base/interner.h"
 #include "lib/base/text.h"
+#include "lib/base/text_width.h"
 #include "query/profile/counted.h"
 #include "query/profile/stack_costs.h"
 #include "query/views/function_names.h"
@@ -159,14 +160,35 @@ static int is_exact(const struct search *search, const char *name)
         return text_equal(name, search->query);
 }
 
+/* No other name has the same short form. */
+static int is_shortened(const struct search *search, const char *name)
+{
+        const char *shortened = short_names_find(&search->profile->session->short_names, name);
+
+        return !text_equal(shortened, name) && text_equal(shortened, search->unmarked);
+}
+
+/* The query is just what a column as wide as it would have. That tells the function from others for
+ * which its ellipses could stand. */
+static int is_fitted(const struct search *search, const char *name)
+{
+        const char *shortened = short_names_find(&search->profile->session->short_names, name);
+        _cleanup_free_ char *printable = text_printable(shortened);
+        _cleanup_free_ char *fitted =
+                printable ? short_name_fit(printable, text_width(search->unmarked),
+                                           /* with_hash= */ false)
+                          : NULL;
+        return fitted ? text_equal(fitted, search->unmarked) : -ENOMEM;
+}
+
 static int is_as_printed(const struct search *search, const char *name)
 {
-        return name_is_printed_as(name, search->query);
+        return name_is_printed_as(search->profile->session, name, search->query);
 }
 
 static int is_as_printed_with_marks(const struct search *search, const char *name)
 {
-        return name_is_printed_as(name, search->unmarked);
+        return name_is_printed_as(search->profile->session, name, search->unmarked);
 }
 
 static int is_short_form(const struct search *search, const char *name)
@@ -274,6 +296,15 @@ static int find_by_symbol(struct search *search)
         return list_candidates(search);
 }
 
+static int find_shortened(struct search *search)
+{
+        int r = find_functions(search, is_shortened);
+        if (r < 0 || search->lookup->candidates.count || !strstr(search->unmarked, "…"))
+                return r;
+
+        return find_functions(search, is_fitted);
+}
+
 static int find_as_printed(struct search *search)
 {
         int r = find_functions(search, is_as_printed);
@@ -356,7 +387,7 @@ static int refuse_bracketed_name(const struct search *search, struct error *err)
 static int find_matches(struct search *search, struct error *err)
 {
         static int (*const ways[])(struct search *) = {
-                find_exact,   find_by_symbol,   find_as_printed,
+                find_exact,   find_by_symbol,   find_shortened, find_as_printed,
                 find_unnamed, find_short_forms, find_files,
         };
 

@@ -102,15 +102,15 @@ static int compare_by_calls(const void *left, const void *right, void *context)
         uint64_t b_calls = counts[report_function_of(session, BY_FUNCTION, b)].calls;
 
         /* Adding one wraps NOT_MEASURED to 0, which puts it last. */
-        return COMPARE(b_calls + 1, a_calls + 1) ?: COMPARE(a->place, b->place);
+        return COMPARE(b_calls + 1, a_calls + 1) ?: compare_by_self(a, b);
 }
 
 static int add_counted_functions(const struct profile *profile, const u32_vector *places,
-                                 tally_vector *rows)
+                                 enum report_order order, tally_vector *rows)
 {
         const struct session *session = profile->session;
         _cleanup_vector_ byte_vector has_row = { 0 };
-        size_t first = rows->count;
+        size_t first = order == ORDER_BY_CALLS ? 0 : rows->count;
         if (vector_extend_to(&has_row, session->functions.count) < 0)
                 return -ENOMEM;
 
@@ -176,10 +176,10 @@ int report_build(const struct profile *profile, enum dimension by, enum report_o
                         return r;
         }
 
-        vector_sort(rows, order == ORDER_BY_SELF ? compare_by_self : compare_by_total);
+        vector_sort(rows, order == ORDER_BY_TOTAL ? compare_by_total : compare_by_self);
 
         bool has_counts = profile->session->counts.sources.count > 1;
         if (has_counts && (by & ~BY_MODULE) == BY_FUNCTION)
-                return add_counted_functions(profile, &places, rows);
+                return add_counted_functions(profile, &places, order, rows);
         return 0;
 }

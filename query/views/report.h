@@ -5,7 +5,8 @@
 
 enum report_order {
         ORDER_BY_SELF,
-        ORDER_BY_TOTAL
+        ORDER_BY_TOTAL,
+        ORDER_BY_CALLS, /* by function only, in a session with counts */
 };
 
 /* Fills an empty vector, hottest first. By process alone, it has the processes without samples too,

@@ -122,7 +122,10 @@ def test_lost_samples_are_shown_and_keep_their_share_of_the_time(client, session
     for reader in READERS:
         lines = client.run(*words(reader)).stdout.splitlines()
         assert lines[1] == "80.0% whole stacks, 100% named, 500 lost"
-        assert lines[2].startswith("note: the recording was interrupted")
+
+        # A diff has the notes of both sides after their headings.
+        note = lines[6 if reader.startswith("diff") else 2]
+        assert note.startswith("note: the recording was interrupted")
     assert sum(row["self_s"] for row in client.rows("-s", session)) == pytest.approx(0.5)
 
 

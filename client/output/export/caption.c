@@ -13,7 +13,8 @@ int caption_build(const struct profile *profile, struct caption *out)
         if (!file)
                 return -ENOMEM;
 
-        heading_write(profile, &(struct terminal){ .file = file });
+        heading_write_as(profile, (struct heading_style){ .notes = NOTES_ALL },
+                         &(struct terminal){ .file = file });
         if (fclose(file) != 0)
                 return -ENOMEM;
 

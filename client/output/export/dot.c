@@ -5,11 +5,13 @@
 #include "client/output/export/export.h"
 #include "client/output/export/markup.h"
 #include "lib/base/numbers.h"
+#include "query/views/function_names.h"
 #include "query/views/pruned_graph.h"
 
 /* In columns. */
 enum {
         LONGEST_NAME = 56,
+        LONGEST_FULL_NAME = 1024,
         LONGEST_LINE = 140
 };
 
@@ -42,8 +44,10 @@ static int write_node(FILE *file, const struct profile *profile, const struct ca
         if (!node->function_id) {
                 fputs("[truncated]", file);
         } else {
-                if (markup_write(file, MARKUP_DOT, session->functions.items[node->function_id].name,
-                                 LONGEST_NAME) < 0)
+                const char *name = session->functions.items[node->function_id].name;
+                size_t width = profile->filter->has_full_names ? LONGEST_FULL_NAME : LONGEST_NAME;
+
+                if (markup_write_name(file, MARKUP_DOT, name_as_shown(profile, name), width) < 0)
                         return -ENOMEM;
                 fputs(node->is_inlined ? "\\ninlined in " : "\\n", file);
                 if (markup_write(file, MARKUP_DOT,

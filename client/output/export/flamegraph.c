@@ -139,8 +139,28 @@ static int write_title(FILE *file, const struct flame_layout *flame, const struc
         return 0;
 }
 
+/* As it zooms, the script labels a box with its short name, or else with the last part of that.
+ * Each is left out where it is the same as the one before. */
+static int write_labels(FILE *file, const char *name, const char *label)
+{
+        const char *keys[] = { "label", "last" };
+        const char *texts[] = { name, label, short_name_last_part(label) };
+
+        for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
+                if (texts[i + 1] == texts[i])
+                        continue;
+
+                fprintf(file, " data-%s=\"", keys[i]);
+                if (markup_write(file, MARKUP_XML, texts[i + 1], LONGEST_NAME) < 0)
+                        return -ENOMEM;
+                fputc('"', file);
+        }
+        return 0;
+}
+
 static int write_box(FILE *file, const struct flame_layout *flame, const struct flame_box *box)
 {
+        const char *label = short_names_find(&flame->short_names, box->name);
         const double thinnest_pixels = 0.5;
         double pixels = box->width * INNER_WIDTH;
         int columns = (int)((pixels - 2 * TEXT_INSET) / COLUMN_WIDTH);
@@ -149,8 +169,12 @@ static int write_box(FILE *file, const struct flame_layout *flame, const struct 
         for (size_t side = 0; side < flame->side_count; side++)
                 fprintf(file, "%s%.6g", side ? " " : "",
                         share_of(flame, side, &box->sides[side].total));
-        fprintf(file, "\"%s%s>", box->is_inlined ? " class=\"inlined\"" : "",
+        fprintf(file, "\"%s%s", box->is_inlined ? " class=\"inlined\"" : "",
                 pixels < thinnest_pixels ? " display=\"none\"" : "");
+        if (write_labels(file, box->name, label) < 0)
+                return -ENOMEM;
+
+        fputc('>', file);
         if (write_title(file, flame, box) < 0)
                 return -ENOMEM;
 
@@ -159,7 +183,7 @@ static int write_box(FILE *file, const struct flame_layout *flame, const struct 
         write_fill(file, colour_of_box(flame, box));
         fprintf(file, "<text x=\"%.3f%%\" dx=\"%d\" y=\"%u\">", 100 * box->left, TEXT_INSET,
                 box->level * ROW_HEIGHT + 14);
-        if (columns >= SHORTEST_LABEL && markup_write(file, MARKUP_XML, box->name, columns) < 0)
+        if (columns >= SHORTEST_LABEL && markup_write_name(file, MARKUP_XML, label, columns) < 0)
                 return -ENOMEM;
         fputs("</text></g>\n", file);
         return 0;

@@ -8,6 +8,8 @@
    * @property {Element} rect
    * @property {Element} label
    * @property {string} name
+   * @property {string} shortName
+   * @property {string} lastPart Of that.
    * @property {string[]} details
    * @property {number} parent An index, which is lower than the box's own but in the root.
    * @property {number} left This and `width` are percentages of the root.
@@ -73,11 +75,14 @@
   function readBox(group) {
     const [title, rect, label] = Array.from(group.children);
     const [name, ...details] = (title.textContent || "").split("\n");
+    const shortName = group.getAttribute("data-label") ?? name;
     return {
       group,
       rect,
       label,
       name,
+      shortName,
+      lastPart: group.getAttribute("data-last") ?? shortName,
       details,
       parent: numberIn(group, "data-parent"),
       left: numberIn(rect, "x"),
@@ -87,11 +92,14 @@
   }
 
   /**
-   * @param {string} name
+   * @param {Box} box
    * @param {number} pixels
    */
-  function fit(name, pixels) {
+  function fit({ shortName, lastPart }, pixels) {
     if (pixels <= 0) return "";
+    if (ruler.measureText(shortName).width <= pixels) return shortName;
+
+    const name = lastPart === shortName ? shortName : `…${lastPart}`;
     if (ruler.measureText(name).width <= pixels) return name;
 
     const characters = Array.from(name);
@@ -130,7 +138,7 @@
       box.rect.setAttribute("x", x);
       box.rect.setAttribute("width", `${100 * width}%`);
       box.label.setAttribute("x", x);
-      box.label.textContent = fit(box.name, width * pixels - 2 * inset);
+      box.label.textContent = fit(box, width * pixels - 2 * inset);
     });
   }
 
@@ -188,7 +196,7 @@
     status.textContent = index === undefined ? HINT : "";
     if (index === undefined) return;
 
-    const { name, details } = boxes[index];
+    const { shortName: name, details } = boxes[index];
     const isLong = name.length > LONGEST_STATUS_NAME;
     append(status, SVG, "tspan", {}).textContent = isLong
       ? `${name.slice(0, LONGEST_STATUS_NAME)}…`

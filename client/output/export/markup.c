@@ -2,8 +2,9 @@
 
 #include "client/output/export/markup.h"
 
-#include "client/output/text/terminal.h"
 #include "lib/base/text.h"
+#include "lib/base/text_width.h"
+#include "lib/naming/short_names.h"
 
 enum {
         MOST_BYTES_PER_COLUMN = 16
@@ -50,4 +51,13 @@ int markup_write(FILE *file, enum markup markup, const char *text, size_t width)
         }
         fputs_unlocked(is_cut ? "…" : "", file);
         return 0;
+}
+
+int markup_write_name(FILE *file, enum markup markup, const char *name, size_t width)
+{
+        _cleanup_free_ char *printable = text_printable(name);
+        _cleanup_free_ char *fitted =
+                printable ? short_name_fit(printable, width, /* with_hash= */ false) : NULL;
+
+        return fitted ? markup_write(file, markup, fitted, width) : -ENOMEM;
 }

@@ -7,15 +7,18 @@
 #include "lib/base/numbers.h"
 #include "lib/base/text.h"
 #include "query/profile/counted.h"
+#include "query/profile/own_code.h"
+#include "query/views/function_names.h"
+#include "query/views/own_lines.h"
 
 static uint32_t renumber_file(struct packing *packing, uint32_t id)
 {
         return id ? numbering_add(&packing->files, id) : 0;
 }
 
-static json_t *pack_locations(struct packing *packing)
+static json_t *pack_locations(struct packing *packing, const struct own_code *own_code)
 {
-        struct packed functions = { 0 }, files = { 0 }, lines = { 0 }, inlined = { 0 };
+        struct packed functions = { 0 }, files = { 0 }, lines = { 0 }, inlined = { 0 }, own = { 0 };
         const u32_vector *ids = &packing->locations.old_ids;
 
         for (size_t i = 0; i <= ids->count; i++) {
@@ -26,6 +29,7 @@ static json_t *pack_locations(struct packing *packing)
                 packed_add(&files, renumber_file(packing, row.file_id));
                 packed_add(&lines, row.line);
                 packed_add(&inlined, row.is_inlined != 0);
+                packed_add(&own, i && own_code_has(own_code, ids->items[i - 1]));
         }
 
         const struct json_member members[] = {
@@ -34,6 +38,7 @@ static json_t *pack_locations(struct packing *packing)
                 { "file", packed_finish(&files) },
                 { "line", packed_finish(&lines) },
                 { "inlined", packed_finish(&inlined) },
+                { "own", packed_finish(&own) },
         };
         return json_from_members(members, ARRAY_SIZE(members));
 }
@@ -94,11 +99,24 @@ static json_t *describe_function(struct packing *packing, uint32_t id)
 {
         const struct function_row *row = &packing->session->functions.items[id];
 
-        return json_pack("{so so si si sI}", "name", json_printable(row->name), "aliases",
-                         cell_to_json(cell_text(row->aliases)), "module",
-                         numbering_add(&packing->modules, session_module_id(packing->session, id)),
-                         "file", renumber_file(packing, row->file_id), "line",
-                         (json_int_t)row->line);
+        const char *label = name_as_shown(packing->profile, row->name),
+                   *last = short_name_last_part(label);
+
+        json_t *function = json_pack(
+                "{so so si si sI}", "name", json_printable(row->name), "aliases",
+                cell_to_json(cell_text(row->aliases)), "module",
+                numbering_add(&packing->modules, session_module_id(packing->session, id)), "file",
+                renumber_file(packing, row->file_id), "line", (json_int_t)row->line);
+
+        /* Most names have neither, and a page has many. */
+        if ((label != row->name &&
+             json_object_set_new(function, "shortName", json_printable(label)) < 0) ||
+            (last != label &&
+             json_object_set_new(function, "lastPart", json_printable(last)) < 0)) {
+                json_decref(function);
+                return NULL;
+        }
+        return function;
 }
 
 static json_t *describe_module(struct packing *packing, uint32_t id)
@@ -191,11 +209,27 @@ static json_t *describe_recording(const struct profile *profile)
         return json_from_members(members, ARRAY_SIZE(members));
 }
 
+static json_t *describe_own_code(const struct profile *profile, const struct own_code *own,
+                                 bool is_chosen)
+{
+        _cleanup_(arena_free) struct arena arena = { 0 };
+        struct filter filter = *profile->filter;
+        const char *note;
+
+        filter.is_mine = true;
+        if (own_code_explain(own, &arena, &note) < 0)
+                return NULL;
+
+        return json_pack("{sb so ss si si}", "isChosen", is_chosen, "note", json_printable(note),
+                         "shownStacks", heading_shown_stacks(&filter), "elsewherePct",
+                         OWN_LINES_ELSEWHERE_PCT, "calledPct", OWN_LINES_CALLED_PCT);
+}
+
 /* The rows of a table are numbered as other tables refer to them, so each table is made after all
  * that refer to it. Returns NULL if memory ran out. */
-static json_t *pack_tables(struct packing *packing, json_t *source)
+static json_t *pack_tables(struct packing *packing, const struct own_code *own, json_t *source)
 {
-        json_t *locations = pack_locations(packing);
+        json_t *locations = pack_locations(packing, own);
         json_t *counts = describe_counts(packing);
         json_t *functions = describe_all(packing, &packing->functions, describe_function);
         json_t *threads = describe_all(packing, &packing->threads, describe_thread);
@@ -215,21 +249,24 @@ static json_t *pack_tables(struct packing *packing, json_t *source)
         return json_from_members(members, ARRAY_SIZE(members));
 }
 
-int page_data_build(const struct profile *profile, json_t **out, struct error *err)
+static int build(const struct profile *profile, bool opens_at_mine, json_t **out, struct error *err)
 {
         _cleanup_(packing_free) struct packing packing = { 0 };
+        _cleanup_(own_code_free) struct own_code own = { 0 };
         json_auto_t *data = json_object();
         json_auto_t *source = json_array();
 
-        if (packing_init(&packing, profile) < 0)
+        if (packing_init(&packing, profile) < 0 ||
+            own_code_find(profile->session, profile->filter, &own) < 0)
                 return error_no_memory(err);
 
         int r = page_measures_add(&packing, data, err);
         if (r < 0)
                 return r;
 
-        json_auto_t *tables = pack_tables(&packing, source);
-        if (json_object_update(data, tables) < 0)
+        json_auto_t *tables = pack_tables(&packing, &own, source);
+        if (json_object_update(data, tables) < 0 ||
+            json_object_set_new(data, "own", describe_own_code(profile, &own, opens_at_mine)) < 0)
                 return error_no_memory(err);
 
         r = session_reader_scan(profile->session->reader, TABLE_SOURCE_LINES, add_source_line,
@@ -239,4 +276,21 @@ int page_data_build(const struct profile *profile, json_t **out, struct error *e
 
         *out = take_pointer(data);
         return 0;
+}
+
+int page_data_build(const struct profile *profile, json_t **out, struct error *err)
+{
+        _cleanup_(profile_freep) struct profile *unfolded = NULL;
+        struct filter filter = *profile->filter;
+
+        if (!filter.is_mine)
+                return build(profile, /* opens_at_mine= */ false, out, err);
+
+        /* The page has a switch for --mine, so it gets every frame. */
+        filter.is_mine = false;
+        int r = profile_new(profile->session, &filter, &unfolded, err);
+        if (r < 0)
+                return r;
+
+        return build(unfolded, /* opens_at_mine= */ true, out, err);
 }

@@ -6,6 +6,7 @@
 #include "client/output/text/heading.h"
 #include "lib/base/numbers.h"
 #include "lib/base/text.h"
+#include "query/views/function_names.h"
 
 enum {
         MOST_RUN_LINES = 3
@@ -53,7 +54,11 @@ static void write_caption(const struct profile *profile, const struct annotated_
                 return;
         }
 
+        bool is_link = terminal_begin_link(terminal, file->guessed_path ?: file->path);
         terminal_line(terminal, STYLE_DIM, "%s", file->path);
+        if (is_link)
+                terminal_end_link(terminal);
+
         if (file->guessed_path)
                 terminal_line(terminal, STYLE_DIM,
                               "note: its text was taken from %s; if that is another file, `hotline "
@@ -130,11 +135,14 @@ static int write_source(const struct profile *profile, const struct annotated_co
         const struct annotation *annotation = &code->annotation;
         const struct annotated_line *lines = annotation->lines.items;
 
-        terminal_line(terminal, STYLE_BOLD, "%s in %s: %s self",
-                      code->function_id ? profile->session->functions.items[code->function_id].name
-                                        : "lines",
-                      code->module->label,
-                      format_percent(profile_percent(profile, &annotation->self)).text);
+        terminal_line(
+                terminal, STYLE_BOLD, "%s in %s: %s self",
+                code->function_id
+                        ? name_as_shown(profile,
+                                        profile->session->functions.items[code->function_id].name)
+                        : "lines",
+                code->module->label,
+                format_percent(profile_percent(profile, &annotation->self)).text);
         write_counts(profile, code, terminal);
 
         for (size_t first = 0, end = 0; first < annotation->lines.count; first = end) {
@@ -179,7 +187,7 @@ int annotate_view_write_lines(const struct annotate_view *view, enum output_form
         vector_foreach(code, view->codes)
                 vector_foreach(line, &code->annotation.lines)
                         add_line(&table, view->profile, code, line);
-        if (format == OUTPUT_CSV)
+        if (format != OUTPUT_JSON)
                 return view_write(view->profile, &table, format, terminal);
 
         return json_write(json_pack("{so so}", "session", heading_to_json(view->profile), "rows",
@@ -215,8 +223,10 @@ static int write_listing(const struct annotate_view *view, const struct annotate
                 return r;
 
         terminal_line(terminal, STYLE_BOLD, "%s in %s: %s self, with what is inlined into it",
-                      code->function_id ? session->functions.items[code->function_id].name
-                                        : session->files.items[code->file_id].path,
+                      code->function_id
+                              ? name_as_shown(view->profile,
+                                              session->functions.items[code->function_id].name)
+                              : session->files.items[code->file_id].path,
                       code->module->label,
                       format_percent(profile_percent(view->profile, &code->assembly.self)).text);
         vector_foreach(note, &notes)

@@ -6,6 +6,7 @@
 #include "client/output/text/cost_row.h"
 #include "lib/base/numbers.h"
 #include "lib/base/text.h"
+#include "query/views/function_names.h"
 
 enum {
         ROWS_AROUND = 3,
@@ -20,6 +21,11 @@ struct gutter {
 static const char *name_of(const struct assembly_view *view, uint32_t function_id)
 {
         return view->profile->session->functions.items[function_id].name;
+}
+
+static const char *shown_name_of(const struct assembly_view *view, uint32_t function_id)
+{
+        return name_as_shown(view->profile, name_of(view, function_id));
 }
 
 /* A session never holds the kernel's addresses. */
@@ -174,7 +180,8 @@ static struct cell source_cell(struct table_data *table, const struct assembly_v
         if (!path)
                 return CELL_NONE;
 
-        const char *inlined = location.is_inlined ? name_of(view, location.function_id) : NULL;
+        const char *inlined =
+                location.is_inlined ? shown_name_of(view, location.function_id) : NULL;
         struct cell place =
                 location.is_inlined
                         ? table_format(table, "%s:%u (%s)", text_basename(path), location.line,
@@ -195,7 +202,7 @@ static struct cell instruction_cell(struct table_data *table, const struct assem
 
         if (row->target_function_id)
                 return table_format(table, "%s <%s>", row->text,
-                                    name_of(view, row->target_function_id));
+                                    shown_name_of(view, row->target_function_id));
         if (loop && assembly->loops.items[loop].head == row->target_row - 1)
                 return table_format(table, "%s <loop %u>", row->text, loop);
         return cell_text(row->text);
@@ -292,7 +299,7 @@ int listing_fill(struct listing *out, const struct assembly_view *view)
                         add_text(out, view, STYLE_PLAIN, CELL_NONE);
                 add_text(out, view, STYLE_BOLD,
                          table_format(
-                                 &out->table, "in %s: %s", name_of(view, part->function_id),
+                                 &out->table, "in %s: %s", shown_name_of(view, part->function_id),
                                  format_percent(profile_percent(view->profile, &part->self)).text));
                 add_part(out, view, part);
         }

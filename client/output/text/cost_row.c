@@ -106,6 +106,7 @@ void cost_row_put_listed(struct table_data *table, const struct cost_row *row)
 {
         cost_row_put_percent(table, row, COST_SELF, "self");
         cost_row_put_bar(table, row, COST_SELF, /* is_shown= */ true);
+        table_put(table, TEXT_COLUMN(NULL, SHOW_BAR_END), percent_cell(row, COST_TOTAL));
         cost_row_put_percent(table, row, COST_TOTAL, "total");
         cost_row_put_ratio(table, row, COST_SELF);
 }
@@ -131,4 +132,10 @@ void cost_row_put_language(struct table_data *table, const struct cost_row *row)
 {
         table_put(table, COLUMN("language"),
                   cell_text(session_language(row->profile->session, row->function_id)));
+}
+
+void table_use_names_of(struct table_data *table, const struct profile *profile)
+{
+        table->short_names = &profile->session->short_names;
+        table->has_full_names = profile->filter->has_full_names;
 }

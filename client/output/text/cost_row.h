@@ -37,7 +37,8 @@ void cost_row_put_amount(struct table_data *table, const struct cost_row *row, e
 /* Cycles, instructions and CPI. */
 void cost_row_put_ratio(struct table_data *table, const struct cost_row *row, enum cost_part part);
 
-/* What stands before a line of source or an instruction: both shares, and the ratio. */
+/* What stands before a line of source or an instruction: both shares, one bar for the two, and the
+ * ratio. */
 void cost_row_put_listed(struct table_data *table, const struct cost_row *row);
 
 /* Both parts in the measure's own unit, in JSON and CSV only. */
@@ -49,3 +50,6 @@ void cost_row_put_language(struct table_data *table, const struct cost_row *row)
 /* For a table that lays amounts out for itself. */
 struct cell cost_row_amount_cell(const struct profile *profile, const struct cost *cost);
 enum column_look cost_row_amount_look(const struct profile *profile);
+
+/* Has the table's text shorten functions as the profile's other views do. */
+void table_use_names_of(struct table_data *table, const struct profile *profile);

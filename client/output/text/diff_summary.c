@@ -3,6 +3,7 @@
 #include <stdarg.h>
 
 #include "lib/base/text.h"
+#include "query/views/function_names.h"
 
 void diff_summary_free(struct diff_summary *summary)
 {
@@ -160,7 +161,7 @@ static void add_regression(struct diff_summary *summary, const struct diff *diff
         const size_t longest_name = 300;
         const struct diff_row *row = gate->row;
         bool is_wall_time = row == &diff->wall || diff->is_of_wall_time;
-        const char *name = diff_row_name(row);
+        const char *name = name_as_shown(diff->profiles[AFTER], diff_row_name(row));
         const char *whole = is_wall_time ? "the wall time" : "the total", *subject = name ?: whole;
         size_t length = strnlen(subject, longest_name);
         char growth[400] = "";

@@ -2,11 +2,13 @@
 
 #include "client/output/text/diff_view.h"
 
+#include "client/output/text/brief_notes.h"
 #include "client/output/text/diff_summary.h"
 #include "client/output/text/heading.h"
 #include "client/output/text/markdown.h"
 #include "client/output/text/path_diff_view.h"
 #include "lib/base/text.h"
+#include "query/views/function_names.h"
 
 static struct number_text format_change(const struct diff *diff, const struct diff_row *row)
 {
@@ -126,9 +128,18 @@ static enum style style_of(const struct diff_row *row)
         return diff_change(row) > 0 ? STYLE_HOT : STYLE_GOOD;
 }
 
-static void fill_rows(struct table_data *table, const struct diff *diff, size_t count)
+/* `names` starts zeroed, and must outlive the table. */
+static void fill_rows(struct table_data *table, struct short_names *names, const struct diff *diff,
+                      size_t count)
 {
         assert(count <= diff->rows.count);
+
+        table->has_full_names = diff->profiles[AFTER]->filter->has_full_names;
+        if (name_shorten_both(diff->profiles[BEFORE], diff->profiles[AFTER], names) < 0) {
+                table->has_failed = true;
+                short_names_free(names);
+        }
+        table->short_names = names;
 
         for (size_t i = 0; i < MAX(count, 1); i++) {
                 const struct diff_row *row = count ? &diff->rows.items[i] : &(struct diff_row){ 0 };
@@ -152,12 +163,68 @@ static void fill_rows(struct table_data *table, const struct diff *diff, size_t 
                 table_clear_rows(table);
 }
 
-static void write_headings(const struct diff *diff, const struct terminal *terminal)
+struct diff_notes {
+        string_vector texts;
+        struct arena arena;
+};
+
+static void diff_notes_free(struct diff_notes *notes)
 {
-        heading_write_labelled(diff->profiles[BEFORE], "before: ", terminal);
-        heading_write_labelled(diff->profiles[AFTER], "after: ", terminal);
-        vector_foreach(note, &diff->notes)
-                terminal_line(terminal, STYLE_DIM, "note: %s", *note);
+        vector_free(&notes->texts);
+        arena_free(&notes->arena);
+}
+
+static bool has_text(const string_vector *texts, const char *text)
+{
+        vector_foreach(each, texts)
+                if (text_equal(*each, text))
+                        return true;
+        return false;
+}
+
+/* A note that both sides have is added once, and any other with the name of its side. */
+static int add_notes(struct diff_notes *out, const string_vector *before,
+                     const string_vector *after)
+{
+        vector_foreach(note, before) {
+                const char *text = has_text(after, *note)
+                                           ? *note
+                                           : arena_printf(&out->arena, "before: %s", *note);
+                if (!text || vector_push(&out->texts, text) < 0)
+                        return -ENOMEM;
+        }
+        vector_foreach(note, after) {
+                if (has_text(before, *note))
+                        continue;
+
+                const char *text = arena_printf(&out->arena, "after: %s", *note);
+                if (!text || vector_push(&out->texts, text) < 0)
+                        return -ENOMEM;
+        }
+        return 0;
+}
+
+static int write_headings(const struct diff *diff, bool is_brief, const struct terminal *terminal)
+{
+        _cleanup_(diff_notes_free) struct diff_notes notes = { 0 };
+        const struct profile *before = diff->profiles[BEFORE], *after = diff->profiles[AFTER];
+
+        if (vector_append(&notes.texts, diff->notes.items, diff->notes.count) < 0 ||
+            add_notes(&notes, &before->trust.notes, &after->trust.notes) < 0)
+                return -ENOMEM;
+        if (diff->path && add_notes(&notes, &diff->path->sides[BEFORE].notes,
+                                    &diff->path->sides[AFTER].notes) < 0)
+                return -ENOMEM;
+
+        heading_write_as(before, (struct heading_style){ .label = "before: ", .notes = NOTES_NONE },
+                         terminal);
+        heading_write_as(after, (struct heading_style){ .label = "after: ", .notes = NOTES_NONE },
+                         terminal);
+        if (is_brief)
+                brief_notes_write(&notes.texts, terminal);
+        else
+                brief_notes_write_all(&notes.texts, terminal);
+        return 0;
 }
 
 /* Leaves the summary empty. */
@@ -174,14 +241,17 @@ static int write_text(const struct diff *diff, const struct table_data *table,
 {
         _cleanup_(diff_summary_free) struct diff_summary summary = { 0 };
 
-        write_headings(diff, terminal);
+        int r = write_headings(diff, /* is_brief= */ true, terminal);
+        if (r < 0)
+                return r;
+
         diff_summary_add_wall(&summary, diff);
-        int r = flush_summary(&summary, terminal);
+        r = flush_summary(&summary, terminal);
         if (r < 0)
                 return r;
 
         if (diff->path) {
-                r = path_diff_write_text(diff->path, terminal);
+                r = path_diff_write_text(diff->path, table->short_names, terminal);
                 if (r < 0)
                         return r;
         }
@@ -265,9 +335,10 @@ static int write_json(const struct diff *diff, const struct table_data *table, F
 int diff_write(const struct diff *diff, size_t count, enum output_format format,
                const struct terminal *terminal)
 {
+        _cleanup_(short_names_free) struct short_names names = { 0 };
         _cleanup_(table_free) struct table_data table = { 0 };
 
-        fill_rows(&table, diff, count);
+        fill_rows(&table, &names, diff, count);
         if (format == OUTPUT_TEXT)
                 return write_text(diff, &table, terminal);
         if (format == OUTPUT_JSON)
@@ -276,7 +347,7 @@ int diff_write(const struct diff *diff, size_t count, enum output_format format,
 }
 
 /* The sessions' headings and their critical paths, as they are in text, folded away. */
-static int write_details(const struct diff *diff, FILE *file)
+static int write_details(const struct diff *diff, const struct short_names *names, FILE *file)
 {
         _cleanup_free_ char *lines = NULL;
         size_t size;
@@ -284,8 +355,9 @@ static int write_details(const struct diff *diff, FILE *file)
         if (!terminal.file)
                 return -ENOMEM;
 
-        write_headings(diff, &terminal);
-        int r = diff->path ? path_diff_write_text(diff->path, &terminal) : 0;
+        int r = write_headings(diff, /* is_brief= */ false, &terminal);
+        if (r == 0 && diff->path)
+                r = path_diff_write_text(diff->path, names, &terminal);
         if (fclose(terminal.file) != 0 || r < 0)
                 return -ENOMEM;
 
@@ -312,6 +384,7 @@ int diff_write_markdown(const struct diff *diff, size_t count, const struct diff
                         FILE *file)
 {
         _cleanup_(diff_summary_free) struct diff_summary summary = { 0 };
+        _cleanup_(short_names_free) struct short_names names = { 0 };
         _cleanup_(table_free) struct table_data table = { 0 };
 
         fputs("### hotline diff", file);
@@ -332,11 +405,11 @@ int diff_write_markdown(const struct diff *diff, size_t count, const struct diff
                 if (write_markdown_line(line, file) < 0)
                         return -ENOMEM;
 
-        fill_rows(&table, diff, count);
+        fill_rows(&table, &names, diff, count);
         fputs(count ? "\n" : "", file);
         int r = markdown_write_table(file, &table);
         if (r < 0)
                 return r;
 
-        return write_details(diff, file);
+        return write_details(diff, &names, file);
 }

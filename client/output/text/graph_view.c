@@ -256,7 +256,7 @@ static void add_text_row(struct table_data *table, const struct profile *profile
         table_put(table, TEXT_COLUMN("children", look), row.children);
         table_put(table, TEXT_COLUMN("calls", SHOW_NUMBER), row.calls);
         table_put(table, TEXT_COLUMN("module", SHOW_NAME), row.module);
-        table_put(table, TEXT_COLUMN("callers, function, callees", SHOW_NAME), row.function);
+        table_put(table, TEXT_COLUMN("callers, function, callees", SHOW_FUNCTION), row.function);
 }
 
 static void add_text_line(struct table_data *table, const struct graph_view *view, struct line line)
@@ -280,7 +280,8 @@ static void add_text_line(struct table_data *table, const struct graph_view *vie
                         .module = cell_text(module_label(view, line.node)),
                         .function = table_format(
                                 table, "%s%s%s%s%s [%u]", is_own ? "" : "    ",
-                                function_name(view, line.node), line.is_inlined ? " (inlined)" : "",
+                                table_shorten(table, function_name(view, line.node)),
+                                line.is_inlined ? " (inlined)" : "",
                                 !is_own && line.node == line.entry ? " (recursive)" : "", cycle,
                                 line.node + 1),
                 });
@@ -334,6 +335,7 @@ static int write_text(const struct graph_view *view, const struct terminal *term
 {
         _cleanup_(table_free) struct table_data table = { .hides_zeroes = true };
 
+        table_use_names_of(&table, view->profile);
         vector_foreach(entry, view->entries) {
                 if (table.row_count)
                         add_text_row(&table, view->profile, STYLE_PLAIN, (struct text_row){ 0 });

@@ -1,12 +1,16 @@
 #include "client/output/text/heading.h"
 
+#include "client/output/text/brief_notes.h"
+#include "client/output/text/quickfix.h"
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 #include "lib/base/numbers.h"
 #include "lib/base/text.h"
 #include "query/profile/counted.h"
 #include "query/profile/frame_matches.h"
+#include "query/profile/note_ranks.h"
 #include "query/profile/wall_time.h"
+#include "query/views/function_names.h"
 #include <stdarg.h>
 
 static _printf_(2, 3) void append(struct trust_text *out, const char *format, ...)
@@ -220,9 +224,13 @@ static void write_selection(const struct profile *profile, const struct terminal
 
 const char *heading_shown_stacks(const struct filter *filter)
 {
-        for (enum frame_filter which = 0; which < FRAME_FILTER_COUNT; which++)
-                if (which != FILTER_FOCUS && filter->patterns[which])
-                        return "the stacks that are left";
+        regex_t *const *patterns = filter->patterns;
+
+        if (patterns[FILTER_IGNORE] || patterns[FILTER_HIDE] || patterns[FILTER_SHOW])
+                return "the stacks that are left";
+        if (filter->is_mine)
+                return patterns[FILTER_FOCUS] ? "the stacks that are left"
+                                              : "the stacks with code of yours";
         return "the stacks that match";
 }
 
@@ -255,6 +263,7 @@ static void write_reach(const struct profile *profile, enum frame_filter which,
                 return;
         }
 
+        reach.functions.first = name_as_shown(profile, reach.functions.first);
         append_names(text, sizeof(text), &reach.functions, "function");
         append_names(text, sizeof(text), &reach.files, "file");
         append_names(text, sizeof(text), &reach.modules, "module");
@@ -278,19 +287,37 @@ static void write_frame_filters(const struct profile *profile, const struct term
                               format_percent(profile_percent(profile, &profile->shown)).text);
 }
 
-static void write_lines(const struct profile *profile, const char *label,
+static void write_notes(const struct profile *profile, struct heading_style style,
+                        const struct terminal *terminal)
+{
+        const string_vector *own = &profile->trust.notes, *more = style.more_notes;
+        _cleanup_vector_ string_vector notes = { 0 };
+
+        if (style.notes == NOTES_NONE)
+                return;
+
+        bool has_failed = vector_append(&notes, own->items, own->count) < 0 ||
+                          (more && vector_append(&notes, more->items, more->count) < 0);
+        if (has_failed)
+                terminal_line(terminal, STYLE_WARM, "there was no memory for the notes");
+        else if (style.notes == NOTES_ALL)
+                brief_notes_write_all(&notes, terminal);
+        else
+                brief_notes_write(&notes, terminal);
+}
+
+static void write_lines(const struct profile *profile, struct heading_style style,
                         const struct terminal *terminal)
 {
         const double doubtful_pct = 90;
         const struct trust *trust = &profile->trust;
 
-        write_session_line(profile->on_cpu, label, terminal);
+        write_session_line(profile->on_cpu, style.label ?: "", terminal);
         terminal_line(terminal,
                       trust_has_losses(trust) || trust->complete_pct < doubtful_pct ? STYLE_WARM
                                                                                     : STYLE_PLAIN,
                       "%s", heading_trust(trust).text);
-        vector_foreach(note, &trust->notes)
-                terminal_line(terminal, STYLE_DIM, "note: %s", *note);
+        write_notes(profile, style, terminal);
         if (profile->filter->is_by_clock)
                 terminal_line(terminal, STYLE_PLAIN, "range: %s",
                               time_range_describe(profile_span(profile)).text);
@@ -301,16 +328,16 @@ static void write_lines(const struct profile *profile, const char *label,
         write_frame_filters(profile, terminal);
 }
 
-void heading_write_labelled(const struct profile *profile, const char *label,
-                            const struct terminal *terminal)
+void heading_write_as(const struct profile *profile, struct heading_style style,
+                      const struct terminal *terminal)
 {
-        write_lines(profile, label, terminal);
+        write_lines(profile, style, terminal);
         fputc('\n', terminal->file);
 }
 
 void heading_write(const struct profile *profile, const struct terminal *terminal)
 {
-        heading_write_labelled(profile, "", terminal);
+        heading_write_as(profile, (struct heading_style){ 0 }, terminal);
 }
 
 static json_t *event_names_to_json(const struct session *session)
@@ -415,9 +442,40 @@ static void explain_idle_target(const struct session *session, const struct term
                               : "; record with --threads to see its waits");
 }
 
+void view_write_heading(const struct profile *profile, const struct terminal *terminal)
+{
+        write_lines(profile, (struct heading_style){ 0 }, terminal);
+        if (!profile->session->origin.inputs && profile->session->row.number &&
+            wall_time_is_unexplained(profile->session))
+                explain_idle_target(profile->session, terminal);
+        fputc('\n', terminal->file);
+}
+
+/* An editor would take a note for a place, so those go to stderr. */
+static int write_quickfix(const struct profile *profile, const struct table_data *table, FILE *file)
+{
+        const struct terminal errors = { .file = stderr };
+
+        int r = quickfix_write(table, file);
+        if (r < 0)
+                return r;
+
+        if (trust_has_losses(&profile->trust))
+                terminal_line(&errors, STYLE_PLAIN, "hotline: %s",
+                              heading_trust(&profile->trust).text);
+        vector_foreach(note, &profile->trust.notes)
+                if (r == 0 || note_rank_of(*note) == NOTE_WARNING)
+                        terminal_line(&errors, STYLE_PLAIN, "hotline: %s", *note);
+        if (r == 0)
+                terminal_line(&errors, STYLE_PLAIN, "hotline: no row has a line of source");
+        return 0;
+}
+
 int view_write(const struct profile *profile, const struct table_data *table,
                enum output_format format, const struct terminal *terminal)
 {
+        if (format == OUTPUT_QUICKFIX)
+                return write_quickfix(profile, table, terminal->file);
         if (format == OUTPUT_CSV)
                 return table_write_csv(table, terminal->file);
         if (format == OUTPUT_JSON)
@@ -425,10 +483,6 @@ int view_write(const struct profile *profile, const struct table_data *table,
                                             table_to_json(table)),
                                   terminal->file);
 
-        write_lines(profile, /* label= */ "", terminal);
-        if (!profile->session->origin.inputs && profile->session->row.number &&
-            wall_time_is_unexplained(profile->session))
-                explain_idle_target(profile->session, terminal);
-        fputc('\n', terminal->file);
+        view_write_heading(profile, terminal);
         return table_write_text(table, terminal);
 }

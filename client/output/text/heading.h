@@ -7,9 +7,18 @@
 /* The session's line, the trust line, the notes, what the filters left, and a blank line. */
 void heading_write(const struct profile *profile, const struct terminal *terminal);
 
-/* The same after a label such as "before: ", for a view of several sessions. */
-void heading_write_labelled(const struct profile *profile, const char *label,
-                            const struct terminal *terminal);
+struct heading_style {
+        const char *label;               /* such as "before: ", or NULL */
+        const string_vector *more_notes; /* the view's own, or NULL */
+        enum {
+                NOTES_BRIEF,
+                NOTES_ALL,  /* for `info`, and for a picture, whose reader has no session */
+                NOTES_NONE, /* the view writes them */
+        } notes;
+};
+
+void heading_write_as(const struct profile *profile, struct heading_style style,
+                      const struct terminal *terminal);
 
 /* "99.9% whole stacks, 100% named, 0 lost". */
 struct trust_text {
@@ -25,6 +34,9 @@ const char *heading_shown_stacks(const struct filter *filter);
 
 /* The value of the key `session`. Returns a new reference, or NULL if memory ran out. */
 json_t *heading_to_json(const struct profile *profile);
+
+/* What view_write() puts above a table in text: the heading, and a word on a target that idled. */
+void view_write_heading(const struct profile *profile, const struct terminal *terminal);
 
 /* A whole view that is one table, under the key `rows` in JSON. */
 int view_write(const struct profile *profile, const struct table_data *table,

@@ -169,7 +169,7 @@ static int write_text(const struct info_view *view, const struct sections *secti
         if (sections->facts.has_failed)
                 return -ENOMEM;
 
-        heading_write(view->profile, terminal);
+        heading_write_as(view->profile, (struct heading_style){ .notes = NOTES_ALL }, terminal);
         write_facts(&sections->facts, terminal);
         cpu_chart_write(view->cpu_use, view->profile->session, view->report_command, terminal);
         for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {

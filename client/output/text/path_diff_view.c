@@ -43,8 +43,9 @@ static void add_row(struct table_data *table, uint64_t before_ns, uint64_t after
 static void add_function(struct table_data *table, const struct path_change *change)
 {
         add_row(table, change->ns[BEFORE], change->ns[AFTER]);
-        table_put(table, COLUMN("function", "on the critical path", SHOW_NAME),
-                  cell_text(change->function));
+        table_put(table, COLUMN("function"), cell_text(change->function));
+        table_put(table, TEXT_COLUMN("on the critical path", SHOW_FUNCTION),
+                  cell_text(table_shorten(table, change->function)));
         table_put(table, COLUMN("module", "module", SHOW_NAME), cell_text(change->module));
         table_put(table, COLUMN("language"), cell_text(change->language));
 }
@@ -88,22 +89,19 @@ static const char *verdict(const struct path_diff *diff, enum side side,
         return side == BEFORE ? "gone" : "new";
 }
 
-int path_diff_write_text(const struct path_diff *diff, const struct terminal *terminal)
+int path_diff_write_text(const struct path_diff *diff, const struct short_names *names,
+                         const struct terminal *terminal)
 {
-        _cleanup_(table_free) struct table_data table = { 0 };
+        _cleanup_(table_free) struct table_data table = { .short_names = names };
 
         write_total(terminal, "critical path", diff->sides[BEFORE].path.total_ns,
                     diff->sides[AFTER].path.total_ns);
-        for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
+        for (enum side side = BEFORE; side < SIDE_COUNT; side++)
                 vector_foreach(finding, &diff->sides[side].findings)
                         if (verdict(diff, side, finding))
                                 terminal_line(terminal, side == BEFORE ? STYLE_GOOD : STYLE_WARM,
                                               "finding (%s): %s", verdict(diff, side, finding),
                                               finding->text);
-                vector_foreach(note, &diff->sides[side].notes)
-                        terminal_line(terminal, STYLE_DIM, "note (%s): %s",
-                                      side == BEFORE ? "before" : "after", *note);
-        }
         fputc('\n', terminal->file);
 
         for (size_t i = 0; i < diff->functions.count && table.row_count < MOST_TEXT_ROWS; i++)

@@ -1,9 +1,13 @@
 #include "client/output/text/recap.h"
 
 #include "client/cli/reading.h"
+#include "client/output/text/cost_row.h"
 #include "client/output/text/heading.h"
 #include "client/output/text/report_table.h"
+#include "lib/base/numbers.h"
 #include "lib/base/text.h"
+#include "query/views/function_names.h"
+#include "query/views/own_lines.h"
 
 enum {
         RECAP_ROWS = 10
@@ -14,37 +18,113 @@ static char *quote(const char *word)
         return text_command_line(word, strlen(word) + 1);
 }
 
-static void write_next_steps(const struct profile *profile, const tally_vector *rows,
-                             const char *output, const struct terminal *terminal)
+static const struct location_row *location_of(const struct profile *profile,
+                                              const struct tally_row *row)
 {
-        const struct session *session = profile->session;
-        _cleanup_free_ char *file = output ? quote(output) : NULL;
-        _cleanup_free_ char *choice = file ? text_format(" -s %s", file) : NULL;
-        _cleanup_free_ char *function = NULL;
-
-        for (size_t i = 0; i < rows->count && !function; i++) {
-                const struct location_row *location =
-                        &session->locations.items[rows->items[i].location];
-                if (location->file_id)
-                        function = quote(session->functions.items[location->function_id].name);
-        }
-
-        const char *option = function ? "--by line" : "--cum";
-        bool has_several_processes = session_count_processes(session) > 1;
-        if (has_several_processes)
-                option = "--by process";
-
-        const struct terminal unbroken = { terminal->file };
-        fputc('\n', terminal->file);
-        terminal_line(&unbroken, STYLE_PLAIN, "next: hotline report%s %s", choice ?: "", option);
-        if (function)
-                terminal_line(&unbroken, STYLE_PLAIN, "  or: hotline annotate%s %s", choice ?: "",
-                              function);
+        return &profile->session->locations.items[row->location];
 }
 
-int recap_write(const char *path, const char *output, struct error *err)
+static void add_own_line(struct table_data *table, const struct profile *profile,
+                         const struct source *source, const struct tally_row *row)
+{
+        const struct session *session = profile->session;
+        const struct location_row *location = location_of(profile, row);
+        const char *path = session->files.items[location->file_id].path,
+                   *text = source_line(source, location->file_id, location->line);
+        struct cost_row costs = { .profile = profile, .self = &row->self };
+
+        table_add_row(table);
+        cost_row_put_percent(table, &costs, COST_SELF, "share");
+        cost_row_put_bar(table, &costs, COST_SELF, /* is_shown= */ true);
+        cost_row_put_amount(table, &costs, COST_SELF, /* is_shown= */ true);
+        table_put(table, TEXT_COLUMN("line", SHOW_NAME),
+                  path ? table_format(table, "%s:%u", text_basename(path), location->line)
+                       : CELL_NONE);
+        table_link_cell(table, path);
+        table_put_function(table, session_function_name(session, location->function_id),
+                           /* is_inlined= */ false);
+        table_put(table, TEXT_COLUMN("source", SHOW_SOURCE),
+                  cell_text(text ? text + strspn(text, " \t") : NULL));
+}
+
+static int write_own_lines(const struct profile *profile, const struct own_lines *own,
+                           const struct terminal *terminal, struct error *err)
+{
+        _cleanup_(source_free) struct source source = { 0 };
+        _cleanup_(table_free) struct table_data table = { 0 };
+
+        int r = source_load(&source, profile->session, err);
+        if (r < 0)
+                return r;
+
+        table_use_names_of(&table, profile);
+        vector_foreach(row, &own->rows)
+                add_own_line(&table, profile, &source, row);
+
+        terminal_line(terminal, STYLE_PLAIN,
+                      "%s is outside your own code. Your %s, with what they call:",
+                      format_percent(own->elsewhere_pct).text,
+                      own->by == BY_LINE ? "lines" : "functions");
+        r = table_write_text(&table, terminal);
+        fputc('\n', terminal->file);
+        return r;
+}
+
+/* The first function that has lines, quoted for a shell; or NULL. */
+static char *choose_function(const struct profile *profile, const tally_vector *rows)
+{
+        vector_foreach(row, rows) {
+                const struct location_row *location = location_of(profile, row);
+
+                if (location->file_id)
+                        return quote(name_as_shown(
+                                profile,
+                                session_function_name(profile->session, location->function_id)));
+        }
+        return NULL;
+}
+
+/* A command is never wrapped, so that it can be pasted. */
+static void write_step(const char *lead, const char *command, const char *reference,
+                       const char *rest, const char *function)
+{
+        _cleanup_free_ char *session = reference ? quote(reference) : NULL;
+
+        terminal_line(&(struct terminal){ .file = stderr }, STYLE_PLAIN, "%s hotline %s%s%s%s%s%s",
+                      lead, command, session ? " -s " : "", session ?: "", rest,
+                      function ? " " : "", function ?: "");
+}
+
+static void write_steps_in_own_code(const struct profile *profile, const struct own_lines *own,
+                                    const char *reference)
+{
+        _cleanup_free_ char *function =
+                own->by == BY_LINE ? choose_function(profile, &own->rows) : NULL;
+
+        if (function)
+                write_step("next:", "annotate", reference, " --mine", function);
+        write_step(function ? "  or:" : "next:", "report", reference,
+                   function ? " --mine --by line" : " --mine", /* function= */ NULL);
+}
+
+static void write_steps(const struct profile *profile, const tally_vector *rows,
+                        const char *reference)
+{
+        _cleanup_free_ char *function = choose_function(profile, rows);
+        const char *option = function ? " --by line" : " --cum";
+
+        if (session_count_processes(profile->session) > 1)
+                option = " --by process";
+
+        write_step("next:", "report", reference, option, /* function= */ NULL);
+        if (function)
+                write_step("  or:", "annotate", reference, "", function);
+}
+
+int recap_write(const char *path, const char *reference, struct error *err)
 {
         _cleanup_(reading_free) struct reading reading = { 0 };
+        _cleanup_(own_lines_free) struct own_lines own = { 0 };
         _cleanup_(table_free) struct table_data table = { 0 };
         _cleanup_vector_ tally_vector rows = { 0 };
         struct terminal terminal = terminal_of(stderr);
@@ -53,19 +133,30 @@ int recap_write(const char *path, const char *output, struct error *err)
         if (r < 0)
                 return r;
 
-        r = report_build(reading.profile, BY_FUNCTION, ORDER_BY_SELF, &rows);
-        if (r < 0)
+        const struct profile *profile = reading.profile;
+        if (report_build(profile, BY_FUNCTION, ORDER_BY_SELF, &rows) < 0 ||
+            own_lines_build(profile, &own) < 0)
+                return error_no_memory(err);
+
+        report_shorten(profile, BY_FUNCTION, RECAP_ROWS, (size_t)2 * RECAP_ROWS, &rows);
+        report_table_fill(&table, profile, &(struct report_layout){ .by = BY_FUNCTION }, &rows,
+                          rows.count);
+
+        view_write_heading(profile, &terminal);
+        if (own.rows.count > 0) {
+                r = write_own_lines(profile, &own, &terminal, err);
+                if (r < 0)
+                        return r;
+        }
+
+        r = table_write_text(&table, &terminal);
+        if (r < 0 || rows.count == 0)
                 return r;
 
-        report_shorten(reading.profile, BY_FUNCTION, RECAP_ROWS, (size_t)2 * RECAP_ROWS, &rows);
-        report_table_fill(&table, reading.profile, &(struct report_layout){ .by = BY_FUNCTION },
-                          &rows, rows.count);
-
-        r = view_write(reading.profile, &table, OUTPUT_TEXT, &terminal);
-        if (r < 0)
-                return r;
-
-        if (rows.count > 0)
-                write_next_steps(reading.profile, &rows, output, &terminal);
+        fputc('\n', terminal.file);
+        if (own.rows.count > 0)
+                write_steps_in_own_code(profile, &own, reference);
+        else
+                write_steps(profile, &rows, reference);
         return 0;
 }

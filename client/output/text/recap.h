@@ -1,7 +1,8 @@
-/* What is said on stderr when a recording ends: its hottest functions, and what to try next. */
+/* What is said on stderr when a recording ends: the user's lines that lead to the cost if most of
+ * it is elsewhere, the hottest functions, and what to try next. */
 #pragma once
 
 #include "lib/base/error.h"
 
-/* `output` is the session's file as the user named it, or NULL if the session is in the store. */
-int recap_write(const char *path, const char *output, struct error *err);
+/* `reference` is what the next commands need after -s, or NULL if the session is their default. */
+int recap_write(const char *path, const char *reference, struct error *err);

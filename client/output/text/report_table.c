@@ -125,9 +125,11 @@ static void put_code(struct table_data *table, const struct session *session,
                           cell_text(session_module(session, location->function_id)->label));
         if (has_function || by & BY_FILE)
                 table_put(table, COLUMN("file"), cell_text(path));
-        if (by & BY_FILE && !has_function)
+        if (by & BY_FILE && !has_function) {
                 table_put(table, TEXT_COLUMN("file", SHOW_NAME),
                           cell_text(path ?: "[no source information]"));
+                table_link_cell(table, path);
+        }
         if (!has_function)
                 return;
 
@@ -136,6 +138,7 @@ static void put_code(struct table_data *table, const struct session *session,
         table_put(table, TEXT_COLUMN(is_one_line ? "line" : "hottest line", SHOW_NAME),
                   has_line ? table_format(table, "%s:%u", text_basename(path), location->line)
                            : CELL_NONE);
+        table_link_cell(table, path);
 
         if (by & BY_LINE) {
                 const char *text = source_line(layout->source, location->file_id, location->line);
@@ -154,6 +157,7 @@ void report_table_fill(struct table_data *table, const struct profile *profile,
         assert(table->row_count == 0);
         assert(count <= rows->count);
 
+        table_use_names_of(table, profile);
         for (size_t i = 0; i < MAX(count, 1); i++) {
                 const struct tally_row *row = count ? &rows->items[i] : &(struct tally_row){ 0 };
                 struct cost_row costs = {

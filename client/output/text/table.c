@@ -6,6 +6,7 @@
 #include <stdarg.h>
 
 #include "lib/base/text.h"
+#include "lib/naming/short_names.h"
 
 struct cell cell_boolean(bool value)
 {
@@ -34,6 +35,7 @@ void table_free(struct table_data *table)
         vector_free(&table->columns);
         vector_free(&table->cells);
         vector_free(&table->row_styles);
+        vector_free(&table->links);
         arena_free(&table->arena);
 }
 
@@ -65,12 +67,32 @@ void table_style_row(struct table_data *table, enum style style)
                 *vector_last(&table->row_styles) = style;
 }
 
+void table_link_cell(struct table_data *table, const char *path)
+{
+        if (!path || table->has_failed)
+                return;
+
+        if (vector_extend_to(&table->links, table->cells.count) < 0)
+                table->has_failed = true;
+        else
+                *vector_last(&table->links) = path;
+}
+
+const char *table_shorten(const struct table_data *table, const char *name)
+{
+        return table->short_names && !table->has_full_names
+                       ? short_names_find(table->short_names, name)
+                       : name;
+}
+
 void table_put_function(struct table_data *table, const char *name, bool is_inlined)
 {
+        const char *shown = table_shorten(table, name);
+
         table_put(table, COLUMN("function"), cell_text(name));
         table_put(table, COLUMN("inlined"), cell_boolean(is_inlined));
-        table_put(table, TEXT_COLUMN("function", SHOW_NAME),
-                  is_inlined ? table_format(table, "%s (inlined)", name) : cell_text(name));
+        table_put(table, TEXT_COLUMN("function", SHOW_FUNCTION),
+                  is_inlined ? table_format(table, "%s (inlined)", shown) : cell_text(shown));
 }
 
 struct cell table_format(struct table_data *table, const char *format, ...)
@@ -90,7 +112,7 @@ struct cell table_format(struct table_data *table, const char *format, ...)
 
 void table_clear_rows(struct table_data *table)
 {
-        table->row_count = table->cells.count = table->row_styles.count = 0;
+        table->row_count = table->cells.count = table->row_styles.count = table->links.count = 0;
 }
 
 struct cell table_cell(const struct table_data *table, size_t row, size_t column)

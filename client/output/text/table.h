@@ -16,22 +16,26 @@
 enum output_format {
         OUTPUT_TEXT,
         OUTPUT_JSON,
-        OUTPUT_CSV
+        OUTPUT_CSV,
+        OUTPUT_QUICKFIX, /* only where the rows are lines of source */
 };
 
 /* How a column looks in text. */
 enum column_look {
         SHOW_TEXT,
-        SHOW_NAME,    /* text that is cut in the middle if the terminal is narrow */
-        SHOW_SOURCE,  /* text with tabs, that is cut at its end */
-        SHOW_TREE,    /* the same without tabs; other names are cut before it is */
-        SHOW_COMMAND, /* a command line, that is cut so as to keep the file that it works on */
-        SHOW_NUMBER,  /* as it is, to the right */
+        SHOW_NAME,     /* text that is cut in the middle if the terminal is narrow */
+        SHOW_SOURCE,   /* text with tabs, that is cut at its end */
+        SHOW_FUNCTION, /* a function's name, which keeps its last part */
+        SHOW_TREE,     /* the same after the lines of a tree; other names are cut before it is */
+        SHOW_COMMAND,  /* a command line, that is cut so as to keep the file that it works on */
+        SHOW_NUMBER,   /* as it is, to the right */
         SHOW_COUNT,
         SHOW_SCALED,
         SHOW_BYTES,
         SHOW_PERCENT,
-        SHOW_BAR, /* of a percentage */
+        SHOW_BAR,     /* of a percentage */
+        SHOW_BAR_END, /* has no title: the bar before it goes on, more faintly, to this percentage
+                       */
         SHOW_SECONDS,
         SHOW_RATIO,
 };
@@ -72,11 +76,16 @@ struct cell cell_integer(uint64_t value);
 struct cell cell_real(double value);
 struct cell cell_text(const char *text);
 
+struct short_names;
+
 struct table_data {
         VECTOR(struct column) columns;
         VECTOR(struct cell) cells;
         byte_vector row_styles; /* as far as the last row that has one */
+        string_vector links;    /* by cell, as far as the last that has one: the path of a file */
+        const struct short_names *short_names; /* for the functions in text, or NULL */
         size_t row_count;
+        bool has_full_names;     /* text then cuts nothing */
         bool hides_zeroes;       /* in text */
         bool shows_null_columns; /* in text */
         bool has_failed;         /* memory ran out; writing it reports that */
@@ -89,6 +98,12 @@ void table_put(struct table_data *table, struct column column, struct cell cell)
 
 /* Colours the row that was added last. */
 void table_style_row(struct table_data *table, enum style style);
+
+/* Makes the cell that was put last a link to a file. `path` may be NULL. */
+void table_link_cell(struct table_data *table, const char *path);
+
+/* A function's name as the table's text has it. */
+const char *table_shorten(const struct table_data *table, const char *name);
 
 /* The columns `function` and `inlined`, which are one in text. */
 void table_put_function(struct table_data *table, const char *name, bool is_inlined);

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "client/output/text/command_line.h"
+#include "client/output/text/function_column.h"
 #include "client/output/text/table.h"
 #include "lib/base/numbers.h"
 #include "lib/base/text.h"
@@ -13,6 +14,8 @@ enum {
         BAR_WIDTH = 10,
         NARROWEST_NAME = 12,
         WIDEST_PADDING = 60,
+        WIDEST_FUNCTION_PADDING = 100,
+        WIDEST_ROW = 200, /* for the source beside a function, where no terminal sets a limit */
         TAB_WIDTH = 4
 };
 
@@ -20,6 +23,8 @@ struct layout {
         const struct table_data *table;
         string_vector texts; /* of the cells; NULL in a column that is left out */
         u64_vector widths;   /* 0 for a column that is left out */
+        size_t limit;        /* of a row's width, or 0 */
+        bool cuts_source;    /* though there is no limit */
         double longest_bar;
         struct arena arena;
 };
@@ -38,16 +43,35 @@ static double cell_number(struct cell cell)
         return cell.type == CELL_INTEGER ? (double)cell.integer : 0;
 }
 
-static const char *format_bar(struct layout *layout, double percent)
+static long bar_eighths(const struct layout *layout, double percent)
+{
+        return layout->longest_bar > 0
+                       ? lround(MAX(percent, 0) / layout->longest_bar * BAR_WIDTH * 8)
+                       : 0;
+}
+
+/* The faint part has no fractions of a character, and would leave a gap after one. */
+static const char *format_bar(struct layout *layout, double percent, double end_percent)
 {
         static const char *const eighths[] = { "", "▏", "▎", "▍", "▌", "▋", "▊", "▉" };
-        static const char whole[] = "██████████";
-        long length = layout->longest_bar > 0
-                              ? lround(MAX(percent, 0) / layout->longest_bar * BAR_WIDTH * 8)
-                              : 0;
+        static const char whole[] = "██████████", faint[] = "░░░░░░░░░░";
+        long length = bar_eighths(layout, percent);
+        long faint_count = (bar_eighths(layout, end_percent) + 4) / 8 - (length + 4) / 8;
 
-        return arena_printf(&layout->arena, "%.*s%s", (int)(length / 8 * strlen("█")), whole,
-                            eighths[length % 8]);
+        if (faint_count > 0)
+                length = (length + 4) / 8 * 8;
+        return arena_printf(&layout->arena, "%.*s%s%.*s", (int)(length / 8 * strlen("█")), whole,
+                            eighths[length % 8], (int)(MAX(faint_count, 0) * strlen("░")), faint);
+}
+
+/* `index` is that of a cell. */
+static double bar_end(const struct table_data *table, size_t index)
+{
+        size_t next = index % table->columns.count + 1;
+
+        return next < table->columns.count && table->columns.items[next].look == SHOW_BAR_END
+                       ? cell_number(table->cells.items[index + 1])
+                       : 0;
 }
 
 static const char *format_text(struct layout *layout, const char *text, enum column_look look)
@@ -65,8 +89,9 @@ static const char *format_text(struct layout *layout, const char *text, enum col
         return printable ? arena_strdup(&layout->arena, printable) : NULL;
 }
 
-static const char *format_cell(struct layout *layout, struct cell cell, enum column_look look)
+static const char *format_cell(struct layout *layout, size_t index, enum column_look look)
 {
+        struct cell cell = layout->table->cells.items[index];
         struct arena *arena = &layout->arena;
         double number = cell_number(cell);
 
@@ -78,6 +103,8 @@ static const char *format_cell(struct layout *layout, struct cell cell, enum col
                 bool is_amount = look > SHOW_NUMBER && look != SHOW_BAR;
                 return is_amount && !layout->table->hides_zeroes ? "-" : "";
         }
+        if (look == SHOW_BAR)
+                return format_bar(layout, number, bar_end(layout->table, index));
         if (number == 0 && layout->table->hides_zeroes)
                 return "";
 
@@ -90,8 +117,6 @@ static const char *format_cell(struct layout *layout, struct cell cell, enum col
                 return arena_strdup(arena, format_scaled(number, "B").text);
         case SHOW_PERCENT:
                 return arena_strdup(arena, format_percent(number).text);
-        case SHOW_BAR:
-                return format_bar(layout, number);
         case SHOW_SECONDS:
                 return arena_strdup(arena, format_seconds(number).text);
         case SHOW_RATIO:
@@ -112,13 +137,14 @@ static int format_column(struct layout *layout, size_t index)
         for (size_t i = index; i < table->cells.count; i += table->columns.count) {
                 has_values |= table->cells.items[i].type != CELL_NULL;
                 layout->longest_bar = MAX(layout->longest_bar, cell_number(table->cells.items[i]));
+                layout->longest_bar = MAX(layout->longest_bar, bar_end(table, i));
         }
         if (!column->title || !has_values)
                 return 0;
 
         size_t width = MAX(text_width(column->title), 1);
         for (size_t i = index; i < table->cells.count; i += table->columns.count) {
-                layout->texts.items[i] = format_cell(layout, table->cells.items[i], column->look);
+                layout->texts.items[i] = format_cell(layout, i, column->look);
                 if (!layout->texts.items[i])
                         return -ENOMEM;
                 width = MAX(width, text_width(layout->texts.items[i]));
@@ -142,6 +168,8 @@ static size_t name_shares(enum column_look look)
 {
         if (look == SHOW_TREE)
                 return 3;
+        if (look == SHOW_FUNCTION)
+                return 2;
         return look == SHOW_NAME || look == SHOW_SOURCE || look == SHOW_COMMAND;
 }
 
@@ -185,6 +213,29 @@ static void fit(struct layout *layout, size_t limit)
         drop_columns(layout, limit, SHOW_SECONDS);
         drop_columns(layout, limit, SHOW_TEXT);
         narrow_names(layout, limit, NARROWEST_NAME / 4);
+        narrow_names(layout, limit, NARROWEST_NAME / 6);
+}
+
+static bool has_functions(const struct column *column)
+{
+        return column->look == SHOW_FUNCTION || column->look == SHOW_TREE;
+}
+
+static int fit_functions(struct layout *layout, size_t index)
+{
+        _cleanup_vector_ string_vector texts = { 0 };
+        size_t step = layout->widths.count;
+
+        for (size_t i = index; i < layout->texts.count; i += step)
+                if (vector_push(&texts, layout->texts.items[i]) < 0)
+                        return -ENOMEM;
+        if (function_column_fit(&texts, layout->widths.items[index], layout->table->short_names,
+                                &layout->arena) < 0)
+                return -ENOMEM;
+
+        for (size_t row = 0; row < texts.count; row++)
+                layout->texts.items[row * step + index] = texts.items[row];
+        return 0;
 }
 
 /* Where to start a command line so that its file shows within `width`. */
@@ -218,10 +269,8 @@ static void write_cut(FILE *file, const char *text, size_t width, enum column_lo
 
         size_t tail_width = look == SHOW_NAME ? (width - 1) / 2 : 0;
         size_t head = text_fit(text, width - 1 - tail_width);
-        const char *tail = text + text_fit(text, text_width(text) - tail_width);
+        const char *tail = text_fit_end(text, tail_width);
 
-        while (text_width(tail) > tail_width)
-                text_next_character(&tail);
         _cleanup_free_ char *cut = text_format("%.*s…%s", (int)head, text, tail);
         fprintf(file, "%s%*s", cut ?: "", (int)(width - text_width(cut ?: "")), "");
 }
@@ -236,11 +285,35 @@ static enum style style_of(const struct layout *layout, size_t row, size_t index
         return cell_number(table_cell(table, row, index)) >= hot_pct ? STYLE_HOT : STYLE_WARM;
 }
 
+/* `link` is a path, or NULL. `room` is 0 for text that is not to be cut. */
+static void write_cell(const struct terminal *terminal, const char *text, const char *link,
+                       size_t room, enum column_look look)
+{
+        bool is_link = terminal_begin_link(terminal, link);
+
+        if (room && text_width(text) > room)
+                write_cut(terminal->file, text, room, look);
+        else
+                fputs(text, terminal->file);
+        if (is_link)
+                terminal_end_link(terminal);
+}
+
+/* For a cell that begins at `position`. */
+static size_t find_room(const struct layout *layout, size_t index, size_t position)
+{
+        if (layout->limit)
+                return layout->widths.items[index];
+        if (layout->cuts_source && layout->table->columns.items[index].look == SHOW_SOURCE)
+                return WIDEST_ROW - MIN(position, WIDEST_ROW - NARROWEST_NAME);
+        return 0;
+}
+
 /* Line 0 has the titles. Spaces are held back until text follows them. */
 static void write_line(const struct layout *layout, const struct terminal *terminal, size_t line)
 {
         const struct table_data *table = layout->table;
-        size_t spaces = 0;
+        size_t spaces = 0, position = 0;
 
         for (size_t i = 0; i < table->columns.count; i++) {
                 size_t width = layout->widths.items[i];
@@ -248,8 +321,10 @@ static void write_line(const struct layout *layout, const struct terminal *termi
                         continue;
 
                 enum column_look look = table->columns.items[i].look;
-                const char *text = line ? layout->texts.items[(line - 1) * table->columns.count + i]
-                                        : table->columns.items[i].title;
+                size_t cell = (line - 1) * table->columns.count + i;
+                const char *text = line ? layout->texts.items[cell] : table->columns.items[i].title;
+                const char *link =
+                        line && cell < table->links.count ? table->links.items[cell] : NULL;
                 size_t needed = text_width(text), spare = width - MIN(needed, width);
                 size_t before = look >= SHOW_NUMBER && look != SHOW_BAR ? spare : 0;
                 enum style style = line ? style_of(layout, line - 1, i) : STYLE_BOLD;
@@ -260,21 +335,36 @@ static void write_line(const struct layout *layout, const struct terminal *termi
                         spaces = 0;
                         if (style != STYLE_PLAIN)
                                 terminal_style(terminal, style);
-                        if (needed > width && terminal->width)
-                                write_cut(terminal->file, text, width, look);
-                        else
-                                fputs(text, terminal->file);
+                        write_cell(terminal, text, link, find_room(layout, i, position), look);
                         if (style != STYLE_PLAIN)
                                 terminal_style(terminal, STYLE_PLAIN);
                 }
                 spaces += spare - before + GAP;
+                position += MAX(needed, width) + GAP;
         }
         fputc('\n', terminal->file);
 }
 
+/* Without a limit no name is cut, and a very long one pushes the rest of its own line. */
+static void fit_without_limit(struct layout *layout)
+{
+        const struct table_data *table = layout->table;
+
+        for (size_t i = 0; i < table->columns.count; i++) {
+                bool is_function = has_functions(&table->columns.items[i]);
+
+                layout->widths.items[i] =
+                        MIN(layout->widths.items[i],
+                            is_function ? WIDEST_FUNCTION_PADDING : WIDEST_PADDING);
+                layout->cuts_source |= is_function && !table->has_full_names;
+        }
+}
+
 int table_write_text(const struct table_data *table, const struct terminal *terminal)
 {
-        _cleanup_(layout_free) struct layout layout = { .table = table };
+        _cleanup_(layout_free) struct layout layout = {
+                .table = table, .limit = table->has_full_names ? 0 : terminal->width
+        };
         if (table->has_failed || vector_extend_to(&layout.texts, table->cells.count) < 0 ||
             vector_extend_to(&layout.widths, table->columns.count) < 0)
                 return -ENOMEM;
@@ -285,12 +375,15 @@ int table_write_text(const struct table_data *table, const struct terminal *term
                         return r;
         }
 
-        /* Without a limit nothing is cut, and a very long name pushes the rest of its own line. */
-        if (terminal->width)
-                fit(&layout, terminal->width);
+        if (layout.limit)
+                fit(&layout, layout.limit);
         else
-                vector_foreach(width, &layout.widths)
-                        *width = MIN(*width, WIDEST_PADDING);
+                fit_without_limit(&layout);
+
+        for (size_t i = 0; layout.limit && i < table->columns.count; i++)
+                if (has_functions(&table->columns.items[i]) && layout.widths.items[i] &&
+                    fit_functions(&layout, i) < 0)
+                        return -ENOMEM;
 
         for (size_t line = 0; table->row_count > 0 && line <= table->row_count; line++)
                 write_line(&layout, terminal, line);

@@ -1,15 +1,49 @@
 #include "client/output/text/terminal.h"
 
+#include <ctype.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
-#include <wchar.h>
 
 #include "lib/base/log.h"
 #include "lib/base/parse.h"
 #include "lib/base/text.h"
+
+/* No query tells whether a terminal has OSC 8, and some that lack it print the sequence. */
+static bool knows_links(void)
+{
+        static const struct {
+                const char *variable, *start;
+        } signs[] = {
+                { "VTE_VERSION", "" },
+                { "KONSOLE_VERSION", "" },
+                { "WT_SESSION", "" },
+                { "TERM_PROGRAM", "iTerm" },
+                { "TERM_PROGRAM", "WezTerm" },
+                { "TERM_PROGRAM", "vscode" },
+                { "TERM", "xterm-kitty" },
+                { "TERM", "xterm-ghostty" },
+                { "TERM", "foot" },
+                { "TERM", "alacritty" },
+        };
+        const char *choice = getenv("HOTLINE_LINKS");
+
+        if (choice && choice[0])
+                return !text_equal(choice, "0");
+        if (text_after(getenv("TERM") ?: "", "screen"))
+                return false;
+
+        for (size_t i = 0; i < ARRAY_SIZE(signs); i++) {
+                const char *value = getenv(signs[i].variable);
+                if (value && text_after(value, signs[i].start))
+                        return true;
+        }
+        return false;
+}
 
 struct terminal terminal_of(FILE *file)
 {
@@ -25,10 +59,12 @@ struct terminal terminal_of(FILE *file)
                 log_ignored(parse_unsigned(columns, UINT16_MAX, &width), /* err= */ NULL,
                             "reading COLUMNS");
 
+        bool has_colour =
+                is_terminal && !(no_colour && no_colour[0]) && !(kind && text_equal(kind, "dumb"));
         return (struct terminal){ .file = file,
                                   .width = width,
-                                  .has_colour = is_terminal && !(no_colour && no_colour[0]) &&
-                                                !(kind && text_equal(kind, "dumb")) };
+                                  .has_colour = has_colour,
+                                  .has_links = has_colour && knows_links() };
 }
 
 static const char *pager_command(void)
@@ -78,6 +114,7 @@ struct terminal terminal_open_paged(void)
         signal(SIGPIPE, SIG_IGN);
         signal(SIGINT, SIG_IGN);
         terminal.pager = pid;
+        terminal.has_links &= strstr(pager, "less") != NULL;
         return terminal;
 }
 
@@ -105,37 +142,56 @@ void terminal_style(const struct terminal *terminal, enum style style)
                 fprintf(terminal->file, "\033[%sm", codes[style]);
 }
 
-static size_t character_width(uint32_t character)
+bool terminal_begin_link(const struct terminal *terminal, const char *path)
 {
-        int width = character < 0x80 ? 1 : wcwidth((wchar_t)character);
-        return width < 0 ? 1 : width;
+        char host[HOST_NAME_MAX + 1] = "";
+        struct stat status;
+
+        if (!terminal->has_links || !path || path[0] != '/' || stat(path, &status) < 0 ||
+            !S_ISREG(status.st_mode) || gethostname(host, sizeof(host)) < 0)
+                return false;
+
+        fprintf(terminal->file, "\033]8;;file://%s", host);
+        for (const unsigned char *p = (const unsigned char *)path; *p; p++)
+                if (*p < 0x80 && (isalnum(*p) || strchr("/._-", *p)))
+                        fputc(*p, terminal->file);
+                else
+                        fprintf(terminal->file, "%%%02X", *p);
+        fputs("\033\\", terminal->file);
+        return true;
 }
 
-size_t text_width(const char *text)
+void terminal_end_link(const struct terminal *terminal)
 {
-        size_t width = 0;
-
-        while (*text)
-                width += character_width(text_next_character(&text));
-        return width;
+        fputs("\033]8;;\033\\", terminal->file);
 }
 
-size_t text_fit(const char *text, size_t width)
-{
-        const char *end = text;
+enum {
+        NARROWEST_LINE = 20,
+        WRAP_INDENT = 2,
+};
 
-        for (const char *next = text; *next; end = next) {
-                size_t needed = character_width(text_next_character(&next));
-                if (needed > width)
-                        break;
-                width -= needed;
-        }
-        return end - text;
+/* The bytes of `rest` that go on one line. */
+static size_t wrap(const char *rest, size_t width, size_t margin)
+{
+        size_t length = width ? text_fit(rest, MAX(width, NARROWEST_LINE) - margin) : strlen(rest);
+        const char *space = rest[length] ? memrchr(rest, ' ', length + 1) : NULL;
+
+        return space && space > rest ? (size_t)(space - rest) : length;
+}
+
+size_t terminal_count_lines(size_t width, const char *text)
+{
+        _cleanup_free_ char *printable = text_printable(text);
+        size_t count = 0;
+
+        for (const char *rest = printable ?: ""; *rest; rest += strspn(rest, " "))
+                rest += wrap(rest, width, count++ ? WRAP_INDENT : 0);
+        return count;
 }
 
 void terminal_line(const struct terminal *terminal, enum style style, const char *format, ...)
 {
-        const size_t narrowest = 20, indent = 2;
         _cleanup_free_ char *raw = NULL;
         va_list arguments;
 
@@ -150,13 +206,8 @@ void terminal_line(const struct terminal *terminal, enum style style, const char
 
         const char *rest = text;
         do {
-                size_t margin = rest == text ? 0 : indent;
-                size_t length = terminal->width
-                                        ? text_fit(rest, MAX(terminal->width, narrowest) - margin)
-                                        : strlen(rest);
-                const char *space = rest[length] ? memrchr(rest, ' ', length + 1) : NULL;
-                if (space && space > rest)
-                        length = space - rest;
+                size_t margin = rest == text ? 0 : WRAP_INDENT;
+                size_t length = wrap(rest, terminal->width, margin);
 
                 terminal_style(terminal, style);
                 fprintf(terminal->file, "%*s%.*s", (int)margin, "", (int)length, rest);

@@ -4,11 +4,13 @@
 #include <sys/types.h>
 
 #include "lib/base/error.h"
+#include "lib/base/text_width.h"
 
 struct terminal {
         FILE *file;
         size_t width; /* 0 for no limit */
         bool has_colour;
+        bool has_links;
         pid_t pager;
 };
 
@@ -36,8 +38,10 @@ void terminal_style(const struct terminal *terminal, enum style style);
 void terminal_line(const struct terminal *terminal, enum style style, const char *format, ...)
         _printf_(3, 4);
 
-/* The width in columns. Here and in text_fit(), `text` is valid UTF-8 without controls. */
-size_t text_width(const char *text);
+/* How many lines terminal_line() makes of the text, on a terminal of this width. */
+size_t terminal_count_lines(size_t width, const char *text);
 
-/* The number of bytes from the start that fit in `width`. */
-size_t text_fit(const char *text, size_t width);
+/* What is written between these two is a link to the file, if the terminal has links and the file
+ * is on this machine. The first returns whether the second is needed. `path` may be NULL. */
+bool terminal_begin_link(const struct terminal *terminal, const char *path);
+void terminal_end_link(const struct terminal *terminal);

@@ -1,3 +1,4 @@
+#include "client/output/text/cost_row.h"
 #include "client/output/text/heading.h"
 #include "client/output/text/threads_view.h"
 #include "lib/base/clock.h"
@@ -333,6 +334,8 @@ static int write_path(const struct view *view)
         for (size_t i = 0; i < rows.count; i++) {
                 const struct path_row *row = &rows.items[i];
                 const char *function = session->functions.items[row->function_id].name;
+
+                table_use_names_of(&table, view->timeline->profile);
                 bool is_minor = i >= MOST_PATH_ROWS || row->ns < path->total_ns / 500;
 
                 if (is_minor && view->limit != SIZE_MAX)
@@ -349,8 +352,8 @@ static int write_path(const struct view *view)
                                      : cell_text("[not selected]"));
                 table_put(&table, COLUMN(NULL, "state", SHOW_TEXT),
                           cell_text(thread_state_name(row->state)));
-                table_put(&table, COLUMN(NULL, "function", SHOW_NAME),
-                          cell_text(function ?: "[not sampled]"));
+                table_put(&table, COLUMN(NULL, "function", SHOW_FUNCTION),
+                          cell_text(table_shorten(&table, function) ?: "[not sampled]"));
         }
         return write_table(view, &table, /* all_rows= */ 0);
 }
@@ -404,7 +407,8 @@ int threads_view_write_text(const struct threads *threads, size_t limit,
         double wall_s = seconds(span_ns(timeline->range));
         double known_cpu_s = seconds(state_times_on_cpu(&threads->times));
 
-        heading_write(timeline->profile, terminal);
+        heading_write_as(timeline->profile, (struct heading_style){ .more_notes = &threads->notes },
+                         terminal);
         if (timeline->order.count == 0) {
                 terminal_line(terminal, STYLE_PLAIN, "no thread was alive there");
                 return 0;
@@ -419,8 +423,6 @@ int threads_view_write_text(const struct threads *threads, size_t limit,
         if (r < 0)
                 return r;
 
-        vector_foreach(note, &threads->notes)
-                terminal_line(terminal, STYLE_WARM, "note: %s", *note);
         vector_foreach(finding, &threads->findings)
                 terminal_line(terminal, STYLE_BOLD, "finding: %s", finding->text);
         if (threads->findings.count == 0)

@@ -59,9 +59,11 @@ static struct cell draw_branch(struct drawing *drawing, uint32_t index)
         if (stays && node->level > 1)
                 stpcpy(end, "↳ ");
 
-        return table_format(drawing->table, "%s%s%s", lines,
-                            session_function_name(drawing->profile->session, node->function_id),
-                            node->is_inlined ? " (inlined)" : "");
+        return table_format(
+                drawing->table, "%s%s%s", lines,
+                table_shorten(drawing->table,
+                              session_function_name(drawing->profile->session, node->function_id)),
+                node->is_inlined ? " (inlined)" : "");
 }
 
 static void add_node(struct drawing *drawing, uint32_t index, bool is_text)
@@ -127,6 +129,7 @@ int tree_table_fill(struct table_data *table, const struct profile *profile,
                 return -ENOMEM;
 
         table->hides_zeroes = true;
+        table_use_names_of(table, profile);
         for (uint32_t index = 0; (index = call_tree_next(tree, index));)
                 add_node(&drawing, index, format == OUTPUT_TEXT);
         if (table->row_count == 0) {

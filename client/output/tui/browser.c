@@ -148,6 +148,10 @@ static int rebuild_profile(struct browser *browser, struct error *err)
         if (r < 0)
                 return r;
 
+        r = trust_note_own_code(&browser->profile->trust, session, browser->filter);
+        if (r < 0)
+                return r;
+
         return rebuild_sheet(browser);
 }
 
@@ -385,6 +389,9 @@ int browser_press(struct browser *browser, uint32_t key, struct error *err)
                 return rebuild_sheet(browser);
         case 'w':
                 browser->shows_recent = browser->window_ns && !browser->shows_recent;
+                return rebuild_profile(browser, err);
+        case 'm':
+                browser->filter->is_mine = !browser->filter->is_mine;
                 return rebuild_profile(browser, err);
         case ' ':
                 browser->is_frozen = feed_is_live(browser->feed) && !browser->is_frozen;

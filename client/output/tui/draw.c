@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <stdarg.h>
 
+#include "client/output/text/brief_notes.h"
 #include "client/output/text/heading.h"
 #include "lib/base/clock.h"
 #include "lib/base/numbers.h"
@@ -78,15 +79,20 @@ static void draw_heading(struct pen *pen, const struct browser *browser)
 
         bool is_doubtful =
                 trust_has_losses(&profile->trust) || profile->trust.complete_pct < doubtful_pct;
-        put(pen, is_doubtful ? STYLE_WARM : STYLE_PLAIN, /* is_reversed= */ false, " %s%s%s",
-            heading_trust(&profile->trust).text, filter_selects(filter) ? "; filtered" : "",
-            matching);
+        put(pen, is_doubtful ? STYLE_WARM : STYLE_PLAIN, /* is_reversed= */ false, " %s%s%s%s",
+            heading_trust(&profile->trust).text, filter->is_mine ? "; only your code" : "",
+            filter_selects(filter) ? "; filtered" : "", matching);
+}
+
+static size_t note_width(const struct pen *pen)
+{
+        return MAX(screen_width(pen->screen), 20) - 3;
 }
 
 /* Breaks notes between words, and stops short of the line `end`. */
 static void draw_notes(struct pen *pen, const string_vector *notes, size_t end)
 {
-        size_t width = MAX(screen_width(pen->screen), 20) - 3;
+        size_t width = note_width(pen);
 
         vector_foreach(note, notes) {
                 _cleanup_free_ char *raw = text_format("note: %s", *note);
@@ -103,6 +109,18 @@ static void draw_notes(struct pen *pen, const string_vector *notes, size_t end)
                         rest += length + strspn(rest + length, " ");
                 }
         }
+}
+
+static int draw_brief_notes(struct pen *pen, const string_vector *notes, size_t end)
+{
+        _cleanup_(brief_notes_free) struct brief_notes brief = { 0 };
+
+        int r = brief_notes_choose(notes, note_width(pen), "on the help page", &brief);
+        if (r < 0)
+                return r;
+
+        draw_notes(pen, &brief.lines, end);
+        return 0;
 }
 
 /* The names of the sheets that led to this one. If they do not fit, the first are left out. */
@@ -180,8 +198,8 @@ static void draw_keys(struct pen *pen, const struct browser *browser)
         static const char *const keys[] = {
                 [SHEET_PROGRAMS] = "Enter modules  p processes  f functions  / search",
                 [SHEET_PROCESSES] = "Enter modules  p programs  f functions  / search",
-                [SHEET_MODULES] = "Enter functions  Esc back  / search",
-                [SHEET_FUNCTIONS] = "Enter source  Esc back  c callers  / search",
+                [SHEET_MODULES] = "Enter functions  Esc back  m mine  / search",
+                [SHEET_FUNCTIONS] = "Enter source  Esc back  c callers  m mine  / search",
                 [SHEET_SOURCE] = "Enter assembly  Esc back  c callers  Tab next hottest",
                 [SHEET_ASSEMBLY] = "Enter follow call  Esc back  Tab next hottest",
                 [SHEET_CALLERS] = "Enter source  Esc back  c its callers",
@@ -214,9 +232,12 @@ int draw(struct browser *browser, struct screen *screen)
         screen_begin(screen);
         if (height >= LOWEST_WITH_HEADING) {
                 draw_heading(&pen, browser);
-                if (sheet_is_list(kind))
-                        draw_notes(&pen, &browser->profile->trust.notes,
-                                   pen.line + height / ROWS_FOR_EACH_NOTE - 1);
+                if (sheet_is_list(kind)) {
+                        r = draw_brief_notes(&pen, &browser->profile->trust.notes,
+                                             pen.line + height / ROWS_FOR_EACH_NOTE - 1);
+                        if (r < 0)
+                                return r;
+                }
                 draw_path(&pen, browser);
                 draw_notes(&pen, &browser->sheet.notes, pen.line + height / ROWS_FOR_EACH_NOTE);
         }

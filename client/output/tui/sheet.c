@@ -10,6 +10,7 @@
 #include "query/profile/stack_costs.h"
 #include "query/views/annotation.h"
 #include "query/views/call_graph.h"
+#include "query/views/function_names.h"
 
 enum {
         LONGEST_LIST = 5000
@@ -142,6 +143,7 @@ static struct sheet_row describe_listed(struct builder *builder, const struct ta
                 row.next = topic_of_function(row.next, SHEET_SOURCE, session,
                                              function_of(builder, listed));
                 row.key = row.next.function;
+                row.name = name_as_shown(&builder->profile, row.name);
         }
         return row;
 }
@@ -313,7 +315,8 @@ static int build_assembly(struct builder *builder, struct error *err)
                 if (instruction && instruction->target_function_id) {
                         uint32_t target_id = instruction->target_function_id;
 
-                        row.name = builder->session->functions.items[target_id].name;
+                        row.name = name_as_shown(&builder->profile,
+                                                 builder->session->functions.items[target_id].name);
                         row.next = topic_of_function(builder->request->topic, SHEET_SOURCE,
                                                      builder->session, target_id);
                 }
@@ -326,8 +329,8 @@ static void add_relative(struct builder *builder, const struct call_graph_node *
                          const char *relation, const struct cost *cost, bool is_inlined)
 {
         const struct session *session = builder->session;
-        const char *name = node->function_id ? session->functions.items[node->function_id].name
-                                             : "[truncated]";
+        const char *name =
+                name_as_shown(&builder->profile, session_function_name(session, node->function_id));
         struct table_data *table = &builder->out->table;
         struct cost_row costs = { .profile = &builder->profile, .total = cost };
         struct sheet_row row = { .weight = cost->weight,
@@ -345,7 +348,7 @@ static void add_relative(struct builder *builder, const struct call_graph_node *
         cost_row_put_percent(table, &costs, COST_TOTAL, "total");
         cost_row_put_bar(table, &costs, COST_TOTAL, /* is_shown= */ true);
         table_put(table, TEXT_COLUMN("", SHOW_TEXT), cell_text(relation));
-        table_put(table, TEXT_COLUMN("function", SHOW_NAME),
+        table_put(table, TEXT_COLUMN("function", SHOW_FUNCTION),
                   table_format(table, "%s%s%s", relation[0] ? "  " : "", name,
                                is_inlined ? " (inlined)" : ""));
         table_put(table, TEXT_COLUMN("module", SHOW_NAME),
@@ -389,6 +392,7 @@ static int build_help(struct builder *builder)
                 { "Up, Down, k, j", "move; so do Page Up, Page Down, Home and End" },
                 { "p", "on the first page: sum processes by name, or list each" },
                 { "f", "all functions, of every process or of the one you are in" },
+                { "m", "only your own code, with the cost of what it calls; or all code" },
                 { "c", "the callers and callees of a function" },
                 { "a", "the assembly of a function" },
                 { "Tab", "the next hottest line or instruction" },

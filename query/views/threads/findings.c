@@ -6,6 +6,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
+#include "query/views/function_names.h"
 #include "query/views/threads/threads.h"
 
 enum {
@@ -70,7 +71,9 @@ static _printf_(4, 5) int add(struct threads *threads, enum finding_kind kind, u
 
 static const char *function_name(const struct threads *threads, uint32_t id)
 {
-        return threads->timeline.profile->session->functions.items[id].name;
+        const struct profile *profile = threads->timeline.profile;
+
+        return name_as_shown(profile, profile->session->functions.items[id].name);
 }
 
 /* Other work on the machine makes the wall time longer, but no finding less true. */

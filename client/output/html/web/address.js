@@ -72,6 +72,7 @@ function parseFragment(contents, tabIds, fragment) {
   return {
     tab: tabIds.includes(tab) ? tab : tabIds[0],
     measure: measures.find(({ name }) => name === get("measure"))?.name ?? contents.firstMeasure,
+    isMine: parameters.has("mine") ? get("mine") !== "0" : contents.own.isChosen,
     range: parseRange(get("time")),
     scope: readScope(),
     search: get("search"),
@@ -95,13 +96,14 @@ function parseFragment(contents, tabIds, fragment) {
  * @param {Contents} contents
  * @param {State} state
  */
-function formatFragment({ functions, files, processes, firstMeasure }, state) {
+function formatFragment({ functions, files, processes, firstMeasure, own }, state) {
   const { range, scope, spot, branches, view, slice } = state;
   /** @param {boolean} isOpen */
   const listBranches = (isOpen) => Object.keys(branches).filter((key) => branches[key] === isOpen);
 
   const parameters = {
     measure: state.measure !== firstMeasure && state.measure,
+    mine: state.isMine !== own.isChosen && String(Number(state.isMine)),
     time: range && formatRange(range),
     program: scope && "program" in scope && scope.program,
     process: scope && "process" in scope && processes[scope.process].key,

@@ -1,7 +1,7 @@
 // What the reader has chosen, and what follows from it.
 
 import { showFailure } from "./heading.js";
-import { TRUNCATED, aliasesOf, loadProfile } from "./profile.js";
+import { TRUNCATED, loadProfile, otherNamesOf } from "./profile.js";
 import { Slice } from "./slice.js";
 import { tallyModules } from "./tally.js";
 
@@ -12,6 +12,7 @@ import { tallyModules } from "./tally.js";
  * @typedef {object} State All of it is in the address. A field is replaced, and never changed.
  * @property {string} tab
  * @property {string} measure
+ * @property {boolean} isMine Only the user's own code is shown.
  * @property {TimeRange | null} range
  * @property {import("./slice.js").Scope | null} scope
  * @property {string} search
@@ -66,7 +67,7 @@ function compileSearch(search) {
  */
 function findFunctions({ functions, modules }, matches) {
   const found = Uint8Array.from(functions, (row) =>
-    Number(matches(row.name) || aliasesOf(row).some(matches))
+    Number(matches(row.name) || otherNamesOf(row).some(matches))
   );
   if (found.includes(1)) return found;
 
@@ -158,12 +159,20 @@ export class App {
     this.refresh();
   }
 
+  /**
+   * @param {Profile} profile
+   * @private
+   */
+  isChosen({ measure, isMine }) {
+    return measure.name === this.state.measure && isMine === this.state.isMine;
+  }
+
   /** @private */
-  async changeMeasure() {
-    const profile = await loadProfile(this.profile, this.state.measure);
+  async changeProfile() {
+    const profile = await loadProfile(this.profile.contents, this.state);
 
     // The reader may have gone on in the meantime.
-    if (profile.measure.name !== this.state.measure) return;
+    if (!this.isChosen(profile)) return;
     this.profile = profile;
     this.slice = this.everything = new Slice(profile, null, null);
     this.refresh();
@@ -171,11 +180,11 @@ export class App {
 
   /** Works out what follows from the state, and draws it. */
   refresh() {
-    const { measure, range, scope, search } = this.state;
+    const { range, scope, search } = this.state;
 
-    if (measure !== this.profile.measure.name) {
+    if (!this.isChosen(this.profile)) {
       document.body.dataset.state = "loading";
-      this.changeMeasure().catch(showFailure);
+      this.changeProfile().catch(showFailure);
       return;
     }
     if (range !== this.slice.range || scope !== this.slice.scope)

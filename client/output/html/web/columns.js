@@ -11,7 +11,7 @@ import {
   spellControls,
 } from "./format.js";
 import { highlight } from "./highlight.js";
-import { aliasesOf } from "./profile.js";
+import { otherNamesOf, shortNameOf } from "./profile.js";
 
 /**
  * @typedef {import("./app.js").App} App
@@ -64,6 +64,17 @@ export function idColumn(key, title, value) {
  */
 export function makeTail(text, classes = "") {
   return make(`span.label.tail${classes}`, {}, make("bdi", { dir: "ltr" }, text));
+}
+
+/**
+ * A function's short name, which keeps its last part where it does not fit.
+ * @param {import("./profile.js").FunctionRow} row
+ */
+export function makeFunctionLabel(row) {
+  const label = row.lastPart ? makeTail(shortNameOf(row)) : make("span.label", {}, shortNameOf(row));
+
+  if (row.shortName) label.title = row.name;
+  return label;
 }
 
 /**
@@ -147,10 +158,10 @@ export function functionColumn(app) {
     title: "Function",
     kind: "name",
     value: (row) => functions[row.function].name,
-    aliases: (row) => aliasesOf(functions[row.function]),
+    aliases: (row) => otherNamesOf(functions[row.function]),
     render: (row) => [
       make(`span.dot.${app.colourOf(row.function)}`),
-      make("span.label", {}, functions[row.function].name),
+      makeFunctionLabel(functions[row.function]),
       row.isInlined && make("span.tag", {}, "inlined"),
     ],
   };

@@ -5,12 +5,15 @@ import { clamp, fill, make, makeButton, onKeys, targetOf } from "./dom.js";
 import { layOutFlames } from "./flame_layout.js";
 import { formatCount, formatFixed, formatPercent } from "./format.js";
 import { hashText } from "./hash.js";
+import { shortNameOf } from "./profile.js";
 import { costThrough } from "./tally.js";
 import { hideTooltip, showTooltip } from "./tooltip.js";
 
 const NARROWEST_FRAME_PX = 3;
 const NARROWEST_LABEL_PX = 28;
 const NARROWEST_SHARE_PX = 160;
+const SHARE_PX = 50;
+const CHARACTER_PX = 6.5;
 
 /**
  * From -1 to 1, so that a function has the same shade of its module's colour everywhere.
@@ -148,6 +151,18 @@ class FlameView {
     return branch.parent ? this.app.profile.functions[branch.function].name : "all";
   }
 
+  /**
+   * @param {Branch} branch
+   * @param {number} pixels
+   */
+  labelOf(branch, pixels) {
+    if (!branch.parent) return this.nameOf(branch);
+
+    const row = this.app.profile.functions[branch.function];
+    const room = (pixels - (pixels >= NARROWEST_SHARE_PX ? SHARE_PX : 0)) / CHARACTER_PX;
+    return row.lastPart && shortNameOf(row).length > room ? `…${row.lastPart}` : shortNameOf(row);
+  }
+
   /** @param {import("./cost.js").Cost} cost */
   costText(cost) {
     const { slice } = this.app;
@@ -194,7 +209,7 @@ class FlameView {
         "aria-label": name,
         style: `${placeStyle(frame)};--shade:${shadeOf(name)}`,
       },
-      pixels >= NARROWEST_LABEL_PX && make("span.label", {}, name),
+      pixels >= NARROWEST_LABEL_PX && make("span.label", {}, this.labelOf(branch, pixels)),
       pixels >= NARROWEST_SHARE_PX &&
         make("span.figure", {}, formatPercent(app.slice.percent(branch.total)))
     );

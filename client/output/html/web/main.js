@@ -71,6 +71,12 @@ function setUpSearch(app, tabBar) {
   });
 }
 
+/** @param {App} app */
+function setUpMine(app) {
+  byId("mine").addEventListener("click", () => app.update({ isMine: !app.state.isMine }));
+  app.listeners.push(() => byId("mine").setAttribute("aria-pressed", String(app.state.isMine)));
+}
+
 /**
  * Clears the zoom, or else the search, or else the selection, wherever the focus is.
  * @param {App} app
@@ -109,6 +115,7 @@ function setUpShortcuts(app, tabBar) {
     m: shortcut(() =>
       app.update({ measure: names[(names.indexOf(app.state.measure) + 1) % names.length] })
     ),
+    o: shortcut(() => byId("mine").click()),
     t: shortcut(() => byId("plot").focus()),
     "/": shortcut(() => byId("search").focus()),
     "?": shortcut(() => help.showModal()),
@@ -124,12 +131,14 @@ async function start() {
     contents,
     tabs.map(({ id }) => id)
   );
-  const app = new App(await loadProfile(contents, contents.firstMeasure), address);
+  const first = await loadProfile(contents, { measure: contents.firstMeasure, isMine: false });
+  const app = new App(first, address);
   const timeline = new Timeline(app);
   const tabBar = new TabBar(app, tabs);
 
   byId("data").remove();
   setUpMeasures(app);
+  setUpMine(app);
   app.listeners.push(
     () => drawHeading(app),
     () => timeline.draw(),

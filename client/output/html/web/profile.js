@@ -1,6 +1,7 @@
 // What page_data.c embeds. In every list an id is an index, and row 0 stands for none.
 
 import { hashText } from "./hash.js";
+import { foldIntoOwnCode } from "./own.js";
 import { Schedule } from "./schedule_data.js";
 import { unpack, unpackIds, unpackSteps } from "./unpack.js";
 
@@ -62,7 +63,10 @@ import { unpack, unpackIds, unpackSteps } from "./unpack.js";
  * @property {number} largestError
  *
  * @typedef {{name: string, module: number, file: number, line: number, key: string,
- *   aliases: ?string}} FunctionRow Its other names, a line each.
+ *   aliases: ?string, shortName?: string, lastPart?: string}} FunctionRow Its other names are a
+ *   line each. The last two are missing where they would repeat the one before.
+ * @typedef {{isChosen: boolean, note: ?string, shownStacks: string, elsewherePct: number,
+ *   calledPct: number}} OwnCode Whether the page opens at --mine, and the words and limits for that.
  * @typedef {{name: string, path: ?string, isKernel: boolean, isFile: boolean, script: ?string}}
  *   ModuleRow
  * @typedef {{path: string, isNewer: boolean, guessedPath: string, lines: Map<number, string>,
@@ -86,7 +90,7 @@ import { unpack, unpackIds, unpackSteps } from "./unpack.js";
  * @typedef {{count: number} & Record<string, string>} PackedTable
  *
  * @typedef {Awaited<ReturnType<typeof loadContents>>} Contents
- * @typedef {Awaited<ReturnType<typeof loadProfile>>} Profile
+ * @typedef {Awaited<ReturnType<typeof loadMeasure>>} Profile
  * @typedef {Awaited<ReturnType<typeof loadSamples>>} Samples
  */
 
@@ -96,8 +100,17 @@ export const ROOT_CALL = 0;
 /** The function, of location 0, that stands above each stack which does not reach its root. */
 export const TRUNCATED = 0;
 
+/**
+ * What else a search finds a function by.
+ * @param {FunctionRow} row
+ */
+export const otherNamesOf = ({ aliases, shortName }) => [
+  ...(aliases?.split("\n") ?? []),
+  ...(shortName ? [shortName] : []),
+];
+
 /** @param {FunctionRow} row */
-export const aliasesOf = (row) => row.aliases?.split("\n") ?? [];
+export const shortNameOf = (row) => row.shortName ?? row.name;
 
 /**
  * The steps of all stacks, as a tree in preorder: a call and all under it run up to its `end`.
@@ -121,10 +134,10 @@ async function loadCalls(table) {
 
 /** @param {PackedTable} table */
 async function loadLocations(table) {
-  const [functions, file, line, inlined] = await Promise.all(
-    [table.function, table.file, table.line, table.inlined].map((l) => unpackIds(l, table.count))
+  const [functions, file, line, inlined, own] = await Promise.all(
+    ["function", "file", "line", "inlined", "own"].map((key) => unpackIds(table[key], table.count))
   );
-  return { count: table.count, function: functions, file, line, inlined };
+  return { count: table.count, function: functions, file, line, inlined, own };
 }
 
 /** @param {PackedTable} table */
@@ -227,6 +240,7 @@ export async function loadContents(json) {
   return {
     recording: /** @type {Recording} */ (data.recording),
     measures: /** @type {Measure[]} */ (data.measures),
+    own: /** @type {OwnCode} */ (data.own),
     firstMeasure: /** @type {string} */ (data.firstMeasure),
     stacks: /** @type {ReturnType<typeof deferStacks>[]} */ (data.stacks.map(deferStacks)),
     locations,
@@ -246,12 +260,14 @@ export async function loadContents(json) {
  * @param {Contents} contents
  * @param {string} name
  */
-export async function loadProfile(contents, name) {
+async function loadMeasure(contents, name) {
   const [measure] = contents.measures.filter((each) => each.name === name);
   const [calls, samples, whole] = await contents.stacks[measure.stacks]();
 
   return {
     ...contents,
+    contents,
+    isMine: false,
     measure,
     session: measure.session,
     ratio: measure.ratio,
@@ -260,4 +276,13 @@ export async function loadProfile(contents, name) {
     /** The samples that make up 100%, where --focus or its kin left some of them out. */
     whole,
   };
+}
+
+/**
+ * @param {Contents} contents
+ * @param {{measure: string, isMine: boolean}} choice
+ */
+export async function loadProfile(contents, { measure, isMine }) {
+  const profile = await loadMeasure(contents, measure);
+  return isMine ? foldIntoOwnCode(profile) : profile;
 }

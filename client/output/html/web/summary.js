@@ -1,6 +1,6 @@
 // The first tab: the totals, the notes, the findings, and the hottest of each table.
 
-import { functionColumn, lineName, sourceColumn } from "./columns.js";
+import { lineName, makeFunctionLabel, sourceColumn } from "./columns.js";
 import { fill, make, makeButton } from "./dom.js";
 import { makeCaveat, makeFindings } from "./findings.js";
 import {
@@ -13,6 +13,9 @@ import {
   spellControls,
 } from "./format.js";
 import { coveredNs } from "./history.js";
+import { findShareElsewhere, foldIntoOwnCode } from "./own.js";
+import { shortNameOf } from "./profile.js";
+import { Slice } from "./slice.js";
 import {
   functionTable,
   lineTable,
@@ -70,7 +73,37 @@ function makeTotals({ profile, slice, state }) {
 }
 
 /**
- * The first rows of a table, with bars that are to the scale of the first.
+ * Rows with bars that are to the scale of the first.
+ * @template {{self: import("./cost.js").Cost}} Row
+ * @param {App} app
+ * @param {Row[]} rows
+ * @param {(row: Row) => void} open
+ * @param {(row: Row) => {colour: string, contents: Content[]}} describe
+ */
+function makeBars(app, rows, open, describe) {
+  const items = rows.map((row) => {
+    const { colour, contents } = describe(row);
+    const button = makeButton(
+      `button.${colour}`,
+      { style: `--share:${(100 * row.self.weight) / rows[0].self.weight}%` },
+      () => open(row),
+      make("span.figure", {}, formatPercent(app.slice.percent(row.self))),
+      make("span.entry", {}, ...contents)
+    );
+    return make("li", {}, button);
+  });
+  return make("ol", {}, ...items);
+}
+
+/**
+ * @template {{self: import("./cost.js").Cost}} Row
+ * @param {Row[]} rows
+ * @param {number} count
+ */
+const hottestOf = (rows, count) => rows.slice(0, count).filter((row) => row.self.weight > 0);
+
+/**
+ * The first rows of a table.
  * @template {{self: import("./cost.js").Cost}} Row
  * @param {App} app
  * @param {import("./tables.js").Table<Row>} table
@@ -78,26 +111,51 @@ function makeTotals({ profile, slice, state }) {
  * @param {(row: Row) => {colour: string, contents: Content[]}} describe
  */
 function makeRanking(app, table, count, describe) {
-  const rows = table
-    .rows(app.slice)
-    .slice(0, count)
-    .filter((row) => row.self.weight > 0);
-  const items = rows.map((row) => {
-    const { colour, contents } = describe(row);
-    const button = makeButton(
-      `button.${colour}`,
-      { style: `--share:${(100 * row.self.weight) / rows[0].self.weight}%` },
-      () => table.open(app, row),
-      make("span.figure", {}, formatPercent(app.slice.percent(row.self))),
-      make("span.entry", {}, ...contents)
-    );
-    return make("li", {}, button);
-  });
-
+  const rows = hottestOf(table.rows(app.slice), count);
+  const bars = makeBars(app, rows, (row) => table.open(app, row), describe);
   const href = app.linkTo({ tab: table.id, search: "" });
   const link = make("a", { href }, `All ${table.title.toLowerCase()}`);
   const heading = make("header", {}, make("h2", {}, `Hottest ${table.title.toLowerCase()}`), link);
-  return items.length > 0 && make("section.ranking", {}, heading, make("ol", {}, ...items));
+  return rows.length > 0 && make("section.ranking", {}, heading, bars);
+}
+
+/**
+ * @param {App} app
+ * @param {import("./tally.js").CodeRow} row
+ */
+function describeLine(app, row) {
+  const text = sourceColumn(app, false).value(row) || shortNameOf(app.profile.functions[row.function]);
+
+  return {
+    colour: app.colourOf(row.function),
+    contents: [
+      make("code.label", {}, String(text)),
+      make("span.aside", {}, lineName(app, row) ?? ""),
+    ],
+  };
+}
+
+/**
+ * Where most of the cost is in other code, the user's lines that lead to it.
+ * @param {App} app
+ */
+function makeOwnLines(app) {
+  const elsewhere = findShareElsewhere(app.slice);
+  if (elsewhere === null) return null;
+
+  const slice = new Slice(foldIntoOwnCode(app.profile), app.slice.range, app.slice.scope);
+  /** @param {import("./tally.js").CodeRow} row */
+  const open = ({ function: id, file, line }) =>
+    app.update({ isMine: true, tab: "source", spot: { function: id, file, line } });
+  const title = `${formatPercent(elsewhere)} is outside your own code. Your lines, with what they call`;
+  const href = app.linkTo({ isMine: true, tab: lineTable.id, search: "" });
+
+  return make(
+    "section.ranking",
+    { id: "own-lines" },
+    make("header", {}, make("h2", {}, title), make("a", { href }, "All your lines")),
+    makeBars(app, hottestOf(lineTable.rows(slice), 5), open, (row) => describeLine(app, row))
+  );
 }
 
 /** @param {App} app */
@@ -106,29 +164,22 @@ function makeRankings(app) {
   const moduleName = (/** @type {number} */ id) => modules[functions[id].module].name;
   const label = (/** @type {string} */ text) => make("span.label", {}, text);
   const aside = (/** @type {string} */ text) => make("span.aside", {}, text);
-  const name = functionColumn(app).value;
-  const source = sourceColumn(app, false).value;
   const linesWithNames = {
     ...lineTable,
     rows: () => lineTable.rows(app.slice).filter((row) => row.file),
   };
 
   return [
+    makeOwnLines(app),
     makeRanking(app, functionTable, 8, (row) => ({
       colour: app.colourOf(row.function),
       contents: [
-        label(String(name(row))),
+        makeFunctionLabel(functions[row.function]),
         row.isInlined && make("span.tag", {}, "inlined"),
         aside(moduleName(row.function)),
       ],
     })),
-    makeRanking(app, linesWithNames, 8, (row) => ({
-      colour: app.colourOf(row.function),
-      contents: [
-        make("code.label", {}, String(source(row) || name(row))),
-        aside(String(lineName(app, row))),
-      ],
-    })),
+    makeRanking(app, linesWithNames, 8, (row) => describeLine(app, row)),
     makeRanking(app, moduleTable, 5, (row) => ({
       colour: app.colourOf(row.function),
       contents: [label(moduleName(row.function))],
