@@ -66,6 +66,7 @@ def tidy_other(build, path):
         flags += ["-isystem", f"/usr/include/{machine}-linux-gnu"]
     else:
         flags = ["-D_GNU_SOURCE", f"-I{build}"]
+        flags += ["-std=gnu++17", "-fsized-deallocation"] if path.endswith(".cc") else []  # as g++
     return check("clang-tidy", "--quiet", path, "--", "-I.", *flags)
 
 

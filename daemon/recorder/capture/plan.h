@@ -10,7 +10,6 @@ struct plan {
         enum unwind_method unwind;
         bool follows_threads;
         bool samples_pages;
-        uint64_t heap_every; /* 0 unless the heap is sampled */
         bool reads_scripts;
         bool reads_titles; /* of processes, at each sample */
         bool names_files;  /* and sockets, that threads wait on */
@@ -23,6 +22,7 @@ struct plan {
         uint64_t bucket_ns;
         uint64_t drain_interval_ns; /* a second, or a whole fraction of one */
         uint64_t duration_ns;       /* 0 for no limit */
+        uint64_t heap_every;        /* 0 unless the heap is sampled */
         u32_vector cpus;            /* those sampled at the start */
         bool is_limited_to_cpus;
         pmu_vector pmus;

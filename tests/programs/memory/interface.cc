@@ -71,7 +71,8 @@ extern "C" __attribute__((noipa)) void fail_to_allocate()
         } catch (const std::bad_alloc &) {
                 printf("caught after %d tries\n", handled);
         }
-        printf("nothrow gives %p\n", operator new(too_much, std::nothrow));
+        block = operator new(too_much, std::nothrow);
+        printf("nothrow gives %p\n", block);
 }
 
 static void use_containers()
