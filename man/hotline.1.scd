@@ -63,6 +63,9 @@ as the command did, or with 126 or 127 where it could not be run.
 *HOTLINE_DIR*
 	The store of sessions, in place of _/var/lib/hotline_.
 
+*HOTLINE_LINKS*
+	If *1*, the names of files are links on any terminal. If *0*, on none.
+
 *HOTLINE_LOG*
 	If *debug*, each failure that is ignored is written to standard error. A
 	daemon that *sudo hotline* starts has no standard error. To see its log, run

@@ -13,7 +13,7 @@
 
 enum {
         USUAL_LENGTH = 60,    /* a longer name loses arguments */
-        DISTINCT_LENGTH = 90, /* one may get this long to differ from another */
+        DISTINCT_LENGTH = 80, /* one may get this long to differ from another */
         MOST_DEPTH = 3,       /* of the arguments that a shortened name keeps */
         SHORT_HASH = 4,       /* in digits */
         LONG_HASH = 16,

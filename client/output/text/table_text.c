@@ -14,7 +14,7 @@ enum {
         BAR_WIDTH = 10,
         NARROWEST_NAME = 12,
         WIDEST_PADDING = 60,
-        WIDEST_FUNCTION_PADDING = 100,
+        WIDEST_FUNCTION_PADDING = 80,
         WIDEST_ROW = 200, /* for the source beside a function, where no terminal sets a limit */
         TAB_WIDTH = 4
 };
