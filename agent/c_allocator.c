@@ -20,10 +20,16 @@ enum {
         MALLOCX_ZERO = 0x40,
 };
 
+static __attribute__((noinline)) void *malloc_and_sample(size_t size)
+{
+        heap_begin();
+        return heap_sample(real.malloc(size), size);
+}
+
+/* This and free() are most of all calls. Their usual path needs no frame, and ends in a jump. */
 EXPORTED void *malloc(size_t size)
 {
-        uint64_t begun = heap_begin();
-        return heap_allocated(real.malloc(size), size, begun);
+        return heap_passes_over(size) ? real.malloc(size) : malloc_and_sample(size);
 }
 
 EXPORTED void *calloc(size_t count, size_t size)
@@ -66,10 +72,18 @@ EXPORTED void *pvalloc(size_t size)
         return heap_allocated(real.pvalloc(size), size, begun);
 }
 
+static __attribute__((noinline)) void report_and_free(void *block)
+{
+        heap_report_free(block);
+        real.free(block);
+}
+
 EXPORTED void free(void *block)
 {
-        heap_freeing(block);
-        real.free(block);
+        if (heap_may_report_free(block))
+                report_and_free(block);
+        else
+                real.free(block);
 }
 
 EXPORTED void free_sized(void *block, size_t size __attribute__((unused)))

@@ -45,29 +45,40 @@ static inline uint64_t heap_begin(void)
         return heap_thread.allocations;
 }
 
+/* Accounts for a block that is not to be sampled, or returns false and leaves it to heap_sample().
+ * A thread's first block always is left. */
+static inline bool heap_passes_over(size_t size)
+{
+        heap_thread.allocations++;
+        if (__builtin_expect(size >= heap_thread.bytes_to_point ||
+                                     size >= heap_sampler.smallest_certain,
+                             false))
+                return false;
+
+        heap_thread.bytes_to_point -= size;
+        return true;
+}
+
 /* Returns `block`, which may be NULL. If the real function called another of the agent's, as `new`
  * calls malloc(), that one has accounted for the block. */
 static inline void *heap_allocated(void *block, size_t size, uint64_t begun)
 {
-        if (heap_thread.allocations++ != begun)
-                return block;
-        if (__builtin_expect(size >= heap_thread.bytes_to_point ||
-                                     size >= heap_sampler.smallest_certain,
-                             false))
-                return heap_sample(block, size);
+        return heap_thread.allocations != begun || heap_passes_over(size)
+                       ? block
+                       : heap_sample(block, size);
+}
 
-        heap_thread.bytes_to_point -= size;
-        return block;
+static inline bool heap_may_report_free(const void *block)
+{
+        return __builtin_expect(heap_sampler.reports_every_free || sampled_blocks_may_have(block),
+                                false);
 }
 
 /* Comes before the real allocator gets the block, since from then on another thread may have its
  * address. Returns whether it was reported. */
 static inline bool heap_freeing(void *block)
 {
-        if (__builtin_expect(heap_sampler.reports_every_free || sampled_blocks_may_have(block),
-                             false))
-                return heap_report_free(block);
-        return false;
+        return heap_may_report_free(block) && heap_report_free(block);
 }
 
 /* Takes back what heap_freeing() has just reported. */
