@@ -227,8 +227,13 @@ static int read_measure(const struct arguments *arguments, struct filter *filter
                 return error_set(err, -EUSAGE,
                                  "%s cannot be split by CPU: a thread that waits is on none",
                                  of_threads->title);
+        if (!of_threads && (by & BY_OBJECT)) {
+                error_format(err, 0, "only a wait has an object");
+                return error_remedy(err, -EUSAGE, "Add --measure wait.");
+        }
 
         filter->measure = (struct measure_request){ .name = name, .event = event };
+        filter->splits_waits = by & BY_KERNEL_WORK;
         return 0;
 }
 

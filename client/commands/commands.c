@@ -11,6 +11,7 @@ const struct command *const all_commands[] = {
         &info_command,
         &rm_command,
         &report_command,
+        &explain_command,
         &annotate_command,
         &tree_command,
         &graph_command,

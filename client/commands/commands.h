@@ -12,6 +12,7 @@ extern const struct command list_command;
 extern const struct command info_command;
 extern const struct command rm_command;
 extern const struct command report_command;
+extern const struct command explain_command;
 extern const struct command annotate_command;
 extern const struct command tree_command;
 extern const struct command graph_command;

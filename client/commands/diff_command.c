@@ -306,6 +306,7 @@ static const struct choice dimension_choices[] = {
         { .name = "function", .value = BY_FUNCTION },
         { .name = "line", .value = BY_LINE },
         { .name = "module", .value = BY_MODULE },
+        { .name = "syscall", .value = BY_SYSCALL },
         { 0 },
 };
 

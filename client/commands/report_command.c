@@ -12,7 +12,7 @@ enum {
 static enum merge_needs needs_of(enum dimension by)
 {
         return (by & BY_LINE ? NEEDS_SOURCE : 0) | (by & BY_CPU ? NEEDS_CPUS : 0) |
-               (by & BY_CODE ? 0 : NEEDS_NO_CALLERS);
+               (by & (BY_CODE | BY_KERNEL_WORK) ? 0 : NEEDS_NO_CALLERS);
 }
 
 /* Cuts the rows down to the limit. Returns how many more there were, or 0 if none of those is of
@@ -137,6 +137,12 @@ static const struct choice dimension_choices[] = {
         { .name = "language",
           .value = BY_LANGUAGE,
           .help = "native, kernel, jit, r, python or octave" },
+        { .name = "syscall",
+          .value = BY_SYSCALL,
+          .help = "or page faults, interrupts, user space" },
+        { .name = "object",
+          .value = BY_OBJECT,
+          .help = "the file, pipe, socket or lock of a wait; with --measure wait" },
         { .name = "program", .value = BY_PROGRAM, .help = "processes, summed by name" },
         { .name = "process", .value = BY_PROCESS, .help = "with its arguments" },
         { .name = "thread", .value = BY_THREAD, .help = "with its process" },
@@ -193,6 +199,7 @@ const struct command report_command = {
                    "  hotline report --by line --limit 10\n"
                    "  hotline report --mine --format quickfix\n"
                    "  hotline report --by program,module\n"
+                   "  hotline report --by syscall,line --mine\n"
                    "  hotline report --process cc1 --time 2s..5s --cum\n"
                    "  hotline report --since 03:15 --until 03:25 --by unit\n"
                    "  hotline report -s web1.hotline -s web2.hotline --by host\n"

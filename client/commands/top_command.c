@@ -51,6 +51,7 @@ static const struct option_spec recording_specs[] = {
 static const struct choice first_sheet_choices[] = {
         { .name = "process", .value = BY_PROCESS },
         { .name = "program", .value = BY_PROGRAM },
+        { .name = "syscall", .value = BY_SYSCALL },
         { 0 },
 };
 
@@ -64,7 +65,7 @@ static const struct option_spec view_specs[] = {
           .kind = VALUE_CHOICE,
           .value_name = "WHAT",
           .choices = &first_sheets,
-          .help = "begin with each process, or with each program: processes summed by name" },
+          .help = "begin with each process, program (processes summed by name) or syscall" },
         { .name = "session",
           .letter = 's',
           .kind = VALUE_SESSION,
@@ -300,7 +301,7 @@ static int run_top(const struct arguments *arguments, struct error *err)
         bool has_window =
                 !filter.until_ns && (feed_is_live(feed) || !feed_session(feed)->origin.inputs);
         _cleanup_(browser_free) struct browser browser = {
-                .sums_programs = arguments_get_choice(arguments, "by", BY_PROCESS) == BY_PROGRAM,
+                .by = arguments_get_choice(arguments, "by", BY_PROCESS),
                 .feed = feed,
                 .filter = &filter,
                 .window_ns = has_window ? settings.window_ns : 0,

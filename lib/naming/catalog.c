@@ -115,6 +115,7 @@ static int find_unnamed_function(struct catalog *catalog, const struct binary_ro
                 .binary_id = binary->id,
                 .name = name,
                 .aliases = aliases_of(location),
+                .build_flags = location ? location->build_flags : 0,
         };
         return intern_function(catalog, &row, location ? location->distinction : 0, id);
 }
@@ -136,6 +137,7 @@ static int find_function(struct catalog *catalog, const struct binary_row *binar
                 .name = location->name,
                 .is_named = true,
                 .is_folded = location->is_folded,
+                .build_flags = location->build_flags,
                 .file_id = file ? file->row.id : 0,
                 .line = location->function_line,
                 .aliases = aliases_of(location),

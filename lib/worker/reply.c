@@ -58,6 +58,7 @@ bool reply_read_names(struct cursor *reply, struct address_names *out)
                 location->function_line = numbers.function_line;
                 location->line = numbers.line;
                 location->is_folded = numbers.is_folded;
+                location->build_flags = numbers.build_flags;
                 location->file_binary_id = 0;
                 location->name = bounded_string(reply, LONGEST_NAME);
                 location->symbol = bounded_string(reply, LONGEST_NAME);

@@ -23,7 +23,8 @@ struct source_location {
         uint64_t distinction; /* as in struct location_head */
         uint32_t function_line;
         uint32_t line;
-        bool is_folded;          /* as in struct function_row */
+        bool is_folded; /* these two are as in struct function_row */
+        uint32_t build_flags;
         uint32_t file_binary_id; /* never from a worker: `file` is of this binary, and not the
                                     frame's */
 };

@@ -107,7 +107,8 @@ struct location_head {
         uint64_t distinction; /* tells apart functions that have one name and no known file */
         uint32_t function_line;
         uint32_t line;
-        uint64_t is_folded;
+        uint32_t is_folded;
+        uint32_t build_flags;
 };
 
 struct message {

@@ -44,6 +44,7 @@ struct filter {
         uint64_t until_ns; /* 0 for the end */
         bool is_by_clock;  /* the range was given as times of day */
         struct measure_request measure;
+        bool splits_waits; /* by system call and object, as profile_kernel_work() needs */
 
         /* These leave the percentages alone, as in pprof. */
         enum frame_choice frames;

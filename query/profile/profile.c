@@ -1,5 +1,7 @@
 #include "query/profile/profile.h"
 
+#include <assert.h>
+
 #include "lib/base/numbers.h"
 #include "query/profile/level.h"
 #include "query/profile/wall_time.h"
@@ -73,6 +75,9 @@ static int take_sample(void *context, const void *row)
         if (!filtered_node_is_shown(node, profile->filter))
                 return 0;
         profile_add_sample(profile, &profile->shown, &sample);
+
+        if (vector_push(&profile->stack_ids, sample.node_id) < 0)
+                return -ENOMEM;
 
         sample.node_id = node->call;
         return vector_push(&profile->samples, sample);
@@ -205,6 +210,11 @@ static int read_time_of_threads(struct builder *builder, struct error *err)
                 return r;
 
         profile->bucket_ns = builder->wall.bucket_ns;
+        profile->scheduler_works = builder->wall.works;
+        profile->arena = builder->wall.arena;
+        builder->wall.works = (kernel_work_vector){ 0 };
+        builder->wall.arena = (struct arena){ 0 };
+
         r = builder_begin(builder);
         if (r < 0)
                 return r;
@@ -280,10 +290,24 @@ void profile_free(struct profile *profile)
 
         vector_free(&profile->calls);
         vector_free(&profile->samples);
+        vector_free(&profile->stack_ids);
+        vector_free(&profile->scheduler_works);
+        arena_free(&profile->arena);
         trust_free(&profile->trust);
         if (profile->on_cpu != profile)
                 profile_free(profile->on_cpu);
         free(profile);
+}
+
+int profile_kernel_work(const struct profile *profile, kernel_work_vector *out)
+{
+        assert(profile->measure.source == SOURCE_SAMPLES || profile->filter->splits_waits);
+
+        int r = kernel_work_of_nodes(profile->session, out);
+        if (r < 0)
+                return r;
+
+        return vector_append(out, profile->scheduler_works.items, profile->scheduler_works.count);
 }
 
 struct time_range profile_span(const struct profile *profile)

@@ -4,6 +4,7 @@
 #include "query/profile/calls.h"
 #include "query/profile/cost.h"
 #include "query/profile/filter.h"
+#include "query/profile/kernel_work.h"
 #include "query/profile/trust.h"
 
 struct profile {
@@ -15,6 +16,12 @@ struct profile {
          * them from an event too. `node_id` is the call of the leaf. */
         VECTOR(struct sample_row) samples;
         uint64_t bucket_ns; /* the step of their times */
+
+        /* For each of those, its stack before the frame filters: the id of one of the session's
+         * nodes, or past them, of one of the scheduler's, which `scheduler_works` describes. */
+        u32_vector stack_ids;
+        kernel_work_vector scheduler_works;
+        struct arena arena;
         uint64_t moment_ns; /* for a level: the time that it is taken at */
 
         struct measure measure;
@@ -61,6 +68,10 @@ static inline bool profile_is_of_perf_event(const struct profile *profile)
 /* Adds one of the profile's samples to a cost. */
 void profile_add_sample(const struct profile *profile, struct cost *cost,
                         const struct sample_row *sample);
+
+/* Fills an empty vector with what the kernel did for each stack, by the ids in `stack_ids`. For a
+ * measure of the scheduler's, the filter must split waits. Returns 0 or -ENOMEM. */
+int profile_kernel_work(const struct profile *profile, kernel_work_vector *out);
 
 /* The time that the filter leaves of the session. */
 struct time_range profile_span(const struct profile *profile);

@@ -93,6 +93,102 @@ static int find_contexts(const struct profile *profile, enum dimension by,
         return 0;
 }
 
+/* Divides contexts further, by what the kernel did. */
+struct splitter {
+        enum dimension by;
+        kernel_work_vector works;
+        struct interner names;
+        u64_vector names_of_stack; /* the pair of a call's index and an object's, each plus one */
+        struct interner keys;
+        VECTOR(struct context) whole_contexts;
+        struct hashmap object_weights; /* plus one, by context and object */
+        u64_vector heaviest;           /* by context: the most of those */
+};
+
+static void splitter_free(struct splitter *splitter)
+{
+        vector_free(&splitter->works);
+        interner_free(&splitter->names);
+        vector_free(&splitter->names_of_stack);
+        interner_free(&splitter->keys);
+        vector_free(&splitter->whole_contexts);
+        hashmap_free(&splitter->object_weights);
+        vector_free(&splitter->heaviest);
+}
+
+/* Returns 0 if memory ran out. */
+static uint64_t number_names(struct splitter *splitter, uint32_t stack_id)
+{
+        const struct kernel_work *work = &splitter->works.items[stack_id];
+        uint64_t *pair = &splitter->names_of_stack.items[stack_id];
+        uint32_t call, object;
+
+        if (!*pair && interner_add_string(&splitter->names, work->name, &call) >= 0 &&
+            interner_add_string(&splitter->names, work->object ?: "", &object) >= 0)
+                *pair = hashmap_pair(call + 1, object + 1);
+        return *pair;
+}
+
+static int weigh_object(struct splitter *splitter, struct context *context, uint64_t key,
+                        const char *object, uint64_t weight)
+{
+        uint64_t *heaviest = &splitter->heaviest.items[key >> 32];
+        uint64_t known = hashmap_get(&splitter->object_weights, key);
+        uint64_t sum = MAX(MAX(known, 1) + weight, 1);
+
+        context->object_count += !known;
+        if (sum > *heaviest) {
+                *heaviest = sum;
+                context->object = object;
+        }
+        return hashmap_put(&splitter->object_weights, key, sum);
+}
+
+/* Replaces `*index`, which is that of the sample's context among the whole ones. */
+static int split_sample(struct splitter *splitter, uint32_t stack_id, uint64_t weight,
+                        struct stack_costs *costs, uint32_t *index)
+{
+        const struct kernel_work *work = &splitter->works.items[stack_id];
+        struct context context = splitter->whole_contexts.items[*index];
+        uint64_t names = number_names(splitter, stack_id);
+        uint32_t key[] = { *index, splitter->by & BY_SYSCALL ? names >> 32 : 0,
+                           splitter->by & BY_OBJECT ? (uint32_t)names : 0 };
+
+        context.system_call = splitter->by & BY_SYSCALL ? work->name : NULL;
+        int is_new = names ? interner_add(&splitter->keys, key, sizeof(key), index) : -ENOMEM;
+        if (is_new < 0 || (is_new && (vector_push(&costs->contexts, context) < 0 ||
+                                      vector_push(&splitter->heaviest, 0) < 0)))
+                return -ENOMEM;
+        if (!work->object)
+                return 0;
+
+        return weigh_object(splitter, &costs->contexts.items[*index], hashmap_pair(*index, names),
+                            work->object, weight);
+}
+
+static int split_by_kernel_work(const struct profile *profile, enum dimension by,
+                                struct stack_costs *costs, u32_vector *contexts)
+{
+        _cleanup_(splitter_free) struct splitter splitter = { .by = by };
+
+        assert(profile->stack_ids.count == profile->samples.count);
+
+        if (profile_kernel_work(profile, &splitter.works) < 0 ||
+            vector_extend_to(&splitter.names_of_stack, splitter.works.count) < 0 ||
+            vector_append(&splitter.whole_contexts, costs->contexts.items, costs->contexts.count) <
+                    0)
+                return -ENOMEM;
+        costs->contexts.count = 0;
+
+        for (size_t i = 0; i < profile->samples.count; i++) {
+                int r = split_sample(&splitter, profile->stack_ids.items[i],
+                                     profile->samples.items[i].weight, costs, &contexts->items[i]);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
+}
+
 static int sum_by_context(const struct profile *profile, const u32_vector *contexts,
                           struct stack_costs *out)
 {
@@ -162,6 +258,11 @@ int stack_costs_build(const struct profile *profile, enum dimension by, struct s
         if (r < 0)
                 return r;
 
+        if (by & BY_KERNEL_WORK) {
+                r = split_by_kernel_work(profile, by, out, &contexts);
+                if (r < 0)
+                        return r;
+        }
         return sum_by_context(profile, &contexts, out);
 }
 

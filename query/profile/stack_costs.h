@@ -18,6 +18,9 @@ enum dimension {
         BY_HOST = 1 << 10,
         BY_LANGUAGE = 1 << 11,
         BY_PROGRAM = 1 << 12, /* processes, summed by name */
+        BY_SYSCALL = 1 << 13,
+        BY_OBJECT = 1 << 14, /* that a thread waited on */
+        BY_KERNEL_WORK = BY_SYSCALL | BY_OBJECT,
         BY_CODE = BY_FUNCTION | BY_LINE | BY_FILE | BY_ADDRESS | BY_MODULE | BY_LANGUAGE,
 };
 
@@ -28,6 +31,10 @@ struct context {
         uint32_t cpu;
         uint32_t member_id; /* some thread of the unit, the container, the host and the program */
         uint32_t process_count; /* of the program: those that have samples */
+
+        const char *system_call; /* as in struct kernel_work */
+        const char *object;      /* by system call alone, the one that was waited on longest */
+        uint32_t object_count;
 };
 
 struct stack_cost {

@@ -3,9 +3,11 @@
 #include <assert.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/interner.h"
 #include "lib/base/text.h"
 #include "lib/control/events.h"
 #include "query/profile/timeline.h"
+#include "query/profile/wait_sites.h"
 #include "query/session/scheduler_frames.h"
 
 enum {
@@ -36,6 +38,11 @@ struct converter {
         struct hashmap running_of_thread; /* positions, by session_thread_key() */
         struct hashmap scheduler_nodes;   /* by parent and frame */
         struct hashmap newest_samples;    /* positions, by thread and node */
+
+        bool splits_waits;
+        VECTOR(struct object_row) objects;
+        struct interner split_keys;
+        u32_vector split_nodes; /* by the index of their keys */
 };
 
 static void converter_free(struct converter *converter)
@@ -45,11 +52,16 @@ static void converter_free(struct converter *converter)
         hashmap_free(&converter->running_of_thread);
         hashmap_free(&converter->scheduler_nodes);
         hashmap_free(&converter->newest_samples);
+        vector_free(&converter->objects);
+        interner_free(&converter->split_keys);
+        vector_free(&converter->split_nodes);
 }
 
 void wall_time_free(struct wall_time *wall)
 {
         vector_free(&wall->nodes);
+        vector_free(&wall->works);
+        arena_free(&wall->arena);
         vector_free(&wall->samples);
 }
 
@@ -63,24 +75,55 @@ static uint64_t choose_bucket_ns(uint64_t duration_ns)
         return bucket_ns;
 }
 
-/* Returns the node of one of the scheduler's frames under a stack, or 0 if memory ran out. */
+/* This and the next two return a node's id, or 0 if memory ran out. */
+static uint32_t add_node(struct converter *converter, struct node_row node, struct kernel_work work)
+{
+        struct wall_time *wall = converter->wall;
+
+        node.id = converter->session->nodes.count + wall->nodes.count;
+        if (vector_push(&wall->nodes, node) < 0 || vector_push(&wall->works, work) < 0)
+                return 0;
+        return node.id;
+}
+
+/* The node of one of the scheduler's frames under a stack. */
 static uint32_t scheduler_node(struct converter *converter, uint32_t parent_id,
                                enum scheduler_frame which)
 {
         uint64_t key = hashmap_pair(parent_id, which);
-        uint32_t known_id = hashmap_get(&converter->scheduler_nodes, key);
-        if (known_id)
-                return known_id;
+        uint32_t id = hashmap_get(&converter->scheduler_nodes, key);
+        if (id)
+                return id;
 
-        struct node_row node = {
-                .id = converter->session->nodes.count + converter->wall->nodes.count,
-                .parent_id = parent_id,
-                .frame_id = scheduler_frame_id(converter->session, which),
-        };
-        if (vector_push(&converter->wall->nodes, node) < 0 ||
-            hashmap_put(&converter->scheduler_nodes, key, node.id) < 0)
-                return 0;
-        return node.id;
+        struct node_row node = { .parent_id = parent_id,
+                                 .frame_id = scheduler_frame_id(converter->session, which) };
+        struct kernel_work work = { .name = scheduler_frame_name(which), .kind = WORK_OTHER };
+
+        id = add_node(converter, node, work);
+        return id && hashmap_put(&converter->scheduler_nodes, key, id) == 0 ? id : 0;
+}
+
+/* The copy of a wait's stack that stands for its system call and its object. */
+static uint32_t split_node(struct converter *converter, const struct wait_row *wait)
+{
+        const struct session *session = converter->session;
+        uint32_t key[] = { wait->node_id, wait->kind, wait->system_call_id, wait->object_id },
+                 index;
+
+        int is_new = interner_add(&converter->split_keys, key, sizeof(key), &index);
+        if (is_new <= 0)
+                return is_new < 0 ? 0 : converter->split_nodes.items[index];
+
+        struct node_row node = session->nodes.items[wait->node_id];
+        if (!wait->node_id)
+                node.frame_id = scheduler_frame_id(session, FRAME_NO_STACK);
+
+        struct kernel_work work = kernel_work_of_wait(session, wait);
+        work.object = wait_object_text(&converter->objects.items[wait->object_id],
+                                       &converter->wall->arena);
+
+        uint32_t id = work.object || !wait->object_id ? add_node(converter, node, work) : 0;
+        return id && vector_push(&converter->split_nodes, id) == 0 ? id : 0;
 }
 
 /* The waits of a thread at one stack in one bucket make one sample, however many they are. */
@@ -159,6 +202,8 @@ static int take_wait(void *context, const void *scanned)
 
         if (wait->kind == WAIT_UNKNOWN)
                 node_id = scheduler_node(converter, /* parent_id= */ 0, FRAME_NOT_RECORDED);
+        else if (converter->splits_waits && wait->waiting_ns)
+                node_id = split_node(converter, wait);
         else if (!node_id)
                 node_id = scheduler_node(converter, /* parent_id= */ 0, FRAME_NO_STACK);
 
@@ -267,6 +312,7 @@ int wall_time_build(const struct session *session, const struct filter *filter,
                 .range = { filter->from_ns,
                            MIN(filter->until_ns ?: UINT64_MAX, session->row.duration_ns) },
                 .is_wall = measure->source == SOURCE_LIFETIMES,
+                .splits_waits = filter->splits_waits,
         };
 
         assert(session_has_threads(session) && measure->source != SOURCE_SAMPLES);
@@ -279,6 +325,13 @@ int wall_time_build(const struct session *session, const struct filter *filter,
                                     err);
         if (r < 0)
                 return r;
+
+        if (converter.splits_waits) {
+                r = session_reader_load(session->reader, TABLE_OBJECTS, &converter.objects,
+                                        &out->arena, err);
+                if (r < 0)
+                        return r;
+        }
 
         r = session_reader_scan(session->reader, TABLE_WAITS, take_wait, &converter, err);
         if (r < 0)

@@ -2,11 +2,15 @@
 #pragma once
 
 #include "query/profile/filter.h"
+#include "query/profile/kernel_work.h"
 
 /* Zero it to begin. */
 struct wall_time {
-        /* Stacks that end in one of the scheduler's frames. Their ids follow the session's. */
+        /* Stacks that end in one of the scheduler's frames, and where the filter splits waits, a
+         * copy of a stack for each system call and object. Their ids follow the session's. */
         node_vector nodes;
+        kernel_work_vector works; /* one for each of those */
+        struct arena arena;       /* has the names of the objects */
 
         /* Cut to the filter's range of time, in which a thread's weights add up to its waiting time
          * or to its lifetime, in nanoseconds. A wait is split among buckets, and its count is that

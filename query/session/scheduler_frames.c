@@ -7,6 +7,11 @@ static const char *const names[SCHEDULER_FRAME_COUNT] = {
         [FRAME_NOT_RECORDED] = "[not recorded]",
 };
 
+const char *scheduler_frame_name(enum scheduler_frame which)
+{
+        return names[which];
+}
+
 int scheduler_frames_add(struct session *session)
 {
         struct binary_row binary = {

@@ -16,6 +16,8 @@ enum scheduler_frame {
  * -ENOMEM. */
 int scheduler_frames_add(struct session *session);
 
+const char *scheduler_frame_name(enum scheduler_frame which);
+
 /* Theirs is the session's last module. */
 static inline bool scheduler_is_module(const struct session *session, uint32_t module_id)
 {

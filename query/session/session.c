@@ -150,6 +150,7 @@ int session_load_rows(struct session *session, struct error *err)
                 { TABLE_LOCATIONS, &session->locations },
                 { TABLE_TRUNCATIONS, &session->truncations },
                 { TABLE_NODES, &session->nodes },
+                { TABLE_SYSTEM_CALLS, &session->system_calls },
         };
 
         for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
@@ -412,6 +413,7 @@ void session_free(struct session *session)
                 &session->first_location, &session->modules,      &session->module_of_binary,
                 &session->cgroups,        &session->origin.paths, &session->covered,
                 &session->measures,       &session->runs,         &session->run_totals,
+                &session->system_calls,
         };
         for (size_t i = 0; i < ARRAY_SIZE(vectors); i++)
                 vector_free(vectors[i]);

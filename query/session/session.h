@@ -57,6 +57,7 @@ struct session {
         VECTOR(struct frame_row) frames;
         VECTOR(struct truncation_row) truncations;
         node_vector nodes;
+        VECTOR(struct system_call_row) system_calls; /* of its waits */
 
         /* The locations of frame `id`, innermost first, are those from first_location[id] up to
          * first_location[id + 1]. Every frame has at least one. Where a module has several

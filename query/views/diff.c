@@ -31,6 +31,8 @@ struct builder {
         struct interner lines;
         struct interner notes;
         u32_vector row_of_location[SIDE_COUNT];
+        struct interner system_calls;
+        u32_vector row_of_sample[SIDE_COUNT]; /* by system call only */
 };
 
 static void builder_free(struct builder *builder)
@@ -45,6 +47,9 @@ static void builder_free(struct builder *builder)
         interner_free(&builder->notes);
         vector_free(&builder->row_of_location[BEFORE]);
         vector_free(&builder->row_of_location[AFTER]);
+        interner_free(&builder->system_calls);
+        vector_free(&builder->row_of_sample[BEFORE]);
+        vector_free(&builder->row_of_sample[AFTER]);
 }
 
 static const struct session *session_of(const struct builder *builder, const struct entry *entry)
@@ -246,6 +251,45 @@ static int add_to_row(struct builder *builder, const struct entry *entry)
         return 0;
 }
 
+static int add_system_calls(struct builder *builder, enum side side)
+{
+        struct diff *diff = builder->diff;
+        const struct profile *profile = diff->profiles[side];
+        _cleanup_vector_ kernel_work_vector works = { 0 };
+
+        int r = profile_kernel_work(profile, &works);
+        if (r < 0)
+                return r;
+
+        for (size_t i = 0; i < profile->samples.count; i++) {
+                const struct sample_row *sample = &profile->samples.items[i];
+                const char *name = works.items[profile->stack_ids.items[i]].name;
+                uint32_t index = 0;
+
+                if (sample->event_id == profile->measure.event_id) {
+                        if (interner_add_string(&builder->system_calls, name, &index) < 0 ||
+                            vector_extend_to(&diff->rows, index + 1) < 0)
+                                return -ENOMEM;
+
+                        diff->rows.items[index].system_call = name;
+                        profile_add_sample(profile, &diff->rows.items[index].costs[side], sample);
+                }
+                if (vector_push(&builder->row_of_sample[side], index) < 0)
+                        return -ENOMEM;
+        }
+        return 0;
+}
+
+static uint32_t row_of(const struct builder *builder, enum side side,
+                       const struct sample_row *sample)
+{
+        const struct profile *profile = builder->diff->profiles[side];
+
+        if (builder->diff->by == BY_SYSCALL)
+                return builder->row_of_sample[side].items[sample - profile->samples.items];
+        return builder->row_of_location[side].items[profile->calls.items[sample->node_id].location];
+}
+
 static int check_ranges(const struct diff *diff, struct error *err)
 {
         for (enum side side = BEFORE; side < SIDE_COUNT && diff->is_of_ranges; side++) {
@@ -308,12 +352,11 @@ static int add_spreads(struct builder *builder, enum side side)
                     !sample->weight)
                         continue;
 
-                uint32_t location = profile->calls.items[sample->node_id].location;
                 uint32_t run =
                         run_weights.count > 1
                                 ? session_process(profile->session, sample->thread_id)->run_id - 1
                                 : 0;
-                uint64_t key = hashmap_pair(builder->row_of_location[side].items[location], run);
+                uint64_t key = hashmap_pair(row_of(builder, side, sample), run);
 
                 run_weights.items[run] += sample->weight;
                 if (hashmap_put(&weights, key,
@@ -427,7 +470,8 @@ static int build_rows(struct builder *builder, struct error *err)
                                 return r;
                 }
 
-                r = add_entries(builder, side);
+                r = diff->by == BY_SYSCALL ? add_system_calls(builder, side)
+                                           : add_entries(builder, side);
                 if (r < 0)
                         return r;
         }
@@ -519,7 +563,8 @@ int diff_build(struct diff *diff, struct error *err)
 {
         _cleanup_(builder_free) struct builder builder = { .diff = diff };
 
-        assert(diff->by == BY_FUNCTION || diff->by == BY_LINE || diff->by == BY_MODULE);
+        assert(diff->by == BY_FUNCTION || diff->by == BY_LINE || diff->by == BY_MODULE ||
+               diff->by == BY_SYSCALL);
         assert(diff->rows.count == 0);
 
         int r = comparison_begin(&diff->comparison, diff->profiles[BEFORE], diff->profiles[AFTER],

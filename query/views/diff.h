@@ -7,9 +7,10 @@
 #include "query/views/spread.h"
 
 struct diff_row {
-        const char *function; /* NULL by module */
+        const char *function; /* NULL by module and by system call */
         const char *module;   /* as it is called afterwards, if it is there */
         const char *language;
+        const char *system_call; /* by that, a row has no other name and no locations */
         const struct location_row *locations[SIDE_COUNT]; /* NULL on a side where it has no cost */
         const char *source;                               /* by line, where it is known */
         bool is_inlined;
@@ -25,7 +26,7 @@ struct path_diff;
 
 struct diff {
         const struct profile *profiles[SIDE_COUNT];
-        enum dimension by; /* BY_FUNCTION, BY_LINE or BY_MODULE */
+        enum dimension by; /* BY_FUNCTION, BY_LINE, BY_MODULE or BY_SYSCALL */
         bool is_normalized;
         bool is_of_ranges;    /* of time: the earlier is scaled to the length of the later */
         bool is_of_wall_time; /* the total is that of `wall`, which is known, and there are no rows
@@ -71,7 +72,7 @@ static inline double diff_change_percent(const struct diff_row *row)
 /* NULL for a total. */
 static inline const char *diff_row_name(const struct diff_row *row)
 {
-        return row->function ?: row->module;
+        return row->function ?: row->module ?: row->system_call;
 }
 
 /* Whether changes are judged by the spread between runs. */

@@ -65,7 +65,10 @@ static int compare_contexts(const struct context *a, const struct context *b)
                 return COMPARE(a->process_id, b->process_id);
         if (a->thread_id != b->thread_id)
                 return COMPARE(a->thread_id, b->thread_id);
-        return COMPARE(a->cpu, b->cpu) ?: COMPARE(a->member_id, b->member_id);
+        if (a->cpu != b->cpu || a->member_id != b->member_id)
+                return COMPARE(a->cpu, b->cpu) ?: COMPARE(a->member_id, b->member_id);
+        return strcmp(a->system_call ?: "", b->system_call ?: "")
+                       ?: strcmp(a->object ?: "", b->object ?: "");
 }
 
 static int compare_by_self(const void *left, const void *right)

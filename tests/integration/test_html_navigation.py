@@ -301,7 +301,7 @@ def test_threads_have_the_names_and_the_findings_of_the_command_line(client, exp
     page = export()
 
     assert threads["findings"]
-    assert page.texts(".summary .found li") == [finding["text"] for finding in threads["findings"]]
+    assert page.texts(".summary .found .text") == [each["text"] for each in threads["findings"]]
     labels = {row["thread"]: row["name"] for row in page.table("threads")}
     assert labels == {"main": "program", "worker": "worker"}
     page.double_click("#threads [data-value=main]")
@@ -311,11 +311,11 @@ def test_threads_have_the_names_and_the_findings_of_the_command_line(client, exp
 def test_an_all_clear_says_what_was_looked_at_and_what_was_not(client, export):
     write_hand_over(SESSION)
     filters = ("--thread", "100,101")
-    printed = client.run("threads", "-s", SESSION, *filters).stdout.split("\n")
+    printed = client.run("explain", "-s", SESSION, *filters).stdout.split("\n")
     scope = [line for line in printed if line.startswith(("looked at: ", "not seen: "))]
 
     assert len(scope) > 1
-    shown = export(*filters).texts(".summary .findings .comment li")
+    shown = export(*filters).texts(".summary .findings .comment :is(summary, li)")
     assert shown == ["Nothing stands out.", *(line[0].upper() + line[1:] for line in scope)]
 
 

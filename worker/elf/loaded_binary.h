@@ -28,6 +28,7 @@ struct loaded_binary {
         bool has_symbols;
         struct elf_file *embedded_file; /* from .gnu_debugdata */
         struct symbols symbols;
+        uint32_t build_flags; /* what those tell; build_flags.c fills it */
 
         bool has_debug_info;
         struct debug_info *debug_info; /* NULL where there is none */

@@ -10,6 +10,7 @@
 void name_cache_free(struct name_cache *cache)
 {
         hashmap_free(&cache->functions);
+        hashmap_free(&cache->builds);
         hashmap_free(&cache->paths);
         hashmap_free(&cache->symbols);
         hashmap_free(&cache->aliases);

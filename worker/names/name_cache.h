@@ -16,6 +16,7 @@ struct ifunc_version {
 /* Zero it to begin. */
 struct name_cache {
         struct hashmap functions; /* by their DIE */
+        struct hashmap builds;    /* by their DIE too; build_flags.c fills it */
         struct hashmap paths;     /* by libdw's string */
         struct hashmap symbols;   /* by address; names.c fills it */
         struct hashmap aliases;   /* by address; aliases.c fills it, and the versions */

@@ -9,6 +9,7 @@
 #include "worker/elf/go_table.h"
 #include "worker/elf/plt.h"
 #include "worker/names/aliases.h"
+#include "worker/names/build_flags.h"
 #include "worker/names/die_name.h"
 #include "worker/names/folding.h"
 #include "worker/names/names_outline.h"
@@ -248,6 +249,7 @@ static int add_locations(struct loaded_binary *binary, const struct function *fu
                          struct debug_scopes *scopes, byte_vector *reply)
 {
         struct source_position position = scopes->position;
+        uint32_t build_flags = build_flags_find(binary, scopes->count ? scopes->functions : NULL);
 
         for (size_t i = MAX(scopes->count, 1); i-- > 0;) {
                 Dwarf_Die *die = scopes->count ? &scopes->functions[i] : NULL;
@@ -255,6 +257,7 @@ static int add_locations(struct loaded_binary *binary, const struct function *fu
                 struct source_location location = {
                         .file = name_cache_path(&binary->names, position),
                         .line = position.line,
+                        .build_flags = build_flags,
                 };
 
                 int r = name_location(binary, function, die, is_inlined, &location);

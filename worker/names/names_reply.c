@@ -23,6 +23,7 @@ int names_reply_add_location(byte_vector *reply, const struct source_location *l
                 .function_line = location->function_line,
                 .line = location->line,
                 .is_folded = location->is_folded,
+                .build_flags = location->build_flags,
         };
         bool failed = vector_append(reply, &head, sizeof(head)) < 0 ||
                       message_add_string(reply, location->name) < 0 ||

@@ -3,7 +3,6 @@
 #include "client/output/html/packed.h"
 #include "client/output/text/table.h"
 #include "lib/base/text.h"
-#include "lib/control/events.h"
 #include "query/views/threads/thread_slices.h"
 
 enum {
@@ -174,31 +173,19 @@ static json_t *describe_summary(struct packer *packer)
                          "causes", causes);
 }
 
-/* Takes over the reference to `schedule`, which is NULL if memory ran out. */
-static int set_schedule(json_t *data, json_t *schedule, struct error *err)
+json_t *schedule_data_build(const struct threads *threads)
 {
-        if (json_object_set_new(data, "schedule", schedule) < 0)
-                return error_no_memory(err);
-
-        return 0;
-}
-
-static int add_schedule(const struct profile *profile, json_t *data, struct error *err)
-{
-        _cleanup_(threads_free) struct threads threads = { 0 };
         _cleanup_(thread_slices_free) struct thread_slices slices = { 0 };
-        _cleanup_(packer_free) struct packer packer = { .threads = &threads,
+        _cleanup_(packer_free) struct packer packer = { .threads = threads,
                                                         .slices = &slices,
                                                         .names = json_array() };
-        const struct timeline *timeline = &threads.timeline;
+        const struct timeline *timeline = &threads->timeline;
 
-        int r = threads_analyse(profile, NULL, &threads, err);
-        if (r < 0)
-                return r;
-        if (thread_slices_build(&threads, MOST_SLICES, &slices) < 0 ||
+        if (thread_slices_build(threads, MOST_SLICES, &slices) < 0 ||
             vector_extend_to(&packer.row_of_track, timeline->tracks.count) < 0 ||
-            vector_extend_to(&packer.name_of_function, profile->session->functions.count) < 0)
-                return error_no_memory(err);
+            vector_extend_to(&packer.name_of_function,
+                             timeline->profile->session->functions.count) < 0)
+                return NULL;
 
         for (size_t i = 0; i < timeline->order.count; i++)
                 packer.row_of_track.items[timeline->order.items[i]] = i + 1;
@@ -214,33 +201,5 @@ static int add_schedule(const struct profile *profile, json_t *data, struct erro
                 { "summary", summary },
                 { "names", json_incref(packer.names) },
         };
-        return set_schedule(data, json_from_members(members, ARRAY_SIZE(members)), err);
-}
-
-static bool tells_time(const struct session *session, uint32_t event_id)
-{
-        return event_measures_time(session->events.items[event_id].name);
-}
-
-/* Only samples of time tell what a thread did on a CPU, whatever measure the page opens at. */
-int schedule_data_add(const struct profile *profile, json_t *data, struct error *err)
-{
-        const struct session *session = profile->session;
-        struct filter filter = *profile->filter;
-        _cleanup_(profile_freep) struct profile *timed = NULL;
-        uint32_t event_id = 1;
-
-        while (event_id < session->events.count && !tells_time(session, event_id))
-                event_id++;
-        if (!session_has_threads(session) || event_id == session->events.count)
-                return set_schedule(data, json_null(), err);
-        if (tells_time(session, profile->measure.event_id))
-                return add_schedule(profile->on_cpu, data, err);
-
-        filter.measure = (struct measure_request){ .event = session->events.items[event_id].name };
-        int r = profile_new(session, &filter, &timed, err);
-        if (r < 0)
-                return r;
-
-        return add_schedule(timed, data, err);
+        return json_from_members(members, ARRAY_SIZE(members));
 }

@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "query/profile/profile.h"
+#include "query/views/threads/threads.h"
 
-/* Sets the key `schedule`, to null for any other session. */
-int schedule_data_add(const struct profile *profile, json_t *data, struct error *err);
+/* The value of the key `schedule`. Returns NULL if memory ran out. */
+json_t *schedule_data_build(const struct threads *threads);

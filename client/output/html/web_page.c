@@ -3,8 +3,8 @@
 #include "client/output/html/web_page.h"
 
 #include "client/output/html/page_data.h"
+#include "client/output/html/page_findings.h"
 #include "client/output/html/page_html.h"
-#include "client/output/html/schedule_data.h"
 
 /* In JSON a '<' can only be in a string, where it could end the element that holds the data. */
 static int write_without_markup(const char *text, size_t size, void *file)
@@ -31,7 +31,7 @@ int export_html(const struct profile *profile, FILE *file, struct error *err)
         if (r < 0)
                 return r;
 
-        r = schedule_data_add(profile, data, err);
+        r = page_findings_add(profile, data, err);
         if (r < 0)
                 return r;
 

@@ -131,7 +131,9 @@ static void add_resolution(struct diff_summary *summary, const struct diff *diff
 
 static void add_all_clear(struct diff_summary *summary, const struct diff *diff)
 {
-        const char *noun = diff->by == BY_MODULE ? "module" : "function";
+        const char *noun = diff->by == BY_MODULE    ? "module"
+                           : diff->by == BY_SYSCALL ? "system call"
+                                                    : "function";
 
         if (diff->by == BY_LINE)
                 noun = "line";

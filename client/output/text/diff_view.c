@@ -121,6 +121,22 @@ static void put_line(struct table_data *table, const struct diff *diff, const st
         table_put(table, COLUMN("source", "source", SHOW_SOURCE), cell_text(row->source));
 }
 
+static void put_names(struct table_data *table, const struct diff *diff, const struct diff_row *row)
+{
+        if (diff->by == BY_SYSCALL) {
+                table_put(table, COLUMN("syscall", "system call", SHOW_NAME),
+                          cell_text(row->system_call));
+                return;
+        }
+
+        if (diff->by != BY_MODULE)
+                table_put_function(table, row->function, row->is_inlined);
+        table_put(table, COLUMN("module", "module", SHOW_NAME), cell_text(row->module));
+        if (diff->by == BY_LINE)
+                put_line(table, diff, row);
+        table_put(table, COLUMN("language"), cell_text(row->language));
+}
+
 static enum style style_of(const struct diff_row *row)
 {
         if (!row->is_significant)
@@ -151,12 +167,7 @@ static void fill_rows(struct table_data *table, struct short_names *names, const
                           TEXT_COLUMN(count > diff->significant_count ? "significant" : NULL,
                                       SHOW_TEXT),
                           cell_boolean(row->is_significant));
-                if (diff->by != BY_MODULE)
-                        table_put_function(table, row->function, row->is_inlined);
-                table_put(table, COLUMN("module", "module", SHOW_NAME), cell_text(row->module));
-                if (diff->by == BY_LINE)
-                        put_line(table, diff, row);
-                table_put(table, COLUMN("language"), cell_text(row->language));
+                put_names(table, diff, row);
                 put_values(table, diff, row);
         }
         if (count == 0)

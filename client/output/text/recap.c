@@ -2,6 +2,7 @@
 
 #include "client/cli/reading.h"
 #include "client/output/text/cost_row.h"
+#include "client/output/text/explain_view.h"
 #include "client/output/text/heading.h"
 #include "client/output/text/report_table.h"
 #include "lib/base/numbers.h"
@@ -121,6 +122,37 @@ static void write_steps(const struct profile *profile, const tally_vector *rows,
                 write_step("  or:", "annotate", reference, "", function);
 }
 
+static int write_first_finding(const struct profile *profile, const char *reference,
+                               const struct terminal *terminal, struct error *err)
+{
+        _cleanup_(explanation_free) struct explanation explanation = { 0 };
+        _cleanup_free_ char *session = reference ? quote(reference) : NULL;
+        struct explain_view view = {
+                .profile = profile,
+                .explanation = &explanation,
+                .choices = session ? arena_printf(&explanation.arena, " -s %s", session) : "",
+        };
+        if (!view.choices)
+                return error_no_memory(err);
+        if (!profile_can_be_explained(profile))
+                return 0;
+
+        int r = explanation_is_quick(profile->session, err);
+        if (r == 0)
+                terminal_line(terminal, STYLE_DIM,
+                              "`hotline explain%s` looks for findings among its many waits",
+                              view.choices);
+        if (r <= 0)
+                return r;
+
+        r = explanation_find(profile, &explanation, err);
+        if (r < 0)
+                return r;
+
+        explain_view_write_first(&view, terminal);
+        return 0;
+}
+
 int recap_write(const char *path, const char *reference, struct error *err)
 {
         _cleanup_(reading_free) struct reading reading = { 0 };
@@ -150,10 +182,15 @@ int recap_write(const char *path, const char *reference, struct error *err)
         }
 
         r = table_write_text(&table, &terminal);
+        if (r < 0)
+                return r;
+
+        if (rows.count > 0)
+                fputc('\n', terminal.file);
+        r = write_first_finding(profile, reference, &terminal, err);
         if (r < 0 || rows.count == 0)
                 return r;
 
-        fputc('\n', terminal.file);
         if (own.rows.count > 0)
                 write_steps_in_own_code(profile, &own, reference);
         else

@@ -87,6 +87,29 @@ static void put_context(struct table_data *table, const struct session *session,
                           cell_text(process->arguments));
 }
 
+static void put_kernel_work(struct table_data *table, const struct profile *profile,
+                            enum dimension by, struct context context)
+{
+        if (by & BY_SYSCALL)
+                table_put(table, COLUMN("syscall", "system call", SHOW_NAME),
+                          cell_text(context.system_call));
+
+        if (by & BY_OBJECT) {
+                table_put(table, COLUMN("object"), cell_text(context.object));
+                table_put(table, TEXT_COLUMN("waited on", SHOW_NAME),
+                          cell_text(context.object ?: "[none]"));
+        } else if (by & BY_SYSCALL && !(by & BY_CODE) &&
+                   profile->measure.source != SOURCE_SAMPLES) {
+                table_put(table, COLUMN("object"), cell_text(context.object));
+                table_put(table, COLUMN("objects"), cell_integer(context.object_count));
+                table_put(table, TEXT_COLUMN("waited on", SHOW_NAME),
+                          context.object_count > 1
+                                  ? table_format(table, "%s and %u more", context.object,
+                                                 context.object_count - 1)
+                                  : cell_text(context.object));
+        }
+}
+
 static struct cell address_cell(struct table_data *table, const struct session *session,
                                 const struct location_row *location)
 {
@@ -173,6 +196,7 @@ void report_table_fill(struct table_data *table, const struct profile *profile,
                 table_add_row(table);
                 put_costs(table, &costs, layout, row, &sum);
                 put_context(table, session, layout->by, row->context);
+                put_kernel_work(table, profile, layout->by, row->context);
                 put_code(table, session, layout, row);
                 cost_row_put_values(table, &costs);
                 if (layout->by & (BY_FUNCTION | BY_LINE | BY_ADDRESS | BY_LANGUAGE))

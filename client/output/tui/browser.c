@@ -157,7 +157,7 @@ static int rebuild_profile(struct browser *browser, struct error *err)
 
 static struct visit first_visit(const struct browser *browser)
 {
-        if (browser->sums_programs)
+        if (browser->by == BY_PROGRAM)
                 return (struct visit){ .topic.kind = SHEET_PROGRAMS, .name = "programs" };
         return (struct visit){ .topic.kind = SHEET_PROCESSES, .name = "processes" };
 }
@@ -172,6 +172,14 @@ int browser_start(struct browser *browser, struct error *err)
         if (r < 0)
                 return r;
 
+        if (browser->by == BY_SYSCALL) {
+                r = vector_push(&browser->visits, (struct visit){ .topic.kind = SHEET_SYSTEM_CALLS,
+                                                                  .name = "system calls" });
+                if (r < 0)
+                        return r;
+        }
+
+        browser->filter->splits_waits = true;
         return rebuild_profile(browser, err);
 }
 
@@ -358,16 +366,24 @@ int browser_press(struct browser *browser, uint32_t key, struct error *err)
         case 'p':
                 if (browser->visits.count > 1)
                         return 0;
-                browser->sums_programs = !browser->sums_programs;
+                browser->by = browser->by == BY_PROGRAM ? BY_PROCESS : BY_PROGRAM;
                 *visit = first_visit(browser);
                 return rebuild_sheet(browser);
         case 'f':
-                if (visit->topic.kind == SHEET_FUNCTIONS && !visit->topic.module)
+                if (visit->topic.kind == SHEET_FUNCTIONS && !visit->topic.module &&
+                    !visit->topic.system_call)
                         return 0;
                 return go_to(
                         browser,
                         (struct topic){ .kind = SHEET_FUNCTIONS, .process = visit->topic.process },
                         "all functions");
+        case 'y':
+                if (visit->topic.kind == SHEET_SYSTEM_CALLS)
+                        return 0;
+                return go_to(browser,
+                             (struct topic){ .kind = SHEET_SYSTEM_CALLS,
+                                             .process = visit->topic.process },
+                             "system calls");
         case 'c':
                 return go_aside(browser, SHEET_CALLERS, "callers");
         case 'a':

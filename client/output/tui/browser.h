@@ -3,6 +3,7 @@
 
 #include "client/output/tui/feed.h"
 #include "client/output/tui/sheet.h"
+#include "query/profile/stack_costs.h"
 
 /* An entry of the navigation history. The last one is the sheet that is shown. */
 struct visit {
@@ -21,7 +22,7 @@ struct browser {
         struct feed *feed;
         struct filter *filter;
         uint64_t window_ns; /* 0 where --time says what to show */
-        bool sums_programs; /* on its first sheet */
+        enum dimension by;  /* process or program, for its first sheet; or system call, to go on */
 
         VECTOR(struct visit) visits;
         enum sheet_order order;

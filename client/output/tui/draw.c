@@ -198,6 +198,7 @@ static void draw_keys(struct pen *pen, const struct browser *browser)
         static const char *const keys[] = {
                 [SHEET_PROGRAMS] = "Enter modules  p processes  f functions  / search",
                 [SHEET_PROCESSES] = "Enter modules  p programs  f functions  / search",
+                [SHEET_SYSTEM_CALLS] = "Enter functions  Esc back  / search",
                 [SHEET_MODULES] = "Enter functions  Esc back  m mine  / search",
                 [SHEET_FUNCTIONS] = "Enter source  Esc back  c callers  m mine  / search",
                 [SHEET_SOURCE] = "Enter assembly  Esc back  c callers  Tab next hottest",

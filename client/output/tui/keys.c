@@ -20,6 +20,11 @@ uint64_t key_of_program(const struct process_row *process)
         return mix(no_pid, process->name);
 }
 
+uint64_t key_of_system_call(const char *name)
+{
+        return mix(0, name);
+}
+
 uint64_t key_of_module(const struct module *module)
 {
         return mix(mix(0, module->binary->build_id ?: module->label), module->binary->name);
@@ -45,6 +50,7 @@ struct topic topic_of_function(struct topic from, enum sheet_kind kind,
         return (struct topic){
                 .kind = kind,
                 .process = from.process,
+                .system_call = from.system_call,
                 .module = from.module,
                 .function = key_of_function(session, function_id),
                 .function_id = function_id,

@@ -6,6 +6,7 @@
 
 uint64_t key_of_process(const struct process_row *process);
 uint64_t key_of_program(const struct process_row *process);
+uint64_t key_of_system_call(const char *name);
 uint64_t key_of_module(const struct module *module);
 uint64_t key_of_function(const struct session *session, uint32_t function_id);
 uint64_t key_of_line(const struct session *session, uint32_t file_id, uint32_t line);

@@ -17,7 +17,8 @@ enum {
 };
 
 struct builder {
-        /* A shallow copy that owns only its samples, which are those of the topic's process. */
+        /* A shallow copy that owns only its samples, which are those of the topic's process and
+         * system call. */
         struct profile profile;
         const struct session *session;
         const struct sheet_request *request;
@@ -29,6 +30,7 @@ struct builder {
 static void builder_free(struct builder *builder)
 {
         vector_free(&builder->profile.samples);
+        vector_free(&builder->profile.stack_ids);
         source_free(&builder->source);
 }
 
@@ -55,11 +57,15 @@ static int take_samples(struct builder *builder, const struct profile *whole)
 {
         const struct session *session = builder->session;
         uint64_t process = builder->request->topic.process;
+        uint64_t system_call = builder->request->topic.system_call;
         _cleanup_vector_ byte_vector is_kept = { 0 };
+        _cleanup_vector_ kernel_work_vector works = { 0 };
 
         builder->profile = *whole;
         builder->profile.samples = (__typeof__(whole->samples)){ 0 };
-        if (vector_extend_to(&is_kept, session->threads.count) < 0)
+        builder->profile.stack_ids = (u32_vector){ 0 };
+        if (vector_extend_to(&is_kept, session->threads.count) < 0 ||
+            (system_call && profile_kernel_work(whole, &works) < 0))
                 return -ENOMEM;
 
         for (uint32_t id = 1; id < session->threads.count; id++) {
@@ -68,10 +74,17 @@ static int take_samples(struct builder *builder, const struct profile *whole)
                 is_kept.items[id] = !process || key_of_process(own) == process ||
                                     key_of_program(own) == process;
         }
-        vector_foreach(sample, &whole->samples)
-                if (is_kept.items[sample->thread_id] &&
-                    vector_push(&builder->profile.samples, *sample) < 0)
+
+        for (size_t i = 0; i < whole->samples.count; i++) {
+                uint32_t stack_id = whole->stack_ids.items[i];
+
+                if (!is_kept.items[whole->samples.items[i].thread_id] ||
+                    (system_call && key_of_system_call(works.items[stack_id].name) != system_call))
+                        continue;
+                if (vector_push(&builder->profile.samples, whole->samples.items[i]) < 0 ||
+                    vector_push(&builder->profile.stack_ids, stack_id) < 0)
                         return -ENOMEM;
+        }
         return 0;
 }
 
@@ -88,6 +101,8 @@ static const char *name_of(const struct builder *builder, const struct tally_row
                 return session_process(session, row->context.member_id)->name;
         if (builder->request->topic.kind == SHEET_PROCESSES)
                 return session->processes.items[row->context.process_id].name;
+        if (builder->request->topic.kind == SHEET_SYSTEM_CALLS)
+                return row->context.system_call;
         if (builder->request->topic.kind == SHEET_MODULES)
                 return session_module(session, function_of(builder, row))->label;
         return session->functions.items[function_of(builder, row)].name;
@@ -135,6 +150,9 @@ static struct sheet_row describe_listed(struct builder *builder, const struct ta
                 row.key = row.next.process;
                 row.name =
                         arena_printf(&builder->out->arena, "%s (%u)", process->name, process->pid);
+        } else if (row.next.kind == SHEET_SYSTEM_CALLS) {
+                row.next.kind = SHEET_FUNCTIONS;
+                row.key = row.next.system_call = key_of_system_call(row.name);
         } else if (row.next.kind == SHEET_MODULES) {
                 row.next.kind = SHEET_FUNCTIONS;
                 row.key = row.next.module =
@@ -393,6 +411,7 @@ static int build_help(struct builder *builder)
                 { "p", "on the first page: sum processes by name, or list each" },
                 { "f", "all functions, of every process or of the one you are in" },
                 { "m", "only your own code, with the cost of what it calls; or all code" },
+                { "y", "their system calls, page faults and interrupts" },
                 { "c", "the callers and callees of a function" },
                 { "a", "the assembly of a function" },
                 { "Tab", "the next hottest line or instruction" },
@@ -426,6 +445,8 @@ static int build(struct builder *builder, struct error *err)
                 return build_list(builder, BY_PROGRAM);
         if (topic->kind == SHEET_PROCESSES)
                 return build_list(builder, BY_PROCESS);
+        if (topic->kind == SHEET_SYSTEM_CALLS)
+                return build_list(builder, BY_SYSCALL);
         if (topic->kind == SHEET_MODULES)
                 return build_list(builder, BY_MODULE);
         if (topic->kind == SHEET_FUNCTIONS)

@@ -9,6 +9,7 @@ enum sheet_kind {
         SHEET_NONE,
         SHEET_PROGRAMS,
         SHEET_PROCESSES,
+        SHEET_SYSTEM_CALLS,
         SHEET_MODULES,
         SHEET_FUNCTIONS,
         SHEET_SOURCE,
@@ -29,6 +30,7 @@ enum sheet_order {
 struct topic {
         enum sheet_kind kind;
         uint64_t process; /* the key of a process, or of a program */
+        uint64_t system_call;
         uint64_t module;
         uint64_t function;
         uint32_t function_id; /* tells apart functions with one key, until the recording changes */
@@ -61,7 +63,7 @@ struct sheet_request {
 static inline bool sheet_is_list(enum sheet_kind kind)
 {
         return kind == SHEET_PROGRAMS || kind == SHEET_PROCESSES || kind == SHEET_MODULES ||
-               kind == SHEET_FUNCTIONS;
+               kind == SHEET_FUNCTIONS || kind == SHEET_SYSTEM_CALLS;
 }
 
 /* Percentages are of the whole profile on every sheet. `out` starts zeroed, and must not outlive

@@ -51,8 +51,8 @@ static double percent_of_cpu(const struct threads *threads, uint64_t ns)
         return 100 * seconds(ns) / seconds(MAX(state_times_on_cpu(&threads->times), 1));
 }
 
-static _printf_(4, 5) int add(struct threads *threads, enum finding_kind kind, uint64_t ns,
-                              const char *format, ...)
+static _printf_(3, 4) int add(struct threads *threads, struct finding finding, const char *format,
+                              ...)
 {
         char text[1024];
         va_list arguments;
@@ -61,12 +61,16 @@ static _printf_(4, 5) int add(struct threads *threads, enum finding_kind kind, u
         vsnprintf(text, sizeof(text), format, arguments);
         va_end(arguments);
 
-        const char *kept = arena_strdup(&threads->arena, text);
-        if (!kept)
-                return -ENOMEM;
+        finding.text = arena_strdup(&threads->arena, text);
+        return finding.text ? vector_push(&threads->findings, finding) : -ENOMEM;
+}
 
-        return vector_push(&threads->findings,
-                           (struct finding){ .kind = kind, .text = kept, .ns = ns });
+static struct code_place place_of_function(const struct threads *threads, uint32_t id)
+{
+        const struct function_row *function =
+                &threads->timeline.profile->session->functions.items[id];
+
+        return (struct code_place){ id, function->file_id, function->file_id ? function->line : 0 };
 }
 
 static const char *function_name(const struct threads *threads, uint32_t id)
@@ -89,7 +93,7 @@ static bool is_worth_balancing(const struct threads *threads, const struct imbal
 
 /* `member` is "thread" or "rank". */
 static int add_imbalance(struct threads *threads, const struct imbalance *imbalance,
-                         const char *where, const char *member)
+                         struct code_place place, const char *where, const char *member)
 {
         const char *straggler = threads->timeline.tracks.items[imbalance->straggler_id].label;
         const char *caveat = imbalance->has_all_rounds ? "" : " that could be told apart";
@@ -108,7 +112,9 @@ static int add_imbalance(struct threads *threads, const struct imbalance *imbala
         else
                 snprintf(rounds, sizeof(rounds), "over %u rounds%s, the last %s to finish did",
                          imbalance->rounds, caveat, member);
-        return add(threads, FINDING_IMBALANCE, imbalance->excess_ns,
+        return add(threads,
+                   (struct finding){
+                           .kind = FINDING_IMBALANCE, .ns = imbalance->excess_ns, .place = place },
                    "imbalance %.500s: %s %.1f times an even share; even shares would save up to %s",
                    where, rounds, ratio, threads_format_time(imbalance->excess_ns).text);
 }
@@ -116,6 +122,7 @@ static int add_imbalance(struct threads *threads, const struct imbalance *imbala
 static int check_team(struct threads *threads, const struct team *team)
 {
         const char *function = function_name(threads, team->function_id);
+        struct code_place place = place_of_function(threads, team->function_id);
         uint64_t on_path_ns = 0;
 
         if (!is_worth_balancing(threads, &team->imbalance))
@@ -123,7 +130,7 @@ static int check_team(struct threads *threads, const struct team *team)
 
         /* Ranks hand over by polling, which the critical path cannot follow. */
         if (team->is_of_ranks)
-                return add_imbalance(threads, &team->imbalance,
+                return add_imbalance(threads, &team->imbalance, place,
                                      arena_printf(&threads->arena, "between %zu MPI ranks, in %s",
                                                   team->track_ids.count, function),
                                      "rank");
@@ -133,7 +140,7 @@ static int check_team(struct threads *threads, const struct team *team)
         if (on_path_ns < team->imbalance.excess_ns)
                 return 0;
 
-        return add_imbalance(threads, &team->imbalance,
+        return add_imbalance(threads, &team->imbalance, place,
                              arena_printf(&threads->arena, "in %s", function), "thread");
 }
 
@@ -147,6 +154,7 @@ static int check_region(struct threads *threads, const struct region *region)
                 return -ENOMEM;
 
         return add_imbalance(threads, &region->imbalance,
+                             (struct code_place){ region->body_id, region->file_id, region->line },
                              arena_printf(&threads->arena, "in the parallel region of %s", text),
                              "thread");
 }
@@ -194,7 +202,7 @@ static int check_churn(struct threads *threads)
         uint64_t cpu_ns = samples ? (uint64_t)((double)state_times_on_cpu(&threads->times) *
                                                (double)own_samples / (double)samples)
                                   : 0;
-        return add(threads, FINDING_CHURN, cpu_ns + delay_ns,
+        return add(threads, (struct finding){ .kind = FINDING_CHURN, .ns = cpu_ns + delay_ns },
                    "thread churn: %" PRIu64
                    " short threads, of %.3g ms on average; starting and ending them took %.1f ms "
                    "of CPU time and %.1f ms of delay, the most that a pool would save",
@@ -237,7 +245,10 @@ static int check_lock_use(struct threads *threads, const struct lock_use *use)
         if (wait_ns >= NS_PER_MS)
                 snprintf(blocked, sizeof(blocked), ", and were blocked on it for %s",
                          threads_format_time(wait_ns).text);
-        return add(threads, FINDING_CONTENTION, use->cpu_ns + wait_ns,
+        return add(threads,
+                   (struct finding){ .kind = FINDING_CONTENTION,
+                                     .ns = use->cpu_ns + wait_ns,
+                                     .place = code_place_of(use->site) },
                    "lock contention at %s: %u threads spent %s, or %.0f%% of the CPU time, on "
                    "taking and releasing a lock there%s",
                    site, use->thread_count, threads_format_time(use->cpu_ns).text,
@@ -258,7 +269,11 @@ static int check_lock(struct threads *threads, const struct cause *cause)
         const char *taken = wait_site_text(session, cause->node_id, &threads->arena);
         const char *released = wait_site_text(session, cause->waker_node_id, &threads->arena);
         return add(
-                threads, FINDING_CONTENTION, cause->wait_ns,
+                threads,
+                (struct finding){
+                        .kind = FINDING_CONTENTION,
+                        .ns = cause->wait_ns,
+                        .place = code_place_of(wait_site_of_node(session, cause->node_id)) },
                 "lock contention on %s: %zu thread%s waited %" PRIu64 " times, %s in all%s%s%s%s",
                 cause->name, cause->waiter_ids.count, cause->waiter_ids.count > 1 ? "s" : "",
                 cause->waits, threads_format_time(cause->wait_ns).text, taken ? ", mostly at " : "",
@@ -280,7 +295,7 @@ static int check_spinning(struct threads *threads)
         if (!most || spin_ns <= cpu_ns / 10 || percent_of_wall(threads, spin_ns) < 5)
                 return 0;
 
-        return add(threads, FINDING_SPINNING, spin_ns,
+        return add(threads, (struct finding){ .kind = FINDING_SPINNING, .ns = spin_ns },
                    "spinning: %s, or %.0f%% of the CPU time, went on busy waits, most of all in %s",
                    threads_format_time(spin_ns).text, percent_of_cpu(threads, spin_ns),
                    most->label);
@@ -301,7 +316,9 @@ static int check_oversubscription(struct threads *threads)
         if (cpus == 0 || percent_of_wall(threads, crowded_ns) < 30)
                 return 0;
 
-        return add(threads, FINDING_OVERSUBSCRIPTION, threads->times.ns[STATE_RUNNABLE],
+        return add(threads,
+                   (struct finding){ .kind = FINDING_OVERSUBSCRIPTION,
+                                     .ns = threads->times.ns[STATE_RUNNABLE] },
                    "too many threads: for %.0f%% of the time, about %.0f were ready to run on %zu "
                    "CPU%s, and they waited %s in all for one",
                    percent_of_wall(threads, crowded_ns), thread_seconds / seconds(crowded_ns), cpus,
@@ -323,7 +340,7 @@ static int check_held(struct threads *threads, enum cpu_holder holder, enum find
         char others[64] = "";
 
         if (ns)
-                return add(threads, kind, ns,
+                return add(threads, (struct finding){ .kind = kind, .ns = ns },
                            "%s: for %s, or %.0f%% of the critical path, the target was %s%s", title,
                            threads_format_time(ns).text, 100 * seconds(ns) / seconds(path_ns),
                            plight, caveat);
@@ -333,8 +350,9 @@ static int check_held(struct threads *threads, enum cpu_holder holder, enum find
         if (delay.thread_count > 1)
                 snprintf(others, sizeof(others), "; it is the worst of %zu such threads",
                          delay.thread_count);
-        return add(threads, kind, delay.ns, "%s: for %s, or %.0f%% of its life, %.99s was %s%s%s",
-                   title, threads_format_time(delay.ns).text,
+        return add(threads, (struct finding){ .kind = kind, .ns = delay.ns },
+                   "%s: for %s, or %.0f%% of its life, %.99s was %s%s%s", title,
+                   threads_format_time(delay.ns).text,
                    100 * seconds(delay.ns) / seconds(span_ns(delay.track->life)),
                    delay.track->label, plight, caveat, others);
 }
@@ -365,7 +383,10 @@ static int check_serial_phases(struct threads *threads)
             percent_of_wall(threads, serial->ns) < 5)
                 return 0;
 
-        return add(threads, FINDING_SERIAL, serial->ns,
+        return add(threads,
+                   (struct finding){ .kind = FINDING_SERIAL,
+                                     .ns = serial->ns,
+                                     .place = place_of_function(threads, serial->function_id) },
                    "serial phases: one thread worked alone for %s, or %.0f%% of the time, most "
                    "of all %s in %s",
                    threads_format_time(serial->ns).text, percent_of_wall(threads, serial->ns),

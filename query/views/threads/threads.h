@@ -19,10 +19,25 @@ enum finding_kind {
         FINDING_THROTTLING, /* by a cgroup's quota */
 };
 
+/* The code that a finding is about. Each field may be 0. */
+struct code_place {
+        uint32_t function_id;
+        uint32_t file_id;
+        uint32_t line;
+};
+
+static inline struct code_place code_place_of(const struct location_row *location)
+{
+        if (!location)
+                return (struct code_place){ 0 };
+        return (struct code_place){ location->function_id, location->file_id, location->line };
+}
+
 struct finding {
         enum finding_kind kind;
         const char *text; /* in plain words, with the evidence */
         uint64_t ns;      /* what is at stake */
+        struct code_place place;
 };
 
 /* Threads that have one row in a table. */

@@ -241,6 +241,7 @@ export async function loadContents(json) {
     recording: /** @type {Recording} */ (data.recording),
     measures: /** @type {Measure[]} */ (data.measures),
     own: /** @type {OwnCode} */ (data.own),
+    explanation: /** @type {?import("./findings.js").Explanation} */ (data.explanation),
     firstMeasure: /** @type {string} */ (data.firstMeasure),
     stacks: /** @type {ReturnType<typeof deferStacks>[]} */ (data.stacks.map(deferStacks)),
     locations,

@@ -2,7 +2,7 @@
 
 import { lineName, makeFunctionLabel, sourceColumn } from "./columns.js";
 import { fill, make, makeButton } from "./dom.js";
-import { makeCaveat, makeFindings } from "./findings.js";
+import { makeCaveat, makeExplanation } from "./findings.js";
 import {
   capitalise,
   formatFixed,
@@ -225,15 +225,15 @@ export const summaryTab = {
   title: "Summary",
   create(app) {
     const element = make("div.summary", { tabindex: 0 });
-    const { session, schedule } = app.profile;
+    const { session, explanation } = app.profile;
     const { notes } = session;
     const draw = () =>
       fill(element, [
         makeTotals(app),
         notes.length > 0 &&
           make("ul.notes", { id: "notes" }, ...notes.map((n) => make("li", {}, spellControls(n)))),
-        schedule && makeFindings(schedule),
-        schedule && makeCaveat(app, "The findings"),
+        explanation && makeExplanation(app, explanation),
+        explanation && makeCaveat(app, "The findings", "explain"),
         app.slice.shown.isZero && make("p.nothing", {}, app.emptyReason),
         make("div.sections", {}, ...makeRankings(app), makeFacts(app.profile)),
       ]);
