@@ -262,6 +262,18 @@ int kernel_work_of_nodes(const struct session *session, kernel_work_vector *out)
         return 0;
 }
 
+void kernel_work_infer_from_wrappers(const struct session *session, kernel_work_vector *works)
+{
+        for (uint32_t id = 1; id < session->nodes.count; id++) {
+                const char *call =
+                        works->items[id].kind == WORK_USER ? call_of_wrapper(session, id) : NULL;
+
+                if (call)
+                        works->items[id] =
+                                (struct kernel_work){ .name = call, .kind = WORK_SYSTEM_CALL };
+        }
+}
+
 /* Format 1 has only the kind of a wait, and its stack in user space. */
 static const char *call_of_old_wait(const struct session *session, const struct wait_row *wait)
 {

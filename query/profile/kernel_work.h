@@ -26,5 +26,9 @@ typedef VECTOR(struct kernel_work) kernel_work_vector;
  * session. Returns 0 or -ENOMEM. */
 int kernel_work_of_nodes(const struct session *session, kernel_work_vector *out);
 
+/* For a measure such as touched memory, whose stacks end where the kernel was entered: gives those
+ * that end in one of the C library's wrappers its system call. */
+void kernel_work_infer_from_wrappers(const struct session *session, kernel_work_vector *works);
+
 /* Of the time that a wait was blocked. It leaves `object` NULL. */
 struct kernel_work kernel_work_of_wait(const struct session *session, const struct wait_row *wait);

@@ -307,6 +307,8 @@ int profile_kernel_work(const struct profile *profile, kernel_work_vector *out)
         if (r < 0)
                 return r;
 
+        if (profile->measure.source == SOURCE_SAMPLES && !profile_is_of_perf_event(profile))
+                kernel_work_infer_from_wrappers(profile->session, out);
         return vector_append(out, profile->scheduler_works.items, profile->scheduler_works.count);
 }
 

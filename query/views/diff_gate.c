@@ -43,7 +43,7 @@ static const struct diff_row *find_regression(const struct diff *diff, double pe
         /* A new row may be an old one renamed. If it is new work, the total has shown that. */
         vector_foreach(row, &diff->rows)
                 if (has_grown(diff, row, &diff->total, percent) &&
-                    (row->locations[BEFORE] || diff->is_normalized))
+                    (row->locations[BEFORE] || row->system_call || diff->is_normalized))
                         return row;
         return NULL;
 }

@@ -104,6 +104,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         run(&graph_command, path, "");
         run(&threads_command, path, "");
         run(&threads_command, path, "--format json");
+        run(&explain_command, path, "--format json");
+        run(&report_command, path, "--by syscall,object --measure wall");
         run(&export_command, path, "--format folded -o -");
         unlink(path);
         return 0;

@@ -127,6 +127,7 @@ def test_a_sanitizers_allocator_is_a_cost_of_the_build(hotline):
 def test_a_vector_that_is_passed_by_value_is_copying(hotline):
     hotline.run("record", compile_program("explain/by_value.cc"))
     finding = assert_raised(hotline, "copying", "by_value.cc")
+    assert finding["text"].startswith("objects are copied")
     assert "vector" in finding["evidence"] and "allocator<" not in finding["evidence"]
 
     hotline.run("record", compile_program("explain/by_value.cc", "-DFIXED"))
@@ -300,5 +301,5 @@ def test_the_page_has_every_finding_and_leads_to_its_line(client, export):
 
     assert page.texts(".summary .found .text") == [finding["text"] for finding in found]
     assert found[1]["evidence"] in page.texts(".summary .found dd")
-    page.click(".summary .found .source")
+    page.click(".summary .found .to-line")
     assert page.tab == "Source" and page.address.endswith("line=8")

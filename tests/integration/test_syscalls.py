@@ -102,6 +102,25 @@ def test_a_merge_keeps_the_calls_and_a_diff_compares_them(client):
     ]
 
 
+def test_a_measure_without_kernel_frames_goes_by_the_c_librarys_function(client):
+    with MadeUpSession("made.hot") as session:
+        session.measure("touched", "touched memory", "bytes")
+        session.add(["main", libc("read")], 3, event="touched")
+        session.add(["main", libc("memset")], 1, event="touched")
+
+    shares = client.shares("-s", "made.hot", "--measure", "touched", "--by=syscall", key="syscall")
+    assert shares == {"read": 75, "[user space]": 25}
+
+
+def test_the_gate_holds_a_call_that_grew_while_the_total_did_not(client):
+    for path, reads in (("before.hot", 200), ("after.hot", 800)):
+        with MadeUpSession(path) as session:
+            session.add(["main", *kernel("do_syscall_64", "ksys_read")], reads)
+            session.add(["main"], 1000 - reads)
+
+    client.run("diff", "before.hot", "after.hot", "--by", "syscall", "--fail-above", 5, status=1)
+
+
 def test_without_stacks_the_kernels_time_is_not_divided(client):
     with MadeUpSession("made.hot", unwind="none") as session:
         session.add(kernel("do_syscall_64"), 10)

@@ -432,8 +432,12 @@ def test_linux_6_1_follows_a_cgroup_a_disk_and_a_quota(amd64_guest, scripted):
         hotline record --threads -- sh -c \\
             'echo $$ >/sys/fs/cgroup/job/cgroup.procs; exec ./scripted transform'
         hotline threads --format json >/out/throttled
+
+        hotline record --threads -- ./blocks lock >/out/printed
+        hotline report --measure wait --by object --format json >/out/objects
     """
-    files = amd64_guest.run(script, {"scripted": scripted}).files
+    blocks = compile_program("explain/blocks.c")
+    files = amd64_guest.run(script, {"scripted": scripted, "blocks": blocks}).files
     view, throttled = json.loads(files["view"]), json.loads(files["throttled"])
 
     assert "throttling" not in findings(view)
@@ -444,3 +448,7 @@ def test_linux_6_1_follows_a_cgroup_a_disk_and_a_quota(amd64_guest, scripted):
         each["kind"] for each in view["objects"]
     }
     assert all(each["wakers"] == [] for each in view["objects"] if each["kind"] == "sleep")
+
+    names = {row["object"] for row in json.loads(files["objects"])["rows"]}
+    assert {"unix door", "[eventfd]", *files["printed"].decode().splitlines()} <= names
+    assert any(re.fullmatch(r"/(\w+/)*lock", name or "") for name in names)

@@ -167,6 +167,19 @@ static const char *entry_command(struct inquiry *inquiry, const struct evidence 
         return inquiry_format(inquiry, "tree --bottom-up %s --mine", inquiry_quote(inquiry, name));
 }
 
+/* "Copying" covers three things, which people know by different words. */
+static const char *activity_text(const struct inquiry *inquiry, const struct rule *rule,
+                                 const struct evidence *evidence)
+{
+        if (rule->activity != ACTIVITY_COPYING)
+                return rule->text;
+
+        const struct read_stack *most = evidence->labels.items.items[0].stack;
+        if (activity_of_function(inquiry->session, most->entry_id).copies_object)
+                return "objects are copied";
+        return most->label && text_equal(most->label, "memset") ? "memory is filled" : rule->text;
+}
+
 int check_activity(struct inquiry *inquiry, const struct rule *rule)
 {
         _cleanup_(evidence_free) struct evidence evidence = { 0 };
@@ -175,7 +188,10 @@ int check_activity(struct inquiry *inquiry, const struct rule *rule)
         if (r <= 0)
                 return r;
 
-        struct explained finding = evidence_finding(inquiry, rule, &evidence,
+        struct rule worded = *rule;
+        worded.text = activity_text(inquiry, rule, &evidence);
+
+        struct explained finding = evidence_finding(inquiry, &worded, &evidence,
                                                     evidence_labels_text(inquiry, &evidence));
         finding.command = entry_command(inquiry, &evidence) ?: finding.command;
         if (rule->activity == ACTIVITY_PAGE_FAULT && evidence.labels.items.count)

@@ -24,7 +24,7 @@ static const struct rule rules[] = {
           .check = check_activity,
           .activity = ACTIVITY_COPYING,
           .subject = "copying",
-          .text = "data is copied or filled",
+          .text = "memory is copied",
           .advice = "pass a reference or a view, work in place, and do not grow an array by one "
                     "item at a time" },
         { .kind = "math",

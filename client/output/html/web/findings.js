@@ -62,7 +62,7 @@ function makeSourceButton(app, finding) {
   const file = id > 0 && named(functions[id].file) ? functions[id].file : 0;
   const spot = { function: id, file, line: finding.line ?? 0 };
 
-  return file > 0 && makeButton("button.source", {}, () => app.showSource(spot), "Show the line");
+  return file > 0 && makeButton("button.to-line", {}, () => app.showSource(spot), "Show the line");
 }
 
 /**
