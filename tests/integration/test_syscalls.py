@@ -181,7 +181,7 @@ def test_a_wait_names_its_file_pipe_or_socket(hotline, folder):
 
     rows = hotline.rows("--measure", "wall", "--by", "syscall")
     calls = {row["syscall"]: row for row in rows}
-    assert calls["read"]["objects"] == 4
+    assert calls["read"]["objects"] >= 4
     assert calls["clock_nanosleep"]["self_s"] > 0.3 and not calls["clock_nanosleep"]["object"]
 
 

@@ -15,9 +15,23 @@
 
 static uint64_t word = 1;
 
+static int is_main_asleep(void)
+{
+        FILE *file = fopen("/proc/self/stat", "r");
+        char state = 0;
+
+        if (fscanf(file, "%*d %*s %c", &state) != 1)
+                abort();
+        fclose(file);
+        return state == 'S';
+}
+
+/* On a busy machine, the main thread may be slow to begin its wait. */
 static void *release(void *fd)
 {
-        usleep(60000);
+        do
+                usleep(60000);
+        while (!is_main_asleep());
         if (write((intptr_t)fd, &word, sizeof(word)) < 0)
                 flock((intptr_t)fd, LOCK_UN);
         return NULL;
