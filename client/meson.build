@@ -1,4 +1,4 @@
-client_dependencies = [query_dep, jansson, libm, zlib]
+client_dependencies = [query_dep, jansson, libelf, libm, zlib]
 
 client_sources = files(
   'cli/arguments.c',
@@ -39,6 +39,8 @@ client_sources = files(
   'control/launch.c',
   'control/name_search.c',
   'control/output_claim.c',
+  'control/preload.c',
+  'control/program_traits.c',
   'control/targets.c',
   'doctor/checkup.c',
   'doctor/observation.c',

@@ -28,8 +28,7 @@ int spawn_find_program(const char *name, char **path, struct error *err)
         }
 
         error_format(err, 0, "cannot find %s in %s", name, own_folder);
-        return error_remedy(err, -ENOENT,
-                            "Keep the files that hotline was built with together, or install them.");
+        return error_remedy(err, -ENOENT, "Keep the files of one build together, or install them.");
 }
 
 static void redirect_to_null_up_to(int last_fd)
