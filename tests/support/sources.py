@@ -8,8 +8,8 @@ from pathlib import PurePath
 
 from .programs import ROOT
 
-# The workloads are inputs, whose line numbers matter.
-SKIPPED = ("build", ".git/", "tests/workloads/", "debian/hotline")
+# The workloads and the examples are inputs, whose line numbers and faults matter.
+SKIPPED = ("build", ".git/", "tests/workloads/", "examples/", "debian/hotline")
 MAIN_BRANCHES = ("upstream/main", "origin/main", "main")
 
 
