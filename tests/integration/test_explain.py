@@ -70,6 +70,9 @@ def test_a_habit_is_found_at_its_line_and_its_cure_is_not(hotline, kind):
     assert_raised(hotline, kind, "habits.c")
     first = findings(hotline)[0]
     assert f"finding: {first['title']}: {first['text']}" in summary
+    narrow = hotline.run("explain", env={"COLUMNS": "40"}).stdout.splitlines()
+    advice = next(n for n, line in enumerate(narrow) if line.startswith("   usually: "))
+    assert narrow[advice + 1].startswith("     "), "the rest of it hangs under its label"
 
     hotline.run("record", program, kind, "fixed")
     assert_healthy(hotline)

@@ -148,12 +148,12 @@ void explain_view_write_first(const struct explain_view *view, const struct term
         if (count == 0)
                 return;
         if (count > 1)
-                snprintf(more, sizeof(more), ", and %zu more finding%s", count - 1,
+                snprintf(more, sizeof(more), ", and has %zu more finding%s", count - 1,
                          count > 2 ? "s" : "");
 
         terminal_line(terminal, STYLE_BOLD, "finding: %s: %s", title_of(first).text, first->text);
         terminal_line(&(struct terminal){ .file = terminal->file }, STYLE_PLAIN,
-                      "  `hotline explain%s` has what to do about it%s", view->choices, more);
+                      "  `hotline explain%s` says what to do about it%s", view->choices, more);
         fputc('\n', terminal->file);
 }
 

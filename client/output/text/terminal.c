@@ -171,6 +171,12 @@ enum {
         WRAP_INDENT = 2,
 };
 
+/* The later lines of a text are indented beyond its first. */
+static size_t hanging_margin(const char *text)
+{
+        return MIN(strspn(text, " ") + WRAP_INDENT, (size_t)NARROWEST_LINE / 2);
+}
+
 /* The bytes of `rest` that go on one line. */
 static size_t wrap(const char *rest, size_t width, size_t margin)
 {
@@ -186,7 +192,7 @@ size_t terminal_count_lines(size_t width, const char *text)
         size_t count = 0;
 
         for (const char *rest = printable ?: ""; *rest; rest += strspn(rest, " "))
-                rest += wrap(rest, width, count++ ? WRAP_INDENT : 0);
+                rest += wrap(rest, width, count++ ? hanging_margin(printable) : 0);
         return count;
 }
 
@@ -206,7 +212,7 @@ void terminal_line(const struct terminal *terminal, enum style style, const char
 
         const char *rest = text;
         do {
-                size_t margin = rest == text ? 0 : WRAP_INDENT;
+                size_t margin = rest == text ? 0 : hanging_margin(text);
                 size_t length = wrap(rest, terminal->width, margin);
 
                 terminal_style(terminal, style);
