@@ -75,6 +75,11 @@ agent = shared_module('hotline-agent', agent_sources, name_prefix: '', c_args: a
                       gnu_symbol_visibility: 'hidden',
                       override_options: ['b_sanitize=none', 'optimization=2'],
                       install: true, install_dir: libexecdir, install_mode: 'rwxr-xr-x')
+patcher = shared_module('hotline-patcher', patcher_sources, name_prefix: '',
+                        c_args: patcher_arguments, link_args: patcher_link_arguments,
+                        gnu_symbol_visibility: 'hidden',
+                        override_options: ['b_sanitize=none', 'b_lto=false', 'optimization=2'],
+                        install: true, install_dir: libexecdir, install_mode: 'rwxr-xr-x')
 
 subdir('completions')
 subdir('man')

@@ -61,6 +61,7 @@ common_dep = declare_dependency(
     'store/upgrade.c',
     'store/writer.c',
     'worker/interpreter.c',
+    'worker/patch_plan.c',
     'worker/pattern_branches.c',
     'worker/probe_plan.c',
     'worker/reply.c',

@@ -50,6 +50,16 @@ static const struct choice_set event_types = {
         .others = "raw codes such as r01c2",
 };
 
+static const struct choice_set counting_methods = {
+        .items =
+                (const struct choice[]){
+                        { .name = "probe", .value = false },
+                        { .name = "patch", .value = true, .help = "far cheaper, in a command" },
+                        { 0 },
+                },
+        .refusal = "unknown way to count",
+};
+
 const struct option_spec target_options[] = {
         { .name = "pid",
           .letter = 'p',
@@ -108,9 +118,14 @@ const struct option_spec sampling_options[] = {
         { .name = "count",
           .kind = VALUE_PATTERN,
           .help = "count every call of the functions that match" },
+        { .name = "count-by",
+          .kind = VALUE_CHOICE,
+          .value_name = "HOW",
+          .choices = &counting_methods },
+        { .name = "count-all", .help = "count every call of your own code, by patch" },
         { .name = "count-lines",
           .kind = VALUE_PATTERN,
-          .help = "count their lines and branches as well" },
+          .help = "as --count, with their lines and branches" },
         { .name = "count-for",
           .kind = VALUE_DURATION,
           .help = "stop counting after this long, and go on sampling" },
@@ -223,6 +238,15 @@ static int read_counting(struct record_request *request, const struct arguments 
 {
         request->count_calls = arguments_get(arguments, "count");
         request->count_lines = arguments_get(arguments, "count-lines");
+        request->counts_all = arguments_get(arguments, "count-all") != NULL;
+        request->counts_by_patch = arguments_get_choice(arguments, "count-by", request->counts_all);
+
+        if (request->counts_all && request->count_calls)
+                return error_set(err, -EINVAL, "give either --count or --count-all");
+        if (request->counts_all)
+                request->count_calls = ".";
+        if (arguments_get(arguments, "count-by") && !record_request_counts(request))
+                return error_set(err, -EINVAL, "--count-by needs --count");
 
         int r = check_pattern(request->count_calls, err);
         if (r < 0)
@@ -452,6 +476,30 @@ static int find_first_files(struct recording_options *options, const char *comma
         return options->request.first_files ? 0 : error_no_memory(err);
 }
 
+/* Prepares what has to be in place before the command's first instruction. */
+static int prepare_command(struct recording_options *options, const char *command,
+                           struct error *err)
+{
+        struct record_request *request = &options->request;
+        struct preload *preload = &options->preload;
+
+        if (request->heap_every) {
+                int r = preload_prepare_heap(preload, command, request->heap_every, err);
+                if (r < 0)
+                        return r;
+                request->agent_inode = preload->agent_inode;
+        }
+
+        if (request->counts_by_patch) {
+                int r = preload_prepare_patcher(preload, command, err);
+                if (r < 0)
+                        return r;
+                request->patcher_socket = preload->channel_fd;
+                return 0;
+        }
+        return record_request_counts(request) ? find_first_files(options, command, err) : 0;
+}
+
 /* The bus carries only UTF-8, and a list has one path a line. */
 static bool can_be_sent(const char *path)
 {
@@ -554,19 +602,10 @@ int recording_options_read(struct recording_options *options, const struct argum
         if (r < 0)
                 return r;
 
-        if (arguments->operand_count > 0 && record_request_counts(request)) {
-                r = find_first_files(options, arguments->operands[0], err);
-                if (r < 0)
-                        return r;
-        }
-
-        if (request->heap_every) {
-                r = preload_prepare_heap(&options->preload, arguments->operands[0],
-                                         request->heap_every, err);
-                if (r < 0)
-                        return r;
-                request->agent_inode = options->preload.agent_inode;
-        }
+        r = arguments->operand_count > 0 ? prepare_command(options, arguments->operands[0], err)
+                                         : 0;
+        if (r < 0)
+                return r;
 
         /* A name has to be unique only in the store. */
         if (output)
@@ -610,6 +649,7 @@ int recording_options_start(struct recording_options *options, sd_bus *bus, uint
         if (r < 0)
                 return error_system(err, r, "cannot talk to hotlined");
 
+        preload_close_channel(&options->preload);
         r = daemon_send(call, &reply, err);
         if (r < 0)
                 return r;

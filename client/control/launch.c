@@ -159,7 +159,7 @@ static int explain_run_failure(const struct launch *launch, struct run_failure f
                 return error_system(err, failure.code, "cannot become the user of --user");
         if (failure.step == FAILED_PRELOAD) {
                 error_format(err, failure.code, "%s could not load %s", name,
-                             launch->preload->agent_path);
+                             launch->preload->agent_path ?: launch->preload->patcher_path);
                 return error_remedy(err, failure.code,
                                     "Install hotline where its user can read it.");
         }

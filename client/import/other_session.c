@@ -23,11 +23,12 @@ static int copy_file(struct copying *copying, uint32_t id, uint32_t *file)
         return 0;
 }
 
-/* Probes that were on for only a part of a run are exact in their own session, but a lower bound in
+/* Counts of only a part of a run are exact in their own session, but a lower bound in
  * any other. */
 static bool is_of_part_of_run(const struct counts *counts, const struct function_count *count)
 {
         return counts->shortfall && (counts_source_is(counts, count->calls_source, "probes") ||
+                                     counts_source_is(counts, count->calls_source, "patches") ||
                                      counts_source_is(counts, count->lines_source, "probes"));
 }
 

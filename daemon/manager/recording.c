@@ -490,7 +490,8 @@ static int take_request(struct recording *recording, const struct record_request
         recording->client_moves_file = request->client_moves_file;
         recording->duration_ns = request->duration_ns;
         recording->count_for_ns = request->count_for_ns;
-        recording->watchdog.has_probes = record_request_counts(request);
+        recording->watchdog.has_probes =
+                record_request_counts(request) && !request->counts_by_patch;
         recording->name = request->name ? strdup(request->name) : NULL;
         recording->mode = strdup(request->mode);
         recording->targets = list_targets(request);

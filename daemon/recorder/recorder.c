@@ -7,6 +7,7 @@
 #include "daemon/recorder/capture/capture.h"
 #include "daemon/recorder/capture/periods.h"
 #include "daemon/recorder/memory/resident_check.h"
+#include "daemon/recorder/patches/patching.h"
 #include "daemon/recorder/probes/counting.h"
 #include "daemon/recorder/session_output.h"
 #include "daemon/recorder/track/kernel_symbols.h"
@@ -32,7 +33,8 @@ struct recorder {
 
         struct pipeline *pipeline;
         struct capture *capture;
-        struct counting *counting;             /* NULL unless it was asked for */
+        struct counting *counting;             /* NULL unless probes were asked for */
+        struct patching *patching;             /* likewise for patches */
         struct resident_check *resident_check; /* NULL without --memory */
 
         VECTOR(sd_event_source *) sources;
@@ -62,6 +64,7 @@ void recorder_free(struct recorder *recorder)
         remove_sources(recorder);
         resident_check_free(recorder->resident_check);
         counting_free(recorder->counting);
+        patching_free(recorder->patching);
         pipeline_free(recorder->pipeline);
         capture_free(recorder->capture);
 
@@ -78,6 +81,7 @@ uint32_t recorder_session_id(const struct recorder *recorder)
 /* Comes before anything that may wait for a worker or a disk. */
 static void remove_probes(struct recorder *recorder)
 {
+        patching_pause(recorder->patching, /* paused= */ true);
         if (!recorder->counting)
                 return;
 
@@ -105,6 +109,17 @@ static double measure_slowdown(struct recorder *recorder)
         return counting_measure_slowdown(recorder->counting, cpu_time_ns, slowdown_limit(recorder));
 }
 
+static int stop_counting(struct recorder *recorder, bool is_early)
+{
+        measure_slowdown(recorder);
+
+        int r = counting_stop(recorder->counting, is_early);
+        if (r < 0)
+                return r;
+
+        return patching_stop(recorder->patching, is_early);
+}
+
 static int stop_counting_early(struct recorder *recorder)
 {
         remove_probes(recorder);
@@ -113,8 +128,7 @@ static int stop_counting_early(struct recorder *recorder)
         if (r < 0)
                 return r;
 
-        measure_slowdown(recorder);
-        return counting_stop(recorder->counting, /* is_early= */ true);
+        return stop_counting(recorder, /* is_early= */ true);
 }
 
 static int limit_slowdown(struct recorder *recorder)
@@ -166,6 +180,10 @@ static int save(struct recorder *recorder, struct error *err)
         if (r < 0)
                 return r;
 
+        r = patching_store(recorder->patching);
+        if (r < 0)
+                return r;
+
         r = pipeline_flush(recorder->pipeline, time_ns);
         if (r < 0)
                 return r;
@@ -209,8 +227,7 @@ static void note_ended_targets(struct recorder *recorder, uint64_t end_ns)
 static int commit_last(struct recorder *recorder, bool is_complete, uint64_t end_ns,
                        struct error *err)
 {
-        measure_slowdown(recorder);
-        int r = counting_stop(recorder->counting, /* is_early= */ false);
+        int r = stop_counting(recorder, /* is_early= */ false);
         if (r < 0)
                 return r;
 
@@ -308,6 +325,7 @@ static int begin_pause(struct recorder *recorder)
         capture_enable(recorder->capture, /* enabled= */ false);
         session_output_pause(&recorder->output, /* paused= */ true, now_ns());
 
+        patching_pause(recorder->patching, /* paused= */ true);
         int r = counting_pause(recorder->counting);
         if (r < 0)
                 return r;
@@ -337,6 +355,7 @@ static int end_pause(struct recorder *recorder)
         if (r < 0)
                 return r;
 
+        patching_pause(recorder->patching, /* paused= */ false);
         capture_enable(recorder->capture, /* enabled= */ true);
         session_output_pause(&recorder->output, /* paused= */ false, now_ns());
         pipeline_pause(recorder->pipeline, /* paused= */ false, now_ns());
@@ -396,6 +415,10 @@ static int drain_and_rearm(struct recorder *recorder, sd_event_source *timer, st
                 return r;
 
         r = counting_follow(recorder->counting);
+        if (r < 0)
+                return r;
+
+        r = patching_serve(recorder->patching);
         if (r < 0)
                 return r;
 
@@ -520,6 +543,13 @@ static int on_probe_plan(_unused_ sd_event_source *source, _unused_ int fd,
         return finish_on_error(recorder, counting_follow(recorder->counting));
 }
 
+static int on_patcher(_unused_ sd_event_source *source, _unused_ int fd, _unused_ uint32_t events,
+                      void *context)
+{
+        struct recorder *recorder = context;
+        return finish_on_error(recorder, patching_serve(recorder->patching));
+}
+
 static int on_count_time_up(_unused_ sd_event_source *timer, _unused_ uint64_t time_us,
                             void *context)
 {
@@ -611,6 +641,12 @@ static int watch_probes(struct recorder *recorder)
         if (recorder->counting) {
                 int r = watch(recorder, counting_poll_fd(recorder->counting), EPOLLIN | EPOLLET,
                               on_probe_plan);
+                if (r < 0)
+                        return r;
+        }
+
+        if (recorder->patching) {
+                int r = watch(recorder, patching_poll_fd(recorder->patching), EPOLLIN, on_patcher);
                 if (r < 0)
                         return r;
         }
@@ -750,6 +786,9 @@ static int prepare(struct recorder *recorder, struct error *err)
 
         if (!record_request_counts(request))
                 return 0;
+        if (request->counts_by_patch)
+                return patching_new(request, recorder->pipeline, recorder->capture, writer,
+                                    &recorder->patching, err);
         return counting_new(request, recorder->pipeline, writer,
                             capture_target_filter(recorder->capture), &recorder->counting, err);
 }
@@ -759,8 +798,10 @@ static int start_sampling(struct recorder *recorder)
         struct stream_sink sink = pipeline_sink(recorder->pipeline);
         bool is_paused = recorder->output.is_paused;
 
-        if (event_measures_time(recorder->plan.events.items[0].name))
+        if (event_measures_time(recorder->plan.events.items[0].name)) {
                 sink = counting_watch_samples(recorder->counting, sink);
+                sink = patching_watch_samples(recorder->patching, sink);
+        }
         recorder->start_ns = capture_start(recorder->capture, sink, /* enabled= */ !is_paused);
         counting_start(recorder->counting, recorder->start_ns);
 

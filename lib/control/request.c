@@ -17,6 +17,7 @@ enum {
 #define TARGETS_KEY "target_fds"
 #define BUNDLE_KEY "target_bundle" /* in its place, for many targets */
 #define GROUPS_KEY "owner_groups"
+#define PATCHER_KEY "patcher_socket"
 #define FIELD(name, signature)                                                                     \
         {                                                                                          \
                 .key = #name, .type = (signature), .offset = offsetof(struct record_request, name) \
@@ -68,6 +69,8 @@ static const struct field {
         FIELD(samples_pages, "b"),
         FIELD(heap_every, "t"),
         FIELD(agent_inode, "t"),
+        FIELD(counts_by_patch, "b"),
+        FIELD(counts_all, "b"),
 };
 
 static const char *const mode_names[] = { "launch", "attach", "cgroup", "system", NULL };
@@ -182,6 +185,31 @@ static int check_memory(const struct record_request *request, struct error *err)
         return 0;
 }
 
+static int check_patching(const struct record_request *request, struct error *err)
+{
+        if (!request->counts_by_patch)
+                return request->counts_all
+                               ? error_set(err, -EINVAL, "--count-all counts only by patch")
+                               : 0;
+
+        if (record_request_mode(request) != RECORD_LAUNCH) {
+                error_format(err, 0, "only a command that hotline starts is ever patched");
+                return error_remedy(
+                        err, -EINVAL,
+                        "For a running process, use --count with probes, which is the default.");
+        }
+        if (request->count_lines) {
+                error_format(err, 0, "patches count calls, and not lines");
+                return error_remedy(err, -EINVAL,
+                                    "Make a second recording with --count-lines, or a build with "
+                                    "--coverage, and add its counts with `hotline import`.");
+        }
+        if (request->max_slowdown_pct)
+                return error_set(err, -EINVAL,
+                                 "--max-slowdown takes probes off, and patches cannot be");
+        return 0;
+}
+
 static int check_events(const struct record_request *request, struct error *err)
 {
         struct event_list events;
@@ -210,6 +238,11 @@ int record_request_check(const struct record_request *request, struct error *err
                 return error_remedy(err, -EINVAL,
                                     "Use --threads with a command, -p, -u or --cgroup.");
         }
+
+        int r = check_patching(request, err);
+        if (r < 0)
+                return r;
+
         if (record_request_counts(request) && record_request_mode(request) > RECORD_ATTACH) {
                 error_format(err, 0, "only chosen processes can be counted");
                 return error_remedy(err, -EINVAL,
@@ -228,7 +261,7 @@ int record_request_check(const struct record_request *request, struct error *err
                 return error_set(err, -EINVAL, "the frequency cannot be above %d",
                                  HIGHEST_FREQUENCY);
 
-        int r = check_series(request, err);
+        r = check_series(request, err);
         if (r < 0)
                 return r;
 
@@ -424,6 +457,13 @@ int record_request_append(const struct record_request *request, sd_bus_message *
         if (r < 0)
                 return r;
 
+        if (request->counts_by_patch) {
+                r = sd_bus_message_append(message, "{sv}", PATCHER_KEY, "h",
+                                          request->patcher_socket);
+                if (r < 0)
+                        return r;
+        }
+
         r = append_targets(message, request);
         if (r < 0)
                 return r;
@@ -508,6 +548,8 @@ static int read_entry(struct record_request *request, sd_bus_message *message, s
                 return read_bundle(request, message, err);
         if (text_equal(key, GROUPS_KEY))
                 return read_groups(&request->owner_groups, message);
+        if (text_equal(key, PATCHER_KEY))
+                return sd_bus_message_read(message, "v", "h", &request->patcher_socket);
 
         for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
                 if (text_equal(key, fields[i].key))
@@ -551,6 +593,8 @@ int record_request_read(struct record_request *request, sd_bus_message *message,
                 index_of(mode_names, request->mode) != RECORD_SYSTEM && !request->series_id;
         if (has_targets != needs_targets)
                 return error_set(err, -EINVAL, "the request's targets do not suit its mode");
+        if (request->counts_by_patch && request->patcher_socket < 0)
+                return error_set(err, -EINVAL, "the request has no socket for patchers");
 
         return record_request_check(request, err);
 }

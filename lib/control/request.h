@@ -68,6 +68,9 @@ struct record_request {
         int follows_threads;
         int reads_scripts;
         int samples_pages;
+        int counts_by_patch;
+        int counts_all; /* by patch, in the user's own files; `count_calls` matches every name */
+        int patcher_socket;    /* with counts_by_patch: the one that patchers connect to */
         int ends_with_client;  /* the recording is finished if its client goes away */
         int is_temporary;      /* with ends_with_client: it is then discarded, and not kept */
         int client_moves_file; /* Stop waits until the client has said where the session went */
@@ -90,7 +93,8 @@ struct record_request {
 
 #define RECORD_REQUEST_DEFAULTS                                                                    \
         {                                                                                          \
-                .target = "", .unwind = "auto", .stores_source = true, .reads_scripts = true       \
+                .target = "", .unwind = "auto", .stores_source = true, .reads_scripts = true,      \
+                .patcher_socket = -1                                                               \
         }
 
 static inline bool record_request_counts(const struct record_request *request)

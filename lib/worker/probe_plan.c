@@ -17,6 +17,7 @@ void probe_plan_free(struct probe_plan *plan)
                 planned_function_free(function);
         vector_free(&plan->functions);
         arena_free(&plan->strings);
+        vector_free(&plan->patches);
 }
 
 static int append_line(const struct planned_function *function, const struct planned_line *line,
@@ -121,6 +122,13 @@ int probe_plan_read(struct probe_plan *plan, struct cursor *reply)
         struct plan_head head = cursor_value(reply, struct plan_head);
         plan->match_count = head.match_count;
         plan->matched_branches = head.matched_branches;
+        if (head.patches_size > reply->remaining)
+                return -EBADMSG;
+
+        reply->remaining -= head.patches_size;
+        if (head.patches_size && vector_append(&plan->patches, reply->position + reply->remaining,
+                                               head.patches_size) < 0)
+                return -ENOMEM;
 
         while (cursor_has_more(reply)) {
                 int r = vector_push(&plan->functions, (struct planned_function){ 0 });

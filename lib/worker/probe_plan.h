@@ -5,7 +5,10 @@
  * for --count-lines.
  * Reply: a struct plan_head, and then functions up to its end. A function is a struct
  * function_head, its name, its problem, a struct probe_site for each site, and for each line a
- * struct line_head and its terms. */
+ * struct line_head and its terms.
+ *
+ * Patches are asked for in the same way. Functions then have no sites, those with PLANNED_CALLS are
+ * numbered in their order, and lib/worker/patch_plan.h has what follows the last. */
 #pragma once
 
 #include "bpf/probes.h"
@@ -15,11 +18,15 @@
 
 struct probe_request {
         uint64_t most_functions; /* with more matches, only the names of some come back */
+        uint32_t first_patched;  /* the number of the first function to patch; 0 for probes */
+        uint16_t is_for_all;     /* --count-all, which leaves out the C runtime's start-up code */
+        uint16_t hooks_loader;
 };
 
 struct plan_head {
         uint64_t match_count;
         uint64_t matched_branches; /* a bit for each, in the order of pattern_branches_find() */
+        uint64_t patches_size;     /* of the end of the reply */
 };
 
 enum planned_flags {
@@ -27,6 +34,7 @@ enum planned_flags {
         PLANNED_OMITS_INLINED = 1 << 1, /* it also has inlined copies, which are not counted */
         PLANNED_VERSION = 1 << 2,       /* one of several that the IFUNC of this name may choose */
         PLANNED_ONLY_INLINED = 1 << 3,  /* it has only inlined copies, and so no sites */
+        PLANNED_UNPATCHABLE = 1 << 4,   /* its problem says why */
 };
 
 struct function_head {
@@ -88,6 +96,7 @@ struct probe_plan {
         size_t site_count;
         VECTOR(struct planned_function) functions;
         struct arena strings;
+        byte_vector patches; /* for patch_plan_read() */
 };
 
 /* Fills a zeroed plan, which needs probe_plan_free() even after a failure. -EBADMSG if the reply is

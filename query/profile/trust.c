@@ -214,6 +214,7 @@ static int note_replacements(struct trust *trust, const struct session *session)
 
 enum count_flaw {
         FLAW_PROBED_IN_PART,
+        FLAW_PATCHED_IN_PART,
         FLAW_CALLED_BACK,
         FLAW_INLINED,
         FLAW_COUNT
@@ -224,8 +225,13 @@ static bool has_flaw(const struct counts *counts, const struct function_count *c
 {
         if (flaw == FLAW_INLINED)
                 return count->omits_inlined;
-        return count->is_partial &&
-               counts_source_is(counts, count->calls_source, "gmon") == (flaw == FLAW_CALLED_BACK);
+        if (!count->is_partial)
+                return false;
+        if (counts_source_is(counts, count->calls_source, "gmon"))
+                return flaw == FLAW_CALLED_BACK;
+        if (counts_source_is(counts, count->calls_source, "patches"))
+                return flaw == FLAW_PATCHED_IN_PART;
+        return flaw == FLAW_PROBED_IN_PART;
 }
 
 /* Names the first few functions whose counts have a flaw. */
@@ -234,6 +240,7 @@ static int note_counts(struct trust *trust, const struct session *session, enum 
         static const char *const texts[] = {
                 [FLAW_PROBED_IN_PART] =
                         "are partial (≥): probes were in place for only part of the run",
+                [FLAW_PATCHED_IN_PART] = "are partial (≥): patches saw only some of the calls",
                 [FLAW_CALLED_BACK] = "are partial (≥): gmon.out lacks calls from code that was "
                                      "built without -pg",
                 [FLAW_INLINED] = "cover only out-of-line calls (≥): there are inlined copies too",
@@ -354,6 +361,8 @@ int trust_conclude(struct trust *trust, const struct session *session, uint32_t 
                                       : percent(trust, trust->by_truncation.items[0]);
         trust->named_pct = percent(trust, trust->named);
         trust->slowdown = session->counts.probe_hits ? session->counts.slowdown : 0;
+        for (uint32_t id = 1; id < session->counts.sources.count; id++)
+                trust->is_patched |= counts_source_is(&session->counts, id, "patches");
 
         return add_notes(trust, session);
 }

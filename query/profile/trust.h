@@ -14,6 +14,7 @@ struct trust {
         double complete_pct;     /* NAN without samples, or without stacks */
         double named_pct;
         double slowdown; /* by probes, at least; 0 if none was hit, and NAN if it is unknown */
+        bool is_patched; /* the slowdown is by patches, and has a row of its own */
 
         u64_vector by_truncation; /* samples by id; whole stacks are under 0 */
         u64_vector by_module;     /* samples that were taken in each */

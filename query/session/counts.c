@@ -80,7 +80,8 @@ static void sum_functions(struct session *session, const struct count_rows *rows
                         count_add(&count->calls, row->calls);
                         count->exceeds_samples =
                                 session->counts.shortfall &&
-                                !counts_source_is(&session->counts, row->source_id, "probes");
+                                !counts_source_is(&session->counts, row->source_id, "probes") &&
+                                !counts_source_is(&session->counts, row->source_id, "patches");
                         session->counts.has_calls = true;
                 }
                 if (row->source_id == count->calls_source ||

@@ -19,6 +19,7 @@ FILES = [
     "sbin/hotlined",
     "libexec/hotline/hotline-worker",
     "libexec/hotline/hotline-agent.so",
+    "libexec/hotline/hotline-patcher.so",
     "lib/sysusers.d/hotline.conf",
     "lib/tmpfiles.d/hotline.conf",
     "share/bash-completion/completions/hotline",

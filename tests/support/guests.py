@@ -6,7 +6,7 @@ from guest import Amd64Guest, Arm64Guest
 
 from .programs import ROOT
 
-NAMES = ("hotline", "hotlined", "hotline-worker", "hotline-agent.so")
+NAMES = ("hotline", "hotlined", "hotline-worker", "hotline-agent.so", "hotline-patcher.so")
 
 
 class GuestWithHotline:

@@ -2,8 +2,10 @@
 
 #include "lib/base/log.h"
 #include "lib/base/text.h"
+#include "lib/naming/installed.h"
 #include "lib/worker/pattern_branches.h"
 #include "worker/names/die_name.h"
+#include "worker/patches/patch_planner.h"
 #include "worker/probes/ifunc.h"
 #include "worker/probes/probe_match.h"
 #include "worker/probes/probe_sites.h"
@@ -17,7 +19,9 @@ enum {
 struct planning {
         struct loaded_binary *binary;
         byte_vector *reply;
+        struct probe_request request;
         struct disassembler *disassembler;
+        struct patch_planner *patches; /* NULL for probes */
         struct probe_matches matches;
         struct hashmap planned; /* the set of the addresses of the functions in the reply */
         struct interner planned_names;
@@ -25,6 +29,7 @@ struct planning {
 
 static void planning_free(struct planning *planning)
 {
+        patch_planner_free(planning->patches);
         disassembler_free(planning->disassembler);
         probe_matches_free(&planning->matches);
         hashmap_free(&planning->planned);
@@ -64,6 +69,9 @@ static struct code_range cold_part(const struct loaded_binary *binary, uint64_t 
 /* Adds the function's name to `planned_names`. Returns 1 if it also has inlined copies, else 0. */
 static int note_name(struct planning *planning, const struct probe_match *match)
 {
+        if (planning->matches.inlined_names.keys.count == 0)
+                return 0;
+
         struct debug_scopes scopes;
         int r = loaded_binary_find_scopes(planning->binary, match->range.address, &scopes);
         if (r < 0)
@@ -99,6 +107,25 @@ static int plan_sites(struct planning *planning, struct code_range range, bool w
         return probe_sites_plan(&flow, with_lines, function);
 }
 
+static int plan_patch(struct planning *planning, struct code_range range,
+                      struct planned_function *function)
+{
+        int r = patch_planner_add(planning->patches, range, &function->problem);
+
+        if (function->problem)
+                function->flags = (function->flags & ~PLANNED_CALLS) | PLANNED_UNPATCHABLE;
+        return r;
+}
+
+/* The linker adds these to every program or library, and their authors do not know them. */
+static bool is_start_up_code(const char *symbol)
+{
+        return installed_rules_match("_start _start_c _init _fini frame_dummy register_tm_clones "
+                                     "deregister_tm_clones __do_global_dtors_aux call_weak_fn "
+                                     "__libc_csu_* _dl_relocate_static_pie __wrap_main",
+                                     symbol);
+}
+
 static int plan_function(struct planning *planning, const struct probe_match *match,
                          enum planned_flags flags)
 {
@@ -112,6 +139,7 @@ static int plan_function(struct planning *planning, const struct probe_match *ma
 
         struct code_range first_byte = { range.address, 1 };
         if (hashmap_get(&planning->planned, range.address) ||
+            (planning->request.is_for_all && is_start_up_code(match->symbol)) ||
             !code_file_offset(planning->binary, first_byte, &function.file_offset))
                 return 0;
 
@@ -134,7 +162,8 @@ static int plan_function(struct planning *planning, const struct probe_match *ma
                 function.flags |= PLANNED_CALLS | (r > 0 ? PLANNED_OMITS_INLINED : 0);
         }
 
-        r = plan_sites(planning, range, match->wants_lines, &function);
+        r = planning->patches ? plan_patch(planning, range, &function)
+                              : plan_sites(planning, range, match->wants_lines, &function);
         if (r < 0)
                 return r;
 
@@ -250,9 +279,25 @@ static int add_caveats(struct planning *planning)
         return 0;
 }
 
+/* The hook's own calls are not counted. */
+static int hook_loader(struct planning *planning)
+{
+        uint64_t address;
+
+        int r = patch_planner_hook_loader(planning->patches, &address);
+        if (r < 0)
+                return r;
+
+        return hashmap_put(&planning->planned, address, /* value= */ true);
+}
+
 static int plan_all(struct planning *planning)
 {
         int r = find_inlined(planning);
+        if (r < 0)
+                return r;
+
+        r = planning->patches && planning->request.hooks_loader ? hook_loader(planning) : 0;
         if (r < 0)
                 return r;
 
@@ -299,7 +344,7 @@ static int compile_branches(struct probe_matches *matches, const char *calls, co
 }
 
 /* The head is written last, since inlined functions can match a branch too. */
-static int write_reply(struct planning *planning, uint64_t most_functions)
+static int write_reply(struct planning *planning)
 {
         struct plan_head head = { .match_count = planning->matches.functions.count };
         size_t head_offset = planning->reply->count;
@@ -308,10 +353,17 @@ static int write_reply(struct planning *planning, uint64_t most_functions)
         if (r < 0)
                 return r;
 
-        r = head.match_count > most_functions ? list_names(planning) : plan_all(planning);
+        r = head.match_count > planning->request.most_functions ? list_names(planning)
+                                                                : plan_all(planning);
         if (r < 0)
                 return r;
 
+        size_t functions_end = planning->reply->count;
+        r = planning->patches ? patch_planner_write_reply(planning->patches, planning->reply) : 0;
+        if (r < 0)
+                return r;
+
+        head.patches_size = planning->reply->count - functions_end;
         head.matched_branches = planning->matches.matched_branches;
         memcpy(planning->reply->items + head_offset, &head, sizeof(head));
         return 0;
@@ -323,7 +375,7 @@ int probe_plans_answer(struct loaded_binary *binary, struct cursor *request, byt
         if (!probe_traits_apply_to(binary->file))
                 return error_set(err, -ENOEXEC, "it is not 64-bit code for this machine");
 
-        struct probe_request limits = cursor_value(request, struct probe_request);
+        struct probe_request head = cursor_value(request, struct probe_request);
         const char *calls_text = cursor_string(request);
         const char *lines_text = cursor_string(request);
 
@@ -340,11 +392,19 @@ int probe_plans_answer(struct loaded_binary *binary, struct cursor *request, byt
         _cleanup_(planning_free) struct planning planning = {
                 .binary = binary,
                 .reply = reply,
+                .request = head,
                 .matches = { .calls = calls, .lines = lines },
         };
         r = probe_traits_disassembler(&planning.disassembler, err);
         if (r < 0)
                 return r;
+
+        if (head.first_patched) {
+                planning.patches =
+                        patch_planner_new(binary, planning.disassembler, head.first_patched);
+                if (!planning.patches)
+                        return error_no_memory(err);
+        }
 
         r = compile_branches(&planning.matches, calls_text, lines_text);
         if (r < 0)
@@ -354,5 +414,5 @@ int probe_plans_answer(struct loaded_binary *binary, struct cursor *request, byt
         if (r < 0)
                 return r;
 
-        return write_reply(&planning, limits.most_functions);
+        return write_reply(&planning);
 }

@@ -80,7 +80,11 @@ struct trust_text heading_trust(const struct trust *trust)
         if (trust->scripts_missed)
                 append(&out, ", %s without script frames",
                        format_integer(trust->scripts_missed).text);
-        append_slowdown(&out, trust->slowdown);
+        if (!trust->is_patched)
+                append_slowdown(&out, trust->slowdown);
+        else if (trust->slowdown > 0)
+                append(&out, "; counting: slowdown %.2fx, in the row [call counting]",
+                       trust->slowdown);
         return out;
 }
 

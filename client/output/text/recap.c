@@ -153,6 +153,19 @@ static int write_first_finding(const struct profile *profile, const char *refere
         return 0;
 }
 
+/* Patches count calls, and only in a command that is launched. */
+static void suggest_patches(const struct profile *profile, const struct terminal *terminal)
+{
+        const double bad_slowdown = 2;
+        const struct session *session = profile->session;
+
+        if (!profile->trust.is_patched && profile->trust.slowdown >= bad_slowdown &&
+            text_equal(session->row.mode, "launch") && session->counts.lines.count == 0)
+                terminal_line(terminal, STYLE_WARM,
+                              "the probes took most of the time; add --count-by patch to count the "
+                              "same calls at nearly full speed");
+}
+
 int recap_write(const char *path, const char *reference, struct error *err)
 {
         _cleanup_(reading_free) struct reading reading = { 0 };
@@ -195,5 +208,6 @@ int recap_write(const char *path, const char *reference, struct error *err)
                 write_steps_in_own_code(profile, &own, reference);
         else
                 write_steps(profile, &rows, reference);
+        suggest_patches(profile, &terminal);
         return 0;
 }

@@ -75,25 +75,11 @@ static void drop_process(struct counting *counting, uint32_t pid)
         counting->wanted.count = kept;
 }
 
-/* An ordinary user must not even slow a process once it has gained privilege. */
-static bool may_count_in(const struct counting *counting, const struct process *process)
-{
-        const struct record_request *request = counting->planning.request;
-        struct stat status;
-        char path[32];
-        if (request->is_privileged)
-                return true;
-
-        /* The file is the effective user's, or root's if the process is not dumpable. */
-        snprintf(path, sizeof(path), "/proc/%u/maps", process->pid);
-        return process->view && process->view->view.rights.uid == request->owner &&
-               stat(path, &status) == 0 && status.st_uid == request->owner;
-}
-
 static const struct process *running_process(const struct counting *counting, uint32_t pid)
 {
         const struct process *process = hashmap_get_pointer(&counting->tracker->by_pid, pid);
-        if (!process || process->end_ns != STILL_RUNNING || !may_count_in(counting, process))
+        if (!process || process->end_ns != STILL_RUNNING ||
+            !planning_may_count_in(&counting->planning, process))
                 return NULL;
         return process;
 }
@@ -202,7 +188,7 @@ static void drop_probes_of_old_main_thread(struct counting *counting, const stru
 static int want_mapped(struct counting *counting, const struct process *process)
 {
         const mapping_vector *lists[] = { &process->space.current, &process->space.past };
-        if (process->is_held || !may_count_in(counting, process))
+        if (process->is_held || !planning_may_count_in(&counting->planning, process))
                 return 0;
 
         drop_probes_of_old_main_thread(counting, process);
@@ -300,6 +286,14 @@ static int attach(struct counting *counting, struct wanted_probes wanted, struct
         struct probed_binary *binary = wanted.binary;
         if (!probed || !process || binary->offsets.count == 0)
                 return 0;
+
+        /* After its trap, a probe would go on in the middle of a patch. */
+        if (process_has_patcher(process)) {
+                binary->is_partial = true;
+                return error_set(err, -ENOTSUP,
+                                 "cannot count in process %u: another recording has patched it",
+                                 wanted.pid);
+        }
         if (has_lost_main_thread(process)) {
                 binary->is_partial = true;
                 return error_set(err, -ENOTSUP,

@@ -9,6 +9,8 @@
 
 enum {
         MOST_FUNCTIONS = 1000,
+        MOST_PATCHES = 1000000,
+        MOST_PATCHES_OF_BINARY = 100000, /* their stubs have to fit in a reply */
         MOST_REMARKS = 8,
         LISTED_NAMES_SIZE = 320
 };
@@ -21,6 +23,20 @@ void planning_free(struct planning *planning)
         vector_free(&planning->binaries);
         hashmap_free(&planning->by_binary);
         hashmap_free(&planning->by_probe);
+}
+
+bool planning_may_count_in(const struct planning *planning, const struct process *process)
+{
+        const struct record_request *request = planning->request;
+        struct stat status;
+        char path[32];
+        if (request->is_privileged)
+                return true;
+
+        /* The file is the effective user's, or root's if the process is not dumpable. */
+        snprintf(path, sizeof(path), "/proc/%u/maps", process->pid);
+        return process->view && process->view->view.rights.uid == request->owner &&
+               stat(path, &status) == 0 && status.st_uid == request->owner;
 }
 
 /* An ordinary user learns nothing of a file that they could run but not read. */
@@ -73,9 +89,40 @@ static int open_secondary(const void *context, const char *path, uint32_t reject
         return opener->open ? opener->open(opener->context, path, rejected) : -ENOENT;
 }
 
+static uint64_t room_for_patches(const struct planning *planning)
+{
+        return MIN(MOST_PATCHES - MIN(planning->next_probe, MOST_PATCHES), MOST_PATCHES_OF_BINARY);
+}
+
+static struct probe_request request_head(const struct planning *planning,
+                                         const struct probed_binary *probed)
+{
+        if (!planning->request->counts_by_patch)
+                return (struct probe_request){ .most_functions =
+                                                       MOST_FUNCTIONS - planning->function_count };
+
+        return (struct probe_request){ .most_functions = room_for_patches(planning),
+                                       .first_patched = planning->next_probe,
+                                       .is_for_all = planning->request->counts_all,
+                                       .hooks_loader = probed->is_loader };
+}
+
+/* A plan of patches is code that a target will run. So a worker that one user's file may have taken
+ * over writes none for another. */
+static void keep_users_apart(struct planning *planning, const struct binary *binary)
+{
+        uid_t user = binary->view ? binary->view->view.rights.uid : (uid_t)-1;
+
+        if (planning->request->counts_by_patch && planning->planned_count > 0 &&
+            user != planning->last_user)
+                worker_dismiss(planning->worker);
+        planning->last_user = user;
+}
+
 static int ask(struct planning *planning, const struct probed_binary *probed, struct error *err)
 {
-        struct probe_request head = { .most_functions = MOST_FUNCTIONS - planning->function_count };
+        struct probe_request head = request_head(planning, probed);
+        const char *calls = probed->is_only_loader ? NULL : planning->request->count_calls;
         struct worker_subject subject = probed->binary->named.subject;
         _cleanup_vector_ byte_vector body = { 0 };
 
@@ -85,12 +132,12 @@ static int ask(struct planning *planning, const struct probed_binary *probed, st
         subject.opener = (struct file_opener){ open_secondary, probed->binary };
 
         /* The zeros at the end pad the request to a whole number of words. */
-        if (vector_append(&body, &head, sizeof(head)) < 0 ||
-            message_add_string(&body, planning->request->count_calls) < 0 ||
+        if (vector_append(&body, &head, sizeof(head)) < 0 || message_add_string(&body, calls) < 0 ||
             message_add_string(&body, planning->request->count_lines) < 0 ||
             vector_append(&body, NULL, sizeof(uint64_t) - 1) < 0)
                 return error_no_memory(err);
 
+        keep_users_apart(planning, probed->binary);
         planning->is_asking = true;
         return worker_send(planning->worker, WORKER_PROBES, &subject, (const uint64_t *)body.items,
                            body.count / sizeof(uint64_t), err);
@@ -131,6 +178,33 @@ static void remark(struct planning *planning, const char *name, const char *prob
         else
                 session_writer_note(planning->writer,
                                     "yet more of the functions that match have such limits");
+}
+
+/* What cannot be patched has a note of its own. Under --count-all, nobody has asked for any one
+ * function. */
+static int accept_patches(struct planning *planning, struct probed_binary *probed,
+                          struct error *err)
+{
+        const struct probe_plan *plan = &probed->plan;
+
+        planning->has_found_names |= plan->functions.count > 0;
+        planning->matched_branches |= plan->matched_branches;
+        if (plan->match_count > room_for_patches(planning))
+                return error_set(
+                        err, -E2BIG,
+                        "nothing in %s is counted: %" PRIu64 " of its functions match, and "
+                        "the limit is %" PRIu64 "; choose some with --count RE --count-by patch",
+                        probed->binary->named.row.name, plan->match_count,
+                        room_for_patches(planning));
+
+        probed->first_probe = planning->next_probe;
+        vector_foreach(function, &plan->functions) {
+                if (function->flags & PLANNED_CALLS)
+                        planning->next_probe++;
+                else if (!function->flags && function->problem[0] && !planning->request->counts_all)
+                        remark(planning, function->name, function->problem);
+        }
+        return 0;
 }
 
 static int accept_plan(struct planning *planning, struct probed_binary *probed, struct error *err)
@@ -210,6 +284,8 @@ int planning_work(struct planning *planning, bool wait, struct error *err)
                         session_writer_note(planning->writer, "nothing in %s is counted: %s",
                                             probed->binary->named.row.name,
                                             error_message(&failure, r));
+                else if (planning->request->counts_by_patch)
+                        r = accept_patches(planning, probed, err);
                 else
                         r = accept_plan(planning, probed, err);
                 if (probed->offsets.count == 0)
@@ -225,6 +301,7 @@ int planning_work(struct planning *planning, bool wait, struct error *err)
 static int note_inlined(struct planning *planning)
 {
         _cleanup_(interner_free) struct interner counted = { 0 };
+        const char *example = NULL;
         uint32_t index;
 
         vector_foreach(probed, &planning->binaries)
@@ -234,13 +311,23 @@ static int note_inlined(struct planning *planning)
                                 return -ENOMEM;
 
         vector_foreach(probed, &planning->binaries)
-                vector_foreach(function, &(*probed)->plan.functions)
-                        if (function->flags & PLANNED_ONLY_INLINED &&
-                            !interner_find(&counted, function->name, strlen(function->name),
-                                           &index))
+                vector_foreach(function, &(*probed)->plan.functions) {
+                        if (!(function->flags & PLANNED_ONLY_INLINED) ||
+                            interner_find(&counted, function->name, strlen(function->name), &index))
+                                continue;
+
+                        example = example ?: function->name;
+                        if (!planning->request->counts_all)
                                 remark(planning, function->name,
                                        "it is inlined wherever it is used, so it has no calls to "
                                        "count");
+                }
+
+        if (example && planning->request->counts_all)
+                session_writer_note(planning->writer,
+                                    "functions that are inlined wherever they are used, such as "
+                                    "%.100s, have no calls to count; -fno-inline keeps them",
+                                    example);
         return 0;
 }
 

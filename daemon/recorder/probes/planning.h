@@ -1,11 +1,12 @@
-/* Asks a worker, once for each binary, where its probes go, and keeps the total within the
- * recording's limits. */
+/* Asks a worker, once for each binary, where its probes or its patches go, and keeps the total
+ * within the recording's limits. */
 #pragma once
 
 #include "daemon/recorder/probes/probed_binary.h"
 #include "lib/control/request.h"
 
-/* Set the fields down to `next_probe`, and zero the rest. */
+/* Set the fields down to `next_probe`, and zero the rest. Patches need neither `states` nor
+ * `most_probes`, and `next_probe` numbers their functions. */
 struct planning {
         const struct record_request *request;
         struct session_writer *writer;
@@ -24,10 +25,14 @@ struct planning {
         bool has_found_names;
         uint64_t matched_branches; /* of the patterns, in any binary */
         size_t remarks;
+        uid_t last_user; /* whose binary the worker has last read */
 };
 
 /* Frees the worker too. */
 void planning_free(struct planning *planning);
+
+/* An ordinary user must not even slow a process once it has gained privilege. */
+bool planning_may_count_in(const struct planning *planning, const struct process *process);
 
 /* Finds the binary's entry, or queues a new one. Sets `*out` to NULL for what cannot be probed. */
 int planning_want(struct planning *planning, struct binary *binary, struct probed_binary **out);

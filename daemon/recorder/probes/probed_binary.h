@@ -11,7 +11,9 @@ struct probed_binary {
         struct probe_plan plan;
         u64_vector offsets;         /* of all its sites; empty if it is not to be probed */
         struct hashmap hit_offsets; /* the set of those that a sample has during a hit */
-        uint32_t first_probe;
+        uint32_t first_probe; /* for patches, the number of its first function; 0 until then */
+        bool is_loader;       /* these two are for patches */
+        bool is_only_loader;  /* none of its functions is to be counted */
 
         bool was_in_time; /* it has been attached to a process, or only a pause kept it off */
         bool is_copied;   /* a counted function is in anonymous memory in some process */

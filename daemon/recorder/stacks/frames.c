@@ -3,10 +3,18 @@
 #include "daemon/recorder/runtimes/jit_code.h"
 #include "daemon/recorder/track/kernel_symbols.h"
 #include "lib/base/clock.h"
+#include "lib/worker/patch_plan.h"
 
 /* A binary's map of frames holds the id, and this bit once its source is wanted: it has been a
  * leaf, or part of a wait, a wake-up or an allocation. */
 #define WAS_LEAF (UINT64_C(1) << 32)
+
+/* What our own code in a target costs. Each is one frame, with the kernel's work for it. */
+enum own_cost {
+        OWN_HEAP_SAMPLING,
+        OWN_CALL_COUNTING,
+        OWN_COST_COUNT
+};
 
 struct frames {
         struct catalog catalog;
@@ -28,8 +36,9 @@ struct frames {
         struct jit_code jit_code;
         uint32_t unknown_id;
         uint32_t guest_id;
-        uint32_t agent_id;
         uint32_t earlier_id;
+        struct binary_row own_module; /* it has no name until it is needed */
+        uint32_t own_cost_ids[OWN_COST_COUNT];
 };
 
 int frames_new(struct session_writer *writer, struct file_access *access, bool stores_source,
@@ -84,7 +93,9 @@ void frames_begin_again(struct frames *frames, struct session_writer *writer, ui
         frames->catalog.writer = frames->jit_code.writer = writer;
         namer_begin_again(frames->namer);
         forget_kernel_frames(frames);
-        frames->unknown_id = frames->guest_id = frames->agent_id = frames->earlier_id = 0;
+        frames->unknown_id = frames->guest_id = frames->earlier_id = 0;
+        frames->own_module = (struct binary_row){ 0 };
+        memset(frames->own_cost_ids, 0, sizeof(frames->own_cost_ids));
         frames->start_ns = start_ns;
 }
 
@@ -132,12 +143,24 @@ static int add_guest(struct frames *frames, u32_vector *ids)
                             binary_without_file(BINARY_KERNEL, "[guest]"), "[guest]", ids);
 }
 
-/* All that the agent costs is one frame: its own code, and the kernel's work for its markers. */
-static int add_agent(struct frames *frames, u32_vector *ids)
+static int add_own_cost(struct frames *frames, enum own_cost cost, u32_vector *ids)
 {
-        return add_stand_in(frames, &frames->agent_id,
-                            binary_without_file(BINARY_UNKNOWN, "[hotline]"), "[heap sampling]",
-                            ids);
+        static const char *const names[] = {
+                [OWN_HEAP_SAMPLING] = "[heap sampling]", [OWN_CALL_COUNTING] = "[call counting]"
+        };
+        uint32_t *id = &frames->own_cost_ids[cost];
+
+        if (!frames->own_module.name)
+                frames->own_module = binary_without_file(BINARY_UNKNOWN, "[hotline]");
+        if (!*id) {
+                *id = store_frame(frames, &frames->own_module, /* offset= */ cost);
+
+                int r = catalog_label_frame(&frames->catalog, &frames->own_module, *id, names[cost],
+                                            0);
+                if (r < 0)
+                        return r;
+        }
+        return vector_push(ids, *id);
 }
 
 int frames_of_earlier_memory(struct frames *frames, u32_vector *ids)
@@ -306,6 +329,16 @@ static bool is_in_agent(const struct process *process, const struct sample *samp
         return mapping && mapping->binary && mapping->binary->is_agent;
 }
 
+bool frames_is_counting_code(const struct mapping *mapping, uint64_t address)
+{
+        const struct binary *binary = mapping ? mapping->binary : NULL;
+
+        if (binary && binary->stubs_plan)
+                return !patch_plan_origin(binary->stubs_plan,
+                                          mapping_file_offset(mapping, address));
+        return binary && binary->is_patcher;
+}
+
 static bool is_heap_allocation(const struct sample *sample)
 {
         return sample->memory && sample->memory->action == HEAP_ALLOCATED;
@@ -328,16 +361,22 @@ static int add_mapped_frame(struct frames *frames, const struct process *process
                             size_t depth, u32_vector *ids)
 {
         struct binary *binary = mapping->binary;
+        uint64_t address = sample->user.items[depth],
+                 offset = mapping_file_offset(mapping, address);
 
-        if (binary && binary->is_agent)
+        if ((binary && binary->is_agent) || frames_is_counting_code(mapping, address))
                 return 0;
-        if (!binary) {
+
+        /* An instruction that a patch has displaced is shown in its own place. */
+        if (binary && binary->stubs_plan) {
+                offset = patch_plan_origin(binary->stubs_plan, offset);
+                binary = binary->stubs_owner;
+        } else if (!binary) {
                 int r = jit_code_find(&frames->jit_code, process, mapping, sample, &binary);
                 if (r < 0)
                         return r;
         }
-        return add_user_frame(frames, binary,
-                              mapping_file_offset(mapping, sample->user.items[depth]),
+        return add_user_frame(frames, binary, offset,
                               /* is_leaf= */ depth == 0 || !sample_is_of_perf_event(sample), ids);
 }
 
@@ -380,12 +419,25 @@ static int add_user_frames(struct frames *frames, const struct process *process,
         return add_inserted(inserted, &next_inserted, SIZE_MAX, ids);
 }
 
+/* Adds what the innermost user frame has called: the kernel, or the cost of our own code. */
+static int add_innermost_frames(struct frames *frames, const struct process *process,
+                                const struct sample *sample, u32_vector *ids)
+{
+        if (is_heap_allocation(sample) || sample->user.count == 0)
+                return add_kernel_frames(frames, sample, ids);
+
+        uint64_t address = sample->user.items[0];
+        if (is_in_agent(process, sample, 0))
+                return add_own_cost(frames, OWN_HEAP_SAMPLING, ids);
+        if (frames_is_counting_code(find_mapping(process, sample, address), address))
+                return add_own_cost(frames, OWN_CALL_COUNTING, ids);
+        return add_kernel_frames(frames, sample, ids);
+}
+
 int frames_of_sample(struct frames *frames, struct process *process, const struct sample *sample,
                      const inserted_frame_vector *inserted, u32_vector *ids)
 {
-        bool is_agents_cost = !is_heap_allocation(sample) && is_in_agent(process, sample, 0);
-
-        int r = is_agents_cost ? add_agent(frames, ids) : add_kernel_frames(frames, sample, ids);
+        int r = add_innermost_frames(frames, process, sample, ids);
         if (r < 0)
                 return r;
 

@@ -28,6 +28,9 @@ typedef VECTOR(struct inserted_frame) inserted_frame_vector;
 int frames_of_sample(struct frames *frames, struct process *process, const struct sample *sample,
                      const inserted_frame_vector *inserted, u32_vector *ids);
 
+/* Whether the code at an address is there only to count calls. `mapping` may be NULL. */
+bool frames_is_counting_code(const struct mapping *mapping, uint64_t address);
+
 /* Appends the one frame that stands for memory which is older than the recording. */
 int frames_of_earlier_memory(struct frames *frames, u32_vector *ids);
 

@@ -5,6 +5,7 @@
 #include "daemon/recorder/runtimes/python_trampolines.h"
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
+#include "lib/worker/patch_plan.h"
 
 enum {
         MOST_PAGES_OF_BINARY = UNWIND_PAGE_SLOTS / 2,
@@ -93,17 +94,29 @@ static bool place_binary(struct unwind_rows *rows, const struct mapping *mapping
         return true;
 }
 
-static int fetch_page(struct unwind_rows *rows, const struct binary *binary, uint64_t page,
-                      struct error *err)
+static int ask_for_page(struct unwind_rows *rows, const struct binary *binary, uint64_t page,
+                        struct cursor *reply, struct error *err)
 {
-        struct cursor reply;
+        /* The rows of stubs came with their code. */
+        if (binary->stubs_plan) {
+                *reply = patch_plan_rows(binary->stubs_plan, page);
+                return 0;
+        }
 
         int r = worker_send(rows->worker, WORKER_ROWS, &binary->named.subject, &page,
                             /* count= */ 1, err);
         if (r < 0)
                 return r;
 
-        r = worker_receive(rows->worker, /* wait= */ true, &reply, err);
+        return worker_receive(rows->worker, /* wait= */ true, reply, err);
+}
+
+static int fetch_page(struct unwind_rows *rows, const struct binary *binary, uint64_t page,
+                      struct error *err)
+{
+        struct cursor reply;
+
+        int r = ask_for_page(rows, binary, page, &reply, err);
         if (r < 0)
                 return r;
 

@@ -17,6 +17,7 @@ struct mapping {
         struct binary *binary; /* NULL for generated code */
         uint64_t from_ns;
         uint64_t until_ns;
+        bool has_met_patcher; /* the patcher in the process has had an answer about it */
 
         /* For generated code. */
         uint32_t creator_pid; /* which after a fork is an ancestor */

@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 
 #include "lib/agent/agent_abi.h"
+#include "lib/agent/patch_abi.h"
 #include "lib/base/clock.h"
 #include "lib/base/descriptor_limit.h"
 #include "lib/base/file.h"
@@ -31,6 +32,7 @@ struct binary *binary_new(enum binary_kind kind, const char *name, const char *p
 
         struct namer_binary *named = &binary->named;
         binary->is_agent = text_equal(name, AGENT_FILE_NAME);
+        binary->is_patcher = text_equal(name, PATCHER_FILE_NAME);
         named->row = (struct binary_row){
                 .kind = kind,
                 .name = arena_strdup(&named->strings, name),
@@ -377,7 +379,32 @@ int binaries_find(struct binaries *binaries, const struct change *map, struct sh
                 return find_vdso(binaries, map, out);
         if (map->text[0] != '/')
                 return find_unreadable(binaries, map, /* problem= */ NULL, out);
-        return find_file(binaries, map, view, out);
+
+        *out = text_after(map->text, "/memfd:" STUBS_FILE_NAME)
+                       ? hashmap_get_pointer(&binaries->stubs, map->range.inode)
+                       : NULL;
+        return *out ? 0 : find_file(binaries, map, view, out);
+}
+
+int binaries_add_stubs(struct binaries *binaries, int fd, struct binary *owner,
+                       const struct patch_plan *plan, struct binary **out)
+{
+        _cleanup_close_ int file = fd;
+        struct stat status;
+        if (fstat(file, &status) < 0)
+                return negative_errno();
+
+        struct binary *stubs = binary_new(BINARY_UNKNOWN, STUBS_FILE_NAME, /* path= */ NULL);
+        if (!stubs || hashmap_put_pointer(&binaries->stubs, status.st_ino, stubs) < 0) {
+                binary_free(stubs);
+                return -ENOMEM;
+        }
+
+        binary_attach(stubs, take_fd(file), /* view= */ NULL);
+        stubs->stubs_plan = plan;
+        stubs->stubs_owner = owner;
+        *out = stubs;
+        return 0;
 }
 
 void binaries_close_unmapped(struct binaries *binaries)
@@ -457,5 +484,6 @@ void binaries_free(struct binaries *binaries)
         vector_free(&binaries->all);
         interner_free(&binaries->identities);
         hashmap_free(&binaries->by_inode);
+        hashmap_free(&binaries->stubs);
         file_access_free(&binaries->access);
 }

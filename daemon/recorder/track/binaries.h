@@ -14,6 +14,11 @@ struct binary {
         uint64_t inode_generation; /* 0 until a mapping has told it */
         bool is_mapped;            /* as the tracker last found */
         bool is_agent;             /* our own, whose frames are not shown */
+        bool is_patcher;           /* likewise */
+
+        /* Both are NULL unless it is a file of stubs. */
+        const struct patch_plan *stubs_plan;
+        struct binary *stubs_owner; /* whose functions lead to them */
 
         /* The offsets in the file between which some process has its code in anonymous memory. */
         uint64_t copied_start;
@@ -45,6 +50,7 @@ struct binaries {
         struct interner identities; /* a key's index is its binary's in `all` */
         VECTOR(struct binary *) all;
         struct hashmap by_inode; /* the binary that was last opened for a device and an inode */
+        struct hashmap stubs;    /* by inode. They are not in `all`, and not ours */
         size_t open_count;
         struct file_access access;
 };
@@ -53,6 +59,11 @@ struct binaries {
  * process's last known view, and is brought up to date if it is needed. */
 int binaries_find(struct binaries *binaries, const struct change *map, struct shared_view **view,
                   struct binary **out);
+
+/* Makes the binary that mappings of the file of stubs `fd` will have. It takes over `fd`, even if
+ * it fails. The result is the caller's, and it and `plan` must outlast the last sample. */
+int binaries_add_stubs(struct binaries *binaries, int fd, struct binary *owner,
+                       const struct patch_plan *plan, struct binary **out);
 
 /* Closes the files whose `is_mapped` is false. */
 void binaries_close_unmapped(struct binaries *binaries);

@@ -98,6 +98,14 @@ const char *process_title_with(const struct process *process, const char *first_
         return first_argument;
 }
 
+bool process_has_patcher(const struct process *process)
+{
+        vector_foreach(mapping, &process->space.current)
+                if (mapping->binary && mapping->binary->is_patcher)
+                        return true;
+        return false;
+}
+
 struct thread *process_add_thread(struct process *process, uint32_t tid, const char *name)
 {
         struct thread fresh = { .tid = tid, .end_ns = STILL_RUNNING };

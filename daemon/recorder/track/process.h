@@ -84,6 +84,8 @@ const char *process_current_name(const struct process *process);
  * none. */
 const char *process_title_with(const struct process *process, const char *first_argument);
 
+bool process_has_patcher(const struct process *process);
+
 /* Starts a thread, in place of any earlier one with its id. Returns NULL if memory ran out. */
 struct thread *process_add_thread(struct process *process, uint32_t tid, const char *name);
 
