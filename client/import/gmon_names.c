@@ -92,7 +92,7 @@ static int find_inlined(struct naming *naming)
                         struct probe_request head;
                         char patterns[8];
                 };
-                uint64_t words[2];
+                uint64_t words[sizeof(struct probe_request) / sizeof(uint64_t) + 1];
         } request = { .head = { UINT64_MAX }, .patterns = "." };
         struct cursor reply;
         struct error ignored = { 0 };
