@@ -60,6 +60,7 @@ LEFT JOIN folded_nodes USING (node_id)
 JOIN nodes ON nodes.id = coalesce(own_id, node_id)
 JOIN frames ON frames.id = nodes.frame_id
 LEFT JOIN locations ON locations.frame_id = frames.id AND depth = 0
+WHERE event_id = 1 OR measure_id IS NULL
 GROUP BY 1, 2, 3, 4, 5;
 
 CREATE VIEW hot_functions AS
@@ -103,8 +104,8 @@ LEFT JOIN source_lines ON source_lines.file_id = files.id AND source_lines.line 
 GROUP BY module_id, files.path, self_costs.line, functions.name, symbol, functions.line
 ORDER BY sum(weight) DESC, file, line;
 
--- One row for each thread, event and stack. A stack reads from the root to the leaf.
-CREATE VIEW stacks AS
+-- The stack that ends at each node, from the root to the leaf.
+CREATE VIEW node_stacks AS
 WITH RECURSIVE
   -- From the outermost function of each frame to its innermost inlined one.
   inlines (frame_id, depth, text) AS (
@@ -129,13 +130,56 @@ WITH RECURSIVE
     SELECT id, paths.text || iif(is_missed OR has_script AND is_interpreter, '', labels.text),
            paths.truncation_id, has_script OR is_script
     FROM paths JOIN nodes ON parent_id = node_id JOIN labels USING (frame_id))
+SELECT node_id, substr(text, 2) AS stack, truncation_id IS NULL AS complete FROM paths;
+
+-- A level, such as memory held, does not add up over time. Each of its rows holds from `from_ns`
+-- until its thread and node have another, which the last never has.
+CREATE VIEW level_spans AS
+SELECT event_id, thread_id, node_id, time_ns AS from_ns, lead(time_ns) OVER by_time AS until_ns,
+       count, weight, weight - lag(weight, 1, 0) OVER by_time AS change
+FROM samples
+WHERE event_id IN (SELECT events.id FROM events JOIN measures ON measures.id = measure_id
+                   WHERE combination <> 'flow')
+WINDOW by_time AS (PARTITION BY event_id, thread_id, node_id ORDER BY time_ns, samples.rowid);
+
+-- The sum of each level, from each time at which it changes.
+CREATE VIEW level_totals AS
+SELECT events.name AS event, from_ns AS time_ns,
+       sum(sum(change)) OVER (PARTITION BY event_id ORDER BY from_ns) AS weight
+FROM level_spans JOIN events ON events.id = event_id
+GROUP BY event_id, from_ns;
+
+-- What each thread and stack held, and when.
+CREATE VIEW levels AS
 SELECT processes.name AS process, pid, threads.name AS thread, tid, events.name AS event,
-       substr(text, 2) AS stack, truncation_id IS NULL AS complete,
-       sum(count) AS samples, sum(samples.weight) AS weight
-FROM paths
-JOIN samples USING (node_id)
+       stack, complete, from_ns, until_ns, count AS samples, level_spans.weight AS weight
+FROM level_spans
+JOIN node_stacks USING (node_id)
 JOIN events ON events.id = event_id
 JOIN threads ON threads.id = thread_id
 JOIN processes ON processes.id = process_id
-GROUP BY thread_id, event_id, text
-ORDER BY sum(samples.weight) DESC;
+WHERE count > 0;
+
+-- One row for each thread, event and stack. A level is taken at its end, or at its peak.
+CREATE VIEW stacks AS
+WITH
+  moments (event_id, at_ns) AS MATERIALIZED (
+    SELECT DISTINCT events.id, first_value(time_ns) OVER (
+      PARTITION BY events.id
+      ORDER BY iif(combination = 'peak', level_totals.weight, time_ns) DESC, time_ns)
+    FROM level_totals JOIN events ON name = event JOIN measures ON measures.id = measure_id),
+  amounts AS (
+    SELECT thread_id, event_id, node_id, count, weight FROM samples
+    WHERE event_id NOT IN (SELECT event_id FROM moments)
+    UNION ALL
+    SELECT thread_id, event_id, node_id, count, weight FROM moments JOIN level_spans USING (event_id)
+    WHERE count > 0 AND from_ns <= at_ns AND (until_ns IS NULL OR until_ns > at_ns))
+SELECT processes.name AS process, pid, threads.name AS thread, tid, events.name AS event,
+       stack, complete, sum(count) AS samples, sum(amounts.weight) AS weight
+FROM node_stacks
+JOIN amounts USING (node_id)
+JOIN events ON events.id = event_id
+JOIN threads ON threads.id = thread_id
+JOIN processes ON processes.id = process_id
+GROUP BY thread_id, event_id, stack
+ORDER BY sum(amounts.weight) DESC;

@@ -9,6 +9,7 @@
 #include "lib/base/parse.h"
 #include "lib/base/text.h"
 #include "lib/store/layout.h"
+#include "lib/store/memory_measures.h"
 #include "query/profile/stack_costs.h"
 #include "query/profile/timeline.h"
 #include "query/session/session_list.h"
@@ -29,6 +30,14 @@ static const struct choice measure_choices[] = {
         { .name = "cpu", .help = "time on a CPU; the default" },
         { .name = "wait", .help = "time that threads were blocked; needs record --threads" },
         { .name = "wall", .help = "all of the threads' time; needs record --threads" },
+        { .name = MEASURE_TOUCHED, .help = "all pages, by who first touched them; needs --memory" },
+        { .name = MEASURE_RESIDENT, .help = "those still held at the end" },
+        { .name = MEASURE_RESIDENT_PEAK, .help = "those held at the peak" },
+        { .name = MEASURE_ALLOCATED, .help = "all bytes that were asked for; needs --heap" },
+        { .name = MEASURE_ALLOCATIONS, .help = "the number of those blocks" },
+        { .name = MEASURE_SHORT_LIVED, .help = "the number that were freed within 1 ms" },
+        { .name = MEASURE_LEAKED, .help = "the bytes that were not freed at the end" },
+        { .name = MEASURE_HEAP_PEAK, .help = "those that were not freed at the peak" },
         { 0 },
 };
 
@@ -205,6 +214,29 @@ const struct option_spec line_format_options[] = {
         { 0 },
 };
 
+int check_measure_splits(const struct arguments *arguments, const struct filter *filter,
+                         struct error *err)
+{
+        const struct measure *of_threads = measure_of_threads(filter->measure.name);
+        bool is_memory = memory_kind_of_name(filter->measure.name ?: filter->measure.event);
+        enum dimension by = arguments_get_choice(arguments, "by", BY_FUNCTION);
+
+        if (is_memory && by & BY_KERNEL_WORK)
+                return error_set(
+                        err, -EUSAGE,
+                        "memory cannot be split by system call: its stacks end in user code");
+        if (!filter->cpus.count && !(by & BY_CPU))
+                return 0;
+        if (of_threads)
+                return error_set(err, -EUSAGE,
+                                 "%s cannot be split by CPU: a thread that waits is on none",
+                                 of_threads->title);
+        if (is_memory)
+                return error_set(err, -EUSAGE,
+                                 "memory cannot be split by CPU: its samples do not have one");
+        return 0;
+}
+
 static int read_measure(const struct arguments *arguments, struct filter *filter, struct error *err)
 {
         const char *name = arguments_get(arguments, "measure");
@@ -223,10 +255,6 @@ static int read_measure(const struct arguments *arguments, struct filter *filter
         if (name && event && !of_threads && strcasecmp(name, "cpu") != 0)
                 return error_set(err, -EUSAGE, "give --measure %s or --event %s, and not both",
                                  name, event);
-        if (of_threads && (filter->cpus.count || (by & BY_CPU)))
-                return error_set(err, -EUSAGE,
-                                 "%s cannot be split by CPU: a thread that waits is on none",
-                                 of_threads->title);
         if (!of_threads && (by & BY_OBJECT)) {
                 error_format(err, 0, "only a wait has an object");
                 return error_remedy(err, -EUSAGE, "Add --measure wait.");
@@ -234,7 +262,7 @@ static int read_measure(const struct arguments *arguments, struct filter *filter
 
         filter->measure = (struct measure_request){ .name = name, .event = event };
         filter->splits_waits = by & BY_KERNEL_WORK;
-        return 0;
+        return check_measure_splits(arguments, filter, err);
 }
 
 static int read_patterns(const struct arguments *arguments, struct filter *filter,
@@ -372,7 +400,7 @@ int arguments_get_places(const struct arguments *arguments, const char *referenc
         return 0;
 }
 
-/* A merge cannot cut waits at the ends of a range. So for a session that has waits, the range
+/* A merge for a view leaves out waits and levels. So for a session that has either, the range
  * becomes a filter, as --time is. Returns 1 if it has become one. */
 static int turn_range_into_filter(const struct selection *selection, struct filter *filter,
                                   struct error *err)
@@ -385,7 +413,8 @@ static int turn_range_into_filter(const struct selection *selection, struct filt
                 return r;
 
         struct time_range span = session_span(head);
-        if (head->row.lost_switches == NOT_MEASURED || !session_covered_ns(head, range))
+        if (!(session_has_threads(head) || session_has_levels(head)) ||
+            !session_covered_ns(head, range))
                 return 0;
 
         filter->from_ns = range.since_ns - MIN(range.since_ns, span.since_ns);
@@ -489,6 +518,19 @@ static int build_profile(struct reading *reading, struct error *err)
         return trust_name_debug_packages(&reading->profile->trust, reading->session);
 }
 
+static int let_command_choose(struct reading *reading, const struct arguments *arguments,
+                              struct error *err)
+{
+        if (!reading->choose_measure)
+                return 0;
+
+        int r = reading->choose_measure(reading->session, &reading->filter.measure, err);
+        if (r < 0)
+                return r == -EINVAL ? -EUSAGE : r;
+
+        return check_measure_splits(arguments, &reading->filter, err);
+}
+
 int reading_open(struct reading *reading, const struct arguments *arguments, const char *reference,
                  struct error *err)
 {
@@ -510,6 +552,10 @@ int reading_open(struct reading *reading, const struct arguments *arguments, con
                 return r;
 
         r = selection_open(&reading->selection, &reading->filter, &reading->session, err);
+        if (r < 0)
+                return r;
+
+        r = let_command_choose(reading, arguments, err);
         if (r < 0)
                 return r;
 

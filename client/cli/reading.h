@@ -16,6 +16,11 @@ extern const struct choice_set output_formats;         /* of --format */
 struct reading {
         struct selection selection; /* the caller may set its needs and its range beforehand */
         bool ignores_measure;       /* it may set this too, to have the session's default one */
+
+        /* Or this, to change what was asked for once the session is open. */
+        int (*choose_measure)(const struct session *session, struct measure_request *request,
+                              struct error *err);
+
         struct filter filter;
         struct session *session;
         struct profile *profile;
@@ -41,6 +46,12 @@ int arguments_get_places(const struct arguments *arguments, const char *referenc
 
 int arguments_get_filter(const struct arguments *arguments, struct filter *filter,
                          struct error *err);
+
+/* Refuses a --cpu or a --by that the measure's samples cannot be split by. arguments_get_filter()
+ * does this, so it is needed only after a change of the measure. */
+int check_measure_splits(const struct arguments *arguments, const struct filter *filter,
+                         struct error *err);
+
 enum output_format arguments_get_format(const struct arguments *arguments);
 
 /* --limit, where 0 means every row. Without it, only text and quickfix are limited. */

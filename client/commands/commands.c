@@ -16,6 +16,7 @@ const struct command *const all_commands[] = {
         &tree_command,
         &graph_command,
         &threads_command,
+        &memory_command,
         &diff_command,
         &top_command,
         &export_command,

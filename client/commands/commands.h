@@ -17,6 +17,7 @@ extern const struct command annotate_command;
 extern const struct command tree_command;
 extern const struct command graph_command;
 extern const struct command threads_command;
+extern const struct command memory_command;
 extern const struct command diff_command;
 extern const struct command top_command;
 extern const struct command export_command;

@@ -157,7 +157,10 @@ static int run_export(const struct arguments *arguments, struct error *err)
                 return r;
 
         /* A trace shows threads, whether they have samples or not. */
-        if (reading.profile->shown.samples == 0 && format->write != export_trace)
+        bool is_empty = reading.profile->shown.samples == 0 && format->write != export_trace;
+        if (is_empty && reading.profile->measure.memory && !reading.profile->trust.samples)
+                fprintf(stderr, "hotline: %s\n", heading_no_samples(reading.profile).text);
+        else if (is_empty)
                 fprintf(stderr, "hotline: %s\n",
                         reading.profile->trust.samples ? "no samples match the filters"
                                                        : "the session has no samples");

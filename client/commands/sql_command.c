@@ -35,6 +35,8 @@ const struct command sql_command = {
                 "                 instructions, cpi, source, language\n"
                 "  stacks         process, pid, thread, tid, event, stack, complete, samples,\n"
                 "                 weight\n"
+                "  levels         the same for memory that is held, with from_ns and until_ns\n"
+                "  level_totals   event, time_ns, weight\n"
                 "  modules        binary_id, module_id, module, language\n"
                 "\n"
                 "Tables: session, events, notes, processes, cgroups, threads, binaries, segments,\n"

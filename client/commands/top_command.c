@@ -9,6 +9,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/control/events.h"
+#include "lib/store/memory_measures.h"
 #include "query/profile/stack_costs.h"
 
 enum {
@@ -41,6 +42,7 @@ static const struct option_spec recording_specs[] = {
           .help = "about this many samples a second on a busy CPU (997)" },
         { .name = "unwind", .kind = VALUE_CHOICE, .value_name = "HOW", .choices = &unwind_methods },
         { .name = "no-scripts", .help = "do not read the stacks of R, Python and Octave" },
+        { .name = "memory", .help = "also sample resident pages, and show them; not with -a" },
         { .name = "history",
           .kind = VALUE_DURATION,
           .help = "begin a fresh recording this often (1m)" },
@@ -98,8 +100,29 @@ static bool asks_for_stored(const struct arguments *arguments)
                arguments_get(arguments, "until");
 }
 
-static int read_settings(const struct arguments *arguments, struct feed_settings *settings,
-                         struct error *err)
+static bool watches_pages(const struct arguments *arguments, const struct filter *filter)
+{
+        return arguments_get(arguments, "memory") ||
+               memory_kind_of_name(filter->measure.name ?: filter->measure.event) == &page_memory;
+}
+
+static int choose_live_measure(const struct arguments *arguments, struct filter *filter,
+                               struct error *err)
+{
+        const char *name = filter->measure.name ?: filter->measure.event;
+
+        if (memory_kind_of_name(name) == &heap_memory) {
+                error_format(err, 0, "%s needs a command that is recorded with --heap", name);
+                return error_remedy(err, -EUSAGE,
+                                    "Use --memory, or watch such a recording with -s.");
+        }
+        if (!name && arguments_get(arguments, "memory"))
+                filter->measure.name = MEASURE_RESIDENT;
+        return check_measure_splits(arguments, filter, err);
+}
+
+static int read_settings(const struct arguments *arguments, const struct filter *filter,
+                         struct feed_settings *settings, struct error *err)
 {
         bool is_stored = asks_for_stored(arguments);
 
@@ -115,9 +138,13 @@ static int read_settings(const struct arguments *arguments, struct feed_settings
                                     "A live view takes --window, as in --window 10s.");
         }
 
+        /* A fresh recording does not know whose the pages of the one before are. */
+        uint64_t history_s =
+                !is_stored && watches_pages(arguments, filter) ? LONGEST_HISTORY_S : HISTORY_S;
+
         *settings = (struct feed_settings){
                 .window_ns = WINDOW_S * NS_PER_S,
-                .history_ns = HISTORY_S * NS_PER_S,
+                .history_ns = history_s * NS_PER_S,
                 .keeps_last = arguments_get(arguments, "keep"),
         };
 
@@ -159,6 +186,11 @@ static int open_feed(const struct arguments *arguments, struct feed_settings set
                                       .value = filter->measure.name };
         if (event.value && event_type_find(event.value, &type) &&
             vector_push(&recording.options, event) < 0)
+                return error_no_memory(err);
+
+        struct given_option memory = { .spec = command_find_option(arguments->command, "memory"),
+                                       .value = "" };
+        if (watches_pages(arguments, filter) && vector_push(&recording.options, memory) < 0)
                 return error_no_memory(err);
 
         /* --unit has chosen what is recorded, and is no filter here. */
@@ -277,11 +309,15 @@ static int run_top(const struct arguments *arguments, struct error *err)
         _cleanup_(feed_freep) struct feed *feed = NULL;
         struct feed_settings settings;
 
-        int r = read_settings(arguments, &settings, err);
+        int r = arguments_get_filter(arguments, &filter, err);
         if (r < 0)
                 return r;
 
-        r = arguments_get_filter(arguments, &filter, err);
+        r = asks_for_stored(arguments) ? 0 : choose_live_measure(arguments, &filter, err);
+        if (r < 0)
+                return r;
+
+        r = read_settings(arguments, &filter, &settings, err);
         if (r < 0)
                 return r;
 
@@ -326,6 +362,7 @@ const struct command top_command = {
                 "Examples:\n"
                 "  sudo hotline top\n"
                 "  sudo hotline top -p postgres --window 10s\n"
+                "  sudo hotline top -p postgres --memory\n"
                 "  hotline top -s before --focus parse\n",
         .options = { recording_specs, view_specs, filter_options },
         .run = run_top,

@@ -184,5 +184,9 @@ int pusher_send_session(struct pusher *pusher, const struct session *session, st
         if (r < 0)
                 return r;
 
+        if (session_has_levels(session))
+                fputs("hotline: memory that is held is not sent, since the server would add it up "
+                      "over time; what was allocated or touched is\n",
+                      stderr);
         return pusher_send_part(pusher, &cursor, /* part= */ 0, session, err);
 }

@@ -36,6 +36,7 @@ struct sample_sum {
 struct cost {
         uint64_t samples; /* of the profile's measure */
         uint64_t weight;  /* their summed weights, from which every share comes */
+        double variance;  /* of that sum by sampling, for a measure of memory */
         struct sample_sum terms[TERM_COUNT];
 };
 
@@ -43,6 +44,7 @@ static inline void cost_add(struct cost *sum, const struct cost *part)
 {
         sum->samples += part->samples;
         sum->weight += part->weight;
+        sum->variance += part->variance;
         for (enum ratio_term term = 0; term < TERM_COUNT; term++) {
                 sum->terms[term].samples += part->terms[term].samples;
                 sum->terms[term].weight += part->terms[term].weight;
@@ -53,6 +55,12 @@ static inline bool cost_is_zero(const struct cost *cost)
 {
         return !cost->samples && !cost->terms[NUMERATOR].samples &&
                !cost->terms[DENOMINATOR].samples;
+}
+
+/* The standard error of its weight. */
+static inline double cost_error(const struct cost *cost)
+{
+        return sqrt(cost->variance);
 }
 
 /* NAN where it is left out. */

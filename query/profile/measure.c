@@ -73,6 +73,7 @@ static struct measure of_event(const struct session *session, uint32_t event_id)
                 const struct measure_row *declared = &session->measures.items[event->measure_id];
 
                 measure.title = measure.total_title = declared->title;
+                measure.memory = memory_kind_of_name(event->name);
                 measure.unit = declared->unit;
                 measure.combination = declared->combination;
                 measure.noise = measure.noise_of_total = declared->noise;
@@ -153,13 +154,30 @@ static int refuse(const struct session *session, const char *name, struct error 
         return error_remedy(err, -ENOENT, "Its measures are: %s.", names);
 }
 
+static int refuse_memory(const struct session *session, const struct memory_kind *kind,
+                         const char *name, struct error *err)
+{
+        if (memory_kind_is_recorded(kind, session)) {
+                error_format(err, 0, "%s is left out of a merge: a level does not add up", name);
+                return error_remedy(err, -ENOENT, "Read one session at a time.");
+        }
+
+        error_format(err, 0, "this session has no samples of '%s'", name);
+        return error_remedy(err, -ENOENT, "Record %s with %s.",
+                            session->origin.inputs > 1 ? "every session" : "again", kind->option);
+}
+
 static int find_event(const struct session *session, const char *name, uint32_t *id,
                       struct error *err)
 {
         struct event_type type;
 
         *id = session_find_event(session, event_type_find(name, &type) ? type.name : name);
-        return *id ? 0 : refuse(session, name, err);
+        if (*id)
+                return 0;
+
+        const struct memory_kind *kind = memory_kind_of_name(name);
+        return kind ? refuse_memory(session, kind, name, err) : refuse(session, name, err);
 }
 
 int measure_find(const struct session *session, struct measure_request request, struct measure *out,
@@ -194,6 +212,25 @@ int measure_find(const struct session *session, struct measure_request request, 
         else
                 *out = of_event(session, event_id);
         return 0;
+}
+
+double measure_variance(const struct measure *measure, const struct sample_row *row)
+{
+        double samples = (double)row->count, weight = (double)row->weight,
+               period = (double)measure->period;
+
+        if (measure->noise == NOISE_EXACT || row->count == 0)
+                return 0;
+
+        /* A sample that stands for w blocks was taken with a chance of 1/w. */
+        if (!measure->period)
+                return fmax(weight * (weight / samples - 1), 0);
+
+        /* Small blocks and pages are sampled by chance, and weigh a period each. Large ones are
+         * always taken, at their size. A row does not say how many of each it has. */
+        if (row->count == 1 && row->weight != measure->period)
+                return 0;
+        return period * fmin(samples * period, weight);
 }
 
 struct amount measure_amount(const struct measure *measure, uint64_t weight)

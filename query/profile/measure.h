@@ -5,7 +5,8 @@
 
 #include <math.h>
 
-#include "query/session/session.h"
+#include "query/profile/memory_kind.h"
+#include "query/session/level.h"
 
 /* Where the weighted stacks of a measure come from. Only the profile's builder asks. */
 enum measure_source {
@@ -27,10 +28,11 @@ struct measure {
         const char *total_title; /* for its sum over all threads */
         enum amount_unit unit;
         enum combination combination;
-        enum noise noise;              /* of any part of it */
-        enum noise noise_of_total;     /* of its sum over all code */
-        const struct rate_words *rate; /* or NULL */
-        bool is_told_in_samples;       /* CPU time is, in headings and in folded stacks */
+        enum noise noise;                 /* of any part of it */
+        enum noise noise_of_total;        /* of its sum over all code */
+        const struct rate_words *rate;    /* or NULL */
+        bool is_told_in_samples;          /* CPU time is, in headings and in folded stacks */
+        const struct memory_kind *memory; /* NULL unless it is one of memory */
 
         enum measure_source source;
         uint32_t event_id; /* of its samples, or of those that divide time on a CPU among code */
@@ -65,12 +67,6 @@ static inline bool measure_is_level(const struct measure *measure)
         return measure->combination != COMBINE_FLOW;
 }
 
-static inline bool event_is_level(const struct session *session, uint32_t event_id)
-{
-        return session->measures.items[session->events.items[event_id].measure_id].combination !=
-               COMBINE_FLOW;
-}
-
 /* Wall time goes on while a recording is paused. No other measure does. */
 static inline bool measure_spans_pauses(const struct measure *measure)
 {
@@ -82,6 +78,9 @@ static inline enum amount_unit measure_shown_unit(const struct measure *measure)
 {
         return isnan(measure->seconds_per_weight) ? measure->unit : UNIT_SECONDS;
 }
+
+/* The variance that sampling leaves in the weight of a row of memory. It errs on the high side. */
+double measure_variance(const struct measure *measure, const struct sample_row *row);
 
 /* A summed weight in that unit. */
 struct amount measure_amount(const struct measure *measure, uint64_t weight);

@@ -3,7 +3,7 @@
 #include <assert.h>
 
 #include "lib/base/numbers.h"
-#include "query/profile/level.h"
+#include "query/profile/memory_trust.h"
 #include "query/profile/wall_time.h"
 
 struct builder {
@@ -48,12 +48,20 @@ void profile_add_sample(const struct profile *profile, struct cost *cost,
         if (sample->event_id == profile->measure.event_id) {
                 cost->samples += sample->count;
                 cost->weight += sample->weight;
+                if (profile->measure.memory)
+                        cost->variance += measure_variance(&profile->measure, sample);
         }
         for (enum ratio_term term = 0; term < TERM_COUNT; term++)
                 if (sample->event_id == profile->term_ids[term]) {
                         cost->terms[term].samples += sample->count;
                         cost->terms[term].weight += sample->weight;
                 }
+}
+
+static bool keeps_stack(const struct builder *builder, uint32_t thread_id, uint32_t node_id)
+{
+        return builder->kept_threads.items[thread_id] &&
+               builder->nodes.items[node_id].is_in_kept_module;
 }
 
 static int take_sample(void *context, const void *row)
@@ -67,7 +75,7 @@ static int take_sample(void *context, const void *row)
         if (is_own)
                 builder->node_samples.items[sample.node_id] += sample.count;
 
-        if (!builder->kept_threads.items[sample.thread_id] || !node->is_in_kept_module ||
+        if (!keeps_stack(builder, sample.thread_id, sample.node_id) ||
             !filter_keeps_time_and_cpu(profile->filter, &sample))
                 return 0;
         profile_add_sample(profile, &profile->whole, &sample);
@@ -83,35 +91,73 @@ static int take_sample(void *context, const void *row)
         return vector_push(&profile->samples, sample);
 }
 
-/* A level is read only as the profile's own measure, at one moment. */
 static int take_flow_sample(void *context, const void *row)
 {
-        const struct builder *builder = context;
+        const struct profile *profile = ((const struct builder *)context)->profile;
+        uint32_t event_id = ((const struct sample_row *)row)->event_id;
 
-        return event_is_level(builder->profile->session, ((const struct sample_row *)row)->event_id)
-                       ? 0
-                       : take_sample(context, row);
+        return profile_has_flow(profile, event_id) ? take_sample(context, row) : 0;
+}
+
+static int take_changes(struct builder *builder, const level_row_vector *rows)
+{
+        struct profile *profile = builder->profile;
+        const struct filter *filter = profile->filter;
+        _cleanup_vector_ level_change_vector all = { 0 };
+
+        if (level_list_changes(rows, filter->from_ns, filter->until_ns ?: UINT64_MAX, &all) < 0)
+                return -ENOMEM;
+
+        vector_foreach(change, &all) {
+                const struct filtered_node *node = &builder->nodes.items[change->node_id];
+                if (!keeps_stack(builder, change->thread_id, change->node_id))
+                        continue;
+
+                change->is_hidden = !filtered_node_is_shown(node, filter);
+                change->node_id = node->call;
+                if (vector_push(&profile->changes, *change) < 0)
+                        return -ENOMEM;
+        }
+        return 0;
+}
+
+/* Sets the profile's moment, and gives the time of the last rows that count for it. */
+static int choose_moment(struct profile *profile, uint64_t *last_ns)
+{
+        uint64_t until_ns = profile->filter->until_ns ?: UINT64_MAX;
+        _cleanup_vector_ level_moment_vector moments = { 0 };
+
+        if (profile->measure.combination == COMBINE_PEAK &&
+            level_list_moments(&profile->changes, &moments) < 0)
+                return -ENOMEM;
+
+        const struct level_moment *peak = level_find_peak(&moments);
+        profile->moment_ns =
+                peak ? peak->time_ns : MIN(until_ns, profile->session->row.duration_ns);
+        *last_ns = peak ? peak->time_ns : until_ns - 1;
+        return 0;
 }
 
 static int take_level(struct builder *builder, struct error *err)
 {
         struct profile *profile = builder->profile;
-        _cleanup_(level_free) struct level level = { 0 };
-        _cleanup_vector_ level_row_vector rows = { 0 };
+        _cleanup_vector_ level_row_vector all = { 0 }, held = { 0 };
+        uint64_t last_ns;
 
-        int r = level_load(profile->session, profile->measure.event_id, profile->filter, &level,
-                           err);
+        /* Nothing is known of a time after the recording. */
+        if (profile->filter->from_ns && time_range_length(profile_span(profile)) == 0)
+                return 0;
+
+        int r = level_load(profile->session, profile->measure.event_id, &all, err);
         if (r < 0)
                 return r;
 
-        struct level_moment moment =
-                level_choose(&level, profile->measure.combination, profile->filter);
-        if (moment.weight > 0 && level_rows_at(&level, moment.time_ns, &rows) < 0)
+        if (take_changes(builder, &all) < 0 || choose_moment(profile, &last_ns) < 0 ||
+            level_rows_at(&all, last_ns, &held) < 0)
                 return error_no_memory(err);
 
-        profile->moment_ns = MAX(moment.time_ns, profile->filter->from_ns);
-        vector_foreach(row, &rows) {
-                row->time_ns = profile->moment_ns;
+        vector_foreach(row, &held) {
+                row->time_ns = MIN(last_ns, profile->moment_ns);
                 r = take_sample(builder, row);
                 if (r < 0)
                         return r;
@@ -132,6 +178,10 @@ static int builder_finish(struct builder *builder)
         }
 
         int r = trust_conclude(&profile->trust, session, profile->measure.event_id);
+        if (r < 0)
+                return r;
+
+        r = trust_check_memory(&profile->trust, session, &profile->measure);
         if (r < 0)
                 return r;
 
@@ -290,6 +340,7 @@ void profile_free(struct profile *profile)
 
         vector_free(&profile->calls);
         vector_free(&profile->samples);
+        vector_free(&profile->changes);
         vector_free(&profile->stack_ids);
         vector_free(&profile->scheduler_works);
         arena_free(&profile->arena);
@@ -310,6 +361,12 @@ int profile_kernel_work(const struct profile *profile, kernel_work_vector *out)
         if (profile->measure.source == SOURCE_SAMPLES && !profile_is_of_perf_event(profile))
                 kernel_work_infer_from_wrappers(profile->session, out);
         return vector_append(out, profile->scheduler_works.items, profile->scheduler_works.count);
+}
+
+bool profile_has_flow(const struct profile *profile, uint32_t event_id)
+{
+        return !event_is_level(profile->session, event_id) &&
+               !(profile->filter->cpus.count && memory_kind_of_event(profile->session, event_id));
 }
 
 struct time_range profile_span(const struct profile *profile)

@@ -22,7 +22,11 @@ struct profile {
         u32_vector stack_ids;
         kernel_work_vector scheduler_works;
         struct arena arena;
-        uint64_t moment_ns; /* for a level: the time that it is taken at */
+
+        /* For a level: the time that it is taken at, and its course through the filter's range. As
+         * in the samples, `node_id` is a call. */
+        uint64_t moment_ns;
+        level_change_vector changes;
 
         struct measure measure;
         const struct ratio *ratio;
@@ -64,6 +68,10 @@ static inline bool profile_is_of_perf_event(const struct profile *profile)
         return profile->measure.source == SOURCE_SAMPLES &&
                !profile->session->events.items[profile->measure.event_id].measure_id;
 }
+
+/* Whether a profile of samples has those of an event through time. It has a level only as its own
+ * measure, at one moment, and no memory where CPUs are chosen. */
+bool profile_has_flow(const struct profile *profile, uint32_t event_id);
 
 /* Adds one of the profile's samples to a cost. */
 void profile_add_sample(const struct profile *profile, struct cost *cost,

@@ -16,6 +16,15 @@ struct trust {
         double slowdown; /* by probes, at least; 0 if none was hit, and NAN if it is unknown */
         bool is_patched; /* the slowdown is by patches, and has a row of its own */
 
+        /* For memory. The gap is what the samples have above the kernel's own figure, on average.
+         */
+        uint64_t lost_frees;   /* of a level, which they make too high */
+        double kernel_gap_pct; /* NAN unless the measure is of pages, and they were compared */
+        double kernel_gap_bytes;
+        bool is_far_from_kernel;
+        bool is_gap_by_chance;      /* it is a large share, but of very little */
+        const char *advice_on_heap; /* one of the notes, if the heap is not where the memory is */
+
         u64_vector by_truncation; /* samples by id; whole stacks are under 0 */
         u64_vector by_module;     /* samples that were taken in each */
 
@@ -39,5 +48,15 @@ void trust_free(struct trust *trust);
 
 static inline bool trust_has_losses(const struct trust *trust)
 {
-        return trust->lost || trust->lost_scheduler_events || trust->lost_mapping_records;
+        return trust->lost || trust->lost_scheduler_events || trust->lost_mapping_records ||
+               trust->lost_frees;
+}
+
+/* Whether the trust line is to stand out. */
+static inline bool trust_is_doubtful(const struct trust *trust)
+{
+        const double least_complete_pct = 90;
+
+        return trust_has_losses(trust) || trust->complete_pct < least_complete_pct ||
+               trust->is_far_from_kernel;
 }

@@ -5,7 +5,8 @@
 /* A session without samples has no seconds for a weight, but is 0 in any unit. */
 static bool may_be_seconds(const struct profile *profile)
 {
-        return measure_shown_unit(&profile->measure) == UNIT_SECONDS || !profile->trust.samples;
+        return measure_shown_unit(&profile->measure) == UNIT_SECONDS ||
+               (!profile->trust.samples && !profile->measure.memory);
 }
 
 int comparison_begin(struct comparison *comparison, const struct profile *before,
@@ -86,10 +87,63 @@ static double amount_a_sample(const struct comparison *comparison, enum side sid
                               : 0;
 }
 
+/* The variance of one side's amount of memory. That amount may be larger than its cost, as when a
+ * resolution is sought. */
+static double memory_variance(const struct comparison *comparison, enum side side,
+                              const struct compared_cost *change)
+{
+        const struct cost *cost = change->costs[side], *whole = &comparison->profiles[side]->whole;
+        double variance = cost->variance, weight = (double)cost->weight;
+        if (!cost->weight)
+                return 0;
+
+        /* A share also varies with all the rest. */
+        if (comparison->is_of_shares) {
+                double share = weight / (double)whole->weight;
+
+                variance = pow(1 - share, 2) * variance +
+                           pow(share, 2) * fmax(whole->variance - variance, 0);
+        }
+        return variance * comparison_amount(comparison, side, cost) * change->amounts[side] /
+               (weight * weight);
+}
+
+/* The amount that one more sample by chance would add to a side. */
+static double memory_step(const struct comparison *comparison, enum side side,
+                          const struct cost *cost)
+{
+        const struct profile *profile = comparison->profiles[side];
+        struct cost period = { .weight = profile->measure.period };
+
+        if (profile->measure.noise == NOISE_EXACT ||
+            (comparison->is_of_shares && !profile->whole.weight))
+                return 0;
+        return period.weight ? comparison_amount(comparison, side, &period)
+                             : amount_a_sample(comparison, side, cost);
+}
+
+/* A large block is one sample, and yet exact. So the number of samples does not tell the noise of
+ * memory, and each cost has its own variance. */
+static double memory_p_value(const struct comparison *comparison,
+                             const struct compared_cost *change)
+{
+        double distance = fabs(change->amounts[AFTER] - change->amounts[BEFORE]), variance = 0;
+
+        for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
+                distance -= memory_step(comparison, side, change->costs[side]) / 2;
+                variance += memory_variance(comparison, side, change);
+        }
+        if (!(distance > 0))
+                return 1;
+        return variance > 0 ? erfc(distance / sqrt(2 * variance)) : 0;
+}
+
 /* If nothing changed, each count of samples is Poisson about one true amount, or binomial where
  * shares are compared. */
 double comparison_p_value(const struct comparison *comparison, const struct compared_cost *change)
 {
+        if (comparison->profiles[AFTER]->measure.memory)
+                return memory_p_value(comparison, change);
         if (is_beyond_doubt(comparison, change))
                 return 0;
 

@@ -40,6 +40,10 @@ static const struct diff_row *find_regression(const struct diff *diff, double pe
         if (is_clearly_cheaper(diff, percent))
                 return NULL;
 
+        /* Of two moments that are nearly as high, either may be the peak, with other rows. */
+        if (diff->profiles[AFTER]->measure.combination == COMBINE_PEAK && !diff->is_normalized)
+                return NULL;
+
         /* A new row may be an old one renamed. If it is new work, the total has shown that. */
         vector_foreach(row, &diff->rows)
                 if (has_grown(diff, row, &diff->total, percent) &&
@@ -67,6 +71,19 @@ static void add_doubts(const struct diff *diff, struct diff_gate *gate)
         gate->failed_run = diff->failed_runs[AFTER] ?: diff->failed_runs[BEFORE];
 }
 
+/* To leak nothing is a result, provided that what was selected was seen to allocate. */
+static bool has_samples(const struct profile *profile)
+{
+        if (profile->shown.samples || !profile->measure.memory)
+                return profile->shown.samples;
+
+        vector_foreach(sample, &profile->samples)
+                if (memory_kind_of_event(profile->session, sample->event_id) ==
+                    profile->measure.memory)
+                        return true;
+        return false;
+}
+
 struct diff_gate diff_gate_judge(const struct diff *diff, double allowed_percent)
 {
         struct diff_gate gate = { .allowed_percent = allowed_percent };
@@ -78,7 +95,7 @@ struct diff_gate diff_gate_judge(const struct diff *diff, double allowed_percent
         }
 
         for (enum side side = BEFORE; side < SIDE_COUNT && !diff->is_of_wall_time; side++)
-                if (diff->total.costs[side].samples == 0) {
+                if (!has_samples(diff->profiles[side])) {
                         gate.verdict = DIFF_GATE_NO_SAMPLES;
                         gate.empty_side = side;
                         return gate;

@@ -24,6 +24,7 @@ bool row_is_exact(const struct diff *diff, const struct diff_row *row)
 {
         return row->is_measured ||
                (!diff->is_normalized &&
+                comparison_noise(diff->profiles[BEFORE], is_whole(diff, row)) == NOISE_EXACT &&
                 comparison_noise(diff->profiles[AFTER], is_whole(diff, row)) == NOISE_EXACT);
 }
 
@@ -140,10 +141,13 @@ enum resolution_limit resolution_find_limit(const struct diff *diff, const struc
                                             double resolution_pct)
 {
         const double margin = 1.05;
+        const struct memory_kind *memory = diff->profiles[AFTER]->measure.memory;
         double share = resolution_pct / 100;
 
         if (share < margin * least_share)
                 return LIMITED_BY_LEAST_SHARE;
+        if (memory)
+                return memory == &heap_memory ? LIMITED_BY_HEAP_SAMPLES : LIMITED_BY_PAGE_SAMPLES;
         if (!row_is_exact(diff, row))
                 return diff_has_runs(diff) ? LIMITED_BY_RUNS_AND_SAMPLES : LIMITED_BY_SAMPLES;
         if (share * row->amounts[BEFORE] < margin * least_exact_change(diff, row))

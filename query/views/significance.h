@@ -23,6 +23,8 @@ double row_resolution_pct(const struct diff *diff, const struct diff_row *row);
 /* What keeps a resolution from being finer. */
 enum resolution_limit {
         LIMITED_BY_SAMPLES,
+        LIMITED_BY_HEAP_SAMPLES,
+        LIMITED_BY_PAGE_SAMPLES,
         LIMITED_BY_RUNS,             /* their spread */
         LIMITED_BY_RUNS_AND_SAMPLES, /* either */
         LIMITED_BY_LENGTH,           /* it comes to the few milliseconds that any run varies by */

@@ -27,8 +27,19 @@ struct stack_values {
         u64_vector values;
 };
 
-/* `out` starts zeroed, and needs stack_values_free() in any case. Returns 0 or -ENOMEM. */
-int stack_values_build(const struct profile *profile, bool by_thread, struct stack_values *out);
+enum stack_detail {
+        STACKS_BY_THREAD = 1 << 0,
+        STACKS_WITH_LEVELS = 1 << 1, /* each at its own moment in the filter's range */
+        STACKS_WITH_BLOCKS = 1 << 2, /* and STACK_COLUMN_LEAKED_BLOCKS, if there is a heap */
+};
+
+/* How many blocks were not freed. Those that were sampled by chance are taken to have the mean size
+ * of all that their stack allocated. */
+#define STACK_COLUMN_LEAKED_BLOCKS "leaked-blocks"
+
+/* `out` starts zeroed, and needs stack_values_free() in any case. */
+int stack_values_build(const struct profile *profile, enum stack_detail detail,
+                       struct stack_values *out, struct error *err);
 void stack_values_free(struct stack_values *values);
 
 /* One value for each column. */

@@ -129,12 +129,15 @@ class MadeUpSession:
     def __enter__(self):
         return self
 
-    def __exit__(self, *exception):
+    def finish(self):
         self.db.execute(
             "UPDATE events SET (samples, weight) = (SELECT coalesce(sum(count), 0),"
             " coalesce(sum(weight), 0) FROM samples WHERE event_id = events.id)"
         )
         self.db.executescript((ROOT / "schema/sum_up.sql").read_text())
+
+    def __exit__(self, *exception):
+        self.finish()
         self.db.commit()
         self.db.close()
 

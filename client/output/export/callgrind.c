@@ -290,15 +290,11 @@ static int add_entries(struct writer *writer)
 {
         size_t count = writer->profile->calls.count;
 
-        int r = stack_values_build(writer->profile, /* by_thread= */ false, &writer->stack_values);
-        if (r < 0)
-                return r;
-
         if (vector_extend_to(&writer->totals, count * writer->stack_values.columns.count) < 0 ||
             vector_extend_to(&writer->links, count) < 0)
                 return -ENOMEM;
 
-        r = add_counts(writer);
+        int r = add_counts(writer);
         if (r < 0)
                 return r;
 
@@ -551,7 +547,11 @@ int export_callgrind(const struct profile *profile, FILE *file, struct error *er
                                                         .session = profile->session,
                                                         .file = file };
 
-        int r = write_profile(&writer);
+        int r = stack_values_build(profile, STACKS_WITH_LEVELS, &writer.stack_values, err);
+        if (r < 0)
+                return r;
+
+        r = write_profile(&writer);
         if (r < 0)
                 return error_no_memory(err);
 

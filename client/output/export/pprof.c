@@ -10,6 +10,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/interner.h"
 #include "lib/base/text.h"
+#include "lib/store/memory_measures.h"
 #include "query/views/code_kind.h"
 #include "query/views/stack_values.h"
 
@@ -383,13 +384,31 @@ static uint32_t find_program(const struct profile *profile)
         return best;
 }
 
+/* pprof's options, such as -alloc_space, expect the names of Go's heap profiles. */
+static const char *sample_type_of(const char *name)
+{
+        static const struct {
+                const char *ours, *theirs;
+        } types[] = {
+                { MEASURE_ALLOCATIONS, "alloc_objects" },
+                { MEASURE_ALLOCATED, "alloc_space" },
+                { STACK_COLUMN_LEAKED_BLOCKS, "inuse_objects" },
+                { MEASURE_LEAKED, "inuse_space" },
+        };
+
+        for (size_t i = 0; i < ARRAY_SIZE(types); i++)
+                if (text_equal(name, types[i].ours))
+                        return types[i].theirs;
+        return name;
+}
+
 static Pprof__Measure describe_measure(struct encoder *encoder, const struct stack_column *column)
 {
         Pprof__Measure measure = PPROF__MEASURE__INIT;
         char name[128];
 
         /* Pyroscope refuses a dash here. */
-        text_copy(name, sizeof(name), column->name);
+        text_copy(name, sizeof(name), sample_type_of(column->name));
         for (char *dash = name; encoder->excerpt && (dash = strchr(dash, '-'));)
                 *dash = '_';
 
@@ -444,11 +463,7 @@ static int encode(struct encoder *encoder, byte_vector *out)
             vector_extend_to(&encoder->labels_of_thread, session->threads.count) < 0)
                 return -ENOMEM;
 
-        int r = stack_values_build(encoder->profile, /* by_thread= */ true, &encoder->values);
-        if (r < 0)
-                return r;
-
-        r = find_hops(encoder);
+        int r = find_hops(encoder);
         if (r < 0)
                 return r;
 
@@ -481,7 +496,15 @@ int export_pprof_excerpt(const struct profile *profile, struct pprof_excerpt *ex
                 .program_id = find_program(profile),
         };
 
-        int r = encode(&encoder, out);
+        /* An excerpt is a slice of time, and a server adds those up. */
+        enum stack_detail detail =
+                STACKS_BY_THREAD | (excerpt ? 0 : STACKS_WITH_LEVELS | STACKS_WITH_BLOCKS);
+
+        int r = stack_values_build(profile, detail, &encoder.values, err);
+        if (r < 0)
+                return r;
+
+        r = encode(&encoder, out);
         if (r < 0)
                 return error_no_memory(err);
 

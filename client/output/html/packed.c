@@ -16,10 +16,14 @@ void packed_add(struct packed *list, uint64_t value)
         bytes->items[bytes->count++] = value;
 }
 
+void packed_add_signed(struct packed *list, int64_t value)
+{
+        packed_add(list, value >= 0 ? (uint64_t)value << 1 : -(uint64_t)value << 1 | 1);
+}
+
 void packed_add_step(struct packed *list, uint64_t value)
 {
-        packed_add(list, value >= list->previous ? (value - list->previous) << 1
-                                                 : (list->previous - value) << 1 | 1);
+        packed_add_signed(list, (int64_t)(value - list->previous));
         list->previous = value;
 }
 

@@ -15,8 +15,10 @@ struct packed {
 /* If memory runs out, packed_finish() says so. */
 void packed_add(struct packed *list, uint64_t value);
 
-/* For a list whose neighbours are close: adds the difference from the previous value, with its sign
- * in the lowest bit. */
+/* The sign is in the lowest bit. */
+void packed_add_signed(struct packed *list, int64_t value);
+
+/* For a list whose neighbours are close: adds the signed difference from the previous value. */
 void packed_add_step(struct packed *list, uint64_t value);
 
 /* Frees the list. Returns a new reference to a string, or NULL if memory ran out. */

@@ -20,7 +20,7 @@ static void collector_free(struct collector *collector)
 }
 
 /* The profile of any event has the samples of all the others, so the page needs them only once. A
- * level is the exception, since its own profile picks one moment of it. */
+ * level is the exception: the page gets its changes, and adds them up to any moment. */
 static bool shares_stacks(const struct measure *measure)
 {
         return measure->source == SOURCE_SAMPLES && !measure_is_level(measure);
@@ -28,6 +28,8 @@ static bool shares_stacks(const struct measure *measure)
 
 static bool is_packed(const struct profile *profile, const struct sample_row *sample)
 {
+        if (measure_is_level(&profile->measure))
+                return false;
         return shares_stacks(&profile->measure) || sample->event_id == profile->measure.event_id;
 }
 
@@ -48,6 +50,9 @@ static int order_calls(const struct profile *profile, uint32_t *positions, u32_v
         vector_foreach(sample, &profile->samples)
                 if (is_packed(profile, sample))
                         sizes[sample->node_id] = 1;
+        vector_foreach(change, &profile->changes)
+                if (!change->is_hidden)
+                        sizes[change->node_id] = 1;
         sizes[CALL_ROOT] = next_free[CALL_ROOT] = 1;
         for (uint32_t call = count - 1; call > CALL_ROOT; call--) {
                 uint32_t *above = &sizes[caller_of(profile, call)];
@@ -88,31 +93,53 @@ static json_t *pack_calls(struct packing *packing, const struct profile *profile
                          packed_finish(&distances), "location", packed_finish(&locations));
 }
 
+struct packed_samples {
+        struct packed times, threads, events, calls, counts, weights;
+        json_int_t count;
+};
+
+static void pack_place(struct packed_samples *table, struct packing *packing, uint64_t time_ns,
+                       uint32_t thread_id, uint32_t event_id, uint32_t position)
+{
+        packed_add_step(&table->times, time_ns);
+        packed_add(&table->threads, numbering_add(&packing->threads, thread_id));
+        packed_add(&table->events, event_id);
+        packed_add(&table->calls, position);
+        table->count++;
+}
+
 /* With `positions` NULL, every sample is put at the root. */
 static json_t *pack_samples(struct packing *packing, const struct profile *profile,
                             const uint32_t *positions)
 {
-        struct packed times = { 0 }, threads = { 0 }, events = { 0 }, calls = { 0 }, counts = { 0 },
-                      weights = { 0 };
-        json_int_t count = 0;
+        struct packed_samples table = { 0 };
 
         vector_foreach(sample, &profile->samples) {
                 if (!is_packed(profile, sample))
                         continue;
-                packed_add_step(&times, sample->time_ns);
-                packed_add(&threads, numbering_add(&packing->threads, sample->thread_id));
-                packed_add(&events, sample->event_id);
-                packed_add(&calls, positions ? positions[sample->node_id] : 0);
-                packed_add(&counts, sample->count);
-                packed_add(&weights, sample->weight);
-                count++;
+                pack_place(&table, packing, sample->time_ns, sample->thread_id, sample->event_id,
+                           positions ? positions[sample->node_id] : 0);
+                packed_add(&table.counts, sample->count);
+                packed_add(&table.weights, sample->weight);
+        }
+        vector_foreach(change, &profile->changes) {
+                if (change->is_hidden)
+                        continue;
+                pack_place(&table, packing, change->time_ns, change->thread_id,
+                           profile->measure.event_id, positions ? positions[change->node_id] : 0);
+                packed_add_signed(&table.counts, change->samples);
+                packed_add_signed(&table.weights, change->weight);
         }
 
         const struct json_member members[] = {
-                { "count", json_integer(count) },      { "time", packed_finish(&times) },
-                { "thread", packed_finish(&threads) }, { "event", packed_finish(&events) },
-                { "call", packed_finish(&calls) },     { "samples", packed_finish(&counts) },
-                { "weight", packed_finish(&weights) },
+                { "count", json_integer(table.count) },
+                { "isSigned", json_integer(measure_is_level(&profile->measure)) },
+                { "time", packed_finish(&table.times) },
+                { "thread", packed_finish(&table.threads) },
+                { "event", packed_finish(&table.events) },
+                { "call", packed_finish(&table.calls) },
+                { "samples", packed_finish(&table.counts) },
+                { "weight", packed_finish(&table.weights) },
         };
         return json_from_members(members, ARRAY_SIZE(members));
 }
@@ -142,7 +169,7 @@ static int pack_whole(struct packing *packing, const struct profile *profile, js
         if (r < 0)
                 return r;
 
-        if (whole->samples.count != profile->samples.count)
+        if (whole->samples.count != profile->samples.count || profile->changes.count)
                 *out = pack_samples(packing, whole, /* positions= */ NULL);
         return 0;
 }
@@ -267,6 +294,10 @@ static json_t *describe_measure(const struct profile *profile, size_t stacks_ind
                 { "unit", json_string(amount_unit_name(measure_shown_unit(measure))) },
                 { "amountPerWeight", json_real(measure_amount(measure, 1).value) },
                 { "isLevel", json_boolean(measure_is_level(measure)) },
+                { "isPeak", json_boolean(measure->combination == COMBINE_PEAK) },
+                { "isMemory", json_boolean(measure->memory) },
+                { "isDoubtful", json_boolean(trust_is_doubtful(&profile->trust) ||
+                                             (!profile->trust.samples && !measure->memory)) },
                 { "isToldInSamples", json_boolean(measure->is_told_in_samples) },
                 { "listsAllProcesses", json_boolean(lists_all_processes(profile)) },
                 { "rate", describe_rate(profile) },
@@ -312,8 +343,8 @@ static int add_other_measure(struct collector *collector, const struct measure *
         struct filter filter = *collector->packing->profile->filter;
         _cleanup_(profile_freep) struct profile *profile = NULL;
 
-        /* A thread that waits is on no CPU. */
-        if (measure->source != SOURCE_SAMPLES && filter.cpus.count)
+        /* A thread that waits is on no CPU, and neither is memory. */
+        if ((measure->source != SOURCE_SAMPLES || measure->memory) && filter.cpus.count)
                 return 0;
 
         filter.measure = (struct measure_request){

@@ -2,34 +2,10 @@
 
 #include "client/output/text/cpu_chart.h"
 
+#include "client/output/text/bar_chart.h"
 #include "lib/base/clock.h"
 #include "lib/base/numbers.h"
 #include "lib/base/text.h"
-
-enum {
-        HEIGHT = 6,
-        MARGIN = 8, /* the scale, and the axis */
-        MOST_COLUMNS = 70,
-        FEWEST_COLUMNS = 20,
-        WIDEST_BAR = 6,
-};
-
-struct bar {
-        double mean; /* NAN in a gap */
-        double peak;
-};
-
-struct chart {
-        const struct cpu_use *use;
-        uint64_t zero_ns; /* the time from which the axis counts */
-        uint64_t start_ns;
-        uint64_t bar_ns;
-        struct bar bars[MOST_COLUMNS];
-        size_t bar_count;
-        size_t columns;
-        size_t bar_width;
-        double top; /* the CPUs at the top of the scale */
-};
 
 static double offset_s(const struct session *session, uint64_t time_ns)
 {
@@ -47,9 +23,8 @@ static char *peak_command(const struct cpu_use *use, const struct session *sessi
                            offset_s(session, use->peak.until_ns));
 }
 
-static void lay_out(struct chart *chart, size_t columns)
+static void lay_out(struct bar_chart *chart, const struct cpu_use *use, size_t columns)
 {
-        const struct cpu_use *use = chart->use;
         uint64_t steps = 1;
 
         /* A bar spans a round length of time that is a whole number of steps. Bars start at round
@@ -60,118 +35,27 @@ static void lay_out(struct chart *chart, size_t columns)
                 steps = bar_ns / use->step_ns;
         }
         chart->bar_ns = steps * use->step_ns;
-        chart->columns = columns;
 
         size_t before = (use->start_ns - chart->zero_ns) % chart->bar_ns / use->step_ns;
         chart->start_ns = use->start_ns - before * use->step_ns;
         chart->bar_count = (before + use->steps.count - 1) / steps + 1;
         assert(chart->bar_count <= ARRAY_SIZE(chart->bars));
-        chart->bar_width = MIN(columns / chart->bar_count, WIDEST_BAR);
 
         for (size_t i = 0; i < chart->bar_count; i++) {
                 size_t first = i ? i * steps - before : 0,
                        end = MIN((i + 1) * steps - before, use->steps.count);
                 struct bar *bar = &chart->bars[i];
 
-                bar->mean = cpu_use_mean(use, first, end);
+                bar->solid = cpu_use_mean(use, first, end);
                 for (size_t step = first; step < end; step++)
-                        bar->peak = fmax(bar->peak, cpu_use_at(use, step));
-                chart->top = fmax(chart->top, bar->peak);
+                        bar->faint = fmax(bar->faint, cpu_use_at(use, step));
+                chart->top = fmax(chart->top, bar->faint);
         }
         chart->top = fmax(chart->top, use->peak_cpus);
-}
 
-static const char *glyph(const struct chart *chart, const struct bar *bar, int level)
-{
-        static const char *const blocks[] = { " ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█" };
-        double mean = bar->mean / chart->top * HEIGHT - level,
-               peak = bar->peak / chart->top * HEIGHT - level;
-
-        if (mean * 8 >= 0.5)
-                return blocks[lround(fmin(mean, 1) * 8)];
-        if (peak >= 0.5)
-                return "░";
-
-        /* Any use at all shows on the bottom line. */
-        return level == 0 && bar->mean > 0 ? blocks[1] : " ";
-}
-
-static const char *clock_format(const struct chart *chart)
-{
-        const uint64_t minute_ns = 60 * NS_PER_S, two_days_ns = minute_ns * 60 * 48;
-
-        if (chart->bar_ns * chart->bar_count > two_days_ns)
-                return "%m-%d %H:%M";
-        return chart->bar_ns % minute_ns ? "%T" : "%H:%M";
-}
-
-static struct number_text label_of(const struct chart *chart, uint64_t time_ns)
-{
-        struct number_text out = { "" };
-        struct tm parts;
-
-        if (!chart->use->is_by_clock)
-                snprintf(out.text, sizeof(out.text), "%g s",
-                         (double)(time_ns - chart->zero_ns) / NS_PER_S);
-        else if (localtime_r(&(time_t){ (time_t)(time_ns / NS_PER_S) }, &parts))
-                strftime(out.text, sizeof(out.text), clock_format(chart), &parts);
-        return out;
-}
-
-/* Enough for the longest label, and if possible a round length of time. */
-static uint64_t bars_per_label(const struct chart *chart)
-{
-        const size_t gap = 4;
-        uint64_t last_ns = chart->start_ns + chart->bar_ns * (chart->bar_count - 1);
-        size_t room = strlen(label_of(chart, last_ns).text) + gap;
-        uint64_t fewest = MAX((room + chart->bar_width - 1) / chart->bar_width, 1);
-
-        for (uint64_t bars = fewest; bars <= 2 * fewest; bars++)
-                if (time_step_from(bars * chart->bar_ns) == bars * chart->bar_ns)
-                        return bars;
-        return fewest;
-}
-
-static void write_axis(const struct chart *chart, FILE *file)
-{
-        char labels[MOST_COLUMNS + 1] = "";
-        size_t used = 0;
-        uint64_t every = bars_per_label(chart);
-
-        fprintf(file, "%*s └", MARGIN - 2, "0");
-        for (size_t i = 0; i < chart->bar_count; i++) {
-                uint64_t time_ns = chart->start_ns + i * chart->bar_ns;
-                struct number_text label = label_of(chart, time_ns);
-                size_t column = i * chart->bar_width;
-                bool is_round = (time_ns - chart->zero_ns) / chart->bar_ns % every == 0;
-                bool fits = column >= used && column + strlen(label.text) <= chart->columns;
-                bool has_label = fits && (chart->bar_count <= every ? i == 0 : is_round);
-                const char *line = isnan(chart->bars[i].mean) ? "╌" : "─";
-
-                if (has_label)
-                        used += snprintf(labels + used, sizeof(labels) - used, "%*s%s",
-                                         (int)(column - used), "", label.text);
-                for (size_t j = 0; j < chart->bar_width; j++)
-                        fputs(has_label && j == 0 ? "┬" : line, file);
-        }
-        fprintf(file, "\n%*s%s\n", MARGIN, "", labels);
-}
-
-static void write_bars(const struct chart *chart, FILE *file)
-{
-        for (int level = HEIGHT; level-- > 0;) {
-                size_t end = chart->bar_count;
-                while (end > 0 && text_equal(glyph(chart, &chart->bars[end - 1], level), " "))
-                        end--;
-
-                if (level == HEIGHT - 1)
-                        fprintf(file, "%*.*f ┤", MARGIN - 2, chart->top < 100 ? 2 : 0, chart->top);
-                else
-                        fprintf(file, "%*s│", MARGIN - 1, "");
-                for (size_t i = 0; i < end * chart->bar_width; i++)
-                        fputs(glyph(chart, &chart->bars[i / chart->bar_width], level), file);
-                fputc('\n', file);
-        }
+        /* It is no wider than the scale that the room was found for. */
+        snprintf(chart->top_label.text, sizeof(chart->top_label.text), "%.*f",
+                 chart->top < 100 ? 2 : 0, fmin(chart->top, 999999));
 }
 
 /* A command that is too wide is broken before its options, with backslashes, so that it can still
@@ -197,14 +81,12 @@ static void write_command(const char *command, const struct terminal *terminal)
 void cpu_chart_write(const struct cpu_use *use, const struct session *session, const char *report,
                      const struct terminal *terminal)
 {
-        struct chart chart = { .use = use,
-                               .zero_ns = use->is_by_clock ? 0 : session->row.started_ns };
-        size_t room =
-                terminal->width ? MAX(terminal->width, MARGIN + FEWEST_COLUMNS) - MARGIN : SIZE_MAX;
+        struct bar_chart chart = { .is_by_clock = use->is_by_clock,
+                                   .zero_ns = use->is_by_clock ? 0 : session->row.started_ns };
         if (use->steps.count < 2 || !(use->peak_cpus > 0))
                 return;
 
-        lay_out(&chart, MIN(room, MOST_COLUMNS));
+        lay_out(&chart, use, bar_chart_room(&chart, terminal));
         fputc('\n', terminal->file);
         if (chart.bar_ns == use->step_ns)
                 terminal_line(terminal, STYLE_BOLD, "CPUs in use, in each %s",
@@ -213,8 +95,7 @@ void cpu_chart_write(const struct cpu_use *use, const struct session *session, c
                 terminal_line(
                         terminal, STYLE_BOLD, "CPUs in use: █ in each %s, ░ in its busiest %s",
                         format_duration(chart.bar_ns).text, format_duration(use->step_ns).text);
-        write_bars(&chart, terminal->file);
-        write_axis(&chart, terminal->file);
+        bar_chart_write(&chart, terminal);
 
         struct range_text when = time_range_describe(use->peak);
         if (!use->is_by_clock)

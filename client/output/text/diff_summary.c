@@ -76,9 +76,10 @@ static void add_amounts(struct diff_summary *summary, const struct diff *diff)
         if (diff->is_of_wall_time || (diff->is_normalized && !has_changed))
                 return;
 
-        add(summary, STYLE_BOLD, "total%s%s: %s%s before, %s%s after%s%s%s%s",
+        add(summary, STYLE_BOLD, "total%s%s%s: %s%s before, %s%s after%s%s%s%s",
             diff->wall.is_measured ? " " : "",
             diff->wall.is_measured ? diff->profiles[AFTER]->measure.total_title : "",
+            diff->profiles[AFTER]->measure.combination == COMBINE_PEAK ? " at the peak" : "",
             comparison_format(&diff->comparison, total->amounts[BEFORE]).text,
             format_spread(diff, total, BEFORE).text,
             comparison_format(&diff->comparison, total->amounts[AFTER]).text,
@@ -91,6 +92,8 @@ static const char *way_to_finer(enum resolution_limit limit)
 {
         static const char *const ways[] = {
                 [LIMITED_BY_SAMPLES] = "for a finer one, record for longer, or with a higher -F",
+                [LIMITED_BY_HEAP_SAMPLES] = "for a finer one, record with a smaller --heap-every",
+                [LIMITED_BY_PAGE_SAMPLES] = "--heap has a finer one, with a small --heap-every",
                 [LIMITED_BY_RUNS] =
                         "for a finer one, record more runs with --repeat, or on a quieter machine",
                 [LIMITED_BY_RUNS_AND_SAMPLES] =
@@ -118,6 +121,9 @@ static void add_resolution(struct diff_summary *summary, const struct diff *diff
                     "resolution: %.1f%%%s, from the spread between %u and %u runs, "
                     "whose means are shown; %s",
                     diff->resolution_pct, of, runs[BEFORE], runs[AFTER], way);
+        else if (row_is_exact(diff, &diff->total) && diff->profiles[AFTER]->measure.memory)
+                add(summary, STYLE_PLAIN, "resolution: %.1f%%, as every block was counted; %s",
+                    diff->resolution_pct, way);
         else if (row_is_exact(diff, &diff->total))
                 add(summary, STYLE_PLAIN,
                     "resolution: %.1f%%, as measured in one run a side, "
@@ -191,7 +197,8 @@ static void add_doubts(struct diff_summary *summary, const struct diff *diff,
                     "the resolution, %.1f%%, is coarser than --fail-above %g, "
                     "so a larger growth may have passed; %s",
                     gate->resolution_pct, gate->allowed_percent, way_to_finer(gate->limit));
-        if (gate->misses_wall_time && diff->wall.amounts[BEFORE] > 0)
+        if (gate->misses_wall_time && diff->wall.amounts[BEFORE] > 0 &&
+            !diff->profiles[AFTER]->measure.memory)
                 add(summary, STYLE_WARM, "the wall time grew by %.1f%%, which --fail-above %s",
                     diff_change_percent(&diff->wall),
                     is_of_lifetimes ? "does not judge with filters, ranges or --normalize"

@@ -63,6 +63,22 @@ static void append_losses(struct trust_text *out, const struct trust *trust)
         append(out, " lost");
 }
 
+static void append_memory(struct trust_text *out, const struct trust *trust)
+{
+        if (trust->lost_frees)
+                append(out, "; %s %s", format_integer(trust->lost_frees).text,
+                       trust->lost_frees == 1 ? "lost free looks like a leak"
+                                              : "lost frees look like leaks");
+        if (isnan(trust->kernel_gap_pct))
+                return;
+
+        append(out, "; samples are %.1f%% %s the kernel's figure", fabs(trust->kernel_gap_pct),
+               trust->kernel_gap_pct > 0 ? "above" : "below");
+        if (trust->is_gap_by_chance)
+                append(out, ", but only by %s",
+                       format_scaled(fabs(trust->kernel_gap_bytes), "B").text);
+}
+
 struct trust_text heading_trust(const struct trust *trust)
 {
         struct trust_text out = { 0 };
@@ -85,24 +101,35 @@ struct trust_text heading_trust(const struct trust *trust)
         else if (trust->slowdown > 0)
                 append(&out, "; counting: slowdown %.2fx, in the row [call counting]",
                        trust->slowdown);
+        append_memory(&out, trust);
         return out;
 }
 
-/* "cycles, instructions and cpu-clock". The profile's own event comes first. */
-static void describe_events(const struct profile *profile, char *text, size_t size)
+static bool is_listed_beside(const struct profile *profile, uint32_t event_id)
+{
+        return event_id != profile->measure.event_id && !profile->measure.memory &&
+               !memory_kind_of_event(profile->session, event_id);
+}
+
+/* "cycles, instructions and cpu-clock". The profile's own event comes first. Memory has samples of
+ * its own, which all of its measures share. */
+static struct trust_text describe_events(const struct profile *profile)
 {
         const struct session *session = profile->session;
-        size_t count = session->events.count - 1;
+        const struct memory_kind *memory = profile->measure.memory;
+        struct trust_text out = { 0 };
+        size_t left = 0;
 
-        text[0] = '\0';
-        for (size_t i = 0, used = 0; i < count && used < size; i++) {
-                size_t id =
-                        i == 0 ? profile->measure.event_id : i + (i >= profile->measure.event_id);
-                const char *separator = i + 1 == count ? " and " : ", ";
+        for (uint32_t id = 1; id < session->events.count; id++)
+                left += is_listed_beside(profile, id);
 
-                used += snprintf(text + used, size - used, "%s%s", i == 0 ? "" : separator,
-                                 session->events.items[id].name);
-        }
+        append(&out, "%s",
+               memory ? memory->title : session->events.items[profile->measure.event_id].name);
+        for (uint32_t id = 1; id < session->events.count; id++)
+                if (is_listed_beside(profile, id))
+                        append(&out, "%s%s", --left ? ", " : " and ",
+                               session->events.items[id].name);
+        return out;
 }
 
 static void describe_title(const struct session *session, char *text, size_t size)
@@ -133,18 +160,17 @@ static void write_session_line(const struct profile *profile, const char *label,
                                const struct terminal *terminal)
 {
         const struct session_row *row = &profile->session->row;
-        char events[256], title[32], length[160];
+        char title[32], length[160];
 
-        describe_events(profile, events, sizeof(events));
         describe_title(profile->session, title, sizeof(title));
         describe_length(profile->session, length, sizeof(length));
 
         bool is_complete = text_equal(row->state, "complete");
-        _cleanup_free_ char *raw =
-                text_format("%s%s%s%s%s: %s, %s, %s samples of %s%s%s", label, title,
-                            row->name ? " (" : "", row->name ?: "", row->name ? ")" : "",
-                            row->target, length, format_integer(profile->trust.samples).text,
-                            events, is_complete ? "" : ", ", is_complete ? "" : row->state);
+        _cleanup_free_ char *raw = text_format(
+                "%s%s%s%s%s: %s, %s, %s samples of %s%s%s", label, title, row->name ? " (" : "",
+                row->name ?: "", row->name ? ")" : "", row->target, length,
+                format_integer(profile->trust.samples).text, describe_events(profile).text,
+                is_complete ? "" : ", ", is_complete ? "" : row->state);
         _cleanup_free_ char *line = raw ? text_printable(raw) : NULL;
 
         /* The line is cut and never wrapped, so that the trust line is always the second. */
@@ -154,13 +180,49 @@ static void write_session_line(const struct profile *profile, const char *label,
         terminal_line(terminal, STYLE_BOLD, "%s%s", line ?: "", is_cut ? "…" : "");
 }
 
-static void write_sum(const struct profile *profile, const struct terminal *terminal)
+struct number_text heading_amount(const struct measure *measure, const struct cost *cost)
+{
+        struct number_text out = amount_format(measure_amount(measure, cost->weight));
+        size_t used = strlen(out.text);
+
+        if (cost->variance > 0)
+                snprintf(out.text + used, sizeof(out.text) - used, " ±%.16s",
+                         amount_format((struct amount){ cost_error(cost), measure->unit }).text);
+        return out;
+}
+
+struct number_text heading_moment(const struct session *session, const struct measure *measure,
+                                  uint64_t moment_ns)
+{
+        struct number_text out = { "" }, time = format_duration(moment_ns);
+
+        if (measure->combination == COMBINE_PEAK)
+                snprintf(out.text, sizeof(out.text), " at the peak (%.20s)", time.text);
+        else if (measure->combination == COMBINE_LEVEL)
+                snprintf(out.text, sizeof(out.text), " at %.20s",
+                         moment_ns < session->row.duration_ns || session_is_live(session)
+                                 ? time.text
+                                 : "the end");
+        return out;
+}
+
+struct trust_text heading_sum(const struct profile *profile)
 {
         const struct measure *measure = &profile->measure;
+        struct trust_text out = { 0 };
 
-        terminal_line(terminal, STYLE_PLAIN, "%s: %s%s, summed over %s", measure->title,
-                      amount_format(profile_amount(profile, &profile->whole)).text,
-                      measure->combination == COMBINE_LEVEL ? " at the end" : "",
+        append(&out, "%s: %s", measure->title, heading_amount(measure, &profile->whole).text);
+
+        /* Where there never was anything, there is no peak. */
+        if (profile->whole.weight || measure->combination != COMBINE_PEAK)
+                append(&out, "%s",
+                       heading_moment(profile->session, measure, profile->moment_ns).text);
+        return out;
+}
+
+static void write_sum(const struct profile *profile, const struct terminal *terminal)
+{
+        terminal_line(terminal, STYLE_PLAIN, "%s, summed over %s", heading_sum(profile).text,
                       filter_selects(profile->filter) ? "what is selected" : "all threads");
 }
 
@@ -187,6 +249,13 @@ struct trust_text heading_no_samples(const struct profile *profile)
                 append(&out, ": sampling was paused all the time");
         else if (text_equal(row->state, "interrupted"))
                 append(&out, " were saved before the recording was interrupted");
+        else if (profile->measure.memory && row->duration_ns &&
+                 !time_range_length(profile_span(profile)))
+                append(&out, ": the recording had ended by then");
+        else if (profile->measure.memory)
+                append(&out, ": %s",
+                       memory_kind_explain_empty(profile->measure.memory, session,
+                                                 profile->measure.event_id));
         else if (is_too_brief_to_sample(row))
                 append(&out, ": what was recorded used %s of CPU time",
                        format_seconds((double)row->cpu_time_ns / NS_PER_S).text);
@@ -198,8 +267,9 @@ static void write_selection(const struct profile *profile, const struct terminal
         const struct trust *trust = &profile->trust;
 
         uint64_t bucket_ns = MAX(profile->bucket_ns, 1), until_ns = profile->filter->until_ns;
-        if (!profile->filter->is_by_clock && (profile->filter->from_ns % bucket_ns ||
-                                              (until_ns != UINT64_MAX && until_ns % bucket_ns)))
+        if (!profile->filter->is_by_clock && !measure_is_level(&profile->measure) &&
+            (profile->filter->from_ns % bucket_ns ||
+             (until_ns != UINT64_MAX && until_ns % bucket_ns)))
                 terminal_line(terminal, STYLE_PLAIN,
                               "samples are kept in steps of %s, so both ends of the range were "
                               "rounded up to one",
@@ -313,21 +383,18 @@ static void write_notes(const struct profile *profile, struct heading_style styl
 static void write_lines(const struct profile *profile, struct heading_style style,
                         const struct terminal *terminal)
 {
-        const double doubtful_pct = 90;
         const struct trust *trust = &profile->trust;
 
         write_session_line(profile->on_cpu, style.label ?: "", terminal);
-        terminal_line(terminal,
-                      trust_has_losses(trust) || trust->complete_pct < doubtful_pct ? STYLE_WARM
-                                                                                    : STYLE_PLAIN,
-                      "%s", heading_trust(trust).text);
+        terminal_line(terminal, trust_is_doubtful(trust) ? STYLE_WARM : STYLE_PLAIN, "%s",
+                      heading_trust(trust).text);
         write_notes(profile, style, terminal);
         if (profile->filter->is_by_clock)
                 terminal_line(terminal, STYLE_PLAIN, "range: %s",
                               time_range_describe(profile_span(profile)).text);
         if (!profile->measure.is_told_in_samples)
                 write_sum(profile, terminal);
-        if (profile_is_of_perf_event(profile))
+        if (profile_is_of_perf_event(profile) || profile->measure.memory)
                 write_selection(profile, terminal);
         write_frame_filters(profile, terminal);
 }
@@ -418,6 +485,11 @@ json_t *heading_to_json(const struct profile *profile)
                 { "lost", json_integer((json_int_t)trust->lost) },
                 { "lost_scheduler_events", json_integer((json_int_t)trust->lost_scheduler_events) },
                 { "lost_mapping_records", json_integer((json_int_t)trust->lost_mapping_records) },
+                { "lost_frees", json_integer((json_int_t)trust->lost_frees) },
+                { "kernel_gap_pct", cell_to_json(cell_real(trust->kernel_gap_pct)) },
+                { "peak_rss_bytes", row->peak_rss_kib
+                                            ? json_integer((json_int_t)row->peak_rss_kib * 1024)
+                                            : json_null() },
                 { "scripts_missed", json_integer((json_int_t)trust->scripts_missed) },
                 { "complete_pct", cell_to_json(cell_real(trust->complete_pct)) },
                 { "named_pct", cell_to_json(cell_real(trust->named_pct)) },

@@ -26,6 +26,16 @@ struct trust_text {
 };
 struct trust_text heading_trust(const struct trust *trust);
 
+/* "500 MB ±2.10 MB": a cost, with its standard error if it has one. */
+struct number_text heading_amount(const struct measure *measure, const struct cost *cost);
+
+/* When a level was taken: " at the end", " at 4.00 s" or " at the peak (1.25 s)". "" for a flow. */
+struct number_text heading_moment(const struct session *session, const struct measure *measure,
+                                  uint64_t moment_ns);
+
+/* "heap: 500 MB ±2.10 MB at the peak (1.25 s)". */
+struct trust_text heading_sum(const struct profile *profile);
+
 /* "no samples", with the cause if the session shows one. */
 struct trust_text heading_no_samples(const struct profile *profile);
 

@@ -60,6 +60,11 @@ static void fill_facts(struct table_data *table, const struct session *session)
                           ? CELL_NONE
                           : table_format(table, "%s",
                                          format_seconds((double)row->cpu_time_ns / NS_PER_S).text));
+        table_put(table, COLUMN(NULL, "peak RSS"),
+                  row->peak_rss_kib
+                          ? table_format(table, "%s",
+                                         format_scaled(1024.0 * row->peak_rss_kib, "B").text)
+                          : CELL_NONE);
         table_put(table, COLUMN("processes", "processes"),
                   session->origin.lacks_stacks ? CELL_NONE
                                                : cell_integer(session_count_processes(session)));

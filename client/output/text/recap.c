@@ -166,6 +166,44 @@ static void suggest_patches(const struct profile *profile, const struct terminal
                               "same calls at nearly full speed");
 }
 
+static int write_peak(const struct session *session, const struct memory_kind *kind,
+                      const struct terminal *terminal, struct error *err)
+{
+        struct filter filter = { .measure.name = kind->measures[MEMORY_PEAK].name };
+        _cleanup_(profile_freep) struct profile *peak = NULL;
+        if (!memory_kind_event(kind, session, MEMORY_PEAK))
+                return 0;
+
+        int r = profile_new(session, &filter, &peak, err);
+        if (r < 0)
+                return r;
+
+        terminal_line(terminal, STYLE_BOLD, "%s", heading_sum(peak).text);
+        if (trust_is_doubtful(&peak->trust))
+                terminal_line(terminal, STYLE_WARM, "%s", heading_trust(&peak->trust).text);
+        if (peak->trust.advice_on_heap)
+                terminal_line(terminal, STYLE_PLAIN, "note: %s", peak->trust.advice_on_heap);
+        return 0;
+}
+
+static int write_memory(const struct profile *profile, const char *reference,
+                        const struct terminal *terminal, struct error *err)
+{
+        const struct session *session = profile->session;
+
+        int r = write_peak(session, &heap_memory, terminal, err);
+        if (r < 0)
+                return r;
+
+        r = write_peak(session, &page_memory, terminal, err);
+        if (r < 0)
+                return r;
+
+        write_step("next:", "memory", reference, "", /* function= */ NULL);
+        suggest_patches(profile, terminal);
+        return 0;
+}
+
 int recap_write(const char *path, const char *reference, struct error *err)
 {
         _cleanup_(reading_free) struct reading reading = { 0 };
@@ -201,8 +239,14 @@ int recap_write(const char *path, const char *reference, struct error *err)
         if (rows.count > 0)
                 fputc('\n', terminal.file);
         r = write_first_finding(profile, reference, &terminal, err);
-        if (r < 0 || rows.count == 0)
+        if (r < 0)
                 return r;
+
+        if (memory_kind_is_recorded(&heap_memory, reading.session) ||
+            memory_kind_is_recorded(&page_memory, reading.session))
+                return write_memory(profile, reference, &terminal, err);
+        if (rows.count == 0)
+                return 0;
 
         if (own.rows.count > 0)
                 write_steps_in_own_code(profile, &own, reference);

@@ -1,5 +1,5 @@
 /* What is said on stderr when a recording ends: the user's lines that lead to the cost if most of
- * it is elsewhere, the hottest functions, and what to try next. */
+ * it is elsewhere, the hottest functions, the peak of any memory, and what to try next. */
 #pragma once
 
 #include "lib/base/error.h"

@@ -54,19 +54,19 @@ static const char *extent_of(const struct browser *browser)
 
 static void draw_heading(struct pen *pen, const struct browser *browser)
 {
-        const double doubtful_pct = 90;
         const struct profile *profile = browser->profile;
         const struct session *session = profile->session;
         const struct filter *filter = profile->filter;
         double seconds = (double)profile_length_ns(profile) / NS_PER_S,
                cpus = profile_seconds(profile, &profile->whole) / seconds;
-        char load[48] = "", matching[64] = "";
+        char load[96] = "", matching[64] = "";
 
         if (isfinite(cpus) && profile->measure.rate)
                 snprintf(load, sizeof(load), ", %.2f %s", cpus, profile->measure.rate->unit);
         else if (!profile->measure.is_told_in_samples)
-                snprintf(load, sizeof(load), ", %s",
-                         amount_format(profile_amount(profile, &profile->whole)).text);
+                snprintf(load, sizeof(load), ", %s%s",
+                         amount_format(profile_amount(profile, &profile->whole)).text,
+                         heading_moment(session, &profile->measure, profile->moment_ns).text);
         put(pen, STYLE_BOLD, /* is_reversed= */ true, " %s: %s, %s %s, %s samples of %s%s",
             session->row.target, state_of(browser), extent_of(browser),
             format_seconds(seconds).text, format_integer(profile->whole.samples).text,
@@ -77,8 +77,7 @@ static void draw_heading(struct pen *pen, const struct browser *browser)
                          heading_shown_stacks(filter),
                          format_percent(profile_percent(profile, &profile->shown)).text);
 
-        bool is_doubtful =
-                trust_has_losses(&profile->trust) || profile->trust.complete_pct < doubtful_pct;
+        bool is_doubtful = trust_is_doubtful(&profile->trust);
         put(pen, is_doubtful ? STYLE_WARM : STYLE_PLAIN, /* is_reversed= */ false, " %s%s%s%s",
             heading_trust(&profile->trust).text, filter->is_mine ? "; only your code" : "",
             filter_selects(filter) ? "; filtered" : "", matching);
@@ -156,7 +155,7 @@ static const char *why_empty(const struct browser *browser, struct trust_text *b
                 *buffer = heading_no_samples(profile);
                 return buffer->text;
         }
-        if (browser->shows_recent)
+        if (browser->shows_recent && profile->measure.combination != COMBINE_LEVEL)
                 return "no samples here in the last seconds; w shows the whole recording";
         return profile->shown.samples ? "no samples here" : "no samples match the filters";
 }

@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+#include "query/session/merge/merged_levels.h"
+
 struct loader {
         struct loaded_file *loaded;
         const struct merge_plan *plan;
@@ -23,7 +25,8 @@ static int take_sample(void *context, const void *row)
         const struct loader *loader = context;
         struct sample_row sample = *(const struct sample_row *)row;
 
-        if (!move_time(loader, &sample.time_ns))
+        if (event_is_level(loader->loaded->session, sample.event_id) ||
+            !move_time(loader, &sample.time_ns))
                 return 0;
         return vector_push(&loader->loaded->samples, sample);
 }
@@ -128,6 +131,15 @@ static int load_stacks(struct loader *loader, const struct time_grain *grain, st
         int r = session_load_rows(loaded->session, err);
         if (r < 0)
                 return r;
+
+        for (uint32_t id = 1; loader->plan->keeps_levels && id < loaded->session->events.count;
+             id++) {
+                r = event_is_level(loaded->session, id)
+                            ? merged_levels_load(loaded, loader->plan, id, err)
+                            : 0;
+                if (r < 0)
+                        return r;
+        }
 
         if (may_use_sums(loader, grain)) {
                 r = session_reader_scan(reader, TABLE_STACK_SUMS, take_stack_sum, loader, err);

@@ -12,7 +12,8 @@ struct loaded_file {
         bool has_counts;
         bool has_probes;
 
-        /* Those in the range, with times from the start of the merge. */
+        /* Those in the range, with times from the start of the merge. Those of a level are
+         * changes (merged_levels.h). */
         VECTOR(struct sample_row) samples;
         bool is_summed; /* `samples` are from stack_sums, and so have no times or CPUs */
         VECTOR(struct time_sum_row) time_sums; /* only if `is_summed` */

@@ -340,6 +340,7 @@ static int describe_recording(struct merge_plan *plan, struct error *err)
                         row->state = file->row.state;
                 row->lost_mapping_records += file->row.lost_mapping_records;
                 row->left_out_children = MAX(row->left_out_children, file->row.left_out_children);
+                row->peak_rss_kib = MAX(row->peak_rss_kib, file->row.peak_rss_kib);
                 row->bucket_ns = MAX(row->bucket_ns, file->row.bucket_ns);
                 row->stores_source = row->stores_source || file->row.stores_source;
                 keep_if_equal(&row->target, file->row.target, "several targets");
@@ -347,6 +348,8 @@ static int describe_recording(struct merge_plan *plan, struct error *err)
                 plan->samples += file->events[1].samples;
         }
 
+        plan->keeps_levels = plan->selection->needs & NEEDS_DATABASE && plan->labels.count == 1 &&
+                             plan->files.count == 1;
         plan->skips_stacks = plan->selection->needs & NEEDS_HASTE && plan->labels.count == 1 &&
                              plan->files.count > 1 && plan->samples > MOST_SAMPLES_IN_HASTE;
         if (plan->skips_stacks) {

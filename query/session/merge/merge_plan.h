@@ -36,6 +36,9 @@ struct merge_plan {
         uint64_t samples;  /* of the first event in all files, before the range cuts any */
         bool skips_stacks; /* samples add only to totals; stacks and threads are not read */
 
+        /* One file is cut, row for row. Views take a range of its levels by a filter. */
+        bool keeps_levels;
+
         VECTOR(struct gap_row) gaps;
         struct interner notes;
         struct arena arena;

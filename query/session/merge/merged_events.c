@@ -91,11 +91,10 @@ static int add_shared_events(struct merge_plan *plan, const struct planned_file 
                     (plan->is_by_time && text_equal(name, "cpu-clock")))
                         continue;
 
-                if (measure_of(file, id)->combination != COMBINE_FLOW)
-                        r = merge_plan_note(
-                                plan, "%s is left out, because a level does not add up over time",
-                                name);
-                else if (all_have(plan, file, id))
+                if (measure_of(file, id)->combination != COMBINE_FLOW && !plan->keeps_levels)
+                        continue;
+
+                if (all_have(plan, file, id))
                         r = add_event(plan, file, id);
                 else if (id > 1)
                         r = merge_plan_note(plan,
@@ -106,6 +105,22 @@ static int add_shared_events(struct merge_plan *plan, const struct planned_file 
                         return r;
         }
         return 0;
+}
+
+static int note_levels(struct merge_plan *plan, const struct planned_file *file)
+{
+        const char *names = "";
+
+        for (size_t id = 1; names && id < MIN(file->event_count, MOST_EVENTS_MERGED + 1); id++)
+                if (measure_of(file, id)->combination != COMBINE_FLOW)
+                        names = arena_printf(&plan->arena, "%s%s%.64s", names, names[0] ? ", " : "",
+                                             file->events[id].name);
+        if (!names)
+                return -ENOMEM;
+        if (!names[0] || plan->keeps_levels)
+                return 0;
+
+        return merge_plan_note(plan, "levels do not add up, so these are left out: %s", names);
 }
 
 /* Says what the merged first event is, unless that is obvious. `other` is a file whose first event
@@ -179,6 +194,10 @@ int merged_events_plan(struct merge_plan *plan, struct error *err)
 
         vector_foreach(file, &plan->files) {
                 r = add_shared_events(plan, file);
+                if (r < 0)
+                        return r;
+
+                r = note_levels(plan, file);
                 if (r < 0)
                         return r;
         }

@@ -6,6 +6,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "query/session/merge/merged_events.h"
+#include "query/session/merge/merged_levels.h"
 
 enum {
         MOST_TIMED_SAMPLES = 2000000,
@@ -147,6 +148,9 @@ static void add_event_totals(const struct merged_samples *samples, struct event_
                              const struct event_row *event, bool is_whole, double share)
 {
         total->lost += merged_events_round((double)event->lost * share);
+        total->lost_frees += event->lost_frees;
+        total->mean_sampled += event->mean_sampled;
+        total->mean_by_kernel += event->mean_by_kernel;
         if (samples->file_count == 0)
                 total->period = event->period;
         else if (total->period != event->period)
@@ -178,8 +182,9 @@ static void add_totals(struct merged_samples *samples, const struct loaded_file 
         for (size_t id = 1; id < session->events.count; id++) {
                 struct event_row event = session->events.items[id];
                 uint32_t merged_id = file_events[id].merged_id;
-                double share =
-                        is_whole ? 1 : fraction(file_events[id].samples, event.samples, of_time);
+                double share = is_whole || event_is_level(session, id)
+                                       ? 1
+                                       : fraction(file_events[id].samples, event.samples, of_time);
 
                 if (merged_id)
                         add_event_totals(samples, &totals[merged_id], &event, is_whole, share);
@@ -243,10 +248,19 @@ int merged_samples_add(struct merged_samples *samples, const struct loaded_file 
         }
 
         vector_foreach(sample, &loaded->samples) {
+                if (event_is_level(session, sample->event_id))
+                        continue;
+
                 int r = add_file_sample(samples, *sample, &file_events[sample->event_id], scale);
                 if (r < 0)
                         return r;
         }
+
+        for (uint32_t id = 1; plan->keeps_levels && id < session->events.count; id++)
+                if (event_is_level(session, id) && file_events[id].merged_id &&
+                    merged_levels_write(loaded, id, &plan->events.items[file_events[id].merged_id],
+                                        samples->writer) < 0)
+                        return -ENOMEM;
 
         add_totals(samples, loaded, file_events);
         return 0;

@@ -24,7 +24,6 @@ export function showFailure(error) {
 /** @param {import("./app.js").App} app */
 export function drawHeading(app) {
   const { session, measure } = app.profile;
-  const doubtfulPct = 90;
   const target = spellControls(session.target);
   const name = session.name === null ? "" : ` (${spellControls(session.name)})`;
   const facts = [
@@ -35,16 +34,14 @@ export function drawHeading(app) {
       : measure.eventName,
     ...(session.state === "complete" ? [] : [session.state]),
   ];
-  const isCut = session.complete_pct !== null && session.complete_pct < doubtfulPct;
   const { length: noteCount } = session.notes;
 
   document.title = `${target} – hotline`;
   byId("title").textContent = byId("title").title = target;
   byId("subtitle").textContent = facts.join(" · ");
   byId("trust").textContent = measure.trust;
-  const lost = session.lost + session.lost_scheduler_events + session.lost_mapping_records;
-  const isDoubtful = lost > 0 || isCut || session.samples === 0;
-  byId("trust").classList.toggle("doubtful", isDoubtful || Number(session.slowdown) >= 1.1);
+  const isDoubtful = measure.isDoubtful || Number(session.slowdown) >= 1.1;
+  byId("trust").classList.toggle("doubtful", isDoubtful);
   byId("note-count").textContent = formatCount(noteCount, "note");
   byId("note-count").setAttribute("href", app.linkTo({ tab: "summary" }));
   byId("note-count").hidden = noteCount === 0;
@@ -87,11 +84,23 @@ function listExceptions({ profile: { measure, counts }, slice: { range, isNarrow
   const hasCounts = counts.functions.size > 0 || counts.lines.size > 0;
 
   return [
-    measure.isLevel && `The ${measure.title} is as it was at the end, whatever the range.`,
     !measure.isLevel && isOffStep && `Both ends of the range were rounded up to a step of ${step}.`,
     hasCounts && isNarrowed && "Calls and runs are of the whole recording.",
     counts.areLeftOut && "Counts are of the whole recording, so the filters leave them out.",
   ].flatMap((text) => text || []);
+}
+
+/**
+ * Which moment of a level the views show.
+ * @param {import("./slice.js").Slice} slice
+ */
+function describeMoment(slice) {
+  const { profile, range, momentNs, whole } = slice;
+  const amount = `Percentages are of the ${slice.amountText(whole)}`;
+
+  if (!profile.measure.isPeak) return `${amount} at the end${range ? " of the range" : ""}.`;
+  if (whole.isZero) return "Nothing was held then.";
+  return `${amount} at the peak (${formatSeconds(Math.max(momentNs, range?.fromNs ?? 0) / 1e9)}).`;
 }
 
 /** @param {import("./app.js").App} app */
@@ -101,7 +110,9 @@ export function drawSelectionLine(app) {
   const { whole, shown } = slice;
   const remarks = [];
 
-  if (whole.samples < profile.session.samples && !profile.measure.isToldInSamples) {
+  if (profile.measure.isLevel) {
+    remarks.push(describeMoment(slice));
+  } else if (whole.samples < profile.session.samples && !profile.measure.isToldInSamples) {
     remarks.push(`Percentages are of the ${slice.amountText(whole)} selected.`);
   } else if (whole.samples < profile.session.samples) {
     const share = formatPercent((100 * whole.samples) / profile.session.samples);

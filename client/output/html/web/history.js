@@ -1,5 +1,6 @@
 // Cost over time, in bins that begin and end where the session's buckets do.
 
+import { findEndsOfBins } from "./level.js";
 import { threadsIn } from "./slice.js";
 
 /** @typedef {import("./profile.js").Profile} Profile */
@@ -59,7 +60,8 @@ export function highestRate(profile, scope) {
 }
 
 /**
- * The weight in each bin of each group of modules, by where the samples were taken.
+ * The weight in each bin of each group of modules, by where the samples were taken. That of a level
+ * is of the moment that stands for the bin.
  * @param {Profile} profile
  * @param {ReturnType<typeof divideTime>} bins
  * @param {import("./slice.js").Scope | null} scope
@@ -71,11 +73,25 @@ export function weighBins(profile, bins, scope, groupOfModule, groupCount) {
   const isKept = threadsIn(profile, scope);
   const groups = Array.from({ length: groupCount }, () => new Float64Array(bins.count));
   const groupAt = locations.function.map((id) => groupOfModule[functions[id].module]);
+  const ends = measure.isLevel ? findEndsOfBins(profile, isKept, bins) : null;
 
-  for (let row = 0; row < samples.count; row++) {
+  for (let row = 0, firstBin = 0; row < samples.count; row++) {
+    while (ends && firstBin < bins.count && ends[firstBin] <= row) firstBin++;
+
+    const bin = ends ? firstBin : Math.floor(samples.timeNs[row] / bins.binNs);
     if (samples.event[row] !== measure.event || !isKept[samples.thread[row]]) continue;
-    const weights = groups[groupAt[calls.location[samples.call[row]]]];
-    weights[Math.floor(samples.timeNs[row] / bins.binNs)] += samples.weight[row];
+    if (bin < bins.count)
+      groups[groupAt[calls.location[samples.call[row]]]][bin] += samples.weight[row];
   }
-  return groups;
+  if (!ends) return groups;
+
+  // Nothing is known of a level at a time that was not recorded.
+  const isCovered = Array.from(ends, (_, bin) => {
+    const range = { fromNs: bin * bins.binNs, untilNs: (bin + 1) * bins.binNs };
+    return coveredNs(profile, range) > 0;
+  });
+  return groups.map((changes) => {
+    let sum = 0;
+    return changes.map((change, bin) => (sum += change) * Number(isCovered[bin]));
+  });
 }

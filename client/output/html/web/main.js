@@ -124,6 +124,15 @@ function setUpShortcuts(app, tabBar) {
   byId("show-help").addEventListener("click", () => help.showModal());
 }
 
+/**
+ * The memory in use: resident pages, unless only the heap was recorded.
+ * @param {import("./profile.js").Contents} contents
+ */
+function loadMemory(contents) {
+  const peak = contents.measures.find(({ isMemory, isPeak }) => isMemory && isPeak);
+  return peak ? loadProfile(contents, { measure: peak.name, isMine: false }) : null;
+}
+
 async function start() {
   const contents = await loadContents(String(byId("data").textContent));
   const tabs = chooseTabs(contents);
@@ -133,7 +142,7 @@ async function start() {
   );
   const first = await loadProfile(contents, { measure: contents.firstMeasure, isMine: false });
   const app = new App(first, address);
-  const timeline = new Timeline(app);
+  const timeline = new Timeline(app, await loadMemory(contents));
   const tabBar = new TabBar(app, tabs);
 
   byId("data").remove();

@@ -2,18 +2,20 @@
 
 import { byId, fill, makeButton } from "./dom.js";
 import { capitalise } from "./format.js";
+import { withPeak } from "./profile.js";
 
 /** @param {import("./app.js").App} app */
 export function setUpMeasures(app) {
   const { measures } = app.profile;
-  const buttons = measures.map(({ name, title }) =>
-    makeButton(
+  const buttons = measures.map((measure) => {
+    const { name, title, isMemory } = measure;
+    return makeButton(
       "button.control",
       { "data-measure": name, title: `As with --measure ${name}` },
       () => app.update({ measure: name }),
-      title === name ? name : capitalise(title)
-    )
-  );
+      title === name && !isMemory ? name : capitalise(withPeak(measure, title))
+    );
+  });
 
   fill(byId("measures"), buttons);
   byId("measures").hidden = byId("measure-keys").hidden = measures.length < 2;

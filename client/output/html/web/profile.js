@@ -3,7 +3,7 @@
 import { hashText } from "./hash.js";
 import { foldIntoOwnCode } from "./own.js";
 import { Schedule } from "./schedule_data.js";
-import { unpack, unpackIds, unpackSteps } from "./unpack.js";
+import { unpack, unpackIds, unpackSigned, unpackSteps } from "./unpack.js";
 
 /**
  * @typedef {object} Session The key `session` of the client's JSON.
@@ -14,10 +14,7 @@ import { unpack, unpackIds, unpackSteps } from "./unpack.js";
  * @property {number} duration_s
  * @property {number} samples
  * @property {number} selected_samples
- * @property {number} lost
- * @property {number} lost_scheduler_events
- * @property {number} lost_mapping_records
- * @property {number | null} complete_pct
+ * @property {number | null} peak_rss_bytes
  * @property {number | null} slowdown By probes.
  * @property {string[]} events
  * @property {string[]} notes
@@ -44,7 +41,10 @@ import { unpack, unpackIds, unpackSteps } from "./unpack.js";
  * @property {string} totalTitle
  * @property {import("./format.js").Unit} unit Of an amount.
  * @property {number} amountPerWeight
- * @property {boolean} isLevel It does not add up over time.
+ * @property {boolean} isLevel It does not add up over time. Its samples are its changes, by time.
+ * @property {boolean} isPeak It is a level that is taken at its highest, and not at its end.
+ * @property {boolean} isMemory
+ * @property {boolean} isDoubtful By its trust line.
  * @property {boolean} isToldInSamples
  * @property {boolean} listsAllProcesses Also those without samples.
  * @property {{unit: string, title: string, chart: string, limit: number} | null} rate Words for it,
@@ -109,6 +109,13 @@ export const otherNamesOf = ({ aliases, shortName }) => [
   ...(shortName ? [shortName] : []),
 ];
 
+/**
+ * A level and its peak may have one title.
+ * @param {Measure} measure
+ * @param {string} title
+ */
+export const withPeak = (measure, title) => (measure.isPeak ? `${title} at the peak` : title);
+
 /** @param {FunctionRow} row */
 export const shortNameOf = (row) => row.shortName ?? row.name;
 
@@ -143,13 +150,14 @@ async function loadLocations(table) {
 /** @param {PackedTable} table */
 async function loadSamples(table) {
   const { count } = table;
+  const unpackAmounts = table.isSigned ? unpackSigned : unpack;
   const [timeNs, thread, event, call, samples, weight] = await Promise.all([
     unpackSteps(table.time, count),
     unpackIds(table.thread, count),
     unpackIds(table.event, count),
     unpackIds(table.call, count),
-    unpack(table.samples, count),
-    unpack(table.weight, count),
+    unpackAmounts(table.samples, count),
+    unpackAmounts(table.weight, count),
   ]);
   return { count, timeNs, thread, event, call, samples, weight };
 }

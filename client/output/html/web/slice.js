@@ -2,6 +2,7 @@
 
 import { Cost, MOST_FIELDS } from "./cost.js";
 import { formatAmount } from "./format.js";
+import { findMoment } from "./level.js";
 
 /**
  * @typedef {import("./profile.js").Profile} Profile
@@ -33,8 +34,11 @@ export class Slice {
     const { measure, ratio, calls, samples, whole } = profile;
     const isKept = threadsIn(profile, scope);
 
-    // A level is of one moment, whatever the range.
-    const { fromNs, untilNs } = (!measure.isLevel && range) || { fromNs: 0, untilNs: Infinity };
+    const asked = range ?? { fromNs: 0, untilNs: Infinity };
+
+    /** For a level: it is the sum of all its changes up to this time. */
+    this.momentNs = measure.isLevel ? findMoment(profile, isKept, asked) : -1;
+    const { fromNs, untilNs } = measure.isLevel ? { fromNs: 0, untilNs: this.momentNs + 0.5 } : asked;
     const [above, below] = ratio.terms.map((term) => term.event);
 
     /** @type {(table: typeof samples, row: number) => boolean} */
@@ -71,6 +75,7 @@ export class Slice {
       cost.addSample(profile, samples, row);
     }
     for (let i = stride; i < sums.length; i++) sums[i] += sums[i - stride];
+    for (const [thread, cost] of this.threads) if (cost.isZero) this.threads.delete(thread);
 
     /** The part of `whole` that the page has stacks for. */
     this.shown = new Cost();

@@ -14,7 +14,7 @@ import {
 } from "./format.js";
 import { coveredNs } from "./history.js";
 import { findShareElsewhere, foldIntoOwnCode } from "./own.js";
-import { shortNameOf } from "./profile.js";
+import { shortNameOf, withPeak } from "./profile.js";
 import { Slice } from "./slice.js";
 import {
   functionTable,
@@ -54,7 +54,7 @@ function makeTotals({ profile, slice, state }) {
   ]);
   /** @type {[string, string | false][]} */
   const totals = [
-    [capitalise(measure.totalTitle), !isTerm && slice.amountText(shown)],
+    [capitalise(withPeak(measure, measure.totalTitle)), !isTerm && slice.amountText(shown)],
     [state.range ? "Selected time" : "Wall time", formatSeconds(wall)],
     [
       measure.rate?.title ?? "",
@@ -197,11 +197,13 @@ function makeRankings(app) {
 }
 
 /** @param {import("./profile.js").Profile} profile */
-function makeFacts({ session, recording }) {
+function makeFacts({ session, recording, measures }) {
+  const events = session.events.filter((name) => !measures.some((m) => m.isMemory && m.name === name));
   /** @type {[string, string | null][]} */
   const facts = [
     ["Started", recording.started],
-    ["Events", `${session.events.join(", ")} at ${formatInteger(recording.frequency)} Hz`],
+    ["Events", `${events.join(", ")} at ${formatInteger(recording.frequency)} Hz`],
+    ["Peak RSS", session.peak_rss_bytes ? formatScaled(session.peak_rss_bytes, "B") : null],
     ["Unwinding", recording.unwind],
     ["Host", recording.host],
     ["Kernel", `${recording.kernel} (${recording.architecture})`],

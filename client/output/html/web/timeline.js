@@ -11,9 +11,16 @@ import { hideTooltip, showTooltip } from "./tooltip.js";
 const MOST_LIVE_SAMPLES = 50000;
 
 export class Timeline {
-  /** @param {import("./app.js").App} app */
-  constructor(app) {
+  /**
+   * @param {import("./app.js").App} app
+   * @param {import("./profile.js").Profile | null} memory Of the memory in use, which is drawn above
+   *   any measure that is no level itself.
+   */
+  constructor(app, memory) {
     this.app = app;
+    this.memory = memory;
+    /** @type {Float64Array | null} By bin, while it is drawn. */
+    this.held = null;
     this.profile = app.profile;
     this.bins = divideTime(app.profile);
     this.plot = byId("plot");
@@ -151,6 +158,8 @@ export class Timeline {
     this.rates[bin].forEach((rate, colour) => {
       if (rate) facts.push([this.colourName(colour), this.rateText(rate)]);
     });
+    if (this.memory && this.held)
+      facts.push([this.memory.measure.title, formatAmount(this.held[bin], "bytes")]);
     showTooltip(event.clientX, event.clientY, `${from} to ${until}`, facts);
   }
 
@@ -208,6 +217,26 @@ export class Timeline {
     byId("peak").textContent = peak ? `peak ${this.rateText(peak)}` : "";
   }
 
+  drawMemory() {
+    const { memory, bins, app } = this;
+    const isShown = memory && !app.profile.measure.isLevel;
+    const oneGroup = app.colours.map(() => 0);
+    const held = isShown ? weighBins(memory, bins, app.state.scope, oneGroup, 1)[0] : null;
+
+    this.held = held;
+    this.plot.classList.toggle("with-memory", held !== null);
+    if (!memory || !held) return fill(byId("memory"), []);
+
+    const peak = Math.max(...held);
+    const steps = Array.from(held, (bytes, bin) => {
+      const [left, right] = [bin, bin + 1].map((edge) => this.percentAt(edge * bins.binNs));
+      const style = `left:${left}%;width:${right - left}%;height:${(100 * bytes) / peak}%`;
+      return bytes > 0 && make("div", { style });
+    });
+    const label = `${capitalise(memory.measure.title)}, peak ${formatAmount(peak, "bytes")}`;
+    fill(byId("memory"), [...steps, make("span", {}, label)]);
+  }
+
   drawAxis() {
     const tickPx = 90;
     const { lengthNs } = this.bins;
@@ -240,7 +269,10 @@ export class Timeline {
       this.drawnScope = undefined;
       this.drawAxis();
     }
-    if (scope !== this.drawnScope) this.drawBars();
+    if (scope !== this.drawnScope) {
+      this.drawBars();
+      this.drawMemory();
+    }
     this.drawnScope = scope;
     this.drawSelection(range);
   }

@@ -63,13 +63,23 @@ export async function unpackIds(packed, count) {
  * @param {string} packed
  * @param {number} count
  */
-export async function unpackSteps(packed, count) {
+export async function unpackSigned(packed, count) {
   const values = await unpack(packed, count);
 
-  for (let i = 0, value = 0; i < count; i++) {
+  for (let i = 0; i < count; i++) {
     const size = Math.floor(values[i] / 2);
-    value += values[i] > 2 * size ? -size : size;
-    values[i] = value;
+    values[i] = values[i] > 2 * size ? -size : size;
   }
+  return values;
+}
+
+/**
+ * @param {string} packed
+ * @param {number} count
+ */
+export async function unpackSteps(packed, count) {
+  const values = await unpackSigned(packed, count);
+
+  for (let i = 1; i < count; i++) values[i] += values[i - 1];
   return values;
 }
