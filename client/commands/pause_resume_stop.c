@@ -1,5 +1,7 @@
 /* The commands that control a recording that is under way. */
 
+#include <sys/stat.h>
+
 #include "client/commands/commands.h"
 #include "client/control/daemon_link.h"
 #include "client/control/launch.h"
@@ -11,7 +13,6 @@
 #include "lib/base/text.h"
 #include "query/session/caller.h"
 #include "query/session/session_list.h"
-#include <sys/stat.h>
 
 struct recording {
         uint32_t id;

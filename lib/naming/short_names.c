@@ -318,13 +318,16 @@ void short_names_free(struct short_names *set)
 static bool can_stand_alone(const char *part)
 {
         return (isalpha((unsigned char)part[0]) || part[0] == '_' || part[0] == '~') &&
-               !text_after(part, "operator()") && !text_after(part, "_omp_fn") &&
-               !text_after(part, "so+0x");
+               !text_after(part, "operator()") && !text_after(part, "_omp_fn");
 }
 
 const char *short_name_last_part(const char *name)
 {
         const char *last = name;
+
+        /* Code without a symbol is named after its file, whose dots part no scopes. */
+        if (strstr(name, "+0x"))
+                return name;
 
         for (const char *p = name; *p;) {
                 if (strchr("<([{", *p)) {

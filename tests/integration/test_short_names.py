@@ -116,3 +116,10 @@ def test_pictures_keep_the_last_part_and_have_the_whole_name_as_a_tooltip(client
     assert labels()[narrow].endswith("refine") and labels("--full-names")[wide] == wide
     dot = client.run("export", "--format=dot", "-s", "s.hot").stdout
     assert "solver&lt;geometry::mesh&lt;…&gt;&gt;::step\\n" in dot and "::refine\\n" in dot
+
+
+def test_code_without_a_symbol_keeps_the_start_of_its_file_and_its_offset(client):
+    write(["_multiarray_umath.cpython-311-x86_64-linux-gnu.so+0x2a6060"])
+
+    (shown,) = printed(client, "report", 70)
+    assert re.fullmatch(r"_multiarray.*….*\+0x2a6060", shown)

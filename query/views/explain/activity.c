@@ -50,7 +50,9 @@ static const struct known_functions native[] = {
           ACTIVITY_GC },
 
         /* The loader also serves thread-local variables and exceptions, which are not startup. */
-        { loaders, "_dl_start* dl_main _dl_init _dl_relocate_object _dl_runtime_resolve* _dl_fixup",
+        { loaders,
+          "_dl_start* dl_main _dl_init _dl_relocate_object _dl_runtime_resolve* _dl_fixup "
+          "_dlstart* __dls2* __dls3",
           ACTIVITY_STARTUP, "dynamic linking" },
         { loaders, "dlopen dlmopen __libc_dlopen_mode", ACTIVITY_STARTUP, "dlopen" },
         { loaders, "fork vfork posix_spawn posix_spawnp", ACTIVITY_STARTUP, "fork" },
@@ -62,6 +64,12 @@ static const struct known_functions native[] = {
 
 static const struct known_functions scripts[] = {
         { NULL, "<GC>", ACTIVITY_GC },
+
+        /* Each copies all of the array that it adds to. R's append() is not here, since the time
+         * under a closure may be that of its lazy arguments. */
+        { "numpy", "append", ACTIVITY_COPYING, "numpy.append" },
+        { "base", "c", ACTIVITY_COPYING, "c()" },
+
         { "*importlib*", "_find_and_load", ACTIVITY_IMPORT, "importing modules" },
         { "base", "library loadNamespace", ACTIVITY_IMPORT, "loading packages" },
 };

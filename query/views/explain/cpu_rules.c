@@ -29,7 +29,8 @@ struct sign_count {
 };
 
 /* Gives stacks a new activity where enough of their group's time bears a sign. A line is judged by
- * itself if it has samples enough, and otherwise with its wider group. */
+ * itself if it has samples enough, and otherwise with its wider group. A script without lines is
+ * divided by its innermost frames instead, so that a builtin is not taken for a loop beside it. */
 struct promotion {
         enum activity to;
         double least_share;
@@ -50,7 +51,8 @@ static int promote(struct inquiry *inquiry, const struct promotion *promotion)
 
         vector_foreach(stack, &inquiry->stacks) {
                 const struct location_row *site = stack->site ?: &(struct location_row){ 0 };
-                uint64_t key[] = { 0, hashmap_pair(site->function_id, site->line) };
+                uint64_t key[] = { 0, hashmap_pair(site->function_id, site->line),
+                                   site->line ? 0 : stack->script_id };
                 struct candidate candidate = { .stack = stack };
                 bool has_sign;
 
@@ -168,16 +170,27 @@ static const char *entry_command(struct inquiry *inquiry, const struct evidence 
 }
 
 /* "Copying" covers three things, which people know by different words. */
-static const char *activity_text(const struct inquiry *inquiry, const struct rule *rule,
+static struct rule word_activity(const struct inquiry *inquiry, const struct rule *rule,
                                  const struct evidence *evidence)
 {
-        if (rule->activity != ACTIVITY_COPYING)
-                return rule->text;
+        struct rule worded = *rule;
+        if (evidence->labels.items.count == 0)
+                return worded;
 
         const struct read_stack *most = evidence->labels.items.items[0].stack;
-        if (activity_of_function(inquiry->session, most->entry_id).copies_object)
-                return "objects are copied";
-        return most->label && text_equal(most->label, "memset") ? "memory is filled" : rule->text;
+        if (rule->activity == ACTIVITY_PAGE_FAULT)
+                worded.advice = activity_fault_advice(most->label);
+        if (rule->activity != ACTIVITY_COPYING)
+                return worded;
+
+        if (activity_of_function(inquiry->session, most->entry_id).copies_object) {
+                worded.text = "objects are copied";
+        } else if (most->label && text_equal(most->label, "memset")) {
+                worded.text = "memory is filled";
+                worded.advice = "clear only the part that was used, and nothing that is about to "
+                                "be overwritten";
+        }
+        return worded;
 }
 
 int check_activity(struct inquiry *inquiry, const struct rule *rule)
@@ -188,14 +201,10 @@ int check_activity(struct inquiry *inquiry, const struct rule *rule)
         if (r <= 0)
                 return r;
 
-        struct rule worded = *rule;
-        worded.text = activity_text(inquiry, rule, &evidence);
-
+        struct rule worded = word_activity(inquiry, rule, &evidence);
         struct explained finding = evidence_finding(inquiry, &worded, &evidence,
                                                     evidence_labels_text(inquiry, &evidence));
         finding.command = entry_command(inquiry, &evidence) ?: finding.command;
-        if (rule->activity == ACTIVITY_PAGE_FAULT && evidence.labels.items.count)
-                finding.advice = activity_fault_advice(evidence.labels.items.items[0].stack->label);
         return vector_push(&inquiry->out->findings, finding);
 }
 

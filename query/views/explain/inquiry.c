@@ -240,14 +240,31 @@ static const char *sites_text(struct inquiry *inquiry, const struct evidence *ev
         return text;
 }
 
+static bool has_namesake(const struct session *session, uint32_t function_id)
+{
+        const char *name = session->functions.items[function_id].name;
+
+        for (uint32_t id = 1; id < session->functions.count; id++)
+                if (id != function_id && text_equal(session->functions.items[id].name, name))
+                        return true;
+        return false;
+}
+
 const char *inquiry_site_command(struct inquiry *inquiry, const struct location_row *site)
 {
+        const struct session *session = inquiry->session;
         if (!site)
                 return "report";
 
-        const char *function = inquiry_function_text(inquiry, site->function_id);
-        return inquiry_format(inquiry, site->file_id ? "annotate %s" : "graph %s",
-                              inquiry_quote(inquiry, function));
+        const char *function =
+                inquiry_quote(inquiry, inquiry_function_text(inquiry, site->function_id));
+        if (!site->file_id)
+                return inquiry_format(inquiry, "graph %s", function);
+
+        /* Every module that Python imports has a <module>, and annotate would show them all. */
+        bool needs_mine = own_code_has(&inquiry->own, site - session->locations.items) &&
+                          has_namesake(session, site->function_id);
+        return inquiry_format(inquiry, "annotate %s%s", function, needs_mine ? " --mine" : "");
 }
 
 struct explained evidence_finding(struct inquiry *inquiry, const struct rule *rule,

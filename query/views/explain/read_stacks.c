@@ -15,7 +15,7 @@ struct function_facts {
 
 struct module_facts {
         bool is_system; /* it serves whoever calls it */
-        bool is_loader;
+        bool is_loader; /* and nothing else: musl's is its C library too */
 };
 
 /* What a stack hands down to its callees. Locations are indexes plus one. */
@@ -315,7 +315,7 @@ int read_stacks(const struct profile *profile, const struct own_code *own, read_
                 reader.modules.items[id] = (struct module_facts){
                         .is_system = installed_rules_match(
                                 "libc.so* libc-* libm.so* libm-* libstdc++* libc++* ld-*", name),
-                        .is_loader = installed_rules_match("ld-linux* ld-2.* ld-musl*", name),
+                        .is_loader = installed_rules_match("ld-linux* ld-2.*", name),
                 };
         }
 

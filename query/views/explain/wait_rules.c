@@ -25,8 +25,8 @@ static bool has_whole_target(const struct profile *profile)
         return (text_equal(session->row.mode, "launch") ||
                 text_equal(session->row.mode, "attach")) &&
                !session->origin.inputs && session->row.cpu_time_ns != NOT_MEASURED &&
-               !filter->processes && !filter->threads && !filter->cpus.count &&
-               !filter_selects_code(filter) && !filter_selects_groups(filter);
+               !filter->processes && !filter->threads && !filter->cpus.count && !filter->modules &&
+               !filter_has_patterns(filter) && !filter_selects_groups(filter);
 }
 
 /* The time in stretches that have no sample. Each must be long enough for a running thread to have
@@ -53,7 +53,10 @@ static double silent_s(const struct profile *profile)
                 if (!has_samples.items[i])
                         silent_ns += session_covered_ns(session, time_range_overlap(step, span));
         }
-        return seconds(silent_ns);
+
+        /* Each sample that --mine left out may have been in one of those stretches. */
+        double left_out = (double)(profile->whole.samples - profile->shown.samples);
+        return fmax(seconds(silent_ns) - left_out * seconds(step_ns), 0);
 }
 
 double inquiry_blocked_s(const struct inquiry *inquiry)
