@@ -72,7 +72,7 @@ daemon = executable('hotlined', 'daemon/main.c', dependencies: daemon_dep.as_lin
 client = executable('hotline', 'client/main.c', dependencies: client_dep.as_link_whole(),
                     install: true)
 agent = shared_module('hotline-agent', agent_sources, name_prefix: '', c_args: agent_arguments,
-                      gnu_symbol_visibility: 'hidden',
+                      link_args: '-Wl,-z,separate-code', gnu_symbol_visibility: 'hidden',
                       override_options: ['b_sanitize=none', 'optimization=2'],
                       install: true, install_dir: libexecdir, install_mode: 'rwxr-xr-x')
 patcher = shared_module('hotline-patcher', patcher_sources, name_prefix: '',

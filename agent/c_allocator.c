@@ -121,11 +121,11 @@ EXPORTED void *reallocarray(void *old, size_t count, size_t size)
         return realloc(old, size);
 }
 
-/* Some programs call jemalloc's functions if they can find them. They now always can, so each has
- * to work without jemalloc too. */
+/* Some programs call jemalloc's functions if they can find them. One that looks as it is
+ * loaded finds these, so each has to work without jemalloc too. */
 EXPORTED void *mallocx(size_t size, int flags)
 {
-        uint64_t begun = heap_begin();
+        uint64_t begun = heap_begin_optional();
         if (real.mallocx)
                 return heap_allocated(real.mallocx(size, flags), size, begun);
 
@@ -135,7 +135,7 @@ EXPORTED void *mallocx(size_t size, int flags)
 
 EXPORTED void *rallocx(void *old, size_t size, int flags)
 {
-        uint64_t begun = heap_begin();
+        uint64_t begun = heap_begin_optional();
         if (real.rallocx) {
                 bool was_reported = heap_freeing(old);
                 return resized(old, was_reported, real.rallocx(old, size, flags), size, begun);
@@ -153,18 +153,24 @@ EXPORTED void *rallocx(void *old, size_t size, int flags)
 
 EXPORTED void dallocx(void *block, int flags)
 {
+        heap_begin_optional();
+        if (!real.dallocx) {
+                free(block);
+                return;
+        }
+
         heap_freeing(block);
-        if (real.dallocx)
-                real.dallocx(block, flags);
-        else
-                real.free(block);
+        real.dallocx(block, flags);
 }
 
 EXPORTED void sdallocx(void *block, size_t size, int flags)
 {
+        heap_begin_optional();
+        if (!real.sdallocx) {
+                free(block);
+                return;
+        }
+
         heap_freeing(block);
-        if (real.sdallocx)
-                real.sdallocx(block, size, flags);
-        else
-                real.free(block);
+        real.sdallocx(block, size, flags);
 }

@@ -5,33 +5,34 @@
 
 #include "agent/heap_sampler.h"
 
-/* For C++ that a C program has loaded by dlopen(), as Python and R do, where there was no real
- * operator at the start. Only a failure needs one, to call the handler or to throw. */
-static void *new_by_malloc(const char *name, bool is_aligned, size_t size, uintptr_t second,
-                           uintptr_t third)
+/* An operator that has no real one is called only where the agent could not withdraw it in time. */
+static void *malloc_for_new(size_t size, size_t alignment)
 {
-        void *block = NULL;
+        void *block;
 
-        if (!is_aligned || second <= sizeof(void *))
-                block = malloc(size ?: 1);
-        else if (posix_memalign(&block, second, size ?: 1) != 0)
-                block = NULL;
-        if (block)
-                return block;
+        if (alignment <= sizeof(void *))
+                return malloc(size ?: 1);
+        return posix_memalign(&block, alignment, size ?: 1) == 0 ? block : NULL;
+}
 
-        new_operator *real_new = real_allocator_search(name);
-        if (!real_new)
+/* A failure needs the real operator after all, to call the handler or to throw. */
+static new_operator *find_new(const char *name, new_operator *own)
+{
+        new_operator *found = real_allocator_search(name, own);
+
+        if (!found)
                 abort();
-        return real_new(size, second, third);
+        return found;
 }
 
 #define DEFINE_NEW(name, is_aligned)                                                               \
         new_operator name;                                                                         \
         EXPORTED void *name(size_t size, uintptr_t second, uintptr_t third)                        \
         {                                                                                          \
-                uint64_t begun = heap_begin();                                                     \
+                uint64_t begun = heap_begin_optional();                                            \
                 if (!real.name)                                                                    \
-                        return new_by_malloc(#name, is_aligned, size, second, third);              \
+                        return malloc_for_new(size, is_aligned ? second : 0)                       \
+                                       ?: find_new(#name, name)(size, second, third);              \
                 return heap_allocated(real.name(size, second, third), size, begun);                \
         }
 
@@ -39,11 +40,13 @@ static void *new_by_malloc(const char *name, bool is_aligned, size_t size, uintp
         delete_operator name;                                                                      \
         EXPORTED void name(void *block, uintptr_t second, uintptr_t third)                         \
         {                                                                                          \
+                heap_begin_optional();                                                             \
+                if (!real.name) {                                                                  \
+                        free(block);                                                               \
+                        return;                                                                    \
+                }                                                                                  \
                 heap_freeing(block);                                                               \
-                if (real.name)                                                                     \
-                        real.name(block, second, third);                                           \
-                else                                                                               \
-                        real.free(block);                                                          \
+                real.name(block, second, third);                                                   \
         }
 
 FOR_EACH_NEW(DEFINE_NEW)

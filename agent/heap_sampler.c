@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 #include "agent/markers.h"
@@ -95,10 +96,12 @@ void heap_restore(void *block)
 
 static void read_interval(void)
 {
-        heap_sampler.interval = 0;
+        /* valgrind would take a uprobe's breakpoint for the program's own. */
+        bool is_in_valgrind = strstr(getenv("LD_PRELOAD") ?: "", "/vgpreload_");
+        const char *digit = is_in_valgrind ? NULL : getenv(AGENT_HEAP_VARIABLE);
 
         /* strtoull() has a name that depends on the version of glibc. */
-        for (const char *digit = getenv(AGENT_HEAP_VARIABLE); digit && *digit; digit++)
+        for (heap_sampler.interval = 0; digit && *digit; digit++)
                 heap_sampler.interval = heap_sampler.interval * 10 + (*digit - '0');
 
         heap_sampler.smallest_certain = heap_sampler.interval / 2;
@@ -115,6 +118,18 @@ void heap_prepare(void)
         real_allocator_find();
 
         heap_thread = (struct heap_thread){ 0 };
+        errno = saved_errno;
+}
+
+void heap_prepare_optional(void)
+{
+        int saved_errno = errno;
+
+        heap_begin();
+        heap_thread.is_in_agent = true;
+        real_allocator_find_optional();
+
+        heap_thread.is_in_agent = false;
         errno = saved_errno;
 }
 
@@ -141,7 +156,7 @@ __attribute__((constructor)) static void start(void)
         int saved_errno = errno;
 
         /* An allocation can come so early that there is no environment yet. */
-        heap_begin();
+        heap_begin_optional();
         if (!heap_sampler.interval)
                 read_interval();
         if (!heap_sampler.interval)

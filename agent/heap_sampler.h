@@ -34,6 +34,7 @@ extern __thread struct heap_thread heap_thread;
 
 /* The slow paths of the functions below. */
 void heap_prepare(void);
+void heap_prepare_optional(void);
 void *heap_sample(void *block, size_t size);
 bool heap_report_free(void *block);
 
@@ -42,6 +43,14 @@ static inline uint64_t heap_begin(void)
 {
         if (__builtin_expect(!heap_sampler.is_ready, false))
                 heap_prepare();
+        return heap_thread.allocations;
+}
+
+/* The same, for a function that the real allocator may lack. */
+static inline uint64_t heap_begin_optional(void)
+{
+        if (__builtin_expect(!real.has_sought_optional, false))
+                heap_prepare_optional();
         return heap_thread.allocations;
 }
 

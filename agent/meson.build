@@ -6,6 +6,7 @@ agent_sources = files(
   'cxx_allocator.c',
   'heap_sampler.c',
   'markers.c',
+  'own_symbols.c',
   'real_allocator.c',
   'sampled_blocks.c',
 )

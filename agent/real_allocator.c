@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include "agent/own_symbols.h"
+
 /* A dlsym() that allocates before it has found malloc() has to do without. */
 static void *refuse_malloc(size_t size __attribute__((unused)))
 {
@@ -18,8 +20,7 @@ struct real_allocator real = { .malloc = refuse_malloc, .calloc = refuse_calloc 
 
 #define FIND(name, ...) real.name = dlsym(RTLD_NEXT, #name);
 
-/* All are sought at once. Later, a search could erase a message that the program is about to take
- * from dlerror(). */
+/* No search may fail here. A failure allocates, and this can run while a sanitizer is starting. */
 void real_allocator_find(void)
 {
         FIND(free)
@@ -31,21 +32,30 @@ void real_allocator_find(void)
         FIND(posix_memalign)
         FIND(valloc)
         FIND(pvalloc)
-        FIND(mallocx)
-        FIND(rallocx)
-        FIND(dallocx)
-        FIND(sdallocx)
-        FOR_EACH_NEW(FIND)
-        FOR_EACH_DELETE(FIND)
+}
+
+#define FIND_OR_WITHDRAW(name, ...)                                                                \
+        FIND(name) if (!real.name) own_symbol_withdraw(dlsym(RTLD_DEFAULT, #name));
+
+/* All are sought at once. Later, a search could erase a message that the program is about to take
+ * from dlerror(). */
+void real_allocator_find_optional(void)
+{
+        real.has_sought_optional = true;
+        FIND_OR_WITHDRAW(mallocx)
+        FIND_OR_WITHDRAW(rallocx)
+        FIND_OR_WITHDRAW(dallocx)
+        FIND_OR_WITHDRAW(sdallocx)
+        FOR_EACH_NEW(FIND_OR_WITHDRAW)
+        FOR_EACH_DELETE(FIND_OR_WITHDRAW)
 
         /* A success erases the last failure. dlerror() would resize a block, which a program that
          * has replaced only malloc() and free() does not survive. */
         FIND(free)
 }
 
-void *real_allocator_search(const char *name)
+void *real_allocator_search(const char *name, const void *own)
 {
-        void *own = dlsym(RTLD_DEFAULT, name);
         struct link_map *library = NULL;
 
         dlinfo(dlopen(/* file= */ NULL, RTLD_LAZY), RTLD_DI_LINKMAP, &library);

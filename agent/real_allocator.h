@@ -1,6 +1,7 @@
 /* The functions that the program would have called without the agent. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -48,9 +49,10 @@ struct real_allocator {
         void *(*aligned_alloc)(size_t alignment, size_t size);
         int (*posix_memalign)(void **block, size_t alignment, size_t size);
         void *(*valloc)(size_t size);
+        void *(*pvalloc)(size_t size);
 
         /* Each of the rest is NULL unless a library that was loaded at the start has it. */
-        void *(*pvalloc)(size_t size);
+        bool has_sought_optional;
         void *(*mallocx)(size_t size, int flags);
         void *(*rallocx)(void *block, size_t size, int flags);
         void (*dallocx)(void *block, int flags);
@@ -61,11 +63,16 @@ struct real_allocator {
 
 extern struct real_allocator real;
 
-/* Fills `real` in. It may allocate. */
+/* Fills in the functions of the C library. */
 void real_allocator_find(void);
 
+/* Fills in the rest, and allocates. The agent then withdraws each of its functions that has no real
+ * one, so that a library which is opened later gets what it would have got without the agent: its
+ * own `new`, perhaps, or a jemalloc that it has brought along. */
+void real_allocator_find_optional(void);
+
 /* Finds a function in any library that is loaded now, even by dlopen() for itself alone. Returns
- * NULL if only the agent has it. */
-void *real_allocator_search(const char *name);
+ * NULL if there is only `own`, the agent's. */
+void *real_allocator_search(const char *name, const void *own);
 
 #pragma GCC visibility pop

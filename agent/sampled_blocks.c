@@ -6,7 +6,7 @@
 #include <stddef.h>
 
 enum {
-        MOST_ENTRIES = 1 << 19
+        MOST_ENTRIES = 1 << 22
 };
 
 struct entry {

@@ -187,6 +187,10 @@ static void conclude(struct summary *summary)
         if (summary->paused_ns && !summary->session.keep_s)
                 notes_add(&summary->notes, "sampling was paused for %.1f s",
                           (double)summary->paused_ns / NS_PER_S);
+        if (summary->paused_ns && summary->plan->heap_every)
+                notes_add(
+                        &summary->notes,
+                        "the heap lacks the blocks that were allocated while sampling was paused");
 }
 
 static void note_runs(struct summary *summary, const struct runs *runs)

@@ -107,6 +107,30 @@ def test_cxx_in_a_c_host_and_jemallocs_functions_with_or_without_it(hotline, pre
 
 
 @pytest.mark.once
+def test_a_library_that_is_opened_later_keeps_its_own_new(hotline):
+    Path("own.cc").write_text(
+        "#include <cstdlib>\n"
+        "void *operator new(size_t size) { return (char *)malloc(size + 16) + 16; }\n"
+        'extern "C" void fail_to_allocate() {}\n'
+        'extern "C" void by_new_aligned() { char *volatile b = new char; free(b - 16); }\n'
+    )
+    plugin = compile_program(Path("own.cc").resolve(), "-O0", "-shared", "-fPIC")
+    hotline.run("record", "--heap-every", 1, compile_program(MEMORY / "host.c"), plugin)
+
+    assert totals(hotline, "allocated")["by_new_aligned"] == 17
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("command", ["valgrind -q --tool=none ./wander", "./leak-checked"])
+def test_a_descendant_under_another_tool_is_unharmed(hotline, command):
+    compile_program(MEMORY / "wander.c")
+    compile_program(MEMORY / "wander.c", "-fsanitize=leak", output="leak-checked")
+
+    output = hotline.run("record", "--heap", "sh", "-c", f"{command} 1 100 && true").stdout
+    assert len(output.split()) == 4
+
+
+@pytest.mark.once
 def test_a_preloaded_library_of_the_users_stays(hotline):
     show = 'echo "$LD_PRELOAD"; grep -c libm.so /proc/$$/maps'
     result = hotline.run("record", "--heap", "sh", "-c", show, env={"LD_PRELOAD": "libm.so.6"})
@@ -203,6 +227,7 @@ def test_what_is_freed_during_a_pause_is_no_leak(hotline):
     )
     hotline.run("record", "--heap", PYTHON, "job.py")
 
+    assert "allocated while sampling was paused" in notes(hotline)
     assert_near(whole(hotline, "heap-peak"), 50 * MB)
     assert_below(whole(hotline, "leaked"), 10 * MB)
 

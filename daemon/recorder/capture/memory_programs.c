@@ -1,11 +1,11 @@
 #include "daemon/recorder/capture/memory_programs.h"
 
 #include "bpf/sampler_abi.h"
+#include "daemon/recorder/memory/memory_profile.h"
 #include "sampler.skel.h"
 
 enum {
         MOST_SAMPLED_PAGES = 6000000,
-        DENSE_HEAP_EVERY = 4096,
 
         /* Beside two for each CPU: for the threads that are preempted in the middle of a walk. */
         SPARE_WALKS = 32,

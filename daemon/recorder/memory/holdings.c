@@ -109,7 +109,8 @@ static int end_step(struct holdings *holdings)
 
                 struct site *site = take_pointer(*entry);
                 site->is_changed = false;
-                if (site->stored_level.samples == 0) {
+                if (holdings->keeps_what_is_left ? site->live.samples == 0
+                                                 : site->stored_level.samples == 0) {
                         hashmap_remove(&holdings->sites, site->key);
                         free(site);
                 }

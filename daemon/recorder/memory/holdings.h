@@ -46,6 +46,8 @@ struct holdings {
         uint64_t bucket_ns;
         uint32_t first_event_id; /* those of the flows, then the level's, then the peak's */
         size_t flow_count;
+        bool keeps_what_is_left; /* for good, so a site that has nothing else will not change again
+                                  */
 
         struct hashmap sites;
         VECTOR(struct site *) changed;

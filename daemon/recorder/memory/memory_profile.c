@@ -2,6 +2,7 @@
 
 #include "daemon/recorder/memory/heaps.h"
 #include "lib/base/numbers.h"
+#include "lib/base/text.h"
 #include "lib/store/memory_measures.h"
 
 struct memory_profile {
@@ -55,6 +56,7 @@ int memory_profile_new(struct memory_settings settings, struct session_writer *w
 
         holdings.first_event_id += settings.samples_pages ? ARRAY_SIZE(of_pages) : 0;
         holdings.flow_count = HEAP_FLOW_COUNT;
+        holdings.keeps_what_is_left = true;
         profile->heaps.holdings = holdings;
 
         *out = profile;
@@ -140,6 +142,12 @@ static void store_method(const struct memory_profile *profile, const struct hold
                 event.id = holdings->first_event_id + i;
                 event.measure_id = measure.id = event.id - profile->settings.first_event_id + 1;
                 measure.noise = shared.period == 1 ? NOISE_EXACT : NOISE_SAMPLED;
+                if (text_equal(measures[i].name, MEASURE_SHORT_LIVED) &&
+                    shared.period < DENSE_HEAP_EVERY) {
+                        measure.title =
+                                "blocks freed within 1 ms although sampling slowed the program";
+                        measure.noise = NOISE_SAMPLED;
+                }
                 session_writer_put(profile->writer, TABLE_MEASURES, &measure);
 
                 event.name = measures[i].name;

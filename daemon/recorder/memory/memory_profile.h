@@ -3,6 +3,11 @@
 
 #include "daemon/recorder/memory/resident_pages.h"
 
+enum {
+        DENSE_HEAP_EVERY =
+                4096 /* below this, the samples take most of an allocating program's time */
+};
+
 struct memory_settings {
         bool samples_pages;
         uint64_t heap_every;     /* 0 unless the heap is sampled */
