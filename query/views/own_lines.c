@@ -1,14 +1,12 @@
 #include "query/views/own_lines.h"
 
-#include "query/profile/own_code.h"
-
 enum {
         MOST_ROWS = 5,
         LEAST_ROW_PCT = 1,
 };
 
 struct builder {
-        struct own_code own;
+        const struct own_code *own;
         u32_vector own_calls; /* by call: the nearest that is the user's, or CALL_ROOT */
 
         /* A shallow copy that owns only its samples, which end at those calls. That saves reading
@@ -20,13 +18,13 @@ struct builder {
 
 static void builder_free(struct builder *builder)
 {
-        own_code_free(&builder->own);
         vector_free(&builder->own_calls);
         vector_free(&builder->folded.samples);
 }
 
 void own_lines_free(struct own_lines *lines)
 {
+        own_code_free(&lines->code);
         vector_free(&lines->rows);
 }
 
@@ -39,9 +37,8 @@ static int fold_samples(struct builder *builder, const struct profile *profile)
         for (uint32_t call = CALL_TRUNCATED + 1; call < profile->calls.count; call++) {
                 const struct call *step = &profile->calls.items[call];
 
-                own_calls[call] = own_code_has(&builder->own, step->location)
-                                          ? call
-                                          : own_calls[step->caller];
+                own_calls[call] =
+                        own_code_has(builder->own, step->location) ? call : own_calls[step->caller];
         }
 
         vector_foreach(sample, &profile->samples) {
@@ -63,12 +60,12 @@ static int fold_samples(struct builder *builder, const struct profile *profile)
 
 int own_lines_build(const struct profile *profile, struct own_lines *out)
 {
-        _cleanup_(builder_free) struct builder builder = { .folded = *profile };
+        _cleanup_(builder_free) struct builder builder = { .own = &out->code, .folded = *profile };
 
         builder.folded.samples = (__typeof__(profile->samples)){ 0 };
-        if (own_code_find(profile->session, profile->filter, &builder.own) < 0)
+        if (own_code_find(profile->session, profile->filter, &out->code) < 0)
                 return -ENOMEM;
-        if (builder.own.is_empty || builder.own.stand_in)
+        if (out->code.is_empty || out->code.stand_in)
                 return 0;
         if (fold_samples(&builder, profile) < 0)
                 return -ENOMEM;

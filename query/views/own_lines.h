@@ -1,6 +1,7 @@
 /* The user's lines that lead to a profile's cost, where most of that is in other code. */
 #pragma once
 
+#include "query/profile/own_code.h"
 #include "query/views/report.h"
 
 /* A summary begins with them if more than the first share is outside the user's code, and at least
@@ -11,6 +12,7 @@ enum {
 };
 
 struct own_lines {
+        struct own_code code;
         double elsewhere_pct;
         enum dimension by; /* BY_FUNCTION if the costliest has no line */
 

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -302,3 +303,11 @@ def test_the_page_leads_with_own_lines_and_has_a_switch(client, open_page):
     page.click("#mine")
     page.settle()
     assert costs(page.table("functions")) == everything
+
+
+def test_the_summary_never_suggests_annotating_a_library(hotline):
+    """Its debug package gives libc's memcmp lines, which nobody who runs sort can change."""
+    Path("lines").write_text("".join(f"{'x' * 60}{n * 7919 % 100003}\n" for n in range(100_000)))
+    summary = hotline.run("record", "sort", "-o", "sorted", "lines", env={"LC_ALL": "C"}).stderr
+
+    assert "next: hotline report --cum" in summary and "annotate" not in summary

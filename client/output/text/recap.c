@@ -71,13 +71,14 @@ static int write_own_lines(const struct profile *profile, const struct own_lines
         return r;
 }
 
-/* The first function that has lines, quoted for a shell; or NULL. */
-static char *choose_function(const struct profile *profile, const tally_vector *rows)
+/* The first function of the user's that has lines, quoted for a shell; or NULL. */
+static char *choose_function(const struct profile *profile, const struct own_code *own,
+                             const tally_vector *rows)
 {
         vector_foreach(row, rows) {
                 const struct location_row *location = location_of(profile, row);
 
-                if (location->file_id)
+                if (location->file_id && own_code_has(own, row->location))
                         return quote(name_as_shown(
                                 profile,
                                 session_function_name(profile->session, location->function_id)));
@@ -100,7 +101,7 @@ static void write_steps_in_own_code(const struct profile *profile, const struct 
                                     const char *reference)
 {
         _cleanup_free_ char *function =
-                own->by == BY_LINE ? choose_function(profile, &own->rows) : NULL;
+                own->by == BY_LINE ? choose_function(profile, &own->code, &own->rows) : NULL;
 
         if (function)
                 write_step("next:", "annotate", reference, " --mine", function);
@@ -108,10 +109,10 @@ static void write_steps_in_own_code(const struct profile *profile, const struct 
                    function ? " --mine --by line" : " --mine", /* function= */ NULL);
 }
 
-static void write_steps(const struct profile *profile, const tally_vector *rows,
-                        const char *reference)
+static void write_steps(const struct profile *profile, const struct own_code *own,
+                        const tally_vector *rows, const char *reference)
 {
-        _cleanup_free_ char *function = choose_function(profile, rows);
+        _cleanup_free_ char *function = choose_function(profile, own, rows);
         const char *option = function ? " --by line" : " --cum";
 
         if (session_count_processes(profile->session) > 1)
@@ -251,7 +252,7 @@ int recap_write(const char *path, const char *reference, struct error *err)
         if (own.rows.count > 0)
                 write_steps_in_own_code(profile, &own, reference);
         else
-                write_steps(profile, &rows, reference);
+                write_steps(profile, &own.code, &rows, reference);
         suggest_patches(profile, &terminal);
         return 0;
 }
