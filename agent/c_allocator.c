@@ -12,6 +12,8 @@ void free_sized(void *block, size_t size);
 void free_aligned_sized(void *block, size_t alignment, size_t size);
 void *mallocx(size_t size, int flags);
 void *rallocx(void *block, size_t size, int flags);
+size_t xallocx(void *block, size_t size, size_t extra, int flags);
+size_t sallocx(const void *block, int flags);
 void dallocx(void *block, int flags);
 void sdallocx(void *block, size_t size, int flags);
 
@@ -121,8 +123,8 @@ EXPORTED void *reallocarray(void *old, size_t count, size_t size)
         return realloc(old, size);
 }
 
-/* Some programs call jemalloc's functions if they can find them. One that looks as it is
- * loaded finds these, so each has to work without jemalloc too. */
+/* Some programs call jemalloc's functions if they can find them. They now always can, so each that
+ * takes a block has to work without jemalloc too. */
 EXPORTED void *mallocx(size_t size, int flags)
 {
         uint64_t begun = heap_begin_optional();
@@ -149,6 +151,18 @@ EXPORTED void *rallocx(void *old, size_t size, int flags)
         memcpy(block, old, old_size < size ? old_size : size);
         free(old);
         return block;
+}
+
+EXPORTED size_t xallocx(void *block, size_t size, size_t extra, int flags)
+{
+        heap_begin_optional();
+        return real.xallocx ? real.xallocx(block, size, extra, flags) : malloc_usable_size(block);
+}
+
+EXPORTED size_t sallocx(const void *block, int flags)
+{
+        heap_begin_optional();
+        return real.sallocx ? real.sallocx(block, flags) : malloc_usable_size((void *)block);
 }
 
 EXPORTED void dallocx(void *block, int flags)

@@ -42,10 +42,12 @@ void real_allocator_find(void)
 void real_allocator_find_optional(void)
 {
         real.has_sought_optional = true;
-        FIND_OR_WITHDRAW(mallocx)
-        FIND_OR_WITHDRAW(rallocx)
-        FIND_OR_WITHDRAW(dallocx)
-        FIND_OR_WITHDRAW(sdallocx)
+        FIND(mallocx)
+        FIND(rallocx)
+        FIND(dallocx)
+        FIND(sdallocx)
+        FIND(xallocx)
+        FIND(sallocx)
         FOR_EACH_NEW(FIND_OR_WITHDRAW)
         FOR_EACH_DELETE(FIND_OR_WITHDRAW)
 

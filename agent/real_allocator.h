@@ -55,6 +55,8 @@ struct real_allocator {
         bool has_sought_optional;
         void *(*mallocx)(size_t size, int flags);
         void *(*rallocx)(void *block, size_t size, int flags);
+        size_t (*xallocx)(void *block, size_t size, size_t extra, int flags);
+        size_t (*sallocx)(const void *block, int flags);
         void (*dallocx)(void *block, int flags);
         void (*sdallocx)(void *block, size_t size, int flags);
         FOR_EACH_NEW(NEW_FIELD)
@@ -66,9 +68,8 @@ extern struct real_allocator real;
 /* Fills in the functions of the C library. */
 void real_allocator_find(void);
 
-/* Fills in the rest, and allocates. The agent then withdraws each of its functions that has no real
- * one, so that a library which is opened later gets what it would have got without the agent: its
- * own `new`, perhaps, or a jemalloc that it has brought along. */
+/* Fills in the rest, and allocates. The agent then withdraws each operator that has no real one, so
+ * that C++ which is opened later gets what it would have got without the agent, perhaps its own. */
 void real_allocator_find_optional(void);
 
 /* Finds a function in any library that is loaded now, even by dlopen() for itself alone. Returns

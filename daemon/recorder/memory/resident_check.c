@@ -37,6 +37,7 @@ struct resident_check {
 
         VECTOR(struct process_size) sizes; /* of the last reading, by PID */
         uint64_t kernel_bytes;             /* their sum */
+        uint64_t reading_cpu_ns;
         VECTOR(struct earlier_memory) earlier;
 
         uint64_t last_ns;
@@ -108,6 +109,7 @@ static int read_sizes(struct resident_check *check)
         if (r < 0)
                 return r;
 
+        uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
         r = tracker->follows_everyone ? capture_list_cgroup(check->capture, &pids)
                                       : tracker_list_running(tracker, &pids);
         if (r < 0)
@@ -128,6 +130,8 @@ static int read_sizes(struct resident_check *check)
         vector_sort(&check->sizes, compare_sizes);
         if (check->sizes.count > 1)
                 share_out(check);
+
+        check->reading_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
         return capture_urgent(check->capture);
 }
 
@@ -237,13 +241,7 @@ static void add_to_average(struct resident_check *check, uint64_t time_ns)
 
 int resident_check_run(struct resident_check *check, uint64_t *delay_ns)
 {
-        /* What has gathered in the ring is no part of the check's own cost. */
-        int r = capture_urgent(check->capture);
-        if (r < 0)
-                return r;
-
-        uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-        r = read_sizes(check);
+        int r = read_sizes(check);
         if (r < 0)
                 return r;
 
@@ -258,6 +256,6 @@ int resident_check_run(struct resident_check *check, uint64_t *delay_ns)
 
         uint64_t usual_ns = pipeline_session_time(check->pipeline, time_ns) / 10;
         *delay_ns = MAX(MIN(MAX(usual_ns, SHORTEST_DELAY_NS), LONGEST_DELAY_NS),
-                        (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns) * DELAY_PER_WORK);
+                        check->reading_cpu_ns * DELAY_PER_WORK);
         return 0;
 }
