@@ -10,7 +10,7 @@ struct builder {
         struct profile *profile;
         struct wall_time wall; /* empty unless the measure comes from the scheduler */
         filtered_node_vector nodes;
-        u64_vector node_samples; /* of the profile's measure, whatever the filters */
+        VECTOR(struct sample_sum) node_samples; /* of the profile's measure, whatever the filters */
         byte_vector kept_threads;
 };
 
@@ -72,8 +72,13 @@ static int take_sample(void *context, const void *row)
         const struct filtered_node *node = &builder->nodes.items[sample.node_id];
 
         bool is_own = sample.event_id == profile->measure.event_id;
-        if (is_own)
-                builder->node_samples.items[sample.node_id] += sample.count;
+        if (is_own) {
+                struct sample_sum *sum = &builder->node_samples.items[sample.node_id];
+
+                /* One sample of memory can stand for a byte, or for nearly all of it. */
+                sum->samples += sample.count;
+                sum->weight += profile->measure.memory ? sample.weight : sample.count;
+        }
 
         if (!keeps_stack(builder, sample.thread_id, sample.node_id) ||
             !filter_keeps_time_and_cpu(profile->filter, &sample))
@@ -171,10 +176,10 @@ static int builder_finish(struct builder *builder)
         const struct session *session = profile->session;
 
         for (size_t id = 1; id < builder->nodes.count; id++) {
-                uint64_t samples = builder->node_samples.items[id];
+                struct sample_sum sum = builder->node_samples.items[id];
 
-                if (samples)
-                        trust_count(&profile->trust, session, &builder->nodes.items[id], samples);
+                if (sum.samples)
+                        trust_count(&profile->trust, session, &builder->nodes.items[id], sum);
         }
 
         int r = trust_conclude(&profile->trust, session, profile->measure.event_id);

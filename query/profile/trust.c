@@ -27,8 +27,9 @@ int trust_begin(struct trust *trust, const struct session *session)
 }
 
 void trust_count(struct trust *trust, const struct session *session,
-                 const struct filtered_node *stack, uint64_t samples)
+                 const struct filtered_node *stack, struct sample_sum sum)
 {
+        uint64_t samples = sum.samples;
         uint32_t function_id =
                 session->locations.items[session->first_location.items[stack->own_frame_id]]
                         .function_id;
@@ -36,7 +37,9 @@ void trust_count(struct trust *trust, const struct session *session,
         assert(trust->by_module.count == session->modules.count);
 
         trust->samples += samples;
-        trust->named += session->functions.items[function_id].is_named ? samples : 0;
+        trust->weight += sum.weight;
+        trust->whole_weight += stack->truncation_id ? 0 : sum.weight;
+        trust->named_weight += session->functions.items[function_id].is_named ? sum.weight : 0;
         trust->folded += session->functions.items[function_id].is_folded ? samples : 0;
         trust->scripts_missed += stack->misses_scripts ? samples : 0;
         trust->by_truncation.items[stack->truncation_id] += samples;
@@ -46,6 +49,11 @@ void trust_count(struct trust *trust, const struct session *session,
 static double percent(const struct trust *trust, uint64_t samples)
 {
         return trust->samples ? 100.0 * (double)samples / (double)trust->samples : NAN;
+}
+
+static double percent_of_weight(const struct trust *trust, uint64_t weight)
+{
+        return trust->weight ? 100.0 * (double)weight / (double)trust->weight : NAN;
 }
 
 /* `text` is NULL if there was no memory to format it. */
@@ -358,8 +366,8 @@ int trust_conclude(struct trust *trust, const struct session *session, uint32_t 
         trust->lost_mapping_records = session->row.lost_mapping_records;
         trust->complete_pct = text_equal(session->row.unwind, "none")
                                       ? NAN
-                                      : percent(trust, trust->by_truncation.items[0]);
-        trust->named_pct = percent(trust, trust->named);
+                                      : percent_of_weight(trust, trust->whole_weight);
+        trust->named_pct = percent_of_weight(trust, trust->named_weight);
         trust->slowdown = session->counts.probe_hits ? session->counts.slowdown : 0;
         for (uint32_t id = 1; id < session->counts.sources.count; id++)
                 trust->is_patched |= counts_source_is(&session->counts, id, "patches");

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "query/profile/calls.h"
+#include "query/profile/cost.h"
 
 struct trust {
         uint64_t samples;
-        uint64_t named;                 /* taken in a function that has a name */
         uint64_t folded;                /* in code that several functions share */
         uint64_t lost;                  /* samples */
         uint64_t lost_scheduler_events; /* under --threads */
@@ -25,6 +25,11 @@ struct trust {
         bool is_gap_by_chance;      /* it is a large share, but of very little */
         const char *advice_on_heap; /* one of the notes, if the heap is not where the memory is */
 
+        /* What the two percentages come from: all, in whole stacks, and in named functions. */
+        uint64_t weight;
+        uint64_t whole_weight;
+        uint64_t named_weight;
+
         u64_vector by_truncation; /* samples by id; whole stacks are under 0 */
         u64_vector by_module;     /* samples that were taken in each */
 
@@ -35,7 +40,7 @@ struct trust {
 /* `trust` starts zeroed. Call trust_begin(), trust_count() for each stack, and trust_conclude(). */
 int trust_begin(struct trust *trust, const struct session *session);
 void trust_count(struct trust *trust, const struct session *session,
-                 const struct filtered_node *stack, uint64_t samples);
+                 const struct filtered_node *stack, struct sample_sum sum);
 int trust_conclude(struct trust *trust, const struct session *session, uint32_t event_id);
 
 /* For a profile that people will read. The first says where --mine found nothing of the user's. The

@@ -69,6 +69,13 @@ static void add_doubts(const struct diff *diff, struct diff_gate *gate)
         gate->limit = resolution_find_limit(diff, coarsest, gate->resolution_pct);
         gate->misses_wall_time = has_grown(diff, &diff->wall, &diff->wall, gate->allowed_percent);
         gate->failed_run = diff->failed_runs[AFTER] ?: diff->failed_runs[BEFORE];
+
+        for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
+                const struct profile *profile = diff->profiles[side];
+
+                gate->has_lost_memory |= profile->measure.memory &&
+                                         (profile->trust.lost || profile->trust.lost_frees);
+        }
 }
 
 /* To leak nothing is a result, provided that what was selected was seen to allocate. */

@@ -26,6 +26,7 @@ struct diff_gate {
         double resolution_pct;
         enum resolution_limit limit;
         bool misses_wall_time; /* which grew by more than is allowed, but was not what it judged */
+        bool has_lost_memory;  /* allocations or frees, on either side */
 
         /* The reason for DIFF_GATE_RUN_FAILED, or another not to trust a pass. It may be NULL. */
         const char *failed_run;

@@ -465,3 +465,21 @@ def test_top_shows_the_pages_of_a_running_process(hotline, terminal, processes):
     terminal.expect(r"^>.*10\d MB.*\[before the recording\]")
     terminal.press("q")
     terminal.expect_exit(0)
+
+
+def test_the_trust_line_weighs_memory_by_its_bytes(client):
+    with MadeUpMemory("cut.hot") as session:
+        session.allocate(KEEP, 10 * MB, time=1, samples=150)
+        session.add(SPIKE, 1, event="allocated", weight=90 * MB, truncated=True)
+
+    report = client.json("report", "-s", "cut.hot", "--measure", "allocated")
+    assert report["session"]["complete_pct"] == 10
+
+
+def test_a_gate_that_passes_warns_of_lost_allocations(client):
+    write_session("lossy.hot", columns=dict(lost=3))
+    gate = ("--measure", "leaked", "--fail-above", 20)
+
+    for after, warns in (("s.hot", False), ("lossy.hot", True)):
+        result = client.run("diff", "s.hot", after, *gate)
+        assert ("frees were lost" in result.stdout + result.stderr) == warns

@@ -192,6 +192,10 @@ static void add_doubts(struct diff_summary *summary, const struct diff *diff,
 
         if (gate->failed_run)
                 add(summary, STYLE_WARM, "%s", gate->failed_run);
+        if (gate->has_lost_memory)
+                add(summary, STYLE_WARM,
+                    "allocations or frees were lost, so a growth may have passed; sample less "
+                    "often");
         if (gate->is_too_fine)
                 add(summary, STYLE_WARM,
                     "the resolution, %.1f%%, is coarser than --fail-above %g, "
