@@ -1,5 +1,5 @@
 /* What the daemon tells its administrator: entries with fields under systemd, and otherwise lines
- * on stderr. docs/service.md lists the fields. */
+ * on stderr. docs/reference/service.md lists the fields. */
 #pragma once
 
 #include <syslog.h>

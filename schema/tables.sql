@@ -1,4 +1,4 @@
--- A hotline session. docs/session-format.md describes every column.
+-- A hotline session. docs/reference/session-format.md describes every column.
 -- Ids run 1, 2, 3... without gaps. Times are nanoseconds from the start of the recording.
 
 CREATE TABLE session (
@@ -268,7 +268,7 @@ CREATE TABLE waits (
   system_call_id INTEGER DEFAULT NULL REFERENCES system_calls
 ) STRICT;
 
--- The five tables below hold exact counts; docs/counts.md describes them. A frame stands for its
+-- The five tables below hold exact counts; docs/reference/counts.md describes them. A frame stands for its
 -- outermost location.
 
 CREATE TABLE count_sources (

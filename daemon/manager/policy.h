@@ -1,5 +1,5 @@
 /* Who may do what, and how much. Every such decision is made here, from the credentials of the
- * socket's peer. docs/security.md gives the reasons. */
+ * socket's peer. docs/reference/security.md gives the reasons. */
 #pragma once
 
 #include "daemon/manager/peer.h"

@@ -7,7 +7,7 @@
 #include "query/views/explain/cpu_rules.h"
 #include "query/views/explain/wait_rules.h"
 
-/* docs/explain.md says when each is raised. */
+/* docs/reference/explain.md says when each is raised. */
 static const struct rule rules[] = {
         { .kind = "unoptimised",
           .check = check_build,
