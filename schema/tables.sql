@@ -268,8 +268,8 @@ CREATE TABLE waits (
   system_call_id INTEGER DEFAULT NULL REFERENCES system_calls
 ) STRICT;
 
--- The five tables below hold exact counts; docs/reference/counts.md describes them. A frame stands for its
--- outermost location.
+-- The five tables below hold exact counts; docs/reference/counts.md describes them. A frame
+-- stands for its outermost location.
 
 CREATE TABLE count_sources (
   id INTEGER PRIMARY KEY,

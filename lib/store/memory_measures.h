@@ -1,4 +1,4 @@
-/* The names of the events that --memory and --heap store. docs/reference/memory.md says what each is. */
+/* The names of the events that --memory and --heap store: see docs/reference/memory.md. */
 #pragma once
 
 #define MEASURE_TOUCHED "touched"

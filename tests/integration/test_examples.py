@@ -1,7 +1,7 @@
 """Every hotline command that the README or a --help shows runs, in a shell, as it is written.
 
 The folder has each program, file and session that they name. Only what would reach outside the
-test, or take long, is replaced.
+test, or take long, is replaced. test_guides.py runs the README's lines that start with `$`.
 """
 
 import os
@@ -36,7 +36,7 @@ FILES = "web1.hotline web2.hotline server.hotline main.hot branch.hot".split()
 def examples(hotline):
     readme = (ROOT / "README.md").read_text()
     found = re.findall(r"`((?:sudo )?hotline [^`]+)`", readme)
-    found += re.findall(r"(?m)^    (?:\$ )?((?:sudo )?hotline .*)", readme)
+    found += re.findall(r"(?m)^    ((?:sudo )?hotline .*)", readme)
 
     usage = hotline.run("--help").stdout
     for command in ("", *re.findall(r"(?m)^  (\S+)", usage.split("Examples")[0])):

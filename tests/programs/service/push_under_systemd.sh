@@ -1,6 +1,7 @@
 # shellcheck shell=dash
 #
-# Follows under_systemd.sh: an administrator sets up hotline-push.service as docs/reference/push.md says.
+# Follows under_systemd.sh: an administrator sets up hotline-push.service as
+# docs/reference/push.md says.
 
 # busybox's web server stands in for Pyroscope, and keeps what it is sent.
 mkdir -p /tmp/www/cgi-bin
