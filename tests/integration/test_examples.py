@@ -169,6 +169,8 @@ def test_every_example_runs(hotline, folder, processes, receiver, steady_machine
             hotline.run("start", "-p", pid, "--name", "nightly")
         if re.match(r"hotline resume\b", command):
             hotline.run("pause")
+        if re.match(r"hotline memory\b", command):
+            hotline.run("record", "--memory", "--heap", "--", "work/ray")
         if "--name before" in command:
             hotline.run("rm", "before")
 
