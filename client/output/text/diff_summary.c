@@ -171,7 +171,7 @@ static void add_regression(struct diff_summary *summary, const struct diff *diff
         bool is_wall_time = row == &diff->wall || diff->is_of_wall_time;
         const char *name = name_as_shown(diff->profiles[AFTER], diff_row_name(row));
         const char *whole = is_wall_time ? "the wall time" : "the total", *subject = name ?: whole;
-        size_t length = strnlen(subject, longest_name);
+        size_t length = MIN(strlen(subject), longest_name);
         char growth[400] = "";
 
         if (!isnan(gate->growth_percent))
