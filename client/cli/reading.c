@@ -194,7 +194,7 @@ const struct option_spec filter_options[] = {
         { .name = "match",
           .kind = VALUE_CHOICE_LIST,
           .choices = &frame_parts,
-          .help = "try the patterns only on: function, file or module" },
+          .help = "what the patterns are tried on" },
         { 0 },
 };
 

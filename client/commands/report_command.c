@@ -180,7 +180,7 @@ static const struct option_spec options[] = {
           .kind = VALUE_CHOICE,
           .value_name = "ORDER",
           .choices = &orders,
-          .help = "self (the default), total, with callees, or calls" },
+          .help = "total is with callees, and self the default" },
         { .name = "cum", .help = "the same as --sort total" },
         { .name = "limit",
           .letter = 'n',

@@ -162,3 +162,12 @@ def test_a_report_is_sorted_by_self_total_or_calls(client, source):
     assert order("--sort=calls") == ["work", "main", "read"]
     client.run("report", "-s", "s.hot", "--sort=calls", "--by=line", status=2)
     client.run("report", "-s", "s.hot", "--sort=calls", "--cum", status=2)
+
+
+def test_the_files_of_one_function_share_the_scale_of_their_bars(client):
+    with MadeUpSession("two.hot") as session:
+        session.add([Frame("main", line=1)], 99)
+        session.add([Frame("main", file=None)], 1)
+        session.db.execute("UPDATE locations SET function_id = 1")
+
+    assert client.run("annotate", "-s", "two.hot", "main").stdout.count("█") == 10

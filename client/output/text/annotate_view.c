@@ -115,6 +115,9 @@ static int write_file(const struct profile *profile, const struct annotated_code
         const struct annotated_line gap = { .text = "..." };
         bool has_text = false;
 
+        vector_foreach(line, &code->annotation.lines)
+                table.full_bar = MAX(profile_percent(profile, &line->total), table.full_bar);
+
         for (size_t i = 0; i < count; i++) {
                 if (has_text && lines[i].line > lines[i - 1].line + 1)
                         add_line(&table, profile, code, &gap);

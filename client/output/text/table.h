@@ -85,6 +85,7 @@ struct table_data {
         string_vector links;    /* by cell, as far as the last that has one: the path of a file */
         const struct short_names *short_names; /* for the functions in text, or NULL */
         size_t row_count;
+        double full_bar; /* the least percentage that fills a bar, for tables that share a scale */
         bool has_full_names;     /* text then cuts nothing */
         bool hides_zeroes;       /* in text */
         bool shows_null_columns; /* in text */

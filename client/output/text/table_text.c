@@ -133,7 +133,7 @@ static int format_column(struct layout *layout, size_t index)
         const struct column *column = &table->columns.items[index];
         bool has_values = table->shows_null_columns;
 
-        layout->longest_bar = 0;
+        layout->longest_bar = table->full_bar;
         for (size_t i = index; i < table->cells.count; i += table->columns.count) {
                 has_values |= table->cells.items[i].type != CELL_NULL;
                 layout->longest_bar = MAX(layout->longest_bar, cell_number(table->cells.items[i]));
