@@ -394,7 +394,7 @@ struct wait_row {
  * a function's earlier ones. */
 struct count_source_row {
         uint32_t id;
-        const char *kind;   /* probes, gmon, gcov or session */
+        const char *kind;   /* probes, patches, gmon, gcov or session */
         const char *name;   /* of what was imported */
         const char *digest; /* of the same */
         uint64_t probe_hits;
