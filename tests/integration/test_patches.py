@@ -1,5 +1,6 @@
 """Counting by patches: the counts, and the target's behaviour."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -49,6 +50,9 @@ def test_the_ray_tracer_has_its_known_counts(hotline):
     assert is_exact(hotline)
     by_calls = [row["function"] for row in hotline.rows("--sort", "calls")]
     assert by_calls[:5] == list(RAY_CALLS)[:5]
+
+    hotline.run("export", "-o", "calls.dot")
+    assert f"calls {RAY_CALLS['vdot']:,}" in Path("calls.dot").read_text()
 
 
 @pytest.mark.once
@@ -157,6 +161,23 @@ def test_only_what_is_safe_is_patched(hotline, flags):
     refused = {name for name in names if name.startswith("no_")}
     assert {row["name"] for row in listed} - {"no_reads_flags"} == refused
     assert f"{len(listed)} functions of first_bytes cannot be patched" in notes(hotline)
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="the functions are written for x86-64")
+@pytest.mark.parametrize("flags", [[], ["-no-pie"]])
+def test_probes_take_no_loop_through_a_table_for_calls(hotline, flags):
+    program = compile_program(PATCHING / "first_bytes.c", "-O0", PATCHING / "first_bytes.S", *flags)
+    hotline.run("record", "--count", "^(no_table_to_.*|no_absolute_table|dispatches)$", program)
+
+    assert calls(hotline) == {"no_absolute_table": 10, "dispatches": 10}
+    assert notes(hotline).count("a table of jumps may lead back to its first instruction") == 2
+
+
+def test_a_stripped_program_is_named_beside_its_counted_libraries(hotline, folder):
+    host = build_plugins(folder / "plugins")
+    subprocess.run(["gcc", "-s", "-x", "c", "-", "-o", "bare"], input=b"int main() {}", check=True)
+    hotline.run("record", "--count-all", "sh", "-c", f"{host}; ./bare")
+    assert "nothing in bare is counted: it has no symbols" in notes(hotline)
 
 
 def build_plugins(folder, compiler="gcc"):

@@ -21,6 +21,12 @@ struct possible_table {
         uint64_t stretch; /* the start of the one that takes it */
 };
 
+/* An address of code that is stored among the data. */
+struct stored_address {
+        uint64_t place;
+        uint64_t target;
+};
+
 struct search {
         struct jump_targets *targets;
         struct loaded_binary *binary;
@@ -28,6 +34,7 @@ struct search {
         bool has_fixed_address;
         VECTOR(GElf_Phdr) segments; /* those that are loaded */
         VECTOR(struct possible_table) tables;
+        VECTOR(struct stored_address) stored;
         u64_vector taken; /* the addresses that the current stretch takes */
 };
 
@@ -35,6 +42,7 @@ static void search_free(struct search *search)
 {
         vector_free(&search->segments);
         vector_free(&search->tables);
+        vector_free(&search->stored);
         vector_free(&search->taken);
 }
 
@@ -48,6 +56,14 @@ uint64_t jump_targets_stretch_end(const struct jump_targets *targets, uint64_t a
         while ((jump_targets_at(targets, ++address) & (MARK_CODE | MARK_STRETCH)) == MARK_CODE)
                 continue;
         return address;
+}
+
+bool jump_targets_lead_into(const struct jump_targets *targets, uint64_t entry, uint64_t end)
+{
+        for (uint64_t address = entry + 1; address < end; address++)
+                if (jump_targets_at(targets, address) & MARK_ENTERED)
+                        return true;
+        return jump_targets_at(targets, entry) & MARK_REENTERED;
 }
 
 static void mark(struct search *search, uint64_t address, unsigned marks)
@@ -267,7 +283,14 @@ static void read_table(struct search *search, const struct possible_table *table
         }
 }
 
-static void read_relocations(struct search *search, Elf_Scn *section, const GElf_Shdr *header)
+static int notice_stored(struct search *search, struct stored_address stored)
+{
+        if (!mark_guess(search, stored.target) || stored.place % sizeof(uint64_t) != 0)
+                return 0;
+        return vector_push(&search->stored, stored);
+}
+
+static int read_relocations(struct search *search, Elf_Scn *section, const GElf_Shdr *header)
 {
         Elf_Data *symbols =
                 elf_section_data(elf_getscn(search->binary->file->elf, header->sh_link));
@@ -278,27 +301,77 @@ static void read_relocations(struct search *search, Elf_Scn *section, const GElf
                 GElf_Sym symbol = { 0 };
                 uint32_t number = GELF_R_SYM(relocation.r_info);
 
-                if (!number || (gelf_getsym(symbols, (int)number, &symbol) && symbol.st_value))
-                        mark_guess(search, symbol.st_value + relocation.r_addend);
                 for (size_t byte = 0; byte < sizeof(uint64_t); byte++)
                         mark(search, relocation.r_offset + byte, MARK_ENTERED);
+                if (number && (!gelf_getsym(symbols, (int)number, &symbol) || !symbol.st_value))
+                        continue;
+
+                struct stored_address stored = { relocation.r_offset,
+                                                 symbol.st_value + relocation.r_addend };
+                if (notice_stored(search, stored) < 0)
+                        return -ENOMEM;
         }
+        return 0;
 }
 
-static void read_stored_words(struct search *search, const GElf_Phdr *segment)
+static int read_stored_words(struct search *search, const GElf_Phdr *segment)
 {
         struct cursor data = bytes_from(search, segment->p_vaddr);
 
         for (size_t at = 0; at + sizeof(uint64_t) <= data.remaining; at++) {
-                uint64_t word;
+                struct stored_address stored = { .place = segment->p_vaddr + at };
 
-                memcpy(&word, data.position + at, sizeof(word));
-                mark_guess(search, word);
+                memcpy(&stored.target, data.position + at, sizeof(stored.target));
+                if (notice_stored(search, stored) < 0)
+                        return -ENOMEM;
+        }
+        return 0;
+}
+
+static int compare_places(const void *left, const void *right)
+{
+        const struct stored_address *a = left, *b = right;
+        return COMPARE(a->place, b->place);
+}
+
+static int compare_targets(const void *left, const void *right)
+{
+        const struct stored_address *a = left, *b = right;
+        return COMPARE(a->target, b->target);
+}
+
+/* A table that leads into the middle of a function holds its labels. If it has the function's start
+ * too, then that is a label as well, and not a pointer for callers. */
+static void find_starts_among_labels(struct search *search, struct stored_address *table,
+                                     size_t count)
+{
+        qsort(table, count, sizeof(*table), compare_targets);
+
+        for (size_t i = 1; i < count; i++) {
+                uint64_t start = table[i - 1].target, next = table[i].target;
+
+                if (jump_targets_at(search->targets, start) & MARK_STRETCH && next > start &&
+                    next < jump_targets_stretch_end(search->targets, start))
+                        mark(search, start, MARK_REENTERED);
+        }
+}
+
+/* Stored addresses that follow one another are taken for one table. */
+static void read_address_tables(struct search *search)
+{
+        struct stored_address *stored = search->stored.items;
+
+        vector_sort(&search->stored, compare_places);
+        for (size_t first = 0, end = 1; first < search->stored.count; first = end++) {
+                while (end < search->stored.count &&
+                       stored[end].place - stored[end - 1].place <= sizeof(uint64_t))
+                        end++;
+                find_starts_among_labels(search, stored + first, end - first);
         }
 }
 
 /* Where the file has a fixed address, or packed relocations, addresses are stored as they are. */
-static void read_data(struct search *search)
+static int read_data(struct search *search)
 {
         bool has_packed_relocations = false;
         GElf_Shdr header;
@@ -309,20 +382,25 @@ static void read_data(struct search *search)
                         continue;
 
                 has_packed_relocations |= header.sh_type == SHT_RELR;
-                if (header.sh_type == SHT_RELA)
-                        read_relocations(search, section, &header);
+                if (header.sh_type == SHT_RELA && read_relocations(search, section, &header) < 0)
+                        return -ENOMEM;
         }
 
-        vector_foreach(segment, &search->segments)
-                if (search->has_fixed_address ||
-                    (has_packed_relocations && segment->p_flags & PF_W))
-                        read_stored_words(search, segment);
+        vector_foreach(segment, &search->segments) {
+                bool has_addresses = search->has_fixed_address ||
+                                     (has_packed_relocations && segment->p_flags & PF_W);
+
+                if (has_addresses && read_stored_words(search, segment) < 0)
+                        return -ENOMEM;
+        }
+        read_address_tables(search);
 
         vector_foreach(table, &search->tables) {
                 read_table(search, table, /* step= */ 0);
                 if (table->base == table->address)
                         read_table(search, table, /* step= */ sizeof(int32_t));
         }
+        return 0;
 }
 
 int jump_targets_find(struct jump_targets *targets, struct loaded_binary *binary,
@@ -335,6 +413,10 @@ int jump_targets_find(struct jump_targets *targets, struct loaded_binary *binary
                 .has_fixed_address = binary->file->header.e_type == ET_EXEC,
         };
         GElf_Phdr segment;
+
+        if (targets->has_searched)
+                return 0;
+        targets->has_searched = true;
 
         for (int i = 0; i < SEGMENT_LIMIT && gelf_getphdr(binary->file->elf, i, &segment); i++)
                 if (segment.p_type == PT_LOAD && vector_push(&search.segments, segment) < 0)
@@ -352,6 +434,5 @@ int jump_targets_find(struct jump_targets *targets, struct loaded_binary *binary
                 return r;
 
         find_hidden_branches(&search);
-        read_data(&search);
-        return 0;
+        return read_data(&search);
 }

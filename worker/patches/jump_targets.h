@@ -18,12 +18,13 @@ enum code_mark {
 };
 
 struct jump_targets {
+        bool has_searched;
         uint64_t start;
         byte_vector marks; /* for each address from `start` */
 };
 
 /* Fills a zeroed set, which needs jump_targets_free() even after a failure. -EFBIG, with no marks,
- * if the code is spread too widely or is not all in the file. */
+ * if the code is spread too widely or is not all in the file. A second call does nothing. */
 int jump_targets_find(struct jump_targets *targets, struct loaded_binary *binary,
                       struct disassembler *disassembler);
 void jump_targets_free(struct jump_targets *targets);
@@ -34,6 +35,9 @@ static inline unsigned jump_targets_at(const struct jump_targets *targets, uint6
 
         return index < targets->marks.count ? targets->marks.items[index] : 0;
 }
+
+/* Whether the bytes from a function's entry up to `end` may be reached other than by a call. */
+bool jump_targets_lead_into(const struct jump_targets *targets, uint64_t entry, uint64_t end);
 
 /* The end of the stretch that holds `address`. */
 uint64_t jump_targets_stretch_end(const struct jump_targets *targets, uint64_t address);

@@ -31,8 +31,6 @@ struct patch_planner {
         struct disassembler *disassembler;
         uint32_t first_function;
         struct stub_image image;
-
-        bool has_searched;
         struct jump_targets targets;
 
         struct reply_rows rows; /* of one page of the binary */
@@ -224,14 +222,10 @@ static const char *check_ways_in(struct patch_planner *planner)
         struct function_insn *last = &planner->insns.items[planner->displaced_end - 1];
         bool holds_loop = last->decoded.address >= first->decoded.address + PATCH_SIZE;
 
-        if (jump_targets_at(&planner->targets, planner->entry) & MARK_REENTERED ||
+        if (jump_targets_lead_into(&planner->targets, planner->entry, end_of(last)) ||
             end_of(last) - planner->entry > LONGEST_DISPLACED ||
             (holds_loop && has_indirect_jump(planner)))
                 return JUMPED_INTO;
-
-        for (uint64_t address = first->decoded.address + 1; address < end_of(last); address++)
-                if (jump_targets_at(&planner->targets, address) & MARK_ENTERED)
-                        return JUMPED_INTO;
 
         for (const struct function_insn *insn = first; insn <= last; insn++) {
                 if (insn->decoded.kind == INSTRUCTION_CALL && insn != last)
@@ -335,10 +329,8 @@ static int plan(struct patch_planner *planner, struct code_range range, uint32_t
         if (planner->binary->is_go)
                 return 0;
 
-        if (!planner->has_searched &&
-            jump_targets_find(&planner->targets, planner->binary, planner->disassembler) == -ENOMEM)
+        if (jump_targets_find(&planner->targets, planner->binary, planner->disassembler) == -ENOMEM)
                 return -ENOMEM;
-        planner->has_searched = true;
 
         int r = read_function(planner, range);
         if (r < 0)

@@ -463,3 +463,19 @@ int probe_flow_build(struct loaded_binary *binary, struct disassembler *disassem
                                 has_gaps(&search, &search.parts[COLD]);
         return 0;
 }
+
+bool probe_flow_may_loop_through_table(const struct probe_flow *flow)
+{
+        if (flow->entry == NO_BLOCK)
+                return false;
+
+        const struct flow_block *entry = &flow->blocks.items[flow->entry];
+        for (uint32_t i = entry->first; i <= entry->last; i++)
+                if (flow->insns.items[i].traits.stack_growth > 0)
+                        return false;
+
+        for (uint32_t i = 0; i < flow->blocks.count; i++)
+                if (probe_flow_jumps_indirectly(flow, i))
+                        return true;
+        return false;
+}

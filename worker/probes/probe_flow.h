@@ -46,6 +46,7 @@ struct probe_flow {
         bool has_inlined_code;
         bool is_compiled;      /* not assembly, so no other function jumps into the middle of it */
         bool has_hidden_edges; /* blocks may be entered in ways that are not listed */
+        bool has_table_to_entry; /* the caller sets this, since it takes the file's data to tell */
         bool is_uncertain; /* instructions overlap or are unknown: only the first can be believed */
 };
 
@@ -55,6 +56,9 @@ int probe_flow_build(struct loaded_binary *binary, struct disassembler *disassem
                      struct code_range hot, struct code_range cold, bool with_lines,
                      struct probe_flow *out);
 void probe_flow_free(struct probe_flow *flow);
+
+/* Whether the function has an indirect jump, and no prologue that a loop would have to skip. */
+bool probe_flow_may_loop_through_table(const struct probe_flow *flow);
 
 /* Finds the file offset of a range. Returns false unless all of it is code that is in the file. */
 bool code_file_offset(const struct loaded_binary *binary, struct code_range range, uint64_t *out);

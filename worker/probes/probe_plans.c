@@ -5,6 +5,7 @@
 #include "lib/naming/installed.h"
 #include "lib/worker/pattern_branches.h"
 #include "worker/names/die_name.h"
+#include "worker/patches/jump_targets.h"
 #include "worker/patches/patch_planner.h"
 #include "worker/probes/ifunc.h"
 #include "worker/probes/probe_match.h"
@@ -22,6 +23,7 @@ struct planning {
         struct probe_request request;
         struct disassembler *disassembler;
         struct patch_planner *patches; /* NULL for probes */
+        struct jump_targets targets;   /* for the few probes that need them */
         struct probe_matches matches;
         struct hashmap planned; /* the set of the addresses of the functions in the reply */
         struct interner planned_names;
@@ -30,6 +32,7 @@ struct planning {
 static void planning_free(struct planning *planning)
 {
         patch_planner_free(planning->patches);
+        jump_targets_free(&planning->targets);
         disassembler_free(planning->disassembler);
         probe_matches_free(&planning->matches);
         hashmap_free(&planning->planned);
@@ -89,6 +92,22 @@ static int note_name(struct planning *planning, const struct probe_match *match)
         return interner_find(&planning->matches.inlined_names, name, strlen(name), &index);
 }
 
+/* Returns 1 if a table of jumps may lead back to where calls are counted, else 0. To find out takes
+ * all of the file's code, so it is done only for a function that could loop so. */
+static int loops_through_table(struct planning *planning, const struct probe_flow *flow)
+{
+        if (planning->binary->is_go || !probe_flow_may_loop_through_table(flow))
+                return 0;
+        if (jump_targets_find(&planning->targets, planning->binary, planning->disassembler) ==
+            -ENOMEM)
+                return -ENOMEM;
+
+        const struct flow_insn *first = &flow->insns.items[flow->blocks.items[flow->entry].first];
+        uint64_t entry = first->decoded.address;
+        uint64_t counted = entry + (first->traits.is_landing_mark ? first->decoded.length : 0);
+        return jump_targets_lead_into(&planning->targets, entry, counted + 1);
+}
+
 /* `range` has a size of 0 if that is unknown. Only the first instruction can then be probed. */
 static int plan_sites(struct planning *planning, struct code_range range, bool with_lines,
                       struct planned_function *function)
@@ -102,8 +121,12 @@ static int plan_sites(struct planning *planning, struct code_range range, bool w
         if (r < 0)
                 return r;
 
-        if (range.size == 0)
-                flow.is_uncertain = true;
+        r = loops_through_table(planning, &flow);
+        if (r < 0)
+                return r;
+
+        flow.has_table_to_entry = r > 0;
+        flow.is_uncertain |= range.size == 0;
         return probe_sites_plan(&flow, with_lines, function);
 }
 

@@ -131,6 +131,13 @@ static bool ends_in_conditional(const struct probe_flow *flow, uint32_t block)
         return probe_flow_last_insn(flow, block)->decoded.kind == INSTRUCTION_CONDITIONAL;
 }
 
+static int omit_calls(struct planner *planner, const char *problem)
+{
+        planner->out->flags &= ~PLANNED_CALLS;
+        planner->out->problem = problem;
+        return 0;
+}
+
 static int plan_calls(struct planner *planner, bool with_lines)
 {
         const struct probe_flow *flow = planner->flow;
@@ -142,15 +149,16 @@ static int plan_calls(struct planner *planner, bool with_lines)
         bool prefers_branch = flow->blocks.items[flow->entry].target == flow->entry ||
                               (with_lines && ends_in_conditional(flow, flow->entry));
 
+        if (flow->has_table_to_entry)
+                return omit_calls(planner, "its calls are not counted: a table of jumps may lead "
+                                           "back to its first instruction");
+
         int r = can_undo_reentries(flow) ? count_entry(planner, prefers_branch) : 0;
         if (r < 0)
                 return r;
-        if (r == 0) {
-                planner->out->flags &= ~PLANNED_CALLS;
-                planner->out->problem =
-                        "its calls are not counted: the kernel cannot probe its first instructions";
-                return 0;
-        }
+        if (r == 0)
+                return omit_calls(planner, "its calls are not counted: the kernel cannot probe its "
+                                           "first instructions");
 
         for (uint32_t i = flow->blocks.items[flow->entry].first_jumper; i != NO_BLOCK;
              i = flow->blocks.items[i].next_jumper) {

@@ -47,6 +47,42 @@ END(no_absolute_table)
 .Labsolute: .quad 2b, 1b, 1b
         .popsection
 
+/* Each round would look like a call. */
+FUNCTION(no_table_to_entry)
+1:      dec %edi
+        lea .Lto_entry(%rip), %rdx
+        jmp *(%rdx, %rdi, 8)
+2:      mov $42, %eax
+        ret
+END(no_table_to_entry)
+        .pushsection .data.rel.ro, "aw"
+        .balign 8
+.Lto_entry: .quad 2b, 1b, 1b
+        .popsection
+
+FUNCTION(no_table_to_mark)
+        endbr64
+1:      dec %edi
+        lea .Lto_mark(%rip), %rdx
+        notrack jmp *(%rdx, %rdi, 8)
+2:      mov $42, %eax
+        ret
+END(no_table_to_mark)
+        .pushsection .data.rel.ro, "aw"
+        .balign 8
+.Lto_mark: .quad 2b, 1b, 1b
+        .popsection
+
+/* A table of functions is no reason to refuse them, though they jump through it. */
+FUNCTION(dispatches)
+        lea .Lhandlers(%rip), %rdx
+        jmp *(%rdx)
+END(dispatches)
+        .pushsection .data.rel.ro, "aw"
+        .balign 8
+.Lhandlers: .quad neighbour, dispatches
+        .popsection
+
 /* As in a computed goto, the distances count from a label. */
 FUNCTION(no_table_of_labels)
         xor %eax, %eax

@@ -8,6 +8,9 @@
         DO(jumps_into_other)                                                                       \
         DO(no_relative_table)                                                                      \
         DO(no_absolute_table)                                                                      \
+        DO(no_table_to_entry)                                                                      \
+        DO(no_table_to_mark)                                                                       \
+        DO(dispatches)                                                                             \
         DO(no_table_of_labels)                                                                     \
         DO(no_entered_from_hiding)                                                                 \
         DO(hides_its_jump)                                                                         \
