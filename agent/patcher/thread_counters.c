@@ -22,7 +22,7 @@ struct thread_table {
 struct process_state {
         struct thread_table *newest_table;
         struct thread_table *next_to_try;
-        int pid;
+        int last_pid;                                /* of a thread that needed a table */
         const struct counters_head *file_to_replace; /* another has been asked for */
 };
 
@@ -125,15 +125,13 @@ static struct thread_table *add_table(int owner)
         return table;
 }
 
-/* The child of a vfork() borrows its parent's thread, which outlives the child's id. Its PID gives
- * it away, unless it is the first to come here. */
+/* The child of a vfork() borrows its parent's thread, which outlives the child's id. It comes here
+ * only once, so whoever has the PID of the last comer is a real thread. */
 static struct thread_table *find_table(void)
 {
-        int pid = (int)system_call(SYS_getpid, 0), known_pid = 0;
+        int pid = (int)system_call(SYS_getpid, 0);
 
-        if (__atomic_compare_exchange_n(&process->pid, &known_pid, pid, /* weak= */ false,
-                                        __ATOMIC_RELAXED, __ATOMIC_RELAXED) ||
-            known_pid != pid)
+        if (__atomic_exchange_n(&process->last_pid, pid, __ATOMIC_RELAXED) != pid)
                 return add_table(OWNED_FOR_GOOD);
 
         int tid = (int)system_call(SYS_gettid, 0);

@@ -16,18 +16,17 @@
 /* The first that applies is the one to tell. */
 static const struct obstacle {
         enum program_trait trait;
-        const char *to_heap;
-        const char *to_patcher; /* NULL if it is none */
+        const char *reason;
+        bool allows_patches;
 } obstacles[] = {
-        { PROGRAM_IS_GO, "it is written in Go, which allocates without malloc()",
-          "it is written in Go, whose stacks and threads are its own" },
-#define TO_BOTH(reason) reason, reason
-        { PROGRAM_IS_FOREIGN, TO_BOTH("it is built for another architecture") },
-        { PROGRAM_IS_STATIC, TO_BOTH("it is linked statically, so nothing can be preloaded") },
+        { PROGRAM_IS_GO, "it is written in Go, whose allocator, stacks and threads are its own" },
+        { PROGRAM_IS_FOREIGN, "it is built for another architecture" },
+        { PROGRAM_IS_STATIC, "it is linked statically, so nothing can be preloaded" },
         { PROGRAM_GAINS_PRIVILEGE,
-          TO_BOTH("it is setuid or has capabilities, so the loader preloads nothing") },
-        { PROGRAM_IS_SANITIZED, "it is built with a sanitizer, which replaces the allocator" },
-        { PROGRAM_HAS_MALLOC, "it has a malloc() of its own" },
+          "it is setuid or has capabilities, so the loader preloads nothing" },
+        { PROGRAM_IS_SANITIZED, "it is built with a sanitizer, which replaces the allocator",
+          .allows_patches = true },
+        { PROGRAM_HAS_MALLOC, "it has a malloc() of its own", .allows_patches = true },
 };
 
 /* Returns NULL if there is none. If the command cannot be run at all, the launch says so. */
@@ -61,7 +60,7 @@ int preload_prepare_heap(struct preload *preload, const char *command, uint64_t 
         const struct obstacle *obstacle = find_obstacle(command, path);
         if (obstacle) {
                 error_format(err, 0, "--heap cannot see into %s: %s", text_basename(path),
-                             obstacle->to_heap);
+                             obstacle->reason);
                 return error_remedy(err, -ENOTSUP, "Use --memory, which works for any program.");
         }
 
@@ -105,9 +104,9 @@ int preload_prepare_patcher(struct preload *preload, const char *command, struct
         char path[PATH_MAX];
 
         const struct obstacle *obstacle = find_obstacle(command, path);
-        if (obstacle && obstacle->to_patcher) {
+        if (obstacle && !obstacle->allows_patches) {
                 error_format(err, 0, "%s cannot be patched: %s", text_basename(path),
-                             obstacle->to_patcher);
+                             obstacle->reason);
                 return error_remedy(
                         err, -ENOTSUP,
                         "Use --count RE with probes, which need no preloading, or build "

@@ -5,6 +5,7 @@
 #include "client/output/export/export.h"
 #include "client/output/export/markup.h"
 #include "lib/base/numbers.h"
+#include "query/profile/counted.h"
 #include "query/views/function_names.h"
 #include "query/views/pruned_graph.h"
 
@@ -32,6 +33,13 @@ static void write_cost(FILE *file, const struct profile *profile, const struct c
 {
         fprintf(file, "%s (%s)", format_percent(profile_percent(profile, cost)).text,
                 amount_format(profile_amount(profile, cost)).text);
+}
+
+static void write_calls(FILE *file, const struct function_count *count)
+{
+        if (count->calls != NOT_MEASURED)
+                fprintf(file, "\\ncalls %s%s", counted_is_lower_bound(count) ? "≥" : "",
+                        format_integer(count->calls).text);
 }
 
 static int write_node(FILE *file, const struct profile *profile, const struct call_graph_node *node,
@@ -64,6 +72,7 @@ static int write_node(FILE *file, const struct profile *profile, const struct ca
                 fputs("\\ntotal ", file);
                 write_cost(file, profile, &node->total);
         }
+        write_calls(file, counted_function(profile, node->function_id));
         fprintf(file, "\" fontsize=%.0f tooltip=\"%s samples, %s of them here\"",
                 10 + 16 * own_heat, format_integer(node->total.samples).text,
                 format_integer(node->self.samples).text);

@@ -115,13 +115,16 @@ int patched_binary_store(struct patched_binary *patched, struct function_calls *
 
                 /* Of the versions of an IFUNC, only those that ran are stored. */
                 struct function_calls *count = &functions[number++];
-                bool is_shown = count->calls || count->stored ||
+                bool is_shown = count->calls || count->is_stored ||
                                 (with_uncalled && patched->was_patched &&
                                  !(function->flags & PLANNED_VERSION));
-                if (!is_shown || (count->stored == count->calls + 1 && !has_changed))
+                bool is_news =
+                        !count->is_stored || count->stored_calls != count->calls || has_changed;
+                if (!is_shown || !is_news)
                         continue;
 
-                count->stored = count->calls + 1;
+                count->is_stored = true;
+                count->stored_calls = count->calls;
                 r = store_function(patched, function, count->calls, sink);
                 if (r < 0)
                         return r;

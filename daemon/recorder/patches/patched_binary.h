@@ -28,7 +28,8 @@ int patched_binary_prepare(struct patched_binary *patched, struct binaries *bina
 struct function_calls {
         struct patched_binary *binary;
         uint64_t calls;
-        uint64_t stored; /* the calls plus one when they were last stored, or 0 */
+        uint64_t stored_calls;
+        bool is_stored;
 };
 
 /* Writes the counts that have changed, and a row without one for each function that could not be

@@ -419,7 +419,7 @@ static int check_mapping(struct patching *patching, const struct process *proces
                  has_patcher
                          ? "the patcher in %.40s got no answer in time, or did not see it loaded"
                          : "the patcher did not start in %.40s, as when a program is static or "
-                           "setuid, or has lost LD_PRELOAD",
+                           "setuid, has lost LD_PRELOAD, or is killed at once",
                  process->name);
         return note_missed(patching, binary, reason);
 }
@@ -539,6 +539,22 @@ int patching_store(struct patching *patching)
         return r;
 }
 
+/* A program without symbols is easily overlooked beside a library that has counts. */
+static void note_stripped(const struct patching *patching)
+{
+        vector_foreach(patched, &patching->modules) {
+                const struct probed_binary *probed = (*patched)->probed;
+                if (!probed || !probed->first_probe || probed->is_only_loader ||
+                    probed->plan.functions.count > 0)
+                        continue;
+
+                session_writer_note(patching->sink.writer,
+                                    "nothing in %.100s is counted: it has no symbols of functions",
+                                    (*patched)->binary->named.row.name);
+                return;
+        }
+}
+
 static void note_limits(const struct patching *patching)
 {
         struct session_writer *writer = patching->sink.writer;
@@ -555,6 +571,8 @@ static void note_limits(const struct patching *patching)
                 session_writer_note(writer, "some calls have no caller: there were too many "
                                             "places that make calls");
 
+        if (patching->planning.has_found_names && patching->request->counts_all)
+                note_stripped(patching);
         if (patching->planning.has_found_names || patching->missed.count > 0)
                 return;
         if (patching->request->counts_all)
