@@ -1,7 +1,7 @@
 """What --memory and --heap cost, beside heaptrack and gperftools, taking turns on the same work.
 
-A slowdown is of the work's CPU time. heaptrack's includes the process that reads its output. The two
-peers are so slow on the bare loop that they get fewer rounds of it.
+A slowdown is of the work's CPU time. heaptrack's includes the process that reads its output. The
+two peers are so slow on the bare loop that they get fewer rounds of it.
 """
 
 import os

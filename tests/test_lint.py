@@ -80,7 +80,8 @@ def test_clang_tidy(build, chosen):
         return tidy_built(build, path, built[path]) if path in built else tidy_other(build, path)
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        assert not "".join(pool.map(tidy, sorted(named & sources)))
+        complaints = "".join(pool.map(tidy, sorted(named & sources)))
+    assert not complaints, complaints
 
 
 def test_shellcheck(chosen):

@@ -62,7 +62,7 @@ static void block_on_socket(const char *how, void *address, socklen_t size)
                 abort();
 
         if (family == AF_INET) {
-                struct sockaddr_in own;
+                struct sockaddr_in own = { 0 };
                 getsockname(client, (void *)&own, &size);
                 printf("tcp 127.0.0.1:%d->127.0.0.1:%d\n", ntohs(own.sin_port),
                        ntohs(((struct sockaddr_in *)address)->sin_port));
