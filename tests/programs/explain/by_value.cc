@@ -9,7 +9,7 @@ using Words = const std::vector<std::string> &;
 using Words = std::vector<std::string>;
 #endif
 
-__attribute__((noinline)) size_t score(Words words, size_t seed)
+__attribute__((noinline)) size_t score(Words words, size_t seed) // NOLINT(performance-*)
 {
         for (const std::string &word : words)
                 seed = seed * 31 + word.size();

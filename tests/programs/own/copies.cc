@@ -17,7 +17,7 @@ __attribute__((noinline)) static size_t count_often(const Table &table)
         return sum;
 }
 
-__attribute__((noinline)) static size_t count_rows(Table table)
+__attribute__((noinline)) static size_t count_rows(Table table) // NOLINT(performance-*)
 {
         return table.size();
 }
