@@ -16,17 +16,18 @@
 /* The first that applies is the one to tell. */
 static const struct obstacle {
         enum program_trait trait;
-        const char *reason;
         bool allows_patches;
+        const char *reason;
 } obstacles[] = {
-        { PROGRAM_IS_GO, "it is written in Go, whose allocator, stacks and threads are its own" },
-        { PROGRAM_IS_FOREIGN, "it is built for another architecture" },
-        { PROGRAM_IS_STATIC, "it is linked statically, so nothing can be preloaded" },
+        { PROGRAM_IS_GO,
+          .reason = "it is written in Go, whose allocator, stacks and threads are its own" },
+        { PROGRAM_IS_FOREIGN, .reason = "it is built for another architecture" },
+        { PROGRAM_IS_STATIC, .reason = "it is linked statically, so nothing can be preloaded" },
         { PROGRAM_GAINS_PRIVILEGE,
-          "it is setuid or has capabilities, so the loader preloads nothing" },
-        { PROGRAM_IS_SANITIZED, "it is built with a sanitizer, which replaces the allocator",
-          .allows_patches = true },
-        { PROGRAM_HAS_MALLOC, "it has a malloc() of its own", .allows_patches = true },
+          .reason = "it is setuid or has capabilities, so the loader preloads nothing" },
+        { PROGRAM_IS_SANITIZED, .allows_patches = true,
+          .reason = "it is built with a sanitizer, which replaces the allocator" },
+        { PROGRAM_HAS_MALLOC, .allows_patches = true, .reason = "it has a malloc() of its own" },
 };
 
 /* Returns NULL if there is none. If the command cannot be run at all, the launch says so. */
