@@ -34,7 +34,7 @@ def build_with_newer_clang(build, folder):
     subprocess.run(["meson", "setup", "-Dwerror=true", newer, ROOT], env=env, check=True)
     subprocess.run(["ninja", "-C", newer, "hotlined"], check=True)
     assert str(folder / "bin/clang") in (newer / "build.ninja").read_text()
-    for name in ("hotline", "hotline-worker", "hotline-agent.so"):
+    for name in set(guests.NAMES) - {"hotlined"}:
         shutil.copy(build / name, newer)
     return newer
 
