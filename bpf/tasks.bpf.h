@@ -95,6 +95,18 @@ static __always_inline void inherit_interpreters(struct task_struct *parent,
                 bpf_map_update_elem(&script_processes, &child_pid, loaded, BPF_ANY);
 }
 
+/* An exec names its task before it maps the new program. By sched_process_exec, the recorder may
+ * have seen that program already, and put its interpreters here. */
+SEC("tp_btf/task_rename")
+int BPF_PROG(forget_interpreters)
+{
+        struct task_struct *task = bpf_get_current_task_btf();
+
+        if (BPF_CORE_READ_BITFIELD_PROBED(task, in_execve) && process_mark(task))
+                bpf_map_delete_elem(&script_processes, &(__u32){ task_ids(task) >> 32 });
+        return 0;
+}
+
 /* Threads are marked too, because one that calls exec becomes the leader. */
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
@@ -145,9 +157,6 @@ int BPF_PROG(on_exec, struct task_struct *task)
                                     .run_id = mark->run_id,
                                     .ids = mark->ids,
                                     .has_lost_step = mark->has_lost_step };
-
-        if (settings.reads_scripts)
-                bpf_map_delete_elem(&script_processes, &(__u32){ task_ids(task) >> 32 });
 
         /* Arguments can hold secrets, so those of the whole machine never leave the kernel. */
         if (!settings.system_wide && !is_off_limits(mark, task))

@@ -181,6 +181,21 @@ def test_a_brief_script_has_its_frames(hotline, unwind):
     assert_above(hotline.shares("--frames", "script", key="language")["python"], 80)
 
 
+def test_an_interpreter_that_is_seen_before_its_exec_has_ended_has_its_frames(hotline):
+    """So many arguments keep the exec busy once it has mapped the program."""
+    Path("spin.py").write_text(
+        "import time\n"
+        "def work(end):\n"
+        "    while time.process_time() < end: sum(range(1000))\n"
+        "work(time.process_time() + 0.1)\n"
+    )
+    script = f"set -- $(seq 100000); for run in $(seq 8); do {PYTHON} -S spin.py $@; done"
+    hotline.run("record", "sh", "-c", script)
+
+    with_frames = len(hotline.rows("--by", "process", "--focus", "^work$"))
+    assert_sampled(with_frames == 8, f"only {with_frames} processes have script frames")
+
+
 def test_recursion_past_the_limit_is_marked(hotline):
     script = "def down(n): return down(n - 1) if n else sum(range(10**7))\ndown(400)"
     hotline.run("record", PYTHON, "-c", script)

@@ -248,6 +248,7 @@ int sampler_load(const struct plan *plan, struct sampler **out, struct error *er
                 return error_no_memory(err);
 
         choose_programs(sampler->bpf, plan->follows_threads);
+        bpf_program__set_autoload(sampler->bpf->progs.forget_interpreters, plan->reads_scripts);
         bpf_program__set_autoload(sampler->bpf->progs.on_thread_end,
                                   plan->mode == RECORD_LAUNCH || plan->mode == RECORD_ATTACH);
         configure(sampler, plan);
