@@ -221,10 +221,6 @@ int check_measure_splits(const struct arguments *arguments, const struct filter 
         bool is_memory = memory_kind_of_name(filter->measure.name ?: filter->measure.event);
         enum dimension by = arguments_get_choice(arguments, "by", BY_FUNCTION);
 
-        if (is_memory && by & BY_KERNEL_WORK)
-                return error_set(
-                        err, -EUSAGE,
-                        "memory cannot be split by system call: its stacks end in user code");
         if (!filter->cpus.count && !(by & BY_CPU))
                 return 0;
         if (of_threads)
