@@ -200,7 +200,7 @@ def test_the_switch_has_waiting_and_wall_time(client, export):
     assert export("--cpu", "0").texts("#measures button") == ["CPU time"]
 
 
-def test_a_level_says_that_it_does_not_follow_the_range(export):
+def test_a_level_is_taken_at_the_end_of_the_range(export):
     with MadeUpSession(SESSION) as session:
         add_build(session)
         session.measure("held", "held memory", "bytes", combination="level")
@@ -208,8 +208,8 @@ def test_a_level_says_that_it_does_not_follow_the_range(export):
         session.add(["main", "load"], 1, event="held", weight=2_000_000, time=5)
     page = export(tab="summary?measure=held&time=0s..2s")
 
-    assert page.totals()["Held memory"] == "2.00 MB"
-    assert "as it was at the end" in page.text("#selected")
+    assert page.totals()["Held memory"] == "8.00 MB"
+    assert "at the end of the range" in page.text("#selected")
 
 
 def test_bottom_up_has_the_callers_of_a_function_without_self_cost(export):
