@@ -51,7 +51,9 @@ def test_a_killed_target_keeps_its_profile_and_its_cpu_time(hotline):
     hotline.run("record", "--heap", compile_program(MEMORY / "sites.c"), 50, "kill", status=137)
 
     assert hotline.session()["measure"]["name"] == "cpu" and hotline.rows()
-    assert_near(totals(hotline, "leaked")["late"], 4 * MB)
+
+    # Only 61 samples fall in 4 MB.
+    assert_near(totals(hotline, "leaked")["late"], 4 * MB, percent=25)
 
 
 @pytest.mark.parametrize("library", [None, "jemalloc", "tcmalloc_minimal", "mimalloc"])

@@ -38,6 +38,13 @@ def workers_of(recorder):
     return [pid for pid in children(recorder) if "worker" in read_proc(pid, "comm")]
 
 
+def await_all_samples_so_far(hotline):
+    """The next write of the session may have begun already, but the one after it has not."""
+    for _ in range(2):
+        sampled_s = hotline.session()["duration_s"]
+        wait_for(lambda: hotline.session()["duration_s"] > sampled_s)
+
+
 class Stalled:
     """A recording in which first() has been named, and second() has run since the worker that
     named it was stopped. Then ./shares has run."""
@@ -57,7 +64,8 @@ class Stalled:
         os.kill(self.worker, signal.SIGSTOP)
 
         print(end="23", file=self.client.stdin, flush=True)
-        wait_for(lambda: os.path.exists("ended") and hotline.session()["samples"] > 550)
+        wait_for(lambda: os.path.exists("ended"))
+        await_all_samples_so_far(hotline)
 
     def kill_and_symbolize(self, hotline):
         os.kill(self.recorder, signal.SIGKILL)
@@ -70,8 +78,11 @@ class Stalled:
 
 def assert_is_complete(hotline):
     assert has_its_lines(hotline, "first") and has_its_lines(hotline, "second")
-    names = [row["function"] for row in hotline.rows("--limit", 0, "--process", "stages")]
-    assert names.count("second") == 1 and "[pending]" not in names
+    rows = hotline.rows("--limit", 0, "--process", "stages")
+    assert [row["function"] for row in rows].count("second") == 1
+
+    # The vDSO has no file that `symbolize` could read.
+    assert {row["module"] for row in rows if row["function"] == "[pending]"} <= {"[vdso]"}
     assert not pending_notes(hotline)
     assert any(row["source"] for row in hotline.json("annotate", "second")["rows"])
     assert_has_the_shares(hotline, "--process", "shares")

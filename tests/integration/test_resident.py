@@ -116,19 +116,20 @@ def test_a_range_of_time_means_its_end_or_its_peak(hotline):
         "early(); time.sleep(0.4); later(); time.sleep(0.4)\n"
     )
     hotline.run("record", "--memory", "--heap", "/usr/bin/python3", "job.py")
-    last_s = hotline.json(
+
+    # A busy host takes any time over early(), so the pause is found from the start of later().
+    pause_s = hotline.json(
         "sql",
-        "SELECT max(time_ns) / 1e9 AS s FROM samples JOIN events ON events.id = event_id"
-        " WHERE name = 'leaked' AND samples.weight > 90e6 OR name = 'heap-peak'"
-        " AND samples.weight > 90e6",
+        "SELECT time_ns / 1e9 - 0.15 AS s FROM samples JOIN events ON events.id = event_id"
+        " WHERE name = 'allocated' AND samples.weight BETWEEN 45e6 AND 60e6",
     )["rows"][0]["s"]
 
     for peak, level in (("resident-peak", "resident"), ("heap-peak", "leaked")):
-        first, second = totals(hotline, peak), totals(hotline, peak, "--time", f"{last_s + 0.3}s..")
+        first, second = totals(hotline, peak), totals(hotline, peak, "--time", f"{pause_s}s..")
         assert first["later"] == second["early"] == 0
         assert_near(first["early"], 100 * MB)
         assert_near(second["later"], 50 * MB)
-        assert_below(whole(hotline, level, "--time", f"..{last_s + 0.3}s"), 20 * MB)
+        assert_below(whole(hotline, level, "--time", f"..{pause_s}s"), 20 * MB)
 
 
 @pytest.mark.parametrize("option", ["--memory", "--heap"])
