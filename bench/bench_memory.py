@@ -20,7 +20,9 @@ HEAPTRACK: list[Word] = ["heaptrack", "-o", "heaptrack"]
 
 def record(bench: Bench, hotline: Hotline, option: str, work: list[Word]) -> Run:
     before = daemon_usage.cpu_s(hotline.daemon.pid)
-    run = profile(hotline.command("record", option, *timed(bench, work)))
+
+    # --heap refuses a static command, which the stopwatch is.
+    run = profile(hotline.command("record", option, "env", *timed(bench, work)))
     run.own_cpu_s += daemon_usage.cpu_s(hotline.daemon.pid) - before
     return run
 
