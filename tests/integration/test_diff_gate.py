@@ -317,4 +317,4 @@ def test_each_real_run_has_its_exit_status_and_a_crash_fails_the_gate(hotline):
     for end in "os._exit(7)", "os.execlp('sh', 'sh', '-c', 'exit 7')":
         script = f"import os, threading; threading.Thread(target=lambda: {end}).start()"
         assert record("b.hot", 1, sys.executable, "-c", script, status=7) == [7]
-    assert record("b.hot", 1, "-d", "10ms", "sleep", 1, status=0) == [None]
+    assert record("b.hot", 1, "-d", "1s", "sleep", 3, status=0) == [None]

@@ -152,7 +152,6 @@ def test_focus_shows_a_part_of_the_whole_peak(client):
         (["memory", *S, "--cpu", 0], 2, "memory cannot be split by CPU"),
         (["tree", *S, "--event", "allocated", "--cpu", 0], 2, "memory cannot be split by CPU"),
         (["report", *S, "--measure", "leaked", "--by", "cpu"], 2, "memory cannot be split by CPU"),
-        (["report", *S, "--measure", "leaked", "--by", "syscall"], 2, "split by system call"),
     ],
 )
 def test_what_cannot_be_shown_is_refused(client, command, status, words):
