@@ -381,7 +381,7 @@ def work_of(hotline, *arguments):
 def test_part_of_a_run_has_no_time_a_call(hotline, processes, cause):
     program = compile_program("counts/rounds.c")
     if cause == "ended before":
-        hotline.run("record", "-d", "50ms", "--", program, 10**9)
+        hotline.run("record", "-d", "300ms", "--", program, 4 * 10**9)
     elif cause == "did not start":
         hotline.run("record", "-d", "200ms", "-p", processes.start(program, 10**12).pid)
     else:
@@ -401,7 +401,7 @@ def test_part_of_a_run_has_no_time_a_call(hotline, processes, cause):
 
 def test_counts_of_a_session_that_was_cut_short_are_partial_elsewhere(hotline):
     program = compile_program("counts/rounds.c")
-    hotline.run("record", "-d", "50ms", "--count", "^work$", "--", program, 10**9)
+    hotline.run("record", "-d", "300ms", "--count", "^work$", "--", program, 4 * 10**9)
     assert work_of(hotline)["self_per_call_s"] and not work_of(hotline)["partial"]
 
     hotline.run("record", "--", program, 10**8)
