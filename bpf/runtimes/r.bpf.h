@@ -215,8 +215,8 @@ static __always_inline __u64 r_look_up(struct script_walk *script, __u64 table)
         return index < 0 ? 0 : script_word(script, script->r.constants + R_ELEMENTS + index * 8ULL);
 }
 
-/* Gives the frame the line of `r.position`. `bare_body` is known to have no lines, as most of a
- * package's code has not, and to find that out again would double the cost of its frame. */
+/* Gives the frame the line of `r.position`. `bare_body` is bytecode that is known to have no lines,
+ * as is usual in a package, so its tables are not read. */
 GLOBAL int r_locate(struct live_walk *walk, __u64 bare_body)
 {
         if (!walk)
