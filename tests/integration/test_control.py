@@ -18,7 +18,7 @@ from pytest import approx
 from support.programs import PIPES, ROOT, compile_program, wait_for
 from support.raw_client import RawClient
 from support.sampled import assert_below, assert_samples, assert_seconds
-from support.service import children, is_running, service_fixture  # noqa: F401
+from support.service import children, is_running, recorder_stopped, service_fixture  # noqa: F401
 
 pytestmark = pytest.mark.recording
 
@@ -60,17 +60,15 @@ def test_with_a_duration_the_command_runs_on_to_its_end(hotline, spin):
 
 
 def test_a_duration_holds_even_if_the_recorder_is_late(hotline, processes, spin):
-    target = processes.start(spin, 1.5)
-    recording = hotline.start(processes, "-p", target.pid, "-d", "500ms", "-e", "cpu-clock")
-    (recorder,) = children(hotline.daemon.pid)
-    os.kill(recorder, signal.SIGSTOP)
-    target.wait()
-    os.kill(recorder, signal.SIGCONT)
+    target = processes.start(spin)
+    recording = hotline.start(processes, "-p", target.pid, "-d", "1s", "-e", "cpu-clock")
+    with recorder_stopped(hotline):
+        time.sleep(2.5)
 
     assert recording.wait() == 0
     session = hotline.session()
-    assert session["duration_s"] == approx(0.5) and session["lost"] == 0
-    assert_below(session["samples"], 550)
+    assert session["duration_s"] == approx(1) and session["lost"] == 0
+    assert_below(session["samples"], 1100)
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import signal
 import subprocess
 from collections import Counter
 from pathlib import Path
@@ -13,7 +12,7 @@ import pytest
 from support.memory import MB, MEMORY, assert_near, totals, whole
 from support.programs import PIPES, compile_program
 from support.sampled import assert_above, assert_below
-from support.service import ALICE, service_fixture  # noqa: F401
+from support.service import ALICE, recorder_stopped, service_fixture  # noqa: F401
 
 pytestmark = pytest.mark.memory
 
@@ -249,11 +248,9 @@ def test_what_a_stopped_recorder_misses_is_counted(service, processes):
     recording = service.start(processes, "--heap-every", "4K", wander, 0, 250000, **PIPES)
     recording.stdout.readline()
 
-    (recorder,) = service.recorders()
-    os.kill(recorder, signal.SIGSTOP)
-    recording.stdin.write("\n")
-    recording.stdout.readline()
-    os.kill(recorder, signal.SIGCONT)
+    with recorder_stopped(service):
+        recording.stdin.write("\n")
+        recording.stdout.readline()
     assert recording.wait() == 0
 
     report = service.json("report", "--measure", "allocations")

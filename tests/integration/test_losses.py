@@ -1,14 +1,13 @@
 """Every kind of loss is in the trust line."""
 
 import os
-import signal
 
 import pytest
 
 from support.made_up import MadeUpSession
 from support.programs import PIPES, compile_program
 from support.sampled import assert_within
-from support.service import children
+from support.service import recorder_stopped
 
 pytestmark = pytest.mark.recording
 
@@ -18,12 +17,9 @@ def record_while_stopped(hotline, processes, command, *options):
     script = f"read go; {command}; echo done; read go; exec true"
     target = processes.start("sh", "-c", script, **PIPES)
     recording = hotline.start(processes, *options, "-p", target.pid)
-    (recorder,) = children(hotline.daemon.pid)
-
-    os.kill(recorder, signal.SIGSTOP)
-    target.stdin.write(b"\n")
-    target.stdout.readline()
-    os.kill(recorder, signal.SIGCONT)
+    with recorder_stopped(hotline):
+        target.stdin.write(b"\n")
+        target.stdout.readline()
     hotline.run("pause")
     hotline.run("resume")
     return target, recording

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import signal
 import socket
 import subprocess
 import time
@@ -14,7 +13,7 @@ import pytest
 from support.counts import calls, notes
 from support.patching import PATCHING
 from support.programs import PIPES, compile_program, wait_for
-from support.service import ALICE, children, read_proc, service_fixture  # noqa: F401
+from support.service import ALICE, children, recorder_stopped, service_fixture  # noqa: F401
 
 pytestmark = pytest.mark.counts
 
@@ -170,19 +169,9 @@ def test_a_program_runs_unpatched_if_the_recorder_does_not_answer(hotline, proce
     recording = hotline.start(processes, "--count-all", "sh", "-c", script, **PIPES)
     assert recording.stdout.readline() == "done\n"
 
-    (recorder,) = [
-        pid for pid in children(hotline.daemon.pid) if "--recorder" in read_proc(pid, "cmdline")
-    ]
-
-    # The daemon would wake its recorder.
-    for pid in (hotline.daemon.pid, recorder):
-        os.kill(pid, signal.SIGSTOP)
-    try:
+    with recorder_stopped(hotline):
         print(file=recording.stdin, flush=True)
         assert recording.stdout.readline() == "6765\n"
-    finally:
-        for pid in (recorder, hotline.daemon.pid):
-            os.kill(pid, signal.SIGCONT)
 
     finish(recording)
     assert calls(hotline) == {}

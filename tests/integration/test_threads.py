@@ -16,6 +16,7 @@ from pytest import approx
 from support.marks import once
 from support.programs import PIPES, PROGRAMS, WORKLOADS, compile_program, wait_for
 from support.sampled import assert_above, assert_seconds
+from support.service import recorder_stopped, recorders_of
 
 pytestmark = pytest.mark.threads
 
@@ -362,14 +363,9 @@ def test_lost_events_are_counted_and_their_span_is_named(hotline, processes):
     target = processes.start("sh", "-c", f"read go; {program} 60000 0; echo done; read go", **PIPES)
     recording = hotline.start(processes, "--threads", "-p", target.pid)
 
-    (recorder,) = map(
-        int,
-        Path(f"/proc/{hotline.daemon.pid}/task/{hotline.daemon.pid}/children").read_text().split(),
-    )
-    os.kill(recorder, signal.SIGSTOP)
-    target.stdin.write(b"\n")
-    target.stdout.readline()
-    os.kill(recorder, signal.SIGCONT)
+    with recorder_stopped(hotline):
+        target.stdin.write(b"\n")
+        target.stdout.readline()
     wait_for(lambda: hotline.session()["samples"])
     target.stdin.close()
     assert recording.wait() == 0
@@ -386,9 +382,7 @@ def test_lost_events_are_counted_and_their_span_is_named(hotline, processes):
 
 def test_without_the_option_nothing_watches_the_switch_and_the_view_says_so(hotline, processes):
     recording = hotline.start(processes, compile_program("recording/spin.c"))
-    (recorder,) = (
-        Path(f"/proc/{hotline.daemon.pid}/task/{hotline.daemon.pid}/children").read_text().split()
-    )
+    (recorder,) = recorders_of(hotline.daemon)
     command = ["grep", "-rsh", "tp_name\\|attach_type", f"/proc/{recorder}/fdinfo"]
     descriptors = subprocess.run(command, capture_output=True, text=True).stdout
     recording.terminate()

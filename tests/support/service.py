@@ -4,8 +4,10 @@ import copy
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -41,6 +43,23 @@ def read_proc(pid, name):
 
 def is_running(pid):
     return read_proc(pid, "stat").rpartition(") ")[2][:1] not in ("", "Z", "X")
+
+
+def recorders_of(daemon):
+    return [pid for pid in children(daemon.pid) if "--recorder" in read_proc(pid, "cmdline")]
+
+
+@contextmanager
+def recorder_stopped(hotline):
+    """The daemon is stopped too, since it continues a recorder that is a few seconds late."""
+    (recorder,) = recorders_of(hotline.daemon)
+    for pid in (hotline.daemon.pid, recorder):
+        os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for pid in (recorder, hotline.daemon.pid):
+            os.kill(pid, signal.SIGCONT)
 
 
 def bpf_programs(pid):
@@ -93,9 +112,7 @@ class Service(Hotline):
             return probe.connect_ex(str(self.socket)) == 0
 
     def recorders(self):
-        return [
-            pid for pid in children(self.daemon.pid) if "--recorder" in read_proc(pid, "cmdline")
-        ]
+        return recorders_of(self.daemon)
 
     def descriptors(self):
         return len(os.listdir(f"/proc/{self.daemon.pid}/fd"))
