@@ -30,7 +30,6 @@ struct patching {
         VECTOR(struct function_calls) functions; /* by number */
         struct hashmap missed; /* the binaries that have run somewhere without their patches */
 
-        struct stream_sink next_sink;
         uint64_t weight; /* of all samples */
         uint64_t counting_weight;
 
@@ -99,7 +98,7 @@ int patching_new(const struct record_request *request, struct pipeline *pipeline
 
 int patching_poll_fd(const struct patching *patching)
 {
-        return patching ? patching->channel.poll_fd : -1;
+        return patching->channel.poll_fd;
 }
 
 static bool is_ours(const struct binary *binary)
@@ -328,7 +327,7 @@ static int serve_connection(struct patching *patching, struct patcher_connection
 
 int patching_serve(struct patching *patching)
 {
-        if (!patching || patching->has_stopped)
+        if (patching->has_stopped)
                 return 0;
 
         /* The kernel has reported a process and its mappings before the patcher in it can speak. */
@@ -352,23 +351,17 @@ int patching_serve(struct patching *patching)
 
 void patching_pause(struct patching *patching, bool paused)
 {
-        if (!patching || patching->has_stopped || patching->is_paused == paused)
+        if (patching->has_stopped || patching->is_paused == paused)
                 return;
 
         read_counters(patching);
         patching->is_paused = paused;
 }
 
-static int weigh_sample(void *context, const struct sample *sample)
+int patching_weigh_sample(struct patching *patching, const struct sample *sample)
 {
-        struct patching *patching = context;
         struct process *process;
-
-        int r = patching->next_sink.sample(patching->next_sink.context, sample);
-        if (r < 0 || !sample_is_of_perf_event(sample) || sample->event != 0)
-                return r;
-
-        r = tracker_find(patching->tracker, sample->pid, sample->first_ns, &process);
+        int r = tracker_find(patching->tracker, sample->pid, sample->first_ns, &process);
         if (r < 0)
                 return r;
 
@@ -380,22 +373,6 @@ static int weigh_sample(void *context, const struct sample *sample)
         if (frames_is_counting_code(mapping, address))
                 patching->counting_weight += sample->weight;
         return 0;
-}
-
-static int pass_change_on(void *context, const struct change *change)
-{
-        const struct stream_sink *next = &((const struct patching *)context)->next_sink;
-
-        return next->change(next->context, change);
-}
-
-struct stream_sink patching_watch_samples(struct patching *patching, struct stream_sink next)
-{
-        if (!patching)
-                return next;
-
-        patching->next_sink = next;
-        return (struct stream_sink){ pass_change_on, weigh_sample, patching };
 }
 
 /* Code that a process has mapped itself, and that no patcher in it got an answer for. */
@@ -525,7 +502,7 @@ static int store_counts(struct patching *patching)
 
 int patching_store(struct patching *patching)
 {
-        if (!patching || patching->has_stopped)
+        if (patching->has_stopped)
                 return 0;
 
         uint64_t start_ns = now_ns();
@@ -597,7 +574,7 @@ static int take_last_reports(struct patching *patching)
 
 int patching_stop(struct patching *patching, bool is_early)
 {
-        if (!patching || patching->has_stopped)
+        if (patching->has_stopped)
                 return 0;
 
         int r = take_last_reports(patching);

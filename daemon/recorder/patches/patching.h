@@ -1,7 +1,6 @@
 /* Exact counts by patches, beside a recording's samples: answers the patcher in each target with
  * the plans for its code, and stores what the stubs count. A patch stays as long as its process, so
- * a pause or a stop only leaves the later calls out. All but the first function accept NULL, for a
- * recording that patches nothing. */
+ * a pause or a stop only leaves the later calls out. */
 #pragma once
 
 #include "daemon/recorder/capture/capture.h"
@@ -22,9 +21,8 @@ int patching_poll_fd(const struct patching *patching);
 
 void patching_pause(struct patching *patching, bool paused);
 
-/* Returns a sink that passes everything on to `next`, and weighs the samples that are the cost of
- * counting. They must be of an event that measures time. */
-struct stream_sink patching_watch_samples(struct patching *patching, struct stream_sink next);
+/* Notes whether the sample is a cost of counting. It must be of an event that measures time. */
+int patching_weigh_sample(struct patching *patching, const struct sample *sample);
 
 /* Writes the counts so far. Needed before each pipeline_flush(). */
 int patching_store(struct patching *patching);

@@ -38,7 +38,6 @@ struct counting {
         struct planning planning;
         struct callers callers;
         struct slowdown_meter meter;
-        struct stream_sink next_sink;
 
         struct hashmap processes;     /* by PID */
         struct hashmap seen_versions; /* of each process's address space, plus one */
@@ -425,16 +424,13 @@ int counting_new(const struct record_request *request, struct pipeline *pipeline
 
 void counting_start(struct counting *counting, uint64_t start_ns)
 {
-        if (!counting)
-                return;
-
         uint64_t duration_ns = counting->planning.request->duration_ns;
         counting->end_ns = duration_ns ? start_ns + duration_ns : UINT64_MAX;
         if (!counting->is_paused)
                 uprobes_count_until(counting->uprobes, counting->end_ns);
 }
 
-static void detach_all(struct counting *counting)
+void counting_remove_probes(struct counting *counting)
 {
         uprobes_end_epoch(counting->uprobes);
         hashmap_foreach(entry, &counting->processes)
@@ -444,10 +440,10 @@ static void detach_all(struct counting *counting)
 
 int counting_pause(struct counting *counting)
 {
-        if (!counting || counting->has_stopped)
+        if (counting->has_stopped)
                 return 0;
 
-        detach_all(counting);
+        counting_remove_probes(counting);
         counting->is_paused = true;
 
         counting->wanted.count = 0;
@@ -466,7 +462,7 @@ int counting_pause(struct counting *counting)
 
 int counting_resume(struct counting *counting)
 {
-        if (!counting || counting->has_stopped)
+        if (counting->has_stopped)
                 return 0;
 
         counting->is_paused = false;
@@ -480,7 +476,7 @@ int counting_resume(struct counting *counting)
 
 int counting_follow(struct counting *counting)
 {
-        if (!counting || counting->has_stopped)
+        if (counting->has_stopped)
                 return 0;
 
         int r = want_what_is_new(counting);
@@ -494,7 +490,7 @@ int counting_follow(struct counting *counting)
 
 int counting_poll_fd(const struct counting *counting)
 {
-        return counting ? worker_poll_fd(counting->planning.worker) : -1;
+        return worker_poll_fd(counting->planning.worker);
 }
 
 /* Without uprobe_multi, the counts of a process whose main thread has exited are partial. */
@@ -536,21 +532,17 @@ static bool is_in_hit(const struct counting *counting, const struct process *pro
         return hashmap_get(&probed->hit_offsets, mapping_file_offset(mapping, address));
 }
 
-static int take_sample(void *context, const struct sample *sample)
+int counting_weigh_sample(struct counting *counting, const struct sample *sample)
 {
-        struct counting *counting = context;
-        struct probe_usage *usage = &counting->meter.total;
-
-        int r = counting->next_sink.sample(counting->next_sink.context, sample);
-        if (r < 0 || !sample_is_of_perf_event(sample) || sample->event != 0 ||
-            counting->has_stopped)
-                return r;
+        if (counting->has_stopped)
+                return 0;
 
         struct process *process;
-        r = tracker_find(counting->tracker, sample->pid, sample->first_ns, &process);
+        int r = tracker_find(counting->tracker, sample->pid, sample->first_ns, &process);
         if (r < 0)
                 return r;
 
+        struct probe_usage *usage = &counting->meter.total;
         usage->samples += sample->count;
         usage->weight += sample->weight;
 
@@ -563,24 +555,6 @@ static int take_sample(void *context, const struct sample *sample)
         else
                 usage->doubtful_weight += sample->weight;
         return 0;
-}
-
-static int take_change(void *context, const struct change *change)
-{
-        const struct counting *counting = context;
-
-        return counting->next_sink.change(counting->next_sink.context, change);
-}
-
-struct stream_sink counting_watch_samples(struct counting *counting, struct stream_sink next)
-{
-        if (!counting)
-                return next;
-
-        counting->next_sink = next;
-        return (struct stream_sink){ .change = take_change,
-                                     .sample = take_sample,
-                                     .context = counting };
 }
 
 /* Returns the number of hits so far, and brings their timed cost up to date. */
@@ -602,7 +576,7 @@ static uint64_t sum_hits(struct counting *counting)
 
 double counting_measure_slowdown(struct counting *counting, uint64_t cpu_time_ns, double limit)
 {
-        if (!counting || counting->has_stopped)
+        if (counting->has_stopped)
                 return 0;
 
         sum_hits(counting);
@@ -656,7 +630,7 @@ static int store(struct counting *counting, bool is_last)
 
 int counting_store(struct counting *counting)
 {
-        if (!counting || counting->has_stopped)
+        if (counting->has_stopped)
                 return 0;
 
         return store(counting, /* is_last= */ false);
@@ -696,15 +670,9 @@ static void note_what_is_missing(const struct counting *counting)
                         planning->request->count_calls ?: planning->request->count_lines);
 }
 
-void counting_remove_probes(struct counting *counting)
-{
-        if (counting)
-                detach_all(counting);
-}
-
 int counting_stop(struct counting *counting, bool is_early)
 {
-        if (!counting || counting->has_stopped)
+        if (counting->has_stopped)
                 return 0;
 
         uprobes_count_until(counting->uprobes, /* time_ns= */ 0);

@@ -1,6 +1,6 @@
 /* Exact counts beside a recording's samples: puts probes on what the targets map, as soon as it is
  * known, and stores their hits. Probes are set for one process at a time, so that no other is
- * slowed. All but the first function accept NULL, for a recording that counts nothing. */
+ * slowed. */
 #pragma once
 
 #include "daemon/recorder/capture/sampler.h"
@@ -28,9 +28,8 @@ int counting_resume(struct counting *counting);
 int counting_follow(struct counting *counting);
 int counting_poll_fd(const struct counting *counting);
 
-/* Returns a sink that passes everything on to `next`, and weighs the samples that fall in a hit.
- * They must be of an event that measures time. */
-struct stream_sink counting_watch_samples(struct counting *counting, struct stream_sink next);
+/* Notes whether the sample fell in a hit. It must be of an event that measures time. */
+int counting_weigh_sample(struct counting *counting, const struct sample *sample);
 
 /* Takes the targets' CPU time so far, or NOT_MEASURED, and returns as slowdown_meter_read() does.
  * Needed before the counts are written. */
