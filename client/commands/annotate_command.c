@@ -1,6 +1,6 @@
 #include "client/cli/reading.h"
 #include "client/commands/commands.h"
-#include "client/output/text/annotate_view.h"
+#include "client/output/text/views/annotate_view.h"
 #include "lib/base/numbers.h"
 
 enum {

@@ -4,11 +4,11 @@
 #include "client/commands/commands.h"
 #include "client/output/export/diff_flamegraph.h"
 #include "client/output/output_file.h"
-#include "client/output/text/diff_summary.h"
-#include "client/output/text/diff_view.h"
+#include "client/output/text/views/diff_summary.h"
+#include "client/output/text/views/diff_view.h"
 #include "lib/base/clock.h"
-#include "query/views/diff_gate.h"
-#include "query/views/run_totals.h"
+#include "query/views/diff/diff_gate.h"
+#include "query/views/diff/run_totals.h"
 
 enum {
         /* The values of --format that are no `enum output_format`. */

@@ -1,6 +1,6 @@
 #include "client/cli/reading.h"
 #include "client/commands/commands.h"
-#include "client/output/text/explain_view.h"
+#include "client/output/text/views/explain_view.h"
 #include "lib/base/text.h"
 
 static bool has_option(const struct option_spec *specs, const struct option_spec *wanted)

@@ -1,6 +1,6 @@
 #include "client/cli/reading.h"
 #include "client/commands/commands.h"
-#include "client/output/text/info_view.h"
+#include "client/output/text/views/info_view.h"
 #include "lib/base/text.h"
 
 static bool is_filter(const struct option_spec *option)

@@ -1,6 +1,6 @@
 #include "client/cli/reading.h"
 #include "client/commands/commands.h"
-#include "client/output/text/list_view.h"
+#include "client/output/text/views/list_view.h"
 
 static int run_list(const struct arguments *arguments, struct error *err)
 {

@@ -1,6 +1,6 @@
 #include "client/cli/reading.h"
 #include "client/commands/commands.h"
-#include "client/output/text/memory_view.h"
+#include "client/output/text/views/memory_view.h"
 
 enum {
         DEFAULT_TEXT_LINES = 5,

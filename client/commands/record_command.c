@@ -8,7 +8,7 @@
 #include "client/control/daemon_monitor.h"
 #include "client/control/launch.h"
 #include "client/output/text/progress.h"
-#include "client/output/text/recap.h"
+#include "client/output/text/views/recap.h"
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"

@@ -1,6 +1,6 @@
 #include "client/cli/reading.h"
 #include "client/commands/commands.h"
-#include "client/output/text/threads_view.h"
+#include "client/output/text/views/threads_view.h"
 
 enum {
         DEFAULT_TEXT_ROWS = 16

@@ -1,7 +1,7 @@
 #include "client/cli/reading.h"
 #include "client/commands/commands.h"
 #include "client/output/text/heading.h"
-#include "client/output/text/tree_view.h"
+#include "client/output/text/views/tree_view.h"
 #include "query/views/pruned_tree.h"
 
 static int read_shape(const struct arguments *arguments, enum output_format format,

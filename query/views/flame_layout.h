@@ -2,7 +2,7 @@
 #pragma once
 
 #include "query/views/code_kind.h"
-#include "query/views/comparison.h"
+#include "query/views/diff/comparison.h"
 
 /* No box is made for a smaller share of what the filters left. */
 #define FLAME_LEAST_PERCENT 0.01

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "query/profile/profile.h"
-#include "query/views/comparison.h"
+#include "query/views/diff/comparison.h"
 
 /* In each of these, a failed write shows when the file is closed. */
 int export_folded(const struct profile *profile, FILE *file, struct error *err);

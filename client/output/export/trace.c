@@ -5,7 +5,7 @@
 
 #include "client/output/export/caption.h"
 #include "client/output/export/export.h"
-#include "client/output/text/threads_view.h"
+#include "client/output/text/views/threads_view.h"
 #include "lib/base/text.h"
 #include "query/views/threads/thread_slices.h"
 

@@ -1,7 +1,7 @@
 #include "client/output/html/page_findings.h"
 
 #include "client/output/html/schedule_data.h"
-#include "client/output/text/explain_view.h"
+#include "client/output/text/views/explain_view.h"
 #include "lib/control/events.h"
 
 /* Takes over the references to the values, which are NULL if memory ran out. */

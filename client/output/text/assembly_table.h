@@ -3,7 +3,7 @@
 
 #include "client/output/text/table.h"
 #include "query/session/source.h"
-#include "query/views/assembly.h"
+#include "query/views/annotate/assembly.h"
 
 struct assembly_view {
         const struct profile *profile;

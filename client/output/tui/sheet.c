@@ -8,7 +8,7 @@
 #include "client/output/tui/keys.h"
 #include "lib/base/text.h"
 #include "query/profile/stack_costs.h"
-#include "query/views/annotation.h"
+#include "query/views/annotate/annotation.h"
 #include "query/views/call_graph.h"
 #include "query/views/function_names.h"
 
