@@ -1,17 +1,11 @@
 /* From the options of `record` and `start` to a recording that is under way. */
 #pragma once
 
-#include "client/cli/arguments.h"
+#include "client/cli/request_options.h"
 #include "client/control/output_claim.h"
 #include "client/control/preload.h"
 #include "client/control/targets.h"
 #include "client/output/output_file.h"
-#include "lib/control/request.h"
-
-extern const struct option_spec target_options[];
-extern const struct option_spec sampling_options[];
-extern const struct option_spec series_options[];
-extern const struct choice_set unwind_methods; /* of --unwind */
 
 struct recording_options {
         struct record_request request;

@@ -1,4 +1,4 @@
-// The lines of a function with what each cost, as in query/views/annotation.c.
+// The lines of a function with what each cost, as in query/views/annotate/annotation.c.
 
 import { Cost } from "./cost.js";
 import { sampledOrCountedLines } from "./counts.js";
