@@ -12,14 +12,21 @@ void text_copy(char *out, size_t size, const char *text)
         out[length] = '\0';
 }
 
-char *text_format(const char *format, ...)
+char *text_vformat(const char *format, va_list arguments)
 {
         char *text;
+
+        return vasprintf(&text, format, arguments) < 0 ? NULL : text;
+}
+
+char *text_format(const char *format, ...)
+{
         va_list arguments;
+
         va_start(arguments, format);
-        int length = vasprintf(&text, format, arguments);
+        char *text = text_vformat(format, arguments);
         va_end(arguments);
-        return length < 0 ? NULL : text;
+        return text;
 }
 
 uint32_t text_next_character(const char **text)

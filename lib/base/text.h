@@ -1,6 +1,7 @@
 /* Strings. Names and source text come from the target, and may hold any bytes at all. */
 #pragma once
 
+#include <stdarg.h>
 #include <string.h>
 
 #include "lib/base/cleanup.h"
@@ -32,8 +33,9 @@ static inline const char *text_basename(const char *path)
 /* Copies as much as fits, always with a NUL, so `size` is at least 1. */
 void text_copy(char *out, size_t size, const char *text);
 
-/* Returns a string to free, or NULL if memory ran out. So do the three functions below. */
+/* Returns a string to free, or NULL if memory ran out. So do the four functions below. */
 char *text_format(const char *format, ...) _printf_(1, 2);
+char *text_vformat(const char *format, va_list arguments) _printf_(1, 0);
 
 /* Valid UTF-8: any other byte is read as Latin-1. */
 char *text_utf8(const char *text);

@@ -97,12 +97,10 @@ void table_put_function(struct table_data *table, const char *name, bool is_inli
 
 struct cell table_format(struct table_data *table, const char *format, ...)
 {
-        _cleanup_free_ char *text = NULL;
         va_list arguments;
 
         va_start(arguments, format);
-        if (vasprintf(&text, format, arguments) < 0)
-                text = NULL;
+        _cleanup_free_ char *text = text_vformat(format, arguments);
         va_end(arguments);
 
         struct cell cell = cell_text(text ? arena_strdup(&table->arena, text) : NULL);

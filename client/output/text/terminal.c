@@ -198,12 +198,10 @@ size_t terminal_count_lines(size_t width, const char *text)
 
 void terminal_line(const struct terminal *terminal, enum style style, const char *format, ...)
 {
-        _cleanup_free_ char *raw = NULL;
         va_list arguments;
 
         va_start(arguments, format);
-        if (vasprintf(&raw, format, arguments) < 0)
-                raw = NULL;
+        _cleanup_free_ char *raw = text_vformat(format, arguments);
         va_end(arguments);
 
         _cleanup_free_ char *text = raw ? text_printable(raw) : NULL;

@@ -26,12 +26,10 @@ struct pen {
 _printf_(4, 5) static void put(struct pen *pen, enum style style, bool is_reversed,
                                const char *format, ...)
 {
-        _cleanup_free_ char *text = NULL;
         va_list arguments;
 
         va_start(arguments, format);
-        if (vasprintf(&text, format, arguments) < 0)
-                text = NULL;
+        _cleanup_free_ char *text = text_vformat(format, arguments);
         va_end(arguments);
         screen_put(pen->screen, pen->line++, style, is_reversed, text ?: "");
 }

@@ -129,12 +129,10 @@ int evidence_gather(const struct inquiry *inquiry, stack_test *passes, const voi
 
 const char *inquiry_format(struct inquiry *inquiry, const char *format, ...)
 {
-        _cleanup_free_ char *text = NULL;
         va_list arguments;
 
         va_start(arguments, format);
-        if (vasprintf(&text, format, arguments) < 0)
-                text = NULL;
+        _cleanup_free_ char *text = text_vformat(format, arguments);
         va_end(arguments);
 
         const char *kept = text ? arena_strdup(&inquiry->out->arena, text) : NULL;
