@@ -215,30 +215,24 @@ static __always_inline __u64 r_look_up(struct script_walk *script, __u64 table)
         return index < 0 ? 0 : script_word(script, script->r.constants + R_ELEMENTS + index * 8ULL);
 }
 
-/* Gives the frame the line of `r.position`. `bare_body` is bytecode that is known to have no lines,
- * as is usual in a package, so its tables are not read. */
-GLOBAL int r_locate(struct live_walk *walk, __u64 bare_body)
+/* Gives the frame the line of `r.position`. */
+GLOBAL int r_locate(struct live_walk *walk)
 {
         if (!walk)
                 return 0;
 
         struct script_walk *script = &walk->script;
         __u64 srcref = script->r.position.srcref;
-        if (srcref == R_VARIABLE(walk, R_IN_BYTECODE)) {
-                if (script->r.position.body == bare_body || !r_find_tables(walk))
-                        srcref = 0;
-                else
-                        srcref = r_look_up(script, script->r.tables[1]);
-        }
+        if (srcref == R_VARIABLE(walk, R_IN_BYTECODE))
+                srcref = r_find_tables(walk) ? r_look_up(script, script->r.tables[1]) : 0;
 
         script->frame.position_file = r_read_srcref(walk, srcref);
         script->frame.position = script->frame.position_file ? (__s32)script->r.line : 0;
         return 0;
 }
 
-/* Gives the frame the package of its closure, and where that was written. Returns the closure's
- * body if R has not kept its source, or else 0. */
-GLOBAL __u64 r_describe_closure(struct live_walk *walk, __u64 closure)
+/* Gives the frame the package of its closure, and where that was written. */
+GLOBAL int r_describe_closure(struct live_walk *walk, __u64 closure)
 {
         if (!walk)
                 return 0;
@@ -252,13 +246,13 @@ GLOBAL __u64 r_describe_closure(struct live_walk *walk, __u64 closure)
                 return 0;
         }
 
-        __u64 attributes = r_object(walk)->attributes, body = r_object(walk)->tail;
+        __u64 attributes = r_object(walk)->attributes;
 
         frame->detail = r_find_package(walk, r_object(walk)->tag);
         frame->file = r_read_srcref(
                 walk, r_find_attribute(walk, attributes, R_VARIABLE(walk, R_SRCREF_SYMBOL)));
         frame->first_line = frame->file ? walk->script.r.line : 0;
-        return frame->file ? 0 : body;
+        return 0;
 }
 
 static __always_inline bool r_is_on_c_stack(const struct live_walk *walk, __u64 address)
@@ -317,8 +311,8 @@ GLOBAL int r_step(struct live_walk *walk)
         if (flags & R_CONTEXT_OF_BUILTIN) {
                 script->frame.kind = SCRIPT_FRAME_BUILTIN;
         } else {
-                __u64 bare_body = r_describe_closure(walk, R_CONTEXT(walk, R_CALL_TO_FUNCTION));
-                r_locate(walk, bare_body);
+                r_describe_closure(walk, R_CONTEXT(walk, R_CALL_TO_FUNCTION));
+                r_locate(walk);
         }
 
         /* From 4.4 bytecode calls a closure without leaving the native frame that it is in, and

@@ -34,7 +34,7 @@ struct r_object {
         union {
                 struct {
                         __u64 head; /* of a symbol, its name; of an environment, its variables */
-                        __u64 tail; /* of an environment, its parent; of a closure, its body */
+                        __u64 tail; /* of an environment, its parent */
                         __u64 tag;  /* its hash table; of a closure, its environment */
                 };
                 struct {

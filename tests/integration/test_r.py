@@ -77,6 +77,24 @@ def test_a_script_may_have_spaces_in_its_name_or_be_named_from_home(hotline, fol
     assert "# slow" in hotline.run("annotate", "f").stdout
 
 
+@pytest.mark.parametrize("r", RS)
+def test_a_function_whose_arguments_were_edited_keeps_its_lines(hotline, r):
+    """`formals<-` drops the function's srcref, and leaves those of its body."""
+    Path("edited.R").write_text(
+        "f <- function(n) {\n"
+        "    for (i in 1:n) sqrt(i)\n"
+        "}\n"
+        "formals(f)$n <- 1e7\n"
+        "stopifnot(is.null(attr(f, 'srcref')))\n"
+        "f <- compiler::cmpfun(f)\n"
+        "f()\n"
+    )
+    hotline.run("record", "-o", "s.hot", "--", *installed(r), *with_lines("edited.R"))
+
+    lines = script_stacks("s.hot", "f", lambda step: step.line)
+    assert_above(100 * sum(n for stack, n in lines.items() if stack[0] == 2) / lines.total(), 90)
+
+
 @pytest.mark.once
 def test_a_real_job_has_rprofs_totals(hotline):
     job = f"job <- function() source('{WORKLOADS / 'rboot/bootstrap.R'}')"
