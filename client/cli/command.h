@@ -12,6 +12,7 @@ enum {
 struct arguments;
 
 struct command {
+        /* Every command has these three. */
         const char *name;
         const char *summary;
         const char *details; /* the end of its help, with examples */

@@ -84,6 +84,8 @@ static int write_option(const struct option_spec *option, FILE *file)
 
 int help_write(const struct command *command, FILE *file)
 {
+        assert(command->summary && command->details);
+
         struct option_list options = command_list_options(command);
 
         _cleanup_free_ char *synopsis = help_synopsis(command);

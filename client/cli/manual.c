@@ -1,5 +1,7 @@
 #include "client/cli/manual.h"
 
+#include <assert.h>
+
 #include "client/cli/help.h"
 #include "lib/base/text.h"
 #include "lib/base/vector.h"
@@ -93,6 +95,8 @@ static int write_choices(const struct choice_set *set, FILE *file)
 
 int manual_write(const struct command *command, FILE *file)
 {
+        assert(command->summary && command->details);
+
         struct option_list options = command_list_options(command);
 
         _cleanup_free_ char *synopsis = help_synopsis(command);

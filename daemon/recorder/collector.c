@@ -187,6 +187,11 @@ void collector_close(struct collector *collector)
         plan_free(&collector->plan);
 }
 
+void collector_discard(struct collector *collector)
+{
+        session_output_discard(&collector->output);
+}
+
 int collector_take_changes(struct collector *collector)
 {
         int r = capture_changes(collector->capture);

@@ -21,12 +21,15 @@ struct collector {
         uint64_t start_ns;
 };
 
-/* Sampling is live on return. The collector has to be closed after a failure too, and it must not
- * move. `request` and `observer` must outlive it. */
+/* Sampling is live on return. After a failure the collector needs collector_discard(), and it needs
+ * collector_close() in any case. It must not move, and `request` and `observer` must outlive it. */
 int collector_start(struct collector *collector, const struct store_path *store,
                     const struct record_request *request, const struct recorder_observer *observer,
                     struct error *err);
 void collector_close(struct collector *collector);
+
+/* Deletes the session. */
+void collector_discard(struct collector *collector);
 
 /* Takes in the forks, execs, exits and mappings that the kernel has reported. */
 int collector_take_changes(struct collector *collector);

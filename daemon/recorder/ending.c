@@ -107,7 +107,7 @@ void ending_run(const struct ending *ending, struct collector *collector)
 
         int stop_result = stop_sampling(collector, &end_ns);
         if (ending->how == END_DISCARDED) {
-                session_output_discard(&collector->output);
+                collector_discard(collector);
                 observer->finished(observer->context, /* path= */ "", /* problem= */ "");
                 return;
         }

@@ -184,7 +184,9 @@ void exact_counts_halt(struct exact_counts *counts)
 
 static int stop(struct exact_counts *counts, bool is_early)
 {
+        /* The last counts are stored with the cost of the probes, which this brings up to date. */
         measure_slowdown(counts);
+
         if (counts->counting)
                 return counting_stop(counts->counting, is_early);
         if (counts->patching)

@@ -434,7 +434,7 @@ int recorder_start(sd_event *event, const struct store_path *store,
 
         int r = start(recorder, store, request, err);
         if (r < 0) {
-                session_output_discard(&recorder->collector.output);
+                collector_discard(&recorder->collector);
                 return r;
         }
 

@@ -1,6 +1,8 @@
 /* The sorts of code that a picture tells apart. */
 #pragma once
 
+#include <assert.h>
+
 #include "lib/base/text.h"
 #include "query/session/session.h"
 
@@ -15,6 +17,9 @@ enum code_kind {
         CODE_OTHER,
         CODE_KIND_COUNT
 };
+
+static_assert(CODE_KERNEL - CODE_PYTHON == BINARY_MISSED - BINARY_PYTHON,
+              "each interpreter is in both enums, in the same order");
 
 static inline enum code_kind code_kind_of(const struct module *module)
 {

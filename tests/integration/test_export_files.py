@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import resource
 import signal
 import subprocess
@@ -19,6 +20,7 @@ from support.exports import (
     svg_texts,
 )
 from support.made_up import Frame, MadeUpSession
+from support.programs import ROOT
 
 pytestmark = pytest.mark.exports
 
@@ -58,6 +60,15 @@ def export_all(client, *arguments):
         client.run("export", *SESSION, "--format", name, "-o", name, *arguments).stderr
         for name in FORMATS
     }
+
+
+def test_every_format_is_tested_here_and_is_in_the_manual(client):
+    listing = client.run("export", "--help").stdout.split("Formats:\n")[1].split("\n\n")[0]
+    offered = {line.split()[0] for line in listing.splitlines()}
+    cells = re.findall(r"(?m)^\| (`\w.*?) \|", (ROOT / "docs/reference/exports.md").read_text())
+
+    assert offered == {*FORMATS, "trace"}  # A trace needs --threads, and is tested with that.
+    assert offered <= set(re.findall(r"\w+", "".join(cells)))
 
 
 def test_odd_names_stay_text(client):
