@@ -210,10 +210,12 @@ def test_real_runs_differ_only_where_the_program_does(hotline, folder):
     source.write_text("\n" * 7 + "#define SECOND_MS 1000\n" + source.read_text())
     hotline.run("record", "--name", "slow", "--", compile_program(source, output="rebuilt"))
 
+    # The interrupts that other processes cause are a true difference between two runs.
+    own = ("--ignore", r"^\[kernel\]$", "--match", "module")
     for by in ("function", "line"):
-        noise = changes(hotline.json("diff", "one", "two", "--by", by))
+        noise = changes(hotline.json("diff", "one", "two", "--by", by, *own))
         assert_sampled(not noise, noise)
-        document = hotline.json("diff", "one", "slow", "--by", by)
+        document = hotline.json("diff", "one", "slow", "--by", by, *own)
         grown = changes(document)
         assert_sampled(grown.keys() == {"second"}, grown)
 
@@ -222,6 +224,6 @@ def test_real_runs_differ_only_where_the_program_does(hotline, folder):
     assert document["rows"][0]["after_line"] == document["rows"][0]["before_line"] + 8
     hotline.run("diff", "one", "slow", "--fail-above=20", status=1)
 
-    gate = hotline.run("diff", "one", "two", "--fail-above=5", status=None)
+    gate = hotline.run("diff", "one", "two", "--fail-above=5", *own, status=None)
     assert gate.returncode == 0 or (gate.returncode == 1 and " grew " in gate.stderr)
     assert_sampled(gate.returncode == 0, gate.stderr)

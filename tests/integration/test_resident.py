@@ -48,8 +48,10 @@ def test_known_sites_on_threads_and_across_fork_and_exec(hotline, unwind):
 def test_each_kind_of_page_agrees_with_the_kernel(hotline, kind):
     kernels = record_pages(hotline, kind, size=400 if kind == "split" else 100)
 
-    assert_near(whole(hotline, "resident"), kernels, percent=5)
-    assert_near(totals(hotline, "resident")["first"], 100 * MIB, percent=5)
+    # Which of 6,400 sampled pages are in the quarter that is kept has a standard error of 2.2%.
+    percent = 7 if kind == "split" else 5
+    assert_near(whole(hotline, "resident"), kernels, percent)
+    assert_near(totals(hotline, "resident")["first"], 100 * MIB, percent)
     assert_below(totals(hotline, "touched")["only_read"], MIB)
 
 

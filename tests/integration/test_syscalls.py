@@ -10,7 +10,7 @@ from pytest import approx
 
 from support.made_up import Frame, MadeUpSession
 from support.programs import ROOT, compile_program, wait_for
-from support.sampled import assert_above
+from support.sampled import assert_above, assert_below
 from support.service import ALICE, BOB, GROUP, as_user, read_proc
 from support.service import service_fixture  # noqa: F401
 
@@ -157,8 +157,9 @@ def test_this_kernels_frames_are_understood(hotline, habit, name):
     hotline.run("record", compile_program("explain/habits.c"), habit)
     shares = hotline.shares("--by", "syscall", key="syscall")
 
-    assert_above(shares[name], 40)
-    assert_above(5, shares["[unknown system call]"] + shares["[other kernel work]"])
+    # On some processors the way into and out of the kernel is over half of a small read's time.
+    assert_above(shares[name], 20)
+    assert_below(shares["[unknown system call]"] + shares["[other kernel work]"], 5)
 
 
 def test_a_wait_names_its_file_pipe_or_socket(hotline, folder):
