@@ -435,7 +435,8 @@ def test_linux_6_1_follows_a_cgroup_a_disk_and_a_quota(amd64_guest, scripted):
     view, throttled = json.loads(files["view"]), json.loads(files["throttled"])
 
     assert "throttling" not in findings(view)
-    assert [finding["kind"] for finding in throttled["findings"]] == ["throttling"]
+    assert list(findings(throttled)) == ["throttling"]
+    assert max(throttled["findings"], key=lambda each: each["seconds"])["kind"] == "throttling"
 
     assert {thread["process"] for thread in view["threads"]} == {"sh", "scripted", "md5sum"}
     assert {"lock", "condition", "pipe", "socket", "sleep", "disk"} <= {
