@@ -260,4 +260,8 @@ def test_a_target_with_5000_threads_and_500_libraries(service, alice, processes,
     assert len({row["module"] for row in named}) == 500
     assert_above(sum(row["total_samples"] for row in named), 0.8 * 10000)
     assert_above(len(alice.rows("--by", "thread", "--limit", 0)), 4800)
-    assert_above(alice.session()["complete_pct"], 95)
+
+    # A thread in exit has no user stack, and how long 5,000 exits take is up to the host.
+    working = {stack: count for stack, count in alice.stacks().items() if "library_work" in stack}
+    whole = sum(count for stack, count in working.items() if "[truncated]" not in stack)
+    assert_above(whole / sum(working.values()), 0.95)
