@@ -39,33 +39,44 @@ static uint32_t owner_of(const struct hashmap *owners, const struct matching *ma
                 owners, hashmap_pair(matching->file_ids.items[count->key.file], count->key.line));
 }
 
+struct stray_file {
+        uint32_t owner;      /* of all its lines together */
+        bool is_shared_body; /* several functions have one of its lines */
+};
+
 int stray_lines_adopt(const struct session *session, const struct matching *matching,
                       struct imported *imported)
 {
         _cleanup_(hashmap_free) struct hashmap owners = { 0 };
-        _cleanup_vector_ u32_vector owner_of_file = { 0 };
+        _cleanup_vector_ VECTOR(struct stray_file) files = { 0 };
         struct imported_function *functions = imported->functions.items;
 
         if (imported->flaws[IMPORT_STRAY_LINES] == 0)
                 return 0;
         if (find_owners(session, matching, &owners) < 0 ||
-            vector_extend_to(&owner_of_file, imported->files.count + 1) < 0)
+            vector_extend_to(&files, imported->files.count + 1) < 0)
                 return -ENOMEM;
 
-        vector_foreach(count, &imported->counts) {
-                uint32_t *owner = &owner_of_file.items[count->key.file];
-
-                if (functions[count->key.function].holds_stray_lines)
-                        *owner = join_owners(*owner, owner_of(&owners, matching, count));
-        }
-
-        /* A line that the optimiser left no code of goes with the others of its file. */
         vector_foreach(count, &imported->counts) {
                 if (!functions[count->key.function].holds_stray_lines)
                         continue;
 
-                uint32_t owner =
-                        owner_of(&owners, matching, count) ?: owner_of_file.items[count->key.file];
+                struct stray_file *file = &files.items[count->key.file];
+                uint32_t owner = owner_of(&owners, matching, count);
+
+                file->owner = join_owners(file->owner, owner);
+                file->is_shared_body |= owner == SEVERAL_OWNERS;
+        }
+
+        vector_foreach(count, &imported->counts) {
+                const struct stray_file *file = &files.items[count->key.file];
+
+                /* A shared body's count is a sum, even where only one function was sampled. */
+                if (!functions[count->key.function].holds_stray_lines || file->is_shared_body)
+                        continue;
+
+                /* A line that the optimiser left no code of goes with the others of its file. */
+                uint32_t owner = owner_of(&owners, matching, count) ?: file->owner;
                 if (owner != NO_OWNER && owner != SEVERAL_OWNERS)
                         count->key.function = owner - 1;
         }

@@ -21,6 +21,7 @@ import pytest
 from support.made_up import made_up_part
 from support.programs import PROGRAMS, ROOT, compile_program, wait_for
 from support.pushing import closed_fixture, receiver_fixture  # noqa: F401
+from support.service import children
 
 pytestmark = [pytest.mark.cli, pytest.mark.slow, pytest.mark.once]
 
@@ -141,6 +142,9 @@ def stop_recordings(hotline):
     for row in hotline.json("list")["rows"]:
         if row["state"] in ("recording", "paused"):
             hotline.run("stop", row["id"])
+
+    # The next example is given the same id, so the daemon must be done with this one.
+    wait_for(lambda: not children(hotline.daemon.pid))
 
 
 def test_every_example_runs(hotline, folder, processes, receiver, steady_machine):
