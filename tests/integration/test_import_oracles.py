@@ -2,8 +2,10 @@
 
 import re
 import shutil
+import sqlite3
 import struct
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -62,6 +64,26 @@ def test_every_line_and_call_is_gcovs(hotline):
     # gcov has only the sum for the two functions that include it.
     rows = hotline.json("annotate", "first")["rows"]
     assert not any(row["executions"] for row in rows if row["file"].endswith("body.h"))
+
+
+def test_a_shared_body_goes_to_no_function_though_only_one_was_sampled_on_a_line(hotline):
+    """The session is edited so that both functions are on line 2, and `first` alone on line 3."""
+    with closing(sqlite3.connect(hotline.session()["path"])) as db:
+        db.executescript(
+            """
+            CREATE TEMP VIEW body AS SELECT id FROM files WHERE path LIKE '%body.h';
+            UPDATE locations SET line = 2 WHERE file_id IN body;
+            UPDATE locations SET line = 3, file_id = (SELECT id FROM body),
+                function_id = (SELECT id FROM functions WHERE name = 'first')
+                WHERE function_id IN (SELECT id FROM functions WHERE name = 'parse');
+            """
+        )
+    run("counted", "--coverage")
+    hotline.run("import", "counted-parser.gcda")
+
+    rows = [row for row in hotline.json("annotate", "first")["rows"] if "body.h" in row["file"]]
+    assert {2, 3} <= {row["line"] for row in rows}
+    assert not any(row["executions"] for row in rows)
 
 
 def gprof_arcs(program):
