@@ -71,12 +71,23 @@ class Amd64Guest:
             command=[QEMU, "-accel", "tcg,thread=single", "-cpu", "max", "-virtfs", SHARE_USR],
             disk_device="virtio-blk-pci",
             kernel=self._pieces.kernel,
-            # Without the TSC, the kernel picks the HPET, and clock_gettime() leaves the vDSO.
-            kernel_arguments="console=ttyS0 tsc=reliable usr=host",
+            kernel_arguments=f"console=ttyS0 usr=host {_clock_arguments()}",
             cpus=cpus,
             memory_mb=memory_mb,
         )
         return boot(machine, root, timeout)
+
+
+def _clock_arguments() -> str:
+    """Has the guest keep time by the TSC, which under emulation is the host's own.
+
+    Without the TSC, the kernel picks the HPET, and clock_gettime() leaves the vDSO. It is told the
+    frequency, since what it measures against emulated timers on a busy host can be far off, and
+    then every deadline in the guest is too. On x86, a BogoMIPS is half a million ticks a second.
+    """
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    bogomips = next(float(line.partition(":")[2]) for line in lines if line.startswith("bogomips"))
+    return f"tsc=reliable tsc_early_khz={round(bogomips * 500)}"
 
 
 def _add_what_usr_refers_to(root: Initramfs) -> None:
