@@ -71,7 +71,8 @@ class Amd64Guest:
             command=[QEMU, "-accel", "tcg,thread=single", "-cpu", "max", "-virtfs", SHARE_USR],
             disk_device="virtio-blk-pci",
             kernel=self._pieces.kernel,
-            kernel_arguments=f"console=ttyS0 usr=host {_clock_arguments()}",
+            # The check of the timer's interrupt panics if a busy host delivers that too late.
+            kernel_arguments=f"console=ttyS0 usr=host no_timer_check {_clock_arguments()}",
             cpus=cpus,
             memory_mb=memory_mb,
         )
