@@ -128,8 +128,9 @@ def test_a_range_of_time_means_its_end_or_its_peak(hotline):
 
     for peak, level in (("resident-peak", "resident"), ("heap-peak", "leaked")):
         first, second = totals(hotline, peak), totals(hotline, peak, "--time", f"{pause_s}s..")
-        assert first["later"] == second["early"] == 0
+        assert first["later"] == 0
         assert_near(first["early"], 100 * MB)
+        assert_below(second["early"], MIB)  # the agent keeps a page that it first touched there
         assert_near(second["later"], 50 * MB)
         assert_below(whole(hotline, level, "--time", f"..{pause_s}s"), 20 * MB)
 
