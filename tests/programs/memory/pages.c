@@ -121,6 +121,8 @@ static void split(void)
 {
         char *start = first(map(MAP_PRIVATE, MADV_HUGEPAGE));
 
+        /* Or khugepaged, if it happens to wake, fills some of the holes again. */
+        madvise(start, size, MADV_NOHUGEPAGE);
         for (size_t offset = 0; offset < size; offset += HUGE_PAGE) {
                 madvise(start + offset, PAGE, ADVISE_COLD);
                 madvise(start + offset, HUGE_PAGE / 4 * 3, MADV_DONTNEED);
