@@ -317,12 +317,14 @@ SEC("tp_btf/sched_switch")
 int BPF_PROG(on_switch, bool is_preempted, struct task_struct *previous, struct task_struct *next,
              unsigned int state)
 {
-        if (!control.enabled)
-                return 0;
-        leave_cpu(ctx, previous, is_preempted || state == TASK_RUNNING,
-                  !is_preempted && state & TASK_DEAD);
+        bool is_dead = !is_preempted && state & TASK_DEAD;
 
-        struct task_mark *thread = thread_mark(next);
+        /* An end is reported during a pause too, since nothing after it would tell. */
+        if (!control.enabled && !is_dead)
+                return 0;
+        leave_cpu(ctx, previous, is_preempted || state == TASK_RUNNING, is_dead);
+
+        struct task_mark *thread = control.enabled ? thread_mark(next) : NULL;
         if (thread && thread->ids)
                 send_event(begin_event(SCRATCH_TRACEPOINT, thread, SCHEDULE_ON), thread);
         return 0;

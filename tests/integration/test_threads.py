@@ -7,6 +7,7 @@ import re
 import signal
 import sqlite3
 import subprocess
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -356,6 +357,19 @@ def test_a_pause_is_unknown_time(hotline, processes, scripted):
     assert all(thread["unknown_s"] > 0 and thread["wait_s"] > 0 for thread in view["threads"])
     assert all(thread["active_s"] < 0.01 for thread in view["threads"])
     assert sum(view["concurrency_s"]) < view["wall_s"] and "paused" in view["notes"][0]
+
+
+def test_a_process_that_ends_during_a_pause_is_not_taken_to_live_on(hotline, processes):
+    staying, leaving = (processes.start("cat", **PIPES) for _ in range(2))
+    hotline.run("start", "--threads", "-p", f"{staying.pid},{leaving.pid}")
+    hotline.run("pause")
+    leaving.communicate()
+    time.sleep(0.2)
+    for command in ("resume", "stop"):
+        hotline.run(command)
+
+    threads = {thread["tid"]: thread for thread in hotline.json("threads")["threads"]}
+    assert 0 < threads[leaving.pid]["unknown_s"] < threads[staying.pid]["unknown_s"]
 
 
 def test_lost_events_are_counted_and_their_span_is_named(hotline, processes):
