@@ -41,6 +41,14 @@ def test_functions_builtins_and_lines_are_those_of_the_program(hotline, octave, 
         assert_samples(by_line[callers[0]], 0.15)
 
 
+def test_a_brief_anonymous_function_is_one_row(hotline):
+    Path("job.m").write_text("f = @(x) x + 1;\ns = 0;\nfor i = 1:150000\n  s = f(s);\nend\n")
+    hotline.run("record", "octave-cli", "-qf", "job.m")
+
+    rows = [row for row in hotline.rows("--by", "line") if row["function"] == "@<anonymous>"]
+    assert [row["line"] for row in rows] == [1]
+
+
 def test_anonymous_functions_stay_apart_and_a_package_is_in_the_name(hotline):
     Path("+geo").mkdir()
     Path("+geo/area.m").write_text("function a = area()\n  a = sort(rand(800));\nend\n")

@@ -39,10 +39,12 @@ static void describe_frame(const struct script_context *context, const struct sc
         out->line = MAX(frame->position, 0);
         qualify(out);
 
-        /* An anonymous function is one statement, whose line tells it from the file's others. */
+        /* An anonymous function is one statement, whose line tells it from the file's others. Until
+         * it has reached that, the cost of the call is its caller's. */
         if (name && !name[0]) {
                 text_copy(out->name, sizeof(out->name), "@<anonymous>");
                 out->first_line = out->line;
+                out->is_hidden = out->file[0] && !out->line;
         }
 }
 
