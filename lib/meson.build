@@ -45,6 +45,7 @@ common_dep = declare_dependency(
     'disassembly/disassembler.c',
     'disassembly/x86_64.c',
     'naming/catalog.c',
+    'naming/command_script.c',
     'naming/debug_package.c',
     'naming/installed.c',
     'naming/name_store.c',

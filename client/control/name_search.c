@@ -4,6 +4,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/text.h"
+#include "lib/naming/command_script.h"
 
 enum {
         LONGEST_TASK_NAME = 15,
@@ -73,6 +74,19 @@ static bool has_whole_name(uint32_t pid, const char *name)
         return text_equal(program, name) || text_equal(text_basename(program), name);
 }
 
+static bool runs_script(uint32_t pid, const char *name)
+{
+        _cleanup_free_ char *words = NULL;
+        char script[NAME_MAX + 1];
+        size_t size;
+
+        if (file_read(&words, &size, "/proc/%u/cmdline", pid) < 0)
+                return false;
+
+        command_find_script(words, size, script);
+        return script[0] && text_equal(script, name);
+}
+
 static bool has_task_name(uint32_t pid, const char *name)
 {
         _cleanup_free_ char *own = read_task_name(pid);
@@ -99,6 +113,10 @@ int search_processes(const char *name, u32_vector *out)
                 return r;
 
         r = select_processes(&pids, has_whole_name, name, out);
+        if (r < 0 || out->count > before)
+                return r;
+
+        r = select_processes(&pids, runs_script, name, out);
         if (r < 0 || out->count > before || strlen(name) != LONGEST_TASK_NAME)
                 return r;
 

@@ -8,5 +8,6 @@
 char *read_whole_name(uint32_t pid);
 
 /* Appends every process but our own that has the name, or runs a program with that name or path. If
- * there is none, a name is also taken as `ps` shows it, cut short. */
+ * there is none, a name is taken as that of an interpreter's script, and then as `ps` shows it, cut
+ * short. */
 int search_processes(const char *name, u32_vector *out);

@@ -98,6 +98,17 @@ def test_a_long_name_is_matched_whole(hotline, processes):
     assert pids(hotline) == {target.pid for name, target in started.items() if name != stem}
 
 
+def test_a_script_names_its_interpreter_and_not_what_else_reads_it(hotline, processes):
+    script = Path(f"job-{os.getpid()}.py")
+    script.write_text("print(flush=True)\ninput()\n")
+    processes.start("tail", "-f", script, **PIPES)
+    target = processes.start("/usr/bin/python3", "-u", script, **PIPES)
+    target.stdout.readline()
+
+    hotline.run("record", "-p", script, "-d", "1ms")
+    assert pids(hotline) == {target.pid}
+
+
 def test_more_processes_than_a_message_or_a_soft_limit_holds(service, processes):
     service.start_daemon()
     name = f"many-{os.getpid()}"

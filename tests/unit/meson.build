@@ -5,6 +5,7 @@ unit_tests = {
   'test_capture': daemon_dep,
   'test_cfi_plain': worker_dep,
   'test_cgroups': daemon_dep,
+  'test_command_script': common_dep,
   'test_demangle': worker_dep,
   'test_disassembler': common_dep,
   'test_inferred_rules': worker_dep,

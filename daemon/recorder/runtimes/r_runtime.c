@@ -80,24 +80,12 @@ static void describe_landmark(const struct script_context *context, const struct
         }
 }
 
-/* A function without a srcref does not know its file. It is put under the script that Rscript runs,
- * in whose name R's front end has turned each space into "~+~". */
+/* A function without a srcref does not know its file. It is put under the script that R runs. */
 static bool find_module(const struct script_context *context,
                         _unused_ const struct file_opener *opener, struct script_place *place)
 {
-        const char *option = strstr(context->process->arguments ?: "", "--file=");
-        char path[PATH_MAX];
-        if (place->file[0] || !option)
-                return false;
-
-        option += strlen("--file=");
-        snprintf(path, sizeof(path), "%.*s", (int)strcspn(option, " '"), option);
-        for (char *space; (space = strstr(path, "~+~"));) {
-                *space = ' ';
-                memmove(space + 1, space + 3, strlen(space + 3) + 1);
-        }
-
-        text_copy(place->package, sizeof(place->package), text_basename(path));
+        if (!place->file[0])
+                text_copy(place->package, sizeof(place->package), context->process->script ?: "");
         return false;
 }
 

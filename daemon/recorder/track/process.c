@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "lib/base/text.h"
+#include "lib/naming/command_script.h"
 
 struct process *process_new(uint32_t pid, uint32_t parent_pid, const char *name, uint64_t start_ns)
 {
@@ -31,24 +32,28 @@ void process_free(struct process *process)
         shared_view_release(process->view);
         free(process->arguments);
         free(process->first_argument);
+        free(process->script);
         free(process->row_title);
         process_names_free(&process->names);
         free(process);
 }
 
-/* Takes over both strings. Either is NULL if memory ran out. */
-static int replace_arguments(struct process *process, char *line, char *first)
+/* Takes over the strings. Any is NULL if memory ran out. */
+static int replace_arguments(struct process *process, char *line, char *first, char *script)
 {
-        if (!line || !first) {
+        if (!line || !first || !script) {
                 free(line);
                 free(first);
+                free(script);
                 return -ENOMEM;
         }
 
         free(process->arguments);
         free(process->first_argument);
+        free(process->script);
         process->arguments = line;
         process->first_argument = first;
+        process->script = script;
         process->row.is_stored = false;
         return 0;
 }
@@ -58,11 +63,14 @@ int process_set_arguments(struct process *process, const char *arguments, size_t
         while (size > 0 && arguments[size - 1] == '\0')
                 size--;
 
+        char script[NAME_MAX + 1];
+        command_find_script(arguments, size, script);
+
         /* A lone string is mostly a title, such as "nginx: worker process", and is not quoted. */
         bool is_alone = !memchr(arguments, '\0', size);
         return replace_arguments(
                 process, is_alone ? strndup(arguments, size) : text_command_line(arguments, size),
-                strndup(arguments, size));
+                strndup(arguments, size), strdup(script));
 }
 
 int process_inherit_arguments(struct process *child, const struct process *parent)
@@ -70,7 +78,8 @@ int process_inherit_arguments(struct process *child, const struct process *paren
         if (!parent->arguments)
                 return 0;
 
-        return replace_arguments(child, strdup(parent->arguments), strdup(parent->first_argument));
+        return replace_arguments(child, strdup(parent->arguments), strdup(parent->first_argument),
+                                 strdup(parent->script));
 }
 
 /* A process keeps the name of the file that it ran. That says little after a plain fork, so such a
