@@ -45,7 +45,9 @@ static bool is_runtime(const struct session *session, const struct location_row 
         if (module->traits->is_script)
                 return is_standard_script(session, module, location);
 
-        return module->binary->is_interpreter || starts_with_any(module->binary->name, modules) ||
+        bool is_standard_extension = strstr(module->binary->path ?: "", "/lib-dynload/");
+        return module->binary->is_interpreter || is_standard_extension ||
+               starts_with_any(module->binary->name, modules) ||
                starts_with_any(session->files.items[location->file_id].path ?: "", folders) ||
                starts_with_any(session->functions.items[location->function_id].name, functions);
 }
@@ -77,15 +79,17 @@ static const struct location_row *next_location(struct stack_iterator *stack)
 
 const struct location_row *wait_site_of_node(const struct session *session, uint32_t node_id)
 {
-        const struct location_row *leaf = NULL;
+        const struct location_row *leaf = NULL, *script = NULL;
 
         struct stack_iterator stack = { .session = session, .next_node_id = node_id };
         for (const struct location_row *location; (location = next_location(&stack));) {
                 if (!is_runtime(session, location))
                         return location;
+                if (session_module(session, location->function_id)->traits->is_script)
+                        script = script ?: location;
                 leaf = leaf ?: location;
         }
-        return leaf;
+        return script ?: leaf;
 }
 
 uint32_t wait_site_entry_of_call(const struct profile *profile, uint32_t call)

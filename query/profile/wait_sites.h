@@ -4,7 +4,7 @@
 #include "query/profile/profile.h"
 
 /* The innermost location that is not in the C library, a threading runtime or a system header.
- * Failing that it is the leaf's, and for node 0 it is NULL. */
+ * Failing that it is the innermost script frame's or else the leaf's, and for node 0 it is NULL. */
 const struct location_row *wait_site_of_node(const struct session *session, uint32_t node_id);
 
 /* The outermost function that is the program's own, or 0. */

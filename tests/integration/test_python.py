@@ -205,6 +205,19 @@ def test_recursion_past_the_limit_is_marked(hotline):
     assert hotline.json("info")["truncations"][0]["name"] == "script-too-deep"
 
 
+def test_a_wait_in_an_extension_of_the_standard_library_is_its_callers(hotline):
+    Path("job.py").write_text(
+        "import concurrent.futures, queue, threading\n"
+        "items, pool = queue.SimpleQueue(), concurrent.futures.ThreadPoolExecutor()\n"
+        "pool.submit(int); threading.Timer(0.5, items.put, [1]).start()\n"
+        "items.get()\n"
+    )
+    hotline.run("record", "--threads", PYTHON, "job.py")
+
+    text = hotline.run("threads").stdout
+    assert "job.py:4" in text and "(thread.py:" in text and "_queue." not in text
+
+
 def test_waits_have_script_frames_and_the_gil_is_named(hotline):
     hotline.run("record", "--threads", PYTHON, SCRIPTS / "waits.py")
 
