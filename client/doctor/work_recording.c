@@ -60,38 +60,39 @@ static void repeat_waits(const struct work_files *files, size_t *offset)
         }
 }
 
-/* A signal ends the recording, and leaves us to remove it. So SIGTERM stays blocked, and pending if
- * it came. */
+/* A signal ends the recording, and leaves us to remove it. So these signals stay blocked, and
+ * one that came is left pending. */
 static int await_record(const struct work_files *files, pid_t pid)
 {
         const struct timespec interval = { .tv_nsec = NS_PER_S / 4 };
-        sigset_t signals, before;
+        sigset_t signals;
         size_t repeated = 0;
-        bool is_terminated = false;
-        int status, r;
+        int ending = 0, status, r;
 
         sigemptyset(&signals);
         sigaddset(&signals, SIGCHLD);
+        sigaddset(&signals, SIGHUP);
         sigaddset(&signals, SIGINT);
         sigaddset(&signals, SIGTERM);
-        sigprocmask(SIG_BLOCK, &signals, &before);
+        sigprocmask(SIG_BLOCK, &signals, /* old= */ NULL);
 
         while ((r = waitpid(pid, &status, WNOHANG)) == 0) {
                 siginfo_t info;
                 int caught = sigtimedwait(&signals, &info, &interval);
 
-                /* A terminal has signalled the child too. */
-                if ((caught == SIGINT || caught == SIGTERM) && info.si_code != SI_KERNEL)
-                        kill(pid, caught);
-                is_terminated |= caught == SIGTERM;
                 repeat_waits(files, &repeated);
+                if (caught < 0 || caught == SIGCHLD)
+                        continue;
+
+                /* A terminal has signalled the child too. */
+                if (info.si_code != SI_KERNEL)
+                        kill(pid, caught);
+                ending = caught;
         }
 
         r = r < 0 ? negative_errno() : status;
-        sigaddset(&before, SIGTERM);
-        sigprocmask(SIG_SETMASK, &before, /* old= */ NULL);
-        if (is_terminated)
-                raise(SIGTERM);
+        if (ending)
+                raise(ending);
         return r;
 }
 

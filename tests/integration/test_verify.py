@@ -2,9 +2,11 @@
 
 import json
 import shutil
+import signal
 
 import pytest
 
+from support.programs import PIPES, wait_for
 from support.sampled import assert_sampled
 
 pytestmark = pytest.mark.recording
@@ -27,6 +29,18 @@ def test_this_machine_passes_and_with_a_pmu_its_counters_do(hotline, folder):
     assert result.returncode == ("failed" in found.values())
     assert_sampled({check: found[check] for check in expected} == expected, result.stdout)
     assert not list((folder / "temporary").iterdir()) and hotline.json("list")["rows"] == []
+
+
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_it_with_no_verdict_and_no_file(hotline, processes, folder, number):
+    (folder / "temporary").mkdir()
+    env = {**hotline.env, "TMPDIR": str(folder / "temporary")}
+    doctor = processes.start(*hotline.command("doctor", "--verify"), env=env, **PIPES)
+    wait_for(lambda: hotline.json("list")["rows"])
+
+    doctor.send_signal(number)
+    assert doctor.communicate()[0] == b"" and doctor.returncode == -number
+    assert not list((folder / "temporary").iterdir())
 
 
 @pytest.mark.once
