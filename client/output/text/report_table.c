@@ -5,6 +5,7 @@
 
 #include "client/output/text/cost_row.h"
 #include "client/output/text/count_cells.h"
+#include "lib/base/interner.h"
 #include "lib/base/text.h"
 
 static void put_costs(struct table_data *table, const struct cost_row *costs,
@@ -124,8 +125,45 @@ static struct cell address_cell(struct table_data *table, const struct session *
                             session_address(session, frame->binary_id, frame->file_offset));
 }
 
+/* Fills an empty set with the listed functions whose name another of them has, as overloads do. */
+static int find_namesakes(const struct session *session, enum dimension by,
+                          const struct tally_row *rows, size_t count, struct hashmap *out)
+{
+        _cleanup_(interner_free) struct interner names = { 0 };
+        _cleanup_vector_ u32_vector first_ids = { 0 };
+
+        for (size_t i = 0; i < count; i++) {
+                uint32_t id = report_function_of(session, by, &rows[i]), index;
+                if (!id)
+                        continue;
+
+                if (interner_add_string(&names, session->functions.items[id].name, &index) < 0)
+                        return -ENOMEM;
+                if (index == first_ids.count && vector_push(&first_ids, id) < 0)
+                        return -ENOMEM;
+
+                uint32_t first_id = first_ids.items[index];
+                if (first_id != id &&
+                    (hashmap_put(out, first_id, true) < 0 || hashmap_put(out, id, true) < 0))
+                        return -ENOMEM;
+        }
+        return 0;
+}
+
+/* For a function that has no hottest line to be known by. */
+static struct cell definition_cell(struct table_data *table, const struct session *session,
+                                   const struct function_row *function)
+{
+        const char *path = session->files.items[function->file_id].path;
+
+        return path && function->line
+                       ? table_format(table, "(from %s:%u)", text_basename(path), function->line)
+                       : CELL_NONE;
+}
+
 static void put_code(struct table_data *table, const struct session *session,
-                     const struct report_layout *layout, const struct tally_row *row)
+                     const struct report_layout *layout, const struct tally_row *row,
+                     bool has_namesake)
 {
         const struct location_row *location =
                 row->place ? &session->locations.items[row->location] : &(struct location_row){ 0 };
@@ -158,9 +196,14 @@ static void put_code(struct table_data *table, const struct session *session,
 
         bool has_line = path && (is_one_line || !cost_is_zero(&row->self));
         table_put(table, COLUMN("line"), has_line ? cell_integer(location->line) : CELL_NONE);
-        table_put(table, TEXT_COLUMN(is_one_line ? "line" : "hottest line", SHOW_NAME),
-                  has_line ? table_format(table, "%s:%u", text_basename(path), location->line)
-                           : CELL_NONE);
+
+        struct cell line = CELL_NONE;
+        if (has_line)
+                line = table_format(table, "%s:%u", text_basename(path), location->line);
+        else if (has_namesake)
+                line = definition_cell(table, session,
+                                       &session->functions.items[location->function_id]);
+        table_put(table, TEXT_COLUMN(is_one_line ? "line" : "hottest line", SHOW_NAME), line);
         table_link_cell(table, path);
 
         if (by & BY_LINE) {
@@ -175,11 +218,14 @@ void report_table_fill(struct table_data *table, const struct profile *profile,
 {
         const struct session *session = profile->session;
         bool has_totals = !text_equal(session->row.unwind, "none") || !(layout->by & BY_CODE);
+        _cleanup_(hashmap_free) struct hashmap namesakes = { 0 };
         struct cost sum = { 0 };
 
         assert(table->row_count == 0);
         assert(count <= rows->count);
 
+        table->has_failed |=
+                find_namesakes(session, layout->by, rows->items, count, &namesakes) < 0;
         table_use_names_of(table, profile);
         for (size_t i = 0; i < MAX(count, 1); i++) {
                 const struct tally_row *row = count ? &rows->items[i] : &(struct tally_row){ 0 };
@@ -197,7 +243,7 @@ void report_table_fill(struct table_data *table, const struct profile *profile,
                 put_costs(table, &costs, layout, row, &sum);
                 put_context(table, session, layout->by, row->context);
                 put_kernel_work(table, profile, layout->by, row->context);
-                put_code(table, session, layout, row);
+                put_code(table, session, layout, row, hashmap_get(&namesakes, costs.function_id));
                 cost_row_put_values(table, &costs);
                 if (layout->by & (BY_FUNCTION | BY_LINE | BY_ADDRESS | BY_LANGUAGE))
                         cost_row_put_language(table, &costs);
