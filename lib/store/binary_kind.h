@@ -17,6 +17,9 @@ enum binary_kind {
         BINARY_KIND_COUNT
 };
 
+/* The module of the rows for hotline's own work inside a target. */
+#define HOTLINE_MODULE "[hotline]"
+
 struct binary_traits {
         const char *name;     /* in a session */
         const char *language; /* in JSON */

@@ -8,10 +8,10 @@
 struct builder {
         const struct session *session;
         const struct filter *filter;
+        const byte_vector *hidden;
         call_vector calls;            /* in the order of the nodes that they came from */
         byte_vector location_matches; /* a bit for each frame filter */
         byte_vector kept_modules;
-        struct own_code own; /* only for --mine */
 };
 
 static void builder_free(struct builder *builder)
@@ -19,7 +19,6 @@ static void builder_free(struct builder *builder)
         vector_free(&builder->calls);
         vector_free(&builder->location_matches);
         vector_free(&builder->kept_modules);
-        own_code_free(&builder->own);
 }
 
 static bool has_match(uint8_t matches, enum frame_filter which)
@@ -27,17 +26,26 @@ static bool has_match(uint8_t matches, enum frame_filter which)
         return matches & (1 << which);
 }
 
-static bool is_hidden(const struct builder *builder, uint32_t location)
+int calls_find_hidden(const struct session *session, const struct filter *filter, byte_vector *out)
 {
-        const struct filter *filter = builder->filter;
-        uint8_t matches = builder->location_matches.items[location];
+        _cleanup_(own_code_free) struct own_code own = { 0 };
+        _cleanup_vector_ byte_vector matches = { 0 };
 
-        if (filter->is_mine && !own_code_has(&builder->own, location) &&
-            !hashmap_get(&filter->asked_functions,
-                         builder->session->locations.items[location].function_id))
-                return true;
-        return has_match(matches, FILTER_HIDE) ||
-               (filter->patterns[FILTER_SHOW] && !has_match(matches, FILTER_SHOW));
+        if (frame_matches_find(session, filter, &matches) < 0 ||
+            (filter->is_mine && own_code_find(session, filter, &own) < 0) ||
+            vector_extend_to(out, session->locations.count) < 0)
+                return -ENOMEM;
+
+        for (uint32_t i = 0; i < out->count; i++) {
+                bool is_foreign = filter->is_mine && own_code_owner(&own, i) == OWNER_OTHERS &&
+                                  !hashmap_get(&filter->asked_functions,
+                                               session->locations.items[i].function_id);
+
+                out->items[i] = is_foreign || has_match(matches.items[i], FILTER_HIDE) ||
+                                (filter->patterns[FILTER_SHOW] &&
+                                 !has_match(matches.items[i], FILTER_SHOW));
+        }
+        return 0;
 }
 
 /* Notes what a frame of this module means for its stack. Returns whether the frame is folded. */
@@ -79,7 +87,8 @@ static int add_frame(struct builder *builder, uint32_t frame_id, struct filtered
                 uint8_t matches = builder->location_matches.items[location];
 
                 stack->matches |= matches;
-                if (is_hidden(builder, location) || (is_folded && !has_match(matches, FILTER_SHOW)))
+                if (builder->hidden->items[location] ||
+                    (is_folded && !has_match(matches, FILTER_SHOW)))
                         continue;
                 if (vector_push(&builder->calls, (struct call){ stack->call, location }) < 0)
                         return -ENOMEM;
@@ -135,9 +144,12 @@ static const struct node_row *find_node(const struct session *session,
 /* CALL_TRUNCATED is a callee of the root, and keeps its number because it comes first. The calls
  * below it follow it, and so are steps. */
 int calls_build(const struct session *session, const node_vector *more_nodes,
-                const struct filter *filter, call_vector *calls, filtered_node_vector *nodes)
+                const struct filter *filter, const byte_vector *hidden, call_vector *calls,
+                filtered_node_vector *nodes)
 {
-        _cleanup_(builder_free) struct builder builder = { .session = session, .filter = filter };
+        _cleanup_(builder_free) struct builder builder = { .session = session,
+                                                           .filter = filter,
+                                                           .hidden = hidden };
 
         assert(calls->count == 0 && nodes->count == 0);
 
@@ -145,9 +157,6 @@ int calls_build(const struct session *session, const node_vector *more_nodes,
             vector_extend_to(&builder.calls, CALL_TRUNCATED + 1) < 0 ||
             vector_extend_to(&builder.kept_modules, session->modules.count) < 0 ||
             vector_extend_to(nodes, session->nodes.count + more_nodes->count) < 0)
-                return -ENOMEM;
-
-        if (filter->is_mine && own_code_find(session, filter, &builder.own) < 0)
                 return -ENOMEM;
 
         for (uint32_t id = 1; id < session->modules.count; id++)

@@ -37,10 +37,15 @@ struct filtered_node {
 
 typedef VECTOR(struct filtered_node) filtered_node_vector;
 
+/* Fills an empty vector with a byte for each of the session's locations: whether --hide, --show or
+ * --mine leaves it out of every stack. Returns 0 or -ENOMEM. */
+int calls_find_hidden(const struct session *session, const struct filter *filter, byte_vector *out);
+
 /* Fills two empty vectors: the calls, in depth-first order, and an entry for each node id. The
  * nodes are the session's, and then `more_nodes`. Returns 0 or -ENOMEM. */
 int calls_build(const struct session *session, const node_vector *more_nodes,
-                const struct filter *filter, call_vector *calls, filtered_node_vector *nodes);
+                const struct filter *filter, const byte_vector *hidden, call_vector *calls,
+                filtered_node_vector *nodes);
 
 /* Whether --focus, --ignore, --hide, --show and --mine leave anything of the stack. */
 bool filtered_node_is_shown(const struct filtered_node *node, const struct filter *filter);

@@ -21,11 +21,14 @@ const struct function_count *counted_function(const struct profile *profile, uin
 bool counted_is_listed(const struct profile *profile, uint32_t function_id)
 {
         const struct function_count *count = counted_function(profile, function_id);
+        const struct filter *filter = profile->filter;
 
-        if (filter_has_patterns(profile->filter) || profile->filter->is_mine)
+        /* These two ask about a function's stacks, and without samples it has none. */
+        if (filter->patterns[FILTER_FOCUS] || filter->patterns[FILTER_IGNORE])
                 return false;
         return (count->calls_source || count->lines_source) &&
-               filter_keeps_module(profile->filter, session_module(profile->session, function_id));
+               !profile->hidden.items[count->location] &&
+               filter_keeps_module(filter, session_module(profile->session, function_id));
 }
 
 double counted_seconds_a_call(const struct profile *profile, uint32_t function_id,
@@ -51,11 +54,12 @@ const struct location_row *counted_call_site(const struct profile *profile,
                                              const struct edge_count *edge)
 {
         const struct session *session = profile->session;
-        const struct location_row *innermost = &session->locations.items[edge->caller_location];
+        uint32_t frame_id = session->locations.items[edge->caller_location].frame_id;
+        uint32_t end = session->first_location.items[frame_id + 1];
 
-        if (!profile->filter->without_inlines)
-                return innermost;
-
-        uint32_t outermost = session->first_location.items[innermost->frame_id + 1] - 1;
-        return &session->locations.items[outermost];
+        for (uint32_t i = profile->filter->without_inlines ? end - 1 : edge->caller_location;
+             i < end; i++)
+                if (!profile->hidden.items[i])
+                        return &session->locations.items[i];
+        return NULL;
 }

@@ -30,6 +30,7 @@ double counted_seconds_a_call(const struct profile *profile, uint32_t function_i
 const struct line_count *counted_line(const struct profile *profile, uint32_t function_id,
                                       uint32_t file_id, uint32_t line);
 
-/* Where a counted call was made: in an inlined function, unless the filter leaves those out. */
+/* Where a counted call was made: in an inlined function, unless the filter leaves that out. NULL if
+ * it hides the caller altogether. */
 const struct location_row *counted_call_site(const struct profile *profile,
                                              const struct edge_count *edge);

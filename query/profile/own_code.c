@@ -167,14 +167,19 @@ static bool is_go_library(const char *name)
  * script, or a name in brackets for code that was typed. */
 static bool is_named_as_script(const struct session *session, const char *name)
 {
+        static const char *const prefixes[] = { "--file=", "--file=*/", "~-f~", "~-f~*/" };
         char rules[NAME_MAX * 4];
 
         if (installed_rules_match("[* *.R *.r", name))
                 return true;
 
-        snprintf(rules, sizeof(rules), "*--file=%s *--file=*/%s *--file=%s~* *--file=*/%s~*", name,
-                 name, name, name);
-        return has_arguments(session, rules);
+        for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++) {
+                snprintf(rules, sizeof(rules), "*%s%s *%s%s~*", prefixes[i], name, prefixes[i],
+                         name);
+                if (has_arguments(session, rules))
+                        return true;
+        }
+        return false;
 }
 
 static bool is_own_function(struct finder *finder, uint32_t id)
@@ -253,14 +258,25 @@ static bool is_own_location(struct finder *finder, size_t index)
                is_own_file(finder, location->file_id);
 }
 
+static enum owner find_owner(struct finder *finder, size_t index)
+{
+        const struct session *session = finder->session;
+        const struct module *module =
+                session_module(session, session->locations.items[index].function_id);
+
+        if (!module->traits->is_code && text_equal(module->label, HOTLINE_MODULE))
+                return OWNER_HOTLINE;
+        return is_own_location(finder, index) ? OWNER_USER : OWNER_OTHERS;
+}
+
 static void judge_locations(struct finder *finder, struct own_code *out)
 {
         judge_functions(finder);
 
         out->is_empty = true;
         for (size_t i = 0; i < out->locations.count; i++) {
-                out->locations.items[i] = is_own_location(finder, i);
-                out->is_empty &= !out->locations.items[i];
+                out->locations.items[i] = find_owner(finder, i);
+                out->is_empty &= !own_code_has(out, i);
         }
 }
 

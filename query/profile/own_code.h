@@ -5,8 +5,14 @@
 
 #include "query/profile/calls.h"
 
+enum owner {
+        OWNER_OTHERS,
+        OWNER_USER,
+        OWNER_HOTLINE, /* the cost of measuring, which no line of the user's is to blame for */
+};
+
 struct own_code {
-        byte_vector locations; /* whether each of the session's is the user's */
+        byte_vector locations; /* the owner of each of the session's */
         bool is_empty;
 
         /* Nothing was the user's by the rules, as in a profile of /usr/bin/gzip. So the programs
@@ -23,9 +29,14 @@ void own_code_free(struct own_code *own);
  * string of the arena's, or to NULL. Returns 0 or -ENOMEM. */
 int own_code_explain(const struct own_code *own, struct arena *arena, const char **out);
 
-static inline bool own_code_has(const struct own_code *own, uint32_t location)
+static inline enum owner own_code_owner(const struct own_code *own, uint32_t location)
 {
         return own->locations.items[location];
+}
+
+static inline bool own_code_has(const struct own_code *own, uint32_t location)
+{
+        return own_code_owner(own, location) == OWNER_USER;
 }
 
 /* Each of these gives the innermost location that is the user's, or NULL: among a frame's inlined

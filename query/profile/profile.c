@@ -27,8 +27,12 @@ static int builder_begin(struct builder *builder)
         struct profile *profile = builder->profile;
         const struct session *session = profile->session;
 
-        int r = calls_build(session, &builder->wall.nodes, profile->filter, &profile->calls,
-                            &builder->nodes);
+        int r = calls_find_hidden(session, profile->filter, &profile->hidden);
+        if (r < 0)
+                return r;
+
+        r = calls_build(session, &builder->wall.nodes, profile->filter, &profile->hidden,
+                        &profile->calls, &builder->nodes);
         if (r < 0)
                 return r;
 
@@ -343,6 +347,7 @@ void profile_free(struct profile *profile)
         if (!profile)
                 return;
 
+        vector_free(&profile->hidden);
         vector_free(&profile->calls);
         vector_free(&profile->samples);
         vector_free(&profile->changes);

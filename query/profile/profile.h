@@ -10,6 +10,7 @@
 struct profile {
         const struct session *session;
         const struct filter *filter;
+        byte_vector hidden; /* by location, as calls_find_hidden() gives it */
         call_vector calls;
 
         /* The measure's weighted stacks, and the samples of the session's other flows if it has

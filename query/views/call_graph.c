@@ -121,8 +121,10 @@ static int add_counts(struct builder *builder)
 
         vector_foreach(counted, &session->counts.edges) {
                 const struct location_row *site = counted_call_site(profile, counted);
-                uint64_t ends = hashmap_pair(site->function_id, counted->callee_id);
+                if (!site)
+                        continue;
 
+                uint64_t ends = hashmap_pair(site->function_id, counted->callee_id);
                 if (!hashmap_get(&builder->edge_positions, ends)) {
                         if (!counted_is_listed(profile, counted->callee_id))
                                 continue;

@@ -14,6 +14,7 @@ struct builder {
         struct profile folded;
         struct cost self;
         struct cost called;
+        struct cost measuring;
 };
 
 static void builder_free(struct builder *builder)
@@ -42,8 +43,13 @@ static int fold_samples(struct builder *builder, const struct profile *profile)
         }
 
         vector_foreach(sample, &profile->samples) {
-                struct sample_row moved = *sample;
+                uint32_t leaf = profile->calls.items[sample->node_id].location;
+                if (own_code_owner(builder->own, leaf) == OWNER_HOTLINE) {
+                        profile_add_sample(profile, &builder->measuring, sample);
+                        continue;
+                }
 
+                struct sample_row moved = *sample;
                 moved.node_id = own_calls[sample->node_id];
                 if (!call_is_step(moved.node_id))
                         continue;
@@ -70,8 +76,9 @@ int own_lines_build(const struct profile *profile, struct own_lines *out)
         if (fold_samples(&builder, profile) < 0)
                 return -ENOMEM;
 
-        out->elsewhere_pct =
-                profile_percent(profile, &profile->shown) - profile_percent(profile, &builder.self);
+        out->elsewhere_pct = profile_percent(profile, &profile->shown) -
+                             profile_percent(profile, &builder.self) -
+                             profile_percent(profile, &builder.measuring);
         if (!(out->elsewhere_pct > OWN_LINES_ELSEWHERE_PCT) ||
             profile_percent(profile, &builder.called) < OWN_LINES_CALLED_PCT)
                 return 0;

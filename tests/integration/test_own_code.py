@@ -311,3 +311,26 @@ def test_the_summary_never_suggests_annotating_a_library(hotline):
     summary = hotline.run("record", "sort", "-o", "sorted", "lines", env={"LC_ALL": "C"}).stderr
 
     assert "next: hotline report --cum" in summary and "annotate" not in summary
+
+
+@pytest.mark.once
+def test_the_page_keeps_own_counts_and_blames_no_line_for_counting(client, session, open_page):
+    Path(session).unlink()
+    with Session("s.hot") as made:
+        made.kinds["[hotline]"] = "unknown"
+        made.add([MAIN, COPY, MEMCPY], 60)
+        made.add([MAIN, Frame("[call counting]", "[hotline]", None)], 40)
+        source = made.insert("count_sources", kind="patches", name="patches")
+        for frame in Frame("rare"), SORT:
+            row = dict(source_id=source, frame_id=made.frame((frame,)), calls=7)
+            made.insert("function_counts", **row, is_partial=0, omits_inlined=0)
+
+    page = open_page()
+    assert page.text("#own-lines h2").startswith("60.0% is outside your own code")
+    assert len(page.texts("#own-lines li")) == 1
+
+    page.click("#mine")
+    page.settle()
+    listed = {row["function"]: row["self_pct"] for row in page.table("functions")}
+    assert listed == client.shares("-s", "s.hot", "--mine")
+    assert listed == {"main": 60, "[call counting]": 40, "rare": 0}

@@ -275,7 +275,8 @@ def test_counting_is_one_row_with_whole_stacks(hotline, unwind, level):
 
     share = rows["[call counting]"]["self_pct"] / 100
     assert report["session"]["slowdown"] == pytest.approx(1 / (1 - share), rel=0.1)
-    assert re.search(r"counting: slowdown \d\.\d+x", hotline.run("report").stdout)
+    said = re.search(r"counting: slowdown [\d.]+x( or far less)?", hotline.run("report").stdout)
+    assert bool(said[1]) == (report["session"]["slowdown"] >= 1.5)
 
     chain = ["main", "outer", "middle", "leaf"]
     paths = [
@@ -322,3 +323,29 @@ def test_the_patcher_calls_nothing_that_could_be_patched(build):
     symbols = subprocess.check_output(["nm", "-D", build / "hotline-patcher.so"], text=True)
     names = {line.split()[-1].split("@")[0].lstrip("_") for line in symbols.splitlines()}
     assert names == {"environ", "getauxval"}
+
+
+def test_filters_keep_the_counts_of_what_they_show_and_the_row_of_counting(hotline):
+    Path("rare.cc").write_text(
+        "#include <algorithm>\n"
+        "int work(int n) { return std::max(n, 1); }\n"
+        "int work(double x) { return work((int)x); }\n"
+        "void often() {}\n"
+        "int main() { for (int i = 0; i < 50000000; i++) often(); return work(1.0) - 1; }\n"
+    )
+    program = compile_program(Path("rare.cc").resolve(), "-O0", compiler="g++")
+    summary = hotline.run("record", "--count-all", program).stderr
+    assert "outside your own code" not in summary
+
+    everything = hotline.shares()
+    for option in "--mine", "--hide=^std::":
+        rows = hotline.rows(option)
+        counted = sorted((row["function"], row["calls"]) for row in rows if row["calls"])
+        assert counted == [("main", 1), ("often", 50000000), ("work", 1), ("work", 1)]
+        assert hotline.shares(option)["[call counting]"] == everything["[call counting]"] > 0
+
+        graph = hotline.run("graph", option).stdout
+        assert "work" in graph and "std::max" not in graph
+
+    text = hotline.run("report", "--sort", "calls").stdout
+    assert sorted(re.findall(r"(?m) work .*rare\.cc:(\d)", text)) == ["2", "3"]

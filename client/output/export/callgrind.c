@@ -174,7 +174,7 @@ static int add_counts(struct writer *writer)
 
         vector_foreach(edge, &session->counts.edges) {
                 const struct location_row *site = counted_call_site(profile, edge);
-                if (!counted_is_listed(profile, edge->callee_id))
+                if (!site || !counted_is_listed(profile, edge->callee_id))
                         continue;
 
                 struct entry_counts *counts = counts_of(writer, entry_at(site, edge->callee_id));

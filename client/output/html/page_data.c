@@ -29,7 +29,7 @@ static json_t *pack_locations(struct packing *packing, const struct own_code *ow
                 packed_add(&files, renumber_file(packing, row.file_id));
                 packed_add(&lines, row.line);
                 packed_add(&inlined, row.is_inlined != 0);
-                packed_add(&own, i && own_code_has(own_code, ids->items[i - 1]));
+                packed_add(&own, i && own_code_owner(own_code, ids->items[i - 1]) != OWNER_OTHERS);
         }
 
         const struct json_member members[] = {
@@ -66,9 +66,10 @@ static json_t *describe_line_count(struct packing *packing, const struct line_co
 
 /* The exact counts of the functions that have samples, and of those that are listed for their
  * counts alone. */
-static json_t *describe_counts(struct packing *packing)
+static json_t *describe_counts(struct packing *packing, const struct own_code *own)
 {
         const struct profile *profile = packing->profile;
+        bool shows_all = profile->shown.samples >= profile->trust.samples;
         json_t *functions = json_array(), *lines = json_array();
 
         for (uint32_t id = 1; id < packing->session->functions.count; id++) {
@@ -82,8 +83,9 @@ static json_t *describe_counts(struct packing *packing)
                         { "function", json_integer(numbering_add(&packing->functions, id)) },
                         { "calls", cell_to_json(cell_integer(count->calls)) },
                         { "isLowerBound", json_boolean(counted_is_lower_bound(count)) },
-                        { "fitsSamples", json_boolean(counted_fits_samples(count)) },
+                        { "fitsSamples", json_boolean(counted_fits_samples(count) && shows_all) },
                         { "isListed", json_boolean(is_listed) },
+                        { "isOwn", json_boolean(own_code_has(own, count->location)) },
                 };
                 functions =
                         json_appended(functions, json_from_members(members, ARRAY_SIZE(members)));
@@ -230,7 +232,7 @@ static json_t *describe_own_code(const struct profile *profile, const struct own
 static json_t *pack_tables(struct packing *packing, const struct own_code *own, json_t *source)
 {
         json_t *locations = pack_locations(packing, own);
-        json_t *counts = describe_counts(packing);
+        json_t *counts = describe_counts(packing, own);
         json_t *functions = describe_all(packing, &packing->functions, describe_function);
         json_t *threads = describe_all(packing, &packing->threads, describe_thread);
 

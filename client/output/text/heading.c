@@ -23,6 +23,20 @@ static _printf_(2, 3) void append(struct trust_text *out, const char *format, ..
         va_end(arguments);
 }
 
+/* A processor works on a stub and on a short function at once, and the samples go to the stub. */
+static void append_counting(struct trust_text *out, double slowdown)
+{
+        const double mostly_short_calls = 1.5;
+
+        if (slowdown >= mostly_short_calls)
+                append(out,
+                       "; counting: slowdown %.1fx or far less, since the row [call counting] "
+                       "takes time from calls this short",
+                       slowdown);
+        else if (slowdown > 0)
+                append(out, "; counting: slowdown %.2fx, in the row [call counting]", slowdown);
+}
+
 static void append_slowdown(struct trust_text *out, double slowdown)
 {
         /* The figure is rather too low, and from `overwhelming` on it may be so many times over. */
@@ -96,11 +110,10 @@ struct trust_text heading_trust(const struct trust *trust)
         if (trust->scripts_missed)
                 append(&out, ", %s without script frames",
                        format_integer(trust->scripts_missed).text);
-        if (!trust->is_patched)
+        if (trust->is_patched)
+                append_counting(&out, trust->slowdown);
+        else
                 append_slowdown(&out, trust->slowdown);
-        else if (trust->slowdown > 0)
-                append(&out, "; counting: slowdown %.2fx, in the row [call counting]",
-                       trust->slowdown);
         append_memory(&out, trust);
         return out;
 }

@@ -151,7 +151,7 @@ static int add_own_cost(struct frames *frames, enum own_cost cost, u32_vector *i
         uint32_t *id = &frames->own_cost_ids[cost];
 
         if (!frames->own_module.name)
-                frames->own_module = binary_without_file(BINARY_UNKNOWN, "[hotline]");
+                frames->own_module = binary_without_file(BINARY_UNKNOWN, HOTLINE_MODULE);
         if (!*id) {
                 *id = store_frame(frames, &frames->own_module, /* offset= */ cost);
 

@@ -6,7 +6,8 @@
  */
 
 /**
- * Keeps the root, the stand-in for the callers that a stack lacks, and the user's calls.
+ * Keeps the root, the stand-in for the callers that a stack lacks, the user's calls, and those that
+ * are hotline's own cost.
  * @param {Profile} profile
  */
 function foldCalls({ calls, locations }) {
@@ -69,7 +70,11 @@ export function foldIntoOwnCode(profile) {
   const { nearest, calls } = foldCalls(profile);
   const samples = foldSamples(profile.samples, nearest, calls.location);
   const isWhole = samples.count === profile.samples.count;
-  const unlisted = [...counts.functions.values()].map((count) => ({ ...count, isListed: false }));
+  const listed = [...counts.functions.values()].map((count) => ({
+    ...count,
+    isListed: count.isListed && count.isOwn,
+    fitsSamples: count.fitsSamples && isWhole,
+  }));
   const result = {
     ...profile,
     isMine: true,
@@ -79,7 +84,7 @@ export function foldIntoOwnCode(profile) {
     session: { ...session, notes: [...(own.note ? [own.note] : []), ...session.notes] },
     recording: { ...profile.recording, shownStacks: own.shownStacks },
     measure: { ...profile.measure, listsAllProcesses: profile.measure.listsAllProcesses && isWhole },
-    counts: { ...counts, functions: new Map(unlisted.map((count) => [count.function, count])) },
+    counts: { ...counts, functions: new Map(listed.map((count) => [count.function, count])) },
   };
 
   folded.set(profile, result);

@@ -84,7 +84,7 @@ import { unpack, unpackIds, unpackSigned, unpackSteps } from "./unpack.js";
  * @property {string | null} file The argument that it works on.
  *
  * @typedef {{function: number, calls: number | null, isLowerBound: boolean, fitsSamples: boolean,
- *   isListed: boolean}} FunctionCount
+ *   isListed: boolean, isOwn: boolean}} FunctionCount
  * @typedef {{function: number, file: number, line: number, executions: number,
  *   branches: number[][]}} LineCount A branch is how often it was taken, and how often it ran.
  * @typedef {{count: number} & Record<string, string>} PackedTable

@@ -144,6 +144,10 @@ function makeOwnLines(app) {
   if (elsewhere === null) return null;
 
   const slice = new Slice(foldIntoOwnCode(app.profile), app.slice.range, app.slice.scope);
+  const { functions, modules } = app.profile;
+  const rows = lineTable
+    .rows(slice)
+    .filter((row) => modules[functions[row.function].module].name !== "[hotline]");
   /** @param {import("./tally.js").CodeRow} row */
   const open = ({ function: id, file, line }) =>
     app.update({ isMine: true, tab: "source", spot: { function: id, file, line } });
@@ -154,7 +158,7 @@ function makeOwnLines(app) {
     "section.ranking",
     { id: "own-lines" },
     make("header", {}, make("h2", {}, title), make("a", { href }, "All your lines")),
-    makeBars(app, hottestOf(lineTable.rows(slice), 5), open, (row) => describeLine(app, row))
+    makeBars(app, hottestOf(rows, 5), open, (row) => describeLine(app, row))
   );
 }
 
