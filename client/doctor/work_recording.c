@@ -73,6 +73,7 @@ static int await_record(const struct work_files *files, pid_t pid)
         sigaddset(&signals, SIGCHLD);
         sigaddset(&signals, SIGHUP);
         sigaddset(&signals, SIGINT);
+        sigaddset(&signals, SIGQUIT);
         sigaddset(&signals, SIGTERM);
         sigprocmask(SIG_BLOCK, &signals, /* old= */ NULL);
 
@@ -84,8 +85,8 @@ static int await_record(const struct work_files *files, pid_t pid)
                 if (caught < 0 || caught == SIGCHLD)
                         continue;
 
-                /* A terminal has signalled the child too. */
-                if (info.si_code != SI_KERNEL)
+                /* A key has signalled the child too, but a hang-up may reach only us. */
+                if (info.si_code != SI_KERNEL || caught == SIGHUP)
                         kill(pid, caught);
                 ending = caught;
         }
