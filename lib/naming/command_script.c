@@ -62,7 +62,8 @@ void command_find_script(const char *arguments, size_t size, char out[NAME_MAX +
         if (text_equal(program, "R"))
                 path = find_r_script(&words);
         else if (installed_rules_match("python python? python?.*", program))
-                path = find_operand(&words, "-W -X", "- -c* -m* !--* !-W* !-X* -*c -*m");
+                path = find_operand(&words, "-*W -*X --check-hash-based-pycs",
+                                    "- !--* !-W* !-X* !-?W* !-?X* -*c* -*m*");
         else if (installed_rules_match("octave octave-cli* octave-gui*", program))
                 path = find_operand(&words, "-p --*path", "--eval*");
         text_copy(out, NAME_MAX + 1, text_basename(path));

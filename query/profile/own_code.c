@@ -167,15 +167,20 @@ static bool is_go_library(const char *name)
  * script, or a name in brackets for code that was typed. */
 static bool is_named_as_script(const struct session *session, const char *name)
 {
-        static const char *const prefixes[] = { "--file=", "--file=*/", "~-f~", "~-f~*/" };
-        char rules[NAME_MAX * 4];
+        static const char *const prefixes[] = { "--file=", "--file=*/", "~-f~", "~-f~'", "~-f~*/" };
+        char pattern[NAME_MAX + 1], rules[NAME_MAX * 4];
 
         if (installed_rules_match("[* *.R *.r", name))
                 return true;
 
+        /* A command line spells these two in other ways. */
+        text_copy(pattern, sizeof(pattern), name);
+        for (char *odd; (odd = strpbrk(pattern, " '"));)
+                *odd = '*';
+
         for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++) {
-                snprintf(rules, sizeof(rules), "*%s%s *%s%s~*", prefixes[i], name, prefixes[i],
-                         name);
+                snprintf(rules, sizeof(rules), "*%s%s *%s%s~* *%s%s'*", prefixes[i], pattern,
+                         prefixes[i], pattern, prefixes[i], pattern);
                 if (has_arguments(session, rules))
                         return true;
         }
@@ -258,13 +263,17 @@ static bool is_own_location(struct finder *finder, size_t index)
                is_own_file(finder, location->file_id);
 }
 
+bool own_code_is_hotlines(const struct module *module)
+{
+        return !module->traits->is_code && text_equal(module->label, HOTLINE_MODULE);
+}
+
 static enum owner find_owner(struct finder *finder, size_t index)
 {
         const struct session *session = finder->session;
-        const struct module *module =
-                session_module(session, session->locations.items[index].function_id);
 
-        if (!module->traits->is_code && text_equal(module->label, HOTLINE_MODULE))
+        if (own_code_is_hotlines(
+                    session_module(session, session->locations.items[index].function_id)))
                 return OWNER_HOTLINE;
         return is_own_location(finder, index) ? OWNER_USER : OWNER_OTHERS;
 }

@@ -69,16 +69,19 @@ def test_builtins_the_collector_and_forked_workers_are_named(hotline, r):
 
 def test_a_script_may_have_spaces_in_its_name_or_be_named_from_home(hotline, folder):
     Path("my job.R").write_text("f <- function() for (i in 1:5e6) i  # slow\nf()\n")
-    Path("it's.R").write_text(Path("my job.R").read_text())
+    Path("it's mine").write_text(Path("my job.R").read_text())
 
     for command, module in (
         (["Rscript", "my job.R"], "my job.R"),
-        (["Rscript", "it's.R"], "it's.R"),
+        (["Rscript", "it's mine"], "it's mine"),
+        (["R", "-f", "it's mine"], "it's mine"),
         (["R", "-f", "my job.R"], "my job.R"),
         (["Rscript", "-e", "source('my job.R')", "--file=data.csv"], "[R script]"),
     ):
         hotline.run("record", *command)
-        assert {row["module"] for row in hotline.rows() if row["function"] == "f"} == {module}
+        assert {row["module"] for row in hotline.rows("--mine") if row["function"] == "f"} == {
+            module
+        }
 
     hotline.run("record", "Rscript", *with_lines("~/my job.R"), env={"HOME": str(folder)})
     assert "# slow" in hotline.run("annotate", "f").stdout

@@ -11,6 +11,8 @@ TEST(the_script_is_told_from_options_and_from_its_own_arguments)
                 { "python3.13t|-u|-W|ignore|-Xdev|manage", "manage" },
                 { "python3|-c|pass|data.py", "" },
                 { "python3|-um|pytest|test.py", "" },
+                { "python3|-umpytest|test.py", "" },
+                { "python3|-uW|ignore|-Wonce|--check-hash-based-pycs|never|a.py", "a.py" },
                 { "python3|-|data.py", "" },
                 { "python3|-W", "" },
                 { "/usr/lib/R/bin/exec/R|--no-echo|--file=my~+~jobs/it's~+~1.R", "it's 1.R" },
