@@ -77,6 +77,11 @@ static int add_frame(struct builder *builder, uint32_t frame_id, struct filtered
         if (!is_folded || !stack->own_frame_id)
                 stack->own_frame_id = frame_id;
 
+        /* Under --mine, hotline's own cost keeps a row only below the user's code. */
+        if (filter->is_mine && !call_is_step(stack->call) &&
+            own_code_is_hotlines(&session->modules.items[module_id]))
+                return 0;
+
         /* A folded frame is shown all the same if --module or --show asks for it. */
         bool is_kept = builder->kept_modules.items[module_id];
         is_folded &= !(filter->modules && is_kept);

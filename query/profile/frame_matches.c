@@ -115,6 +115,13 @@ int frame_matches_describe(const struct session *session, const struct filter *f
         for (size_t id = 1; id < session->nodes.count; id++)
                 is_in_stack.items[session->nodes.items[id].frame_id] = true;
 
+        /* The other filters also apply to a function that is listed for its counts alone. */
+        vector_foreach(count, &session->counts.functions)
+                if (which != FILTER_FOCUS && which != FILTER_IGNORE &&
+                    (count->calls_source || count->lines_source))
+                        is_in_stack.items[session->locations.items[count->location].frame_id] =
+                                true;
+
         vector_foreach(location, &session->locations) {
                 uint32_t id = location->function_id, module_id = session_module_id(session, id);
 

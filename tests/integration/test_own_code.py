@@ -319,7 +319,9 @@ def test_the_page_keeps_own_counts_and_blames_no_line_for_counting(client, sessi
     with Session("s.hot") as made:
         made.kinds["[hotline]"] = "unknown"
         made.add([MAIN, COPY, MEMCPY], 60)
-        made.add([MAIN, Frame("[call counting]", "[hotline]", None)], 40)
+        counting = Frame("[call counting]", "[hotline]", None)
+        made.add([MAIN, counting], 30)
+        made.add([Frame("start_thread", LIBC, None), counting], 10)
         source = made.insert("count_sources", kind="patches", name="patches")
         for frame in Frame("rare"), SORT:
             row = dict(source_id=source, frame_id=made.frame((frame,)), calls=7)
@@ -333,4 +335,5 @@ def test_the_page_keeps_own_counts_and_blames_no_line_for_counting(client, sessi
     page.settle()
     listed = {row["function"]: row["self_pct"] for row in page.table("functions")}
     assert listed == client.shares("-s", "s.hot", "--mine")
-    assert listed == {"main": 60, "[call counting]": 40, "rare": 0}
+    assert listed == {"main": 60, "[call counting]": 30, "rare": 0}
+    assert "matches nothing" not in client.run("report", "-s", session, "--show=rare").stdout

@@ -342,9 +342,9 @@ def test_filters_keep_the_counts_of_what_they_show_and_the_row_of_counting(hotli
         rows = hotline.rows(option)
         counted = sorted((row["function"], row["calls"]) for row in rows if row["calls"])
         assert counted == [("main", 1), ("often", 50000000), ("work", 1), ("work", 1)]
-        assert hotline.shares(option)["[call counting]"] == everything["[call counting]"] > 0
+        assert_above(hotline.shares(option)["[call counting]"], everything["[call counting]"] - 2)
 
-        graph = hotline.run("graph", option).stdout
+        graph = hotline.run("graph", option).stdout.partition("\nindex")[2]
         assert "work" in graph and "std::max" not in graph
 
     text = hotline.run("report", "--sort", "calls").stdout

@@ -29,7 +29,7 @@ static json_t *pack_locations(struct packing *packing, const struct own_code *ow
                 packed_add(&files, renumber_file(packing, row.file_id));
                 packed_add(&lines, row.line);
                 packed_add(&inlined, row.is_inlined != 0);
-                packed_add(&own, i && own_code_owner(own_code, ids->items[i - 1]) != OWNER_OTHERS);
+                packed_add(&own, i ? own_code_owner(own_code, ids->items[i - 1]) : OWNER_OTHERS);
         }
 
         const struct json_member members[] = {

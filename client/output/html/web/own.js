@@ -5,9 +5,12 @@
  * @typedef {import("./profile.js").Samples} Samples
  */
 
+/** Of `locations.own`, as in own_code.h. */
+const [OWNER_OTHERS, OWNER_HOTLINE] = [0, 2];
+
 /**
- * Keeps the root, the stand-in for the callers that a stack lacks, the user's calls, and those that
- * are hotline's own cost.
+ * Keeps the root, the stand-in for the callers that a stack lacks, the user's calls, and hotline's
+ * own cost below those.
  * @param {Profile} profile
  */
 function foldCalls({ calls, locations }) {
@@ -18,7 +21,9 @@ function foldCalls({ calls, locations }) {
 
   for (let call = 1; call < calls.count; call++) {
     nearest[call] = nearest[calls.caller[call]];
-    if (calls.location[call] && !locations.own[calls.location[call]]) continue;
+    const owner = locations.own[calls.location[call]];
+    if (calls.location[call] && owner === OWNER_OTHERS) continue;
+    if (owner === OWNER_HOTLINE && !location[nearest[call]]) continue;
 
     caller[count] = nearest[call];
     location[count] = calls.location[call];
