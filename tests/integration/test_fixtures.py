@@ -60,8 +60,13 @@ def with_true_rounds(released):
     return json.loads(text)
 
 
-def corrected(command, released):
+def corrected(command, answers):
     """The released build gave samples where page faults were asked for. Each stood for 37."""
+    released = answers[command]["output"]
+    if command == "report --hide hit_ball -s imported.hotline --format json":
+        # With any pattern it dropped vmadd, which is counted and has no samples.
+        vmadd = answers["report -s imported.hotline --format json"]["output"]["rows"][-1]
+        return {**released, "rows": [*released["rows"], vmadd]}
     if command in (
         "diff probed.hotline imported.hotline --format json",
         "diff imported.hotline probed.hotline --by line --format json",
@@ -90,7 +95,7 @@ def test_readers_give_what_the_released_build_gave_and_change_no_file(client, fo
 
     found = []
     for command, answer in answers.items():
-        released = with_true_rounds(corrected(command, answer["output"]))
+        released = with_true_rounds(corrected(command, answers))
         today = client.run(
             *shlex.split(command), status=answer["status"], env={"TZ": "UTC"}, cwd=sessions
         ).stdout
