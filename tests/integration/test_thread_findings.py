@@ -13,6 +13,7 @@ from pytest import approx
 from support.marks import once
 from support.programs import PROGRAMS, compile_program
 from support.sampled import assert_above, assert_below, assert_sampled, assert_within
+from support.sampled import seconds_tolerance
 from support.schedules import PREEMPTED, SLEEP, MadeUpSchedule
 
 pytestmark = pytest.mark.threads
@@ -86,10 +87,20 @@ def test_a_slow_thread_that_changes_within_a_region_is_imbalance(hotline, region
     found = analyse(hotline, *cpus, regions, "flipping")[1]
     assert_sampled("imbalance" in found, found)
 
-    for script in "even", "tasks":
-        view, found = analyse(hotline, *cpus, regions, script)
-        assert_sampled("imbalance" not in found, found)
+    found = analyse(hotline, *cpus, regions, "even")[1]
+    assert_sampled("imbalance" not in found, found)
+
+
+@on_any_cpus_and_on_one
+@pytest.mark.once
+def test_tasks_are_no_more_uneven_than_their_threads_took_them(hotline, regions, cpus):
+    printed = hotline.run("record", "--threads", *cpus, regions, "tasks").stdout
+    true_s = sum(map(float, printed.split()))
+
+    view = hotline.json("threads")
     assert [row["line"] for row in view["regions"]] == [line_of("tasks")]
+    claimed_s = sum(each["seconds"] for each in view["findings"] if each["kind"] == "imbalance")
+    assert_below(claimed_s, true_s + seconds_tolerance(true_s + 0.001))
 
 
 @on_any_cpus_and_on_one

@@ -1,6 +1,8 @@
 /* OpenMP regions whose shares of CPU time are known. The argument picks the script. */
 
 #include <omp.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "../recording/burn.h"
@@ -63,14 +65,23 @@ __attribute__((noinline)) static void count_apart(void)
         }
 }
 
+/* Prints the seconds that even shares would save. A thread that is kept from its CPU takes fewer.
+ */
 __attribute__((noinline)) static void share_tasks(void)
 {
+        static int taken[2];
+
+        taken[0] = taken[1] = 0;
 #pragma omp parallel num_threads(2) /* tasks */
 #pragma omp single
         for (int i = 0; i < 40; i++) {
 #pragma omp task
-                burn(0.001);
+                {
+                        burn(0.001);
+                        taken[omp_get_thread_num()]++;
+                }
         }
+        printf("%f\n", 0.001 * abs(taken[0] - taken[1]) / 2);
 }
 
 /* The worker has `small_s` of work, which may be none. */
