@@ -85,7 +85,7 @@ static int await_record(const struct work_files *files, pid_t pid)
                 if (caught < 0 || caught == SIGCHLD)
                         continue;
 
-                /* A key has signalled the child too, but a hang-up may reach only us. */
+                /* Ctrl-C has reached the child too, but a hang-up may reach only us. */
                 if (info.si_code != SI_KERNEL || caught == SIGHUP)
                         kill(pid, caught);
                 ending = caught;

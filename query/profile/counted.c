@@ -36,8 +36,8 @@ double counted_seconds_a_call(const struct profile *profile, uint32_t function_i
 {
         const struct function_count *count = counted_function(profile, function_id);
 
-        if (count->calls == NOT_MEASURED || count->calls == 0 || !counted_fits_samples(count) ||
-            cost->samples == 0 || profile->shown.samples < profile->trust.samples)
+        if (count->calls == NOT_MEASURED || count->calls == 0 ||
+            !counted_fits_samples(profile, count) || cost->samples == 0)
                 return NAN;
         return profile_seconds(profile, cost) / (double)count->calls;
 }

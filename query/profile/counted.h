@@ -18,9 +18,11 @@ static inline bool counted_is_lower_bound(const struct function_count *count)
 }
 
 /* Whether the counted calls are the same calls that were sampled: no fewer, and no more. */
-static inline bool counted_fits_samples(const struct function_count *count)
+static inline bool counted_fits_samples(const struct profile *profile,
+                                        const struct function_count *count)
 {
-        return !counted_is_lower_bound(count) && !count->exceeds_samples;
+        return !counted_is_lower_bound(count) && !count->exceeds_samples &&
+               profile->shown.samples >= profile->trust.samples;
 }
 
 /* The seconds of `cost` divided by the function's calls. NAN unless counted_fits_samples(). */

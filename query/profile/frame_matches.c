@@ -101,31 +101,35 @@ static bool count_name(uint8_t *matches, enum frame_filter which, const char *na
         return true;
 }
 
+/* Views list a counted function even if no stack has it. */
+static void mark_counted_frames(const struct session *session, byte_vector *frames)
+{
+        vector_foreach(count, &session->counts.functions)
+                if (count->calls_source || count->lines_source)
+                        frames->items[session->locations.items[count->location].frame_id] = true;
+}
+
 int frame_matches_describe(const struct session *session, const struct filter *filter,
                            enum frame_filter which, struct pattern_reach *out)
 {
         _cleanup_(matches_free) struct matches matches = { 0 };
-        _cleanup_vector_ byte_vector is_in_stack = { 0 };
+        _cleanup_vector_ byte_vector is_listed = { 0 };
 
         *out = (struct pattern_reach){ 0 };
         if (match_names(session, filter, &matches) < 0 ||
-            vector_extend_to(&is_in_stack, session->frames.count) < 0)
+            vector_extend_to(&is_listed, session->frames.count) < 0)
                 return -ENOMEM;
 
         for (size_t id = 1; id < session->nodes.count; id++)
-                is_in_stack.items[session->nodes.items[id].frame_id] = true;
+                is_listed.items[session->nodes.items[id].frame_id] = true;
 
-        /* The other filters also apply to a function that is listed for its counts alone. */
-        vector_foreach(count, &session->counts.functions)
-                if (which != FILTER_FOCUS && which != FILTER_IGNORE &&
-                    (count->calls_source || count->lines_source))
-                        is_in_stack.items[session->locations.items[count->location].frame_id] =
-                                true;
+        if (which != FILTER_FOCUS && which != FILTER_IGNORE)
+                mark_counted_frames(session, &is_listed);
 
         vector_foreach(location, &session->locations) {
                 uint32_t id = location->function_id, module_id = session_module_id(session, id);
 
-                if (!is_in_stack.items[location->frame_id] ||
+                if (!is_listed.items[location->frame_id] ||
                     count_name(&matches.functions.items[id], which,
                                session->functions.items[id].name, &out->functions) ||
                     count_name(&matches.modules.items[module_id], which,

@@ -173,7 +173,7 @@ static bool is_named_as_script(const struct session *session, const char *name)
         if (installed_rules_match("[* *.R *.r", name))
                 return true;
 
-        /* A command line spells these two in other ways. */
+        /* The stored command line quotes an apostrophe, and has "~+~" for a space. */
         text_copy(pattern, sizeof(pattern), name);
         for (char *odd; (odd = strpbrk(pattern, " '"));)
                 *odd = '*';

@@ -29,6 +29,7 @@ void own_code_free(struct own_code *own);
  * string of the arena's, or to NULL. Returns 0 or -ENOMEM. */
 int own_code_explain(const struct own_code *own, struct arena *arena, const char **out);
 
+/* Whether it is the module of rows such as [call counting]. */
 bool own_code_is_hotlines(const struct module *module);
 
 static inline enum owner own_code_owner(const struct own_code *own, uint32_t location)

@@ -69,7 +69,6 @@ static json_t *describe_line_count(struct packing *packing, const struct line_co
 static json_t *describe_counts(struct packing *packing, const struct own_code *own)
 {
         const struct profile *profile = packing->profile;
-        bool shows_all = profile->shown.samples >= profile->trust.samples;
         json_t *functions = json_array(), *lines = json_array();
 
         for (uint32_t id = 1; id < packing->session->functions.count; id++) {
@@ -83,7 +82,7 @@ static json_t *describe_counts(struct packing *packing, const struct own_code *o
                         { "function", json_integer(numbering_add(&packing->functions, id)) },
                         { "calls", cell_to_json(cell_integer(count->calls)) },
                         { "isLowerBound", json_boolean(counted_is_lower_bound(count)) },
-                        { "fitsSamples", json_boolean(counted_fits_samples(count) && shows_all) },
+                        { "fitsSamples", json_boolean(counted_fits_samples(profile, count)) },
                         { "isListed", json_boolean(is_listed) },
                         { "isOwn", json_boolean(own_code_has(own, count->location)) },
                 };

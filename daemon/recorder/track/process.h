@@ -38,7 +38,7 @@ struct process {
         char forked_as[TASK_NAME_SIZE]; /* after a plain fork, the first name of its main thread */
         char *arguments;                /* as a command line, or NULL */
         char *first_argument;           /* NULL if `arguments` is */
-        char *script;                   /* the file that those name, or ""; likewise */
+        char *script;                   /* as command_find_script() gives it, or NULL */
         struct process_names_table names;
         uint64_t start_ns; /* 0 if it is older than the recording */
         uint64_t end_ns;
